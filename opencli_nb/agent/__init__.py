@@ -1,0 +1,1 @@
+"""Finding and running `claude`: the runner thread, modes and approvals."""

@@ -1,0 +1,25 @@
+"""Tools that run in this process, served to `claude` over the SDK's in-process MCP server."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from opencli_nb.conversation.model import Image, Json
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    images: list[Image] = field(default_factory=list)
+    is_error: bool = False
+
+
+@dataclass(frozen=True)
+class PythonTool:
+    """`run` is awaited on the runner, so it must not block. Stop cancels it."""
+
+    name: str
+    description: str
+    input_schema: Json
+    run: Callable[[Json], Awaitable[ToolResult]]

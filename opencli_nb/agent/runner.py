@@ -1,0 +1,55 @@
+"""The one thread and event loop on which every agent runs.
+
+Cells block the kernel's own loop, so agents cannot live there. Chats change only on this loop,
+which is why they need no locks.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_THREAD_NAME = "opencli-nb runner"
+_starting = threading.Lock()
+_loop: asyncio.AbstractEventLoop | None = None
+
+
+def loop() -> asyncio.AbstractEventLoop:
+    global _loop
+    with _starting:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            threading.Thread(target=_loop.run_forever, name=_THREAD_NAME, daemon=True).start()
+        return _loop
+
+
+def on_runner() -> bool:
+    return threading.current_thread().name == _THREAD_NAME
+
+
+def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Run a coroutine on the runner, from any thread."""
+    # An empty context keeps the calling cell's identity out of work that outlasts it.
+    return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, loop())
+
+
+def soon(function: Callable[..., object], *arguments: object) -> None:
+    """Call a function on the runner without waiting for it."""
+    loop().call_soon_threadsafe(function, *arguments, context=contextvars.Context())
+
+
+def call(function: Callable[..., T], *arguments: object) -> T:
+    """Call a quick function on the runner and return its result."""
+    if on_runner():
+        return function(*arguments)
+
+    async def work() -> T:
+        return function(*arguments)
+
+    return submit(work()).result()

@@ -1,0 +1,1 @@
+"""A live or replayed conversation, tied to its folder and its saved state."""

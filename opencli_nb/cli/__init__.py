@@ -1,0 +1,1 @@
+"""The `opencli-nb` command."""

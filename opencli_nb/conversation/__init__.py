@@ -1,0 +1,1 @@
+"""The conversation model and its rules. Nothing here reads or writes anything."""

@@ -1,0 +1,139 @@
+"""The values that a live chat, a transcript and a recording all become.
+
+Saved chats and recordings store these structs, so renaming or retyping a field changes those
+formats. Times are seconds since the epoch.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from opencli_nb.conversation.requests import Request
+
+Json = dict[str, Any]
+Mode = Literal["read", "ask", "edit", "sandbox", "unattended", "allow-all"]
+Status = Literal["working", "approval", "waiting", "todos", "resting"]
+StepKind = Literal["text", "thinking", "tool", "summary", "notice"]
+StepStatus = Literal["running", "done", "error", "denied", "stopped"]
+TurnStatus = Literal["queued", "running", "done", "stopped", "failed"]
+Action = Literal["added", "changed", "deleted", "renamed"]
+
+
+class Usage(Struct, kw_only=True, omit_defaults=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_read_tokens: int = 0
+    cost_usd: float | None = None  # unknown is never 0
+    unpriced_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        cached = self.cache_write_tokens + self.cache_read_tokens
+        return self.input_tokens + self.output_tokens + cached
+
+
+class Image(Struct):
+    media_type: str
+    data: str  # base64
+
+
+class Attachment(Struct, kw_only=True, omit_defaults=True):
+    """Exactly what left the kernel for one item."""
+
+    name: str
+    kind: str  # "DataFrame", "figure", "cell", ...
+    text: str = ""
+    image: Image | None = None
+    digest: str = ""  # of the whole value, not of `text`; only recorded chats need it
+    unchanged: bool = False  # the agent has it already, so only the name was sent
+
+
+class Todo(Struct, kw_only=True, omit_defaults=True):
+    text: str
+    status: str = "pending"  # or "in_progress", "completed"
+    id: str = ""
+
+
+class Change(Struct, kw_only=True, omit_defaults=True):
+    path: str  # relative to the folder when inside it
+    action: Action
+    added: int = 0
+    removed: int = 0
+    source: Literal["tool", "folder"] = "tool"  # "folder": only a snapshot saw it
+    diff: str = ""
+    tool_use_id: str | None = None
+    agent_id: str | None = None
+    old_path: str | None = None
+    before: str | None = None  # ids of the content in the snapshot store
+    after: str | None = None
+    note: str = ""  # why there is no diff or no copy
+    reverted: bool = False
+
+
+class Step(Struct, kw_only=True, omit_defaults=True):
+    """One thing the agent said or did. A tool step's id is its `tool_use_id`."""
+
+    id: str
+    kind: StepKind
+    status: StepStatus = "done"  # on a notice, "error" marks a failure
+    text: str = ""
+    parent: str | None = None  # the step that started this one's subagent
+    agent_id: str | None = None
+    timestamp: float | None = None
+    duration: float | None = None
+    tool: str = ""
+    input: Json = {}
+    output: str = ""
+    images: list[Image] = []
+    change: Change | None = None  # what an edit tool reported
+    request: Request | None = None  # kept on a refused step until someone allows it
+
+
+class Replayed(Struct, kw_only=True):
+    recorded_at: float
+    checked: str  # what was compared, in words
+
+
+class Turn(Struct, kw_only=True, omit_defaults=True):
+    """A prompt and all that followed from it. Subagents' steps are in `steps` too."""
+
+    id: str
+    prompt: str = ""  # empty when background work started the turn
+    attachments: list[Attachment] = []
+    steps: list[Step] = []
+    status: TurnStatus = "done"
+    error: str = ""  # the cause and the remedy, when failed
+    started: float | None = None
+    duration: float | None = None
+    model: str = ""
+    usage: Usage = field(default_factory=Usage)
+    changes: list[Change] = []
+    todos: list[Todo] = []  # the list as this turn left it; empty if it did not touch it
+    value: Any = None  # the JSON that a schema asked for
+    replayed: Replayed | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in ("queued", "running")
+
+    @property
+    def text(self) -> str:
+        """The answer: what the main agent wrote after its last tool call, else before it."""
+        answer: list[str] = []
+        for step in reversed(self.steps):
+            if step.parent is None and step.kind == "text":
+                answer.append(step.text)
+            elif step.parent is None and step.kind == "tool" and answer:
+                break
+        return "\n\n".join(reversed(answer))
+
+
+class Conversation(Struct, kw_only=True, omit_defaults=True):
+    session_id: str | None = None
+    title: str = ""
+    folder: str = ""
+    turns: list[Turn] = []
+    scripted: bool = False  # a script stood in for the model

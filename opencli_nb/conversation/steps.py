@@ -1,0 +1,75 @@
+"""Steps from the content blocks that both the live stream and transcripts carry."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opencli_nb.conversation.diffs import change_from_result
+from opencli_nb.conversation.model import Image, Json, Step, Todo
+from opencli_nb.conversation.tools import EDIT_TOOLS
+
+
+def step_from_block(block: Json, step_id: str) -> Step | None:
+    """The step for one block of a model's response; None for kinds that show nothing."""
+    match block.get("type"):
+        case "text":
+            return Step(id=step_id, kind="text", text=block.get("text") or "")
+        case "thinking":
+            return Step(id=step_id, kind="thinking", text=block.get("thinking") or "")
+        case "tool_use":
+            return Step(
+                id=block.get("id") or step_id,
+                kind="tool",
+                status="running",
+                tool=block.get("name") or "",
+                input=block.get("input") or {},
+            )
+    return None
+
+
+def finish_step(step: Step, content: Any, *, is_error: bool, details: Any, folder: str) -> None:
+    """Put a tool's result on its step. `details` is Claude Code's structured result."""
+    step.output, step.images = read_content(content)
+    if step.status != "denied":
+        step.status = "error" if is_error else "done"
+    if step.status == "done" and step.tool in EDIT_TOOLS and isinstance(details, dict):
+        step.change = change_from_result(details, folder)
+        if step.change:
+            step.change.tool_use_id, step.change.agent_id = step.id, step.agent_id
+
+
+def read_content(content: Any) -> tuple[str, list[Image]]:
+    """The text and the pictures of a message or a tool result."""
+    if not isinstance(content, list):
+        return (content if isinstance(content, str) else ""), []
+    texts, images = [], []
+    for block in content:
+        match block:
+            case {"type": "text", "text": str(text)}:
+                texts.append(text)
+            case {"type": "image", "source": {"media_type": str(kind), "data": str(data)}}:
+                images.append(Image(kind, data))
+    return "\n".join(texts), images
+
+
+def todos_after(todos: list[Todo], tool: str, arguments: Json, details: Any) -> list[Todo] | None:
+    """The list after a tool call that succeeded; None if the call left it alone."""
+    match tool, arguments, details:
+        case "TodoWrite", {"todos": list(items)}, _:
+            return [
+                Todo(text=str(item.get("content", "")), status=str(item.get("status", "pending")))
+                for item in items
+                if isinstance(item, dict)
+            ]
+        case "TaskCreate", {"subject": str(subject)}, {"task": {"id": task_id}}:
+            return [*todos, Todo(text=subject, id=str(task_id))]
+        case "TaskUpdate", {"taskId": task_id, "status": "deleted"}, _:
+            return [todo for todo in todos if todo.id != str(task_id)]
+        case "TaskUpdate", {"taskId": task_id}, _:
+            return [_updated(t, arguments) if t.id == str(task_id) else t for t in todos]
+    return None
+
+
+def _updated(todo: Todo, arguments: Json) -> Todo:
+    text, status = arguments.get("subject") or todo.text, arguments.get("status") or todo.status
+    return Todo(text=str(text), status=str(status), id=todo.id)

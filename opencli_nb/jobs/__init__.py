@@ -1,0 +1,1 @@
+"""What is built from chats: map, verify, duties, the brief and tidying."""

@@ -1,0 +1,1 @@
+"""Widgets, magics and kernel tools. The only package that knows IPython."""

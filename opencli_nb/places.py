@@ -1,0 +1,39 @@
+"""Where things live. Each is looked up on every call, so a changed environment counts."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def claude_home() -> Path:
+    """Claude Code's config directory."""
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+
+
+def state_home() -> Path:
+    """Settings, saved chats and all else that cannot be rebuilt."""
+    return Path(os.environ.get("OPENCLI_NB_HOME") or "~/.opencli/nb").expanduser()
+
+
+def cache_home() -> Path:
+    """What can be rebuilt."""
+    return platformdirs.user_cache_path("opencli-nb")
+
+
+def default_workspace() -> Path:
+    """Where JupyterLab opens, and where chats work when no other folder will do."""
+    return Path(os.environ.get("OPENCLI_NB_WORKSPACE") or "~/.opencli/workspace").expanduser()
+
+
+def shipped(name: str) -> Path:
+    """`widgets` or `notebooks`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+def in_demo() -> bool:
+    """Whether the launcher put a scripted model in Claude's place."""
+    return os.environ.get("OPENCLI_NB_DEMO") == "1"

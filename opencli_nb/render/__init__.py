@@ -1,0 +1,1 @@
+"""The conversation model as HTML, Markdown and notebooks."""

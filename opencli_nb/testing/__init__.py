@@ -1,0 +1,5 @@
+"""A scripted model, so that the real `claude` runs in tests and demos with no account."""
+
+from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel, text, thinking, tool_use
+
+__all__ = ["ModelRequest", "Reply", "ScriptedModel", "text", "thinking", "tool_use"]

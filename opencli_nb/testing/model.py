@@ -1,0 +1,325 @@
+"""A scripted stand-in for the Anthropic Messages API (stdlib only, 127.0.0.1).
+
+It lets the real `claude` binary run end to end with no account and no network::
+
+    script = [Reply(thinking("hm"), tool_use("Bash", command="ls")), Reply("Done.")]
+    with ScriptedModel(script) as stub:
+        subprocess.run(["claude", "-p", "hi"], env={**clean_env, **stub.env})
+        assert stub.billed()["output_tokens"] > 0
+
+Requests are sorted into kinds (see `classify`). Each takes the first unused reply
+of its kind whose `when` matches; with none left it gets a short default answer, so
+a side request never eats a reply meant for the conversation.
+"""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+Json = dict[str, Any]
+
+DEFAULT_USAGE = {
+    "input_tokens": 100,
+    "output_tokens": 20,
+    "cache_creation_input_tokens": 0,
+    "cache_read_input_tokens": 0,
+}
+DEFAULT_TEXT = {
+    "main": "OK.",
+    "subagent": "Subagent finished.",
+    "compact": "<summary>The conversation so far, in short.</summary>",
+    "title": '{"title": "Scripted title"}',
+    "side": "OK",
+}
+ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+def text(value: str) -> Json:
+    return {"type": "text", "text": value}
+
+
+def thinking(value: str) -> Json:
+    return {"type": "thinking", "thinking": value, "signature": "c3R1Yg=="}
+
+
+def tool_use(tool: str, /, **arguments: Any) -> Json:
+    return {"type": "tool_use", "name": tool, "input": arguments}
+
+
+class Reply:
+    """One scripted response: content blocks (a str is a text block) or an HTTP error.
+
+    `when` limits it to requests whose newest user turn contains that text. `delay` is
+    the wait before the first byte, `chunk_delay` the wait before each streamed delta.
+    `times` is how often it may be used.
+    """
+
+    def __init__(
+        self,
+        *blocks: Json | str,
+        usage: Json | None = None,
+        status: int = 200,
+        message: str = "scripted error",
+        headers: dict[str, str] | None = None,
+        delay: float = 0.0,
+        chunk_delay: float = 0.0,
+        stop_reason: str | None = None,
+        kind: str = "main",
+        when: str = "",
+        times: int = 1,
+    ) -> None:
+        self.blocks = [text(b) if isinstance(b, str) else b for b in blocks]
+        self.usage = {**DEFAULT_USAGE, **(usage or {})}
+        self.status, self.message, self.headers = status, message, headers or {}
+        self.delay, self.chunk_delay = delay, chunk_delay
+        uses_tool = any(b["type"] == "tool_use" for b in self.blocks)
+        self.stop_reason = stop_reason or ("tool_use" if uses_tool else "end_turn")
+        self.kind, self.when, self.times = kind, when, times
+
+
+@dataclass
+class ModelRequest:
+    """A request the stub saw. `usage` is what it has told the client so far."""
+
+    kind: str
+    path: str
+    headers: dict[str, str]
+    body: Json
+    at: float = field(default_factory=time.time)
+    message_id: str | None = None
+    usage: Json = field(default_factory=dict)
+    completed: bool = False
+
+    @property
+    def session_id(self) -> str | None:
+        return self.headers.get("x-claude-code-session-id")
+
+    @property
+    def system(self) -> str:
+        return _flatten(self.body.get("system", ""))
+
+    @property
+    def newest_turn(self) -> str:
+        """The text of everything after the last assistant message."""
+        turn: list[str] = []
+        for message in reversed(self.body.get("messages", [])):
+            if message["role"] == "assistant":
+                break
+            turn.insert(0, _flatten(message["content"]))
+        return "\n".join(turn)
+
+
+def classify(request: ModelRequest) -> str:
+    """Return main, subagent, compact, title, side, count_tokens or other."""
+    path = request.path.partition("?")[0]
+    if path == "/v1/messages/count_tokens":
+        return "count_tokens"
+    if path != "/v1/messages":
+        return "other"
+    if "<summary> block" in request.newest_turn:  # no header marks it, only the prompt
+        return "compact"
+    if "x-claude-code-agent-id" in request.headers:
+        return "subagent"
+    if request.body.get("tools"):
+        return "main"
+    schema = request.body.get("output_config", {}).get("format", {}).get("schema", {})
+    return "title" if "title" in schema.get("properties", {}) else "side"
+
+
+class ScriptedModel:
+    """The server. Use it as a context manager and give `env` to the CLI."""
+
+    def __init__(
+        self,
+        script: Iterable[Reply] = (),
+        *,
+        respond: Callable[[ModelRequest], Reply | None] | None = None,
+    ) -> None:
+        self.respond = respond  # asked when no scripted reply fits
+        self.script = list(script)
+        self.requests: list[ModelRequest] = []
+        self._lock = threading.Lock()
+        self._stopping = threading.Event()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.stub = self
+
+    def __enter__(self) -> ScriptedModel:
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._stopping.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {
+            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{self._server.server_port}",
+            "ANTHROPIC_API_KEY": "dummy-key-for-the-model-stub",
+        }
+
+    def add(self, *replies: Reply) -> None:
+        with self._lock:
+            self.script.extend(replies)
+
+    def billed(self, session_id: str | None = None) -> dict[str, int]:
+        """Token totals over every request, side requests included."""
+        seen = [r for r in self.requests if session_id in (None, r.session_id)]
+        return {key: sum(r.usage.get(key, 0) for r in seen) for key in DEFAULT_USAGE}
+
+    def _take(self, request: ModelRequest) -> Reply:
+        with self._lock:
+            for reply in self.script:
+                if reply.times and reply.kind == request.kind and reply.when in request.newest_turn:
+                    reply.times -= 1
+                    return reply
+        return (self.respond and self.respond(request)) or Reply(DEFAULT_TEXT[request.kind])
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # the CLI sends dozens of count_tokens calls at once
+    stub: ScriptedModel
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    disable_nagle_algorithm = True
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def do_POST(self) -> None:
+        stub = self.server.stub
+        raw = self.rfile.read(int(self.headers.get("content-length") or 0))
+        secret = ("x-api-key", "authorization")
+        headers = {k.lower(): v for k, v in self.headers.items() if k.lower() not in secret}
+        request = ModelRequest("", self.path, headers, json.loads(raw or b"{}"))
+        request.kind = classify(request)
+        stub.requests.append(request)
+        try:
+            if request.kind == "count_tokens":
+                self._send_json(200, {"input_tokens": len(raw) // 4})
+            elif request.kind == "other":
+                self._send_json(404, _error(404, "no such route"))
+            else:
+                self._answer(stub, request, stub._take(request))
+            request.completed = True
+        except ConnectionError:
+            pass  # the CLI hung up, as it does on an interrupt
+
+    do_GET = do_HEAD = do_POST
+
+    def _answer(self, stub: ScriptedModel, request: ModelRequest, reply: Reply) -> None:
+        stub._stopping.wait(reply.delay)
+        if reply.status != 200:
+            self._send_json(reply.status, _error(reply.status, reply.message), reply.headers)
+            return
+        request.message_id = _new_id("msg")
+        message = {
+            "id": request.message_id,
+            "type": "message",
+            "role": "assistant",
+            "model": request.body.get("model"),
+            "content": [_with_new_id(block) for block in reply.blocks],
+            "stop_reason": reply.stop_reason,
+            "stop_sequence": None,
+            "usage": reply.usage,
+        }
+        if not request.body.get("stream"):
+            request.usage = dict(reply.usage)
+            self._send_json(200, message, reply.headers)
+            return
+        self._send_head(200, "text/event-stream", reply.headers)
+        for event in _events(message):
+            if event["type"] == "content_block_delta":
+                stub._stopping.wait(reply.chunk_delay)
+            self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+            request.usage.update(event.get("message", event).get("usage", {}))
+
+    def _send_head(self, status: int, content_type: str, headers: dict[str, str]) -> None:
+        self.send_response(status)
+        for name, value in {
+            "content-type": content_type,
+            "request-id": _new_id("req"),
+            **headers,
+        }.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def _send_json(self, status: int, payload: Json, headers: dict[str, str] | None = None) -> None:
+        self._send_head(status, "application/json", headers or {})
+        if self.command != "HEAD":
+            self.wfile.write(json.dumps(payload).encode())
+
+
+def _events(message: Json) -> Iterator[Json]:
+    """The stream for one message. The output count is 1 until `message_delta`."""
+    opening = {
+        "content": [],
+        "stop_reason": None,
+        "usage": {**message["usage"], "output_tokens": 1},
+    }
+    yield {"type": "message_start", "message": {**message, **opening}}
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "tool_use":
+            empty = {**block, "input": {}}
+            deltas = _deltas("input_json_delta", "partial_json", json.dumps(block["input"]))
+        elif block["type"] == "thinking":
+            empty = {**block, "thinking": "", "signature": ""}
+            deltas = _deltas("thinking_delta", "thinking", block["thinking"])
+            deltas.append({"type": "signature_delta", "signature": block["signature"]})
+        else:
+            empty = {**block, "text": ""}
+            deltas = _deltas("text_delta", "text", block["text"])
+        yield {"type": "content_block_start", "index": index, "content_block": empty}
+        for delta in deltas:
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    yield {
+        "type": "message_delta",
+        "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},
+        "usage": {"output_tokens": message["usage"]["output_tokens"]},
+    }
+    yield {"type": "message_stop"}
+
+
+def _deltas(delta_type: str, key: str, value: str) -> list[Json]:
+    size = max(16, len(value) // 200)
+    return [{"type": delta_type, key: value[i : i + size]} for i in range(0, len(value), size)]
+
+
+def _flatten(content: str | list[Json]) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(b.get("text") or _flatten(b.get("content", "")) for b in content)
+
+
+def _error(status: int, message: str) -> Json:
+    return {
+        "type": "error",
+        "error": {"type": ERROR_TYPES.get(status, "api_error"), "message": message},
+    }
+
+
+def _with_new_id(block: Json) -> Json:
+    """A reply may be used many times, but a tool call's id only once."""
+    return {**block, "id": _new_id("toolu")} if block["type"] == "tool_use" else block
+
+
+def _new_id(prefix: str) -> str:
+    return f"{prefix}_{uuid.uuid4().hex[:24]}"

@@ -1,0 +1,1 @@
+"""Claude Code's files: records, live status, the cache and the tables."""

@@ -1,0 +1,1 @@
+"""What the user keeps: settings, saved chats, snapshots and departments."""

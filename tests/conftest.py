@@ -1,0 +1,64 @@
+"""Every test gets a scratch home and a clean environment, so none can reach a real account."""
+
+import atexit
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from opencli_nb.testing import ScriptedModel
+
+KEPT = ("PATH", "CI", "CHROMIUM", "PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT")
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure():
+    home = tempfile.mkdtemp(prefix="opencli-nb-home-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    kept = {name: os.environ[name] for name in KEPT if name in os.environ}
+    os.environ.clear()
+    os.environ.update(
+        kept,
+        HOME=home,
+        PATH=os.pathsep.join([str(Path(sys.executable).parent), kept["PATH"]]),
+        LANG="C.UTF-8",
+        TERM="xterm",
+        CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1",
+        DISABLE_AUTOUPDATER="1",
+    )
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    path = tmp_path / "home"
+    path.mkdir()
+    monkeypatch.setenv("HOME", str(path))
+    yield path
+    if registry := sys.modules.get("opencli_nb.chat.registry"):
+        registry.close_all()
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty project, which is also the current directory."""
+    path = tmp_path / "project"
+    path.mkdir()
+    monkeypatch.chdir(path)
+    return path
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """The scripted model that every `claude` started by the test talks to."""
+    with ScriptedModel() as scripted:
+        for name, value in scripted.env.items():
+            monkeypatch.setenv(name, value)
+        yield scripted
