@@ -11,8 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from opencli_nb.testing import ScriptedModel
+from opencli_nb.testing.environment import scratch_environment
 
-KEPT = ("PATH", "CI", "CHROMIUM", "PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
@@ -23,17 +23,10 @@ settings.load_profile("seeded")
 def pytest_configure():
     home = tempfile.mkdtemp(prefix="opencli-nb-home-")
     atexit.register(shutil.rmtree, home, ignore_errors=True)
-    kept = {name: os.environ[name] for name in KEPT if name in os.environ}
+    environment = scratch_environment(Path(home))
+    environment |= {name: os.environ[name] for name in os.environ if name.startswith("PYTEST_")}
     os.environ.clear()
-    os.environ.update(
-        kept,
-        HOME=home,
-        PATH=os.pathsep.join([str(Path(sys.executable).parent), kept["PATH"]]),
-        LANG="C.UTF-8",
-        TERM="xterm",
-        CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1",
-        DISABLE_AUTOUPDATER="1",
-    )
+    os.environ.update(environment)
 
 
 @pytest.fixture(autouse=True)

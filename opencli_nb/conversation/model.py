@@ -20,6 +20,9 @@ StepStatus = Literal["running", "done", "error", "denied", "stopped"]
 TurnStatus = Literal["queued", "running", "done", "stopped", "failed"]
 Action = Literal["added", "changed", "deleted", "renamed"]
 
+# Claude Code stores this with the product's own runs, such as the rows of `map`.
+BACKGROUND_ENTRYPOINT = "sdk-py-opencli-nb-background"
+
 
 class Usage(Struct, kw_only=True, omit_defaults=True):
     input_tokens: int = 0
