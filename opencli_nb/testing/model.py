@@ -1,4 +1,4 @@
-"""A scripted stand-in for the Anthropic Messages API (stdlib only, 127.0.0.1).
+"""A scripted stand-in for the Anthropic Messages API, on 127.0.0.1.
 
 It lets the real `claude` binary run end to end with no account and no network::
 
@@ -9,7 +9,8 @@ It lets the real `claude` binary run end to end with no account and no network::
 
 Requests are sorted into kinds (see `classify`). Each takes the first unused reply
 of its kind whose `when` matches; with none left it gets a short default answer, so
-a side request never eats a reply meant for the conversation.
+a side request never eats a reply meant for the conversation. The default answer to a
+request for typed data is a value that fits its schema.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-Json = dict[str, Any]
+from opencli_nb.conversation.model import Json
+from opencli_nb.testing.schemas import example
 
 DEFAULT_USAGE = {
     "input_tokens": 100,
@@ -122,6 +124,19 @@ class ModelRequest:
             turn.insert(0, _flatten(message["content"]))
         return "\n".join(turn)
 
+    @property
+    def last_tool(self) -> str | None:
+        """The tool whose result this request brings; None if it brings a prompt alone."""
+        replies = [m["content"] for m in self.body.get("messages", []) if m["role"] == "assistant"]
+        blocks = replies[-1] if replies and isinstance(replies[-1], list) else []
+        return next((b["name"] for b in reversed(blocks) if b["type"] == "tool_use"), None)
+
+    @property
+    def schema(self) -> Json | None:
+        """The JSON Schema of the typed answer that is wanted, if one is."""
+        tools = self.body.get("tools", [])
+        return next((t["input_schema"] for t in tools if t["name"] == "StructuredOutput"), None)
+
 
 def classify(request: ModelRequest) -> str:
     """Return main, subagent, compact, title, side, count_tokens or other."""
@@ -188,7 +203,14 @@ class ScriptedModel:
                 if reply.times and reply.kind == request.kind and reply.when in request.newest_turn:
                     reply.times -= 1
                     return reply
-        return (self.respond and self.respond(request)) or Reply(DEFAULT_TEXT[request.kind])
+        return (self.respond and self.respond(request)) or _default_reply(request)
+
+
+def _default_reply(request: ModelRequest) -> Reply:
+    answer = DEFAULT_TEXT[request.kind]
+    if request.kind == "main" and request.schema:
+        return Reply(answer, tool_use("StructuredOutput", **example(request.schema)))
+    return Reply(answer)
 
 
 class _Server(ThreadingHTTPServer):

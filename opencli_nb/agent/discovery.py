@@ -1,0 +1,211 @@
+"""Which `claude` to run, and how it is signed in."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from opencli_nb import places
+from opencli_nb.errors import AgentError
+from opencli_nb.files import write_atomically
+
+OLDEST_VERSION = (2, 1, 358)
+SECONDS_TO_ANSWER = 10
+BUNDLED = "bundled with claude-agent-sdk"
+_SECONDS_TO_TRUST_SHELL = 24 * 3600
+_PROGRAM = "claude.exe" if os.name == "nt" else "claude"  # the SDK refuses npm's claude.cmd
+_USUAL_FOLDERS = (
+    "~/.local/bin",
+    "~/.claude/local",
+    "/opt/homebrew/bin",
+    "/usr/local/bin",
+    "~/.npm-global/bin",
+    "~/.bun/bin",
+    "~/.volta/bin",
+    "~/.yarn/bin",
+    "~/node_modules/.bin",
+)
+_INSTALL = "Install or update Claude Code (https://code.claude.com/docs/en/setup)"
+
+
+class Claude(Struct, frozen=True):
+    path: Path
+    version: str
+    source: str  # how it was found, in words
+    passed_over: tuple[str, ...] = ()  # those found earlier, each with why it would not do
+
+
+class SignIn(Struct, frozen=True):
+    signed_in: bool
+    how: str
+    warning: str = ""
+
+    def __str__(self) -> str:
+        return self.how
+
+
+class _Memory(Struct):
+    """The slow answers, kept from one process to the next."""
+
+    versions: dict[str, tuple[int, str]] = {}  # real path: its change time and version
+    shell_asked_at: float = 0
+    shell_answer: str = ""
+
+
+_searching = threading.Lock()
+
+
+def find_claude(setting: str | None = None, *, again: bool = False) -> Claude:
+    """The first `claude` that is new enough. `again` forgets what earlier searches learnt."""
+    path = places.cache_home() / "claude.json"
+    with _searching:
+        memory = _Memory()
+        if not again:
+            with contextlib.suppress(OSError, msgspec.DecodeError):
+                memory = msgspec.json.decode(path.read_bytes(), type=_Memory)
+        before = msgspec.json.encode(memory)
+        claude = _search(setting, memory)
+        if (after := msgspec.json.encode(memory)) != before:
+            with contextlib.suppress(OSError):  # a read-only home only costs time
+                write_atomically(path, after)
+        return claude
+
+
+def sign_in(claude: Claude) -> SignIn:
+    """Ask `claude` who would be billed. This calls no model."""
+    status = _auth_status(claude, dict(os.environ))
+    if not status.get("loggedIn"):
+        return SignIn(False, "not signed in", f"Run `{claude.path} auth login` in a terminal.")
+    how, warning = _describe(status), ""
+    if status.get("apiKeySource") == "ANTHROPIC_API_KEY":
+        without = {k: v for k, v in os.environ.items() if k != "ANTHROPIC_API_KEY"}
+        otherwise = _auth_status(claude, without)
+        if otherwise.get("loggedIn") and _describe(otherwise) != how:
+            warning = (
+                f"ANTHROPIC_API_KEY is set, so that key is billed and not {_describe(otherwise)}. "
+                "Unset it before starting Jupyter to change that."
+            )
+    return SignIn(True, how, warning)
+
+
+def _search(setting: str | None, memory: _Memory) -> Claude:
+    passed_over: dict[Path, str] = {}
+    for path, source in _candidates(setting, memory):
+        version = _version(path, memory)
+        if version and tuple(map(int, version.split("."))) >= OLDEST_VERSION:
+            return Claude(path, version, source, tuple(passed_over.values()))
+        oldest = ".".join(map(str, OLDEST_VERSION))
+        why = f"is {version}, older than {oldest}" if version else "did not tell its version"
+        passed_over[path.resolve()] = f"{path} {why}"
+    problem = "; ".join(passed_over.values()) or "Claude Code is not installed"
+    raise AgentError(f"{problem}. {_INSTALL}, or give its path as the `claude` setting.")
+
+
+def _candidates(setting: str | None, memory: _Memory) -> Iterator[tuple[Path, str]]:
+    if setting:
+        if not (chosen := shutil.which(Path(setting).expanduser())):
+            raise AgentError(
+                f"The `claude` setting names {setting}, which is not a program. "
+                "Correct the setting, or remove it to have Claude Code found for you."
+            )
+        yield Path(chosen).absolute(), "the `claude` setting"
+    # A relative entry would let whichever folder a notebook is in supply the program.
+    yield from _inside([p for p in os.get_exec_path() if Path(p).is_absolute()], "PATH")
+    if time.time() - memory.shell_asked_at > _SECONDS_TO_TRUST_SHELL:
+        memory.shell_answer, memory.shell_asked_at = _ask_login_shell(), time.time()
+    if memory.shell_answer and shutil.which(memory.shell_answer):
+        yield Path(memory.shell_answer), "the login shell"
+    yield from _inside(list(_USUAL_FOLDERS), "a usual install folder")
+    if (sdk := importlib.util.find_spec("claude_agent_sdk")) and sdk.origin:
+        yield from _inside([str(Path(sdk.origin).with_name("_bundled"))], BUNDLED)
+
+
+def _inside(folders: list[str], source: str) -> Iterator[tuple[Path, str]]:
+    for folder in folders:
+        if shutil.which(path := Path(folder, _PROGRAM).expanduser()):
+            yield path, source
+
+
+def _ask_login_shell() -> str:
+    """Jupyter started from a desktop icon or a hub lacks the PATH that shell profiles set."""
+    if not (shell := os.environ.get("SHELL")):
+        return ""
+    lines = _output([shell, "-l", "-i", "-c", "echo; command -v claude"], cwd=Path.home())
+    found = [line for line in lines.splitlines() if re.fullmatch(r"/.*/claude", line)]
+    return found[-1] if found else ""
+
+
+def _version(path: Path, memory: _Memory) -> str:
+    real, changed = str(path.resolve()), path.stat().st_ctime_ns
+    known_at, version = memory.versions.get(real, (0, ""))
+    if known_at != changed:
+        match = re.search(r"(\d+\.\d+\.\d+)\S* \(Claude Code\)", _output([str(path), "--version"]))
+        if not match:
+            return ""
+        version = match[1]
+        memory.versions[real] = changed, version
+    return version
+
+
+def _auth_status(claude: Claude, environment: dict[str, str]) -> dict[str, object]:
+    # Not in the current folder, whose own settings nobody has vouched for.
+    answer = _output([str(claude.path), "auth", "status"], env=environment, cwd=Path.home())
+    try:
+        return dict(json.loads(answer))
+    except ValueError:
+        raise AgentError(
+            f"Claude Code did not say how it is signed in. Run `{claude.path} auth status`."
+        ) from None
+
+
+def _describe(status: dict[str, object]) -> str:
+    match status:
+        case {"authMethod": "third_party", "apiProvider": provider}:
+            return f"the cloud provider {provider}"
+        case {"apiKeySource": source}:
+            return f"the API key from {source}"
+        case {"authMethod": "claude.ai"}:
+            facts = [str(status[key]) for key in ("email", "subscriptionType") if status.get(key)]
+            return "your Claude subscription" + (f" ({', '.join(facts)})" if facts else "")
+    return f"a login by {status.get('authMethod')}".replace("_", " ")
+
+
+def _output(
+    command: list[str], *, env: dict[str, str] | None = None, cwd: Path | None = None
+) -> str:
+    """What a command prints in the time allowed; nothing if it cannot start."""
+    # A file and not a pipe, which an agent started by a shell profile would hold open.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
+        with contextlib.suppress(OSError):
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.DEVNULL,
+                env=env,
+                cwd=cwd,
+                start_new_session=True,  # an interactive shell would take over the terminal
+            )
+            try:
+                process.wait(SECONDS_TO_ANSWER)
+            except subprocess.TimeoutExpired:
+                if hasattr(os, "killpg"):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
+                process.wait()
+        output.seek(0)
+        return output.read()

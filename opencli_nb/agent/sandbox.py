@@ -1,0 +1,50 @@
+"""Whether the operating system's sandbox, which Claude Code runs commands in, works here."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+
+_LINUX_PACKAGES = {"bwrap": "bubblewrap", "socat": "socat"}
+# The namespaces and mounts that Claude Code asks for. It only checks that `bwrap` exists, and a
+# container or AppArmor can forbid what `bwrap` needs.
+_LINUX_TRIAL = "bwrap --unshare-net --unshare-pid --ro-bind / / --dev /dev --proc /proc true"
+_LINUX_REMEDY = (
+    "It needs user namespaces: allow them in the container's options or, on Ubuntu 24.04 and "
+    "later, in an AppArmor profile for bwrap."
+)
+_working: set[str] = set()
+
+
+def sandbox_problem() -> str | None:
+    """Why commands cannot be sandboxed and what to do about it; None if they can.
+
+    Only success is remembered, so installing what is missing needs no restart.
+    """
+    if sys.platform == "darwin":
+        return _try(["sandbox-exec", "-p", "(version 1) (allow default)", "true"], "")
+    if sys.platform != "linux":
+        return "Claude Code has no sandbox on this system. On Windows, run Jupyter in WSL 2."
+    if missing := [name for tool, name in _LINUX_PACKAGES.items() if not shutil.which(tool)]:
+        return (
+            f"The sandbox needs {' and '.join(missing)}. "
+            f"On Debian or Ubuntu: sudo apt-get install {' '.join(missing)}"
+        )
+    return _try(_LINUX_TRIAL.split(), _LINUX_REMEDY)
+
+
+def _try(command: list[str], remedy: str) -> str | None:
+    program = shutil.which(command[0]) or command[0]
+    if program in _working:
+        return None
+    try:
+        trial = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=10
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"The sandbox does not start: {error}"
+    if trial.returncode:
+        return f"The sandbox does not start ({trial.stderr.strip()}). {remedy}".strip()
+    _working.add(program)
+    return None
