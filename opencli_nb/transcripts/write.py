@@ -1,0 +1,123 @@
+"""Turns as a new transcript, so that `claude` can continue a conversation it no longer has.
+
+Turns may come from a stranger's recording. Only plain messages are written, and every tool call
+has its result, so resuming runs nothing and restores no mode or permission.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from opencli_nb.conversation.model import Attachment, Image, Json, Step, Turn
+from opencli_nb.files import write_atomically
+
+_LONGEST_FOLDER_NAME = 200
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+Message = tuple[str, list[Json]]  # a role and its content
+
+
+def write_transcript(turns: Iterable[Turn], folder: Path, home: Path) -> str:
+    """Add a transcript with this history under the config directory `home`; return its id.
+
+    Its lines are marked `isImported` and carry no usage: the work counts where it was done.
+    """
+    session_id = str(uuid.uuid4())
+    lines: list[str] = []
+    parent = None
+    for turn in turns:
+        moment = datetime.fromtimestamp(turn.started or time.time(), UTC)
+        for index, (role, content) in enumerate(_messages(turn)):
+            record: Json = {
+                "parentUuid": parent,
+                "isSidechain": False,
+                "type": role,
+                "message": _message(role, content, turn.model),
+                "uuid": (parent := str(uuid.uuid4())),
+                "timestamp": moment.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+                "isImported": True,
+                "userType": "external",
+                "entrypoint": "sdk-py",
+                "cwd": str(folder),
+                "sessionId": session_id,
+            }
+            if index == 0:
+                record |= {"promptSource": "sdk"} if turn.prompt else {"isMeta": True}
+            lines.append(json.dumps(record, separators=(",", ":")) + "\n")
+    project = re.sub("[^A-Za-z0-9]", "-", str(folder))[:_LONGEST_FOLDER_NAME]
+    write_atomically(home / "projects" / project / f"{session_id}.jsonl", "".join(lines))
+    return session_id
+
+
+def _messages(turn: Turn) -> Iterator[Message]:
+    """The main agent's side of a turn. Thinking is left out: the API wants it signed."""
+    attached = [block for item in turn.attachments for block in _attachment(item)]
+    yield "user", [*attached, _text(turn.prompt.strip() or "Background work has finished.")]
+    said: list[Json] = []
+    for step in turn.steps:
+        if step.parent is not None:
+            continue
+        if step.kind == "text" and step.text.strip():
+            said.append(_text(step.text))
+        elif step.kind == "tool":
+            call, result = _call_and_result(step)
+            yield "assistant", [*said, call]
+            yield "user", [result]
+            said = []
+    # A history that ends on the user's side would be taken for an interrupted turn.
+    yield "assistant", said or [_text("(The turn ended here.)")]
+
+
+def _call_and_result(step: Step) -> tuple[Json, Json]:
+    call_id = f"toolu_{uuid.uuid4().hex}"  # the API refuses ids that repeat or are oddly spelled
+    name = _NOT_IN_NAMES.sub("_", step.tool) or "unknown"
+    output = step.output if step.output.strip() else "(no output)"
+    result = {
+        "type": "tool_result",
+        "tool_use_id": call_id,
+        "content": [_text(output), *_pictures(step.images)],
+        "is_error": step.status != "done",
+    }
+    return {"type": "tool_use", "id": call_id, "name": name, "input": step.input}, result
+
+
+def _attachment(item: Attachment) -> list[Json]:
+    body = "Unchanged since it was last attached." if item.unchanged else item.text
+    text = f"<attachment name={json.dumps(item.name)} kind={json.dumps(item.kind)}>\n{body}\n"
+    return [_text(f"{text}</attachment>"), *_pictures([item.image] if item.image else [])]
+
+
+def _pictures(images: list[Image]) -> list[Json]:
+    return [
+        {
+            "type": "image",
+            "source": {"type": "base64", "media_type": image.media_type, "data": image.data},
+        }
+        for image in images
+        if image.media_type in _PICTURES
+    ]
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _message(role: str, content: list[Json], model: str) -> Json:
+    if role == "user":
+        return {"role": role, "content": content}
+    return {
+        "id": f"msg_imported_{uuid.uuid4().hex}",
+        "type": "message",
+        "role": role,
+        "model": model or "unknown",
+        "content": content,
+        "stop_reason": "tool_use" if content[-1]["type"] == "tool_use" else "end_turn",
+        "usage": {"input_tokens": 0, "output_tokens": 0},
+    }

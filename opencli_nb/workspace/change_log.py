@@ -1,0 +1,81 @@
+"""File changes that only snapshots saw. Transcripts lack them, so the catalogue reads them here."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from opencli_nb import places
+from opencli_nb.conversation.model import Change
+from opencli_nb.errors import OpencliError
+
+VERSION = 1
+
+
+class LoggedChange(Struct, kw_only=True):
+    version: int = VERSION
+    session_id: str
+    project: str
+    turn: int
+    timestamp: float
+    change: Change
+
+
+class _Versioned(Struct):
+    version: int
+
+
+_Stamp = tuple[str, int, int]  # a file's path, size and time
+_by_file: dict[_Stamp, list[LoggedChange]] = {}
+_all: list[LoggedChange] = []
+
+
+def log_folder() -> Path:
+    return places.state_home() / "changes"
+
+
+def log_changes(session_id: str, project: Path, turn: int, changes: Iterable[Change]) -> None:
+    now = time.time()
+    rows = [
+        LoggedChange(
+            session_id=session_id, project=str(project), turn=turn, timestamp=now, change=c
+        )
+        for c in changes
+    ]
+    if rows:
+        log_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+        with (log_folder() / f"{session_id}.jsonl").open("ab") as file:
+            # Starting on a new line keeps these rows apart from one that a crash cut short.
+            file.write(b"\n" + msgspec.json.Encoder().encode_lines(rows))
+
+
+def forget_changes(session_id: str) -> None:
+    (log_folder() / f"{session_id}.jsonl").unlink(missing_ok=True)
+
+
+def read_changes() -> list[LoggedChange]:
+    """Every logged change. While the log stays the same, so does the list object."""
+    global _by_file, _all
+    stamps = []
+    with suppress(FileNotFoundError), os.scandir(log_folder()) as entries:
+        stamps = sorted((e.path, e.stat().st_size, e.stat().st_mtime_ns) for e in entries)
+    if stamps != list(_by_file):
+        _by_file = {stamp: _by_file.get(stamp) or _read(Path(stamp[0])) for stamp in stamps}
+        _all = [row for rows in _by_file.values() for row in rows]
+    return _all
+
+
+def _read(path: Path) -> list[LoggedChange]:
+    rows = []
+    for line in path.read_bytes().split(b"\n"):
+        with suppress(msgspec.DecodeError, UnicodeError):
+            if msgspec.json.decode(line, type=_Versioned).version > VERSION:
+                raise OpencliError(f"{path} is from a newer opencli-nb. Upgrade to read it.")
+            rows.append(msgspec.json.decode(line, type=LoggedChange))
+    return rows
