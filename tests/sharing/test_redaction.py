@@ -1,0 +1,215 @@
+import json
+import os
+import random
+import string
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from opencli_nb.conversation.model import (
+    Attachment,
+    Change,
+    Conversation,
+    Image,
+    Step,
+    Todo,
+    Turn,
+)
+from opencli_nb.conversation.requests import Request
+from opencli_nb.errors import OpencliError
+from opencli_nb.runs.redaction import Redactor, has_mask
+from opencli_nb.workspace.settings import save_settings
+
+
+def made_up(size, alphabet=string.ascii_letters + string.digits):
+    """Keys are built when the tests run, so that no scanner trips over this file."""
+    return "".join(random.Random(size).choices(alphabet, k=size))
+
+
+KEY = "sk-ant-api03-" + made_up(93) + "AA"
+TOKENS = {
+    KEY: "anthropic-key",
+    "sk-ant-oat01-" + made_up(60): "anthropic-key",
+    "sk-proj-" + made_up(80): "api-key",
+    "ghp_" + made_up(36): "github-token",
+    "github_pat_" + made_up(82): "github-token",
+    "glpat-" + made_up(20): "gitlab-token",
+    "AIza" + made_up(35): "google-key",
+    "hf_" + made_up(34): "hugging-face-token",
+    "xoxb-123456789-987654321-" + made_up(24): "slack-token",
+    "AKIA" + made_up(16, string.ascii_uppercase): "aws-access-key",
+    f"SG.{made_up(22)}.{made_up(43)}": "sendgrid-api-key",
+    f"eyJ{made_up(30)}.eyJ{made_up(50)}.{made_up(43)}": "json-web-token",
+}
+PEM_LINES = [made_up(64 + extra)[:64] for extra in range(5)] + ["Zm9vYg=="]
+PEM = ["-----BEGIN RSA " + "PRIVATE KEY-----", *PEM_LINES, "-----END RSA PRIVATE KEY-----"]
+
+
+@pytest.mark.parametrize("token", TOKENS, ids=TOKENS.values())
+@pytest.mark.parametrize("around", ["{}", "use {} now", '["{}"]', "a\\n{}\\n", "\x1b[31m{}\x1b[0m"])
+def test_a_token_is_masked_whole(token, around):
+    masked = Redactor().text(around.format(token))
+    assert masked == around.format(f"[masked:{TOKENS[token]}]")
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("postgres://app:p@ss!w0rd@db:5432/x", "postgres://app:[masked:url-password]@db:5432/x"),
+        ("redis://:hunter@cache", "redis://:[masked:url-password]@cache"),
+        ("+DB_PASSWORD=correcthorse\n", "+DB_PASSWORD=[masked:secret]\n"),
+        ("connect(password='hunter two2')", "connect(password='[masked:secret]')"),
+        ('{"client_secret": "9f8e7d6c5b4a"}', '{"client_secret": "[masked:secret]"}'),
+        ('{\\"apiKey\\": \\"9f8e7d6c5b4a\\"}', '{\\"apiKey\\": \\"[masked:secret]\\"}'),
+        ("  password: tr0ub4dor&3", "  password: [masked:secret]"),
+        ("Server=db;Pwd=s3cr3tvalue;", "Server=db;Pwd=[masked:secret];"),
+        ("lab?token=" + made_up(48, "0123456789abcdef"), "lab?token=[masked:secret]"),
+        ("Authorization: Bearer " + made_up(30), "Authorization: Bearer [masked:authorization]"),
+        ("aws_secret_access_key = " + made_up(40), "aws_secret_access_key = [masked:secret]"),
+        ("cd /home/ada/shop", "cd [masked:home]/shop"),
+        ("C:\\Users\\Ada\\shop", "[masked:home]\\shop"),
+    ],
+)
+def test_a_secret_is_known_by_its_place(text, masked):
+    assert Redactor().text(text) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'password = os.environ["DB_PASSWORD"]',
+        "def login(password: SecretStr, token: str = default_token): ...",
+        "token = self.tokens.popleft()",
+        'pad_token = "<|endoftext|>"; max_tokens=100000',
+        "API_KEY=${API_KEY} PASSWORD=your-password PWD=/srv/app",
+        "postgres://app:${PASSWORD}@db and http://localhost:8888/@scope",
+        "https://example.com/home/about/team",
+        "task-runner-with-a-very-long-name-2 and sk-learn-compatible-estimators",
+        "commit 3f786850e387550fdab836ed7e6dc881de23001b",
+        "sha512-" + made_up(86) + "==",
+        'if line == "-----BEGIN ' + 'PRIVATE KEY-----":',
+        "Basic understanding of the bearer instruments",
+        "id,amount\nAP100234567,12.50\n",
+    ],
+)
+def test_code_and_data_are_left_alone(text):
+    assert Redactor().text(text) == text
+
+
+@pytest.mark.parametrize("joint", ["\n", "\r\n", "\n+", "\\n", "\n    12\t"])
+def test_a_private_key_goes_whole_in_files_diffs_and_json(joint):
+    assert Redactor().text(f"a {joint.join(PEM)} b") == "a [masked:private-key] b"
+
+
+def test_a_private_key_that_was_cut_short_goes_too():
+    assert Redactor().text("\n".join(PEM[:3]) + "\n…") == "[masked:private-key]\n…"
+
+
+def test_what_this_machine_holds_is_masked(home, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE_TOKEN", "plain wörds")
+    monkeypatch.setenv("MAX_THINKING_TOKENS", "100000")
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", os.devnull)
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text('{"env": {"PGPASSWORD": "opensesame"}}')
+    (home / ".claude.json").write_text('{"oauthAccount": {"emailAddress": "ada@example.com"}}')
+    redactor = Redactor()
+    text = f"plain wörds opensesame 100000 {os.devnull} ada@example.com {home}/a {home}2"
+    assert redactor.text(text) == (
+        "[masked:environment-variable] [masked:environment-variable] "
+        f"100000 {os.devnull} [masked:email] [masked:home]/a {home}2"
+    )
+    assert str(redactor.report) == "Masked: email (1), environment-variable (2), home (1)."
+
+
+@pytest.mark.parametrize(
+    "around", ["-{}/a", "x\n-{}", "file://{}/a", "gcc -I{}/a", "PATH=/bin:{}/bin", "in {}."]
+)
+def test_home_is_masked_wherever_a_path_can_start(around, home):
+    assert Redactor().text(around.format(home)) == around.format("[masked:home]")
+
+
+def test_home_is_masked_in_the_name_of_a_project_folder(monkeypatch):
+    monkeypatch.setenv("HOME", "/srv/ada.l")
+    assert Redactor().text("projects/-srv-ada-l-shop/1") == "projects/[masked:home]-shop/1"
+
+
+def test_a_password_is_masked_where_it_is_only_repeated():
+    masked = Redactor().value(["The password is tr0ub4dor.", "mysql://app:tr0ub4dor@db"])
+    assert masked[0] == "The password is [masked:url-password]."
+
+
+def test_every_field_is_covered_and_the_original_is_untouched():
+    change = Change(path=KEY, action="added", diff=f"+{KEY}", old_path=KEY, note=KEY)
+    request = Request(id="r", kind="edit", tool="Edit", input={"a": KEY}, reason=KEY, diff=KEY)
+    step = Step(
+        id="s",
+        kind="tool",
+        parent="p",
+        text=KEY,
+        input={KEY: [{"deep": KEY}], "password": "opensesame"},
+        output=KEY,
+        change=change,
+        request=request,
+        images=[Image("image/png", "AAAA")],
+    )
+    turn = Turn(
+        id="t",
+        prompt=KEY,
+        error=KEY,
+        steps=[step],
+        changes=[change],
+        todos=[Todo(text=KEY)],
+        value={"rows": [KEY, 1, None]},
+        attachments=[Attachment(name=KEY, kind="str", text=KEY)],
+    )
+    conversation = Conversation(title=KEY, folder=KEY, turns=[turn])
+    before = msgspec.json.encode(conversation).decode()
+    after = msgspec.json.encode(Redactor().value(conversation)).decode()
+    expected = before.replace(KEY, "[masked:anthropic-key]")
+    assert after == expected.replace("opensesame", "[masked:secret]")
+    assert msgspec.json.encode(conversation).decode() == before
+
+
+def test_two_secret_keys_keep_both_their_values():
+    assert sorted(Redactor().value({KEY: 1, KEY + "b": 2}).values()) == [1, 2]
+
+
+def test_patterns_come_from_the_call_and_the_setting_and_spare_the_structure():
+    save_settings(redact=[r"customer (?P<secret>\d+)"])
+    step = Step(id="done", kind="text", text="done for customer 42")
+    assert Redactor("done").value(step) == Step(
+        id="done", kind="text", text="[masked:your-pattern] for customer [masked:your-pattern]"
+    )
+
+
+def test_a_bad_pattern_is_named():
+    with pytest.raises(OpencliError, match=r"'ACME\(', is not a regular expression"):
+        Redactor(["ACME("])
+
+
+def test_bytes_keep_what_is_not_text():
+    masked = Redactor().value(b"\xff\x00 " + KEY.encode())
+    assert masked == b"\xff\x00 [masked:anthropic-key]"
+    assert has_mask(masked)
+    assert not has_mask(b"\xff[masked]")
+
+
+@pytest.mark.parametrize(
+    "unit", ["eyJ", "-", "://a:", "token=", "password='", "sk-", "/home/", "BEGIN PRIVATE KEY"]
+)
+def test_long_repetitive_text_does_not_hang(unit):
+    trailer = f" password='opensesame' x://a:b@c eyJa.b /home/a/ {KEY}"
+    assert KEY not in Redactor().text(unit * 100_000 + trailer)
+
+
+pieces = st.sampled_from([*TOKENS, "password='", "://a:", "@b", "/home/a/", "\ud800"]) | st.text()
+
+
+@given(st.lists(pieces, max_size=8))
+def test_no_token_survives_and_masking_again_changes_nothing(parts):
+    masked = Redactor().text(" ".join(parts))
+    assert not any(token[-16:] in masked for token in TOKENS)
+    assert Redactor().text(masked) == masked
+    assert has_mask(json.dumps(masked)) == (masked != " ".join(parts))
