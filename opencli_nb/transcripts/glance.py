@@ -1,0 +1,149 @@
+"""What a list needs to know of a transcript, read from its two ends."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, Literal, NamedTuple
+
+from msgspec import Struct
+
+from opencli_nb.conversation.prompts import makes_a_title, title_from_prompt
+from opencli_nb.transcripts.decoding import read_line
+from opencli_nb.transcripts.records import (
+    TITLE_TYPES,
+    Record,
+    stored_title,
+    user_blocks,
+    what_user_said,
+)
+
+LastStep = Literal["answer", "tool", "input"]  # "input": the model has something to answer
+
+_FIRST_BLOCK = 1 << 13
+_PATIENCE = 1 << 20  # bytes to go on for a better title or an answer, once a message is found
+_TITLE_ENDS = (b'title"', b'"summary"')
+
+
+class TranscriptFile(NamedTuple):
+    path: str
+    modified: float
+    size: int
+
+
+class Glance(Struct, kw_only=True, gc=False):
+    session_id: str
+    title: str = ""
+    title_type: str = ""  # one of TITLE_TYPES, or empty for a title made from a prompt
+    folder: str = ""
+    entrypoint: str = ""
+    last_active: float = 0
+    last_answer: str = ""
+    last_step: LastStep | None = None
+
+
+def is_conversation(file_name: str) -> bool:
+    return file_name.endswith(".jsonl") and not file_name.startswith("agent-")
+
+
+def transcripts_in(project: str | Path) -> Iterator[TranscriptFile]:
+    with suppress(OSError), os.scandir(project) as entries:
+        for entry in entries:
+            try:
+                if is_conversation(entry.name) and entry.is_file():
+                    stat = entry.stat()
+                    yield TranscriptFile(entry.path, stat.st_mtime, stat.st_size)
+            except OSError:
+                continue
+
+
+def glance(path: str | Path) -> Glance | None:
+    """None if the file cannot be read or holds no message."""
+    seen = Glance(session_id=os.path.basename(path).removesuffix(".jsonl"))  # noqa: PTH119
+    titles: dict[str, str] = {}
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123 - making a Path costs as much as the read
+            stat = os.fstat(file.fileno())
+            _read_end(file, stat.st_size, seen, titles)
+            if seen.last_step is None:
+                return None
+            _read_start(file, seen, titles)
+    except OSError:
+        return None
+    if kind := next((kind for kind in TITLE_TYPES if titles.get(kind)), None):
+        seen.title, seen.title_type = titles[kind], kind
+    seen.last_active = seen.last_active or stat.st_mtime
+    return seen
+
+
+def _read_end(file: BinaryIO, size: int, seen: Glance, titles: dict[str, str]) -> None:
+    patience = _PATIENCE
+    for lines in _lines_backwards(file, size):
+        for line in lines:
+            if seen.last_answer and not any(end in line[:40] for end in _TITLE_ENDS):
+                continue
+            for record in reversed(read_line(line).records):
+                if record.type in TITLE_TYPES:
+                    titles.setdefault(record.type, stored_title(record))
+                elif not record.is_sidechain and not seen.last_answer:
+                    _note_late_message(record, seen)
+            patience -= len(line) if seen.last_step else 0
+        if seen.last_answer or patience < 0:
+            return
+
+
+def _note_late_message(record: Record, seen: Glance) -> None:
+    step: LastStep
+    if record.type == "assistant" and record.message:
+        blocks = record.message.blocks()
+        step = "tool" if any(block.type == "tool_use" for block in blocks) else "answer"
+        if record.message.model != "<synthetic>":
+            texts = [block.text for block in blocks if block.type == "text" and block.text.strip()]
+            seen.last_answer = texts[-1] if texts else ""
+    elif record.type == "user":
+        blocks = user_blocks(record)
+        said, _ = what_user_said(record, blocks)
+        has_result = any(block.type == "tool_result" for block in blocks)
+        if said == "context" and not has_result:
+            return
+        step = "input" if has_result or said in ("prompt", "background") else "answer"
+    else:
+        return
+    if seen.last_step is None:
+        seen.last_step = step
+        seen.last_active = record.timestamp.timestamp() if record.timestamp else 0
+
+
+def _read_start(file: BinaryIO, seen: Glance, titles: dict[str, str]) -> None:
+    early_titles: dict[str, str] = {}
+    has_good_title, patience = False, _PATIENCE
+    file.seek(0)
+    for line in file:
+        for record in read_line(line).records:
+            seen.folder = seen.folder or record.cwd
+            seen.entrypoint = seen.entrypoint or record.entrypoint
+            if record.type in TITLE_TYPES:
+                early_titles[record.type] = stored_title(record)
+            elif not (has_good_title or record.is_sidechain) and (blocks := user_blocks(record)):
+                said, text = what_user_said(record, blocks)
+                has_good_title = said == "prompt" and makes_a_title(text)
+                if has_good_title or (said in ("prompt", "command") and not seen.title):
+                    seen.title = title_from_prompt(text)
+        patience -= len(line) if seen.title else 0
+        if patience < 0 or (seen.folder and (titles or has_good_title)):
+            break
+    titles.update({**early_titles, **titles})
+
+
+def _lines_backwards(file: BinaryIO, size: int) -> Iterator[list[bytes]]:
+    """Whole lines, newest first, in ever larger batches."""
+    end, block, rest = size, _FIRST_BLOCK, b""
+    while end:
+        start = max(0, end - block)
+        file.seek(start)
+        lines = (file.read(end - start) + rest).split(b"\n")
+        rest = lines.pop(0) if start else b""
+        yield [line for line in reversed(lines) if line]
+        end, block = start, block * 2

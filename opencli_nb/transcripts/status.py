@@ -1,0 +1,167 @@
+"""Which conversations have a `claude` running, and the one rule for their status."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import psutil
+from msgspec import Struct
+
+from opencli_nb import places
+from opencli_nb.conversation.model import Status
+from opencli_nb.transcripts.glance import Glance, glance, transcripts_in
+
+# Only the registry tells a slow tool from one that waits for approval. Without it, we guess.
+SECONDS_UNTIL_APPROVAL_IS_LIKELY = 30
+_CLOCK_SLACK = 2  # seconds by which a process's start time may be off
+_URGENCY: list[Status] = ["waiting", "working", "approval"]
+
+
+class LiveSession(Struct, frozen=True, kw_only=True):
+    session_id: str
+    pid: int
+    status: Status  # "working", "approval" or "waiting"
+    entrypoint: str = ""
+    guessed: bool = False  # from the transcript, as the registry did not say
+
+
+class _Entry(Struct, rename="camel"):
+    pid: int
+    session_id: str
+    started_at: float | None = None
+    proc_start: str | int | None = None
+    entrypoint: str | None = None
+    status: str | None = None
+    waiting_for: str | None = None
+
+
+def status_of(live: LiveSession | None, open_todos: int = 0) -> Status:
+    if live is not None:
+        return live.status
+    return "todos" if open_todos else "resting"
+
+
+def live_sessions(home: Path | None = None) -> dict[str, LiveSession]:
+    """The conversations that a process holds now. Of two holders, the more urgent counts."""
+    home = home or places.claude_home()
+    found = live_processes(home)
+    found += _unregistered(home, found)
+    return {live.session_id: live for live in sorted(found, key=lambda s: _URGENCY.index(s.status))}
+
+
+def live_processes(home: Path | None = None) -> list[LiveSession]:
+    """Every entry of Claude Code's registry whose process still runs."""
+    home = home or places.claude_home()
+    return [_from_entry(entry, home) for entry in _registry(home) if _is_running(entry)]
+
+
+_last_readable: dict[Path, _Entry] = {}
+
+
+def _registry(home: Path) -> Iterator[_Entry]:
+    for path in (home / "sessions").glob("*.json"):
+        # An entry is rewritten in place, so it can be caught half written.
+        with suppress(OSError, ValueError):
+            _last_readable[path] = msgspec.json.decode(path.read_bytes(), type=_Entry)
+        if path in _last_readable:
+            yield _last_readable[path]
+
+
+def _is_running(entry: _Entry) -> bool:
+    """A killed process leaves its entry behind, and its id may since have gone to another."""
+    try:
+        process = psutil.Process(entry.pid)
+        if process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
+            return False
+        if psutil.LINUX and str(entry.proc_start).isdecimal():
+            # Ticks since boot, which a change of the wall clock cannot disturb.
+            since_boot = -psutil.boot_time() + process.create_time()
+            return round(since_boot * os.sysconf("SC_CLK_TCK")) == int(str(entry.proc_start))
+        started = entry.started_at
+        return started is None or process.create_time() <= started / 1000 + _CLOCK_SLACK
+    except (psutil.Error, ValueError, OverflowError):
+        return False
+
+
+def _from_entry(entry: _Entry, home: Path) -> LiveSession:
+    status: Status | None = None
+    if entry.status == "busy":
+        status = "working"
+    elif entry.status in ("idle", "shell") or entry.waiting_for == "dialog open":
+        status = "waiting"
+    elif entry.status == "waiting":
+        status = "approval"
+    return LiveSession(
+        session_id=entry.session_id,
+        pid=entry.pid,
+        status=status or _guess(_glance_at(entry.session_id, home)),
+        entrypoint=entry.entrypoint or "",
+        guessed=status is None,
+    )
+
+
+def _glance_at(session_id: str, home: Path) -> Glance | None:
+    paths = (project / f"{session_id}.jsonl" for project in (home / "projects").glob("*"))
+    return next((glance(path) for path in paths if path.is_file()), None)
+
+
+def _guess(seen: Glance | None) -> Status:
+    if seen is None or seen.last_step == "answer":
+        return "waiting"
+    overdue = time.time() - seen.last_active >= SECONDS_UNTIL_APPROVAL_IS_LIKELY
+    return "approval" if seen.last_step == "tool" and overdue else "working"
+
+
+def _unregistered(home: Path, registered: list[LiveSession]) -> Iterator[LiveSession]:
+    """Older versions keep no registry: pair each `claude` with its folder's newest transcript."""
+    pids = {live.pid for live in registered}
+    taken = {live.session_id for live in registered}
+    by_folder: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
+    for process in _claude_processes():
+        with suppress(psutil.Error):
+            # A `claude` starts copies of itself as helpers, and a launcher may carry its name.
+            if process.pid not in pids and process.ppid() not in pids:
+                by_folder[process.cwd()].append((process.create_time(), process.pid))
+    for folder, processes in by_folder.items():
+        project = home / "projects" / re.sub("[^A-Za-z0-9]", "-", folder)
+        files = sorted(transcripts_in(project), key=lambda file: file.modified, reverse=True)
+        for started, pid in sorted(processes, reverse=True):
+            recent = (file for file in files if file.modified >= started - _CLOCK_SLACK)
+            for seen in filter(None, (glance(file.path) for file in recent)):
+                if seen.session_id not in taken and seen.last_active >= started - _CLOCK_SLACK:
+                    taken.add(seen.session_id)
+                    yield LiveSession(
+                        session_id=seen.session_id,
+                        pid=pid,
+                        status=_guess(seen),
+                        entrypoint=seen.entrypoint,
+                        guessed=True,
+                    )
+                    break
+
+
+_others: set[int] = set()
+
+
+def _claude_processes() -> list[psutil.Process]:
+    """Looking at every process is slow on a shared server, so the others are remembered."""
+    pids = set(psutil.pids())
+    _others.intersection_update(pids)
+    found = []
+    for pid in pids - _others:
+        try:
+            process = psutil.Process(pid)
+            if process.name().removesuffix(".exe") == "claude":
+                found.append(process)
+            elif time.time() - process.create_time() > 10:  # a young one may yet become `claude`
+                _others.add(pid)
+        except psutil.Error:
+            _others.add(pid)
+    return found
