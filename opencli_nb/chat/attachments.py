@@ -1,0 +1,93 @@
+"""Values that go with a prompt: what is sent of each, within the limits."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Mapping
+
+from opencli_nb.chat.digests import digest
+from opencli_nb.chat.summaries import ITEM_LIMIT, Summary, cut, describe, sendable
+from opencli_nb.conversation.model import Attachment, Json
+from opencli_nb.errors import OpencliError
+
+MESSAGE_LIMIT = 60_000  # characters
+MAX_ITEMS = 100
+MAX_PICTURES = 20
+MAX_NAME = 200
+_OWN_TAG = re.compile(r"<(?=/?attachment\b)")
+_UNCHANGED = "Not repeated: it is as last attached under this name."
+
+
+def summarise(
+    items: Mapping[str, object], *, earlier: list[Attachment], digests: bool
+) -> list[Attachment]:
+    """`earlier` is what the agent still has from this chat's other turns, oldest first."""
+    _check(items)
+    summaries = {name: _describe(name, value) for name, value in items.items()}
+    if sum(summary.image is not None for summary in summaries.values()) > MAX_PICTURES:
+        raise OpencliError(f"A message takes up to {MAX_PICTURES} pictures. Send it in parts.")
+    shares = _shares({name: len(summary.text) for name, summary in summaries.items()})
+    last_sent = {sent.name: sent for sent in earlier if not sent.unchanged}
+    attachments = []
+    for name, summary in summaries.items():
+        item = Attachment(
+            name=name, kind=summary.kind, digest=digest(items[name]) if digests else ""
+        )
+        text, sent = _contained(summary.text, shares[name]), last_sent.get(name)
+        if (
+            sent
+            and (sent.kind, sent.image, sent.digest) == (item.kind, summary.image, item.digest)
+            and sent.text in (text, _contained(summary.text, ITEM_LIMIT))
+        ):
+            item.unchanged = True
+        else:
+            item.text, item.image = text, summary.image
+        attachments.append(item)
+    return attachments
+
+
+def content_blocks(attachments: list[Attachment]) -> list[Json]:
+    blocks: list[Json] = []
+    for item in attachments:
+        body = _UNCHANGED if item.unchanged else item.text
+        if item.image and not body:
+            body = "The picture follows."
+        tag = f'<attachment name="{html.escape(item.name)}" kind="{html.escape(item.kind)}">'
+        blocks.append({"type": "text", "text": f"{tag}\n{body}\n</attachment>"})
+        if item.image:
+            source = {"media_type": item.image.media_type, "data": item.image.data}
+            blocks.append({"type": "image", "source": {"type": "base64", **source}})
+    return blocks
+
+
+def _check(items: object) -> None:
+    if not isinstance(items, Mapping) or not all(isinstance(name, str) for name in items):
+        raise OpencliError('attach= takes names and values, as in attach={"df": df}.')
+    if len(items) > MAX_ITEMS:
+        raise OpencliError(
+            f"A message takes up to {MAX_ITEMS} attachments. Put them in one list or dict."
+        )
+    if any(len(name) > MAX_NAME for name in items):
+        raise OpencliError(f"An attachment's name can have up to {MAX_NAME} characters.")
+
+
+def _describe(name: str, value: object) -> Summary:
+    try:
+        return describe(value)
+    except Exception as error:
+        raise OpencliError(f"{name} cannot be attached, so nothing was sent: {error}") from error
+
+
+def _shares(sizes: dict[str, int]) -> dict[str, int]:
+    """Short items go whole; the long ones split what is left evenly."""
+    shares, left = {}, MESSAGE_LIMIT
+    for position, name in enumerate(sorted(sizes, key=sizes.__getitem__)):
+        shares[name] = min(ITEM_LIMIT, left // (len(sizes) - position))
+        left -= min(sizes[name], shares[name])
+    return shares
+
+
+def _contained(text: str, limit: int) -> str:
+    """Within `limit`, and unable to close its own tag and pass for the user's words."""
+    return _OWN_TAG.sub("‹", sendable(cut(text, limit)))

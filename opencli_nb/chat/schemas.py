@@ -1,0 +1,225 @@
+"""Typed answers: a Python type or a JSON Schema goes out, a validated value comes back."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, get_origin
+
+import msgspec
+
+from opencli_nb.conversation.model import Json
+from opencli_nb.errors import OpencliError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+WRAPPER = "value"  # a tool's input is an object, so any other answer travels under this key
+_DEFINITIONS = ("$defs", "definitions")
+_KINDS = "a dataclass, TypedDict, pydantic model, a type such as list[str], or a JSON Schema dict"
+
+Convert = Callable[[Any], Any]  # JSON to a typed value; raises ValueError
+
+
+class Schema:
+    """What `schema=` was given. `json_schema` is what Claude Code enforces."""
+
+    def __init__(self, wanted: Any) -> None:
+        own, self._convert = _of_json(wanted) if isinstance(wanted, dict) else of_type(wanted)
+        self._own = _resolved(own, own)
+        # The API refuses a choice at the top of a tool's input.
+        self._wrapped = self._own.get("type") != "object" or any(
+            key in self._own for key in ("anyOf", "oneOf", "allOf")
+        )
+        self.json_schema = object_schema({WRAPPER: own}, [WRAPPER]) if self._wrapped else self._own
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of a record's fields; empty if the answer is not a record."""
+        return [] if self._wrapped else list(self._own.get("properties", ()))
+
+    def parse(self, answer: Any) -> Any:
+        if answer is None or (self._wrapped and not _has(answer, WRAPPER)):
+            raise OpencliError(
+                "The agent gave no value for the schema. Ask again, saying what to return."
+            )
+        try:
+            return self._convert(answer[WRAPPER] if self._wrapped else answer)
+        except ValueError as error:
+            raise OpencliError(f"The agent's value does not fit the schema: {error}") from None
+
+    def frame(self, value: Any) -> pd.DataFrame:
+        """Like `records_frame`, but an empty list keeps its columns."""
+        frame = records_frame(value)
+        if len(frame):
+            return frame
+        for candidate in (self._own, *self._own.get("properties", {}).values()):
+            if _has(candidate, "items") and isinstance(candidate["items"], dict):
+                record = _resolved(candidate["items"], self._own)
+                return frame.reindex(columns=list(record.get("properties", ())))
+        return frame
+
+
+def of_type(annotation: Any) -> tuple[Json, Convert]:
+    """The JSON Schema of a Python type, and what turns JSON into that type."""
+    import pydantic
+
+    if annotation is None or isinstance(annotation, str | list | tuple | set):
+        raise OpencliError(f"{annotation!r} is not a type. Pass {_KINDS}.")
+    if not callable(annotation) and not get_origin(annotation) and not _is_alias(annotation):
+        raise OpencliError(f"Got a {type(annotation).__name__} object. Pass {_KINDS}.")
+    try:
+        adapter = pydantic.TypeAdapter(annotation)
+        schema = adapter.json_schema()
+    except pydantic.PydanticUserError:
+        return _of_type_by_msgspec(annotation)
+
+    def convert(value: Any) -> Any:
+        try:
+            return adapter.validate_json(json.dumps(value))
+        except pydantic.ValidationError as error:
+            problems = (_at(each["loc"], each["msg"]) for each in error.errors()[:5])
+            raise ValueError("; ".join(problems)) from None
+
+    return schema, convert
+
+
+def _of_type_by_msgspec(annotation: Any) -> tuple[Json, Convert]:
+    """For what pydantic refuses: Structs, and `typing.TypedDict` before Python 3.12."""
+    try:
+        schema = msgspec.json.schema(annotation)
+    except (TypeError, NameError) as error:
+        raise OpencliError(
+            f"{annotation!r} cannot be described as JSON ({error}). Use {_KINDS}."
+        ) from None
+    return schema, lambda value: msgspec.convert(value, annotation, strict=False, str_keys=True)
+
+
+def _of_json(schema: Json) -> tuple[Json, Convert]:
+    import jsonschema
+    import referencing
+
+    try:
+        schema = json.loads(json.dumps(schema))
+    except (TypeError, ValueError):
+        raise OpencliError(f"This dict is not JSON, so not a JSON Schema. Pass {_KINDS}.") from None
+    checker = jsonschema.validators.validator_for(schema)
+    try:
+        checker.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        problem = _at(error.absolute_path, error.message)
+        raise OpencliError(f"This is not a valid JSON Schema: {problem}") from None
+    if not schema.keys() & checker.VALIDATORS.keys():
+        raise OpencliError(
+            'This JSON Schema would accept anything. Write {"type": "object", "properties": {...}}.'
+        )
+    _with_references(schema, _only_local)
+    validator = checker(schema, registry=referencing.Registry())
+
+    def convert(value: Any) -> Any:
+        if error := jsonschema.exceptions.best_match(validator.iter_errors(value)):
+            raise ValueError(_at(error.absolute_path, error.message))
+        return value
+
+    sent = {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
+    return ({"type": "object", **sent} if "properties" in sent else sent), convert
+
+
+def object_schema(properties: Mapping[str, Json], required: list[str]) -> Json:
+    """An object made of whole schemas, whose references keep their targets."""
+    whole: Json = {"type": "object", "properties": {}, "required": required}
+    for name, schema in properties.items():
+
+        def moved(reference: str, name: str = name) -> str:
+            shared = reference.startswith(tuple(f"#/{key}/" for key in _DEFINITIONS))
+            return reference if shared else f"#/properties/{name}{reference[1:]}"
+
+        whole["properties"][name] = part = _with_references(schema, moved)
+        for key in _DEFINITIONS:
+            if key in part:
+                whole.setdefault(key, {}).update(part.pop(key))
+    return {**whole, "additionalProperties": False}
+
+
+def record_fields(value: Any) -> dict[str, Any] | None:
+    """The fields of a dict, dataclass, pydantic model, Struct or named tuple."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
+    if hasattr(kind, "model_fields"):
+        return dict(value)
+    names = getattr(kind, "__struct_fields__", None) or getattr(kind, "_fields", None)
+    return {name: getattr(value, name) for name in names} if names else None
+
+
+def records_frame(value: Any) -> pd.DataFrame:
+    """One row for each record of a list, or of the list that is a record's only field."""
+    import pandas as pd
+
+    fields = record_fields(value)
+    if fields is not None:
+        only = next(iter(fields.values())) if len(fields) == 1 else None
+        value = only if isinstance(only, list) else [value]
+    if not isinstance(value, list | tuple):
+        raise OpencliError(
+            f"The value is a {type(value).__name__}, not a list of records. "
+            "Ask with a schema such as list[Invoice]."
+        )
+    rows = [{WRAPPER: item} if (row := record_fields(item)) is None else row for item in value]
+    return columns_frame(rows, pd.RangeIndex(len(rows)))
+
+
+def columns_frame(rows: list[dict[str, Any]], index: pd.Index[Any]) -> pd.DataFrame:
+    """Rows as a frame in which a gap does not turn whole numbers into rounded floats."""
+    import pandas as pd
+
+    columns = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        values = [row.get(name) for row in rows]
+        kinds = set(map(type, values))
+        with_gaps = kinds in ({int, type(None)}, {bool, type(None)})
+        columns[name] = pd.array(values) if with_gaps else pd.Series(values).array
+    return pd.DataFrame(columns, index=index)
+
+
+def _resolved(schema: Json, root: Json) -> Json:
+    """`schema` with the definition it refers to written in its place."""
+    _, _, name = schema.get("$ref", "").partition("#/$defs/")
+    if name not in root.get("$defs", ()):
+        return schema
+    return {**root["$defs"][name], **{key: schema[key] for key in schema if key != "$ref"}}
+
+
+def _with_references(node: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(node, list):
+        return [_with_references(item, change) for item in node]
+    if not isinstance(node, dict):
+        return node
+    return {
+        key: change(value)
+        if key == "$ref" and isinstance(value, str)
+        else _with_references(value, change)
+        for key, value in node.items()
+    }
+
+
+def _only_local(reference: str) -> str:
+    if not reference.startswith("#"):
+        raise OpencliError(f"The schema refers to {reference}. Copy that part into its $defs.")
+    return reference
+
+
+def _is_alias(annotation: Any) -> bool:
+    return type(annotation).__name__ == "TypeAliasType"
+
+
+def _has(value: Any, key: str) -> bool:
+    return isinstance(value, dict) and key in value
+
+
+def _at(path: Iterable[object], message: str) -> str:
+    place = ".".join(map(str, path))
+    return f"{place}: {message}" if place else message

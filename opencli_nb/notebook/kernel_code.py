@@ -1,0 +1,169 @@
+"""Running an agent's code among the user's variables, with its output kept from their cells.
+
+It is not a cell: the execution count, the history, `_` and the last traceback stay the user's.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import getpass
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+
+from opencli_nb.agent.python_tools import ToolResult
+from opencli_nb.chat.functions import result_of
+from opencli_nb.chat.pictures import picture_of
+from opencli_nb.chat.summaries import ITEM_LIMIT, cut_mark, sendable
+from opencli_nb.conversation.model import Image, Json
+from opencli_nb.notebook.mentions import traceback_text
+
+MAX_FIGURES = 10
+_HEAD = ITEM_LIMIT * 2 // 3
+_TAIL = ITEM_LIMIT - _HEAD - 200
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\r(?=\n)")
+
+
+class Output:
+    """The start and the end of what was written, however much that is, and the figures."""
+
+    def __init__(self) -> None:
+        self.images: list[Image] = []
+        self._head = self._tail = ""
+        self._size = self._figures = 0
+
+    def write(self, text: str) -> None:
+        self._size += len(text)
+        room = _HEAD - len(self._head)
+        self._head += text[:room]
+        self._tail = (self._tail + text[room:][-_TAIL:])[-_TAIL:]
+
+    def add_picture(self, value: object) -> None:
+        self._figures += 1
+        if self._figures <= MAX_FIGURES and (picture := picture_of(value)):
+            self.images.append(picture.image)
+
+    def add_display(self, data: Json) -> None:
+        kind = next((kind for kind in ("image/png", "image/jpeg") if kind in data), None)
+        if kind:
+            self.add_picture(Image(kind, data[kind]))
+        elif text := data.get("text/markdown") or data.get("text/plain"):
+            self.write(f"{text}\n")
+
+    def result(self, *, is_error: bool) -> ToolResult:
+        lost = self._size - len(self._head) - len(self._tail)
+        text = _TERMINAL_CODES.sub("", self._head + (cut_mark(lost) if lost else "") + self._tail)
+        if self._figures > MAX_FIGURES:
+            text += f"\n[Only the first {MAX_FIGURES} of {self._figures} figures are shown.]"
+        silent = "" if self.images else "It ran, with no output."
+        return ToolResult(sendable(text).rstrip() or silent, self.images, is_error)
+
+
+def run_code(code: str) -> ToolResult:
+    shell: Any = get_ipython()
+    output = Output()
+    failed = False
+    with captured(output), shell.builtin_trap:
+        try:
+            value = _execute(shell, code)
+            if value is not None and not _is_drawn(value):
+                shown = result_of(value)
+                output.write(shown.text)
+                output.images += shown.images
+        except (Exception, SystemExit) as error:
+            output.write(traceback_text(error))
+            failed = True
+    return output.result(is_error=failed)
+
+
+@contextmanager
+def captured(output: Output) -> Iterator[None]:
+    """Collect prints, displays and figures, and refuse what would wait for the keyboard."""
+    shell: Any = get_ipython()
+
+    def take_display(message: Json) -> None:
+        output.add_display(message["content"].get("data", {}))
+
+    with ExitStack() as undo:
+        for stream in (sys.stdout, sys.stderr):
+            undo.enter_context(_replaced(stream, "write", _diverted(stream, output)))
+        undo.enter_context(_replaced(builtins, "input", _no_keyboard))
+        undo.enter_context(_replaced(getpass, "getpass", _no_keyboard))
+        undo.enter_context(_replaced(shell, "ask_exit", sys.exit))  # `exit()` would end the kernel
+        shell.display_pub.register_hook(take_display)  # for this thread only
+        undo.callback(shell.display_pub.unregister_hook, take_display)
+        undo.enter_context(_own_figures(output))
+        yield
+
+
+def _execute(shell: Any, code: str) -> object:
+    """Run it as IPython would, magics included, and return the last expression's value."""
+    source = shell.transform_cell(code)
+    name = shell.compile.cache(source, 0, raw_code=code)  # so that tracebacks show its lines
+    tree = compile(source, name, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    statements = compile(tree, name, "exec", dont_inherit=True)
+    expression = last and compile(ast.Expression(last.value), name, "eval", dont_inherit=True)
+    exec(statements, shell.user_global_ns, shell.user_ns)
+    value = expression and eval(expression, shell.user_global_ns, shell.user_ns)
+    return None if source.rstrip().endswith(";") else value
+
+
+def _is_drawn(value: Any) -> bool:
+    """Whether it is part of an open figure, which is sent anyway."""
+    figure = getattr(value, "figure", None) if "matplotlib" in type(value).__module__ else None
+    return any(manager.canvas.figure is figure for manager in _open_figures().values())
+
+
+def _diverted(stream: Any, output: Output) -> Callable[[str], int]:
+    """Replaces the stream's method, not the stream, as logging handlers keep the stream."""
+    write = stream.write
+    # Threads that were there before belong to the user, but for the one relaying subprocesses.
+    own = {threading.current_thread(), getattr(stream, "watch_fd_thread", None)}
+    others = set(threading.enumerate()) - own
+
+    def divert(text: str) -> int:
+        (write if threading.current_thread() in others else output.write)(text)
+        return len(text)
+
+    return divert
+
+
+@contextmanager
+def _own_figures(output: Output) -> Iterator[None]:
+    """Figures that a waiting cell has open are neither drawn on nor sent."""
+    theirs = dict(_open_figures())
+    _open_figures().clear()
+    try:
+        yield
+        for manager in list(_open_figures().values()):
+            output.add_picture(manager.canvas.figure)
+    finally:
+        if _open_figures():
+            sys.modules["matplotlib.pyplot"].close("all")
+        _open_figures().update(theirs)
+
+
+def _open_figures() -> dict[int, Any]:
+    helpers = sys.modules.get("matplotlib._pylab_helpers")
+    return helpers.Gcf.figs if helpers else {}
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+def _no_keyboard(*_: object, **__: object) -> str:
+    raise EOFError("Nobody can type here. Ask the user in your answer.")

@@ -1,0 +1,128 @@
+"""When an agent's work may touch the kernel: between cells, or while a cell waits for that agent.
+
+It runs on the main thread, as cells do, since connections and figures belong to that thread.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+
+from opencli_nb.agent.python_tools import ToolResult
+from opencli_nb.errors import OpencliError
+from opencli_nb.notebook.kernel_stop import Stoppable, Stopped
+
+WAIT_LIMIT = 600  # seconds that work waits for a busy kernel
+_TICK = 0.1
+
+
+class _Job:
+    def __init__(self, chat: object, work: Callable[[], ToolResult]) -> None:
+        self.chat = chat
+        self.work = Stoppable(work)
+        self.outcome: Future[ToolResult] = Future()
+        self.offered = False  # the kernel's loop has a callback for it
+
+
+_waiting: list[_Job] = []
+_running: list[_Job] = []  # several only when an agent's code asks another agent
+_one_at_a_time = threading.RLock()
+
+
+async def in_kernel(chat: object, work: Callable[[], ToolResult]) -> ToolResult:
+    """Awaited on the runner. Cancelling it withdraws the work, or ends it if it has begun."""
+    shell: Any = get_ipython()
+    job = _Job(chat, work)
+    _waiting.append(job)
+    outcome = asyncio.wrap_future(job.outcome)
+    deadline = time.monotonic() + WAIT_LIMIT
+    try:
+        while not outcome.done():
+            if job.outcome.running():
+                job.work.let_clicks_in()
+            elif time.monotonic() > deadline and job.outcome.cancel():
+                return ToolResult(
+                    f"The user's cells kept the kernel busy for {WAIT_LIMIT} s, so nothing ran.",
+                    is_error=True,
+                )
+            elif not job.offered:
+                job.offered = True
+                shell.kernel.io_loop.add_callback(_run_if_idle, job)
+            await asyncio.wait([outcome], timeout=_TICK)
+        return outcome.result()
+    finally:
+        _waiting.remove(job)
+        if not job.outcome.cancel():
+            _stop(job)
+
+
+def pump(chat: object) -> None:
+    """Do the work that `chat` has asked for. Called again and again by whoever waits for it."""
+    if any(job.chat is chat and job.work.thread is threading.current_thread() for job in _running):
+        raise OpencliError("Code that a chat is running cannot wait for that chat. Use send().")
+    for job in _waiting.copy():
+        if job.chat is chat and _may_run_here():
+            _run(job)
+
+
+def _may_run_here() -> bool:
+    """A worker thread may too, if the cell only waits, as it does for a pool that calls `ask()`."""
+    main = threading.main_thread()
+    if threading.current_thread() is main:
+        return True
+    doing = sys._current_frames()[main.ident or 0].f_globals.get("__name__")
+    return _cell_is_running() and doing in ("threading", "selectors")
+
+
+def _cell_is_running() -> bool:
+    """True during a cell's `await` too, when the kernel's loop is free but the cell is not done."""
+    shell: Any = get_ipython()
+    return bool(shell.display_trap.is_active)
+
+
+def _run_if_idle(job: _Job) -> None:
+    job.offered = False
+    if not _cell_is_running() and not _running:
+        try:
+            _run(job)
+        except KeyboardInterrupt:
+            return  # it was meant for this work alone, and would end the kernel's loop
+
+
+def _run(job: _Job) -> None:
+    if not _one_at_a_time.acquire(blocking=False):
+        return
+    try:
+        if job.outcome.running() or job.outcome.done():
+            return
+        if job.outcome.set_running_or_notify_cancel():
+            _finish(job)
+    finally:
+        _one_at_a_time.release()
+
+
+def _finish(job: _Job) -> None:
+    result = ToolResult("The user interrupted this before it finished.", is_error=True)
+    _running.append(job)
+    try:
+        result = job.work.run()
+    except Stopped:
+        pass
+    except (Exception, asyncio.CancelledError) as error:
+        result = ToolResult(f"{type(error).__name__}: {error}", is_error=True)
+    finally:
+        _running.remove(job)
+        job.outcome.set_result(result)
+
+
+def _stop(job: _Job) -> None:
+    if not job.outcome.done():
+        job.work.stop()
+        asyncio.get_running_loop().call_later(0.5, _stop, job)

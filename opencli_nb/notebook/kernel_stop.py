@@ -1,0 +1,121 @@
+"""Ending code on the kernel's main thread from another thread, without ever hitting a cell."""
+
+from __future__ import annotations
+
+import _thread
+import ctypes
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from types import FrameType
+from typing import Any, Generic, TypeVar
+
+from IPython.core.getipython import get_ipython
+
+T = TypeVar("T")
+
+_POLITE_STOPS = 3  # after these, `except:` no longer holds the code, and `finally:` may be cut
+_POLL_SIGNAL = getattr(signal, "SIGURG", signal.SIGTERM)  # one that nothing else here uses
+
+
+class Stopped(KeyboardInterrupt):
+    """Stop was pressed. A plain KeyboardInterrupt is the user's interrupt of the kernel."""
+
+
+class Stoppable(Generic[T]):
+    def __init__(self, work: Callable[[], T]) -> None:
+        self.thread: threading.Thread | None = None  # set while the work runs
+        self._work = work
+        self._stops = 0
+        self._polling = False
+        self._signalling = threading.Lock()
+
+    def run(self) -> T:
+        with ExitStack() as restore:
+            if threading.current_thread() is threading.main_thread():
+                # An idle kernel ignores SIGINT, so it needs a handler even for its usual effect.
+                handlers = {signal.SIGINT: self._interrupt}
+                if _reads_clicks_on_main_thread():
+                    handlers[_POLL_SIGNAL] = self._poll
+                for number, handler in handlers.items():
+                    restore.callback(signal.signal, number, signal.signal(number, handler))
+            restore.callback(self._settle, sys.gettrace())
+            try:
+                self.thread = threading.current_thread()
+                return self._enter()
+            finally:
+                self.thread = None
+
+    def stop(self) -> None:
+        with self._signalling:
+            self._stops += 1
+            thread = self.thread
+            if thread is threading.main_thread():
+                _signal_main_thread(signal.SIGINT)
+            elif thread:
+                target = ctypes.c_ulong(thread.ident or 0)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(target, ctypes.py_object(Stopped))
+
+    def let_clicks_in(self) -> None:
+        """ipykernel 6 reads clicks on the thread that the work is using, so Stop needs a way in."""
+        with self._signalling:
+            if self.thread is threading.main_thread() and _reads_clicks_on_main_thread():
+                _signal_main_thread(_POLL_SIGNAL)
+
+    def _enter(self) -> T:
+        if self._stops:
+            raise Stopped
+        return self._work()
+
+    def _settle(self, trace: Any) -> None:
+        """Let a signal that is on its way reach our handler before a cell's is put back."""
+        with self._signalling:
+            stopped = self._stops
+        if stopped:
+            sys.settrace(trace)
+            time.sleep(0.01)
+
+    def _interrupt(self, _number: int, frame: FrameType | None) -> None:
+        if self.thread is None or self._polling:
+            return
+        if self._stops > _POLITE_STOPS:
+            # An exception from a trace function is raised inside the `except:` block itself.
+            sys.settrace(lambda *_: None)
+            while frame and frame.f_code is not Stoppable._enter.__code__:
+                if not frame.f_globals.get("__name__", "").startswith(
+                    ("opencli_nb.", "contextlib")
+                ):
+                    frame.f_trace = _raise_at_next_line
+                frame = frame.f_back
+        raise Stopped if self._stops else KeyboardInterrupt
+
+    def _poll(self, _number: int, _frame: FrameType | None) -> None:
+        if self.thread is None or self._polling:
+            return
+        self._polling = True  # an exception now could lose a message
+        try:
+            shell: Any = get_ipython()
+            shell.kernel.shell_stream.flush(1)
+        finally:
+            self._polling = False
+
+
+def _reads_clicks_on_main_thread() -> bool:
+    shell: Any = get_ipython()
+    return not getattr(shell.kernel, "shell_channel_thread", None)
+
+
+def _raise_at_next_line(_frame: FrameType, event: str, _argument: object) -> Any:
+    if event == "line":
+        raise Stopped
+    return _raise_at_next_line
+
+
+def _signal_main_thread(number: signal.Signals) -> None:
+    if hasattr(signal, "pthread_kill"):  # a real signal also wakes a blocked system call
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+    else:
+        _thread.interrupt_main(number)

@@ -1,0 +1,65 @@
+"""The tools that let an agent look at the kernel and run code in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from opencli_nb.agent.python_tools import PythonTool, ToolResult
+from opencli_nb.chat.functions import as_tool
+from opencli_nb.chat.summaries import cut, describe, sendable
+from opencli_nb.notebook import mentions
+from opencli_nb.notebook.kernel_code import run_code
+from opencli_nb.notebook.kernel_queue import in_kernel, pump
+
+__all__ = ["function_tool", "kernel_tools", "pump"]
+
+
+def kernel_tools(chat: object) -> list[PythonTool]:
+    """The chat decides which of them may run; these only do the work."""
+    return [function_tool(chat, tool) for tool in _TOOLS]
+
+
+def function_tool(chat: object, function: Callable[..., Any]) -> PythonTool:
+    """A function as a tool that runs where cells run, and never alongside one."""
+    return as_tool(function, partial(in_kernel, chat))
+
+
+def list_variables() -> str:
+    """List the variables in the user's Jupyter kernel, with their types and sizes."""
+    listed = [f"{name}: {mentions.outline(value)}" for name, value in mentions.variables().items()]
+    return "\n".join(listed) or "The kernel has no variables yet."
+
+
+def inspect_variable(name: str) -> ToolResult:
+    """Describe a variable in the user's Jupyter kernel: a DataFrame's columns, statistics and
+    sample rows, a figure as a picture, a function's source, or else its repr.
+    `name` is a plain variable name, not an expression."""
+    known = mentions.variables()
+    if name not in known:  # looking must not evaluate anything: that needs the user's approval
+        return ToolResult(f"There is no variable {name!r}. See list_variables.", is_error=True)
+    summary = describe(known[name])
+    text = sendable(cut(f"{name}: {summary.kind}\n{summary.text}"))
+    return ToolResult(text, [summary.image] if summary.image else [])
+
+
+def read_cells(first: int | None = None, last: int | None = None) -> str:
+    """Read the source of cells that the user has run in their Jupyter kernel, by execution
+    number, both ends included. Without numbers, the latest 20."""
+    sources = mentions.cells()
+    end = len(sources) if last is None else min(last + 1, len(sources))
+    start = max(1, end - mentions.RECENT_CELLS if first is None else first)
+    shown = [f"# In[{number}]\n{sources[number]}" for number in range(start, end)]
+    return "\n\n".join([f"Cells run so far: {len(sources) - 1}", *shown])
+
+
+def run_python(code: str) -> ToolResult:
+    """Run Python in the user's live Jupyter kernel, among their variables. Returns what it
+    prints, the last expression's value, Matplotlib figures and any traceback. Assignments last,
+    so put results in new variables unless asked to change the user's. IPython magics work;
+    top-level await and input() do not."""
+    return run_code(code)
+
+
+_TOOLS: list[Callable[..., Any]] = [list_variables, inspect_variable, read_cells, run_python]
