@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from opencli_nb.conversation.model import Change, Json
 from opencli_nb.conversation.tools import relative_path
@@ -21,32 +22,76 @@ def count(lines: Iterable[str]) -> tuple[int, int]:
     return signs.count("+"), signs.count("-")
 
 
-def change_from_result(details: Json, folder: str) -> Change | None:
+def change_from_result(
+    details: Mapping[str, Any], folder: str, *, with_diff: bool = True
+) -> Change | None:
     """The change that an edit tool's result reports."""
     path = details.get("filePath") or details.get("notebook_path")
     if not isinstance(path, str):
         return None
-    created = details.get("type") == "create"
-    if created:
-        diff = unified("", details.get("content") or "")
-    elif "notebook_path" in details:
-        diff = unified(details.get("old_source") or "", details.get("new_source") or "")
-    else:
-        diff = "\n".join(_hunk(hunk) for hunk in details.get("structuredPatch") or ())
-    added, removed = count(diff.split("\n"))
+    path = relative_path(path, folder)
+    if details.get("type") == "create":
+        return _created(path, _text(details.get("content")), with_diff)
+    if "notebook_path" in details:
+        return _changed(path, [_between(details, "old_source", "new_source")])
+    hunks = _dicts(details.get("structuredPatch"))
+    if with_diff:
+        return _changed(path, map(_hunk, hunks))
+    added, removed = count(line for hunk in hunks for line in _hunk_lines(hunk))
+    return Change(path=path, action="changed", added=added, removed=removed)
+
+
+def change_from_input(arguments: Json, output: str, folder: str) -> Change | None:
+    """The change that a successful edit asked for; subagents' results come with no details."""
+    path = arguments.get("file_path") or arguments.get("notebook_path")
+    if not isinstance(path, str):
+        return None
+    path = relative_path(path, folder)
+    if "content" in arguments:
+        change = _created(path, _text(arguments["content"]), with_diff=True)
+        if not output.startswith(("File created", "Created")):
+            change.action, change.note = "changed", "What it replaced was not stored."
+        return change
+    if "new_source" in arguments:
+        return _changed(path, [_between(arguments, "old_source", "new_source")])
+    edits = _dicts(arguments.get("edits")) or [arguments]
+    return _changed(path, (_between(edit, "old_string", "new_string") for edit in edits))
+
+
+def _created(path: str, content: str, with_diff: bool) -> Change:
+    added = content.count("\n") + (content[-1:] not in ("", "\n"))
     return Change(
-        path=relative_path(path, folder),
-        action="added" if created else "changed",
-        added=added,
-        removed=removed,
-        diff=diff,
+        path=path, action="added", added=added, diff=unified("", content) if with_diff else ""
     )
+
+
+def _changed(path: str, hunks: Iterable[str]) -> Change:
+    diff = "\n".join(filter(None, hunks))
+    added, removed = count(diff.split("\n"))
+    return Change(path=path, action="changed", added=added, removed=removed, diff=diff)
+
+
+def _between(values: Mapping[str, Any], old: str, new: str) -> str:
+    return unified(_text(values.get(old)), _text(values.get(new)))
 
 
 def _hunk(hunk: Json) -> str:
     old = f"{hunk.get('oldStart')},{hunk.get('oldLines')}"
     new = f"{hunk.get('newStart')},{hunk.get('newLines')}"
-    return "\n".join([f"@@ -{old} +{new} @@", *hunk.get("lines", ())])
+    return "\n".join([f"@@ -{old} +{new} @@", *_hunk_lines(hunk)])
+
+
+def _hunk_lines(hunk: Json) -> list[str]:
+    lines = hunk.get("lines")
+    return [line for line in lines if isinstance(line, str)] if isinstance(lines, list) else []
+
+
+def _dicts(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else ""
 
 
 def _lines(text: str) -> list[str]:

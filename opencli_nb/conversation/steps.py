@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opencli_nb.conversation.diffs import change_from_result
+from opencli_nb.conversation.diffs import change_from_input, change_from_result
 from opencli_nb.conversation.model import Image, Json, Step, Todo
 from opencli_nb.conversation.tools import EDIT_TOOLS
 
@@ -32,8 +32,9 @@ def finish_step(step: Step, content: Any, *, is_error: bool, details: Any, folde
     step.output, step.images = read_content(content)
     if step.status != "denied":
         step.status = "error" if is_error else "done"
-    if step.status == "done" and step.tool in EDIT_TOOLS and isinstance(details, dict):
-        step.change = change_from_result(details, folder)
+    if step.status == "done" and step.tool in EDIT_TOOLS:
+        reported = change_from_result(details, folder) if isinstance(details, dict) else None
+        step.change = reported or change_from_input(step.input, step.output, folder)
         if step.change:
             step.change.tool_use_id, step.change.agent_id = step.id, step.agent_id
 

@@ -1,0 +1,82 @@
+"""The columns of each table, and how they become a DataFrame."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+TEXT, COUNT, MONEY, FLAG = pa.large_string(), pa.int64(), pa.float64(), pa.bool_()
+TIME, SPAN = pa.timestamp("us", "UTC"), pa.duration("us")
+TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens")
+
+_PLACE = {"session_id": TEXT, "project": TEXT, "agent_id": TEXT, "turn": COUNT, "timestamp": TIME}
+_SPEND = {**dict.fromkeys(TOKEN_COLUMNS, COUNT), "cost_usd": MONEY, "unpriced_tokens": COUNT}
+
+COLUMNS: dict[str, dict[str, pa.DataType]] = {
+    "sessions": {
+        **dict.fromkeys(("session_id", "title", "project", "branch", "source", "model"), TEXT),
+        "status": TEXT,
+        "started": TIME,
+        "last_active": TIME,
+        **dict.fromkeys(("prompts", "tool_calls", "open_todos"), COUNT),
+        **_SPEND,
+        **dict.fromkeys(("last_answer", "forked_from", "path"), TEXT),
+    },
+    "messages": {**_PLACE, "message_id": TEXT, "kind": TEXT, "text": TEXT},
+    "tool_calls": {
+        **_PLACE,
+        **dict.fromkeys(("tool_use_id", "tool", "target"), TEXT),
+        "duration": SPAN,
+        "is_error": FLAG,
+        "denied": FLAG,
+    },
+    "changes": {
+        **_PLACE,
+        **dict.fromkeys(("tool_use_id", "path", "action"), TEXT),
+        "added": COUNT,
+        "removed": COUNT,
+        "source": TEXT,
+    },
+    "usage": {
+        **_PLACE,
+        **dict.fromkeys(("message_id", "branch", "model", "kind"), TEXT),
+        **_SPEND,
+        "cache_write_1h_tokens": COUNT,
+        "web_searches": COUNT,
+        "fast": FLAG,
+    },
+    "todos": dict.fromkeys(("session_id", "project", "text", "status"), TEXT),
+    "problems": {"path": TEXT, "line": COUNT, "reason": TEXT},
+}
+
+
+def to_table(name: str, columns: Mapping[str, Any], **more: pa.DataType) -> pa.Table:
+    """From lists, NumPy arrays or Arrow arrays. Times are in microseconds."""
+    types = COLUMNS[name] | more
+    return pa.table({column: _array(columns[column], kind) for column, kind in types.items()})
+
+
+def from_rows(name: str, rows: list[dict[str, Any]], **more: pa.DataType) -> pa.Table:
+    names = COLUMNS[name] | more
+    return to_table(name, {column: [row[column] for row in rows] for column in names}, **more)
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    """A frame that shares nothing changeable with the table."""
+    text = pd.StringDtype("pyarrow", na_value=math.nan)
+    frame: pd.DataFrame = table.to_pandas(types_mapper={TEXT: text}.get, use_threads=False)
+    return frame
+
+
+def microseconds(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * 1e6)
+
+
+def _array(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values.cast(kind)
+    return pa.array(values, kind, from_pandas=True)

@@ -1,0 +1,125 @@
+"""From bytes to records: quickly for a sound line, and with the least loss for any other."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from opencli_nb.transcripts.records import Record
+
+# What msgspec raises: its own errors are ValueErrors, as is one for bad UTF-8.
+UNREADABLE = (ValueError, RecursionError)
+MOST_FALSE_STARTS = 200  # in one damaged line; each costs a pass over it
+
+decode_record = msgspec.json.Decoder(Record).decode
+_OBJECT_START = re.compile(r'\{\s*"\w+"\s*:')
+_AFTER_A_RECORD = re.compile(r"\s*(\{|\0|\Z)")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_DROP = object()
+
+
+class Line(NamedTuple):
+    records: list[Record]
+    problem: str = ""
+
+
+def read_line(line: bytes) -> Line:
+    """Every whole record in a line, and what is wrong with it, if anything."""
+    try:
+        return Line([decode_record(line)])
+    except UNREADABLE:
+        return _salvage(line.decode("utf-8-sig", errors="replace"))
+
+
+def read_value(raw: msgspec.Raw) -> Any:
+    """A part of a record that was left unparsed; None if it cannot be read."""
+    with suppress(*UNREADABLE):
+        return msgspec.json.decode(raw)
+    with suppress(*UNREADABLE):
+        return msgspec.json.decode(_encode(json.loads(bytes(raw).decode(errors="replace"))))
+    return None
+
+
+def _salvage(text: str) -> Line:
+    records: list[Record] = []
+    outside: list[str] = []
+    position = kept_until = false_starts = 0
+    # NaN is not JSON, so it could not be written back.
+    decoder = json.JSONDecoder(parse_constant=lambda _: None)
+    while false_starts < MOST_FALSE_STARTS and (start := _OBJECT_START.search(text, position)):
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+            # An object that a comma or a bracket follows is a part of a record that was cut off.
+            if _AFTER_A_RECORD.match(text, position):
+                records.append(decode_record(_encode(_conform(value, _shape()))))
+                outside.append(text[kept_until : start.start()])
+                kept_until = position
+        except UNREADABLE:
+            position = start.start() + 1
+            false_starts += 1
+    lost = "".join([*outside, text[kept_until:]]).strip()
+    if not lost:
+        return Line(records, f"{len(records)} records on one line; all kept" * (len(records) > 1))
+    what = "NUL bytes" if not lost.strip("\0") else "characters that are not a whole record"
+    return Line(records, f"{len(lost):,} {what}" + "; the rest was kept" * bool(records))
+
+
+def _encode(value: Any) -> bytes:
+    """JSON that msgspec accepts: half an emoji becomes the replacement character."""
+    return _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)).encode()
+
+
+@cache
+def _shape() -> msgspec.inspect.Type:
+    return msgspec.inspect.type_info(Record)
+
+
+def _conform(value: Any, shape: msgspec.inspect.Type) -> Any:
+    """`value` without the parts that do not have the expected type."""
+    kinds = msgspec.inspect
+    match shape, value:
+        case kinds.UnionType(types=options), _:
+            fitted = (_conform(value, option) for option in options)
+            return next((each for each in fitted if each is not _DROP), _DROP)
+        case kinds.StructType(fields=fields), dict():
+            shapes = {f.encode_name: f.type for f in fields if f.encode_name in value}
+            return _kept({name: _conform(value[name], shapes[name]) for name in shapes})
+        case kinds.DictType(value_type=inner), dict():
+            return _kept({name: _conform(item, inner) for name, item in value.items()})
+        case kinds.ListType(item_type=inner), list():
+            return [each for item in value if (each := _conform(item, inner)) is not _DROP]
+        case kinds.IntType(lt=limit), _:
+            with suppress(ValueError):
+                number = msgspec.convert(value, int, strict=False)
+                return number if 0 <= number < (limit or 0) else _DROP
+        case kinds.FloatType(lt=limit), int() | float() if not isinstance(value, bool):
+            return value if 0 <= value < (limit or 0) else _DROP
+        case kinds.DateTimeType(), _:
+            return _as_time(value)
+        case (
+            (kinds.RawType(), _)
+            | (kinds.StrType(), str())
+            | (kinds.BoolType(), bool())
+            | (kinds.NoneType(), None)
+            | (kinds.TypedDictType(), dict())
+        ):
+            return value
+    return _DROP
+
+
+def _kept(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not _DROP}
+
+
+def _as_time(value: Any) -> Any:
+    try:
+        moment = msgspec.convert(value, datetime)
+    except ValueError:
+        return _DROP
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).isoformat()

@@ -1,0 +1,123 @@
+"""Where Claude Code keeps transcripts, and finding one by its id."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from opencli_nb import places
+from opencli_nb.errors import OpencliError
+
+SUFFIX = ".jsonl"
+AGENT_PREFIX = "agent-"
+DEEPEST_SUBAGENT_FOLDER = 8
+
+Signature = tuple[int, int, int, int]  # size, modified, status changed, inode
+
+
+class Listing:
+    """Every transcript under some config directories, and what could not be looked at."""
+
+    def __init__(self, homes: Iterable[Path]) -> None:
+        self.files: dict[str, Signature] = {}
+        self.problems: list[tuple[str, str]] = []
+        for home in homes:
+            for project in self._entries(str(home / "projects")):
+                for entry in self._entries(project.path):
+                    if entry.name.endswith(SUFFIX):
+                        self._add(entry)
+                    else:
+                        self._add_subagents(f"{entry.path}{os.sep}subagents")
+
+    def _add_subagents(self, folder: str, depth: int = 0) -> None:
+        for entry in self._entries(folder):
+            name = entry.name
+            if name.endswith(SUFFIX) and name.startswith(AGENT_PREFIX):
+                self._add(entry)
+            elif "." not in name and name != "model-calls" and depth < DEEPEST_SUBAGENT_FOLDER:
+                self._add_subagents(entry.path, depth + 1)
+
+    def _add(self, entry: os.DirEntry[str]) -> None:
+        try:
+            if entry.is_file():
+                self.files[entry.path] = signature(entry.stat())
+            else:
+                self.problems.append((entry.path, "not a file"))
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            self.problems.append((entry.path, error.strerror or str(error)))
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as entries:
+                return list(entries)
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            self.problems.append((folder, error.strerror or str(error)))
+        return []
+
+
+def signature(status: os.stat_result) -> Signature:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def owner_of(path: str) -> tuple[str, str]:
+    """A file's session and subagent ids. An old-style subagent's path names no session."""
+    folder, _, name = path.removesuffix(SUFFIX).rpartition(os.sep)
+    if not name.startswith(AGENT_PREFIX):
+        return name, ""
+    in_projects = folder.rpartition(f"{os.sep}projects{os.sep}")[2]
+    above, found, _ = f"{in_projects}{os.sep}".partition(f"{os.sep}subagents{os.sep}")
+    return (above.rpartition(os.sep)[2] if found else ""), name.removeprefix(AGENT_PREFIX)
+
+
+def subagent_files(transcript: Path) -> Iterator[Path]:
+    """The conversation's own subagents, and old-style ones, which may be any neighbour's."""
+    yield from sorted((transcript.with_suffix("") / "subagents").rglob(f"{AGENT_PREFIX}*{SUFFIX}"))
+    yield from sorted(transcript.parent.glob(f"{AGENT_PREFIX}*{SUFFIX}"))
+
+
+def archive_home() -> Path:
+    """Our copy of the transcripts, laid out as a config directory."""
+    return places.state_home() / "archive"
+
+
+def find_transcript(session_id: str, homes: Iterable[Path] | None = None) -> Path:
+    """The transcript with this id or unique prefix. Of several copies, the first home's counts.
+
+    By default only Claude Code's own directory is searched, as only that can be resumed.
+    """
+    homes = [places.claude_home()] if homes is None else list(homes)
+    found: dict[str, Path] = {}
+    for home in reversed(homes):
+        copies = [
+            project / name
+            for project in (home / "projects").glob("*/")
+            for name in _names(project)
+            if name.startswith(session_id) and name.endswith(SUFFIX)
+            if not name.startswith(AGENT_PREFIX)
+        ]
+        found |= {path.stem: path for path in sorted(copies, key=lambda p: p.lstat().st_size)}
+    where = " or ".join(map(str, homes))
+    return found[only_match(session_id, found, f"conversation in {where}")]
+
+
+def only_match(prefix: str, ids: Iterable[str], what: str) -> str:
+    """The one id that is `prefix` or starts with it."""
+    matches = sorted({each for each in ids if each.startswith(prefix)} if prefix else ())
+    if len(matches) == 1 or prefix in matches:
+        return matches[0]
+    if matches:
+        some = ", ".join(matches[:3])
+        raise OpencliError(f"{len(matches)} ids start with {prefix!r}, such as {some}. Give more.")
+    raise OpencliError(f"No {what} has an id that starts with {prefix!r}.")
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208  # a Path for each of 20,000 names is slow
+    except OSError:
+        return []

@@ -1,0 +1,303 @@
+"""One transcript as a conversation: the branch that is current, with its subagents."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from opencli_nb.conversation import prompts
+from opencli_nb.conversation.model import (
+    Attachment,
+    Conversation,
+    Image,
+    Step,
+    StepKind,
+    Todo,
+    Turn,
+)
+from opencli_nb.conversation.pricing import NO_MODEL, OwnPrices, Tokens, add_response
+from opencli_nb.conversation.steps import finish_step, step_from_block, todos_after
+from opencli_nb.conversation.tools import SUBAGENT_TOOLS, TODO_TOOLS
+from opencli_nb.errors import OpencliError
+from opencli_nb.transcripts.decoding import read_line, read_value
+from opencli_nb.transcripts.locate import owner_of, subagent_files
+from opencli_nb.transcripts.prices import Prices
+from opencli_nb.transcripts.records import (
+    TITLE_TYPES,
+    UNNAMED_AGENT,
+    Block,
+    Message,
+    Record,
+    stored_title,
+    user_blocks,
+    was_denied,
+    what_user_said,
+)
+
+
+def read_conversation(path: Path | str, prices: OwnPrices | None = None) -> Conversation:
+    """The conversation that `claude --resume` would continue. Damaged lines are passed over.
+
+    A call that has no result is still `running` in the last turn and `stopped` in any other.
+    """
+    path = Path(path)
+    try:
+        records = list(_records(path))
+    except OSError as error:
+        raise OpencliError(f"Cannot read {path}: {error.strerror}.") from error
+    folder = next((record.cwd for record in records if record.cwd), "")
+    builder = _Builder(folder)
+    for record in _current_branch([record for record in records if not record.is_sidechain]):
+        builder.add(record)
+    builder.add_subagents(_subagents(path, records))
+    turns = builder.finish(Prices(prices))
+    return Conversation(
+        session_id=path.stem, title=_title(records, turns), folder=folder, turns=turns
+    )
+
+
+def step_of(block: Block, step_id: str) -> Step | None:
+    """The step for one block of a response."""
+    values = msgspec.structs.asdict(block)
+    if block.type == "tool_use":
+        arguments = read_value(block.input)
+        values["input"] = arguments if isinstance(arguments, dict) else {}
+    return step_from_block(values, step_id)
+
+
+def put_result(step: Step, record: Record, result: Block, folder: str) -> None:
+    """Finish a call with its stored result."""
+    if result.is_error and was_denied(record, result):
+        step.status = "denied"
+    content, details = read_value(result.content), record.tool_use_result
+    finish_step(step, content, is_error=bool(result.is_error), details=details, folder=folder)
+    if record.tool_call_ended == "stopped_during_run":
+        step.status = "stopped"
+    if record.timestamp and step.timestamp:
+        step.duration = max(0, round(record.timestamp.timestamp() - step.timestamp, 3))
+
+
+def _records(path: Path) -> Iterator[Record]:
+    with path.open("rb", buffering=1 << 18) as file:
+        for line in file:
+            for record in read_line(line).records:
+                if not record.type.startswith("api-request"):
+                    yield record
+
+
+def _title(records: list[Record], turns: list[Turn]) -> str:
+    stored = {r.type: stored_title(r) for r in records if r.type in TITLE_TYPES}
+    said = [turn.prompt for turn in turns if turn.prompt]
+    first = next(filter(prompts.makes_a_title, said), said[0] if said else "")
+    return next(filter(None, map(stored.get, TITLE_TYPES)), prompts.title_from_prompt(first))
+
+
+def _current_branch(records: list[Record]) -> list[Record]:
+    """The ancestors of the last message, and the calls and results that ran beside them."""
+    position: dict[str, int] = {}
+    chain: list[Record] = []
+    for record in records:
+        is_message = record.type in ("user", "assistant")
+        if (record.uuid and record.uuid not in position) or (is_message and not record.uuid):
+            position[record.uuid] = len(chain)
+            chain.append(record)
+    position.pop("", None)
+    messages = [
+        index for index, record in enumerate(chain) if record.message or user_blocks(record)
+    ]
+    index = messages[-1] if messages else -1
+    current: set[int] = set()
+    while index >= 0 and index not in current:
+        current.add(index)
+        record = chain[index]
+        parent = record.parent_uuid or record.logical_parent_uuid or ""
+        if record.parent_uuid is None and not parent and record.subtype != "compact_boundary":
+            break
+        # Where the parent was lost to damage, the line before stands in for it.
+        index = min(position.get(parent, index - 1), index - 1)
+    responses = {message.id for index in current if (message := chain[index].message)} - {""}
+    return [
+        record
+        for index, record in enumerate(chain)
+        if index in current or _belongs_with(record.message, responses)
+    ]
+
+
+def _belongs_with(message: Message | None, responses: set[str]) -> bool:
+    """Results are all let through, since one whose call is on another branch finds no step."""
+    return message is not None and (
+        message.id in responses or any(block.type == "tool_result" for block in message.blocks())
+    )
+
+
+def _subagents(path: Path, records: list[Record]) -> dict[str, tuple[str, list[Record]]]:
+    """By agent id: the call that started it, where that is stored, and its records."""
+    agents: dict[str, tuple[str, list[Record]]] = {}
+    for record in records:
+        if record.is_sidechain:
+            agents.setdefault(record.agent_id or UNNAMED_AGENT, ("", []))[1].append(record)
+    for file in subagent_files(path):
+        call = ""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            call = str(
+                msgspec.json.decode(file.with_suffix(".meta.json").read_bytes())["toolUseId"]
+            )
+        with suppress(OSError):
+            owner = next((r.session_id for r in _records(file) if r.session_id), "")
+            if file.parent != path.parent or owner == path.stem:
+                agents[owner_of(str(file))[1]] = call, list(_records(file))
+    return agents
+
+
+class _Builder:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._turns: list[Turn] = []
+        self._calls: dict[str, tuple[Turn, Step]] = {}
+        self._call_of_agent: dict[str, str] = {}
+        self._call_of_brief: dict[str, str] = {}
+        self._responses: dict[str, tuple[Turn, str, Tokens, float]] = {}
+        self._todos: list[Todo] = []
+        self._clock: float | None = None
+
+    def add(self, record: Record, under: tuple[Turn, Step] | None = None, agent: str = "") -> None:
+        """Add a record of the main agent, or of the subagent that the call `under` started."""
+        if record.timestamp:
+            self._clock = record.timestamp.timestamp()
+        steps: list[Step] = []
+        blocks = user_blocks(record)
+        if record.type == "assistant" and record.message:
+            steps = self._response(
+                record, record.message, under[0] if under else self._turn(record)
+            )
+        elif any(block.type == "tool_result" for block in blocks):
+            self._results(record, blocks)
+        elif blocks and not under:
+            steps = self._user(record, blocks)
+        elif record.subtype == "compact_boundary" and not under:
+            steps = [Step(id=record.uuid, kind="notice", text="Conversation compacted")]
+        for step in steps:
+            turn = under[0] if under else self._turn(record)
+            step.timestamp = self._clock
+            if under:
+                step.parent, step.agent_id = under[1].id, agent
+            if step.kind == "tool":
+                if step.id in self._calls:
+                    continue
+                self._calls[step.id] = turn, step
+                if step.tool in SUBAGENT_TOOLS:
+                    self._call_of_brief[str(step.input.get("prompt"))] = step.id
+            turn.steps.append(step)
+
+    def add_subagents(self, agents: dict[str, tuple[str, list[Record]]]) -> None:
+        """One that another subagent started finds its call only once that one is added."""
+        while agents:
+            waiting = {name: it for name, it in agents.items() if not self._add_subagent(name, *it)}
+            if len(waiting) == len(agents):
+                return
+            agents = waiting
+
+    def finish(self, prices: Prices) -> list[Turn]:
+        for turn, model, tokens, when in self._responses.values():
+            add_response(turn.usage, tokens, prices.rates(model), when)
+        for turn in self._turns:
+            turn.changes = [step.change for step in turn.steps if step.change]
+            ends = [s.timestamp + (s.duration or 0) for s in turn.steps if s.timestamp]
+            if ends and turn.started:
+                turn.duration = max(0, round(max(ends) - turn.started, 3))
+            for step in turn.steps:
+                if step.status == "running" and (
+                    turn is not self._turns[-1] or turn.status != "done"
+                ):
+                    step.status = "stopped"
+        return self._turns
+
+    def _add_subagent(self, agent: str, call: str, records: list[Record]) -> bool:
+        under = self._calls.get(call or self._call_of_agent.get(agent, ""))
+        added = False
+        for record in records:
+            if not record.parent_uuid and (not under or agent == UNNAMED_AGENT):
+                brief = "\n".join(block.text for block in user_blocks(record))
+                under = self._calls.get(self._call_of_brief.get(brief, ""), under)
+            if under:
+                self.add(record, under, agent)
+                added = True
+        return added
+
+    def _turn(self, record: Record) -> Turn:
+        return self._turns[-1] if self._turns else self._start_turn(record, "")
+
+    def _start_turn(self, record: Record, prompt: str) -> Turn:
+        turn_id = record.uuid or f"turn-{len(self._turns) + 1}"
+        self._turns.append(Turn(id=turn_id, prompt=prompt, started=self._clock))
+        return self._turns[-1]
+
+    def _user(self, record: Record, blocks: list[Block]) -> list[Step]:
+        said, text = what_user_said(record, blocks)
+        if said in ("prompt", "command"):
+            self._start_turn(record, text).attachments = _attachments(blocks)
+            return []
+        if said == "background":
+            self._start_turn(record, "")
+        elif said == "stop":
+            self._turn(record).status = "stopped"
+        kind: StepKind = "summary" if said == "summary" else "notice"
+        shown = said not in ("context", "stop")
+        return [Step(id=f"{record.uuid}:0", kind=kind, text=text)] if shown else []
+
+    def _response(self, record: Record, message: Message, turn: Turn) -> list[Step]:
+        steps = [
+            step
+            for index, block in enumerate(message.blocks())
+            if (step := step_of(block, f"{record.uuid or len(turn.steps)}:{index}"))
+            if step.text or step.kind == "tool"
+        ]
+        if record.is_api_error_message and not record.is_sidechain:
+            turn.status, turn.error = "failed", "\n".join(step.text for step in steps)
+            return []
+        if message.model == NO_MODEL and not record.is_imported:
+            return [Step(id=step.id, kind="notice", text=step.text) for step in steps if step.text]
+        if not record.is_sidechain:
+            turn.model, turn.status, turn.error = message.model, "done", ""
+        if message.usage and not record.is_imported:
+            tokens, key = Tokens(*message.usage.numbers()), message.id or record.uuid
+            known = self._responses.get(key)
+            if not known or tokens.output_tokens > known[2].output_tokens:
+                self._responses[key] = turn, message.priced_as(), tokens, self._clock or time.time()
+        return steps
+
+    def _results(self, record: Record, blocks: list[Block]) -> None:
+        details = record.tool_use_result
+        for block in blocks:
+            turn, step = self._calls.get(block.tool_use_id, (None, None))
+            if not (turn and step and step.status == "running"):
+                continue
+            put_result(step, record, block, self._folder)
+            if isinstance(details, dict) and "agentId" in details:
+                self._call_of_agent.setdefault(str(details["agentId"]), step.id)
+            if block.is_error or step.parent:
+                continue
+            if step.tool == "StructuredOutput":
+                turn.value = step.input
+            elif step.tool in TODO_TOOLS:
+                todos = todos_after(self._todos, step.tool, step.input, details)
+                if todos is not None:
+                    turn.todos = self._todos = todos
+
+
+def _attachments(blocks: list[Block]) -> list[Attachment]:
+    found: list[Attachment] = []
+    named: Attachment | None = None  # the attachment just before, which a picture belongs to
+    for block in blocks:
+        match read_value(block.source) if block.type == "image" else None:
+            case {"media_type": str(kind), "data": str(data)}:
+                if not named:
+                    found.append(Attachment(name="picture", kind="image"))
+                found[-1].image = Image(kind, data)
+        if named := None if block is blocks[-1] else prompts.read_attachment(block.text):
+            found.append(named)
+    return found

@@ -1,0 +1,209 @@
+"""The lines of a transcript, as far as we use them. All other fields are skipped unparsed."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Any, TypedDict
+
+from msgspec import Meta, Raw, Struct, field
+
+from opencli_nb.conversation.pricing import FAST, Tokens
+from opencli_nb.conversation.prompts import Said, read_user_text
+
+# Far above any real count, and low enough that sums stay within 64 bits.
+Count = Annotated[int, Meta(ge=0, lt=2**40)] | None
+NULL = Raw(b"null")
+UNNAMED_AGENT = "sidechain"  # the first versions gave subagents no id
+
+
+class CacheWrites(Struct, gc=False):
+    ephemeral_1h_input_tokens: Count = 0
+
+
+class ServerTools(Struct, gc=False):
+    web_search_requests: Count = 0
+
+
+class Counts(Struct, gc=False):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    cache_creation: CacheWrites | None = None
+    server_tool_use: ServerTools | None = None
+    speed: str | None = None
+
+    def numbers(self) -> tuple[int, int, int, int, int, int]:
+        """In the order of `Tokens`, which is too slow to build for every line."""
+        written = self.cache_creation_input_tokens or 0
+        split, tools = self.cache_creation, self.server_tool_use
+        for_an_hour = (split and split.ephemeral_1h_input_tokens) or 0
+        return (
+            self.input_tokens or 0,
+            self.output_tokens or 0,
+            written if written > for_an_hour else for_an_hour,
+            self.cache_read_input_tokens or 0,
+            for_an_hour,
+            (tools and tools.web_search_requests) or 0,
+        )
+
+
+class ModelTotals(Struct, gc=False, rename="camel"):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    for_an_hour: Count = field(default=0, name="cacheCreationEphemeral1hInputTokens")
+    web_search_requests: Count = 0
+
+    def numbers(self) -> Tokens:
+        return Tokens(*(getattr(self, name) or 0 for name in self.__struct_fields__))
+
+
+class Block(Struct, gc=False):
+    type: str = ""
+    text: str = ""
+    thinking: str = ""
+    id: str = ""
+    name: str = ""
+    input: Raw = NULL
+    tool_use_id: str = ""
+    content: Raw = NULL
+    is_error: bool | None = False
+    source: Raw = NULL
+
+
+class BareMessage(Struct, gc=False):
+    id: str = ""
+    model: str = ""
+    usage: Counts | None = None
+
+    def priced_as(self) -> str:
+        return self.model + FAST if self.usage and self.usage.speed == "fast" else self.model
+
+
+class Message(BareMessage, gc=False):
+    content: str | list[Block] = ""
+
+    def blocks(self) -> list[Block]:
+        content = self.content
+        return [Block("text", content)] if isinstance(content, str) else content
+
+
+class Details(TypedDict, total=False):
+    """Of a tool's structured result, what tells of a change, a todo or a subagent."""
+
+    type: Any
+    filePath: Any
+    content: Any
+    structuredPatch: Any
+    notebook_path: Any
+    old_source: Any
+    new_source: Any
+    task: Any
+    agentId: Any
+    persistedOutputPath: Any
+
+
+class Origin(Struct, gc=False):
+    kind: str = ""
+
+
+class Fork(Struct, gc=False, rename="camel"):
+    session_id: str = ""
+    message_uuid: str = ""
+
+
+class Attached(Struct, gc=False, rename="camel"):
+    type: str = ""
+    prompt: str | list[Block] = ""
+    command_mode: str = "prompt"
+    is_meta: bool | None = False
+
+
+class BareRecord(Struct, gc=False, rename="camel"):
+    """Enough of a line to count a response's tokens."""
+
+    type: str = ""
+    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
+    message: BareMessage | None = None
+    is_sidechain: bool | None = False
+    agent_id: str | None = None
+    session_id: str = ""
+    request_session_id: str | None = None
+    forked_from: Fork | None = None
+    is_imported: bool = False  # history that we wrote for a resume; it counts with its original
+
+
+class Record(BareRecord, gc=False):
+    message: Message | None = None
+    uuid: str = ""
+    parent_uuid: str | None = ""  # None starts a branch; "" is unknown
+    logical_parent_uuid: str | None = None
+    cwd: str = ""
+    git_branch: str | None = None
+    entrypoint: str = ""
+    # user
+    is_meta: bool | None = False
+    is_compact_summary: bool | None = False
+    prompt_source: str | None = None
+    origin: Origin | None = None
+    tool_use_result: Details | str | list[Raw] | None = None
+    tool_denial_kind: str | None = None
+    tool_call_ended: str | None = None
+    # the other types
+    is_api_error_message: bool | None = False
+    attachment: Attached | None = None
+    subtype: str = ""
+    content: Raw = NULL
+    custom_title: str = ""
+    ai_title: str = ""
+    summary: str = ""
+    start_time: Annotated[float, Meta(ge=0, lt=2**42)] = 0
+    model_usage: dict[str, ModelTotals] | None = None
+
+
+TITLE_TYPES = ("custom-title", "ai-title", "summary")  # the first that a file has is its title
+_OLD_REFUSALS = (
+    b"\"The user doesn't want to proceed with this tool use",
+    b'"Claude requested permissions to',
+    b'"Permission to use ',
+)
+
+
+def stored_title(record: Record) -> str:
+    return record.custom_title or record.ai_title or record.summary
+
+
+def user_blocks(record: Record) -> list[Block]:
+    """What was sent: in a `user` line, or typed while a tool ran, which has no such line."""
+    if record.type == "user" and record.message:
+        return record.message.blocks()
+    queued = record.attachment
+    if queued and queued.type == "queued_command" and not queued.is_meta:
+        return Message(content=queued.prompt).blocks()
+    return []
+
+
+def what_user_said(record: Record, blocks: list[Block]) -> tuple[Said, str]:
+    """`blocks` are the record's `user_blocks`."""
+    if record.is_meta or not blocks or any(block.type == "tool_result" for block in blocks):
+        return "context", ""
+    texts = [block.text for block in blocks if block.type == "text"]
+    if record.is_compact_summary:
+        return "summary", "\n".join(texts)
+    said, text = read_user_text(texts)
+    if said == "context":
+        has_file = any(block.type in ("image", "document") for block in blocks)
+        return ("prompt" if has_file else "context"), ""
+    if queued := record.attachment:
+        return (said if said == "prompt" == queued.command_mode else "notice"), text
+    woken = record.origin is not None and record.origin.kind == "task-notification"
+    return ("background" if woken or record.prompt_source == "system" else said), text
+
+
+def was_denied(record: Record, result: Block) -> bool:
+    """Whether a failed call was refused. One stopped while it ran is stored much the same."""
+    if record.tool_call_ended == "stopped_during_run":
+        return False
+    return bool(record.tool_denial_kind) or bytes(result.content).startswith(_OLD_REFUSALS)
