@@ -1,0 +1,121 @@
+"""One step as HTML: an answer, or a line that opens on what came back."""
+
+from __future__ import annotations
+
+import json
+from html import escape
+
+from opencli_nb.conversation import tools
+from opencli_nb.conversation.model import Json, Step
+from opencli_nb.render import words
+from opencli_nb.render.code import code_html, diff_html, line_counts_html, output_html
+from opencli_nb.render.elements import Look, badge, button, first_line, fold, image_html
+from opencli_nb.render.markdown import markdown_html
+
+_ENDINGS = {
+    "error": badge("Failed", "oc-bad"),
+    "denied": badge("Refused", "oc-warn"),
+    "stopped": badge("Stopped"),
+}
+_ONE_LINE = 80  # characters that fit on a step's line in a narrow notebook
+_WORTH_TIMING = 2.0
+
+
+def step_key(step: Step) -> str:
+    return f"step:{step.id}"
+
+
+def step_html(step: Step, look: Look, inner: str = "") -> str:
+    """`inner` is the HTML of a subagent's steps, or stands in for text still being written."""
+    match step.kind:
+        case "text":
+            return f'<div class="oc-answer oc-prose">{inner or markdown_html(step.text)}</div>'
+        case "thinking":
+            return _folded_text("Thinking", step, inner)
+        case "summary":
+            return _folded_text("Summary of the conversation so far", step, inner)
+        case "notice":
+            kind = "oc-error" if step.status == "error" else "oc-notice"
+            return f'<div class="{kind}">{look.clipped(step.text, escape, step_key(step))}</div>'
+    return _tool(step, look, inner)
+
+
+def arguments_html(arguments: Json) -> str:
+    return output_html(_arguments_text(arguments))
+
+
+def _folded_text(label: str, step: Step, inner: str) -> str:
+    body = inner or (markdown_html(step.text) if step.text.strip() else "")
+    line = f'<span class="oc-mark"></span><span class="oc-label">{label}</span>'
+    prose = body and f'<div class="oc-prose">{body}</div>'
+    return fold(line, prose, f"oc-step oc-{step.kind} oc-is-{escape(step.status)}")
+
+
+def _tool(step: Step, look: Look, inner: str) -> str:
+    target = tools.target(step.input, look.folder)
+    line = (
+        f'<span class="oc-mark"></span><b class="oc-label">{escape(tools.label(step.tool))}</b>'
+        f' <span class="oc-target">{first_line(target)}</span> '
+    )
+    if step.change:
+        line += line_counts_html(step.change.added, step.change.removed)
+    line += _ENDINGS.get(step.status, "")
+    if step.duration and step.duration >= _WORTH_TIMING:
+        line += f' <span class="oc-time">{words.duration(step.duration)}</span>'
+    if step.tool in tools.SUBAGENT_TOOLS:
+        body, opened = _subagent(step, look, inner), look.live
+    else:
+        body = _input(step, target, look) + inner + _result(step, look)
+        opened = step.tool == tools.KERNEL_RUN and bool(step.images)
+    html = fold(line, body, f"oc-step oc-is-{escape(step.status)}", opened=opened)
+    if step.request and look.live:
+        allow = button("Allow and continue", "reconsider", request=step.request.id)
+        html += f'<div class="oc-afterthought">{allow}</div>'
+    return html
+
+
+def _input(step: Step, target: str, look: Look) -> str:
+    key = step_key(step)
+    if step.change:
+        return ""
+    match step.tool, step.input:
+        case "Bash", {"command": str(command)}:
+            return look.clipped(command, code_html, key)
+        case tools.KERNEL_RUN, {"code": str(code)}:
+            return look.clipped(code, lambda text: code_html(text, "python"), key)
+        case "ExitPlanMode", {"plan": str(plan)}:
+            return f'<div class="oc-prose">{look.clipped(plan, markdown_html, key)}</div>'
+    if step.request and step.request.diff:
+        return look.clipped(step.request.diff, diff_html, key)
+    if not step.input or (len(step.input) == 1 and 0 < len(target) <= _ONE_LINE):
+        return ""
+    return look.clipped(_arguments_text(step.input), output_html, key)
+
+
+def _result(step: Step, look: Look) -> str:
+    if step.change and step.change.diff:
+        return look.clipped(step.change.diff, diff_html, step_key(step))
+    text = look.clipped(step.output, output_html, step_key(step)) if step.output else ""
+    return text + "".join(image_html(image, "A picture from this step") for image in step.images)
+
+
+def _subagent(step: Step, look: Look, inner: str) -> str:
+    task = look.clipped(str(step.input.get("prompt", "")), output_html, step_key(step))
+    report = _result(step, look)
+    line = '<span class="oc-mark"></span><span class="oc-label">{}</span>'
+    return (
+        fold(line.format("Task"), task, "oc-aside")
+        + f'<div class="oc-steps">{inner}</div>'
+        + (report and fold(line.format("Result"), report, "oc-aside"))
+    )
+
+
+def _arguments_text(arguments: Json) -> str:
+    return "\n".join(
+        f"{name}: {value if isinstance(value, str) else pretty_json(value)}"
+        for name, value in arguments.items()
+    )
+
+
+def pretty_json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False, default=str)

@@ -1,0 +1,132 @@
+"""What stands around a turn's steps: the prompt before them, and the outcome after."""
+
+from __future__ import annotations
+
+from html import escape
+
+from opencli_nb.conversation.model import Attachment, Change, Todo, Turn
+from opencli_nb.render import words
+from opencli_nb.render.code import code_html, diff_html, line_counts_html, output_html
+from opencli_nb.render.elements import Look, badge, button, fold, image_html
+from opencli_nb.render.steps import pretty_json
+
+_TODO_MARKS = {"completed": "☑", "in_progress": "▸"}
+_OPEN_UP_TO = 5  # changed files; a longer list starts folded
+_FILES_SHOWN = 200  # where the look has a limit
+
+
+def ending_key(turn: Turn) -> str:
+    return f"ending:{turn.id}"
+
+
+def prompt_html(turn: Turn, look: Look) -> str:
+    if not turn.prompt and not turn.attachments:
+        return '<div class="oc-notice">Continued after background work</div>'
+    chips = "".join(map(_chip, turn.attachments))
+    queued = ""
+    if turn.status == "queued":
+        withdraw = button("Withdraw", "withdraw", turn=turn.id) if look.live else ""
+        queued = f'<div class="oc-queued">Queued {withdraw}</div>'
+    return (
+        f'<div class="oc-prompt"><div class="oc-said">{escape(turn.prompt)}</div>'
+        + (chips and f'<div class="oc-chips">{chips}</div>')
+        + f"{queued}</div>"
+    )
+
+
+def ending_html(turn: Turn, look: Look) -> str:
+    html = _todos(turn.todos)
+    if not turn.finished:
+        return html
+    if turn.value is not None:
+        value = look.clipped(
+            pretty_json(turn.value), lambda text: code_html(text, "json"), ending_key(turn)
+        )
+        html += fold('<span class="oc-mark"></span><b class="oc-label">Value</b>', value)
+    if turn.error:
+        again = button("Try again", "retry", turn=turn.id) if look.live and turn.prompt else ""
+        html += f'<div class="oc-error" role="alert">{escape(turn.error)} {again}</div>'
+    return html + _changes(turn, look) + _footer(turn)
+
+
+def change_html(change: Change, look: Look, *, key: str = "", action: str = "") -> str:
+    """A file's line, opening on its diff. `action` is the HTML of a button."""
+    name = f"{change.old_path} → {change.path}" if change.old_path else change.path
+    line = (
+        f'<span class="oc-mark"></span><span class="oc-action">{escape(change.action)}</span>'
+        f' <span class="oc-target" title="{escape(name)}">{escape(name)}</span>'
+        f"{line_counts_html(change.added, change.removed)} "
+    )
+    if change.source == "folder" and key:
+        line += badge("in folder", "oc-faint", "No edit tool reported this; a snapshot saw it")
+    if change.reverted:
+        line += badge("Reverted")
+    body = look.clipped(change.diff, diff_html, key) if change.diff else ""
+    if change.note:
+        body += f'<div class="oc-cut">{escape(change.note)}</div>'
+    return fold(line + action, body, "oc-change oc-reverted" if change.reverted else "oc-change")
+
+
+def _chip(attachment: Attachment) -> str:
+    kind = f"{attachment.kind}, sent before" if attachment.unchanged else attachment.kind
+    line = f"<b>{escape(attachment.name)}</b> <span>{escape(kind)}</span>"
+    body = output_html(attachment.text) if attachment.text else ""
+    if attachment.image:
+        body += image_html(attachment.image, attachment.name)
+    return fold(line, body, "oc-chip")
+
+
+def _todos(todos: list[Todo]) -> str:
+    items = "".join(
+        f'<li class="oc-is-{escape(todo.status)}">'
+        f"<span>{_TODO_MARKS.get(todo.status, '☐')}</span> {escape(todo.text)}</li>"
+        for todo in todos
+    )
+    return items and f'<ul class="oc-todos" aria-label="Todos">{items}</ul>'
+
+
+def _changes(turn: Turn, look: Look) -> str:
+    changes = turn.changes
+    if not changes:
+        return ""
+    shown = changes if look.limit is None else changes[:_FILES_SHOWN]
+    rows = ""
+    for change in shown:
+        revertible = look.live and not change.reverted and len(changes) > 1
+        revert = button("Revert", "revert", turn=turn.id, path=change.path) if revertible else ""
+        rows += change_html(change, look, key=ending_key(turn), action=revert)
+    if hidden := len(changes) - len(shown):
+        rows += f'<div class="oc-cut">{words.counted(hidden, "more file")} in turn.changes</div>'
+    counts = line_counts_html(sum(c.added for c in changes), sum(c.removed for c in changes))
+    line = f'<span class="oc-mark"></span><b>{words.counted(len(changes), "file")} changed</b>'
+    line += f'{counts} <span class="oc-gap"></span>'
+    if look.live and any(change.reverted for change in changes):
+        line += button("Undo revert", "undo_revert", turn=turn.id)
+    if look.live and not all(change.reverted for change in changes):
+        line += button("Revert all" if len(changes) > 1 else "Revert", "revert", turn=turn.id)
+    return fold(line, rows, "oc-changes", opened=len(changes) <= _OPEN_UP_TO)
+
+
+def _footer(turn: Turn) -> str:
+    usage, facts = turn.usage, []
+    if turn.status == "stopped":
+        facts.append("Stopped")
+    if turn.duration is not None:
+        facts.append(words.duration(turn.duration))
+    if usage.tokens:
+        facts.append(f"{words.short_number(usage.tokens)} tokens")
+    if usage.cost_usd:
+        when = " when recorded" if turn.replayed else ""
+        facts.append(f"est. {words.dollars(usage.cost_usd)}{when}")
+    if usage.unpriced_tokens:
+        facts.append(f"{words.short_number(usage.unpriced_tokens)} tokens unpriced")
+    tip = (
+        f"{turn.model} · {usage.input_tokens:,} in, {usage.output_tokens:,} out, "
+        f"{usage.cache_read_tokens:,} read from cache, {usage.cache_write_tokens:,} written to it"
+    ).removeprefix(" · ")
+    html = f'<div class="oc-footer" title="{escape(tip)}">{escape(" · ".join(facts))}</div>'
+    if turn.replayed:
+        line = f"{badge('Replayed', 'oc-info')} recorded {words.date(turn.replayed.recorded_at)}"
+        checked = f"No model was called. {escape(turn.replayed.checked)}"
+        html = f'<div class="oc-replayed">{line}. {checked}</div>{html}'
+    return html

@@ -1,0 +1,41 @@
+"""Numbers and times as people read them."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def short_number(number: int) -> str:
+    if number >= 999_950:
+        return f"{number / 1e6:.1f}".removesuffix(".0") + "M"
+    if number >= 1000:
+        return f"{number / 1e3:.1f}".removesuffix(".0") + "k"
+    return str(number)
+
+
+def dollars(amount: float) -> str:
+    if 0 < amount < 0.001:
+        return "<$0.001"
+    return f"${amount:.3f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def date(timestamp: float) -> str:
+    """The local day. Recordings are untrusted, so the time may be no time at all."""
+    try:
+        moment = datetime.fromtimestamp(timestamp).astimezone()
+    except (OverflowError, OSError, ValueError):
+        return "an unknown date"
+    return f"{moment.day} {moment:%b %Y}"
