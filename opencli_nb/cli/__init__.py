@@ -13,6 +13,7 @@ from opencli_nb.errors import OpencliError
 # Each module has a click command named like the subcommand.
 _MODULE_OF = {
     "lab": "launch",
+    "scripted": "launch",
     "doctor": "doctor",
     "export": "export",
     "sessions": "tables",

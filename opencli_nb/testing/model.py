@@ -115,6 +115,11 @@ class ModelRequest:
         return _flatten(self.body.get("system", ""))
 
     @property
+    def history(self) -> str:
+        """The text of every message."""
+        return "\n".join(_flatten(message["content"]) for message in self.body.get("messages", []))
+
+    @property
     def newest_turn(self) -> str:
         """The text of everything after the last assistant message."""
         turn: list[str] = []

@@ -1,0 +1,77 @@
+"""`opencli-nb doctor`: what chats would run, who would be billed, and what is in the way."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Literal
+from urllib.parse import urlsplit
+
+import click
+
+from opencli_nb import __version__, places
+from opencli_nb.agent.discovery import find_claude, sign_in
+from opencli_nb.agent.sandbox import sandbox_problem
+from opencli_nb.errors import OpencliError
+from opencli_nb.workspace.settings import Settings, load_settings, settings_path
+
+Verdict = Literal["ok", "note", "fail"]
+Finding = tuple[Verdict, str, str]
+_COLOURS = {"ok": "green", "note": "yellow", "fail": "red"}
+
+
+@click.command()
+def doctor() -> None:
+    """Check Claude Code, its login and the sandbox.
+
+    Calls no model. Exits with 1 if chats cannot work.
+    """
+    failed = False
+    for verdict, subject, finding in _findings():
+        click.echo(f"{click.style(f'{verdict:<4}', fg=_COLOURS[verdict])}  {subject:<12} {finding}")
+        failed |= verdict == "fail"
+    sys.exit(int(failed))
+
+
+def _findings() -> Iterator[Finding]:
+    libraries = [f"{n} {version(n)}" for n in ("claude-agent-sdk", "jupyterlab", "ipykernel")]
+    python = f"Python {platform.python_version()} ({sys.executable})"
+    yield "ok", "opencli-nb", f"{__version__} on {python}, {', '.join(libraries)}"
+    settings = Settings()
+    try:
+        settings = load_settings()
+        yield "ok", "Settings", str(settings_path())
+    except OpencliError as error:
+        yield "fail", "Settings", str(error)
+    try:
+        yield from _claude(settings.claude)
+    except OpencliError as error:
+        yield "fail", "Claude Code", str(error)
+    if problem := sandbox_problem():
+        yield "note", "Sandbox", f"Modes sandbox and unattended will not start. {problem}"
+    else:
+        yield "ok", "Sandbox", "works"
+    if git := shutil.which("git"):
+        yield "ok", "Git", git
+    else:
+        yield "note", "Git", "not on PATH. Install it to see and revert what commands change."
+    yield "ok", "Transcripts", str(places.claude_home() / "projects")
+
+
+def _claude(setting: str | None) -> Iterator[Finding]:
+    claude = find_claude(setting, again=True)
+    yield "ok", "Claude Code", f"{claude.version} at {claude.path} ({claude.source})"
+    for other in claude.passed_over:
+        yield "note", "", f"{other}, so it is not used. Update it with `claude update`."
+    account = sign_in(claude)
+    verdict: Verdict = "fail" if not account.signed_in else "note" if account.warning else "ok"
+    yield verdict, "Sign-in", f"{account}. {account.warning}" if account.warning else str(account)
+    if places.in_demo():
+        yield "note", "Model", "This is the demo: a script stands in for Claude."
+    elif endpoint := os.environ.get("ANTHROPIC_BASE_URL"):
+        host = urlsplit(endpoint).netloc.rpartition("@")[2]
+        yield "note", "Model", f"ANTHROPIC_BASE_URL sends requests to {host}."

@@ -1,0 +1,210 @@
+"""`opencli-nb`: JupyterLab, with the duties' scheduler and the archive at work beside it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+import click
+
+from opencli_nb import places
+from opencli_nb.agent.discovery import find_claude, sign_in
+from opencli_nb.errors import OpencliError
+from opencli_nb.workspace.settings import load_settings
+from opencli_nb.workspace.starter_notebooks import WELCOME, add_notebooks
+
+SECONDS_BETWEEN_ARCHIVES = 3600
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.option(
+    "--demo/--no-demo",
+    default=None,
+    help="Use a scripted model in a scratch folder. The default when Claude Code has no login.",
+)
+@click.option("--examples", is_flag=True, help="Add the example notebooks that FOLDER lacks.")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[FOLDER] [JUPYTER OPTIONS]")
+def lab(demo: bool | None, examples: bool, arguments: tuple[str, ...]) -> None:
+    """Open JupyterLab on the welcome notebook (the default).
+
+    FOLDER is ~/.opencli/workspace unless given. It can also be a notebook to open.
+    """
+    target, options = _split(arguments)
+    if target and not target.exists():
+        raise OpencliError(
+            f"{target} is neither a folder nor a command. Create it, or see `opencli-nb --help`."
+        )
+    if target and demo:
+        raise OpencliError("The demo works in a scratch folder. Leave out the folder or --demo.")
+    if demo is None:
+        demo = not _signed_in(target)
+    with ExitStack() as stack:
+        if demo:
+            folder, notebook = stack.enter_context(_scratch_demo()), WELCOME
+        else:
+            folder, notebook = _prepare(target, examples)
+        status = _serve(_jupyter(folder, notebook, options))
+    sys.exit(status)
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def scripted(command: tuple[str, ...]) -> None:
+    """Run COMMAND in the demo, such as another Jupyter front end."""
+    with _scratch_demo() as workspace:
+        status = _serve(command, cwd=workspace)
+    sys.exit(status)
+
+
+def _split(arguments: Sequence[str]) -> tuple[Path | None, list[str]]:
+    """Tell the folder from the values of Jupyter's options, as in `--port 9999 --debug work`."""
+    for index, argument in enumerate(arguments):
+        option = arguments[index - 1] if index else "="
+        if argument.startswith("-"):
+            continue
+        path = Path(argument).expanduser()
+        may_be_value = option.startswith("-") and "=" not in option
+        opens = (path.is_dir() or path.suffix == ".ipynb") and not option.endswith(("dir", "url"))
+        if opens or not may_be_value:
+            return path.resolve(), [*arguments[:index], *arguments[index + 1 :]]
+    return None, list(arguments)
+
+
+def _signed_in(target: Path | None) -> bool:
+    try:
+        account = sign_in(find_claude(load_settings().claude))
+    except OpencliError as error:
+        _say(f"{error} JupyterLab opens all the same, but chats will not work.")
+        return True
+    if account.signed_in:
+        _say(f"Chats use {account}. {account.warning}")
+    else:
+        _say(
+            f"Claude Code has no login, so this is the demo. {account.warning} To open "
+            f"{target or 'your workspace'} without a login, for tables and replays, add --no-demo."
+        )
+    return account.signed_in
+
+
+def _prepare(target: Path | None, examples: bool) -> tuple[Path, str | None]:
+    if target and target.is_file():
+        return target.parent, target.name
+    folder = target or places.default_workspace()
+    # Examples go unasked only where they bury nothing, and do not come back once deleted.
+    try:
+        is_new = not any(folder.iterdir()) if target else not (folder / WELCOME).exists()
+        add_notebooks(folder, examples=examples or is_new)
+    except OSError as error:
+        _say(f"The starter notebooks could not be added: {error}")
+    return folder, WELCOME if (folder / WELCOME).exists() else None
+
+
+@contextmanager
+def _scratch_demo() -> Iterator[Path]:
+    from opencli_nb.testing.demo import demo
+
+    root = Path(tempfile.mkdtemp(prefix="opencli-nb-demo-"))
+    ready = time.time()
+
+    def note_ready(samples: Future[None]) -> None:
+        nonlocal ready
+        ready = time.time()
+        if error := samples.exception():
+            _say(str(error))
+
+    try:
+        with demo(root, paced=True) as started:
+            _say(f"Demo: the model is a script, and nothing is billed. Files: {started.workspace}")
+            started.samples.add_done_callback(note_ready)
+            yield started.workspace
+    finally:
+        _clear_away(root, ready)
+
+
+def _clear_away(root: Path, ready: float) -> None:
+    """Remove the demo, unless someone has saved work in it."""
+    workspace = root / "workspace"
+    if any(path.is_file() and path.stat().st_mtime > ready for path in workspace.rglob("*")):
+        _say(f"What you saved in the demo is still in {workspace}")
+    else:
+        shutil.rmtree(root, ignore_errors=True)
+
+
+def _jupyter(folder: Path, notebook: str | None, options: list[str]) -> list[str]:
+    """Jupyter refuses an option that is given twice, so the user's take the place of ours."""
+    given = {option.partition("=")[0].rpartition(".")[2].lstrip("-") for option in options}
+    ours = []
+    if not given & {"root_dir", "notebook-dir", "notebook_dir"}:
+        ours.append(f"--ServerApp.root_dir={folder}")
+        if notebook and "default_url" not in given:
+            ours.append(f"--LabApp.default_url=/lab/tree/{quote(notebook)}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0 and not given & {"allow-root", "allow_root"}:
+        ours.append("--allow-root")
+    return [sys.executable, "-P", "-m", "jupyterlab", *ours, *options]
+
+
+def _serve(command: Sequence[str], cwd: Path | None = None) -> int:
+    try:
+        server = subprocess.Popen(command, cwd=cwd)
+    except OSError as error:
+        raise OpencliError(f"Cannot run {command[0]}: {error.strerror}.") from None
+    for name in ("SIGTERM", "SIGHUP", "SIGINT"):
+        if number := getattr(signal, name, None):
+            signal.signal(number, lambda *_: server.terminate())
+    if sys.stdin and sys.stdin.isatty():  # Jupyter gets Ctrl-C too, and asks before it stops
+        signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        with _background_work():
+            return server.wait()
+    finally:
+        server.terminate()
+
+
+@contextmanager
+def _background_work() -> Iterator[None]:
+    from opencli_nb.jobs.scheduler import Scheduler
+    from opencli_nb.jobs.starter import install_starter
+
+    with _reporting("The sample department was not added"):
+        install_starter()
+    closing = threading.Event()
+    threading.Thread(target=_keep_archiving, args=[closing], daemon=True).start()
+    try:
+        with Scheduler():
+            yield
+    finally:
+        closing.set()
+
+
+def _keep_archiving(closing: threading.Event) -> None:
+    while not closing.is_set():
+        with _reporting("Transcripts were not archived"):
+            if load_settings().archive:
+                from opencli_nb.workspace.catalog import archive
+
+                archive()
+        closing.wait(SECONDS_BETWEEN_ARCHIVES)
+
+
+@contextmanager
+def _reporting(consequence: str) -> Iterator[None]:
+    """A side job's trouble must not take the notebooks down."""
+    try:
+        yield
+    except (OpencliError, OSError) as error:
+        _say(f"{consequence}: {error}")
+
+
+def _say(message: str) -> None:
+    click.secho(f"opencli-nb: {message.strip()}", bold=True, err=True)

@@ -1,0 +1,87 @@
+"""The demo: the real `claude` and its tools, a scripted model, and folders of their own."""
+
+from __future__ import annotations
+
+import os
+import pkgutil
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from opencli_nb.agent.discovery import find_claude
+from opencli_nb.testing import samples, tour
+from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel
+from opencli_nb.workspace.settings import load_settings, save_settings
+from opencli_nb.workspace.starter_notebooks import add_notebooks
+
+# Any of these could name a real account, endpoint or config directory.
+_SET_ASIDE = ("ANTHROPIC_", "CLAUDE", "OPENCLI_NB_")
+
+
+@dataclass(frozen=True)
+class Demo:
+    workspace: Path
+    model: ScriptedModel
+    samples: Future[None]  # done once the sample conversations are written
+
+
+@contextmanager
+def demo(root: Path, *, paced: bool = False) -> Iterator[Demo]:
+    """Put this process, and all it starts, in a demo that keeps its files under `root`.
+
+    `paced` streams answers at reading speed.
+    """
+    workspace = root.resolve() / "workspace"
+    add_notebooks(workspace, examples=True)
+    chosen, real = load_settings().claude, dict(os.environ)
+    claude = find_claude(chosen)
+    with ScriptedModel(respond=_Script(paced)) as model, ThreadPoolExecutor(1) as background:
+        try:
+            _become(_environment(workspace, real) | model.env)
+            save_settings(claude=str(claude.path))
+            written = background.submit(samples.write, claude.path, workspace, dict(os.environ))
+            yield Demo(workspace, model, written)
+        finally:
+            _become(real)
+
+
+def _become(environment: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)
+
+
+def _environment(workspace: Path, real: Mapping[str, str]) -> dict[str, str]:
+    unproxied = ",".join(filter(None, [real.get("no_proxy") or real.get("NO_PROXY"), "127.0.0.1"]))
+    return {
+        **{name: value for name, value in real.items() if not name.startswith(_SET_ASIDE)},
+        "OPENCLI_NB_DEMO": "1",
+        "OPENCLI_NB_WORKSPACE": str(workspace),
+        "OPENCLI_NB_HOME": str(workspace.with_name("state")),
+        "OPENCLI_NB_CACHE": str(workspace.with_name("cache")),
+        "CLAUDE_CONFIG_DIR": str(workspace.with_name("claude")),
+        "JUPYTERLAB_WORKSPACES_DIR": str(workspace.with_name("state") / "jupyterlab"),
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "DISABLE_AUTOUPDATER": "1",
+        "NO_PROXY": unproxied,
+        "no_proxy": unproxied,
+    }
+
+
+class _Script:
+    """Each `demo_*` module answers for its own notebook or job; the tour answers the rest."""
+
+    def __init__(self, paced: bool) -> None:
+        names = (module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
+        own = [import_module(f"{__package__}.{name}") for name in names if name.startswith("demo_")]
+        self._parts = [*own, tour]
+        self._paced = paced
+
+    def __call__(self, request: ModelRequest) -> Reply | None:
+        reply = next(filter(None, (part.respond(request) for part in self._parts)), None)
+        if reply and self._paced and not request.schema:
+            reply.delay, reply.chunk_delay = 0.4, 0.03
+        return reply

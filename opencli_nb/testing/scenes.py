@@ -1,0 +1,73 @@
+"""Scripts that react to what their tools return, written as generators.
+
+A scene yields a reply that ends in one tool call and is sent that call's result. It keeps no
+state: each request plays it again from the prompt, so it survives resumes and runs in many chats.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator
+from dataclasses import dataclass
+
+from opencli_nb.conversation.model import Json
+from opencli_nb.conversation.steps import read_content
+from opencli_nb.testing.model import ModelRequest, Reply
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    failed: bool
+
+
+Scene = Generator[Reply, Result, None]
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """The newest prompt, what was attached to it, and the results of the tools called since."""
+
+    prompt: str
+    attachments: list[str]
+    results: list[Result]
+
+
+def read_exchange(request: ModelRequest) -> Exchange:
+    results: list[Result] = []
+    attachments: list[str] = []
+    prompt = ""
+    for message in request.body["messages"]:
+        content = message["content"]
+        blocks: list[Json] = (
+            [{"type": "text", "text": content}] if isinstance(content, str) else content
+        )
+        texts = [block["text"] for block in blocks if block["type"] == "text"]
+        results += [
+            Result(read_content(block.get("content"))[0], bool(block.get("is_error")))
+            for block in blocks
+            if block["type"] == "tool_result"
+        ]
+        typed = [text for text in texts if not text.startswith(("<", "[Request", "Tool loaded"))]
+        if message["role"] == "user" and typed:
+            prompt, results = typed[-1], []
+            attachments = [text for text in texts if text.startswith("<attachment ")]
+    return Exchange(prompt, attachments, results)
+
+
+def play(scene: Scene, request: ModelRequest, results: list[Result]) -> Reply:
+    """The scene's next reply, with token counts that follow the size of the conversation."""
+    try:
+        reply = next(scene)
+        for result in results:
+            reply = scene.send(result)
+    except StopIteration:
+        reply = Reply("That is all for this one.")
+    size, new = len(json.dumps(request.body)) // 4, len(request.newest_turn) // 4
+    reply.usage |= {
+        "input_tokens": 4,
+        "cache_creation_input_tokens": new,
+        "cache_read_input_tokens": max(size - new, 0),
+        "output_tokens": len(json.dumps(reply.blocks)) // 3,
+    }
+    return reply
