@@ -1,0 +1,48 @@
+"""Running git so that no setting, the user's or a folder's, makes it start another program."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from opencli_nb.errors import OpencliError
+
+_ENVIRONMENT = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ALLOW_PROTOCOL": "",  # a partial clone would fetch missing objects
+    "GIT_OPTIONAL_LOCKS": "0",
+}
+
+
+class GitFailed(OpencliError):
+    pass
+
+
+def git_in(folder: Path, **environment: str) -> Any:
+    """GitPython's command runner for `folder`."""
+    try:
+        from git import Git
+    except ImportError as error:  # how GitPython reports that there is no git
+        raise GitFailed("git is not installed") from error
+    git = Git(folder)
+    git.update_environment(**_ENVIRONMENT | environment)
+    return git
+
+
+def run(git: Any, *arguments: str, fine: tuple[int, ...] = (0,)) -> bytes:
+    from git import GitError
+
+    try:
+        status, output, errors = git.execute(
+            [git.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
+            with_extended_output=True,
+            with_exceptions=False,
+            stdout_as_string=False,
+        )
+    except GitError as error:
+        raise GitFailed(str(error)) from error
+    if status not in fine:
+        raise GitFailed(errors)
+    return bytes(output)
