@@ -1,0 +1,130 @@
+"""All that we ask of ipykernel, and the only place that reaches into its private parts."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from opencli_nb.conversation.model import Json
+
+_log = logging.getLogger(__name__)
+_early_handlers: dict[str, Callable[[Json], None]] = {}
+_peeking = False
+
+
+def current_kernel() -> Any:
+    """The kernel that this process is, or None in a script or a terminal."""
+    ipython = sys.modules.get("IPython")
+    return getattr(ipython and ipython.get_ipython(), "kernel", None)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One run of a cell. What is shown through it lands in that cell, from any thread."""
+
+    request: Json
+
+    @classmethod
+    def running(cls) -> Cell:
+        kernel = current_kernel()
+        return cls(kernel.get_parent("shell") if kernel else {})
+
+    @property
+    def run_id(self) -> str:
+        return str(self.request.get("header", {}).get("msg_id", ""))
+
+    @property
+    def id(self) -> str | None:
+        """The same for each run of one cell, where the front end tells."""
+        return self.request.get("metadata", {}).get("cellId")  # type: ignore[no-any-return]
+
+    @property
+    def attended(self) -> bool:
+        """Whether a person is there to click. nbconvert and nbval say that nobody can type."""
+        request = self.request
+        return request.get("msg_type") == "comm_msg" or bool(
+            request.get("content", {}).get("allow_stdin")
+        )
+
+    def show(self, data: Json) -> str:
+        """Add an output, and return the id by which to update it."""
+        display_id = secrets.token_hex(8)
+        self._publish("display_data", data, display_id)
+        return display_id
+
+    def update(self, display_id: str, data: Json) -> None:
+        self._publish("update_display_data", data, display_id)
+
+    def _publish(self, kind: str, data: Json, display_id: str) -> None:
+        kernel = current_kernel()
+        content = {"data": data, "metadata": {}, "transient": {"display_id": display_id}}
+        kernel.session.send(kernel.iopub_socket, kind, content, parent=self.request)
+
+
+def deliver_early(comm_id: str, handler: Callable[[Json], None]) -> None:
+    """Hand a widget's custom messages to `handler` as they arrive, even while a cell runs.
+
+    Each still reaches the widget later, the usual way. `handler` may be called on the thread that
+    reads the kernel's socket, so it must only enqueue.
+    """
+    _early_handlers[comm_id] = handler
+    can_deliver_early()
+
+
+def stop_delivering(comm_id: str) -> None:
+    _early_handlers.pop(comm_id, None)
+
+
+def can_deliver_early() -> bool:
+    """Install the hook if need be. False on a kernel whose insides we do not know."""
+    global _peeking
+    kernel = current_kernel()
+    stream: Any = getattr(kernel, "shell_stream", None)
+    forward = getattr(stream, "_recv_callback", None)
+    if _peeking or forward is None:
+        return _peeking
+
+    def peek(frames: list[Any]) -> Any:
+        try:
+            _hand_over(kernel.session, frames)
+        except Exception:  # whatever it was, the kernel must still get its message
+            _log.debug("Could not look at a shell message", exc_info=True)
+        return forward(frames)
+
+    if _reads_on_a_thread(kernel):
+        stream.io_loop.add_callback(stream.on_recv, peek, copy=False)
+    else:
+        stream.on_recv(peek, copy=False)
+    _peeking = True
+    return True
+
+
+def read_waiting_messages() -> None:
+    """Let clicks in on ipykernel 6, where nothing reads the socket while a cell blocks.
+
+    Only for the main thread. Cells that are read here are queued, and keep their order.
+    """
+    kernel = current_kernel()
+    if _peeking and not _reads_on_a_thread(kernel):
+        import zmq
+
+        kernel.shell_stream.flush(zmq.POLLIN)
+
+
+def _reads_on_a_thread(kernel: Any) -> bool:
+    return getattr(kernel, "shell_channel_thread", None) is not None
+
+
+def _hand_over(session: Any, frames: list[Any]) -> None:
+    _, parts = session.feed_identities(frames, copy=False)
+    # Without its content the signature is checked but not recorded, so the kernel still accepts it.
+    message = session.deserialize(parts, content=False, copy=False)
+    if message["msg_type"] == "comm_msg":
+        content = session.unpack(message["content"])
+        handler = _early_handlers.get(content["comm_id"])
+        if handler and content["data"].get("method") == "custom":
+            handler(content["data"]["content"])

@@ -1,0 +1,32 @@
+from playwright.sync_api import expect
+
+WIDGET = '''
+from opencli_nb.notebook.assets import script
+from opencli_nb.notebook.channel import MessageWidget
+from opencli_nb.errors import OpencliError
+
+class Counter(MessageWidget):
+    _esm = script("channel") + """
+    export default { async render({ model, el }) {
+      const channel = new Channel(model, () => {});
+      const count = await channel.request("count");
+      const refusal = await channel.request("other").catch((error) => error.message);
+      el.textContent = `${count} ${refusal}`;
+    } };"""
+    count = 0
+
+    async def handle(self, action, data):
+        if action != "count":
+            raise OpencliError("No such action.")
+        self.count += 1
+        return self.count
+
+counter = Counter()
+counter
+'''
+
+
+def test_a_request_is_served_once_and_errors_return_to_the_page(lab):
+    lab.open(WIDGET)
+    expect(lab.run().locator(".jp-OutputArea-output")).to_have_text("1 No such action.")
+    assert lab.execute("print(counter.count)") == "1"

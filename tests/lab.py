@@ -1,0 +1,210 @@
+"""Real JupyterLab in real Chromium, for tests and benchmarks."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+from opencli_nb.testing.environment import scratch_environment
+from tests.waiting import until
+
+expect.set_options(timeout=45_000)
+
+_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
+}
+_READY = """() => {
+  const panel = window.jupyterapp?.shell.currentWidget;
+  return panel?.context?.path === window.wanted && panel.context.isReady
+    && panel.sessionContext.session?.kernel?.status === "idle";
+}"""
+_FORGET = """
+import os, sys
+if registry := sys.modules.get("opencli_nb.chat.registry"):
+    registry.close_all()
+if widgets := sys.modules.get("ipywidgets"):
+    widgets.Widget.close_all()
+os.environ.clear()
+os.environ.update({environment!r})
+os.chdir({folder!r})
+get_ipython().reset()
+"""
+
+
+@contextlib.contextmanager
+def running_lab(scratch: Path):
+    """One server and one page. Starting them takes seconds, so tests share them."""
+    root, home = scratch / "root", scratch / "home"
+    root.mkdir(parents=True)
+    for name, values in _SETTINGS.items():
+        path = home / f".jupyter/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    token = secrets.token_hex(16)
+    command = [
+        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+        *("--expose-app-in-browser", f"--IdentityProvider.token={token}", "--ip=127.0.0.1"),
+        f"--port={20000 + secrets.randbelow(10000)}",
+    ]
+    environment = {**scratch_environment(home), "JUPYTER_RUNTIME_DIR": str(scratch / "runtime")}
+    with (scratch / "server.log").open("w") as log:
+        server = subprocess.Popen(command, cwd=root, env=environment, stdout=log, stderr=log)
+    try:
+        found = until(lambda: [p.read_text() for p in scratch.glob("runtime/jpserver-*.json")
+                               if p.read_text().endswith("}")], 120)  # fmt: skip
+        with sync_playwright() as playwright:
+            chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+            browser = playwright.chromium.launch(executable_path=chromium)
+            context = browser.new_context(
+                viewport={"width": 1200, "height": 1000},
+                permissions=["clipboard-read", "clipboard-write"],
+            )
+            context.set_default_timeout(45_000)
+            page = context.new_page()
+            page.goto(f"{json.loads(found[0])['url']}lab?token={token}")
+            yield Lab(page, root)
+            browser.close()
+    finally:
+        server.terminate()
+        server.wait(60)
+
+
+class Lab:
+    """Drives the notebook that is open. `page` is Playwright's."""
+
+    def __init__(self, page, root):
+        self.page, self.root = page, root
+        self.errors = []  # thrown by widgets' scripts, which are loaded from blobs
+        self._names = (f"notebook-{number}.ipynb" for number in itertools.count())
+        self._kernel = None
+        page.on("pageerror", lambda e: "blob:" in (e.stack or "") and self.errors.append(e.stack))
+        page.on("dialog", lambda dialog: dialog.accept())
+        self._wait_for_app()
+        page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def open(self, *cells, notebook=None):
+        """Open a new notebook of these code cells, without running them.
+
+        The kernel is kept from test to test, as importing the SDK takes seconds. It is emptied,
+        and given this process's environment and current directory.
+        """
+        self.page.evaluate("""() => {
+          for (const widget of [...jupyterapp.shell.widgets("main")]) widget.dispose();
+        }""")
+        name = next(self._names)
+        self.path = self.root / name
+        notebook = notebook or nbformat.v4.new_notebook(
+            cells=[nbformat.v4.new_code_cell(cell) for cell in cells]
+        )
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(notebook, self.path)
+        self._kernel = self.page.evaluate(
+            """async ([path, id]) => {
+              const { sessions, kernels } = jupyterapp.serviceManager;
+              await kernels.refreshRunning();
+              const kept = [...kernels.running()].some((kernel) => kernel.id === id);
+              const kernel = kept ? { id } : { name: "python3" };
+              const session = await sessions.startNew({ path, name: path, type: "notebook", kernel });
+              const started = session.kernel.id;
+              await session.kernel.info;
+              session.dispose();
+              await jupyterapp.commands.execute("docmanager:open", { path });
+              return started;
+            }""",
+            [name, self._kernel],
+        )
+        self._wait_for_notebook()
+        self.execute(_FORGET.format(environment=dict(os.environ), folder=str(Path.cwd())))
+
+    def execute(self, code):
+        """Run code in the kernel, outside any cell, and return what it printed."""
+        reply = self.page.evaluate(
+            """async (code) => {
+              const kernel = window.notebookPanel.sessionContext.session.kernel;
+              const future = kernel.requestExecute({ code, store_history: false });
+              let printed = "";
+              future.onIOPub = ({ content }) => { printed += content.text ?? ""; };
+              return { ...(await future.done).content, printed };
+            }""",
+            code,
+        )
+        assert reply["status"] == "ok", "\n".join(reply.get("traceback", [str(reply)]))
+        return reply["printed"].strip()
+
+    def command(self, name, **arguments):
+        """Start a JupyterLab command, without waiting for it to end."""
+        self.page.evaluate("([n, a]) => void jupyterapp.commands.execute(n, a)", [name, arguments])
+
+    def cell(self, index):
+        return self.page.locator(".jp-Notebook .jp-Cell").nth(index)
+
+    def sources(self):
+        return self.page.evaluate(
+            "[...notebookPanel.model.cells].map((cell) => cell.sharedModel.getSource())"
+        )
+
+    def run(self, index=0):
+        """Start one cell, and return its locator."""
+        self.page.evaluate("(index) => { notebookPanel.content.activeCellIndex = index; }", index)
+        self.command("notebook:run-cell")
+        return self.cell(index)
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+
+    def wait_for(self, index):
+        """Wait until a cell that was started has ended."""
+        prompt = self.cell(index).locator(".jp-InputArea-prompt")
+        expect(prompt).to_have_text(re.compile(r"\[\d+\]"))
+
+    def interrupt(self):
+        self.command("notebook:interrupt-kernel")
+
+    def save(self):
+        """Save the notebook, and return it as it is on disk."""
+        self.page.evaluate("notebookPanel.context.save()")
+        return nbformat.read(self.path, 4)
+
+    def reload(self):
+        self.save()
+        self.page.reload()
+        self._wait_for_app()
+        self.command("docmanager:open", path=self.path.name)
+        self._wait_for_notebook()
+
+    def theme(self, name):
+        """Switch to "Light" or "Dark"."""
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {name}"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def end_kernel(self):
+        """Shut the kernel down; the next `open` starts another."""
+        self.page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll().catch(() => {})")
+        self._kernel = None
+
+    def busy(self):
+        return self.page.evaluate(
+            "window.notebookPanel?.sessionContext.session?.kernel?.status === 'busy'"
+        )
+
+    def _wait_for_app(self):
+        self.page.wait_for_function("window.jupyterapp", timeout=120_000)
+        self.page.evaluate("jupyterapp.restored.then(() => {})")
+
+    def _wait_for_notebook(self):
+        self.page.evaluate("(path) => { window.wanted = path; }", self.path.name)
+        self.page.wait_for_function(_READY)
+        self.page.evaluate("void (window.notebookPanel = jupyterapp.shell.currentWidget)")

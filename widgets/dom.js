@@ -1,0 +1,100 @@
+/** Strokes on a 16 by 16 grid. */
+const ICON_PATHS = {
+  send: "M8 13V3M3.5 7.5 8 3l4.5 4.5",
+  stop: "M4.5 4.5h7v7h-7z",
+  folder: "M2 4h4l1.5 1.5H14V12.5H2z",
+  down: "m4.5 6.5 3.5 3.5 3.5-3.5",
+  export: "M8 2.5v7.5M5 7l3 3 3-3M3 11v2.5h10V11",
+  panel: "M2 3h12v10H2zM10 3v10",
+  close: "m4 4 8 8M12 4l-8 8",
+  check: "m3.5 8.5 3 3 6-7",
+  latest: "M8 3v10M3.5 8.5 8 13l4.5-4.5",
+};
+
+/**
+ * Make an element. Text among `children` stays text; `on...` attributes are listeners.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, string | boolean | undefined | ((event: any) => unknown)>} [attributes]
+ * @param {...(Node | string)} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function make(tag, attributes = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") node.addEventListener(name.slice(2), value);
+    else if (typeof value === "string") node.setAttribute(name, value);
+    else if (value) node.setAttribute(name, "");
+  }
+  node.append(...children);
+  return node;
+}
+
+/** @param {keyof typeof ICON_PATHS} name */
+export function icon(name) {
+  const holder = make("span", { class: "oc-icon", "aria-hidden": "true" });
+  holder.innerHTML = `<svg viewBox="0 0 16 16"><path d="${ICON_PATHS[name]}"/></svg>`;
+  return holder;
+}
+
+/**
+ * @param {keyof typeof ICON_PATHS} name
+ * @param {string} label
+ * @param {(event: MouseEvent) => unknown} onclick
+ */
+export function iconButton(name, label, onclick) {
+  const attributes = { type: "button", class: "oc-button oc-tool", title: label, onclick };
+  return make("button", { ...attributes, "aria-label": label }, icon(name));
+}
+
+/**
+ * Keep typing inside `root` from the notebook, where Shift-Enter runs a cell and `b` adds one.
+ * @param {HTMLElement} root
+ */
+export function keepKeys(root) {
+  root.addEventListener("keydown", (event) => {
+    const saving = (event.ctrlKey || event.metaKey) && event.key === "s";
+    if (!saving) event.stopPropagation();
+  });
+}
+
+/**
+ * Pages served over plain HTTP from another host have no `navigator.clipboard`.
+ * @param {string} text
+ */
+export async function copyText(text) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  /** @param {ClipboardEvent} event */
+  const fill = (event) => {
+    event.clipboardData?.setData("text/plain", text);
+    event.preventDefault();
+  };
+  document.addEventListener("copy", fill, { once: true, capture: true });
+  document.execCommand("copy");
+}
+
+/** @param {{name: string, base64: string}} file */
+export function download({ name, base64 }) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
+  const href = URL.createObjectURL(new Blob([bytes]));
+  make("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/**
+ * Run a JupyterLab command with no extension: it runs those that a clicked element names.
+ * @param {Element} near
+ * @param {string} command
+ * @param {object} [args]
+ */
+export function runLabCommand(near, command, args = {}) {
+  const link = make("span", {
+    hidden: true,
+    "data-commandlinker-command": command,
+    "data-commandlinker-args": JSON.stringify(args),
+  });
+  near.append(link);
+  link.click();
+  link.remove();
+}
