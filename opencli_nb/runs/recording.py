@@ -1,0 +1,241 @@
+"""Reading a recording, which may be a stranger's, and writing a whole one."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import re
+import time
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from opencli_nb.conversation.model import Conversation, Turn
+from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.files import SHARED, write_atomically
+from opencli_nb.runs import format
+from opencli_nb.runs.format import Header, RecordedTurn, turn_name
+from opencli_nb.runs.portable import local, portable
+from opencli_nb.workspace.stored import Versioned
+from opencli_nb.workspace.versions import content_id
+from opencli_nb.workspace.walk import RECORDING_HEADER
+
+if TYPE_CHECKING:
+    from opencli_nb.runs.redaction import Redactor
+
+T = TypeVar("T")
+Entry = tuple[str, bytes]  # a file of a recording, and its content
+# Git must not convert line endings: the copies are checked by their hashes.
+ATTRIBUTES: Entry = ("files/.gitattributes", b"* -text\n")
+_UNREADABLE = (OSError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+
+
+class Recording:
+    """A folder or zip that was checked when opened. Its turns are portable, as they are stored."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._room = format.LARGEST_TOTAL
+        if not (path.is_file() or is_recording(path)):
+            raise ReplayError(
+                f"{path} is not a recording: "
+                + (f"it has no {RECORDING_HEADER}." if path.exists() else "it does not exist.")
+            )
+        if self._decode(RECORDING_HEADER, Versioned).version > format.VERSION:
+            raise ReplayError(f"{path} was recorded by a newer opencli-nb. Upgrade to use it.")
+        self.header = self._decode(RECORDING_HEADER, Header)
+        numbers = range(1, len(self.header.turns) + 1)
+        self.turns = [self._checked(turn_name(number)) for number in numbers]
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder that the run worked in, if the recording lies inside it."""
+        way_up = self.header.folder or ""
+        inside = self.path.is_dir() and re.fullmatch(r"\.\.(/\.\.)*", way_up)
+        return (self.path / way_up).resolve() if inside else None
+
+    def conversation(self, folder: Path | str) -> Conversation:
+        return Conversation(
+            title=self.header.title,
+            folder=str(folder),
+            turns=[local(recorded.turn, folder) for recorded in self.turns],
+            scripted=self.header.scripted,
+        )
+
+    def file(self, stored: str) -> bytes:
+        content = self._read(f"files/{stored}", format.LARGEST_FILE)
+        if content_id(content) != stored:
+            raise self.damaged(f"files/{stored} does not have the content that was recorded")
+        return content
+
+    def entries(self) -> Iterator[Entry]:
+        """The recording's own files and no others, the header last."""
+        kept = {output.stored for turn in self.turns for output in turn.outputs if output.stored}
+        yield from ((f"files/{stored}", self.file(stored)) for stored in sorted(kept))
+        yield from [ATTRIBUTES] if kept else []
+        yield from turn_entries(self.header, self.turns)
+
+    def damaged(self, reason: str) -> ReplayError:
+        return ReplayError(
+            f"The recording {self.path} cannot be used: {reason}. "
+            'Get a fresh copy of it, or record it again with replay="never".'
+        )
+
+    def _checked(self, name: str) -> RecordedTurn:
+        recorded = self._decode(name, RecordedTurn)
+        for output in recorded.outputs:
+            for path in (output.path, output.moved_from or output.path):
+                if not format.may_write(path):
+                    raise self.damaged(f"{name} would write to {path!r}, which no recording may")
+        if not 0 <= (recorded.turn.started or 0) <= format.LATEST_TIME:
+            raise self.damaged(f"{name} has an impossible time")
+        disarm(recorded.turn)
+        return recorded
+
+    def _decode(self, name: str, kind: type[T]) -> T:
+        content = self._read(name, min(format.LARGEST_TURN, self._room))
+        self._room -= len(content)
+        try:
+            return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=kind)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            merged = b"\n<<<<<<< " in content or content.startswith(b"<<<<<<< ")
+            cause = "it has a merge conflict" if merged else error
+            raise self.damaged(f"{name} is damaged ({cause})") from None
+
+    def _read(self, name: str, limit: int) -> bytes:
+        try:
+            if self._archive:
+                archive, prefix = self._archive
+                size = archive.getinfo(prefix + name).file_size
+                if size <= limit:
+                    with archive.open(prefix + name) as member:
+                        return member.read(size + 1)  # whatever it would inflate to
+            else:
+                file = self.path / name
+                if file.is_symlink() or ("/" in name and file.parent.is_symlink()):
+                    raise self.damaged(f"{name} is a link")
+                if not file.is_file():
+                    raise FileNotFoundError
+                if file.stat().st_size <= limit:
+                    return file.read_bytes()
+        except (FileNotFoundError, KeyError):
+            raise self.damaged(f"{name} is missing") from None
+        except _UNREADABLE as error:
+            raise self.damaged(f"{name} cannot be read ({error})") from None
+        raise self.damaged(f"{name} is too large (over {limit / 2**20:,.0f} MB)")
+
+    @cached_property
+    def _archive(self) -> tuple[zipfile.ZipFile, str] | None:
+        """The zip, and the folder inside it if someone zipped the recording's folder."""
+        if self.path.is_dir():
+            return None
+        if self.path.stat().st_size > 2 * format.LARGEST_TOTAL:
+            raise self.damaged("it is too large")
+        archive = zipfile.ZipFile(io.BytesIO(self.path.read_bytes()))
+        headers = [n for n in archive.namelist() if n.rpartition("/")[2] == RECORDING_HEADER]
+        return archive, min(headers, key=len, default="").removesuffix(RECORDING_HEADER)
+
+
+def is_recording(path: Path) -> bool:
+    return (path / RECORDING_HEADER).exists()
+
+
+def disarm(turn: Turn) -> None:
+    """Drop what only means something on one machine, or that someone could act on."""
+    turn.replayed = None
+    turn.status = turn.status if turn.finished else "stopped"
+    earlier: set[str | None] = set()
+    for step in turn.steps:
+        step.request = None
+        step.status = "stopped" if step.status == "running" else step.status
+        step.parent = step.parent if step.parent in earlier else None
+        earlier.add(step.id)
+    for change in turn.changes:
+        change.before = change.after = None
+        change.reverted = False
+
+
+def encoded(value: msgspec.Struct) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def turn_entries(header: Header, turns: list[RecordedTurn]) -> Iterator[Entry]:
+    yield from ((turn_name(number), encoded(turn)) for number, turn in enumerate(turns, 1))
+    yield RECORDING_HEADER, encoded(replace(header, turns=[t.turn.id for t in turns]))
+
+
+def write_entries(entries: Iterable[Entry], path: Path) -> None:
+    """Write into a folder or, if `path` ends in .zip, write a zip."""
+    if path.suffix.lower() != ".zip":
+        for name, content in entries:
+            if (path / name).parent.is_symlink() and "/" in name:
+                raise ReplayError(f"{(path / name).parent} is a link. Remove it to record there.")
+            write_atomically(path / name, content, mode=SHARED)
+        return
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in entries:
+            archive.writestr(name, content)
+    write_atomically(path, buffer.getvalue(), mode=SHARED)
+
+
+def write_recording(conversation: Conversation, path: Path, *, redactor: Redactor | None) -> None:
+    """Any conversation as a recording to read and continue. It lacks the inputs to replay."""
+    if path.is_dir() and any(path.iterdir()):
+        raise OpencliError(f"{path} is not empty. Choose a new folder for the recording.")
+    copy = portable(conversation, conversation.folder)
+    for turn in copy.turns:
+        disarm(turn)
+    copy = redactor.value(copy) if redactor else copy
+    turns = [RecordedTurn(recorded_at=t.started or time.time(), turn=t) for t in copy.turns]
+    write_entries(turn_entries(Header(title=copy.title, scripted=copy.scripted), turns), path)
+
+
+def pack_recording(source: Path, path: Path, *, redactor: Redactor | None) -> None:
+    """Copy a recording with its files and inputs, so that it still replays, masking it again."""
+    recording = Recording(source)
+    header, turns = replace(recording.header, folder=None), recording.turns
+    mask = redactor.value if redactor else lambda value: value
+
+    def entries() -> Iterator[Entry]:
+        renamed: dict[str, str] = {}
+        written: set[str] = set()
+        for recorded in turns:
+            recorded.turn, recorded.options = mask((recorded.turn, recorded.options))
+            if redactor:
+                hide_names(recorded, redactor)
+            for output in recorded.outputs:
+                if output.stored and output.stored not in renamed:
+                    content = mask(recording.file(output.stored))
+                    name = renamed[output.stored] = content_id(content)
+                    yield from [] if name in written else [(f"files/{name}", content)]
+                    written.add(name)
+                output.stored = output.stored and renamed[output.stored]
+        yield from turn_entries(replace(header, title=mask(header.title)), turns)
+
+    write_entries(entries(), path)
+
+
+def hidden_name(path: str) -> str:
+    return f"#{format.digest(path)}"
+
+
+def hide_names(recorded: RecordedTurn, redactor: Redactor) -> None:
+    """A file whose very name is masked is known by the name's hash, and cannot be written."""
+    paths = [*recorded.inputs, *recorded.leftovers, *recorded.ignored]
+    paths += [path for out in recorded.outputs for path in (out.path, out.moved_from) if path]
+    if redactor.text(text := "\n".join(paths)) == text:
+        return
+    names = {path: path if redactor.text(path) == path else hidden_name(path) for path in paths}
+    recorded.inputs = {names[path]: content for path, content in recorded.inputs.items()}
+    recorded.leftovers = [names[path] for path in recorded.leftovers]
+    recorded.ignored = [names[path] for path in recorded.ignored]
+    for output in recorded.outputs:
+        output.path = names[output.path]
+        output.moved_from = output.moved_from and names[output.moved_from]
