@@ -1,4 +1,4 @@
-"""Titles, groups and pins that we keep for conversations, as Claude Code's files stay unchanged."""
+"""Titles and groups that we keep for conversations, as Claude Code's files stay unchanged."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ class Label(Struct, kw_only=True, omit_defaults=True):
     title: str = ""  # the user's own
     tidy_title: str = ""  # never shown in place of a title that the user set
     group: str = ""
-    pinned: bool = False
 
 
 class _Stored(Versioned):

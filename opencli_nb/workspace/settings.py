@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from filelock import FileLock
 from msgspec import Meta, Struct
 
 from opencli_nb import places
@@ -43,6 +42,7 @@ def load_settings() -> Settings:
 def save_settings(**values: Any) -> Settings:
     """Change some keys, keeping the user's comments. None puts a key back to its default."""
     import tomlkit
+    from filelock import FileLock
 
     path = settings_path()
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
