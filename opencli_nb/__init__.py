@@ -19,12 +19,13 @@ _PUBLIC = {
     "chat.turn": ["Turn"],
     "conversation.requests": ["Allow", "Deny", "Request"],
     "errors": ["AgentError", "OpencliError", "ReplayError", "RevertError"],
-    "jobs.brief": ["brief"],
-    "jobs.duties": ["Duty", "duties", "duty_runs"],
+    "jobs.brief": ["brief", "schedule_brief"],
+    "jobs.duties": ["Duty", "duties", "duty_runs", "load_duty"],
+    "jobs.duty_notebook": ["this_duty"],
     "jobs.export": ["export"],
     "jobs.map": ["map"],
     "jobs.run": ["Run"],
-    "jobs.tidy": ["tidy"],
+    "jobs.tidy": ["tidy", "undo_tidy"],
     "notebook.dashboard": ["Dashboard"],
     "notebook.nested_loops": ["allow_nested_asyncio"],
     "workspace.catalog": [
@@ -39,7 +40,7 @@ _PUBLIC = {
         "tool_calls",
         "usage",
     ],
-    "workspace.departments": ["Department"],
+    "workspace.departments": ["Department", "departments"],
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 

@@ -20,7 +20,7 @@ def state_home() -> Path:
 
 def cache_home() -> Path:
     """What can be rebuilt."""
-    return platformdirs.user_cache_path("opencli-nb")
+    return Path(os.environ.get("OPENCLI_NB_CACHE") or platformdirs.user_cache_path("opencli-nb"))
 
 
 def default_workspace() -> Path:

@@ -10,7 +10,7 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -25,6 +25,8 @@ def loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if _loop is None:
             _loop = asyncio.new_event_loop()
+            # Users' `approve` functions may block their threads for as long as they like.
+            _loop.set_default_executor(ThreadPoolExecutor(64, "opencli-nb worker"))
             threading.Thread(target=_loop.run_forever, name=_THREAD_NAME, daemon=True).start()
         return _loop
 

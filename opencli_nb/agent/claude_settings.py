@@ -1,0 +1,113 @@
+"""Reading Claude Code's own settings, to see what they would run or loosen."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from opencli_nb import places
+from opencli_nb.conversation.model import Json
+
+LARGEST_INSTRUCTIONS = 400_000  # bytes of one CLAUDE.md
+_WIDENS_SANDBOX = re.compile(r"(Edit|Write)\((/|~|.*\.\.)|WebFetch\(")
+# Of the sandbox's own keys, these can only narrow it.
+_NARROWING = {"filesystem": ("denyRead", "denyWrite"), "network": ("deniedDomains",)}
+_SWITCHES = ("enabled", "failIfUnavailable", "autoAllowBashIfSandboxed", "allowUnsandboxedCommands")
+
+
+def read_json(path: Path) -> Json:
+    """An empty object for a file that Claude Code would pass over too."""
+    try:
+        value = json.loads(path.read_bytes()) if path.is_file() else {}
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def section(settings: Any, key: str) -> Json:
+    value = settings.get(key) if isinstance(settings, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def rules(settings: Json, kind: str) -> list[str]:
+    listed = section(settings, "permissions").get(kind)
+    return [rule for rule in listed if isinstance(rule, str)] if isinstance(listed, list) else []
+
+
+def global_state() -> Json:
+    """`.claude.json`, which holds trusted folders and the user's MCP servers."""
+    moved = os.environ.get("CLAUDE_CONFIG_DIR")
+    return read_json((places.claude_home() if moved else Path.home()) / ".claude.json")
+
+
+def user_settings() -> Json:
+    return read_json(places.claude_home() / "settings.json")
+
+
+def folder_settings(folder: Path) -> list[Json]:
+    """The folder's own, and those of the repository that it is part of."""
+    root = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), folder)
+    homes = dict.fromkeys(path / ".claude" for path in (root, folder))
+    homes.pop(places.claude_home(), None)
+    names = ("settings.json", "settings.local.json")
+    return [found for home in homes for name in names if (found := read_json(home / name))]
+
+
+def tightened(settings: Json) -> Json:
+    """The settings without whatever lets a sandboxed command write or reach further."""
+    result = dict(settings)
+    if permissions := dict(section(settings, "permissions")):
+        if permissions.get("additionalDirectories"):
+            del permissions["additionalDirectories"]
+        if allowed := rules(settings, "allow"):
+            permissions["allow"] = [rule for rule in allowed if not _WIDENS_SANDBOX.match(rule)]
+        result["permissions"] = permissions
+    if sandbox := section(settings, "sandbox"):
+        result["sandbox"] = {k: v for k, v in sandbox.items() if k in (*_SWITCHES, "credentials")}
+        for part, keys in _NARROWING.items():
+            if part in sandbox:
+                kept = section(sandbox, part).items()
+                result["sandbox"][part] = {key: value for key, value in kept if key in keys}
+    return result
+
+
+def merged(*layers: Json) -> Json:
+    """As Claude Code combines them: lists add up, and otherwise the later layer wins."""
+    result: Json = {}
+    for layer in layers:
+        for key, value in layer.items():
+            earlier = result.get(key)
+            if isinstance(value, dict) and isinstance(earlier, dict):
+                value = merged(earlier, value)
+            elif isinstance(value, list) and isinstance(earlier, list):
+                value = earlier + value
+            result[key] = value
+    return result
+
+
+def folder_instructions(folder: Path) -> str:
+    """The CLAUDE.md files that apply in a folder, for when Claude Code may not load them."""
+    names = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+    own = places.claude_home() / "CLAUDE.md"
+    return "".join(
+        instructions(place / name, within=place)
+        for place in (*reversed(folder.parents), folder)
+        for name in names
+        if place / name != own
+    )
+
+
+def instructions(path: Path, *, within: Path | None = None, depth: int = 3) -> str:
+    """One such file and those that it names with `@`. None may lead out of `within`."""
+    if not os.path.isfile(path) or (within and not path.resolve().is_relative_to(within)):  # noqa: PTH113 (never raises)
+        return ""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(LARGEST_INSTRUCTIONS)
+    named = dict.fromkeys(re.findall(r"(?<!\S)@([\w./-]+\.md)\b", text) if depth else ())
+    more = (
+        instructions(path.parent / name, within=within, depth=depth - 1) for name in [*named][:9]
+    )
+    return f"\n\nInstructions from {path}:\n\n{text}{''.join(more)}"

@@ -1,0 +1,82 @@
+"""Which programs a shell command runs, where that is certain.
+
+The grammar is a small part of the shell's: words, quotes, pipes and lists. Whatever could run or
+write something else (substitution, redirection, assignment, a subshell) does not parse, so it is
+never known-safe and no grant covers it.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Callable
+
+_TOKEN = re.compile(
+    r"""[ \t]*+(?:
+        (?P<harmless>(?:2>&1|[12]?>[ ]?/dev/null)(?=[ \t\n;|&]|\Z))
+      | (?P<separator>&&|\|\||[;|\n])
+      | (?P<word>(?:[\w@%+=:,./*?~^-]|'[^']*+'|"(?:[^"$`\\]|\\[^\n])*+")++(?=[ \t\n;|&]|\Z))
+    )""",
+    re.VERBOSE,
+)
+_PROGRAM = re.compile(r"[\w./+-]+")
+# These run whatever follows them, so a grant for one would be a grant for everything.
+_WRAPPERS = frozenset(
+    """
+    bash builtin command coproc dash doas env eval exec fish nice nohup setsid sh source stdbuf
+    sudo time timeout watch xargs zsh . if then else elif fi for while until do done case esac
+    function export alias trap
+    """.split()
+)
+_READERS = frozenset(
+    """
+    basename cat cd cmp comm cut df diff dirname du echo grep head ls nl pwd realpath stat tail
+    tr true uname wc which whoami
+    """.split()
+)
+# Programs that only read, unless they are given one of these.
+_READERS_UNLESS = {
+    "find": re.compile(r"-(exec|ok|delete|fprint|fls)"),
+    "git": re.compile(r"--(ou|ext|textc|op)|-O"),
+    "rg": re.compile(r"--(pre|hostname-bin|search-zip)|-\w*z"),
+    "sort": re.compile(r"--(o|com|t)|-\w*[oT]"),
+}
+_GIT_READS = frozenset({"blame", "diff", "grep", "log", "ls-files", "rev-parse", "show", "status"})
+
+
+def parse(command: str) -> list[list[str]] | None:
+    """The words of each simple command; None where the shell could do more than they say."""
+    commands: list[list[str]] = [[]]
+    command, position = command.strip(" \t\n"), 0
+    while position < len(command):
+        if not (token := _TOKEN.match(command, position)):
+            return None
+        position = token.end()
+        if token["separator"]:
+            commands.append([])
+        elif token["word"]:
+            commands[-1].append(token["word"])
+    commands = [words for words in commands if words]
+    plain = all(_PROGRAM.fullmatch(words[0]) and words[0] not in _WRAPPERS for words in commands)
+    return commands if commands and plain else None
+
+
+def programs_to_approve(command: str, readable: Callable[[str], bool]) -> list[str] | None:
+    """The programs that are not known-safe: none for a safe command, None for an unclear one."""
+    if (commands := parse(command)) is None:
+        return None
+    return list(dict.fromkeys(words[0] for words in commands if not _only_reads(words, readable)))
+
+
+def _only_reads(words: list[str], readable: Callable[[str], bool]) -> bool:
+    program, *written = words
+    arguments = [shlex.split(word)[0] for word in written]
+    if not all(readable(argument.rpartition("=")[2]) for argument in arguments):
+        return False
+    if program not in _READERS_UNLESS:
+        return program in _READERS
+    if program == "git" and not (arguments and arguments[0] in _GIT_READS):
+        return False
+    # A bare pattern could expand to a file that is named like an option.
+    expands = any(re.search(r"[*?]", re.sub(r"""'[^']*'|"[^"]*\"""", "", w)) for w in written)
+    return not expands and not any(map(_READERS_UNLESS[program].match, arguments))

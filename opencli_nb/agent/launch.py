@@ -1,0 +1,162 @@
+"""Everything that is fixed when a `claude` process starts."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jupyter_core.paths import jupyter_runtime_dir
+
+from opencli_nb import places
+from opencli_nb.agent import claude_settings as files
+from opencli_nb.agent.failures import missing_folder
+from opencli_nb.agent.modes import NEED_SANDBOX, Policy
+from opencli_nb.agent.profile import Profile
+from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.agent.sandbox import sandbox_problem
+from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Json
+from opencli_nb.errors import OpencliError
+
+NOTEBOOK_NOTE = (
+    "You are working with the user from a Jupyter notebook or a Python program, through "
+    "opencli-nb. Your answers are shown as Markdown. In your shell, `python` and `pip` are the "
+    "ones that their code runs on."
+)
+_CREDENTIALS = """
+    .aws .azure .config/gcloud .config/gh .databrickscfg .docker .git-credentials .gnupg
+    .jupyter .kube .netrc .pgpass .pypirc .ssh .claude.json
+    """.split()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """Two that are equal can be served by one process."""
+
+    claude: Path
+    folder: Path
+    profile: Profile
+    model: str | None
+    prompt: str
+    settings: Json
+    sources: tuple[str, ...]
+    connectors: Json  # the user's MCP servers, where Claude Code does not load them itself
+    environment: dict[str, str]
+    schema: Json | None
+    tool_names: tuple[str, ...]
+    tools: dict[str, list[PythonTool]] = field(compare=False)  # by server
+    tight: bool = field(compare=False)
+
+
+def plan_launch(
+    policy: Policy,
+    *,
+    claude: Path,
+    model: str | None,
+    instructions: str,
+    trusted: bool,
+    schema: Json | None,
+    tools: dict[str, list[PythonTool]],
+    in_one_turn: bool,
+) -> Launch:
+    """`in_one_turn` keeps subagents in the foreground, so that the turn ends with their work."""
+    folder, profile = policy.folder, policy.profile
+    if not folder.is_dir():
+        raise OpencliError(missing_folder(folder))
+    needs_sandbox = policy.mode in NEED_SANDBOX and profile.builtin_tools != []
+    if needs_sandbox:
+        require_sandbox(policy.mode)
+
+    own = files.folder_settings(folder)
+    trusted = trusted and profile.user_context
+    layers = [files.user_settings(), *(own if trusted else ())]
+    tight = all(files.tightened(layer) == layer for layer in layers)
+    sources: tuple[str, ...] = ("user", "project", "local") if trusted else ("user",)
+    # An untrusted folder may still forbid things.
+    copied = [] if trusted else [_restrictions(layer) for layer in own]
+    context, connectors = "", {}
+    if needs_sandbox and not tight:
+        # Lists in settings files add up, so the only way past one is not to load its file.
+        copied += map(files.tightened, layers)
+        sources, tight = (), True
+        context = files.instructions(places.claude_home() / "CLAUDE.md")
+        connectors = files.section(files.global_state(), "mcpServers")
+    if "project" not in sources:
+        context += files.folder_instructions(folder)
+
+    note = profile.system_prompt or NOTEBOOK_NOTE
+    if policy.read_folders:
+        note += f" You may also read in: {', '.join(map(str, policy.read_folders))}."
+    prompt = "\n\n".join(filter(None, [note, instructions, profile.user_context and context]))
+    return Launch(
+        claude=claude,
+        folder=folder,
+        profile=profile,
+        model=model,
+        prompt=prompt,
+        settings=files.merged(*copied, _our_settings(policy, sandboxed=not sandbox_problem())),
+        sources=sources,
+        connectors=connectors if profile.connectors else {},
+        environment=_environment(profile, in_one_turn=in_one_turn),
+        schema=schema,
+        tool_names=tuple(
+            f"{server} {tool.name} {tool.description} {tool.input_schema}"
+            for server, served in tools.items()
+            for tool in served
+        ),
+        tools=tools,
+        tight=tight,
+    )
+
+
+def require_sandbox(mode: str) -> None:
+    if problem := sandbox_problem():
+        raise OpencliError(f"Mode {mode} needs Claude Code's sandbox. {problem}")
+
+
+def _restrictions(settings: Json) -> Json:
+    return {"permissions": {kind: files.rules(settings, kind) for kind in ("deny", "ask")}}
+
+
+def _our_settings(policy: Policy, *, sandboxed: bool) -> Json:
+    settings: Json = {} if policy.profile.user_context else {"disableAllHooks": True}
+    if policy.mode in ("read", "unattended"):
+        settings["disableSkillShellExecution"] = True  # a skill's inline commands pass no hook
+    if not sandboxed or policy.profile.builtin_tools == []:
+        return settings | {"sandbox": {"enabled": False}}
+    secret = [Path.home() / name for name in _CREDENTIALS]
+    secret += [places.claude_home() / ".credentials.json", Path(jupyter_runtime_dir())]
+    protected = [places.state_home(), policy.notebook]
+    return settings | {
+        "sandbox": {
+            "enabled": True,
+            "failIfUnavailable": True,
+            "autoAllowBashIfSandboxed": False,  # the policy decides that
+            "filesystem": {
+                "denyRead": [str(path) for path in secret],
+                # Claude Code would leave a placeholder at a missing one inside the folder.
+                "denyWrite": [
+                    str(path)
+                    for path in protected
+                    if path and path.is_relative_to(policy.folder) and path.exists()
+                ],
+            },
+        }
+    }
+
+
+def _environment(profile: Profile, *, in_one_turn: bool) -> dict[str, str]:
+    environment = {
+        "CLAUDE_CODE_ENABLE_TODO_TOOLS": os.environ.get("CLAUDE_CODE_ENABLE_TODO_TOOLS", "1")
+    }
+    if sys.prefix != sys.base_prefix:
+        environment["VIRTUAL_ENV"] = sys.prefix
+    if profile.background:
+        environment["CLAUDE_CODE_ENTRYPOINT"] = BACKGROUND_ENTRYPOINT
+    if in_one_turn or profile.background:
+        environment["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
+    if not profile.user_context:
+        environment["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
+        environment["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"
+    return environment

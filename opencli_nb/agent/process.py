@@ -1,0 +1,230 @@
+"""One running `claude`. The only module that knows the SDK, which is slow to import.
+
+Two of the SDK's private names are used: the transport's command line, to start the guard, and the
+client's raw messages, which have the same shape as transcripts and keep each turn's own usage.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import shlex
+import sys
+import tempfile
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+import claude_agent_sdk as sdk
+import msgspec
+from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
+
+from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.failures import process_failure
+from opencli_nb.agent.launch import Launch
+from opencli_nb.agent.python_tools import PythonTool, ToolResult
+from opencli_nb.conversation.model import Json
+from opencli_nb.conversation.requests import Deny
+from opencli_nb.errors import OpencliError
+
+LARGEST_MESSAGE = 256 * 2**20
+_HOOK_SECONDS = 3600  # the first snapshot of a large folder holds up the first tool
+
+
+class _GuardedTransport(SubprocessCLITransport):
+    scratch: Path
+
+    def _build_command(self) -> list[str]:
+        guard = Path(__file__).with_name("platform.py")
+        start = [sys.executable, "-P", str(guard), str(os.getpid()), str(self.scratch)]
+        return start + super()._build_command()
+
+    def terminate(self) -> None:
+        if self._process:
+            with suppress(ProcessLookupError):
+                self._process.terminate()
+
+
+class Process:
+    def __init__(
+        self,
+        launch: Launch,
+        gate: Gate,
+        *,
+        resume: str | None,
+        fork: bool,
+        budget_usd: float | None,
+    ) -> None:
+        self.launch = launch
+        self.info: Json = {}
+        self._gate = gate
+        self._tool_runs: set[asyncio.Future[ToolResult]] = set()
+        self._stderr: deque[str] = deque(maxlen=8)
+        self._scratch = tempfile.TemporaryDirectory(
+            prefix="opencli-nb-", ignore_cleanup_errors=True
+        )
+        options = replace(
+            self._options(Path(self._scratch.name)),
+            resume=resume,
+            fork_session=fork,
+            max_budget_usd=budget_usd,
+        )
+        self._transport = _GuardedTransport(
+            "", replace(options, permission_prompt_tool_name="stdio")
+        )
+        self._transport.scratch = Path(self._scratch.name)
+        self.client = sdk.ClaudeSDKClient(options, self._transport)
+
+    async def start(self) -> None:
+        try:
+            await self.client.connect()
+        except Exception as error:
+            self._scratch.cleanup()
+            raise OpencliError(process_failure(error, self._stderr, started=False)) from error
+        self.info = await self.client.get_server_info() or {}
+
+    async def send(self, message_id: str, content: list[Json]) -> None:
+        async def message() -> AsyncIterator[Json]:
+            body = {"role": "user", "content": content}
+            yield {"type": "user", "uuid": message_id, "message": body, "parent_tool_use_id": None}
+
+        with suppress(sdk.CLIConnectionError):  # `read` reports the death, with its reason
+            await self.client.query(message())
+
+    async def read(self, handle: Callable[[Json], None]) -> str:
+        """Hand over each message until the process ends; then say why it did."""
+        try:
+            async for message in cast(Any, self.client._query).receive_messages():
+                handle(_storable(message))
+        except Exception as error:
+            return process_failure(error, self._stderr, started=True)
+        return process_failure(None, self._stderr, started=True)
+
+    async def interrupt(self) -> None:
+        try:
+            await self.client.interrupt()
+        finally:
+            self._cancel_tools()
+
+    async def end(self) -> None:
+        self._cancel_tools()
+        self._transport.terminate()
+        await self.client.disconnect()
+        self._scratch.cleanup()
+
+    def _cancel_tools(self) -> None:
+        for run in self._tool_runs:
+            run.cancel()
+
+    def _options(self, scratch: Path) -> sdk.ClaudeAgentOptions:
+        launch, profile = self.launch, self.launch.profile
+        # Files, as a command line is short and everyone on the machine can read it.
+        settings, prompt, servers = (scratch / name for name in ("settings.json", "prompt", "mcp"))
+        settings.write_text(json.dumps(launch.settings), encoding="utf-8")
+        prompt.write_text(launch.prompt, encoding="utf-8", errors="replace")
+        flags: dict[str, str | None] = {"system-prompt-snapshot": "off"}
+        flags[f"{'' if profile.system_prompt else 'append-'}system-prompt-file"] = str(prompt)
+        if launch.connectors:
+            servers.write_text(json.dumps({"mcpServers": launch.connectors}), encoding="utf-8")
+            flags["mcp-config"] = str(servers)
+        if not profile.user_context:
+            flags["disable-slash-commands"] = None
+        after = [sdk.HookMatcher(hooks=[self._after], timeout=_HOOK_SECONDS)]
+        before = [sdk.HookMatcher(hooks=[self._before], timeout=_HOOK_SECONDS, on_failure="block")]
+        return sdk.ClaudeAgentOptions(
+            cli_path=launch.claude,
+            cwd=launch.folder,
+            model=launch.model,
+            system_prompt={"type": "preset", "preset": "claude_code"},
+            settings=str(settings),
+            setting_sources=cast(Any, list(launch.sources)),
+            permission_mode="default",
+            can_use_tool=self._can_use_tool,
+            hooks={"PreToolUse": before, "PostToolUse": after, "PostToolUseFailure": after},
+            tools=None if profile.builtin_tools is None else list(profile.builtin_tools),
+            disallowed_tools=list(profile.disallowed_tools),
+            mcp_servers={name: self._server(name) for name, some in launch.tools.items() if some},
+            strict_mcp_config=not profile.connectors,
+            output_format=launch.schema and {"type": "json_schema", "schema": launch.schema},
+            verbatim_prompts=profile.verbatim,
+            include_partial_messages=True,
+            forward_subagent_text=True,
+            max_buffer_size=LARGEST_MESSAGE,
+            env=launch.environment | _this_python(scratch),
+            extra_args=flags,
+            stderr=self._stderr.append,
+        )
+
+    def _server(self, server: str) -> sdk.McpSdkServerConfig:
+        def serve(index: int) -> sdk.SdkMcpTool[Any]:
+            async def run(arguments: Json) -> Json:
+                # Looked up now, as a rerun cell may have redefined the function.
+                result = await self._run_tool(self.launch.tools[server][index], arguments)
+                content: list[Json] = [{"type": "text", "text": result.text}]
+                for image in result.images:
+                    content += [{"type": "image", "data": image.data, "mimeType": image.media_type}]
+                return {"content": content, "is_error": result.is_error}
+
+            tool = self.launch.tools[server][index]
+            return sdk.SdkMcpTool(tool.name, tool.description, tool.input_schema, run)
+
+        served = [serve(index) for index in range(len(self.launch.tools[server]))]
+        config = sdk.create_sdk_mcp_server(server, tools=served)
+        return cast(Any, {**config, "alwaysLoad": True})  # else they hide behind a tool search
+
+    async def _run_tool(self, tool: PythonTool, arguments: Json) -> ToolResult:
+        run = asyncio.ensure_future(tool.run(arguments))
+        self._tool_runs.add(run)
+        try:
+            await asyncio.wait([run])
+            return ToolResult("Stopped.", is_error=True) if run.cancelled() else run.result()
+        finally:
+            run.cancel()
+            self._tool_runs.remove(run)
+
+    async def _before(self, call: Any, *_: object) -> Any:
+        return await self._gate.before_tool(_storable(call))
+
+    async def _after(self, call: Any, *_: object) -> Any:
+        await self._gate.watcher.after_tool(call["tool_use_id"])
+        return {}
+
+    async def _can_use_tool(
+        self, tool: str, arguments: Json, context: sdk.ToolPermissionContext
+    ) -> sdk.PermissionResult:
+        decision = await self._gate.decide(tool, _storable(arguments), vars(context))
+        if isinstance(decision, Deny):
+            return sdk.PermissionResultDeny(message=decision.reason)
+        answers = {"answers": decision.answers} if decision.answers else {}
+        return sdk.PermissionResultAllow(updated_input=arguments | answers)
+
+
+def _storable(message: Json) -> Json:
+    """JavaScript can cut a character in half, and half a character cannot be saved or shown."""
+    try:
+        msgspec.json.encode(message)
+    except UnicodeEncodeError:
+        return cast(
+            Json, json.loads(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
+        )
+    return message
+
+
+def _this_python(scratch: Path) -> dict[str, str]:
+    """Make `python` and `pip` ours, even after the user's shell profile has changed PATH."""
+    shims, python = scratch / "bin", shlex.quote(sys.executable)
+    shims.mkdir()
+    for name, command in {"python": python, "pip": f"{python} -m pip"}.items():
+        for shim in (shims / name, shims / f"{name}3"):
+            shim.write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
+            shim.chmod(0o700)
+    first = shlex.quote(os.pathsep.join([str(shims), str(Path(sys.executable).parent)]))
+    theirs = os.environ.get("CLAUDE_ENV_FILE")
+    script = scratch / "environment.sh"
+    lines = [f". {shlex.quote(theirs)}"] if theirs else []
+    script.write_text("\n".join([*lines, f'export PATH={first}:"$PATH"']), encoding="utf-8")
+    return {"CLAUDE_ENV_FILE": str(script)}

@@ -1,0 +1,72 @@
+"""A chat's tracker, seen from the runner: its calls block, so each goes to a worker thread."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from opencli_nb.agent.modes import Policy
+from opencli_nb.conversation.model import Json, Step, Turn
+from opencli_nb.errors import RevertError
+
+if TYPE_CHECKING:
+    from opencli_nb.chat.tracking import Tracker
+
+T = TypeVar("T")
+
+
+class Bookkeeping:
+    """A snapshot that fails costs the turn its list of changes, but never the turn."""
+
+    def __init__(self, policy: Policy, chat_id: str) -> None:
+        self.on = policy.profile.builtin_tools != [] and not policy.profile.background
+        self._policy, self._chat_id = policy, chat_id
+        self._tracker: tuple[Path, Tracker] | None = None
+        self._one_at_a_time = asyncio.Lock()
+        self._failure = ""
+
+    async def prepare(self) -> None:
+        await self._try(lambda tracker: tracker.prepare())
+
+    async def before_tool(self, step_id: str, tool: str, arguments: Json) -> None:
+        await self._try(lambda tracker: tracker.before_tool(step_id, tool, arguments))
+
+    async def withdraw_tool(self, step_id: str) -> None:
+        await self._try(lambda tracker: tracker.withdraw_tool(step_id))
+
+    async def after_tool(self, step_id: str) -> None:
+        await self._try(lambda tracker: tracker.after_tool(step_id))
+
+    async def finish(self, turn: Turn, session_id: str | None, number: int) -> None:
+        turn.changes = [step.change for step in turn.steps if step.change]
+        await self._try(lambda tracker: tracker.finish(turn, session_id, number))
+        if self._failure:
+            text = (
+                f"The folder could not be snapshotted ({self._failure}), so changes made by "
+                "commands are not listed and this turn cannot be reverted."
+            )
+            turn.steps.append(Step(id=f"{turn.id}-snapshot", kind="notice", text=text))
+            self._failure = ""
+
+    async def run(self, work: Callable[[Tracker], T]) -> T:
+        if not self.on:
+            raise RevertError("Background runs take no snapshots, so they cannot be reverted.")
+        async with self._one_at_a_time:
+            return await asyncio.to_thread(lambda: work(self._open()))
+
+    async def _try(self, work: Callable[[Tracker], object]) -> None:
+        if self.on and not self._failure:
+            try:
+                await asyncio.shield(self.run(work))  # a stop must not let two run at once
+            except Exception as error:
+                self._failure = str(error)
+
+    def _open(self) -> Tracker:
+        from opencli_nb.chat.tracking import Tracker
+
+        folder = self._policy.folder
+        if not self._tracker or self._tracker[0] != folder:
+            self._tracker = folder, Tracker(folder, self._chat_id, self._policy.notebook)
+        return self._tracker[1]

@@ -1,0 +1,436 @@
+"""A conversation with a Claude Code agent."""
+
+from __future__ import annotations
+
+import asyncio
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from opencli_nb.agent import runner
+from opencli_nb.agent.approvals import Approve
+from opencli_nb.agent.failures import missing_folder
+from opencli_nb.agent.modes import Policy, check_mode
+from opencli_nb.agent.profile import Profile
+from opencli_nb.chat import registry
+from opencli_nb.chat.attachments import summarise
+from opencli_nb.chat.connection import FORKED
+from opencli_nb.chat.driver import Driver
+from opencli_nb.chat.events import Event
+from opencli_nb.chat.host import current_host
+from opencli_nb.chat.job import Job
+from opencli_nb.chat.opening import find_state, saved_state
+from opencli_nb.chat.options import Options, apply_options
+from opencli_nb.chat.setup import Setup
+from opencli_nb.chat.state import State
+from opencli_nb.chat.turn import Turn
+from opencli_nb.conversation import model as conversations
+from opencli_nb.conversation.model import Json, Mode
+from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Grant, Request
+from opencli_nb.conversation.tools import label, target
+from opencli_nb.errors import AgentError, OpencliError
+from opencli_nb.transcripts.status import status_of
+from opencli_nb.workspace import trust
+from opencli_nb.workspace.chats import delete_chat
+from opencli_nb.workspace.folders import PathLike, absolute
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from opencli_nb.workspace.departments import Department
+
+LONGEST_PROMPT = 10_000_000  # characters; far more than any model takes
+
+
+class Chat:
+    """A conversation with the real `claude`, in one folder. As a cell's value it is a widget.
+
+    A `name` gives the same chat again, in this folder, after a rerun or a restart; `fresh` starts
+    it over. `resume` continues any Claude Code conversation by its id. `approve` answers requests
+    in a person's place. `kernel` lets the agent see and use the kernel, and `tools` hands it your
+    own typed functions. `record` names a folder in which turns are recorded and replayed.
+    """
+
+    _state: State
+    _driver: Driver
+
+    def __new__(
+        cls,
+        name: str | None = None,
+        *,
+        folder: PathLike | None = None,
+        mode: Mode | None = None,
+        model: str | None = None,
+        resume: str | None = None,
+        fresh: bool = False,
+        instructions: str | None = None,
+        read_folders: Sequence[PathLike] = (),
+        budget_usd: float | None = None,
+        approve: Approve | None = None,
+        department: str | Department | None = None,
+        record: PathLike | None = None,
+        replay: str = "auto",
+        inputs: Sequence[PathLike] = (),
+        kernel: bool = False,
+        tools: Sequence[Callable[..., object]] = (),
+        profile: Profile | None = None,
+    ) -> Chat:
+        given = {key: value for key, value in locals().items() if key != "cls"}
+        options = Options(**current_host().settle(given))
+        found = find_state(options)
+        chat = found if isinstance(found, Chat) else cls._around(found, options.profile)
+        apply_options(chat._driver, options)
+        return registry.add(chat)
+
+    @classmethod
+    def _around(cls, state: State, profile: Profile | None) -> Chat:
+        chat, header = object.__new__(cls), state.header
+        policy = Policy(header.mode, state.folder, profile or Profile(), grants=header.grants)
+        policy.read_folders = [*map(Path, header.read_folders)]
+        policy.notebook = (path := current_host().notebook_path()) and path.resolve()
+        chat._state = state
+        chat._driver = Driver(chat, state, policy, Setup(header))
+        if chat._driver.connection.held_elsewhere():
+            state.notes.append(FORKED)
+        return chat
+
+    # Talking
+
+    def send(
+        self, prompt: str, *, attach: Mapping[str, object] | None = None, schema: Any = None
+    ) -> Turn:
+        """Queue a message and return at once."""
+        return self._send(prompt, attach, schema, [])
+
+    def ask(
+        self,
+        prompt: str,
+        *,
+        attach: Mapping[str, object] | None = None,
+        schema: Any = None,
+        timeout: float | None = None,
+    ) -> Turn:
+        """Send a message and wait. Raises `AgentError` unless the turn did what was asked."""
+        turn = self.send(prompt, attach=attach, schema=schema)
+        try:
+            return turn.wait(timeout).check()
+        except TimeoutError:
+            turn.stop()
+            message = f"The turn took over {timeout:g} s and was stopped. Raise `timeout`."
+            raise AgentError(message, turn) from None
+
+    def stop(self) -> None:
+        """End the running turn and background work. Queued messages are not sent."""
+        running = runner.call(lambda: self._driver.current)
+        runner.call(self._driver.stop)
+        if running:
+            Turn(self._driver, running).stop()
+
+    def close(self) -> None:
+        """End the process. The chat stays, and another message resumes it."""
+        closing = runner.submit(self._driver.close())
+        if not runner.on_runner():
+            closing.result()
+
+    def delete(self) -> None:
+        """Close the chat and delete our copy of it. Claude Code's transcript stays."""
+        if self._state.file:  # else another chat may have its name by now
+            self._detach()
+            delete_chat(self.id)
+        self.close()
+        runner.soon(self._state.changed)
+
+    def warm(self) -> None:
+        """Start the process now, so that the first message need not wait for it."""
+        runner.submit(self._driver.warm())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Approving
+
+    @property
+    def requests(self) -> list[Request]:
+        """What waits for an answer now."""
+        waiting = list(self._driver.gate.pending.values())
+        return [request for request, future in waiting if not future.done()]
+
+    def answer(self, request_id: str, decision: Decision) -> None:
+        runner.call(self._driver.gate.answer, request_id, decision)
+
+    def allow(self, request: Request, decision: Allow | None = None) -> Turn:
+        """Allow a refused request once, and have the agent continue."""
+        if request.kind in LEAVES_SANDBOX and not (decision and decision.outside):
+            raise OpencliError(
+                "That request leaves the sandbox. If you mean it: "
+                "chat.allow(request, oc.Allow(outside=True))"
+            )
+
+        def take_off_its_step() -> None:
+            if decision and decision.remember:
+                self._driver.gate.remember(request)
+            for turn in self._state.turns:
+                for step in turn.steps:
+                    if step.request and step.request.id == request.id:
+                        step.request = None
+                        self._state.save(turn)
+                        self._state.step_changed(turn, step)
+
+        runner.call(take_off_its_step)
+        what = f"{label(request.tool)} {target(request.input, str(self.folder))[:200]}".strip()
+        # The agent wrote `what`, so it must not reach for files or variables with an `@`.
+        prompt = f"I now allow the refused step ({what}). Repeat it exactly, and continue."
+        return self._send(prompt.replace("@", "(at)"), None, None, [request])
+
+    @property
+    def grants(self) -> list[Grant]:
+        """What "Allow for this chat" has allowed."""
+        return list(self._state.header.grants)
+
+    def revoke(self, grant: Grant | str) -> None:
+        """Take back a grant, given as one of `grants` or by its program or tool."""
+        kept = [g for g in self.grants if grant not in (g, str(g), g.program or g.tool)]
+        if kept == self.grants:
+            held = ", ".join(map(str, self.grants)) or "none"
+            raise OpencliError(f"This chat has no grant for {grant}. Its grants: {held}.")
+        self._driver.gate.policy.grants = kept
+        self._set(grants=kept)
+
+    @property
+    def confined(self) -> bool | None:
+        """Whether commands run in the sandbox; None until the process has started."""
+        return self.mode != "allow-all" and self._driver.gate.policy.confined
+
+    @property
+    def untrusted(self) -> list[str]:
+        """The folder's own hooks, MCP servers and settings, which are off until it is trusted."""
+        return self._driver.setup.kept_off(self.folder)
+
+    def trust_folder(self) -> None:
+        """Let the folder's own programs run, from the next message on."""
+        trust.trust(self.folder)
+        self._driver.setup.forget_trust()
+        runner.soon(self._state.changed)
+
+    # What it is
+
+    @property
+    def id(self) -> str:
+        return self._state.header.id
+
+    @property
+    def name(self) -> str | None:
+        return self._state.header.name
+
+    @property
+    def session_id(self) -> str | None:
+        """Claude Code's id for the conversation; None before the first live message."""
+        return self._state.header.session_id
+
+    @property
+    def session_ids(self) -> list[str]:
+        header = self._state.header
+        return [*header.earlier_session_ids, *filter(None, [header.session_id])]
+
+    @property
+    def department(self) -> str | None:
+        return self._state.header.department
+
+    @property
+    def saved(self) -> bool:
+        """A chat is saved from its first message on, or once it is pinned or renamed."""
+        return self._state.saved
+
+    @property
+    def background(self) -> bool:
+        return self._driver.gate.policy.profile.background
+
+    @property
+    def title(self) -> str:
+        return self._state.header.title
+
+    @title.setter
+    def title(self, title: str) -> None:
+        self._set(title=" ".join(title.split()), titled_by_user=bool(title.strip()))
+
+    @property
+    def pinned(self) -> bool:
+        return self._state.header.pinned
+
+    @pinned.setter
+    def pinned(self, pinned: bool) -> None:
+        self._set(pinned=bool(pinned))
+
+    @property
+    def unseen(self) -> bool:
+        """Whether it has answered since anyone looked."""
+        return self._state.header.unseen
+
+    @unseen.setter
+    def unseen(self, unseen: bool) -> None:
+        if unseen != self.unseen:
+            self._set(unseen=unseen)
+
+    @property
+    def mode(self) -> Mode:
+        """What the agent may do. A change counts from its next step."""
+        return self._state.header.mode
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        runner.call(self._driver.set_mode, check_mode(mode))
+
+    @property
+    def model(self) -> str | None:
+        """The model that was asked for; None means the user's default."""
+        return self._state.header.model
+
+    @model.setter
+    def model(self, name: str | None) -> None:
+        self._set(model=name)
+
+    @property
+    def kernel(self) -> bool:
+        return self._driver.setup.kernel
+
+    @kernel.setter
+    def kernel(self, on: bool) -> None:
+        self._driver.setup.kernel = on
+        runner.soon(self._state.changed)
+
+    @property
+    def folder(self) -> Path:
+        """Can be changed until the first message, or when it is gone."""
+        return self._state.folder
+
+    @folder.setter
+    def folder(self, folder: PathLike) -> None:
+        runner.call(self._driver.set_folder, absolute(folder))
+
+    # What has happened
+
+    @property
+    def conversation(self) -> conversations.Conversation:
+        return self._state.conversation
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [self._handle(record) for record in list(self._state.turns)]
+
+    def turn(self, turn_id: str) -> Turn:
+        for record in reversed(self._state.turns):
+            if record.id == turn_id:
+                return self._handle(record)
+        raise OpencliError(f"This chat has no turn {turn_id}.")
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        from opencli_nb.transcripts.frames import changes_frame
+
+        return changes_frame(self.conversation)
+
+    @property
+    def status(self) -> conversations.Status:
+        driver = self._driver
+        if driver.gate.pending:
+            return "approval"
+        if driver.busy or driver.stream.subagents_at_work:
+            return "working"
+        if driver.connection.process and self._state.turns:
+            return "waiting"
+        return status_of(None, sum(todo.status != "completed" for todo in driver.stream.todos))
+
+    @property
+    def activity(self) -> str:
+        return self._driver.stream.activity
+
+    @property
+    def notes(self) -> list[str]:
+        gone = [] if self.folder.is_dir() else [missing_folder(self.folder)]
+        return gone + self._state.notes
+
+    @property
+    def last_active(self) -> float:
+        return self._state.header.last_active
+
+    @property
+    def commands(self) -> list[Json]:
+        """Claude Code's slash commands and skills, once the process has started."""
+        return list(self._driver.connection.info.get("commands", ()))
+
+    async def details(self, *, context: bool = True) -> Json:
+        """The model, sign-in, context use and connectors. Await it on the runner."""
+        driver = self._driver
+        await driver.warm()
+        details: Json = {"model": self.model, "context": None, "connectors": []}
+        details["signed_in"] = await asyncio.to_thread(driver.setup.signed_in)
+        if process := driver.connection.process:
+            with suppress(Exception):  # it may end at any moment; the next turn would say why
+                details["connectors"] = (await process.client.get_mcp_status())["mcpServers"]
+                if context:
+                    details["context"] = usage = await process.client.get_context_usage()
+                    details["model"] = usage["model"]
+        return details
+
+    def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], None]:
+        """Call `listener`, on the runner, at each change. Returns the function that ends that."""
+        return self._state.listeners.add(listener)
+
+    def _ipython_display_(self) -> None:
+        current_host().display(self)
+
+    def __repr__(self) -> str:
+        title = self.title or self.name or "New chat"
+        return (
+            f"<Chat {title!r} in {self.folder.name}: {self.mode}, {len(self._state.turns)} turns>"
+        )
+
+    def _send(
+        self, prompt: str, attach: Mapping[str, object] | None, schema: Any, allowed: list[Request]
+    ) -> Turn:
+        if not isinstance(prompt, str) or not prompt.strip():
+            raise OpencliError("A prompt must be some text. Send values with `attach=`.")
+        if len(prompt) > LONGEST_PROMPT:
+            raise OpencliError("That prompt is too long. Save it in the folder and name the file.")
+        host, driver = current_host(), self._driver
+        prompt = prompt.encode(errors="replace").decode()
+        record = conversations.Turn(id=str(uuid.uuid4()), prompt=prompt, status="queued")
+        named = {} if driver.gate.policy.profile.verbatim else host.mentions(prompt)
+        if items := {**named, **(attach or {})}:
+            earlier, recorded = self._state.attachments_in_context(), bool(driver.setup.replayer)
+            record.attachments = summarise(items, earlier=earlier, digests=recorded)
+        job = Job(record, allowed=allowed)
+        if schema is not None:
+            from opencli_nb.chat.schemas import Schema
+
+            job.schema = schema if isinstance(schema, Schema) else Schema(schema)
+        if not self.background:
+            job.someone_can_answer = runner.on_runner() or host.present(self, record)
+        runner.call(driver.enqueue, job)
+        return Turn(driver, job)
+
+    def _handle(self, record: conversations.Turn) -> Turn:
+        if (job := self._driver.jobs.get(record.id)) is None:  # from before this process
+            job = Job(record)
+            job.future.set_result(None)
+        return Turn(self._driver, job)
+
+    def _detach(self) -> None:
+        runner.call(setattr, self._state, "file", None)
+        registry.remove(self.id)
+
+    def _set(self, **fields: object) -> None:
+        runner.call(self._state.update, fields)
+
+
+def open_saved(chat_id: str) -> Chat:
+    if chat := registry.find(chat_id=chat_id):
+        return chat
+    if not (state := saved_state(chat_id)):
+        raise OpencliError(f"There is no saved chat {chat_id}. It may have been deleted.")
+    return registry.add(Chat._around(state, None))

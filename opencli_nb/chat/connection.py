@@ -1,0 +1,123 @@
+"""A chat's kept `claude`: started on demand, ended when idle, resumed or forked as needed."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from opencli_nb import places
+from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.launch import Launch
+from opencli_nb.agent.modes import NEED_SANDBOX
+from opencli_nb.chat.state import State
+from opencli_nb.conversation.model import Json
+from opencli_nb.errors import OpencliError
+from opencli_nb.transcripts.locate import find_transcript
+from opencli_nb.transcripts.status import live_processes
+from opencli_nb.transcripts.write import write_transcript
+
+if TYPE_CHECKING:
+    from opencli_nb.agent.process import Process
+
+FORKED = (
+    "This conversation is open in another program, and two writers would lose history. "
+    "The chat goes on in a copy."
+)
+
+
+class Connection:
+    def __init__(
+        self,
+        state: State,
+        gate: Gate,
+        on_message: Callable[[Json], None],
+        on_end: Callable[[str], None],
+    ) -> None:
+        self.process: Process | None = None
+        self.info: Json = {}  # what the latest process said about itself
+        self._state, self._gate = state, gate
+        self._on_message, self._on_end = on_message, on_end
+        self._session_id: str | None = None  # the one that the process holds
+        self._budget: float | None = None
+        self._reader: asyncio.Task[None] | None = None
+        self._changing = asyncio.Lock()
+
+    def held_elsewhere(self) -> bool:
+        session_id, ours = self._state.header.session_id, self.info.get("pid")
+        holders = live_processes() if session_id else ()
+        return any(live.session_id == session_id and live.pid != ours for live in holders)
+
+    async def ensure(self, launch: Launch, budget: float | None, spent: float) -> Process:
+        async with self._changing:
+            same = (self._session_id, self._budget) == (self._state.header.session_id, budget)
+            fork = self.held_elsewhere()
+            if self.process and same and self.process.launch == launch and not fork:
+                self.process.launch = launch
+            else:
+                await self._end()
+                self._budget = budget
+                await self._start(launch, None if budget is None else budget - spent, fork=fork)
+            assert self.process
+            return self.process
+
+    async def end(self) -> None:
+        async with self._changing:
+            await self._end()
+
+    async def _start(self, launch: Launch, budget: float | None, *, fork: bool) -> None:
+        await asyncio.to_thread(importlib.import_module, "opencli_nb.agent.process")
+        from opencli_nb.agent.process import Process
+
+        resume = await asyncio.to_thread(self._session_to_resume)
+        self._state.use_session(resume)
+        process = Process(launch, self._gate, resume=resume, fork=fork, budget_usd=budget)
+        await process.start()
+        self.process, self.info, self._session_id = process, process.info, resume
+        self._reader = asyncio.create_task(self._read(process, fork=fork))
+        policy = self._gate.policy
+        policy.confined, policy.tight = bool(self.info.get("sandbox_enabled")), launch.tight
+        if fork:
+            self._state.note(FORKED)
+        self._state.changed()
+        if policy.mode in NEED_SANDBOX and launch.settings["sandbox"]["enabled"] > policy.confined:
+            await self._end()
+            raise OpencliError(
+                f"Mode {policy.mode} needs the sandbox, which a managed setting has switched off. "
+                "Choose another mode."
+            )
+
+    def _session_to_resume(self) -> str | None:
+        state = self._state
+        if session_id := state.header.session_id:
+            with suppress(OpencliError):
+                return find_transcript(session_id).stem
+        # Claude Code has deleted the transcript, or the turns were replayed and never had one.
+        history = [turn for turn in state.turns if turn.finished and turn.steps]
+        return write_transcript(history, state.folder, places.claude_home()) if history else None
+
+    async def _read(self, process: Process, *, fork: bool) -> None:
+        resumed = self._session_id
+
+        def handle(message: Json) -> None:
+            if message["type"] == "result" or message.get("subtype") == "init":
+                still_listed = fork and self._session_id == resumed
+                self._session_id = message["session_id"]
+                self._state.use_session(self._session_id, replaces_earlier=not still_listed)
+            self._on_message(message)
+
+        reason = await process.read(handle)
+        self.process = None
+        self._on_end(reason)
+        await process.end()
+
+    async def _end(self) -> None:
+        process, reader, self.process, self._reader = self.process, self._reader, None, None
+        if process and reader:
+            reader.cancel()
+            await process.end()
+            self._on_end("")
+        elif reader:
+            await reader

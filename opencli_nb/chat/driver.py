@@ -1,0 +1,318 @@
+"""Running a chat's turns, one after another, on the runner.
+
+Messages wait here and not in `claude`, which would merge them and run them even after a stop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+import uuid
+from collections import deque
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.failures import missing_folder
+from opencli_nb.agent.launch import require_sandbox
+from opencli_nb.agent.modes import NEED_SANDBOX, Policy
+from opencli_nb.agent.stream import Stream
+from opencli_nb.chat.attachments import content_blocks
+from opencli_nb.chat.bookkeeping import Bookkeeping
+from opencli_nb.chat.connection import Connection
+from opencli_nb.chat.host import current_host
+from opencli_nb.chat.job import Job
+from opencli_nb.chat.setup import Setup
+from opencli_nb.chat.state import State
+from opencli_nb.conversation.model import Json, Mode, Step, Turn
+from opencli_nb.conversation.prompts import title_from_prompt
+from opencli_nb.conversation.tools import SUBAGENT_TOOLS
+from opencli_nb.errors import OpencliError
+
+if TYPE_CHECKING:
+    from opencli_nb.agent.process import Process
+    from opencli_nb.chat.chat import Chat
+
+_INTERRUPT_TRIES, _INTERRUPT_SECONDS = 10, 0.3
+_tasks: set[asyncio.Task[None]] = set()  # the loop itself keeps only weak references
+
+
+class Driver:
+    def __init__(self, chat: Chat, state: State, policy: Policy, setup: Setup) -> None:
+        self.chat, self.state, self.setup = chat, state, setup
+        self.books = Bookkeeping(policy, state.header.id)
+        self.gate = Gate(policy, self.books, self._approvals_changed)
+        self.stream = Stream(self.gate, self._step_changed, state.changed)
+        self.stream.todos = next((turn.todos for turn in reversed(state.turns) if turn.todos), [])
+        self.connection = Connection(state, self.gate, self._on_message, self._on_end)
+        self.queue: deque[Job] = deque()
+        self.jobs: dict[str, Job] = {}  # by turn
+        self.current: Job | None = None
+        self.spent = 0.0
+        self._settling: Job | None = None
+        self._worker: asyncio.Task[None] | None = None
+        self._idle: asyncio.TimerHandle | None = None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.current or self.queue or self._settling)
+
+    def set_mode(self, mode: Mode) -> None:
+        if mode in NEED_SANDBOX and self.gate.policy.confined is False:
+            require_sandbox(mode)
+        self.gate.policy.mode = mode
+        self.gate.settle_pending()
+        self.state.update({"mode": mode})
+
+    def set_folder(self, folder: Path) -> None:
+        state = self.state
+        if folder == state.folder:
+            return
+        if not folder.is_dir():
+            raise OpencliError(missing_folder(folder))
+        begun = any(turn.steps or not turn.finished for turn in state.turns)
+        if (begun or self.setup.replayer) and state.folder.is_dir():
+            raise OpencliError("A chat keeps its folder once it has begun. Start a new chat there.")
+        self.gate.policy.folder = folder
+        state.update({"folder": str(folder)})
+
+    def enqueue(self, job: Job) -> None:
+        header = self.state.header
+        header.title = header.title or title_from_prompt(job.record.prompt)
+        self.state.turns.append(job.record)
+        self.queue.append(job)
+        self.jobs[job.record.id] = job
+        self.state.turn_changed(job.record)
+        self._wake()
+
+    def withdraw(self, job: Job) -> bool:
+        if job not in self.queue or not job.record.prompt:
+            return False
+        self.queue.remove(job)
+        job.record.status = "stopped"
+        self.state.remove(job.record)
+        job.future.set_result(None)
+        return True
+
+    def stop(self, job: Job | None = None) -> None:
+        """Stop one turn, or everything. Queued messages stay in the thread, unsent."""
+        for queued in [other for other in self.queue if job in (None, other)]:
+            if queued.record.prompt:
+                self.queue.remove(queued)
+                queued.record.status = "stopped"
+                self.state.save(queued.record)
+                self.state.turn_changed(queued.record)
+                queued.future.set_result(None)
+        if (current := self.current) and job in (None, current) and not current.stopping:
+            current.stopping = True
+            if current.preparing:
+                current.preparing.cancel()
+            else:
+                spawn(self._interrupt(current))
+        elif job is None and self.stream.tasks:
+            spawn(self.connection.end())
+
+    async def close(self) -> None:
+        self.stop()
+        if self._worker:
+            await asyncio.wait([self._worker])
+        await self.connection.end()
+
+    async def warm(self) -> None:
+        """Start ahead of the first message. That message reports any failure."""
+        replayer = self.setup.replayer
+        if self.busy or self.connection.process or (replayer and not replayer.live):
+            return
+        spawn(self.books.prepare())
+        # Resuming would mark a conversation as live, though it is only being looked at.
+        only_looked_at = self.state.turns and not self.state.saved
+        if not only_looked_at and not self.connection.held_elsewhere():
+            with suppress(OpencliError, OSError):
+                await self.connect(None)
+            self._end_when_idle()
+
+    async def connect(self, schema: Json | None) -> Process:
+        self.gate.policy.grants = self.state.header.grants
+        launch = await asyncio.to_thread(self.setup.launch, self.chat, self.gate.policy, schema)
+        return await asyncio.shield(self.connection.ensure(launch, self.setup.budget, self.spent))
+
+    def _wake(self) -> None:
+        if not self._worker or self._worker.done():
+            self._worker = spawn(self._work())
+
+    async def _work(self) -> None:
+        while self.current or self.queue:
+            job = self.current = self.current or self.queue.popleft()
+            try:
+                async with AsyncExitStack() as held:
+                    await self._run(job, held)
+                    await self._settle(job)
+            finally:
+                self._settling = None
+                self.state.turn_changed(job.record)
+                job.future.set_result(None)
+        self._end_when_idle()
+
+    async def _run(self, job: Job, held: AsyncExitStack) -> None:
+        turn = job.record
+        try:
+            if turn.prompt:
+                turn.status, turn.started = "running", time.time()
+                self.state.turn_changed(turn)
+                job.preparing = asyncio.create_task(self._prepare(job, held))
+                try:
+                    process = await job.preparing
+                finally:
+                    job.preparing = None
+                if process is None or job.stopping:
+                    return
+                self._open(job)
+                await process.send(turn.id, self._content(turn))
+            spawn(self.books.prepare())  # while the model thinks
+            self.state.touch(turn)
+            await job.over.wait()
+        except asyncio.CancelledError:
+            if not job.stopping:
+                raise
+        except Exception as error:  # whatever it is, the waiting caller must hear of it
+            job.error = error
+
+    async def _prepare(self, job: Job, held: AsyncExitStack) -> Process | None:
+        """The process to send the turn to; None if it was replayed."""
+        await held.enter_async_context(self.state.exclusive())
+        current_host().before_turn(self.chat)
+        self.gate.someone_can_answer = job.someone_can_answer
+        if await self.setup.replay(self.chat, self.gate, job):
+            return None
+        budget = self.setup.budget
+        if budget is not None and self.spent >= budget:
+            raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
+        return await self.connect(job.schema.json_schema if job.schema else None)
+
+    def _open(self, job: Job) -> None:
+        self.stream.begin(job.record)
+        self.gate.trouble = ""
+        self.gate.policy.allowed_once = list(job.allowed)
+
+    def _content(self, turn: Turn) -> list[Json]:
+        header, notes = self.state.header, []
+        if not turn.prompt.startswith("/"):  # a built-in command would drop them
+            notes = [f"<notebook-note>{note}</notebook-note>" for note in header.notes_for_agent]
+            header.notes_for_agent = []
+        texts = [{"type": "text", "text": text} for text in (*notes, turn.prompt)]
+        return content_blocks(turn.attachments) + texts
+
+    async def _interrupt(self, job: Job) -> None:
+        """Ask again and again, as an interrupt that overtakes its message is lost."""
+        self.gate.dismiss_pending()
+        for _ in range(_INTERRUPT_TRIES):
+            if job.over.is_set() or not (process := self.connection.process):
+                return
+            with suppress(Exception):
+                async with asyncio.timeout(_INTERRUPT_SECONDS):
+                    await process.interrupt()
+                    await job.over.wait()
+        if not job.over.is_set():
+            await self.connection.end()
+
+    async def _settle(self, job: Job) -> None:
+        turn, header = job.record, self.state.header
+        if self.current is job:
+            self.current = None
+        self._settling = job
+        ran = job.over.is_set()
+        if job.stopping and self.stream.tasks:
+            await self.connection.end()  # a task that is merely stopped starts a turn to say so
+        if ran:
+            number = next(n for n, other in enumerate(self.state.turns, 1) if other is turn)
+            await self.books.finish(turn, header.session_id, number)
+        self.spent += 0 if turn.replayed else turn.usage.cost_usd or 0
+        self._conclude(job)
+        if ran:
+            version = self.connection.info.get("claude_code_version")
+            await self.setup.record(self.chat, job, version)
+        header.unseen = not job.awaited
+        self.state.touch(turn)
+        current_host().after_turn(self.chat, turn)
+
+    def _conclude(self, job: Job) -> None:
+        turn = job.record
+        if not turn.replayed:
+            turn.duration = time.time() - (turn.started or time.time())
+        if job.schema and not job.error and not job.stopping:
+            try:
+                job.value = job.schema.parse(turn.value)
+            except Exception as error:  # users' own validators run here
+                job.error = error
+        turn.status = "stopped" if job.stopping else "failed" if job.error else "done"
+        if job.error and not job.stopping:
+            plain = isinstance(job.error, OpencliError | OSError)
+            turn.error = str(job.error) if plain else repr(job.error)
+
+    def _on_message(self, message: Json) -> None:
+        if not self.current and message.get("subtype") == "init":
+            self._open_unprompted()
+        self.stream.handle(message)
+        job = self.current
+        if message["type"] != "result" or not job or job.preparing:
+            return
+        answered = message.get("user_message_uuids") or ()
+        if job.record.prompt and message.get("origin") and job.record.id not in answered:
+            return  # background work took its turn first; ours follows
+        job.record.value = message.get("structured_output")
+        failure = self.stream.failure(message) if message["is_error"] else self.gate.trouble
+        self._close(job, failure)
+
+    def _open_unprompted(self) -> None:
+        turn = Turn(id=str(uuid.uuid4()), status="running", started=time.time())
+        self.current = self.jobs[turn.id] = Job(turn)
+        self._open(self.current)
+        self.state.insert(turn)
+        self._wake()
+
+    def _close(self, job: Job, failure: str) -> None:
+        self.stream.end()
+        self.gate.policy.allowed_once = []
+        job.error = OpencliError(failure) if failure else None
+        self.current, self._settling = None, job
+        job.over.set()
+
+    def _on_end(self, reason: str) -> None:
+        self.gate.dismiss_pending()
+        self.stream.end(process_ended=True)
+        if (job := self.current) and not job.preparing:
+            self._close(job, reason or "Claude Code was ended. The next message resumes the chat.")
+        if self._idle:
+            self._idle.cancel()
+        self.state.changed()
+
+    def _end_when_idle(self) -> None:
+        def end() -> None:
+            if self.stream.tasks or self.gate.pending:
+                self._end_when_idle()
+            elif not self.busy:
+                spawn(self.connection.end())
+
+        if self._idle:
+            self._idle.cancel()
+        if self.connection.process:
+            self._idle = asyncio.get_running_loop().call_later(self.setup.idle_seconds, end)
+
+    def _step_changed(self, turn: Turn, step: Step) -> None:
+        self.state.step_changed(turn, step)
+        if turn.finished and step.tool in SUBAGENT_TOOLS and step.status != "running":
+            self.state.save(turn)
+
+    def _approvals_changed(self) -> None:
+        if not self.gate.pending:
+            self.state.save()
+        self.state.changed()
+
+
+def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    task = asyncio.create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task

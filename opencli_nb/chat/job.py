@@ -1,0 +1,36 @@
+"""A turn together with what is needed to run it."""
+
+from __future__ import annotations
+
+import asyncio
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from opencli_nb.conversation import model
+from opencli_nb.conversation.requests import Request
+
+if TYPE_CHECKING:
+    from opencli_nb.chat.schemas import Schema
+
+
+def _uncancellable() -> Future[None]:
+    future: Future[None] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+@dataclass(eq=False)
+class Job:
+    record: model.Turn
+    schema: Schema | None = None
+    someone_can_answer: bool = False
+    allowed: list[Request] = field(default_factory=list)  # what was refused earlier
+    awaited: bool = False  # someone is waiting, so the answer will be seen
+    value: Any = None
+    error: Exception | None = None
+    future: Future[None] = field(default_factory=_uncancellable)
+    stopping: bool = False
+    preparing: asyncio.Task[Any] | None = None  # cancelled by a stop, as nothing has been sent
+    result: model.Json | None = None
+    over: asyncio.Event = field(default_factory=asyncio.Event)  # `claude` has no more to say

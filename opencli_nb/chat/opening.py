@@ -1,0 +1,107 @@
+"""Finding what a chat starts from: nothing, its saved copy, or a transcript of Claude Code's."""
+
+from __future__ import annotations
+
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from opencli_nb.chat import registry
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.state import State, cut_short
+from opencli_nb.errors import OpencliError
+from opencli_nb.transcripts.locate import find_transcript
+from opencli_nb.transcripts.reader import read_conversation
+from opencli_nb.workspace.chats import ChatFile, ChatHeader, list_chats, named_id
+from opencli_nb.workspace.folders import absolute
+
+if TYPE_CHECKING:
+    from opencli_nb.chat.chat import Chat
+
+_SLACK_SECONDS = 1
+
+
+def find_state(options: Options) -> State | Chat:
+    """The open chat that the options mean, else the state for a new `Chat`."""
+    chat_id, session_id = None, None
+    if options.resume:
+        session_id = options.resume
+        if not (registry.find(session_id=session_id) or _chat_continuing(session_id)):
+            session_id = find_transcript(session_id).stem  # it may be a prefix
+    if key := options.name or (options.record and f"\0{absolute(options.record)}"):
+        chat_id = named_id(key, options.chosen_folder())
+    elif session_id:
+        found = registry.find(session_id=session_id)
+        chat_id = found.id if found else _chat_continuing(session_id)
+    if options.background:
+        chat_id = None
+    if chat_id and (options.fresh or options.record):
+        _start_over(chat_id)
+    elif chat_id and (known := registry.find(chat_id=chat_id) or saved_state(chat_id)):
+        return known
+    header = ChatHeader(
+        id=chat_id or uuid.uuid4().hex,
+        folder=str(options.chosen_folder()),
+        mode=options.default_mode(),
+        name=options.name,
+        pinned=bool(options.name),
+        recorded=bool(options.record),
+    )
+    state = State(header, [], None if options.background else ChatFile(header.id))
+    if session_id:
+        _take_history(state, session_id, keep_folder=bool(options.folder or options.department))
+    return state
+
+
+def saved_state(chat_id: str) -> State | None:
+    file = ChatFile(chat_id)
+    fields, turns = file.read_news()
+    if not fields:
+        return None
+    state = State(ChatHeader(**fields), [cut_short(turn) for turn in turns], file)
+    _add_turns_taken_elsewhere(state)
+    return state
+
+
+def _chat_continuing(session_id: str) -> str | None:
+    """The saved chat that has this conversation, or else one that went on from it."""
+    headers = sorted(list_chats(), key=lambda header: header.last_active, reverse=True)
+    found = [header for header in headers if header.session_id == session_id]
+    found += [header for header in headers if session_id in header.earlier_session_ids]
+    return found[0].id if found else None
+
+
+def _start_over(chat_id: str) -> None:
+    if earlier := registry.find(chat_id=chat_id):
+        earlier.close()
+        earlier._detach()
+    if (file := ChatFile(chat_id)).path.exists():
+        file.set_aside()
+
+
+def _take_history(state: State, session_id: str, *, keep_folder: bool) -> None:
+    past = read_conversation(find_transcript(session_id))
+    header = state.header
+    header.session_id, header.title = session_id, past.title
+    header.last_active = (past.turns[-1].started or 0) if past.turns else 0
+    if not keep_folder and past.folder:
+        header.folder = str(Path(past.folder).resolve())
+    state.turns += map(cut_short, past.turns)
+
+
+def _add_turns_taken_elsewhere(state: State) -> None:
+    """The conversation may have gone on in a terminal since the chat was saved."""
+    since = state.header.last_active + _SLACK_SECONDS
+    with suppress(OpencliError, OSError):
+        path = find_transcript(state.header.session_id or "none")
+        if path.stat().st_mtime > since:
+            known = {turn.id for turn in state.turns}
+            later = [
+                cut_short(turn)
+                for turn in read_conversation(path).turns
+                if (turn.started or 0) > since and turn.id not in known
+            ]
+            state.turns += later
+            if later:
+                state.save(*later)

@@ -1,0 +1,169 @@
+"""What a chat is, apart from its process: its header, its turns and their saved copy."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from filelock import Timeout
+
+from opencli_nb import places
+from opencli_nb.chat import registry
+from opencli_nb.chat.events import Event, Listeners
+from opencli_nb.conversation.model import Attachment, Conversation, Step, Turn
+from opencli_nb.errors import OpencliError
+from opencli_nb.workspace.chats import ChatFile, ChatHeader
+
+_LAST_ANSWER_CHARACTERS = 2000
+_NOT_SAVED = "This chat could not be saved"
+
+
+class State:
+    """Changed only on the runner, once the chat is made."""
+
+    def __init__(self, header: ChatHeader, turns: list[Turn], file: ChatFile | None) -> None:
+        self.header, self.turns, self.file = header, turns, file
+        self.notes: list[str] = []
+        self.listeners: Listeners[[Event]] = Listeners()
+        self._unsaved: dict[str, Turn] = {}
+        self._conversation = Conversation(turns=turns, scripted=places.in_demo())
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.header.folder)
+
+    @property
+    def conversation(self) -> Conversation:
+        whole, header = self._conversation, self.header
+        whole.session_id, whole.title, whole.folder = header.session_id, header.title, header.folder
+        return whole
+
+    @property
+    def saved(self) -> bool:
+        return bool(self.file and self.file.path.exists())
+
+    def changed(self) -> None:
+        self.listeners.tell(Event("state"))
+        registry.listeners.tell()
+
+    def turn_changed(self, turn: Turn) -> None:
+        self.listeners.tell(Event("turn", turn))
+        self.changed()
+
+    def step_changed(self, turn: Turn, step: Step) -> None:
+        self.listeners.tell(Event("step", turn, step))
+
+    def insert(self, turn: Turn) -> None:
+        """Add a turn that is under way or over, which puts it before the queued ones."""
+        waiting = [other for other in self.turns if not other.finished]
+        for other in waiting:
+            self.remove(other)
+        for other in (turn, *waiting):
+            self.turns.append(other)
+            self.turn_changed(other)
+
+    def remove(self, turn: Turn) -> None:
+        self.turns[:] = [other for other in self.turns if other is not turn]
+        self.listeners.tell(Event("removed", turn))
+        self.changed()
+
+    def update(self, fields: dict[str, object]) -> None:
+        for key, value in fields.items():
+            setattr(self.header, key, value)
+        if self.saved or self.header.pinned or self.header.titled_by_user:
+            self.save()
+        self.changed()
+
+    def attachments_in_context(self) -> list[Attachment]:
+        """Those that the agent has received and that no summary has replaced since."""
+        found: list[Attachment] = []
+        for turn in reversed(list(self.turns)):
+            if any(step.kind == "summary" for step in turn.steps):
+                break
+            if turn.status == "done":
+                found[:0] = turn.attachments
+        return found
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+            self.changed()
+
+    def use_session(self, session_id: str | None, *, replaces_earlier: bool = True) -> None:
+        header = self.header
+        if session_id != header.session_id:
+            if header.session_id and replaces_earlier:
+                header.earlier_session_ids.append(header.session_id)
+            header.session_id = session_id
+            self.save()
+            self.changed()
+
+    def touch(self, turn: Turn) -> None:
+        self.header.last_active = time.time()
+        self.header.last_answer = turn.text[:_LAST_ANSWER_CHARACTERS] or self.header.last_answer
+        self.save(turn)
+
+    def save(self, *changed: Turn) -> None:
+        """A failure is shown and the work goes on; what was missed goes with the next save."""
+        if not self.file or not (self.turns or self.header.pinned):
+            return
+        self._unsaved |= {turn.id: turn for turn in changed}
+        self.notes[:] = [note for note in self.notes if not note.startswith(_NOT_SAVED)]
+        try:
+            begun = (
+                [] if self.file.path.exists() else [t for t in self.turns if t.status != "queued"]
+            )
+            self.file.save(self.header, list(self._unsaved.values()), begun)
+        except (OSError, OpencliError) as error:
+            self.note(f"{_NOT_SAVED}: {error}. Free some space, or set OPENCLI_NB_HOME.")
+        else:
+            self._unsaved.clear()
+
+    @asynccontextmanager
+    async def exclusive(self) -> AsyncIterator[None]:
+        """Take turns with other processes that have this chat open, and catch up with them."""
+        try:
+            lock = self.file.lock("turn") if self.file else None
+            while lock and not self._acquired(lock.acquire):
+                await asyncio.sleep(0.1)
+        except OSError:
+            lock = None  # nothing can be saved there either, which `save` reports
+        try:
+            self._catch_up()
+            yield
+        finally:
+            if lock:
+                lock.release()
+
+    def _acquired(self, acquire: Callable[..., object]) -> bool:
+        waiting = "Waiting for another kernel to finish its turn in this chat."
+        try:
+            acquire(blocking=False)
+        except Timeout:
+            self.note(waiting)
+            return False
+        self.notes[:] = [note for note in self.notes if note != waiting]
+        return True
+
+    def _catch_up(self) -> None:
+        fields, turns = self.file.read_news() if self.file else ({}, [])
+        fields.pop("mode", None)  # another kernel must not change what this one's agent may do
+        for key, value in fields.items():
+            setattr(self.header, key, value)
+        known = {turn.id for turn in self.turns} if turns else ()
+        for turn in turns:
+            if turn.id not in known:
+                self.insert(cut_short(turn))
+
+
+def cut_short(turn: Turn) -> Turn:
+    """A saved turn that is still running was saved by a process that has since gone."""
+    if not turn.finished:
+        turn.status = "stopped"
+    for step in turn.steps:
+        if step.status == "running":
+            step.status = "stopped"
+    return turn

@@ -1,0 +1,195 @@
+"""Saved chats: one file each, only ever added to, so that saving is as quick at turn 500 as at 1.
+
+Each line is a JSON object. The first has `version`; the others have a `turn` or a `header`, and a
+later one replaces an earlier one. Every write ends with a header, so listing reads only the end.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import mmap
+import os
+import re
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import BaseFileLock, FileLock
+from msgspec import Struct, structs
+
+from opencli_nb import places
+from opencli_nb.conversation.model import Mode, Turn
+from opencli_nb.conversation.requests import Grant
+from opencli_nb.errors import OpencliError
+from opencli_nb.files import write_atomically
+
+VERSION = 1
+
+
+class ChatHeader(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    folder: str
+    mode: Mode
+    name: str | None = None
+    title: str = ""
+    titled_by_user: bool = False
+    pinned: bool = False
+    session_id: str | None = None
+    earlier_session_ids: list[str] = []  # before `/clear` or a lost transcript
+    department: str | None = None
+    model: str | None = None
+    instructions: str = ""
+    read_folders: list[str] = []
+    grants: list[Grant] = []
+    notes_for_agent: list[str] = []  # such as a revert; sent with the next message
+    recorded: bool = False
+    last_active: float = 0
+    last_answer: str = ""
+    unseen: bool = False
+
+
+class _Line(Struct, omit_defaults=True):
+    version: int | None = None
+    file_id: str | None = None  # tells a chat that was started over from the one it replaced
+    turn: Turn | None = None
+    header: ChatHeader | None = None
+
+
+_decode = msgspec.json.Decoder(_Line).decode
+_encode = msgspec.json.Encoder().encode_lines
+
+
+def chats_folder() -> Path:
+    return places.state_home() / "chats"
+
+
+def named_id(name: str, folder: Path) -> str:
+    return hashlib.sha256(os.fsencode(f"{folder}\0{name}")).hexdigest()[:32]
+
+
+def list_chats() -> list[ChatHeader]:
+    headers = []
+    for path in chats_folder().glob("*.jsonl"):
+        with suppress(OSError, OpencliError):  # opening that chat says what is wrong with it
+            headers.append(_last_header(path))
+    return headers
+
+
+def load_turns(chat_id: str) -> list[Turn]:
+    return ChatFile(chat_id).read_news()[1]
+
+
+def delete_chat(chat_id: str) -> None:
+    file = ChatFile(chat_id)
+    if file.path.exists():
+        with file.lock("write"):
+            file.path.unlink(missing_ok=True)
+
+
+class ChatFile:
+    """One process's view of a saved chat, which other processes may write to as well."""
+
+    def __init__(self, chat_id: str) -> None:
+        if not re.fullmatch(r"\w+", chat_id):
+            raise OpencliError(f"{chat_id!r} is not the id of a chat.")
+        self.path = chats_folder() / f"{chat_id}.jsonl"
+        self._first_line, self._offset = b"", 0
+        self._known: dict[str, Any] = {}
+
+    def lock(self, purpose: str) -> BaseFileLock:
+        locks = self.path.parent / "locks"
+        for folder in (places.state_home(), self.path.parent, locks):
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return FileLock(locks / f"{self.path.stem}.{purpose}", thread_local=False)
+
+    def read_news(self) -> tuple[dict[str, Any], list[Turn]]:
+        """The header's fields and the turns that were written since this view last looked."""
+        try:
+            with self.path.open("rb") as file:
+                first = _checked(file.readline(), self.path)
+                if first != self._first_line:
+                    self._first_line, self._offset = first, len(first)
+                file.seek(self._offset)
+                whole, newline, _ = file.read().rpartition(b"\n")
+        except FileNotFoundError:
+            return {}, []
+        self._offset += len(whole + newline)
+        lines = list(filter(None, map(_parse, whole.split(b"\n"))))
+        turns = {line.turn.id: line.turn for line in lines if line.turn}
+        headers = [line.header for line in lines if line.header]
+        return self._changes(headers[-1]) if headers else {}, list(turns.values())
+
+    def save(self, header: ChatHeader, changed: Sequence[Turn], turns: Sequence[Turn]) -> None:
+        """Add the `changed` turns, or all `turns` to a new file. Others' changes are kept."""
+        with self.lock("write"):
+            if not self.path.exists():
+                self._create(header, turns)
+                return
+            known = self._known
+            latest = structs.replace(_last_header(self.path), **self._changes(header))
+            lines = [*(_Line(turn=turn) for turn in changed), _Line(header=latest)]
+            try:
+                self._append(_encode(lines), nothing_new=latest == header)
+            except OSError:
+                self._known = known
+                raise
+
+    def set_aside(self) -> None:
+        """Free the chat's name. Its messages go on as an unnamed chat, unless they are recorded."""
+        with self.lock("write"):
+            fields, turns = ChatFile(self.path.stem).read_news()
+            if turns and fields and not fields["recorded"]:
+                fields |= {"id": uuid.uuid4().hex, "name": None, "pinned": False}
+                ChatFile(fields["id"])._create(ChatHeader(**fields), turns)
+            self.path.unlink(missing_ok=True)
+
+    def _create(self, header: ChatHeader, turns: Sequence[Turn]) -> None:
+        first = _encode([_Line(version=VERSION, file_id=uuid.uuid4().hex)])
+        content = first + _encode([*(_Line(turn=turn) for turn in turns), _Line(header=header)])
+        write_atomically(self.path, content)
+        self._first_line, self._offset = first, len(content)
+        self._changes(header)
+
+    def _append(self, content: bytes, *, nothing_new: bool) -> None:
+        with self.path.open("r+b") as file:
+            size = file.seek(-1, os.SEEK_END) + 1
+            torn = file.read(1) != b"\n"  # by a kill or a full disk
+            file.write(b"\n" + content if torn else content)
+            if size == self._offset and nothing_new:
+                self._offset = file.tell()
+
+    def _changes(self, header: ChatHeader) -> dict[str, Any]:
+        fields = structs.asdict(header)
+        known = self._known
+        self._known = {k: list(v) if isinstance(v, list) else v for k, v in fields.items()}
+        return {key: value for key, value in fields.items() if known.get(key, ...) != value}
+
+
+def _parse(line: bytes) -> _Line | None:
+    try:
+        return _decode(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _checked(first_line: bytes, path: Path) -> bytes:
+    if not (line := _parse(first_line)) or not line.version:
+        raise OpencliError(f"The saved chat {path} is damaged. Move it away to start again.")
+    if line.version > VERSION:
+        raise OpencliError(f"{path} was saved by a newer opencli-nb. Upgrade to open it.")
+    return first_line
+
+
+def _last_header(path: Path) -> ChatHeader:
+    with path.open("rb") as file:
+        _checked(file.readline(), path)
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            end = len(content)
+            while (end := content.rfind(b'\n{"header":', 0, end)) >= 0:
+                content.seek(end + 1)
+                if (line := _parse(content.readline())) and line.header:
+                    return line.header
+    raise OpencliError(f"The saved chat {path} is damaged. Move it away to start again.")

@@ -1,0 +1,25 @@
+"""Which folder a chat works in."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from opencli_nb import places
+from opencli_nb.workspace.settings import load_settings
+
+PathLike = str | os.PathLike[str]
+
+
+def absolute(path: PathLike) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+def default_folder() -> Path:
+    """The setting, else the current directory, but never the whole home directory."""
+    if chosen := load_settings().folder:
+        return absolute(Path.home() / Path(chosen).expanduser())
+    if not Path.home().resolve().is_relative_to(Path.cwd()):
+        return Path.cwd()
+    places.default_workspace().mkdir(parents=True, exist_ok=True)
+    return places.default_workspace().resolve()
