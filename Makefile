@@ -13,7 +13,7 @@ demo: .venv/installed
 doctor: .venv/installed
 	$(BIN)/opencli-nb doctor
 
-test: .venv/installed-dev
+test: .venv/installed-dev .venv/ipykernel6
 	browser=$$(sh .ci/test-tools $(BIN)) && CHROMIUM="$$browser" $(BIN)/pytest -n 2 $(ARGS)
 
 lint: .venv/installed-dev node_modules/installed
@@ -43,6 +43,10 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check --editable '.[dev]'
 	touch $@ .venv/installed
+
+# The kernel tests run on both major versions.
+.venv/ipykernel6: | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --no-deps --target $@ 'ipykernel<7' nest-asyncio
 
 node_modules/installed: package.json
 	npm install --no-audit --no-fund

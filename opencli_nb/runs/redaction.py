@@ -16,7 +16,8 @@ import re2
 from msgspec import Struct
 from msgspec.structs import replace
 
-from opencli_nb.conversation.model import Attachment, Change, Image, Step, Turn
+from opencli_nb.conversation.model import Attachment, Change, Conversation, Image, Step, Turn
+from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.conversation.requests import Request
 from opencli_nb.errors import OpencliError
 from opencli_nb.runs import redaction_rules as rules
@@ -79,6 +80,8 @@ class Redactor:
             self._values |= discovered
             repeats = _scanner(tuple(_literals(discovered)))
             masked = _rewrite(masked, functools.partial(self._mask, repeats, []))
+        if isinstance(value, Conversation) and isinstance(masked, Conversation):
+            masked.title = _uncut_title(value, masked)
         return masked
 
     def _mask(self, scan: _Scanner, patterns: list[re.Pattern[str]], text: str, key: str) -> str:
@@ -137,6 +140,15 @@ def _matches(
         group = 0 if match[named] is None else named
         if match[group] and (accepts is None or accepts(match)):
             yield *match.span(group), kind
+
+
+def _uncut_title(original: Conversation, masked: Conversation) -> str:
+    """A title cut from a prompt may end in half a key, which no rule would know."""
+    if original.title.endswith("…"):
+        for before, after in zip(original.turns, masked.turns, strict=True):
+            if title_from_prompt(before.prompt) == original.title:
+                return title_from_prompt(after.prompt)
+    return masked.title
 
 
 def _literals(values: dict[str, str]) -> Iterator[Rule]:
