@@ -54,9 +54,6 @@ class Tracker:
         self._too_large = False
 
     def prepare(self) -> None:
-        self._scan_soon()
-
-    def begin(self, turn: Turn) -> None:
         """Copy what is new while the model thinks, so that the first tool need not wait."""
         self._scan_soon()
 
@@ -86,7 +83,7 @@ class Tracker:
             call.end = call.start = 0
             self._activity.publish(call)
 
-    def after_tool(self, step_id: str, tool: str = "") -> None:
+    def after_tool(self, step_id: str) -> None:
         if not (call := self._calls.get(step_id)):
             return
         call.end = time.time()

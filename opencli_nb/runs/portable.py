@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -47,5 +47,5 @@ def _in_json(folder: Path | str) -> bytes:
     return msgspec.json.encode(str(folder))[1:-1]
 
 
-def _decode(content: bytes, like: Any) -> Any:
+def _decode(content: bytes, like: T) -> T:
     return msgspec.json.decode(content, type=type(like))

@@ -17,6 +17,7 @@ import msgspec
 from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Conversation, Turn
+from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.files import SHARED, write_atomically
 from opencli_nb.runs import format
@@ -201,7 +202,10 @@ def pack_recording(source: Path, path: Path, *, redactor: Redactor | None) -> No
     """Copy a recording with its files and inputs, so that it still replays, masking it again."""
     recording = Recording(source)
     header, turns = replace(recording.header, folder=None), recording.turns
-    mask = redactor.value if redactor else lambda value: value
+    titled_by_prompt = bool(turns) and header.title == title_from_prompt(turns[0].turn.prompt)
+
+    def mask(value: T) -> T:
+        return redactor.value(value) if redactor else value
 
     def entries() -> Iterator[Entry]:
         renamed: dict[str, str] = {}
@@ -217,7 +221,9 @@ def pack_recording(source: Path, path: Path, *, redactor: Redactor | None) -> No
                     yield from [] if name in written else [(f"files/{name}", content)]
                     written.add(name)
                 output.stored = output.stored and renamed[output.stored]
-        yield from turn_entries(replace(header, title=mask(header.title)), turns)
+        # A title that was cut from a prompt may hold half a secret, which no pattern matches.
+        title = title_from_prompt(turns[0].turn.prompt) if titled_by_prompt else mask(header.title)
+        yield from turn_entries(replace(header, title=title), turns)
 
     write_entries(entries(), path)
 

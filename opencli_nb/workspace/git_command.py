@@ -31,7 +31,8 @@ def git_in(folder: Path, **environment: str) -> Any:
     return git
 
 
-def run(git: Any, *arguments: str, fine: tuple[int, ...] = (0,)) -> bytes:
+def run(git: Any, *arguments: str, fine: tuple[int, ...] = (0,), strip: bool = True) -> bytes:
+    """What git printed, less the last newline if `strip`. `fine` lists the exit codes to accept."""
     from git import GitError
 
     try:
@@ -40,6 +41,7 @@ def run(git: Any, *arguments: str, fine: tuple[int, ...] = (0,)) -> bytes:
             with_extended_output=True,
             with_exceptions=False,
             stdout_as_string=False,
+            strip_newline_in_stdout=strip,
         )
     except GitError as error:
         raise GitFailed(str(error)) from error

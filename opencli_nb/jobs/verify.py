@@ -1,0 +1,261 @@
+"""Running a recording again, live, and comparing two runs."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pandas as pd
+
+from opencli_nb.agent.profile import Profile
+from opencli_nb.agent.sandbox import sandbox_problem
+from opencli_nb.chat.chat import Chat
+from opencli_nb.chat.summaries import Summary
+from opencli_nb.conversation.model import Json, Mode, Turn
+from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.runs.format import RecordedTurn, may_write
+from opencli_nb.runs.history import History
+from opencli_nb.runs.inputs import NAMED, Hashes, Inputs
+from opencli_nb.runs.portable import local
+from opencli_nb.runs.recording import Recording, is_recording, write_entries
+from opencli_nb.runs.redaction import has_mask
+from opencli_nb.workspace.git_command import GitFailed, git_in, run
+from opencli_nb.workspace.revert import name_some
+from opencli_nb.workspace.store import Store, store_path
+
+_TYPES = {
+    "turn": "int64",
+    "prompt": "string",
+    "same": "bool",
+    "same_answer": "bool",
+    "same_value": "bool",
+    "same_files": "bool",
+    "different_files": "object",
+    "answer": "string",
+    "other_answer": "string",
+    "cost_usd": "float64",
+    "other_cost_usd": "float64",
+    "note": "string",
+}
+
+
+def compare(one: Recording, other: Recording) -> pd.DataFrame:
+    return _table(one.turns, other.turns, {})
+
+
+def verify(
+    recording: Recording,
+    source: Path,
+    mode: Mode | None,
+    model: str | None,
+    keep: Path | None,
+    options: dict[str, Any],
+) -> pd.DataFrame:
+    _check(recording, keep, len(options["tools"]))
+    first = recording.turns[0].options
+    with tempfile.TemporaryDirectory(prefix="opencli-nb-verify-") as scratch:
+        folder, record = Path(scratch).resolve() / source.name, Path(scratch, ".run")
+        folder.mkdir()
+        inputs = _Inputs(recording, source, folder)
+        chat = Chat(
+            folder=folder,
+            mode=mode or _safe_mode(recording),
+            instructions=local(first, folder).get("instructions"),
+            record=record,
+            replay="never",
+            profile=_profile(first),
+            **options,
+        )
+        notes: dict[int, str] = {}
+        with chat:
+            for number, recorded in enumerate(recording.turns, 1):
+                notes[number] = inputs.lay_out()
+                chat.model = model or recorded.options.get("model")
+                turn = chat.send(
+                    local(recorded.turn.prompt, folder),
+                    attach=_attachments(recording, number, folder),
+                    schema=recorded.options.get("schema"),
+                ).wait()
+                if turn.status != "done":
+                    if number == 1 and not turn.denied:  # no login, say: nothing was checked
+                        turn.check()
+                    notes[number] = f"The live turn failed: {turn.error} {notes[number]}"
+                    break
+        shutil.rmtree(store_path(folder), ignore_errors=True)
+        again = Recording(record) if is_recording(record) else None
+        if keep and again:
+            write_entries(again.entries(), keep)
+    return _table(recording.turns, again.turns if again else [], notes)
+
+
+def _table(
+    one: list[RecordedTurn], other: list[RecordedTurn], notes: dict[int, str]
+) -> pd.DataFrame:
+    pairs = enumerate(zip_longest(one, other), 1)
+    rows = [_row(number, *pair, notes.get(number, "")) for number, pair in pairs]
+    return pd.DataFrame(rows, columns=list(_TYPES)).astype(_TYPES)
+
+
+class _Inputs:
+    """Puts into the scratch folder, before each turn, the files that the recorded one found."""
+
+    def __init__(self, recording: Recording, source: Path, folder: Path) -> None:
+        self._source, self._folder = source, folder
+        self._history = history = History(recording, source)
+        tool_less = _profile(recording.turns[0].options).builtin_tools == []
+        self._present = {} if tool_less else Inputs(source, ()).scan()
+        self._now: Hashes = history.as_recorded(self._present)
+        # Fail before anything is paid for.
+        lost = [
+            path
+            for recorded in history.turns
+            for path, content in self._wanted(recorded)
+            if content
+            and history.wrote(path, self._now.get(path))
+            and self._now.get(path) != content
+            if self._earlier(content) is None
+        ]
+        if lost:
+            raise ReplayError(
+                f"The run itself changed {name_some(lost)}, and no copy of the original is left. "
+                "Restore it, or give `folder=` a fresh checkout."
+            )
+
+    def lay_out(self) -> str:
+        """Prepare the next turn; returns a note on the inputs that are no longer as recorded."""
+        differing = []
+        for path, content in self._wanted(self._history.turns[self._history.position]):
+            target = self._folder / path
+            if not target.parent.resolve().is_relative_to(self._folder):
+                continue  # behind a link that the agent made
+            target.unlink(missing_ok=True)
+            if content is None:
+                continue
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if self._now.get(path) != content and (earlier := self._earlier(content)) is not None:
+                target.write_bytes(earlier)
+                continue
+            if path in self._present:
+                link = (self._source / path).is_symlink() and self._is_inner_link(path)
+                shutil.copy2(self._source / path, target, follow_symlinks=not link)
+            differing += [path] if self._now.get(path) != content else []
+        self._history.advance()
+        return f"Inputs not as recorded: {name_some(differing)}." if differing else ""
+
+    def _wanted(self, recorded: RecordedTurn) -> Iterator[tuple[str, str | None]]:
+        for path, content in recorded.inputs.items():
+            # A stranger's recording may name any path; only real inputs and plain paths are used.
+            known = path in self._present or may_write(path)
+            if known and path not in recorded.leftovers and not path.startswith((NAMED, "#")):
+                yield path, content
+
+    def _is_inner_link(self, path: str) -> bool:
+        link = self._source / path
+        return not link.readlink().is_absolute() and link.resolve().is_relative_to(self._source)
+
+    def _earlier(self, content: str) -> bytes | None:
+        """Content that the folder no longer has, from the snapshots or from its repository."""
+        if len(content) != 40 or not content.isalnum():
+            return None
+        if (kept := Store(store_path(self._source)).get(content)) is not None:
+            return kept
+        try:
+            return run(git_in(self._source), "cat-file", "blob", content, strip=False)
+        except GitFailed:
+            return None
+
+
+def _check(recording: Recording, keep: Path | None, tools: int) -> None:
+    turns = recording.turns
+    if not turns or any(recorded.key is None for recorded in turns):
+        raise ReplayError(
+            f"{recording.path} is an export of a chat that was not recorded, so its inputs are "
+            "unknown and it cannot be run again. `resume()` continues it."
+        )
+    if keep and keep.exists():
+        raise OpencliError(f"{keep} exists already. Give `keep` a new path.")
+    for number, recorded in enumerate(turns, 1):
+        given = recorded.turn.prompt, recorded.turn.attachments, recorded.options
+        if has_mask(msgspec.json.encode(given)):
+            raise ReplayError(
+                f"What turn {number} was given is partly masked, so it cannot be asked again. "
+                'Run the notebook with replay="never" and another `record`, and `compare` the two.'
+            )
+        if len(recorded.options.get("tools") or ()) > tools:
+            raise OpencliError(f"Turn {number} had Python functions. Pass them with `tools=`.")
+        if recorded.options.get("kernel"):
+            raise OpencliError(
+                f"Turn {number} could use the kernel, which has no scratch copy. Run the notebook "
+                'with replay="never" and another `record`, and `compare` the two.'
+            )
+
+
+def _safe_mode(recording: Recording) -> Mode:
+    if all(recorded.options.get("mode") == "read" for recorded in recording.turns):
+        return "read"
+    return "edit" if sandbox_problem() else "unattended"
+
+
+def _profile(options: Json) -> Profile:
+    """A run with its own system prompt is one of `map`'s rows, which have no tools."""
+    if prompt := options.get("system_prompt"):
+        return Profile(
+            background=True,
+            verbatim=True,
+            system_prompt=str(prompt),
+            builtin_tools=[],
+            connectors=False,
+            user_context=False,
+        )
+    return Profile(background=True, verbatim=True)
+
+
+def _attachments(recording: Recording, number: int, folder: Path) -> dict[str, object]:
+    """What the agent was sent; the whole values are not in a recording."""
+    turns = [recorded.turn for recorded in recording.turns[:number]]
+    sent = {item.name: item for turn in turns for item in turn.attachments if not item.unchanged}
+    items = [local(sent.get(item.name, item), folder) for item in turns[-1].attachments]
+    return {item.name: Summary(item.kind, item.text, item.image) for item in items}
+
+
+def _row(
+    number: int, one: RecordedTurn | None, other: RecordedTurn | None, note: str = ""
+) -> dict[str, object]:
+    ours, theirs = (recorded.turn if recorded else Turn(id="") for recorded in (one, other))
+    files = _files(one).items() ^ _files(other).items()
+    both = bool(one and other)
+    same = {
+        "same_answer": both and ours.text == theirs.text,
+        "same_value": both and ours.value == theirs.value,
+        "same_files": both and not files,
+    }
+    if not both:
+        note = note or f"Only {'this' if one else 'the other'} run has this turn."
+    elif ours.prompt != theirs.prompt:
+        note = f"The prompts differ. {note}"
+    return {
+        "turn": number,
+        "prompt": ours.prompt or theirs.prompt,
+        "same": all(same.values()),
+        **same,
+        "different_files": sorted({path for path, _ in files}),
+        "answer": ours.text if one else None,
+        "other_answer": theirs.text if other else None,
+        "cost_usd": ours.usage.cost_usd,
+        "other_cost_usd": theirs.usage.cost_usd,
+        "note": note.strip(),
+    }
+
+
+def _files(recorded: RecordedTurn | None) -> dict[str, str | None]:
+    """What a turn left in each file that it changed. An export knows only the diffs."""
+    if recorded is None:
+        return {}
+    if recorded.key is None:
+        return {change.path: f"{change.action} {change.diff}" for change in recorded.turn.changes}
+    return {out.path: out.stored if out.portable else out.after for out in recorded.outputs}

@@ -1,0 +1,152 @@
+"""Writing a recorded turn's files, and nothing else."""
+
+from __future__ import annotations
+
+import os
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opencli_nb.conversation.model import Change
+from opencli_nb.errors import ReplayError
+from opencli_nb.files import SHARED
+from opencli_nb.runs import format
+from opencli_nb.runs.format import Output
+from opencli_nb.runs.history import History
+from opencli_nb.runs.inputs import Hashes
+from opencli_nb.runs.portable import local_bytes
+from opencli_nb.runs.recording import Recording
+from opencli_nb.runs.redaction import has_mask
+from opencli_nb.workspace.revert import is_blocked, name_some, write_file
+from opencli_nb.workspace.snapshots import snapshots_of
+
+_MODES = {"file": SHARED, "executable": 0o777, "link": stat.S_IFLNK}
+
+
+@dataclass
+class Plan:
+    """What replaying one turn would do to the folder."""
+
+    folder: Path
+    moves: list[Output] = field(default_factory=list)
+    removals: list[Output] = field(default_factory=list)
+    writes: list[tuple[Output, bytes]] = field(default_factory=list)
+    in_the_way: list[str] = field(default_factory=list)
+    not_kept: list[str] = field(default_factory=list)
+    masked: list[str] = field(default_factory=list)
+
+    def obstacle(self) -> str | None:
+        """Why the turn must run live instead. Raises if a masked value would pass as real."""
+        if self.in_the_way:
+            return f"it would overwrite other content in {name_some(self.in_the_way)}"
+        if self.not_kept:
+            return f"{name_some(self.not_kept)} was too large to keep in the recording"
+        if self.masked:
+            raise masked_error(name_some(self.masked))
+        return None
+
+    def carry_out(self) -> None:
+        snapshots = snapshots_of(self.folder)
+        for output in [*self.removals, *(output for output, _ in self.writes)]:
+            snapshots.look(output.path)  # keeps a copy, so that the turn can be reverted
+        for output in self.moves:
+            self._place(output.path).parent.mkdir(parents=True, exist_ok=True)
+            self._place(output.moved_from or "").replace(self._place(output.path))
+        for output in self.removals:
+            self._place(output.path).unlink(missing_ok=True)
+        self.write()
+
+    def write(self) -> None:
+        for output, content in sorted(self.writes, key=lambda write: write[0].kind == "link"):
+            path, mode = self._place(output.path), _MODES[output.kind]
+            if output.kind != "link" and path.is_file() and not path.is_symlink():
+                kept = stat.S_IMODE(path.stat().st_mode)  # a private file stays private
+                mode = kept | (kept & 0o444) >> 2 if output.kind == "executable" else kept & 0o666
+            write_file(path, content, mode)
+
+    def _place(self, path: str) -> Path:
+        place = self.folder / path
+        if os.path.realpath(place.parent) != str(place.parent):
+            raise ReplayError(f"{path} lies behind a link, so the recording may not write it.")
+        return place
+
+
+def masked_error(what: str) -> ReplayError:
+    return ReplayError(
+        f"This turn cannot be replayed: a secret or a home path in {what} was masked when it was "
+        'recorded, and the mask must not pass as real. Run it live with replay="never".'
+    )
+
+
+def plan_outputs(recording: Recording, history: History, now: Hashes, folder: Path) -> Plan:
+    plan, room = Plan(folder), format.LARGEST_TOTAL
+    outputs = history.turns[history.position].outputs
+    leaving = {
+        folder / output.path for output in outputs if output.after is None and output.path in now
+    }
+    for output in outputs:
+        path, present = output.path, now.get(output.path)
+        if present == output.after and not _needs_mode(folder, output):
+            continue
+        ahead = history.comes_later(path, present) and present != output.before
+        expected = present in (None, output.before, output.after) or history.wrote(path, present)
+        # Unlisted, yet there: in an environment, say, which no hash covers.
+        hidden = present is None and (folder / path).is_file()
+        if hidden or is_blocked(folder, path, leaving) or not expected:
+            plan.in_the_way += [] if ahead else [path]
+        elif ahead and present and not _can_bring_back(recording, history, path, present):
+            continue
+        elif output.after is None:
+            plan.removals.append(output)
+        elif output.moved_from and now.get(output.moved_from) == output.after:
+            plan.moves.append(output)
+        elif not output.stored:
+            plan.not_kept += [] if ahead else [path]
+        elif has_mask(content := recording.file(output.stored)):
+            plan.masked += [] if ahead else [path]
+        else:
+            if (room := room - len(content)) < 0:
+                raise recording.damaged("one of its turns writes too much")
+            if output.kind == "link" and not link_stays_inside(path, os.fsdecode(content)):
+                raise recording.damaged(f"its link {path} leads out of the folder")
+            plan.writes.append(
+                (output, local_bytes(content, folder) if output.portable else content)
+            )
+    return plan
+
+
+def link_stays_inside(path: str, target: str) -> bool:
+    plain = os.path.normpath(target) == target and not target.startswith("/")
+    return plain and format.may_write(os.path.normpath(Path(path).parent / target))
+
+
+def make_revertible(changes: list[Change], outputs: list[Output], folder: Path) -> None:
+    """Give the changes of a replayed turn the versions that they have on this machine."""
+    snapshots, by_path = snapshots_of(folder), {output.path: output for output in outputs}
+    for change in changes:
+        if not (output := by_path.get(change.path)):
+            change.note = "Not replayed: a recording may not write there."
+            continue
+        here = snapshots.look(change.path)
+        mode = here.partition(":")[2] if here else f"{stat.S_IFREG | 0o600:o}"
+        change.old_path = output.moved_from
+        if here and output.after and (output.portable or output.moved_from):
+            change.after = here
+        elif output.after:
+            change.after = f"{output.after}:{mode}"
+        change.before = change.after if output.moved_from else None
+        if output.before:
+            change.before = f"{output.before}:{mode}"
+
+
+def _needs_mode(folder: Path, output: Output) -> bool:
+    return output.kind == "executable" and not os.access(folder / output.path, os.X_OK)
+
+
+def _can_bring_back(recording: Recording, history: History, path: str, content: str) -> bool:
+    """Whether a later turn will write the file's present content again."""
+    for turn in history.turns[history.position :]:
+        for output in turn.outputs:
+            if (output.path, output.after) == (path, content) and output.stored:
+                return not has_mask(recording.file(output.stored))
+    return False

@@ -1,0 +1,202 @@
+"""Adding live turns to a recording, and setting aside what they replace."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from opencli_nb import places
+from opencli_nb.conversation.model import Attachment, Change, Json, Turn
+from opencli_nb.conversation.prompts import title_from_prompt
+from opencli_nb.errors import ReplayError
+from opencli_nb.runs import format
+from opencli_nb.runs.format import Header, Key, Output, RecordedTurn, digest, turn_name
+from opencli_nb.runs.history import states_after
+from opencli_nb.runs.inputs import Hashes
+from opencli_nb.runs.outputs import link_stays_inside
+from opencli_nb.runs.portable import portable, portable_bytes
+from opencli_nb.runs.recording import (
+    ATTRIBUTES,
+    Entry,
+    disarm,
+    encoded,
+    hide_names,
+    is_recording,
+    write_entries,
+)
+from opencli_nb.runs.redaction import Redactor
+from opencli_nb.workspace.versions import content_id, read_content
+from opencli_nb.workspace.walk import RECORDING_HEADER
+
+PREVIOUS = "previous"
+KEPT_PREVIOUS = 20
+OWN_NOTICE = "recording-"  # starts the id of such a step
+
+
+def attachment_key(item: Attachment) -> str:
+    """Even a name may need masking."""
+    return digest(item.name)[:16]
+
+
+def key_of(turn: Turn, options: Json, folder: Path) -> Key:
+    return Key(
+        prompt=digest(portable(turn.prompt, folder)),
+        options={name: digest(value) for name, value in portable(options, folder).items()},
+        attachments={attachment_key(item): item.digest for item in turn.attachments},
+    )
+
+
+class Recorder:
+    """Continues the recording at `path` after `kept`, its first turns."""
+
+    def __init__(
+        self, path: Path, folder: Path, kept: list[RecordedTurn], old: Header | None
+    ) -> None:
+        self.path, self.folder, self.turns = path, folder, list(kept)
+        self._known = states_after(kept)
+        self._title = old.title if old and kept else ""
+        self._scripted = bool(old and kept and old.scripted)
+        self._redactor = Redactor()
+        self._stale = False  # files of a replaced recording are still there
+
+    def add(
+        self, turn: Turn, options: Json, before: Hashes, after: Hashes, **details: object
+    ) -> RecordedTurn:
+        """`before` and `after` are the inputs around the turn; `details` are further fields."""
+        self._redactor.report.clear()
+        copy = portable(turn, self.folder)
+        disarm(copy)
+        # Why this run went live is no part of the conversation.
+        copy.steps = [step for step in copy.steps if not step.id.startswith(OWN_NOTICE)]
+        # A secret that only the conversation gives away is then known in the files too.
+        copy, shown = self._redactor.value((copy, portable(options, self.folder)))
+        recorded = RecordedTurn(
+            recorded_at=time.time(),
+            options={name: value for name, value in shown.items() if value},
+            turn=copy,
+            key=key_of(turn, options, self.folder),
+            **details,  # type: ignore[arg-type]
+        )
+        self._make_room()
+        write_entries(self._files(recorded, turn.changes, before, after), self.path)
+        recorded.leftovers = [path for path in recorded.leftovers if path in before]
+        recorded.inputs = dict(before.items())
+        hide_names(recorded, self._redactor)
+        whole = recorded.inputs
+        differing = sorted({path for path, _ in whole.items() ^ self._known.items()})
+        recorded.inputs = {path: whole.get(path) for path in differing}
+        recorded.masked = dict(self._redactor.report)
+        content = encoded(recorded)
+        if len(content) > format.LARGEST_TURN or len(recorded.outputs) > format.MOST_OUTPUTS:
+            raise ReplayError("it is larger than a recorded turn may be")
+        self._title = self._title or title_from_prompt(copy.prompt)
+        self._scripted |= places.in_demo()
+        turns = [*self.turns, recorded]
+        write_entries([(turn_name(len(turns)), content), self._header(turns)], self.path)
+        self.turns, self._known = turns, states_after(turns)
+        self._drop_unused()
+        return recorded
+
+    def _files(
+        self, recorded: RecordedTurn, changes: list[Change], before: Hashes, after: Hashes
+    ) -> Iterator[Entry]:
+        """Fill in `recorded.outputs`, and give the copies to keep."""
+        moves = {c.path: c.old_path for c in changes if c.old_path and c.old_path in before}
+        paths = {path for change in changes for path in (change.path, change.old_path) if path}
+        # An older recording's output that was written again may look unchanged.
+        paths |= {path for path in recorded.leftovers if self._written_since(path, recorded.turn)}
+        room = format.LARGEST_TOTAL
+        for path in sorted(paths & (before.keys() | after.keys())):
+            output = Output(path=path, before=before.get(path), after=after.get(path))
+            content = self._content(output) if output.after else None
+            leaves = output.kind == "link" and not link_stays_inside(
+                path, os.fsdecode(content or b"")
+            )
+            if leaves or not format.may_write(path):
+                recorded.ignored.append(path)
+                continue
+            recorded.outputs.append(output)
+            if (
+                path in moves
+                and before[moves[path]] == output.after
+                and format.may_write(moves[path])
+            ):
+                output.moved_from = moves[path]
+            elif content is not None and (room := room - len(content)) >= 0:
+                moved = portable_bytes(content, self.folder)
+                masked = self._redactor.value(moved)
+                output.stored, output.portable = content_id(masked), moved != content
+                yield f"files/{output.stored}", masked
+        yield from [ATTRIBUTES] if any(output.stored for output in recorded.outputs) else []
+
+    def _content(self, output: Output) -> bytes | None:
+        file = self.folder / output.path
+        with suppress(OSError):
+            status = file.lstat()
+            executable = "executable" if status.st_mode & stat.S_IXUSR else "file"
+            output.kind = "link" if stat.S_ISLNK(status.st_mode) else executable  # type: ignore[assignment]
+            if status.st_size <= format.LARGEST_FILE:
+                return read_content(file, status.st_mode)
+        return None
+
+    def _written_since(self, path: str, turn: Turn) -> bool:
+        with suppress(OSError):
+            return (self.folder / path).lstat().st_mtime >= (turn.started or 0) - 0.01
+        return False
+
+    def _header(self, turns: list[RecordedTurn]) -> Entry:
+        inside = self.path.is_relative_to(self.folder)
+        header = Header(
+            title=self._title,
+            scripted=self._scripted,
+            folder=os.path.relpath(self.folder, self.path).replace(os.sep, "/") if inside else None,
+            turns=[recorded.turn.id for recorded in turns],
+        )
+        return RECORDING_HEADER, encoded(header)
+
+    def _make_room(self) -> None:
+        """Set aside whatever follows our turns, so that the recording is whole at every moment."""
+        ours, on_disk = [recorded.turn.id for recorded in self.turns], self._ids_on_disk()
+        if on_disk == ours:
+            return
+        if ours and (on_disk or [])[: len(ours)] != ours:
+            raise ReplayError("the recording was replaced or removed since this chat began")
+        if is_recording(self.path):
+            self._set_aside()
+        write_entries([self._header(self.turns)], self.path)
+
+    def _ids_on_disk(self) -> list[str] | None:
+        with suppress(OSError, ValueError, RecursionError):
+            return msgspec.json.decode(
+                (self.path / RECORDING_HEADER).read_bytes(), type=Header
+            ).turns
+        return None
+
+    def _set_aside(self) -> None:
+        # Kept out of git: it is there in case the old recording was never committed.
+        write_entries([(f"{PREVIOUS}/.gitignore", b"*\n")], self.path)
+        previous = self.path / PREVIOUS
+        name = datetime.now(UTC).strftime("%Y-%m-%dT%H-%M-%S.%f")
+        skip = shutil.ignore_patterns(PREVIOUS)
+        shutil.copytree(self.path, previous / name, symlinks=True, ignore=skip)
+        for old in sorted(previous.glob("????-??-??T*"))[:-KEPT_PREVIOUS]:
+            shutil.rmtree(old, ignore_errors=True)
+        self._stale = True
+
+    def _drop_unused(self) -> None:
+        if not self._stale:
+            return
+        used = {f"files/{output.stored}" for turn in self.turns for output in turn.outputs}
+        used |= {turn_name(number) for number in range(1, len(self.turns) + 1)}
+        for file in [*self.path.glob("turns/[0-9]*.json"), *self.path.glob("files/" + "?" * 40)]:
+            if file.relative_to(self.path).as_posix() not in used and not file.parent.is_symlink():
+                file.unlink()
+        self._stale = False
