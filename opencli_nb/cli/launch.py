@@ -45,6 +45,8 @@ def lab(demo: bool | None, examples: bool, arguments: tuple[str, ...]) -> None:
         raise OpencliError(
             f"{target} is neither a folder nor a command. Create it, or see `opencli-nb --help`."
         )
+    if target and not target.is_dir() and target.suffix != ".ipynb":
+        raise OpencliError(f"{target} is neither a folder nor a notebook.")
     if target and demo:
         raise OpencliError("The demo works in a scratch folder. Leave out the folder or --demo.")
     if demo is None:

@@ -181,7 +181,7 @@ def _from_object(source: object) -> tuple[Conversation, Path | None]:
         return source.conversation, source.path
     if not isinstance(source, Chat):
         raise OpencliError(
-            f"Cannot export a {type(source).__name__}. Give a Chat, a Run or a session id."
+            f"Cannot export a value of type {type(source).__name__}. Give a Chat, a Run or an id."
         )
     # Copied on the runner, as the chat may be in the middle of a turn.
     copy = runner.call(lambda: msgspec.to_builtins(source.conversation))
