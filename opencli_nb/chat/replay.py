@@ -15,6 +15,7 @@ from opencli_nb.runs.format import Key, RecordedTurn
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
 from opencli_nb.runs.outputs import make_revertible, masked_error, plan_outputs
+from opencli_nb.runs.policy import replay_policy, why_only
 from opencli_nb.runs.portable import local
 from opencli_nb.runs.recorder import OWN_NOTICE, PREVIOUS, Recorder, attachment_key, key_of
 from opencli_nb.runs.recording import Recording, is_recording, write_entries
@@ -23,7 +24,6 @@ from opencli_nb.workspace.git_state import git_state
 from opencli_nb.workspace.revert import name_some
 from opencli_nb.workspace.versions import content_id
 
-FORCE = "OPENCLI_NB_REPLAY"
 _RECORDED_FIELDS = (
     *("steps", "status", "started", "duration", "model", "usage", "changes", "todos", "value"),
 )
@@ -42,7 +42,7 @@ class Replayer:
         folder_inputs: bool = True,
     ) -> None:
         self._folder, self._notebook = folder.resolve(), notebook
-        self._policy = _forced_policy() or replay
+        self._policy = replay_policy(replay, record)
         self._inputs = Inputs(self._folder, inputs, whole_folder=folder_inputs)
         self.path = _usable_folder(record.resolve(), self._folder)
         self._recording = self._open()
@@ -75,10 +75,9 @@ class Replayer:
             return True
         number = self._history.position + 1
         if self._policy == "only":
-            forced = f"{FORCE}=only is set" if _forced_policy() else 'replay="only"'
             raise ReplayError(
                 f"Turn {number} cannot be replayed from {self.path}: {reason}. "
-                f"Since {forced}, no model was called. Undo the change, or record it again."
+                f"Since {why_only()}, no model was called. Undo the change, or record it again."
             )
         self._diverged = True
         _notify(
@@ -236,13 +235,6 @@ class Replayer:
             for path in made | history.leftovers
             if path in before and (history.wrote(path, before[path]) or path not in made)
         )
-
-
-def _forced_policy() -> str | None:
-    value = os.environ.get(FORCE, "").strip().lower()
-    if value not in ("", "only"):
-        raise OpencliError(f"{FORCE} can only be set to 'only', not {value!r}.")
-    return value or None
 
 
 def _usable_folder(path: Path, folder: Path) -> Path:
