@@ -83,6 +83,11 @@ def add_response(total: Usage, tokens: Tokens, rates: list[Rates], when: float) 
         total.unpriced_tokens += tokens.context + tokens.output_tokens
 
 
+def plain_model(model: str) -> str:
+    """The name without our mark of fast mode, or the "[1m]" that asks for a longer context."""
+    return re.sub(r"\[\w+\]$", "", model.removesuffix(FAST))
+
+
 def own_rates(prices: OwnPrices) -> dict[str, list[Rates]]:
     """A user's prices by model, checked."""
     for model, given in prices.items():
@@ -103,7 +108,7 @@ def list_rates(model: str) -> list[Rates]:
     """A model's published prices over time; none if it is unknown. Slow on the first call."""
     from genai_prices.data_snapshot import get_snapshot
 
-    name = re.sub(r"\[\w+\]$", "", model.removesuffix(FAST))  # "[1m]" only asks for more context
+    name = plain_model(model)
     provider = "aws" if "anthropic." in name else "google" if "@" in name else None
     try:
         _, known = get_snapshot().find_provider_model(name, None, provider, None)

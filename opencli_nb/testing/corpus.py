@@ -157,7 +157,8 @@ class Transcript:
         totals: dict[str, Json] = {}
         for (model, name), tokens in self.spent.items():
             totals.setdefault(model, {})[TOKENS[name]] = tokens
-        self._log("cost-state", startTime=int(self.started * 1000), modelUsage=totals)
+        start = int(self.started * 1000)
+        self._log("cost-state", startTime=start, modelUsage=totals, hasUnknownModelCost=False)
 
     def add(self, record: Json) -> None:
         line = msgspec.json.encode(record) + b"\n"

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
-from opencli_nb.transcripts.records import Record
+from opencli_nb.transcripts.records import Block, Record
 
 # What msgspec raises: its own errors are ValueErrors, as is one for bad UTF-8.
 UNREADABLE = (ValueError, RecursionError)
@@ -43,6 +45,25 @@ def read_value(raw: msgspec.Raw) -> Any:
         return msgspec.json.decode(raw)
     with suppress(*UNREADABLE):
         return msgspec.json.decode(_encode(json.loads(bytes(raw).decode(errors="replace"))))
+    return None
+
+
+def records_in(path: Path) -> Iterator[Record]:
+    """A file's records, less the logged requests, which are bulky and repeat the messages."""
+    with path.open("rb", buffering=1 << 18) as file:
+        for line in file:
+            for record in read_line(line).records:
+                if not record.type.startswith("api-request"):
+                    yield record
+
+
+def block_at(file: BinaryIO, offset: int, call_id: str) -> tuple[Record, Block] | None:
+    """The call or the result with that id in the line that starts at `offset`."""
+    file.seek(offset)
+    for record in read_line(file.readline()).records:
+        for block in record.message.blocks() if record.message else ():
+            if call_id in (block.id, block.tool_use_id):
+                return record, block
     return None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from opencli_nb.errors import OpencliError
 
 SUFFIX = ".jsonl"
 AGENT_PREFIX = "agent-"
+EARLIER = "earlier"
 DEEPEST_SUBAGENT_FOLDER = 8
 
 Signature = tuple[int, int, int, int]  # size, modified, status changed, inode
@@ -40,7 +42,9 @@ class Listing:
 
     def _add(self, entry: os.DirEntry[str]) -> None:
         try:
-            if entry.is_file():
+            if not entry.path.isascii() and (shown := _printable(entry.path)) != entry.path:
+                self.problems.append((shown, "its name is not UTF-8"))
+            elif entry.is_file():
                 self.files[entry.path] = signature(entry.stat())
             else:
                 self.problems.append((entry.path, "not a file"))
@@ -80,9 +84,22 @@ def subagent_files(transcript: Path) -> Iterator[Path]:
     yield from sorted(transcript.parent.glob(f"{AGENT_PREFIX}*{SUFFIX}"))
 
 
-def archive_home() -> Path:
-    """Our copy of the transcripts, laid out as a config directory."""
-    return places.state_home() / "archive"
+def archive_home(home: Path | None = None) -> Path:
+    """Our copy of a config directory's transcripts, laid out as it is."""
+    return places.state_home() / "archive" / folder_name_for(home or places.claude_home())
+
+
+def archived_homes(home: Path) -> list[Path]:
+    """The archive, if there is one, then the copies that rewritten transcripts pushed out of it."""
+    archive = archive_home(home)
+    return (
+        [archive, *sorted((archive / EARLIER).glob("*"), reverse=True)] if archive.is_dir() else []
+    )
+
+
+def folder_name_for(home: Path) -> str:
+    home = home.resolve()
+    return f"{home.name.lstrip('.')[:40]}-{hashlib.sha256(bytes(home)).hexdigest()[:12]}"
 
 
 def find_transcript(session_id: str, homes: Iterable[Path] | None = None) -> Path:
@@ -114,6 +131,10 @@ def only_match(prefix: str, ids: Iterable[str], what: str) -> str:
         some = ", ".join(matches[:3])
         raise OpencliError(f"{len(matches)} ids start with {prefix!r}, such as {some}. Give more.")
     raise OpencliError(f"No {what} has an id that starts with {prefix!r}.")
+
+
+def _printable(path: str) -> str:
+    return path.encode(errors="replace").decode()
 
 
 def _names(folder: Path) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,10 +22,11 @@ from opencli_nb.conversation.pricing import NO_MODEL, OwnPrices, Tokens, add_res
 from opencli_nb.conversation.steps import finish_step, step_from_block, todos_after
 from opencli_nb.conversation.tools import SUBAGENT_TOOLS, TODO_TOOLS
 from opencli_nb.errors import OpencliError
-from opencli_nb.transcripts.decoding import read_line, read_value
+from opencli_nb.transcripts.decoding import read_value, records_in
 from opencli_nb.transcripts.locate import owner_of, subagent_files
 from opencli_nb.transcripts.prices import Prices
 from opencli_nb.transcripts.records import (
+    COMPACTED,
     TITLE_TYPES,
     UNNAMED_AGENT,
     Block,
@@ -46,7 +46,7 @@ def read_conversation(path: Path | str, prices: OwnPrices | None = None) -> Conv
     """
     path = Path(path)
     try:
-        records = list(_records(path))
+        records = list(records_in(path))
     except OSError as error:
         raise OpencliError(f"Cannot read {path}: {error.strerror}.") from error
     folder = next((record.cwd for record in records if record.cwd), "")
@@ -79,14 +79,6 @@ def put_result(step: Step, record: Record, result: Block, folder: str) -> None:
         step.status = "stopped"
     if record.timestamp and step.timestamp:
         step.duration = max(0, round(record.timestamp.timestamp() - step.timestamp, 3))
-
-
-def _records(path: Path) -> Iterator[Record]:
-    with path.open("rb", buffering=1 << 18) as file:
-        for line in file:
-            for record in read_line(line).records:
-                if not record.type.startswith("api-request"):
-                    yield record
 
 
 def _title(records: list[Record], turns: list[Turn]) -> str:
@@ -147,9 +139,9 @@ def _subagents(path: Path, records: list[Record]) -> dict[str, tuple[str, list[R
                 msgspec.json.decode(file.with_suffix(".meta.json").read_bytes())["toolUseId"]
             )
         with suppress(OSError):
-            owner = next((r.session_id for r in _records(file) if r.session_id), "")
+            owner = next((r.session_id for r in records_in(file) if r.session_id), "")
             if file.parent != path.parent or owner == path.stem:
-                agents[owner_of(str(file))[1]] = call, list(_records(file))
+                agents[owner_of(str(file))[1]] = call, list(records_in(file))
     return agents
 
 
@@ -179,7 +171,7 @@ class _Builder:
         elif blocks and not under:
             steps = self._user(record, blocks)
         elif record.subtype == "compact_boundary" and not under:
-            steps = [Step(id=record.uuid, kind="notice", text="Conversation compacted")]
+            steps = [Step(id=record.uuid, kind="notice", text=COMPACTED)]
         for step in steps:
             turn = under[0] if under else self._turn(record)
             step.timestamp = self._clock

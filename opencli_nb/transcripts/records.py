@@ -13,6 +13,7 @@ from opencli_nb.conversation.prompts import Said, read_user_text
 # Far above any real count, and low enough that sums stay within 64 bits.
 Count = Annotated[int, Meta(ge=0, lt=2**40)] | None
 NULL = Raw(b"null")
+COMPACTED = "Conversation compacted"
 UNNAMED_AGENT = "sidechain"  # the first versions gave subagents no id
 
 

@@ -1,0 +1,92 @@
+"""A DataFrame as a table, JSON or CSV. Its text may come from anyone, so it must stay text."""
+
+from __future__ import annotations
+
+import csv
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMATS = ("table", "json", "csv")
+SHORT_ID = 8
+WIDEST_PROJECT = 32
+NARROWEST_LAST_COLUMN = 30
+
+# What a terminal would act on, and what reorders the text around it.
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+# Where a spreadsheet would start a formula. Some split cells at ";" or tabs, whatever the quotes.
+_FORMULA = r"(^|[;\t\n])([\s\"]*[=+\-@＝＋－＠])"
+
+
+def show(table: pd.DataFrame, form: str, *, total: bool = False) -> None:
+    if form == "json":
+        text = table.to_json(orient="records", date_format="iso", indent=2)
+        click.echo(text.replace("\x7f", r"\u007f") if len(table) else "[]")
+    elif form == "csv":
+        # Without the byte order mark, Excel does not take the file as UTF-8.
+        content = _as_csv(table).encode("utf-8" if sys.stdout.isatty() else "utf-8-sig")
+        click.echo(content, nl=False)
+    elif table.empty:
+        click.echo("Nothing found.")
+    else:
+        click.echo(_as_table(table, total))
+
+
+def _as_csv(table: pd.DataFrame) -> str:
+    safe = {
+        str(name): column.str.replace(_CONTROLS, "", regex=True).str.replace(
+            _FORMULA, r"\1'\2", regex=True
+        )
+        for name, column in table.select_dtypes(exclude=["number", "bool", "datetimetz"]).items()
+    }
+    return table.assign(**safe).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+
+
+def _as_table(table: pd.DataFrame, total: bool) -> str:
+    if "unpriced_tokens" in table and not table["unpriced_tokens"].any():
+        table = table.drop(columns="unpriced_tokens")
+    numeric = set(table.select_dtypes("number"))
+    columns = []
+    for name in table.columns:
+        cells = [name.removesuffix("_tokens"), *_cells(name, table[name])]
+        if total:
+            first = "total" if name == table.columns[0] else ""
+            cells.append(_number(name, table[name].sum(min_count=1)) if name in numeric else first)
+        width = max(map(len, cells))
+        columns.append([c.rjust(width) if name in numeric else c.ljust(width) for c in cells])
+    lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+    if table.columns[-1] in numeric:
+        return "\n".join(lines)
+    before_last = sum(len(column[0]) + 2 for column in columns[:-1])
+    room = max(shutil.get_terminal_size((160, 24)).columns, before_last + NARROWEST_LAST_COLUMN)
+    return "\n".join(line if len(line) <= room else line[: room - 1] + "…" for line in lines)
+
+
+def _cells(name: str, column: pd.Series[Any]) -> list[str]:
+    if column.dtype.kind in "if":
+        return [_number(name, value) for value in column]
+    if column.dtype.kind == "M":
+        known = column.dropna().map(lambda time: f"{time.to_pydatetime().astimezone():%F %H:%M}")
+        return list(known.reindex(column.index, fill_value="-"))
+    texts = [re.sub(_CONTROLS, "", " ".join(text[:1000].split())) for text in column.fillna("-")]
+    if name == "session_id" and len({text[:SHORT_ID] for text in texts}) == len(set(texts)):
+        return [text[:SHORT_ID] for text in texts]
+    return list(map(_short_path, texts)) if name == "project" else texts
+
+
+def _number(name: str, value: float) -> str:
+    if name != "cost_usd":
+        return f"{value:,.0f}"
+    return f"{value:,.2f}" if value >= 0.1 else f"{value:.4f}" if value >= 0 else "unknown"
+
+
+def _short_path(path: str) -> str:
+    path = re.sub(rf"^{re.escape(str(Path.home()))}(?=[/\\]|$)", "~", path)
+    return path if len(path) <= WIDEST_PROJECT else "…" + path[1 - WIDEST_PROJECT :]

@@ -1,0 +1,131 @@
+"""What the cache holds: rows that each depend on one file alone, and where each file was left.
+
+Whatever involves several files, such as which copy of a response counts, is worked out when a
+table is asked for. Times are seconds since the epoch, and `offset` is the byte at which the
+row's line starts.
+"""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from opencli_nb.conversation.model import Todo
+
+KINDS = ("prompt", "answer", "thinking", "summary", "notice")
+PROMPT, ANSWER, THINKING, SUMMARY, NOTICE = range(len(KINDS))
+ACTIONS = ("", "added", "changed")
+
+
+class Row(Struct, gc=False, array_like=True):
+    offset: int
+    time: float
+    turn: int
+
+
+class Response(Row, gc=False):
+    agent: str
+    exits: int  # how many `cost-state` records came before it
+    id: str
+    branch: str
+    model: str  # with the mark of fast mode
+    input_tokens: int
+    output_tokens: int
+    cache_write_tokens: int
+    cache_read_tokens: int
+    cache_write_1h_tokens: int
+    web_searches: int
+
+
+class Total(Row, gc=False):
+    """One model's part of a `cost-state` record."""
+
+    exits: int
+    counted_since: float
+    branch: str
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cache_write_tokens: int
+    cache_read_tokens: int
+    cache_write_1h_tokens: int
+    web_searches: int
+
+
+class TurnStart(Row, gc=False):
+    exits: int
+
+
+class Text(Row, gc=False):
+    agent: str
+    id: str
+    copy_of: str  # the id it had before a fork renamed it
+    digest: int
+    kind: int
+    text: str
+
+
+class Call(Row, gc=False):
+    """One that is cached before its result comes is cached again after."""
+
+    agent: str
+    block: int
+    id: str
+    tool: str
+    target: str
+    result_offset: int = -1
+    result_time: float = 0
+    is_error: bool = False
+    denied: bool = False
+    action: int = 0
+    path: str = ""
+    added: int = 0
+    removed: int = 0
+
+
+class Problem(Struct, gc=False):
+    line: int
+    reason: str
+
+
+ROW_TYPES: dict[str, type[Struct]] = {
+    "responses": Response,
+    "totals": Total,
+    "turns": TurnStart,
+    "texts": Text,
+    "calls": Call,
+    "problems": Problem,
+}
+
+
+class Scanned(Struct, gc=False, array_like=True):
+    """What is known of a file so far, which is also all that is needed to read on."""
+
+    id: int
+    path: str
+    session_id: str
+    agent_id: str
+    whole: bool  # False: only what `usage` needs was read
+    signature: tuple[int, int, int, int] = (0, 0, 0, 0)
+    offset: int = 0
+    lines: int = 0
+    fingerprint: int | None = None  # of what was read; None if it must be read again
+    damaged_lines: int = 0
+
+    project: str = ""
+    branch: str = ""
+    entrypoint: str = ""
+    model: str = ""
+    forked_from: str = ""
+    has_messages: bool = False
+    started: float = 0
+    last_active: float = 0
+    clock: float = 0  # of the latest turn or response
+    own_since: float = 0  # when it began to be more than a copy; infinite if it is not yet
+    turn: int = 0
+    exits: int = 0
+    titles: dict[str, str] = {}
+    first_prompt: str = ""
+    last_answer: str = ""
+    last_answer_id: str = ""
+    todos: list[Todo] = []
+    running: dict[str, Call] = {}

@@ -1,0 +1,250 @@
+"""The cache of one config directory: an index of files and segments, kept up with the disk.
+
+Segments never change, and the index is replaced in one step, so reading needs no lock.
+"""
+
+from __future__ import annotations
+
+import atexit
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+from zlib import crc32
+
+from msgspec import Struct, msgpack
+
+from opencli_nb import __version__, places
+from opencli_nb.errors import OpencliError
+from opencli_nb.files import write_atomically
+from opencli_nb.transcripts.arrays import LoadedSegment, rewrite
+from opencli_nb.transcripts.locate import Signature, folder_name_for
+from opencli_nb.transcripts.progress import Progress
+from opencli_nb.transcripts.rows import Scanned
+from opencli_nb.transcripts.segments import LAYOUT, Segment
+
+if TYPE_CHECKING:
+    from opencli_nb.transcripts.worker import Done
+
+RULES = 1  # raise it when the same lines should give other rows
+_EDITION = crc32(f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode())
+
+LONG_READ = 24_000_000  # bytes from which other processes are worth starting
+COST_OF_OPENING = 30_000  # a file, in bytes read
+SMALLEST_BATCH, LARGEST_BATCH = 6_000_000, 100_000_000
+MERGE_AT = 12  # segments of one level
+TOP_LEVEL = 3  # where long reads put theirs; never merged
+
+
+class Index(Struct, gc=False):
+    files: dict[str, Scanned] = {}
+    segments: list[Segment] = []
+
+
+class Store:
+    def __init__(self, home: Path, folder: Path) -> None:
+        self.index = Index()
+        self.unreadable: dict[str, str] = {}
+        self._home, self._folder = home, folder
+        self._stored = b""  # the index's checksum when we last read or wrote it
+        self._loaded: dict[str, LoadedSegment] = {}
+
+    def segments(self) -> list[LoadedSegment]:
+        self._loaded = {each.name: self._open(each) for each in self.index.segments}
+        return list(self._loaded.values())
+
+    def refresh(
+        self,
+        files: dict[str, Signature],
+        whole: bool,
+        progress: Progress,
+        meanwhile: Callable[[], object],
+    ) -> None:
+        """Make the index hold exactly `files`. Unless `whole`, a long read is for `usage` only."""
+        self.unreadable = {}
+        if self._stored and self._holds(files, whole):
+            return
+        self._reload()
+        if self._holds(files, whole):
+            return
+        with self._locked():
+            self._update(files, whole, progress, meanwhile)
+
+    def recover(self, segment: str) -> None:
+        """Another process may just have merged the segment away. If not, start over."""
+        if any(each.name == segment for each in self.index.segments):
+            with self._locked():
+                if any(each.name == segment for each in self.index.segments):
+                    self._save(Index())
+
+    def _reload(self) -> None:
+        """Take up what another process has stored."""
+        content = b""
+        with suppress(OSError):
+            content = (self._folder / "index").read_bytes()
+        checksum, body = content[:4], memoryview(content)[4:]
+        if checksum == self._stored:
+            return
+        sound = checksum == _checksum(body)
+        self.index = msgpack.decode(body, type=Index) if sound else Index()
+        self._stored = checksum if sound else b""
+
+    def _holds(self, files: dict[str, Signature], whole: bool) -> bool:
+        return len(files) == len(self.index.files) and not self._stale(files, whole)
+
+    def _stale(self, files: dict[str, Signature], whole: bool) -> list[str]:
+        known = self.index.files.get
+        return [
+            path
+            for path, signature in files.items()
+            if not (file := known(path)) or file.signature != signature or whole > file.whole
+        ]
+
+    def _update(
+        self,
+        files: dict[str, Signature],
+        whole: bool,
+        progress: Progress,
+        meanwhile: Callable[[], object],
+    ) -> None:
+        from opencli_nb.transcripts.worker import Batch, read_batch
+        from opencli_nb.transcripts.workers import read_apart, worker_count
+
+        known = self.index.files
+        first_id = max((file.id for file in known.values()), default=0) + 1
+        stale = [
+            known.get(path) or Scanned(first_id + number, path, "", "", whole)
+            for number, path in enumerate(self._stale(files, whole))
+        ]
+        work = {file.id: _work(file, files[file.path][0], whole) for file in stale}
+        total = sum(work.values())
+        results: list[Done] = []
+        try:
+            if total < LONG_READ:
+                results.append(read_batch(Batch(str(self._folder), 0, True, stale)))
+                return
+            groups = _in_batches(stale, work, worker_count())
+            batches = [Batch(str(self._folder), TOP_LEVEL, whole, group) for group in groups]
+            so_far = 0
+            with closing(read_apart(batches, meanwhile)) as finished:
+                for batch, done in finished:
+                    results.append(done)
+                    so_far += sum(work[file.id] for file in batch.files)
+                    progress.advance(so_far, total)
+        finally:  # an interrupted read keeps what it has
+            self._commit(files, results)
+
+    def _commit(self, files: dict[str, Signature], results: list[Done]) -> None:
+        failed = {path: why for done in results for path, why in done.unreadable.items()}
+        self.unreadable = {path: why for path, why in failed.items() if why}
+        known = self.index.files
+        kept = {path: file for path, file in known.items() if path in files and path not in failed}
+        outdated = {file.id for path, file in known.items() if path not in kept}
+        if not outdated and not any(done.files for done in results):
+            return
+        for done in results:
+            kept.update((file.path, file) for file in done.files)
+            outdated.update(done.replaced)
+        segments = [
+            each if outdated.isdisjoint(each.files) else self._rewrite([each], outdated, each.level)
+            for each in self.index.segments
+        ]
+        segments += [done.segment for done in results]
+        self._save(Index(kept, self._merged(list(filter(None, segments)))))
+
+    def _merged(self, segments: list[Segment]) -> list[Segment]:
+        for level in range(TOP_LEVEL):
+            alike = [each for each in segments if each.level == level]
+            if len(alike) >= MERGE_AT and (merged := self._rewrite(alike, set(), level + 1)):
+                segments = [*(each for each in segments if each.level != level), merged]
+        return segments
+
+    def _rewrite(self, segments: list[Segment], without: set[int], level: int) -> Segment | None:
+        return rewrite(list(map(self._open, segments)), without, level)
+
+    def _open(self, segment: Segment) -> LoadedSegment:
+        return self._loaded.get(segment.name) or LoadedSegment(str(self._folder), segment)
+
+    def _save(self, index: Index) -> None:
+        body = msgpack.encode(index)
+        checksum = _checksum(body)
+        write_atomically(self._folder / "index", checksum + body)
+        self.index, self._stored = index, checksum
+        needed = {"index", "home", "lock", *(segment.name for segment in index.segments)}
+        for path in self._folder.iterdir():
+            if path.name not in needed:
+                with suppress(OSError):
+                    path.unlink()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        from filelock import FileLock
+
+        try:
+            self._make_folder()
+        except OSError:  # a read-only home, say: the cache then lasts as long as the process
+            self._folder = Path(tempfile.mkdtemp(prefix="opencli-nb-"))
+            atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
+        try:
+            with FileLock(self._folder / "lock", mode=0o600):
+                self._reload()
+                yield
+        except OSError as error:
+            raise OpencliError(
+                f"Cannot write the cache in {self._folder}: {error.strerror}. Make room there, "
+                "or set OPENCLI_NB_CACHE to another folder."
+            ) from error
+
+    def _make_folder(self) -> None:
+        for folder in (self._folder.parent.parent, self._folder.parent, self._folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self._folder / "home").touch(0o600)
+        (self._folder / "home").write_bytes(bytes(self._home))
+
+
+_stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
+
+
+def store_for(home: Path) -> Store:
+    """The process's one store for a config directory."""
+    caches = places.cache_home() / "catalog"
+    folder = caches / folder_name_for(home)
+    _forget_vanished(caches)
+    return _stores.setdefault(folder, Store(home, folder))
+
+
+def _forget_vanished(caches: Path) -> None:
+    """A directory that was deleted whole is never refreshed again, so its cache goes here."""
+    for note in caches.glob("*/home"):
+        with suppress(OSError, ValueError):
+            if not Path(note.read_text("utf-8")).exists():
+                shutil.rmtree(note.parent)
+
+
+def _checksum(body: bytes | memoryview) -> bytes:
+    return crc32(body, _EDITION).to_bytes(4)
+
+
+def _work(file: Scanned, size: int, whole: bool) -> int:
+    likely_appended = file.whole >= whole and size > file.signature[0]
+    return COST_OF_OPENING + size - (file.offset if likely_appended else 0)
+
+
+def _in_batches(
+    files: list[Scanned], work: dict[int, int], workers: int
+) -> Iterator[list[Scanned]]:
+    """Large files first and ever smaller batches, so that the workers finish together."""
+    left = sum(work.values())
+    batch: list[Scanned] = []
+    size = 0
+    for file in sorted(files, key=lambda file: -work[file.id]):
+        batch.append(file)
+        size += work[file.id]
+        if size >= min(max(left // (2 * workers), SMALLEST_BATCH), LARGEST_BATCH):
+            yield batch
+            batch, size, left = [], 0, left - size
+    if batch:
+        yield batch

@@ -1,0 +1,81 @@
+"""The tables that also draw on what is not in a transcript: processes, labels and snapshots."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import asdict
+
+from opencli_nb.transcripts.columns import TEXT, from_rows, microseconds, to_table
+from opencli_nb.transcripts.filters import Filter
+from opencli_nb.transcripts.tables import Tables
+from opencli_nb.transcripts.todos import OPEN, todo_lists
+from opencli_nb.workspace.change_log import read_changes
+
+
+def sessions_table(tables: Tables, only: Filter, homes: Iterable[Path]) -> pa.Table:
+    from opencli_nb.transcripts.status import live_sessions, status_of
+    from opencli_nb.workspace.labels import load_labels
+
+    rows = tables.listed(only)
+    columns = {name: values.take(rows) for name, values in tables.sessions.items()}
+    ids, lists = columns["session_id"].to_pylist(), todo_lists(tables.snapshot)
+    open_todos = [sum(todo.status in OPEN for todo in lists.get(n, ())) for n in rows.tolist()]
+    live = {key: value for home in homes for key, value in live_sessions(home).items()}
+    columns["open_todos"] = open_todos
+    columns["status"] = list(map(status_of, map(live.get, ids), open_todos))
+    if renamed := {key: label.title for key, label in load_labels().items() if label.title}:
+        columns["title"] = list(map(renamed.get, ids, columns["title"].to_pylist()))
+    return to_table("sessions", columns)
+
+
+def todos_table(tables: Tables, only: Filter) -> pa.Table:
+    lists, sessions = todo_lists(tables.snapshot), tables.snapshot.sessions
+    items = [(sessions[n], todo) for n in tables.listed(only).tolist() for todo in lists.get(n, ())]
+    columns = {
+        "session_id": [session.session_id for session, _ in items],
+        "project": [session.project or None for session, _ in items],
+        "text": [todo.text for _, todo in items],
+        "status": [todo.status for _, todo in items],
+    }
+    return to_table("todos", columns)
+
+
+def changes_table(tables: Tables, only: Filter, *, diff: bool) -> pa.Table:
+    table = tables.changes(only)
+    if diff:
+        from opencli_nb.transcripts.payloads import read_calls
+
+        changes = (step.change for step in read_calls(tables, tables.change_rows(only)))
+        diffs = [change.diff if change else "" for change in changes]
+        table = table.append_column("diff", pa.array(diffs, TEXT))
+    seen = _seen_in_folders(tables, only).select(table.column_names)
+    return pa.concat_tables([table, seen]).sort_by("timestamp") if len(seen) else table
+
+
+def problems_table(tables: Tables, only: Filter, unreadable: list[tuple[str, str]]) -> pa.Table:
+    """What cannot be read may belong to any conversation, so no filter hides it."""
+    whole_files = [{"path": path, "line": 0, "reason": reason} for path, reason in unreadable]
+    return pa.concat_tables([from_rows("problems", whole_files), tables.problems(only)])
+
+
+def _seen_in_folders(tables: Tables, only: Filter) -> pa.Table:
+    snapshot = tables.snapshot
+    logged = [row for row in read_changes() if row.session_id in snapshot.session_number]
+    sessions = np.array([snapshot.session_number[row.session_id] for row in logged], "q")
+    times = np.array([row.timestamp for row in logged], "d")
+    turns = snapshot.at_time("turn", sessions, times).tolist()
+    rows = [
+        {
+            **asdict(logged[index].change),
+            "session_id": logged[index].session_id,
+            "project": snapshot.sessions[sessions[index]].project,
+            "turn": turns[index],
+            "timestamp": microseconds(logged[index].timestamp),
+        }
+        for index in np.flatnonzero(only.rows(snapshot, sessions, times)).tolist()
+    ]
+    return from_rows("changes", rows, diff=TEXT)
