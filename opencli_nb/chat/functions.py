@@ -7,7 +7,7 @@ import functools
 import inspect
 import re
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, get_type_hints
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
@@ -53,6 +53,13 @@ def as_tool(function: Callable[..., Any], call: Caller = asyncio.to_thread) -> P
         return await call(lambda: _outcome(work))
 
     return PythonTool(name, inspect.getdoc(named) or name.replace("_", " "), schema, run)
+
+
+def as_tools(functions: Iterable[Callable[..., Any]]) -> list[PythonTool]:
+    tools = [as_tool(function) for function in ([functions] if callable(functions) else functions)]
+    if len({tool.name for tool in tools}) < len(tools):
+        raise OpencliError("Two of `tools` have the same name. Rename one.")
+    return tools
 
 
 def result_of(value: Any) -> ToolResult:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, get_origin
 
@@ -17,6 +18,22 @@ if TYPE_CHECKING:
 
 WRAPPER = "value"  # a tool's input is an object, so any other answer travels under this key
 _DEFINITIONS = ("$defs", "definitions")
+_HOLD_SCHEMAS = (
+    "additionalItems additionalProperties allOf anyOf contains else if items not oneOf "
+    "propertyNames then"
+)
+_NAME_SCHEMAS = "$defs definitions dependencies patternProperties properties"
+_HOLD_VALUES = (
+    "$ref const default description enum examples exclusiveMaximum exclusiveMinimum format "
+    "maxItems maxLength maxProperties maximum minItems minLength minProperties minimum multipleOf "
+    "pattern required title type uniqueItems"
+)
+# What JavaScript's strict syntax is sure to take: plain escapes, classes, groups and counts.
+_ESCAPE = r"\\[dDwWsSbnrt^$\\.*+?()[\]{}|/]"
+_PORTABLE_PATTERN = re.compile(
+    rf"(?:{_ESCAPE}|\[(?:(?!\\[dDwWsS]-[^]]){_ESCAPE}|\\-|[^]\\])+\]|\(\?[:=!]|\{{\d+,?\d*\}}"
+    r"|(?![(]\?|[*+?]\+)[^[\]{}\\])*+"
+)
 _KINDS = "a dataclass, TypedDict, pydantic model, a type such as list[str], or a JSON Schema dict"
 
 Convert = Callable[[Any], Any]  # JSON to a typed value; raises ValueError
@@ -32,7 +49,8 @@ class Schema:
         self._wrapped = self._own.get("type") != "object" or any(
             key in self._own for key in ("anyOf", "oneOf", "allOf")
         )
-        self.json_schema = object_schema({WRAPPER: own}, [WRAPPER]) if self._wrapped else self._own
+        whole = object_schema({WRAPPER: own}, [WRAPPER]) if self._wrapped else self._own
+        self.json_schema: Json = _as_draft_7(whole)
 
     @property
     def fields(self) -> list[str]:
@@ -115,15 +133,16 @@ def _of_json(schema: Json) -> tuple[Json, Convert]:
             'This JSON Schema would accept anything. Write {"type": "object", "properties": {...}}.'
         )
     _with_references(schema, _only_local)
-    validator = checker(schema, registry=referencing.Registry())
+    validator = checker(
+        schema, registry=referencing.Registry(), format_checker=checker.FORMAT_CHECKER
+    )
 
     def convert(value: Any) -> Any:
         if error := jsonschema.exceptions.best_match(validator.iter_errors(value)):
             raise ValueError(_at(error.absolute_path, error.message))
         return value
 
-    sent = {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
-    return ({"type": "object", **sent} if "properties" in sent else sent), convert
+    return ({"type": "object", **schema} if "properties" in schema else schema), convert
 
 
 def object_schema(properties: Mapping[str, Json], required: list[str]) -> Json:
@@ -183,6 +202,29 @@ def columns_frame(rows: list[dict[str, Any]], index: pd.Index[Any]) -> pd.DataFr
         with_gaps = kinds in ({int, type(None)}, {bool, type(None)})
         columns[name] = pd.array(values) if with_gaps else pd.Series(values).array
     return pd.DataFrame(columns, index=index)
+
+
+def _as_draft_7(schema: Any) -> Any:
+    """Claude Code does not start if it meets any other keyword. `parse` still checks them all."""
+    if isinstance(schema, list):
+        return [_as_draft_7(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if "prefixItems" in schema:
+        rest = schema.get("items", True)
+        schema = {**schema, "items": schema["prefixItems"], "additionalItems": rest}
+    plain = {}
+    for key, value in schema.items():
+        if key in _HOLD_SCHEMAS.split():
+            plain[key] = _as_draft_7(value)
+        elif key in _NAME_SCHEMAS.split():
+            plain[key] = {name: _as_draft_7(each) for name, each in value.items()}
+        elif key in _HOLD_VALUES.split():
+            plain[key] = value
+    if not _PORTABLE_PATTERN.fullmatch(plain.get("pattern", "")):
+        rule = f"Must match the Python pattern {plain.pop('pattern')}"
+        plain["description"] = f"{plain.get('description', '')} {rule}".lstrip()
+    return plain
 
 
 def _resolved(schema: Json, root: Json) -> Json:

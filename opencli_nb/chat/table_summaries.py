@@ -21,7 +21,7 @@ COMMON_VALUES = 5
 
 def describe_table(table: Any) -> str:
     if isinstance(table, pd.Index):
-        table = table[:].to_frame(index=False, allow_duplicates=True)
+        table = table.to_frame(index=False)
     frame: pd.DataFrame = table.to_frame() if isinstance(table, pd.Series) else table
     rows, width = frame.shape
     shown = frame.iloc[:, :DETAILED_COLUMNS]

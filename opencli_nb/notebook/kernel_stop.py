@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
-from IPython.core.getipython import get_ipython
+from opencli_nb.notebook.kernel import _reads_on_a_thread, current_kernel, read_waiting_messages
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Stoppable(Generic[T]):
             if threading.current_thread() is threading.main_thread():
                 # An idle kernel ignores SIGINT, so it needs a handler even for its usual effect.
                 handlers = {signal.SIGINT: self._interrupt}
-                if _reads_clicks_on_main_thread():
+                if not _reads_on_a_thread(current_kernel()):
                     handlers[_POLL_SIGNAL] = self._poll
                 for number, handler in handlers.items():
                     restore.callback(signal.signal, number, signal.signal(number, handler))
@@ -62,7 +62,7 @@ class Stoppable(Generic[T]):
     def let_clicks_in(self) -> None:
         """ipykernel 6 reads clicks on the thread that the work is using, so Stop needs a way in."""
         with self._signalling:
-            if self.thread is threading.main_thread() and _reads_clicks_on_main_thread():
+            if self.thread is threading.main_thread() and not _reads_on_a_thread(current_kernel()):
                 _signal_main_thread(_POLL_SIGNAL)
 
     def _enter(self) -> T:
@@ -97,15 +97,9 @@ class Stoppable(Generic[T]):
             return
         self._polling = True  # an exception now could lose a message
         try:
-            shell: Any = get_ipython()
-            shell.kernel.shell_stream.flush(1)
+            read_waiting_messages()
         finally:
             self._polling = False
-
-
-def _reads_clicks_on_main_thread() -> bool:
-    shell: Any = get_ipython()
-    return not getattr(shell.kernel, "shell_channel_thread", None)
 
 
 def _raise_at_next_line(_frame: FrameType, event: str, _argument: object) -> Any:

@@ -1,0 +1,91 @@
+"""The recording of a `map` without built-in tools: one line for each row that succeeded.
+
+Lines are only ever added, so an interrupt loses nothing and older answers stay in the file.
+"""
+
+from __future__ import annotations
+
+import codecs
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.runs.redaction import Redactor
+from opencli_nb.workspace.stored import Versioned, decode_stored
+
+VERSION = 1
+FILE_NAME = "rows.jsonl"
+MAX_BYTES = 2**30
+
+
+class Entry(Versioned, kw_only=True):
+    key: str  # of everything that was sent, before masking
+    prompt: str
+    answer: str
+    value: Any
+    model: str
+    cost_usd: float | None
+    duration: float | None
+    session_id: str | None
+    recorded_at: float
+    masked: bool = False  # the result had a secret in it, so it cannot stand in for a run
+
+
+class Journal:
+    """Not thread-safe: one `map` adds to it under its own lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self._redactor: Redactor | None = None
+        if self.path.is_symlink():
+            raise ReplayError(f"{self.path} is a link, which a recording never has. Remove it.")
+
+    def read(self) -> dict[str, Entry]:
+        """The latest entry of each key."""
+        try:
+            if self.path.stat().st_size > MAX_BYTES:
+                raise ReplayError(f"{self.path} is over 1 GB. Record parts of the data apart.")
+            lines = self.path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()
+        except FileNotFoundError:
+            return {}
+        except OSError as error:
+            raise ReplayError(f"Cannot read {self.path}: {error.strerror}.") from None
+        entries = {}
+        for number, line in enumerate(lines, 1):
+            if not line.strip() or _is_torn(line):
+                continue
+            try:
+                entry = decode_stored(line, Entry, VERSION, Path(f"{self.path}, line {number},"))
+            except OpencliError as error:
+                raise ReplayError(str(error)) from None
+            entries[entry.key] = entry
+        return entries
+
+    def prepare(self) -> None:
+        """Find out before anything is paid for whether it can be kept."""
+        self._redactor = Redactor()
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("a+b") as file:
+                if file.tell() and file.seek(-1, 2) >= 0 and file.read() != b"\n":
+                    file.write(b"\n")
+        except OSError as error:
+            raise OpencliError(f"Cannot record in {self.path}: {error.strerror}.") from None
+
+    def add(self, entry: Entry) -> None:
+        assert self._redactor
+        prompt, answer, value = self._redactor.value([entry.prompt, entry.answer, entry.value])
+        masked = answer != entry.answer if entry.value is None else value != entry.value
+        shared = msgspec.structs.replace(
+            entry, prompt=prompt, answer=answer, value=value, masked=masked
+        )
+        with self.path.open("ab") as file:
+            file.write(msgspec.json.encode(shared) + b"\n")
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whether a crash cut the line short. Its row just runs again."""
+    start = b'{"version":%d,' % VERSION
+    return line.startswith(start[: len(line)]) and not line.rstrip().endswith((b"false}", b"true}"))
