@@ -21,6 +21,7 @@ import click
 from opencli_nb import places
 from opencli_nb.agent.discovery import find_claude, sign_in
 from opencli_nb.errors import OpencliError
+from opencli_nb.workspace.archive import archive_if_enabled
 from opencli_nb.workspace.settings import load_settings
 from opencli_nb.workspace.starter_notebooks import WELCOME, add_notebooks
 
@@ -192,10 +193,7 @@ def _background_work() -> Iterator[None]:
 def _keep_archiving(closing: threading.Event) -> None:
     while not closing.is_set():
         with _reporting("Transcripts were not archived"):
-            if load_settings().archive:
-                from opencli_nb.workspace.catalog import archive
-
-                archive()
+            archive_if_enabled()
         closing.wait(SECONDS_BETWEEN_ARCHIVES)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,12 +17,12 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.files import SHARED, write_atomically
 from opencli_nb.render.ipynb import notebook_json
 from opencli_nb.render.markdown_export import conversation_markdown
-from opencli_nb.render.page import EXPORT_MARK, page_html
-from opencli_nb.runs.redaction import Redactor, Report
+from opencli_nb.render.page import page_html
 from opencli_nb.transcripts.locate import archive_home, find_transcript, only_match
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.workspace.chats import list_chats
 from opencli_nb.workspace.labels import load_labels
+from opencli_nb.workspace.redaction import Redactor, Report
 from opencli_nb.workspace.settings import load_settings
 
 if TYPE_CHECKING:
@@ -110,15 +109,9 @@ def _checked(path: Path, overwrite: bool) -> Path:
 
 
 def _is_export(path: Path) -> bool:
-    from opencli_nb.workspace.walk import RECORDING_HEADER
+    from opencli_nb.runs.inputs import is_export
 
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            return RECORDING_HEADER in archive.namelist()
-    with path.open("rb") as file:
-        # The first lines only: a notebook may well mention the command in a cell.
-        head = file.read(90)
-    return not head or EXPORT_MARK.encode() in head
+    return is_export(path) or not path.stat().st_size
 
 
 def _write_zip(

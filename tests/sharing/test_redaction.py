@@ -19,7 +19,7 @@ from opencli_nb.conversation.model import (
 )
 from opencli_nb.conversation.requests import Request
 from opencli_nb.errors import OpencliError
-from opencli_nb.runs.redaction import Redactor, has_mask
+from opencli_nb.workspace.redaction import Redactor, has_mask
 from opencli_nb.workspace.settings import save_settings
 
 
