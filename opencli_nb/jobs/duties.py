@@ -30,38 +30,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_TEXT = 100_000
-_TIME = "datetime64[us, UTC]"
-_DUTY_COLUMNS = {
-    "name": "string",
-    "department": "string",
-    "kind": "string",
-    "schedule": "string",
-    "status": "string",
-    "next_run": _TIME,
-    "last_run": _TIME,
-    "last_status": "string",
-    "question": "string",
-    "problem": "string",
-    "task": "string",
-    "time_limit": "float64",
-    "budget_usd": "float64",
-}
-_RUN_COLUMNS = {
-    "id": "string",
-    "duty": "string",
-    "department": "string",
-    "status": "string",
-    "due": _TIME,
-    "started": _TIME,
-    "finished": _TIME,
-    "result": "string",
-    "error": "string",
-    "question": "string",
-    "refused": "int64",
-    "files_changed": "int64",
-    "cost_usd": "float64",
-    "session_id": "string",
-}
 
 
 class Duty:
@@ -289,29 +257,20 @@ def list_duties() -> list[Duty]:
 
 def duties() -> pd.DataFrame:
     """One row for each duty."""
-    rows = []
-    for duty in map(Duty, store.stored_names()):
-        state, problem = duty._look()
-        row: dict[str, object] = {"name": duty.name, "status": "broken", "problem": problem}
-        if state:
-            row |= structs.asdict(state.plan)
-            row |= {"status": state.status, "question": state.open_question}
-            row["next_run"] = next_due(state)
-        if state and state.last_run:
-            row |= {"last_run": state.last_run.started, "last_status": state.last_run.status}
-        rows.append(row)
-    return _frame({name: [row.get(name) for row in rows] for name in _DUTY_COLUMNS}, _DUTY_COLUMNS)
+    from opencli_nb.jobs.duty_tables import duties_frame
+
+    return duties_frame({name: Duty(name)._look() for name in store.stored_names()})
 
 
 def duty_runs(name: str | None = None) -> pd.DataFrame:
     """One row for each run of one duty, or of all, newest first. `duty_run(id)` opens one."""
-    if name is not None and not store.duty_folder(name := checked_name(name, "duty")).is_dir():
-        store.load_state(name)  # raises, naming those that exist
-    runs = store.read_runs(name) if name else store.read_all_runs()
-    columns = {column: [getattr(run, column) for run in runs] for column in _RUN_COLUMNS}
-    frame = _frame(columns, _RUN_COLUMNS)
-    frame.insert(7, "duration", frame["finished"] - frame["started"])
-    return frame
+    from opencli_nb.jobs.duty_tables import runs_frame
+
+    if name is None:
+        return runs_frame(store.read_all_runs())
+    if not store.duty_folder(name := checked_name(name, "duty")).is_dir():
+        store.no_such_duty(name)
+    return runs_frame(store.read_runs(name))
 
 
 def duty_run(run_id: str) -> DutyRun:
@@ -325,15 +284,3 @@ def duty_run(run_id: str) -> DutyRun:
 def _resume(state: DutyState) -> None:
     if state.paused:
         state.paused, state.served_until = False, time.time()
-
-
-def _frame(columns: dict[str, list[Any]], types: dict[str, str]) -> pd.DataFrame:
-    import pandas as pd
-
-    def series(values: list[Any], kind: str) -> pd.Series[Any]:
-        if kind != _TIME:
-            return pd.Series(values, dtype=kind)
-        microseconds = (pd.Series(values, dtype="float64") * 1e6).round().astype("Int64")
-        return pd.to_datetime(microseconds, unit="us", utc=True).dt.as_unit("us")
-
-    return pd.DataFrame({name: series(columns[name], kind) for name, kind in types.items()})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from filelock import FileLock
 from msgspec import structs
 
 from opencli_nb import places
+from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.jobs.schedule import duration_text, local_time, parse_schedule
 from opencli_nb.workspace import duties as store
@@ -76,20 +78,20 @@ class RunningDuty:
 
     def save_notes(self, text: str) -> None:
         """Replace the notes that the next run is given."""
-        with self._editing() as (state, _):
+        with self.editing() as (state, _):
             state.notes = checked_text(text, "Notes", MAX_NOTES)
 
     def escalate(self, question: str) -> None:
         """File a question for the user. The run ends, and the duty pauses until it is answered."""
         if not checked_text(question, "A question", MAX_QUESTION).strip():
             raise OpencliError("The question is empty.")
-        with self._editing() as (state, run):
+        with self.editing() as (state, run):
             if state.open_question:
                 raise OpencliError("This run has filed its one question already.")
             state.question, run.question = Question(text=question, run_id=run.id), question
 
     @contextmanager
-    def _editing(self) -> Iterator[tuple[DutyState, RunRecord]]:
+    def editing(self) -> Iterator[tuple[DutyState, RunRecord]]:
         with store.editing(self.name) as state:
             if not (state.running and state.last_run and state.last_run.id == self._run_id):
                 raise OpencliError("That run is over, so it can no longer change its duty.")
@@ -251,6 +253,16 @@ def working_folder(department: str | None) -> Path:
     if not folder.is_dir():
         raise OpencliError(f"The folder of {department}, {folder}, is gone. Restore or change it.")
     return folder
+
+
+def guarding_python(folder: Path) -> list[str]:
+    """Rules that keep an agent from changing code that the scheduler runs outside the sandbox."""
+    code = {Path(sys.prefix).resolve(), Path(__file__).resolve().parents[1]}
+    return [f"Edit(/{path.as_posix()}/**)" for path in code if path.is_relative_to(folder)]
+
+
+def refusals(turn: Turn) -> int:
+    return sum(step.status == "denied" for step in turn.steps)
 
 
 def _short(text: str) -> str:

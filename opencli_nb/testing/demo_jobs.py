@@ -9,7 +9,8 @@ import json
 import re
 from collections import defaultdict
 
-from opencli_nb.testing.model import Json, ModelRequest, Reply, tool_use
+from opencli_nb.conversation.model import Json
+from opencli_nb.testing.model import ModelRequest, Reply, tool_use
 
 CHECK = """\
 python - <<'EOF'
@@ -49,12 +50,12 @@ def _check_invoices(request: ModelRequest) -> Reply:
         check = tool_use("Bash", command=CHECK, description="Check invoices against payments")
         return Reply("I will compare the two files.", check)
     if request.last_tool != "Bash":
-        return Reply("The findings are in `findings.md`. Your answer is in my notes.")
+        return Reply("The findings are in `findings.md`, and my notes are up to date.")
     findings = re.findall(r"^- .*\.$", request.newest_turn, re.MULTILINE)
     notes = f"The last check found {len(findings)} problems."
     unexplained = [line[2:] for line in findings if line.endswith("has no invoice.")]
     asked = json.dumps(request.body["messages"][0])
-    if unexplained and not re.search("The user answered|is settled", asked):
+    if unexplained and not re.search("The user answered|payment is settled", asked):
         question = f"{unexplained[0]} Is that payment right, or should it be recalled?"
         action = _duty_tool(request, "escalate", question=question, notes=notes)
     else:
@@ -69,7 +70,7 @@ def _duty_tool(request: ModelRequest, name: str, **arguments: str) -> Json:
 
 def _tidy(request: ModelRequest) -> Reply:
     """Groups by project, and cuts long titles short."""
-    groups = defaultdict(list)
+    groups: defaultdict[str, list[Json]] = defaultdict(list)
     for line in re.findall(r"^\[\d+, .*\]$", request.newest_turn, re.MULTILINE):
         number, title, project = json.loads(line)
         shorter = " ".join(title.split()[:6]).rstrip(",.:;?…")

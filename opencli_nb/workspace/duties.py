@@ -137,7 +137,7 @@ def read_state(name: str) -> DutyState | None:
 
 
 def load_state(name: str) -> DutyState:
-    return read_state(name) or _no_such_duty(name)
+    return read_state(name) or no_such_duty(name)
 
 
 @contextmanager
@@ -159,9 +159,9 @@ def editing_if_stored(name: str) -> Iterator[DutyState | None]:
 @contextmanager
 def editing(name: str) -> Iterator[DutyState]:
     if not state_path(name).exists():  # before a lock makes a folder for a mistyped name
-        _no_such_duty(name)
+        no_such_duty(name)
     with editing_if_stored(name) as state:
-        yield state or _no_such_duty(name)
+        yield state or no_such_duty(name)
 
 
 def try_run_lock(name: str) -> FileLock | None:
@@ -176,7 +176,7 @@ def try_run_lock(name: str) -> FileLock | None:
 def delete_duty(name: str) -> None:
     """Its past runs stay. A run in progress sees that the duty is gone, and stops."""
     if not state_path(name).exists():
-        _no_such_duty(name)
+        no_such_duty(name)
     with suppress(OpencliError):  # a damaged duty can be removed too
         state = load_state(name)
         if state.last_run and not state.running:
@@ -229,6 +229,6 @@ def _logged_runs(path: Path) -> Iterator[RunRecord]:
         yield run
 
 
-def _no_such_duty(name: str) -> NoReturn:
+def no_such_duty(name: str) -> NoReturn:
     others = f" There are: {', '.join(names)}." if (names := stored_names()) else ""
     raise OpencliError(f"No duty is called {name!r}.{others} Make one with oc.Duty(...).save().")

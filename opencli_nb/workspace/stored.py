@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
-from filelock import FileLock
 from msgspec import Struct
 
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
+
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 
 class Versioned(Struct):
@@ -45,5 +47,7 @@ def write_stored(path: Path, value: Versioned) -> None:
 
 def lock_for(path: Path) -> FileLock:
     """The lock to hold from reading `path` to writing it back."""
+    from filelock import FileLock  # slow to import, and readers need no lock
+
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     return FileLock(path.with_suffix(".lock"))

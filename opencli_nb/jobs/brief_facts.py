@@ -1,0 +1,251 @@
+"""What goes into the morning brief, from the catalogue and the duties' records."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from opencli_nb import places
+from opencli_nb.agent.claude_settings import user_settings
+from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
+from opencli_nb.jobs.duties import Duty, list_duties
+from opencli_nb.jobs.schedule import DAY, HOUR, local_time
+from opencli_nb.render.brief import Item, Page, Section
+from opencli_nb.render.words import counted, dollars, short_number
+from opencli_nb.transcripts.columns import TOKEN_COLUMNS
+from opencli_nb.transcripts.locate import archive_home
+from opencli_nb.workspace.catalog import Catalog
+from opencli_nb.workspace.duties import RunRecord, read_all_runs
+from opencli_nb.workspace.overview import Entry, overview
+from opencli_nb.workspace.redaction import Redactor
+from opencli_nb.workspace.settings import load_settings
+
+T = TypeVar("T")
+
+ITEMS_SHOWN, DETAILS_SHOWN = 12, 4
+KEPT_DAYS, WARNING_DAYS = 30, 7  # the first is Claude Code's default
+_MASKED_LENGTH = 2000  # more than is shown, so that a secret is masked before it is cut
+
+
+def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
+    catalog = Catalog()
+    start = pd.Timestamp(since, unit="s", tz="UTC")
+    usage, changes = catalog.usage(since=start), catalog.changes(since=start)
+    entries = overview(max(load_settings().dashboard_days, (now - since) / DAY))
+    duties, runs = list_duties(), read_all_runs(since)
+    work = _Work(usage, changes)
+
+    of_duties = {run.session_id for run in runs}
+    active = [e for e in entries if e.last_active >= since and e.session_id not in of_duties]
+    waiting = _waiting(entries, duties, now)
+    todos, open_todos = _todos(catalog.todos(), entries)
+    sections = [
+        waiting,
+        _failures(duties, runs),
+        todos,
+        _section("Done and changed", active, work.conversation),
+        _section("Duties that ran", _by_duty([run for run in runs if not run.failed]), work.duty),
+        _costs(usage),
+        _expiring(catalog, entries, now),
+    ]
+    today = local_time(now)
+    page = Page(
+        title=f"Brief for {today:%A} {today.day} {today:%B %Y}",
+        period=f"From {_moment(since)} to {_moment(now)}."
+        + (" Demo: the conversations are scripted." if places.in_demo() else ""),
+        figures=[
+            (f"{len(waiting.items) + waiting.more:,}", "waiting for you"),
+            _figure(open_todos, "open todo"),
+            _figure(len(active), "conversation"),
+            _figure(len(changes[["project", "path"]].drop_duplicates()), "changed file"),
+            (_cost(usage), "spent"),
+        ],
+        sections=[section for section in sections if section.items],
+        summary=summary,
+        summary_note=summary_note,
+    )
+    return Redactor().value(page)
+
+
+class _Work:
+    """What conversations cost and changed in the brief's period."""
+
+    def __init__(self, usage: pd.DataFrame, changes: pd.DataFrame) -> None:
+        self._usage, self._changes = usage, changes
+
+    def conversation(self, entry: Entry) -> Item:
+        spent = self._usage[self._usage.session_id == entry.session_id]
+        return _item(entry, fact=_cost(spent), details=self._files([entry.session_id]))
+
+    def duty(self, runs: list[RunRecord]) -> Item:
+        latest, refused = runs[0], sum(run.refused for run in runs)
+        details = self._files([run.session_id for run in runs])
+        return Item(
+            title=latest.duty,
+            place=latest.department or "",
+            fact=f"{counted(len(runs), 'run')}, {dollars(sum(run.cost_usd or 0 for run in runs))}",
+            text=latest.result[:_MASKED_LENGTH] if latest.department else "",
+            details=details + ([f"Refused: {counted(refused, 'step')}"] if refused else []),
+        )
+
+    def _files(self, session_ids: list[str | None]) -> list[str]:
+        changes = self._changes[self._changes.session_id.isin(session_ids)]
+        if changes.empty:
+            return []
+        added: Counter[str] = Counter()
+        removed: Counter[str] = Counter()
+        for path, more, fewer in zip(changes.path, changes.added, changes.removed, strict=True):
+            added[path] += more
+            removed[path] += fewer
+        paths = sorted(added, key=lambda path: -added[path] - removed[path])
+        lines = {p: f" +{added[p]:,} −{removed[p]:,}" for p in paths if added[p] or removed[p]}
+        return _some([path + lines.get(path, "") for path in paths])
+
+
+def _waiting(entries: list[Entry], duties: list[Duty], now: float) -> Section:
+    def item(waiting: Duty | Entry) -> Item:
+        if isinstance(waiting, Duty):
+            place, question = waiting.department or "", waiting.question or ""
+            return Item(title=waiting.name, place=place, fact="has a question", text=question)
+        state = "needs approval" if waiting.status == "approval" else "has answered"
+        return _item(waiting, fact=f"{state}, {_age(now - waiting.last_active)}")
+
+    asking: list[Duty | Entry] = [duty for duty in duties if duty.question]
+    asking += [e for status in ("approval", "waiting") for e in entries if e.status == status]
+    return _section("Waiting for you", asking, item, urgent=True)
+
+
+def _failures(duties: list[Duty], runs: list[RunRecord]) -> Section:
+    def item(failed: Duty | list[RunRecord]) -> Item:
+        if isinstance(failed, Duty):
+            return Item(title=failed.name, fact="broken", text=failed.problem or "")
+        latest, earlier = failed[0], f", and {len(failed) - 1} earlier" if failed[1:] else ""
+        fact = f"{latest.status}, {_moment(latest.started)}{earlier}"
+        return Item(title=latest.duty, place=latest.department or "", fact=fact, text=latest.error)
+
+    # A failure stays in the brief for as long as it is the duty's last run.
+    known = {run.id for run in runs}
+    older = [run for duty in duties if (run := duty.last_run) and run.id not in known]
+    failed: list[Duty | list[RunRecord]] = [duty for duty in duties if duty.problem]
+    failed += _by_duty([run for run in (*runs, *older) if run.failed])
+    return _section("Duties that failed", failed, item, urgent=True)
+
+
+def _todos(todos: pd.DataFrame, entries: list[Entry]) -> tuple[Section, int]:
+    todos, texts = todos[todos.status != "completed"], defaultdict(list)
+    for session_id, text in zip(todos.session_id.tolist(), todos.text.tolist(), strict=True):
+        texts[session_id].append(text[:_MASKED_LENGTH])
+
+    def item(entry: Entry) -> Item:
+        own = texts[entry.session_id]
+        return _item(entry, text="", fact=f"{len(own):,} open", details=_some(own))
+
+    listed = [entry for entry in entries if entry.session_id in texts]
+    return _section("Open todos", listed, item), sum(len(texts[e.session_id]) for e in listed)
+
+
+def _costs(usage: pd.DataFrame) -> Section:
+    def item(project: str) -> Item:
+        spent = usage[usage.project == project]
+        tokens = short_number(int(spent[list(TOKEN_COLUMNS)].to_numpy().sum()))
+        return Item(title=_name(project), place=f"{tokens} tokens", fact=_cost(spent))
+
+    projects = usage.groupby("project").cost_usd.sum().sort_values(ascending=False).index.tolist()
+    return _section("Cost", projects, item, note="Estimates at list prices.")
+
+
+def _expiring(catalog: Catalog, entries: list[Entry], now: float) -> Section:
+    """Claude Code goes by when a transcript was last written to."""
+    setting = user_settings().get("cleanupPeriodDays")
+    kept_days = setting if isinstance(setting, int | float) and setting >= 0 else KEPT_DAYS
+    home, ends = places.claude_home(), {}
+    archive = archive_home()
+    for path in home.glob("projects/*/*.jsonl"):
+        with suppress(OSError):
+            written = path.stat()
+            if (end := written.st_mtime + kept_days * DAY) < now + WARNING_DAYS * DAY:
+                copy = archive / path.relative_to(home)
+                if not copy.exists() or copy.stat().st_size < written.st_size:
+                    ends[path.stem] = end
+    titles = {entry.session_id: entry.title for entry in entries}
+
+    def item(row: Any) -> Item:
+        days = int((ends[row.session_id] - now) // DAY)
+        fact = f"in {counted(days, 'day')}" if days > 0 else "any time now"
+        title = titles.get(row.session_id) or row.title
+        return Item(title=title, place=_name(row.project), fact=fact)
+
+    rows = []
+    if ends:
+        sessions = catalog.sessions()
+        sessions = sessions[
+            sessions.session_id.isin(ends) & (sessions.source != BACKGROUND_ENTRYPOINT)
+        ]
+        named = sessions[["session_id", "title", "project"]].fillna("").itertuples()
+        rows = sorted(named, key=lambda row: ends[str(row.session_id)])
+    note = f"Claude Code deletes a transcript after {kept_days:g} days. "
+    note += "To keep a copy, run opencli-nb archive."
+    return _section("About to be deleted", rows, item, note=note)
+
+
+def _section(
+    heading: str,
+    things: Sequence[T],
+    item: Callable[[T], Item],
+    *,
+    note: str = "",
+    urgent: bool = False,
+) -> Section:
+    items = [item(thing) for thing in things[:ITEMS_SHOWN]]
+    more = len(things) - len(items)
+    return Section(heading=heading, items=items, more=more, note=note, urgent=urgent)
+
+
+def _item(entry: Entry, **facts: Any) -> Item:
+    facts.setdefault("text", entry.last_answer[:_MASKED_LENGTH])
+    return Item(title=entry.title, place=entry.department or _name(entry.project), **facts)
+
+
+def _by_duty(runs: list[RunRecord]) -> list[list[RunRecord]]:
+    grouped = defaultdict(list)
+    for run in runs:
+        if run.status != "running":
+            grouped[run.duty].append(run)
+    return list(grouped.values())
+
+
+def _some(lines: list[str]) -> list[str]:
+    if len(lines) <= DETAILS_SHOWN + 1:
+        return lines
+    return [*lines[:DETAILS_SHOWN], f"and {len(lines) - DETAILS_SHOWN:,} more"]
+
+
+def _cost(usage: pd.DataFrame) -> str:
+    unpriced = int(usage.unpriced_tokens.sum())
+    rest = f" + {short_number(unpriced)} unpriced tokens" if unpriced else ""
+    return dollars(float(usage.cost_usd.sum())) + rest
+
+
+def _figure(number: int, noun: str) -> tuple[str, str]:
+    value, _, label = counted(number, noun).partition(" ")
+    return value, label
+
+
+def _name(project: str) -> str:
+    return PurePath(project).name or project
+
+
+def _age(seconds: float) -> str:
+    if seconds < HOUR:
+        return f"{max(0, seconds) // 60:.0f} min ago"
+    return f"{seconds // HOUR:.0f} h ago" if seconds < 2 * DAY else f"{seconds // DAY:.0f} days ago"
+
+
+def _moment(moment: float) -> str:
+    local = local_time(moment)
+    return f"{local:%a} {local.day} {local:%b %H:%M}"

@@ -1,0 +1,90 @@
+"""Inside a notebook duty's kernel: its notes, its question, and the limits on its chats."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from opencli_nb.agent.profile import Profile
+from opencli_nb.chat.host import Host, current_host, set_host
+from opencli_nb.conversation.model import Turn
+from opencli_nb.errors import OpencliError
+from opencli_nb.jobs.duty_run import RunningDuty, guarding_python, refusals, working_folder
+from opencli_nb.workspace.duties import load_state
+from opencli_nb.workspace.folders import absolute
+
+if TYPE_CHECKING:
+    from opencli_nb.chat.chat import Chat
+
+
+class Escalated(BaseException):
+    """Ends the notebook. It is no `Exception`, so that a cell's error handling lets it pass."""
+
+
+class NotebookDuty(RunningDuty):
+    def escalate(self, question: str) -> NoReturn:
+        super().escalate(question)
+        raise Escalated(question)
+
+
+class _DutyHost(Host):
+    """Holds every chat that the notebook makes to the duty's folder, mode and budget."""
+
+    def __init__(self, duty: NotebookDuty) -> None:
+        self.duty = duty
+        self._plan = load_state(duty.name).plan
+        self._folder = working_folder(self._plan.department)
+        self._left = self._plan.budget_usd
+
+    def present(self, chat: Chat, turn: Turn) -> bool:
+        return False
+
+    def settle(self, options: dict[str, Any]) -> dict[str, Any]:
+        self._check_budget()
+        options = options | {"budget_usd": min(options["budget_usd"] or self._left, self._left)}
+        profile = options["profile"] or Profile()
+        if profile.builtin_tools == []:  # it can touch no folder
+            return options
+        folder = absolute(options["folder"] or self._folder)
+        if not folder.is_relative_to(self._folder):
+            raise OpencliError(f"A duty's chats work in its folder, {self._folder}, not {folder}.")
+        guards = [*profile.disallowed_tools, *guarding_python(folder)]
+        return options | {
+            "folder": folder,
+            "department": self._plan.department,
+            "mode": "read" if options["mode"] == "read" else "unattended",
+            "approve": None,
+            "profile": replace(profile, disallowed_tools=guards),
+        }
+
+    def before_turn(self, chat: Chat) -> None:
+        self._check_budget()
+
+    def after_turn(self, chat: Chat, turn: Turn) -> None:
+        cost = 0 if turn.replayed else turn.usage.cost_usd or 0
+        self._left -= cost
+        with suppress(OpencliError, OSError), self.duty.editing() as (_, run):  # it may be over
+            run.cost_usd = self._plan.budget_usd - self._left
+            run.refused += refusals(turn)
+            run.files_changed += len(turn.changes)
+            if not chat.background:
+                run.chat_id, run.session_id = chat.id, chat.session_id
+
+    def _check_budget(self) -> None:
+        if self._left <= 0:
+            raise OpencliError(f"The duty's budget of ${self._plan.budget_usd:g} is spent.")
+
+
+def begin(name: str, run_id: str) -> None:
+    """Called in the kernel, before the notebook's first cell."""
+    set_host(_DutyHost(NotebookDuty(name, run_id)))
+
+
+def this_duty() -> NotebookDuty | None:
+    """In a notebook that runs as a duty: its `notes`, `answer`, `save_notes` and `escalate`.
+
+    Anywhere else it is None.
+    """
+    host = current_host()
+    return host.duty if isinstance(host, _DutyHost) else None

@@ -1,0 +1,128 @@
+"""The morning brief as values, and as HTML and plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from html import escape
+
+from msgspec import Struct
+
+from opencli_nb.render.html import stylesheet
+from opencli_nb.render.markdown import markdown_html
+
+LONGEST_LINE = 240
+
+
+class Item(Struct, kw_only=True):
+    title: str
+    place: str = ""  # a project or a department
+    fact: str = ""  # short: an age, a count or a sum
+    text: str = ""
+    details: list[str] = []
+
+
+class Section(Struct, kw_only=True):
+    heading: str
+    items: list[Item]
+    more: int = 0  # items that there is no room for
+    note: str = ""
+    urgent: bool = False
+
+
+class Page(Struct, kw_only=True):
+    title: str
+    period: str
+    figures: list[tuple[str, str]]  # a value and what it counts
+    sections: list[Section]
+    summary: str = ""  # Markdown, by an agent
+    summary_note: str = ""
+
+
+_DOCUMENT = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width,initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="color-scheme" content="light dark"><meta name="generator" content="opencli-nb">
+<title>{title}</title></head>
+<body style="max-width:56rem;margin:auto;padding:2rem 1rem;background:light-dark(#fff,#1c1c1c)">
+{body}</body></html>
+"""
+
+
+def brief_html(page: Page) -> str:
+    """A fragment with no script, for a cell or a panel."""
+    figures = "".join(
+        f"<div><b>{escape(value)}</b> {_soft(label)}</div>" for value, label in page.figures
+    )
+    parts = [
+        f'<div class="ocb-title" role="heading" aria-level="2">{escape(page.title)}</div>',
+        _soft(page.period, "div"),
+        f'<div class="ocb-figures">{figures}</div>',
+    ]
+    if page.summary or page.summary_note:
+        summary = f'<div class="oc-prose">{markdown_html(page.summary)}</div>'
+        parts += [_heading("Summary"), summary, _soft(page.summary_note, "div")]
+    parts += map(_section, page.sections)
+    # The last two classes keep dollar signs from being read as mathematics.
+    classes = "oc-root ocb tex2jax_ignore mathjax_ignore"
+    style = stylesheet() + stylesheet("brief")
+    return f'<style>{style}</style><div class="{classes}">{"".join(parts)}</div>'
+
+
+def brief_document(page: Page) -> str:
+    return _DOCUMENT.format(title=escape(page.title), body=brief_html(page))
+
+
+def brief_text(page: Page) -> str:
+    return printable("\n".join(_lines(page)))
+
+
+def printable(text: str) -> str:
+    """Without the control characters that would steer a terminal."""
+    return "".join(c for c in text if c == "\n" or c.isprintable())
+
+
+def _lines(page: Page) -> Iterator[str]:
+    yield from (page.title, page.period, ", ".join(" ".join(figure) for figure in page.figures))
+    if page.summary or page.summary_note:
+        yield from ("", "Summary", *filter(None, [page.summary, page.summary_note]))
+    for section in page.sections:
+        yield from ("", section.heading)
+        for item in section.items:
+            yield "  " + " · ".join(filter(None, [_line(item.title), item.place, item.fact]))
+            yield from [f"    {_line(item.text)}"] if item.text else ()
+            yield from (f"    - {_line(detail)}" for detail in item.details)
+        yield from [f"  {footnote}"] if (footnote := _footnote(section)) else ()
+
+
+def _section(section: Section) -> str:
+    body = _heading(section.heading) + "".join(map(_item, section.items))
+    urgent = ' class="ocb-urgent"' if section.urgent else ""
+    return f"<div{urgent}>{body}{_soft(_footnote(section), 'div')}</div>"
+
+
+def _footnote(section: Section) -> str:
+    return f"And {section.more:,} more. {section.note}".strip() if section.more else section.note
+
+
+def _item(item: Item) -> str:
+    fact = f'<span class="ocb-soft ocb-fact">{escape(item.fact)}</span>'
+    line = (
+        f'<div class="ocb-line"><b>{escape(_line(item.title))}</b> {_soft(item.place)} {fact}</div>'
+    )
+    details = "".join(f"<li>{escape(_line(detail))}</li>" for detail in item.details)
+    listed = f'<ul class="ocb-soft">{details}</ul>' if details else ""
+    return f'<div class="ocb-item">{line}<div>{escape(_line(item.text))}</div>{listed}</div>'
+
+
+def _line(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= LONGEST_LINE else f"{line[: LONGEST_LINE - 1]}…"
+
+
+def _heading(text: str) -> str:
+    return f'<div class="ocb-heading" role="heading" aria-level="3">{escape(text)}</div>'
+
+
+def _soft(text: str, tag: str = "span") -> str:
+    return f'<{tag} class="ocb-soft">{escape(text)}</{tag}>' if text else ""
