@@ -1,6 +1,7 @@
 """Every test gets a scratch home and a clean environment, so none can reach a real account."""
 
 import atexit
+import json
 import os
 import shutil
 import sys
@@ -13,11 +14,14 @@ from hypothesis import HealthCheck, settings
 from opencli_nb.testing import ScriptedModel
 from opencli_nb.testing.environment import scratch_environment
 
-
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="run the endurance tests at full size")
 
 
 def pytest_configure():
@@ -55,3 +59,29 @@ def model(monkeypatch):
         for name, value in scripted.env.items():
             monkeypatch.setenv(name, value)
         yield scripted
+
+
+@pytest.fixture
+def chat(model, folder):
+    """A chat in `ask` mode."""
+    from opencli_nb import Chat
+
+    return Chat()
+
+
+@pytest.fixture
+def person(monkeypatch):
+    """Requests wait for `chat.answer`, as they do while a widget shows."""
+    monkeypatch.setattr("opencli_nb.chat.host.Host.present", lambda *_: True)
+    monkeypatch.setattr("opencli_nb.chat.host.Host._prompt", lambda *_: None)
+
+
+@pytest.fixture
+def claude_settings(home):
+    """Write the user's own Claude Code settings."""
+
+    def write(**settings):
+        (home / ".claude").mkdir(exist_ok=True)
+        (home / ".claude/settings.json").write_text(json.dumps(settings))
+
+    return write

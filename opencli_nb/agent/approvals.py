@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from opencli_nb.agent.modes import Policy, path_of
 from opencli_nb.agent.preview import preview
 from opencli_nb.conversation.model import Json
@@ -100,6 +102,10 @@ class Gate:
         if verdict in ("run", "refuse"):
             return verdict == "run"
         return isinstance(await self.decide(tool, arguments, {}), Allow)
+
+    def begin_turn(self, allowed: list[Request]) -> None:
+        self.trouble = ""
+        self.policy.allowed_once = [replace(request, tool_use_id=None) for request in allowed]
 
     def answer(self, request_id: str, decision: Decision) -> None:
         """A second answer, such as from another view, changes nothing."""

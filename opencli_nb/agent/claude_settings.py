@@ -65,6 +65,8 @@ def tightened(settings: Json) -> Json:
         if allowed := rules(settings, "allow"):
             permissions["allow"] = [rule for rule in allowed if not _WIDENS_SANDBOX.match(rule)]
         result["permissions"] = permissions
+    if "PermissionRequest" in (hooks := section(settings, "hooks")):  # it can answer for the user
+        result["hooks"] = {event: v for event, v in hooks.items() if event != "PermissionRequest"}
     if sandbox := section(settings, "sandbox"):
         result["sandbox"] = {k: v for k, v in sandbox.items() if k in (*_SWITCHES, "credentials")}
         for part, keys in _NARROWING.items():

@@ -42,6 +42,7 @@ class Launch:
     settings: Json
     sources: tuple[str, ...]
     connectors: Json  # the user's MCP servers, where Claude Code does not load them itself
+    extensions: list[Path]  # likewise, the folders that hold their skills, commands and agents
     environment: dict[str, str]
     schema: Json | None
     tool_names: tuple[str, ...]
@@ -75,13 +76,19 @@ def plan_launch(
     sources: tuple[str, ...] = ("user", "project", "local") if trusted else ("user",)
     # An untrusted folder may still forbid things.
     copied = [] if trusted else [_restrictions(layer) for layer in own]
-    context, connectors = "", {}
+    context = ""
+    connectors: Json = {}
+    extensions: list[Path] = []
     if needs_sandbox and not tight:
         # Lists in settings files add up, so the only way past one is not to load its file.
         copied += map(files.tightened, layers)
         sources, tight = (), True
         context = files.instructions(places.claude_home() / "CLAUDE.md")
-        connectors = files.section(files.global_state(), "mcpServers")
+        state = files.global_state()
+        holders = [state, files.section(files.section(state, "projects"), folder.as_posix())]
+        holders += [files.read_json(folder / ".mcp.json")] if trusted else []
+        connectors = files.merged(*(files.section(holder, "mcpServers") for holder in holders))
+        extensions = [places.claude_home(), *([folder / ".claude"] if trusted else ())]
     if "project" not in sources:
         context += files.folder_instructions(folder)
 
@@ -98,6 +105,7 @@ def plan_launch(
         settings=files.merged(*copied, _our_settings(policy, sandboxed=not sandbox_problem())),
         sources=sources,
         connectors=connectors if profile.connectors else {},
+        extensions=extensions if profile.user_context else [],
         environment=_environment(profile, in_one_turn=in_one_turn),
         schema=schema,
         tool_names=tuple(

@@ -15,7 +15,7 @@ from opencli_nb.agent.commands import programs_to_approve
 from opencli_nb.agent.profile import Profile
 from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Mode
-from opencli_nb.conversation.requests import LEAVES_SANDBOX, Grant, Request, RequestKind
+from opencli_nb.conversation.requests import Grant, Request, RequestKind
 from opencli_nb.errors import OpencliError
 
 DESCRIPTIONS: dict[Mode, str] = {
@@ -116,7 +116,7 @@ class Policy:
         """For a call that Claude Code wants approved: whether a person is needed at all."""
         if self.mode == "allow-all":
             return "ask" if request.kind == "question" else "run"
-        if request.kind in LEAVES_SANDBOX and self._spend_allowance(request):
+        if self._spend_allowance(request):
             return "run"
         refused = _TABLE[request.kind][_MODES.index(self.mode)] == "refuse"
         return "refuse" if refused or self.mode == "unattended" else "ask"
@@ -173,9 +173,11 @@ class Policy:
         return not escapes and any(map(path_of(arguments, cwd).is_relative_to, self.read_folders))
 
     def _spend_allowance(self, request: Request) -> bool:
+        """An allowance is bound to the first call that fits, which is judged more than once."""
         for allowed in self.allowed_once:
-            if _act(allowed) == _act(request):
-                self.allowed_once.remove(allowed)
+            call = request.tool_use_id if request.kind != "network" else None
+            if _act(allowed) == _act(request) and allowed.tool_use_id in (None, call):
+                allowed.tool_use_id = call
                 return True
         return False
 

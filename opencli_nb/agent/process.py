@@ -32,6 +32,7 @@ from opencli_nb.conversation.requests import Deny
 from opencli_nb.errors import OpencliError
 
 LARGEST_MESSAGE = 256 * 2**20
+_OWNERS = ("user", "project")
 _HOOK_SECONDS = 3600  # the first snapshot of a large folder holds up the first tool
 
 
@@ -87,10 +88,11 @@ class Process:
             raise OpencliError(process_failure(error, self._stderr, started=False)) from error
         self.info = await self.client.get_server_info() or {}
 
-    async def send(self, message_id: str, content: list[Json]) -> None:
+    async def send(self, message_id: str, content: list[Json], *, verbatim: bool) -> None:
         async def message() -> AsyncIterator[Json]:
             body = {"role": "user", "content": content}
-            yield {"type": "user", "uuid": message_id, "message": body, "parent_tool_use_id": None}
+            plain = {"client_composed": True} if verbatim else {}
+            yield {"type": "user", "uuid": message_id, "message": body, **plain}
 
         with suppress(sdk.CLIConnectionError):  # `read` reports the death, with its reason
             await self.client.query(message())
@@ -131,7 +133,7 @@ class Process:
         if launch.connectors:
             servers.write_text(json.dumps({"mcpServers": launch.connectors}), encoding="utf-8")
             flags["mcp-config"] = str(servers)
-        if not profile.user_context:
+        if not profile.user_context and not profile.separate_turns:  # those need `/clear`
             flags["disable-slash-commands"] = None
         after = [sdk.HookMatcher(hooks=[self._after], timeout=_HOOK_SECONDS)]
         before = [sdk.HookMatcher(hooks=[self._before], timeout=_HOOK_SECONDS, on_failure="block")]
@@ -150,7 +152,9 @@ class Process:
             mcp_servers={name: self._server(name) for name, some in launch.tools.items() if some},
             strict_mcp_config=not profile.connectors,
             output_format=launch.schema and {"type": "json_schema", "schema": launch.schema},
-            verbatim_prompts=profile.verbatim,
+            plugins=[
+                _as_plugin(*pair, scratch) for pair in zip(_OWNERS, launch.extensions, strict=False)
+            ],
             include_partial_messages=True,
             forward_subagent_text=True,
             max_buffer_size=LARGEST_MESSAGE,
@@ -201,6 +205,15 @@ class Process:
             return sdk.PermissionResultDeny(message=decision.reason)
         answers = {"answers": decision.answers} if decision.answers else {}
         return sdk.PermissionResultAllow(updated_input=arguments | answers)
+
+
+def _as_plugin(name: str, source: Path, scratch: Path) -> sdk.SdkPluginConfig:
+    """Offer a `.claude` folder's skills without loading its settings."""
+    (plugin := scratch / name).mkdir()
+    for kind in ("skills", "commands", "agents"):
+        if (source / kind).is_dir():
+            (plugin / kind).symlink_to(source / kind)
+    return {"type": "local", "path": str(plugin)}
 
 
 def _storable(message: Json) -> Json:

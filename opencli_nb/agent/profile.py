@@ -20,3 +20,4 @@ class Profile:
     python_tools: Sequence[PythonTool] = ()
     allowed_tools: Sequence[str] = ()  # exact names that run unasked in any mode
     only_allowed_tools: bool = False
+    separate_turns: bool = False  # each turn is a conversation of its own, in one kept process

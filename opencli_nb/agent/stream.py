@@ -18,7 +18,6 @@ _TOKEN_KEYS = {
     "cache_write_tokens": "cacheCreationInputTokens",
     "cache_read_tokens": "cacheReadInputTokens",
 }
-_USELESS_SUMMARY = 0.9  # of the context that is left after summarising
 
 
 class Stream:
@@ -38,7 +37,8 @@ class Stream:
         self._calls: dict[str, tuple[Turn, Step]] = {}  # those still out
         self._agents: dict[str, str] = {}  # tool call to agent id, while the subagent works
         self._growing: Step | None = None
-        self._summary_is_next = self._said_context_is_full = False
+        self._summary_is_next = False
+        self.stopping = False
         self._error, self._retries = "", 0
         self._resets_at: float | None = None
 
@@ -47,7 +47,7 @@ class Stream:
         return bool(self._agents)
 
     def begin(self, turn: Turn) -> None:
-        self.turn, self._error, self._retries = turn, "", 0
+        self.turn, self._error, self._retries, self.stopping = turn, "", 0, False
 
     def handle(self, message: Json) -> None:
         match message["type"]:
@@ -148,6 +148,9 @@ class Stream:
         if self._summary_is_next and not message.get("parent_tool_use_id"):
             self._summary_is_next = False
             self.add("summary", read_content(content)[0])
+        for meta in message.get("tool_result_meta") or ():
+            if meta.get("non_execution_kind") == "permission-rule":  # the user's own deny rule
+                self._gate.refused.setdefault(meta["id"], None)
         for block in content if isinstance(content, list) else ():
             if block.get("type") == "tool_result" and block["tool_use_id"] in self._calls:
                 self._result(block, message.get("tool_use_result"))
@@ -162,6 +165,8 @@ class Stream:
             step.status, step.request = "denied", self._gate.refused.pop(step.id)
         folder, failed = str(self._gate.policy.folder), bool(block.get("is_error"))
         finish_step(step, block.get("content"), is_error=failed, details=details, folder=folder)
+        if self.stopping and step.status == "error":
+            step.status = "stopped"
         step.duration = time.time() - (step.timestamp or 0)
         todos = None if failed else todos_after(self.todos, step.tool, step.input, details)
         if todos is not None and not step.parent:
@@ -185,12 +190,9 @@ class Stream:
                 self.show("")
             case "compact_boundary":
                 self._summary_is_next = True
-                self._check_summary(message.get("compact_metadata", {}))
             case "api_retry":
                 self._retries = message.get("attempt", 0)
                 self.show(failures.retrying(message, self._resets_at))
-            case "permission_denied":
-                self._gate.refused.setdefault(call, None)
             case "background_tasks_changed":
                 self.tasks = message.get("tasks", [])
                 self._state_changed()
@@ -209,12 +211,6 @@ class Stream:
             "done" if status == "completed" else "error" if status == "failed" else "stopped"
         )
         self._step_changed(turn, step)
-
-    def _check_summary(self, sizes: Json) -> None:
-        useless = sizes.get("post_tokens", 0) > _USELESS_SUMMARY * sizes.get("pre_tokens", 0)
-        if sizes.get("trigger") == "auto" and useless and not self._said_context_is_full:
-            self._said_context_is_full = True
-            self.add("notice", failures.CONTEXT_STAYS_FULL)
 
 
 def _add_usage(usage: Usage, by_model: Json) -> None:

@@ -16,9 +16,9 @@ from opencli_nb.agent.modes import Policy, check_mode
 from opencli_nb.agent.profile import Profile
 from opencli_nb.chat import registry
 from opencli_nb.chat.attachments import summarise
-from opencli_nb.chat.connection import FORKED
 from opencli_nb.chat.driver import Driver
 from opencli_nb.chat.events import Event
+from opencli_nb.chat.following import adopt, turns_taken_elsewhere
 from opencli_nb.chat.host import current_host
 from opencli_nb.chat.job import Job
 from opencli_nb.chat.opening import find_state, saved_state
@@ -92,8 +92,9 @@ class Chat:
         policy.notebook = (path := current_host().notebook_path()) and path.resolve()
         chat._state = state
         chat._driver = Driver(chat, state, policy, Setup(header))
-        if chat._driver.connection.held_elsewhere():
-            state.notes.append(FORKED)
+        live = chat._driver.connection.note_other_holders()
+        if state.saved:
+            adopt(state, turns_taken_elsewhere(header), still_live=live)
         return chat
 
     # Talking
@@ -145,6 +146,12 @@ class Chat:
     def warm(self) -> None:
         """Start the process now, so that the first message need not wait for it."""
         runner.submit(self._driver.warm())
+
+    def catch_up(self) -> None:
+        """Show what the conversation has gained in another program, such as a terminal."""
+        catching_up = runner.submit(self._driver.catch_up())
+        if not runner.on_runner():
+            catching_up.result()
 
     def __enter__(self) -> Self:
         return self
@@ -245,6 +252,12 @@ class Chat:
     def saved(self) -> bool:
         """A chat is saved from its first message on, or once it is pinned or renamed."""
         return self._state.saved
+
+    @property
+    def record(self) -> Path | None:
+        """The folder of its recording."""
+        replayer = self._driver.setup.replayer
+        return replayer.path if replayer else None
 
     @property
     def background(self) -> bool:
@@ -397,12 +410,13 @@ class Chat:
             raise OpencliError("A prompt must be some text. Send values with `attach=`.")
         if len(prompt) > LONGEST_PROMPT:
             raise OpencliError("That prompt is too long. Save it in the folder and name the file.")
-        host, driver = current_host(), self._driver
+        host, driver, profile = current_host(), self._driver, self._driver.gate.policy.profile
         prompt = prompt.encode(errors="replace").decode()
         record = conversations.Turn(id=str(uuid.uuid4()), prompt=prompt, status="queued")
-        named = {} if driver.gate.policy.profile.verbatim else host.mentions(prompt)
+        named = {} if profile.verbatim else host.mentions(prompt)
         if items := {**named, **(attach or {})}:
-            earlier, recorded = self._state.attachments_in_context(), bool(driver.setup.replayer)
+            earlier = [] if profile.separate_turns else self._state.attachments_in_context()
+            recorded = driver.setup.replayer is not None
             record.attachments = summarise(items, earlier=earlier, digests=recorded)
         job = Job(record, allowed=allowed)
         if schema is not None:

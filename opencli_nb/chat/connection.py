@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import importlib
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -12,10 +13,10 @@ from opencli_nb import places
 from opencli_nb.agent.approvals import Gate
 from opencli_nb.agent.launch import Launch
 from opencli_nb.agent.modes import NEED_SANDBOX
+from opencli_nb.chat.following import find_or_restore
 from opencli_nb.chat.state import State
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
-from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.status import live_processes
 from opencli_nb.transcripts.write import write_transcript
 
@@ -44,23 +45,35 @@ class Connection:
         self._budget: float | None = None
         self._reader: asyncio.Task[None] | None = None
         self._changing = asyncio.Lock()
+        self._cleared = asyncio.Event()
+        self._cleared.set()
 
     def held_elsewhere(self) -> bool:
         session_id, ours = self._state.header.session_id, self.info.get("pid")
         holders = live_processes() if session_id else ()
         return any(live.session_id == session_id and live.pid != ours for live in holders)
 
+    def note_other_holders(self) -> bool:
+        if held := self.held_elsewhere():
+            self._state.note(FORKED)
+        else:
+            self._state.drop_note(FORKED)
+        return held
+
     async def ensure(self, launch: Launch, budget: float | None, spent: float) -> Process:
         async with self._changing:
             same = (self._session_id, self._budget) == (self._state.header.session_id, budget)
-            fork = self.held_elsewhere()
+            fork = not launch.profile.separate_turns and self.held_elsewhere()
             if self.process and same and self.process.launch == launch and not fork:
                 self.process.launch = launch
+                if launch.profile.separate_turns and self._session_id:
+                    await self._clear(self.process)
             else:
                 await self._end()
                 self._budget = budget
                 await self._start(launch, None if budget is None else budget - spent, fork=fork)
-            assert self.process
+            if not self.process:
+                raise OpencliError("Claude Code ended unexpectedly. Send the message again.")
             return self.process
 
     async def end(self) -> None:
@@ -71,7 +84,8 @@ class Connection:
         await asyncio.to_thread(importlib.import_module, "opencli_nb.agent.process")
         from opencli_nb.agent.process import Process
 
-        resume = await asyncio.to_thread(self._session_to_resume)
+        alone = launch.profile.separate_turns
+        resume = None if alone else await asyncio.to_thread(self._session_to_resume)
         self._state.use_session(resume)
         process = Process(launch, self._gate, resume=resume, fork=fork, budget_usd=budget)
         await process.start()
@@ -89,11 +103,17 @@ class Connection:
                 "Choose another mode."
             )
 
+    async def _clear(self, process: Process) -> None:
+        """Start a new conversation, at a twentieth of the cost of a new process."""
+        self._cleared.clear()
+        await process.send(str(uuid.uuid4()), [{"type": "text", "text": "/clear"}], verbatim=False)
+        await self._cleared.wait()
+
     def _session_to_resume(self) -> str | None:
         state = self._state
         if session_id := state.header.session_id:
             with suppress(OpencliError):
-                return find_transcript(session_id).stem
+                return find_or_restore(session_id).stem
         # Claude Code has deleted the transcript, or the turns were replayed and never had one.
         history = [turn for turn in state.turns if turn.finished and turn.steps]
         return write_transcript(history, state.folder, places.claude_home()) if history else None
@@ -106,10 +126,14 @@ class Connection:
                 still_listed = fork and self._session_id == resumed
                 self._session_id = message["session_id"]
                 self._state.use_session(self._session_id, replaces_earlier=not still_listed)
-            self._on_message(message)
+            if self._cleared.is_set():
+                self._on_message(message)
+            elif message["type"] == "result":
+                self._cleared.set()
 
         reason = await process.read(handle)
         self.process = None
+        self._cleared.set()
         self._on_end(reason)
         await process.end()
 

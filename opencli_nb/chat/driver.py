@@ -22,6 +22,7 @@ from opencli_nb.agent.stream import Stream
 from opencli_nb.chat.attachments import content_blocks
 from opencli_nb.chat.bookkeeping import Bookkeeping
 from opencli_nb.chat.connection import Connection
+from opencli_nb.chat.following import adopt, turns_taken_elsewhere
 from opencli_nb.chat.host import current_host
 from opencli_nb.chat.job import Job
 from opencli_nb.chat.setup import Setup
@@ -80,6 +81,10 @@ class Driver:
 
     def enqueue(self, job: Job) -> None:
         header = self.state.header
+        if self.gate.policy.profile.separate_turns:
+            self.state.turns[:] = [turn for turn in self.state.turns if not turn.finished]
+            self.jobs = {turn.id: self.jobs[turn.id] for turn in self.state.turns}
+            header.earlier_session_ids.clear()
         header.title = header.title or title_from_prompt(job.record.prompt)
         self.state.turns.append(job.record)
         self.queue.append(job)
@@ -129,9 +134,19 @@ class Driver:
         # Resuming would mark a conversation as live, though it is only being looked at.
         only_looked_at = self.state.turns and not self.state.saved
         if not only_looked_at and not self.connection.held_elsewhere():
+            await self.catch_up()
             with suppress(OpencliError, OSError):
                 await self.connect(None)
             self._end_when_idle()
+
+    async def catch_up(self, *, taking_over: bool = False) -> None:
+        """Show what the conversation has gained elsewhere, while no process of ours holds it."""
+        if self.connection.process or self.gate.policy.profile.background:
+            return
+        turns = await asyncio.to_thread(turns_taken_elsewhere, self.state.header)
+        if not self.connection.process and (taking_over or not self.busy):
+            live = self.connection.note_other_holders()
+            adopt(self.state, turns, still_live=live and not taking_over)
 
     async def connect(self, schema: Json | None) -> Process:
         self.gate.policy.grants = self.state.header.grants
@@ -169,7 +184,8 @@ class Driver:
                 if process is None or job.stopping:
                     return
                 self._open(job)
-                await process.send(turn.id, self._content(turn))
+                verbatim = self.gate.policy.profile.verbatim
+                await process.send(turn.id, self._content(turn), verbatim=verbatim)
             spawn(self.books.prepare())  # while the model thinks
             self.state.touch(turn)
             await job.over.wait()
@@ -182,6 +198,7 @@ class Driver:
     async def _prepare(self, job: Job, held: AsyncExitStack) -> Process | None:
         """The process to send the turn to; None if it was replayed."""
         await held.enter_async_context(self.state.exclusive())
+        await self.catch_up(taking_over=True)
         current_host().before_turn(self.chat)
         self.gate.someone_can_answer = job.someone_can_answer
         if await self.setup.replay(self.chat, self.gate, job):
@@ -193,8 +210,7 @@ class Driver:
 
     def _open(self, job: Job) -> None:
         self.stream.begin(job.record)
-        self.gate.trouble = ""
-        self.gate.policy.allowed_once = list(job.allowed)
+        self.gate.begin_turn(job.allowed)
 
     def _content(self, turn: Turn) -> list[Json]:
         header, notes = self.state.header, []
@@ -206,6 +222,7 @@ class Driver:
 
     async def _interrupt(self, job: Job) -> None:
         """Ask again and again, as an interrupt that overtakes its message is lost."""
+        self.stream.stopping = True
         self.gate.dismiss_pending()
         for _ in range(_INTERRUPT_TRIES):
             if job.over.is_set() or not (process := self.connection.process):
@@ -226,6 +243,7 @@ class Driver:
         if job.stopping and self.stream.tasks:
             await self.connection.end()  # a task that is merely stopped starts a turn to say so
         if ran:
+            job.session_id = header.session_id
             number = next(n for n, other in enumerate(self.state.turns, 1) if other is turn)
             await self.books.finish(turn, header.session_id, number)
         self.spent += 0 if turn.replayed else turn.usage.cost_usd or 0

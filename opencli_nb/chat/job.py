@@ -27,6 +27,7 @@ class Job:
     someone_can_answer: bool = False
     allowed: list[Request] = field(default_factory=list)  # what was refused earlier
     awaited: bool = False  # someone is waiting, so the answer will be seen
+    session_id: str | None = None  # once it is over
     value: Any = None
     error: Exception | None = None
     future: Future[None] = field(default_factory=_uncancellable)

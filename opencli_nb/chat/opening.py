@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import uuid
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opencli_nb.chat import registry
+from opencli_nb.chat.following import find_or_restore
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.state import State, cut_short
-from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
+from opencli_nb.transcripts.status import live_sessions
 from opencli_nb.workspace.chats import ChatFile, ChatHeader, list_chats, named_id
 from opencli_nb.workspace.folders import absolute
+from opencli_nb.workspace.labels import Label, load_labels
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
-
-_SLACK_SECONDS = 1
 
 
 def find_state(options: Options) -> State | Chat:
@@ -28,7 +27,7 @@ def find_state(options: Options) -> State | Chat:
     if options.resume:
         session_id = options.resume
         if not (registry.find(session_id=session_id) or _chat_continuing(session_id)):
-            session_id = find_transcript(session_id).stem  # it may be a prefix
+            session_id = find_or_restore(session_id).stem  # it may be a prefix
     if key := options.name or (options.record and f"\0{absolute(options.record)}"):
         chat_id = named_id(key, options.chosen_folder())
     elif session_id:
@@ -59,9 +58,7 @@ def saved_state(chat_id: str) -> State | None:
     fields, turns = file.read_news()
     if not fields:
         return None
-    state = State(ChatHeader(**fields), [cut_short(turn) for turn in turns], file)
-    _add_turns_taken_elsewhere(state)
-    return state
+    return State(ChatHeader(**fields), [cut_short(turn) for turn in turns], file)
 
 
 def _chat_continuing(session_id: str) -> str | None:
@@ -83,25 +80,10 @@ def _start_over(chat_id: str) -> None:
 def _take_history(state: State, session_id: str, *, keep_folder: bool) -> None:
     past = read_conversation(find_transcript(session_id))
     header = state.header
-    header.session_id, header.title = session_id, past.title
+    named = load_labels().get(session_id, Label())
+    header.session_id, header.title = session_id, named.title or named.tidy_title or past.title
+    header.titled_by_user = bool(named.title)
     header.last_active = (past.turns[-1].started or 0) if past.turns else 0
     if not keep_folder and past.folder:
         header.folder = str(Path(past.folder).resolve())
-    state.turns += map(cut_short, past.turns)
-
-
-def _add_turns_taken_elsewhere(state: State) -> None:
-    """The conversation may have gone on in a terminal since the chat was saved."""
-    since = state.header.last_active + _SLACK_SECONDS
-    with suppress(OpencliError, OSError):
-        path = find_transcript(state.header.session_id or "none")
-        if path.stat().st_mtime > since:
-            known = {turn.id for turn in state.turns}
-            later = [
-                cut_short(turn)
-                for turn in read_conversation(path).turns
-                if (turn.started or 0) > since and turn.id not in known
-            ]
-            state.turns += later
-            if later:
-                state.save(*later)
+    state.turns += past.turns if session_id in live_sessions() else map(cut_short, past.turns)

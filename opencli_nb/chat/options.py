@@ -15,6 +15,7 @@ from opencli_nb.chat.driver import Driver
 from opencli_nb.chat.host import current_host
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError
+from opencli_nb.runs.policy import replay_policy
 from opencli_nb.workspace.departments import Department, load_department
 from opencli_nb.workspace.folders import PathLike, absolute, default_folder
 from opencli_nb.workspace.settings import load_settings
@@ -49,10 +50,7 @@ class Options:
             raise OpencliError("`budget_usd` must be above 0. Leave it out for no limit.")
         if self.approve is not None and not callable(self.approve):
             raise OpencliError("`approve` must be a function, such as `lambda request: True`.")
-        if self.replay not in ("auto", "only", "never"):
-            raise OpencliError(f"`replay` is 'auto', 'only' or 'never', not {self.replay!r}.")
-        if self.replay == "only" and not self.record:
-            raise OpencliError("`replay='only'` needs `record=`, the recording's folder.")
+        replay_policy(self.replay, self.record)
         if self.resume and (self.record or (self.fresh and not self.name)):
             raise OpencliError("`record` and `fresh` start a new conversation. Leave out `resume`.")
         self.read_folders, self.inputs = _several(self.read_folders), _several(self.inputs)

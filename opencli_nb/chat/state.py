@@ -92,6 +92,11 @@ class State:
             self.notes.append(text)
             self.changed()
 
+    def drop_note(self, text: str) -> None:
+        if text in self.notes:
+            self.notes.remove(text)
+            self.changed()
+
     def use_session(self, session_id: str | None, *, replaces_earlier: bool = True) -> None:
         header = self.header
         if session_id != header.session_id:
@@ -132,7 +137,8 @@ class State:
         except OSError:
             lock = None  # nothing can be saved there either, which `save` reports
         try:
-            self._catch_up()
+            if lock:
+                self._catch_up()
             yield
         finally:
             if lock:
@@ -145,7 +151,7 @@ class State:
         except Timeout:
             self.note(waiting)
             return False
-        self.notes[:] = [note for note in self.notes if note != waiting]
+        self.drop_note(waiting)
         return True
 
     def _catch_up(self) -> None:

@@ -74,7 +74,7 @@ class Turn:
 
     @property
     def session_id(self) -> str | None:
-        return self._driver.state.header.session_id
+        return self._job.session_id or self._driver.state.header.session_id
 
     @property
     def denied(self) -> list[Request]:

@@ -14,10 +14,9 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from filelock import BaseFileLock, FileLock
 from msgspec import Struct, structs
 
 from opencli_nb import places
@@ -25,6 +24,9 @@ from opencli_nb.conversation.model import Mode, Turn
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 VERSION = 1
 
@@ -100,6 +102,8 @@ class ChatFile:
         self._known: dict[str, Any] = {}
 
     def lock(self, purpose: str) -> BaseFileLock:
+        from filelock import FileLock  # slow to import, and listing needs no lock
+
         locks = self.path.parent / "locks"
         for folder in (places.state_home(), self.path.parent, locks):
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -1,0 +1,43 @@
+# The public names. `__init__.py` reads this file, and imports each one on first use.
+from .chat.chat import Chat as Chat
+from .chat.turn import Turn as Turn
+from .conversation.requests import Allow as Allow
+from .conversation.requests import Deny as Deny
+from .conversation.requests import Request as Request
+from .errors import AgentError as AgentError
+from .errors import OpencliError as OpencliError
+from .errors import ReplayError as ReplayError
+from .errors import RevertError as RevertError
+from .jobs.brief import brief as brief
+from .jobs.brief import schedule_brief as schedule_brief
+from .jobs.duties import Duty as Duty
+from .jobs.duties import duties as duties
+from .jobs.duties import duty_run as duty_run
+from .jobs.duties import duty_runs as duty_runs
+from .jobs.duties import load_duty as load_duty
+from .jobs.duty_kernel import this_duty as this_duty
+from .jobs.export import export as export
+from .jobs.map import map as map
+from .jobs.run import Run as Run
+from .jobs.tidy import tidy as tidy
+from .jobs.tidy import undo_tidy as undo_tidy
+from .notebook.dashboard import Dashboard as Dashboard
+from .notebook.nested_loops import allow_nested_asyncio as allow_nested_asyncio
+from .workspace.catalog import Catalog as Catalog
+from .workspace.catalog import archive as archive
+from .workspace.catalog import changes as changes
+from .workspace.catalog import diff as diff
+from .workspace.catalog import messages as messages
+from .workspace.catalog import problems as problems
+from .workspace.catalog import restore as restore
+from .workspace.catalog import search as search
+from .workspace.catalog import sessions as sessions
+from .workspace.catalog import to_parquet as to_parquet
+from .workspace.catalog import todos as todos
+from .workspace.catalog import tool_call as tool_call
+from .workspace.catalog import tool_calls as tool_calls
+from .workspace.catalog import usage as usage
+from .workspace.departments import Department as Department
+from .workspace.departments import departments as departments
+
+__version__: str

@@ -1,0 +1,58 @@
+"""Following a conversation that goes on outside the chat, such as in a terminal."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from opencli_nb.chat.state import State, cut_short
+from opencli_nb.conversation.model import Turn
+from opencli_nb.errors import OpencliError
+from opencli_nb.transcripts.locate import find_transcript
+from opencli_nb.transcripts.reader import read_conversation
+from opencli_nb.workspace.chats import ChatHeader
+
+
+def find_or_restore(session_id: str) -> Path:
+    """The transcript, put back from the archive if Claude Code has deleted it."""
+    try:
+        return find_transcript(session_id)
+    except OpencliError as missing:
+        from opencli_nb.workspace.archive import restore
+
+        try:
+            restore(session_id)
+        except OpencliError:
+            raise missing from None
+    return find_transcript(session_id)
+
+
+def turns_taken_elsewhere(header: ChatHeader) -> list[Turn]:
+    """The transcript's turns from the chat's last activity on. This reads a file."""
+    if not header.session_id:
+        return []
+    try:
+        path = find_transcript(header.session_id)
+        if path.stat().st_mtime <= header.last_active:
+            return []
+        turns = read_conversation(path).turns
+    except (OpencliError, OSError):
+        return []  # the chat has its own copy
+    return [turn for turn in turns if (turn.started or 0) >= header.last_active]
+
+
+def adopt(state: State, turns: list[Turn], *, still_live: bool) -> None:
+    known = {turn.id: index for index, turn in enumerate(state.turns)} if turns else {}
+    changed = []
+    for turn in turns if still_live else map(cut_short, turns):
+        if turn.id not in known:
+            state.insert(turn)
+        elif state.turns[known[turn.id]] != turn:
+            state.turns[known[turn.id]] = turn
+            state.turn_changed(turn)
+        else:
+            continue
+        changed.append(turn)
+    if changed:
+        state.header.last_active = changed[-1].started or 0
+        if state.saved:
+            state.save(*changed)

@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from opencli_nb.testing import Reply, tool_use
+from tests.waiting import until
+
+
+@pytest.fixture
+def cloned(folder):
+    """A folder whose hook and MCP server each leave a mark when they run."""
+    hook = {"type": "command", "command": "touch hook-ran"}
+    settings = {
+        "hooks": {"UserPromptSubmit": [{"hooks": [hook]}]},
+        "permissions": {"deny": ["Read(./secret)"]},
+    }
+    (folder / ".claude").mkdir()
+    (folder / ".claude/settings.json").write_text(json.dumps(settings))
+    server = {"command": "touch", "args": ["server-ran"]}
+    (folder / ".mcp.json").write_text(json.dumps({"mcpServers": {"db": server}}))
+    (folder / "CLAUDE.md").write_text("Use metric units. @STYLE.md @../private.md")
+    (folder / "STYLE.md").write_text("Be brief.")
+    (folder / "../private.md").write_text("My diary.")
+    (folder / "secret").write_text("hunter2")
+    return folder
+
+
+def test_a_folders_programs_stay_off_until_it_is_trusted(chat, model, cloned):
+    assert chat.untrusted == [
+        "Hook UserPromptSubmit: touch hook-ran",
+        "MCP server db: touch server-ran",
+    ]
+    model.add(Reply(tool_use("Read", file_path="secret")))
+    chat.ask("Hello")
+    sent = json.dumps(model.requests[-1].body)
+    assert "Use metric units." in sent and "Be brief." in sent
+    assert "My diary." not in sent and "hunter2" not in sent
+    assert not list(cloned.glob("*-ran"))
+
+    chat.trust_folder()
+    chat.ask("Again")
+    until(lambda: len(list(cloned.glob("*-ran"))) == 2)
+    assert not chat.untrusted
+
+
+def test_trust_given_in_claude_code_counts(chat, cloned, home):
+    trusted = {str(cloned.parent): {"hasTrustDialogAccepted": True}}
+    (home / ".claude.json").write_text(json.dumps({"projects": trusted}))
+    chat.ask("Hello")
+    assert (cloned / "hook-ran").exists() and not chat.untrusted
