@@ -21,25 +21,25 @@ class Listing:
 
     def __init__(self, home: Path) -> None:
         self.projects = home / "projects"
+        self.version = 0  # goes up whenever a transcript changes
         self._files: dict[str, TranscriptFile] = {}
         self._read: dict[str, tuple[TranscriptFile, Glance | None]] = {}
 
-    def scan(self) -> bool:
-        """Look at every file's size and time. True if any differs from before."""
+    def scan(self) -> None:
+        """Look at every file's size and time."""
         files: dict[str, TranscriptFile] = {}
         with suppress(OSError), os.scandir(self.projects) as projects:
             for project in projects:
                 files.update((file.path, file) for file in transcripts_in(project.path))
-        changed, self._files = files != self._files, files
+        self.version += files != self._files
+        self._files = files
         self._read = {path: read for path, read in self._read.items() if path in files}
-        return changed
 
     def notice(self, paths: Iterable[str]) -> None:
         """Look again at these paths alone."""
         for path in map(Path, paths):
-            if path.parent == self.projects:  # a whole project came or went
-                self.scan()
-            elif path.parent.parent == self.projects and is_conversation(path.name):
+            if path.parent.parent == self.projects and is_conversation(path.name):
+                self.version += 1
                 try:
                     stat = path.stat()
                     self._files[str(path)] = TranscriptFile(str(path), stat.st_mtime, stat.st_size)

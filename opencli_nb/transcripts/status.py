@@ -62,6 +62,13 @@ def live_processes(home: Path | None = None) -> list[LiveSession]:
     return [_from_entry(entry, home) for entry in _registry(home) if _is_running(entry)]
 
 
+def is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+    except psutil.Error:
+        return False
+
+
 _last_readable: dict[Path, _Entry] = {}
 
 
@@ -77,9 +84,9 @@ def _registry(home: Path) -> Iterator[_Entry]:
 def _is_running(entry: _Entry) -> bool:
     """A killed process leaves its entry behind, and its id may since have gone to another."""
     try:
-        process = psutil.Process(entry.pid)
-        if process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
+        if not is_alive(entry.pid):
             return False
+        process = psutil.Process(entry.pid)
         if psutil.LINUX and str(entry.proc_start).isdecimal():
             # Ticks since boot, which a change of the wall clock cannot disturb.
             since_boot = -psutil.boot_time() + process.create_time()

@@ -41,6 +41,7 @@ class Entry(Struct, kw_only=True, gc=False):
     source: str = ""  # Claude Code's entrypoint
     department: str = ""
     group: str = ""
+    rank: int = 0  # its place among rows that the user picked
     duty: str = ""  # set on a duty's question, which is no conversation
 
 

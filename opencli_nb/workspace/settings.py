@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,7 +15,8 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
 
 VERSION = 1
-Positive = Annotated[float, Meta(gt=0)]
+LARGEST_FILE = 1_000_000
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
 
 
 class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -29,6 +30,20 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
     prices: dict[str, dict[str, float]] = {}
     redact: list[str] = []
     trusted_folders: list[str] = []
+
+
+_EXPECTED = {
+    "version": "1",
+    "folder": "a path in quotes",
+    "mode": "one of " + ", ".join(f'"{mode}"' for mode in get_args(Mode)),
+    "claude": "a path in quotes",
+    "idle_minutes": "a number above zero, without quotes",
+    "dashboard_days": "a number above zero, without quotes",
+    "archive": "true or false, without quotes",
+    "prices": "a table of numbers for each model (put other settings above it)",
+    "redact": "a list of patterns in quotes",
+    "trusted_folders": "a list of paths in quotes",
+}
 
 
 def settings_path() -> Path:
@@ -63,6 +78,8 @@ def save_settings(**values: Any) -> Settings:
 def _read() -> str:
     path = settings_path()
     try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise OpencliError(f"{path} is over 1 MB, which no settings need. Move it away.")
         return path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
         return ""
@@ -73,9 +90,28 @@ def _read() -> str:
 def _parse(text: str) -> Settings:
     path = settings_path()
     try:
-        values = tomllib.loads(text)
-        if isinstance(version := values.get("version"), int) and version > VERSION:
-            raise OpencliError(f"{path} is from a newer opencli-nb. Upgrade to use it.")
-        return msgspec.convert(values, Settings)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        values = tomllib.loads(text + "\n")  # else a mistake in the last line gets no number
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise OpencliError(f"{path} has a mistake: {error}. Correct or remove that line.") from None
+    if isinstance(version := values.get("version"), int) and version > VERSION:
+        raise OpencliError(f"{path} is from a newer opencli-nb. Upgrade to use it.")
+    try:
+        return msgspec.convert(values, Settings)
+    except msgspec.ValidationError:
+        mistakes = " ".join(filter(None, (_mistake(key, value) for key, value in values.items())))
+        raise OpencliError(f"{path} has a mistake. {mistakes}") from None
+
+
+def _mistake(key: str, value: object) -> str:
+    if key not in Settings.__struct_fields__:
+        from difflib import get_close_matches
+
+        close = get_close_matches(key.lower(), Settings.__struct_fields__, 1)
+        known = ", ".join(Settings.__struct_fields__)
+        way_out = f"Did you mean `{close[0]}`?" if close else f"The settings are: {known}."
+        return f"There is no setting `{key}`. {way_out}"
+    try:
+        msgspec.convert({key: value}, Settings)
+    except msgspec.ValidationError:
+        return f"`{key}` must be {_EXPECTED.get(key, 'of another kind')}, not {value!r:.120}."
+    return ""
