@@ -54,9 +54,8 @@ def lab(demo: bool | None, examples: bool, arguments: tuple[str, ...]) -> None:
         demo = not _signed_in(target)
     with ExitStack() as stack:
         if demo:
-            folder, notebook = stack.enter_context(_scratch_demo()), WELCOME
-        else:
-            folder, notebook = _prepare(target, examples)
+            target = stack.enter_context(_scratch_demo())
+        folder, notebook = _prepare(target, examples)
         status = _serve(_jupyter(folder, notebook, options))
     sys.exit(status)
 

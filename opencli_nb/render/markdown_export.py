@@ -44,7 +44,7 @@ def conversation_markdown(conversation: Conversation, note: str) -> str:
 def heading_markdown(conversation: Conversation, note: str) -> str:
     lines = [conversation.folder, overview(conversation), note]
     blocks = [f"# {_plain(conversation.title or 'Conversation')}", *map(_plain, lines)]
-    return "\n\n".join(filter(None, [*blocks, conversation.scripted and SCRIPTED]))
+    return "\n\n".join(filter(None, [*blocks, SCRIPTED if conversation.scripted else ""]))
 
 
 def _turn(turn: Turn, folder: str) -> Iterator[str]:

@@ -24,7 +24,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from opencli_nb.conversation.model import Json
+from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Json
 from opencli_nb.testing.schemas import example
 
 DEFAULT_USAGE = {
@@ -154,7 +154,7 @@ def classify(request: ModelRequest) -> str:
         return "compact"
     if "x-claude-code-agent-id" in request.headers:
         return "subagent"
-    if request.body.get("tools"):
+    if request.body.get("tools") or BACKGROUND_ENTRYPOINT in request.system:
         return "main"
     schema = request.body.get("output_config", {}).get("format", {}).get("schema", {})
     return "title" if "title" in schema.get("properties", {}) else "side"
@@ -296,7 +296,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _events(message: Json) -> Iterator[Json]:
     """The stream for one message. The output count is 1 until `message_delta`."""
-    opening = {
+    opening: Json = {
         "content": [],
         "stop_reason": None,
         "usage": {**message["usage"], "output_tokens": 1},

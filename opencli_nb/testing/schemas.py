@@ -59,8 +59,8 @@ def example(schema: Json, root: Json | None = None, inside: tuple[str, ...] = ()
 
 
 def _number(schema: Json) -> float:
-    low = schema.get("minimum", schema.get("exclusiveMinimum", -math.inf))
-    high = schema.get("maximum", schema.get("exclusiveMaximum", math.inf))
+    low = max(schema.get(key, -math.inf) for key in ("minimum", "exclusiveMinimum"))
+    high = min(schema.get(key, math.inf) for key in ("maximum", "exclusiveMaximum"))
     if math.isfinite(high - low):
         return float(low + high) / 2
     return float(min(max(1, low + 1), high - 1))

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.conversation.model import Json
-from opencli_nb.conversation.tools import KERNEL_RUN
 from opencli_nb.testing.model import ModelRequest, Reply, thinking, tool_use
 from opencli_nb.testing.scenes import Result, Scene, play, read_exchange
 
@@ -31,21 +30,19 @@ To talk to Claude, run `claude auth login` in a terminal outside this demo, then
 `opencli-nb` again."""
 _BUG = '        totals[order["region"]] += Decimal(order["amount"])'
 _FIX = f'        if order["status"] == "paid":\n    {_BUG}'
-_REFUND_RATES = """\
-refund_rate = {name}["status"].eq("refunded").groupby({name}["product"]).mean()
-print(refund_rate.sort_values(ascending=False).map("{{:.0%}}".format).to_string(header=False))"""
 
 
 def respond(request: ModelRequest) -> Reply | None:
     if request.kind not in ("main", "subagent") or request.schema:
         return None
+    if not request.body.get("tools"):
+        return Reply("A scripted answer.")
     exchange = read_exchange(request)
     tour = _Tour(request, exchange.attachments)
     scenes: list[tuple[str, Callable[[], Scene]]] = [
         (r"\b(test|fix|bug|fail)", tour.fix_the_tests),
         (r"subagent|review", tour.delegate_a_review),
         (r"summary|ask me|write", tour.ask_and_write),
-        (r"refund|return", tour.find_refunds),
         (r"revenue|region|sales", tour.show_revenue),
         (r"folder|files|what is (in )?here|look around|project", tour.look_around),
     ]
@@ -59,9 +56,9 @@ def _gives_up(result: Result) -> Reply:
     return Reply(f"I stopped there, as that step did not go through:\n\n> {said}")
 
 
-def _table(head: str, lines: list[str]) -> str:
+def _table(lines: list[str]) -> str:
     rows = ["| " + " | ".join(line.split()) + " |" for line in lines]
-    return "\n".join([head, "|---|--:|", *rows])
+    return "\n".join(["| Region | Revenue |", "|---|--:|", *rows])
 
 
 class _Tour:
@@ -71,7 +68,6 @@ class _Tour:
         folder = re.search(r"working directory: (.+)", told, re.I)
         self._folder = Path(folder[1]) if folder else self._shop
         self._attachments = attachments
-        self._tools = {tool["name"] for tool in request.body["tools"]}
 
     def _run(self, script: str, description: str) -> Json:
         path = shlex.quote(os.path.relpath(self._shop / script, self._folder))
@@ -132,27 +128,8 @@ class _Tour:
         lines = re.findall(r"^\w+ +[\d,.]+$", report.text, re.M)
         if not lines:
             yield _gives_up(report)
-        table = _table("| Region | Revenue |", lines)
+        table = _table(lines)
         yield Reply(f"**{lines[0].split()[0]}** sold the most this quarter.\n\n{table}")
-
-    def find_refunds(self) -> Scene:
-        frame = re.search(r'name="(\w+)" kind="DataFrame"', "".join(self._attachments))
-        if not frame:
-            yield Reply("Attach the table, as in *Which product in @orders is refunded most?*")
-            return
-        code = _REFUND_RATES.format(name=frame[1])
-        rates = yield Reply(
-            "The summary shows only a few rows, so I will work it out from all of them.",
-            tool_use(KERNEL_RUN, code=code),
-        )
-        lines = re.findall(r"^\w+ +\d+%$", rates.text, re.M)
-        if not lines:
-            yield _gives_up(rates)
-        yield Reply(
-            f"**{lines[0].split()[0]}** is refunded most.\n\n"
-            f"{_table('| Product | Refunded |', lines)}\n\n"
-            "The rates are in your kernel as `refund_rate`."
-        )
 
     def delegate_a_review(self) -> Scene:
         review = yield Reply(
@@ -193,7 +170,7 @@ class _Tour:
             yield _gives_up(report)
         summary = "# The quarter\n\n{} led, with {} in revenue.\n".format(*lines[0].split())
         if "accountant" in answer.text:
-            summary += f"\n{_table('| Region | Revenue |', lines)}\n"
+            summary += f"\n{_table(lines)}\n"
         path = self._shop / "summary.md"
         yield Reply(self._read(path.name)) if path.exists() else Reply(self._read("README.md"))
         written = yield Reply(tool_use("Write", file_path=str(path), content=summary))

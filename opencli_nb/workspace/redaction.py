@@ -110,12 +110,16 @@ class _Scanner:
     def __init__(self, wanted: tuple[Rule, ...]) -> None:
         options = re2.Options()
         options.encoding = re2.Options.Encoding.LATIN1
+        options.log_errors = False
         options.max_mem = 256 << 20
         self._rules = wanted
         self._triggers = re2.Set.SearchSet(options)
         for rule in wanted:
             trigger = rule.trigger or _LOOKAROUND.sub("", rule.pattern)
-            self._triggers.Add(trigger.encode(errors="replace"))
+            try:
+                self._triggers.Add(trigger.encode(errors="replace"))
+            except re2.error:  # a later scanner's pattern may be beyond RE2: run it on everything
+                self._triggers.Add(b"")
         self._triggers.Compile()
 
     def __call__(self, text: str) -> list[Span]:

@@ -7,6 +7,7 @@ import functools
 import importlib.util
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -137,8 +138,13 @@ def shapes() -> tuple[Rule, ...]:
 
 
 def _scanner_formats() -> Iterator[tuple[str, str]]:
+    import logging
+
+    show_warning = warnings.showwarning
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
+    if warnings.showwarning is not show_warning:  # the import hides the whole process's warnings
+        logging.captureWarnings(False)
     for name, detector in sorted(get_mapping_from_secret_type_to_class().items()):
         if detector.__name__ not in _NOT_FROM_THE_SCANNER:
             for format in getattr(detector, "denylist", ()):

@@ -31,6 +31,10 @@ class Server:
     facts: dict
     log: Path
 
+    def addresses(self):
+        sockets = psutil.Process(self.facts["pid"]).net_connections()
+        return {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN}
+
     def get(self, path, *, token=True):
         query = f"?token={self.facts['token']}" if token else ""
         return urllib.request.urlopen(f"{self.facts['url']}{path}{query}", timeout=60)
@@ -52,7 +56,7 @@ def launched(*command, stop=signal.SIGTERM):
         )
     try:
         server = Server(launcher, until(facts, timeout=90), log)
-        until(lambda: "is running at" in log.read_text())
+        until(server.addresses)
         yield server
     finally:
         launcher.send_signal(stop)
@@ -83,8 +87,7 @@ def test_it_opens_the_workspace_with_duties_and_the_archive_at_work(model):
         assert server.get("api/contents/shop/orders.csv").status == 200
         with pytest.raises(urllib.error.HTTPError, match="403"):
             server.get("api/contents", token=False)
-        sockets = psutil.Process(server.facts["pid"]).net_connections()
-        assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} <= {"127.0.0.1", "::1"}
+        assert server.addresses() <= {"127.0.0.1", "::1"}
         assert "Chats use the API key from ANTHROPIC_API_KEY" in server.log.read_text()
         until(lambda: list(archive_home().glob("projects/*/*.jsonl")))
         until(lambda: oc.Duty("check-invoices").status == "paused")

@@ -47,7 +47,9 @@ def saying(text):
         todos=[Todo(text=text)],
         attachments=[Attachment(name=text, kind=text, text=text)],
     )
-    return Conversation(title=text, folder=f"/{text}", turns=[turn, Turn(id="2", prompt="The last")])
+    return Conversation(
+        title=text, folder=f"/{text}", turns=[turn, Turn(id="2", prompt="The last")]
+    )
 
 
 def test_a_real_conversation_is_whole_and_masked_in_every_format(model, home, folder):
@@ -81,7 +83,7 @@ def test_a_real_conversation_is_whole_and_masked_in_every_format(model, home, fo
     assert "Masked: github-token (" in contents(exports[0].path)
     page = BeautifulSoup(contents(exports[0].path), "html.parser")
     assert "cat config" in page.select_one("details details .oc-target").text
-    assert oc.export(chat).path.name == "store-the-deployment-token.html"
+    assert oc.export(chat).path.name == "store-the-deployment-token-for-me.html"
 
 
 def test_a_colleague_continues_from_the_zip(model, folder, tmp_path, monkeypatch):

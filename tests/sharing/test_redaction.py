@@ -2,6 +2,8 @@ import json
 import os
 import random
 import string
+import subprocess
+import sys
 
 import msgspec
 import pytest
@@ -187,6 +189,13 @@ def test_patterns_come_from_the_call_and_the_setting_and_spare_the_structure():
 def test_a_bad_pattern_is_named():
     with pytest.raises(OpencliError, match=r"'ACME\(', is not a regular expression"):
         Redactor(["ACME("])
+
+
+def test_loading_the_scanner_leaves_warnings_visible():
+    code = (
+        f"import warnings, {Redactor.__module__} as m; m.Redactor().text(''); warnings.warn('Hi')"
+    )
+    assert "Hi" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()
 
 
 def test_bytes_keep_what_is_not_text():
