@@ -19,6 +19,8 @@ _log = logging.getLogger(__name__)
 class MessageWidget(anywidget.AnyWidget):
     """Serves the requests of `Channel` in widgets/channel.js, also while a cell is running."""
 
+    ever_heard = False  # from any page; a console, or a server without anywidget, never speaks
+
     def __init__(self, **traits: Any) -> None:
         super().__init__(**traits)
         self._seen_once: set[str] = set()
@@ -52,6 +54,7 @@ class MessageWidget(anywidget.AnyWidget):
         runner.submit(self._answer(request))
 
     async def _answer(self, request: Json) -> None:
+        MessageWidget.ever_heard = True
         reply: Json = {"reply": request["request"]}
         try:
             reply["value"] = await self.handle(request["action"], request["data"])

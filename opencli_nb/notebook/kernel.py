@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import secrets
 import sys
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -45,14 +46,13 @@ class Cell:
     @property
     def attended(self) -> bool:
         """Whether a person is there to click. nbconvert and nbval say that nobody can type."""
-        request = self.request
-        return request.get("msg_type") == "comm_msg" or bool(
-            request.get("content", {}).get("allow_stdin")
-        )
+        return bool(self.request.get("content", {}).get("allow_stdin"))
 
     def show(self, data: Json) -> str:
         """Add an output, and return the id by which to update it."""
         display_id = secrets.token_hex(8)
+        if threading.current_thread() is threading.main_thread():
+            sys.stdout.flush()  # what the cell has printed comes first
         self._publish("display_data", data, display_id)
         return display_id
 
@@ -95,7 +95,7 @@ def can_deliver_early() -> bool:
             _log.debug("Could not look at a shell message", exc_info=True)
         return forward(frames)
 
-    if _reads_on_a_thread(kernel):
+    if reads_on_a_thread(kernel):
         stream.io_loop.add_callback(stream.on_recv, peek, copy=False)
     else:
         stream.on_recv(peek, copy=False)
@@ -106,16 +106,17 @@ def can_deliver_early() -> bool:
 def read_waiting_messages() -> None:
     """Let clicks in on ipykernel 6, where nothing reads the socket while a cell blocks.
 
-    Only for the main thread. Cells that are read here are queued, and keep their order.
+    Cells that are read here are queued, and keep their order.
     """
     kernel = current_kernel()
-    if _peeking and not _reads_on_a_thread(kernel):
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if _peeking and on_main_thread and not reads_on_a_thread(kernel):
         import zmq
 
         kernel.shell_stream.flush(zmq.POLLIN)
 
 
-def _reads_on_a_thread(kernel: Any) -> bool:
+def reads_on_a_thread(kernel: Any) -> bool:
     return getattr(kernel, "shell_channel_thread", None) is not None
 
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
-from opencli_nb.notebook.kernel import _reads_on_a_thread, current_kernel, read_waiting_messages
+from opencli_nb.notebook.kernel import reads_on_a_thread, current_kernel, read_waiting_messages
 
 T = TypeVar("T")
 
@@ -37,8 +37,8 @@ class Stoppable(Generic[T]):
         with ExitStack() as restore:
             if threading.current_thread() is threading.main_thread():
                 # An idle kernel ignores SIGINT, so it needs a handler even for its usual effect.
-                handlers = {signal.SIGINT: self._interrupt}
-                if not _reads_on_a_thread(current_kernel()):
+                handlers: dict[int, Any] = {signal.SIGINT: self._interrupt}
+                if not reads_on_a_thread(current_kernel()):
                     handlers[_POLL_SIGNAL] = self._poll
                 for number, handler in handlers.items():
                     restore.callback(signal.signal, number, signal.signal(number, handler))
@@ -62,7 +62,7 @@ class Stoppable(Generic[T]):
     def let_clicks_in(self) -> None:
         """ipykernel 6 reads clicks on the thread that the work is using, so Stop needs a way in."""
         with self._signalling:
-            if self.thread is threading.main_thread() and not _reads_on_a_thread(current_kernel()):
+            if self.thread is threading.main_thread() and not reads_on_a_thread(current_kernel()):
                 _signal_main_thread(_POLL_SIGNAL)
 
     def _enter(self) -> T:

@@ -46,6 +46,9 @@ def ending_html(turn: Turn, look: Look) -> str:
     if turn.error:
         again = button("Try again", "retry", turn=turn.id) if look.live and turn.prompt else ""
         html += f'<div class="oc-error" role="alert">{escape(turn.error)} {again}</div>'
+    if turn.status == "stopped" and turn.prompt and turn.started is None and not turn.steps:
+        send = button("Send now", "retry", turn=turn.id) if look.live else ""
+        return f'<div class="oc-footer">Not sent {send}</div>'
     return html + _changes(turn, look) + _footer(turn)
 
 

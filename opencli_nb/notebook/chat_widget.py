@@ -1,0 +1,86 @@
+"""A chat in a cell's output: the live widget, and after it the copy that is saved."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import traitlets
+
+from opencli_nb.agent import runner
+from opencli_nb.conversation.model import Json
+from opencli_nb.notebook.assets import script
+from opencli_nb.notebook.channel import MessageWidget
+from opencli_nb.notebook.chat_view import ChatView, Layout
+from opencli_nb.notebook.kernel import Cell
+from opencli_nb.notebook.saved_copy import SavedCopy
+from opencli_nb.render.html import stylesheet
+
+if TYPE_CHECKING:
+    from opencli_nb.chat.chat import Chat
+
+_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+
+class ChatWidget(MessageWidget):
+    _esm = script("chat")
+    _css = "".join(map(stylesheet, ("conversation", "controls", "chat")))
+
+    saved_class = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, view_of: ChatOutput, saved_class: str) -> None:
+        self._output = view_of
+        super().__init__(saved_class=saved_class)
+
+    async def handle(self, action: str, data: Json) -> object:
+        return await self._output.view.handle(action, data)
+
+
+class ChatOutput:
+    """Where nobody can click, as in nbconvert, there is only the copy, and no widget to load."""
+
+    def __init__(self, chat: Chat, cell: Cell, layout: Layout, turn_id: str | None = None) -> None:
+        self.chat, self.cell = chat, cell
+        self.view = runner.call(ChatView, chat, self._push, layout, turn_id)
+        self.view.showing = cell.attended
+        self._copy = SavedCopy(chat, cell, self.view.turns, heading=layout == "chat")
+        self._widget: ChatWidget | None = None
+        self._display_id = ""
+
+    def show(self) -> None:
+        for earlier in list(_outputs):
+            rerun = earlier.cell.id == self.cell.id and earlier.cell.run_id != self.cell.run_id
+            if rerun and self.cell.id:
+                earlier.close()
+        _outputs.append(self)
+        if self.cell.attended:
+            self._widget = ChatWidget(self, self._copy.css_class)
+            view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 1}
+            self._display_id = self.cell.show({_WIDGET_VIEW: view, "text/plain": ""})
+        if self.view.layout != "cards":
+            self._copy.show()
+
+    def save_now(self) -> None:
+        self._copy.refresh()
+
+    def erase(self) -> None:
+        self.cell.update(self._display_id, {"text/plain": ""})
+        self.close()
+
+    def close(self) -> None:
+        if self in _outputs:
+            _outputs.remove(self)
+        self._copy.close()
+        runner.soon(self.view.close)
+        if self._widget:
+            self._widget.close()
+
+    def _push(self, message: Json) -> None:
+        if self._widget:
+            self._widget.push(message)
+
+
+_outputs: list[ChatOutput] = []
+
+
+def is_shown_in(chat: Chat, cell: Cell) -> bool:
+    return any(out.chat is chat and out.cell.run_id == cell.run_id for out in list(_outputs))

@@ -1,0 +1,65 @@
+"""What the composer offers after `@` and `/`, and the header offers for a folder."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from opencli_nb.conversation.model import Json
+from opencli_nb.notebook import mentions
+
+if TYPE_CHECKING:
+    from opencli_nb.chat.chat import Chat
+
+OFFERED = 30
+_ENTRIES_READ = 20_000  # of one folder
+
+
+async def complete(chat: Chat, trigger: str, typed: str) -> list[Json]:
+    """Each offer has a `name` to show, a `text` to put in place of `typed`, and a `description`."""
+    if trigger == "/":
+        if not chat.commands:
+            await chat.details(context=False)  # returns once Claude Code has started
+        return _best(chat.commands, typed)
+    files = await asyncio.to_thread(_files, chat.folder, typed, only_folders=trigger == "folder")
+    if trigger == "folder":
+        return files
+    return (_best(mentions.completions(), typed) + files)[:OFFERED]
+
+
+def _best(candidates: Iterable[Json], typed: str) -> list[Json]:
+    """Those whose name contains what was typed; first those that start with it."""
+    wanted = typed.lower()
+    found = [item for item in candidates if wanted in item["name"].lower()]
+    found.sort(key=lambda item: not item["name"].lower().startswith(wanted))
+    return [
+        {"name": item["name"], "text": item["name"], "description": item.get("description", "")}
+        for item in found[:OFFERED]
+    ]
+
+
+def _files(folder: Path, typed: str, *, only_folders: bool) -> list[Json]:
+    start, slash, name = typed.rpartition("/")
+    try:
+        with os.scandir(folder / Path(start + slash).expanduser()) as entries:
+            listed = [
+                {"name": entry.name + "/" * entry.is_dir()}
+                for entry in itertools.islice(entries, _ENTRIES_READ)
+                if name.lower() in entry.name.lower()
+                and (name.startswith(".") or not entry.name.startswith((".", "__pycache__")))
+                and entry.name.isprintable()
+                and (entry.is_dir() or not only_folders)
+            ]
+    except (OSError, RuntimeError, ValueError):  # half-typed paths often name nothing
+        return []
+    offers = _best(sorted(listed, key=lambda item: item["name"].lower()), name)
+    for offer in offers:
+        path = start + slash + offer["name"]
+        is_file = not path.endswith("/")
+        offer["text"] = f'"{path}"' if " " in path and not only_folders else path
+        offer["description"] = "file" if is_file else ""
+    return offers

@@ -1,0 +1,38 @@
+"""Exports that the browser saves, as the kernel may be on another machine."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from opencli_nb.conversation.model import Json
+from opencli_nb.errors import OpencliError
+
+LARGEST = 200_000_000  # bytes
+
+
+def formats() -> dict[str, str]:
+    """What to call each format, by its suffix."""
+    from opencli_nb.jobs.export import FORMATS
+
+    return dict(FORMATS)
+
+
+async def exported_file(source: Any, title: str, suffix: str) -> Json:
+    """What `exportMenu` in widgets/export.js needs. `source` is whatever `export` takes."""
+    return await asyncio.to_thread(_export, source, title, suffix)
+
+
+def _export(source: Any, title: str, suffix: str) -> Json:
+    from opencli_nb.jobs.export import export, export_name
+
+    name = export_name(title, suffix)
+    with tempfile.TemporaryDirectory() as scratch:
+        exported = export(source, Path(scratch, name))
+        if exported.path.stat().st_size > LARGEST:
+            raise OpencliError("That is too large to download. Write it with `oc.export` instead.")
+        content = base64.b64encode(exported.path.read_bytes()).decode()
+    return {"name": name, "base64": content, "masked": str(exported.masked)}

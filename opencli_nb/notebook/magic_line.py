@@ -1,0 +1,87 @@
+"""The line after `%%claude`: options first, then any text as the start of the prompt."""
+
+from __future__ import annotations
+
+import difflib
+import keyword
+import re
+from typing import Any, NamedTuple
+
+from opencli_nb.errors import OpencliError
+
+
+class _Option(NamedTuple):
+    key: str
+    value: str  # what to call it; empty for a switch
+    help: str
+
+
+_OPTIONS = {
+    "--chat": _Option("chat", "NAME", "a named chat, or a variable that holds a chat"),
+    "--mode": _Option("mode", "MODE", "read, ask, edit, sandbox, unattended or allow-all"),
+    "--folder": _Option("folder", "PATH", "where the agent works"),
+    "--model": _Option("model", "NAME", "any model name that Claude Code takes"),
+    "--fresh": _Option("fresh", "", "start the conversation over"),
+    "--into": _Option("into", "VARIABLE", "keep the turn in this variable"),
+    "--schema": _Option("schema", "TYPE", "ask for a value of this type, in turn.value"),
+    "--kernel": _Option("kernel", "", "let the agent see and use the kernel"),
+    "--resume": _Option("resume", "ID", "continue a Claude Code conversation"),
+    "--department": _Option("department", "NAME", "use a department's instructions and folder"),
+    "--instructions": _Option("instructions", "TEXT", "standing instructions"),
+    "--budget": _Option("budget_usd", "DOLLARS", "stop at this estimated cost"),
+    "--record": _Option("record", "FOLDER", "record turns there, and replay them"),
+    "--replay": _Option("replay", "WHEN", "auto, only or never"),
+    "--input": _Option("inputs", "PATH", "another input of the recording; may be repeated"),
+}
+HELP = """Talk to Claude Code from a cell. Cells continue one conversation.
+
+%%claude [options]          the cell is the prompt
+%claude [options] prompt    a prompt of one line
+%claude options             set up the chat for the cells that follow
+%claude                     show that chat as a widget
+
+""" + "\n".join(f"{f'{name} {option.value}':<24}{option.help}" for name, option in _OPTIONS.items())
+
+_NAME = re.compile(r"\s*(--?[A-Za-z][\w-]*)(=?)")
+# Backslashes are kept, as paths on Windows have them.
+_VALUE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(?!--)([^\s"']\S*))""")
+
+
+def parse_line(line: str) -> tuple[dict[str, Any], str]:
+    """The options, under the names that `Chat` has for them, and the text after them."""
+    options: dict[str, Any] = {}
+    at = 0
+    while named := _NAME.match(line, at):
+        option, at = _known(named[1]), named.end()
+        if not option.value:
+            if named[2]:
+                raise OpencliError(f"{named[1]} takes no value.")
+            options[option.key] = True
+            continue
+        if not (given := _VALUE.match(line, at)) or not any(given.groups()):
+            raise OpencliError(f"{named[1]} needs a value: {named[1]} {option.value}")
+        value, at = next(filter(None, given.groups())), given.end()
+        options[option.key] = _converted(option.key, value, options)
+    return options, line[at:].strip()
+
+
+def _known(name: str) -> _Option:
+    if name not in _OPTIONS:
+        close = difflib.get_close_matches(name, _OPTIONS, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"It takes {', '.join(_OPTIONS)}."
+        raise OpencliError(f"%claude has no option {name}. {hint}")
+    return _OPTIONS[name]
+
+
+def _converted(key: str, value: str, earlier: dict[str, Any]) -> object:
+    match key:
+        case "inputs":
+            return [*earlier.get(key, ()), value]
+        case "budget_usd":
+            try:
+                return float(value.removeprefix("$"))
+            except ValueError:
+                raise OpencliError(f"--budget takes dollars, such as 2.50, not {value}.") from None
+        case "into" if not value.isidentifier() or keyword.iskeyword(value):
+            raise OpencliError(f"--into takes the name of a variable, which {value!r} cannot be.")
+    return value

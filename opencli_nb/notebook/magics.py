@@ -1,0 +1,165 @@
+"""`%%claude` and `%claude`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+from IPython.display import display
+
+from opencli_nb.chat import registry
+from opencli_nb.chat.chat import Chat
+from opencli_nb.chat.turn import Turn
+from opencli_nb.errors import OpencliError
+from opencli_nb.notebook import host, kernel
+from opencli_nb.notebook.kernel import Cell
+from opencli_nb.notebook.magic_line import HELP, parse_line
+from opencli_nb.workspace.folders import absolute
+
+_SETTABLE = ("folder", "mode", "model", "kernel")  # an open chat takes these; others make a chat
+_LEFT_BEHIND = ("fresh", "resume", "record", "replay", "inputs")  # by the next chat
+_QUESTION = re.compile(r"%claude +(.*\?)\s*")
+
+
+def register(shell: InteractiveShell) -> None:
+    host.install()
+    shell.register_magics(ClaudeMagics)
+    if _keep_questions not in shell.input_transformers_cleanup:
+        shell.input_transformers_cleanup.append(_keep_questions)
+
+
+@magics_class
+class ClaudeMagics(Magics):
+    shell: InteractiveShell
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self._current: Chat | None = None
+        self._made_with: dict[Chat, dict[str, Any]] = {}
+
+    @no_var_expand  # braces and dollar signs in a prompt are text
+    @line_cell_magic
+    def claude(self, line: str, cell: str | None = None) -> None:
+        with _without_traceback():
+            options, start = parse_line(line)
+            prompt = f"{start}\n{cell or ''}".strip()
+            into, schema = options.pop("into", None), options.pop("schema", None)
+            if not prompt and (cell is not None or into or schema):
+                raise OpencliError("There is no prompt. Write it on the lines below %%claude.")
+            if prompt and "record" in options:
+                raise OpencliError(
+                    "--record rewinds the chat, so it goes on a line of its own in a cell above: "
+                    f"%claude --record {options['record']}"
+                )
+            schema = schema and self._value_of(schema)
+            chat = self._choose(options, for_later_cells=not prompt)
+            if prompt:
+                self._ask(chat, prompt, schema, into)
+            elif options:
+                recorded = f", recorded in {options['record']}" if "record" in options else ""
+                print(f"%%claude works in {chat.folder.name}, in {chat.mode} mode{recorded}.")
+            else:
+                display(chat)  # type: ignore[no-untyped-call]
+
+    claude.__doc__ = HELP
+
+    def _choose(self, options: dict[str, Any], *, for_later_cells: bool) -> Chat:
+        given = {key: value for key, value in options.items() if key != "chat"}
+        name = options.get("chat")
+        chat = self._named(name, given.get("folder")) if name else self._current
+        if chat and set(given) <= set(_SETTABLE):
+            for key, value in given.items():
+                setattr(chat, key, value)
+            self._made_with.setdefault(chat, {}).update(given)
+        else:
+            chat = self._make(name, chat, given, for_later_cells)
+        if for_later_cells or not name:
+            self._current = chat
+        return chat
+
+    def _make(
+        self, name: str | None, before: Chat | None, given: dict[str, Any], on_its_own: bool
+    ) -> Chat:
+        earlier = self._made_with.get(before, {}) if before else {}
+        if "record" in earlier and not on_its_own:
+            raise OpencliError("That would end the recorded chat. Name another one with --chat.")
+        if before and before.turns and not name and not {*given} & {"fresh", "resume", "record"}:
+            raise OpencliError("Those options are set when a chat starts. Add --fresh.")
+        kept = {key: value for key, value in earlier.items() if key not in _LEFT_BEHIND}
+        if "resume" in given or "department" in given:
+            kept.pop("folder", None)  # each brings its own
+        if before and before.name and not given.keys() & {"resume", "record"}:
+            name, kept["folder"] = before.name, before.folder
+        chat = Chat(name, **{**kept, **given})
+        if before and before is not chat:
+            self._made_with.pop(before, None)
+        self._made_with[chat] = {**kept, **given}
+        if before is self._current:
+            self._current = chat if before else None
+        return chat
+
+    def _named(self, name: str, folder: str | None) -> Chat | None:
+        if isinstance(variable := self.shell.user_ns.get(name), Chat):
+            return variable
+        for chat in reversed(registry.open_chats()):
+            if chat.name == name and (not folder or chat.folder == absolute(folder)):
+                return chat
+        return None
+
+    def _value_of(self, expression: str) -> object:
+        try:
+            return self.shell.ev(expression)  # type: ignore[no-untyped-call]
+        except Exception as error:
+            raise OpencliError(f"--schema {expression}: {error}. Define it first.") from None
+
+    def _ask(self, chat: Chat, prompt: str, schema: object, into: str | None) -> None:
+        turn = chat.send(prompt, schema=schema)
+        if into:
+            self.shell.user_ns[into] = turn
+        if kernel.current_kernel():
+            _wait_in_view(chat, turn)
+        else:
+            print(turn.wait().text)
+        turn.check()  # so that Run All does not go on as if the work were done
+
+
+def _wait_in_view(chat: Chat, turn: Turn) -> None:
+    from opencli_nb.notebook.chat_widget import ChatOutput
+
+    cell = Cell.running()
+    output = ChatOutput(chat, cell, "turn", turn.record.id)
+    try:
+        if cell.attended:
+            output.show()
+        turn.wait()
+    except KeyboardInterrupt:
+        turn.stop()
+        raise
+    finally:
+        if cell.attended:
+            output.save_now()
+        else:
+            output.show()  # once and finished, as nbval compares no updates
+
+
+@contextmanager
+def _without_traceback() -> Iterator[None]:
+    """Our errors say all there is to say, and the frames would bury it."""
+    try:
+        yield
+    except (OpencliError, KeyboardInterrupt) as error:
+        lines = [f"{type(error).__name__}: {str(error) or 'The turn was stopped.'}"]
+        error._render_traceback_ = lambda: lines  # type: ignore[union-attr]
+        raise
+
+
+def _keep_questions(lines: list[str]) -> list[str]:
+    """IPython would take `%claude why?` as a request for help on `why`."""
+    written = [line for line in lines if line.strip()]
+    if len(written) == 1 and (question := _QUESTION.fullmatch(written[0])):
+        return [f"get_ipython().run_line_magic('claude', {question[1]!r})\n"]
+    return lines

@@ -1,0 +1,44 @@
+"""Which notebook this kernel serves."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from IPython.core.getipython import get_ipython
+
+_SECONDS = 2
+
+
+def notebook_file() -> Path | None:
+    """None where nothing tells, as under nbconvert."""
+    variables = getattr(get_ipython(), "user_ns", {})
+    named = variables.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
+    if not named:
+        return None
+    path = Path(named)
+    return path if path.is_absolute() and path.is_file() else _ask_the_server()
+
+
+def _ask_the_server() -> Path | None:
+    """The kernel only knows the name it started with, and Untitled.ipynb seldom keeps that."""
+    import urllib.request
+
+    from ipykernel.connect import get_connection_file
+
+    with suppress(OSError, ValueError, LookupError, RuntimeError):
+        connection = Path(get_connection_file())
+        about = connection.with_name(f"jpserver-{os.environ['JPY_PARENT_PID']}.json")
+        server = json.loads(about.read_bytes())
+        request = urllib.request.Request(
+            f"{server['url']}api/sessions", headers={"Authorization": f"token {server['token']}"}
+        )
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(request, timeout=_SECONDS) as response:
+            for session in json.load(response):
+                path = Path(server["root_dir"], session["path"])
+                if connection.stem.endswith(session["kernel"]["id"]) and path.is_file():
+                    return path
+    return None

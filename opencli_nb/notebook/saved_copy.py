@@ -1,0 +1,124 @@
+"""The redacted, static copy of a chat that is saved with the notebook.
+
+It is an output of its own, after the widget's: updating the widget's output would wipe the draft,
+and a trusted notebook without its kernel would show no HTML from there.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+import threading
+from collections.abc import Callable
+from html import escape
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from opencli_nb.conversation.model import Json, Turn
+from opencli_nb.errors import OpencliError
+from opencli_nb.notebook.kernel import Cell
+from opencli_nb.render import words
+from opencli_nb.render.elements import Look
+from opencli_nb.render.html import framed, stylesheet, turn_html
+from opencli_nb.render.markdown import encodable
+from opencli_nb.workspace.redaction import Redactor
+
+if TYPE_CHECKING:
+    from opencli_nb.chat.chat import Chat
+    from opencli_nb.chat.events import Event
+
+OUTPUT_LIMIT = 4_000  # characters of each output or diff
+SIZE_LIMIT = 4_000_000  # characters of HTML; older turns are left out
+MOST_TURNS = 500
+SETTLE_SECONDS = 0.3
+
+# Without its kernel, the widget before this copy is only the words "model not found".
+_HIDE_DEAD_WIDGET = (
+    ".jp-OutputArea-child:has(>.jupyter-widgets.jp-OutputArea-output:not(:has(*)))"
+    ":has(+* .oc-saved){display:none!important}"
+)
+
+
+class SavedCopy:
+    def __init__(
+        self, chat: Chat, cell: Cell, turns: Callable[[], list[Turn]], *, heading: bool
+    ) -> None:
+        self.css_class = f"oc-saved-{secrets.token_hex(4)}"  # the live view hides it by this
+        self._chat, self._cell, self._turns, self._heading = chat, cell, turns, heading
+        self._display_id: str | None = None
+        self._shown: Json = {}
+        self._drawn: dict[str, tuple[Turn, str]] = {}
+        self._drawing = threading.Lock()
+        self._title = chat.title
+        self._timer: asyncio.TimerHandle | None = None
+        self._unsubscribe: Callable[[], None] = lambda: None
+
+    def show(self) -> None:
+        """Add the output, and keep it current."""
+        self._unsubscribe = self._chat.subscribe(self._on_event)
+        with self._drawing:
+            self._shown = self._bundle()
+            self._display_id = self._cell.show(self._shown)
+
+    def refresh(self) -> None:
+        with self._drawing:
+            if self._display_id and (bundle := self._bundle()) != self._shown:
+                self._shown = bundle
+                self._cell.update(self._display_id, bundle)
+
+    def close(self) -> None:
+        self._unsubscribe()
+        self._display_id = None
+
+    def _on_event(self, event: Event) -> None:
+        renamed = self._heading and self._title != self._chat.title
+        ended = event.turn and event.turn.finished and any(event.turn is t for t in self._turns())
+        self._title = self._chat.title
+        if not ended and not renamed:
+            return
+        if not self._cell.attended:
+            self.refresh()  # the kernel may be gone right after the cell that waits for this turn
+        elif not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._refresh_apart)
+
+    def _refresh_apart(self) -> None:
+        self._timer = None
+        asyncio.get_running_loop().run_in_executor(None, self.refresh)
+
+    def _bundle(self) -> Json:
+        try:
+            html, text = self._draw()
+        except OpencliError as error:  # the patterns cannot be read, so nothing can be masked
+            text = f"This chat is not saved in the notebook. {error}"
+            html = escape(text)
+        style = f"<style>{stylesheet()}{_HIDE_DEAD_WIDGET}</style>"
+        return {
+            "text/html": f'<div class="oc-saved {self.css_class}">{style}{html}</div>',
+            "text/plain": encodable(text),
+        }
+
+    def _draw(self) -> tuple[str, str]:
+        turns, redactor = self._turns(), Redactor()
+        masked = redactor.value(replace(self._chat.conversation, turns=turns[-MOST_TURNS:]))
+        look = Look(masked.folder, limit=OUTPUT_LIMIT)
+        drawn, room = {}, SIZE_LIMIT
+        for turn in reversed(masked.turns):
+            before, html = self._drawn.get(turn.id, (None, ""))
+            if before != turn:
+                html = turn_html(turn, look)
+            drawn[turn.id] = turn, html
+            if (room := room - len(html)) < 0:
+                break
+        self._drawn = drawn
+        body = "".join(html for _, html in reversed(drawn.values()))
+        if left_out := len(turns) - len(drawn):
+            earlier = words.counted(left_out, "earlier turn")
+            body = f'<p class="oc-notice">This copy leaves out {earlier}. Export has all.</p>{body}'
+        if not turns:
+            body = '<p class="oc-notice">No messages yet. Run this cell to chat.</p>'
+        elif "[masked:" in body:
+            body += f'<p class="oc-notice">{escape(str(redactor.report))}</p>'
+        answer = (masked.turns[-1].text or masked.turns[-1].error) if masked.turns else ""
+        text = f"Chat: {masked.title or 'no messages yet'}" if self._heading else answer
+        return framed(body, masked, heading=self._heading), text

@@ -1,0 +1,149 @@
+"""The card that puts a request to a person. It shows all that would be approved."""
+
+from __future__ import annotations
+
+import re
+from html import escape
+
+from opencli_nb.conversation import tools
+from opencli_nb.conversation.diffs import count
+from opencli_nb.conversation.model import Json
+from opencli_nb.conversation.requests import LEAVES_SANDBOX, Request, RequestKind
+from opencli_nb.render import words
+from opencli_nb.render.code import code_html, diff_html, line_counts_html
+from opencli_nb.render.elements import Look, badge, button
+from opencli_nb.render.markdown import encodable, markdown_html
+from opencli_nb.render.steps import arguments_html
+
+DIFF_LIMIT = 300_000  # characters
+
+_TITLES: dict[RequestKind, str] = {
+    "command": "Run this command?",
+    "edit": "Change this file?",
+    "read": "Read outside the folder?",
+    "write-outside": "Write outside the chat’s own files?",
+    "unsandboxed": "Run this outside the sandbox?",
+    "network": "Let a command reach the network?",
+    "kernel-look": "Look at your kernel?",
+    "kernel-run": "Run this in your kernel?",
+    "question": "Claude has a question",
+    "plan": "Go ahead with this plan?",
+    "tool": "Use this tool?",
+}
+_WARNINGS: dict[RequestKind, str] = {
+    "write-outside": "It is beyond the folder, or sets up programs. Revert may not cover it.",
+    "unsandboxed": "It can change any file that you can, and reach the network.",
+    "network": "The command can send this host anything that it can read.",
+    "kernel-run": "No sandbox applies. It can change your variables and any file that you can.",
+}
+_ALLOW: dict[RequestKind, str] = {
+    "unsandboxed": "Run outside the sandbox",
+    "network": "Allow this host",
+    "kernel-look": "Allow for this chat",
+    "question": "Answer",
+    "plan": "Approve plan",
+}
+_DENY: dict[RequestKind, str] = {"question": "Skip", "plan": "Keep planning"}
+# Controls, and characters that reorder or hide text, could disguise what is being approved.
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff]"
+)
+_FEW_LINES = 12  # more may not fit in the card without scrolling
+
+
+def card_html(request: Request, folder: str, *, refused: bool = False) -> str:
+    """`refused`: the step was refused earlier, and the person is thinking again."""
+    kind = request.kind
+    tone = "oc-danger" if kind in LEAVES_SANDBOX else "oc-caution" if kind in _WARNINGS else ""
+    asker = badge("Subagent") if request.agent_id else ""
+    warning = f'<p class="oc-warning">{_WARNINGS[kind]}</p>' if kind in _WARNINGS else ""
+    title = _TITLES[kind]
+    return encodable(
+        f'<form class="oc-card {tone}" role="group" aria-label="{title}" '
+        f'data-kind="{kind}" data-request="{escape(request.id)}">'
+        f'<div class="oc-card-title"><b>{title}</b>{asker}</div>{warning}'
+        f'<div class="oc-card-body">{_body(request, folder)}</div>'
+        f'<div class="oc-choices">{_choices(request, refused)}</div></form>'
+    )
+
+
+def needs_card(request: Request, folder: str) -> bool:
+    """Whether a refused step's own line says too little to allow it on."""
+    target = tools.target(request.input, folder)
+    plain = len(target) <= 60 and target.isprintable()
+    return not plain or request.kind not in ("command", "edit", "read", "kernel-look")
+
+
+def _body(request: Request, folder: str) -> str:
+    arguments = request.input
+    match request.kind:
+        case "command" | "unsandboxed":
+            purpose = _visible(str(arguments.get("description", "")))
+            said = purpose and f'<p class="oc-purpose">{escape(purpose)}</p>'
+            return _program(str(arguments.get("command", "")), "bash") + said
+        case "kernel-run":
+            return _program(str(arguments.get("code", "")), "python")
+        case "edit" | "write-outside" if request.diff:
+            path = _visible(tools.target(arguments, folder))
+            counts = line_counts_html(*count(request.diff.split("\n")))
+            diff = _visible(request.diff.replace("\r\n", "\n"))
+            return (
+                f'<p class="oc-subject">{escape(path)}{counts}</p>'
+                f"{Look(limit=DIFF_LIMIT).clipped(diff, diff_html)}"
+            )
+        case "network":
+            return f'<p class="oc-subject">{escape(_visible(str(arguments.get("host", ""))))}</p>'
+        case "kernel-look":
+            return "<p>Claude could list and inspect variables, and read the cells you ran.</p>"
+        case "plan":
+            return f'<div class="oc-prose">{markdown_html(str(arguments.get("plan", "")))}</div>'
+        case "question":
+            return "".join(map(_question, arguments.get("questions", ())))
+    name = f'<p class="oc-subject">{escape(tools.label(request.tool))}</p>'
+    return name + (_visible(arguments_html(arguments)) if arguments else "")
+
+
+def _program(code: str, language: str) -> str:
+    lines = code.count("\n") + 1
+    long = lines > _FEW_LINES or len(code) > 100 * _FEW_LINES
+    size = f"{words.counted(lines, 'line')}, {words.counted(len(code), 'character')}"
+    note = f'<div class="oc-cut">{size}. Scroll to read it all.</div>' if long else ""
+    return code_html(_visible(code), language) + note
+
+
+def _question(question: Json) -> str:
+    text = escape(str(question.get("question", "")))
+    kind = "checkbox" if question.get("multiSelect") else "radio"
+    options = ""
+    for option in question.get("options", ()):
+        label = escape(str(option.get("label", "")))
+        options += (
+            f'<label><input type="{kind}" name="{text}" value="{label}"><span><b>{label}</b> '
+            f"{escape(str(option.get('description', '')))}</span></label>"
+        )
+    return (
+        f'<fieldset data-question="{text}"><legend>{text}</legend>{options}'
+        '<input class="oc-input" placeholder="Something else…" aria-label="Your own answer">'
+        "</fieldset>"
+    )
+
+
+def _choices(request: Request, refused: bool) -> str:
+    kind = request.kind
+    style = "risky" if kind in LEAVES_SANDBOX else "primary"
+    html = button(_ALLOW.get(kind, "Allow once"), "answer", kind=style, choice="once")
+    if request.grants and kind != "kernel-look":
+        scope = _visible(" and ".join(map(str, request.grants)))
+        html += button(f"Allow {scope} for this chat", "answer", kind="plain", choice="always")
+    deny = "Cancel" if refused else _DENY.get(kind, "Deny")
+    html += f'<span class="oc-refusal">{button(deny, "answer", kind="plain", choice="deny")}'
+    if not refused and kind != "question":
+        html += (
+            '<input class="oc-input oc-reason" aria-label="Reason for refusing" '
+            'placeholder="Reason (optional)">'
+        )
+    return f"{html}</span>"
+
+
+def _visible(text: str) -> str:
+    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text)

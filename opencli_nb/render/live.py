@@ -1,0 +1,114 @@
+"""A conversation as parts that a page keeps up to date one by one.
+
+A token redraws one block of one answer, so its cost does not grow with the history.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from opencli_nb.conversation.model import Step, Turn
+from opencli_nb.render.elements import Look
+from opencli_nb.render.html import parents
+from opencli_nb.render.markdown import GrowingMarkdown, encodable
+from opencli_nb.render.steps import step_html, step_key
+from opencli_nb.render.turns import ending_html, ending_key, prompt_html
+
+SLOT = "<div data-slot></div>"  # where a part's own parts go
+FIRST_LIMIT = 6_000  # characters of an output or diff, until someone asks for more
+_MORE = 20  # times as many, at each asking
+
+
+class Part(NamedTuple):
+    """Replaces the part with its key, else goes at the end of its parent. No HTML removes it."""
+
+    key: str
+    parent: str
+    html: str | None
+
+
+class LiveThread:
+    """Remembers what a page has of each turn, and gives the parts that it lacks."""
+
+    def __init__(self) -> None:
+        self.folder = ""
+        self._drawn: dict[str, dict[str, Part]] = {}  # by turn, then key; parents come first
+        self._growing: dict[str, GrowingMarkdown] = {}
+        self._limits: dict[str, int] = {}
+
+    def has(self, turn: Turn) -> bool:
+        return turn.id in self._drawn
+
+    def parts(self, turns: Iterable[Turn]) -> list[Part]:
+        """All that has been drawn of these turns, for a page that has nothing."""
+        return [part for turn in turns for part in self._drawn.get(turn.id, {}).values()]
+
+    def draw(self, turn: Turn, steps: Collection[str] | None = None) -> list[Part]:
+        """What has changed in a turn, looking only at the steps with these ids if given."""
+        if not self.has(turn):
+            steps = None
+        drawn = self._drawn.setdefault(turn.id, {})
+        changed = []
+        for part in self._parts(turn, steps, drawn):
+            known = drawn.get(part.key)
+            if part.html is None:
+                changed += [part] if drawn.pop(part.key, None) else []
+            elif not known or known.html != part.html:
+                drawn[part.key] = part
+                changed.append(part)
+        return changed
+
+    def remove(self, turn: Turn) -> list[Part]:
+        return [Part(_turn_key(turn), "", None)] if self._drawn.pop(turn.id, None) else []
+
+    def expand(self, key: str) -> str | None:
+        """Show more of a part at the next drawing. Returns the id of its turn."""
+        self._limits[key] = self._limits.get(key, FIRST_LIMIT) * _MORE
+        return next((turn for turn, drawn in self._drawn.items() if key in drawn), None)
+
+    def _parts(
+        self, turn: Turn, wanted: Collection[str] | None, drawn: Collection[str]
+    ) -> Iterator[Part]:
+        key, inside = _turn_key(turn), f"steps:{turn.id}"
+        if wanted is None:
+            yield Part(key, "thread", '<div class="oc-turn" data-slot></div>')
+            yield _part(f"prompt:{turn.id}", key, prompt_html(turn, self._look("")))
+            yield Part(inside, key, SLOT)
+        steps = list(turn.steps)  # a replay fills them in from another thread
+        within = parents(steps)
+        nesting = set(within)
+        gaining = {step.parent for step in steps if step.parent and step_key(step) not in drawn}
+        for step, parent in zip(steps, within, strict=True):
+            if wanted is None or step.id in wanted or step.id in gaining:
+                place = inside if parent is None else f"step:{parent}"
+                yield from self._step_parts(step, place, step.id in nesting, drawn)
+        ending = ending_key(turn)
+        yield _part(ending, key, ending_html(turn, self._look(ending)))
+
+    def _step_parts(
+        self, step: Step, place: str, nests: bool, drawn: Collection[str]
+    ) -> Iterator[Part]:
+        key, blocks = step_key(step), []
+        if step.status == "running" and step.kind in ("text", "thinking"):
+            blocks = self._growing.setdefault(key, GrowingMarkdown()).blocks(step.text)
+        else:
+            self._growing.pop(key, None)
+        number = len(blocks)
+        while f"{key}/{number}" in drawn:
+            yield Part(f"{key}/{number}", key, None)
+            number += 1
+        yield _part(key, place, step_html(step, self._look(key), SLOT if blocks or nests else ""))
+        for number, block in enumerate(blocks):
+            yield Part(f"{key}/{number}", key, block)
+
+    def _look(self, key: str) -> Look:
+        return Look(self.folder, live=True, limit=self._limits.get(key, FIRST_LIMIT))
+
+
+def _turn_key(turn: Turn) -> str:
+    return f"turn:{turn.id}"
+
+
+def _part(key: str, parent: str, html: str) -> Part:
+    return Part(key, parent, encodable(html))

@@ -1,0 +1,113 @@
+"""The sections of the panel beside a chat."""
+
+from __future__ import annotations
+
+import itertools
+from html import escape
+
+from opencli_nb.conversation.model import Change, Json, Turn
+from opencli_nb.render import words
+from opencli_nb.render.code import line_counts_html, output_html
+from opencli_nb.render.elements import Look, first_line, fold
+from opencli_nb.render.turns import change_html
+
+COMMANDS_SHOWN = 5
+FILES_SHOWN = 200
+_OUTPUT_END = 4_000  # characters; a command's last words matter most
+_CONNECTOR_COLOURS = {"connected": "oc-good", "failed": "oc-bad"}
+_NOT_IN_USE = ("free space", "autocompact buffer", "compact buffer")
+
+
+def facts_html(facts: dict[str, str]) -> str:
+    rows = (f"<dt>{name}</dt><dd>{escape(value)}</dd>" for name, value in facts.items() if value)
+    return f"<dl>{''.join(rows)}</dl>"
+
+
+def context_html(usage: Json | None) -> str:
+    if not usage or not usage.get("maxTokens"):
+        return _nothing("Known once Claude Code is running.")
+    total, room = usage["totalTokens"], usage["maxTokens"]
+    used = [
+        (str(category["name"]), int(category["tokens"]))
+        for category in usage.get("categories", ())
+        if category["tokens"]
+        and not category.get("isDeferred")
+        and category["name"].lower() not in _NOT_IN_USE
+    ]
+    bar = "".join(f'<span style="width:{tokens / room:.2%}"></span>' for _, tokens in used)
+    rows = "".join(
+        f"<li>{escape(name)}<span>{words.short_number(tokens)}</span></li>" for name, tokens in used
+    )
+    return (
+        f"<p>{total / room:.0%} full: {words.short_number(total)} of "
+        f'{words.short_number(room)} tokens</p><div class="oc-meter">{bar}</div>'
+        f'<ul class="oc-legend">{rows}</ul>'
+    )
+
+
+def connectors_html(servers: list[Json]) -> str:
+    rows = ""
+    for server in servers:
+        status = str(server.get("status", ""))
+        reason = _nothing(str(server["error"])) if server.get("error") else ""
+        rows += (
+            f'<li><span class="oc-dot {_CONNECTOR_COLOURS.get(status, "oc-warn")}"></span>'
+            f"{escape(str(server.get('name', '')))} "
+            f'<span class="oc-where">{escape(status)}</span>{reason}</li>'
+        )
+    return f'<ul class="oc-connectors">{rows}</ul>' if rows else _nothing("No MCP servers.")
+
+
+def changes_html(changes: list[Change], when_none: str) -> str:
+    if not changes:
+        return _nothing(when_none)
+    look = Look(limit=20_000)
+    counts = line_counts_html(sum(c.added for c in changes), sum(c.removed for c in changes))
+    rest = len(changes) - FILES_SHOWN
+    return (
+        f"<p>{words.counted(len(changes), 'file')}{counts}</p>"
+        + "".join(change_html(change, look) for change in changes[:FILES_SHOWN])
+        + (_nothing(f"And {rest:,} more.") if rest > 0 else "")
+    )
+
+
+def changes_by_file(turns: list[Turn]) -> list[Change]:
+    """One row for each file, with the diffs of all turns in order. Reverted ones are left out."""
+    files: dict[str, list[Change]] = {}
+    for change in itertools.chain.from_iterable(turn.changes for turn in turns):
+        if not change.reverted:
+            files.setdefault(change.path, []).append(change)
+    return [
+        Change(
+            path=path,
+            action=changes[0].action if changes[-1].action == "changed" else changes[-1].action,
+            old_path=changes[0].old_path,
+            added=sum(change.added for change in changes),
+            removed=sum(change.removed for change in changes),
+            diff="\n".join(change.diff for change in changes if change.diff),
+            note=changes[-1].note,
+        )
+        for path, changes in sorted(files.items())
+    ]
+
+
+def commands_html(turns: list[Turn]) -> str:
+    """The latest commands, newest first, with the end of what each printed."""
+    ran = (
+        step
+        for turn in reversed(turns)
+        for step in reversed(turn.steps)
+        if step.tool == "Bash" and step.status != "denied"
+    )
+    html = ""
+    for step in itertools.islice(ran, COMMANDS_SHOWN):
+        command = first_line(str(step.input.get("command", "")))
+        line = f'<span class="oc-mark"></span><span class="oc-target">{command}</span>'
+        printed = "…" * (len(step.output) > _OUTPUT_END) + step.output[-_OUTPUT_END:]
+        body = printed and output_html(printed)
+        html += fold(line, body, f"oc-step oc-is-{step.status}", opened=not html)
+    return html or _nothing("No commands yet.")
+
+
+def _nothing(text: str) -> str:
+    return f'<p class="oc-cut">{escape(text)}</p>'

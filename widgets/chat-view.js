@@ -1,0 +1,271 @@
+import { cardAnswer, wireCards } from "./cards.js";
+import { ChatHeader } from "./chat-header.js";
+import { addCodeButtons } from "./code-blocks.js";
+import { Composer } from "./composer.js";
+import { iconButton, keepKeys, make } from "./dom.js";
+import { Parts } from "./parts.js";
+import { SidePanel } from "./side-panel.js";
+import { drawBanners, Remark, StatusLine } from "./status-line.js";
+
+/**
+ * @typedef {object} ChatState
+ * @property {"chat" | "turn" | "cards"} layout
+ * @property {string} title
+ * @property {string} folder
+ * @property {boolean} folderIsOpen whether another can still be chosen
+ * @property {string} mode
+ * @property {Record<string, string>} modes
+ * @property {boolean | null} confined
+ * @property {boolean} kernel
+ * @property {string[]} grants
+ * @property {boolean} scripted
+ * @property {string} status
+ * @property {string} activity
+ * @property {number | null} started
+ * @property {number} turns
+ * @property {number} finished
+ * @property {number} earlier turns that are not shown yet
+ * @property {boolean} unseen
+ * @property {string[]} notes
+ * @property {string[]} untrusted
+ */
+
+/**
+ * @typedef {object} Update
+ * @property {number} number
+ * @property {import("./parts.js").Part[]} [parts]
+ * @property {import("./parts.js").Part[]} [earlier]
+ * @property {ChatState} [state]
+ */
+
+/**
+ * @typedef {object} Actions
+ * @property {import("./channel.js").Ask} request
+ * @property {(action: string, data?: object) => Promise<boolean>} act shows the outcome itself
+ * @property {(text: string, failed?: boolean) => void} say
+ */
+
+export const PATIENCE_MS = 5000;
+export const NO_ANSWER = "The kernel has not answered yet. If it was restarted, run this cell again.";
+
+/** A chat on the page. `ChatView` in notebook/chat_view.py is the other end. */
+export class ChatView {
+  #request;
+  #root = make("div", { class: "oc-root oc-chat", tabindex: "-1" });
+  #banners = make("div");
+  #turns = make("div", { class: "oc-turns" });
+  #cards = make("div", { class: "oc-cards", "aria-live": "polite" });
+  #earlier = make("button", { type: "button", class: "oc-button oc-link oc-earlier" });
+  #welcome = make("p", { class: "oc-welcome" });
+  #thread = make("div", { class: "oc-thread" }, this.#earlier, this.#welcome, this.#turns);
+  #latest = iconButton("latest", "Go to the latest", () => this.#follow(true));
+  #scripted = make("span", { class: "oc-badge oc-warn oc-scripted" }, "Scripted");
+  #parts = new Parts({ thread: this.#turns, cards: this.#cards }, addCodeButtons);
+  #remark = new Remark();
+  #status = new StatusLine(() => this.#act("stop"));
+  #resizes = new ResizeObserver(() => this.#follow(this.#following));
+  #header;
+  #composer;
+  #panel;
+  /** @type {ChatState | undefined} */
+  #state;
+  #number = 0;
+  /** @type {Update[] | null} those that arrive while a snapshot is on its way */
+  #held = null;
+  #retry = 0;
+  #skew = 0;
+  #following = true;
+  #lastTop = 0;
+
+  /**
+   * @param {HTMLElement} host
+   * @param {import("./channel.js").Ask} request
+   * @param {{fill?: boolean}} [options] `fill` takes the host's whole height
+   */
+  constructor(host, request, { fill = false } = {}) {
+    this.#request = request;
+    const actions = { request, act: this.#act, say: this.#remark.say };
+    this.#panel = new SidePanel(request);
+    this.#header = new ChatHeader(actions, this.#scripted, this.#panel.button);
+    this.#composer = new Composer(actions);
+    this.#scripted.title = "A script stands in for the model. The tools are real.";
+    this.#earlier.dataset.action = "earlier";
+    this.#latest.classList.add("oc-latest");
+    this.#root.classList.toggle("oc-fill", fill);
+    this.#listen();
+    host.append(this.#root);
+    this.#catchUp();
+  }
+
+  /** @param {Update} update */
+  receive(update) {
+    if (this.#held) return void this.#held.push(update);
+    if (update.number <= this.#number) return;
+    // Jupyter drops messages when there are too many.
+    const missed = update.number > this.#number + 1 || !(update.parts ?? update.earlier);
+    if (missed) return void this.#catchUp();
+    this.#number = update.number;
+    this.#keepingFocus(() => {
+      const first = this.#turns.firstElementChild;
+      const top = update.earlier && first?.getBoundingClientRect().top;
+      this.#parts.apply(update.earlier ?? [], first);
+      this.#parts.apply(update.parts ?? []);
+      if (update.state) this.#show(update.state);
+      if (first && top) this.#thread.scrollTop += first.getBoundingClientRect().top - top;
+    });
+  }
+
+  focus() {
+    if (this.#state) this.#composer.focus();
+    else this.#root.focus({ preventScroll: true });
+  }
+
+  dispose() {
+    clearTimeout(this.#retry);
+    this.#resizes.disconnect();
+    this.#panel.dispose();
+    this.#status.dispose();
+    this.#root.remove();
+  }
+
+  async #catchUp() {
+    this.#held ??= [];
+    clearTimeout(this.#retry);
+    this.#retry = setTimeout(() => this.#catchUp(), 2 * PATIENCE_MS); // the reply may be dropped too
+    const snapshot = await this.#request("snapshot").catch((error) => {
+      this.#root.append(this.#remark.node);
+      this.#remark.say(error.message, true);
+    });
+    clearTimeout(this.#retry);
+    const held = this.#held;
+    if (!snapshot || !held) return;
+    this.#held = null;
+    this.#number = snapshot.number;
+    this.#skew = snapshot.now - Date.now() / 1000;
+    if (!this.#state) this.#build(snapshot.state.layout);
+    this.#parts.reset(snapshot.parts);
+    this.#show(snapshot.state);
+    for (const update of held) this.receive(update);
+  }
+
+  /** @param {ChatState["layout"]} layout */
+  #build(layout) {
+    const root = this.#root;
+    root.dataset.layout = layout;
+    const below = [this.#cards, this.#remark.node, this.#status.node];
+    if (layout !== "chat") return root.append(this.#scripted, this.#banners, this.#turns, ...below);
+    const reading = make("div", { class: "oc-reading" }, this.#thread, this.#latest);
+    const main = make("div", { class: "oc-main" }, reading, ...below, this.#composer.node);
+    const columns = make("div", { class: "oc-columns" }, main, this.#panel.node);
+    root.append(this.#header.node, this.#banners, columns);
+    this.#resizes.observe(this.#turns);
+    this.#resizes.observe(this.#thread);
+    if (document.activeElement === root) this.#composer.focus();
+  }
+
+  /** @param {ChatState} state */
+  #show(state) {
+    const turnEnded = state.finished !== this.#state?.finished;
+    this.#state = state;
+    this.#header.update(state);
+    this.#status.update(state, this.#skew);
+    drawBanners(this.#banners, state);
+    this.#scripted.hidden = !state.scripted;
+    this.#earlier.hidden = !state.earlier;
+    this.#earlier.textContent = `Show earlier messages (${state.earlier.toLocaleString()})`;
+    this.#welcome.hidden = state.turns > 0;
+    this.#welcome.replaceChildren(
+      make("span", {}, "Claude works in ", make("b", {}, state.folder)),
+      state.modes[state.mode],
+    );
+    if (turnEnded) this.#panel.refresh();
+    this.#noteSeen();
+  }
+
+  #listen() {
+    const root = this.#root;
+    keepKeys(root);
+    wireCards(this.#cards);
+    root.addEventListener("click", (event) => this.#onClick(event));
+    root.addEventListener("pointerenter", () => this.#noteSeen());
+    const thread = this.#thread;
+    thread.addEventListener("scroll", () => {
+      const atEnd = thread.scrollHeight - thread.scrollTop - thread.clientHeight < 24;
+      // Growing content also moves the end away, but only a person scrolls up.
+      if (atEnd || thread.scrollTop < this.#lastTop) this.#following = atEnd;
+      this.#lastTop = thread.scrollTop;
+      this.#latest.hidden = this.#following;
+    });
+  }
+
+  /** @param {MouseEvent} event */
+  async #onClick(event) {
+    const target = event.target instanceof Element ? event.target : null;
+    const button = target?.closest("[data-action]");
+    if (!(button instanceof HTMLButtonElement)) {
+      // What someone opens in order to read it must not scroll away.
+      if (target?.closest(".oc-thread summary") && this.#state?.status !== "working") {
+        this.#following = false;
+      }
+      return;
+    }
+    event.preventDefault();
+    // The second half of a double click would land on whatever came next, such as another card.
+    if (event.detail > 1 || button.ariaBusy) return;
+    const { action = "", ...values } = button.dataset;
+    const card = button.closest("form");
+    const data = card ? cardAnswer(card, values.choice ?? "") : values;
+    if (!data) return;
+    if (action === "earlier") this.#following = false;
+    button.ariaBusy = "true";
+    await this.#act(action, data);
+    button.ariaBusy = null;
+  }
+
+  /** @type {Actions["act"]} */
+  #act = async (action, data) => {
+    const { say } = this.#remark;
+    const slow = setTimeout(say, PATIENCE_MS, NO_ANSWER, true);
+    if (["send", "retry", "reconsider", "answer"].includes(action)) this.#follow(true);
+    try {
+      const result = await this.#request(action, data);
+      say(typeof result === "string" ? result : "");
+      if (result?.draft) this.#composer.restore(result.draft);
+      if (action.endsWith("revert")) this.#panel.refresh();
+      return true;
+    } catch (error) {
+      say(/** @type {Error} */ (error).message, true);
+      return false;
+    } finally {
+      clearTimeout(slow);
+    }
+  };
+
+  /** @param {boolean} following whether the thread stays at its end as it grows */
+  #follow(following) {
+    const thread = this.#thread;
+    this.#following = following;
+    if (following) thread.scrollTop = thread.scrollHeight;
+    this.#latest.hidden = thread.scrollHeight - thread.scrollTop - thread.clientHeight < 24;
+  }
+
+  /**
+   * When the focused button goes, the next key must not become a notebook command.
+   * @param {() => void} change
+   */
+  #keepingFocus(change) {
+    const focused = document.activeElement;
+    const ours = this.#root.contains(focused);
+    change();
+    if (!ours || (focused?.isConnected && !focused.closest("[hidden], [data-status=idle]"))) return;
+    if (this.#root.contains(document.activeElement) && !focused?.isConnected) return;
+    if (this.#composer.node.isConnected) this.#composer.focus();
+    else this.#root.focus({ preventScroll: true });
+  }
+
+  #noteSeen() {
+    if (!this.#state?.unseen || document.hidden) return;
+    const { top, bottom, height } = this.#root.getBoundingClientRect();
+    if (height && bottom > 0 && top < innerHeight) this.#request("seen").catch(() => {});
+  }
+}

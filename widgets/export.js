@@ -1,0 +1,30 @@
+import { download } from "./dom.js";
+import { openMenu } from "./menu.js";
+
+/**
+ * Offer the formats, and download the one that is picked.
+ * @param {HTMLElement} anchor
+ * @param {import("./channel.js").Ask} request
+ * @param {(text: string, failed?: boolean) => void} say
+ */
+export async function exportMenu(anchor, request, say) {
+  if (anchor.getAttribute("aria-expanded") === "true") return;
+  /** @param {string} suffix */
+  const save = async (suffix) => {
+    say("Exporting…");
+    try {
+      const file = await request("export", { suffix });
+      download(file);
+      say(`Downloaded ${file.name}. ${file.masked}`);
+    } catch (error) {
+      say(/** @type {Error} */ (error).message, true);
+    }
+  };
+  /** @type {Record<string, string>} */
+  const formats = await request("export_formats");
+  const items = Object.entries(formats).map(([suffix, name]) => ({
+    label: `${name} (${suffix})`,
+    run: () => save(suffix),
+  }));
+  openMenu(anchor, [{ heading: "Export, with secrets masked" }, ...items]);
+}
