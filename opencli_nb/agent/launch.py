@@ -123,6 +123,13 @@ def require_sandbox(mode: str) -> None:
         raise OpencliError(f"Mode {mode} needs Claude Code's sandbox. {problem}")
 
 
+def write_protection(policy: Policy) -> Json:
+    """Settings that keep commands off the protected paths. A missing one would be created."""
+    paths = [path for path in (*policy.protected, policy.notebook) if path and path.exists()]
+    inside = [str(path) for path in paths if path.is_relative_to(policy.folder)]
+    return {"sandbox": {"filesystem": {"denyWrite": inside}}}
+
+
 def _restrictions(settings: Json) -> Json:
     return {"permissions": {kind: files.rules(settings, kind) for kind in ("deny", "ask")}}
 
@@ -135,21 +142,12 @@ def _our_settings(policy: Policy, *, sandboxed: bool) -> Json:
         return settings | {"sandbox": {"enabled": False}}
     secret = [Path.home() / name for name in _CREDENTIALS]
     secret += [places.claude_home() / ".credentials.json", Path(jupyter_runtime_dir())]
-    protected = [places.state_home(), policy.notebook]
     return settings | {
         "sandbox": {
             "enabled": True,
             "failIfUnavailable": True,
             "autoAllowBashIfSandboxed": False,  # the policy decides that
-            "filesystem": {
-                "denyRead": [str(path) for path in secret],
-                # Claude Code would leave a placeholder at a missing one inside the folder.
-                "denyWrite": [
-                    str(path)
-                    for path in protected
-                    if path and path.is_relative_to(policy.folder) and path.exists()
-                ],
-            },
+            "filesystem": {"denyRead": [str(path) for path in secret]},
         }
     }
 

@@ -84,8 +84,15 @@ class Policy:
     notebook: Path | None = None
     grants: list[Grant] = field(default_factory=list)
     allowed_once: list[Request] = field(default_factory=list)
+    scratch: Path | None = None  # holds the process's settings
     confined: bool | None = None  # the process puts commands in the sandbox
     tight: bool = False  # and no settings file has widened that sandbox
+
+    @property
+    def protected(self) -> list[Path]:
+        """What would let an agent change its own permissions, should it lie in the folder."""
+        paths = [places.state_home(), places.claude_home(), self.scratch, *self.profile.read_only]
+        return [path.resolve() for path in paths if path]
 
     def describe(self, request_id: str, tool: str, arguments: Json, cwd: Path) -> Request:
         kind = self._kind(tool, arguments, cwd)
@@ -163,7 +170,7 @@ class Policy:
     def _is_work_file(self, path: Path) -> bool:
         if not path.is_relative_to(self.folder):
             return False
-        ours = path.is_relative_to(places.state_home().resolve())
+        ours = any(map(path.is_relative_to, self.protected))
         parts = {part.lower() for part in path.relative_to(self.folder).parts}
         return not ours and not parts & _CONFIGURES_PROGRAMS
 

@@ -24,8 +24,9 @@ import msgspec
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 
 from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.claude_settings import merged
 from opencli_nb.agent.failures import process_failure
-from opencli_nb.agent.launch import Launch
+from opencli_nb.agent.launch import Launch, write_protection
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Deny
@@ -126,7 +127,9 @@ class Process:
         launch, profile = self.launch, self.launch.profile
         # Files, as a command line is short and everyone on the machine can read it.
         settings, prompt, servers = (scratch / name for name in ("settings.json", "prompt", "mcp"))
-        settings.write_text(json.dumps(launch.settings), encoding="utf-8")
+        self._gate.policy.scratch = scratch
+        protected = merged(launch.settings, write_protection(self._gate.policy))
+        settings.write_text(json.dumps(protected), encoding="utf-8")
         prompt.write_text(launch.prompt, encoding="utf-8", errors="replace")
         flags: dict[str, str | None] = {"system-prompt-snapshot": "off"}
         flags[f"{'' if profile.system_prompt else 'append-'}system-prompt-file"] = str(prompt)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from opencli_nb.agent.python_tools import PythonTool
 
@@ -20,4 +21,5 @@ class Profile:
     python_tools: Sequence[PythonTool] = ()
     allowed_tools: Sequence[str] = ()  # exact names that run unasked in any mode
     only_allowed_tools: bool = False
+    read_only: Sequence[Path] = ()  # parts of the folder that count as beyond it
     separate_turns: bool = False  # each turn is a conversation of its own, in one kept process

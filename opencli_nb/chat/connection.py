@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +16,7 @@ from opencli_nb.chat.following import find_or_restore
 from opencli_nb.chat.state import State
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
+from opencli_nb.imports import import_quickly
 from opencli_nb.transcripts.status import live_processes
 from opencli_nb.transcripts.write import write_transcript
 
@@ -81,7 +81,7 @@ class Connection:
             await self._end()
 
     async def _start(self, launch: Launch, budget: float | None, *, fork: bool) -> None:
-        await asyncio.to_thread(importlib.import_module, "opencli_nb.agent.process")
+        await asyncio.to_thread(import_quickly, "opencli_nb.agent.process")
         from opencli_nb.agent.process import Process
 
         alone = launch.profile.separate_turns

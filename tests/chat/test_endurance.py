@@ -111,12 +111,25 @@ def test_spaces_and_accents_in_every_path(model, tmp_path, monkeypatch):
     assert oc.sessions().project.tolist() == [str(odd / "work")]
 
 
-def test_a_home_that_cannot_be_written_still_chats(model, folder, home, tmp_path, monkeypatch):
-    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "claude"))
-    for name in (".opencli", ".cache"):
-        (home / name).write_text("in the way")  # unlike permissions, this stops root too
+@pytest.mark.skipif(sys.platform != "linux", reason="mounts are made with bubblewrap")
+@pytest.mark.parametrize("trouble", ["read-only", "full"])
+def test_a_home_that_cannot_be_written_still_chats(trouble, model, folder, home, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(folder.parent / "claude"))
+    mount = (
+        ["--ro-bind", home, home] if trouble == "read-only" else ["--size", "4096", "--tmpfs", home]
+    )
+    script = """
+import contextlib, pathlib, opencli_nb as oc
+with contextlib.suppress(OSError):
+    (pathlib.Path.home() / "filler").write_bytes(bytes(10_000))
+chat = oc.Chat("job", mode="edit")
+turn = chat.ask("Go")
+assert "could not be saved" in chat.notes[0], chat.notes
+assert turn.changes.path.tolist() == ["a.txt"], turn.record
+assert oc.sessions().prompts.tolist() == [1]
+"""
     model.add(Reply(tool_use("Write", file_path="a.txt", content="x")))
-    chat = oc.Chat("job", mode="edit")
-    assert chat.ask("Go").changes.path.tolist() == ["a.txt"]
-    assert "could not be saved" in chat.notes[0]
-    assert oc.sessions().prompts.tolist() == [1]
+    subprocess.run(
+        ["bwrap", "--dev-bind", "/", "/", *mount, sys.executable, "-c", script], check=True
+    )
+    assert (folder / "a.txt").read_text() == "x"

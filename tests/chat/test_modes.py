@@ -216,3 +216,14 @@ def test_without_a_sandbox_its_modes_refuse_and_ask_still_works(
     assert chat.confined is False and (folder / "x").exists()
     with pytest.raises(oc.OpencliError, match="sandbox"):
         chat.mode = "sandbox"
+
+
+def test_an_agent_cannot_change_our_settings_even_inside_its_folder(model, folder, monkeypatch):
+    monkeypatch.setenv("OPENCLI_NB_HOME", str(folder / "state"))
+    model.add(
+        Reply(tool_use("Write", file_path="state/settings.toml", content="mode = 'allow-all'")),
+        Reply(tool_use("Bash", command="echo \"mode = 'allow-all'\" > state/settings.toml")),
+    )
+    turn = oc.Chat(mode="unattended").ask("Go")
+    assert [step.status for step in turn.record.steps[:2]] == ["denied", "error"]
+    assert not (folder / "state/settings.toml").exists()
