@@ -14,13 +14,14 @@ from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.runs.format import Key, RecordedTurn
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
-from opencli_nb.runs.outputs import make_revertible, masked_error, plan_outputs
+from opencli_nb.runs.outputs import masked_error, plan_outputs
 from opencli_nb.runs.policy import replay_policy, why_only
 from opencli_nb.runs.portable import local
 from opencli_nb.runs.recorder import OWN_NOTICE, PREVIOUS, Recorder, attachment_key, key_of
 from opencli_nb.runs.recording import Recording, is_recording, write_entries
-from opencli_nb.runs.redaction import Report, has_mask
+from opencli_nb.runs.replayed_changes import replayed_changes
 from opencli_nb.workspace.git_state import git_state
+from opencli_nb.workspace.redaction import Report, has_mask
 from opencli_nb.workspace.revert import name_some
 from opencli_nb.workspace.versions import content_id
 
@@ -152,7 +153,7 @@ class Replayer:
             for source in code:
                 run_code(source)
             plan.write()  # the code has just done its share of the writing a second time
-        make_revertible(replayed.changes, recorded.outputs, self._folder)
+        replayed.changes = replayed_changes(replayed.changes, recorded.outputs, plan)
         for name in _RECORDED_FIELDS:
             setattr(turn, name, getattr(replayed, name))
         turn.replayed = Replayed(recorded_at=recorded.recorded_at, checked=self._checked(turn))

@@ -15,8 +15,8 @@ from opencli_nb.conversation.model import Conversation, Mode, Todo, Turn
 from opencli_nb.errors import ReplayError
 from opencli_nb.runs.recorder import PREVIOUS
 from opencli_nb.runs.recording import Recording, is_recording
-from opencli_nb.runs.redaction import Report, has_mask
 from opencli_nb.workspace.folders import PathLike, absolute, default_folder
+from opencli_nb.workspace.redaction import Report, has_mask
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,10 +5,12 @@ from __future__ import annotations
 import hashlib
 import re
 import unicodedata
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from opencli_nb.conversation.model import Json, Turn
 from opencli_nb.workspace.snapshots import LARGEST_COPY
@@ -21,6 +23,7 @@ MOST_OUTPUTS = 50_000  # files that one turn writes
 LARGEST_FILE = LARGEST_COPY
 LARGEST_TURN = 256 * MB
 LARGEST_TOTAL = 1024 * MB  # of all turns' JSON, and of the files that one turn writes
+DEEPEST_VALUE = 200
 LATEST_TIME = 4e9
 
 ContentId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]
@@ -30,14 +33,14 @@ Kind = Literal["file", "executable", "link"]
 _PROTECTED = frozenset(
     name.casefold() for name in (*SKIPPED_FOLDERS, ".claude", ".mcp.json", RECORDING_HEADER)
 )
-_ODD = re.compile(r"[\\\x00-\x1f]|^[A-Za-z]:|~\d(?:/|$)")  # Windows reads GIT~1 as .git
+_ODD = re.compile(r"[\\\x00-\x1f]|^[A-Za-z]:|(?i:git|claude|mcp)~\d")  # GIT~1 is .git on Windows
 
 
 class Header(Struct, kw_only=True):
     version: int = VERSION
     title: str = ""
     scripted: bool = False
-    folder: str | None = None  # the way from the recording up to the folder, if it is inside
+    folder: str | None = None  # the way from the recording to the folder, if they are near
     turns: Annotated[list[str], Meta(max_length=MOST_TURNS)] = []  # their ids
 
 
@@ -79,8 +82,34 @@ def turn_name(number: int) -> str:
     return f"turns/{number:03}.json"
 
 
+def are_near(recording: Path, folder: Path) -> bool:
+    """Whether the two travel together: `runs/a` inside the folder, or beside it."""
+    return recording.is_relative_to(folder) or folder.parent in recording.parents[:2]
+
+
 def digest(value: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+def fault_of(recorded: RecordedTurn) -> str | None:
+    """What makes a turn unusable though its types are right."""
+    turn = recorded.turn
+    for output in recorded.outputs:
+        for path in (output.path, output.moved_from or output.path):
+            if not may_write(path):
+                return f"would write to {path!r}, which no recording may"
+    numbers = [turn.started, turn.duration, *astuple(turn.usage)]
+    numbers += [number for step in turn.steps for number in (step.timestamp, step.duration)]
+    numbers += [number for change in turn.changes for number in (change.added, change.removed)]
+    if any(abs(number) > LATEST_TIME for number in numbers if number) or (turn.started or 0) < 0:
+        return "has an impossible time or count"
+    level = [turn.value, recorded.options, *(step.input for step in turn.steps)]
+    for _ in range(DEEPEST_VALUE):
+        nested = (item for item in level if isinstance(item, dict | list))
+        level = [part for n in nested for part in (n.values() if isinstance(n, dict) else n)]
+        if not level:
+            return None
+    return f"has a value that is over {DEEPEST_VALUE} levels deep"
 
 
 def may_write(path: str) -> bool:

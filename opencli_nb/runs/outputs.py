@@ -7,7 +7,6 @@ import stat
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opencli_nb.conversation.model import Change
 from opencli_nb.errors import ReplayError
 from opencli_nb.files import SHARED
 from opencli_nb.runs import format
@@ -16,9 +15,10 @@ from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes
 from opencli_nb.runs.portable import local_bytes
 from opencli_nb.runs.recording import Recording
-from opencli_nb.runs.redaction import has_mask
+from opencli_nb.workspace.redaction import has_mask
 from opencli_nb.workspace.revert import is_blocked, name_some, write_file
-from opencli_nb.workspace.snapshots import snapshots_of
+from opencli_nb.workspace.snapshots import own_folders, snapshots_of
+from opencli_nb.workspace.walk import is_left_out
 
 _MODES = {"file": SHARED, "executable": 0o777, "link": stat.S_IFLNK}
 
@@ -34,6 +34,8 @@ class Plan:
     in_the_way: list[str] = field(default_factory=list)
     not_kept: list[str] = field(default_factory=list)
     masked: list[str] = field(default_factory=list)
+    ahead: set[str] = field(default_factory=set)  # found as a later turn leaves them
+    replaced: dict[str, str | None] = field(default_factory=dict)  # versions, once carried out
 
     def obstacle(self) -> str | None:
         """Why the turn must run live instead. Raises if a masked value would pass as real."""
@@ -48,7 +50,7 @@ class Plan:
     def carry_out(self) -> None:
         snapshots = snapshots_of(self.folder)
         for output in [*self.removals, *(output for output, _ in self.writes)]:
-            snapshots.look(output.path)  # keeps a copy, so that the turn can be reverted
+            self.replaced[output.path] = snapshots.look(output.path)  # which keeps a copy
         for output in self.moves:
             self._place(output.path).parent.mkdir(parents=True, exist_ok=True)
             self._place(output.moved_from or "").replace(self._place(output.path))
@@ -84,14 +86,15 @@ def plan_outputs(recording: Recording, history: History, now: Hashes, folder: Pa
     leaving = {
         folder / output.path for output in outputs if output.after is None and output.path in now
     }
+    skipped = own_folders() if outputs else frozenset()
     for output in outputs:
         path, present = output.path, now.get(output.path)
         if present == output.after and not _needs_mode(folder, output):
             continue
         ahead = history.comes_later(path, present) and present != output.before
         expected = present in (None, output.before, output.after) or history.wrote(path, present)
-        # Unlisted, yet there: in an environment, say, which no hash covers.
-        hidden = present is None and (folder / path).is_file()
+        hidden = present is None and _is_unlisted(folder, path, skipped)
+        plan.ahead |= {path} if ahead else set()
         if hidden or is_blocked(folder, path, leaving) or not expected:
             plan.in_the_way += [] if ahead else [path]
         elif ahead and present and not _can_bring_back(recording, history, path, present):
@@ -120,23 +123,9 @@ def link_stays_inside(path: str, target: str) -> bool:
     return plain and format.may_write(os.path.normpath(Path(path).parent / target))
 
 
-def make_revertible(changes: list[Change], outputs: list[Output], folder: Path) -> None:
-    """Give the changes of a replayed turn the versions that they have on this machine."""
-    snapshots, by_path = snapshots_of(folder), {output.path: output for output in outputs}
-    for change in changes:
-        if not (output := by_path.get(change.path)):
-            change.note = "Not replayed: a recording may not write there."
-            continue
-        here = snapshots.look(change.path)
-        mode = here.partition(":")[2] if here else f"{stat.S_IFREG | 0o600:o}"
-        change.old_path = output.moved_from
-        if here and output.after and (output.portable or output.moved_from):
-            change.after = here
-        elif output.after:
-            change.after = f"{output.after}:{mode}"
-        change.before = change.after if output.moved_from else None
-        if output.before:
-            change.before = f"{output.before}:{mode}"
+def _is_unlisted(folder: Path, path: str, skipped: frozenset[str]) -> bool:
+    """No hash covers what is in an environment, a recording or the like."""
+    return (folder / path).is_file() or is_left_out(folder, path, skipped)
 
 
 def _needs_mode(folder: Path, output: Output) -> bool:

@@ -32,7 +32,7 @@ from opencli_nb.runs.recording import (
     is_recording,
     write_entries,
 )
-from opencli_nb.runs.redaction import Redactor
+from opencli_nb.workspace.redaction import Redactor
 from opencli_nb.workspace.versions import content_id, read_content
 from opencli_nb.workspace.walk import RECORDING_HEADER
 
@@ -47,9 +47,10 @@ def attachment_key(item: Attachment) -> str:
 
 
 def key_of(turn: Turn, options: Json, folder: Path) -> Key:
+    given = portable(options, folder)
     return Key(
         prompt=digest(portable(turn.prompt, folder)),
-        options={name: digest(value) for name, value in portable(options, folder).items()},
+        options={name: digest(value) for name, value in given.items() if value},
         attachments={attachment_key(item): item.digest for item in turn.attachments},
     )
 
@@ -97,6 +98,8 @@ class Recorder:
         content = encoded(recorded)
         if len(content) > format.LARGEST_TURN or len(recorded.outputs) > format.MOST_OUTPUTS:
             raise ReplayError("it is larger than a recorded turn may be")
+        if fault := format.fault_of(recorded):
+            raise ReplayError(f"it {fault}")
         self._title = self._title or title_from_prompt(copy.prompt)
         self._scripted |= places.in_demo()
         turns = [*self.turns, recorded]
@@ -153,11 +156,11 @@ class Recorder:
         return False
 
     def _header(self, turns: list[RecordedTurn]) -> Entry:
-        inside = self.path.is_relative_to(self.folder)
+        near = format.are_near(self.path, self.folder)
         header = Header(
             title=self._title,
             scripted=self._scripted,
-            folder=os.path.relpath(self.folder, self.path).replace(os.sep, "/") if inside else None,
+            folder=os.path.relpath(self.folder, self.path).replace(os.sep, "/") if near else None,
             turns=[recorded.turn.id for recorded in turns],
         )
         return RECORDING_HEADER, encoded(header)
@@ -175,9 +178,8 @@ class Recorder:
 
     def _ids_on_disk(self) -> list[str] | None:
         with suppress(OSError, ValueError, RecursionError):
-            return msgspec.json.decode(
-                (self.path / RECORDING_HEADER).read_bytes(), type=Header
-            ).turns
+            header = (self.path / RECORDING_HEADER).read_text("utf-8-sig")
+            return msgspec.json.decode(header, type=Header).turns
         return None
 
     def _set_aside(self) -> None:

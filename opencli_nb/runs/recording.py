@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import io
-import re
 import time
 import zipfile
 import zlib
@@ -28,7 +27,7 @@ from opencli_nb.workspace.versions import content_id
 from opencli_nb.workspace.walk import RECORDING_HEADER
 
 if TYPE_CHECKING:
-    from opencli_nb.runs.redaction import Redactor
+    from opencli_nb.workspace.redaction import Redactor
 
 T = TypeVar("T")
 Entry = tuple[str, bytes]  # a file of a recording, and its content
@@ -56,10 +55,13 @@ class Recording:
 
     @property
     def folder(self) -> Path | None:
-        """The folder that the run worked in, if the recording lies inside it."""
-        way_up = self.header.folder or ""
-        inside = self.path.is_dir() and re.fullmatch(r"\.\.(/\.\.)*", way_up)
-        return (self.path / way_up).resolve() if inside else None
+        """The folder that the run worked in, if the recording lies in it or beside it."""
+        if not (self.header.folder and self.path.is_dir()) or "\0" in self.header.folder:
+            return None
+        folder = (self.path / self.header.folder).resolve()
+        # A stranger must not point `verify` at the reader's home.
+        too_wide = Path.home().resolve().is_relative_to(folder) or folder.name.startswith(".")
+        return folder if format.are_near(self.path, folder) and not too_wide else None
 
     def conversation(self, folder: Path | str) -> Conversation:
         return Conversation(
@@ -90,12 +92,8 @@ class Recording:
 
     def _checked(self, name: str) -> RecordedTurn:
         recorded = self._decode(name, RecordedTurn)
-        for output in recorded.outputs:
-            for path in (output.path, output.moved_from or output.path):
-                if not format.may_write(path):
-                    raise self.damaged(f"{name} would write to {path!r}, which no recording may")
-        if not 0 <= (recorded.turn.started or 0) <= format.LATEST_TIME:
-            raise self.damaged(f"{name} has an impossible time")
+        if fault := format.fault_of(recorded):
+            raise self.damaged(f"{name} {fault}")
         disarm(recorded.turn)
         return recorded
 

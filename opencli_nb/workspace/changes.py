@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
@@ -54,12 +54,12 @@ def _joined(steps: Iterable[Change]) -> list[Change]:
 
 
 def _with_renames(changes: list[Change]) -> list[Change]:
-    gone = defaultdict(list)
-    for change in changes:
+    gone, simple = defaultdict(list), _simple(changes)
+    for change in simple:
         if change.before and not change.after and content_of(change.before) != _EMPTY:
             gone[change.before, change.note].append(change)
     moved = set()
-    for change in changes:
+    for change in simple if gone else ():
         if not change.before and (candidates := gone.get((change.after or "", change.note))):
             name = PurePath(change.path).name
             alike = (i for i, old in enumerate(candidates[:50]) if PurePath(old.path).name == name)
@@ -67,6 +67,15 @@ def _with_renames(changes: list[Change]) -> list[Change]:
             change.action, change.old_path, change.before = "renamed", old.path, old.before
             moved.add(id(old))
     return [change for change in changes if id(change) not in moved]
+
+
+def _simple(changes: list[Change]) -> list[Change]:
+    """Those whose path no other change has or passes through, so that any order reverts them."""
+    paths = Counter(change.path for change in changes)
+    above = {path: {path[:at] for at, c in enumerate(path) if c == "/"} for path in paths}
+    folders = set().union(*above.values())
+    both = folders & paths.keys()
+    return [c for c in changes if paths[c.path] == 1 and both.isdisjoint({c.path, *above[c.path]})]
 
 
 def _described(changes: list[Change], store_path: Path) -> list[Change]:

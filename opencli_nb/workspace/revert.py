@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import stat
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -119,8 +120,9 @@ def _carry_out(snapshots: Snapshots, moves: list[_Move], report: RevertReport) -
         else:
             possible.append(move)
     needed = _check(snapshots, possible, report.undo)
-    # Removals go first: a file may be due where a folder is now.
-    for move in sorted(possible, key=lambda move: move.wanted is not None):
+    # Removals go first, as a file may be due where a folder is now; one file's moves keep order.
+    counts = Counter(move.source for move in possible)
+    for move in sorted(possible, key=lambda m: m.wanted is not None or counts[m.source] > 1):
         try:
             if id(move) in needed:
                 _apply(snapshots, move)
@@ -150,7 +152,7 @@ def _check(snapshots: Snapshots, moves: list[_Move], undo: bool) -> set[int]:
     """The ids of the moves that are still to be made. Raises if any would destroy something."""
     folder, conflicts, needed = snapshots.folder, set(), set()
     planned: dict[str, str | None] = {}
-    leaving = {folder / m.source for m in moves if m.wanted is None or m.source != m.target}
+    leaving = {folder / m.source for m in moves if m.wanted is None}
 
     def holds(path: str, version: str | None) -> bool:
         return (
@@ -193,7 +195,7 @@ def _holds(snapshots: Snapshots, path: str, version: str | None) -> bool:
 
 
 def _same(one: str | None, other: str | None) -> bool:
-    """Whether two versions have the same content. Permissions are nobody's work."""
+    """Whether two versions have the same content, whatever their permissions."""
     if one is None or other is None:
         return one == other
     return content_of(one) == content_of(other) and is_link(one) == is_link(other)
@@ -205,24 +207,20 @@ def _apply(snapshots: Snapshots, move: _Move) -> None:
     if move.wanted is None:
         source.unlink()
         return
+    mode = mode_of(move.wanted)
+    if move.present and not is_link(move.present) and not is_link(move.wanted):
+        now = source.stat().st_mode
+        mode = mode if now == mode_of(move.present) else now  # a later chmod stays
     if source != target:
-        aside = source.rename(_free_name_above(source, target))
         target.parent.mkdir(parents=True, exist_ok=True)
         _remove_empty_folders(target)
-        aside.rename(target)
+        source.rename(target)
     elif not _same(move.present, move.wanted):
         if (content := snapshots.store.get(content_of(move.wanted))) is None:
             raise OSError("the copy of its earlier content is damaged")
-        write_file(target, content, mode_of(move.wanted))
+        write_file(target, content, mode)
     if not is_link(move.wanted):
-        target.chmod(stat.S_IMODE(mode_of(move.wanted)))
-
-
-def _free_name_above(source: Path, target: Path) -> Path:
-    """Where a file waits when it moves into, or out of, a folder that has its own name."""
-    if source in target.parents or target in source.parents:
-        return min(source, target).with_name(f"{source.name}.{secrets.token_hex(4)}")
-    return source
+        target.chmod(stat.S_IMODE(mode))
 
 
 def _remove_empty_folders(path: Path) -> None:

@@ -92,8 +92,7 @@ class Snapshots:
         self._loaded = True
 
     def _list(self) -> Listing:
-        ours = (places.state_home(), places.cache_home(), places.claude_home())
-        root, skipped = str(self.folder), frozenset(map(os.path.realpath, ours))
+        root, skipped = str(self.folder), own_folders()
         few = sidecar.FEW_FILES * 3  # listing a file takes fewer calls than reading it
         listing = walk(root, skipped, few) if len(self._files) <= few else None
         listing = listing or sidecar.call(MOST_FILES, walk, root, skipped, MOST_FILES)
@@ -137,6 +136,12 @@ class Snapshots:
             current = [*files.values(), *(self._files if others is None else others).values()]
             self.store.account(added, map(versions.content_of, current))
         return files
+
+
+def own_folders() -> frozenset[str]:
+    """Ours and Claude Code's, which may lie inside a chat's folder but are no part of it."""
+    folders = (places.state_home(), places.cache_home(), places.claude_home())
+    return frozenset(map(os.path.realpath, folders))
 
 
 def snapshots_of(folder: Path) -> Snapshots:

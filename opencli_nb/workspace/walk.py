@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 RECORDING_HEADER = "opencli-run.json"
@@ -71,6 +72,17 @@ def walk(root: str, skipped: frozenset[str], limit: int) -> Listing | None:
         if len(listing.stamps) > limit:
             return None
     return listing
+
+
+def is_left_out(root: Path, path: str, skipped: frozenset[str]) -> bool:
+    """Whether `walk` would not reach the folder that `path` is in."""
+    folders = [root / parent for parent in Path(path).parents[:-1]]
+    return any(
+        folder.name in SKIPPED_FOLDERS
+        or str(folder) in skipped
+        or any(os.path.lexists(folder / marker) for marker in _MARKERS)
+        for folder in folders
+    )
 
 
 def _is_noise(prefix: str, name: str, stamp: Stamp) -> bool:

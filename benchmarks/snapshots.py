@@ -1,0 +1,139 @@
+"""What snapshots add to a turn, and what diffs, reverts and git state take."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import opencli_nb as oc
+from benchmarks.report import Row, seconds
+from opencli_nb.agent.profile import Profile
+from opencli_nb.chat.tracking import Tracker
+from opencli_nb.conversation.model import Turn
+from opencli_nb.testing import ModelRequest, Reply, ScriptedModel, tool_use
+from opencli_nb.workspace.git_state import changes_since_commit, git_state
+
+MB = 2**20
+GIT = ("git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.org")
+
+
+def measure(scale: int) -> Iterator[Row]:
+    folder, count = Path("project").resolve(), 10_000 * scale
+    fill(folder, count)
+    size = f"{count:,} files, 5 GB"
+    tracker = Tracker(folder, "benchmark")
+    first = seconds(lambda: command(tracker, folder, ""), 1)
+    yield Row(f"First snapshot of {size} (once; only a tool waits for it)", first)
+    yield from in_a_chat(folder, size)
+    yield Row(
+        "Snapshots around one command, beside a busy cell", beside_a_busy_cell(tracker, folder)
+    )
+    yield from changing(tracker, folder, scale)
+    yield from in_a_repository(folder)
+
+
+def fill(folder: Path, count: int) -> None:
+    """Small files, 200 MB that gets copied, and 4.8 GB in files that are too large for that."""
+    for number in range(count - 100):
+        path = folder / f"part-{number // 1000}" / f"day-{number // 50}" / f"{number}.csv"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(f"{number},{row},{row * number % 97}\n" for row in range(100)))
+    (folder / "data").mkdir()
+    for number in range(100):
+        with (folder / "data" / f"{number}.bin").open("wb") as file:
+            file.write(os.urandom(4 * MB if number < 50 else 1024))
+            file.truncate(4 * MB if number < 50 else 98 * MB)  # sparse, as it is never read
+
+
+def command(tracker: Tracker, folder: Path, line: str) -> Turn:
+    """One turn with one command. Its duration is the time spent on snapshots and diffs."""
+    turn, start = Turn(id="turn"), time.perf_counter()
+    tracker.before_tool("step", "Bash", {"command": line})
+    ran = (
+        seconds(lambda: subprocess.run(line, shell=True, cwd=folder, check=True), 1) if line else 0
+    )
+    tracker.after_tool("step")
+    tracker.finish(turn, None, 1)
+    turn.duration = time.perf_counter() - start - ran
+    return turn
+
+
+def in_a_chat(folder: Path, size: str) -> Iterator[Row]:
+    """The same turns with the real `claude`, in a chat with snapshots and in one without."""
+
+    def respond(request: ModelRequest) -> Reply | None:
+        if "commands" not in request.newest_turn:
+            return None
+        count = int(request.newest_turn.rpartition(" commands")[0][-1])
+        for _ in range(count - 1):
+            model.add(Reply(tool_use("Bash", command="true")))
+        return Reply(tool_use("Bash", command="true"))
+
+    with ScriptedModel(respond=respond) as model:
+        os.environ.update(model.env)
+        tracked = oc.Chat(folder=folder, mode="allow-all")
+        plain = oc.Chat(folder=folder, mode="allow-all", profile=Profile(background=True))
+        with tracked, plain:
+            for prompt, job in [
+                ("Hello", "a turn with no tool"),
+                ("Run 1 commands", "a turn with one command"),
+                ("Run 5 commands", "a turn with five commands"),
+            ]:
+                pairs = [(timed(tracked, prompt), timed(plain, prompt)) for _ in range(12)][1:]
+                added = [statistics.median(a[i] - b[i] for a, b in pairs) for i in (0, 1)]
+                if prompt == "Hello":
+                    yield Row(f"Added to the first token, {size}", max(added[0], 0))
+                yield Row(f"Added to {job}, {size}", max(added[1], 0), limit=0.1)
+
+
+def timed(chat: oc.Chat, prompt: str) -> tuple[float, float]:
+    """Seconds to the first step, and to the end."""
+    time.sleep(0.3)  # so that the last turn's snapshot does not serve this one
+    steps: list[float] = []
+    stop = chat.subscribe(lambda event: event.step and steps.append(time.perf_counter()))
+    start = time.perf_counter()
+    chat.ask(prompt)
+    stop()
+    return steps[0] - start, time.perf_counter() - start
+
+
+def beside_a_busy_cell(tracker: Tracker, folder: Path) -> float:
+    turns: list[Turn] = []
+    thread = threading.Thread(target=lambda: turns.append(command(tracker, folder, "")))
+    thread.start()
+    while thread.is_alive():
+        sum(range(1000))
+    return turns[0].duration or 0
+
+
+def changing(tracker: Tracker, folder: Path, scale: int) -> Iterator[Row]:
+    rows = 300_000 * scale
+    command(tracker, folder, f"seq {rows} > long.csv")
+    for job, line in [
+        ("one small file", "echo more >> part-0/day-0/0.csv"),
+        ("1,000 small files", "find part-1 -type f -exec sed -i 1d {} +"),
+        (f"a tenth of {rows:,} lines", "sed -i 's/0$/0!/' long.csv"),
+    ]:
+        turn = command(tracker, folder, line)
+        yield Row(f"Snapshots and diffs: {job} changed", turn.duration or 0)
+        yield Row(f"Revert: {job}", seconds(lambda turn=turn: tracker.revert(turn), 1))
+        yield Row(f"Undo: {job}", seconds(lambda turn=turn: tracker.undo_revert(turn), 1))
+
+
+def in_a_repository(folder: Path) -> Iterator[Row]:
+    def git(*arguments: str) -> None:
+        subprocess.run([*GIT, *arguments], cwd=folder, check=True, capture_output=True)
+
+    (folder / ".gitignore").write_text("data/\n")
+    git("init"), git("add", "."), git("commit", "-m", "Start")
+    subprocess.run("sed -i 1d part-2/day-40/*", shell=True, cwd=folder, check=True)
+    yield Row("Repository, branch and commit", seconds(lambda: git_state(folder)))
+    peer = {"peer": "git diff HEAD", "theirs": seconds(lambda: git("diff", "HEAD"))}
+    for job, repeats in (("first look", 1), ("next look", 5)):
+        ours = seconds(lambda: changes_since_commit(folder), repeats)
+        yield Row(f"50 changes since the last commit, {job}", ours, **peer)
