@@ -36,6 +36,7 @@ class Launch:
 
     claude: Path
     folder: Path
+    notebook: Path | None
     profile: Profile
     model: str | None
     prompt: str
@@ -99,6 +100,7 @@ def plan_launch(
     return Launch(
         claude=claude,
         folder=folder,
+        notebook=policy.notebook,
         profile=profile,
         model=model,
         prompt=prompt,

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import asyncio
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.approvals import Approve
-from opencli_nb.agent.failures import missing_folder
-from opencli_nb.agent.modes import Policy, check_mode
+from opencli_nb.agent.modes import Policy
 from opencli_nb.agent.profile import Profile
 from opencli_nb.chat import registry
 from opencli_nb.chat.attachments import summarise
+from opencli_nb.chat.attributes import ChatAttributes
 from opencli_nb.chat.driver import Driver
 from opencli_nb.chat.events import Event
 from opencli_nb.chat.following import adopt, turns_taken_elsewhere
-from opencli_nb.chat.host import current_host
+from opencli_nb.chat.host import current_host, running_notebook
 from opencli_nb.chat.job import Job
 from opencli_nb.chat.opening import find_state, saved_state
 from opencli_nb.chat.options import Options, apply_options
@@ -27,14 +25,13 @@ from opencli_nb.chat.setup import Setup
 from opencli_nb.chat.state import State
 from opencli_nb.chat.turn import Turn
 from opencli_nb.conversation import model as conversations
-from opencli_nb.conversation.model import Json, Mode
+from opencli_nb.conversation.model import Mode
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Grant, Request
 from opencli_nb.conversation.tools import label, target
 from opencli_nb.errors import AgentError, OpencliError
-from opencli_nb.transcripts.status import status_of
 from opencli_nb.workspace import trust
 from opencli_nb.workspace.chats import delete_chat
-from opencli_nb.workspace.folders import PathLike, absolute
+from opencli_nb.workspace.folders import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +41,7 @@ if TYPE_CHECKING:
 LONGEST_PROMPT = 10_000_000  # characters; far more than any model takes
 
 
-class Chat:
+class Chat(ChatAttributes):
     """A conversation with the real `claude`, in one folder. As a cell's value it is a widget.
 
     A `name` gives the same chat again, in this folder, after a rerun or a restart; `fresh` starts
@@ -52,9 +49,6 @@ class Chat:
     in a person's place. `kernel` lets the agent see and use the kernel, and `tools` hands it your
     own typed functions. `record` names a folder in which turns are recorded and replayed.
     """
-
-    _state: State
-    _driver: Driver
 
     def __new__(
         cls,
@@ -89,7 +83,7 @@ class Chat:
         chat, header = object.__new__(cls), state.header
         policy = Policy(header.mode, state.folder, profile or Profile(), grants=header.grants)
         policy.read_folders = [*map(Path, header.read_folders)]
-        policy.notebook = (path := current_host().notebook_path()) and path.resolve()
+        policy.notebook = running_notebook()
         chat._state = state
         chat._driver = Driver(chat, state, policy, Setup(header))
         live = chat._driver.connection.note_other_holders()
@@ -224,107 +218,6 @@ class Chat:
         self._driver.setup.forget_trust()
         runner.soon(self._state.changed)
 
-    # What it is
-
-    @property
-    def id(self) -> str:
-        return self._state.header.id
-
-    @property
-    def name(self) -> str | None:
-        return self._state.header.name
-
-    @property
-    def session_id(self) -> str | None:
-        """Claude Code's id for the conversation; None before the first live message."""
-        return self._state.header.session_id
-
-    @property
-    def session_ids(self) -> list[str]:
-        header = self._state.header
-        return [*header.earlier_session_ids, *filter(None, [header.session_id])]
-
-    @property
-    def department(self) -> str | None:
-        return self._state.header.department
-
-    @property
-    def saved(self) -> bool:
-        """A chat is saved from its first message on, or once it is pinned or renamed."""
-        return self._state.saved
-
-    @property
-    def record(self) -> Path | None:
-        """The folder of its recording."""
-        replayer = self._driver.setup.replayer
-        return replayer.path if replayer else None
-
-    @property
-    def background(self) -> bool:
-        return self._driver.gate.policy.profile.background
-
-    @property
-    def title(self) -> str:
-        return self._state.header.title
-
-    @title.setter
-    def title(self, title: str) -> None:
-        self._set(title=" ".join(title.split()), titled_by_user=bool(title.strip()))
-
-    @property
-    def pinned(self) -> bool:
-        return self._state.header.pinned
-
-    @pinned.setter
-    def pinned(self, pinned: bool) -> None:
-        self._set(pinned=bool(pinned))
-
-    @property
-    def unseen(self) -> bool:
-        """Whether it has answered since anyone looked."""
-        return self._state.header.unseen
-
-    @unseen.setter
-    def unseen(self, unseen: bool) -> None:
-        if unseen != self.unseen:
-            self._set(unseen=unseen)
-
-    @property
-    def mode(self) -> Mode:
-        """What the agent may do. A change counts from its next step."""
-        return self._state.header.mode
-
-    @mode.setter
-    def mode(self, mode: Mode) -> None:
-        runner.call(self._driver.set_mode, check_mode(mode))
-
-    @property
-    def model(self) -> str | None:
-        """The model that was asked for; None means the user's default."""
-        return self._state.header.model
-
-    @model.setter
-    def model(self, name: str | None) -> None:
-        self._set(model=name)
-
-    @property
-    def kernel(self) -> bool:
-        return self._driver.setup.kernel
-
-    @kernel.setter
-    def kernel(self, on: bool) -> None:
-        self._driver.setup.kernel = on
-        runner.soon(self._state.changed)
-
-    @property
-    def folder(self) -> Path:
-        """Can be changed until the first message, or when it is gone."""
-        return self._state.folder
-
-    @folder.setter
-    def folder(self, folder: PathLike) -> None:
-        runner.call(self._driver.set_folder, absolute(folder))
-
     # What has happened
 
     @property
@@ -346,49 +239,6 @@ class Chat:
         from opencli_nb.transcripts.frames import changes_frame
 
         return changes_frame(self.conversation)
-
-    @property
-    def status(self) -> conversations.Status:
-        driver = self._driver
-        if driver.gate.pending:
-            return "approval"
-        if driver.busy or driver.stream.subagents_at_work:
-            return "working"
-        if driver.connection.process and self._state.turns:
-            return "waiting"
-        return status_of(None, sum(todo.status != "completed" for todo in driver.stream.todos))
-
-    @property
-    def activity(self) -> str:
-        return self._driver.stream.activity
-
-    @property
-    def notes(self) -> list[str]:
-        gone = [] if self.folder.is_dir() else [missing_folder(self.folder)]
-        return gone + self._state.notes
-
-    @property
-    def last_active(self) -> float:
-        return self._state.header.last_active
-
-    @property
-    def commands(self) -> list[Json]:
-        """Claude Code's slash commands and skills, once the process has started."""
-        return list(self._driver.connection.info.get("commands", ()))
-
-    async def details(self, *, context: bool = True) -> Json:
-        """The model, sign-in, context use and connectors. Await it on the runner."""
-        driver = self._driver
-        await driver.warm()
-        details: Json = {"model": self.model, "context": None, "connectors": []}
-        details["signed_in"] = await asyncio.to_thread(driver.setup.signed_in)
-        if process := driver.connection.process:
-            with suppress(Exception):  # it may end at any moment; the next turn would say why
-                details["connectors"] = (await process.client.get_mcp_status())["mcpServers"]
-                if context:
-                    details["context"] = usage = await process.client.get_context_usage()
-                    details["model"] = usage["model"]
-        return details
 
     def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], None]:
         """Call `listener`, on the runner, at each change. Returns the function that ends that."""
@@ -437,9 +287,6 @@ class Chat:
     def _detach(self) -> None:
         runner.call(setattr, self._state, "file", None)
         registry.remove(self.id)
-
-    def _set(self, **fields: object) -> None:
-        runner.call(self._state.update, fields)
 
 
 def open_saved(chat_id: str) -> Chat:

@@ -84,6 +84,11 @@ def current_host() -> Host:
     return _host
 
 
+def running_notebook() -> Path | None:
+    path = _host.notebook_path()
+    return path.resolve() if path else None
+
+
 def set_host(host: Host) -> None:
     global _host
     _host = host

@@ -13,7 +13,7 @@ from opencli_nb.agent.discovery import find_claude, sign_in
 from opencli_nb.agent.launch import Launch, plan_launch
 from opencli_nb.agent.modes import Policy
 from opencli_nb.agent.python_tools import PythonTool
-from opencli_nb.chat.host import current_host
+from opencli_nb.chat.host import current_host, running_notebook
 from opencli_nb.chat.job import Job
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
@@ -56,6 +56,7 @@ class Setup:
         """Read afresh for each turn, so that a changed setting or department counts at once."""
         settings = load_settings()
         self.forget_trust()
+        policy.notebook = running_notebook()  # it may have been renamed
         self.idle_seconds = settings.idle_minutes * 60
         return plan_launch(
             policy,

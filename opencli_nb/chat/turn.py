@@ -155,6 +155,15 @@ class Turn:
         said = self.error or self.text
         return f"<Turn {self.status}: {said[:200] + '…' * (len(said) > 200)!r}>"
 
+    def _repr_html_(self) -> str | None:
+        from opencli_nb.workspace.shown import ShownConversation
+
+        if not self.done:
+            return None  # the picture would go stale; the chat's widget shows it live
+        whole = self._driver.state.conversation
+        shown = ShownConversation(folder=whole.folder, turns=[self.record], scripted=whole.scripted)
+        return shown._repr_html_()
+
     async def _wait_async(self) -> Self:
         self._job.awaited = True
         try:

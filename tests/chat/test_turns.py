@@ -54,6 +54,7 @@ def test_a_turn_has_its_steps_its_answer_and_its_own_cost(chat, model, folder):
     assert first.tool_calls[["tool", "target"]].values.tolist() == [["Read", "data.txt"]]
     assert (first.record.usage.tokens, second.record.usage.tokens) == (240, 120)
     assert first.cost_usd == pytest.approx(2 * second.cost_usd) and second.cost_usd > 0
+    assert "<strong>42</strong>" in first._repr_html_()
     assert chat.title == "What is in {data} $HOME?"
     assert "It is **42**." in json.dumps(conversation_requests(model)[-1].body["messages"])
 
