@@ -43,9 +43,18 @@ _SECRET_VARIABLE = re.compile(
 )
 _ABOUT_A_SECRET = re.compile(r"(?i)_(?:FILE|PATH|DIR|SOCK|URL|NAME|TYPE|METHOD|MODE|BACKEND|MS)$")
 _STANDS_FOR_A_SECRET = re.compile(
-    r"(?i)[/~$%<{\[]|\.+/|\w+://|your|(?:x+|\*+|\.+|none|null|true|false|password|secret|string)$"
+    r"""(?x)
+      \$[({] | \$([A-Z_][A-Z0-9_]*|[a-z_]+)$ | %\( | %\w+%$ | %s$     # a variable
+    | [<{\[]+[\w .:|-]*([>}\]]|$)                                    # a template, or a mask
+    | (?![A-Za-z0-9+/]{40,}=*$)(~|\.*)/[\w./ -]*$ | \w+://           # a place; not base64
+    | (?i:your|(x+|\*+|\.+|none|null|true|false|password|secret|string)$)
+    """
 )
-_CODE = re.compile(r"[\w.]+[(\[]|[A-Za-z_]\w*(?:\.[a-z_]+)+$|[a-z_]*(?:password|token|key)_?\d$")
+_CODE = re.compile(
+    r"(?:[A-Za-z_.]+|[a-z_][a-z0-9_.]*)[(\[]|"
+    r"[A-Za-z_]\w*(?:\.[a-z_]+)+$|[a-z_]*(?:password|token|key)_?\d$"
+)
+_PROMPT = re.compile(r"^[A-Z]\S* |[:.?] ?$")  # "Enter yours: ", as in a form or a translation
 _BASE64_LINES = r"(?:[\s\S]{0,160}?[A-Za-z0-9+/]{40,}={0,2})+"
 SHORTEST_SECRET = 6
 KNOWN_BY_PLACE = frozenset({"url-password", "authorization", "password", "secret"})
@@ -62,7 +71,7 @@ def is_secret_setting(name: str, value: str, *, quoted: bool = True) -> bool:
     if _STANDS_FOR_A_SECRET.match(value) or (not quoted and _CODE.match(value)):
         return False
     if re.search(_PASSWORD, name, re.IGNORECASE):
-        return (quoted and " " not in value) or name.isupper() or looks_random(value)
+        return (quoted and not _PROMPT.search(value)) or name.isupper() or looks_random(value)
     return " " not in value and (looks_random(value) or len(value) >= 32)
 
 
@@ -78,12 +87,19 @@ def _is_random(match: re.Match[str]) -> bool:
     return looks_random(match["secret"])
 
 
+def _is_generated(match: re.Match[str]) -> bool:
+    return len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", match["secret"])) >= 3
+
+
 def _token(kind: str, shape: str) -> Rule:
     return Rule(kind, rf"{_START}(?P<secret>{shape})")
 
 
-_ASSIGNS = (
-    rf"""(?i)(?P<name>{_PASSWORD}|{_KEY})\\?["']?\]?[ \t]{{0,20}}(?::=|=>|=|:)[ \t]{{0,20}}"""
+_GETS = r"""\\?["']?\]?(?:: \w{1,12} =|[ \t]{0,20}(?::=|=>|=|:))[ \t]{0,20}"""
+_ASSIGNS = rf"(?i)(?P<name>{_PASSWORD}|{_KEY}){_GETS}"
+_AFTER_A_WORD = (  # where a password follows with no sign between
+    r"--password[ =]|mysql[^\n]{0,60} -p|curl[^\n]{0,200} (?:-u|--user) ['\"]?[\w.@-]*:|"
+    r"login \S+\s+password |PASSWORD '|IDENTIFIED BY '|<password>"
 )
 _OURS = (
     Rule("anthropic-key", r"sk-ant-[a-z]+\d*-[\w-]{16,}"),
@@ -104,9 +120,32 @@ _OURS = (
     _token("pypi-token", r"pypi-AgE[\w-]{50,}"),
     _token("slack-token", r"(?:xox[a-z]|xapp)-\d[\w-]{10,}"),
     Rule("url-password", r"""://[^\s:/"'<>]*:(?P<secret>[^\s/"'<>]+)@[\w\[]""", "", _is_literal),
+    Rule("url-password", r"://[\w.-]+:(?P<secret>[A-Za-z+][\w+]*/[\w+/=]+)@\w", "", _is_random),
+    Rule("url-password", r"://(?P<secret>[\w-]{20,}):?@\w", "", _is_generated),
     Rule("url-signature", r"(?i)[?&](?:sig|[\w-]{0,10}signature)=(?P<secret>[\w%+/=-]{20,})"),
-    Rule("authorization", r"(?:[Bb]earer|Basic) (?P<secret>[\w.~+/-]{14,}=*)", "", _is_random),
-    Rule("password", r"--password[ =](?P<secret>[^\s\"'-][^\s\"']{5,})", "", _is_random),
+    Rule(
+        "authorization",
+        r"(?:[Bb]earer|Basic|uthorization: \w+) (?P<secret>[\w.~+/-]{14,}=*)",
+        accepts=_is_random,
+    ),
+    Rule(
+        "password",
+        rf"(?:{_AFTER_A_WORD})(?P<secret>[^\s\"'<-][^\s\"'<\\]{{5,}})",
+        trigger=re.sub(r"\{0,\d+\}", "*", _AFTER_A_WORD),  # counting is what makes RE2 slow
+        accepts=_is_literal,
+    ),
+    Rule(
+        "secret",  # under a name that is often harmless, so the value has to show it
+        rf"(?:_KEY|(?i:key_base|auth|session_?id)){_GETS}\\?[\"']?(?P<secret>[\w+/-]{{16,}}=*)",
+        accepts=_is_generated,
+    ),
+    Rule(
+        "secret",  # a line of a .env file, where no punctuation ends the value
+        r"(?m)(?P<name>PASSWORD|SECRET|SECRET_KEY)=(?P<quote>)"
+        r"""(?P<secret>[^\s"']\S{4,200}[^\s,"'])\r?$""",
+        trigger=r"(?:PASSWORD|SECRET|SECRET_KEY)=\S",
+        accepts=_assigns_secret,
+    ),
     Rule(
         "secret",
         _ASSIGNS + r"""\\?(?P<quote>["'])(?P<secret>[^\n"']{5,}[^\n"'\\])\\?["']""",

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import re
 import string
 import subprocess
 import sys
@@ -79,11 +80,43 @@ def test_a_secret_is_known_by_its_place(text, masked):
 
 
 @pytest.mark.parametrize(
+    ("around", "secret"),
+    [
+        ("mysql -u root -p{} shop", "S3cr3tPw"),
+        ("curl -s -u admin:{} https://example.com", "S3cr3tPw"),
+        ('export VENDOR_KEY="{}"', made_up(20)),
+        ('SECRET_KEY = "{}"', "$x!9#k2l(8@a)b*cdefg"),
+        ('password: "{}"', "%aB3defgh"),
+        ("+DB_PASSWORD={}\r\n", "abc,def;1234"),
+        ("PASSWORD={}", "Tr0ub4dor(3)"),
+        ("AWS_SECRET_ACCESS_KEY={}", "/" + made_up(39)),
+        ("AccountKey={};", "/" + made_up(85) + "=="),
+        ('{{"auth": "{}"}}', made_up(30) + "=="),
+        ("machine example.com login me password {}", "opensesame"),
+        ("<password>{}</password>", "opensesame"),
+        ("CREATE USER a WITH PASSWORD '{}'", "opensesame"),
+        ("postgres://app:{}@db/shop", "pa/ss1word"),
+        ("https://{}@example.com/shop.git", made_up(40)),
+        ('api_key: str = "{}"', made_up(20)),
+        ("Cookie: sessionid={}", made_up(32)),
+        ('password = "{}"', "correct horse battery"),
+        ("Authorization: token {}", made_up(40)),
+    ],
+)
+def test_secrets_in_commands_and_config_files_go_whole(around, secret):
+    assert re.sub(r"\[masked:.*?\]", "*", Redactor().text(around.format(secret))) == around.format(
+        "*"
+    )
+
+
+@pytest.mark.parametrize(
     "text",
     [
         'password = os.environ["DB_PASSWORD"]',
         "def login(password: SecretStr, token: str = default_token): ...",
-        "token = self.tokens.popleft()",
+        "token = self.tokens.popleft(); token = utf8(cookie)",
+        'labels = {"password": "Enter a password"}; SORT_KEY = "created_at_2024_utc"',
+        "PASSWORD=$DB_PASSWORD\nSECRET=/run/secrets/app\nPASSWORD=getpass()",
         'pad_token = "<|endoftext|>"; max_tokens=100000',
         "API_KEY=${API_KEY} PASSWORD=your-password PWD=/srv/app",
         "postgres://app:${PASSWORD}@db and http://localhost:8888/@scope",
