@@ -1,0 +1,109 @@
+"""What a row's menu does. Every call blocks."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from pathlib import Path
+
+from opencli_nb.agent.discovery import find_claude
+from opencli_nb.chat import registry
+from opencli_nb.chat.chat import Chat, open_saved
+from opencli_nb.conversation.model import Json
+from opencli_nb.errors import OpencliError
+from opencli_nb.transcripts.locate import find_transcript
+from opencli_nb.transcripts.status import live_sessions
+from opencli_nb.workspace.labels import editing_labels
+from opencli_nb.workspace.overview import Entry
+from opencli_nb.workspace.settings import load_settings
+
+LONGEST_TITLE = 200
+AT_WORK = ("working", "approval")
+
+
+def chat_of(entry: Entry) -> Chat:
+    return open_saved(entry.chat_id) if entry.chat_id else Chat(resume=entry.session_id)
+
+
+def rename(entry: Entry, title: str) -> None:
+    """An empty title gives the conversation its own back."""
+    title = " ".join(title.encode(errors="replace").decode().split())[:LONGEST_TITLE]
+    if entry.session_id:  # so that the title outlasts our copy of a chat
+        with editing_labels() as labels:
+            labels[entry.session_id].title = title
+    if entry.chat_id or registry.find(session_id=entry.session_id):
+        chat_of(entry).title = title
+
+
+def pin(entry: Entry, pinned: bool) -> None:
+    """Pinning any conversation makes it a saved chat, which outlasts its transcript."""
+    chat_of(entry).pinned = pinned
+
+
+def doubt_about_closing(entry: Entry, *, delete: bool) -> str:
+    """What the user should know first. Empty if nothing would be lost."""
+    doubts = []
+    if entry.status in AT_WORK:
+        chat = registry.find(chat_id=entry.chat_id)
+        here = chat is not None and chat.status in AT_WORK
+        doubts.append("It is at work" + (", and will be stopped." if here else " somewhere else."))
+    if delete and not _has_transcript(entry):
+        doubts.append("Claude Code has no transcript of it, so this is the only copy.")
+    elif delete and entry.pinned:
+        doubts.append("It is pinned. Claude Code's transcript stays until Claude Code deletes it.")
+    return " ".join(doubts)
+
+
+def close(entry: Entry, *, delete: bool) -> None:
+    chat = chat_of(entry)
+    if not delete:
+        chat.close()
+        chat.unseen = False
+        return
+    if entry.titled_by_user and entry.session_id:
+        with editing_labels() as labels:
+            labels[entry.session_id].title = entry.title
+    chat.delete()
+
+
+def terminal_command(entry: Entry) -> Json:
+    """The line that resumes it in a shell. A second writer would lose history, so that forks."""
+    if not _has_transcript(entry):
+        raise OpencliError("Claude Code has no transcript of this chat. Continue it here.")
+    chat = registry.find(session_id=entry.session_id)
+    if chat and chat.status not in AT_WORK:
+        chat.close()
+    fork = entry.session_id in live_sessions()
+    command = [str(find_claude(load_settings().claude).path), f"--resume={entry.session_id}"]
+    if fork:
+        command.append("--fork-session")
+    if home := os.environ.get("CLAUDE_CONFIG_DIR"):  # the terminal has the server's, not ours
+        command[:0] = ["env", f"CLAUDE_CONFIG_DIR={Path(home).expanduser().absolute()}"]
+    line = f"{shlex.join(['cd', str(_folder(entry))])} && {shlex.join(command)}"
+    # Quotes do not stop a terminal from acting on control keys, nor `fish` on a backslash.
+    if not line.isprintable() or "\\" in line:
+        raise OpencliError("Its folder's name cannot be typed into a terminal. Open it as a chat.")
+    return {"command": line, "fork": fork}
+
+
+def path_in_lab(entry: Entry, server_root: str) -> str | None:
+    """The folder as JupyterLab's file browser names it, if it can show it."""
+    folder, root = _folder(entry).resolve(), Path(server_root).expanduser().resolve()
+    if not server_root or not folder.is_relative_to(root):
+        return None
+    parts = folder.relative_to(root).parts
+    return None if any(part.startswith(".") for part in parts) else "/" + "/".join(parts)
+
+
+def _folder(entry: Entry) -> Path:
+    folder = Path(entry.project)
+    if not (folder.is_absolute() and folder.is_dir()):
+        raise OpencliError(f"The folder {folder} is gone. Open the chat to choose another.")
+    return folder
+
+
+def _has_transcript(entry: Entry) -> bool:
+    try:
+        return bool(entry.session_id and find_transcript(entry.session_id))
+    except OpencliError:
+        return False

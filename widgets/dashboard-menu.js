@@ -1,0 +1,100 @@
+import { labConfig, runInTerminal } from "./dashboard-lab.js";
+import { confirmIn } from "./dashboard-parts.js";
+import { copyText, runLabCommand } from "./dom.js";
+import { exportMenu } from "./export.js";
+import { openMenu } from "./menu.js";
+
+/**
+ * @typedef {import("./dashboard-store.js").Row} Row
+ * @typedef {import("./dashboard-parts.js").Desk} Desk
+ */
+
+/**
+ * @param {Desk} desk
+ * @param {Row} row
+ * @param {HTMLElement} anchor
+ * @param {{open: () => unknown, rename: () => unknown}} inList
+ */
+export function openRowMenu(desk, row, anchor, { open, rename }) {
+  if (row.duty) return openMenu(anchor, [{ label: "Answer the question", run: open }]);
+  const { key, sessionId, chatId, pinned } = row;
+  const inLab = labConfig() !== undefined;
+  /** @type {import("./channel.js").Ask} */
+  const askOfRow = (action, data) => desk.ask(action, { ...data, key });
+  /** @type {[unknown, string, () => unknown][]} */
+  const items = [
+    [true, "Open as chat", open],
+    [sessionId && inLab, "Resume in a terminal", () => resumeInTerminal(desk, row, true)],
+    [sessionId, "Copy the resume command", () => resumeInTerminal(desk, row, false)],
+    [true, inLab ? "Show the folder" : "Copy the folder's path", () => showFolder(desk, row)],
+    [sessionId, "Copy the id", () => copyAndSay(desk, sessionId ?? "", "Copied the id.")],
+    [true, "Export…", () => exportMenu(anchor, askOfRow, desk.say)],
+    [true, "Rename", rename],
+    [true, pinned ? "Unpin" : "Pin", () => askOfRow("pin", { pinned: !pinned })],
+    [chatId && pinned && row.status !== "resting", "Close chat", () => closeRow(desk, row, false)],
+    [chatId, "Delete chat", () => closeRow(desk, row, true)],
+  ];
+  const offered = items.filter(([applies]) => applies);
+  openMenu(
+    anchor,
+    offered.map(([, label, act]) => ({ label, run: () => desk.attempt((async () => act())()) })),
+  );
+}
+
+/**
+ * Closing ends a chat's process, and deletes our copy unless it is pinned.
+ * @param {Desk} desk
+ * @param {Row} row
+ * @param {boolean} evenIfPinned
+ */
+export async function closeRow(desk, { key, title, pinned }, evenIfPinned) {
+  const request = { key, delete: evenIfPinned };
+  const doubt = await desk.ask("close", { ...request, sure: false });
+  const verb = evenIfPinned ? "Delete" : "Close";
+  if (doubt) {
+    if (!(await confirmIn(desk.root, { title: `${verb} “${title}”?`, text: doubt, verb }))) return;
+    await desk.ask("close", { ...request, sure: true });
+  } else if (evenIfPinned || !pinned) {
+    desk.say("The chat's copy is deleted. Its conversation is still listed, and can be continued.");
+  }
+}
+
+/**
+ * @param {Desk} desk
+ * @param {Row} row
+ * @param {boolean} run Else the command is only copied.
+ */
+async function resumeInTerminal(desk, { key }, run) {
+  const { command, fork } = await desk.ask("terminal_command", { key });
+  const note = fork ? "It is open elsewhere, so the terminal continues a fork of it." : "";
+  if (run && (await runInTerminal(desk.root, command).catch(() => false))) return desk.say(note);
+  await copyAndSay(desk, command, `Copied the command. Paste it into a terminal. ${note}`);
+}
+
+/**
+ * @param {Desk} desk
+ * @param {Row} row
+ */
+async function showFolder(desk, { key, project }) {
+  const root = labConfig()?.serverRoot;
+  if (!root) return copyAndSay(desk, project, `Copied ${project}`);
+  const path = await desk.ask("path_in_lab", { key, root });
+  if (path) return runLabCommand(desk.root, "filebrowser:go-to-path", { path });
+  await copyAndSay(
+    desk,
+    project,
+    `The file browser cannot reach ${project}, so its path is copied.`,
+  );
+}
+
+/**
+ * @param {Desk} desk
+ * @param {string} text
+ * @param {string} said
+ */
+async function copyAndSay(desk, text, said) {
+  await copyText(text).then(
+    () => desk.say(said),
+    () => desk.say(`The browser would not copy this: ${text}`, true),
+  );
+}

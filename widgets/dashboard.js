@@ -1,0 +1,278 @@
+import { Channel } from "./channel.js";
+import { NO_ANSWER, PATIENCE_MS } from "./chat-view.js";
+import { pageAttention } from "./dashboard-attention.js";
+import { hasFailed } from "./dashboard-duties.js";
+import { Finder } from "./dashboard-finder.js";
+import { dockBeside, labConfig, settleInDock } from "./dashboard-lab.js";
+import { ConversationList } from "./dashboard-list.js";
+import { closeRow, openRowMenu } from "./dashboard-menu.js";
+import { messageOf, problemLine } from "./dashboard-parts.js";
+import { AnswerCard } from "./dashboard-peek.js";
+import { PANE_TITLES, Stage } from "./dashboard-stage.js";
+import { ListStore, needsYou } from "./dashboard-store.js";
+import { SummaryStrip } from "./dashboard-strip.js";
+import { iconButton, keepKeys, make } from "./dom.js";
+
+/**
+ * @typedef {import("./dashboard-store.js").Row} Row
+ * @typedef {import("./dashboard-stage.js").Pane} Pane
+ */
+
+const TOAST_MS = 5000;
+const PANE_ICONS = /** @type {const} */ ({
+  duties: "clock",
+  brief: "page",
+  tidy: "tidy",
+  settings: "settings",
+});
+
+/** One view of a dashboard. Views share the list and the open chat, and each has its own panes. */
+class DashboardView {
+  root = make("div", { class: "oc-root ocd", "data-jp-suppress-context-menu": true });
+  #id = Math.random().toString(36).slice(2);
+  #store = new ListStore();
+  #channel;
+  #strip;
+  #finder;
+  #list;
+  /** @type {Stage} */
+  #stage;
+  #card;
+  #task = make("textarea", {
+    class: "oc-input",
+    rows: "1",
+    placeholder: "Start a task…",
+    "aria-label": "Start a task",
+  });
+  #problems = make("div", { class: "ocd-problems" });
+  #nothing = make("div", { class: "ocd-nothing", role: "status" });
+  #toast = make("div", { class: "ocd-toast", role: "status" });
+  #toastTimer = 0;
+  /** @type {Map<Pane, HTMLElement>} */
+  #paneButtons = new Map();
+  /** The row that was clicked, until the kernel has opened it. */
+  #opening = "";
+  #attachingSince = 0;
+  #ageTimer = setInterval(() => this.#draw(), 30_000);
+
+  /** @param {import("./channel.js").Model} model */
+  constructor(model) {
+    this.#channel = new Channel(model, (push) => this.#receive(push));
+    this.ask = this.#channel.request;
+    this.#strip = new SummaryStrip(this.#tools());
+    this.#card = new AnswerCard(this);
+    this.#finder = new Finder(this, {
+      changed: () => this.#drawList(),
+      enterList: () => this.#list.enter(),
+      facts: () => this.#store.facts,
+    });
+    this.#list = new ConversationList({
+      open: (row, byKeyboard) => this.#open(row, byKeyboard),
+      menu: (row, anchor) =>
+        openRowMenu(this, row, anchor, {
+          open: () => this.#open(row, true),
+          rename: () => this.#list.startRenaming(row),
+        }),
+      close: (row) => this.attempt(closeRow(this, row, false)),
+      rename: ({ key }, title) => this.attempt(this.ask("rename", { key, title })),
+      newChat: (place) => this.openChat("new_chat", place),
+      point: (row, line) => this.#card.point(row, line),
+    });
+    this.#stage = new Stage(this, {
+      open: (row) => this.#open(row, false),
+      back: () => this.#backToList(),
+      closePane: () => this.#closePane(),
+    });
+    this.#task.addEventListener("keydown", (event) => this.#onTaskKey(event));
+    const newChat = iconButton("plus", "New chat", () => this.openChat("new_chat"));
+    const start = make("div", { class: "ocd-bar" }, this.#task, newChat);
+    const side = make(
+      "div",
+      { class: "ocd-side" },
+      start,
+      this.#finder.node,
+      this.#nothing,
+      this.#list.node,
+      this.#list.anchor,
+    );
+    const body = make("div", { class: "ocd-body" }, side, this.#stage.node);
+    this.root.append(this.#strip.node, this.#problems, body, this.#card.node, this.#toast);
+    keepKeys(this.root);
+    window.addEventListener("pagehide", this.#detach);
+    this.#draw();
+    this.#attach().then(() => settleInDock(this.root));
+  }
+
+  /**
+   * @param {string} text
+   * @param {boolean} [failed] A failure stays until it is dismissed.
+   */
+  say = (text, failed = false) => {
+    clearTimeout(this.#toastTimer);
+    const dismiss = iconButton("close", "Dismiss", () => this.say(""));
+    this.#toast.replaceChildren(...(text ? [make("span", {}, text), dismiss] : []));
+    this.#toast.classList.toggle("ocd-failed", failed);
+    if (text && !failed) this.#toastTimer = setTimeout(() => this.say(""), TOAST_MS);
+  };
+
+  /** @type {import("./dashboard-parts.js").Desk["attempt"]} */
+  attempt = (work) => work.catch((error) => void this.say(messageOf(error), true));
+
+  /** @type {import("./dashboard-parts.js").Desk["openChat"]} */
+  openChat = async (action, data) => {
+    if (await this.#bringChat(action, data)) this.#stage.focusChat();
+  };
+
+  /** @param {import("./dashboard-store.js").Grouping} grouping */
+  groupBy = (grouping) => this.#finder.groupBy(grouping);
+
+  dispose() {
+    this.#detach();
+    window.removeEventListener("pagehide", this.#detach);
+    clearInterval(this.#ageTimer);
+    pageAttention().report(this, null);
+    for (const part of [this.#list, this.#stage]) part.dispose();
+    this.#channel.close();
+  }
+
+  async #attach() {
+    this.#attachingSince = Date.now();
+    const everything = await this.attempt(this.ask("attach", { view: this.#id }));
+    this.#attachingSince = 0;
+    if (!everything) return;
+    this.#store.replace(everything);
+    this.root.style.setProperty("--ocd-height", `${everything.facts.height}px`);
+    this.#finder.restore(everything.search);
+    this.#changed(true);
+  }
+
+  #detach = () => {
+    try {
+      this.ask("detach", { view: this.#id }).catch(() => {});
+    } catch {} // the kernel has gone already
+  };
+
+  /** @param {any} push */
+  #receive(push) {
+    if (push.chat) return this.#stage.receive(push);
+    // The reply that is on its way includes this push, unless Jupyter has dropped that reply.
+    if (Date.now() - this.#attachingSince < 5000) return;
+    if (push.number !== (this.#store.number ?? Number.NaN) + 1) return void this.#attach();
+    const { loading, selected } = this.#store.facts;
+    this.#store.apply(push);
+    if (push.facts.selected && push.facts.selected.chat !== selected?.chat) this.#showChat();
+    if (push.rows.length) this.#finder.searchAgainSoon();
+    this.#changed(loading);
+  }
+
+  /** @param {boolean} quietly */
+  #changed(quietly) {
+    const rows = this.#store.sorted.filter(needsYou);
+    pageAttention().report(this, { rows, open: (row) => this.#open(row, false) }, quietly);
+    this.#draw();
+  }
+
+  #draw() {
+    const { facts } = this.#store;
+    const problems = [...new Set([...facts.problems, ...(facts.failures ?? [])])];
+    if (this.#problems.textContent !== problems.join("")) {
+      this.#problems.replaceChildren(...problems.map((text) => problemLine(text)));
+    }
+    this.#paneButtons.get("duties")?.classList.toggle("ocd-flagged", facts.duties.some(hasFailed));
+    this.#strip.show(this.#store);
+    this.#stage.show(this.#store);
+    this.#drawList();
+  }
+
+  #drawList() {
+    const { grouping, query, found } = this.#finder;
+    const { selected, loading } = this.#store.facts;
+    const groups = this.#store.groups(grouping, query, found);
+    this.#list.show(groups, {
+      selected: this.#opening || (selected?.key ?? ""),
+      searching: query !== "",
+    });
+    this.#list.node.ariaBusy = String(loading);
+    const nothing = groups.length || loading ? "" : query ? "Nothing matches." : "Nothing to list.";
+    if (this.#nothing.textContent !== nothing) this.#nothing.textContent = nothing;
+  }
+
+  #tools() {
+    const panes = /** @type {Pane[]} */ (Object.keys(PANE_TITLES));
+    for (const pane of panes) {
+      const toggle = () => (this.#stage.pane === pane ? this.#closePane() : this.#cover(pane));
+      this.#paneButtons.set(pane, iconButton(PANE_ICONS[pane], PANE_TITLES[pane], toggle));
+    }
+    const dock = iconButton("panel", "Dock beside the notebook", () => dockBeside(this.root));
+    dock.classList.add("ocd-dock");
+    return [...this.#paneButtons.values(), ...(labConfig() ? [dock] : [])];
+  }
+
+  /** @param {Pane | null} pane */
+  #cover(pane) {
+    for (const [name, button] of this.#paneButtons) button.ariaPressed = String(name === pane);
+    this.root.classList.toggle("ocd-covered", pane !== null);
+    return this.#stage.cover(pane);
+  }
+
+  #closePane() {
+    const pane = this.#stage.pane;
+    this.#cover(null);
+    if (pane) this.#paneButtons.get(pane)?.focus({ preventScroll: true });
+  }
+
+  /** Where there is room for only one side, the class says which. */
+  #showChat() {
+    this.#cover(null);
+    this.root.classList.add("ocd-reading");
+  }
+
+  #backToList() {
+    this.root.classList.remove("ocd-reading");
+    this.#list.node.focus({ preventScroll: true });
+  }
+
+  /**
+   * @param {Row} row
+   * @param {boolean} toType Only a wish to type moves the focus, as that starts a process.
+   */
+  async #open(row, toType) {
+    if (row.duty) return this.#cover("duties").then(() => this.#stage.duties.focusAnswer(row.duty));
+    this.#opening = row.key;
+    this.#drawList();
+    await (toType ? this.openChat : this.#bringChat)("open", { key: row.key });
+    if (this.#opening === row.key) this.#opening = "";
+    this.#drawList();
+  }
+
+  /** @type {(action: string, data?: object) => Promise<boolean | undefined>} */
+  #bringChat = async (action, data) => {
+    const slow = setTimeout(this.say, PATIENCE_MS, NO_ANSWER);
+    const opened = await this.attempt(this.ask(action, data).then(() => true));
+    clearTimeout(slow);
+    if (opened) this.#showChat();
+    return opened;
+  };
+
+  /** @param {KeyboardEvent} event */
+  async #onTaskKey(event) {
+    if (event.key !== "Enter" || event.isComposing || event.shiftKey) return;
+    event.preventDefault();
+    const box = this.#task;
+    if (event.altKey) return box.setRangeText("\n", box.selectionStart, box.selectionEnd, "end");
+    if (!box.value.trim() || box.readOnly) return;
+    box.readOnly = true; // and the words stay if no chat can be started
+    if (await this.#bringChat("new_chat", { task: box.value })) box.value = "";
+    box.readOnly = false;
+  }
+}
+
+export default {
+  /** @param {{model: import("./channel.js").Model, el: HTMLElement}} context */
+  render({ model, el }) {
+    const view = new DashboardView(model);
+    el.classList.add("ocd-host");
+    el.append(view.root);
+    return () => view.dispose();
+  },
+};
