@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pandas as pd
 
@@ -35,21 +35,23 @@ _MASKED_LENGTH = 2000  # more than is shown, so that a secret is masked before i
 def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
     catalog = Catalog()
     start = pd.Timestamp(since, unit="s", tz="UTC")
-    usage, changes = catalog.usage(since=start), catalog.changes(since=start)
+    # In this order the transcripts are read once, as usage alone needs only a part of them.
+    changes, usage = catalog.changes(since=start), catalog.usage(since=start)
     entries = overview(max(load_settings().dashboard_days, (now - since) / DAY))
     duties, runs = list_duties(), read_all_runs(since)
     work = _Work(usage, changes)
 
     of_duties = {run.session_id for run in runs}
     active = [e for e in entries if e.last_active >= since and e.session_id not in of_duties]
+    succeeded = [run for run in runs if run.department and not run.failed]  # not the summary
     waiting = _waiting(entries, duties, now)
     todos, open_todos = _todos(catalog.todos(), entries)
     sections = [
         waiting,
         _failures(duties, runs),
-        todos,
         _section("Done and changed", active, work.conversation),
-        _section("Duties that ran", _by_duty([run for run in runs if not run.failed]), work.duty),
+        _section("Duties that ran", _by_duty(succeeded), work.duty),
+        todos,
         _costs(usage),
         _expiring(catalog, entries, now),
     ]
@@ -63,7 +65,7 @@ def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
             _figure(open_todos, "open todo"),
             _figure(len(active), "conversation"),
             _figure(len(changes[["project", "path"]].drop_duplicates()), "changed file"),
-            (_cost(usage), "spent"),
+            (str(_Spent(usage.cost_usd.sum(), int(usage.unpriced_tokens.sum()))), "spent"),
         ],
         sections=[section for section in sections if section.items],
         summary=summary,
@@ -72,15 +74,28 @@ def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
     return Redactor().value(page)
 
 
+class _Spent(NamedTuple):
+    cost: float = 0
+    unpriced: int = 0
+    tokens: int = 0
+
+    def __str__(self) -> str:
+        rest = f" + {short_number(self.unpriced)} unpriced tokens" if self.unpriced else ""
+        return dollars(self.cost) + rest
+
+
 class _Work:
     """What conversations cost and changed in the brief's period."""
 
     def __init__(self, usage: pd.DataFrame, changes: pd.DataFrame) -> None:
-        self._usage, self._changes = usage, changes
+        self._spent = _spent_by("session_id", usage)
+        self._changes = defaultdict(list)
+        for session_id, *change in _rows(changes, "session_id", "path", "added", "removed"):
+            self._changes[session_id].append(change)
 
     def conversation(self, entry: Entry) -> Item:
-        spent = self._usage[self._usage.session_id == entry.session_id]
-        return _item(entry, fact=_cost(spent), details=self._files([entry.session_id]))
+        spent = self._spent.get(entry.session_id, _Spent())
+        return _item(entry, fact=str(spent), details=self._files([entry.session_id]))
 
     def duty(self, runs: list[RunRecord]) -> Item:
         latest, refused = runs[0], sum(run.refused for run in runs)
@@ -89,20 +104,19 @@ class _Work:
             title=latest.duty,
             place=latest.department or "",
             fact=f"{counted(len(runs), 'run')}, {dollars(sum(run.cost_usd or 0 for run in runs))}",
-            text=latest.result[:_MASKED_LENGTH] if latest.department else "",
+            text=latest.result[:_MASKED_LENGTH],
             details=details + ([f"Refused: {counted(refused, 'step')}"] if refused else []),
         )
 
     def _files(self, session_ids: list[str | None]) -> list[str]:
-        changes = self._changes[self._changes.session_id.isin(session_ids)]
-        if changes.empty:
-            return []
         added: Counter[str] = Counter()
         removed: Counter[str] = Counter()
-        for path, more, fewer in zip(changes.path, changes.added, changes.removed, strict=True):
+        for path, more, fewer in (
+            change for key in set(session_ids) for change in self._changes[key]
+        ):
             added[path] += more
             removed[path] += fewer
-        paths = sorted(added, key=lambda path: -added[path] - removed[path])
+        paths = sorted(added, key=lambda path: (-added[path] - removed[path], path))
         lines = {p: f" +{added[p]:,} −{removed[p]:,}" for p in paths if added[p] or removed[p]}
         return _some([path + lines.get(path, "") for path in paths])
 
@@ -111,7 +125,7 @@ def _waiting(entries: list[Entry], duties: list[Duty], now: float) -> Section:
     def item(waiting: Duty | Entry) -> Item:
         if isinstance(waiting, Duty):
             place, question = waiting.department or "", waiting.question or ""
-            return Item(title=waiting.name, place=place, fact="has a question", text=question)
+            return Item(title=waiting.name, place=place, fact="asks", text=question, in_full=True)
         state = "needs approval" if waiting.status == "approval" else "has answered"
         return _item(waiting, fact=f"{state}, {_age(now - waiting.last_active)}")
 
@@ -123,10 +137,16 @@ def _waiting(entries: list[Entry], duties: list[Duty], now: float) -> Section:
 def _failures(duties: list[Duty], runs: list[RunRecord]) -> Section:
     def item(failed: Duty | list[RunRecord]) -> Item:
         if isinstance(failed, Duty):
-            return Item(title=failed.name, fact="broken", text=failed.problem or "")
+            return Item(title=failed.name, fact="broken", text=failed.problem or "", in_full=True)
         latest, earlier = failed[0], f", and {len(failed) - 1} earlier" if failed[1:] else ""
         fact = f"{latest.status}, {_moment(latest.started)}{earlier}"
-        return Item(title=latest.duty, place=latest.department or "", fact=fact, text=latest.error)
+        return Item(
+            title=latest.duty,
+            place=latest.department or "",
+            fact=fact,
+            text=latest.error,
+            in_full=True,
+        )
 
     # A failure stays in the brief for as long as it is the duty's last run.
     known = {run.id for run in runs}
@@ -138,7 +158,7 @@ def _failures(duties: list[Duty], runs: list[RunRecord]) -> Section:
 
 def _todos(todos: pd.DataFrame, entries: list[Entry]) -> tuple[Section, int]:
     todos, texts = todos[todos.status != "completed"], defaultdict(list)
-    for session_id, text in zip(todos.session_id.tolist(), todos.text.tolist(), strict=True):
+    for session_id, text in _rows(todos, "session_id", "text"):
         texts[session_id].append(text[:_MASKED_LENGTH])
 
     def item(entry: Entry) -> Item:
@@ -150,12 +170,13 @@ def _todos(todos: pd.DataFrame, entries: list[Entry]) -> tuple[Section, int]:
 
 
 def _costs(usage: pd.DataFrame) -> Section:
-    def item(project: str) -> Item:
-        spent = usage[usage.project == project]
-        tokens = short_number(int(spent[list(TOKEN_COLUMNS)].to_numpy().sum()))
-        return Item(title=_name(project), place=f"{tokens} tokens", fact=_cost(spent))
+    spent = _spent_by("project", usage)
 
-    projects = usage.groupby("project").cost_usd.sum().sort_values(ascending=False).index.tolist()
+    def item(project: str) -> Item:
+        tokens = f"{short_number(spent[project].tokens)} tokens"
+        return Item(title=_name(project), place=tokens, fact=str(spent[project]))
+
+    projects = sorted(spent, key=spent.__getitem__, reverse=True)
     return _section("Cost", projects, item, note="Estimates at list prices.")
 
 
@@ -225,10 +246,14 @@ def _some(lines: list[str]) -> list[str]:
     return [*lines[:DETAILS_SHOWN], f"and {len(lines) - DETAILS_SHOWN:,} more"]
 
 
-def _cost(usage: pd.DataFrame) -> str:
-    unpriced = int(usage.unpriced_tokens.sum())
-    rest = f" + {short_number(unpriced)} unpriced tokens" if unpriced else ""
-    return dollars(float(usage.cost_usd.sum())) + rest
+def _spent_by(key: str, usage: pd.DataFrame) -> dict[Any, _Spent]:
+    columns = ["cost_usd", "unpriced_tokens", *TOKEN_COLUMNS]
+    sums = usage.groupby(usage[key].fillna(""))[columns].sum().reset_index()
+    return {row[0]: _Spent(row[1], row[2], sum(row[3:])) for row in _rows(sums, key, *columns)}
+
+
+def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:
+    return zip(*(frame[column].tolist() for column in columns), strict=True)
 
 
 def _figure(number: int, noun: str) -> tuple[str, str]:
@@ -242,7 +267,7 @@ def _name(project: str) -> str:
 
 def _age(seconds: float) -> str:
     if seconds < HOUR:
-        return f"{max(0, seconds) // 60:.0f} min ago"
+        return f"{seconds // 60:.0f} min ago" if seconds >= 60 else "just now"
     return f"{seconds // HOUR:.0f} h ago" if seconds < 2 * DAY else f"{seconds // DAY:.0f} days ago"
 
 

@@ -25,7 +25,7 @@ _ROLE = (
 
 
 def perform(run: ActiveRun) -> str:
-    folder = briefs_folder() / "desk"
+    folder = briefs_folder() / "brief-summary"
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     prompt = f"{summary_prompt()}\n\nThe rest of the brief:\n\n{write_brief()!r}"
     chat, toolbox = _reading_chat(run, folder)
@@ -65,7 +65,7 @@ def _reading_chat(run: ActiveRun, folder: Path) -> tuple[Chat, Toolbox]:
             profile=profile,
         )
         try:
-            found = _connected_tools(chat, run)
+            found = _connected_tools(chat, run, given_up=known.unavailable)
         except BaseException:
             chat.close()
             raise
@@ -73,14 +73,17 @@ def _reading_chat(run: ActiveRun, folder: Path) -> tuple[Chat, Toolbox]:
             return chat, found
         chat.close()
         hidden = known.others | found.others
-        known = Toolbox((known.reading | found.reading) - hidden, hidden)
+        known = Toolbox((known.reading | found.reading) - hidden, hidden, found.unavailable)
     raise OpencliError("The connectors' tools kept changing, so none could be trusted. Try again.")
 
 
-def _connected_tools(chat: Chat, run: ActiveRun) -> Toolbox:
+def _connected_tools(chat: Chat, run: ActiveRun, given_up: list[str]) -> Toolbox:
     deadline = time.monotonic() + CONNECTORS_WAIT
     while not run.must_end():
-        connectors = runner.submit(chat.details(context=False)).result()["connectors"]
+        connectors = [
+            server | {"status": "failed"} if server["name"] in given_up else server
+            for server in runner.submit(chat.details(context=False)).result()["connectors"]
+        ]
         if time.monotonic() > deadline or all(c["status"] != "pending" for c in connectors):
             return sort_tools(connectors)
         time.sleep(LOOK_EVERY)

@@ -14,6 +14,7 @@ from msgspec import structs
 
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
+from opencli_nb.imports import import_quickly
 from opencli_nb.jobs.duty_run import DutyRun, claim, next_due, working_folder
 from opencli_nb.jobs.schedule import DAY, local_time, parse_duration, parse_schedule
 from opencli_nb.workspace import duties as store
@@ -68,9 +69,8 @@ class Duty:
         stored = store.read_state(self.name)
         plan = self._plan(stored.plan if stored else None)
         if self.notebook is not None:
-            from opencli_nb.jobs.duty_notebook import notebook_copy
-
-            copy = notebook_copy(Path(self.notebook).expanduser())
+            notebooks = import_quickly("opencli_nb.jobs.duty_notebook")
+            copy = notebooks.notebook_copy(Path(self.notebook).expanduser())
             write_atomically(store.notebook_path(self.name), copy)
         save_plan(plan, paused=paused)
         return self._adopt(plan)

@@ -10,7 +10,7 @@ from opencli_nb.agent.profile import Profile
 from opencli_nb.chat.host import Host, current_host, set_host
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
-from opencli_nb.jobs.duty_run import RunningDuty, guarding_python, refusals, working_folder
+from opencli_nb.jobs.duty_run import RunningDuty, refusals, schedulers_code, working_folder
 from opencli_nb.workspace.duties import load_state
 from opencli_nb.workspace.folders import absolute
 
@@ -49,23 +49,23 @@ class _DutyHost(Host):
         folder = absolute(options["folder"] or self._folder)
         if not folder.is_relative_to(self._folder):
             raise OpencliError(f"A duty's chats work in its folder, {self._folder}, not {folder}.")
-        guards = [*profile.disallowed_tools, *guarding_python(folder)]
         return options | {
             "folder": folder,
             "department": self._plan.department,
             "mode": "read" if options["mode"] == "read" else "unattended",
             "approve": None,
-            "profile": replace(profile, disallowed_tools=guards),
+            "profile": replace(profile, read_only=[*profile.read_only, *schedulers_code(folder)]),
         }
 
     def before_turn(self, chat: Chat) -> None:
         self._check_budget()
 
     def after_turn(self, chat: Chat, turn: Turn) -> None:
-        cost = 0 if turn.replayed else turn.usage.cost_usd or 0
-        self._left -= cost
+        cost = 0 if turn.replayed else turn.usage.cost_usd
+        self._left -= cost or 0
         with suppress(OpencliError, OSError), self.duty.editing() as (_, run):  # it may be over
-            run.cost_usd = self._plan.budget_usd - self._left
+            if cost is not None:
+                run.cost_usd = (run.cost_usd or 0) + cost
             run.refused += refusals(turn)
             run.files_changed += len(turn.changes)
             if not chat.background:

@@ -17,10 +17,9 @@ from nbformat import NotebookNode, v4
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
 from opencli_nb.jobs.duty_run import LOOK_EVERY, ActiveRun, working_folder
-from opencli_nb.workspace.duties import notebook_path, output_path
+from opencli_nb.workspace.duties import RUNS_KEPT_IN_FULL, notebook_path, output_path
 
 LARGEST_NOTEBOOK = 200 * 2**20
-OUTPUTS_KEPT = 100
 # The notebook's kernel may be another environment, without this package.
 _SET_UP = """\
 if __import__("importlib.util").util.find_spec("opencli_nb"):
@@ -99,7 +98,7 @@ def _read(path: Path) -> NotebookNode:
 
 def _keep(notebook: NotebookNode, path: Path) -> None:
     write_atomically(path, _text(notebook))
-    for old in sorted(path.parent.glob("*.ipynb"))[:-OUTPUTS_KEPT]:
+    for old in sorted(path.parent.glob("*.ipynb"))[:-RUNS_KEPT_IN_FULL]:
         old.unlink()
 
 

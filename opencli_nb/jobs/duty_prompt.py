@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
+from itertools import islice
 
 from opencli_nb.agent.profile import Profile
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
@@ -21,11 +22,13 @@ from opencli_nb.jobs.duty_run import (
     ActiveRun,
     DutyRun,
     RunningDuty,
-    guarding_python,
     refusals,
+    schedulers_code,
     working_folder,
 )
 from opencli_nb.jobs.schedule import duration_text, local_time, parse_schedule
+from opencli_nb.workspace.chats import ChatFile, delete_chat
+from opencli_nb.workspace.duties import RUNS_KEPT_IN_FULL, logged_runs
 
 _STANDING = """\
 This conversation is one run of the recurring duty "{name}" ({schedule}). Nobody is watching, and \
@@ -51,7 +54,7 @@ def perform(run: ActiveRun) -> str:
     )
     profile = Profile(
         python_tools=_tools(run.duty),
-        disallowed_tools=guarding_python(folder),
+        read_only=schedulers_code(folder),
         connectors=False,  # the mode refuses their tools anyway
         verbatim=True,  # else an `@path` in the agent's own notes would read any file
     )
@@ -69,6 +72,7 @@ def perform(run: ActiveRun) -> str:
         run.note(refused=refusals(turn.record), files_changed=len(turn.record.changes))
         chat.unseen = False  # the duty's own line says when it needs the user
     registry.remove(chat.id)  # opened again, it is free of this run's tools and budget
+    _forget_an_old_chat(plan.name)
     if turn.status == "failed":
         raise OpencliError(turn.record.error)
     return turn.text
@@ -121,6 +125,16 @@ def _take_turn(run: ActiveRun, chat: Chat) -> Turn:
     finally:
         unsubscribe()
     return turn
+
+
+def _forget_an_old_chat(name: str) -> None:
+    """Else a frequent duty would fill the dashboard. One that the user has taken up stays."""
+    with suppress(OpencliError, OSError):
+        for old in islice(logged_runs(name), RUNS_KEPT_IN_FULL - 1, RUNS_KEPT_IN_FULL):
+            if old.chat_id:
+                header, turns = ChatFile(old.chat_id).read_news()
+                if len(turns) == 1 and not header.get("pinned"):
+                    delete_chat(old.chat_id)
 
 
 def _prompt(run: ActiveRun) -> str:

@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,11 +18,11 @@ from msgspec import structs
 from opencli_nb import places
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
+from opencli_nb.imports import import_quickly
 from opencli_nb.jobs.schedule import duration_text, local_time, parse_schedule
 from opencli_nb.workspace import duties as store
 from opencli_nb.workspace.departments import checked_text, load_department
 from opencli_nb.workspace.duties import DutyState, Question, RunRecord, RunStatus
-from opencli_nb.workspace.stored import read_stored
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -129,7 +128,7 @@ class ActiveRun:
 
     def must_end(self) -> bool:
         """For performers to ask, every `LOOK_EVERY` seconds, while they work."""
-        state = read_stored(store.state_path(self.plan.name), DutyState, store.VERSION)
+        state = store.peek_state(self.plan.name)
         if stored := self._own_record(state):
             self.record = stored
         if not (state and stored) or state.stop_requested:
@@ -159,7 +158,7 @@ class ActiveRun:
 
     def _perform(self) -> tuple[str, str]:
         try:
-            performer = import_module(f"opencli_nb.jobs.{_PERFORMERS[self.plan.kind]}")
+            performer = import_quickly(f"opencli_nb.jobs.{_PERFORMERS[self.plan.kind]}")
             return performer.perform(self), ""
         except OpencliError as error:
             return "", str(error)
@@ -255,10 +254,10 @@ def working_folder(department: str | None) -> Path:
     return folder
 
 
-def guarding_python(folder: Path) -> list[str]:
-    """Rules that keep an agent from changing code that the scheduler runs outside the sandbox."""
-    code = {Path(sys.prefix).resolve(), Path(__file__).resolve().parents[1]}
-    return [f"Edit(/{path.as_posix()}/**)" for path in code if path.is_relative_to(folder)]
+def schedulers_code(folder: Path) -> list[Path]:
+    """It runs outside the sandbox, so no agent may change it, even in the department's folder."""
+    code = Path(sys.prefix).resolve(), Path(__file__).resolve().parents[1]
+    return [path for path in code if path.is_relative_to(folder)]
 
 
 def refusals(turn: Turn) -> int:

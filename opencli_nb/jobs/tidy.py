@@ -16,6 +16,7 @@ from opencli_nb.agent.profile import Profile
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import AgentError, OpencliError
 from opencli_nb.jobs.schedule import duration_text
+from opencli_nb.workspace.duties import read_all_runs
 from opencli_nb.workspace.labels import editing_labels
 from opencli_nb.workspace.overview import Entry, overview
 from opencli_nb.workspace.stored import Versioned, read_stored, write_stored
@@ -157,7 +158,8 @@ def tidy(*, days: float | None = None, model: str | None = None) -> Tidying:
     """
     from opencli_nb.chat.chat import Chat
 
-    entries = [entry for entry in overview(days) if entry.session_id]
+    left_alone = {None, *(run.session_id for run in read_all_runs())}  # duties have their place
+    entries = [entry for entry in overview(days) if entry.session_id not in left_alone]
     sent = dict(enumerate(entries[:MOST], 1))
     if not sent:
         return Tidying([], 0, 0)

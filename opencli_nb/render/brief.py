@@ -19,6 +19,11 @@ class Item(Struct, kw_only=True):
     fact: str = ""  # short: an age, a count or a sum
     text: str = ""
     details: list[str] = []
+    in_full: bool = False  # else `text` is cut to a line
+
+    @property
+    def shown_text(self) -> str:
+        return " ".join(self.text.split()) if self.in_full else _line(self.text)
 
 
 class Section(Struct, kw_only=True):
@@ -90,7 +95,7 @@ def _lines(page: Page) -> Iterator[str]:
         yield from ("", section.heading)
         for item in section.items:
             yield "  " + " · ".join(filter(None, [_line(item.title), item.place, item.fact]))
-            yield from [f"    {_line(item.text)}"] if item.text else ()
+            yield from [f"    {item.shown_text}"] if item.text else ()
             yield from (f"    - {_line(detail)}" for detail in item.details)
         yield from [f"  {footnote}"] if (footnote := _footnote(section)) else ()
 
@@ -112,7 +117,7 @@ def _item(item: Item) -> str:
     )
     details = "".join(f"<li>{escape(_line(detail))}</li>" for detail in item.details)
     listed = f'<ul class="ocb-soft">{details}</ul>' if details else ""
-    return f'<div class="ocb-item">{line}<div>{escape(_line(item.text))}</div>{listed}</div>'
+    return f'<div class="ocb-item">{line}<div>{escape(item.shown_text)}</div>{listed}</div>'
 
 
 def _line(text: str) -> str:

@@ -137,14 +137,18 @@ def departments_path() -> Path:
 def checked_name(name: str, what: str) -> str:
     """A name that is also a good folder name everywhere."""
     clean = unicodedata.normalize("NFC", name.strip()) if isinstance(name, str) else ""
-    # Many scripts write vowels as combining marks, which \w leaves out.
-    letters = "".join(c for c in clean if not unicodedata.category(c).startswith("M"))
-    if len(clean) > MAX_NAME or not _NAME.fullmatch(letters):
+    if not is_name(clean):
         raise OpencliError(
             f"{name!r:.80} cannot name a {what}. Use up to {MAX_NAME} letters and digits, "
             "with spaces or . & + - _ between them."
         )
     return clean
+
+
+def is_name(text: str) -> bool:
+    # Many scripts write vowels as combining marks, which \w leaves out.
+    letters = (c for c in text if not unicodedata.category(c).startswith("M"))
+    return len(text.casefold()) <= MAX_NAME and bool(_NAME.fullmatch("".join(letters)))
 
 
 def checked_text(text: str, what: str, limit: int) -> str:

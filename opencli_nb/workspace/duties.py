@@ -18,9 +18,11 @@ from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
+from opencli_nb.workspace.departments import is_name
 from opencli_nb.workspace.stored import Versioned, lock_for, read_stored, write_stored
 
 VERSION = 1
+RUNS_KEPT_IN_FULL = 100  # with their chat or notebook; the log keeps every run
 RunStatus = Literal[
     "running", "done", "escalated", "stopped", "failed", "timed-out", "over-budget", "crashed"
 ]
@@ -119,7 +121,7 @@ def output_path(run: RunRecord) -> Path:
 
 
 def stored_names() -> list[str]:
-    return sorted(path.parent.name for path in duties_folder().glob("*/duty.json"))
+    return sorted(filter(is_name, (p.parent.name for p in duties_folder().glob("*/duty.json"))))
 
 
 def duties_of(department: str) -> list[str]:
@@ -127,9 +129,17 @@ def duties_of(department: str) -> list[str]:
     return [state.plan.name for state in states if state.plan.department == department]
 
 
+def peek_state(name: str) -> DutyState | None:
+    """The duty's file as it is, with no lock taken."""
+    state = read_stored(state_path(name), DutyState, VERSION)
+    if state and state.plan.name.casefold() != name.casefold():
+        raise OpencliError(f"{duty_folder(name)} is a copy of {state.plan.name}. Remove it.")
+    return state
+
+
 def read_state(name: str) -> DutyState | None:
     """The duty as it is now, with a crashed run marked as such."""
-    state = read_stored(state_path(name), DutyState, VERSION)
+    state = peek_state(name)
     if state and state.running:
         with editing_if_stored(name) as state:
             pass
@@ -145,7 +155,7 @@ def editing_if_stored(name: str) -> Iterator[DutyState | None]:
     """Lend out the duty under its edit lock, and store it if the block changed it."""
     path = state_path(name)
     with lock_for(path):
-        state = read_stored(path, DutyState, VERSION)
+        state = peek_state(name)
         before = msgspec.json.encode(state)
         if state and state.last_run and state.running and (lock := try_run_lock(name)):
             lock.release()
@@ -198,7 +208,7 @@ def read_runs(name: str, since: float = 0) -> list[RunRecord]:
     with suppress(OpencliError):  # a damaged duty is reported as broken, and keeps its history
         if (state := read_state(name)) and state.last_run:
             runs[state.last_run.id] = state.last_run
-    for run in _logged_runs(duty_folder(name) / "runs.jsonl"):
+    for run in logged_runs(name):
         runs.setdefault(run.id, run)
         if run.started < since:
             break
@@ -212,8 +222,9 @@ def read_all_runs(since: float = 0) -> list[RunRecord]:
     return sorted(runs, key=lambda run: -run.started)
 
 
-def _logged_runs(path: Path) -> Iterator[RunRecord]:
-    decoder = msgspec.json.Decoder(RunRecord)
+def logged_runs(name: str) -> Iterator[RunRecord]:
+    """All but the last run, newest first."""
+    path, decoder = duty_folder(name) / "runs.jsonl", msgspec.json.Decoder(RunRecord)
     for line in reversed(path.read_bytes().splitlines() if path.exists() else []):
         try:
             run = decoder.decode(line)

@@ -137,7 +137,7 @@ def test_the_summary_has_only_tools_that_read(model, connect, let_pass):
     assert "<strong>odd</strong>" in page
     assert "<img" not in page
     assert overview() == []
-    assert oc.usage().project.unique().tolist() == [str(brief.briefs_folder() / "desk")]
+    assert oc.usage().project.unique().tolist() == [str(brief.briefs_folder() / "brief-summary")]
     assert oc.usage().cost_usd.sum() == pytest.approx(run.cost_usd)
 
 

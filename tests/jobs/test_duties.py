@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from datetime import timedelta
 
@@ -9,10 +10,12 @@ import opencli_nb as oc
 from opencli_nb import places
 from opencli_nb.cli import main
 from opencli_nb.conversation.tools import FUNCTION_PREFIX
+from opencli_nb.jobs import duty_prompt
 from opencli_nb.jobs.scheduler import run_due
 from opencli_nb.jobs.starter import install_starter
 from opencli_nb.testing import Reply, demo_jobs, tool_use
 from opencli_nb.workspace import duties as store
+from opencli_nb.workspace.chats import list_chats
 from tests.jobs.model_requests import asked
 from tests.waiting import until
 
@@ -122,6 +125,24 @@ def test_a_run_in_progress_can_be_ended(model, hourly, action):
     assert oc.duty_runs("check").status.tolist() == ["stopped"]
 
 
+def test_old_runs_give_up_their_saved_chat_unless_it_is_pinned(model, hourly, monkeypatch):
+    monkeypatch.setattr(duty_prompt, "RUNS_KEPT_IN_FULL", 1)
+    duty = hourly()
+    first, second = duty.run(), duty.run()
+    second.chat().pinned = True
+    third = duty.run()
+    assert {header.id for header in list_chats()} == {second.chat_id, third.chat_id}
+    assert first.chat().turns[0].text == "OK."
+
+
+def test_a_copied_duty_is_broken_rather_than_run_twice(hourly, let_pass):
+    let_pass(hourly(), 2)
+    for name in ("check copy", "check (1)"):
+        shutil.copytree(store.duty_folder("check"), store.duty_folder(name))
+    oc.Duty("check").pause()
+    assert (oc.duties().status.tolist(), list(run_due())) == (["paused", "broken"], [])
+
+
 def test_a_missing_folder_fails_the_run_which_still_opens(ops, hourly, model):
     duty = hourly()
     ops.folder.rmdir()
@@ -218,7 +239,7 @@ def test_the_commands(model, ops):
     assert "no question" in duties("answer", "a", "Two.", code=1)
     duties("remove", "a")
     assert "No duty is called 'a'" in duties("pause", "a", code=1)
-    assert ",'=1+1" in duties("runs", "--format=csv")
+    assert "\"'=1+1" in duties("runs", "--format=csv")
 
 
 def test_the_starter_finds_its_planted_problems(model):
