@@ -73,8 +73,10 @@ def _cells(name: str, column: pd.Series[Any]) -> list[str]:
     if column.dtype.kind in "if":
         return [_number(name, value) for value in column]
     if column.dtype.kind == "M":
-        known = column.dropna().map(lambda time: f"{time.to_pydatetime().astimezone():%F %H:%M}")
-        return list(known.reindex(column.index, fill_value="-"))
+        return [
+            f"{time.to_pydatetime().astimezone():%F %H:%M}" if known else "-"
+            for time, known in zip(column, column.notna(), strict=True)
+        ]
     texts = [re.sub(_CONTROLS, "", " ".join(text[:1000].split())) for text in column.fillna("-")]
     if name == "session_id" and len({text[:SHORT_ID] for text in texts}) == len(set(texts)):
         return [text[:SHORT_ID] for text in texts]

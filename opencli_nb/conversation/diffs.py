@@ -18,14 +18,14 @@ def unified(before: str, after: str) -> str:
 
 def count(lines: Iterable[str]) -> tuple[int, int]:
     """Lines added and removed."""
-    signs = [line[:1] for line in lines]
+    signs = "".join([line[:1] for line in lines])
     return signs.count("+"), signs.count("-")
 
 
 def change_from_result(
     details: Mapping[str, Any], folder: str, *, with_diff: bool = True
 ) -> Change | None:
-    """The change that an edit tool's result reports."""
+    """The change that an edit tool's result reports. Bulk readers need only the counts."""
     path = details.get("filePath") or details.get("notebook_path")
     if not isinstance(path, str):
         return None
@@ -37,7 +37,7 @@ def change_from_result(
     hunks = _dicts(details.get("structuredPatch"))
     if with_diff:
         return _changed(path, map(_hunk, hunks))
-    added, removed = count(line for hunk in hunks for line in _hunk_lines(hunk))
+    added, removed = count(itertools.chain.from_iterable(map(_hunk_lines, hunks)))
     return Change(path=path, action="changed", added=added, removed=removed)
 
 
@@ -83,7 +83,7 @@ def _hunk(hunk: Json) -> str:
 
 def _hunk_lines(hunk: Json) -> list[str]:
     lines = hunk.get("lines")
-    return [line for line in lines if isinstance(line, str)] if isinstance(lines, list) else []
+    return lines if isinstance(lines, list) and set(map(type, lines)) == {str} else []
 
 
 def _dicts(value: object) -> list[Json]:

@@ -27,8 +27,10 @@ _SLASH_COMMAND = re.compile(r"/[\w:.-]+(\s|$)")
 
 def read_user_text(texts: Sequence[str]) -> tuple[Said, str]:
     """What the text blocks of a user's message are, and their words without the wrapping."""
-    own = [text for text in texts[:-1] if not text.startswith((ATTACHMENT_PREFIX, NOTE_PREFIX))]
-    text = "\n".join(filter(None, map(_without_context, [*own, *texts[-1:]])))
+    if len(texts) > 1:
+        own = [text for text in texts[:-1] if not text.startswith((ATTACHMENT_PREFIX, NOTE_PREFIX))]
+        texts = [*own, texts[-1]]
+    text = "\n".join(filter(None, map(_without_context, texts)))
     if not text or text.startswith(_OLD_CAVEAT):
         return "context", ""
     if text.startswith("[Request interrupted by user"):

@@ -58,9 +58,8 @@ def label(tool: str) -> str:
 def target(arguments: Mapping[str, Any], folder: str = "") -> str:
     """The command, file or pattern of a call, with files in `folder` named from there."""
     for key in TARGET_KEYS:
-        value = arguments.get(key)
-        if value and isinstance(value, str):
-            return relative_path(value, folder) if key.endswith("path") else value
+        if key in arguments and (value := arguments[key]) and isinstance(value, str):
+            return relative_path(value, folder) if "path" in key else value
     return ""
 
 

@@ -213,6 +213,8 @@ class Transcript:
 
     def _user(self, content: str | list[Json], **fields: Any) -> None:
         message = {"role": "user", "content": content}
+        if self.current and "toolUseResult" in fields:
+            fields["sourceToolAssistantUUID"] = self.parent
         self._chain("user", message=message, **fields)
         if self.current:
             self._log("api-request-blob", hash=self.src.token(""), message=message)

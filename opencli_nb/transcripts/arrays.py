@@ -32,7 +32,7 @@ class LoadedSegment:
         return self._columns[name]
 
     def _text(self, name: str, content: bytes) -> pa.Array:
-        lengths = np.frombuffer(read_part(self.folder, self.segment, name + LENGTHS), "q")
+        lengths = np.frombuffer(read_part(self.folder, self.segment, name + LENGTHS), "i")
         offsets = np.zeros(len(lengths) + 1, "q")
         lengths.cumsum(out=offsets[1:])
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
@@ -55,7 +55,7 @@ def _kept_columns(sources: list[LoadedSegment], files: list[int]) -> Iterator[tu
             if code == TEXT:
                 text = pa.concat_arrays(parts).filter(keep)
                 offsets = np.frombuffer(text.buffers()[1], "q", len(text) + 1)
-                yield name + LENGTHS, np.diff(offsets)
-                yield name, memoryview(text.buffers()[2])[: offsets[-1]]
+                yield name + LENGTHS, [np.diff(offsets).astype("i")]
+                yield name, [memoryview(text.buffers()[2])[: offsets[-1]]]
             else:
-                yield name, np.concatenate(parts)[keep]
+                yield name, [np.concatenate(parts)[keep]]

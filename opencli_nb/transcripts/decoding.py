@@ -57,12 +57,14 @@ def records_in(path: Path) -> Iterator[Record]:
                     yield record
 
 
-def block_at(file: BinaryIO, offset: int, call_id: str) -> tuple[Record, Block] | None:
-    """The call or the result with that id in the line that starts at `offset`."""
+def block_at(
+    file: BinaryIO, offset: int, call_id: str, *, result: bool = False
+) -> tuple[Record, Block] | None:
+    """The call with that id, or its result, in the line that starts at `offset`."""
     file.seek(offset)
     for record in read_line(file.readline()).records:
         for block in record.message.blocks() if record.message else ():
-            if call_id in (block.id, block.tool_use_id):
+            if call_id == (block.tool_use_id if result else block.id):
                 return record, block
     return None
 

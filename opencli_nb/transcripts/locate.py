@@ -9,13 +9,10 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
+from opencli_nb.transcripts.paths import AGENT_PREFIX, SUFFIX, Signature, signature
 
-SUFFIX = ".jsonl"
-AGENT_PREFIX = "agent-"
 EARLIER = "earlier"
 DEEPEST_SUBAGENT_FOLDER = 8
-
-Signature = tuple[int, int, int, int]  # size, modified, status changed, inode
 
 
 class Listing:
@@ -62,20 +59,6 @@ class Listing:
         except OSError as error:
             self.problems.append((folder, error.strerror or str(error)))
         return []
-
-
-def signature(status: os.stat_result) -> Signature:
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-
-
-def owner_of(path: str) -> tuple[str, str]:
-    """A file's session and subagent ids. An old-style subagent's path names no session."""
-    folder, _, name = path.removesuffix(SUFFIX).rpartition(os.sep)
-    if not name.startswith(AGENT_PREFIX):
-        return name, ""
-    in_projects = folder.rpartition(f"{os.sep}projects{os.sep}")[2]
-    above, found, _ = f"{in_projects}{os.sep}".partition(f"{os.sep}subagents{os.sep}")
-    return (above.rpartition(os.sep)[2] if found else ""), name.removeprefix(AGENT_PREFIX)
 
 
 def subagent_files(transcript: Path) -> Iterator[Path]:

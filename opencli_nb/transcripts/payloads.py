@@ -51,7 +51,9 @@ def _read_call(
         if call and (step := step_of(call[1], call_id)):
             step.agent_id = agent or None
             step.timestamp = call[0].timestamp.timestamp() if call[0].timestamp else None
-            if result_offset >= 0 and (result := block_at(file, result_offset, call_id)):
+            if result_offset >= 0 and (
+                result := block_at(file, result_offset, call_id, result=True)
+            ):
                 put_result(step, *result, source.project)
                 step.output = _saved_output(result[0], main) or step.output
             return step

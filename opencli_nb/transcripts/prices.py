@@ -6,13 +6,12 @@ from contextlib import suppress
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from zlib import crc32
 
 from msgspec import msgpack
 
 from opencli_nb import __version__, places
 from opencli_nb.conversation.pricing import OwnPrices, Rates, list_rates, own_rates
-from opencli_nb.files import write_atomically
+from opencli_nb.transcripts.sealed import read_sealed, write_sealed
 
 
 class Prices:
@@ -22,25 +21,22 @@ class Prices:
         self._own = own_rates(own or {})
         self._path = places.cache_home() / "prices.msgpack"
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Prices) and self._own == other._own
-
     @cached_property
     def _published(self) -> dict[str, list[Rates]]:
-        with suppress(OSError, ValueError):
-            checksum, body = msgpack.decode(self._path.read_bytes(), type=tuple[int, bytes])
-            if checksum == crc32(_edition() + body):
-                return msgpack.decode(body, type=dict[str, list[Rates]])
-        return {}
+        return read_sealed(self._path, dict[str, list[Rates]], _edition())[0] or {}
+
+    @property
+    def basis(self) -> bytes:
+        """The same for the same prices."""
+        return _edition() + msgpack.encode(self._own)
 
     def rates(self, model: str) -> list[Rates]:
         if model in self._own:
             return self._own[model]
         if model not in self._published:
             self._published[model] = list_rates(model)
-            body = msgpack.encode(self._published)
             with suppress(OSError):
-                write_atomically(self._path, msgpack.encode((crc32(_edition() + body), body)))
+                write_sealed(self._path, self._published, _edition())
         return self._published[model]
 
     def prepare(self) -> None:

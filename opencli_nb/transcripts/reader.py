@@ -23,7 +23,8 @@ from opencli_nb.conversation.steps import finish_step, step_from_block, todos_af
 from opencli_nb.conversation.tools import SUBAGENT_TOOLS, TODO_TOOLS
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.decoding import read_value, records_in
-from opencli_nb.transcripts.locate import owner_of, subagent_files
+from opencli_nb.transcripts.locate import subagent_files
+from opencli_nb.transcripts.paths import owner_of
 from opencli_nb.transcripts.prices import Prices
 from opencli_nb.transcripts.records import (
     COMPACTED,
@@ -256,10 +257,11 @@ class _Builder:
         if not record.is_sidechain:
             turn.model, turn.status, turn.error = message.model, "done", ""
         if message.usage and not record.is_imported:
-            tokens, key = Tokens(*message.usage.numbers()), message.id or record.uuid
+            model, *numbers = message.usage.priced_numbers(message.model)
+            tokens, key = Tokens(*numbers), message.id or record.uuid
             known = self._responses.get(key)
             if not known or tokens.output_tokens > known[2].output_tokens:
-                self._responses[key] = turn, message.priced_as(), tokens, self._clock or time.time()
+                self._responses[key] = turn, model, tokens, self._clock or time.time()
         return steps
 
     def _results(self, record: Record, blocks: list[Block]) -> None:

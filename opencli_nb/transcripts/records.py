@@ -9,6 +9,7 @@ from msgspec import Meta, Raw, Struct, field
 
 from opencli_nb.conversation.pricing import FAST, Tokens
 from opencli_nb.conversation.prompts import Said, read_user_text
+from opencli_nb.conversation.tools import TARGET_KEYS
 
 # Far above any real count, and low enough that sums stay within 64 bits.
 Count = Annotated[int, Meta(ge=0, lt=2**40)] | None
@@ -34,12 +35,13 @@ class Counts(Struct, gc=False):
     server_tool_use: ServerTools | None = None
     speed: str | None = None
 
-    def numbers(self) -> tuple[int, int, int, int, int, int]:
-        """In the order of `Tokens`, which is too slow to build for every line."""
+    def priced_numbers(self, model: str) -> tuple[str, int, int, int, int, int, int]:
+        """The name to find prices by, then as in `Tokens`, which is slow to build for every line."""
         written = self.cache_creation_input_tokens or 0
         split, tools = self.cache_creation, self.server_tool_use
         for_an_hour = (split and split.ephemeral_1h_input_tokens) or 0
         return (
+            model + FAST if self.speed == "fast" else model,
             self.input_tokens or 0,
             self.output_tokens or 0,
             written if written > for_an_hour else for_an_hour,
@@ -61,16 +63,23 @@ class ModelTotals(Struct, gc=False, rename="camel"):
         return Tokens(*(getattr(self, name) or 0 for name in self.__struct_fields__))
 
 
-class Block(Struct, gc=False):
+Targets = TypedDict("Targets", dict.fromkeys(TARGET_KEYS, Any), total=False)  # type: ignore[misc]
+
+
+class CommonBlock(Struct, gc=False):
     type: str = ""
     text: str = ""
     thinking: str = ""
     id: str = ""
     name: str = ""
-    input: Raw = NULL
+    input: Targets | None = None
     tool_use_id: str = ""
-    content: Raw = NULL
     is_error: bool | None = False
+
+
+class Block(CommonBlock, gc=False):
+    input: Raw = NULL  # type: ignore[assignment]
+    content: Raw = NULL
     source: Raw = NULL
 
 
@@ -79,8 +88,9 @@ class BareMessage(Struct, gc=False):
     model: str = ""
     usage: Counts | None = None
 
-    def priced_as(self) -> str:
-        return self.model + FAST if self.usage and self.usage.speed == "fast" else self.model
+
+class CommonMessage(BareMessage, gc=False):
+    content: list[CommonBlock] | str = ""
 
 
 class Message(BareMessage, gc=False):
@@ -125,37 +135,43 @@ class Attached(Struct, gc=False, rename="camel"):
 class BareRecord(Struct, gc=False, rename="camel"):
     """Enough of a line to count a response's tokens."""
 
-    type: str = ""
-    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
-    message: BareMessage | None = None
     is_sidechain: bool | None = False
     agent_id: str | None = None
+    type: str = ""
+    message: BareMessage | None = None
+    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
     session_id: str = ""
+    git_branch: str | None = None
     request_session_id: str | None = None
     forked_from: Fork | None = None
+    attachment: Attached | None = None
+    subtype: str = ""
     is_imported: bool = False  # history that we wrote for a resume; it counts with its original
 
 
-class Record(BareRecord, gc=False):
-    message: Message | None = None
+class CommonRecord(BareRecord, gc=False):
+    """Enough for a response, or a result that is no error. Each field slows every line."""
+
+    message: CommonMessage | None = None
+    tool_use_result: Details | str | list[Raw] | None = None
+
+
+class Record(CommonRecord, gc=False):
+    message: Message | None = None  # type: ignore[assignment]
     uuid: str = ""
+    cwd: str = ""
+    entrypoint: str = ""
     parent_uuid: str | None = ""  # None starts a branch; "" is unknown
     logical_parent_uuid: str | None = None
-    cwd: str = ""
-    git_branch: str | None = None
-    entrypoint: str = ""
     # user
     is_meta: bool | None = False
     is_compact_summary: bool | None = False
     prompt_source: str | None = None
     origin: Origin | None = None
-    tool_use_result: Details | str | list[Raw] | None = None
     tool_denial_kind: str | None = None
     tool_call_ended: str | None = None
     # the other types
     is_api_error_message: bool | None = False
-    attachment: Attached | None = None
-    subtype: str = ""
     content: Raw = NULL
     custom_title: str = ""
     ai_title: str = ""
@@ -188,15 +204,15 @@ def user_blocks(record: Record) -> list[Block]:
 
 def what_user_said(record: Record, blocks: list[Block]) -> tuple[Said, str]:
     """`blocks` are the record's `user_blocks`."""
-    if record.is_meta or not blocks or any(block.type == "tool_result" for block in blocks):
+    kinds = {block.type for block in blocks}
+    if record.is_meta or not blocks or "tool_result" in kinds:
         return "context", ""
     texts = [block.text for block in blocks if block.type == "text"]
     if record.is_compact_summary:
         return "summary", "\n".join(texts)
     said, text = read_user_text(texts)
     if said == "context":
-        has_file = any(block.type in ("image", "document") for block in blocks)
-        return ("prompt" if has_file else "context"), ""
+        return ("prompt" if "image" in kinds or "document" in kinds else "context"), ""
     if queued := record.attachment:
         return (said if said == "prompt" == queued.command_mode else "notice"), text
     woken = record.origin is not None and record.origin.kind == "task-notification"

@@ -127,5 +127,6 @@ class Scanned(Struct, gc=False, array_like=True):
     first_prompt: str = ""
     last_answer: str = ""
     last_answer_id: str = ""
+    last_response: str = ""
     todos: list[Todo] = []
     running: dict[str, Call] = {}

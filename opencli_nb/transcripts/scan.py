@@ -2,62 +2,69 @@
 
 from __future__ import annotations
 
-import math
 import os
-import re
 import time
 from collections.abc import Callable
-from typing import Any, BinaryIO, TypedDict
+from math import inf
+from typing import Any, BinaryIO
 from zlib import crc32
 
 import msgspec
+from msgspec.structs import astuple
 
 from opencli_nb.conversation import prompts
 from opencli_nb.conversation.diffs import change_from_input, change_from_result
 from opencli_nb.conversation.model import Change
 from opencli_nb.conversation.pricing import NO_MODEL
 from opencli_nb.conversation.steps import read_content, todos_after
-from opencli_nb.conversation.tools import EDIT_TOOLS, TARGET_KEYS, TODO_TOOLS, target
+from opencli_nb.conversation.tools import EDIT_TOOLS, TODO_TOOLS, target
 from opencli_nb.transcripts import rows
 from opencli_nb.transcripts.decoding import (
     UNREADABLE,
+    Line,
     block_at,
-    decode_record,
     read_line,
     read_value,
 )
-from opencli_nb.transcripts.locate import owner_of, signature
+from opencli_nb.transcripts.paths import owner_of, signature
 from opencli_nb.transcripts.records import (
     COMPACTED,
     TITLE_TYPES,
     UNNAMED_AGENT,
+    BareMessage,
+    BareRecord,
     Block,
-    Message,
+    CommonBlock,
+    CommonMessage,
+    CommonRecord,
     Record,
     stored_title,
     user_blocks,
     was_denied,
     what_user_said,
 )
-from opencli_nb.transcripts.rows import Call, Problem, Response, Scanned, Text, Total, TurnStart
+from opencli_nb.transcripts.rows import (
+    ANSWER,
+    NOTICE,
+    THINKING,
+    Call,
+    Problem,
+    Response,
+    Scanned,
+    Text,
+    Total,
+    TurnStart,
+)
+from opencli_nb.transcripts.skipping import is_without_usage
 
 SMALL_FILE = 1 << 18  # bytes; one this small is read afresh after any change
 SAMPLE = 1 << 12  # bytes at each end of a larger one that tell an append from a rewrite
 CLOCK_TICK = 0.02  # seconds within which a second write may leave a file's times as they were
 
-_Targets = TypedDict("_Targets", dict.fromkeys(TARGET_KEYS, Any), total=False)  # type: ignore[misc]
-_decode_targets: Callable[[msgspec.Raw], Any] = msgspec.json.Decoder(_Targets).decode
-
-# The start of a line that has no bearing on usage: a logged request, a tool's result, or
-# material for the prompt. These are nine tenths of the bytes.
-_without_usage = re.compile(
-    rb'\{"type":"(?:api-request|file-history)'
-    rb'|\{"parentUuid":[^{]*+\{(?:"role":"user","content":\[\{"(?:tool_use_id|type":"tool_result)"'
-    rb'|(?<="attachment":\{)"type":"(?!queued_command))'
-).match
-# Signs that such a line was cut off and another record follows on it.
-_CHAINED_RECORD = b'{"parentUuid":'
-_END_OF_TOTALS = (b'Cost":false}\n', b'Cost":true}\n')
+_decode_bare: Callable[[bytes], Any] = msgspec.json.Decoder(BareRecord).decode
+_decode_common: Callable[[bytes], Any] = msgspec.json.Decoder(CommonRecord).decode
+_RARER_TYPES = frozenset({"user", "assistant", "cost-state", *TITLE_TYPES})
+_PLACE_OF_RESPONSE = Response.__struct_fields__.index("model")
 
 
 def scan(before: Scanned, whole: bool) -> Scan:
@@ -103,9 +110,9 @@ class Scan:
         self._calls: list[Call] = []
         self._problems: list[Problem] = []
         self._first_offset = state.offset
-        # Finished calls whose input is needed, with their results; it is fetched at the end.
+        # Finished calls whose whole input is needed; it is fetched at the end.
         self._todo_calls: list[tuple[Call, Any]] = []
-        self._bare_edits: list[tuple[Call, str]] = []
+        self._bare_edits: list[Call] = []
 
     def rows(self) -> dict[str, list[Any]]:
         return {
@@ -120,7 +127,7 @@ class Scan:
     def read(self, file: BinaryIO) -> None:
         state = self.state
         end, number, only_usage = state.offset, state.lines, not state.whole
-        add_response, add_other = self._add_response, self._add_other
+        decode = _decode_bare if only_usage else _decode_common
         can_read_on = True
         file.seek(end)
         for line in file:
@@ -128,137 +135,57 @@ class Scan:
             end += len(line)
             number += 1
             if line[-1] != 10:  # no newline: still being written, or saved by an editor
-                records, problem = read_line(line)
-                if records:
-                    self._add_line(records, problem, offset, number)
+                if (last := read_line(line)).records:
+                    self._add_line(last, offset, number)
                     can_read_on = False
                 else:
                     end, number = offset, number - 1
                 break
-            if (
-                only_usage
-                and _without_usage(line)
-                and line.find(_CHAINED_RECORD, 1) < 0
-                and not line.endswith(_END_OF_TOTALS)
-            ):
+            if only_usage and is_without_usage(line):
                 continue
+            # Responses and results that went well are most lines, and need few of the fields.
             try:
-                record = decode_record(line)
+                record = decode(line)
             except UNREADABLE:
-                self._add_line(*read_line(line), offset, number)
+                self._add_line(read_line(line), offset, number)
                 continue
-            if record.type == "assistant":
-                add_response(record, offset)
-            else:
-                add_other(record, offset)
+            kind, message = record.type, record.message
+            if kind == "assistant" and message and message.id and state.project:
+                if only_usage or type(message.content) is list:
+                    agent = self._add_response(record, message, offset)
+                    if not (only_usage or record.is_imported):
+                        self._add_blocks(message, message.content, offset, agent)
+                    continue
+            elif kind == "user" and not only_usage and (result := _good_result(message)):
+                self._add_result(record, result, offset)
+                continue
+            if kind in _RARER_TYPES or record.subtype == "compact_boundary" or _is_queued(record):
+                self._add_line(read_line(line), offset, number)
         state.offset, state.lines = end, number
         state.fingerprint = _fingerprint(file, end) if can_read_on and end > SMALL_FILE else None
         self._use_inputs(file)
 
-    def _add_line(self, records: list[Record], problem: str, offset: int, number: int) -> None:
-        if problem:
-            self._problems.append(Problem(number, problem))
+    def _add_line(self, line: Line, offset: int, number: int) -> None:
+        if line.problem:
+            self._problems.append(Problem(number, line.problem))
             self.state.damaged_lines += 1
-        for record in records:
-            add = self._add_response if record.type == "assistant" else self._add_other
-            add(record, offset)
+        for record in line.records:
+            self._add_record(record, offset)
 
-    def _begin(self, record: Record, when: float) -> None:
-        """Note what holds for the whole file, until a record has said it."""
-        state = self.state
-        state.project = record.cwd
-        state.entrypoint = state.entrypoint or record.entrypoint
-        state.session_id = state.session_id or record.session_id
-        if not state.started:
-            state.started = state.own_since = when
-
-    def _add_response(self, record: Record, offset: int) -> None:
-        state, message = self.state, record.message
-        if message is None:
-            return
-        when = record.timestamp.timestamp() if record.timestamp else state.clock
-        if not state.project:
-            self._begin(record, when)
-        if when > state.last_active:
-            state.last_active = when
-        state.clock, state.has_messages = when, True
-        agent, usage, model = state.agent_id, message.usage, message.model
-        if not agent and record.is_sidechain:
-            agent = record.agent_id or UNNAMED_AGENT
-        if not agent:
-            self._note_origin(record, when)
-            if model != NO_MODEL:
-                state.model = model
-        if record.is_imported:
-            return
-        key = message.id or record.uuid or f"{state.session_id}:{offset}"
-        if usage and model != NO_MODEL:
-            known = self._responses.get(key)
-            if known is None or (usage.output_tokens or 0) > known.output_tokens:
-                self._responses[key] = Response(
-                    known.offset if known else offset,
-                    known.time if known else when,
-                    known.turn if known else state.turn,
-                    known.agent if known else agent,
-                    known.exits if known else state.exits,
-                    key,
-                    known.branch if known else record.git_branch or "",
-                    message.priced_as(),
-                    *usage.numbers(),
-                )
-        if state.whole:
-            self._add_blocks(message, key, offset, when, agent)
-
-    def _note_origin(self, record: Record, when: float) -> None:
-        state = self.state
-        state.branch = record.git_branch or state.branch
-        fork = record.forked_from
-        origin = fork.session_id if fork else record.request_session_id or record.session_id
-        if origin and origin != state.session_id:
-            state.forked_from, state.own_since = origin, math.inf
-        elif state.own_since == math.inf:
-            state.own_since = when
-
-    def _add_blocks(self, message: Message, key: str, offset: int, when: float, agent: str) -> None:
-        state = self.state
-        for index, block in enumerate(message.blocks()):
-            kind = block.type
-            if kind == "tool_use":
-                try:
-                    arguments = _decode_targets(block.input)
-                except UNREADABLE:
-                    arguments = _as_dict(read_value(block.input))
-                call_id = block.id or f"{key}:{offset}:{index}"
-                worked_on = target(arguments, state.project)
-                call = Call(offset, when, state.turn, agent, index, call_id, block.name, worked_on)
-                self._calls.append(call)
-                state.running[call_id] = call
-                continue
-            if kind == "text":
-                text, code = block.text, rows.NOTICE if message.model == NO_MODEL else rows.ANSWER
-            else:
-                text, code = block.thinking, rows.THINKING
-            if not text:
-                continue
-            digest = crc32(text.encode(), code)
-            self._texts.append(Text(offset, when, state.turn, agent, key, "", digest, code, text))
-            if code == rows.ANSWER and not agent:
-                if key == state.last_answer_id and text not in state.last_answer:
-                    text = f"{state.last_answer}\n\n{text}"
-                state.last_answer, state.last_answer_id = text, key
-
-    def _add_other(self, record: Record, offset: int) -> None:
-        kind, state = record.type, self.state
-        if kind == "user" or kind == "attachment":
-            blocks = user_blocks(record)
-            has_result = False
-            for block in blocks:
-                if block.type == "tool_result":
-                    has_result = True
-                    if call := state.running.pop(block.tool_use_id, None):
-                        self._finish(call, record, block, offset)
-            if blocks and not has_result:
-                self._add_said(record, *what_user_said(record, blocks), offset)
+    def _add_record(self, record: Record, offset: int) -> None:
+        kind, state, blocks = record.type, self.state, user_blocks(record)
+        if kind == "assistant" and (message := record.message):
+            self._begin(record)
+            message.id = message.id or record.uuid or f"{state.session_id}:{offset}"
+            agent = self._add_response(record, message, offset)
+            if state.whole and not record.is_imported:
+                self._add_blocks(message, list(map(_as_common, message.blocks())), offset, agent)
+        elif results := [block for block in blocks if block.type == "tool_result"]:
+            for result in results:
+                if call := self._add_result(record, result, offset):
+                    call.denied = call.is_error and was_denied(record, result)
+        elif blocks:
+            self._add_said(record, *what_user_said(record, blocks), offset)
         elif kind in TITLE_TYPES:
             state.titles[kind] = stored_title(record)
         elif kind == "cost-state" and record.model_usage and not state.agent_id:
@@ -266,16 +193,87 @@ class Scan:
             for model, totals in record.model_usage.items():
                 self._totals.append(Total(*place, state.branch, model, *totals.numbers()))
             state.exits += 1
-        elif record.subtype == "compact_boundary":
+        elif kind == "system" and record.subtype == "compact_boundary":
             self._add_said(record, "notice", COMPACTED, offset)
+
+    def _begin(self, record: Record) -> None:
+        """Note what holds for the whole file, from the first record that says it."""
+        state = self.state
+        if not state.project:
+            state.project = record.cwd
+            state.entrypoint = state.entrypoint or record.entrypoint
+            state.session_id = state.session_id or record.session_id
+        if not state.started and record.timestamp:
+            state.started = state.own_since = record.timestamp.timestamp()
+
+    def _add_response(self, record: BareRecord, message: BareMessage, offset: int) -> str:
+        """Count it, and return the subagent's id if it is one's."""
+        state, key = self.state, message.id
+        when = state.clock = record.timestamp.timestamp() if record.timestamp else state.clock
+        if when > state.last_active:
+            state.last_active = when
+        agent = (record.agent_id or UNNAMED_AGENT) if record.is_sidechain else ""
+        agent = state.agent_id or agent
+        if key != state.last_response:
+            state.last_response, state.has_messages = key, True
+            if not agent:
+                self._note_origin(record, message.model, when)
+        usage, known = message.usage, self._responses.get(key)
+        if usage is None or message.model == NO_MODEL or record.is_imported:
+            pass
+        elif known is None:
+            self._responses[key] = Response(
+                offset, when, state.turn, agent, state.exits, key, record.git_branch or "",
+                *usage.priced_numbers(message.model),
+            )  # fmt: skip
+        elif (usage.output_tokens or 0) > known.output_tokens:
+            place = astuple(known)[:_PLACE_OF_RESPONSE]
+            self._responses[key] = Response(*place, *usage.priced_numbers(message.model))
+        return agent
+
+    def _note_origin(self, record: BareRecord, model: str, when: float) -> None:
+        state = self.state
+        if model != NO_MODEL:
+            state.model = model
+        if record.git_branch:
+            state.branch = record.git_branch
+        fork = record.forked_from
+        origin = fork.session_id if fork else record.request_session_id or record.session_id
+        if origin and origin != state.session_id:
+            state.forked_from, state.own_since = origin, inf
+        elif state.own_since == inf:
+            state.own_since = when
+
+    def _add_blocks(
+        self, message: BareMessage, blocks: list[CommonBlock], offset: int, agent: str
+    ) -> None:
+        state, key, index = self.state, message.id, -1
+        when = state.clock
+        for block in blocks:
+            index += 1
+            if block.type == "tool_use":
+                call_id = block.id or f"{key}:{offset}:{index}"
+                worked_on = target(block.input, state.project) if block.input else ""
+                call = Call(offset, when, state.turn, agent, index, call_id, block.name, worked_on)
+                self._calls.append(call)
+                state.running[call_id] = call
+            elif text := block.text or block.thinking:
+                kind = NOTICE if message.model == NO_MODEL else ANSWER if block.text else THINKING
+                digest = crc32(text.encode(), kind)
+                self._texts.append(
+                    Text(offset, when, state.turn, agent, key, "", digest, kind, text)
+                )
+                if kind == ANSWER and not agent:
+                    if key == state.last_answer_id and text not in state.last_answer:
+                        text = f"{state.last_answer}\n\n{text}"
+                    state.last_answer, state.last_answer_id = text, key
 
     def _add_said(self, record: Record, said: prompts.Said, text: str, offset: int) -> None:
         state = self.state
         if said == "context":
             return
         when = record.timestamp.timestamp() if record.timestamp else state.clock
-        if not state.project:
-            self._begin(record, when)
+        self._begin(record)
         if state.agent_id or record.is_sidechain:
             return  # a subagent's brief is the input of the call that started it
         state.last_active = max(state.last_active, when)
@@ -289,14 +287,16 @@ class Scan:
             if not title or (not prompts.makes_a_title(title) and prompts.makes_a_title(text)):
                 state.first_prompt = prompts.title_from_prompt(text)
         if state.whole and not record.is_imported:
-            code = rows.KINDS.index(said) if said in rows.KINDS else rows.NOTICE
+            code = rows.KINDS.index(said) if said in rows.KINDS else NOTICE
             key = record.uuid or f"{state.session_id}:{offset}"
             copy_of = record.forked_from.message_uuid if record.forked_from else ""
             digest = crc32(text.encode(), code)
             self._texts.append(Text(offset, when, state.turn, "", key, copy_of, digest, code, text))
 
-    def _finish(self, call: Call, record: Record, result: Block, offset: int) -> None:
+    def _add_result(self, record: CommonRecord, result: CommonBlock, offset: int) -> Call | None:
         state = self.state
+        if (call := state.running.pop(result.tool_use_id, None)) is None:
+            return None
         if call.offset < self._first_offset:
             self._calls.append(call)
         call.result_offset = offset
@@ -305,27 +305,47 @@ class Scan:
             state.last_active = when
         details = record.tool_use_result
         if result.is_error:
-            call.is_error, call.denied = True, was_denied(record, result)
+            call.is_error = True
         elif call.tool in EDIT_TOOLS:
             change = change_from_result(_as_dict(details), state.project, with_diff=False)
             if change:
                 _put_change(call, change)
             else:
-                self._bare_edits.append((call, read_content(read_value(result.content))[0]))
+                self._bare_edits.append(call)
         elif call.tool in TODO_TOOLS and not call.agent:
             if call.tool == "TodoWrite":  # it replaces the list, so earlier calls do not matter
                 self._todo_calls.clear()
             self._todo_calls.append((call, details))
+        return call
 
     def _use_inputs(self, file: BinaryIO) -> None:
         state = self.state
-        for call, output in self._bare_edits:
+        for call in self._bare_edits:
+            result = block_at(file, call.result_offset, call.id, result=True)
+            output = read_content(read_value(result[1].content))[0] if result else ""
             if change := change_from_input(_input_of(call, file), output, state.project):
                 _put_change(call, change)
         for call, details in self._todo_calls:
             before = [] if call.tool == "TodoWrite" else state.todos
             after = todos_after(before, call.tool, _input_of(call, file), details)
             state.todos = before if after is None else after
+
+
+def _as_common(block: Block) -> CommonBlock:
+    arguments: Any = _as_dict(read_value(block.input))
+    return CommonBlock(block.type, block.text, block.thinking, block.id, block.name, arguments)
+
+
+def _is_queued(record: BareRecord) -> bool:
+    return record.attachment is not None and record.attachment.type == "queued_command"
+
+
+def _good_result(message: CommonMessage | None) -> CommonBlock | None:
+    if message and type(blocks := message.content) is list and len(blocks) == 1:
+        block = blocks[0]
+        if block.type == "tool_result" and not block.is_error:
+            return block
+    return None
 
 
 def _input_of(call: Call, file: BinaryIO) -> dict[str, Any]:

@@ -8,23 +8,24 @@ and a query reads, and checks, only the columns that it needs.
 from __future__ import annotations
 
 import os
-from array import array
-from collections.abc import Iterable, Iterator
-from operator import attrgetter
+from collections import defaultdict
+from collections.abc import Iterable
+from struct import pack
 from typing import Any
 from zlib import crc32
 
 from msgspec import Struct
-from msgspec.structs import fields
+from msgspec.structs import astuple, fields
 
 from opencli_nb.transcripts.rows import ROW_TYPES
 
+ROWS_AT_ONCE = 500
 TEXT = "text"
 LENGTHS = ".lengths"
 SUFFIX = ".columns"
 _CODES = {int: "q", float: "d", bool: "b", str: TEXT}
 
-# By table and column: the type code of `array`, or TEXT.
+# By table and column: the type code of `struct`, or TEXT.
 LAYOUT = {
     table: {"file": "q", **{field.name: _CODES[field.type] for field in fields(row)}}
     for table, row in ROW_TYPES.items()
@@ -46,46 +47,63 @@ class Segment(Struct, gc=False, array_like=True):
 
 
 class SegmentBuilder:
+    """Packs rows soon after they are made, while the processor still has them at hand."""
+
     def __init__(self) -> None:
         self._files: list[int] = []
-        self._rows: dict[str, list[Any]] = {table: [] for table in LAYOUT}
-        self._owners = {table: array("q") for table in LAYOUT}
+        self._rows: dict[str, list[Struct]] = {table: [] for table in LAYOUT}
+        self._columns: defaultdict[str, list[bytes]] = defaultdict(list)
 
     def add(self, file: int, rows: dict[str, list[Any]]) -> None:
         for table, new in rows.items():
-            self._rows[table] += new
-            self._owners[table] += array("q", [file]) * len(new)
+            if new:
+                self._columns[f"{table}.file"].append(pack("q", file) * len(new))
+                self._rows[table] += new
+                if len(self._rows[table]) >= ROWS_AT_ONCE:
+                    self._pack(table)
         if any(rows.values()):
             self._files.append(file)
 
     def write(self, folder: str, level: int) -> Segment | None:
-        return write_segment(folder, level, self._files, self._columns()) if self._files else None
+        for table in LAYOUT:
+            self._pack(table)
+        columns = self._columns.items()
+        return write_segment(folder, level, self._files, columns) if self._files else None
 
-    def _columns(self) -> Iterator[tuple[str, Any]]:
-        for table, rows in self._rows.items():
-            for column, code in LAYOUT[table].items() if rows else ():
-                name, values = f"{table}.{column}", map(attrgetter(column), rows)
-                if column == "file":
-                    yield name, self._owners[table]
-                elif code == TEXT:
-                    encoded = list(map(str.encode, values))
-                    yield name + LENGTHS, array("q", list(map(len, encoded)))
-                    yield name, b"".join(encoded)
+    def _pack(self, table: str) -> None:
+        rows, self._rows[table] = self._rows[table], []
+        layout = [(f"{table}.{name}", code) for name, code in LAYOUT[table].items()][1:]
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            columns = zip(*map(astuple, rows[start : start + ROWS_AT_ONCE]), strict=True)
+            for (name, code), values in zip(layout, columns, strict=True):
+                if code == TEXT:
+                    content, lengths = _encoded(values)
+                    self._columns[name + LENGTHS].append(pack(f"{len(values)}i", *lengths))
                 else:
-                    yield name, array(code, list(values))
+                    content = pack(f"{len(values)}{code}", *values)
+                self._columns[name].append(content)
+
+
+def _encoded(texts: tuple[str, ...]) -> tuple[bytes, Iterable[int]]:
+    if all(map(str.isascii, texts)):
+        return "".join(texts).encode(), map(len, texts)
+    encoded = list(map(str.encode, texts))
+    return b"".join(encoded), map(len, encoded)
 
 
 def write_segment(
-    folder: str, level: int, files: list[int], columns: Iterable[tuple[str, Any]]
+    folder: str, level: int, files: list[int], columns: Iterable[tuple[str, list[Any]]]
 ) -> Segment:
     """No reader knows of the file until the index names it, so it is written in place."""
     segment = Segment(os.urandom(8).hex() + SUFFIX, level, files, {})
     path = f"{folder}{os.sep}{segment.name}"
     start = 0
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        for name, content in columns:
-            size = file.write(content)
-            segment.parts[name] = start, size, crc32(content)
+    with open(path, "xb", 1 << 18, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        for name, pieces in columns:
+            size = checksum = 0
+            for piece in pieces:
+                size, checksum = size + file.write(piece), crc32(piece, checksum)
+            segment.parts[name] = start, size, checksum
             start += size
     return segment
 

@@ -22,6 +22,7 @@ class Snapshot:
 
     def __init__(self, stores: list[Store]) -> None:
         self._indexes = [store.index for store in stores]
+        self.folder, self.basis = stores[0].folder, b"".join(store.seal for store in stores)
         self.files: list[Scanned] = []
         self._segments = []
         for store in stores:

@@ -60,7 +60,7 @@ class Sources:
         tables = self._tables
         if not (tables and tables.snapshot.is_of(stores)):
             tables = Tables(Snapshot(stores), prices)
-        elif tables.prices != prices:
+        elif tables.prices.basis != prices.basis:
             tables = Tables(tables.snapshot, prices)
         self._tables = tables
         return tables

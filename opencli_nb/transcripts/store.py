@@ -13,24 +13,24 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
-from zlib import crc32
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 
 from opencli_nb import __version__, places
 from opencli_nb.errors import OpencliError
-from opencli_nb.files import write_atomically
 from opencli_nb.transcripts.arrays import LoadedSegment, rewrite
-from opencli_nb.transcripts.locate import Signature, folder_name_for
+from opencli_nb.transcripts.locate import folder_name_for
+from opencli_nb.transcripts.paths import Signature
 from opencli_nb.transcripts.progress import Progress
 from opencli_nb.transcripts.rows import Scanned
+from opencli_nb.transcripts.sealed import peek_seal, read_sealed, write_sealed
 from opencli_nb.transcripts.segments import LAYOUT, Segment
 
 if TYPE_CHECKING:
     from opencli_nb.transcripts.worker import Done
 
 RULES = 1  # raise it when the same lines should give other rows
-_EDITION = crc32(f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode())
+_EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode()
 
 LONG_READ = 24_000_000  # bytes from which other processes are worth starting
 COST_OF_OPENING = 30_000  # a file, in bytes read
@@ -48,8 +48,8 @@ class Store:
     def __init__(self, home: Path, folder: Path) -> None:
         self.index = Index()
         self.unreadable: dict[str, str] = {}
-        self._home, self._folder = home, folder
-        self._stored = b""  # the index's checksum when we last read or wrote it
+        self._home, self.folder = home, folder
+        self.seal = b""  # the index's, when we last read or wrote it
         self._loaded: dict[str, LoadedSegment] = {}
 
     def segments(self) -> list[LoadedSegment]:
@@ -65,7 +65,7 @@ class Store:
     ) -> None:
         """Make the index hold exactly `files`. Unless `whole`, a long read is for `usage` only."""
         self.unreadable = {}
-        if self._stored and self._holds(files, whole):
+        if self.seal and self._holds(files, whole):
             return
         self._reload()
         if self._holds(files, whole):
@@ -82,15 +82,11 @@ class Store:
 
     def _reload(self) -> None:
         """Take up what another process has stored."""
-        content = b""
-        with suppress(OSError):
-            content = (self._folder / "index").read_bytes()
-        checksum, body = content[:4], memoryview(content)[4:]
-        if checksum == self._stored:
-            return
-        sound = checksum == _checksum(body)
-        self.index = msgpack.decode(body, type=Index) if sound else Index()
-        self._stored = checksum if sound else b""
+        path = self.folder / "index"
+        if not self.seal or peek_seal(path) != self.seal:
+            index, seal = read_sealed(path, Index, _EDITION)
+            if index or self.seal:
+                self.index, self.seal = index or Index(), seal
 
     def _holds(self, files: dict[str, Signature], whole: bool) -> bool:
         return len(files) == len(self.index.files) and not self._stale(files, whole)
@@ -124,10 +120,10 @@ class Store:
         results: list[Done] = []
         try:
             if total < LONG_READ:
-                results.append(read_batch(Batch(str(self._folder), 0, True, stale)))
+                results.append(read_batch(Batch(str(self.folder), 0, True, stale)))
                 return
             groups = _in_batches(stale, work, worker_count())
-            batches = [Batch(str(self._folder), TOP_LEVEL, whole, group) for group in groups]
+            batches = [Batch(str(self.folder), TOP_LEVEL, whole, group) for group in groups]
             so_far = 0
             with closing(read_apart(batches, meanwhile)) as finished:
                 for batch, done in finished:
@@ -166,15 +162,12 @@ class Store:
         return rewrite(list(map(self._open, segments)), without, level)
 
     def _open(self, segment: Segment) -> LoadedSegment:
-        return self._loaded.get(segment.name) or LoadedSegment(str(self._folder), segment)
+        return self._loaded.get(segment.name) or LoadedSegment(str(self.folder), segment)
 
     def _save(self, index: Index) -> None:
-        body = msgpack.encode(index)
-        checksum = _checksum(body)
-        write_atomically(self._folder / "index", checksum + body)
-        self.index, self._stored = index, checksum
+        self.index, self.seal = index, write_sealed(self.folder / "index", index, _EDITION)
         needed = {"index", "home", "lock", *(segment.name for segment in index.segments)}
-        for path in self._folder.iterdir():
+        for path in self.folder.iterdir():
             if path.name not in needed:
                 with suppress(OSError):
                     path.unlink()
@@ -186,23 +179,23 @@ class Store:
         try:
             self._make_folder()
         except OSError:  # a read-only home, say: the cache then lasts as long as the process
-            self._folder = Path(tempfile.mkdtemp(prefix="opencli-nb-"))
-            atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
+            self.folder = Path(tempfile.mkdtemp(prefix="opencli-nb-"))
+            atexit.register(shutil.rmtree, self.folder, ignore_errors=True)
         try:
-            with FileLock(self._folder / "lock", mode=0o600):
+            with FileLock(self.folder / "lock", mode=0o600):
                 self._reload()
                 yield
         except OSError as error:
             raise OpencliError(
-                f"Cannot write the cache in {self._folder}: {error.strerror}. Make room there, "
+                f"Cannot write the cache in {self.folder}: {error.strerror}. Make room there, "
                 "or set OPENCLI_NB_CACHE to another folder."
             ) from error
 
     def _make_folder(self) -> None:
-        for folder in (self._folder.parent.parent, self._folder.parent, self._folder):
+        for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (self._folder / "home").touch(0o600)
-        (self._folder / "home").write_bytes(bytes(self._home))
+        (self.folder / "home").touch(0o600)
+        (self.folder / "home").write_bytes(bytes(self._home))
 
 
 _stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
@@ -222,10 +215,6 @@ def _forget_vanished(caches: Path) -> None:
         with suppress(OSError, ValueError):
             if not Path(note.read_text("utf-8")).exists():
                 shutil.rmtree(note.parent)
-
-
-def _checksum(body: bytes | memoryview) -> bytes:
-    return crc32(body, _EDITION).to_bytes(4)
 
 
 def _work(file: Scanned, size: int, whole: bool) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +14,14 @@ import pyarrow.compute as pc
 from opencli_nb.conversation.pricing import FAST
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.arrays import Numbers
-from opencli_nb.transcripts.columns import TEXT, TOKEN_COLUMNS, to_table
+from opencli_nb.transcripts.columns import COUNT, MONEY, TEXT, to_table
 from opencli_nb.transcripts.filters import Filter
 from opencli_nb.transcripts.originals import Originals
 from opencli_nb.transcripts.prices import Prices
 from opencli_nb.transcripts.records import TITLE_TYPES
 from opencli_nb.transcripts.rows import ACTIONS, KINDS, Scanned
+from opencli_nb.transcripts.sealed import read_sealed, write_sealed
+from opencli_nb.transcripts.session_sums import SessionSums, add_up
 from opencli_nb.transcripts.snapshot import Snapshot, in_time_order, texts_or_null
 from opencli_nb.transcripts.spend import Spend
 
@@ -35,7 +37,8 @@ class Tables:
 
     def unpriced_models(self) -> list[str]:
         """None until something has been priced."""
-        return self.spend.unpriced_models if "spend" in vars(self) else []
+        priced = vars(self).get("spend") or vars(self).get("_sums")
+        return priced.unpriced_models if priced else []
 
     @cached_property
     def damaged_files(self) -> list[str]:
@@ -70,6 +73,8 @@ class Tables:
         return self._messages(self._chosen("texts", self._texts, only))
 
     def search(self, pattern: str, ignore_case: bool, only: Filter) -> pa.Table:
+        from concurrent.futures import ThreadPoolExecutor
+
         def matches(texts: pa.Array) -> Any:
             found = pc.match_substring_regex(texts, pattern, ignore_case=ignore_case)
             return found.to_numpy(zero_copy_only=False)
@@ -145,23 +150,7 @@ class Tables:
     @cached_property
     def sessions(self) -> dict[str, pa.Array]:
         """The columns that the transcripts alone decide, for every session of the snapshot."""
-        snapshot, spend, files = self.snapshot, self.spend, self.snapshot.sessions
-
-        def total(session: Numbers, values: Numbers | None = None) -> Numbers:
-            sums = np.zeros(len(files), "q" if values is None else values.dtype)
-            np.add.at(sums, session, 1 if values is None else values)
-            return sums
-
-        # As whole numbers, which add up the same in any order.
-        cost = total(spend.session, np.rint(np.nan_to_num(spend.cost) * 1e11).astype("q")) / 1e11
-        unpriced = total(spend.session, spend.unpriced)
-        numbers = {
-            "prompts": total(snapshot.session("texts")[self.originals.prompts]),
-            "tool_calls": total(snapshot.session("calls")[self.originals.calls]),
-            **{name: total(spend.session, getattr(spend.tokens, name)) for name in TOKEN_COLUMNS},
-            "cost_usd": np.where((cost == 0) & (unpriced > 0), np.nan, cost),
-            "unpriced_tokens": unpriced,
-        }
+        snapshot, sums, files = self.snapshot, self._sums, self.snapshot.sessions
         return {
             "session_id": snapshot.session_ids,
             "project": snapshot.projects,
@@ -172,10 +161,22 @@ class Tables:
             "started": timestamps(np.array([file.started for file in files], "d")),
             "last_active": timestamps(self._last_active),
             "last_answer": texts_or_null(file.last_answer for file in files),
-            "forked_from": texts_or_null(self.originals.parents),
+            "forked_from": texts_or_null(sums.parents),
             "path": texts_or_null(file.path for file in files),
-            **{name: pa.array(values) for name, values in numbers.items()},
+            "cost_usd": pa.array(sums.cost_usd, MONEY),
+            **{name: pa.array(values, COUNT) for name, values in sums.counts.items()},
         }
+
+    @cached_property
+    def _sums(self) -> SessionSums:
+        path, basis = self.snapshot.folder / "sums", self.snapshot.basis + self.prices.basis
+        sums, _ = read_sealed(path, SessionSums, basis)
+        if sums is None:
+            sums = add_up(self.snapshot, self.originals, self.spend)
+            if self.snapshot.files:
+                with suppress(OSError):
+                    write_sealed(path, sums, basis)
+        return sums
 
     @cached_property
     def _texts(self) -> Numbers:

@@ -19,7 +19,8 @@ from opencli_nb.conversation.pricing import OwnPrices, own_rates
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.columns import TEXT, to_frame
 from opencli_nb.transcripts.filters import Filter, Folders, Ids, When, as_texts
-from opencli_nb.transcripts.locate import SUFFIX, archived_homes, find_transcript
+from opencli_nb.transcripts.locate import archived_homes, find_transcript
+from opencli_nb.transcripts.paths import SUFFIX
 from opencli_nb.transcripts.prices import Prices
 from opencli_nb.transcripts.sources import Sources, sources_for
 from opencli_nb.transcripts.tables import Tables
@@ -197,7 +198,7 @@ class Catalog:
             raise OpencliError(f"The {step.tool} call {step.id} reported no change to a file.")
         return step.change.diff
 
-    def conversation(self, row_or_id: object) -> Conversation:
+    def show(self, row_or_id: object) -> Conversation:
         """The conversation of a row or an id. As a cell's value it is drawn as the chat draws it."""
         from msgspec.structs import asdict
 
@@ -374,5 +375,5 @@ sessions, messages, tool_calls, changes = (
     _own.changes,
 )
 usage, todos, problems, search = _own.usage, _own.todos, _own.problems, _own.search
-tool_call, diff, conversation = _own.tool_call, _own.diff, _own.conversation
+tool_call, diff, show = _own.tool_call, _own.diff, _own.show
 to_parquet, archive, restore = _own.to_parquet, _own.archive, _own.restore

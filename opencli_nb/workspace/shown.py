@@ -5,7 +5,7 @@ from __future__ import annotations
 from opencli_nb.conversation.model import Conversation
 from opencli_nb.render.html import conversation_html, stylesheet
 from opencli_nb.render.words import counted
-from opencli_nb.runs.redaction import Redactor
+from opencli_nb.workspace.redaction import Redactor
 
 LONGEST_OUTPUT = 20_000  # characters; the notebook would have to store all that is shown
 

@@ -1,0 +1,24 @@
+"""What a transcript's path and status say. Kept light, as every worker imports it."""
+
+from __future__ import annotations
+
+import os
+
+SUFFIX = ".jsonl"
+AGENT_PREFIX = "agent-"
+
+Signature = tuple[int, int, int, int]  # size, modified, status changed, inode
+
+
+def signature(status: os.stat_result) -> Signature:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def owner_of(path: str) -> tuple[str, str]:
+    """A file's session and subagent ids. An old-style subagent's path names no session."""
+    folder, _, name = path.removesuffix(SUFFIX).rpartition(os.sep)
+    if not name.startswith(AGENT_PREFIX):
+        return name, ""
+    in_projects = folder.rpartition(f"{os.sep}projects{os.sep}")[2]
+    above, found, _ = f"{in_projects}{os.sep}".partition(f"{os.sep}subagents{os.sep}")
+    return (above.rpartition(os.sep)[2] if found else ""), name.removeprefix(AGENT_PREFIX)
