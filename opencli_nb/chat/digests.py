@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from opencli_nb.chat.pictures import figure_of, picture_of
-from opencli_nb.chat.summaries import is_a, source_of
+from opencli_nb.chat.summaries import as_pandas, is_a, source_of
 
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -65,6 +65,8 @@ def _members(value: Any) -> list[Any] | tuple[Any, ...]:
         return [picture_of(value) or str(value)]
     if is_a(value, "numpy", "ndarray"):
         return [value.shape, value.ravel().tolist()]
+    if (table := as_pandas(value)) is not None:
+        value = table
     if is_a(value, "pandas", "DataFrame"):
         return [value.index, value.columns, *(_column(column) for _, column in value.items())]
     if is_a(value, "pandas", "Series"):

@@ -32,10 +32,10 @@ def describe(value: Any) -> Summary:
     if picture := picture_of(value):
         return Summary(picture.kind, image=picture.image)
     kind = type(value).__name__
-    if is_a(value, "pandas", "DataFrame", "Series", "Index"):
+    if (table := as_pandas(value)) is not None:
         from opencli_nb.chat.table_summaries import describe_table
 
-        return Summary(kind, describe_table(value))
+        return Summary(kind, describe_table(table))
     if is_a(value, "numpy", "ndarray"):
         from opencli_nb.chat.table_summaries import describe_array
 
@@ -45,6 +45,17 @@ def describe(value: Any) -> Summary:
     if inspect.isroutine(value) or inspect.isclass(value):
         return Summary("class" if inspect.isclass(value) else "function", source_of(value))
     return Summary(kind, value if isinstance(value, str) else bounded_repr(value))
+
+
+def as_pandas(value: Any) -> Any:
+    """A pandas, Polars or Arrow table as pandas, over Arrow's memory; None for anything else."""
+    if is_a(value, "polars", "DataFrame", "Series"):
+        return value.to_pandas(use_pyarrow_extension_array=True)
+    if is_a(value, "pyarrow", "Table"):
+        import pandas as pd
+
+        return value.to_pandas(types_mapper=pd.ArrowDtype)
+    return value if is_a(value, "pandas", "DataFrame", "Series", "Index") else None
 
 
 def is_a(value: object, module: str, *classes: str) -> bool:

@@ -9,8 +9,9 @@ import pandas as pd
 
 from opencli_nb.chat.summaries import bounded_repr
 
-EXACT_CELLS = 400_000  # statistics read at most this many values of a table
+EXACT_CELLS = 400_000  # statistics read all values of a table up to this size
 EXACT_ELEMENTS = 2_000_000  # and of an array
+SAMPLED_CELLS = 160_000  # and this many of a larger one
 DETAILED_COLUMNS = 60
 NAMED_COLUMNS = 500
 EDGE_ROWS = 5  # shown from each end
@@ -25,7 +26,8 @@ def describe_table(table: Any) -> str:
     frame: pd.DataFrame = table.to_frame() if isinstance(table, pd.Series) else table
     rows, width = frame.shape
     shown = frame.iloc[:, :DETAILED_COLUMNS]
-    positions = _sample(rows, EXACT_CELLS // max(shown.shape[1], 8))
+    columns = max(shown.shape[1], 8)
+    positions = _sample(rows, EXACT_CELLS // columns, SAMPLED_CELLS // columns)
     sample = shown if positions is None else _take(shown, positions)
     basis = "all rows" if positions is None else f"a random sample of {len(sample):,} rows only"
     names = ", ".join(repr(name) for name in frame.index.names if name is not None)
@@ -50,7 +52,7 @@ def describe_table(table: Any) -> str:
 def describe_array(array: np.ndarray[Any, Any]) -> str:
     lines = [f"shape {array.shape}, dtype {array.dtype}"]
     if array.size and array.dtype.kind in "biuf":
-        positions = _sample(array.size, EXACT_ELEMENTS, keep=EXACT_ELEMENTS // 20)
+        positions = _sample(array.size, EXACT_ELEMENTS, SAMPLED_CELLS)
         plain = array if np.ma.isMaskedArray(array) else np.asarray(array)
         values = (
             plain.ravel() if positions is None else plain[np.unravel_index(positions, array.shape)]
@@ -64,12 +66,12 @@ def describe_array(array: np.ndarray[Any, Any]) -> str:
         return "\n".join([*lines, str(corner)])
 
 
-def _sample(size: int, most: int, keep: int | None = None) -> np.ndarray[Any, Any] | None:
+def _sample(size: int, most: int, keep: int) -> np.ndarray[Any, Any] | None:
     """Seeded, so that the same data always gives the same summary."""
     if size <= most:
         return None
     generator = np.random.default_rng(0)
-    return np.sort(generator.choice(size, keep or most, replace=False, shuffle=False))
+    return np.sort(generator.choice(size, keep, replace=False, shuffle=False))
 
 
 def _take(frame: pd.DataFrame, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
@@ -79,7 +81,7 @@ def _take(frame: pd.DataFrame, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
         if isinstance(column.array, pd.arrays.ArrowExtensionArray):
             import pyarrow as pa
 
-            whole, parts, start = column.array.__arrow_array__(), [], 0  # type: ignore[attr-defined]
+            whole, parts, start = column.array.__arrow_array__(), [], 0
             for chunk in whole.chunks:
                 low, high = np.searchsorted(positions, [start, start + len(chunk)])
                 parts.append(chunk.take(positions[low:high] - start))

@@ -303,5 +303,6 @@ def _frame(outcomes: list[Outcome], index: pd.Index[Any], task: _Task, prefix: s
         frame = columns_frame([dict.fromkeys(task.fields, value) for value in values], index)
         frame = frame.reindex(columns=task.fields)
     for fact, dtype in _FACTS.items():
-        frame[prefix + fact] = pd.array([getattr(outcome, fact) for outcome in outcomes], dtype)
+        column = pd.Series([getattr(outcome, fact) for outcome in outcomes], dtype=dtype)
+        frame[prefix + fact] = column.array
     return frame

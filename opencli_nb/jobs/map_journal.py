@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from opencli_nb.errors import OpencliError, ReplayError
-from opencli_nb.runs.redaction import Redactor
+from opencli_nb.workspace.redaction import Redactor
 from opencli_nb.workspace.stored import Versioned, decode_stored
 
 VERSION = 1

@@ -14,7 +14,7 @@ from typing import Any
 
 from opencli_nb.chat.chat import Chat
 from opencli_nb.chat.turn import Turn
-from opencli_nb.errors import ReplayError
+from opencli_nb.errors import AgentError, ReplayError
 from opencli_nb.jobs.map_rows import Row
 
 INTERRUPTED = "Not finished: the map was interrupted."
@@ -99,14 +99,13 @@ class Pool:
     def _ask(self, chat: Chat, position: int) -> None:
         turn = self.send(chat, self.rows[position])
         reason = self._wait(turn)
+        value = error = None
         try:
-            turn.check()
+            value = turn.check().value
         except ReplayError:
             raise
-        except Exception as failure:
-            value, error = None, reason or str(failure)
-        else:
-            value, error = turn.value, None
+        except AgentError as failure:
+            error = reason or str(failure)
         duration, session_id = turn.record.duration, turn.session_id
         outcome = Outcome(
             value, turn.text, turn.cost_usd, duration, session_id, error, turn.replayed
@@ -137,7 +136,7 @@ class Pool:
             if outcome.error is None:
                 try:
                     self.keep(position, turn)
-                except OSError as error:
+                except (OSError, ValueError) as error:
                     self.halted = f"Not run: the recording cannot be written ({error})."
 
     def _over_budget(self, turn: Turn) -> str:

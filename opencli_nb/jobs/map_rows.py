@@ -43,8 +43,8 @@ class Template:
             if name in columns and not style.startswith(" "):
                 if (column := columns[name]) is None:
                     raise OpencliError(f"Several columns are called {name!r}. Rename one.")
-                values = column.astype(object).where(column.notna(), None)
-                self._fields[inside] = values.tolist(), style
+                values = zip(column.array, column.isna(), strict=True)
+                self._fields[inside] = [None if gap else value for value, gap in values], style
             elif re.fullmatch(r"[^\W\d][\w .-]*", name) and not style.startswith(" "):
                 raise OpencliError(
                     f"There is no column {name!r}. There are: {', '.join(map(repr, columns))}. "
@@ -60,7 +60,8 @@ class Template:
             if match[2] not in self._fields:
                 return match[1] or match[0]
             values, style = self._fields[match[2]]
-            return "" if values[position] is None else format(values[position], style)
+            value = values[position]
+            return "" if value is None else format(value, style) if style else str(value)
 
         return _PLACEHOLDER.sub(replace, self._text)
 
@@ -117,7 +118,7 @@ def _fill(frame: pd.DataFrame, prompt: str, model: str | None, folder: str | Non
 
 def _row(templates: list[Template | None], position: int) -> Row:
     try:
-        prompt, model, folder = (template and template.fill(position) for template in templates)
+        prompt, model, folder = (each.fill(position) if each else None for each in templates)
     except (TypeError, ValueError) as error:
         return Row("", None, None, f"A value does not fit its format: {error}.")
     if not (prompt or "").strip() or "" in (model, folder):
@@ -126,14 +127,16 @@ def _row(templates: list[Template | None], position: int) -> Row:
 
 
 def _as_frame(data: Any) -> pd.DataFrame:
+    if hasattr(type(data), "to_pandas"):  # Polars, Arrow
+        data = data.to_pandas()
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, pd.Series):
         return data.to_frame("value" if data.name is None else data.name)
     unordered_or_one = isinstance(data, str | bytes | Mapping | set | frozenset)
-    if unordered_or_one or not isinstance(data, Iterable) or hasattr(data, "to_pandas"):
+    if unordered_or_one or not isinstance(data, Iterable):
         raise OpencliError(
-            f"map takes a pandas DataFrame or Series, or a list, not a {type(data).__name__}."
+            f"map takes a DataFrame, a Series or a list, not a {type(data).__name__}."
         )
     items = itertools.islice(data, MAX_ROWS + 1)
     rows = [record_fields(item) or {"value": item} for item in items]
@@ -145,7 +148,7 @@ def _compared(name: str, one: object, several: Sequence[PathLike] | None) -> dic
         return {}
     if one is not None:
         raise OpencliError(f"Pass `{name}=` or `{name}s=`, not both.")
-    if isinstance(several, str | os.PathLike) or not (names := [*map(os.fspath, several)]):
+    if isinstance(several, str | os.PathLike) or not (names := [os.fspath(n) for n in several]):
         raise OpencliError(f"`{name}s=` takes a list with at least one {name}.")
     return {name: names}
 

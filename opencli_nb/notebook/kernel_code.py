@@ -11,6 +11,7 @@ import getpass
 import re
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -35,14 +36,15 @@ class Output:
 
     def __init__(self) -> None:
         self.images: list[Image] = []
-        self._head = self._tail = ""
+        self._head = ""
+        self._tail: deque[str] = deque(maxlen=_TAIL)
         self._size = self._figures = 0
 
     def write(self, text: str) -> None:
         self._size += len(text)
         room = _HEAD - len(self._head)
         self._head += text[:room]
-        self._tail = (self._tail + text[room:][-_TAIL:])[-_TAIL:]
+        self._tail.extend(text[max(room, len(text) - _TAIL) :])
 
     def add_picture(self, value: object) -> None:
         self._figures += 1
@@ -58,7 +60,8 @@ class Output:
 
     def result(self, *, is_error: bool) -> ToolResult:
         lost = self._size - len(self._head) - len(self._tail)
-        text = _TERMINAL_CODES.sub("", self._head + (cut_mark(lost) if lost else "") + self._tail)
+        kept = "".join([self._head, cut_mark(lost) if lost else "", *self._tail])
+        text = _TERMINAL_CODES.sub("", kept)
         if self._figures > MAX_FIGURES:
             text += f"\n[Only the first {MAX_FIGURES} of {self._figures} figures are shown.]"
         silent = "" if self.images else "It ran, with no output."
@@ -106,8 +109,8 @@ def _execute(shell: Any, code: str) -> object:
     """Run it as IPython would, magics included, and return the last expression's value."""
     source = shell.transform_cell(code)
     name = shell.compile.cache(source, 0, raw_code=code)  # so that tracebacks show its lines
-    tree = compile(source, name, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    tree = ast.parse(source, name)
+    last: Any = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
     statements = compile(tree, name, "exec", dont_inherit=True)
     expression = last and compile(ast.Expression(last.value), name, "eval", dont_inherit=True)
     exec(statements, shell.user_global_ns, shell.user_ns)

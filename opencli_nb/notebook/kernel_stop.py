@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
-from opencli_nb.notebook.kernel import reads_on_a_thread, current_kernel, read_waiting_messages
+from opencli_nb.notebook.kernel import current_kernel, read_waiting_messages, reads_on_a_thread
 
 T = TypeVar("T")
 

@@ -83,7 +83,7 @@ def test_every_kind_of_column_can_be_summarised(copies):
 def test_a_large_frame_is_sampled_across_chunks_the_same_way_each_time():
     parts = [pd.DataFrame({"part": pd.array([name] * 50_000, "string[pyarrow]")}) for name in "ab"]
     text = attach(pd.concat(parts)).text
-    assert "a random sample of 50,000 rows only" in text
+    assert "a random sample of 20,000 rows only" in text
     assert "2 distinct" in text
     assert text == attach(pd.concat(parts)).text
 
@@ -96,6 +96,7 @@ def test_a_wide_frame_says_what_was_left_out():
     ("value", "kind", "expected"),
     [
         (pd.Series([1, 2], name="n"), "Series", "'n' (int64): 0 missing"),
+        (pa.table({"n": [1, None]}), "Table", "'n' (int64[pyarrow]): 1 missing"),
         (pd.Index(["a", "b"]), "Index", "2 rows"),
         (np.arange(6).reshape(2, 3), "array", "shape (2, 3), dtype int64\nStatistics from all"),
         (np.ma.array([1, 99], mask=[0, 1]), "array", "1 missing, min 1.0, max 1.0"),

@@ -128,7 +128,7 @@ def test_a_bad_schema_is_refused(wanted, message):
     ("pattern", "portable"),
     [
         (r"^[A-Z]{2}-\d+(?:\.\d{1,2})?$", True),
-        (r"[\w-.]", False),
+        (r"a*+", False),
         (r"a\Z", False),
         ("a{,2}", False),
     ],

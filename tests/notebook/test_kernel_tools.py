@@ -5,7 +5,10 @@ import json
 from opencli_nb.testing import Reply, tool_use
 from tests.waiting import until
 
-OPEN = "import opencli_nb as oc, time, os\nchat = oc.Chat(kernel=True, mode='allow-all')\n"
+OPEN = """\
+import opencli_nb as oc, opencli_nb.notebook.kernel_queue as queue, time
+chat = oc.Chat(kernel=True, mode='allow-all')
+"""
 SPIN = "open('started', 'w').close()\n"
 
 
@@ -17,12 +20,6 @@ def steps(kernel, turn="turn"):
     """The status, output and number of pictures of each tool step."""
     listed = f"[(s.status, s.output, len(s.images)) for s in {turn}.record.steps if s.tool]"
     return json.loads(kernel.run(f"import json; print(json.dumps({listed}))"))
-
-
-def asked_for_tool(kernel):
-    """Holds in the kernel once the agent's code is waiting for its turn."""
-    kernel.run("from opencli_nb.notebook.kernel_queue import _waiting")
-    return "_waiting"
 
 
 def test_code_runs_among_the_users_variables_and_its_output_stays_in_the_chat(kernel, model):
@@ -50,7 +47,7 @@ def test_code_runs_among_the_users_variables_and_its_output_stays_in_the_chat(ke
     assert error[0] == "error"
     assert all(part in error[1] for part in ("before", "1 / 0", "ZeroDivisionError"))
     assert "opencli_nb" not in error[1]
-    assert (figures[1].strip(), figures[2]) == ("'shown'", 2)
+    assert (figures[1].split()[0], figures[2]) == ("'shown'", 2)
     assert "from a shell\n" in magics[1]
     assert "Wall time" in magics[1]
     assert len(flood[1]) <= 30_000
@@ -100,12 +97,11 @@ def test_looking_needs_one_grant_and_running_asks_each_time_unless_refused(kerne
 def test_it_neither_races_with_a_cell_nor_deadlocks_with_one(each_kernel, model):
     kernel = each_kernel
     kernel.run(f"{OPEN}import asyncio, concurrent.futures as futures; log = []")
-    waiting = asked_for_tool(kernel)
     for pause in ("time.sleep(0.05)", "await asyncio.sleep(0.05)"):
         model.add(*runs("log.append('agent')"))
         kernel.run(
             f"log.clear(); turn = chat.send('Go')\n"
-            f"while not {waiting}: {pause}\n"
+            f"while not queue._waiting: {pause}\n"
             f"for _ in range(8): {pause}\n"
             "log.append('cell')"
         )
@@ -161,14 +157,21 @@ def test_stop_and_interrupt_end_the_code_and_nothing_else(each_kernel, model, fo
 
 def test_work_is_withdrawn_by_stop_and_gives_up_on_a_kernel_that_stays_busy(kernel, model):
     kernel.run(OPEN)
-    waiting = asked_for_tool(kernel)
     model.add(runs("ran = True")[0], *runs("ran = True"))
-    kernel.run(f"chat.send('Go')\nwhile not {waiting}: time.sleep(0.01)\nchat.stop()")
-    kernel.run(
-        "oc.notebook.kernel_queue.WAIT_LIMIT = 0.2\nturn = chat.send('Go'); turn.future.result()"
-    )
+    kernel.run("chat.send('Go')\nwhile not queue._waiting: time.sleep(0.01)\nchat.stop()")
+    kernel.run("queue.WAIT_LIMIT = 0.2\nturn = chat.send('Go'); turn.future.result()")
     assert "kept the kernel busy" in steps(kernel)[0][1]
     assert kernel.run("print('ran' in dir())") == "False"
+
+
+def test_a_skill_gets_the_variable_that_follows_it(kernel, model, home):
+    (home / ".claude/skills/audit").mkdir(parents=True)
+    skill = "---\ndescription: Audit\n---\nAudit $ARGUMENTS strictly."
+    (home / ".claude/skills/audit/SKILL.md").write_text(skill)
+    kernel.run("%load_ext opencli_nb\nprices = [6 * 7]")
+    kernel.run("%%claude\n/audit @prices")
+    assert "Audit @prices strictly." in model.requests[-1].newest_turn
+    assert "[42]" in model.requests[-1].newest_turn
 
 
 def test_a_users_function_and_a_mention_reach_the_kernels_own_objects(kernel, model):
