@@ -32,6 +32,7 @@ from .workspace.catalog import problems as problems
 from .workspace.catalog import restore as restore
 from .workspace.catalog import search as search
 from .workspace.catalog import sessions as sessions
+from .workspace.catalog import show as show
 from .workspace.catalog import to_parquet as to_parquet
 from .workspace.catalog import todos as todos
 from .workspace.catalog import tool_call as tool_call

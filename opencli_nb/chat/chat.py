@@ -28,7 +28,7 @@ from opencli_nb.conversation import model as conversations
 from opencli_nb.conversation.model import Mode
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Grant, Request
 from opencli_nb.conversation.tools import label, target
-from opencli_nb.errors import AgentError, OpencliError
+from opencli_nb.errors import OpencliError
 from opencli_nb.workspace import trust
 from opencli_nb.workspace.chats import delete_chat
 from opencli_nb.workspace.folders import PathLike
@@ -97,7 +97,7 @@ class Chat(ChatAttributes):
         self, prompt: str, *, attach: Mapping[str, object] | None = None, schema: Any = None
     ) -> Turn:
         """Queue a message and return at once."""
-        return self._send(prompt, attach, schema, [])
+        return self._send(prompt, attach, schema)
 
     def ask(
         self,
@@ -108,13 +108,7 @@ class Chat(ChatAttributes):
         timeout: float | None = None,
     ) -> Turn:
         """Send a message and wait. Raises `AgentError` unless the turn did what was asked."""
-        turn = self.send(prompt, attach=attach, schema=schema)
-        try:
-            return turn.wait(timeout).check()
-        except TimeoutError:
-            turn.stop()
-            message = f"The turn took over {timeout:g} s and was stopped. Raise `timeout`."
-            raise AgentError(message, turn) from None
+        return self._send(prompt, attach, schema, timeout=timeout).wait().check()
 
     def stop(self) -> None:
         """End the running turn and background work. Queued messages are not sent."""
@@ -186,7 +180,7 @@ class Chat(ChatAttributes):
         what = f"{label(request.tool)} {target(request.input, str(self.folder))[:200]}".strip()
         # The agent wrote `what`, so it must not reach for files or variables with an `@`.
         prompt = f"I now allow the refused step ({what}). Repeat it exactly, and continue."
-        return self._send(prompt.replace("@", "(at)"), None, None, [request])
+        return self._send(prompt.replace("@", "(at)"), allowed=[request])
 
     @property
     def grants(self) -> list[Grant]:
@@ -254,7 +248,13 @@ class Chat(ChatAttributes):
         )
 
     def _send(
-        self, prompt: str, attach: Mapping[str, object] | None, schema: Any, allowed: list[Request]
+        self,
+        prompt: str,
+        attach: Mapping[str, object] | None = None,
+        schema: Any = None,
+        *,
+        allowed: Sequence[Request] = (),
+        timeout: float | None = None,
     ) -> Turn:
         if not isinstance(prompt, str) or not prompt.strip():
             raise OpencliError("A prompt must be some text. Send values with `attach=`.")
@@ -268,7 +268,7 @@ class Chat(ChatAttributes):
             earlier = [] if profile.separate_turns else self._state.attachments_in_context()
             recorded = driver.setup.replayer is not None
             record.attachments = summarise(items, earlier=earlier, digests=recorded)
-        job = Job(record, allowed=allowed)
+        job = Job(record, allowed=list(allowed), timeout=timeout)
         if schema is not None:
             from opencli_nb.chat.schemas import Schema
 

@@ -48,6 +48,11 @@ class Connection:
         self._cleared = asyncio.Event()
         self._cleared.set()
 
+    @property
+    def in_use(self) -> bool:
+        """Whether there is a process, or will be in a moment."""
+        return self.process is not None or self._changing.locked()
+
     def held_elsewhere(self) -> bool:
         session_id, ours = self._state.header.session_id, self.info.get("pid")
         holders = live_processes() if session_id else ()

@@ -90,6 +90,9 @@ class Driver:
         self.queue.append(job)
         self.jobs[job.record.id] = job
         self.state.turn_changed(job.record)
+        if job.timeout is not None:
+            timer = asyncio.get_running_loop().call_later(job.timeout, self._expire, job)
+            job.future.add_done_callback(lambda _: timer.cancel())
         self._wake()
 
     def withdraw(self, job: Job) -> bool:
@@ -151,7 +154,20 @@ class Driver:
     async def connect(self, schema: Json | None) -> Process:
         self.gate.policy.grants = self.state.header.grants
         launch = await asyncio.to_thread(self.setup.launch, self.chat, self.gate.policy, schema)
-        return await asyncio.shield(self.connection.ensure(launch, self.setup.budget, self.spent))
+        starting = asyncio.create_task(
+            self.connection.ensure(launch, self.setup.budget, self.spent)
+        )
+        starting.add_done_callback(
+            lambda task: task.cancelled() or task.exception()
+        )  # after a stop
+        return await asyncio.shield(starting)
+
+    def _expire(self, job: Job) -> None:
+        if job is self.current or job in self.queue:
+            job.record.error = (
+                f"The turn took over {job.timeout:g} s and was stopped. Raise `timeout`."
+            )
+            self.stop(job)
 
     def _wake(self) -> None:
         if not self._worker or self._worker.done():
@@ -315,7 +331,7 @@ class Driver:
 
         if self._idle:
             self._idle.cancel()
-        if self.connection.process:
+        if self.connection.in_use:
             self._idle = asyncio.get_running_loop().call_later(self.setup.idle_seconds, end)
 
     def _step_changed(self, turn: Turn, step: Step) -> None:

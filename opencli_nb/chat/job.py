@@ -26,6 +26,7 @@ class Job:
     schema: Schema | None = None
     someone_can_answer: bool = False
     allowed: list[Request] = field(default_factory=list)  # what was refused earlier
+    timeout: float | None = None  # kept on the runner, as the waiting thread may be running a tool
     awaited: bool = False  # someone is waiting, so the answer will be seen
     session_id: str | None = None  # once it is over
     value: Any = None

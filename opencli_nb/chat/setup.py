@@ -18,7 +18,7 @@ from opencli_nb.chat.job import Job
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.workspace.chats import ChatHeader
-from opencli_nb.workspace.departments import load_department
+from opencli_nb.workspace.departments import departments
 from opencli_nb.workspace.settings import load_settings
 from opencli_nb.workspace.trust import is_trusted, kept_off
 
@@ -103,7 +103,8 @@ class Setup:
 
     def _instructions(self) -> str:
         department = self.header.department
-        standing = load_department(department).instructions if department else ""
+        known = departments() if department else []  # a chat outlives its department
+        standing = next((other.instructions for other in known if other.name == department), "")
         return "\n\n".join(filter(None, [standing, self.header.instructions]))
 
     def _options(self, policy: Policy, job: Job) -> Json:
