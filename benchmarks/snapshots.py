@@ -16,6 +16,7 @@ from opencli_nb.agent.profile import Profile
 from opencli_nb.chat.tracking import Tracker
 from opencli_nb.conversation.model import Turn
 from opencli_nb.testing import ModelRequest, Reply, ScriptedModel, tool_use
+from opencli_nb.testing.scenes import read_exchange
 from opencli_nb.workspace.git_state import changes_since_commit, git_state
 
 MB = 2**20
@@ -67,12 +68,9 @@ def in_a_chat(folder: Path, size: str) -> Iterator[Row]:
     """The same turns with the real `claude`, in a chat with snapshots and in one without."""
 
     def respond(request: ModelRequest) -> Reply | None:
-        if "commands" not in request.newest_turn:
-            return None
-        count = int(request.newest_turn.rpartition(" commands")[0][-1])
-        for _ in range(count - 1):
-            model.add(Reply(tool_use("Bash", command="true")))
-        return Reply(tool_use("Bash", command="true"))
+        exchange = read_exchange(request)
+        due = int(exchange.prompt.split()[1]) > len(exchange.results)
+        return Reply(tool_use("Bash", command="true")) if due else None
 
     with ScriptedModel(respond=respond) as model:
         os.environ.update(model.env)
@@ -80,13 +78,13 @@ def in_a_chat(folder: Path, size: str) -> Iterator[Row]:
         plain = oc.Chat(folder=folder, mode="allow-all", profile=Profile(background=True))
         with tracked, plain:
             for prompt, job in [
-                ("Hello", "a turn with no tool"),
+                ("Run 0 commands", "a turn with no tool"),
                 ("Run 1 commands", "a turn with one command"),
                 ("Run 5 commands", "a turn with five commands"),
             ]:
                 pairs = [(timed(tracked, prompt), timed(plain, prompt)) for _ in range(12)][1:]
                 added = [statistics.median(a[i] - b[i] for a, b in pairs) for i in (0, 1)]
-                if prompt == "Hello":
+                if prompt == "Run 0 commands":
                     yield Row(f"Added to the first token, {size}", max(added[0], 0))
                 yield Row(f"Added to {job}, {size}", max(added[1], 0), limit=0.1)
 

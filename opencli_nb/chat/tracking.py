@@ -38,7 +38,7 @@ class Tracker:
     def __init__(self, folder: Path, chat_id: str, notebook: Path | None = None) -> None:
         self._snapshots = snapshots_of(folder)
         self._folder = self._snapshots.folder
-        self._notebook = self._relative(notebook) if notebook else None
+        self.notebook = notebook  # the one being edited, which autosave rewrites
         self._activity = Activity(chat_id)
         self._worker = ThreadPoolExecutor(1, "opencli-nb-snapshots")
         self._queued_scan: Future[None] | None = None
@@ -107,10 +107,13 @@ class Tracker:
             self._scan_soon()
         elif not self._calls:
             return
+        reported = turn.changes
         self._run(self._conclude, turn, steps, session_id, turn_number).result()
         self._detached = False
         self._awaited &= bool(turn.prompt)
         if self._problem:
+            known = {change.path for change in turn.changes}
+            turn.changes = [*turn.changes, *(c for c in reported if c.path not in known)]
             text = f"Changes made by commands may be missing here: {self._problem}."
             turn.steps.append(Step(id=f"{turn.id}-changes", kind="notice", text=text))
             self._problem = self._problem if self._too_large else ""
@@ -185,6 +188,7 @@ class Tracker:
         if not versions or not (ours or self._detached or self._awaited):
             return
         theirs = self._activity.others(since)
+        notebook = self.notebook and self._relative(self.notebook)
         for path, version in sorted(versions.items()):
             file = self._folder / path
             if version is None and (file.is_file() or file.is_symlink()):
@@ -192,7 +196,7 @@ class Tracker:
             naming = next((call for call in reversed(ours) if call.names(file)), None)
             rivals = self._rivals(theirs, path) if theirs else []
             claimed = any(call.names(file) for call in rivals)
-            if not naming and (claimed or path == self._notebook):
+            if not naming and (claimed or path == notebook):
                 continue
             contested = claimed or (rivals and not naming)
             step = _step(path, seen.get(path), version, source="folder")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.workspace.changes import printable
-from opencli_nb.workspace.snapshots import TooManyFiles, hashes_of
+from opencli_nb.workspace.snapshots import Files, TooManyFiles, hashes_of
 from opencli_nb.workspace.versions import content_of, file_id, is_link, was_read
 from opencli_nb.workspace.walk import RECORDING_HEADER, Stamp, stamp_of
 
@@ -34,7 +34,9 @@ class Inputs:
         self.recordings: list[Path] = []  # those in the folder, at the last scan
         self.named: dict[str, Path] = {}
         self._patterns: list[str] = []
-        self._scanned: tuple[object, Hashes, list[str]] = None, {}, []
+        self._files: Files = {}  # at the last scan, so that only what changed is looked at
+        self._hashes: Hashes = {}
+        self._links: set[str] = set()
         for item in named:
             if not isinstance(item, str | os.PathLike):
                 raise OpencliError(
@@ -90,10 +92,16 @@ class Inputs:
         snapshots = hashes_of(self.folder)
         files = snapshots.refresh()
         self.recordings = [self.folder / path for path in snapshots.recordings]
-        if files is not self._scanned[0]:
-            self._scanned = files, _ids(files), [p for p, v in files.items() if is_link(v)]
-        hashes = dict(self._scanned[1])
-        for path in self._scanned[2]:  # data is often linked in from elsewhere
+        if files is not self._files:
+            for path in self._files.keys() - files.keys():
+                self._hashes.pop(printable(path), None)
+            fresh = {p: version for p, version in files.items() if self._files.get(p) != version}
+            self._hashes |= _ids(fresh)
+            links = (*self._links, *fresh)
+            self._links = {path for path in links if path in files and is_link(files[path])}
+            self._files = files
+        hashes = dict(self._hashes)
+        for path in self._links:  # data is often linked in from elsewhere
             target = Path(os.path.realpath(self.folder / path))
             if not (target.is_relative_to(self.folder) or self.folder.is_relative_to(target)):
                 del hashes[printable(path)]
@@ -101,7 +109,7 @@ class Inputs:
         return hashes
 
 
-def _ids(files: dict[str, str], prefix: str = "") -> Hashes:
+def _ids(files: Files, prefix: str = "") -> Hashes:
     return {
         prefix + printable(path): content_of(version) if was_read(version) else UNREADABLE
         for path, version in files.items()

@@ -58,8 +58,9 @@ def _compare(old: str, new: str, room: int) -> tuple[str, int, int]:
     old_lines, new_lines = _count_lines(old), _count_lines(new)
     if not old or not new:
         header = f"@@ -{_span(old_lines)} +{_span(new_lines)} @@\n"
-        body = diffs.unified(old[: room + 1], new[: room + 1]).partition("\n")[2]
-        return header + body if body else "", new_lines, old_lines
+        sign, text = ("+", new) if new else ("-", old)
+        body = sign + text.removesuffix("\n")[:room].replace("\n", f"\n{sign}")
+        return header + body if text else "", new_lines, old_lines
     small = max(old_lines, new_lines) <= _DIFFLIB_LINES
     diff = diffs.unified(old, new) if small else _git_diff(old, new)
     return diff, diff.count("\n+"), diff.count("\n-")
