@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -117,30 +116,22 @@ def _scratch_demo() -> Iterator[Path]:
     from opencli_nb.testing.demo import demo
 
     root = Path(tempfile.mkdtemp(prefix="opencli-nb-demo-"))
-    ready = time.time()
-
-    def note_ready(samples: Future[None]) -> None:
-        nonlocal ready
-        ready = time.time()
-        if error := samples.exception():
-            _say(str(error))
-
+    started = None
     try:
         with demo(root, paced=True) as started:
             _say(f"Demo: the model is a script, and nothing is billed. Files: {started.workspace}")
-            started.samples.add_done_callback(note_ready)
+            started.samples.add_done_callback(_report_failure)
             yield started.workspace
     finally:
-        _clear_away(root, ready)
+        if started and started.holds_new_work():
+            _say(f"What you saved in the demo is still in {started.workspace}")
+        else:
+            shutil.rmtree(root, ignore_errors=True)
 
 
-def _clear_away(root: Path, ready: float) -> None:
-    """Remove the demo, unless someone has saved work in it."""
-    workspace = root / "workspace"
-    if any(path.is_file() and path.stat().st_mtime > ready for path in workspace.rglob("*")):
-        _say(f"What you saved in the demo is still in {workspace}")
-    else:
-        shutil.rmtree(root, ignore_errors=True)
+def _report_failure(samples: Future[None]) -> None:
+    if error := samples.exception():
+        _say(str(error))
 
 
 def _jupyter(folder: Path, notebook: str | None, options: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pkgutil
+import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from importlib import import_module
 from pathlib import Path
 
 from opencli_nb.agent.discovery import find_claude
+from opencli_nb.jobs.starter import install_starter
 from opencli_nb.testing import samples, tour
 from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel
 from opencli_nb.workspace.settings import load_settings, save_settings
@@ -26,6 +28,11 @@ class Demo:
     workspace: Path
     model: ScriptedModel
     samples: Future[None]  # done once the sample conversations are written
+    began: float
+
+    def holds_new_work(self) -> bool:
+        files = (path for path in self.workspace.rglob("*") if path.is_file())
+        return any(path.stat().st_mtime > self.began for path in files)
 
 
 @contextmanager
@@ -42,8 +49,10 @@ def demo(root: Path, *, paced: bool = False) -> Iterator[Demo]:
         try:
             _become(_environment(workspace, real) | model.env)
             save_settings(claude=str(claude.path))
+            install_starter()
+            began = time.time()
             written = background.submit(samples.write, claude.path, workspace, dict(os.environ))
-            yield Demo(workspace, model, written)
+            yield Demo(workspace, model, written, began)
         finally:
             _become(real)
 

@@ -131,6 +131,9 @@ def write(claude: Path, workspace: Path, environment: Mapping[str, str]) -> None
         session_id = _hold(sample, claude, workspace / sample.project, environment)
         for path in Path(environment["CLAUDE_CONFIG_DIR"]).glob(f"projects/*/{session_id}.jsonl"):
             _move_back(path, timedelta(days=sample.days_ago))
+    for project in {name.partition("/")[0] for name in _FILES}:
+        for path in (workspace / project).rglob("*"):
+            _set_age(path, timedelta(days=1))
 
 
 def _hold(sample: _Sample, claude: Path, folder: Path, environment: Mapping[str, str]) -> str:
@@ -161,5 +164,9 @@ def _move_back(transcript: Path, age: timedelta) -> None:
 
     text = re.sub(r'(?<="timestamp":")[\dT:.-]+(?=Z")', earlier, transcript.read_text("utf-8"))
     write_atomically(transcript, text)
+    _set_age(transcript, age)
+
+
+def _set_age(path: Path, age: timedelta) -> None:
     then = time.time() - age.total_seconds()
-    os.utime(transcript, (then, then))
+    os.utime(path, (then, then))
