@@ -28,9 +28,14 @@ def measure(scale: int) -> Iterator[Row]:
     fill(folder, count)
     size = f"{count:,} files, 5 GB"
     tracker = Tracker(folder, "benchmark")
-    first = seconds(lambda: command(tracker, folder, ""), 1)
+    first = command(tracker, folder, "").duration or 0
     yield Row(f"First snapshot of {size} (once; only a tool waits for it)", first)
     yield from in_a_chat(folder, size)
+    waits = [wait_before_a_command(tracker) for _ in range(7)]
+    yield Row(
+        "Added to each command that may write, when the model takes its time",
+        statistics.median(waits),
+    )
     yield Row(
         "Snapshots around one command, beside a busy cell", beside_a_busy_cell(tracker, folder)
     )
@@ -53,6 +58,7 @@ def fill(folder: Path, count: int) -> None:
 
 def command(tracker: Tracker, folder: Path, line: str) -> Turn:
     """One turn with one command. Its duration is the time spent on snapshots and diffs."""
+    time.sleep(0.6)  # so that no earlier snapshot serves this turn
     turn, start = Turn(id="turn"), time.perf_counter()
     tracker.before_tool("step", "Bash", {"command": line})
     ran = (
@@ -70,7 +76,8 @@ def in_a_chat(folder: Path, size: str) -> Iterator[Row]:
     def respond(request: ModelRequest) -> Reply | None:
         exchange = read_exchange(request)
         due = int(exchange.prompt.split()[1]) > len(exchange.results)
-        return Reply(tool_use("Bash", command="true")) if due else None
+        # A command that is known only to read would need no snapshot.
+        return Reply(tool_use("Bash", command="sh -c :")) if due else None
 
     with ScriptedModel(respond=respond) as model:
         os.environ.update(model.env)
@@ -98,6 +105,13 @@ def timed(chat: oc.Chat, prompt: str) -> tuple[float, float]:
     chat.ask(prompt)
     stop()
     return steps[0] - start, time.perf_counter() - start
+
+
+def wait_before_a_command(tracker: Tracker) -> float:
+    time.sleep(0.6)
+    wait = seconds(lambda: tracker.before_tool("step", "Bash", {"command": "make"}), 1)
+    tracker.after_tool("step")
+    return wait
 
 
 def beside_a_busy_cell(tracker: Tracker, folder: Path) -> float:

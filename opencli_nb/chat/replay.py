@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from opencli_nb.conversation.model import Json, Replayed, Step, Turn
-from opencli_nb.conversation.tools import KERNEL_RUN
+from opencli_nb.conversation.tools import FUNCTION_PREFIX, KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.runs.format import Key, RecordedTurn
 from opencli_nb.runs.history import History
@@ -150,9 +150,9 @@ class Replayer:
             )
         plan.carry_out()
         if code and run_code:
-            for source in code:
-                run_code(source)
-            plan.write()  # the code has just done its share of the writing a second time
+            with plan.keeping(recorded.outputs):
+                for source in code:
+                    run_code(source)
         replayed.changes = replayed_changes(replayed.changes, recorded.outputs, plan)
         for name in _RECORDED_FIELDS:
             setattr(turn, name, getattr(replayed, name))
@@ -187,9 +187,15 @@ class Replayer:
         parts += ["attachments"] if turn.attachments else []
         parts += ["earlier turns"] if self._history.position else []
         parts += [f"{files:,} input file{'s' * (files != 1)}"] if files else []
+        in_kernel = any(s.tool.startswith((KERNEL_PREFIX, FUNCTION_PREFIX)) for s in turn.steps)
+        unseen = (
+            "Databases, the network and what it got from the kernel"
+            if in_kernel
+            else "Databases and the network"
+        )
         return (
             f"Checked: {', '.join(parts[:-1])} and {parts[-1]}. "
-            f"Databases and the network cannot be checked.{' Its model was scripted.' * scripted}"
+            f"{unseen} cannot be checked.{' Its model was scripted.' * scripted}"
         )
 
     def _record(self, turn: Turn, options: Json, facts: Json, before: Hashes) -> RecordedTurn:

@@ -9,12 +9,15 @@ from __future__ import annotations
 import json
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from opencli_nb.agent.commands import programs_to_approve
 from opencli_nb.conversation.model import Change, Json, Step, Turn
 from opencli_nb.conversation.tools import EDIT_TOOLS
 from opencli_nb.errors import OpencliError
@@ -23,11 +26,15 @@ from opencli_nb.workspace.change_log import log_changes
 from opencli_nb.workspace.changes import UNSURE, action_between, net_changes
 from opencli_nb.workspace.file_diffs import SAME_CELLS
 from opencli_nb.workspace.revert import RevertReport, revert, undo_revert
-from opencli_nb.workspace.snapshots import Files, TooManyFiles, snapshots_of
+from opencli_nb.workspace.snapshots import Files, TooManyFiles, own_folders, snapshots_of
+from opencli_nb.workspace.walk import is_left_out
 
 _CONTESTED = f"{UNSURE} another chat was at work in this folder."
 _IN_BACKGROUND = f"{UNSURE} it changed while a command ran in the background."
+_OPEN_IN_JUPYTER = f"{UNSURE} it may be open in Jupyter, which saves it by itself."
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|<<.*""", re.DOTALL)
 _DETACHES = re.compile(r"(?<![&>|])&(?![&>])")
+_BACKGROUNDED = re.compile(r"Command .{0,120}background")  # as one is that outlasts its timeout
 _JUST_NOW = 0.25  # seconds for which a look at a large folder stays good
 _CLOCK_SLACK = 0.02
 
@@ -42,6 +49,7 @@ class Tracker:
         self._activity = Activity(chat_id)
         self._worker = ThreadPoolExecutor(1, "opencli-nb-snapshots")
         self._queued_scan: Future[None] | None = None
+        self._timer: threading.Timer | None = None
         self._calls: dict[str, Call] = {}
         self._edits: dict[str, tuple[str, str | None]] = {}  # running: the path and its version
         self._seen: Files | None = None
@@ -64,15 +72,14 @@ class Tracker:
             path = self._relative(self._folder / os.path.expanduser(named))  # noqa: PTH111
             self._run(self._start_edit, step_id, path).result()
             call = Call(id=step_id, folder=str(self._folder), path=str(self._folder / path))
+        elif tool == "Bash" and _only_reads(str(arguments.get("command"))):
+            return
         else:
-            if not self._snapshots.is_large or time.time() - self._scan_asked_at > _JUST_NOW:
-                self._scan_soon().result()
-            elif not self._calls:
-                self._run(lambda: None).result()  # a scan under way may still be copying
+            self._scan_before_a_command()
             text = str(arguments.get("command") or arguments.get("code") or json.dumps(arguments))
             call = Call(id=step_id, folder=str(self._folder), text=text[:10_000])
             self._awaited |= tool == "Bash" and bool(arguments.get("run_in_background"))
-            self._detached |= tool == "Bash" and bool(_DETACHES.search(text))
+            self._detached |= tool == "Bash" and bool(_DETACHES.search(_QUOTED.sub("", text)))
         self._calls[step_id] = call
         self._activity.publish(call)
 
@@ -82,6 +89,8 @@ class Tracker:
         if call := self._calls.pop(step_id, None):
             call.end = call.start = 0
             self._activity.publish(call)
+            if self._scan_is_owed():
+                self._scan_soon()
 
     def after_tool(self, step_id: str) -> None:
         if not (call := self._calls.get(step_id)):
@@ -91,26 +100,32 @@ class Tracker:
         if call.path:
             self._run(self._end_edit, step_id).result()
         elif self._snapshots.is_large:
-            self._scan_soon()  # while the model reads the result
+            self._call_off_timer()
+            self._timer = threading.Timer(_JUST_NOW, self._scan_soon)  # while the model thinks
+            self._timer.daemon = True
+            self._timer.start()
         else:
             self._scan_soon().result()
 
     def finish(self, turn: Turn, session_id: str | None, turn_number: int) -> None:
         """Set `turn.changes`, and log those that its transcript lacks."""
         steps = {step.id: step for step in turn.steps}
+        going_on = any(_goes_on(steps[id_]) for id_ in self._calls if id_ in steps)
+        self._awaited |= going_on
         for call in [call for call in self._calls.values() if call.end is None]:
             if call.id in steps and steps[call.id].status == "denied":
                 self.withdraw_tool(call.id)
             else:
                 self.after_tool(call.id)
-        if self._detached or self._awaited:
+        self._call_off_timer()
+        if self._scan_is_owed() or self._detached or self._awaited:
             self._scan_soon()
-        elif not self._calls:
+        elif not (self._calls or self._steps):
             return
         reported = turn.changes
         self._run(self._conclude, turn, steps, session_id, turn_number).result()
         self._detached = False
-        self._awaited &= bool(turn.prompt)
+        self._awaited &= bool(turn.prompt) or going_on
         if self._problem:
             known = {change.path for change in turn.changes}
             turn.changes = [*turn.changes, *(c for c in reported if c.path not in known)]
@@ -143,6 +158,27 @@ class Tracker:
 
         return self._worker.submit(guarded)
 
+    def _scan_before_a_command(self) -> None:
+        """In a large folder, commands that follow each other at once count as one."""
+        if self._call_off_timer():
+            return
+        if self._snapshots.is_large and time.time() - self._scan_asked_at < _JUST_NOW:
+            self._run(lambda: None).result()  # that scan may still be copying
+        else:
+            self._scan_soon().result()
+
+    def _scan_is_owed(self) -> bool:
+        since, now = self._scan_asked_at, time.time()
+        return any(not call.path and call.ran_during(since, now) for call in self._calls.values())
+
+    def _call_off_timer(self) -> bool:
+        """Whether the scan after the last command had yet to begin."""
+        timer, self._timer = self._timer, None
+        if timer is None or timer.finished.is_set():
+            return False
+        timer.cancel()
+        return True
+
     def _scan_soon(self) -> Future[None]:
         self._scan_asked_at = time.time()
         scan = self._queued_scan
@@ -157,7 +193,7 @@ class Tracker:
             return
         started, files = time.time(), self._snapshots.refresh()
         seen, now = self._seen, dict(files)
-        if seen is not None:
+        if seen is not None and seen != files:
             editing = {path for path, _ in list(self._edits.values())}
             paths = {path for path, _ in seen.items() ^ files.items()}
             self._attribute({path: files.get(path) for path in paths - editing}, seen)
@@ -167,9 +203,12 @@ class Tracker:
 
     def _start_edit(self, step_id: str, path: str) -> None:
         version = self._snapshots.look(path)
-        if self._seen and path in self._seen and self._seen[path] != version:
-            self._attribute({path: version}, self._seen)
         if self._seen is not None:
+            covered = not Path(path).is_absolute() and not is_left_out(
+                self._folder, path, own_folders()
+            )
+            if covered and self._seen.get(path) != version:
+                self._attribute({path: version}, self._seen)
             _set(self._seen, path, version)
         self._edits[step_id] = path, version
 
@@ -196,11 +235,16 @@ class Tracker:
             naming = next((call for call in reversed(ours) if call.names(file)), None)
             rivals = self._rivals(theirs, path) if theirs else []
             claimed = any(call.names(file) for call in rivals)
-            if not naming and (claimed or path == notebook):
+            checkpointed = _checkpoint_time(file)
+            if not naming and (
+                claimed or path == notebook or (path in seen and checkpointed >= since)
+            ):
                 continue
             contested = claimed or (rivals and not naming)
             step = _step(path, seen.get(path), version, source="folder")
             step.note = _CONTESTED if contested else "" if ours else _IN_BACKGROUND
+            if checkpointed and path in seen and not naming and file.suffix == ".ipynb":
+                step.note = _OPEN_IN_JUPYTER
             step.tool_use_id = naming.id if naming and not contested else None
             self._steps.append(step)
 
@@ -233,6 +277,23 @@ class Tracker:
         changes = net_changes(steps, self._snapshots.store)
         # New outputs in a notebook that no tool named are JupyterLab's autosave.
         return [c for c in changes if c.tool_use_id or not c.note.endswith(SAME_CELLS)]
+
+
+def _only_reads(command: str) -> bool:
+    return programs_to_approve(command, lambda _: True) in ([], ["sleep"])
+
+
+def _goes_on(step: Step) -> bool:
+    return step.status == "running" or bool(_BACKGROUNDED.match(step.output))
+
+
+def _checkpoint_time(file: Path) -> float:
+    """When a person last saved the file in Jupyter, which keeps a checkpoint each time; or 0."""
+    with suppress(OSError):
+        checkpoint = file.parent / ".ipynb_checkpoints" / f"{file.stem}-checkpoint{file.suffix}"
+        # A copied or moved folder brings its checkpoints along, with their old times.
+        return checkpoint.stat().st_mtime if file.exists() else 0
+    return 0
 
 
 def _step(path: str, before: str | None, after: str | None, **details: Any) -> Change:

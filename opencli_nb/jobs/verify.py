@@ -16,7 +16,7 @@ from opencli_nb.agent.profile import Profile
 from opencli_nb.agent.sandbox import sandbox_problem
 from opencli_nb.chat.chat import Chat
 from opencli_nb.chat.summaries import Summary
-from opencli_nb.conversation.model import Json, Mode, Turn
+from opencli_nb.conversation.model import Mode, Turn
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.runs.format import RecordedTurn, may_write
 from opencli_nb.runs.history import History
@@ -68,7 +68,7 @@ def verify(
             instructions=local(first, folder).get("instructions"),
             record=record,
             replay="never",
-            profile=_profile(first),
+            profile=Profile(background=True, verbatim=True),
             **options,
         )
         notes: dict[int, str] = {}
@@ -107,8 +107,7 @@ class _Inputs:
     def __init__(self, recording: Recording, source: Path, folder: Path) -> None:
         self._source, self._folder = source, folder
         self._history = history = History(recording, source)
-        tool_less = _profile(recording.turns[0].options).builtin_tools == []
-        self._present = {} if tool_less else Inputs(source, ()).scan()
+        self._present = Inputs(source, ()).scan()
         self._now: Hashes = history.as_recorded(self._present)
         # Fail before anything is paid for.
         lost = [
@@ -199,20 +198,6 @@ def _safe_mode(recording: Recording) -> Mode:
     if all(recorded.options.get("mode") == "read" for recorded in recording.turns):
         return "read"
     return "edit" if sandbox_problem() else "unattended"
-
-
-def _profile(options: Json) -> Profile:
-    """A run with its own system prompt is one of `map`'s rows, which have no tools."""
-    if prompt := options.get("system_prompt"):
-        return Profile(
-            background=True,
-            verbatim=True,
-            system_prompt=str(prompt),
-            builtin_tools=[],
-            connectors=False,
-            user_context=False,
-        )
-    return Profile(background=True, verbatim=True)
 
 
 def _attachments(recording: Recording, number: int, folder: Path) -> dict[str, object]:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opencli_nb.conversation.model import Change
 from opencli_nb.errors import ReplayError
 from opencli_nb.files import SHARED
 from opencli_nb.runs import format
@@ -16,7 +19,7 @@ from opencli_nb.runs.inputs import Hashes
 from opencli_nb.runs.portable import local_bytes
 from opencli_nb.runs.recording import Recording
 from opencli_nb.workspace.redaction import has_mask
-from opencli_nb.workspace.revert import is_blocked, name_some, write_file
+from opencli_nb.workspace.revert import is_blocked, name_some, revert, write_file
 from opencli_nb.workspace.snapshots import own_folders, snapshots_of
 from opencli_nb.workspace.walk import is_left_out
 
@@ -56,15 +59,26 @@ class Plan:
             self._place(output.moved_from or "").replace(self._place(output.path))
         for output in self.removals:
             self._place(output.path).unlink(missing_ok=True)
-        self.write()
-
-    def write(self) -> None:
         for output, content in sorted(self.writes, key=lambda write: write[0].kind == "link"):
             path, mode = self._place(output.path), _MODES[output.kind]
             if output.kind != "link" and path.is_file() and not path.is_symlink():
                 kept = stat.S_IMODE(path.stat().st_mode)  # a private file stays private
                 mode = kept | (kept & 0o444) >> 2 if output.kind == "executable" else kept & 0o666
             write_file(path, content, mode)
+
+    @contextmanager
+    def keeping(self, outputs: list[Output]) -> Iterator[None]:
+        """Kernel code does its share of the writing a second time, which is taken back here."""
+        snapshots = snapshots_of(self.folder)
+        kept = {output.path: snapshots.look(output.path) for output in outputs}
+        yield
+        now = {path: snapshots.look(path) for path in kept}
+        again = [
+            Change(path=path, action="changed", before=kept[path], after=now[path])
+            for path in kept
+            if kept[path] != now[path]
+        ]
+        revert(snapshots, again)
 
     def _place(self, path: str) -> Path:
         place = self.folder / path

@@ -14,8 +14,9 @@ from pathlib import Path
 from opencli_nb.conversation.model import Change
 from opencli_nb.errors import RevertError
 from opencli_nb.files import write_atomically
+from opencli_nb.workspace import sidecar
 from opencli_nb.workspace.changes import is_unsure
-from opencli_nb.workspace.snapshots import Snapshots
+from opencli_nb.workspace.snapshots import Snapshots, TooManyFiles
 from opencli_nb.workspace.versions import content_of, file_id, is_link, mode_of, unread_id, was_read
 from opencli_nb.workspace.walk import stamp_of
 
@@ -113,6 +114,9 @@ def is_blocked(folder: Path, path: str, leaving: set[Path]) -> bool:
 
 
 def _carry_out(snapshots: Snapshots, moves: list[_Move], report: RevertReport) -> RevertReport:
+    if len(moves) > sidecar.FEW_FILES:
+        with suppress(TooManyFiles):
+            snapshots.refresh()  # reads them all in one go
     possible = []
     for move in moves:
         if reason := _obstacle(snapshots, move):

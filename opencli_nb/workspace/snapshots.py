@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 import os
+import shutil
 import stat
 import threading
 import time
@@ -37,10 +38,11 @@ class Snapshots:
 
     def __init__(self, folder: Path, store: Store | None, index: Path) -> None:
         self.folder, self.store = folder, store
-        self.recordings: list[str] = []
         self._index = index
         self._stamps: dict[str, Stamp] = {}
         self._files: Files = {}
+        self._listing = Listing(0, {}, [])
+        self._up_to_date = False  # every file was read as the listing has it
         self._loaded = False
         self._lock = threading.Lock()
 
@@ -48,13 +50,20 @@ class Snapshots:
     def is_large(self) -> bool:
         return len(self._files) > 1000
 
+    @property
+    def recordings(self) -> list[str]:
+        return self._listing.recordings
+
     def refresh(self) -> Files:
         """Every file's version now. The result is never changed afterwards."""
         with self._lock:
             self._open()
-            stamps, self.recordings = self._list()
-            if stamps != self._stamps:
-                self._update(stamps)
+            listing = self._list()
+            if listing.token != self._listing.token:
+                self._listing, self._up_to_date = listing, False
+            if not self._up_to_date and self._listing.stamps != self._stamps:
+                self._update(self._listing.stamps)
+            self._up_to_date = self._up_to_date or self._listing.stamps == self._stamps
             return self._files
 
     def look(self, path: str) -> str | None:
@@ -74,7 +83,7 @@ class Snapshots:
                 return _unread(stamp)
             version = self._read({path: stamp})[path]
             if known and not versions.was_read(known):  # or the next refresh would see a change
-                self._stamps[path] = _settled(stamp)
+                self._stamps[path], self._up_to_date = _settled(stamp), False
                 self._files = {**self._files, path: version}
             return version
 
@@ -85,17 +94,17 @@ class Snapshots:
 
     def _open(self) -> None:
         if self.store and not self.store.open():
-            self._stamps, self._files = {}, {}
+            self._stamps, self._files, self._up_to_date = {}, {}, False
         elif not self._loaded:
             with suppress(OSError, EOFError, ValueError, TypeError):
                 self._stamps, self._files = marshal.loads(self._index.read_bytes())
         self._loaded = True
 
     def _list(self) -> Listing:
-        root, skipped = str(self.folder), own_folders()
+        root, skipped, known = str(self.folder), own_folders(), self._listing.token
         few = sidecar.FEW_FILES * 3  # listing a file takes fewer calls than reading it
-        listing = walk(root, skipped, few) if len(self._files) <= few else None
-        listing = listing or sidecar.call(MOST_FILES, walk, root, skipped, MOST_FILES)
+        listing = walk(root, skipped, few, known) if len(self._files) <= few else None
+        listing = listing or sidecar.call(MOST_FILES, walk, root, skipped, MOST_FILES, known)
         if listing is None:
             raise TooManyFiles(f"{self.folder} holds more than {MOST_FILES:,} files")
         return listing
@@ -105,7 +114,7 @@ class Snapshots:
         files = {path: self._files[path] for path in stamps if path not in stale}
         wanted = self._worth_copying(stale, files) if self.store else stale
         files |= {path: _unread(stamp) for path, stamp in stale.items() if path not in wanted}
-        stamps |= {path: _settled(stamp) for path, stamp in wanted.items()}
+        stamps = stamps | {path: _settled(stamp) for path, stamp in wanted.items()}
         if self.store:
             for path, version in self._files.items():
                 if path not in files:  # what was just replaced is what a revert needs
@@ -120,6 +129,8 @@ class Snapshots:
         copied = (path for path, version in unchanged.items() if versions.was_read(version))
         room = COPY_LIMIT if self._files else FIRST_COPY_LIMIT
         room -= sum(self._stamps[path][SIZE] for path in copied)
+        if sum(stamp[SIZE] for stamp in stale.values()) > LARGEST_COPY:
+            room = min(room, shutil.disk_usage(self._index.parent).free // 4)
         # A file that was only moved keeps its id, so that the move is recognised.
         unread = {versions.content_of(v) for v in self._files.values() if not versions.was_read(v)}
         wanted = {}
@@ -140,7 +151,11 @@ class Snapshots:
 
 def own_folders() -> frozenset[str]:
     """Ours and Claude Code's, which may lie inside a chat's folder but are no part of it."""
-    folders = (places.state_home(), places.cache_home(), places.claude_home())
+    return _real_paths(places.state_home(), places.cache_home(), places.claude_home())
+
+
+@lru_cache(maxsize=4)
+def _real_paths(*folders: Path) -> frozenset[str]:
     return frozenset(map(os.path.realpath, folders))
 
 

@@ -22,6 +22,7 @@ VERSION = 1
 MB = 1024 * 1024
 FOLDER_LIMIT = 2048 * MB
 TOTAL_LIMIT = 8192 * MB
+_CREDIT = 64 * 1024  # counted ahead, so that small files do not each rewrite the count
 _BLOCK = 4096  # the least that a file takes on disk
 
 
@@ -41,6 +42,7 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.added = 0  # bytes that this object wrote
+        self._credit = 0
 
     def open(self) -> bool:
         """Make the store if need be, and mark it as in use. False if it was not there."""
@@ -85,7 +87,11 @@ class Store:
 
     def account(self, added: int, current: Iterable[str]) -> None:
         """Count new bytes, and make room. Content that is `current` in the folder stays."""
-        size = _size(self.path) + added
+        self._credit -= added
+        if self._credit >= 0:
+            return
+        size = _size(self.path) - self._credit + _CREDIT
+        self._credit = _CREDIT
         if size > FOLDER_LIMIT:
             size = self._drop_oldest(set(current))
         write_stored(self.path / "store.json", _Header(VERSION, size))

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import operator
 import os
+import stat
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,38 +43,91 @@ stamp_of: Callable[[os.stat_result], Stamp] = operator.attrgetter(
 
 
 class Listing(NamedTuple):
+    token: int  # stays the same for as long as the listing does
     stamps: dict[str, Stamp]  # of files and links, by their path from the root, with "/"
     recordings: list[str]
 
 
-def walk(root: str, skipped: frozenset[str], limit: int) -> Listing | None:
-    """List `root`, following no link and entering no path in `skipped`; None past `limit` files."""
-    listing = Listing({}, [])
+class _Folder(NamedTuple):
+    names: list[str]
+    paths: list[bytes]
+    stamps: list[Stamp]
+    files: dict[str, Stamp]
+    children: list[str]
+
+
+@dataclass
+class _Memory:
+    """The last walk. A folder that looks the same again costs only its system calls."""
+
+    folders: dict[str, _Folder]
+    listing: Listing
+
+
+_NOTHING = _Folder([], [], [], {}, [])
+_GONE: Stamp = (0, 0, 0, 0, 0)
+
+
+def walk(root: str, skipped: frozenset[str], limit: int, known: int = 0) -> Listing | None:
+    """List `root`, following no link and entering no path in `skipped`; None past `limit` files.
+
+    If the listing's token is `known`, the caller has its stamps already, and they are left out.
+    """
+    memory = _memory(root, skipped)
+    earlier, folders, recordings = memory.folders, {}, []
+    stamps: dict[str, Stamp] = {}
     waiting = [""]
     while waiting:
         prefix = waiting.pop()
+        place = os.path.join(root, prefix.replace("/", os.sep))  # noqa: PTH118 - pathlib is slow
         try:
-            with os.scandir(f"{root}{os.sep}{prefix}") as found:
-                entries = {entry.name: entry for entry in found}
+            names = os.listdir(place)  # noqa: PTH208
         except OSError:
             continue
-        if prefix and not _MARKERS.isdisjoint(entries):
-            if RECORDING_HEADER in entries:
-                listing.recordings.append(prefix[:-1])
+        if prefix and not _MARKERS.isdisjoint(names):
+            recordings += [prefix[:-1]] if RECORDING_HEADER in names else []
             continue
-        for name, entry in entries.items():
-            if entry.is_file(follow_symlinks=False) or entry.is_symlink():
-                try:
-                    stamp = stamp_of(entry.stat(follow_symlinks=False))
-                except OSError:
-                    continue
-                if (name[0] != "." and stamp[SIZE]) or not _is_noise(prefix, name, stamp):
-                    listing.stamps[prefix + name] = stamp
-            elif entry.is_dir() and name not in SKIPPED_FOLDERS and entry.path not in skipped:
-                waiting.append(f"{prefix}{name}/")
-        if len(listing.stamps) > limit:
+        folder = folders[prefix] = _look(place, prefix, names, earlier.get(prefix, _NOTHING))
+        stamps.update(folder.files)
+        waiting += [f"{prefix}{name}/" for name in folder.children if place + name not in skipped]
+        if len(stamps) > limit:
             return None
-    return listing
+    listing = memory.listing
+    if (stamps, recordings) != listing[1:]:
+        listing = Listing(int.from_bytes(os.urandom(8)), stamps, recordings)
+    memory.folders, memory.listing = folders, listing
+    return listing._replace(stamps={}) if listing.token == known else listing
+
+
+@lru_cache(maxsize=8)
+def _memory(root: str, skipped: frozenset[str]) -> _Memory:
+    return _Memory({}, Listing(1, {}, []))
+
+
+def _look(place: str, prefix: str, names: list[str], earlier: _Folder) -> _Folder:
+    same_names = names == earlier.names
+    paths = earlier.paths if same_names else [os.fsencode(place + name) for name in names]
+    try:
+        stamps = list(map(stamp_of, map(os.lstat, paths)))
+    except OSError:
+        stamps = list(map(_stamp_if_there, paths))
+    if same_names and stamps == earlier.stamps:
+        return earlier
+    folder = _Folder(names, paths, stamps, {}, [])
+    for name, stamp in zip(names, stamps, strict=True):
+        if stat.S_ISREG(stamp[MODE]) or stat.S_ISLNK(stamp[MODE]):
+            if (name[0] != "." and stamp[SIZE]) or not _is_noise(prefix, name, stamp):
+                folder.files[prefix + name] = stamp
+        elif stat.S_ISDIR(stamp[MODE]) and name not in SKIPPED_FOLDERS:
+            folder.children.append(name)
+    return folder
+
+
+def _stamp_if_there(path: bytes) -> Stamp:
+    try:
+        return stamp_of(os.lstat(path))
+    except OSError:
+        return _GONE
 
 
 def is_left_out(root: Path, path: str, skipped: frozenset[str]) -> bool:

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -80,12 +81,29 @@ def test_notebooks_are_compared_by_cell_source(folder):
 
 
 def test_what_the_user_does_between_tools_is_not_the_agents(tools, folder):
-    tools.shell("true")
+    tools.shell("touch -c none")
     write(folder, {"a.txt": "mine\n", "notes.md": "mine\n", "b.txt": None})
     turn = tools.turn("echo agent >> a.txt")
     assert rows(turn) == [("a.txt", "changed", 1, 0, "folder")]
     tools.tracker.revert(turn)
     assert (folder / "a.txt").read_text() == "mine\n"
+
+
+def test_nothing_is_put_down_to_a_command_that_only_reads(tools, folder):
+    with tools.running(command="sleep 5; cat a.txt | wc -l"):
+        write(folder, {"a.txt": "mine\n"})
+    assert tools.finish().changes == []
+
+
+def test_saves_in_jupyter_during_a_command_are_not_the_agents(tools, folder):
+    write(folder, {"open.ipynb": notebook("1"), ".ipynb_checkpoints/open-checkpoint.ipynb": "{}"})
+    with tools.running(command="make"):
+        write(folder, {"a.txt": "mine\n", "open.ipynb": notebook("autosaved")})
+        write(folder, {".ipynb_checkpoints/a-checkpoint.txt": "mine\n", "b.txt": "made\n"})
+        os.utime(folder / ".ipynb_checkpoints/a-checkpoint.txt", (time.time(), time.time()))
+    turn = tools.finish()
+    assert [change.path for change in turn.changes] == ["b.txt", "open.ipynb"]
+    assert tools.tracker.revert(turn).restored == ["b.txt"]
 
 
 def test_a_users_edit_during_an_edit_tool_is_not_listed(tools, folder):
@@ -170,8 +188,10 @@ def test_many_files_go_through_a_sidecar(folder):
     write(folder, {f"d{n % 7}/{n}.txt": f"{n}\n" for n in range(1200)})
     before, tools = files_in(folder), Tools(folder)
     tools.shell("sed -i s/$/x/ d1/*")
+    tools.shell("echo made > new.txt")
+    tools.edit("new.txt", "edited\n")
     turn = tools.turn("rm -r d2")
-    assert len(turn.changes) == 172 + 172
+    assert (len(turn.changes), turn.changes[-1].action) == (172 + 172 + 1, "added")
     assert turn.changes[0].diff == "@@ -1 +1 @@\n-1\n+1x"
     tools.tracker.revert(turn)
     assert files_in(folder) == before
