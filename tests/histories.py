@@ -26,12 +26,21 @@ def assistant(*blocks, **fields):
 
 
 def call(tool, **arguments):
-    block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": tool, "input": arguments}
+    block = {
+        "type": "tool_use",
+        "id": f"toolu_{uuid.uuid4().hex}",
+        "name": tool,
+        "input": arguments,
+    }
     return assistant(block)
 
 
 def result(of):
-    block = {"type": "tool_result", "tool_use_id": of["message"]["content"][0]["id"], "content": "ok"}
+    block = {
+        "type": "tool_result",
+        "tool_use_id": of["message"]["content"][0]["id"],
+        "content": "ok",
+    }
     return user([block])
 
 

@@ -12,13 +12,13 @@ from opencli_nb.agent.discovery import find_claude
 from tests.waiting import until
 
 
-def skip_first_run_questions(folder):
+def skip_first_run_questions(folder, config_folder=None):
     settings = {
         "hasCompletedOnboarding": True,
         "projects": {str(folder): {"hasTrustDialogAccepted": True}},
         "customApiKeyResponses": {"approved": [os.environ["ANTHROPIC_API_KEY"][-20:]]},
     }
-    (Path.home() / ".claude.json").write_text(json.dumps(settings))
+    ((config_folder or Path.home()) / ".claude.json").write_text(json.dumps(settings))
 
 
 class Terminal:
@@ -40,7 +40,13 @@ class Terminal:
 
     def press_until(self, key, condition):
         """Dialogs ignore keys at first, so that typing cannot answer them by accident."""
-        until(lambda: condition() or self.process.send(key) and False)
+
+        def met():
+            if not (done := condition()):
+                self.process.send(key)
+            return done
+
+        until(met)
 
     def _read(self):
         with contextlib.suppress(OSError, ValueError):

@@ -43,29 +43,49 @@ export async function runInTerminal(near, command) {
   });
   // The server ends a terminal's output with its last listener, so stay until the panel has joined.
   setTimeout(() => socket.close(), 10_000);
-  if (typed) runLabCommand(near, "terminal:open", { name });
+  if (typed) commandLab(near, "terminal:open", { name });
   return typed;
 }
 
-/** The panel that holds this view, if it is a docked one. @param {Element} root */
-export const dockOf = (root) => root.closest(".jp-LinkedOutputView")?.closest(".jp-MainAreaWidget");
+/** The views of this dashboard that are on the page. @type {Set<Element>} */
+export const dashboardViews = new Set();
+let dockRequestedAt = 0;
+
+/**
+ * Run a JupyterLab command from the view in the cell if there is one, so that the notebook's own
+ * trust decides whether the user is asked. A docked view belongs to no notebook.
+ * @param {Element} root
+ * @param {string} command
+ * @param {object} [args]
+ */
+export function commandLab(root, command, args) {
+  const inCell = [...dashboardViews].find((view) => view.isConnected && view.closest(".jp-Cell"));
+  runLabCommand(inCell ?? root, command, args);
+}
 
 /**
  * Open a second view of the cell's output, which stays while other notebooks come forward.
  * @param {Element} root
  */
 export function dockBeside(root) {
-  // JupyterLab opens it below. The new view, which shares this variable, moves itself.
   dockRequestedAt = Date.now();
   runLabCommand(root, "notebook:create-output-view");
+  // In a notebook that is not trusted, each further command would be one more question.
+  setTimeout(() => {
+    if (document.querySelector(".jp-Dialog")) dockRequestedAt = 0;
+  }, 100);
 }
 
-let dockRequestedAt = 0;
-
-/** @param {Element} root */
+/**
+ * JupyterLab opens a new view below the notebook, and can only split a tab off from others. So the
+ * view leaves the main area, comes back as a tab beside the notebook's, and is then split off.
+ * @param {Element} root
+ */
 export function settleInDock(root) {
-  const id = dockOf(root)?.id;
+  const id = root.closest(".jp-LinkedOutputView")?.closest(".jp-MainAreaWidget")?.id;
   if (!id || Date.now() - dockRequestedAt > 30_000) return;
   dockRequestedAt = 0;
-  runLabCommand(root, "application:split-tab", { id, direction: "right" });
+  commandLab(root, "application:move-widget", { id, area: "down" });
+  commandLab(root, "application:move-widget", { id, area: "main" });
+  commandLab(root, "application:split-tab", { id, direction: "right" });
 }

@@ -1,6 +1,6 @@
-import { labConfig, runInTerminal } from "./dashboard-lab.js";
+import { commandLab, labConfig, runInTerminal } from "./dashboard-lab.js";
 import { confirmIn } from "./dashboard-parts.js";
-import { copyText, runLabCommand } from "./dom.js";
+import { copyText } from "./dom.js";
 import { exportMenu } from "./export.js";
 import { openMenu } from "./menu.js";
 
@@ -21,6 +21,10 @@ export function openRowMenu(desk, row, anchor, { open, rename }) {
   const inLab = labConfig() !== undefined;
   /** @type {import("./channel.js").Ask} */
   const askOfRow = (action, data) => desk.ask(action, { ...data, key });
+  const exportRow = () => {
+    anchor.ariaExpanded = "false"; // this menu has closed, but says so only later
+    return exportMenu(anchor, askOfRow, desk.say);
+  };
   /** @type {[unknown, string, () => unknown][]} */
   const items = [
     [true, "Open as chat", open],
@@ -28,7 +32,7 @@ export function openRowMenu(desk, row, anchor, { open, rename }) {
     [sessionId, "Copy the resume command", () => resumeInTerminal(desk, row, false)],
     [true, inLab ? "Show the folder" : "Copy the folder's path", () => showFolder(desk, row)],
     [sessionId, "Copy the id", () => copyAndSay(desk, sessionId ?? "", "Copied the id.")],
-    [true, "Export…", () => exportMenu(anchor, askOfRow, desk.say)],
+    [true, "Export…", exportRow],
     [true, "Rename", rename],
     [true, pinned ? "Unpin" : "Pin", () => askOfRow("pin", { pinned: !pinned })],
     [chatId && pinned && row.status !== "resting", "Close chat", () => closeRow(desk, row, false)],
@@ -79,7 +83,7 @@ async function showFolder(desk, { key, project }) {
   const root = labConfig()?.serverRoot;
   if (!root) return copyAndSay(desk, project, `Copied ${project}`);
   const path = await desk.ask("path_in_lab", { key, root });
-  if (path) return runLabCommand(desk.root, "filebrowser:go-to-path", { path });
+  if (path) return commandLab(desk.root, "filebrowser:go-to-path", { path });
   await copyAndSay(
     desk,
     project,

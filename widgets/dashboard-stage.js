@@ -18,6 +18,7 @@ export const PANE_TITLES = {
   settings: "Settings",
 };
 const RECENT_SHOWN = 5;
+const MARKDOWN_SIGNS = /\*\*|`|^ *(#+|[-*>]) /gm;
 
 /** The right-hand side: the open chat, or a pane that covers it, or else where to pick up. */
 export class Stage {
@@ -28,10 +29,12 @@ export class Stage {
   #paneTitle = make("h2");
   #paneBody = make("div", { class: "ocd-pane-body", tabindex: "-1" });
   #paneHost = make("section", { class: "ocd-pane" });
-  /** @type {{id: string, view: ChatView} | null} */
+  /** @type {{id: string, key: string, view: ChatView} | null} */
   #chat = null;
   /** @type {TidyPane | undefined} */
   #tidy;
+  /** Half-typed messages, by row. @type {Map<string, ChatView["draft"]>} */
+  #drafts = new Map();
   #recent = "";
   /** @type {Pane | null} */
   pane = null;
@@ -66,15 +69,20 @@ export class Stage {
   /** @param {import("./dashboard-store.js").ListStore} store */
   show(store) {
     const id = store.facts.selected?.chat;
+    const key = store.facts.selected?.key ?? "";
     if (id !== this.#chat?.id) {
+      if (this.#chat) this.#drafts.set(this.#chat.key, this.#chat.view.draft);
       this.dispose();
       /** @type {import("./channel.js").Ask} */
       const ask = (action, data = {}) => this.#desk.ask("chat", { chat: id, action, data });
       const host = make("div");
       this.#chatHost.replaceChildren(host);
       this.#chatHost.hidden = !id || this.pane !== null;
-      this.#chat = id ? { id, view: new ChatView(host, ask, { fill: true }) } : null;
+      this.#chat = id ? { id, key, view: new ChatView(host, ask, { fill: true }) } : null;
+      const draft = this.#drafts.get(key);
+      if (this.#chat && draft) this.#chat.view.draft = draft;
     }
+    if (this.#chat) this.#chat.key = key; // it changes when a conversation becomes a saved chat
     this.duties.show(store.facts);
     if (!this.#chat) this.#showWelcome(store);
     this.#arrange();
@@ -149,7 +157,7 @@ export class Stage {
           { class: "ocd-hint" },
           [projectName(row.project), ageOf(row.lastActive)].filter(Boolean).join(" · "),
         ),
-        make("span", { class: "ocd-hint ocd-said" }, row.answer),
+        make("span", { class: "ocd-hint ocd-said" }, row.answer.replace(MARKDOWN_SIGNS, "")),
       ),
     );
     const [heading, hint] = rows.length

@@ -3,7 +3,7 @@ import { NO_ANSWER, PATIENCE_MS } from "./chat-view.js";
 import { pageAttention } from "./dashboard-attention.js";
 import { hasFailed } from "./dashboard-duties.js";
 import { Finder } from "./dashboard-finder.js";
-import { dockBeside, labConfig, settleInDock } from "./dashboard-lab.js";
+import { dashboardViews, dockBeside, labConfig, settleInDock } from "./dashboard-lab.js";
 import { ConversationList } from "./dashboard-list.js";
 import { closeRow, openRowMenu } from "./dashboard-menu.js";
 import { messageOf, problemLine } from "./dashboard-parts.js";
@@ -19,6 +19,7 @@ import { iconButton, keepKeys, make } from "./dom.js";
  */
 
 const TOAST_MS = 5000;
+const KERNEL_GONE = "The kernel has gone, so this list is out of date. Run the cell again.";
 const PANE_ICONS = /** @type {const} */ ({
   duties: "clock",
   brief: "page",
@@ -31,6 +32,7 @@ class DashboardView {
   root = make("div", { class: "oc-root ocd", "data-jp-suppress-context-menu": true });
   #id = Math.random().toString(36).slice(2);
   #store = new ListStore();
+  #model;
   #channel;
   #strip;
   #finder;
@@ -53,10 +55,12 @@ class DashboardView {
   /** The row that was clicked, until the kernel has opened it. */
   #opening = "";
   #attachingSince = 0;
+  #live = true;
   #ageTimer = setInterval(() => this.#draw(), 30_000);
 
   /** @param {import("./channel.js").Model} model */
   constructor(model) {
+    this.#model = model;
     this.#channel = new Channel(model, (push) => this.#receive(push));
     this.ask = this.#channel.request;
     this.#strip = new SummaryStrip(this.#tools());
@@ -98,7 +102,9 @@ class DashboardView {
     const body = make("div", { class: "ocd-body" }, side, this.#stage.node);
     this.root.append(this.#strip.node, this.#problems, body, this.#card.node, this.#toast);
     keepKeys(this.root);
+    dashboardViews.add(this.root);
     window.addEventListener("pagehide", this.#detach);
+    model.on("comm_live_update", this.#doubtKernel);
     this.#draw();
     this.#attach().then(() => settleInDock(this.root));
   }
@@ -129,7 +135,9 @@ class DashboardView {
   dispose() {
     this.#detach();
     window.removeEventListener("pagehide", this.#detach);
+    this.#model.off("comm_live_update", this.#doubtKernel);
     clearInterval(this.#ageTimer);
+    dashboardViews.delete(this.root);
     pageAttention().report(this, null);
     for (const part of [this.#list, this.#stage]) part.dispose();
     this.#channel.close();
@@ -137,20 +145,25 @@ class DashboardView {
 
   async #attach() {
     this.#attachingSince = Date.now();
-    const everything = await this.attempt(this.ask("attach", { view: this.#id }));
+    const everything = await this.ask("attach", { view: this.#id }).catch(() => null);
     this.#attachingSince = 0;
-    if (!everything) return;
-    this.#store.replace(everything);
-    this.root.style.setProperty("--ocd-height", `${everything.facts.height}px`);
-    this.#finder.restore(everything.search);
+    this.#live = everything !== null;
+    if (everything) {
+      this.#store.replace(everything);
+      this.root.style.setProperty("--ocd-height", `${everything.facts.height}px`);
+      this.#finder.restore(everything.search);
+    }
     this.#changed(true);
   }
 
-  #detach = () => {
-    try {
-      this.ask("detach", { view: this.#id }).catch(() => {});
-    } catch {} // the kernel has gone already
+  /** ipywidgets tells that the kernel has gone or come back, but not which. */
+  #doubtKernel = () => {
+    this.#live = false;
+    this.#changed(true);
+    this.#attach();
   };
+
+  #detach = () => this.ask("detach", { view: this.#id }).catch(() => {});
 
   /** @param {any} push */
   #receive(push) {
@@ -167,7 +180,8 @@ class DashboardView {
 
   /** @param {boolean} quietly */
   #changed(quietly) {
-    const rows = this.#store.sorted.filter(needsYou);
+    if (!dashboardViews.has(this.root)) return; // a reply that came after the view had gone
+    const rows = this.#live ? this.#store.sorted.filter(needsYou) : [];
     pageAttention().report(this, { rows, open: (row) => this.#open(row, false) }, quietly);
     this.#draw();
   }
@@ -175,6 +189,8 @@ class DashboardView {
   #draw() {
     const { facts } = this.#store;
     const problems = [...new Set([...facts.problems, ...(facts.failures ?? [])])];
+    this.root.classList.toggle("ocd-stale", !this.#live);
+    if (!this.#live) problems.unshift(KERNEL_GONE);
     if (this.#problems.textContent !== problems.join("")) {
       this.#problems.replaceChildren(...problems.map((text) => problemLine(text)));
     }
@@ -203,7 +219,7 @@ class DashboardView {
       const toggle = () => (this.#stage.pane === pane ? this.#closePane() : this.#cover(pane));
       this.#paneButtons.set(pane, iconButton(PANE_ICONS[pane], PANE_TITLES[pane], toggle));
     }
-    const dock = iconButton("panel", "Dock beside the notebook", () => dockBeside(this.root));
+    const dock = iconButton("dock", "Dock beside the notebook", () => dockBeside(this.root));
     dock.classList.add("ocd-dock");
     return [...this.#paneButtons.values(), ...(labConfig() ? [dock] : [])];
   }

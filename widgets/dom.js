@@ -8,6 +8,7 @@ const ICON_PATHS = {
   panel: "M2 3h12v10H2zM10 3v10",
   close: "m4 4 8 8M12 4l-8 8",
   check: "m3.5 8.5 3 3 6-7",
+  dock: "M7 3.5H2.5v10h10V9M9.5 2.5h4v4M13.5 2.5l-6 6",
   plus: "M8 3v10M3 8h10",
   back: "M9.5 3.5 5 8l4.5 4.5",
   more: "M3.2 8h.6M7.7 8h.6M12.2 8h.6",

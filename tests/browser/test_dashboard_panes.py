@@ -1,0 +1,130 @@
+from playwright.sync_api import expect
+
+import opencli_nb as oc
+from opencli_nb.agent.discovery import find_claude
+from opencli_nb.jobs.starter import install_starter
+from opencli_nb.testing import Reply, demo_jobs, tool_use
+from opencli_nb.workspace.departments import load_department
+from opencli_nb.workspace.settings import load_settings, settings_path
+from tests.dashboards import DashboardPage
+from tests.histories import talk
+from tests.waiting import until
+
+
+def test_settings(lab, tmp_path):
+    (reports := tmp_path / "reports").mkdir()
+    talk("Long ago", days_old=45)
+    board = DashboardPage(lab)
+    field = board.root.get_by_label
+    board.button("Settings").click()
+    expect(board.root).to_contain_text(find_claude().version)
+    board.button("Search again").click()
+    expect(board.root).to_contain_text(str(find_claude().path))
+    field("Folder for new chats").fill("/no/such/place")
+    lab.page.keyboard.press("Enter")
+    expect(board.root.get_by_role("alert")).to_contain_text("is not a folder")
+    field("Folder for new chats").fill(str(reports))
+    field("Days to list").fill("60")
+    lab.page.keyboard.press("Enter")
+    field("Default mode").select_option("read")
+    expect(board.group("Resting")).to_contain_text("1")
+    until(lambda: load_settings().mode == "read")
+    board.button("New chat").click()
+    expect(board.chat.get_by_label("Message")).to_be_focused()
+    assert lab.execute("print(dashboard.selected.folder, dashboard.selected.mode)") == (
+        f"{reports} read"
+    )
+
+    settings_path().write_text('dashboard_days = 60\nmode = "yolo"\n')
+    expect(board.root.locator(".ocd-problems").get_by_role("alert")).to_contain_text("`mode` must")
+    expect(board.group("Resting")).to_contain_text("1")
+    board.start("Not lost")
+    expect(board.toast).to_contain_text("`mode` must")
+    expect(field("Start a task")).to_have_value("Not lost")
+    settings_path().write_text("")
+    expect(board.root.locator(".ocd-problems")).to_be_empty()
+
+
+def test_a_department_and_a_duty_are_made_run_and_removed(lab, model):
+    talk("Elsewhere")
+    board = DashboardPage(lab)
+    field = board.root.get_by_label
+    board.button("Departments and duties").click()
+    board.button("New department").click()
+    field("Name", exact=True).fill("../Ops")
+    field("Standing instructions").fill("Sign with OPS-STAMP.")
+    board.button("Save").click()
+    expect(board.root.get_by_role("alert")).to_contain_text("cannot name a department")
+    field("Name", exact=True).fill("Ops")
+    board.button("Save").click()
+    board.view("Department")
+    expect(board.groups).to_have_text(["Ops", "No department"])
+    assert load_department("Ops").instructions == "Sign with OPS-STAMP."
+
+    board.button("New duty").click()
+    field("Name", exact=True).fill("rounds")
+    field("Task", exact=True).fill("Look around.")
+    field("Schedule").fill("every 2 hours")
+    board.button("Save").click()
+    duty = board.root.get_by_role("group", name="rounds")
+    board.button("Pause").click()
+    expect(duty).to_contain_text("Paused")
+    model.add(Reply(status=400, message="No such luck", times=99))
+    board.button("Run now").click()
+    expect(duty.locator(".ocd-run")).to_contain_text("failed")
+    expect(board.root.locator(".ocd-flagged")).to_have_count(1)
+    board.button("Actions for rounds").click()
+    board.root.get_by_role("menuitem", name="Remove").click()
+    board.button("Remove").click()
+    expect(duty).to_have_count(0)
+    assert oc.duties().empty
+
+    board.group("Ops").hover()
+    board.button("New chat here").click()
+    expect(board.chat).to_be_visible()
+    assert lab.execute("print(dashboard.selected.department)") == "Ops"
+
+
+def test_a_question_of_a_duty_waits_for_you(lab, model):
+    model.respond = demo_jobs.respond
+    install_starter()
+    board = DashboardPage(lab)
+    board.button("Departments and duties").click()
+    board.button("Run now").click()
+    board.expect_status("check-invoices asks: 1850.00", "Has a question")
+    board.button("Close this pane").click()
+    board.row("asks").click()
+    expect(board.root.get_by_label("Your answer")).to_be_focused()
+    lab.page.keyboard.type("It is the")
+    oc.Department("Another").save()  # which redraws the pane
+    expect(board.root).to_contain_text("Another")
+    lab.page.keyboard.type(" rent.")
+    board.button("Answer and run now").click()
+    expect(board.root.locator(".ocd-run")).to_contain_text("done")
+    expect(board.row("asks")).to_have_count(0)
+    assert any("It is the rent." in request.newest_turn for request in model.requests)
+
+    board.button("Earlier runs").click()
+    board.root.locator(".ocd-run").filter(has_text="escalated").click()
+    expect(board.chat).to_contain_text("I will compare the two files.")
+    board.button("Brief").click()
+    expect(board.root.get_by_role("region", name="Brief")).to_contain_text("check-invoices")
+
+
+def test_tidying_is_previewed_applied_in_part_and_undone(lab, model):
+    talk("um so the thing")
+    talk("er the other", days_old=1)
+    renamed = [{"number": n, "new_title": f"Clear title {n}"} for n in (1, 2)]
+    groups = [{"name": "Pricing", "conversations": renamed}]
+    model.add(Reply(tool_use("StructuredOutput", groups=groups)))
+    board = DashboardPage(lab)
+    board.group("Resting").click()
+    board.button("Tidy").click()
+    board.button("Propose").click()
+    board.root.get_by_label("Clear title 2").uncheck()
+    expect(board.rows).to_have_text(["um so the thing", "er the other"])
+    board.button("Apply").click()
+    expect(board.groups).to_have_text(["Pricing", "No topic"])
+    expect(board.rows).to_have_text(["Clear title 1", "er the other"])
+    board.button("Undo the last tidying").click()
+    expect(board.rows).to_have_text(["um so the thing", "er the other"])
