@@ -22,7 +22,7 @@ NARROWEST_LAST_COLUMN = 30
 # What a terminal would act on, and what reorders the text around it.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 # Where a spreadsheet would start a formula. Some split cells at ";" or tabs, whatever the quotes.
-_FORMULA = r"(^|[;\t\n])([\s\"]*[=+\-@＝＋－＠])"
+_FORMULA = r'((?:^|[;\t\n])[\s"]*)([=+\-@＝＋－＠])'
 
 
 def show(table: pd.DataFrame, form: str, *, total: bool = False) -> None:
@@ -40,13 +40,15 @@ def show(table: pd.DataFrame, form: str, *, total: bool = False) -> None:
 
 
 def _as_csv(table: pd.DataFrame) -> str:
-    safe = {
-        str(name): column.str.replace(_CONTROLS, "", regex=True).str.replace(
-            _FORMULA, r"\1'\2", regex=True
-        )
-        for name, column in table.select_dtypes(exclude=["number", "bool", "datetimetz"]).items()
-    }
+    texts = table.select_dtypes(exclude=["number", "bool", "datetimetz"])
+    safe = {str(name): _inert(column) for name, column in texts.items()}
     return table.assign(**safe).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+
+
+def _inert(column: pd.Series[str]) -> pd.Series[str]:
+    for pattern, replacement in ((_CONTROLS, ""), (_FORMULA, r"\1'\2"), ("^\t", "'\t")):
+        column = column.str.replace(pattern, replacement, regex=True)
+    return column
 
 
 def _as_table(table: pd.DataFrame, total: bool) -> str:

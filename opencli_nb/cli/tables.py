@@ -147,11 +147,11 @@ def _ask(
     from dateutil.tz import gettz
 
     from opencli_nb.transcripts.filters import moment
-    from opencli_nb.workspace.catalog import Catalog
+    from opencli_nb.workspace.catalog import Catalog, CatalogWarning
 
     only: dict[str, Any] = {"project": project or None, "session_id": session or None}
     only |= {name: moment(time, name, gettz() or "UTC") for name, time in times.items() if time}
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True, action="always", category=CatalogWarning) as caught:
         table = question(Catalog(directories or None), only)
     for warning in caught:
         click.echo(f"Warning: {warning.message}", err=True)

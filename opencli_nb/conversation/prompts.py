@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import re
 from collections.abc import Sequence
 from typing import Literal
@@ -42,6 +41,8 @@ def read_attachment(text: str) -> Attachment | None:
     """The value from a notebook that a text block describes, if it does."""
     if not (match := _ATTACHMENT.fullmatch(text)):
         return None
+    import html  # slow to load for the bulk reader, which never needs it
+
     return Attachment(name=html.unescape(match[1]), kind=html.unescape(match[2]), text=match[3])
 
 

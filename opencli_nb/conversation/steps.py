@@ -50,6 +50,8 @@ def read_content(content: Any) -> tuple[str, list[Image]]:
                 texts.append(text)
             case {"type": "image", "source": {"media_type": str(kind), "data": str(data)}}:
                 images.append(Image(kind, data))
+    if images:  # Claude Code adds where it saved each one
+        texts = [text for text in texts if not text.startswith("[Image: source: ")]
     return "\n".join(texts), images
 
 

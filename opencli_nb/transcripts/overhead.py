@@ -120,7 +120,7 @@ def _net_excess(difference: Numbers) -> Numbers:
     while (paid := np.minimum(owed, largest := excess.max(axis=1, keepdims=True))).any():
         np.put_along_axis(excess, excess.argmax(axis=1, keepdims=True), largest - paid, axis=1)
         owed -= paid
-    return np.asarray(excess)
+    return np.array(excess, "q")
 
 
 def _never_falling(excess: Numbers, count: Numbers) -> Numbers:

@@ -227,8 +227,8 @@ class Scan:
                 *usage.priced_numbers(message.model),
             )  # fmt: skip
         elif (usage.output_tokens or 0) > known.output_tokens:
-            place = astuple(known)[:_PLACE_OF_RESPONSE]
-            self._responses[key] = Response(*place, *usage.priced_numbers(message.model))
+            values: Any = astuple(known)[:_PLACE_OF_RESPONSE] + usage.priced_numbers(message.model)
+            self._responses[key] = Response(*values)
         return agent
 
     def _note_origin(self, record: BareRecord, model: str, when: float) -> None:

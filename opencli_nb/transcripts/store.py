@@ -120,7 +120,8 @@ class Store:
         results: list[Done] = []
         try:
             if total < LONG_READ:
-                results.append(read_batch(Batch(str(self.folder), 0, True, stale)))
+                whole = whole or sum(files[file.path][0] for file in stale) < LONG_READ
+                results.append(read_batch(Batch(str(self.folder), 0, whole, stale)))
                 return
             groups = _in_batches(stale, work, worker_count())
             batches = [Batch(str(self.folder), TOP_LEVEL, whole, group) for group in groups]

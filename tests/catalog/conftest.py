@@ -1,0 +1,30 @@
+import pytest
+
+from opencli_nb.transcripts import scan, store
+from tests.transcript_lines import Transcript
+
+
+@pytest.fixture
+def config(home):
+    """Claude Code's default config directory."""
+    return home / ".claude"
+
+
+@pytest.fixture
+def log(config):
+    return Transcript(config)
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Small files take the ways of large ones: read on from the end, and by other processes."""
+    monkeypatch.setattr(scan, "SMALL_FILE", 0)
+    monkeypatch.setattr(store, "LONG_READ", 1)
+    monkeypatch.setattr(store, "SMALLEST_BATCH", 1)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "/catalog/" in item.nodeid:
+            strict = "error::opencli_nb.workspace.catalog.CatalogWarning"
+            item.add_marker(pytest.mark.filterwarnings(strict))
