@@ -162,7 +162,7 @@ def _environment(profile: Profile, *, in_one_turn: bool) -> dict[str, str]:
         environment["VIRTUAL_ENV"] = sys.prefix
     if profile.background:
         environment["CLAUDE_CODE_ENTRYPOINT"] = BACKGROUND_ENTRYPOINT
-    if in_one_turn or profile.background:
+    if in_one_turn or profile.in_one_turn or profile.background:
         environment["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
     if not profile.user_context:
         environment["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"

@@ -22,4 +22,5 @@ class Profile:
     allowed_tools: Sequence[str] = ()  # exact names that run unasked in any mode
     only_allowed_tools: bool = False
     read_only: Sequence[Path] = ()  # parts of the folder that count as beyond it
+    in_one_turn: bool = False  # nothing works on in the background once a turn is over
     separate_turns: bool = False  # each turn is a conversation of its own, in one kept process

@@ -69,4 +69,5 @@ class Bookkeeping:
         folder = self._policy.folder
         if not self._tracker or self._tracker[0] != folder:
             self._tracker = folder, Tracker(folder, self._chat_id, self._policy.notebook)
+        self._tracker[1].notebook = self._policy.notebook  # it may have been renamed
         return self._tracker[1]

@@ -234,6 +234,12 @@ class Chat(ChatAttributes):
 
         return changes_frame(self.conversation)
 
+    def amend(self, turn: conversations.Turn, step: conversations.Step, note: str) -> None:
+        """On the runner: a step changed after its turn was over. The agent is told `note`."""
+        self._state.header.notes_for_agent.append(note)
+        self._state.save(turn)
+        self._state.step_changed(turn, step)
+
     def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], None]:
         """Call `listener`, on the runner, at each change. Returns the function that ends that."""
         return self._state.listeners.add(listener)
