@@ -107,6 +107,26 @@ class Kernel:
         ]
 
 
+def starting_over():
+    """Code that empties a kept kernel, and gives it this process's environment and directory."""
+    return f"""
+import os, sys
+if widgets := sys.modules.get("opencli_nb.notebook.chat_widget"):
+    for output in list(widgets._outputs):
+        output.close()
+if registry := sys.modules.get("opencli_nb.chat.registry"):
+    registry.close_all()
+if widgets := sys.modules.get("ipywidgets"):
+    widgets.Widget.close_all()
+jupyter = {{name: value for name, value in os.environ.items() if name.startswith("JPY_")}}
+os.environ.clear()
+os.environ.update({dict(os.environ)!r}, **jupyter)
+os.chdir({str(Path.cwd())!r})
+get_ipython().extension_manager.loaded.discard("opencli_nb")
+get_ipython().reset()
+"""
+
+
 def ipykernel_6():
     """The environment for a kernel on ipykernel 6, which `make test` puts beside the newest."""
     folder = Path(__file__).parent.parent / ".venv" / "ipykernel6"

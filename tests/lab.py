@@ -15,9 +15,10 @@ import nbformat
 from playwright.sync_api import expect, sync_playwright
 
 from opencli_nb.testing.environment import scratch_environment
+from tests.kernels import starting_over
 from tests.waiting import until
 
-expect.set_options(timeout=45_000)
+expect.set_options(timeout=30_000)
 
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -28,17 +29,6 @@ _READY = """() => {
   return panel?.context?.path === window.wanted && panel.context.isReady
     && panel.sessionContext.session?.kernel?.status === "idle";
 }"""
-_FORGET = """
-import os, sys
-if registry := sys.modules.get("opencli_nb.chat.registry"):
-    registry.close_all()
-if widgets := sys.modules.get("ipywidgets"):
-    widgets.Widget.close_all()
-os.environ.clear()
-os.environ.update({environment!r})
-os.chdir({folder!r})
-get_ipython().reset()
-"""
 
 
 @contextlib.contextmanager
@@ -69,7 +59,7 @@ def running_lab(scratch: Path):
                 viewport={"width": 1200, "height": 1000},
                 permissions=["clipboard-read", "clipboard-write"],
             )
-            context.set_default_timeout(45_000)
+            context.set_default_timeout(30_000)
             page = context.new_page()
             page.goto(f"{json.loads(found[0])['url']}lab?token={token}")
             yield Lab(page, root)
@@ -104,9 +94,9 @@ class Lab:
         name = next(self._names)
         self.path = self.root / name
         notebook = notebook or nbformat.v4.new_notebook(
-            cells=[nbformat.v4.new_code_cell(cell) for cell in cells]
+            cells=[nbformat.v4.new_code_cell(cell) for cell in cells],
+            metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
         )
-        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(notebook, self.path)
         self._kernel = self.page.evaluate(
             """async ([path, id]) => {
@@ -124,7 +114,7 @@ class Lab:
             [name, self._kernel],
         )
         self._wait_for_notebook()
-        self.execute(_FORGET.format(environment=dict(os.environ), folder=str(Path.cwd())))
+        self.execute(starting_over())
 
     def execute(self, code):
         """Run code in the kernel, outside any cell, and return what it printed."""

@@ -37,7 +37,12 @@ export class Channel {
     new Promise((resolve, reject) => {
       const request = `${this.#prefix}-${this.#count++}`;
       this.#waiting.set(request, { resolve, reject });
-      this.#model.send({ request, action, data });
+      try {
+        this.#model.send({ request, action, data });
+      } catch {
+        this.#waiting.delete(request);
+        reject(new Error("This view has lost its kernel. Run the cell again."));
+      }
     });
 
   close() {

@@ -115,6 +115,15 @@ export class ChatView {
     });
   }
 
+  /** What has been typed and pasted but not sent. */
+  get draft() {
+    return this.#composer.draft;
+  }
+
+  set draft(draft) {
+    this.#composer.draft = draft;
+  }
+
   focus() {
     if (this.#state) this.#composer.focus();
     else this.#root.focus({ preventScroll: true });
@@ -158,6 +167,7 @@ export class ChatView {
     const main = make("div", { class: "oc-main" }, reading, ...below, this.#composer.node);
     const columns = make("div", { class: "oc-columns" }, main, this.#panel.node);
     root.append(this.#header.node, this.#banners, columns);
+    this.draft = { ...this.draft }; // only now can the field be measured
     this.#resizes.observe(this.#turns);
     this.#resizes.observe(this.#thread);
     if (document.activeElement === root) this.#composer.focus();

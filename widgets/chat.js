@@ -12,7 +12,7 @@ export default {
     el.append(make("style", {}, `${saved} { display: none; }`));
     el.classList.add("oc-host");
     return () => {
-      channel.request("left");
+      channel.request("left").catch(() => {});
       channel.close();
       view.dispose();
     };

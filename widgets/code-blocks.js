@@ -45,7 +45,10 @@ async function insertAsCell(near, code) {
   const add = panel?.querySelector('[data-command="notebook:insert-cell-below"]');
   const before = panel?.querySelector(".jp-Cell.jp-mod-active");
   if (add instanceof HTMLElement) {
-    add.click();
+    // Each of the toolbars' buttons listens for one of these.
+    for (const type of ["mousedown", "click"]) {
+      add.dispatchEvent(new MouseEvent(type, { bubbles: true, cancelable: true }));
+    }
     for (let frame = 0; frame < 120; frame++) {
       await new Promise(requestAnimationFrame);
       const cell = panel?.querySelector(".jp-Cell.jp-mod-active");

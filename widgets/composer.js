@@ -2,6 +2,7 @@ import { Completer } from "./completer.js";
 import { icon, iconButton, make } from "./dom.js";
 
 /** @typedef {{name: string, mediaType: string, data: string}} Picture */
+/** @typedef {{text: string, pictures: Picture[], pasted: number}} Draft */
 
 const LONGEST_SIDE = 1568; // pixels; the model sees no more
 const MOST_BYTES = 8_000_000; // Jupyter closes the connection at a message of 10 MiB
@@ -33,7 +34,7 @@ export class Composer {
     const row = make("div", { class: "oc-compose" }, field, this.#send);
     this.node.append(this.#tray, row, this.#completer.list);
     field.addEventListener("input", () => this.#fit());
-    field.addEventListener("focus", () => actions.request("warm"));
+    field.addEventListener("focus", () => actions.request("warm").catch(() => {}));
     field.addEventListener("keydown", (event) => this.#onKey(event));
     field.addEventListener("paste", (event) => this.#takePictures(event, event.clipboardData));
     field.addEventListener("drop", (event) => this.#takePictures(event, event.dataTransfer));
@@ -42,6 +43,17 @@ export class Composer {
 
   focus() {
     this.#field.focus({ preventScroll: true });
+  }
+
+  /** @returns {Draft} */
+  get draft() {
+    return { text: this.#field.value, pictures: this.#pictures, pasted: this.#pasted };
+  }
+
+  set draft({ text, pictures, pasted }) {
+    this.#field.value = text;
+    this.#pasted = pasted;
+    this.#setPictures(pictures);
   }
 
   /**
@@ -126,7 +138,7 @@ export class Composer {
     const field = this.#field;
     this.#send.disabled = !field.value.trim() && !this.#pictures.length;
     field.style.height = "";
-    if (field.value) field.style.height = `${field.scrollHeight}px`;
+    if (field.value && field.scrollHeight) field.style.height = `${field.scrollHeight}px`;
   }
 }
 

@@ -20,8 +20,9 @@ export async function exportMenu(anchor, request, say) {
       say(/** @type {Error} */ (error).message, true);
     }
   };
-  /** @type {Record<string, string>} */
-  const formats = await request("export_formats");
+  /** @type {Record<string, string> | undefined} */
+  const formats = await request("export_formats").catch((error) => say(error.message, true));
+  if (!formats) return;
   const items = Object.entries(formats).map(([suffix, name]) => ({
     label: `${name} (${suffix})`,
     run: () => save(suffix),

@@ -15,6 +15,7 @@ from opencli_nb.conversation.model import Json
 _log = logging.getLogger(__name__)
 _early_handlers: dict[str, Callable[[Json], None]] = {}
 _peeking = False
+_reading = threading.Lock()  # a signal handler may ask while a read is under way
 
 
 def current_kernel() -> Any:
@@ -57,7 +58,9 @@ class Cell:
         return display_id
 
     def update(self, display_id: str, data: Json) -> None:
-        self._publish("update_display_data", data, display_id)
+        # nbconvert listens only to the cell that it is running, which may be a later one by now.
+        sender = self if self.attended else Cell.running()
+        sender._publish("update_display_data", data, display_id)
 
     def _publish(self, kind: str, data: Json, display_id: str) -> None:
         kernel = current_kernel()
@@ -110,10 +113,11 @@ def read_waiting_messages() -> None:
     """
     kernel = current_kernel()
     on_main_thread = threading.current_thread() is threading.main_thread()
-    if _peeking and on_main_thread and not reads_on_a_thread(kernel):
+    if _peeking and on_main_thread and not reads_on_a_thread(kernel) and not _reading.locked():
         import zmq
 
-        kernel.shell_stream.flush(zmq.POLLIN)
+        with _reading:
+            kernel.shell_stream.flush(zmq.POLLIN)
 
 
 def reads_on_a_thread(kernel: Any) -> bool:

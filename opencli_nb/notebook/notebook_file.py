@@ -18,8 +18,7 @@ def notebook_file() -> Path | None:
     named = variables.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
     if not named:
         return None
-    path = Path(named)
-    return path if path.is_absolute() and path.is_file() else _ask_the_server()
+    return _ask_the_server() or (Path(named) if Path(named).is_file() else None)
 
 
 def _ask_the_server() -> Path | None:

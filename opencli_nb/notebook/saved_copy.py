@@ -32,6 +32,7 @@ OUTPUT_LIMIT = 4_000  # characters of each output or diff
 SIZE_LIMIT = 4_000_000  # characters of HTML; older turns are left out
 MOST_TURNS = 500
 SETTLE_SECONDS = 0.3
+_HOME = "[masked:home]"
 
 # Without its kernel, the widget before this copy is only the words "model not found".
 _HIDE_DEAD_WIDGET = (
@@ -117,8 +118,9 @@ class SavedCopy:
             body = f'<p class="oc-notice">This copy leaves out {earlier}. Export has all.</p>{body}'
         if not turns:
             body = '<p class="oc-notice">No messages yet. Run this cell to chat.</p>'
-        elif "[masked:" in body:
+        elif "[masked:" in body.replace(_HOME, ""):
             body += f'<p class="oc-notice">{escape(str(redactor.report))}</p>'
         answer = (masked.turns[-1].text or masked.turns[-1].error) if masked.turns else ""
         text = f"Chat: {masked.title or 'no messages yet'}" if self._heading else answer
-        return framed(body, masked, heading=self._heading), text
+        html = framed(body, masked, heading=self._heading)
+        return html.replace(_HOME, "~"), text.replace(_HOME, "~")

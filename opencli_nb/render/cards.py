@@ -96,7 +96,8 @@ def _body(request: Request, folder: str) -> str:
         case "kernel-look":
             return "<p>Claude could list and inspect variables, and read the cells you ran.</p>"
         case "plan":
-            return f'<div class="oc-prose">{markdown_html(str(arguments.get("plan", "")))}</div>'
+            plan = str(arguments.get("plan") or "Claude wrote no plan beyond what it said above.")
+            return f'<div class="oc-prose">{markdown_html(plan)}</div>'
         case "question":
             return "".join(map(_question, arguments.get("questions", ())))
     name = f'<p class="oc-subject">{escape(tools.label(request.tool))}</p>'
@@ -134,7 +135,7 @@ def _choices(request: Request, refused: bool) -> str:
     html = button(_ALLOW.get(kind, "Allow once"), "answer", kind=style, choice="once")
     if request.grants and kind != "kernel-look":
         scope = _visible(" and ".join(map(str, request.grants)))
-        html += button(f"Allow {scope} for this chat", "answer", kind="plain", choice="always")
+        html += button(f"Allow for this chat: {scope}", "answer", kind="plain", choice="always")
     deny = "Cancel" if refused else _DENY.get(kind, "Deny")
     html += f'<span class="oc-refusal">{button(deny, "answer", kind="plain", choice="deny")}'
     if not refused and kind != "question":

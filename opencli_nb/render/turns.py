@@ -60,8 +60,9 @@ def change_html(change: Change, look: Look, *, key: str = "", action: str = "") 
         f' <span class="oc-target" title="{escape(name)}">{escape(name)}</span>'
         f"{line_counts_html(change.added, change.removed)} "
     )
-    if change.source == "folder" and key:
-        line += badge("in folder", "oc-faint", "No edit tool reported this; a snapshot saw it")
+    by_command = change.source == "folder" and change.tool_use_id
+    if remark := change.note or ("by a command" if by_command else ""):
+        line += f'<span class="oc-remarked">{escape(remark)}</span> '
     if change.reverted:
         line += badge("Reverted")
     body = look.clipped(change.diff, diff_html, key) if change.diff else ""

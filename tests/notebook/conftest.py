@@ -1,6 +1,17 @@
 import pytest
 
-from tests.kernels import Kernel, ipykernel_6
+from tests.kernels import Kernel, ipykernel_6, starting_over
+
+VERSIONS = ["ipykernel 6", "ipykernel 7"]  # they deliver messages quite differently
+
+
+def start(version, folder):
+    environment = ipykernel_6() if version == "ipykernel 6" else {}
+    if environment is None:
+        pytest.skip("ipykernel 6 is not beside the installed one; `make test` puts it there")
+    started = Kernel(folder, **environment)
+    assert started.run("import ipykernel; print('ipykernel', ipykernel.version_info[0])") == version
+    return started
 
 
 @pytest.fixture
@@ -11,14 +22,32 @@ def kernel(folder, model):
     started.close()
 
 
-@pytest.fixture(params=["ipykernel 6", "ipykernel 7"])
+@pytest.fixture(params=VERSIONS)
 def each_kernel(request, folder, model):
-    """The same on each major version, as they deliver messages quite differently."""
-    environment = ipykernel_6() if request.param == "ipykernel 6" else {}
-    if environment is None:
-        pytest.skip("ipykernel 6 is not beside the installed one; `make test` puts it there")
-    started = Kernel(folder, **environment)
-    version = started.run("import ipykernel; print('ipykernel', ipykernel.version_info[0])")
-    assert version == request.param
+    """The same on each major version."""
+    started = start(request.param, folder)
     yield started
     started.close()
+
+
+@pytest.fixture(scope="session")
+def kept_kernels():
+    kernels = {}
+    yield kernels
+    for started in kernels.values():
+        started.close()
+
+
+@pytest.fixture
+def kept_kernel(request, kept_kernels, folder, model):
+    """Emptied, but not restarted, for each test: that saves seconds. Takes a version indirectly."""
+    version = getattr(request, "param", VERSIONS[-1])
+    if version not in kept_kernels:
+        kept_kernels[version] = start(version, folder)
+    kept = kept_kernels[version]
+    kept.run(starting_over())
+    kept.messages.clear()
+    failures = request.session.testsfailed
+    yield kept
+    if request.session.testsfailed > failures:  # a cell may still be waiting
+        kept_kernels.pop(version).close()

@@ -1,0 +1,40 @@
+"""The chat widget in a real page, by what a person sees of it."""
+
+from playwright.sync_api import expect
+
+ENDLESS = "Partial words. " + "more " * 600
+
+
+class ChatPage:
+    def __init__(self, within):
+        self.root = within.locator(".oc-chat")
+        self.composer = self.root.get_by_label("Message", exact=True)
+        self.card = self.root.locator(".oc-card")
+
+    def find(self, selector, **options):
+        return self.root.locator(selector, **options)
+
+    def button(self, name):
+        return self.root.get_by_role("button", name=name, exact=True)
+
+    def step(self, line):
+        return self.find(".oc-step").filter(has_text=line).first
+
+    def send(self, prompt):
+        self.composer.fill(prompt)
+        self.composer.press("Enter")
+        expect(self.composer).to_have_value("")
+
+    def wait_for_turns(self, count):
+        expect(self.find(".oc-footer")).to_have_count(count)
+
+
+def open_chat(lab, options="", *, before="", after=""):
+    lab.open(f"import opencli_nb as oc\n{before}\nchat = oc.Chat({options})\n{after}\nchat")
+    chat = ChatPage(lab.run())
+    expect(chat.composer).to_be_visible()
+    return chat
+
+
+def newest_request(model):
+    return [request for request in model.requests if request.kind == "main"][-1]
