@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
 
 from opencli_nb.conversation.model import Json, Replayed, Step, Turn
-from opencli_nb.conversation.tools import FUNCTION_PREFIX, KERNEL_PREFIX, KERNEL_RUN
+from opencli_nb.conversation.tools import KERNEL_RUN
 from opencli_nb.errors import OpencliError, ReplayError
-from opencli_nb.runs.format import Key, RecordedTurn
+from opencli_nb.runs.format import RecordedTurn
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
 from opencli_nb.runs.outputs import masked_error, plan_outputs
 from opencli_nb.runs.policy import replay_policy, why_only
 from opencli_nb.runs.portable import local
-from opencli_nb.runs.recorder import OWN_NOTICE, PREVIOUS, Recorder, attachment_key, key_of
+from opencli_nb.runs.reasons import input_differences, key_differences, what_was_checked
+from opencli_nb.runs.recorder import OWN_NOTICE, PREVIOUS, Recorder, key_of
 from opencli_nb.runs.recording import Recording, is_recording, write_entries
 from opencli_nb.runs.replayed_changes import replayed_changes
 from opencli_nb.workspace.git_state import git_state
 from opencli_nb.workspace.redaction import Report, has_mask
 from opencli_nb.workspace.revert import name_some
-from opencli_nb.workspace.versions import content_id
 
 _RECORDED_FIELDS = (
     *("steps", "status", "started", "duration", "model", "usage", "changes", "todos", "value"),
@@ -46,8 +47,7 @@ class Replayer:
         self._policy = replay_policy(replay, record)
         self._inputs = Inputs(self._folder, inputs, whole_folder=folder_inputs)
         self.path = _usable_folder(record.resolve(), self._folder)
-        self._recording = self._open()
-        self._history = History(self._recording, self._folder)
+        self._recording, self._history = self._open()
         self._recorder: Recorder | None = None
         self._diverged = self._policy == "never"
         self._before: Hashes | None = None
@@ -81,11 +81,11 @@ class Replayer:
                 f"Since {why_only()}, no model was called. Undo the change, or record it again."
             )
         self._diverged = True
-        _notify(
-            turn,
-            f"Running live from turn {number} on: {reason}. "
-            f"The old recording will be kept in {self.path.name}/{PREVIOUS}.",
-        )
+        text = f"Running live from turn {number} on: {reason}. "
+        text += f"The old recording will be kept in {self.path.name}/{PREVIOUS}."
+        if reworked := self._history.left_by_replaced_turns(now)[1]:
+            text += f" Its changes to {name_some(reworked)} are still in place."
+        _notify(turn, text)
         return False
 
     def record(self, turn: Turn, options: Json, facts: Json) -> None:
@@ -103,13 +103,14 @@ class Replayer:
             if masked:
                 _notify(turn, f"Recorded. {masked}")
 
-    def _open(self) -> Recording | None:
+    def _open(self) -> tuple[Recording | None, History]:
         try:
-            return Recording(self.path) if is_recording(self.path) else None
+            recording = Recording(self.path) if is_recording(self.path) else None
+            return recording, History(recording, self._folder)
         except ReplayError:
             if self._policy != "never":
                 raise
-            return None
+            return None, History(None, self._folder)
 
     def _try(
         self,
@@ -129,8 +130,8 @@ class Replayer:
         if recorded.key is None:
             return "it is an export of a chat that was not recorded, so its inputs are unknown"
         history.ignored.update(self._inputs.drivers(now, self._notebook))
-        reasons = _key_differences(recorded, key_of(turn, options, self._folder), turn, options)
-        if reasons := reasons or self._input_differences(now):
+        reasons = key_differences(recorded, key_of(turn, options, self._folder), turn, options)
+        if reasons := reasons or input_differences(history, now, self._inputs):
             return "; ".join(reasons)
         plan = plan_outputs(recording, history, now, self._folder)
         if recorded.outputs and (options.get("mode") == "read" or not self._inputs.whole_folder):
@@ -156,47 +157,10 @@ class Replayer:
         replayed.changes = replayed_changes(replayed.changes, recorded.outputs, plan)
         for name in _RECORDED_FIELDS:
             setattr(turn, name, getattr(replayed, name))
-        turn.replayed = Replayed(recorded_at=recorded.recorded_at, checked=self._checked(turn))
+        checked = what_was_checked(history, turn)
+        checked += " Its model was scripted." if recording.header.scripted else ""
+        turn.replayed = Replayed(recorded_at=recorded.recorded_at, checked=checked)
         return None
-
-    def _input_differences(self, now: Hashes) -> list[str]:
-        found: dict[str, list[str]] = {"changed": [], "missing": [], "new": []}
-        for path, how in self._history.differences(now, self._inputs):
-            hint = (
-                " (in its line endings only)" if self._only_line_endings(path, how, found) else ""
-            )
-            found[how].append("a file whose name is masked" if path[:1] == "#" else path + hint)
-        reasons = [f"{how} input: {name_some(paths)}" for how, paths in found.items() if paths]
-        if found["new"]:
-            reasons[-1] += f' (if it is a result, leave it out with inputs=["!{found["new"][0]}"])'
-        return reasons
-
-    def _only_line_endings(self, path: str, how: str, found: dict[str, list[str]]) -> bool:
-        file = self._inputs.named.get(path, self._folder / path)
-        if how != "changed" or len(found[how]) > 20 or not file.is_file():
-            return False
-        if file.stat().st_size > 2**24:
-            return False
-        unix = file.read_bytes().replace(b"\r\n", b"\n")
-        return self._history.expected[path] in map(content_id, (unix, unix.replace(b"\n", b"\r\n")))
-
-    def _checked(self, turn: Turn) -> str:
-        files = len(self._history.expected)
-        scripted = bool(self._recording and self._recording.header.scripted)
-        parts = ["the prompt", "options"]
-        parts += ["attachments"] if turn.attachments else []
-        parts += ["earlier turns"] if self._history.position else []
-        parts += [f"{files:,} input file{'s' * (files != 1)}"] if files else []
-        in_kernel = any(s.tool.startswith((KERNEL_PREFIX, FUNCTION_PREFIX)) for s in turn.steps)
-        unseen = (
-            "Databases, the network and what it got from the kernel"
-            if in_kernel
-            else "Databases and the network"
-        )
-        return (
-            f"Checked: {', '.join(parts[:-1])} and {parts[-1]}. "
-            f"{unseen} cannot be checked.{' Its model was scripted.' * scripted}"
-        )
 
     def _record(self, turn: Turn, options: Json, facts: Json, before: Hashes) -> RecordedTurn:
         history, inputs = self._history, self._inputs
@@ -206,42 +170,32 @@ class Replayer:
             old = self._recording.header if self._recording else None
             kept = history.turns[: history.position]
             self._recorder = Recorder(self.path, self._folder, kept, old)
-        ignored = inputs.drivers(before, self._notebook)
-        after = (
-            history.as_recorded(inputs.scan()) if turn.changes or self._stale(before) else before
-        )
         repository = git_state(self._folder) if inputs.whole_folder else None
-        left_out = {
-            p
-            for p in before
-            if p in ignored or inputs.leaves_out(p) or inputs.is_export(p, before[p])
-        }
-        left_out -= {change.path for change in turn.changes}
-        return self._recorder.add(
-            turn,
-            options,
-            {path: content for path, content in before.items() if path not in left_out},
-            after,
+        leftovers, reworked = history.left_by_replaced_turns(before)
+        recorded = RecordedTurn(
+            recorded_at=time.time(),
             cli_version=facts.get("cli_version") or "",
             commit=repository.commit if repository else "",
-            ignored=ignored,
-            leftovers=self._stale(before),
+            options=options,
+            turn=turn,
+            ignored=inputs.drivers(before, self._notebook),
+            leftovers=leftovers,
+            reworked=reworked,
         )
-
-    def _stale(self, before: Hashes) -> list[str]:
-        """Files that only the replaced turns made. A fresh clone may or may not have them."""
-        history = self._history
-        made = {
-            output.path
-            for recorded in history.turns[history.position :]
-            for output in recorded.outputs
-            if output.before is None or output.path in history.leftovers
+        after = history.as_recorded(inputs.scan()) if turn.changes or leftovers else before
+        changed = {path for change in turn.changes for path in (change.path, change.old_path)}
+        counted = {
+            path: content
+            for path, content in before.items()
+            if path in changed
+            or not (
+                path in recorded.ignored
+                or inputs.leaves_out(path)
+                or inputs.is_export(path, content)
+            )
         }
-        return sorted(
-            path
-            for path in made | history.leftovers
-            if path in before and (history.wrote(path, before[path]) or path not in made)
-        )
+        self._recorder.add(recorded, counted, after)
+        return recorded
 
 
 def _usable_folder(path: Path, folder: Path) -> Path:
@@ -257,32 +211,6 @@ def _usable_folder(path: Path, folder: Path) -> Path:
             "Give `record` a folder of its own, such as runs/first."
         )
     return path
-
-
-def _key_differences(recorded: RecordedTurn, now: Key, turn: Turn, options: Json) -> list[str]:
-    assert recorded.key
-    then = recorded.key
-    reasons = []
-    if then.prompt != now.prompt:
-        reasons.append(f"the prompt changed from {_short(recorded.turn.prompt)}")
-    for name in _differing(then.options, now.options):
-        values = recorded.options.get(name), options.get(name)
-        shown = f" from {values[0]} to {values[1]}" if name in ("mode", "model") else ""
-        reasons.append(f"the option {name} changed{shown}")
-    names = {attachment_key(a): a.name for a in (*recorded.turn.attachments, *turn.attachments)}
-    for name in _differing(then.attachments, now.attachments):
-        how = "is gone" if name not in now.attachments else "changed"
-        how = how if name in then.attachments else "is new"
-        reasons.append(f"the attachment {names.get(name, 'with a masked name')} {how}")
-    return reasons
-
-
-def _differing(one: dict[str, str], other: dict[str, str]) -> list[str]:
-    return sorted({name for name, _ in one.items() ^ other.items()})
-
-
-def _short(prompt: str) -> str:
-    return repr(prompt[:80] + "…" * (len(prompt) > 80))
 
 
 def _kernel_code(turn: Turn) -> list[str]:

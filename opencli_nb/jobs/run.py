@@ -172,10 +172,9 @@ class Run:
         return f"<Run {self.conversation.title!r}: {len(self.recording.turns)} turns>"
 
     def _repr_html_(self) -> str:
-        from html import escape
-
         from opencli_nb.render import words
-        from opencli_nb.render.html import conversation_html, stylesheet
+        from opencli_nb.render.elements import Look
+        from opencli_nb.render.html import framed, stylesheet, turn_html
 
         facts = [words.counted(len(self.recording.turns), "turn")]
         for last in self.recording.turns[-1:]:
@@ -183,9 +182,11 @@ class Run:
             facts += [last.cli_version and f"Claude Code {last.cli_version}"]
             facts += [last.commit and f"commit {last.commit[:8]}"]
         facts += [str(self.masked).removesuffix(".") if self.masked else ""]
-        shown = conversation_html(self.conversation, limit=_SHOWN)
-        about = f'<div class="oc-where">{escape(" · ".join(filter(None, facts)))}</div>'
-        return f'<style>{stylesheet()}</style>{shown}<div class="oc-root">{about}</div>'
+        look = Look(folder=self.conversation.folder, limit=_SHOWN)
+        turns = "".join(turn_html(turn, look) for turn in self.conversation.turns)
+        # The heading's place for a folder takes the facts: a recording has no folder.
+        about = msgspec.structs.replace(self.conversation, folder=" · ".join(filter(None, facts)))
+        return f"<style>{stylesheet()}</style>{framed(turns, about, heading=True)}"
 
     def _place(self) -> dict[str, object]:
         return {"session_id": self.conversation.session_id, "project": self.conversation.folder}

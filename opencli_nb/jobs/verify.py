@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,9 @@ def verify(
             **options,
         )
         notes: dict[int, str] = {}
-        with chat:
+        with ExitStack() as stack:
+            stack.callback(shutil.rmtree, store_path(folder), ignore_errors=True)
+            stack.enter_context(chat)
             for number, recorded in enumerate(recording.turns, 1):
                 notes[number] = inputs.lay_out()
                 chat.model = model or recorded.options.get("model")
@@ -86,7 +89,6 @@ def verify(
                         turn.check()
                     notes[number] = f"The live turn failed: {turn.error} {notes[number]}"
                     break
-        shutil.rmtree(store_path(folder), ignore_errors=True)
         again = Recording(record) if is_recording(record) else None
         if keep and again:
             write_entries(again.entries(), keep)

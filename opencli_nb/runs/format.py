@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from opencli_nb.conversation.model import Json, Turn
+from opencli_nb.conversation.model import Attachment, Json, Turn
 from opencli_nb.workspace.snapshots import LARGEST_COPY
 from opencli_nb.workspace.store import MB
 from opencli_nb.workspace.walk import RECORDING_HEADER, SKIPPED_FOLDERS
@@ -74,7 +74,8 @@ class RecordedTurn(Struct, kw_only=True, omit_defaults=True):
     key: Key | None = None  # an export has none, and so never replays
     outputs: Annotated[list[Output], Meta(max_length=MOST_OUTPUTS)] = []
     inputs: dict[str, str | None] = {}  # only what differs from how the last turn left them
-    leftovers: list[str] = []  # inputs that an older recording of this run wrote
+    leftovers: list[str] = []  # inputs that an older recording of this run made
+    reworked: list[str] = []  # inputs that it changed
     ignored: list[str] = []
 
 
@@ -89,6 +90,11 @@ def are_near(recording: Path, folder: Path) -> bool:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+def attachment_key(item: Attachment) -> str:
+    """Even a name may need masking."""
+    return digest(item.name)[:16]
 
 
 def fault_of(recorded: RecordedTurn) -> str | None:

@@ -28,6 +28,7 @@ class History:
         self.turns = recording.turns if recording else []
         self.ignored = {path for turn in self.turns for path in turn.ignored}
         self.leftovers = {path for turn in self.turns for path in turn.leftovers}
+        self._reworked = {path for turn in self.turns for path in turn.reworked}
         self._created: dict[str, int] = {}  # outputs, by the last turn that wrote each
         self._states: dict[str, dict[str | None, float]] = defaultdict(dict)  # and when last
         self._aliases: dict[str, str] = {}  # ids here of files that hold the folder's path
@@ -85,12 +86,24 @@ class History:
                     continue
             yield path, "new" if was is None else "missing" if is_ is None else "changed"
 
+    def left_by_replaced_turns(self, now: Hashes) -> tuple[list[str], list[str]]:
+        """The files that turns from here on, or those they replaced, made; and that they changed.
+
+        Going live leaves these as they are, so they become inputs of the new turns.
+        """
+        outputs = [output for turn in self.turns[self.position :] for output in turn.outputs]
+        paths = {out.path for out in outputs if now.get(out.path) != self.expected.get(out.path)}
+        written = {path for path in paths if self.wrote(path, now.get(path))}
+        made = self.leftovers | (written & {out.path for out in outputs if out.before is None})
+        return sorted(made & now.keys()), sorted((written | self._reworked) - made)
+
     def _is_excused(self, path: str, was: str | None, is_: str | None) -> bool:
         if path in self.ignored or (is_ is None and path in self.leftovers):
             return True
         if was is None and self._created.get(path, -1) >= self.position:
             return True  # the turn that writes it will see what is in the way
-        return (was is None or path in self._created) and self.comes_later(path, is_)
+        ours = was is None or path in self._created or path in self._reworked
+        return ours and self.comes_later(path, is_)
 
     def _enter(self) -> None:
         if self.position < len(self.turns):

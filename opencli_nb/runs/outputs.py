@@ -115,7 +115,7 @@ def plan_outputs(recording: Recording, history: History, now: Hashes, folder: Pa
             continue
         elif output.after is None:
             plan.removals.append(output)
-        elif output.moved_from and now.get(output.moved_from) == output.after:
+        elif output.moved_from and not present and now.get(output.moved_from) == output.after:
             plan.moves.append(output)
         elif not output.stored:
             plan.not_kept += [] if ahead else [path]

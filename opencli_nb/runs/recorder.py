@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,11 +13,19 @@ from pathlib import Path
 import msgspec
 
 from opencli_nb import places
-from opencli_nb.conversation.model import Attachment, Change, Json, Turn
+from opencli_nb.conversation.model import Change, Json, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import ReplayError
 from opencli_nb.runs import format
-from opencli_nb.runs.format import Header, Key, Output, RecordedTurn, digest, turn_name
+from opencli_nb.runs.format import (
+    Header,
+    Key,
+    Output,
+    RecordedTurn,
+    attachment_key,
+    digest,
+    turn_name,
+)
 from opencli_nb.runs.history import states_after
 from opencli_nb.runs.inputs import Hashes
 from opencli_nb.runs.outputs import link_stays_inside
@@ -39,11 +46,6 @@ from opencli_nb.workspace.walk import RECORDING_HEADER
 PREVIOUS = "previous"
 KEPT_PREVIOUS = 20
 OWN_NOTICE = "recording-"  # starts the id of such a step
-
-
-def attachment_key(item: Attachment) -> str:
-    """Even a name may need masking."""
-    return digest(item.name)[:16]
 
 
 def key_of(turn: Turn, options: Json, folder: Path) -> Key:
@@ -68,27 +70,20 @@ class Recorder:
         self._redactor = Redactor()
         self._stale = False  # files of a replaced recording are still there
 
-    def add(
-        self, turn: Turn, options: Json, before: Hashes, after: Hashes, **details: object
-    ) -> RecordedTurn:
-        """`before` and `after` are the inputs around the turn; `details` are further fields."""
-        self._redactor.report.clear()
+    def add(self, recorded: RecordedTurn, before: Hashes, after: Hashes) -> None:
+        """Mask, complete and write a live turn. `before` and `after` are the inputs around it."""
+        turn, options = recorded.turn, recorded.options
+        recorded.key = key_of(turn, options, self.folder)
         copy = portable(turn, self.folder)
         disarm(copy)
         # Why this run went live is no part of the conversation.
         copy.steps = [step for step in copy.steps if not step.id.startswith(OWN_NOTICE)]
+        given = portable({name: value for name, value in options.items() if value}, self.folder)
+        self._redactor.report.clear()
         # A secret that only the conversation gives away is then known in the files too.
-        copy, shown = self._redactor.value((copy, portable(options, self.folder)))
-        recorded = RecordedTurn(
-            recorded_at=time.time(),
-            options={name: value for name, value in shown.items() if value},
-            turn=copy,
-            key=key_of(turn, options, self.folder),
-            **details,  # type: ignore[arg-type]
-        )
+        recorded.turn, recorded.options = self._redactor.value((copy, given))
         self._make_room()
         write_entries(self._files(recorded, turn.changes, before, after), self.path)
-        recorded.leftovers = [path for path in recorded.leftovers if path in before]
         recorded.inputs = dict(before.items())
         hide_names(recorded, self._redactor)
         whole = recorded.inputs
@@ -100,13 +95,12 @@ class Recorder:
             raise ReplayError("it is larger than a recorded turn may be")
         if fault := format.fault_of(recorded):
             raise ReplayError(f"it {fault}")
-        self._title = self._title or title_from_prompt(copy.prompt)
+        self._title = self._title or title_from_prompt(recorded.turn.prompt)
         self._scripted |= places.in_demo()
         turns = [*self.turns, recorded]
         write_entries([(turn_name(len(turns)), content), self._header(turns)], self.path)
         self.turns, self._known = turns, states_after(turns)
         self._drop_unused()
-        return recorded
 
     def _files(
         self, recorded: RecordedTurn, changes: list[Change], before: Hashes, after: Hashes
@@ -144,8 +138,10 @@ class Recorder:
         file = self.folder / output.path
         with suppress(OSError):
             status = file.lstat()
-            executable = "executable" if status.st_mode & stat.S_IXUSR else "file"
-            output.kind = "link" if stat.S_ISLNK(status.st_mode) else executable  # type: ignore[assignment]
+            if stat.S_ISLNK(status.st_mode):
+                output.kind = "link"
+            elif status.st_mode & stat.S_IXUSR:
+                output.kind = "executable"
             if status.st_size <= format.LARGEST_FILE:
                 return read_content(file, status.st_mode)
         return None

@@ -232,13 +232,14 @@ def hidden_name(path: str) -> str:
 
 def hide_names(recorded: RecordedTurn, redactor: Redactor) -> None:
     """A file whose very name is masked is known by the name's hash, and cannot be written."""
-    paths = [*recorded.inputs, *recorded.leftovers, *recorded.ignored]
+    paths = [*recorded.inputs, *recorded.leftovers, *recorded.reworked, *recorded.ignored]
     paths += [path for out in recorded.outputs for path in (out.path, out.moved_from) if path]
     if redactor.text(text := "\n".join(paths)) == text:
         return
     names = {path: path if redactor.text(path) == path else hidden_name(path) for path in paths}
     recorded.inputs = {names[path]: content for path, content in recorded.inputs.items()}
     recorded.leftovers = [names[path] for path in recorded.leftovers]
+    recorded.reworked = [names[path] for path in recorded.reworked]
     recorded.ignored = [names[path] for path in recorded.ignored]
     for output in recorded.outputs:
         output.path = names[output.path]

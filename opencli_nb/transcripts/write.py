@@ -21,7 +21,7 @@ _LONGEST_FOLDER_NAME = 200
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
-Message = tuple[str, list[Json]]  # a role and its content
+Message = tuple[str, list[Json]]  # "user", "assistant" or "summary", and the content
 
 
 def write_transcript(turns: Iterable[Turn], folder: Path, home: Path) -> str:
@@ -48,12 +48,32 @@ def write_transcript(turns: Iterable[Turn], folder: Path, home: Path) -> str:
                 "cwd": str(folder),
                 "sessionId": session_id,
             }
+            if role == "summary":
+                lines.append(_line(boundary := _boundary(record)))
+                record |= {"parentUuid": boundary["uuid"], "type": "user", "isCompactSummary": True}
             if index == 0:
                 record |= {"promptSource": "sdk"} if turn.prompt else {"isMeta": True}
-            lines.append(json.dumps(record, separators=(",", ":")) + "\n")
+            lines.append(_line(record))
     project = re.sub("[^A-Za-z0-9]", "-", str(folder))[:_LONGEST_FOLDER_NAME]
     write_atomically(home / "projects" / project / f"{session_id}.jsonl", "".join(lines))
     return session_id
+
+
+def _line(record: Json) -> str:
+    return json.dumps(record, separators=(",", ":")) + "\n"
+
+
+def _boundary(summary: Json) -> Json:
+    """The model gets only what follows this: the whole history may not fit its context."""
+    return {key: value for key, value in summary.items() if key != "message"} | {
+        "type": "system",
+        "subtype": "compact_boundary",
+        "content": "Conversation compacted",
+        "compactMetadata": {"trigger": "auto", "preTokens": 0},
+        "uuid": str(uuid.uuid4()),
+        "parentUuid": None,
+        "logicalParentUuid": summary["parentUuid"],
+    }
 
 
 def _messages(turn: Turn) -> Iterator[Message]:
@@ -66,6 +86,10 @@ def _messages(turn: Turn) -> Iterator[Message]:
             continue
         if step.kind == "text" and step.text.strip():
             said.append(_text(step.text))
+        elif step.kind == "summary" and step.text.strip():
+            yield from [("assistant", said)] if said else []
+            yield "summary", [_text(step.text)]
+            said = []
         elif step.kind == "tool":
             call, result = _call_and_result(step)
             yield "assistant", [*said, call]
@@ -110,8 +134,8 @@ def _text(text: str) -> Json:
 
 
 def _message(role: str, content: list[Json], model: str) -> Json:
-    if role == "user":
-        return {"role": role, "content": content}
+    if role != "assistant":
+        return {"role": "user", "content": content}
     return {
         "id": f"msg_imported_{uuid.uuid4().hex}",
         "type": "message",

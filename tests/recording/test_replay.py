@@ -9,6 +9,8 @@ import pytest
 
 import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
+from opencli_nb.transcripts.locate import find_transcript
+from opencli_nb.transcripts.reader import read_conversation
 from tests.agents import files_in, notices, write
 
 KEY = "sk-ant-api03-" + "Ab3" * 30
@@ -66,6 +68,8 @@ def test_a_change_runs_live_from_there_and_keeps_the_old_recording(run_all, fold
     assert [turn.prompt for turn in run.turns] == ["Count", "Think", "Sum up"]
     assert notices(run.turns[1].record) == ""
     assert [turn.text for turn in oc.Run(run.previous[0]).turns] == old
+    assert "changes to data.csv are still in place" in notices(chat.turns[1].record)
+    assert replayed(run_all(["Count", "Think", "Sum up"], replay="only")) == [True] * 3
     assert len(list((folder / "runs/a/files").glob("[0-9a-f]*"))) == 2
 
 
@@ -153,6 +157,19 @@ def test_secrets_are_masked_and_never_pass_as_real(model, folder, clone):
     with pytest.raises(oc.ReplayError, match=r"key\.txt was masked"):
         oc.Chat(record="runs/a", mode="allow-all").ask(f"Use {KEY}")
     assert not os.path.lexists(there / "key.txt")
+
+
+def test_a_summarised_history_continues_from_its_summary(model, folder):
+    model.add(Reply("Long ago."), Reply("<summary>In short: herons.</summary>", kind="compact"))
+    for prompts in (["First", "/compact", "Second"], ["First", "/compact", "Second", "Third"]):
+        with oc.Chat(record="runs/a") as chat:
+            for prompt in prompts:
+                chat.ask(prompt)
+    assert replayed(chat) == [True, True, True, False]
+    history = json.dumps(model.requests[-1].body["messages"])
+    assert "herons" in history and "Second" in history and "Long ago" not in history
+    shown = read_conversation(find_transcript(chat.session_id))
+    assert [turn.prompt for turn in shown.turns] == prompts
 
 
 def test_a_subagents_work_is_part_of_the_recorded_turn(model, folder, clone):
