@@ -234,9 +234,8 @@ class Chat(ChatAttributes):
 
         return changes_frame(self.conversation)
 
-    def amend(self, turn: conversations.Turn, step: conversations.Step, note: str) -> None:
-        """On the runner: a step changed after its turn was over. The agent is told `note`."""
-        self._state.header.notes_for_agent.append(note)
+    def amend(self, turn: conversations.Turn, step: conversations.Step) -> None:
+        """On the runner: a step changed after its turn was over."""
         self._state.save(turn)
         self._state.step_changed(turn, step)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import codeop
 import getpass
 import re
 import sys
@@ -23,6 +24,7 @@ from opencli_nb.chat.functions import result_of
 from opencli_nb.chat.pictures import picture_of
 from opencli_nb.chat.summaries import ITEM_LIMIT, cut_mark, sendable
 from opencli_nb.conversation.model import Image, Json
+from opencli_nb.notebook.kernel_stop import raise_if_interrupted
 from opencli_nb.notebook.mentions import traceback_text
 
 MAX_FIGURES = 10
@@ -58,19 +60,19 @@ class Output:
         elif text := data.get("text/markdown") or data.get("text/plain"):
             self.write(f"{text}\n")
 
-    def result(self, *, is_error: bool) -> ToolResult:
+    def result(self, *, is_error: bool = False) -> ToolResult:
         lost = self._size - len(self._head) - len(self._tail)
         kept = "".join([self._head, cut_mark(lost) if lost else "", *self._tail])
         text = _TERMINAL_CODES.sub("", kept)
         if self._figures > MAX_FIGURES:
             text += f"\n[Only the first {MAX_FIGURES} of {self._figures} figures are shown.]"
-        silent = "" if self.images else "It ran, with no output."
+        silent = "" if self.images else "No output."
         return ToolResult(sendable(text).rstrip() or silent, self.images, is_error)
 
 
-def run_code(code: str) -> ToolResult:
+def run_code(code: str, output: Output) -> ToolResult:
+    """If it is interrupted, `output` has what it had shown by then."""
     shell: Any = get_ipython()
-    output = Output()
     failed = False
     with captured(output), shell.builtin_trap:
         try:
@@ -111,10 +113,13 @@ def _execute(shell: Any, code: str) -> object:
     name = shell.compile.cache(source, 0, raw_code=code)  # so that tracebacks show its lines
     tree = ast.parse(source, name)
     last: Any = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-    statements = compile(tree, name, "exec", dont_inherit=True)
-    expression = last and compile(ast.Expression(last.value), name, "eval", dont_inherit=True)
-    exec(statements, shell.user_global_ns, shell.user_ns)
-    value = expression and eval(expression, shell.user_global_ns, shell.user_ns)
+    compiler: Any = codeop.Compile()  # remembers `from __future__` from one part to the next
+    parts = [compiler(ast.Module([statement], []), name, "exec") for statement in tree.body]
+    parts += [compiler(ast.Expression(last.value), name, "eval")] if last else []
+    value = None
+    for part in parts:
+        value = eval(part, shell.user_global_ns, shell.user_ns)
+        raise_if_interrupted()
     return None if source.rstrip().endswith(";") else value
 
 

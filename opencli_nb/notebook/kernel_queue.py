@@ -36,8 +36,15 @@ _running: list[_Job] = []  # several only when an agent's code asks another agen
 _one_at_a_time = threading.RLock()
 
 
-async def in_kernel(chat: object, work: Callable[[], ToolResult]) -> ToolResult:
-    """Awaited on the runner. Cancelling it withdraws the work, or ends it if it has begun."""
+async def in_kernel(
+    chat: object,
+    work: Callable[[], ToolResult],
+    when_stopped: Callable[[], object] = lambda: None,
+) -> ToolResult:
+    """Awaited on the runner. Cancelling it withdraws the work, or ends it if it has begun.
+
+    In that last case `when_stopped` is called, on the runner, once the work is over.
+    """
     shell: Any = get_ipython()
     job = _Job(chat, work)
     _waiting.append(job)
@@ -57,10 +64,13 @@ async def in_kernel(chat: object, work: Callable[[], ToolResult]) -> ToolResult:
                 shell.kernel.io_loop.add_callback(_run_if_idle, job)
             await asyncio.wait([outcome], timeout=_TICK)
         return outcome.result()
-    finally:
-        _waiting.remove(job)
+    except asyncio.CancelledError:
         if not job.outcome.cancel():
             _stop(job)
+            outcome.add_done_callback(lambda _: when_stopped())
+        raise
+    finally:
+        _waiting.remove(job)
 
 
 def pump(chat: object) -> None:

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
@@ -19,15 +20,23 @@ T = TypeVar("T")
 
 _POLITE_STOPS = 3  # after these, `except:` no longer holds the code, and `finally:` may be cut
 _POLL_SIGNAL = getattr(signal, "SIGURG", signal.SIGTERM)  # one that nothing else here uses
+_current: ContextVar[Stoppable[Any] | None] = ContextVar("stoppable", default=None)
 
 
 class Stopped(KeyboardInterrupt):
     """Stop was pressed. A plain KeyboardInterrupt is the user's interrupt of the kernel."""
 
 
+def raise_if_interrupted() -> None:
+    """For after code that may swallow an interrupt, as `!command` and some training loops do."""
+    if (work := _current.get()) and work.interruption:
+        raise work.interruption
+
+
 class Stoppable(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         self.thread: threading.Thread | None = None  # set while the work runs
+        self.interruption: type[KeyboardInterrupt] | None = None
         self._work = work
         self._stops = 0
         self._polling = False
@@ -42,6 +51,7 @@ class Stoppable(Generic[T]):
                     handlers[_POLL_SIGNAL] = self._poll
                 for number, handler in handlers.items():
                     restore.callback(signal.signal, number, signal.signal(number, handler))
+            restore.callback(_current.reset, _current.set(self))
             restore.callback(self._settle, sys.gettrace())
             try:
                 self.thread = threading.current_thread()
@@ -52,6 +62,7 @@ class Stoppable(Generic[T]):
     def stop(self) -> None:
         with self._signalling:
             self._stops += 1
+            self.interruption = Stopped
             thread = self.thread
             if thread is threading.main_thread():
                 _signal_main_thread(signal.SIGINT)
@@ -66,8 +77,7 @@ class Stoppable(Generic[T]):
                 _signal_main_thread(_POLL_SIGNAL)
 
     def _enter(self) -> T:
-        if self._stops:
-            raise Stopped
+        raise_if_interrupted()
         return self._work()
 
     def _settle(self, trace: Any) -> None:
@@ -90,7 +100,8 @@ class Stoppable(Generic[T]):
                 ):
                     frame.f_trace = _raise_at_next_line
                 frame = frame.f_back
-        raise Stopped if self._stops else KeyboardInterrupt
+        self.interruption = self.interruption or KeyboardInterrupt
+        raise self.interruption
 
     def _poll(self, _number: int, _frame: FrameType | None) -> None:
         if self.thread is None or self._polling:

@@ -4,24 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat.functions import as_tool
+from opencli_nb.chat.schemas import object_schema
 from opencli_nb.chat.summaries import cut, describe, sendable
+from opencli_nb.conversation.model import Json, Step, Turn
+from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.notebook import mentions
-from opencli_nb.notebook.kernel_code import run_code
+from opencli_nb.notebook.kernel_code import Output, run_code
 from opencli_nb.notebook.kernel_queue import in_kernel, pump
+
+if TYPE_CHECKING:
+    from opencli_nb.chat.chat import Chat
 
 __all__ = ["function_tool", "kernel_tools", "pump"]
 
+_RUN_DESCRIPTION = (
+    "Run Python in the user's live Jupyter kernel, among their variables. Returns what it prints, "
+    "the last expression's value, Matplotlib figures and any traceback. Assignments last, so put "
+    "results in new variables unless asked to change the user's. IPython magics work; top-level "
+    "await and input() do not."
+)
 
-def kernel_tools(chat: object) -> list[PythonTool]:
+
+def kernel_tools(chat: Chat) -> list[PythonTool]:
     """The chat decides which of them may run; these only do the work."""
-    return [function_tool(chat, tool) for tool in _TOOLS]
+    looking = map(partial(function_tool, chat), [list_variables, inspect_variable, read_cells])
+    return [*looking, _code_tool(chat)]
 
 
-def function_tool(chat: object, function: Callable[..., Any]) -> PythonTool:
+def function_tool(chat: Chat, function: Callable[..., Any]) -> PythonTool:
     """A function as a tool that runs where cells run, and never alongside one."""
     return as_tool(function, partial(in_kernel, chat))
 
@@ -54,12 +68,31 @@ def read_cells(first: int | None = None, last: int | None = None) -> str:
     return "\n\n".join([f"Cells run so far: {len(sources) - 1}", *shown])
 
 
-def run_python(code: str) -> ToolResult:
-    """Run Python in the user's live Jupyter kernel, among their variables. Returns what it
-    prints, the last expression's value, Matplotlib figures and any traceback. Assignments last,
-    so put results in new variables unless asked to change the user's. IPython magics work;
-    top-level await and input() do not."""
-    return run_code(code)
+def _code_tool(chat: Chat) -> PythonTool:
+    async def run(arguments: Json) -> ToolResult:
+        code, output = str(arguments["code"]), Output()
+        calls = [
+            (turn, step)
+            for turn in chat.conversation.turns
+            for step in turn.steps
+            if step.status == "running" and step.tool == KERNEL_RUN and step.input == arguments
+        ]
+
+        def when_stopped() -> None:
+            for turn, step in calls[:1]:
+                _keep_output(chat, turn, step, output.result())
+
+        return await in_kernel(chat, partial(run_code, code, output), when_stopped)
+
+    schema = object_schema({"code": {"type": "string"}}, ["code"])
+    return PythonTool(KERNEL_RUN.removeprefix(KERNEL_PREFIX), _RUN_DESCRIPTION, schema, run)
 
 
-_TOOLS: list[Callable[..., Any]] = [list_variables, inspect_variable, read_cells, run_python]
+def _keep_output(chat: Chat, turn: Turn, step: Step, shown: ToolResult) -> None:
+    """Claude Code takes no result from a stopped call, so this replaces its notice."""
+
+    def amend() -> None:
+        step.output, step.images = shown.text, shown.images
+        chat.amend(turn, step)
+
+    chat.turn(turn.id).future.add_done_callback(lambda _: amend())

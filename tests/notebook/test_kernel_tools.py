@@ -9,7 +9,7 @@ OPEN = """\
 import opencli_nb as oc, opencli_nb.notebook.kernel_queue as queue, time
 chat = oc.Chat(kernel=True, mode='allow-all')
 """
-SPIN = "open('started', 'w').close()\n"
+SPIN = "print('so far'); open('started', 'w').close()\n"
 
 
 def runs(*codes):
@@ -136,6 +136,7 @@ def test_stop_and_interrupt_end_the_code_and_nothing_else(each_kernel, model, fo
     for code, cell in [
         ("try: time.sleep(100)\nfinally: tidied = True", "turn = chat.send('Go')"),
         ("while True: pass", "turn = chat.send('Go').wait()"),
+        ("try: time.sleep(100)\nexcept: pass\ntidied = 'went on'", "turn = chat.send('Go')"),
         (stubborn, "turn = chat.send('Go')"),
     ]:
         begin(code, cell)
@@ -143,6 +144,7 @@ def test_stop_and_interrupt_end_the_code_and_nothing_else(each_kernel, model, fo
         kernel.request(widget, "stop")
         assert kernel.finish(after)["status"] == "ok"
         assert kernel.printed(after) == "stopped True"
+        until(lambda: steps(kernel) == [["stopped", "so far", 0]])
 
     blocked = begin("time.sleep(100)", "chat.ask('Go')")
     kernel.interrupt()
