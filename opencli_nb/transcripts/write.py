@@ -14,12 +14,12 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from opencli_nb.conversation.model import Attachment, Image, Json, Step, Turn
+from opencli_nb.conversation.attachment_blocks import content_blocks, picture_blocks
+from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.files import write_atomically
 
 _LONGEST_FOLDER_NAME = 200
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 Message = tuple[str, list[Json]]  # "user", "assistant" or "summary", and the content
 
@@ -78,7 +78,7 @@ def _boundary(summary: Json) -> Json:
 
 def _messages(turn: Turn) -> Iterator[Message]:
     """The main agent's side of a turn. Thinking is left out: the API wants it signed."""
-    attached = [block for item in turn.attachments for block in _attachment(item)]
+    attached = content_blocks(turn.attachments)
     yield "user", [*attached, _text(turn.prompt.strip() or "Background work has finished.")]
     said: list[Json] = []
     for step in turn.steps:
@@ -106,27 +106,10 @@ def _call_and_result(step: Step) -> tuple[Json, Json]:
     result = {
         "type": "tool_result",
         "tool_use_id": call_id,
-        "content": [_text(output), *_pictures(step.images)],
+        "content": [_text(output), *picture_blocks(step.images)],
         "is_error": step.status != "done",
     }
     return {"type": "tool_use", "id": call_id, "name": name, "input": step.input}, result
-
-
-def _attachment(item: Attachment) -> list[Json]:
-    body = "Unchanged since it was last attached." if item.unchanged else item.text
-    text = f"<attachment name={json.dumps(item.name)} kind={json.dumps(item.kind)}>\n{body}\n"
-    return [_text(f"{text}</attachment>"), *_pictures([item.image] if item.image else [])]
-
-
-def _pictures(images: list[Image]) -> list[Json]:
-    return [
-        {
-            "type": "image",
-            "source": {"type": "base64", "media_type": image.media_type, "data": image.data},
-        }
-        for image in images
-        if image.media_type in _PICTURES
-    ]
 
 
 def _text(text: str) -> Json:

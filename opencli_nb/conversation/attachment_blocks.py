@@ -1,0 +1,32 @@
+"""Attachments as the content blocks that the model is sent."""
+
+from __future__ import annotations
+
+import html
+
+from opencli_nb.conversation.model import Attachment, Image, Json
+
+_UNCHANGED = "Not repeated: it is as last attached under this name."
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+def content_blocks(attachments: list[Attachment]) -> list[Json]:
+    blocks: list[Json] = []
+    for item in attachments:
+        body = _UNCHANGED if item.unchanged else item.text
+        if item.image and not body:
+            body = "The picture follows."
+        tag = f'<attachment name="{html.escape(item.name)}" kind="{html.escape(item.kind)}">'
+        blocks.append({"type": "text", "text": f"{tag}\n{body}\n</attachment>"})
+        blocks += picture_blocks([item.image] if item.image else [])
+    return blocks
+
+
+def picture_blocks(images: list[Image]) -> list[Json]:
+    """Those in a format that the API takes."""
+    sources = ({"media_type": image.media_type, "data": image.data} for image in images)
+    return [
+        {"type": "image", "source": {"type": "base64", **source}}
+        for source in sources
+        if source["media_type"] in _PICTURES
+    ]
