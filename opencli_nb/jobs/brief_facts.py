@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -100,22 +101,22 @@ class _Work:
     def duty(self, runs: list[RunRecord]) -> Item:
         latest, refused = runs[0], sum(run.refused for run in runs)
         details = self._files([run.session_id for run in runs])
+        costs = [run.cost_usd for run in runs if run.cost_usd is not None]
         return Item(
             title=latest.duty,
             place=latest.department or "",
-            fact=f"{counted(len(runs), 'run')}, {dollars(sum(run.cost_usd or 0 for run in runs))}",
-            text=latest.result[:_MASKED_LENGTH],
+            fact=counted(len(runs), "run") + (f", {dollars(sum(costs))}" if costs else ""),
+            text=_plain(latest.result),
             details=details + ([f"Refused: {counted(refused, 'step')}"] if refused else []),
         )
 
     def _files(self, session_ids: list[str | None]) -> list[str]:
         added: Counter[str] = Counter()
         removed: Counter[str] = Counter()
-        for path, more, fewer in (
-            change for key in set(session_ids) for change in self._changes[key]
-        ):
-            added[path] += more
-            removed[path] += fewer
+        for session_id in set(session_ids):
+            for path, more, fewer in self._changes[session_id]:
+                added[path] += more
+                removed[path] += fewer
         paths = sorted(added, key=lambda path: (-added[path] - removed[path], path))
         lines = {p: f" +{added[p]:,} −{removed[p]:,}" for p in paths if added[p] or removed[p]}
         return _some([path + lines.get(path, "") for path in paths])
@@ -228,7 +229,7 @@ def _section(
 
 
 def _item(entry: Entry, **facts: Any) -> Item:
-    facts.setdefault("text", entry.last_answer[:_MASKED_LENGTH])
+    facts.setdefault("text", _plain(entry.last_answer))
     return Item(title=entry.title, place=entry.department or _name(entry.project), **facts)
 
 
@@ -259,6 +260,10 @@ def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:
 def _figure(number: int, noun: str) -> tuple[str, str]:
     value, _, label = counted(number, noun).partition(" ")
     return value, label
+
+
+def _plain(markdown: str) -> str:
+    return re.sub(r"(?<!\S)(#+ |\*\*(?=\w))|(?<=\w)\*\*(?!\w)|`", "", markdown[:_MASKED_LENGTH])
 
 
 def _name(project: str) -> str:

@@ -54,7 +54,9 @@ class _DutyHost(Host):
             "department": self._plan.department,
             "mode": "read" if options["mode"] == "read" else "unattended",
             "approve": None,
-            "profile": replace(profile, read_only=[*profile.read_only, *schedulers_code(folder)]),
+            "profile": replace(
+                profile, in_one_turn=True, read_only=[*profile.read_only, *schedulers_code(folder)]
+            ),
         }
 
     def before_turn(self, chat: Chat) -> None:

@@ -107,7 +107,7 @@ def _last_output(notebook: NotebookNode) -> str:
         texts = [
             output.get("text") or output.get("data", {}).get("text/plain", "")
             for output in cell.get("outputs", ())
-            if output.get("name") != "stderr"
+            if output.get("name") == "stdout" or output.output_type == "execute_result"
         ]
         if any(texts):
             return "\n".join(text.rstrip() for text in texts if text)

@@ -55,6 +55,7 @@ def perform(run: ActiveRun) -> str:
     profile = Profile(
         python_tools=_tools(run.duty),
         read_only=schedulers_code(folder),
+        in_one_turn=True,
         connectors=False,  # the mode refuses their tools anyway
         verbatim=True,  # else an `@path` in the agent's own notes would read any file
     )

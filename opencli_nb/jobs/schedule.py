@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -73,7 +74,12 @@ class Interval:
 def parse_schedule(schedule: str | timedelta) -> Cron | Interval:
     if isinstance(schedule, timedelta):
         return _interval(schedule.total_seconds())
-    text = " ".join(str(schedule).lower().split())
+    return _parse(str(schedule))
+
+
+@functools.lru_cache(maxsize=1024)  # a scheduler asks every few seconds
+def _parse(schedule: str) -> Cron | Interval:
+    text = " ".join(schedule.lower().split())
     if seconds := _seconds_in(text.removeprefix("every ")):
         return _interval(seconds)
     cron = Cron(_CRON_NAMES.get(text.removeprefix("@"), text))

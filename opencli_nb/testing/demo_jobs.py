@@ -33,6 +33,11 @@ report = "".join(f"- {line}\\n" for line in found) or "- Nothing is wrong.\\n"
 open("findings.md", "w").write("# Findings\\n\\n" + report)
 print(report)
 EOF"""
+_TITLES = {
+    "AUC": "Explain the suspiciously high AUC",
+    "refunded": "Count refunded orders",
+    "last night's load": "Check the nightly load",
+}
 
 
 def respond(request: ModelRequest) -> Reply | None:
@@ -69,11 +74,11 @@ def _duty_tool(request: ModelRequest, name: str, **arguments: str) -> Json:
 
 
 def _tidy(request: ModelRequest) -> Reply:
-    """Groups by project, and cuts long titles short."""
+    """Groups by project, and has better titles ready for some of the samples."""
     groups: defaultdict[str, list[Json]] = defaultdict(list)
     for line in re.findall(r"^\[\d+, .*\]$", request.newest_turn, re.MULTILINE):
         number, title, project = json.loads(line)
-        shorter = " ".join(title.split()[:6]).rstrip(",.:;?…")
-        groups[project.replace("-", " ").capitalize()] += [{"number": number, "new_title": shorter}]
+        better = next((new for sign, new in _TITLES.items() if sign in title), "")
+        groups[project.replace("-", " ").capitalize()] += [{"number": number, "new_title": better}]
     named = [{"name": name, "conversations": members} for name, members in groups.items()]
     return Reply(tool_use("StructuredOutput", groups=named))

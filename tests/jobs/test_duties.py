@@ -97,6 +97,15 @@ def test_the_agent_stays_in_its_folder_and_cannot_change_its_duty(model, ops, ho
     assert run.refused >= 2
 
 
+def test_a_run_waits_for_its_subagents(model, ops, hourly):
+    model.add(
+        Reply(tool_use("Agent", description="Write", prompt="Write it.")),
+        Reply(tool_use("Bash", command="touch late"), kind="subagent", delay=1),
+    )
+    assert hourly().run().status == "done"
+    assert (ops.folder / "late").exists()
+
+
 def test_a_run_is_stopped_at_its_time_limit(model, hourly):
     model.add(Reply("Too late.", delay=120))
     run = hourly(time_limit="2s").run()
