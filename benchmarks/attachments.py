@@ -1,10 +1,12 @@
-"""Summaries of values, mentions and typed answers."""
+"""Summaries of values, mentions, typed answers and kernel tools."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,8 @@ from benchmarks.report import Row, seconds
 from opencli_nb.chat.attachments import summarise
 from opencli_nb.chat.schemas import Schema
 from opencli_nb.notebook.mentions import completions, mentions
+from opencli_nb.testing import Reply, ScriptedModel, tool_use
+from tests.kernels import Kernel
 
 
 @dataclass
@@ -57,6 +61,30 @@ def measure(scale: int) -> Iterator[Row]:
         schema.frame(schema.parse(answer))
 
     yield Row(f"Validate {10_000 * scale:,} records into a frame", seconds(to_frame))
+    yield from _kernel_calls(20 * scale)
+
+
+def _kernel_calls(calls: int) -> Iterator[Row]:
+    """From the model's request for a tool to its result, through `claude` and a real kernel."""
+    tools = {
+        "run_python": tool_use("mcp__kernel__run_python", code="1 + 1"),
+        "inspect_variable": tool_use("mcp__kernel__inspect_variable", name="chat"),
+        "a user's function": tool_use("mcp__python__double", number=2),
+    }
+    with ScriptedModel() as model, closing(Kernel(Path.cwd(), **model.env)) as kernel:
+        kernel.run(
+            "import statistics, opencli_nb as oc\n"
+            "def double(number: int): return 2 * number\n"
+            "chat = oc.Chat(kernel=True, tools=[double], mode='allow-all')"
+        )
+        for name, call in tools.items():
+            model.add(Reply(call, times=calls), Reply("Done."))
+            took = kernel.run(
+                "steps = [step for step in chat.ask('Go').record.steps if step.tool]\n"
+                "assert {step.status for step in steps} == {'done'}\n"
+                "print(statistics.median(step.duration for step in steps))"
+            )
+            yield Row(f"One call of {name} while a cell waits", float(took))
 
 
 def _attach(value: object, *, digests: bool = False) -> None:

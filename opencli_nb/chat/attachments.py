@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import html
 import re
 from collections.abc import Mapping
 
 from opencli_nb.chat.digests import digest
 from opencli_nb.chat.summaries import ITEM_LIMIT, Summary, cut, describe, sendable
-from opencli_nb.conversation.model import Attachment, Json
+from opencli_nb.conversation.model import Attachment
 from opencli_nb.errors import OpencliError
 
 MESSAGE_LIMIT = 60_000  # characters
@@ -16,7 +15,6 @@ MAX_ITEMS = 100
 MAX_PICTURES = 20
 MAX_NAME = 200
 _OWN_TAG = re.compile(r"<(?=/?attachment\b)")
-_UNCHANGED = "Not repeated: it is as last attached under this name."
 
 
 def summarise(
@@ -45,20 +43,6 @@ def summarise(
             item.text, item.image = text, summary.image
         attachments.append(item)
     return attachments
-
-
-def content_blocks(attachments: list[Attachment]) -> list[Json]:
-    blocks: list[Json] = []
-    for item in attachments:
-        body = _UNCHANGED if item.unchanged else item.text
-        if item.image and not body:
-            body = "The picture follows."
-        tag = f'<attachment name="{html.escape(item.name)}" kind="{html.escape(item.kind)}">'
-        blocks.append({"type": "text", "text": f"{tag}\n{body}\n</attachment>"})
-        if item.image:
-            source = {"media_type": item.image.media_type, "data": item.image.data}
-            blocks.append({"type": "image", "source": {"type": "base64", **source}})
-    return blocks
 
 
 def _check(items: object) -> None:

@@ -19,7 +19,6 @@ from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.launch import require_sandbox
 from opencli_nb.agent.modes import NEED_SANDBOX, Policy
 from opencli_nb.agent.stream import Stream
-from opencli_nb.chat.attachments import content_blocks
 from opencli_nb.chat.bookkeeping import Bookkeeping
 from opencli_nb.chat.connection import Connection
 from opencli_nb.chat.following import adopt, turns_taken_elsewhere
@@ -27,6 +26,7 @@ from opencli_nb.chat.host import current_host
 from opencli_nb.chat.job import Job
 from opencli_nb.chat.setup import Setup
 from opencli_nb.chat.state import State
+from opencli_nb.conversation.attachment_blocks import content_blocks
 from opencli_nb.conversation.model import Json, Mode, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.conversation.tools import SUBAGENT_TOOLS

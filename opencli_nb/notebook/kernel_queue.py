@@ -6,6 +6,7 @@ It runs on the main thread, as cells do, since connections and figures belong to
 from __future__ import annotations
 
 import asyncio
+import signal
 import sys
 import threading
 import time
@@ -17,9 +18,10 @@ from IPython.core.getipython import get_ipython
 
 from opencli_nb.agent.python_tools import ToolResult
 from opencli_nb.errors import OpencliError
-from opencli_nb.notebook.kernel_stop import Stoppable, Stopped
+from opencli_nb.notebook.kernel_stop import Stoppable
 
 WAIT_LIMIT = 600  # seconds that work waits for a busy kernel
+INTERRUPTED = ToolResult("The user interrupted this before it finished.", is_error=True)
 _TICK = 0.1
 
 
@@ -100,10 +102,7 @@ def _cell_is_running() -> bool:
 def _run_if_idle(job: _Job) -> None:
     job.offered = False
     if not _cell_is_running() and not _running:
-        try:
-            _run(job)
-        except KeyboardInterrupt:
-            return  # it was meant for this work alone, and would end the kernel's loop
+        _run(job)
 
 
 def _run(job: _Job) -> None:
@@ -119,17 +118,20 @@ def _run(job: _Job) -> None:
 
 
 def _finish(job: _Job) -> None:
-    result = ToolResult("The user interrupted this before it finished.", is_error=True)
+    result = INTERRUPTED
     _running.append(job)
     try:
         result = job.work.run()
-    except Stopped:
+    except KeyboardInterrupt:
         pass
     except (Exception, asyncio.CancelledError) as error:
         result = ToolResult(f"{type(error).__name__}: {error}", is_error=True)
     finally:
         _running.remove(job)
         job.outcome.set_result(result)
+    if job.work.interruption is KeyboardInterrupt:
+        # A waiting cell gets it the kernel's own way. Raised in a task, it would end the loop.
+        signal.raise_signal(signal.SIGINT)
 
 
 def _stop(job: _Job) -> None:

@@ -14,7 +14,7 @@ from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.notebook import mentions
 from opencli_nb.notebook.kernel_code import Output, run_code
-from opencli_nb.notebook.kernel_queue import in_kernel, pump
+from opencli_nb.notebook.kernel_queue import INTERRUPTED, in_kernel, pump
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -82,7 +82,11 @@ def _code_tool(chat: Chat) -> PythonTool:
             for turn, step in calls[:1]:
                 _keep_output(chat, turn, step, output.result())
 
-        return await in_kernel(chat, partial(run_code, code, output), when_stopped)
+        result = await in_kernel(chat, partial(run_code, code, output), when_stopped)
+        if result is INTERRUPTED:
+            output.write(f"\n{result.text}")
+            return output.result(is_error=True)
+        return result
 
     schema = object_schema({"code": {"type": "string"}}, ["code"])
     return PythonTool(KERNEL_RUN.removeprefix(KERNEL_PREFIX), _RUN_DESCRIPTION, schema, run)

@@ -16,9 +16,10 @@ from matplotlib.figure import Figure
 from PIL import Image as pillow
 
 import opencli_nb as oc
-from opencli_nb.chat.attachments import content_blocks, summarise
+from opencli_nb.chat.attachments import summarise
 from opencli_nb.chat.digests import digest
 from opencli_nb.chat.summaries import bounded_repr
+from opencli_nb.conversation.attachment_blocks import content_blocks
 from opencli_nb.conversation.model import Image
 
 nested = st.recursive(

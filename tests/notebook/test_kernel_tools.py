@@ -149,9 +149,13 @@ def test_stop_and_interrupt_end_the_code_and_nothing_else(each_kernel, model, fo
     blocked = begin("time.sleep(100)", "chat.ask('Go')")
     kernel.interrupt()
     assert kernel.finish(blocked)["ename"] == "KeyboardInterrupt"
+    in_a_task = begin("time.sleep(100)", "import asyncio; await asyncio.gather(chat.send('Go'))")
+    kernel.interrupt()
+    assert kernel.finish(in_a_task)["status"] == "error"
+    kernel.run("chat.turns[-1].wait()")
     kernel.finish(begin("time.sleep(100)", "turn = chat.send('Go')"))
     kernel.interrupt()
-    assert "interrupted" in steps(kernel, "turn.wait()")[0][1]
+    assert "so far\n\nThe user interrupted" in steps(kernel, "turn.wait()")[0][1]
 
     begin("time.sleep(100)", "try: chat.ask('Go', timeout=2)\nexcept oc.AgentError as e: late = e")
     assert "took over 2 s" in kernel.run("print(late)")
