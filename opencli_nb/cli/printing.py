@@ -30,9 +30,10 @@ def show(table: pd.DataFrame, form: str, *, total: bool = False) -> None:
         text = table.to_json(orient="records", date_format="iso", indent=2)
         click.echo(text.replace("\x7f", r"\u007f") if len(table) else "[]")
     elif form == "csv":
-        # Without the byte order mark, Excel does not take the file as UTF-8.
-        content = _as_csv(table).encode("utf-8" if sys.stdout.isatty() else "utf-8-sig")
-        click.echo(content, nl=False)
+        # Excel needs a byte order mark to read UTF-8; other programs are happier without one.
+        text = _as_csv(table)
+        plain = text.isascii() or sys.stdout.isatty()
+        click.echo(text.encode("utf-8" if plain else "utf-8-sig"), nl=False)
     elif table.empty:
         click.echo("Nothing found.")
     else:

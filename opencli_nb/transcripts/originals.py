@@ -60,7 +60,7 @@ class Originals:
         return self.texts(np.flatnonzero(self._snapshot.numbers("texts", "kind") == PROMPT))
 
     def texts(self, rows: Numbers) -> Numbers:
-        """Those of `rows` that count. Copies have the same text, so any filter on it may go first."""
+        """Those of `rows` that count. Copies have one text, so a filter on it may go first."""
         snapshot = self._snapshot
         rows = rows[self._has_messages[snapshot.session("texts")[rows]]]
         ids, copy_of = snapshot.text("texts", "id", rows), snapshot.text("texts", "copy_of", rows)

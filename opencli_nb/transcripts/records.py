@@ -36,7 +36,7 @@ class Counts(Struct, gc=False):
     speed: str | None = None
 
     def priced_numbers(self, model: str) -> tuple[str, int, int, int, int, int, int]:
-        """The name to find prices by, then as in `Tokens`, which is slow to build for every line."""
+        """The name to find prices by, then as in `Tokens`, which is too slow for every line."""
         written = self.cache_creation_input_tokens or 0
         split, tools = self.cache_creation, self.server_tool_use
         for_an_hour = (split and split.ephemeral_1h_input_tokens) or 0

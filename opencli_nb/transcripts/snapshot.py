@@ -84,7 +84,7 @@ class Snapshot:
         return found
 
     def of_turn(self, table: str, column: str, rows: Numbers) -> Numbers:
-        """`turn` or `exits`. A subagent's file knows neither, so its parent's at that time counts."""
+        """`turn` or `exits`. A subagent's file knows neither, so its parent's then counts."""
         values: Numbers = self.numbers(table, column)[rows]
         inner = np.flatnonzero(self.is_subagent[self.numbers(table, "file")[rows]])
         sessions, times = self.session(table)[rows[inner]], self.numbers(table, "time")[rows[inner]]

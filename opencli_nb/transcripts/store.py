@@ -65,10 +65,7 @@ class Store:
     ) -> None:
         """Make the index hold exactly `files`. Unless `whole`, a long read is for `usage` only."""
         self.unreadable = {}
-        if self.seal and self._holds(files, whole):
-            return
-        self._reload()
-        if self._holds(files, whole):
+        if self._holds(files, whole) or (self._reload() and self._holds(files, whole)):
             return
         with self._locked():
             self._update(files, whole, progress, meanwhile)
@@ -80,24 +77,27 @@ class Store:
                 if any(each.name == segment for each in self.index.segments):
                     self._save(Index())
 
-    def _reload(self) -> None:
-        """Take up what another process has stored."""
-        path = self.folder / "index"
+    def _reload(self) -> bool:
+        """Take up what another process has stored. Returns whether there was anything."""
+        path, before = self.folder / "index", self.seal
         if not self.seal or peek_seal(path) != self.seal:
             index, seal = read_sealed(path, Index, _EDITION)
             if index or self.seal:
                 self.index, self.seal = index or Index(), seal
+        return self.seal != before
 
     def _holds(self, files: dict[str, Signature], whole: bool) -> bool:
-        return len(files) == len(self.index.files) and not self._stale(files, whole)
+        if not self.seal:  # nothing is loaded, which says nothing of what is stored
+            return not files and not (self.folder / "index").exists()
+        return len(files) == len(self.index.files) and not any(self._stale(files, whole))
 
-    def _stale(self, files: dict[str, Signature], whole: bool) -> list[str]:
+    def _stale(self, files: dict[str, Signature], whole: bool) -> Iterator[str]:
         known = self.index.files.get
-        return [
+        return (
             path
             for path, signature in files.items()
             if not (file := known(path)) or file.signature != signature or whole > file.whole
-        ]
+        )
 
     def _update(
         self,
@@ -140,7 +140,7 @@ class Store:
         known = self.index.files
         kept = {path: file for path, file in known.items() if path in files and path not in failed}
         outdated = {file.id for path, file in known.items() if path not in kept}
-        if not outdated and not any(done.files for done in results):
+        if self.seal and not outdated and not any(done.files for done in results):
             return
         for done in results:
             kept.update((file.path, file) for file in done.files)

@@ -80,7 +80,7 @@ def archive_if_enabled(*, quiet: bool = True) -> Archived:
 
 
 def restore(session_id: str, home: Path | None = None) -> Path:
-    """Put an archived conversation back, so that `claude --resume` finds it. Nothing is replaced."""
+    """Put an archived conversation back, for `claude --resume` to find. Nothing is replaced."""
     home = home or places.claude_home()
     check_archive(home)
     kept = find_transcript(session_id, archived_homes(home) or [archive_home(home)])

@@ -199,7 +199,7 @@ class Catalog:
         return step.change.diff
 
     def show(self, row_or_id: object) -> Conversation:
-        """The conversation of a row or an id. As a cell's value it is drawn as the chat draws it."""
+        """The conversation of a row or an id. As a cell's value it is drawn as a chat is."""
         from msgspec.structs import asdict
 
         from opencli_nb.transcripts.reader import read_conversation
@@ -239,7 +239,7 @@ class Catalog:
         return path
 
     def archive(self) -> Archived:
-        """Copy what is new to the archive, which the tables include and Claude Code leaves alone."""
+        """Copy what is new to the archive, which the tables include and nothing deletes."""
         from opencli_nb.workspace.archive import archive_transcripts
 
         return archive_transcripts(self.paths, quiet=self._quiet)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
+
+from msgspec.structs import replace
+
 from opencli_nb.conversation.model import Conversation
 from opencli_nb.render.html import conversation_html, stylesheet
 from opencli_nb.render.words import counted
 from opencli_nb.workspace.redaction import Redactor
 
-LONGEST_OUTPUT = 20_000  # characters; the notebook would have to store all that is shown
+# The notebook has to store all that is drawn.
+LONGEST_OUTPUT = 20_000  # characters
+MOST_STEPS = 1_000
 
 
 class ShownConversation(Conversation):
@@ -17,5 +23,11 @@ class ShownConversation(Conversation):
         return f"<Conversation {self.session_id}: {counted(len(self.turns), 'turn')}>"
 
     def _repr_html_(self) -> str:
-        masked = Redactor().value(self)
-        return f"<style>{stylesheet()}</style>{conversation_html(masked, limit=LONGEST_OUTPUT)}"
+        sizes = accumulate(len(turn.steps) + 1 for turn in reversed(self.turns))
+        drawn = max(1, sum(size <= MOST_STEPS for size in sizes))
+        masked = Redactor().value(replace(self, turns=self.turns[-drawn:]))
+        page = f"<style>{stylesheet()}</style>{conversation_html(masked, limit=LONGEST_OUTPUT)}"
+        if drawn >= len(self.turns):
+            return page
+        note = f"The last {drawn:,} of {len(self.turns):,} turns. <code>export</code> writes all."
+        return f"<p>{note}</p>{page}"

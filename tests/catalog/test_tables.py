@@ -172,6 +172,14 @@ def test_a_drawn_conversation_masks_secrets(log):
     assert "masked" in (page := oc.show("aaaa")._repr_html_()) and key not in page
 
 
+def test_only_the_end_of_a_long_conversation_is_drawn(log):
+    for number in range(600):
+        log.turn(f"Question {number}?")
+    page = oc.show("aaaa")._repr_html_()
+    assert "The last 500 of 600 turns" in page
+    assert "Question 100?" in page and "Question 99?" not in page
+
+
 def test_a_conversation_in_memory_gives_the_same_rows(two):
     conversation = oc.show("aaaa")
     assert frames.tool_calls_frame(conversation).equals(oc.tool_calls(session_id="aaaa"))
