@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ _LINUX_REMEDY = (
     "It needs user namespaces: allow them in the container's options or, on Ubuntu 24.04 and "
     "later, in an AppArmor profile for bwrap."
 )
+_LONGEST_TMPDIR = 74  # a socket's path has 108 bytes, and Claude Code's names take the rest
 _working: set[str] = set()
 
 
@@ -31,6 +33,8 @@ def sandbox_problem() -> str | None:
             f"The sandbox needs {' and '.join(missing)}. "
             f"On Debian or Ubuntu: sudo apt-get install {' '.join(missing)}"
         )
+    if len(os.fsencode(os.environ.get("TMPDIR", ""))) > _LONGEST_TMPDIR:
+        return f"The sandbox's sockets need a TMPDIR of at most {_LONGEST_TMPDIR} characters."
     return _try(_LINUX_TRIAL.split(), _LINUX_REMEDY)
 
 

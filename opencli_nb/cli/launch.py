@@ -84,10 +84,13 @@ def _split(arguments: Sequence[str]) -> tuple[Path | None, list[str]]:
 
 def _signed_in(target: Path | None) -> bool:
     try:
-        account = sign_in(find_claude(load_settings().claude))
+        claude = find_claude(load_settings().claude)
+        account = sign_in(claude)
     except OpencliError as error:
         _say(f"{error} JupyterLab opens all the same, but chats will not work.")
         return True
+    for other in claude.passed_over:
+        _say(f"{other}, so chats run {claude.version} ({claude.source}).")
     if account.signed_in:
         _say(f"Chats use {account}. {account.warning}")
     else:
@@ -152,9 +155,11 @@ def _serve(command: Sequence[str], cwd: Path | None = None) -> int:
         server = subprocess.Popen(command, cwd=cwd)
     except OSError as error:
         raise OpencliError(f"Cannot run {command[0]}: {error.strerror}.") from None
-    for name in ("SIGTERM", "SIGHUP", "SIGINT"):
-        if number := getattr(signal, name, None):
-            signal.signal(number, lambda *_: server.terminate())
+    endings = [signal.SIGTERM, signal.SIGINT]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        endings.append(signal.SIGHUP)
+    for ending in endings:
+        signal.signal(ending, lambda *_: server.terminate())
     if sys.stdin and sys.stdin.isatty():  # Jupyter gets Ctrl-C too, and asks before it stops
         signal.signal(signal.SIGINT, lambda *_: None)
     try:

@@ -132,6 +132,12 @@ def test_the_sandbox_is_tried_and_not_only_looked_for(path):
     assert "(No permissions to create new namespace). It needs user" in sandbox_problem()
 
 
+def test_a_temporary_folder_too_deep_for_sockets_is_named(monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
+    monkeypatch.setenv("TMPDIR", "/tmp/" + "deep/" * 15)
+    assert "need a TMPDIR of at most 74" in sandbox_problem()
+
+
 def test_doctor_fails_without_a_login_and_names_each_remedy(home):
     (home / ".opencli/nb").mkdir(parents=True)
     (home / ".opencli/nb/settings.toml").write_text("mode = ask")
