@@ -120,11 +120,12 @@ def _net_excess(difference: Numbers) -> Numbers:
     while (paid := np.minimum(owed, largest := excess.max(axis=1, keepdims=True))).any():
         np.put_along_axis(excess, excess.argmax(axis=1, keepdims=True), largest - paid, axis=1)
         owed -= paid
-    return np.array(excess, "q")
+    return np.asarray(excess)
 
 
 def _never_falling(excess: Numbers, count: Numbers) -> Numbers:
     """A line may be written after the total that includes it, so the least later value holds."""
     lift = count[:, None, None] * _ABOVE_ANY_COUNT
     lowest: Numbers = np.minimum.accumulate((excess + lift)[::-1], axis=0)[::-1]
-    return lowest - lift
+    lowest -= lift
+    return lowest

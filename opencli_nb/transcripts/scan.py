@@ -135,7 +135,7 @@ class Scan:
             end += len(line)
             number += 1
             if line[-1] != 10:  # no newline: still being written, or saved by an editor
-                if (last := read_line(line)).records:
+                if _is_finished(last := read_line(line), line):
                     self._add_line(last, offset, number)
                     can_read_on = False
                 else:
@@ -329,6 +329,13 @@ class Scan:
             before = [] if call.tool == "TodoWrite" else state.todos
             after = todos_after(before, call.tool, _input_of(call, file), details)
             state.todos = before if after is None else after
+
+
+def _is_finished(line: Line, content: bytes) -> bool:
+    """Half a record may end in a whole object, but not in one with a record's own fields."""
+    if not line.problem:
+        return bool(line.records)
+    return b"\0" in content or any(record.session_id for record in line.records)
 
 
 def _as_common(block: Block) -> CommonBlock:

@@ -1,6 +1,7 @@
 """Inputs that break transcript readers."""
 
 import json
+import re
 from datetime import UTC, datetime
 
 import duckdb
@@ -187,6 +188,19 @@ def test_a_half_written_line_waits(log):
     assert texts("prompt") == ["Hello", "Später"]
     log.raw(b"\n")
     assert (texts("prompt"), len(oc.problems())) == (["Hello", "Später"], 0)
+
+
+def test_no_start_of_a_line_is_a_problem(log):
+    line = encode(log.make("user", message={"content": [{"type": "text", "text": "Hi"}]}))
+    for piece in re.split(rb"(?<=[}\]])", line):
+        log.raw(piece)
+        assert oc.problems().empty
+    assert texts() == ["Hi"]
+
+
+def test_a_tail_of_nul_bytes_is_a_problem(log):
+    log.turn().raw(b"\0" * 4096)
+    assert list(oc.problems().reason) == ["4,096 NUL bytes"]
 
 
 DAMAGE = {
