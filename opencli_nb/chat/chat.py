@@ -141,6 +141,10 @@ class Chat(ChatAttributes):
         if not runner.on_runner():
             catching_up.result()
 
+    def rest(self) -> None:
+        """End the process now, unless it has work. Another message resumes the chat."""
+        runner.soon(self._driver.end_when_idle, 0)
+
     def __enter__(self) -> Self:
         return self
 

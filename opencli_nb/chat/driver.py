@@ -140,7 +140,7 @@ class Driver:
             await self.catch_up()
             with suppress(OpencliError, OSError):
                 await self.connect(None)
-            self._end_when_idle()
+            self.end_when_idle()
 
     async def catch_up(self, *, taking_over: bool = False) -> None:
         """Show what the conversation has gained elsewhere, while no process of ours holds it."""
@@ -184,7 +184,7 @@ class Driver:
                 self._settling = None
                 self.state.turn_changed(job.record)
                 job.future.set_result(None)
-        self._end_when_idle()
+        self.end_when_idle()
 
     async def _run(self, job: Job, held: AsyncExitStack) -> None:
         turn = job.record
@@ -322,17 +322,18 @@ class Driver:
             self._idle.cancel()
         self.state.changed()
 
-    def _end_when_idle(self) -> None:
+    def end_when_idle(self, seconds: float | None = None) -> None:
         def end() -> None:
             if self.stream.tasks or self.gate.pending:
-                self._end_when_idle()
+                self.end_when_idle()
             elif not self.busy:
                 spawn(self.connection.end())
 
         if self._idle:
             self._idle.cancel()
         if self.connection.in_use:
-            self._idle = asyncio.get_running_loop().call_later(self.setup.idle_seconds, end)
+            wait = self.setup.idle_seconds if seconds is None else seconds
+            self._idle = asyncio.get_running_loop().call_later(wait, end)
 
     def _step_changed(self, turn: Turn, step: Step) -> None:
         self.state.step_changed(turn, step)
