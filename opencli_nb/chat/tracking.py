@@ -26,13 +26,21 @@ from opencli_nb.workspace.change_log import log_changes
 from opencli_nb.workspace.changes import UNSURE, action_between, net_changes
 from opencli_nb.workspace.file_diffs import SAME_CELLS
 from opencli_nb.workspace.revert import RevertReport, revert, undo_revert
-from opencli_nb.workspace.snapshots import Files, TooManyFiles, own_folders, snapshots_of
+from opencli_nb.workspace.snapshots import (
+    LARGEST_COPY,
+    Files,
+    TooManyFiles,
+    own_folders,
+    snapshots_of,
+)
+from opencli_nb.workspace.versions import unread_size
 from opencli_nb.workspace.walk import is_left_out
 
 _CONTESTED = f"{UNSURE} another chat was at work in this folder."
 _IN_BACKGROUND = f"{UNSURE} it changed while a command ran in the background."
 _OPEN_IN_JUPYTER = f"{UNSURE} it may be open in Jupyter, which saves it by itself."
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|<<.*""", re.DOTALL)
+_PATH = re.compile(r"[\w./+@-]+")
 _DETACHES = re.compile(r"(?<![&>|])&(?![&>])")
 _BACKGROUNDED = re.compile(r"Command .{0,120}background")  # as one is that outlasts its timeout
 _JUST_NOW = 0.25  # seconds for which a look at a large folder stays good
@@ -77,6 +85,8 @@ class Tracker:
         else:
             self._scan_before_a_command()
             text = str(arguments.get("command") or arguments.get("code") or json.dumps(arguments))
+            if uncopied := self._uncopied_in(text[:10_000]):
+                self._run(self._copy, uncopied).result()
             call = Call(id=step_id, folder=str(self._folder), text=text[:10_000])
             self._awaited |= tool == "Bash" and bool(arguments.get("run_in_background"))
             self._detached |= tool == "Bash" and bool(_DETACHES.search(_QUOTED.sub("", text)))
@@ -167,6 +177,13 @@ class Tracker:
         else:
             self._scan_soon().result()
 
+    def _uncopied_in(self, text: str) -> list[str]:
+        """In a folder with more data than is copied, the files that a command names come first."""
+        seen = self._seen or {}
+        words = (word.removeprefix(f"{self._folder}/") for word in _PATH.findall(text))
+        paths = {word.removeprefix("./") for word in words}
+        return [path for path in paths if 0 < unread_size(seen.get(path, "")) <= LARGEST_COPY]
+
     def _scan_is_owed(self) -> bool:
         since, now = self._scan_asked_at, time.time()
         return any(not call.path and call.ran_during(since, now) for call in self._calls.values())
@@ -200,6 +217,11 @@ class Tracker:
             for path in editing:
                 _set(now, path, seen.get(path))
         self._seen, self._scanned_at = now, started
+
+    def _copy(self, paths: list[str]) -> None:
+        self._scan()  # what an earlier command did to them must not be overlooked
+        for path in paths:
+            _set(self._seen or {}, path, self._snapshots.look(path))
 
     def _start_edit(self, step_id: str, path: str) -> None:
         version = self._snapshots.look(path)

@@ -55,10 +55,6 @@ def log_changes(session_id: str, project: Path, turn: int, changes: Iterable[Cha
             file.write(b"\n" + msgspec.json.Encoder().encode_lines(rows))
 
 
-def forget_changes(session_id: str) -> None:
-    (log_folder() / f"{session_id}.jsonl").unlink(missing_ok=True)
-
-
 def read_changes() -> list[LoggedChange]:
     """Every logged change. While the log stays the same, so does the list object."""
     global _by_file, _all

@@ -77,7 +77,7 @@ class Snapshots:
             if not (stat.S_ISREG(stamp[MODE]) or stat.S_ISLNK(stamp[MODE])):
                 return None
             known = self._files.get(path)
-            if known and self._stamps[path] == stamp and versions.was_read(known):
+            if known and self._stamps[path] == stamp and self._has_copy(known):
                 return known
             if self.store and stamp[SIZE] > LARGEST_COPY:
                 return _unread(stamp)
@@ -91,6 +91,9 @@ class Snapshots:
         with suppress(OSError):
             return (self.folder / path).lstat().st_ctime
         return None
+
+    def _has_copy(self, version: str) -> bool:
+        return bool(self.store and self.store.touch(versions.content_of(version)))
 
     def _open(self) -> None:
         if self.store and not self.store.open():

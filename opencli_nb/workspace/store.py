@@ -86,7 +86,7 @@ class Store:
         return True
 
     def account(self, added: int, current: Iterable[str]) -> None:
-        """Count new bytes, and make room. Content that is `current` in the folder stays."""
+        """Count new bytes, and make room. Content that is `current` in the folder goes last."""
         self._credit -= added
         if self._credit >= 0:
             return
@@ -101,13 +101,13 @@ class Store:
     def _drop_oldest(self, current: set[str]) -> int:
         objects = [(path.stat(), path) for path in self.path.glob("objects/??/*")]
         size = sum(max(status.st_size, _BLOCK) for status, _ in objects)
-        for status, path in sorted(objects, key=lambda item: item[0].st_mtime_ns):
+        objects.sort(key=lambda o: (o[1].parent.name + o[1].name in current, o[0].st_mtime_ns))
+        for status, path in objects:
             if size <= FOLDER_LIMIT * 0.9:
                 break
-            if path.parent.name + path.name not in current:
-                with suppress(OSError):
-                    path.unlink()
-                size -= max(status.st_size, _BLOCK)
+            with suppress(OSError):
+                path.unlink()
+            size -= max(status.st_size, _BLOCK)
         return size
 
     def _drop_other_stores(self, total: int) -> None:

@@ -39,6 +39,11 @@ def unread_id(stamp: Stamp) -> str:
     return f"~{stamp[SIZE]}-{stamp[MODIFIED]}-{stamp[INODE]}"
 
 
+def unread_size(version: str) -> int:
+    """The size of a file that was not read; 0 for one that was."""
+    return 0 if was_read(version) else int(version[1:].partition("-")[0])
+
+
 def make_version(content: str, stamp: Stamp) -> str:
     return f"{content}:{stamp[MODE]:o}"
 

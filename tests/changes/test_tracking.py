@@ -163,6 +163,17 @@ def test_a_large_file_is_noticed_but_not_copied(tools, folder):
     assert (folder / "moved.bin").exists()
 
 
+def test_past_the_limit_files_that_a_tool_names_are_still_copied(folder, monkeypatch):
+    monkeypatch.setattr(snapshots, "FIRST_COPY_LIMIT", 0)
+    write(folder, {"data/named.csv": "1\n", "edited.csv": "2\n", "other.csv": "3\n"})
+    tools = Tools(folder)
+    tools.shell("wc data/named.csv > /dev/null; touch -c none")
+    assert tools.finish().changes == []
+    tools.edit("edited.csv", "x\n")
+    report = tools.tracker.revert(tools.turn("rm ./data/named.csv o*.csv"))
+    assert (report.restored, list(report.left)) == (["data/named.csv", "edited.csv"], ["other.csv"])
+
+
 def test_the_store_drops_its_oldest_content_first(tools, folder, monkeypatch):
     monkeypatch.setattr(store, "FOLDER_LIMIT", 500_000)
     turns = [tools.turn("head -c 100000 /dev/urandom > noise.bin") for _ in range(10)]
