@@ -1,6 +1,7 @@
 """Exports, beside claude-code-log, and the masking that each of them includes.
 
-The peer is `claude-code-log` on PATH, or the program that BENCHMARK_CLAUDE_CODE_LOG names.
+The peer runs if it is on PATH (`pipx install claude-code-log`), or if BENCHMARK_CLAUDE_CODE_LOG
+names it.
 """
 
 from __future__ import annotations
