@@ -6,7 +6,6 @@ import operator
 import os
 import stat
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -56,14 +55,6 @@ class _Folder(NamedTuple):
     children: list[str]
 
 
-@dataclass
-class _Memory:
-    """The last walk. A folder that looks the same again costs only its system calls."""
-
-    folders: dict[str, _Folder]
-    listing: Listing
-
-
 _NOTHING = _Folder([], [], [], {}, [])
 _GONE: Stamp = (0, 0, 0, 0, 0)
 
@@ -74,9 +65,8 @@ def walk(root: str, skipped: frozenset[str], limit: int, known: int = 0) -> List
     If the listing's token is `known`, the caller has its stamps already, and they are left out.
     """
     memory = _memory(root, skipped)
-    earlier, folders, recordings = memory.folders, {}, []
-    stamps: dict[str, Stamp] = {}
-    waiting = [""]
+    (earlier, listing), folders, recordings = memory[0], {}, []
+    waiting, count = [""], 0
     while waiting:
         prefix = waiting.pop()
         place = os.path.join(root, prefix.replace("/", os.sep))  # noqa: PTH118 - pathlib is slow
@@ -88,20 +78,24 @@ def walk(root: str, skipped: frozenset[str], limit: int, known: int = 0) -> List
             recordings += [prefix[:-1]] if RECORDING_HEADER in names else []
             continue
         folder = folders[prefix] = _look(place, prefix, names, earlier.get(prefix, _NOTHING))
-        stamps.update(folder.files)
         waiting += [f"{prefix}{name}/" for name in folder.children if place + name not in skipped]
-        if len(stamps) > limit:
+        if (count := count + len(folder.files)) > limit:
             return None
-    listing = memory.listing
-    if (stamps, recordings) != listing[1:]:
+    if recordings != listing.recordings or _files(folders) != _files(earlier):
+        stamps = {path: stamp for files in _files(folders) for path, stamp in files.items()}
         listing = Listing(int.from_bytes(os.urandom(8)), stamps, recordings)
-    memory.folders, memory.listing = folders, listing
+    memory[0] = folders, listing
     return listing._replace(stamps={}) if listing.token == known else listing
 
 
 @lru_cache(maxsize=8)
-def _memory(root: str, skipped: frozenset[str]) -> _Memory:
-    return _Memory({}, Listing(1, {}, []))
+def _memory(root: str, skipped: frozenset[str]) -> list[tuple[dict[str, _Folder], Listing]]:
+    """Holds the last walk, so that a folder that looks the same costs only its system calls."""
+    return [({}, Listing(1, {}, []))]
+
+
+def _files(folders: dict[str, _Folder]) -> list[dict[str, Stamp]]:
+    return [folder.files for folder in folders.values()]
 
 
 def _look(place: str, prefix: str, names: list[str], earlier: _Folder) -> _Folder:
