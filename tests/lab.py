@@ -104,7 +104,8 @@ class Lab:
               await kernels.refreshRunning();
               const kept = [...kernels.running()].some((kernel) => kernel.id === id);
               const kernel = kept ? { id } : { name: "python3" };
-              const session = await sessions.startNew({ path, name: path, type: "notebook", kernel });
+              const options = { path, name: path, type: "notebook", kernel };
+              const session = await sessions.startNew(options);
               const started = session.kernel.id;
               await session.kernel.info;
               session.dispose();
@@ -160,15 +161,26 @@ class Lab:
     def interrupt(self):
         self.command("notebook:interrupt-kernel")
 
+    def interrupt_from_outside(self):
+        """Interrupt the kernel while no notebook is connected to it."""
+        interrupt = """async (id) => {
+          const settings = jupyterapp.serviceManager.serverSettings;
+          const headers = { Authorization: `token ${settings.token}` };
+          const address = `${settings.baseUrl}api/kernels/${id}/interrupt`;
+          await fetch(address, { method: "POST", headers });
+        }"""
+        self.page.evaluate(interrupt, self._kernel)
+
     def save(self):
         """Save the notebook, and return it as it is on disk."""
         self.page.evaluate("notebookPanel.context.save()")
         return nbformat.read(self.path, 4)
 
-    def reload(self):
+    def reload(self, meanwhile=lambda: None):
         self.save()
         self.page.reload()
         self._wait_for_app()
+        meanwhile()
         self.command("docmanager:open", path=self.path.name)
         self._wait_for_notebook()
 

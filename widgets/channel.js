@@ -9,6 +9,8 @@
 
 /** @typedef {(action: string, data?: object) => Promise<any>} Ask */
 
+export const NO_KERNEL = "This view has lost its kernel. Run the cell again.";
+
 /** One view's line to `MessageWidget` in the kernel. */
 export class Channel {
   #model;
@@ -41,7 +43,7 @@ export class Channel {
         this.#model.send({ request, action, data });
       } catch {
         this.#waiting.delete(request);
-        reject(new Error("This view has lost its kernel. Run the cell again."));
+        reject(new Error(NO_KERNEL));
       }
     });
 

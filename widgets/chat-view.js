@@ -1,4 +1,5 @@
 import { cardAnswer, wireCards } from "./cards.js";
+import { NO_KERNEL } from "./channel.js";
 import { ChatHeader } from "./chat-header.js";
 import { addCodeButtons } from "./code-blocks.js";
 import { Composer } from "./composer.js";
@@ -46,7 +47,8 @@ import { drawBanners, Remark, StatusLine } from "./status-line.js";
  */
 
 export const PATIENCE_MS = 5000;
-export const NO_ANSWER = "The kernel has not answered yet. If it was restarted, run this cell again.";
+export const NO_ANSWER =
+  "The kernel has not answered yet. If it was restarted, run this cell again.";
 
 /** A chat on the page. `ChatView` in notebook/chat_view.py is the other end. */
 export class ChatView {
@@ -63,7 +65,7 @@ export class ChatView {
   #parts = new Parts({ thread: this.#turns, cards: this.#cards }, addCodeButtons);
   #remark = new Remark();
   #status = new StatusLine(() => this.#act("stop"));
-  #resizes = new ResizeObserver(() => this.#follow(this.#following));
+  #resizes = new ResizeObserver(() => this.#onResize());
   #header;
   #composer;
   #panel;
@@ -76,6 +78,7 @@ export class ChatView {
   #skew = 0;
   #following = true;
   #lastTop = 0;
+  #height = 0;
 
   /**
    * @param {HTMLElement} host
@@ -124,6 +127,18 @@ export class ChatView {
     this.#composer.draft = draft;
   }
 
+  /** The kernel has gone, so nothing is at work any more. */
+  lose() {
+    if (!this.#state) return;
+    this.#status.update({ ...this.#state, status: "resting", started: null }, 0);
+    if (this.#state.layout === "chat" || this.#state.started) this.warn(NO_KERNEL);
+  }
+
+  /** @param {string} text stays until it is dismissed */
+  warn(text) {
+    this.#remark.say(text, true);
+  }
+
   focus() {
     if (this.#state) this.#composer.focus();
     else this.#root.focus({ preventScroll: true });
@@ -161,6 +176,8 @@ export class ChatView {
   #build(layout) {
     const root = this.#root;
     root.dataset.layout = layout;
+    root.classList.toggle("oc-in-cell", layout === "turn");
+    this.#resizes.observe(root);
     const below = [this.#cards, this.#remark.node, this.#status.node];
     if (layout !== "chat") return root.append(this.#scripted, this.#banners, this.#turns, ...below);
     const reading = make("div", { class: "oc-reading" }, this.#thread, this.#latest);
@@ -177,6 +194,7 @@ export class ChatView {
   #show(state) {
     const turnEnded = state.finished !== this.#state?.finished;
     this.#state = state;
+    if (state.layout === "cards") this.#root.dataset.status = state.status;
     this.#header.update(state);
     this.#status.update(state, this.#skew);
     drawBanners(this.#banners, state);
@@ -194,7 +212,8 @@ export class ChatView {
 
   #listen() {
     const root = this.#root;
-    keepKeys(root);
+    // A click on the text under `%%claude` selects the cell, as with any other output.
+    keepKeys(root, ({ target }) => target === root && this.#state?.layout === "turn");
     wireCards(this.#cards);
     root.addEventListener("click", (event) => this.#onClick(event));
     root.addEventListener("pointerenter", () => this.#noteSeen());
@@ -202,7 +221,7 @@ export class ChatView {
     thread.addEventListener("scroll", () => {
       const atEnd = thread.scrollHeight - thread.scrollTop - thread.clientHeight < 24;
       // Growing content also moves the end away, but only a person scrolls up.
-      if (atEnd || thread.scrollTop < this.#lastTop) this.#following = atEnd;
+      if (atEnd || thread.scrollTop < this.#lastTop) this.#setFollowing(atEnd);
       this.#lastTop = thread.scrollTop;
       this.#latest.hidden = this.#following;
     });
@@ -215,7 +234,7 @@ export class ChatView {
     if (!(button instanceof HTMLButtonElement)) {
       // What someone opens in order to read it must not scroll away.
       if (target?.closest(".oc-thread summary") && this.#state?.status !== "working") {
-        this.#following = false;
+        this.#setFollowing(false);
       }
       return;
     }
@@ -226,7 +245,7 @@ export class ChatView {
     const card = button.closest("form");
     const data = card ? cardAnswer(card, values.choice ?? "") : values;
     if (!data) return;
-    if (action === "earlier") this.#following = false;
+    if (action === "earlier") this.#setFollowing(false);
     button.ariaBusy = "true";
     await this.#act(action, data);
     button.ariaBusy = null;
@@ -251,12 +270,32 @@ export class ChatView {
     }
   };
 
+  #onResize() {
+    this.#follow(this.#following);
+    const { bottom, height } = this.#root.getBoundingClientRect();
+    const grown = this.#height ? height - this.#height : 0;
+    this.#height = height;
+    // Growing must not push the composer or a card off the screen, if the end was on it.
+    const needed = this.#composer.node.matches(":focus-within") || this.#cards.firstChild;
+    if (grown > 0 && needed && bottom > 0 && bottom - grown < innerHeight) {
+      const end = this.#composer.node.isConnected ? this.#composer.node : this.#status.node;
+      end.scrollIntoView({ block: "nearest" });
+    }
+  }
+
   /** @param {boolean} following whether the thread stays at its end as it grows */
   #follow(following) {
     const thread = this.#thread;
-    this.#following = following;
+    this.#setFollowing(following);
     if (following) thread.scrollTop = thread.scrollHeight;
     this.#latest.hidden = thread.scrollHeight - thread.scrollTop - thread.clientHeight < 24;
+  }
+
+  /** @param {boolean} following */
+  #setFollowing(following) {
+    this.#following = following;
+    // The browser holds a reader's place as turns above get their real height.
+    this.#thread.style.overflowAnchor = following ? "none" : "auto";
   }
 
   /**

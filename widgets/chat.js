@@ -2,16 +2,39 @@ import { Channel } from "./channel.js";
 import { ChatView } from "./chat-view.js";
 import { make } from "./dom.js";
 
+const COPY_LAG_MS = 5000;
+const COPY_IS_STALE =
+  "Since the page was reloaded, the copy that is saved in this notebook has not kept up. " +
+  "Show the chat in a new cell to save it, or export it.";
+
 export default {
   /** @param {{model: import("./channel.js").Model, el: HTMLElement}} context */
   render({ model, el }) {
-    const channel = new Channel(model, (update) => view.receive(update));
-    const view = new ChatView(el, channel.request);
-    // For as long as this view is there, it stands in for the copy that is saved with the notebook.
     const saved = `.${model.get("saved_class")}`;
+    let timer = 0;
+    let warned = false;
+    /**
+     * Jupyter forgets, at a reload, which output an update is for.
+     * @param {number} finished turns
+     */
+    const checkCopy = (finished) => {
+      const copied = document.querySelector(saved)?.getAttribute("data-finished");
+      if (warned || !copied || Number(copied) >= finished) return;
+      warned = true;
+      view.warn(COPY_IS_STALE);
+    };
+    const channel = new Channel(model, (update) => {
+      view.receive(update);
+      if (update.state?.layout !== "chat") return;
+      clearTimeout(timer);
+      timer = setTimeout(checkCopy, COPY_LAG_MS, update.state.finished);
+    });
+    const view = new ChatView(el, channel.request);
+    model.on("comm_live_update", () => view.lose()); // at a restart
+    // For as long as this view is there, it stands in for that copy.
     el.append(make("style", {}, `${saved} { display: none; }`));
-    el.classList.add("oc-host");
     return () => {
+      clearTimeout(timer);
       channel.request("left").catch(() => {});
       channel.close();
       view.dispose();

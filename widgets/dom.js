@@ -62,11 +62,12 @@ export function iconButton(name, label, onclick) {
 /**
  * Keep typing inside `root` from the notebook, where Shift-Enter runs a cell and `b` adds one.
  * @param {HTMLElement} root
+ * @param {(event: KeyboardEvent) => boolean} [isForNotebook]
  */
-export function keepKeys(root) {
+export function keepKeys(root, isForNotebook) {
   root.addEventListener("keydown", (event) => {
     const saving = (event.ctrlKey || event.metaKey) && event.key === "s";
-    if (!saving) event.stopPropagation();
+    if (!saving && !isForNotebook?.(event)) event.stopPropagation();
   });
 }
 

@@ -55,7 +55,7 @@ class ChatView:
         self._earlier: set[str] = set()  # ids of the turns before the first page
         self._stale: dict[str, tuple[Turn, set[str] | None]] = {}  # None: all of the turn
         self._removals: list[Part] = []
-        self._state_is_stale = False
+        self._state_is_stale = self._is_history = False
         self._timer: asyncio.Handle | None = None
         self._quiet: asyncio.Handle | None = None
         self._not_before = 0.0
@@ -103,23 +103,28 @@ class ChatView:
         if self._state is None:
             return
         if event.turn is None:
-            self._schedule()
+            if not self._is_history:  # a long notebook has many such views
+                self._schedule()
         elif event.kind == "removed":
             self._stale.pop(event.turn.id, None)
             self._removals += self._thread.remove(event.turn)
             self._schedule()
-        elif event.step is None or self._thread.has(event.turn):
+        elif self._thread.has(event.turn) or (event.step is None and self._may_add(event.turn)):
             self._mark(event.turn, event.step.id if event.step else None)
+
+    def _may_add(self, turn: Turn) -> bool:
+        return not self._is_history or not turn.prompt
 
     def _adopt(self, turn: Turn) -> None:
         self._own.add(turn.id)
         self._mark(turn)
-        self._schedule()
 
     def _mark(self, turn: Turn, step_id: str | None = None) -> None:
         _, steps = self._stale.get(turn.id, (turn, set()))
         self._stale[turn.id] = turn, None if steps is None or step_id is None else {*steps, step_id}
-        self._schedule(state=turn.finished)  # a subagent may be working on in a finished turn
+        self._schedule(
+            state=turn.finished or step_id is None
+        )  # a subagent may be working on in a finished turn
 
     def _schedule(self, *, state: bool = True) -> None:
         self._state_is_stale |= state
@@ -210,6 +215,7 @@ class ChatView:
         running = next((turn for turn in reversed(everything) if turn.status == "running"), None)
         begun = any(turn.steps or not turn.finished for turn in turns)
         self._state_is_stale = False
+        self._is_history = not at_work and not latest
         self._state = {
             "layout": self.layout,
             "title": chat.title or chat.name or "",

@@ -41,7 +41,7 @@ class ChatOutput:
     def __init__(self, chat: Chat, cell: Cell, layout: Layout, turn_id: str | None = None) -> None:
         self.chat, self.cell = chat, cell
         self.view = runner.call(ChatView, chat, self._push, layout, turn_id)
-        self.view.showing = cell.attended
+        self.view.showing = cell.on_a_page
         self._copy = SavedCopy(chat, cell, self.view.turns, heading=layout == "chat")
         self._widget: ChatWidget | None = None
         self._display_id = ""
@@ -51,8 +51,10 @@ class ChatOutput:
             rerun = earlier.cell.id == self.cell.id and earlier.cell.run_id != self.cell.run_id
             if rerun and self.cell.id:
                 earlier.close()
+                if all(out.chat is not earlier.chat for out in (self, *_outputs)):
+                    earlier.chat.rest()  # else each rerun would leave a process behind
         _outputs.append(self)
-        if self.cell.attended:
+        if self.cell.on_a_page:
             self._widget = ChatWidget(self, self._copy.css_class)
             view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 1}
             self._display_id = self.cell.show({_WIDGET_VIEW: view, "text/plain": ""})

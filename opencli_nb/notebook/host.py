@@ -22,6 +22,7 @@ from opencli_nb.notebook.notebook_file import notebook_file
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
+    from opencli_nb.chat.events import Event
     from opencli_nb.notebook.chat_widget import ChatOutput
 
 LAP_SECONDS = 0.02
@@ -70,7 +71,7 @@ class KernelHost(Host):
 
         cell = Cell.running()
         ChatOutput(chat, cell, "chat").show()
-        if cell.attended:
+        if cell.on_a_page:
             chat.warm()
 
     def notebook_path(self) -> Path | None:
@@ -118,7 +119,7 @@ class _Asker:
         self._cell, self._waits = Cell({}), False
         self._sent: model.Turn | None = None
         self._cards: ChatOutput | None = None
-        self._unsubscribe = chat.subscribe(lambda event: event.kind == "state" and self._look())
+        self._unsubscribe = chat.subscribe(self._on_event)
 
     def move_to(self, cell: Cell, sent: model.Turn | None) -> None:
         """`sent` is the turn that the cell has sent; None when the cell waits."""
@@ -126,6 +127,10 @@ class _Asker:
             self._erase()
         self._cell, self._waits, self._sent = cell, sent is None, sent or self._sent
         self._look()
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind == "state":
+            self._look()
 
     def _look(self) -> None:
         chat = self._chat

@@ -49,6 +49,11 @@ class Cell:
         """Whether a person is there to click. nbconvert and nbval say that nobody can type."""
         return bool(self.request.get("content", {}).get("allow_stdin"))
 
+    @property
+    def on_a_page(self) -> bool:
+        """Whether a widget would be seen. A widget's own callback has a page, but no stdin."""
+        return self.attended or self.request.get("msg_type") == "comm_msg"
+
     def show(self, data: Json) -> str:
         """Add an output, and return the id by which to update it."""
         display_id = secrets.token_hex(8)
@@ -59,7 +64,7 @@ class Cell:
 
     def update(self, display_id: str, data: Json) -> None:
         # nbconvert listens only to the cell that it is running, which may be a later one by now.
-        sender = self if self.attended else Cell.running()
+        sender = self if self.on_a_page else Cell.running()
         sender._publish("update_display_data", data, display_id)
 
     def _publish(self, kind: str, data: Json, display_id: str) -> None:

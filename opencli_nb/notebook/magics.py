@@ -62,6 +62,8 @@ class ClaudeMagics(Magics):
             elif options:
                 recorded = f", recorded in {options['record']}" if "record" in options else ""
                 print(f"%%claude works in {chat.folder.name}, in {chat.mode} mode{recorded}.")
+                if Cell.running().attended:
+                    chat.warm()
             else:
                 display(chat)  # type: ignore[no-untyped-call]
 
@@ -84,22 +86,27 @@ class ClaudeMagics(Magics):
     def _make(
         self, name: str | None, before: Chat | None, given: dict[str, Any], on_its_own: bool
     ) -> Chat:
+        """A chat in place of `before`, whose options it keeps unless it is another conversation."""
         earlier = self._made_with.get(before, {}) if before else {}
+        another = "resume" in given or "record" in given
         if "record" in earlier and not on_its_own:
             raise OpencliError("That would end the recorded chat. Name another one with --chat.")
-        if before and before.turns and not name and not {*given} & {"fresh", "resume", "record"}:
+        if before and name and before.name != name:
+            raise OpencliError(f"`{name}` was made in Python, so give it those options there.")
+        if before and before.turns and not (name or another or "fresh" in given):
             raise OpencliError("Those options are set when a chat starts. Add --fresh.")
-        kept = {key: value for key, value in earlier.items() if key not in _LEFT_BEHIND}
-        if "resume" in given or "department" in given:
-            kept.pop("folder", None)  # each brings its own
-        if before and before.name and not given.keys() & {"resume", "record"}:
-            name, kept["folder"] = before.name, before.folder
+        kept = {}
+        if before and not another:
+            kept = {key: value for key, value in earlier.items() if key not in _LEFT_BEHIND}
+            if before.name:
+                name, kept["folder"] = before.name, before.folder
         chat = Chat(name, **{**kept, **given})
         if before and before is not chat:
             self._made_with.pop(before, None)
+            before.rest()
+        if before and before is self._current:
+            self._current = chat
         self._made_with[chat] = {**kept, **given}
-        if before is self._current:
-            self._current = chat if before else None
         return chat
 
     def _named(self, name: str, folder: str | None) -> Chat | None:

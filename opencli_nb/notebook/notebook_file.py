@@ -36,7 +36,7 @@ def _ask_the_server() -> Path | None:
         )
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(request, timeout=_SECONDS) as response:
-            for session in json.load(response):
+            for session in reversed(json.load(response)):
                 path = Path(server["root_dir"], session["path"])
                 if connection.stem.endswith(session["kernel"]["id"]) and path.is_file():
                     return path

@@ -36,8 +36,8 @@ _HOME = "[masked:home]"
 
 # Without its kernel, the widget before this copy is only the words "model not found".
 _HIDE_DEAD_WIDGET = (
-    ".jp-OutputArea-child:has(>.jupyter-widgets.jp-OutputArea-output:not(:has(*)))"
-    ":has(+* .oc-saved){display:none!important}"
+    ".jp-OutputArea-child:has(+*>*>.oc-saved)"
+    ">.jupyter-widgets.jp-OutputArea-output:not(:has(>*)){display:none}"
 )
 
 
@@ -78,7 +78,7 @@ class SavedCopy:
         self._title = self._chat.title
         if not ended and not renamed:
             return
-        if not self._cell.attended:
+        if not self._cell.on_a_page:
             self.refresh()  # the kernel may be gone right after the cell that waits for this turn
         elif not self._timer:
             self._timer = asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._refresh_apart)
@@ -88,14 +88,16 @@ class SavedCopy:
         asyncio.get_running_loop().run_in_executor(None, self.refresh)
 
     def _bundle(self) -> Json:
+        finished = sum(turn.finished for turn in self._turns())
         try:
             html, text = self._draw()
         except OpencliError as error:  # the patterns cannot be read, so nothing can be masked
             text = f"This chat is not saved in the notebook. {error}"
             html = escape(text)
         style = f"<style>{stylesheet()}{_HIDE_DEAD_WIDGET}</style>"
+        classes = f"oc-saved {self.css_class}{'' if self._heading else ' oc-in-cell'}"
         return {
-            "text/html": f'<div class="oc-saved {self.css_class}">{style}{html}</div>',
+            "text/html": f'<div class="{classes}" data-finished="{finished}">{style}{html}</div>',
             "text/plain": encodable(text),
         }
 

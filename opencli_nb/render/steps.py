@@ -55,12 +55,12 @@ def _tool(step: Step, look: Look, inner: str) -> str:
     target = tools.target(step.input, look.folder)
     line = (
         f'<span class="oc-mark"></span><b class="oc-label">{escape(tools.label(step.tool))}</b>'
-        f' <span class="oc-target">{first_line(target)}</span> '
+        f' <span class="oc-target">{first_line(target or _caption(step))}</span> '
     )
     if step.change:
         line += line_counts_html(step.change.added, step.change.removed)
     line += _ENDINGS.get(step.status, "")
-    if step.duration and step.duration >= _WORTH_TIMING:
+    if step.duration and step.duration >= _WORTH_TIMING and step.status != "denied":
         line += f' <span class="oc-time">{words.duration(step.duration)}</span>'
     if step.tool in tools.SUBAGENT_TOOLS:
         body, opened = _subagent(step, look, inner), look.live
@@ -72,6 +72,16 @@ def _tool(step: Step, look: Look, inner: str) -> str:
         allow = button("Allow and continue", "reconsider", request=step.request.id)
         html += f'<div class="oc-afterthought">{allow}</div>'
     return html
+
+
+def _caption(step: Step) -> str:
+    """For the line of a call that works on no file or command."""
+    match step.input:
+        case {"questions": [{"question": str(question)}, *_]}:
+            return question
+        case {"taskId": number, "status": str(status)}:
+            return f"{number}: {status.replace('_', ' ')}"
+    return ""
 
 
 def _input(step: Step, target: str, look: Look) -> str:

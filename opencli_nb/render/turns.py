@@ -83,7 +83,7 @@ def _chip(attachment: Attachment) -> str:
 def _todos(todos: list[Todo]) -> str:
     items = "".join(
         f'<li class="oc-is-{escape(todo.status)}">'
-        f"<span>{_TODO_MARKS.get(todo.status, '☐')}</span> {escape(todo.text)}</li>"
+        f"<span>{_TODO_MARKS.get(todo.status, '☐')}</span>{escape(todo.text)}</li>"
         for todo in todos
     )
     return items and f'<ul class="oc-todos" aria-label="Todos">{items}</ul>'

@@ -186,6 +186,18 @@ def test_a_reload_and_a_second_view_show_the_same_chat(lab, model):
     for view in (chat, second):
         expect(view.find(".oc-answer")).to_have_text([numbers, "OK."])
     expect(chat.composer).to_have_value("A draft")
+    expect(chat.find(".oc-failed")).to_contain_text("saved in this notebook has not kept up")
+
+
+def test_an_interrupt_brings_back_a_page_that_was_reloaded_under_a_blocked_cell(lab, model):
+    model.add(Reply(ENDLESS, chunk_delay=1))
+    lab.open("%load_ext opencli_nb", "%%claude\nGo")
+    lab.run_all()
+    chat = ChatPage(lab.cell(1))
+    expect(chat.find(".oc-answer")).to_contain_text("Partial")
+    lab.reload(meanwhile=lab.interrupt_from_outside)
+    expect(chat.find(".oc-footer")).to_contain_text("Stopped")
+    expect(chat.find(".oc-answer")).to_contain_text("Partial")
 
 
 def test_dropped_updates_are_made_good_even_the_last(lab, model):
@@ -283,3 +295,16 @@ def test_the_kernel_knows_its_notebook_after_a_rename(lab):
     lab.page.evaluate("notebookPanel.context.rename('renamed.ipynb')")
     code = "from opencli_nb.notebook.notebook_file import notebook_file; print(notebook_file())"
     until(lambda: lab.execute(code) == str(lab.root / "renamed.ipynb"))
+
+
+def test_after_a_restart_the_view_says_so_and_keeps_the_draft(lab, model):
+    model.add(Reply(ENDLESS, chunk_delay=1))
+    chat = open_chat(lab)
+    chat.send("Go")
+    expect(chat.button("Stop")).to_be_visible()
+    lab.page.evaluate("notebookPanel.sessionContext.restartKernel()")
+    expect(chat.find(".oc-failed")).to_contain_text("lost its kernel")
+    expect(chat.button("Stop")).to_have_count(0)
+    chat.composer.fill("A draft")
+    chat.composer.press("Enter")
+    expect(chat.composer).to_have_value("A draft")

@@ -6,6 +6,7 @@ import pytest
 
 from opencli_nb.testing import Reply, tool_use
 from tests.kernels import WIDGET
+from tests.waiting import until
 
 on_each_version = pytest.mark.parametrize(
     "kept_kernel", ["ipykernel 6", "ipykernel 7"], indirect=True
@@ -137,6 +138,13 @@ def test_running_a_cell_again_closes_its_earlier_widget(kept_kernel):
     kernel.run("chat", cell_id="b")
     kernel.run("chat", cell_id="a")
     assert [closed["comm_id"] for closed in kernel.sent("comm_close")] == [first]
+
+
+def test_running_a_cell_again_leaves_no_idle_process_behind(kept_kernel):
+    code = "import opencli_nb as oc\nchat = oc.Chat()\nchat.ask('Go')\nchat"
+    kept_kernel.run(code, cell_id="a")
+    kept_kernel.run("first = chat\nassert first.status == 'waiting'\n" + code, cell_id="a")
+    until(lambda: kept_kernel.run("print(first.status, chat.status)") == "resting waiting")
 
 
 def test_nested_asyncio_is_an_opt_in_that_keeps_queued_cells(each_kernel):

@@ -89,8 +89,9 @@ def test_a_second_run_all_replays_and_is_marked(kernel, model):
         kernel.run("%claude --record runs/answer")
         run = kernel.start("%%claude\nThe answer, please", attended=False)
         kernel.finish(run)
+        kernel.run("%%claude --mode edit\nA later mode is not the next run's first")
     (output,) = kernel.outputs(run)
-    assert len(prompts(model)) == 1
+    assert len(prompts(model)) == 2
     assert "Forty-two." in output["text/html"] and ">Replayed<" in output["text/html"]
     assert "Databases and the network cannot be checked" in output["text/html"]
     assert "recorded chat" in refusal(kernel, "%%claude --fresh\nGo")
