@@ -64,8 +64,8 @@ _SCROLL = f"""async (list) => {{
 _SHOWN_AT = """([selector, text]) => {
   window.shown = new Promise((resolve) => {
     const look = () => {
-      const found = [...document.querySelectorAll(selector)].some((n) => n.textContent.includes(text));
-      if (found) resolve(Date.now() / 1000);
+      const nodes = [...document.querySelectorAll(selector)];
+      if (nodes.some((node) => node.textContent.includes(text))) resolve(Date.now() / 1000);
       else requestAnimationFrame(look);
     };
     look();

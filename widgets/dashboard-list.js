@@ -20,7 +20,7 @@ import { icon, iconButton, make } from "./dom.js";
 
 const LINE_HEIGHT = 28;
 const LINES_PER_GROUP = 8;
-const SPARE_LINES = 12; // drawn beyond each edge, so that scrolling shows no gap
+const SPARE_LINES = 10; // drawn beyond each edge, so that scrolling shows no gap
 
 /** Groups of rows as a tree. Only the lines in sight exist, so its length does not matter. */
 export class ConversationList {
@@ -43,6 +43,8 @@ export class ConversationList {
   #lines = [];
   /** @type {Map<string, HTMLElement>} */
   #nodes = new Map();
+  /** What each node shows, so that scrolling fills only the new ones. @type {WeakMap<HTMLElement, Line>} */
+  #filled = new WeakMap();
   /** The groups that the user opened or closed. @type {Map<string, boolean>} */
   #opened = new Map();
   /** @type {Set<string>} */
@@ -169,9 +171,12 @@ export class ConversationList {
     for (const index of indexes) {
       const line = this.#lines[index];
       const node = this.#nodes.get(line.id) ?? this.#makeLine(line);
-      node.style.top = `${index * LINE_HEIGHT}px`;
       node.classList.toggle("ocd-cursor", line === this.#cursor);
-      fillLine(node, line, this.#selected);
+      if (this.#filled.get(node) !== line) {
+        this.#filled.set(node, line);
+        node.style.top = `${index * LINE_HEIGHT}px`;
+        fillLine(node, line, this.#selected);
+      }
       if (node === next) next = next.nextElementSibling;
       else if (!node.contains(document.activeElement)) this.#canvas.insertBefore(node, next);
     }
@@ -181,10 +186,61 @@ export class ConversationList {
     );
   }
 
-  /** @param {Line} first The line as it is now. Its listeners look it up afresh. */
+  /** @param {Line} line */
   #makeLine({ id, kind }) {
-    /** @param {(line: Line, event: MouseEvent) => unknown} act */
-    const on = (act) => (/** @type {MouseEvent} */ event) => {
+    const parts = [make("span", { class: "ocd-title" }), make("span", { class: "ocd-aside" })];
+    const node = make(
+      "div",
+      {
+        id: this.#prefix + this.#nodesMade++,
+        class: `ocd-line ocd-${kind}`,
+        role: "treeitem",
+        "aria-level": kind === "group" ? "1" : "2",
+        onclick: this.#onLine(id, (line) => this.#activate(line, false)),
+        oncontextmenu: this.#onLine(id, (line) => this.#openMenu(line)),
+        onpointerenter: () => {
+          if (!node.querySelector("button")) node.append(...this.#buttonsOf(id, kind));
+          this.#point(this.#lines.find((line) => line.id === id));
+        },
+      },
+      ...(kind === "row" ? [make("i")] : kind === "group" ? [icon("down")] : []),
+      ...parts,
+    );
+    this.#nodes.set(id, node);
+    return node;
+  }
+
+  /**
+   * Made only once a line is pointed at, as most lines just scroll by.
+   * @param {string} id
+   * @param {Line["kind"]} kind
+   */
+  #buttonsOf(id, kind) {
+    /** @type {(name: "close" | "more" | "plus", label: string, act: (line: Line) => unknown) => HTMLElement} */
+    const button = (name, label, act) => {
+      const node = iconButton(name, label, this.#onLine(id, act));
+      node.classList.add(`ocd-${name}-button`);
+      node.tabIndex = -1; // the list is one stop, and has keys for these
+      return node;
+    };
+    const { close, newChat } = this.#handlers;
+    if (kind === "group") {
+      return [button("plus", "New chat here", ({ group }) => group.place && newChat(group.place))];
+    }
+    if (kind !== "row") return [];
+    return [
+      button("close", "Close chat", (line) => line.kind === "row" && close(line.row)),
+      button("more", "Actions", (line) => this.#openMenu(line)),
+    ];
+  }
+
+  /**
+   * A listener that puts the cursor on a line and acts on it as it is by then.
+   * @param {string} id
+   * @param {(line: Line) => unknown} act
+   */
+  #onLine(id, act) {
+    return (/** @type {MouseEvent} */ event) => {
       const line = this.#lines.find((each) => each.id === id);
       if (!line || event.target instanceof HTMLInputElement) return;
       event.stopPropagation();
@@ -193,31 +249,8 @@ export class ConversationList {
       this.node.focus({ preventScroll: true });
       this.#handlers.point(null);
       this.#draw();
-      act(line, event);
+      act(line);
     };
-    const node = make("div", {
-      id: this.#prefix + this.#nodesMade++,
-      class: `ocd-line ocd-${kind}`,
-      role: "treeitem",
-      "aria-level": kind === "group" ? "1" : "2",
-      onclick: on((line) => this.#activate(line, false)),
-      onpointerenter: () => this.#point(this.#lines.find((line) => line.id === id)),
-    });
-    const title = make("span", { class: "ocd-title" });
-    const aside = make("span", { class: "ocd-aside" });
-    if (kind === "row") {
-      const menu = on((line) => this.#openMenu(line));
-      const close = on((line) => line.kind === "row" && this.#handlers.close(line.row));
-      const tools = [iconButton("close", "Close chat", close), iconButton("more", "Actions", menu)];
-      node.append(make("i"), title, icon("pin"), aside, ...tools);
-      node.addEventListener("contextmenu", menu);
-    } else if (kind === "group") {
-      const start = on(({ group }) => group.place && this.#handlers.newChat(group.place));
-      node.append(icon("down"), title, aside, iconButton("plus", "New chat here", start));
-    } else node.append(title, aside);
-    for (const button of node.querySelectorAll("button")) button.tabIndex = -1;
-    this.#nodes.set(id, node);
-    return node;
   }
 
   /** @param {Line | undefined} line */
@@ -312,7 +345,10 @@ function fillLine(node, line, selected) {
     node.ariaSelected = String(row.key === selected);
     node.ariaPosInSet = String(line.position + 1);
     node.ariaSetSize = String(group.rows.length);
-    node.classList.toggle("ocd-pinned", row.pinned);
+    if (row.pinned !== node.classList.contains("ocd-pinned")) {
+      if (node.classList.toggle("ocd-pinned")) node.children[1].after(icon("pin"));
+      else node.children[2].remove();
+    }
     node.classList.toggle("ocd-unseen", row.unseen);
     node.classList.toggle("ocd-closable", row.chatId !== null && !row.pinned);
   } else if (line.kind === "group") {

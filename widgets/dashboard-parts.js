@@ -64,6 +64,7 @@ export function statusWords(row) {
  * @param {Row} row
  */
 export function drawMark(mark, row) {
+  if (mark.ariaLabel === statusWords(row)) return mark;
   mark.className = `ocd-mark ocd-${row.status}`;
   mark.role = "img";
   mark.ariaLabel = statusWords(row);

@@ -1,6 +1,13 @@
 import { ChatView } from "./chat-view.js";
 import { DutiesPane } from "./dashboard-duties.js";
-import { ageOf, busyLine, drawMark, messageOf, problemLine } from "./dashboard-parts.js";
+import {
+  ageOf,
+  busyLine,
+  drawMark,
+  messageOf,
+  problemLine,
+  textButton,
+} from "./dashboard-parts.js";
 import { settingsPane } from "./dashboard-settings.js";
 import { projectName } from "./dashboard-store.js";
 import { TidyPane } from "./dashboard-tidy.js";
@@ -169,7 +176,13 @@ export class Stage {
           "No conversations yet",
           "Type a task to start a chat. Those in terminals and editors appear here too.",
         ];
+    /** @type {HTMLElement[]} */
     const parts = [make("h2", {}, heading), make("p", { class: "ocd-hint" }, hint), ...cards];
+    if (globalThis.Notification?.permission === "default") {
+      const ask = () => Notification.requestPermission().then(() => offer.remove());
+      const offer = textButton("Notify me when an agent needs me", ask, "link");
+      parts.push(offer);
+    }
     this.#welcome.replaceChildren(...(facts.loading && !rows.length ? [] : parts));
   }
 }

@@ -38,6 +38,7 @@ export class SummaryStrip {
     const none = facts.loading && !sorted.length ? "Looking…" : "Nobody waiting";
     showCount(this.#waiting, waiting ? `${waiting} waiting` : none, waiting ? "waiting" : "");
     showCount(this.#working, working ? `${working} working` : "", working ? "working" : "");
+    this.#waiting.classList.toggle("ocd-urgent", waiting > 0);
     this.#scripted.hidden = !facts.scripted;
     if (facts.spending && facts.spending !== this.#spending) this.#showDays(facts.spending);
   }

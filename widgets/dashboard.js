@@ -29,7 +29,11 @@ const PANE_ICONS = /** @type {const} */ ({
 
 /** One view of a dashboard. Views share the list and the open chat, and each has its own panes. */
 class DashboardView {
-  root = make("div", { class: "oc-root ocd", "data-jp-suppress-context-menu": true });
+  root = make("div", {
+    class: "oc-root ocd",
+    tabindex: "-1",
+    "data-jp-suppress-context-menu": true,
+  });
   #id = Math.random().toString(36).slice(2);
   #store = new ListStore();
   #model;
@@ -96,8 +100,8 @@ class DashboardView {
       start,
       this.#finder.node,
       this.#nothing,
-      this.#list.node,
       this.#list.anchor,
+      this.#list.node,
     );
     const body = make("div", { class: "ocd-body" }, side, this.#stage.node);
     this.root.append(this.#strip.node, this.#problems, body, this.#card.node, this.#toast);
@@ -195,6 +199,7 @@ class DashboardView {
       this.#problems.replaceChildren(...problems.map((text) => problemLine(text)));
     }
     this.#paneButtons.get("duties")?.classList.toggle("ocd-flagged", facts.duties.some(hasFailed));
+    if (!facts.selected) this.root.classList.remove("ocd-reading");
     this.#strip.show(this.#store);
     this.#stage.show(this.#store);
     this.#drawList();
@@ -239,8 +244,12 @@ class DashboardView {
 
   /** Where there is room for only one side, the class says which. */
   #showChat() {
+    const hadFocus = this.root.querySelector(":focus");
+    this.#stage.show(this.#store);
     this.#cover(null);
     this.root.classList.add("ocd-reading");
+    // If what had the focus is now out of sight, the next key must not be a notebook command.
+    if (hadFocus && !hadFocus.checkVisibility()) this.root.focus({ preventScroll: true });
   }
 
   #backToList() {

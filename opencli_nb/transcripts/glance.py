@@ -42,6 +42,7 @@ class Glance(Struct, kw_only=True, gc=False):
     last_active: float = 0
     last_answer: str = ""
     last_step: LastStep | None = None
+    ended: bool = False  # its process has written the totals that it writes on leaving
 
 
 def is_conversation(file_name: str) -> bool:
@@ -110,6 +111,7 @@ def _note_late_message(record: Record, seen: Glance) -> None:
             return
         step = "input" if has_result or said in ("prompt", "background") else "answer"
     else:
+        seen.ended |= record.type == "cost-state" and seen.last_step is None
         return
     if seen.last_step is None:
         seen.last_step = step

@@ -21,6 +21,7 @@ from opencli_nb.transcripts.glance import Glance, glance, transcripts_in
 # Only the registry tells a slow tool from one that waits for approval. Without it, we guess.
 SECONDS_UNTIL_APPROVAL_IS_LIKELY = 30
 _CLOCK_SLACK = 2  # seconds by which a process's start time may be off
+_SECONDS_TO_REGISTER = 3
 _URGENCY: list[Status] = ["waiting", "working", "approval"]
 
 
@@ -50,16 +51,15 @@ def status_of(live: LiveSession | None, open_todos: int = 0) -> Status:
 
 def live_sessions(home: Path | None = None) -> dict[str, LiveSession]:
     """The conversations that a process holds now. Of two holders, the more urgent counts."""
-    home = home or places.claude_home()
-    found = live_processes(home)
-    found += _unregistered(home, found)
-    return {live.session_id: live for live in sorted(found, key=lambda s: _URGENCY.index(s.status))}
+    holders = sorted(live_processes(home), key=lambda live: _URGENCY.index(live.status))
+    return {live.session_id: live for live in holders}
 
 
 def live_processes(home: Path | None = None) -> list[LiveSession]:
-    """Every entry of Claude Code's registry whose process still runs."""
+    """Every `claude` that holds a conversation."""
     home = home or places.claude_home()
-    return [_from_entry(entry, home) for entry in _registry(home) if _is_running(entry)]
+    registered = [_from_entry(entry, home) for entry in _registry(home) if _is_running(entry)]
+    return [*registered, *_unregistered(home, registered)]
 
 
 def is_alive(pid: int) -> bool:
@@ -133,16 +133,19 @@ def _unregistered(home: Path, registered: list[LiveSession]) -> Iterator[LiveSes
     by_folder: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
     for process in _claude_processes():
         with suppress(psutil.Error):
-            # A `claude` starts copies of itself as helpers, and a launcher may carry its name.
-            if process.pid not in pids and process.ppid() not in pids:
+            # A `claude` starts copies of itself as helpers.
+            known = process.pid in pids or process.ppid() in pids
+            if not known and time.time() - process.create_time() > _SECONDS_TO_REGISTER:
                 by_folder[process.cwd()].append((process.create_time(), process.pid))
     for folder, processes in by_folder.items():
         project = home / "projects" / re.sub("[^A-Za-z0-9]", "-", folder)
         files = sorted(transcripts_in(project), key=lambda file: file.modified, reverse=True)
         for started, pid in sorted(processes, reverse=True):
-            recent = (file for file in files if file.modified >= started - _CLOCK_SLACK)
-            for seen in filter(None, (glance(file.path) for file in recent)):
-                if seen.session_id not in taken and seen.last_active >= started - _CLOCK_SLACK:
+            written = filter(
+                None, (glance(file.path) for file in files if file.modified >= started)
+            )
+            for seen in written:
+                if seen.last_active >= started and not (seen.ended or seen.session_id in taken):
                     taken.add(seen.session_id)
                     yield LiveSession(
                         session_id=seen.session_id,

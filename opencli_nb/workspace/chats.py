@@ -6,6 +6,7 @@ later one replaces an earlier one. Every write ends with a header, so listing re
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import mmap
 import os
@@ -73,11 +74,19 @@ def named_id(name: str, folder: Path) -> str:
 
 
 def list_chats() -> list[ChatHeader]:
+    """The headers are shared between callers, so do not change them."""
     headers = []
     for path in chats_folder().glob("*.jsonl"):
         with suppress(OSError, OpencliError):  # opening that chat says what is wrong with it
-            headers.append(_last_header(path))
+            stat = path.stat()
+            headers.append(_listed_header(path, stat.st_ino, stat.st_mtime_ns, stat.st_size))
     return headers
+
+
+@functools.lru_cache(maxsize=100_000)
+def _listed_header(path: Path, *_version: int) -> ChatHeader:
+    """The dashboard lists all chats again whenever one of them changes."""
+    return _last_header(path)
 
 
 def load_turns(chat_id: str) -> list[Turn]:

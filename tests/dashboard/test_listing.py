@@ -65,6 +65,14 @@ def test_the_last_step_and_answer_follow_the_file():
         assert (seen.last_step, seen.last_answer) == (last_step, "First.")
 
 
+def test_a_conversation_has_ended_until_it_is_resumed():
+    history = talk("Go")
+    history.add({"type": "cost-state"})
+    assert glance(history.path).ended
+    history.add(user("More"))
+    assert not glance(history.path).ended
+
+
 def test_damage_and_half_a_line_hide_nothing():
     history = talk("Go", "Kept.")
     with history.path.open("ab") as file:

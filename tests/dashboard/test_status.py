@@ -57,6 +57,7 @@ def test_without_a_registry_the_transcript_and_the_folder_tell(model, folder, mo
         until(lambda: (live := live_sessions().get(session)) and live.guessed)
         assert state(session) == "working"
         assert state(older.id) == "resting"
+        assert "open in another program" in oc.Chat(resume=session).notes[0]
         monkeypatch.setattr(status, "SECONDS_UNTIL_APPROVAL_IS_LIKELY", 0)
         until(lambda: state(session) == "approval")
         terminal.press_until("\r", (folder / "started").exists)

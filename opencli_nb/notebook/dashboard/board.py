@@ -93,9 +93,9 @@ class Board:
             return live_sessions(self.home) != known
         return not all(is_alive(live.pid) for live in known.values())
 
-    @property
-    def transcripts_version(self) -> int:
-        return self._listing.version
+    def figures_basis(self) -> object:
+        """Differs from an earlier one if todos or spending may have changed since."""
+        return self._listing.version, self._settings, self._problems.get("settings")
 
     def watched_folders(self) -> list[str]:
         """Those that exist. Each is watched alone: all subfolders would be too many watches."""

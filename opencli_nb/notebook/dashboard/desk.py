@@ -16,7 +16,7 @@ from opencli_nb.agent import runner
 from opencli_nb.chat.chat import Chat
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
-from opencli_nb.notebook import downloads
+from opencli_nb.notebook import downloads, host
 from opencli_nb.notebook.dashboard import actions
 from opencli_nb.notebook.dashboard.board import Board, Sheet
 from opencli_nb.notebook.dashboard.feed import ANSWER_SENT, Feed
@@ -161,7 +161,8 @@ class Desk:
         chat = await self._open(lambda: Chat(folder=folder, department=department))
         self._board.own_chats.add(chat.id)
         if task := data.get("task"):
-            chat.send(task)
+            host.sending_from_a_view.set(True)  # so its requests wait for a person
+            await asyncio.to_thread(chat.send, task)
 
     async def _on_chat(self, data: Json) -> object:
         if not (self._chat_view and self.chat and self.chat.id == data["chat"]):

@@ -35,6 +35,7 @@ class Monitor:
         self._noting = threading.Lock()
         self._changed: set[str] | None = None  # None: anything may have
         self._sweep_seconds = _SWEEP
+        self._figures_basis: object = None
         self._failures: dict[object, str] = {}
         self._unsubscribe = registry.subscribe(self._list_is_stale.set)
         self._watcher = _thread(self._watch_files)
@@ -83,13 +84,15 @@ class Monitor:
         with self._noting:
             self._list_is_stale.clear()
             changed, self._changed = self._changed, set()
-        before = self._board.transcripts_version
         sheet = self._board.sheet(changed, _BATCH)
         self._on_sheet(sheet)
         while sheet.facts["loading"] and not self._stopping.is_set():
             self._on_sheet(sheet := self._board.sheet((), _BATCH))
-        new_prices = changed is None or any(path.endswith(".toml") for path in changed)
-        if new_prices or self._board.transcripts_version != before:
+        basis = (self._board.figures_basis(), time.localtime().tm_yday)
+        # Subagents' files are not watched, so what they spend is picked up at each sweep.
+        working = changed is None and any(e.status == "working" for e in sheet.entries.values())
+        if basis != self._figures_basis or working:
+            self._figures_basis = basis
             self._figures_are_stale.set()
 
     def _keep_figures(self) -> None:
