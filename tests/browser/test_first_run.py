@@ -13,7 +13,9 @@ def test_one_command_leads_to_a_chat_that_fixes_the_sample_project(shared_lab):
         page.set_default_timeout(90_000)
         page.goto(f"{server.facts['url']}?token={server.facts['token']}")
         expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
-        cell = page.locator(".jp-CodeCell").first
+        dashboard, cell = (page.locator(".jp-CodeCell").nth(index) for index in (0, 1))
+        dashboard.locator(".cm-content").press("Shift+Enter")
+        expect(dashboard.get_by_text("Start a model card").first).to_be_visible(timeout=90_000)
         cell.locator(".cm-content").press("Control+Enter")
         composer = cell.locator("textarea").first
         composer.fill("The tests in shop/ fail. Find out why and fix it.")
