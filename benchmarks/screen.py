@@ -93,18 +93,26 @@ def _chat(lab: Lab, model: ScriptedModel, messages: int) -> Iterator[Row]:
     yield Row(f"Token to screen, median, {size}", statistics.median(delays), limit=0.05)
     yield Row(f"Token to screen, 95th percentile, {size}", statistics.quantiles(delays, n=20)[-1])
 
-    def complete() -> None:
-        chat.composer.fill("")
-        chat.composer.fill("@cha")
-        chat.root.get_by_role("option").first.wait_for()
-
-    yield Row(f"Completing `@`, {size}", seconds(complete))
+    typing = "field.focus(); field.value = '@cha'; field.dispatchEvent(new Event('input'))"
+    yield Row(f"Completing `@`, {size}", _until_drawn(chat, typing, "[role=option]"))
+    opening = "root.querySelector('[aria-pressed]').click()"
+    yield Row(f"Opening the panel, {size}", _until_drawn(chat, opening, ".oc-panel dl"))
     lab.page.evaluate(
         "notebookPanel.model.sharedModel.addCell({cell_type: 'code', source: 'chat'})"
     )
     started = time.perf_counter()
-    ChatPage(lab.run(1)).composer.wait_for()
+    lab.run(1).locator("textarea").wait_for()
     yield Row(f"Showing a chat, {size}", time.perf_counter() - started)
+
+
+def _until_drawn(chat: ChatPage, act: str, selector: str) -> float:
+    """Timed in the page, as Playwright's own searches grow with the history."""
+    return chat.root.evaluate(f"""async (root) => {{
+      const field = root.querySelector("textarea"), started = performance.now();
+      {act};
+      while (!root.querySelector("{selector}")) await new Promise(requestAnimationFrame);
+      return (performance.now() - started) / 1000;
+    }}""")
 
 
 def _token_delays(lab: Lab, model: ScriptedModel, chat: ChatPage) -> list[float]:

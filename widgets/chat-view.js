@@ -66,6 +66,8 @@ export class ChatView {
   #remark = new Remark();
   #status = new StatusLine(() => this.#act("stop"));
   #resizes = new ResizeObserver(() => this.#onResize());
+  /** @type {ResizeObserver | undefined} */
+  #tabResizes;
   #header;
   #composer;
   #panel;
@@ -147,6 +149,7 @@ export class ChatView {
   dispose() {
     clearTimeout(this.#retry);
     this.#resizes.disconnect();
+    this.#tabResizes?.disconnect();
     this.#panel.dispose();
     this.#status.dispose();
     this.#root.remove();
@@ -270,7 +273,18 @@ export class ChatView {
     }
   };
 
+  /** In "New View for Cell Output" a chat has a tab to itself. */
+  #fillOwnTab() {
+    const tab = this.#root.closest(".jp-LinkedOutputView");
+    if (!tab || this.#state?.layout !== "chat" || this.#root.matches(".oc-fill")) return;
+    const fit = () => this.#root.style.setProperty("height", `${tab.clientHeight - 12}px`);
+    this.#root.classList.add("oc-fill");
+    this.#tabResizes = new ResizeObserver(fit);
+    this.#tabResizes.observe(tab);
+  }
+
   #onResize() {
+    if (!this.#height) this.#fillOwnTab();
     this.#follow(this.#following);
     const { bottom, height } = this.#root.getBoundingClientRect();
     const grown = this.#height ? height - this.#height : 0;

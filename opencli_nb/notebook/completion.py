@@ -32,10 +32,12 @@ async def complete(chat: Chat, trigger: str, typed: str) -> list[Json]:
 
 
 def _best(candidates: Iterable[Json], typed: str) -> list[Json]:
-    """Those whose name contains what was typed; first those that start with it."""
+    """Those whose name contains what was typed; first itself, then those that start with it."""
     wanted = typed.lower()
     found = [item for item in candidates if wanted in item["name"].lower()]
-    found.sort(key=lambda item: not item["name"].lower().startswith(wanted))
+    found.sort(
+        key=lambda item: (item["name"] != typed, not item["name"].lower().startswith(wanted))
+    )
     return [
         {"name": item["name"], "text": item["name"], "description": item.get("description", "")}
         for item in found[:OFFERED]

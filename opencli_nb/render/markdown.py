@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MARKDOWN_LIMIT = 300_000  # characters; longer text is shown as it is
 
+_MAX_NESTING = 24  # each level of a list takes two
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _BARE_LINK = re.compile(r"(https?://[^\s<>\"]*[\w/=#])")
 _PLAIN_SENTENCE = re.compile(r"[A-Za-z][A-Za-z0-9 ,.;?!'%$/()-]*(?<! )")
@@ -44,9 +45,8 @@ _CLEANER = nh3.Cleaner(
 def markdown_html(text: str) -> str:
     if _PLAIN_SENTENCE.fullmatch(text):
         return f"<p>{text}</p>\n"
-    if len(text) > MARKDOWN_LIMIT:
-        return _verbatim(text)
-    return _render(_parser().parse(text), highlight=True)
+    tokens = _parse(text)
+    return _verbatim(text) if tokens is None else _render(tokens, highlight=True)
 
 
 def encodable(text: str) -> str:
@@ -65,9 +65,8 @@ class GrowingMarkdown:
         if not text.startswith(self._settled_text):
             self._settled_text, self._settled = "", []
         rest = text[len(self._settled_text) :]
-        if len(rest) > MARKDOWN_LIMIT:
+        if (tokens := _parse(rest)) is None:
             return [*self._settled, _verbatim(rest)]
-        tokens = _parser().parse(rest)
         line_starts = [0, *(match.end() for match in _LINE_END.finditer(rest))]
         # A half-written line may yet turn out to continue the block before it.
         openings = [
@@ -82,8 +81,16 @@ class GrowingMarkdown:
         return [*self._settled, _render(tokens[index:], highlight=False)]
 
 
+def _parse(text: str) -> list[Token] | None:
+    """None for text that is too long, or so deeply nested that the parser would drop some."""
+    if len(text) > MARKDOWN_LIMIT:
+        return None
+    tokens = _parser().parse(text)
+    return None if any(token.level >= _MAX_NESTING - 1 for token in tokens) else tokens
+
+
 def _verbatim(text: str) -> str:
-    return f'<div class="oc-verbatim">{escape(text)}</div>'
+    return f'<div class="oc-verbatim">{escape(encodable(text))}</div>'
 
 
 def _render(tokens: list[Token], *, highlight: bool) -> str:
@@ -97,7 +104,8 @@ def _render(tokens: list[Token], *, highlight: bool) -> str:
 def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
 
-    parser = MarkdownIt("js-default", {"breaks": True})  # this preset escapes raw HTML
+    # This preset escapes raw HTML.
+    parser = MarkdownIt("js-default", {"breaks": True, "maxNesting": _MAX_NESTING})
     parser.add_render_rule("text", _text)
     parser.add_render_rule("fence", _code)
     parser.add_render_rule("code_block", _code)

@@ -27,10 +27,11 @@ def prompt_html(turn: Turn, look: Look) -> str:
     if turn.status == "queued":
         withdraw = button("Withdraw", "withdraw", turn=turn.id) if look.live else ""
         queued = f'<div class="oc-queued">Queued {withdraw}</div>'
+    # A quotation, which stands out even where an untrusted notebook has lost our styles.
     return (
-        f'<div class="oc-prompt"><div class="oc-said">{escape(turn.prompt)}</div>'
+        f'<blockquote class="oc-prompt"><div class="oc-said">{escape(turn.prompt)}</div>'
         + (chips and f'<div class="oc-chips">{chips}</div>')
-        + f"{queued}</div>"
+        + f"{queued}</blockquote>"
     )
 
 
@@ -53,15 +54,15 @@ def ending_html(turn: Turn, look: Look) -> str:
 
 
 def change_html(change: Change, look: Look, *, key: str = "", action: str = "") -> str:
-    """A file's line, opening on its diff. `action` is the HTML of a button."""
+    """A file's line, opening on its diff. In a turn, `key` names the part; `action` is HTML."""
     name = f"{change.old_path} → {change.path}" if change.old_path else change.path
     line = (
         f'<span class="oc-mark"></span><span class="oc-action">{escape(change.action)}</span>'
         f' <span class="oc-target" title="{escape(name)}">{escape(name)}</span>'
         f"{line_counts_html(change.added, change.removed)} "
     )
-    by_command = change.source == "folder" and change.tool_use_id
-    if remark := change.note or ("by a command" if by_command else ""):
+    origin = "by a command" if change.tool_use_id else "seen in the folder"
+    if remark := change.note or (origin if key and change.source == "folder" else ""):
         line += f'<span class="oc-remarked">{escape(remark)}</span> '
     if change.reverted:
         line += badge("Reverted")

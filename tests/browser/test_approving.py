@@ -112,6 +112,18 @@ def test_questions_and_plans_have_cards(lab, model):
     chat.wait_for_turns(1)
 
 
+def test_kernel_code_is_shown_and_asked_for_and_its_output_lands_in_the_chat(lab, model):
+    model.add(Reply(tool_use("mcp__kernel__run_python", code="print(rows * 2)")))
+    chat = open_chat(lab, before="rows = 21")
+    chat.button("Mode: Ask").click()
+    chat.root.get_by_role("menuitemradio", name="Kernel tools").click()
+    chat.send("Go")
+    expect(chat.find(".oc-caution code")).to_have_text("print(rows * 2)")
+    chat.button("Allow once").click()
+    expect(chat.step("Kernel: run python").locator(".oc-output")).to_have_text("42")
+    expect(lab.cell(0).locator(".jp-OutputArea-child")).to_have_count(2)  # the widget and its copy
+
+
 def test_run_all_waits_for_cards_under_blocked_cells(lab, model, folder):
     model.add(write(folder / "a"), Reply("Wrote **a**."), write(folder / "b"), Reply("Wrote b."))
     model.add(Reply(ENDLESS, chunk_delay=0.5))

@@ -182,6 +182,7 @@ def test_a_reload_and_a_second_view_show_the_same_chat(lab, model):
     lab.command("notebook:create-output-view")
     second = ChatPage(lab.page.locator(".jp-LinkedOutputView"))
     chat.composer.fill("A draft")
+    expect(second.composer).to_be_in_viewport()
     second.send("From the other view")
     for view in (chat, second):
         expect(view.find(".oc-answer")).to_have_text([numbers, "OK."])

@@ -147,6 +147,12 @@ def test_running_a_cell_again_leaves_no_idle_process_behind(kept_kernel):
     until(lambda: kept_kernel.run("print(first.status, chat.status)") == "resting waiting")
 
 
+def test_a_name_typed_in_full_is_the_first_completion(kept_kernel):
+    shown = kept_kernel.start("import opencli_nb as oc\nold_df = dfs = df = 1\noc.Chat()")
+    offers = kept_kernel.request(kept_kernel.widget(shown), "complete", trigger="@", typed="df")
+    assert [offer["text"] for offer in offers["value"]] == ["df", "dfs", "old_df"]
+
+
 def test_nested_asyncio_is_an_opt_in_that_keeps_queued_cells(each_kernel):
     kernel = each_kernel
     kernel.run("%load_ext opencli_nb\nimport asyncio, opencli_nb as oc\nchat = oc.Chat()")

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import nbformat
 import pytest
 from hypothesis import given
@@ -104,6 +107,23 @@ def test_the_saved_copy_is_final_and_redacted_when_the_cell_ends(kernel, model, 
     assert WIDGET in widget and "The key is [masked:" in copy["text/html"]
     published = str([kernel.sent(kind) for kind in ("display_data", "update_display_data")])
     assert KEY not in published + str(kernel.sent("comm_open")) and str(home) not in published
+
+
+def test_a_turn_that_background_work_starts_lands_under_the_cell(kernel, model, folder):
+    wait = "until [ -e go ]; do sleep 0.05; done"
+    model.add(Reply(tool_use("Bash", command=wait, run_in_background=True)), Reply("Started."))
+    model.add(Reply("It has ended."))
+    kernel.finish(run := kernel.start("%%claude --mode allow-all\nGo"))
+    widget = kernel.widget(run)
+    kernel.request(widget, "snapshot")
+    (folder / "go").touch()
+    kernel.until(lambda: "It has ended." in str(kernel.custom(widget)))
+    kernel.until(lambda: "It has ended." in kernel.outputs(run)[1]["text/html"])
+
+
+def test_outside_a_kernel_the_answer_is_printed(model, folder):
+    command = [sys.executable, "-m", "IPython", "--ext", "opencli_nb", "-c", "%claude Hello"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout.strip().endswith("OK.")
 
 
 def test_nbconvert_shows_the_conversation_and_loads_no_widget(model, folder):

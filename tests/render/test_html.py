@@ -97,6 +97,12 @@ def test_no_markdown_runs_or_fetches_anything(pieces):
     assert_inert(markdown_html("".join(pieces)))
 
 
+def test_markdown_that_nests_too_deeply_loses_no_text():
+    for depth in range(1, 40):
+        assert "end" in markdown_html("".join("  " * n + "- x\n" for n in range(depth)) + "\nend")
+        assert "end" in markdown_html(">" * depth + " end")
+
+
 def test_links_open_in_a_new_tab_and_images_and_relative_links_do_not_load():
     html = soup(
         markdown_html("![plot](https://a.test/p.png) [out](/logout) https://b.test/x. a.py")
