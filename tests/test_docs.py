@@ -21,7 +21,7 @@ def anchors(path):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES))
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
 def test_examples_run(page, model, folder):
     script = folder.parent / "examples.py"
     script.write_text("\n".join(examples(page)))

@@ -96,7 +96,9 @@ def plan_launch(
     note = profile.system_prompt or NOTEBOOK_NOTE
     if policy.read_folders:
         note += f" You may also read in: {', '.join(map(str, policy.read_folders))}."
-    prompt = "\n\n".join(filter(None, [note, instructions, profile.user_context and context]))
+    prompt = "\n\n".join(
+        filter(None, [note, instructions, context if profile.user_context else ""])
+    )
     return Launch(
         claude=claude,
         folder=folder,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
 from opencli_nb import places
 from opencli_nb.agent.commands import programs_to_approve
@@ -70,7 +70,7 @@ _NOT_PART_OF_THE_ACT = ("description", "timeout")
 def check_mode(mode: str) -> Mode:
     if mode not in DESCRIPTIONS:
         raise OpencliError(f"There is no mode {mode!r}. Use one of: {', '.join(DESCRIPTIONS)}.")
-    return cast(Mode, mode)
+    return mode
 
 
 @dataclass

@@ -181,7 +181,9 @@ class Process:
 
         served = [serve(index) for index in range(len(self.launch.tools[server]))]
         config = sdk.create_sdk_mcp_server(server, tools=served)
-        return cast(Any, {**config, "alwaysLoad": True})  # else they hide behind a tool search
+        return cast(
+            sdk.McpSdkServerConfig, {**config, "alwaysLoad": True}
+        )  # else they hide behind a tool search
 
     async def _run_tool(self, tool: PythonTool, arguments: Json) -> ToolResult:
         run = asyncio.ensure_future(tool.run(arguments))
