@@ -173,8 +173,9 @@ class DashboardView {
   #receive(push) {
     if (push.chat) return this.#stage.receive(push);
     // The reply that is on its way includes this push, unless Jupyter has dropped that reply.
-    if (Date.now() - this.#attachingSince < 5000) return;
-    if (push.number !== (this.#store.number ?? Number.NaN) + 1) return void this.#attach();
+    if (Date.now() - this.#attachingSince < 3000) return;
+    if (push.number === this.#store.number) return;
+    if (!push.rows || push.number - 1 !== this.#store.number) return void this.#attach();
     const { loading, selected } = this.#store.facts;
     this.#store.apply(push);
     if (push.facts.selected && push.facts.selected.chat !== selected?.chat) this.#showChat();

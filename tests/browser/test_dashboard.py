@@ -129,7 +129,7 @@ def test_groups_search_and_what_python_sees(lab):
     long_answer = "**Bold** start. " + "Filler. " * 80 + "aardvark"
     History(user("Audit"), assistant("An early zebra."), user("More"), assistant(long_answer))
     talk("A row of map", entrypoint=BACKGROUND_ENTRYPOINT, folder="/work/maps")
-    board = DashboardPage(lab)
+    board = DashboardPage(lab, "oc.Dashboard(oc.sessions().nsmallest(2, 'last_active'))")
     expect(board.groups).to_have_text(["Waiting for you", "Open todos", "Resting"])
     expect(board.rows).to_have_text(["Plan"])
     board.expect_status("Plan", "2 open todos")
@@ -158,6 +158,7 @@ def test_groups_search_and_what_python_sees(lab):
     expect(board.groups).to_have_text(["etl", "shop"])
     board.view("Background runs")
     expect(board.groups).to_have_text(["etl", "maps", "shop"])
+    expect(lab.run(1).locator(".ocd-row .ocd-title")).to_have_text(["Chore 10", "Chore 9"])
 
 
 def test_the_row_menu_by_keyboard(lab, folder):
@@ -270,9 +271,17 @@ def test_docking_a_reload_and_a_restart(lab, folder):
     expect(lab.page).to_have_title(re.compile(r"^[^(]"))
 
 
-def test_watching_ends_with_the_last_view(lab):
+def test_a_dropped_update_is_made_up_and_watching_ends_with_the_last_view(lab):
     running = "print(sum('dashboard' in t.name for t in __import__('threading').enumerate()))"
-    DashboardPage(lab)
+    board = DashboardPage(lab)
+    expect(board.root).to_contain_text("Today")
+    lab.execute(
+        "send = dashboard.send\n"
+        "dashboard.send = lambda message: 'rows' in message.get('push', {}) or send(message)"
+    )
+    talk("Only its number arrives")
+    expect(board.group("Resting")).to_contain_text("1")
+
     assert lab.execute(running) != "0"
     lab.command("notebook:clear-all-cell-outputs")
     until(lambda: lab.execute(running) == "0")

@@ -6,11 +6,14 @@ from hypothesis import strategies as st
 import opencli_nb as oc
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.notebook.dashboard import actions, figures
+from opencli_nb.notebook.dashboard.board import Board
 from opencli_nb.notebook.dashboard.feed import Feed
+from opencli_nb.notebook.dashboard.monitor import Monitor
 from opencli_nb.workspace.labels import editing_labels
 from opencli_nb.workspace.overview import Entry, overview
 from opencli_nb.workspace.settings import save_settings
 from tests.histories import History, assistant, talk, todos, user
+from tests.waiting import until
 
 
 def titles(*rows, **options):
@@ -126,6 +129,21 @@ def test_the_terminal_command_keeps_a_folder_name_as_text(tmp_path):
     assert command.startswith(f"""cd '{tmp_path}/it'"'"'s $(odd)' && """)
     with pytest.raises(oc.OpencliError, match="cannot be typed"):
         actions.terminal_command(unprintable)
+
+
+def test_changes_are_found_where_files_cannot_be_watched(monkeypatch):
+    def out_of_watches(*_, **__):
+        raise OSError("OS file watch limit reached")
+
+    monkeypatch.setattr("watchfiles.watch", out_of_watches)
+    history, sheets = talk("Go", "First."), []
+    monitor = Monitor(Board(None, None, background=False), sheets.append, lambda facts: None)
+    try:
+        until(lambda: sheets and not sheets[-1].facts["loading"])
+        history.add(assistant("Second."))
+        until(lambda: sheets[-1].entries[history.id].last_answer == "Second.")
+    finally:
+        monitor.stop()
 
 
 @given(st.lists(st.dictionaries(st.sampled_from("abcd"), st.sampled_from("xy"))))

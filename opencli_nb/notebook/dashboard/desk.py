@@ -17,6 +17,7 @@ from opencli_nb.chat.chat import Chat
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.notebook import downloads, host
+from opencli_nb.notebook.chat_view import QUIET_SECONDS, ChatView
 from opencli_nb.notebook.dashboard import actions
 from opencli_nb.notebook.dashboard.board import Board, Sheet
 from opencli_nb.notebook.dashboard.feed import ANSWER_SENT, Feed
@@ -26,7 +27,6 @@ from opencli_nb.workspace.overview import Entry
 
 if TYPE_CHECKING:
     from opencli_nb.jobs.tidy import Tidying
-    from opencli_nb.notebook.chat_view import ChatView
 
 _ANSWER_SHOWN = 1200  # characters, when the pointer rests on a row
 # Requests that one blocking function answers, by its module. These load when first asked.
@@ -45,7 +45,8 @@ class Desk:
         self.chat: Chat | None = None
         self.search = ("", False)  # the words, and whether to look in the full text
         self._board, self._push = board, push
-        self._feed = Feed(push)
+        self._feed = Feed(self._push_from_feed)
+        self._reminder: asyncio.Handle | None = None
         self._feed.facts = {"height": height, "scripted": places.in_demo()}
         self._views: set[str] = set()
         self._monitor: Monitor | None = None
@@ -64,8 +65,6 @@ class Desk:
         return await answer(data)
 
     def select(self, chat: Chat | None) -> None:
-        from opencli_nb.notebook.chat_view import ChatView
-
         self._openings += 1
         if chat is not self.chat:
             self._leave_chat()
@@ -125,6 +124,14 @@ class Desk:
         if key and sheet.entries.get(key) != self._feed.entries.get(key):
             self._follow()
         self._feed.update(sheet.facts | selection, sheet.entries)
+
+    def _push_from_feed(self, update: Json) -> None:
+        """A page notices a dropped update only by a later one, so the last number is repeated."""
+        self._push(update)
+        if self._reminder:
+            self._reminder.cancel()
+        reminder = {"number": update["number"]}
+        self._reminder = runner.loop().call_later(QUIET_SECONDS, self._push, reminder)
 
     def _selection(self, entries: dict[str, Entry]) -> Json:
         if not (chat := self.chat):

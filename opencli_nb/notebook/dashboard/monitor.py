@@ -61,6 +61,7 @@ class Monitor:
             self._watcher.join(2)
 
     def _keep_list(self) -> None:
+        self._on_facts({"failures": []})
         with suppress(Exception):  # the full sheet comes next, and would show the same failure
             self._on_sheet(self._board.first_sheet())
         self._watcher.start()
@@ -97,11 +98,12 @@ class Monitor:
 
     def _keep_figures(self) -> None:
         rest = 0.0
-        while self._figures_are_stale.wait() and not self._stopping.is_set():
+        while not self._stopping.is_set():
             self._figures_are_stale.clear()
             spent = self._guarded(self._update_figures)
             rest = min(max(0.3, 10 * spent), 10) if rest else 0.3  # the first also read history
-            self._stopping.wait(rest)
+            if not self._stopping.wait(rest):
+                self._figures_are_stale.wait()
 
     def _update_figures(self) -> None:
         from opencli_nb.notebook.dashboard import figures
@@ -116,7 +118,7 @@ class Monitor:
         while not self._stopping.is_set():
             try:
                 self._watch_until_folders_change()
-            except OSError:  # out of watches, or a folder went while we began
+            except (OSError, RuntimeError):  # out of watches, or a folder went as we began
                 _log.debug("Cannot watch for changes", exc_info=True)
                 self._sweep_seconds = _BLIND_SWEEP
                 self._stopping.wait(5)
