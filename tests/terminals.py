@@ -9,21 +9,13 @@ from pathlib import Path
 import pexpect
 
 from opencli_nb.agent.discovery import find_claude
+from opencli_nb.testing.environment import skip_first_run_questions
 from tests.waiting import until
-
-
-def skip_first_run_questions(folder, config_folder=None):
-    settings = {
-        "hasCompletedOnboarding": True,
-        "projects": {str(folder): {"hasTrustDialogAccepted": True}},
-        "customApiKeyResponses": {"approved": [os.environ["ANTHROPIC_API_KEY"][-20:]]},
-    }
-    ((config_folder or Path.home()) / ".claude.json").write_text(json.dumps(settings))
 
 
 class Terminal:
     def __init__(self, folder, *arguments):
-        skip_first_run_questions(folder)
+        skip_first_run_questions(folder, Path.home())
         command = ["--permission-mode", "default", *arguments]
         self.process = pexpect.spawn(str(find_claude().path), command, cwd=folder)
         self.screen = b""

@@ -7,6 +7,7 @@ import importlib.util
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -89,7 +90,8 @@ def sign_in(claude: Claude) -> SignIn:
     """Ask `claude` who would be billed. This calls no model."""
     status = _auth_status(claude, dict(os.environ))
     if not status.get("loggedIn"):
-        return SignIn(False, "not signed in", f"Run `{claude.path} auth login` in a terminal.")
+        command = shlex.join([str(claude.path), "auth", "login"])
+        return SignIn(False, "not signed in", f"Run `{command}` in a terminal.")
     how, warning = _describe(status), ""
     if status.get("apiKeySource") == "ANTHROPIC_API_KEY":
         without = {k: v for k, v in os.environ.items() if k != "ANTHROPIC_API_KEY"}

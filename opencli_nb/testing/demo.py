@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+from opencli_nb import places
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.jobs.starter import install_starter
 from opencli_nb.testing import samples, tour
+from opencli_nb.testing.environment import skip_first_run_questions
 from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel
 from opencli_nb.workspace.settings import load_settings, save_settings
 from opencli_nb.workspace.starter_notebooks import add_notebooks
@@ -49,6 +51,7 @@ def demo(root: Path, *, paced: bool = False) -> Iterator[Demo]:
         try:
             _become(_environment(workspace, real) | model.env)
             save_settings(claude=str(claude.path))
+            skip_first_run_questions(workspace, places.claude_home())
             install_starter()
             began = time.time()
             written = background.submit(samples.write, claude.path, workspace, dict(os.environ))

@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from pathlib import Path
 
+from opencli_nb.files import write_atomically
+
 _KEPT = ("CI", "CHROMIUM")
+
+
+def skip_first_run_questions(folder: Path, config_folder: Path) -> None:
+    """Let a terminal's `claude` start straight away in `folder`, with the scripted model's key."""
+    answers = {
+        "hasCompletedOnboarding": True,
+        "projects": {str(folder): {"hasTrustDialogAccepted": True}},
+        "customApiKeyResponses": {"approved": [os.environ["ANTHROPIC_API_KEY"][-20:]]},
+    }
+    write_atomically(config_folder / ".claude.json", json.dumps(answers))
 
 
 def scratch_environment(home: Path) -> dict[str, str]:

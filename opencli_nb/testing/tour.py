@@ -26,8 +26,8 @@ so these show how working with it feels:
 - **Have a subagent review report.py.**
 - **Write a summary, but ask me who it is for.**
 
-To talk to Claude, run `claude auth login` in a terminal outside this demo, then start \
-`opencli-nb` again."""
+To talk to Claude, sign in and start `opencli-nb` again. In a terminal outside this demo, \
+`opencli-nb doctor` gives the command that signs you in."""
 _BUG = '        totals[order["region"]] += Decimal(order["amount"])'
 _FIX = f'        if order["status"] == "paid":\n    {_BUG}'
 

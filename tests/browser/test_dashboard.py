@@ -8,11 +8,12 @@ from playwright.sync_api import expect
 
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.testing import Reply, tool_use
+from opencli_nb.testing.environment import skip_first_run_questions
 from opencli_nb.transcripts.status import live_sessions
 from opencli_nb.workspace.chats import list_chats
 from tests.dashboards import DashboardPage
 from tests.histories import History, assistant, talk, todos, user
-from tests.terminals import Terminal, skip_first_run_questions
+from tests.terminals import Terminal
 from tests.waiting import until
 
 WAITS_FOR_GO = "touch started; until [ -e go ]; do sleep 0.05; done"

@@ -1,15 +1,18 @@
 import os
 import re
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Literal
 
 import jsonschema
 import pandas as pd
+import pexpect
 import pytest
 from pydantic import BaseModel, Field, TypeAdapter
 
 import opencli_nb as oc
+from opencli_nb.agent.discovery import find_claude
 from opencli_nb.testing import tour
 from opencli_nb.testing.demo import demo
 from opencli_nb.testing.schemas import example
@@ -61,6 +64,13 @@ def test_the_samples_fill_the_tables_and_can_be_resumed(started):
     with oc.Chat(resume=oc.search("AUC").session_id.iloc[0]) as chat:
         chat.ask("Thanks")
     assert "It was a **leak**" in started.model.requests[-1].history
+
+
+def test_a_terminal_in_the_demo_asks_nothing_and_needs_no_network(started):
+    started.samples.result()
+    prompt = "Why is the sky blue?"
+    with closing(pexpect.spawn(str(find_claude().path), [prompt], cwd="shop")) as terminal:
+        terminal.expect("revenue", timeout=90)  # from the script's answer
 
 
 def test_the_environment_is_put_back(tmp_path, monkeypatch):
