@@ -10,16 +10,38 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
+
+TYPE_CHECKING = False  # importing `typing` would slow each start
+if TYPE_CHECKING:
+    import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 1.5  # for `claude` to write its totals
+_TICKS_BETWEEN_LOOKS = 8
 
 
-def _adopt_orphans() -> None:
-    if sys.platform == "linux":
-        import ctypes
+def _adopt_orphans() -> bool:
+    """Whether a command whose parent ends becomes our child. Only Linux offers that."""
+    if sys.platform != "linux":
+        return False
+    import ctypes
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+
+
+def _descendants() -> "set[psutil.Process]":
+    import psutil
+
+    return set(psutil.Process().children(recursive=True))
+
+
+def _kill(processes: "set[psutil.Process]") -> None:
+    for process in processes:
+        import psutil
+
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def _has_children() -> bool:
@@ -31,28 +53,25 @@ def _has_children() -> bool:
     return True
 
 
-def _kill_descendants() -> None:
-    while _has_children():
-        import contextlib
-
-        import psutil
-
-        for process in psutil.Process().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        time.sleep(0.01)
-
-
 def _guard(parent: int, scratch: str, command: list[str]) -> int:
     os.setsid()
-    _adopt_orphans()
+    adopts = _adopt_orphans()
+    known: set[psutil.Process] = set()  # where orphans are not adopted, those seen in time
     ending = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: ending.set())
     claude = os.posix_spawn(command[0], command, os.environ, setsigdef=[signal.SIGPIPE])
 
+    def look_around() -> None:
+        nonlocal known
+        if not adopts:
+            known = {process for process in known if process.is_running()} | _descendants()
+
     def end_when_due() -> None:
+        ticks = 0
         while os.getppid() == parent and not ending.wait(0.25):
-            pass
+            if (ticks := ticks + 1) % _TICKS_BETWEEN_LOOKS == 0:
+                look_around()
+        look_around()
         os.kill(claude, signal.SIGTERM)
         time.sleep(_GRACE_SECONDS)
         os.kill(claude, signal.SIGKILL)
@@ -60,7 +79,10 @@ def _guard(parent: int, scratch: str, command: list[str]) -> int:
     threading.Thread(target=end_when_due, daemon=True).start()
     while (ended := os.wait())[0] != claude:
         pass
-    _kill_descendants()
+    _kill(known)
+    while _has_children():
+        _kill(_descendants())
+        time.sleep(0.01)
     if os.getppid() != parent:
         import shutil
 
@@ -70,4 +92,6 @@ def _guard(parent: int, scratch: str, command: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    if os.name != "posix":
+        sys.exit("chats need Linux or macOS; on Windows, run Jupyter in WSL 2")
     os._exit(_guard(int(sys.argv[1]), sys.argv[2], sys.argv[3:]))
