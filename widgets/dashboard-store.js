@@ -163,11 +163,15 @@ export class ListStore {
         Object.assign(named(name), { empty: "No conversations yet.", place: { department: name } });
       }
     }
+    if (field === "project") nameProjects([...groups.values()].filter((group) => group.name));
     const rest = groups.get("");
-    groups.delete("");
-    if (field === "project") nameProjects([...groups.values()]);
-    const restName = { project: "No project", department: "No department", group: "No topic" };
-    return [...groups.values(), ...(rest ? [{ ...rest, name: restName[field] }] : [])];
+    if (rest) {
+      const restName = { project: "No project", department: "No department", group: "No topic" };
+      // New conversations land here, so it goes last only while none of them is live.
+      if (!rest.rows.some((row) => needsYou(row) || row.status === "working")) groups.delete("");
+      groups.set("", { ...rest, name: restName[field] });
+    }
+    return [...groups.values()];
   }
 }
 

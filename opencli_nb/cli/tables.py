@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from opencli_nb.cli.printing import FORMATS, show
+from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,11 +58,16 @@ def _table_options(command: F) -> F:
 @click.command()
 @_table_options
 @_limit
-def sessions(form: str, limit: int | None, **choice: Any) -> None:
+@click.option("--background", is_flag=True, help="In a table, also list runs such as those of map.")
+def sessions(form: str, limit: int | None, background: bool, **choice: Any) -> None:
     """List conversations, the latest first."""
     table = _ask(lambda catalog, only: catalog.sessions(**only), **choice)
+    # One `map` would fill the screen with its rows.
+    hidden = table["source"].isin([BACKGROUND_ENTRYPOINT]) & (form == "table" and not background)
     brief = ["session_id", "last_active", "status", "prompts", "cost_usd", "project", "title"]
-    _show_latest(table, form, limit, brief, "conversations")
+    _show_latest(table[~hidden], form, limit, brief, "conversations")
+    if hidden.any():
+        click.echo(f"Background runs left out: {hidden.sum():,}. --background adds them.", err=True)
 
 
 @click.command()

@@ -31,6 +31,8 @@ T = TypeVar("T")
 ITEMS_SHOWN, DETAILS_SHOWN = 12, 4
 KEPT_DAYS, WARNING_DAYS = 30, 7  # the first is Claude Code's default
 _MASKED_LENGTH = 2000  # more than is shown, so that a secret is masked before it is cut
+_CODE_OR_TABLE = re.compile(r"^ *```(?s:.*?)(?:^ *```|\Z)|(?:^\|.*\n)*^\|.*", re.M)
+_MARKS = re.compile(r"(?<!\S)(#+ |\*\*(?=\S))|(?<=\S)\*\*(?!\w)|```\w*|`")
 
 
 def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
@@ -263,7 +265,10 @@ def _figure(number: int, noun: str) -> tuple[str, str]:
 
 
 def _plain(markdown: str) -> str:
-    return re.sub(r"(?<!\S)(#+ |\*\*(?=\w))|(?<=\w)\*\*(?!\w)|`", "", markdown[:_MASKED_LENGTH])
+    """The sentences of an answer. Code and tables make no sense when run into one line."""
+    text = markdown[:_MASKED_LENGTH]
+    prose = _CODE_OR_TABLE.sub("…", text)
+    return _MARKS.sub("", prose if prose.strip("…\n ") else text)
 
 
 def _name(project: str) -> str:

@@ -126,5 +126,8 @@ def test_tidying_is_previewed_applied_in_part_and_undone(lab, model):
     board.button("Apply").click()
     expect(board.groups).to_have_text(["Pricing", "No topic"])
     expect(board.rows).to_have_text(["Clear title 1", "er the other"])
+    board.start("Something new")  # has no topic, and must not be lost below those that have
+    expect(board.groups).to_have_text(["No topic", "Pricing"])
+    board.button("Tidy").click()
     board.button("Undo the last tidying").click()
-    expect(board.rows).to_have_text(["um so the thing", "er the other"])
+    expect(board.rows).to_have_text(["Something new", "um so the thing", "er the other"])

@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from opencli_nb.cli import main
+from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.workspace.settings import load_settings
 from tests.transcript_lines import MODEL, Transcript
 
@@ -102,3 +103,12 @@ def test_archive_and_restore(log):
     log.path.unlink()
     assert "claude --resume aaaa-1" in run("archive", "--restore", "aa").stdout
     assert log.path.exists()
+
+
+def test_background_runs_do_not_crowd_the_list_of_sessions(history, config):
+    row = Transcript(config, "cccc-3").turn("Classify a row").path
+    row.write_text(row.read_text().replace('"cli"', f'"{BACKGROUND_ENTRYPOINT}"'))
+    listed = run("sessions")
+    assert "Fix the loader" in listed.stdout and "Classify" not in listed.stdout
+    assert "left out: 1" in listed.stderr
+    assert all("Classify" in run("sessions", more).stdout for more in ("--background", "--csv"))

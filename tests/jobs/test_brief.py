@@ -2,6 +2,7 @@ import json
 import os
 import sys
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,6 +19,7 @@ from opencli_nb.testing import Reply, tool_use
 from opencli_nb.testing.corpus import generate
 from opencli_nb.workspace.overview import overview
 from tests.jobs.model_requests import asked, offered
+from tests.transcript_lines import Transcript
 
 KEY = "sk-ant-api03-" + "aB3dE6gH9jK2" * 7
 
@@ -80,6 +82,21 @@ def test_the_page_has_the_days_facts_and_calls_no_model(model, folder, hourly, o
     for html in (made.path.read_text(), made._repr_html_()):
         assert "&lt;script&gt;" in html
         assert not any(text in html for text in ("<script", "<i>", KEY[:20]))
+
+
+@pytest.mark.parametrize(
+    ("answer", "shown"),
+    [
+        ("**Fixed:**\n\n```python\nx = 2**3\n```\n\nSee `a.py`.", "Fixed: … See a.py."),
+        ("North won.\n\n| Region |\n|---|\n| North |\n\nBy far.", "North won. … By far."),
+        ("```sql\nselect 2**3\n```", "select 2**3"),
+    ],
+)
+def test_an_answer_is_shown_by_its_sentences(answer, shown):
+    Transcript(places.claude_home(), start=datetime.now(UTC) - timedelta(hours=1)).turn(
+        answer=answer
+    )
+    assert [item.shown_text for item in sections(oc.brief())["Done and changed"]] == [shown]
 
 
 def test_each_day_has_one_file_and_starts_where_the_last_ended(monkeypatch):
