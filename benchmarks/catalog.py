@@ -39,11 +39,14 @@ def measure(scale: int) -> Iterator[Row]:
     folder = Path(os.environ.get("BENCHMARK_CATALOG_FOLDER", "corpora")).resolve()
     mixed = corpus(folder, 1000 * scale, 1000 * scale)
     peer, first_sync = synced_agentsview(mixed)
-    yield from without_cache(mixed, "", first_sync)
-    yield from with_cache(mixed, peer)
+    repeats = max(1, REPEATS // scale)
+    yield from without_cache(mixed, "", first_sync, repeats)
+    yield from with_cache(mixed, peer, repeats)
     yield from the_rest(mixed)
-    earlier = corpus(folder, 1000 * scale, 1000 * scale, current=0)
-    yield from without_cache(earlier, ", no logged requests", None)
+    if scale > 1:
+        return
+    earlier = corpus(folder, 1000, 1000, current=0)
+    yield from without_cache(earlier, ", no logged requests", None, repeats)
     yield from unusual(corpus(folder, 20_000, 100), "20,000 tiny conversations")
     yield from unusual(corpus(folder, 1, 500), "One conversation of 500 MB")
 
@@ -67,9 +70,12 @@ def synced_agentsview(home: Path) -> tuple[Agentsview | None, float | None]:
     return peer, peer.first_sync()
 
 
-def without_cache(home: Path, note: str, first_sync: float | None) -> Iterator[Row]:
+def without_cache(home: Path, note: str, first_sync: float | None, repeats: int) -> Iterator[Row]:
     usage, everything, theirs = in_turns(
-        partial(cold, home, "oc.usage()"), partial(cold, home, ALL_TABLES), partial(ccusage, home)
+        partial(cold, home, "oc.usage()"),
+        partial(cold, home, ALL_TABLES),
+        partial(ccusage, home),
+        repeats=repeats,
     )
     yield Row(f"`usage()`, no cache{note}", usage, "s", "ccusage", theirs, 2)
     yield Row(f"All tables, no cache{note}", everything, "s", "ccusage", theirs, 1)
@@ -81,7 +87,7 @@ def without_cache(home: Path, note: str, first_sync: float | None) -> Iterator[R
     run(home, f"assert oc.usage().output_tokens.sum() == {truth['output_tokens']}")
 
 
-def with_cache(home: Path, peer: Agentsview | None) -> Iterator[Row]:
+def with_cache(home: Path, peer: Agentsview | None, repeats: int) -> Iterator[Row]:
     memory = run(home, ALL_TABLES)["bytes"] / 1e6
     half = json.loads((home / "truth.json").read_text("utf-8"))["bytes"] / 2e6
     yield Row("Memory of the process, all tables loaded", memory, "MB", limit=half)
@@ -89,6 +95,7 @@ def with_cache(home: Path, peer: Agentsview | None) -> Iterator[Row]:
         partial(first, home, "oc.sessions()"),
         peer.usage_report if peer else absent,
         partial(ccusage, home),
+        repeats=repeats,
     )
     yield Row("`sessions()`, cache on disk", ours, "s", "agentsview's usage report", report, 3)
     yield Row("`sessions()`, cache on disk", ours, "s", "ccusage", theirs, 12)
