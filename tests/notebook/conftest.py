@@ -1,14 +1,16 @@
+import ipykernel
 import pytest
 
 from tests.kernels import Kernel, ipykernel_6, starting_over
 
 VERSIONS = ["ipykernel 6", "ipykernel 7"]  # they deliver messages quite differently
+INSTALLED = f"ipykernel {ipykernel.version_info[0]}"
 
 
 def start(version, folder):
-    environment = ipykernel_6() if version == "ipykernel 6" else {}
+    environment = {INSTALLED: {}}.get(version, ipykernel_6() if version == VERSIONS[0] else None)
     if environment is None:
-        pytest.skip("ipykernel 6 is not beside the installed one; `make test` puts it there")
+        pytest.skip(f"{version} is not here; `make test` installs both")
     started = Kernel(folder, **environment)
     assert started.run("import ipykernel; print('ipykernel', ipykernel.version_info[0])") == version
     return started
@@ -41,7 +43,7 @@ def kept_kernels():
 @pytest.fixture
 def kept_kernel(request, kept_kernels, folder, model):
     """Emptied, but not restarted, for each test: that saves seconds. Takes a version indirectly."""
-    version = getattr(request, "param", VERSIONS[-1])
+    version = getattr(request, "param", INSTALLED)
     if version not in kept_kernels:
         kept_kernels[version] = start(version, folder)
     kept = kept_kernels[version]
