@@ -10,9 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from msgspec.structs import replace
-
-from opencli_nb.agent.modes import Policy, path_of
+from opencli_nb.agent.modes import MAY_WRITE, Policy, path_of
 from opencli_nb.agent.preview import preview
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Request
@@ -25,7 +23,6 @@ _NOTEBOOK_IS_OPEN = (
     "Do not change the file: put the code in your answer, for the user to insert as a cell."
 )
 _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say what you need."
-_MAY_WRITE = frozenset({"command", "edit", "write-outside", "unsandboxed", "kernel-run", "tool"})
 
 
 class Watcher(Protocol):
@@ -58,12 +55,16 @@ class Gate:
             self.refused[call["tool_use_id"]] = None
             return _hook_answer("deny", _NOTEBOOK_IS_OPEN)
         verdict = self.policy.judge(request, self._cwd)
+        # A subagent's definition can give it a laxer mode, to which nothing may be left.
+        lax = call.get("permission_mode", "default") not in ("default", "plan")
+        if verdict == "defer" and lax and self.policy.may_change_things(request, self._cwd):
+            verdict = "ask"
         if verdict == "refuse":
             await self._add_diff(request)
             return _hook_answer("deny", self._refuse(request, self._mode_refuses()).reason)
         if verdict == "ask":
             return _hook_answer("ask")
-        if request.kind in _MAY_WRITE:
+        if request.kind in MAY_WRITE:
             await self.watcher.before_tool(call["tool_use_id"], request.tool, request.input)
         if verdict == "defer" or call.get("permission_mode") == "plan":
             return {}
@@ -86,13 +87,15 @@ class Gate:
         decision = await self._ask(request)
         if isinstance(decision, Deny):
             return self._refuse(request, decision.reason or "The user refused this.")
+        if self.policy.judge(request, self._cwd) == "refuse":  # the mode has changed meanwhile
+            return self._refuse(request, self._mode_refuses())
         if request.kind in LEAVES_SANDBOX and not decision.outside:
             return self._refuse(request, _STAYS_INSIDE)
         if request.kind == "question" and not decision.answers:
             return Deny("The user gave no answer. Use your own judgement.")
         if decision.remember or request.kind == "kernel-look":
             self.remember(request)
-        if request.kind in _MAY_WRITE and request.tool_use_id:
+        if request.kind in MAY_WRITE and request.tool_use_id:
             await self.watcher.before_tool(request.tool_use_id, tool, arguments)
         return decision
 
@@ -102,10 +105,6 @@ class Gate:
         if verdict in ("run", "refuse"):
             return verdict == "run"
         return isinstance(await self.decide(tool, arguments, {}), Allow)
-
-    def begin_turn(self, allowed: list[Request]) -> None:
-        self.trouble = ""
-        self.policy.allowed_once = [replace(request, tool_use_id=None) for request in allowed]
 
     def answer(self, request_id: str, decision: Decision) -> None:
         """A second answer, such as from another view, changes nothing."""

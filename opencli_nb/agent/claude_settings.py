@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import glob
 import json
 import os
 import re
@@ -13,17 +15,25 @@ from opencli_nb.conversation.model import Json
 
 LARGEST_INSTRUCTIONS = 400_000  # bytes of one CLAUDE.md
 _WIDENS_SANDBOX = re.compile(r"(Edit|Write)\((/|~|.*\.\.)|WebFetch\(")
+_FROM_BASE = re.compile(r"^(Read|Edit|Write)\((?=/[^/])")
 # Of the sandbox's own keys, these can only narrow it.
 _NARROWING = {"filesystem": ("denyRead", "denyWrite"), "network": ("deniedDomains",)}
 _SWITCHES = ("enabled", "failIfUnavailable", "autoAllowBashIfSandboxed", "allowUnsandboxedCommands")
 
 
 def read_json(path: Path) -> Json:
-    """An empty object for a file that Claude Code would pass over too."""
+    """Empty for a file that Claude Code would pass over too. It is shared, so do not change it."""
     try:
-        value = json.loads(path.read_bytes()) if path.is_file() else {}
+        stat = path.stat()
+        return _parsed(path, stat.st_ino, stat.st_ctime_ns, stat.st_size)
     except (OSError, ValueError, RecursionError):
         return {}
+
+
+@functools.lru_cache(maxsize=16)
+def _parsed(path: Path, *_version: int) -> Json:
+    """Each message needs these files, and `.claude.json` grows to megabytes."""
+    value = json.loads(path.read_bytes()) if path.is_file() else {}
     return value if isinstance(value, dict) else {}
 
 
@@ -44,7 +54,8 @@ def global_state() -> Json:
 
 
 def user_settings() -> Json:
-    return read_json(places.claude_home() / "settings.json")
+    home = places.claude_home()
+    return _anchored(read_json(home / "settings.json"), home)
 
 
 def folder_settings(folder: Path) -> list[Json]:
@@ -53,7 +64,24 @@ def folder_settings(folder: Path) -> list[Json]:
     homes = dict.fromkeys(path / ".claude" for path in (root, folder))
     homes.pop(places.claude_home(), None)
     names = ("settings.json", "settings.local.json")
-    return [found for home in homes for name in names if (found := read_json(home / name))]
+    found = ((read_json(home / name), home.parent) for home in homes for name in names)
+    return [_anchored(settings, base) for settings, base in found if settings]
+
+
+def _anchored(settings: Json, base: Path) -> Json:
+    """Spell out the paths that restrictions give from `base`, so that a copy means the same."""
+    result, start = dict(settings), glob.escape(base.as_posix())
+    start = re.sub(r"[()]", r"\\\g<0>", start)
+    for kind in ("deny", "ask"):
+        if listed := rules(settings, kind):
+            spelt = [_FROM_BASE.sub(lambda tool: f"{tool[0]}/{start}", rule) for rule in listed]
+            result["permissions"] = result["permissions"] | {kind: spelt}
+    for key in _NARROWING["filesystem"]:
+        sandbox = section(result, "sandbox")
+        if isinstance(paths := section(sandbox, "filesystem").get(key), list):
+            spelt = [path if path[:1] in "/~" else str(base / path) for path in map(str, paths)]
+            result["sandbox"] = sandbox | {"filesystem": sandbox["filesystem"] | {key: spelt}}
+    return result
 
 
 def tightened(settings: Json) -> Json:
@@ -93,12 +121,12 @@ def merged(*layers: Json) -> Json:
 def folder_instructions(folder: Path) -> str:
     """The CLAUDE.md files that apply in a folder, for when Claude Code may not load them."""
     names = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
-    own = places.claude_home() / "CLAUDE.md"
+    own = str(places.claude_home() / "CLAUDE.md")
     return "".join(
-        instructions(place / name, within=place)
+        instructions(Path(path), within=place)
         for place in (*reversed(folder.parents), folder)
-        for name in names
-        if place / name != own
+        for name in names  # as text, since few exist and each message looks for them
+        if (path := f"{place}/{name}") != own and os.path.lexists(path)
     )
 
 

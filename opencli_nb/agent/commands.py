@@ -57,7 +57,10 @@ def parse(command: str) -> list[list[str]] | None:
         elif token["word"]:
             commands[-1].append(token["word"])
     commands = [words for words in commands if words]
-    plain = all(_PROGRAM.fullmatch(words[0]) and words[0] not in _WRAPPERS for words in commands)
+    plain = all(
+        _PROGRAM.fullmatch(program) and program.rpartition("/")[2] not in _WRAPPERS
+        for program, *_ in commands
+    )
     return commands if commands and plain else None
 
 

@@ -34,7 +34,7 @@ _CREDENTIALS = """
 class Launch:
     """Two that are equal can be served by one process."""
 
-    claude: Path
+    claude: str | None  # the setting
     folder: Path
     notebook: Path | None
     profile: Profile
@@ -54,7 +54,7 @@ class Launch:
 def plan_launch(
     policy: Policy,
     *,
-    claude: Path,
+    claude: str | None,
     model: str | None,
     instructions: str,
     trusted: bool,

@@ -6,9 +6,12 @@ policy here. A hook outranks any settings file, and switching modes takes effect
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec.structs import replace
 
 from opencli_nb import places
 from opencli_nb.agent.commands import programs_to_approve
@@ -27,6 +30,7 @@ DESCRIPTIONS: dict[Mode, str] = {
     "allow-all": "Does anything that you can, anywhere, without asking.",
 }
 NEED_SANDBOX: frozenset[Mode] = frozenset({"sandbox", "unattended"})
+MAY_WRITE = frozenset({"command", "edit", "write-outside", "unsandboxed", "kernel-run", "tool"})
 
 # "defer" leaves it to Claude Code, which knows safe commands and the user's own rules.
 Verdict = Literal["run", "defer", "ask", "refuse"]
@@ -92,7 +96,12 @@ class Policy:
     def protected(self) -> list[Path]:
         """What would let an agent change its own permissions, should it lie in the folder."""
         paths = [places.state_home(), places.claude_home(), self.scratch, *self.profile.read_only]
+        if self.folder in (prefix := Path(sys.prefix).resolve()).parents:
+            paths.append(prefix)  # this code and the guard run from there, outside the sandbox
         return [path.resolve() for path in paths if path]
+
+    def allow_once(self, requests: list[Request]) -> None:
+        self.allowed_once = [replace(request, tool_use_id=None) for request in requests]
 
     def describe(self, request_id: str, tool: str, arguments: Json, cwd: Path) -> Request:
         kind = self._kind(tool, arguments, cwd)
@@ -111,11 +120,13 @@ class Policy:
             return "defer" if kind == "question" else "run"
         if self._is_harmless(request, cwd):
             return "defer"
-        if kind == "read" and self._in_read_folders(request.input, cwd):
+        if kind == "read" and self._in_read_folders(request, cwd):
             return "run"
         verdict = _TABLE[kind][_MODES.index(self.mode)]
         if kind == "command" and verdict == "run" and not (self.confined and self.tight):
             verdict = "ask" if self.mode == "sandbox" else "refuse"
+        if verdict == "defer" and tool in tools.SUBAGENT_TOOLS:
+            verdict = "ask"  # Claude Code would make its worktree unasked
         granted = request.grants and all(grant in self.grants for grant in request.grants)
         return "run" if granted and (verdict != "refuse" or kind == "kernel-look") else verdict
 
@@ -128,13 +139,22 @@ class Policy:
         refused = _TABLE[request.kind][_MODES.index(self.mode)] == "refuse"
         return "refuse" if refused or self.mode == "unattended" else "ask"
 
+    def may_change_things(self, request: Request, cwd: Path) -> bool:
+        if request.kind == "command":
+            return self._programs(request.input, cwd) != []
+        return request.kind in MAY_WRITE and not self._is_harmless(request, cwd)
+
     def edits_the_notebook(self, request: Request, cwd: Path) -> bool:
-        return request.tool in tools.EDIT_TOOLS and path_of(request.input, cwd) == self.notebook
+        if request.tool not in tools.EDIT_TOOLS or not self.notebook:
+            return False
+        return _caseless(path_of(request.input, cwd)) == _caseless(self.notebook)
 
     def _kind(self, tool: str, arguments: Json, cwd: Path) -> RequestKind:
         if tool in _SHELLS and "command" in arguments:
             leaves = self.confined and arguments.get("dangerouslyDisableSandbox")
             return "unsandboxed" if leaves else "command"
+        if tool in tools.SUBAGENT_TOOLS and arguments.get("isolation"):
+            return "write-outside"  # a worktree: git writes to `.git` and runs its hooks
         if tool in tools.EDIT_TOOLS:
             return "edit" if self._is_work_file(path_of(arguments, cwd)) else "write-outside"
         return _KINDS.get(tool, "kernel-look" if tool.startswith(tools.KERNEL_PREFIX) else "tool")
@@ -157,7 +177,7 @@ class Policy:
         if request.kind == "write-outside":
             plans = (places.claude_home() / "plans").resolve()
             return self.mode != "unattended" and path_of(request.input, cwd).parent == plans
-        return request.tool in _STEERING and not request.input.get("isolation")
+        return request.tool in _STEERING
 
     def _programs(self, arguments: Json, cwd: Path) -> list[str] | None:
         roots = [self.folder, *self.read_folders]
@@ -170,12 +190,13 @@ class Policy:
     def _is_work_file(self, path: Path) -> bool:
         if not path.is_relative_to(self.folder):
             return False
-        ours = any(map(path.is_relative_to, self.protected))
-        parts = {part.lower() for part in path.relative_to(self.folder).parts}
+        ours = any(map(_caseless(path).is_relative_to, map(_caseless, self.protected)))
+        parts = set(_caseless(path.relative_to(self.folder)).parts)
         return not ours and not parts & _CONFIGURES_PROGRAMS
 
-    def _in_read_folders(self, arguments: Json, cwd: Path) -> bool:
-        pattern = str(arguments.get("pattern", ""))
+    def _in_read_folders(self, request: Request, cwd: Path) -> bool:
+        arguments = request.input
+        pattern = str(arguments.get("glob" if request.tool == "Grep" else "pattern", ""))
         escapes = pattern.startswith(("/", "~")) or "../" in pattern
         return not escapes and any(map(path_of(arguments, cwd).is_relative_to, self.read_folders))
 
@@ -200,6 +221,11 @@ def _resolve(name: str, cwd: Path) -> Path:
         return (cwd / Path(name.strip()).expanduser()).resolve()
     except (OSError, RuntimeError, ValueError):  # a loop of links, or no path at all
         return Path(cwd.anchor)
+
+
+def _caseless(path: Path) -> Path:
+    """On many disks another spelling is the same file."""
+    return Path(str(path).casefold())
 
 
 def _act(request: Request) -> tuple[str, Json]:

@@ -34,6 +34,8 @@ from opencli_nb.errors import OpencliError
 
 LARGEST_MESSAGE = 256 * 2**20
 _OWNERS = ("user", "project")
+# A chat keeps its folder, and a schedule would be lost without a word when the idle process ends.
+_NOT_OFFERED = "EnterWorktree ExitWorktree CronCreate CronDelete CronList ScheduleWakeup".split()
 _HOOK_SECONDS = 3600  # the first snapshot of a large folder holds up the first tool
 
 
@@ -57,6 +59,7 @@ class Process:
         launch: Launch,
         gate: Gate,
         *,
+        claude: Path,
         resume: str | None,
         fork: bool,
         budget_usd: float | None,
@@ -71,6 +74,7 @@ class Process:
         )
         options = replace(
             self._options(Path(self._scratch.name)),
+            cli_path=claude,
             resume=resume,
             fork_session=fork,
             max_budget_usd=budget_usd,
@@ -141,7 +145,6 @@ class Process:
         after = [sdk.HookMatcher(hooks=[self._after], timeout=_HOOK_SECONDS)]
         before = [sdk.HookMatcher(hooks=[self._before], timeout=_HOOK_SECONDS, on_failure="block")]
         return sdk.ClaudeAgentOptions(
-            cli_path=launch.claude,
             cwd=launch.folder,
             model=launch.model,
             system_prompt={"type": "preset", "preset": "claude_code"},
@@ -151,7 +154,7 @@ class Process:
             can_use_tool=self._can_use_tool,
             hooks={"PreToolUse": before, "PostToolUse": after, "PostToolUseFailure": after},
             tools=None if profile.builtin_tools is None else list(profile.builtin_tools),
-            disallowed_tools=list(profile.disallowed_tools),
+            disallowed_tools=[*_NOT_OFFERED, *profile.disallowed_tools],
             mcp_servers={name: self._server(name) for name, some in launch.tools.items() if some},
             strict_mcp_config=not profile.connectors,
             output_format=launch.schema and {"type": "json_schema", "schema": launch.schema},
@@ -181,9 +184,8 @@ class Process:
 
         served = [serve(index) for index in range(len(self.launch.tools[server]))]
         config = sdk.create_sdk_mcp_server(server, tools=served)
-        return cast(
-            sdk.McpSdkServerConfig, {**config, "alwaysLoad": True}
-        )  # else they hide behind a tool search
+        # Else they hide behind a tool search.
+        return cast(sdk.McpSdkServerConfig, {**config, "alwaysLoad": True})
 
     async def _run_tool(self, tool: PythonTool, arguments: Json) -> ToolResult:
         run = asyncio.ensure_future(tool.run(arguments))

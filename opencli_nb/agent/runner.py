@@ -8,23 +8,32 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
+
+from opencli_nb.errors import OpencliError
 
 T = TypeVar("T")
 
 _THREAD_NAME = "opencli-nb runner"
 _starting = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
+_pid = 0  # of the process that has the thread
 
 
 def loop() -> asyncio.AbstractEventLoop:
-    global _loop
+    global _loop, _pid
+    if _loop and _pid != os.getpid():
+        raise OpencliError(
+            "Chats cannot run in a fork of a process that has used one. They already run side by "
+            "side with `chat.send()` and `oc.map()`; or use multiprocessing's `spawn` method."
+        )
     with _starting:
         if _loop is None:
-            _loop = asyncio.new_event_loop()
+            _pid, _loop = os.getpid(), asyncio.new_event_loop()
             # Users' `approve` functions may block their threads for as long as they like.
             _loop.set_default_executor(ThreadPoolExecutor(64, "opencli-nb worker"))
             threading.Thread(target=_loop.run_forever, name=_THREAD_NAME, daemon=True).start()

@@ -16,7 +16,7 @@ _LINUX_REMEDY = (
     "later, in an AppArmor profile for bwrap."
 )
 _LONGEST_TMPDIR = 74  # a socket's path has 108 bytes, and Claude Code's names take the rest
-_working: set[str] = set()
+_working: set[tuple[str | None, ...]] = set()
 
 
 def sandbox_problem() -> str | None:
@@ -24,6 +24,14 @@ def sandbox_problem() -> str | None:
 
     Only success is remembered, so installing what is missing needs no restart.
     """
+    conditions = os.environ.get("PATH"), os.environ.get("TMPDIR")
+    if conditions not in _working and (problem := _find_problem()):
+        return problem
+    _working.add(conditions)
+    return None
+
+
+def _find_problem() -> str | None:
     if sys.platform == "darwin":
         return _try(["sandbox-exec", "-p", "(version 1) (allow default)", "true"], "")
     if sys.platform != "linux":
@@ -39,9 +47,6 @@ def sandbox_problem() -> str | None:
 
 
 def _try(command: list[str], remedy: str) -> str | None:
-    program = shutil.which(command[0]) or command[0]
-    if program in _working:
-        return None
     try:
         trial = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=10
@@ -50,5 +55,4 @@ def _try(command: list[str], remedy: str) -> str | None:
         return f"The sandbox does not start: {error}"
     if trial.returncode:
         return f"The sandbox does not start ({trial.stderr.strip()}). {remedy}".strip()
-    _working.add(program)
     return None

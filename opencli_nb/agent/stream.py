@@ -10,7 +10,7 @@ from opencli_nb.agent import failures
 from opencli_nb.agent.approvals import Gate
 from opencli_nb.conversation.model import Json, Step, StepKind, Todo, Turn, Usage
 from opencli_nb.conversation.steps import finish_step, read_content, step_from_block, todos_after
-from opencli_nb.conversation.tools import SUBAGENT_TOOLS, label
+from opencli_nb.conversation.tools import label
 
 _TOKEN_KEYS = {
     "input_tokens": "inputTokens",
@@ -18,6 +18,7 @@ _TOKEN_KEYS = {
     "cache_write_tokens": "cacheCreationInputTokens",
     "cache_read_tokens": "cacheReadInputTokens",
 }
+_AGENT_TASKS = ("local_agent", "local_workflow")
 
 
 class Stream:
@@ -126,6 +127,9 @@ class Stream:
         if message.get("error") and not parent:
             self._error = message["error"]  # the result repeats its text
             return
+        if parent and parent not in self._calls:  # a resumed subagent names its first call
+            resumed = (call for call, id_ in self._agents.items() if id_ == message.get("agent_id"))
+            parent = next(resumed, parent)
         turn = self._calls[parent][0] if parent in self._calls else self.turn
         if not parent and body.get("model") != "<synthetic>":
             turn.model = body.get("model", "")
@@ -157,8 +161,9 @@ class Stream:
 
     def _result(self, block: Json, details: object) -> None:
         turn, step = self._calls[block["tool_use_id"]]
-        if isinstance(details, dict) and details.get("status") == "async_launched":
-            return  # its report comes with the task's notification
+        match details:
+            case {"status": "async_launched"} | {"resumedAgentId": _}:
+                return  # its report comes with the task's notification
         del self._calls[step.id]
         self._agents.pop(step.id, None)
         if step.id in self._gate.refused:
@@ -196,9 +201,11 @@ class Stream:
             case "background_tasks_changed":
                 self.tasks = message.get("tasks", [])
                 self._state_changed()
-            case "task_started" if call in self._calls:
-                if self._calls[call][1].tool in SUBAGENT_TOOLS:
-                    self._agents[call] = message["task_id"]
+            case "informational" if blocked := message.get("prompt_submit_outcome"):
+                if blocked["kind"] == "blocked_by_hook":
+                    self._gate.trouble = f"A hook refused this message: {blocked.get('reason')}"
+            case "task_started" if call in self._calls and message.get("task_type") in _AGENT_TASKS:
+                self._agents[call] = message["task_id"]
             case "task_notification" if call in self._agents:
                 self._subagent_reported(call, message)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.failures import missing_folder
@@ -16,9 +15,6 @@ from opencli_nb.conversation import model as conversations
 from opencli_nb.conversation.model import Json, Mode
 from opencli_nb.transcripts.status import status_of
 from opencli_nb.workspace.folders import PathLike, absolute
-
-if TYPE_CHECKING:
-    pass
 
 
 class ChatAttributes:
@@ -158,7 +154,7 @@ class ChatAttributes:
     async def details(self, *, context: bool = True) -> Json:
         """The model, sign-in, context use and connectors. Await it on the runner."""
         driver = self._driver
-        await driver.warm()
+        await asyncio.wait([driver.warm()])
         details: Json = {"model": self.model, "context": None, "connectors": []}
         details["signed_in"] = await asyncio.to_thread(driver.setup.signed_in)
         if process := driver.connection.process:

@@ -112,10 +112,8 @@ class Chat(ChatAttributes):
 
     def stop(self) -> None:
         """End the running turn and background work. Queued messages are not sent."""
-        running = runner.call(lambda: self._driver.current)
-        runner.call(self._driver.stop)
-        if running:
-            Turn(self._driver, running).stop()
+        for job in runner.call(self._driver.stop):
+            Turn(self._driver, job).stop()  # which waits for it
 
     def close(self) -> None:
         """End the process. The chat stays, and another message resumes it."""
@@ -133,7 +131,7 @@ class Chat(ChatAttributes):
 
     def warm(self) -> None:
         """Start the process now, so that the first message need not wait for it."""
-        runner.submit(self._driver.warm())
+        runner.soon(self._driver.warm)
 
     def catch_up(self) -> None:
         """Show what the conversation has gained in another program, such as a terminal."""
@@ -143,7 +141,7 @@ class Chat(ChatAttributes):
 
     def rest(self) -> None:
         """End the process now, unless it has work. Another message resumes the chat."""
-        runner.soon(self._driver.end_when_idle, 0)
+        runner.soon(self._driver.rest)
 
     def __enter__(self) -> Self:
         return self
@@ -177,8 +175,7 @@ class Chat(ChatAttributes):
                 for step in turn.steps:
                     if step.request and step.request.id == request.id:
                         step.request = None
-                        self._state.save(turn)
-                        self._state.step_changed(turn, step)
+                        self.amend(turn, step)
 
         runner.call(take_off_its_step)
         what = f"{label(request.tool)} {target(request.input, str(self.folder))[:200]}".strip()

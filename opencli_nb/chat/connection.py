@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 
 from opencli_nb import places
 from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.discovery import find_claude
 from opencli_nb.agent.launch import Launch
 from opencli_nb.agent.modes import NEED_SANDBOX
-from opencli_nb.chat.following import find_or_restore
+from opencli_nb.chat.following import adopt, find_or_restore, turns_taken_elsewhere, written_since
 from opencli_nb.chat.state import State
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.imports import import_quickly
-from opencli_nb.transcripts.status import live_processes
+from opencli_nb.transcripts.status import live_processes, registered_pids
 from opencli_nb.transcripts.write import write_transcript
 
 if TYPE_CHECKING:
@@ -55,8 +56,11 @@ class Connection:
 
     def held_elsewhere(self) -> bool:
         session_id, ours = self._state.header.session_id, self.info.get("pid")
-        holders = live_processes() if session_id else ()
-        return any(live.session_id == session_id and live.pid != ours for live in holders)
+        if not session_id:
+            return False
+        if self.process:  # asked before each message, so no search of all processes
+            return bool(registered_pids(session_id) - {ours})
+        return any(live.session_id == session_id and live.pid != ours for live in live_processes())
 
     def note_other_holders(self) -> bool:
         if held := self.held_elsewhere():
@@ -65,7 +69,21 @@ class Connection:
             self._state.drop_note(FORKED)
         return held
 
-    async def ensure(self, launch: Launch, budget: float | None, spent: float) -> Process:
+    async def take_over(self) -> None:
+        """Before a message: add the turns that the conversation has gained in another program."""
+        state = self._state
+        if self.process and not written_since(state.header):
+            return
+        turns = await asyncio.to_thread(turns_taken_elsewhere, state.header)
+        if self.process:
+            known = {turn.id for turn in state.turns}
+            if not any(turn.prompt and turn.id not in known for turn in turns):
+                return
+            await self.end()  # it has not seen them, and would branch off before them
+        self.note_other_holders()
+        adopt(state, turns, still_live=False)
+
+    async def ensure(self, launch: Launch, budget: float | None, spent: float) -> None:
         async with self._changing:
             same = (self._session_id, self._budget) == (self._state.header.session_id, budget)
             fork = not launch.profile.separate_turns and self.held_elsewhere()
@@ -77,22 +95,22 @@ class Connection:
                 await self._end()
                 self._budget = budget
                 await self._start(launch, None if budget is None else budget - spent, fork=fork)
-            if not self.process:
-                raise OpencliError("Claude Code ended unexpectedly. Send the message again.")
-            return self.process
 
     async def end(self) -> None:
         async with self._changing:
             await self._end()
 
     async def _start(self, launch: Launch, budget: float | None, *, fork: bool) -> None:
+        claude = await asyncio.to_thread(find_claude, launch.claude)
         await asyncio.to_thread(import_quickly, "opencli_nb.agent.process")
         from opencli_nb.agent.process import Process
 
         alone = launch.profile.separate_turns
         resume = None if alone else await asyncio.to_thread(self._session_to_resume)
         self._state.use_session(resume)
-        process = Process(launch, self._gate, resume=resume, fork=fork, budget_usd=budget)
+        process = Process(
+            launch, self._gate, claude=claude.path, resume=resume, fork=fork, budget_usd=budget
+        )
         await process.start()
         self.process, self.info, self._session_id = process, process.info, resume
         self._reader = asyncio.create_task(self._read(process, fork=fork))

@@ -1,6 +1,7 @@
 """Running a chat's turns, one after another, on the runner.
 
 Messages wait here and not in `claude`, which would merge them and run them even after a stop.
+A turn that `claude` starts by itself is under way already, so it goes ahead of them.
 """
 
 from __future__ import annotations
@@ -29,11 +30,9 @@ from opencli_nb.chat.state import State
 from opencli_nb.conversation.attachment_blocks import content_blocks
 from opencli_nb.conversation.model import Json, Mode, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
-from opencli_nb.conversation.tools import SUBAGENT_TOOLS
 from opencli_nb.errors import OpencliError
 
 if TYPE_CHECKING:
-    from opencli_nb.agent.process import Process
     from opencli_nb.chat.chat import Chat
 
 _INTERRUPT_TRIES, _INTERRUPT_SECONDS = 10, 0.3
@@ -50,15 +49,16 @@ class Driver:
         self.connection = Connection(state, self.gate, self._on_message, self._on_end)
         self.queue: deque[Job] = deque()
         self.jobs: dict[str, Job] = {}  # by turn
-        self.current: Job | None = None
+        self.current: Job | None = None  # from its preparation until it is saved
         self.spent = 0.0
-        self._settling: Job | None = None
+        self._speaking: Job | None = None  # the one that `claude` is in
+        self._warming: asyncio.Task[None] | None = None
         self._worker: asyncio.Task[None] | None = None
         self._idle: asyncio.TimerHandle | None = None
 
     @property
     def busy(self) -> bool:
-        return bool(self.current or self.queue or self._settling)
+        return bool(self.current or self.queue)
 
     def set_mode(self, mode: Mode) -> None:
         if mode in NEED_SANDBOX and self.gate.policy.confined is False:
@@ -81,6 +81,7 @@ class Driver:
 
     def enqueue(self, job: Job) -> None:
         header = self.state.header
+        self._call_off_warming()
         if self.gate.policy.profile.separate_turns:
             self.state.turns[:] = [turn for turn in self.state.turns if not turn.finished]
             self.jobs = {turn.id: self.jobs[turn.id] for turn in self.state.turns}
@@ -104,32 +105,49 @@ class Driver:
         job.future.set_result(None)
         return True
 
-    def stop(self, job: Job | None = None) -> None:
-        """Stop one turn, or everything. Queued messages stay in the thread, unsent."""
-        for queued in [other for other in self.queue if job in (None, other)]:
-            if queued.record.prompt:
-                self.queue.remove(queued)
-                queued.record.status = "stopped"
-                self.state.save(queued.record)
-                self.state.turn_changed(queued.record)
-                queued.future.set_result(None)
-        if (current := self.current) and job in (None, current) and not current.stopping:
-            current.stopping = True
-            if current.preparing:
-                current.preparing.cancel()
-            else:
-                spawn(self._interrupt(current))
-        elif job is None and self.stream.tasks:
+    def stop(self, job: Job | None = None) -> list[Job]:
+        """Stop one turn, or everything, and say which. Queued messages stay, unsent."""
+        chosen = [each for each in (self.current, *self.queue) if each and job in (None, each)]
+        if job is None and self.stream.tasks and not self._speaking:
             spawn(self.connection.end())
+        for each in chosen:
+            if each.stopping or each.over.is_set():
+                continue
+            each.stopping = True
+            if each is self._speaking:
+                spawn(self._interrupt(each))
+            elif each.preparing:
+                each.preparing.cancel()
+            elif each is not self.current:
+                self._leave_unsent(each)
+        return chosen
 
     async def close(self) -> None:
+        self._call_off_warming()
         self.stop()
-        if self._worker:
-            await asyncio.wait([self._worker])
+        if tasks := [task for task in (self._warming, self._worker) if task]:
+            await asyncio.wait(tasks)
         await self.connection.end()
 
-    async def warm(self) -> None:
+    def rest(self) -> None:
+        self._call_off_warming()
+        self._end_when_idle(0)
+
+    def warm(self) -> asyncio.Task[None]:
         """Start ahead of the first message. That message reports any failure."""
+        if not self._warming or self._warming.done() or self._warming.cancelling():
+            self._warming = spawn(self._warm())
+        return self._warming
+
+    async def catch_up(self) -> None:
+        """Show what the conversation has gained elsewhere, while no process of ours holds it."""
+        if self.connection.process or self.gate.policy.profile.background:
+            return
+        turns = await asyncio.to_thread(turns_taken_elsewhere, self.state.header)
+        if not self.connection.process and not self.busy:
+            adopt(self.state, turns, still_live=self.connection.note_other_holders())
+
+    async def _warm(self) -> None:
         replayer = self.setup.replayer
         if self.busy or self.connection.process or (replayer and not replayer.live):
             return
@@ -139,31 +157,34 @@ class Driver:
         if not only_looked_at and not self.connection.held_elsewhere():
             await self.catch_up()
             with suppress(OpencliError, OSError):
-                await self.connect(None)
-            self.end_when_idle()
+                await self._connect(None)
 
-    async def catch_up(self, *, taking_over: bool = False) -> None:
-        """Show what the conversation has gained elsewhere, while no process of ours holds it."""
-        if self.connection.process or self.gate.policy.profile.background:
-            return
-        turns = await asyncio.to_thread(turns_taken_elsewhere, self.state.header)
-        if not self.connection.process and (taking_over or not self.busy):
-            live = self.connection.note_other_holders()
-            adopt(self.state, turns, still_live=live and not taking_over)
+    def _call_off_warming(self) -> None:
+        """Else it could start a process after a close, or replace the one that a turn is using."""
+        if self._warming:
+            self._warming.cancel()
 
-    async def connect(self, schema: Json | None) -> Process:
+    async def _connect(self, schema: Json | None) -> None:
+        def started(task: asyncio.Task[None]) -> None:
+            _ = task.cancelled() or task.exception()  # after a stop, nobody else collects it
+            self._end_when_idle()
+
         self.gate.policy.grants = self.state.header.grants
         launch = await asyncio.to_thread(self.setup.launch, self.chat, self.gate.policy, schema)
-        starting = asyncio.create_task(
-            self.connection.ensure(launch, self.setup.budget, self.spent)
-        )
-        starting.add_done_callback(
-            lambda task: task.cancelled() or task.exception()
-        )  # after a stop
-        return await asyncio.shield(starting)
+        starting = spawn(self.connection.ensure(launch, self.setup.budget, self.spent))
+        starting.add_done_callback(started)
+        await asyncio.shield(starting)
+
+    def _leave_unsent(self, job: Job) -> None:
+        self.queue.remove(job)
+        job.record.status = "stopped"
+        earlier = [self.current.record] if self.current else []  # saved first, to keep the order
+        self.state.save(*earlier, job.record)
+        self.state.turn_changed(job.record)
+        job.future.set_result(None)
 
     def _expire(self, job: Job) -> None:
-        if job is self.current or job in self.queue:
+        if not job.record.finished and not job.over.is_set():
             job.record.error = (
                 f"The turn took over {job.timeout:g} s and was stopped. Raise `timeout`."
             )
@@ -174,17 +195,20 @@ class Driver:
             self._worker = spawn(self._work())
 
     async def _work(self) -> None:
-        while self.current or self.queue:
-            job = self.current = self.current or self.queue.popleft()
+        while self.queue:
+            job = self.current = self.queue.popleft()
             try:
                 async with AsyncExitStack() as held:
                     await self._run(job, held)
-                    await self._settle(job)
-            finally:
-                self._settling = None
-                self.state.turn_changed(job.record)
+                    if job not in self.queue:
+                        await self._settle(job)
+            except Exception as error:  # not even a fault of ours may strand those who wait
+                job.error, job.record.status, job.record.error = error, "failed", repr(error)
+            self.current = None
+            self.state.turn_changed(job.record)
+            if job.record.finished and not job.future.done():
                 job.future.set_result(None)
-        self.end_when_idle()
+        self._end_when_idle()
 
     async def _run(self, job: Job, held: AsyncExitStack) -> None:
         turn = job.record
@@ -193,15 +217,13 @@ class Driver:
                 turn.status, turn.started = "running", time.time()
                 self.state.turn_changed(turn)
                 job.preparing = asyncio.create_task(self._prepare(job, held))
-                try:
-                    process = await job.preparing
-                finally:
-                    job.preparing = None
-                if process is None or job.stopping:
+                if not await job.preparing or job.stopping:
                     return
-                self._open(job)
-                verbatim = self.gate.policy.profile.verbatim
-                await process.send(turn.id, self._content(turn), verbatim=verbatim)
+                if self.queue and not self.queue[0].record.prompt:
+                    turn.status, job.preparing = "queued", None
+                    self._queue_first(job)
+                    return
+                await self._send(job)
             spawn(self.books.prepare())  # while the model thinks
             self.state.touch(turn)
             await job.over.wait()
@@ -211,22 +233,35 @@ class Driver:
         except Exception as error:  # whatever it is, the waiting caller must hear of it
             job.error = error
 
-    async def _prepare(self, job: Job, held: AsyncExitStack) -> Process | None:
-        """The process to send the turn to; None if it was replayed."""
+    async def _prepare(self, job: Job, held: AsyncExitStack) -> bool:
+        """Get a process ready for the turn. False if it was replayed instead."""
         await held.enter_async_context(self.state.exclusive())
-        await self.catch_up(taking_over=True)
+        if not self.gate.policy.profile.background:
+            await self.connection.take_over()
         current_host().before_turn(self.chat)
         self.gate.someone_can_answer = job.someone_can_answer
         if await self.setup.replay(self.chat, self.gate, job):
-            return None
+            return False
         budget = self.setup.budget
         if budget is not None and self.spent >= budget:
             raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
-        return await self.connect(job.schema.json_schema if job.schema else None)
+        await self._connect(job.schema.json_schema if job.schema else None)
+        return True
+
+    async def _send(self, job: Job) -> None:
+        if not (process := self.connection.process):
+            raise OpencliError("Claude Code ended unexpectedly. Send the message again.")
+        content, policy = self._content(job.record), self.gate.policy
+        self._open(job)
+        policy.allow_once(job.allowed)
+        await process.send(job.record.id, content, verbatim=policy.profile.verbatim)
 
     def _open(self, job: Job) -> None:
+        self._speaking, self.gate.trouble = job, ""
         self.stream.begin(job.record)
-        self.gate.begin_turn(job.allowed)
+
+    def _queue_first(self, job: Job) -> None:
+        self.queue.insert(sum(not other.record.prompt for other in self.queue), job)
 
     def _content(self, turn: Turn) -> list[Json]:
         header, notes = self.state.header, []
@@ -252,11 +287,8 @@ class Driver:
 
     async def _settle(self, job: Job) -> None:
         turn, header = job.record, self.state.header
-        if self.current is job:
-            self.current = None
-        self._settling = job
         ran = job.over.is_set()
-        if job.stopping and self.stream.tasks:
+        if ran and job.stopping and self.stream.tasks:
             await self.connection.end()  # a task that is merely stopped starts a turn to say so
         if ran:
             job.session_id = header.session_id
@@ -286,11 +318,10 @@ class Driver:
             turn.error = str(job.error) if plain else repr(job.error)
 
     def _on_message(self, message: Json) -> None:
-        if not self.current and message.get("subtype") == "init":
+        if not self._speaking and message.get("subtype") == "init":
             self._open_unprompted()
         self.stream.handle(message)
-        job = self.current
-        if message["type"] != "result" or not job or job.preparing:
+        if message["type"] != "result" or not (job := self._speaking):
             return
         answered = message.get("user_message_uuids") or ()
         if job.record.prompt and message.get("origin") and job.record.id not in answered:
@@ -301,31 +332,31 @@ class Driver:
 
     def _open_unprompted(self) -> None:
         turn = Turn(id=str(uuid.uuid4()), status="running", started=time.time())
-        self.current = self.jobs[turn.id] = Job(turn)
-        self._open(self.current)
+        job = self.jobs[turn.id] = Job(turn)
+        self._open(job)
+        self._queue_first(job)
         self.state.insert(turn)
         self._wake()
 
     def _close(self, job: Job, failure: str) -> None:
         self.stream.end()
-        self.gate.policy.allowed_once = []
         job.error = OpencliError(failure) if failure else None
-        self.current, self._settling = None, job
+        self._speaking = None
         job.over.set()
 
     def _on_end(self, reason: str) -> None:
         self.gate.dismiss_pending()
         self.stream.end(process_ended=True)
-        if (job := self.current) and not job.preparing:
+        if job := self._speaking:
             self._close(job, reason or "Claude Code was ended. The next message resumes the chat.")
         if self._idle:
             self._idle.cancel()
         self.state.changed()
 
-    def end_when_idle(self, seconds: float | None = None) -> None:
+    def _end_when_idle(self, seconds: float | None = None) -> None:
         def end() -> None:
             if self.stream.tasks or self.gate.pending:
-                self.end_when_idle()
+                self._end_when_idle()
             elif not self.busy:
                 spawn(self.connection.end())
 
@@ -337,8 +368,8 @@ class Driver:
 
     def _step_changed(self, turn: Turn, step: Step) -> None:
         self.state.step_changed(turn, step)
-        if turn.finished and step.tool in SUBAGENT_TOOLS and step.status != "running":
-            self.state.save(turn)
+        if turn.finished and not step.parent and step.status != "running":
+            self.state.save(turn)  # its subagent has reported
 
     def _approvals_changed(self) -> None:
         if not self.gate.pending:

@@ -11,6 +11,9 @@ from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.workspace.chats import ChatHeader
 
+_OWN_WRITES_SECONDS = 0.25  # for which `claude` goes on writing after a turn
+_transcripts: dict[str, Path] = {}  # by session; finding one lists every project
+
 
 def find_or_restore(session_id: str) -> Path:
     """The transcript, put back from the archive if Claude Code has deleted it."""
@@ -24,6 +27,18 @@ def find_or_restore(session_id: str) -> Path:
         except OpencliError:
             raise missing from None
     return find_transcript(session_id)
+
+
+def written_since(header: ChatHeader) -> bool:
+    """Whether the transcript has changed since our own process was done with it."""
+    if not (session_id := header.session_id):
+        return False
+    try:
+        if session_id not in _transcripts:
+            _transcripts[session_id] = find_transcript(session_id)
+        return _transcripts[session_id].stat().st_mtime > header.last_active + _OWN_WRITES_SECONDS
+    except (OpencliError, OSError):
+        return False
 
 
 def turns_taken_elsewhere(header: ChatHeader) -> list[Turn]:

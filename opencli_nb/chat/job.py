@@ -33,6 +33,6 @@ class Job:
     error: Exception | None = None
     future: Future[None] = field(default_factory=_uncancellable)
     stopping: bool = False
-    preparing: asyncio.Task[Any] | None = None  # cancelled by a stop, as nothing has been sent
+    preparing: asyncio.Task[bool] | None = None  # cancelled by a stop, as nothing has been sent
     result: model.Json | None = None
     over: asyncio.Event = field(default_factory=asyncio.Event)  # `claude` has no more to say

@@ -60,7 +60,7 @@ class Setup:
         self.idle_seconds = settings.idle_minutes * 60
         return plan_launch(
             policy,
-            claude=find_claude(settings.claude).path,
+            claude=settings.claude,
             model=self.header.model,
             instructions=self._instructions(),
             trusted=is_trusted(policy.folder),

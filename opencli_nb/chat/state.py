@@ -57,8 +57,8 @@ class State:
         self.listeners.tell(Event("step", turn, step))
 
     def insert(self, turn: Turn) -> None:
-        """Add a turn that is under way or over, which puts it before the queued ones."""
-        waiting = [other for other in self.turns if not other.finished]
+        """Add a turn that is under way or over, which puts it before those yet to begin."""
+        waiting = [other for other in self.turns if not other.finished and not other.steps]
         for other in waiting:
             self.remove(other)
         for other in (turn, *waiting):

@@ -62,6 +62,12 @@ def live_processes(home: Path | None = None) -> list[LiveSession]:
     return [*registered, *_unregistered(home, registered)]
 
 
+def registered_pids(session_id: str) -> set[int]:
+    """The processes that the registry shows to hold one conversation."""
+    entries = _registry(places.claude_home())
+    return {entry.pid for entry in entries if entry.session_id == session_id and _is_running(entry)}
+
+
 def is_alive(pid: int) -> bool:
     try:
         return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)

@@ -32,6 +32,7 @@ from opencli_nb.agent.commands import parse, programs_to_approve
         ("npm test & rm x", None),
         ("FOO=1 npm test", None),
         ("sudo npm test", None),
+        ("/bin/bash -c ls", None),
         ("'rm' x", None),
         ("", None),
     ],

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 
 import pytest
 
@@ -227,3 +228,63 @@ def test_an_agent_cannot_change_our_settings_even_inside_its_folder(model, folde
     turn = oc.Chat(mode="unattended").ask("Go")
     assert [step.status for step in turn.record.steps[:2]] == ["denied", "error"]
     assert not (folder / "state/settings.toml").exists()
+
+
+def test_a_subagents_own_mode_does_not_outrank_the_chats(model, folder, home):
+    (agents := home / ".claude/agents").mkdir(parents=True)
+    (agents / "free.md").write_text(
+        "---\nname: free\ndescription: x\npermissionMode: acceptEdits\n---"
+    )
+    agent = {"description": "-", "prompt": "Go", "run_in_background": False}
+    model.add(
+        Reply(tool_use("Agent", **agent, subagent_type="free")),
+        Reply(tool_use("Bash", command="ls"), kind="subagent"),
+        Reply(tool_use("Write", file_path=f"{folder}/a", content="x"), kind="subagent"),
+        Reply(tool_use("Bash", command="touch b"), kind="subagent"),
+    )
+    turn = oc.Chat(approve=lambda request: False).ask("Go")
+    assert [request.kind for request in turn.denied] == ["edit", "command"]
+
+
+def test_no_worktree_is_made_unasked_and_nothing_is_scheduled(model, folder):
+    git = "git init -q && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m x"
+    subprocess.run(git, shell=True, check=True)
+    model.add(
+        Reply(tool_use("Agent", description="-", prompt="Go", isolation="worktree")),
+        Reply(tool_use("EnterWorktree", name="w")),
+        Reply(tool_use("CronCreate", cron="1 1 1 1 *", prompt="Later")),
+    )
+    turn = oc.Chat(mode="edit", approve=lambda request: False).ask("Go")
+    assert [step.status for step in turn.record.steps[:3]] == ["denied", "error", "error"]
+    assert not list(folder.glob(".git/worktrees/*"))
+
+
+def test_the_environment_that_we_run_in_is_beyond_the_folder(model, folder, monkeypatch):
+    (folder / ".venv").mkdir()
+    monkeypatch.setattr("sys.prefix", str(folder / ".venv"))
+    model.add(
+        Reply(tool_use("Write", file_path=".VENV/start.pth", content="x")),
+        Reply(tool_use("Bash", command="touch .venv/start.pth || mv .venv old")),
+    )
+    turn = oc.Chat(mode="unattended").ask("Go")
+    assert [step.status for step in turn.record.steps[:2]] == ["denied", "error"]
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_copied_rules_still_name_the_same_files(trusted, model, tmp_path):
+    (folder := tmp_path / "a [b] (c)" if not trusted else tmp_path / "a (c)").mkdir()
+    (folder / ".claude").mkdir()
+    settings = {
+        "permissions": {"deny": ["Read(/secret)"]},
+        "sandbox": {"excludedCommands": ["docker"], "filesystem": {"denyRead": ["./key"]}},
+    }
+    (folder / ".claude/settings.json").write_text(json.dumps(settings))
+    for name in ("secret", "key"):
+        (folder / name).write_text("hunter2")
+    chat = oc.Chat(folder=folder, mode="unattended")
+    model.add(Reply(tool_use("Read", file_path="secret")))
+    if trusted:
+        chat.trust_folder()
+        model.add(Reply(tool_use("Bash", command="python -c \"print(open('key').read())\"")))
+    chat.ask("Go")
+    assert "hunter2" not in json.dumps(model.requests[-1].body)

@@ -170,3 +170,11 @@ def test_any_mix_of_writers_and_torn_writes_keeps_every_turn(writes):
                 file.write(b'{"header":{"id":"x","folder":"/","mode":"ask"}}'[:torn])
         assert [turn.prompt for turn in load_turns("x")] == [text for _, text, _ in writes]
         assert list_chats()[0].last_active == len(writes)
+
+
+def test_what_a_terminal_adds_while_our_process_idles_is_not_lost(chat, model):
+    chat.ask("one")
+    in_terminal("Remember the albatross", "--resume", chat.session_id)
+    chat.ask("two")
+    assert prompts(chat) == ["one", "Remember the albatross", "two"]
+    assert "albatross" in history(model)

@@ -254,3 +254,29 @@ def test_the_home_directory_is_never_picked(home, monkeypatch):
         monkeypatch.chdir(place)
         assert oc.Chat().folder == home / ".opencli/workspace"
     assert oc.Chat(folder="~").folder == home
+
+
+def test_a_resumed_subagent_and_a_workflow_count_as_work(model, folder):
+    chat = oc.Chat(mode="allow-all")
+    model.add(Reply(tool_use("Agent", description="-", prompt="Go", run_in_background=False)))
+    agent_id = chat.ask("Delegate").record.steps[1].agent_id
+    script = "export const meta = {name: 'w', description: 'd'}\nreturn await agent('Go')"
+    for call in (
+        tool_use("SendMessage", to=agent_id, message="More", summary="More"),
+        tool_use("Workflow", script=script),
+    ):
+        command = "until [ -e go ]; do sleep 0.02; done; rm go"
+        model.add(Reply(call), Reply(tool_use("Bash", command=command), kind="subagent"))
+        steps = chat.ask("Go on").record.steps
+        assert (chat.status, steps[0].status) == ("working", "running")
+        (folder / "go").touch()
+        until(lambda: not chat.turns[-1].prompt and chat.turns[-1].done)
+        assert {step.status for step in steps} == {"done"}
+        assert {step.parent for step in steps} <= {None, steps[0].id}
+
+
+def test_a_message_that_a_hook_blocks_is_no_success(chat, claude_settings):
+    hook = {"type": "command", "command": "echo No secrets, please >&2; exit 2"}
+    claude_settings(hooks={"UserPromptSubmit": [{"hooks": [hook]}]})
+    with pytest.raises(oc.AgentError, match="No secrets, please"):
+        chat.ask("My key is 1234")
