@@ -26,6 +26,8 @@ def git_in(folder: Path, **environment: str) -> Any:
         from git import Git
     except ImportError as error:  # how GitPython reports that there is no git
         raise GitFailed("git is not installed") from error
+    if not os.access(folder, os.X_OK):  # GitPython would run in the current directory instead
+        raise GitFailed(f"{folder} cannot be entered")
     git = Git(folder)
     git.update_environment(**_ENVIRONMENT | environment)
     return git

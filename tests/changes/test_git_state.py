@@ -70,3 +70,8 @@ def test_nothing_that_the_folder_configures_is_run(repository):
     assert not ran.exists()
     shell("git status < /dev/null")
     assert ran.exists()
+
+
+def test_a_folder_that_is_gone_does_not_get_the_current_directorys_state(repository):
+    shell("git init -q ../other")
+    assert git_state(repository.parent / "other/gone") is None
