@@ -33,6 +33,8 @@ _FIX = f'        if order["status"] == "paid":\n    {_BUG}'
 
 
 def respond(request: ModelRequest) -> Reply | None:
+    if request.kind == "title":
+        return Reply('{"title": "A conversation in a terminal"}')
     if request.kind not in ("main", "subagent") or request.schema:
         return None
     if not request.body.get("tools"):
