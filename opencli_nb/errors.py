@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+import errno
 from typing import Any
+
+_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class OpencliError(Exception):
     """The base of this package's own errors."""
+
+
+class WriteError(OpencliError, OSError):
+    """A file of ours could not be written. What it held before is still there."""
+
+    def __str__(self) -> str:
+        way_out = "Free some space" if self.errno in _FULL else "Make that place writable"
+        return f"Cannot write {self.filename}: {self.strerror}. {way_out} and try again."
 
 
 class AgentError(OpencliError):

@@ -6,9 +6,10 @@ import re
 from collections.abc import Mapping
 
 from opencli_nb.chat.digests import digest
-from opencli_nb.chat.summaries import ITEM_LIMIT, Summary, cut, describe, sendable
+from opencli_nb.chat.summaries import ITEM_LIMIT, Summary, cut, describe
 from opencli_nb.conversation.model import Attachment
 from opencli_nb.errors import OpencliError
+from opencli_nb.text import encodable
 
 MESSAGE_LIMIT = 60_000  # characters
 MAX_ITEMS = 100
@@ -74,4 +75,4 @@ def _shares(sizes: dict[str, int]) -> dict[str, int]:
 
 def _contained(text: str, limit: int) -> str:
     """Within `limit`, and unable to close its own tag and pass for the user's words."""
-    return _OWN_TAG.sub("‹", sendable(cut(text, limit)))
+    return _OWN_TAG.sub("‹", encodable(cut(text, limit)))

@@ -12,9 +12,10 @@ from typing import Any, get_type_hints
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat.schemas import Convert, object_schema, of_type
-from opencli_nb.chat.summaries import ITEM_LIMIT, cut, describe, is_a, sendable
+from opencli_nb.chat.summaries import ITEM_LIMIT, cut, describe, is_a
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
+from opencli_nb.text import encodable
 
 Caller = Callable[[Callable[[], ToolResult]], Awaitable[ToolResult]]
 
@@ -68,11 +69,11 @@ def result_of(value: Any) -> ToolResult:
         return value
     small = is_a(value, "pandas", "DataFrame", "Series") and value.size <= _WHOLE_TABLE_CELLS
     if small and len(text := value.to_csv(lineterminator="\n")) <= ITEM_LIMIT:
-        return ToolResult(sendable(text))
+        return ToolResult(encodable(text))
     summary = describe(value)
     if summary.image:
         return ToolResult(f"A {summary.kind}.", [summary.image])
-    return ToolResult(sendable(cut(summary.text)))
+    return ToolResult(encodable(cut(summary.text)))
 
 
 def _parameters(
@@ -111,7 +112,7 @@ def _outcome(work: Callable[[], Any]) -> ToolResult:
         return result_of(work())
     except (Exception, SystemExit) as error:
         message = "".join(traceback.format_exception_only(error))
-        return ToolResult(sendable(cut(message)), is_error=True)
+        return ToolResult(encodable(cut(message)), is_error=True)
 
 
 async def _on_own_loop(work: Callable[[], Any]) -> ToolResult:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from opencli_nb.chat.events import Listeners
-from opencli_nb.workspace.chats import named_id
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -35,10 +33,6 @@ def find(*, session_id: str | None = None, chat_id: str | None = None) -> Chat |
     if chat_id:
         return _chats.get(chat_id)
     return next((chat for chat in open_chats() if session_id in chat.session_ids), None)
-
-
-def find_named(name: str, folder: Path) -> Chat | None:
-    return _chats.get(named_id(name, folder))
 
 
 def subscribe(callback: Callable[[], object]) -> Callable[[], None]:

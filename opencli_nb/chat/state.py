@@ -123,7 +123,8 @@ class State:
             )
             self.file.save(self.header, list(self._unsaved.values()), begun)
         except (OSError, OpencliError) as error:
-            self.note(f"{_NOT_SAVED}: {error}. Free some space, or set OPENCLI_NB_HOME.")
+            cause = getattr(error, "strerror", None) or error
+            self.note(f"{_NOT_SAVED}: {cause}. Free some space, or set OPENCLI_NB_HOME.")
         else:
             self._unsaved.clear()
 

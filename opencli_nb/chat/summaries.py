@@ -76,11 +76,6 @@ def cut_mark(characters: int) -> str:
     return f"\n[… {characters:,} characters cut …]\n"
 
 
-def sendable(text: str) -> str:
-    """Without lone surrogates, which file names can hold and JSON encoders refuse."""
-    return text.encode(errors="replace").decode()
-
-
 def source_of(definition: Any) -> str:
     try:
         return inspect.getsource(definition)

@@ -15,6 +15,7 @@ from opencli_nb.chat.job import Job
 from opencli_nb.conversation import model
 from opencli_nb.conversation.requests import Request
 from opencli_nb.errors import AgentError, OpencliError, RevertError
+from opencli_nb.text import shortened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -153,7 +154,7 @@ class Turn:
 
     def __repr__(self) -> str:
         said = self.error or self.text
-        return f"<Turn {self.status}: {said[:200] + '…' * (len(said) > 200)!r}>"
+        return f"<Turn {self.status}: {shortened(said, 200)!r}>"
 
     def _repr_html_(self) -> str | None:
         from opencli_nb.workspace.shown import ShownConversation

@@ -15,6 +15,7 @@ from opencli_nb.jobs.duties import duties as duties_table
 from opencli_nb.jobs.duty_run import DutyRun
 from opencli_nb.jobs.schedule import local_time
 from opencli_nb.jobs.scheduler import run_due
+from opencli_nb.text import without_controls
 
 _format = click.option("--format", "-f", "form", type=click.Choice(FORMATS), default="table")
 
@@ -151,9 +152,7 @@ def _say(duty: Duty) -> None:
 
 
 def _report(ended: DutyRun) -> str:
-    from opencli_nb.render.brief import printable
-
     said = ended.error or ended.question or ended.result
     refused = f" Steps refused: {ended.refused}." if ended.refused else ""
     heading = f"{local_time(ended.started):%F %H:%M} {ended.duty}: {ended.status}.{refused}"
-    return printable(f"{heading}\n{said}".strip())
+    return without_controls(f"{heading}\n{said}".strip())

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from opencli_nb.text import CONTROLS, one_line, shortened, without_controls
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -19,8 +21,6 @@ SHORT_ID = 8
 WIDEST_PROJECT = 32
 NARROWEST_LAST_COLUMN = 30
 
-# What a terminal would act on, and what reorders the text around it.
-_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 # Where a spreadsheet would start a formula. Some split cells at ";" or tabs, whatever the quotes.
 _FORMULA = r'((?:^|[;\t\n])[\s"]*)([=+\-@＝＋－＠])'
 
@@ -47,7 +47,7 @@ def _as_csv(table: pd.DataFrame) -> str:
 
 
 def _inert(column: pd.Series[str]) -> pd.Series[str]:
-    for pattern, replacement in ((_CONTROLS, ""), (_FORMULA, r"\1'\2"), ("^\t", "'\t")):
+    for pattern, replacement in ((CONTROLS, ""), (_FORMULA, r"\1'\2"), ("^\t", "'\t")):
         column = column.str.replace(pattern, replacement, regex=True)
     return column
 
@@ -69,7 +69,7 @@ def _as_table(table: pd.DataFrame, total: bool) -> str:
         return "\n".join(lines)
     before_last = sum(len(column[0]) + 2 for column in columns[:-1])
     room = max(shutil.get_terminal_size((160, 24)).columns, before_last + NARROWEST_LAST_COLUMN)
-    return "\n".join(line if len(line) <= room else line[: room - 1] + "…" for line in lines)
+    return "\n".join(shortened(line, room) for line in lines)
 
 
 def _cells(name: str, column: pd.Series[Any]) -> list[str]:
@@ -80,7 +80,7 @@ def _cells(name: str, column: pd.Series[Any]) -> list[str]:
             f"{time.to_pydatetime().astimezone():%F %H:%M}" if known else "-"
             for time, known in zip(column, column.notna(), strict=True)
         ]
-    texts = [re.sub(_CONTROLS, "", " ".join(text[:1000].split())) for text in column.fillna("-")]
+    texts = [without_controls(one_line(text[:1000])) for text in column.fillna("-")]
     if name == "session_id" and len({text[:SHORT_ID] for text in texts}) == len(set(texts)):
         return [text[:SHORT_ID] for text in texts]
     return list(map(_short_path, texts)) if name == "project" else texts

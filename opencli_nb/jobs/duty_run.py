@@ -20,6 +20,7 @@ from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.imports import import_quickly
 from opencli_nb.jobs.schedule import duration_text, local_time, parse_schedule
+from opencli_nb.text import encodable, shortened
 from opencli_nb.workspace import duties as store
 from opencli_nb.workspace.departments import checked_text, load_department
 from opencli_nb.workspace.duties import DutyState, Question, RunRecord, RunStatus
@@ -265,5 +266,4 @@ def refusals(turn: Turn) -> int:
 
 
 def _short(text: str) -> str:
-    text = text.encode(errors="replace").decode()
-    return text if len(text) <= MAX_RESULT else f"{text[: MAX_RESULT - 1]}…"
+    return shortened(encodable(text), MAX_RESULT)

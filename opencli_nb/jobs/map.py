@@ -114,6 +114,8 @@ def map(
     _run(pool, concurrency, progress=progress)
     outcomes = [outcome or Outcome(error=pool.halted) for outcome in pool.outcomes]
     _warn_of_gaps(outcomes, prefix)
+    if pool.unkept:
+        warnings.warn(f"Some results are not in the recording. {pool.unkept}", stacklevel=2)
     return _frame(outcomes, index, task, prefix)
 
 

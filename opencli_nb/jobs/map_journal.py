@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.files import append_lines, writing
 from opencli_nb.workspace.redaction import Redactor
 from opencli_nb.workspace.stored import Versioned, decode_stored
 
@@ -66,13 +67,9 @@ class Journal:
     def prepare(self) -> None:
         """Find out before anything is paid for whether it can be kept."""
         self._redactor = Redactor()
-        try:
+        with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("a+b") as file:
-                if file.tell() and file.seek(-1, 2) >= 0 and file.read() != b"\n":
-                    file.write(b"\n")
-        except OSError as error:
-            raise OpencliError(f"Cannot record in {self.path}: {error.strerror}.") from None
+        append_lines(self.path, b"")
 
     def add(self, entry: Entry) -> None:
         assert self._redactor
@@ -81,8 +78,7 @@ class Journal:
         shared = msgspec.structs.replace(
             entry, prompt=prompt, answer=answer, value=value, masked=masked
         )
-        with self.path.open("ab") as file:
-            file.write(msgspec.json.encode(shared) + b"\n")
+        append_lines(self.path, msgspec.json.encode(shared) + b"\n")
 
 
 def _is_torn(line: bytes) -> bool:

@@ -47,6 +47,7 @@ class Pool:
         self.spent = 0.0
         self.finished = self.failed = 0
         self.halted = ""  # why no new row starts
+        self.unkept = ""  # why a result is missing from the recording
         self._waiting: deque[int] = deque()
         self._lock = threading.Lock()
         self._stopping = False
@@ -137,7 +138,8 @@ class Pool:
                 try:
                     self.keep(position, turn)
                 except (OSError, ValueError) as error:
-                    self.halted = f"Not run: the recording cannot be written ({error})."
+                    self.unkept = str(error)
+                    self.halted = f"Not run: the recording cannot be written. {error}"
 
     def _over_budget(self, turn: Turn) -> str:
         if self.budget_usd is None:

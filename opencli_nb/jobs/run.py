@@ -15,6 +15,7 @@ from opencli_nb.conversation.model import Conversation, Mode, Todo, Turn
 from opencli_nb.errors import ReplayError
 from opencli_nb.runs.recorder import PREVIOUS
 from opencli_nb.runs.recording import Recording, is_recording
+from opencli_nb.text import shortened
 from opencli_nb.workspace.folders import PathLike, absolute, default_folder
 from opencli_nb.workspace.redaction import Report, has_mask
 
@@ -227,4 +228,4 @@ class RunTurn:
         return changes_frame(self._conversation, [self.record])
 
     def __repr__(self) -> str:
-        return f"<Recorded turn: {self.text[:200] + '…' * (len(self.text) > 200)!r}>"
+        return f"<Recorded turn: {shortened(self.text, 200)!r}>"

@@ -15,7 +15,9 @@ from opencli_nb import places
 from opencli_nb.agent.profile import Profile
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import AgentError, OpencliError
+from opencli_nb.files import make_private_folder
 from opencli_nb.jobs.schedule import duration_text
+from opencli_nb.text import one_line
 from opencli_nb.workspace.duties import read_all_runs
 from opencli_nb.workspace.labels import editing_labels
 from opencli_nb.workspace.overview import Entry, overview
@@ -169,7 +171,7 @@ def tidy(*, days: float | None = None, model: str | None = None) -> Tidying:
     )
     prompt = "Each line is [number, title, project]:\n" + "\n".join(lines)
     folder = places.state_home() / "tidy"  # Claude Code tells the model about its folder
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    make_private_folder(folder)
     with Chat(folder=folder, mode="read", model=model, profile=_PROFILE) as chat:
         turn = chat.send(prompt, schema=_SCHEMA)
         try:
@@ -196,7 +198,7 @@ def _proposals(answer: Json, sent: dict[int, Entry]) -> list[Proposal]:
     for group in answer["groups"]:
         for member in group["conversations"]:
             if entry := unplaced.pop(member["number"], None):
-                title = _line(member.get("new_title", ""), LONGEST_TITLE)
+                title = one_line(member.get("new_title", ""))[:LONGEST_TITLE]
                 stays = entry.titled_by_user or title == entry.title
                 proposals.append(
                     Proposal(
@@ -204,14 +206,10 @@ def _proposals(answer: Json, sent: dict[int, Entry]) -> list[Proposal]:
                         project=entry.project,
                         title=entry.title,
                         new_title="" if stays else title,
-                        group=_line(group["name"], LONGEST_GROUP),
+                        group=one_line(group["name"])[:LONGEST_GROUP],
                     )
                 )
     return proposals
-
-
-def _line(text: str, longest: int) -> str:
-    return " ".join(text.encode(errors="replace").decode().split())[:longest]
 
 
 def _undo(tidying: str) -> int:

@@ -9,7 +9,6 @@ import ast
 import builtins
 import codeop
 import getpass
-import re
 import sys
 import threading
 from collections import deque
@@ -22,15 +21,15 @@ from IPython.core.getipython import get_ipython
 from opencli_nb.agent.python_tools import ToolResult
 from opencli_nb.chat.functions import result_of
 from opencli_nb.chat.pictures import picture_of
-from opencli_nb.chat.summaries import ITEM_LIMIT, cut_mark, sendable
+from opencli_nb.chat.summaries import ITEM_LIMIT, cut_mark
 from opencli_nb.conversation.model import Image, Json
 from opencli_nb.notebook.kernel_stop import raise_if_interrupted
 from opencli_nb.notebook.mentions import traceback_text
+from opencli_nb.text import encodable, without_terminal_codes
 
 MAX_FIGURES = 10
 _HEAD = ITEM_LIMIT * 2 // 3
 _TAIL = ITEM_LIMIT - _HEAD - 200
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\r(?=\n)")
 
 
 class Output:
@@ -63,11 +62,11 @@ class Output:
     def result(self, *, is_error: bool = False) -> ToolResult:
         lost = self._size - len(self._head) - len(self._tail)
         kept = "".join([self._head, cut_mark(lost) if lost else "", *self._tail])
-        text = _TERMINAL_CODES.sub("", kept)
+        text = without_terminal_codes(kept).replace("\r\n", "\n")
         if self._figures > MAX_FIGURES:
             text += f"\n[Only the first {MAX_FIGURES} of {self._figures} figures are shown.]"
         silent = "" if self.images else "No output."
-        return ToolResult(sendable(text).rstrip() or silent, self.images, is_error)
+        return ToolResult(encodable(text).rstrip() or silent, self.images, is_error)
 
 
 def run_code(code: str, output: Output) -> ToolResult:

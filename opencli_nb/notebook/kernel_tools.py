@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat.functions import as_tool
 from opencli_nb.chat.schemas import object_schema
-from opencli_nb.chat.summaries import cut, describe, sendable
+from opencli_nb.chat.summaries import cut, describe
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.notebook import mentions
 from opencli_nb.notebook.kernel_code import Output, run_code
 from opencli_nb.notebook.kernel_queue import INTERRUPTED, in_kernel, pump
+from opencli_nb.text import encodable
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -54,7 +55,7 @@ def inspect_variable(name: str) -> ToolResult:
     if name not in known:  # looking must not evaluate anything: that needs the user's approval
         return ToolResult(f"There is no variable {name!r}. See list_variables.", is_error=True)
     summary = describe(known[name])
-    text = sendable(cut(f"{name}: {summary.kind}\n{summary.text}"))
+    text = encodable(cut(f"{name}: {summary.kind}\n{summary.text}"))
     return ToolResult(text, [summary.image] if summary.image else [])
 
 

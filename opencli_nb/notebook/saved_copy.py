@@ -21,7 +21,7 @@ from opencli_nb.notebook.kernel import Cell
 from opencli_nb.render import words
 from opencli_nb.render.elements import Look
 from opencli_nb.render.html import framed, stylesheet, turn_html
-from opencli_nb.render.markdown import encodable
+from opencli_nb.text import encodable
 from opencli_nb.workspace.redaction import Redactor
 
 if TYPE_CHECKING:

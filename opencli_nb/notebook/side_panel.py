@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from opencli_nb.render import panel
 from opencli_nb.render.elements import home_shortened
-from opencli_nb.render.markdown import encodable
+from opencli_nb.text import encodable
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from opencli_nb.render.html import stylesheet
 from opencli_nb.render.markdown import markdown_html
+from opencli_nb.text import one_line, shortened, without_controls
 
 LONGEST_LINE = 240
 
@@ -23,7 +24,7 @@ class Item(Struct, kw_only=True):
 
     @property
     def shown_text(self) -> str:
-        return " ".join(self.text.split()) if self.in_full else _line(self.text)
+        return one_line(self.text) if self.in_full else _line(self.text)
 
 
 class Section(Struct, kw_only=True):
@@ -79,12 +80,7 @@ def brief_document(page: Page) -> str:
 
 
 def brief_text(page: Page) -> str:
-    return printable("\n".join(_lines(page)))
-
-
-def printable(text: str) -> str:
-    """Without the control characters that would steer a terminal."""
-    return "".join(c for c in text if c == "\n" or c.isprintable())
+    return without_controls("\n".join(_lines(page)))
 
 
 def _lines(page: Page) -> Iterator[str]:
@@ -121,8 +117,7 @@ def _item(item: Item) -> str:
 
 
 def _line(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= LONGEST_LINE else f"{line[: LONGEST_LINE - 1]}…"
+    return shortened(one_line(text), LONGEST_LINE)
 
 
 def _heading(text: str) -> str:

@@ -12,8 +12,9 @@ from opencli_nb.conversation.requests import LEAVES_SANDBOX, Request, RequestKin
 from opencli_nb.render import words
 from opencli_nb.render.code import code_html, diff_html, line_counts_html
 from opencli_nb.render.elements import Look, badge, button
-from opencli_nb.render.markdown import encodable, markdown_html
+from opencli_nb.render.markdown import markdown_html
 from opencli_nb.render.steps import arguments_html
+from opencli_nb.text import encodable
 
 DIFF_LIMIT = 300_000  # characters
 

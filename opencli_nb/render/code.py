@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import itertools
-import re
 from html import escape
 from typing import TYPE_CHECKING
+
+from opencli_nb.text import without_terminal_codes
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -31,7 +32,6 @@ _TOKEN_CLASSES = {
 }
 TOKEN_CLASSES = frozenset(_TOKEN_CLASSES.values())
 _LINE_CLASSES = {"+": "oc-added", "-": "oc-removed", "@": "oc-hunk"}
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def code_html(code: str, language: str = "", *, highlight: bool = True) -> str:
@@ -45,8 +45,7 @@ def code_html(code: str, language: str = "", *, highlight: bool = True) -> str:
 
 
 def output_html(text: str) -> str:
-    plain = _TERMINAL_CODES.sub("", text) if "\x1b" in text else text
-    return f'<pre class="oc-output">{escape(plain, quote=False)}</pre>'
+    return f'<pre class="oc-output">{escape(without_terminal_codes(text), quote=False)}</pre>'
 
 
 def diff_html(diff: str) -> str:

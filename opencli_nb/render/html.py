@@ -10,9 +10,9 @@ from html import escape
 from opencli_nb import places
 from opencli_nb.conversation.model import Conversation, Step, Turn
 from opencli_nb.render.elements import SCRIPTED, Look
-from opencli_nb.render.markdown import encodable
 from opencli_nb.render.steps import step_html
 from opencli_nb.render.turns import ending_html, prompt_html
+from opencli_nb.text import encodable
 
 # Jupyter typesets HTML outputs, which would make a formula of the text between two prices.
 ROOT_CLASSES = "oc-root tex2jax_ignore mathjax_ignore"

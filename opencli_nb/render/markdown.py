@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import nh3
 
 from opencli_nb.render.code import TOKEN_CLASSES, code_html
+from opencli_nb.text import encodable
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -47,11 +48,6 @@ def markdown_html(text: str) -> str:
         return f"<p>{text}</p>\n"
     tokens = _parse(text)
     return _verbatim(text) if tokens is None else _render(tokens, highlight=True)
-
-
-def encodable(text: str) -> str:
-    """`text` without the half characters that a stream cut inside an emoji leaves."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 class GrowingMarkdown:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from opencli_nb.conversation.model import Json, Turn
 from opencli_nb.conversation.tools import FUNCTION_PREFIX, KERNEL_PREFIX
+from opencli_nb.render.words import counted
 from opencli_nb.runs.format import Key, RecordedTurn, attachment_key
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
+from opencli_nb.text import shortened
 from opencli_nb.workspace.revert import name_some
 from opencli_nb.workspace.versions import content_id
 
@@ -19,7 +21,7 @@ def key_differences(recorded: RecordedTurn, now: Key, turn: Turn, options: Json)
     then, reasons = recorded.key, []
     if then.prompt != now.prompt:
         prompt = recorded.turn.prompt
-        reasons.append(f"the prompt changed from {prompt[:80] + '…' * (len(prompt) > 80)!r}")
+        reasons.append(f"the prompt changed from {shortened(prompt, 80)!r}")
     for name in _differing(then.options, now.options):
         old, new = (given.get(name) or "the default" for given in (recorded.options, options))
         shown = f" from {old} to {new}" if name in ("mode", "model") else ""
@@ -51,7 +53,7 @@ def what_was_checked(history: History, turn: Turn) -> str:
     parts = ["the prompt", "options"]
     parts += ["attachments"] if turn.attachments else []
     parts += ["earlier turns"] if history.position else []
-    parts += [f"{files:,} input file{'s' * (files != 1)}"] if files else []
+    parts += [counted(files, "input file")] if files else []
     unseen = ["Databases", "the network"]
     if any(step.tool.startswith((KERNEL_PREFIX, FUNCTION_PREFIX)) for step in turn.steps):
         unseen.append("what it got from the kernel")

@@ -22,7 +22,7 @@ from opencli_nb.files import SHARED, write_atomically
 from opencli_nb.runs import format
 from opencli_nb.runs.format import Header, RecordedTurn, turn_name
 from opencli_nb.runs.portable import local, portable
-from opencli_nb.workspace.stored import Versioned
+from opencli_nb.workspace.stored import Versioned, refuse_newer
 from opencli_nb.workspace.versions import content_id
 from opencli_nb.workspace.walk import RECORDING_HEADER
 
@@ -33,7 +33,17 @@ T = TypeVar("T")
 Entry = tuple[str, bytes]  # a file of a recording, and its content
 # Git must not convert line endings: the copies are checked by their hashes.
 ATTRIBUTES: Entry = ("files/.gitattributes", b"* -text\n")
-_UNREADABLE = (OSError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    OverflowError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+# `zipfile` inflates the other kinds all at once, so a few kilobytes could fill the memory.
+_BOUNDED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 class Recording:
@@ -47,8 +57,8 @@ class Recording:
                 f"{path} is not a recording: "
                 + (f"it has no {RECORDING_HEADER}." if path.exists() else "it does not exist.")
             )
-        if self._decode(RECORDING_HEADER, Versioned).version > format.VERSION:
-            raise ReplayError(f"{path} was recorded by a newer opencli-nb. Upgrade to use it.")
+        version = self._decode(RECORDING_HEADER, Versioned).version
+        refuse_newer(version, format.VERSION, path, ReplayError)
         self.header = self._decode(RECORDING_HEADER, Header)
         numbers = range(1, len(self.header.turns) + 1)
         self.turns = [self._checked(turn_name(number)) for number in numbers]
@@ -137,6 +147,8 @@ class Recording:
         if self.path.stat().st_size > 2 * format.LARGEST_TOTAL:
             raise self.damaged("it is too large")
         archive = zipfile.ZipFile(io.BytesIO(self.path.read_bytes()))
+        if any(member.compress_type not in _BOUNDED for member in archive.infolist()):
+            raise self.damaged("it is not compressed the usual way (Deflate), so unzip it first")
         headers = [n for n in archive.namelist() if n.rpartition("/")[2] == RECORDING_HEADER]
         return archive, min(headers, key=len, default="").removesuffix(RECORDING_HEADER)
 

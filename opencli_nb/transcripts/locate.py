@@ -9,6 +9,7 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
+from opencli_nb.text import encodable
 from opencli_nb.transcripts.paths import AGENT_PREFIX, SUFFIX, Signature, signature
 
 EARLIER = "earlier"
@@ -39,7 +40,7 @@ class Listing:
 
     def _add(self, entry: os.DirEntry[str]) -> None:
         try:
-            if not entry.path.isascii() and (shown := _printable(entry.path)) != entry.path:
+            if not entry.path.isascii() and (shown := encodable(entry.path)) != entry.path:
                 self.problems.append((shown, "its name is not UTF-8"))
             elif entry.is_file():
                 self.files[entry.path] = signature(entry.stat())
@@ -114,10 +115,6 @@ def only_match(prefix: str, ids: Iterable[str], what: str) -> str:
         some = ", ".join(matches[:3])
         raise OpencliError(f"{len(matches)} ids start with {prefix!r}, such as {some}. Give more.")
     raise OpencliError(f"No {what} has an id that starts with {prefix!r}.")
-
-
-def _printable(path: str) -> str:
-    return path.encode(errors="replace").decode()
 
 
 def _names(folder: Path) -> list[str]:

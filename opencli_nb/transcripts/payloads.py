@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,10 +12,10 @@ import pyarrow.compute as pc
 from opencli_nb.conversation.model import Step
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.arrays import Numbers
-from opencli_nb.transcripts.decoding import block_at
+from opencli_nb.transcripts.decoding import block_at, read_line
 from opencli_nb.transcripts.locate import only_match
 from opencli_nb.transcripts.reader import put_result, step_of
-from opencli_nb.transcripts.records import Record
+from opencli_nb.transcripts.records import Block, Record
 from opencli_nb.transcripts.rows import Scanned
 from opencli_nb.transcripts.tables import Tables
 
@@ -47,7 +48,7 @@ def _read_call(
     source: Scanned, main: Scanned, call_id: str, agent: str, offset: int, result_offset: int
 ) -> Step:
     with suppress(OSError), Path(source.path).open("rb") as file:
-        call = block_at(file, offset, call_id)
+        call = block_at(file, offset, call_id) or _unnamed_call(file, offset, call_id)
         if call and (step := step_of(call[1], call_id)):
             step.agent_id = agent or None
             step.timestamp = call[0].timestamp.timestamp() if call[0].timestamp else None
@@ -60,6 +61,16 @@ def _read_call(
     raise OpencliError(
         f"{source.path} no longer holds the call {call_id}. Ask for the table again."
     )
+
+
+def _unnamed_call(file: BinaryIO, offset: int, call_id: str) -> tuple[Record, Block] | None:
+    """A call that has no id of its own is listed under its place in the line."""
+    file.seek(offset)
+    for record in read_line(file.readline()).records:
+        for index, block in enumerate(record.message.blocks() if record.message else ()):
+            if block.type == "tool_use" and call_id.endswith(f":{offset}:{index}"):
+                return record, block
+    return None
 
 
 def _saved_output(result: Record, main: Scanned) -> str | None:

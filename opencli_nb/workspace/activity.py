@@ -13,6 +13,7 @@ import psutil
 from msgspec import Struct, field
 
 from opencli_nb import places
+from opencli_nb.files import append_lines, make_private_folder
 
 _RELEVANT_FOR = 3600  # seconds
 _WORD = re.compile(r"[\w.+@-]+")
@@ -48,9 +49,8 @@ class Activity:
 
     def publish(self, call: Call) -> None:
         with suppress(OSError, UnicodeError):
-            self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with self._path.open("ab") as file:
-                file.write(msgspec.json.encode(call) + b"\n")
+            make_private_folder(self._path.parent)
+            append_lines(self._path, msgspec.json.encode(call) + b"\n")
 
     def others(self, since: float) -> list[Call]:
         """Other chats' calls that have run at some time from `since` on."""

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
-from opencli_nb.files import PRIVATE
+from opencli_nb.files import PRIVATE, make_private_folder, replacing
+from opencli_nb.render.words import counted
 from opencli_nb.transcripts.decoding import records_in
 from opencli_nb.transcripts.locate import (
     EARLIER,
@@ -47,7 +48,7 @@ class Archived:
 
     def __repr__(self) -> str:
         where = ", ".join(map(str, self.folders))
-        files = f"{self.files:,} file{'s' * (self.files != 1)} ({self.bytes / 1e6:,.1f} MB)"
+        files = f"{counted(self.files, 'file')} ({self.bytes / 1e6:,.1f} MB)"
         done = f"Copied {files} to {where}." if self.files else f"Nothing new to copy to {where}."
         return "\n".join([done, *(f"Could not copy {p}: {why}" for p, why in self.failed.items())])
 
@@ -166,14 +167,10 @@ def _keep(source: Path, copy: Path, earlier: Path) -> int:
 
 
 def _copy_whole(source: Path, copy: Path) -> None:
-    copy.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    draft = copy.with_name(f".{os.urandom(6).hex()}.tmp")
-    try:
+    make_private_folder(copy.parent)
+    with replacing(copy) as draft:
         draft.touch(PRIVATE)
         shutil.copyfile(source, draft)
-        draft.replace(copy)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _starts_with(path: Path, start: Path) -> bool:

@@ -13,7 +13,8 @@ from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.conversation.model import Change
-from opencli_nb.errors import OpencliError
+from opencli_nb.files import append_lines, make_private_folder
+from opencli_nb.workspace.stored import Versioned, refuse_newer
 
 VERSION = 1
 
@@ -25,10 +26,6 @@ class LoggedChange(Struct, kw_only=True):
     turn: int
     timestamp: float
     change: Change
-
-
-class _Versioned(Struct):
-    version: int
 
 
 _Stamp = tuple[str, int, int]  # a file's path, size and time
@@ -49,10 +46,10 @@ def log_changes(session_id: str, project: Path, turn: int, changes: Iterable[Cha
         for c in changes
     ]
     if rows:
-        log_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-        with (log_folder() / f"{session_id}.jsonl").open("ab") as file:
-            # Starting on a new line keeps these rows apart from one that a crash cut short.
-            file.write(b"\n" + msgspec.json.Encoder().encode_lines(rows))
+        make_private_folder(log_folder())
+        append_lines(
+            log_folder() / f"{session_id}.jsonl", msgspec.json.Encoder().encode_lines(rows)
+        )
 
 
 def read_changes() -> list[LoggedChange]:
@@ -69,9 +66,8 @@ def read_changes() -> list[LoggedChange]:
 
 def _read(path: Path) -> list[LoggedChange]:
     rows = []
-    for line in path.read_bytes().split(b"\n"):
+    for line in path.read_bytes().splitlines():
         with suppress(msgspec.DecodeError, UnicodeError):
-            if msgspec.json.decode(line, type=_Versioned).version > VERSION:
-                raise OpencliError(f"{path} is from a newer opencli-nb. Upgrade to read it.")
+            refuse_newer(msgspec.json.decode(line, type=Versioned).version, VERSION, path)
             rows.append(msgspec.json.decode(line, type=LoggedChange))
     return rows

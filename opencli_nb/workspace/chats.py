@@ -24,7 +24,8 @@ from opencli_nb import places
 from opencli_nb.conversation.model import Mode, Turn
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError
-from opencli_nb.files import write_atomically
+from opencli_nb.files import append_lines, make_private_folder, write_atomically
+from opencli_nb.workspace.stored import refuse_newer
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -115,7 +116,7 @@ class ChatFile:
 
         locks = self.path.parent / "locks"
         for folder in (places.state_home(), self.path.parent, locks):
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            make_private_folder(folder)
         return FileLock(locks / f"{self.path.stem}.{purpose}", thread_local=False)
 
     def read_news(self) -> tuple[dict[str, Any], list[Turn]]:
@@ -167,12 +168,9 @@ class ChatFile:
         self._changes(header)
 
     def _append(self, content: bytes, *, nothing_new: bool) -> None:
-        with self.path.open("r+b") as file:
-            size = file.seek(-1, os.SEEK_END) + 1
-            torn = file.read(1) != b"\n"  # by a kill or a full disk
-            file.write(b"\n" + content if torn else content)
-            if size == self._offset and nothing_new:
-                self._offset = file.tell()
+        before, after = append_lines(self.path, content)
+        if before == self._offset and nothing_new:
+            self._offset = after
 
     def _changes(self, header: ChatHeader) -> dict[str, Any]:
         fields = structs.asdict(header)
@@ -191,8 +189,7 @@ def _parse(line: bytes) -> _Line | None:
 def _checked(first_line: bytes, path: Path) -> bytes:
     if not (line := _parse(first_line)) or not line.version:
         raise OpencliError(f"The saved chat {path} is damaged. Move it away to start again.")
-    if line.version > VERSION:
-        raise OpencliError(f"{path} was saved by a newer opencli-nb. Upgrade to open it.")
+    refuse_newer(line.version, VERSION, path)
     return first_line
 
 

@@ -17,9 +17,10 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from opencli_nb import places
-from opencli_nb.errors import OpencliError
+from opencli_nb.errors import OpencliError, WriteError
+from opencli_nb.files import append_lines
 from opencli_nb.workspace.departments import is_name
-from opencli_nb.workspace.stored import Versioned, lock_for, read_stored, write_stored
+from opencli_nb.workspace.stored import Versioned, lock_for, read_stored, refuse_newer, write_stored
 
 VERSION = 1
 RUNS_KEPT_IN_FULL = 100  # with their chat or notebook; the log keeps every run
@@ -187,19 +188,21 @@ def delete_duty(name: str) -> None:
     """Its past runs stay. A run in progress sees that the duty is gone, and stops."""
     if not state_path(name).exists():
         no_such_duty(name)
-    with suppress(OpencliError):  # a damaged duty can be removed too
+    try:
         state = load_state(name)
         if state.last_run and not state.running:
             log_run(state.last_run)
+    except WriteError:
+        raise
+    except OpencliError:
+        pass  # a damaged duty can be removed too
     with lock_for(state_path(name)):
         state_path(name).unlink(missing_ok=True)
         notebook_path(name).unlink(missing_ok=True)
 
 
 def log_run(run: RunRecord) -> None:
-    with (duty_folder(run.duty) / "runs.jsonl").open("ab") as log:
-        # The break comes first, so a line cut short by a crash cannot spoil the next.
-        log.write(b"\n" + msgspec.json.encode(run))
+    append_lines(duty_folder(run.duty) / "runs.jsonl", msgspec.json.encode(run) + b"\n")
 
 
 def read_runs(name: str, since: float = 0) -> list[RunRecord]:
@@ -235,8 +238,7 @@ def logged_runs(name: str) -> Iterator[RunRecord]:
             ) from None
         except (msgspec.DecodeError, UnicodeError):
             continue  # empty, or cut short
-        if run.version > VERSION:
-            raise OpencliError(f"{path} is from a newer opencli-nb. Upgrade to use it.")
+        refuse_newer(run.version, VERSION, path)
         yield run
 
 

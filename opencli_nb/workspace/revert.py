@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import stat
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from opencli_nb.conversation.model import Change
 from opencli_nb.errors import RevertError
-from opencli_nb.files import write_atomically
+from opencli_nb.files import replacing, write_atomically
 from opencli_nb.workspace import sidecar
 from opencli_nb.workspace.changes import is_unsure
 from opencli_nb.workspace.snapshots import Snapshots, TooManyFiles
@@ -90,9 +89,8 @@ def write_file(path: Path, content: bytes, mode: int) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     _remove_empty_folders(path)
     if stat.S_ISLNK(mode):
-        draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
-        draft.symlink_to(os.fsdecode(content))
-        draft.replace(path)
+        with replacing(path) as draft:
+            draft.symlink_to(os.fsdecode(content))
     else:
         write_atomically(path, content, mode=stat.S_IMODE(mode))
 

@@ -13,6 +13,7 @@ from opencli_nb import places
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
+from opencli_nb.workspace.stored import lock_for, refuse_newer
 
 VERSION = 1
 LARGEST_FILE = 1_000_000
@@ -57,11 +58,9 @@ def load_settings() -> Settings:
 def save_settings(**values: Any) -> Settings:
     """Change some keys, keeping the user's comments. None puts a key back to its default."""
     import tomlkit
-    from filelock import FileLock
 
     path = settings_path()
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with FileLock(path.with_suffix(".lock")):
+    with lock_for(path):
         text = _read()
         _parse(text)
         document = tomlkit.parse(text)
@@ -93,8 +92,8 @@ def _parse(text: str) -> Settings:
         values = tomllib.loads(text + "\n")  # else a mistake in the last line gets no number
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise OpencliError(f"{path} has a mistake: {error}. Correct or remove that line.") from None
-    if isinstance(version := values.get("version"), int) and version > VERSION:
-        raise OpencliError(f"{path} is from a newer opencli-nb. Upgrade to use it.")
+    if isinstance(version := values.get("version"), int):
+        refuse_newer(version, VERSION, path)
     try:
         return msgspec.convert(values, Settings)
     except msgspec.ValidationError:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from opencli_nb.errors import OpencliError
-from opencli_nb.files import write_atomically
-
-if TYPE_CHECKING:
-    from filelock import FileLock
+from opencli_nb.files import make_private_folder, write_atomically, writing
 
 
 class Versioned(Struct):
@@ -22,12 +21,18 @@ class Versioned(Struct):
 V = TypeVar("V", bound=Versioned)
 
 
+def refuse_newer(
+    found: int, known: int, path: Path, error: type[OpencliError] = OpencliError
+) -> None:
+    if found > known:
+        raise error(f"{path} is from a newer opencli-nb. Upgrade to use it.")
+
+
 def decode_stored(content: bytes, kind: type[V], version: int, path: Path) -> V:
     try:
-        if msgspec.json.decode(content, type=Versioned).version > version:
-            raise OpencliError(f"{path} is from a newer opencli-nb. Upgrade to use it.")
+        refuse_newer(msgspec.json.decode(content, type=Versioned).version, version, path)
         return msgspec.json.decode(content, type=kind)
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise OpencliError(f"{path} is damaged: {error}. Repair or remove it.") from None
 
 
@@ -45,9 +50,13 @@ def write_stored(path: Path, value: Versioned) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
-def lock_for(path: Path) -> FileLock:
+@contextmanager
+def lock_for(path: Path) -> Iterator[None]:
     """The lock to hold from reading `path` to writing it back."""
     from filelock import FileLock  # slow to import, and readers need no lock
 
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    return FileLock(path.with_suffix(".lock"))
+    with ExitStack() as held:
+        with writing(path):
+            make_private_folder(path.parent)
+            held.enter_context(FileLock(path.with_suffix(".lock")))
+        yield

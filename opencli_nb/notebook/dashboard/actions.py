@@ -11,6 +11,7 @@ from opencli_nb.chat import registry
 from opencli_nb.chat.chat import Chat, open_saved
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
+from opencli_nb.text import one_line
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.status import live_sessions
 from opencli_nb.workspace.labels import editing_labels
@@ -27,7 +28,7 @@ def chat_of(entry: Entry) -> Chat:
 
 def rename(entry: Entry, title: str) -> None:
     """An empty title gives the conversation its own back."""
-    title = " ".join(title.encode(errors="replace").decode().split())[:LONGEST_TITLE]
+    title = one_line(title)[:LONGEST_TITLE]
     if entry.session_id:  # so that the title outlasts our copy of a chat
         with editing_labels() as labels:
             labels[entry.session_id].title = title

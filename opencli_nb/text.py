@@ -1,0 +1,32 @@
+"""Making anyone's text fit to be stored, sent or printed."""
+
+from __future__ import annotations
+
+import re
+
+# What a terminal would act on, and what reorders the text around it.
+CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+def encodable(text: str) -> str:
+    """Without lone surrogates, which file names and cut emoji leave and UTF-8 refuses."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def one_line(text: str) -> str:
+    return " ".join(encodable(text).split())
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def without_controls(text: str) -> str:
+    """Safe to print in a terminal."""
+    return re.sub(CONTROLS, "", encodable(text))
+
+
+def without_terminal_codes(text: str) -> str:
+    """A program's output, less its colours and cursor movements."""
+    return _TERMINAL_CODES.sub("", text) if "\x1b" in text else text
