@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import logging
 import os
 import shlex
 import sys
@@ -37,6 +38,9 @@ _OWNERS = ("user", "project")
 # A chat keeps its folder, and a schedule would be lost without a word when the idle process ends.
 _NOT_OFFERED = "EnterWorktree ExitWorktree CronCreate CronDelete CronList ScheduleWakeup".split()
 _HOOK_SECONDS = 3600  # the first snapshot of a large folder holds up the first tool
+
+# Else Python prints what the SDK logs under whichever cell is running. The turn reports it.
+logging.getLogger(sdk.__name__).addHandler(logging.NullHandler())
 
 
 class _GuardedTransport(SubprocessCLITransport):

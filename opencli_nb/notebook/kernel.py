@@ -24,6 +24,11 @@ def current_kernel() -> Any:
     return getattr(ipython and ipython.get_ipython(), "kernel", None)
 
 
+def cell_is_running() -> bool:
+    """True during a cell's `await` too, when the kernel's loop is free but the cell is not done."""
+    return bool(current_kernel().shell.display_trap._nested_level)  # `is_active` is too new
+
+
 @dataclass(frozen=True)
 class Cell:
     """One run of a cell. What is shown through it lands in that cell, from any thread."""

@@ -18,6 +18,7 @@ from IPython.core.getipython import get_ipython
 
 from opencli_nb.agent.python_tools import ToolResult
 from opencli_nb.errors import OpencliError
+from opencli_nb.notebook.kernel import cell_is_running
 from opencli_nb.notebook.kernel_stop import Stoppable
 
 WAIT_LIMIT = 600  # seconds that work waits for a busy kernel
@@ -90,18 +91,12 @@ def _may_run_here() -> bool:
     if threading.current_thread() is main:
         return True
     doing = sys._current_frames()[main.ident or 0].f_globals.get("__name__")
-    return _cell_is_running() and doing in ("threading", "selectors")
-
-
-def _cell_is_running() -> bool:
-    """True during a cell's `await` too, when the kernel's loop is free but the cell is not done."""
-    shell: Any = get_ipython()
-    return bool(shell.display_trap.is_active)
+    return cell_is_running() and doing in ("threading", "selectors")
 
 
 def _run_if_idle(job: _Job) -> None:
     job.offered = False
-    if not _cell_is_running() and not _running:
+    if not cell_is_running() and not _running:
         _run(job)
 
 
