@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opencli_nb.conversation.pricing import FAST
-from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.arrays import Numbers
 from opencli_nb.transcripts.columns import COUNT, MONEY, TEXT, to_table
 from opencli_nb.transcripts.filters import Filter
@@ -72,20 +71,11 @@ class Tables:
     def messages(self, only: Filter) -> pa.Table:
         return self._messages(self._chosen("texts", self._texts, only))
 
-    def search(self, pattern: str, ignore_case: bool, only: Filter) -> pa.Table:
-        from concurrent.futures import ThreadPoolExecutor
+    def search(self, text: str, only: Filter, *, regex: bool, case: bool) -> pa.Table:
+        from opencli_nb.transcripts.matching import matching_rows
 
-        def matches(texts: pa.Array) -> Any:
-            found = pc.match_substring_regex(texts, pattern, ignore_case=ignore_case)
-            return found.to_numpy(zero_copy_only=False)
-
-        try:
-            none = matches(pa.array([""], TEXT))[:0]
-        except pa.ArrowInvalid as error:
-            raise OpencliError(f"Cannot search for that: {error}") from None
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            found = [none, *pool.map(matches, self.snapshot.text("texts", "text").chunks)]
-        rows = self.originals.texts(np.flatnonzero(np.concatenate(found)))
+        found = matching_rows(self.snapshot.text("texts", "text"), text, regex=regex, case=case)
+        rows = self.originals.texts(found)
         return self._messages(self._chosen("texts", rows, only))
 
     def call_rows(self, only: Filter) -> Numbers:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -173,9 +172,8 @@ class Catalog:
         """The rows of `messages` that contain `text`. `case=True` tells upper from lower case."""
         if not isinstance(text, str) or not text:
             raise OpencliError('Say what to search for, as in search("migration").')
-        pattern = text if regex else re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
         only = Filter(since, until, project, session_id)
-        return self._frame(lambda tables: tables.search(pattern, not case, only))
+        return self._frame(lambda tables: tables.search(text, only, regex=regex, case=case))
 
     def tool_call(self, row_or_id: object) -> Step:
         """One call in full: `.input`, `.output`, `.images` and `.change`."""
