@@ -23,6 +23,7 @@ from opencli_nb.transcripts.decoding import (
     UNREADABLE,
     Line,
     block_at,
+    lines_in,
     read_line,
     read_value,
 )
@@ -59,6 +60,7 @@ from opencli_nb.transcripts.skipping import is_without_usage
 
 SMALL_FILE = 1 << 18  # bytes; one this small is read afresh after any change
 SAMPLE = 1 << 12  # bytes at each end of a larger one that tell an append from a rewrite
+LONG_LINE = 1 << 16  # bytes; such a line is often a prompt with a picture, not to be parsed twice
 CLOCK_TICK = 0.02  # seconds within which a second write may leave a file's times as they were
 
 _decode_bare: Callable[[bytes], Any] = msgspec.json.Decoder(BareRecord).decode
@@ -69,7 +71,7 @@ _PLACE_OF_RESPONSE = Response.__struct_fields__.index("model")
 
 def scan(before: Scanned, whole: bool) -> Scan:
     """Read on from `before`, or from the start if the file is no longer what was read."""
-    with open(before.path, "rb", buffering=1 << 18) as file:  # noqa: PTH123
+    with open(before.path, "rb", buffering=SAMPLE) as file:  # noqa: PTH123
         status = os.fstat(file.fileno())
         size, _, _, inode = before.signature
         appended = (
@@ -130,7 +132,7 @@ class Scan:
         decode = _decode_bare if only_usage else _decode_common
         can_read_on = True
         file.seek(end)
-        for line in file:
+        for line in lines_in(file):
             offset = end
             end += len(line)
             number += 1
@@ -142,6 +144,9 @@ class Scan:
                     end, number = offset, number - 1
                 break
             if only_usage and is_without_usage(line):
+                continue
+            if end - offset > LONG_LINE:
+                self._add_line(read_line(line), offset, number)
                 continue
             # Responses and results that went well are most lines, and need few of the fields.
             try:

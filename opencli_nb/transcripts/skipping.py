@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import re
 
+from stringzilla import find
+
 _start = re.compile(
-    rb'\{"(?:type":"(?P<logged>api-request)'
+    rb'\{"(?:type":"api-request'
     rb'|parentUuid":[^{]*+\{'
     rb'(?:"role":"user","content":\[\{"(?:tool_use_id|type":"tool_result)"'
     rb'|(?<="attachment":\{)"type":"(?!queued_command)))'
 ).match
 _END_OF_TOTALS = (b'Cost":false}\n', b'Cost":true}\n')
-_END = -700  # bytes that hold the fields with which every message closes
 
 
 def is_without_usage(line: bytes) -> bool:
@@ -23,10 +24,8 @@ def is_without_usage(line: bytes) -> bool:
 
     After a crash, a line may start as one of those and end as another record.
     """
-    if not (start := _start(line)) or line.endswith(_END_OF_TOTALS):
-        return False
-    if start.lastindex:
-        ends_alike = line.find(b'"sessionId":"', _END) < 0
-    else:
-        ends_alike = line.find(b'"sourceToolAssistantUUID"', _END) >= 0
-    return ends_alike or line.find(b'{"parentUuid":', 1) < 0
+    return (
+        _start(line) is not None
+        and find(line, b'{"parentUuid":', 1) < 0  # several times quicker than `bytes.find`
+        and not line.endswith(_END_OF_TOTALS)
+    )
