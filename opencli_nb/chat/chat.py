@@ -29,6 +29,7 @@ from opencli_nb.conversation.model import Mode
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Grant, Request
 from opencli_nb.conversation.tools import label, target
 from opencli_nb.errors import OpencliError
+from opencli_nb.text import encodable
 from opencli_nb.workspace import trust
 from opencli_nb.workspace.chats import delete_chat
 from opencli_nb.workspace.folders import PathLike
@@ -267,7 +268,7 @@ class Chat(ChatAttributes):
         if len(prompt) > LONGEST_PROMPT:
             raise OpencliError("That prompt is too long. Save it in the folder and name the file.")
         host, driver, profile = current_host(), self._driver, self._driver.gate.policy.profile
-        prompt = prompt.encode(errors="replace").decode()
+        prompt = encodable(prompt)
         record = conversations.Turn(id=str(uuid.uuid4()), prompt=prompt, status="queued")
         named = {} if profile.verbatim else host.mentions(prompt)
         if items := {**named, **(attach or {})}:

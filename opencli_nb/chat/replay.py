@@ -16,11 +16,12 @@ from opencli_nb.runs.format import RecordedTurn
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
 from opencli_nb.runs.outputs import masked_error, plan_outputs
+from opencli_nb.runs.packing import write_entries
 from opencli_nb.runs.policy import replay_policy, why_only
 from opencli_nb.runs.portable import local
 from opencli_nb.runs.reasons import input_differences, key_differences, what_was_checked
 from opencli_nb.runs.recorder import OWN_NOTICE, PREVIOUS, Recorder, key_of
-from opencli_nb.runs.recording import Recording, is_recording, write_entries
+from opencli_nb.runs.recording import Recording, is_recording
 from opencli_nb.runs.replayed_changes import replayed_changes
 from opencli_nb.workspace.git_state import git_state
 from opencli_nb.workspace.redaction import Report, has_mask

@@ -9,6 +9,7 @@ from opencli_nb.agent import runner
 from opencli_nb.agent.profile import Profile
 from opencli_nb.chat.chat import Chat
 from opencli_nb.errors import OpencliError
+from opencli_nb.files import make_private_folder
 from opencli_nb.jobs.brief import briefs_folder, summary_prompt, write_brief
 from opencli_nb.jobs.brief_tools import Toolbox, sort_tools
 from opencli_nb.jobs.duty_prompt import see_through
@@ -26,7 +27,7 @@ _ROLE = (
 
 def perform(run: ActiveRun) -> str:
     folder = briefs_folder() / "brief-summary"
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    make_private_folder(folder)
     prompt = f"{summary_prompt()}\n\nThe rest of the brief:\n\n{write_brief()!r}"
     chat, toolbox = _reading_chat(run, folder)
     with chat:

@@ -117,7 +117,7 @@ def _is_export(path: Path) -> bool:
 def _write_zip(
     conversation: Conversation, recording: Path | None, path: Path, redactor: Redactor | None
 ) -> None:
-    from opencli_nb.runs.recording import pack_recording, write_recording
+    from opencli_nb.runs.packing import pack_recording, write_recording
 
     if recording:
         pack_recording(recording, path, redactor=redactor)

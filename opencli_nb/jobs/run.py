@@ -124,9 +124,10 @@ class Run:
 
     def compare(self, other: Run | PathLike) -> pd.DataFrame:
         """One row for each turn: whether the answers, values and files agree, and both costs."""
-        from opencli_nb.jobs.verify import compare
+        from opencli_nb.jobs.compare import compare
 
-        return compare(self.recording, (other if isinstance(other, Run) else Run(other)).recording)
+        theirs = other if isinstance(other, Run) else Run(other)
+        return compare(self.recording.turns, theirs.recording.turns, {})
 
     def verify(
         self,

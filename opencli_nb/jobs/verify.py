@@ -1,4 +1,4 @@
-"""Running a recording again, live, and comparing two runs."""
+"""Running a recording again, live, in a scratch copy of its inputs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -17,36 +16,19 @@ from opencli_nb.agent.profile import Profile
 from opencli_nb.agent.sandbox import sandbox_problem
 from opencli_nb.chat.chat import Chat
 from opencli_nb.chat.summaries import Summary
-from opencli_nb.conversation.model import Mode, Turn
+from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.jobs.compare import compare
 from opencli_nb.runs.format import RecordedTurn, may_write
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import NAMED, Hashes, Inputs
+from opencli_nb.runs.packing import write_entries
 from opencli_nb.runs.portable import local
-from opencli_nb.runs.recording import Recording, is_recording, write_entries
+from opencli_nb.runs.recording import Recording, is_recording
 from opencli_nb.workspace.git_command import GitFailed, git_in, run
 from opencli_nb.workspace.redaction import has_mask
 from opencli_nb.workspace.revert import name_some
 from opencli_nb.workspace.store import Store, store_path
-
-_TYPES = {
-    "turn": "int64",
-    "prompt": "string",
-    "same": "bool",
-    "same_answer": "bool",
-    "same_value": "bool",
-    "same_files": "bool",
-    "different_files": "object",
-    "answer": "string",
-    "other_answer": "string",
-    "cost_usd": "float64",
-    "other_cost_usd": "float64",
-    "note": "string",
-}
-
-
-def compare(one: Recording, other: Recording) -> pd.DataFrame:
-    return _table(one.turns, other.turns, {})
 
 
 def verify(
@@ -92,15 +74,7 @@ def verify(
         again = Recording(record) if is_recording(record) else None
         if keep and again:
             write_entries(again.entries(), keep)
-    return _table(recording.turns, again.turns if again else [], notes)
-
-
-def _table(
-    one: list[RecordedTurn], other: list[RecordedTurn], notes: dict[int, str]
-) -> pd.DataFrame:
-    pairs = enumerate(zip_longest(one, other), 1)
-    rows = [_row(number, *pair, notes.get(number, "")) for number, pair in pairs]
-    return pd.DataFrame(rows, columns=list(_TYPES)).astype(_TYPES)
+    return compare(recording.turns, again.turns if again else [], notes)
 
 
 class _Inputs:
@@ -208,41 +182,3 @@ def _attachments(recording: Recording, number: int, folder: Path) -> dict[str, o
     sent = {item.name: item for turn in turns for item in turn.attachments if not item.unchanged}
     items = [local(sent.get(item.name, item), folder) for item in turns[-1].attachments]
     return {item.name: Summary(item.kind, item.text, item.image) for item in items}
-
-
-def _row(
-    number: int, one: RecordedTurn | None, other: RecordedTurn | None, note: str = ""
-) -> dict[str, object]:
-    ours, theirs = (recorded.turn if recorded else Turn(id="") for recorded in (one, other))
-    files = _files(one).items() ^ _files(other).items()
-    both = bool(one and other)
-    same = {
-        "same_answer": both and ours.text == theirs.text,
-        "same_value": both and ours.value == theirs.value,
-        "same_files": both and not files,
-    }
-    if not both:
-        note = note or f"Only {'this' if one else 'the other'} run has this turn."
-    elif ours.prompt != theirs.prompt:
-        note = f"The prompts differ. {note}"
-    return {
-        "turn": number,
-        "prompt": ours.prompt or theirs.prompt,
-        "same": all(same.values()),
-        **same,
-        "different_files": sorted({path for path, _ in files}),
-        "answer": ours.text if one else None,
-        "other_answer": theirs.text if other else None,
-        "cost_usd": ours.usage.cost_usd,
-        "other_cost_usd": theirs.usage.cost_usd,
-        "note": note.strip(),
-    }
-
-
-def _files(recorded: RecordedTurn | None) -> dict[str, str | None]:
-    """What a turn left in each file that it changed. An export knows only the diffs."""
-    if recorded is None:
-        return {}
-    if recorded.key is None:
-        return {change.path: f"{change.action} {change.diff}" for change in recorded.turn.changes}
-    return {out.path: out.stored if out.portable else out.after for out in recorded.outputs}

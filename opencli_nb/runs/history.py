@@ -14,8 +14,9 @@ from pathlib import Path
 from opencli_nb.errors import ReplayError
 from opencli_nb.runs.format import RecordedTurn
 from opencli_nb.runs.inputs import Hashes, Inputs
+from opencli_nb.runs.packing import hidden_name
 from opencli_nb.runs.portable import local_bytes
-from opencli_nb.runs.recording import Recording, hidden_name
+from opencli_nb.runs.recording import Recording
 from opencli_nb.workspace.versions import content_id
 
 

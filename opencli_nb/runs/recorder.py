@@ -29,16 +29,9 @@ from opencli_nb.runs.format import (
 from opencli_nb.runs.history import states_after
 from opencli_nb.runs.inputs import Hashes
 from opencli_nb.runs.outputs import link_stays_inside
+from opencli_nb.runs.packing import hide_names, write_entries
 from opencli_nb.runs.portable import portable, portable_bytes
-from opencli_nb.runs.recording import (
-    ATTRIBUTES,
-    Entry,
-    disarm,
-    encoded,
-    hide_names,
-    is_recording,
-    write_entries,
-)
+from opencli_nb.runs.recording import ATTRIBUTES, Entry, disarm, encoded, is_recording
 from opencli_nb.workspace.redaction import Redactor
 from opencli_nb.workspace.versions import content_id, read_content
 from opencli_nb.workspace.walk import RECORDING_HEADER

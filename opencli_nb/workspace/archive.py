@@ -50,7 +50,8 @@ class Archived:
         where = ", ".join(map(str, self.folders))
         files = f"{counted(self.files, 'file')} ({self.bytes / 1e6:,.1f} MB)"
         done = f"Copied {files} to {where}." if self.files else f"Nothing new to copy to {where}."
-        return "\n".join([done, *(f"Could not copy {p}: {why}" for p, why in self.failed.items())])
+        failures = [f"Could not copy {path}: {why}" for path, why in self.failed.items()]
+        return "\n".join(failures if failures and not self.files else [done, *failures])
 
 
 def archive_transcripts(homes: Iterable[Path], *, quiet: bool = False) -> Archived:

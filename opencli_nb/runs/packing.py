@@ -1,0 +1,104 @@
+"""Writing a whole recording, as a folder or a zip, masked for sharing."""
+
+from __future__ import annotations
+
+import io
+import time
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec.structs import replace
+
+from opencli_nb.conversation.model import Conversation
+from opencli_nb.conversation.prompts import title_from_prompt
+from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.files import SHARED, write_atomically
+from opencli_nb.runs import format
+from opencli_nb.runs.format import Header, RecordedTurn
+from opencli_nb.runs.portable import portable
+from opencli_nb.runs.recording import Entry, Recording, disarm, turn_entries
+from opencli_nb.workspace.versions import content_id
+
+if TYPE_CHECKING:
+    from opencli_nb.workspace.redaction import Redactor
+
+T = TypeVar("T")
+
+
+def write_entries(entries: Iterable[Entry], path: Path) -> None:
+    """Write into a folder or, if `path` ends in .zip, write a zip."""
+    if path.suffix.lower() != ".zip":
+        for name, content in entries:
+            if (path / name).parent.is_symlink() and "/" in name:
+                raise ReplayError(f"{(path / name).parent} is a link. Remove it to record there.")
+            write_atomically(path / name, content, mode=SHARED)
+        return
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in entries:
+            archive.writestr(name, content)
+    write_atomically(path, buffer.getvalue(), mode=SHARED)
+
+
+def write_recording(conversation: Conversation, path: Path, *, redactor: Redactor | None) -> None:
+    """Any conversation as a recording to read and continue. It lacks the inputs to replay."""
+    if path.is_dir() and any(path.iterdir()):
+        raise OpencliError(f"{path} is not empty. Choose a new folder for the recording.")
+    copy = portable(conversation, conversation.folder)
+    for turn in copy.turns:
+        disarm(turn)
+    copy = redactor.value(copy) if redactor else copy
+    turns = [RecordedTurn(recorded_at=t.started or time.time(), turn=t) for t in copy.turns]
+    write_entries(turn_entries(Header(title=copy.title, scripted=copy.scripted), turns), path)
+
+
+def pack_recording(source: Path, path: Path, *, redactor: Redactor | None) -> None:
+    """Copy a recording with its files and inputs, so that it still replays, masking it again."""
+    recording = Recording(source)
+    header, turns = replace(recording.header, folder=None), recording.turns
+    titled_by_prompt = bool(turns) and header.title == title_from_prompt(turns[0].turn.prompt)
+
+    def mask(value: T) -> T:
+        return redactor.value(value) if redactor else value
+
+    def entries() -> Iterator[Entry]:
+        renamed: dict[str, str] = {}
+        written: set[str] = set()
+        for recorded in turns:
+            recorded.turn, recorded.options = mask((recorded.turn, recorded.options))
+            if redactor:
+                hide_names(recorded, redactor)
+            for output in recorded.outputs:
+                if output.stored and output.stored not in renamed:
+                    content = mask(recording.file(output.stored))
+                    name = renamed[output.stored] = content_id(content)
+                    yield from [] if name in written else [(f"files/{name}", content)]
+                    written.add(name)
+                output.stored = output.stored and renamed[output.stored]
+        # A title that was cut from a prompt may hold half a secret, which no pattern matches.
+        title = title_from_prompt(turns[0].turn.prompt) if titled_by_prompt else mask(header.title)
+        yield from turn_entries(replace(header, title=title), turns)
+
+    write_entries(entries(), path)
+
+
+def hidden_name(path: str) -> str:
+    return f"#{format.digest(path)}"
+
+
+def hide_names(recorded: RecordedTurn, redactor: Redactor) -> None:
+    """A file whose very name is masked is known by the name's hash, and cannot be written."""
+    paths = [*recorded.inputs, *recorded.leftovers, *recorded.reworked, *recorded.ignored]
+    paths += [path for out in recorded.outputs for path in (out.path, out.moved_from) if path]
+    if redactor.text(text := "\n".join(paths)) == text:
+        return
+    names = {path: path if redactor.text(path) == path else hidden_name(path) for path in paths}
+    recorded.inputs = {names[path]: content for path, content in recorded.inputs.items()}
+    recorded.leftovers = [names[path] for path in recorded.leftovers]
+    recorded.reworked = [names[path] for path in recorded.reworked]
+    recorded.ignored = [names[path] for path in recorded.ignored]
+    for output in recorded.outputs:
+        output.path = names[output.path]
+        output.moved_from = output.moved_from and names[output.moved_from]
