@@ -5,6 +5,7 @@
  * @property {(content: object) => void} send
  * @property {(event: string, listener: (message: any) => void) => void} on
  * @property {(event: string, listener: (message: any) => void) => void} off
+ * @property {{kernel?: any}} [widget_manager] its `kernel` is JupyterLab's connection
  */
 
 /** @typedef {(action: string, data?: object) => Promise<any>} Ask */
@@ -15,6 +16,8 @@ export const NO_KERNEL = "This view has lost its kernel. Run the cell again.";
 export class Channel {
   #model;
   #onPush;
+  #onReconnect;
+  #connection;
   /** @type {Map<string, {resolve: (value: any) => void, reject: (error: Error) => void}>} */
   #waiting = new Map();
   // Replies reach every view on every page, so ids must not repeat between them.
@@ -24,10 +27,14 @@ export class Channel {
   /**
    * @param {Model} model
    * @param {(message: any) => void} onPush
+   * @param {() => void} [onReconnect] what was sent to a connection that had died is lost
    */
-  constructor(model, onPush) {
+  constructor(model, onPush, onReconnect) {
     this.#model = model;
     this.#onPush = onPush;
+    this.#onReconnect = onReconnect;
+    this.#connection = model.widget_manager?.kernel?.connectionStatusChanged;
+    this.#connection?.connect(this.#onConnection);
     model.on("msg:custom", this.#receive);
   }
 
@@ -49,7 +56,13 @@ export class Channel {
 
   close() {
     this.#model.off("msg:custom", this.#receive);
+    this.#connection?.disconnect(this.#onConnection);
   }
+
+  /** @type {(kernel: unknown, status: string) => void} */
+  #onConnection = (_, status) => {
+    if (status === "connected") this.#onReconnect?.();
+  };
 
   /** @param {{push?: any, reply: string, value?: any, error?: string}} message */
   #receive = (message) => {

@@ -99,7 +99,7 @@ export class ChatView {
     this.#root.classList.toggle("oc-fill", fill);
     this.#listen();
     host.append(this.#root);
-    this.#catchUp();
+    this.catchUp();
   }
 
   /** @param {Update} update */
@@ -108,7 +108,7 @@ export class ChatView {
     if (update.number <= this.#number) return;
     // Jupyter drops messages when there are too many.
     const missed = update.number > this.#number + 1 || !(update.parts ?? update.earlier);
-    if (missed) return void this.#catchUp();
+    if (missed) return void this.catchUp();
     this.#number = update.number;
     this.#keepingFocus(() => {
       const first = this.#turns.firstElementChild;
@@ -155,10 +155,10 @@ export class ChatView {
     this.#root.remove();
   }
 
-  async #catchUp() {
+  async catchUp() {
     this.#held ??= [];
     clearTimeout(this.#retry);
-    this.#retry = setTimeout(() => this.#catchUp(), 2 * PATIENCE_MS); // the reply may be dropped too
+    this.#retry = setTimeout(() => this.catchUp(), 2 * PATIENCE_MS); // the reply may be dropped too
     const snapshot = await this.#request("snapshot").catch((error) => {
       this.#root.append(this.#remark.node);
       this.#remark.say(error.message, true);

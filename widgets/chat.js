@@ -23,12 +23,14 @@ export default {
       warned = true;
       view.warn(COPY_IS_STALE);
     };
-    const channel = new Channel(model, (update) => {
+    /** @param {any} update */
+    const receive = (update) => {
       view.receive(update);
       if (update.state?.layout !== "chat") return;
       clearTimeout(timer);
       timer = setTimeout(checkCopy, COPY_LAG_MS, update.state.finished);
-    });
+    };
+    const channel = new Channel(model, receive, () => view.catchUp());
     const view = new ChatView(el, channel.request);
     model.on("comm_live_update", () => view.lose()); // at a restart
     // For as long as this view is there, it stands in for that copy.

@@ -100,6 +100,10 @@ export class Stage {
     if (chat === this.#chat?.id) this.#chat.view.receive(message);
   }
 
+  catchUp() {
+    this.#chat?.view.catchUp();
+  }
+
   focusChat() {
     this.#chat?.view.focus();
   }

@@ -65,7 +65,7 @@ class DashboardView {
   /** @param {import("./channel.js").Model} model */
   constructor(model) {
     this.#model = model;
-    this.#channel = new Channel(model, (push) => this.#receive(push));
+    this.#channel = new Channel(model, (push) => this.#receive(push), this.#catchUp);
     this.ask = this.#channel.request;
     this.#strip = new SummaryStrip(this.#tools());
     this.#card = new AnswerCard(this);
@@ -159,6 +159,11 @@ class DashboardView {
     }
     this.#changed(true);
   }
+
+  #catchUp = () => {
+    this.#attach();
+    this.#stage.catchUp();
+  };
 
   /** ipywidgets tells that the kernel has gone or come back, but not which. */
   #doubtKernel = () => {

@@ -30,6 +30,7 @@ _MAY_BE_ACTIVE = re.compile(r"<|!\[|```|~~~|\]\(|\]:")
 _CODE_OR_MARKUP = re.compile(r"(?ms)(^ *```.*?^ *```$|`[^`\n]+`|\\.)|(<|!(?=\[))")
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>|&~$#]")
 _RUNS_CODE = re.compile(r"(?i)\s*(javascript|vbscript|data|file):")
+_ENDS_ATTRIBUTE = re.compile(r"[\"'<>&]")  # JupyterLab puts a fence's language in one, unescaped
 _ENDINGS = {"error": " (failed)", "denied": " (refused)", "stopped": " (stopped)"}
 
 
@@ -139,6 +140,7 @@ def _is_inert(text: str) -> bool:
     tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
     return blocks[-1].type == "paragraph_close" and not any(
         token.type in ("html_block", "html_inline", "image", "definition")
+        or _ENDS_ATTRIBUTE.search(token.info)
         or _RUNS_CODE.match(str(token.attrGet("href") or ""))
         for token in tokens
     )

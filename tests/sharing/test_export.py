@@ -135,6 +135,11 @@ def test_text_stays_text_in_markdown(text):
     assert page.find_all("h2")[-1].text == "Turn 2"
 
 
+def test_markup_as_a_fences_language_is_put_inside_a_fence():
+    answer = '```"><img src=x>\ncode\n```'
+    assert f"````\n{answer}\n````" in conversation_markdown(saying(answer), "")
+
+
 def test_ordinary_markdown_is_kept_as_written():
     answer = "Use `a<b` and [docs](https://example.com):\n\n```html\n<p>\n```\n\nList<int> works."
     assert answer.replace("List<", "List\\<") in conversation_markdown(saying(answer), "")
