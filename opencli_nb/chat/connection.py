@@ -148,6 +148,9 @@ class Connection:
             if message["type"] == "result" or message.get("subtype") == "init":
                 still_listed = fork and self._session_id == resumed
                 self._session_id = message["session_id"]
+                header = self._state.header
+                if still_listed and not (header.name or header.titled_by_user):
+                    header.title = f"{header.title.removesuffix(' (copy)')} (copy)"
                 self._state.use_session(self._session_id, replaces_earlier=not still_listed)
             if self._cleared.is_set():
                 self._on_message(message)

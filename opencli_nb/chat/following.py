@@ -7,11 +7,11 @@ from pathlib import Path
 from opencli_nb.chat.state import State, cut_short
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
+from opencli_nb.transcripts.glance import last_message_time
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.workspace.chats import ChatHeader
 
-_OWN_WRITES_SECONDS = 0.25  # for which `claude` goes on writing after a turn
 _transcripts: dict[str, Path] = {}  # by session; finding one lists every project
 
 
@@ -30,13 +30,13 @@ def find_or_restore(session_id: str) -> Path:
 
 
 def written_since(header: ChatHeader) -> bool:
-    """Whether the transcript has changed since our own process was done with it."""
+    """Whether the transcript has a message from after the chat's last activity."""
     if not (session_id := header.session_id):
         return False
     try:
         if session_id not in _transcripts:
             _transcripts[session_id] = find_transcript(session_id)
-        return _transcripts[session_id].stat().st_mtime > header.last_active + _OWN_WRITES_SECONDS
+        return last_message_time(_transcripts[session_id]) > header.last_active
     except (OpencliError, OSError):
         return False
 

@@ -79,6 +79,13 @@ def glance(path: str | Path) -> Glance | None:
     return seen
 
 
+def last_message_time(path: Path) -> float:
+    seen = Glance(session_id=path.stem)
+    with path.open("rb") as file:
+        _read_end(file, os.fstat(file.fileno()).st_size, seen, {})
+    return seen.last_active
+
+
 def _read_end(file: BinaryIO, size: int, seen: Glance, titles: dict[str, str]) -> None:
     patience = _PATIENCE
     for lines in _lines_backwards(file, size):

@@ -105,6 +105,7 @@ def test_one_that_is_live_elsewhere_is_forked(model, folder):
         chat.ask("What was it?")
         other.communicate("\n")
     assert chat.session_id != session_id and "albatross" in history(model)
+    assert chat.title == "albatross (copy)"
 
 
 def test_two_processes_take_turns_in_one_chat(model, folder):
