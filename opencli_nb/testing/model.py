@@ -16,6 +16,7 @@ request for typed data is a value that fits its schema.
 from __future__ import annotations
 
 import json
+import sys
 import threading
 import time
 import uuid
@@ -222,6 +223,10 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 128  # the CLI sends dozens of count_tokens calls at once
     stub: ScriptedModel
 
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # the CLI hangs up on an interrupt
+            super().handle_error(request, client_address)
+
 
 class _Handler(BaseHTTPRequestHandler):
     server: _Server
@@ -238,16 +243,13 @@ class _Handler(BaseHTTPRequestHandler):
         request = ModelRequest("", self.path, headers, json.loads(raw or b"{}"))
         request.kind = classify(request)
         stub.requests.append(request)
-        try:
-            if request.kind == "count_tokens":
-                self._send_json(200, {"input_tokens": len(raw) // 4})
-            elif request.kind == "other":
-                self._send_json(404, _error(404, "no such route"))
-            else:
-                self._answer(stub, request, stub._take(request))
-            request.completed = True
-        except ConnectionError:
-            pass  # the CLI hung up, as it does on an interrupt
+        if request.kind == "count_tokens":
+            self._send_json(200, {"input_tokens": len(raw) // 4})
+        elif request.kind == "other":
+            self._send_json(404, _error(404, "no such route"))
+        else:
+            self._answer(stub, request, stub._take(request))
+        request.completed = True
 
     do_GET = do_HEAD = do_POST
 
