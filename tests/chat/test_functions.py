@@ -13,6 +13,7 @@ import pytest
 import opencli_nb as oc
 from opencli_nb.chat.functions import as_tool
 from opencli_nb.testing import Reply, tool_use
+from tests.waiting import run_async
 
 
 @dataclass
@@ -30,7 +31,7 @@ ORDER = {"item": "tea", "due": "2026-01-31"}
 
 
 def call(function, **arguments):
-    return asyncio.run(as_tool(function).run(arguments))
+    return run_async(as_tool(function).run(arguments))
 
 
 def test_the_signature_becomes_the_schema_and_arguments_arrive_typed():

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from opencli_nb.agent import runner
 from opencli_nb.agent.failures import CONTEXT_STAYS_FULL
 from opencli_nb.agent.profile import Profile
 from opencli_nb.testing import Reply, thinking, tool_use
-from tests.waiting import until
+from tests.waiting import run_async, until
 
 ENDLESS = Reply("word " * 2000, chunk_delay=1, times=100, when="endless")
 
@@ -124,7 +123,7 @@ def test_await_and_time_limits(chat, model):
     async def awaited():
         return (await chat.send("hello")).text
 
-    assert asyncio.run(awaited()) == "OK."
+    assert run_async(awaited()) == "OK."
     model.add(Reply("late", delay=60, times=2))
     with pytest.raises(oc.AgentError, match="Raise `timeout`") as error:
         chat.ask("slow", timeout=0.2)
