@@ -3,6 +3,7 @@ import os
 import re
 import signal
 
+import ipykernel
 import psutil
 from playwright.sync_api import expect
 
@@ -54,6 +55,7 @@ def test_a_terminal_is_followed_through_every_state(lab, model, folder):
         board.say("And the weekly one?")
         expect(board.chat).to_contain_text("OK.")
         expect(board.rows).to_have_count(2)
+        expect(board.row("job (copy)")).to_be_visible()
         assert lab.execute("print(dashboard.selected.session_id)") != terminal.session_id
 
         os.kill(terminal.process.pid, signal.SIGKILL)
@@ -66,7 +68,8 @@ def test_tasks_start_chats_that_are_approved_seen_and_closed(lab, model, folder)
     model.add(Reply(tool_use("Bash", command=WAITS_FOR_GO), when="First"))
     model.add(Reply("Never said.", when="Second", delay=120))
     board = DashboardPage(lab, "import time; time.sleep(120)")
-    lab.run(1)  # all of this works while a cell runs
+    if busy := ipykernel.version_info[0] >= 7:
+        lab.run(1)  # all of this works while a cell runs
     board.start("First task")
     board.expect_status("First", "Needs approval")
     board.chat.get_by_role("button", name="Allow once").click()
@@ -76,8 +79,9 @@ def test_tasks_start_chats_that_are_approved_seen_and_closed(lab, model, folder)
     (folder / "go").touch()
     board.expect_status("First", "Has answered")
     expect(board.row("First")).to_have_class(re.compile("unseen"))
-    lab.interrupt()
-    lab.wait_for(1)
+    if busy:
+        lab.interrupt()
+        lab.wait_for(1)
 
     lab.execute("oc.Chat(resume=dashboard.frame.query('unseen').session_id.item()).close()")
     board.expect_status("First", "Has answered")

@@ -16,6 +16,7 @@ def test_one_command_leads_to_a_chat_that_fixes_the_sample_project(shared_lab):
         dashboard, cell = (page.locator(".jp-CodeCell").nth(index) for index in (0, 1))
         dashboard.locator(".cm-content").press("Shift+Enter")
         expect(dashboard.get_by_text("Start a model card").first).to_be_visible(timeout=90_000)
+        page.keyboard.press("ArrowDown")  # a cell that is out of sight may not be on the page
         cell.locator(".cm-content").press("Control+Enter")
         composer = cell.locator("textarea").first
         composer.fill("The tests in shop/ fail. Find out why and fix it.")

@@ -11,6 +11,7 @@ from tests.waiting import until
 on_each_version = pytest.mark.parametrize(
     "kept_kernel", ["ipykernel 6", "ipykernel 7"], indirect=True
 )
+on_version_7 = pytest.mark.parametrize("kept_kernel", ["ipykernel 7"], indirect=True)
 SETUP = "%load_ext opencli_nb\nimport opencli_nb as oc\nchat = oc.Chat()\n%claude --chat chat"
 WAYS_TO_WAIT = ["chat.ask('Go')", "await chat.send('Go')", "%%claude\nGo"]
 ENDLESS = "Partial words. " + "more " * 600
@@ -82,6 +83,7 @@ def test_an_early_click_is_not_served_again_when_the_cell_ends(kept_kernel, mode
     assert sum(WIDGET in output for output in kernel.outputs(blocked)) == 1
 
 
+@on_version_7
 def test_clicks_arrive_during_an_unrelated_cell_on_ipykernel_7(kept_kernel, model, folder):
     kernel = kept_kernel
     model.add(write(folder, "file"))
@@ -93,6 +95,7 @@ def test_clicks_arrive_during_an_unrelated_cell_on_ipykernel_7(kept_kernel, mode
     assert not kernel.outputs(busy)
 
 
+@on_version_7
 def test_a_card_with_no_view_appears_under_the_cell_that_sent_and_then_goes(
     kept_kernel, model, folder
 ):
