@@ -48,7 +48,7 @@ def test_the_docs_define_every_column(request):
         assert set(columns) <= set(re.findall(r"`(\w+)`", " ".join(rows))), name
 
 
-@pytest.mark.parametrize("name", set(COLUMNS) - {"problems"})
+@pytest.mark.parametrize("name", sorted(set(COLUMNS) - {"problems"}))
 def test_a_frame_is_the_users_own(two, name):
     table = getattr(oc, name)
     mine, untouched = table(), table().copy(deep=True)
