@@ -4,51 +4,51 @@ from __future__ import annotations
 
 import re
 from bisect import bisect
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import stringzilla
+from stringzilla import utf8_uncased_search
 
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.arrays import Numbers
 
-MOST_CANDIDATES = 100  # in one chunk; beyond that, going from one to the next saves nothing
+MOST_CANDIDATES = 1000  # rows; with more, going from one to the next saves nothing
 
 
 def matching_rows(column: pa.ChunkedArray, text: str, *, regex: bool, case: bool) -> Numbers:
-    """The regex engine always has the last word, but sees only rows where plain text may be."""
+    """The regex engine always has the last word, but may be shown only the likely rows."""
     pattern = text if regex else re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
-    options = pc.MatchSubstringOptions(pattern, ignore_case=not case)
 
     def matches(texts: pa.Array) -> Numbers:
-        found = pc.match_substring_regex(texts, options=options)
-        return np.flatnonzero(found.to_numpy(zero_copy_only=False))
-
-    def rows_in(chunk: pa.Array, first: int) -> Numbers:
-        rows = None if regex else _candidates(chunk, text.encode())
-        return first + (matches(chunk) if rows is None else rows[matches(chunk.take(rows))])
+        found = pc.match_substring_regex(texts, pattern, ignore_case=not case)
+        return np.asarray(found)
 
     try:
         none = matches(pa.array([""], column.type))[:0]
     except pa.ArrowInvalid as error:
         raise OpencliError(f"Cannot search for that: {error}") from None
-    firsts = accumulate(map(len, column.chunks), initial=0)
+    if not regex and text.isascii():  # for other letters the scan is no quicker
+        likely = dict(islice(_candidates(column, text.encode()), MOST_CANDIDATES))
+        if len(likely) < MOST_CANDIDATES:
+            confirmed = matches(pa.array(likely.values(), column.type))
+            return np.fromiter(likely, "q").compress(confirmed)
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return np.concatenate([none, *pool.map(rows_in, column.chunks, firsts)])
+        return np.flatnonzero(np.concatenate([none, *pool.map(matches, column.chunks)]))
 
 
-def _candidates(texts: pa.Array, words: bytes) -> Numbers | None:
-    """The rows in which `words` start, in any case, from one pass over all their bytes."""
-    _, offsets, content = texts.buffers()
-    edges = memoryview(offsets).cast("q")[texts.offset :][: len(texts) + 1]
-    view, position = memoryview(content)[: edges[-1]], edges[0]
-    rows: list[int] = []
-    while (found := stringzilla.utf8_uncased_search(view[position:], words)) >= 0:
-        if len(rows) == MOST_CANDIDATES:
-            return None
-        rows.append(bisect(edges, position + found) - 1)
-        position = edges[rows[-1] + 1]
-    return np.array(rows, "q")
+def _candidates(column: pa.ChunkedArray, words: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each row in which `words` start, in any case, and its text; one pass over all the bytes."""
+    first = 0
+    for chunk in column.chunks:
+        _, offsets, content = chunk.buffers()
+        edges = memoryview(offsets).cast("q")[chunk.offset :][: len(chunk) + 1]
+        view, position = memoryview(content)[: edges[-1]], edges[0]
+        while (found := utf8_uncased_search(view[position:], words)) >= 0:
+            row = bisect(edges, position + found) - 1
+            position = edges[row + 1]
+            yield first + row, bytes(view[edges[row] : position])
+        first += len(chunk)
