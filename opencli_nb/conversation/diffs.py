@@ -5,13 +5,10 @@ from __future__ import annotations
 import difflib
 import itertools
 from collections.abc import Iterable, Mapping
-from operator import itemgetter
 from typing import Any
 
 from opencli_nb.conversation.model import Change, Json
 from opencli_nb.conversation.tools import relative_path
-
-_sign = itemgetter(slice(1))
 
 
 def unified(before: str, after: str) -> str:
@@ -21,7 +18,7 @@ def unified(before: str, after: str) -> str:
 
 def count(lines: Iterable[str]) -> tuple[int, int]:
     """Lines added and removed."""
-    signs = "".join(map(_sign, lines))
+    signs = "".join([line[:1] for line in lines])
     return signs.count("+"), signs.count("-")
 
 

@@ -48,7 +48,8 @@ def read_attachment(text: str) -> Attachment | None:
 
 def title_from_prompt(text: str) -> str:
     """One short line, cut between words."""
-    line = " ".join(text.lstrip()[: TITLE_LENGTH * 10].split())
+    enough_words = TITLE_LENGTH // 2 + 1  # to fill it, however short they are
+    line = " ".join(text.lstrip()[: TITLE_LENGTH * 10].split(maxsplit=enough_words))
     if len(line) <= TITLE_LENGTH:
         return line
     whole_words = line[:TITLE_LENGTH].rpartition(" ")[0]

@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
-from io import BytesIO
-from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -19,7 +17,6 @@ from opencli_nb.transcripts.records import Block, Record
 
 # What msgspec raises: its own errors are ValueErrors, as is one for bad UTF-8.
 UNREADABLE = (ValueError, RecursionError)
-BLOCK = 1 << 16  # bytes read at once; few enough to stay in the processor's cache
 MOST_FALSE_STARTS = 200  # in one damaged line; each costs a pass over it
 
 decode_record = msgspec.json.Decoder(Record).decode
@@ -29,29 +26,9 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _DROP = object()
 
 
-class Line(NamedTuple):
+class Line(msgspec.Struct, gc=False):
     records: list[Record]
     problem: str = ""
-
-
-def lines_in(file: BinaryIO) -> Iterator[bytes]:
-    """As iterating over the file does, which is slower than cutting up blocks of it."""
-    return chain.from_iterable(_blocks_of_lines(file))
-
-
-def _blocks_of_lines(file: BinaryIO) -> Iterator[list[bytes]]:
-    unfinished: list[bytes] = []
-    while block := file.read(BLOCK):
-        lines = BytesIO(block).readlines()
-        rest = b"" if block.endswith(b"\n") else lines.pop()
-        if lines and unfinished:
-            lines[0] = b"".join([*unfinished, lines[0]])
-            unfinished.clear()
-        if rest:
-            unfinished.append(rest)
-        yield lines
-    if unfinished:
-        yield [b"".join(unfinished)]
 
 
 def read_line(line: bytes) -> Line:

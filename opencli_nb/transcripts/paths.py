@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from operator import attrgetter
 
 SUFFIX = ".jsonl"
 AGENT_PREFIX = "agent-"
 
-Signature = tuple[int, int, int, int]  # size, modified, status changed, inode
-
-
-def signature(status: os.stat_result) -> Signature:
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+Signature = tuple[int, int, int, int]
+signature: Callable[[os.stat_result], Signature] = attrgetter(
+    "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino"
+)
 
 
 def owner_of(path: str) -> tuple[str, str]:

@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Annotated, Any, TypedDict
 
 from msgspec import Meta, Raw, Struct, field
+from msgspec.structs import astuple
 
-from opencli_nb.conversation.pricing import FAST, Tokens
+from opencli_nb.conversation.pricing import FAST
 from opencli_nb.conversation.prompts import Said, read_user_text
 from opencli_nb.conversation.tools import TARGET_KEYS
 
@@ -59,8 +60,9 @@ class ModelTotals(Struct, gc=False, rename="camel"):
     for_an_hour: Count = field(default=0, name="cacheCreationEphemeral1hInputTokens")
     web_search_requests: Count = 0
 
-    def numbers(self) -> Tokens:
-        return Tokens(*(getattr(self, name) or 0 for name in self.__struct_fields__))
+    def numbers(self) -> list[int]:
+        """As in `Tokens`."""
+        return [count or 0 for count in astuple(self)]
 
 
 Targets = TypedDict("Targets", dict.fromkeys(TARGET_KEYS, Any), total=False)  # type: ignore[misc]

@@ -23,7 +23,6 @@ from opencli_nb.transcripts.decoding import (
     UNREADABLE,
     Line,
     block_at,
-    lines_in,
     read_line,
     read_value,
 )
@@ -36,7 +35,6 @@ from opencli_nb.transcripts.records import (
     BareRecord,
     Block,
     CommonBlock,
-    CommonMessage,
     CommonRecord,
     Record,
     stored_title,
@@ -71,7 +69,7 @@ _PLACE_OF_RESPONSE = Response.__struct_fields__.index("model")
 
 def scan(before: Scanned, whole: bool) -> Scan:
     """Read on from `before`, or from the start if the file is no longer what was read."""
-    with open(before.path, "rb", buffering=SAMPLE) as file:  # noqa: PTH123
+    with open(before.path, "rb", buffering=1 << 18) as file:  # noqa: PTH123
         status = os.fstat(file.fileno())
         size, _, _, inode = before.signature
         appended = (
@@ -132,7 +130,7 @@ class Scan:
         decode = _decode_bare if only_usage else _decode_common
         can_read_on = True
         file.seek(end)
-        for line in lines_in(file):
+        for line in file:
             offset = end
             end += len(line)
             number += 1
@@ -161,10 +159,17 @@ class Scan:
                     if not (only_usage or record.is_imported):
                         self._add_blocks(message, message.content, offset, agent)
                     continue
-            elif kind == "user" and not only_usage and (result := _good_result(message)):
-                self._add_result(record, result, offset)
-                continue
-            if kind in _RARER_TYPES or record.subtype == "compact_boundary" or _is_queued(record):
+            elif kind == "user" and message and not only_usage:
+                blocks = message.content
+                only = blocks[0] if type(blocks) is list and len(blocks) == 1 else None
+                if only and only.type == "tool_result" and not only.is_error:
+                    self._add_result(record, only, offset)
+                    continue
+            if (
+                kind in _RARER_TYPES
+                or record.subtype == "compact_boundary"
+                or (record.attachment and record.attachment.type == "queued_command")
+            ):
                 self._add_line(read_line(line), offset, number)
         state.offset, state.lines = end, number
         state.fingerprint = _fingerprint(file, end) if can_read_on and end > SMALL_FILE else None
@@ -346,18 +351,6 @@ def _is_finished(line: Line, content: bytes) -> bool:
 def _as_common(block: Block) -> CommonBlock:
     arguments: Any = _as_dict(read_value(block.input))
     return CommonBlock(block.type, block.text, block.thinking, block.id, block.name, arguments)
-
-
-def _is_queued(record: BareRecord) -> bool:
-    return record.attachment is not None and record.attachment.type == "queued_command"
-
-
-def _good_result(message: CommonMessage | None) -> CommonBlock | None:
-    if message and type(blocks := message.content) is list and len(blocks) == 1:
-        block = blocks[0]
-        if block.type == "tool_result" and not block.is_error:
-            return block
-    return None
 
 
 def _input_of(call: Call, file: BinaryIO) -> dict[str, Any]:

@@ -85,8 +85,8 @@ class SegmentBuilder:
 
 
 def _encoded(texts: tuple[str, ...]) -> tuple[bytes, Iterable[int]]:
-    if (joined := "".join(texts)).isascii():
-        return joined.encode(), map(len, texts)
+    if all(map(str.isascii, texts)):
+        return "".join(texts).encode(), map(len, texts)
     encoded = list(map(str.encode, texts))
     return b"".join(encoded), map(len, encoded)
 

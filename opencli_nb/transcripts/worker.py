@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import marshal
 import sys
 
@@ -46,7 +45,6 @@ def read_batch(batch: Batch) -> Done:
 
 def serve() -> None:
     """Answer batches until the parent hangs up. `marshal` only frames the messages."""
-    gc.disable()  # nothing here makes cycles
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         batch = msgpack.decode(marshal.load(sys.stdin.buffer), type=Batch)
         marshal.dump(msgpack.encode(read_batch(batch)), sys.stdout.buffer)

@@ -22,8 +22,9 @@ from msgspec import msgpack
 from opencli_nb.transcripts.worker import Batch, Done, read_batch
 
 MOST_WORKERS = 8
-_START = (
-    "import sys; sys.path[:] = sys.argv[1:]; import opencli_nb.transcripts.worker as w; w.serve()"
+_START = (  # nothing in a worker makes cycles
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:];"
+    "import opencli_nb.transcripts.worker as w; w.serve()"
 )
 
 
