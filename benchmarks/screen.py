@@ -81,6 +81,7 @@ def _chat(lab: Lab, model: ScriptedModel, messages: int) -> Iterator[Row]:
     fill = f"import sys; sys.path.append({str(Path(__file__).parent.parent)!r})\n"
     fill += "from benchmarks.screen import history\n"
     chat = open_chat(lab, after=f"{fill}chat.conversation.turns.extend(history({messages}))")
+    chat.composer = chat.find("textarea")  # finding it by its label holds up a long page
     chat.send("Start Claude Code")
     chat.find(".oc-answer", has_text="OK.").wait_for()
     while chat.find(".oc-earlier").is_visible():  # all of the history is on the page
