@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
+from playwright.sync_api import expect
 
 from benchmarks.report import Row, seconds
 from opencli_nb.testing import ScriptedModel
@@ -78,6 +79,7 @@ def measure(scale: int) -> Iterator[Row]:
     with ScriptedModel() as model, tempfile.TemporaryDirectory() as scratch:
         os.environ.update(model.env)
         with running_lab(Path(scratch)) as lab:
+            expect.set_options(timeout=30_000 * scale)
             yield from _in_a_browser(lab, 10_000 * scale, 5000 * scale)
 
 
