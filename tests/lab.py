@@ -146,8 +146,12 @@ class Lab:
 
     def run(self, index=0):
         """Start one cell, and return its locator."""
-        self.page.evaluate("(index) => { notebookPanel.content.activeCellIndex = index; }", index)
-        self.command("notebook:run-cell")
+        # In one step, as a widget that takes the focus makes its own cell the active one.
+        start = """(index) => {
+          notebookPanel.content.activeCellIndex = index;
+          void jupyterapp.commands.execute("notebook:run-cell");
+        }"""
+        self.page.evaluate(start, index)
         return self.cell(index)
 
     def run_all(self):

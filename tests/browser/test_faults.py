@@ -152,7 +152,7 @@ def test_a_connection_that_dies_mid_turn_loses_nothing(lab, model):
     model.add(Reply(words, chunk_delay=0.05))
     board = DashboardPage(lab, "dashboard.selected")
     board.button("New chat").click()
-    expect(board.chat).to_be_visible()
+    expect(ChatPage(board.root).composer).to_be_focused()
     chat, in_dashboard = ChatPage(lab.run(1)), ChatPage(board.root)
     chat.send("Go")
     expect(chat.find(".oc-answer")).to_contain_text("word")
