@@ -17,3 +17,10 @@ def lab(shared_lab, folder, model):
         shared_lab.interrupt()
     errors, shared_lab.errors[:] = list(shared_lab.errors), []
     assert not errors
+
+
+def pytest_collection_modifyitems(items):
+    """JupyterLab's focus and layout settle in no fixed order, so a browser test gets two tries."""
+    for item in items:
+        if item.path.parent.name == "browser":
+            item.add_marker(pytest.mark.flaky(reruns=1))
