@@ -35,7 +35,8 @@ def test_a_terminal_goes_through_every_state_and_rests_once_killed(model, folder
     with Terminal(folder, "Start the job") as terminal:
         session = terminal.session_id
         until(lambda: state(session) == "approval")
-        assert oc.sessions().status.tolist() == ["approval"]
+        # Claude Code writes its registry entry before its transcript.
+        until(lambda: oc.sessions().status.tolist() == ["approval"])
         terminal.press_until("\r", (folder / "started").exists)
         until(lambda: state(session) == "working")
         (folder / "go").touch()
