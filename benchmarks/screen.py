@@ -13,8 +13,7 @@ from benchmarks.report import Row, seconds
 from opencli_nb.conversation.model import Conversation, Json, Step, Turn
 from opencli_nb.render.html import conversation_html
 from opencli_nb.render.markdown import markdown_html
-from opencli_nb.testing import Reply, ScriptedModel
-from opencli_nb.testing import model as scripted
+from opencli_nb.testing import Reply, ScriptedModel, wire
 from tests.chats import ChatPage, open_chat
 from tests.lab import Lab, running_lab
 
@@ -119,7 +118,7 @@ def _until_drawn(chat: ChatPage, act: str, selector: str) -> float:
 def _token_delays(lab: Lab, model: ScriptedModel, chat: ChatPage) -> list[float]:
     written: list[float] = []
 
-    def stamped(message: Json, events=scripted._events) -> Iterator[Json]:
+    def stamped(message: Json, events=wire.events) -> Iterator[Json]:
         for event in events(message):
             yield event
             if event["type"] == "content_block_delta":
@@ -128,7 +127,7 @@ def _token_delays(lab: Lab, model: ScriptedModel, chat: ChatPage) -> list[float]
     tokens = [f"token{n:04} word" + ("\n\n" if n % 25 == 24 else ", ") for n in range(TOKENS)]
     model.add(Reply("".join(tokens), chunk_delay=0.01, delay=0.5))
     chat.find(".oc-turns").evaluate(WATCH)
-    with patch.object(scripted, "_events", stamped):
+    with patch.object(wire, "events", stamped):
         chat.send("Stream")
         while len(written) < TOKENS:
             time.sleep(0.1)  # asking the page would slow it down

@@ -2,7 +2,7 @@
 
 It lets the real `claude` binary run end to end with no account and no network::
 
-    script = [Reply(thinking("hm"), tool_use("Bash", command="ls")), Reply("Done.")]
+    script = [Reply(commentary("A look first."), tool_use("Bash", command="ls")), Reply("Done.")]
     with ScriptedModel(script) as stub:
         subprocess.run(["claude", "-p", "hi"], env={**clean_env, **stub.env})
         assert stub.billed()["output_tokens"] > 0
@@ -19,13 +19,13 @@ import json
 import sys
 import threading
 import time
-import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Json
+from opencli_nb.testing import wire
 from opencli_nb.testing.schemas import example
 
 DEFAULT_USAGE = {
@@ -41,22 +41,21 @@ DEFAULT_TEXT = {
     "title": '{"title": "Scripted title"}',
     "side": "OK",
 }
-ERROR_TYPES = {
-    400: "invalid_request_error",
-    401: "authentication_error",
-    403: "permission_error",
-    404: "not_found_error",
-    429: "rate_limit_error",
-    529: "overloaded_error",
-}
+SUBSCRIPTION_TOKEN = "made-up-token-for-the-scripted-model"
 
 
 def text(value: str) -> Json:
     return {"type": "text", "text": value}
 
 
-def thinking(value: str) -> Json:
+def thinking(value: str = "") -> Json:
+    """Reasoning. Current models hide theirs, and send this block empty."""
     return {"type": "thinking", "thinking": value, "signature": "c3R1Yg=="}
+
+
+def commentary(value: str) -> Json:
+    """Words between tool calls, which current models send as a `thinking` block."""
+    return thinking(value)
 
 
 def tool_use(tool: str, /, **arguments: Any) -> Json:
@@ -68,7 +67,9 @@ class Reply:
 
     `when` limits it to requests whose newest user turn contains that text. `delay` is
     the wait before the first byte, `chunk_delay` the wait before each streamed delta.
-    `times` is how often it may be used.
+    `times` is how often it may be used. `cut` breaks the stream off in its last block.
+    After `stop_reason="max_tokens"` Claude Code asks for the rest. `refusal` is the category
+    for which safeguards stop the response: after two for "cyber" it tries another model.
     """
 
     def __init__(
@@ -81,6 +82,8 @@ class Reply:
         delay: float = 0.0,
         chunk_delay: float = 0.0,
         stop_reason: str | None = None,
+        cut: wire.Cut | None = None,
+        refusal: str | None = None,
         kind: str = "main",
         when: str = "",
         times: int = 1,
@@ -89,8 +92,13 @@ class Reply:
         self.usage = {**DEFAULT_USAGE, **(usage or {})}
         self.status, self.message, self.headers = status, message, headers or {}
         self.delay, self.chunk_delay = delay, chunk_delay
+        self.cut = cut
         uses_tool = any(b["type"] == "tool_use" for b in self.blocks)
         self.stop_reason = stop_reason or ("tool_use" if uses_tool else "end_turn")
+        self.stop_details: Json | None = None
+        if refusal is not None:
+            self.stop_reason = "refusal"
+            self.stop_details = {"type": "refusal", "category": refusal, "explanation": None}
         self.kind, self.when, self.times = kind, when, times
 
 
@@ -110,6 +118,10 @@ class ModelRequest:
     @property
     def session_id(self) -> str | None:
         return self.headers.get("x-claude-code-session-id")
+
+    @property
+    def model(self) -> str:
+        return str(self.body.get("model", ""))
 
     @property
     def system(self) -> str:
@@ -173,6 +185,7 @@ class ScriptedModel:
         self.respond = respond  # asked when no scripted reply fits
         self.script = list(script)
         self.requests: list[ModelRequest] = []
+        self.headers: dict[str, str] = {}  # sent with every response, such as `plan_limits()`
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -193,6 +206,11 @@ class ScriptedModel:
             "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{self._server.server_port}",
             "ANTHROPIC_API_KEY": "dummy-key-for-the-model-stub",
         }
+
+    @property
+    def subscription_env(self) -> dict[str, str]:
+        """In place of `env`: Claude Code then behaves as it does for a subscriber."""
+        return self.env | {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": SUBSCRIPTION_TOKEN}
 
     def add(self, *replies: Reply) -> None:
         with self._lock:
@@ -246,7 +264,9 @@ class _Handler(BaseHTTPRequestHandler):
         if request.kind == "count_tokens":
             self._send_json(200, {"input_tokens": len(raw) // 4})
         elif request.kind == "other":
-            self._send_json(404, _error(404, "no such route"))
+            self._send_json(404, wire.error(404, "no such route"))
+        elif problem := wire.schema_problem(request.body):
+            self._send_json(400, wire.error(400, problem))
         else:
             self._answer(stub, request, stub._take(request))
         request.completed = True
@@ -256,35 +276,43 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, stub: ScriptedModel, request: ModelRequest, reply: Reply) -> None:
         stub._stopping.wait(reply.delay)
         if reply.status != 200:
-            self._send_json(reply.status, _error(reply.status, reply.message), reply.headers)
+            self._send_json(reply.status, wire.error(reply.status, reply.message), reply.headers)
             return
-        request.message_id = _new_id("msg")
+        request.message_id = wire.new_id("msg")
         message = {
             "id": request.message_id,
             "type": "message",
             "role": "assistant",
             "model": request.body.get("model"),
-            "content": [_with_new_id(block) for block in reply.blocks],
+            "content": [wire.with_new_id(block) for block in reply.blocks],
             "stop_reason": reply.stop_reason,
+            "stop_details": reply.stop_details,
             "stop_sequence": None,
             "usage": reply.usage,
         }
+        if not request.body.get("stream") and reply.cut:
+            self._send_json(529, wire.error(529, "Overloaded"), reply.headers)
+            return
         if not request.body.get("stream"):
             request.usage = dict(reply.usage)
             self._send_json(200, message, reply.headers)
             return
         self._send_head(200, "text/event-stream", reply.headers)
-        for event in _events(message):
+        events = wire.cut_events(message, reply.cut) if reply.cut else wire.events(message)
+        for event in events:
             if event["type"] == "content_block_delta":
                 stub._stopping.wait(reply.chunk_delay)
             self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
             request.usage.update(event.get("message", event).get("usage", {}))
+        if reply.cut == "silence":
+            stub._stopping.wait()
 
     def _send_head(self, status: int, content_type: str, headers: dict[str, str]) -> None:
         self.send_response(status)
         for name, value in {
             "content-type": content_type,
-            "request-id": _new_id("req"),
+            "request-id": wire.new_id("req"),
+            **self.server.stub.headers,
             **headers,
         }.items():
             self.send_header(name, value)
@@ -296,59 +324,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(json.dumps(payload).encode())
 
 
-def _events(message: Json) -> Iterator[Json]:
-    """The stream for one message. The output count is 1 until `message_delta`."""
-    opening: Json = {
-        "content": [],
-        "stop_reason": None,
-        "usage": {**message["usage"], "output_tokens": 1},
-    }
-    yield {"type": "message_start", "message": {**message, **opening}}
-    for index, block in enumerate(message["content"]):
-        if block["type"] == "tool_use":
-            empty = {**block, "input": {}}
-            deltas = _deltas("input_json_delta", "partial_json", json.dumps(block["input"]))
-        elif block["type"] == "thinking":
-            empty = {**block, "thinking": "", "signature": ""}
-            deltas = _deltas("thinking_delta", "thinking", block["thinking"])
-            deltas.append({"type": "signature_delta", "signature": block["signature"]})
-        else:
-            empty = {**block, "text": ""}
-            deltas = _deltas("text_delta", "text", block["text"])
-        yield {"type": "content_block_start", "index": index, "content_block": empty}
-        for delta in deltas:
-            yield {"type": "content_block_delta", "index": index, "delta": delta}
-        yield {"type": "content_block_stop", "index": index}
-    yield {
-        "type": "message_delta",
-        "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},
-        "usage": {"output_tokens": message["usage"]["output_tokens"]},
-    }
-    yield {"type": "message_stop"}
-
-
-def _deltas(delta_type: str, key: str, value: str) -> list[Json]:
-    size = max(16, len(value) // 200)
-    return [{"type": delta_type, key: value[i : i + size]} for i in range(0, len(value), size)]
-
-
 def _flatten(content: str | list[Json]) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(b.get("text") or _flatten(b.get("content", "")) for b in content)
-
-
-def _error(status: int, message: str) -> Json:
-    return {
-        "type": "error",
-        "error": {"type": ERROR_TYPES.get(status, "api_error"), "message": message},
-    }
-
-
-def _with_new_id(block: Json) -> Json:
-    """A reply may be used many times, but a tool call's id only once."""
-    return {**block, "id": _new_id("toolu")} if block["type"] == "tool_use" else block
-
-
-def _new_id(prefix: str) -> str:
-    return f"{prefix}_{uuid.uuid4().hex[:24]}"
