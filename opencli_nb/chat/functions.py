@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, get_type_hints
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
-from opencli_nb.chat.schemas import Convert, object_schema, of_type
+from opencli_nb.chat.schemas import WRAPPER, Convert, api_takes_names, object_schema, of_type
 from opencli_nb.chat.summaries import ITEM_LIMIT, cut, describe, is_a
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
@@ -35,8 +35,11 @@ def as_tool(function: Callable[..., Any], call: Caller = asyncio.to_thread) -> P
             "letters, digits and underscores."
         )
     signature, schema, converters = _parameters(function, named, name)
+    wrapped = not api_takes_names(schema)
 
     async def run(arguments: Json) -> ToolResult:
+        if wrapped:
+            arguments = arguments[WRAPPER]
         typed = {}
         for key, value in arguments.items():
             try:
@@ -53,7 +56,8 @@ def as_tool(function: Callable[..., Any], call: Caller = asyncio.to_thread) -> P
             return await _on_own_loop(work)
         return await call(lambda: _outcome(work))
 
-    return PythonTool(name, inspect.getdoc(named) or name.replace("_", " "), schema, run)
+    offered = object_schema({WRAPPER: schema}, [WRAPPER]) if wrapped else schema
+    return PythonTool(name, inspect.getdoc(named) or name.replace("_", " "), offered, run)
 
 
 def as_tools(functions: Iterable[Callable[..., Any]]) -> list[PythonTool]:

@@ -35,6 +35,7 @@ _PORTABLE_PATTERN = re.compile(
     rf"(?:{_ESCAPE}|\[(?:(?!\\[dDwWsS]-[^]]){_ESCAPE}|\\-|[^]\\])+\]|\(\?[:=!]|\{{\d+,?\d*\}}"
     r"|(?![(]\?|[*+?]\+)[^[\]{}\\])*+"
 )
+_API_KEY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _KINDS = "a dataclass, TypedDict, pydantic model, a type such as list[str], or a JSON Schema dict"
 
 Convert = Callable[[Any], Any]  # JSON to a typed value; raises ValueError
@@ -47,16 +48,16 @@ class Schema:
         own, self._convert = _of_json(wanted) if isinstance(wanted, dict) else of_type(wanted)
         self._own = _resolved(own, own)
         # The API refuses a choice at the top of a tool's input.
-        self._wrapped = self._own.get("type") != "object" or any(
-            key in self._own for key in ("anyOf", "oneOf", "allOf")
-        )
+        is_choice = any(key in self._own for key in ("anyOf", "oneOf", "allOf"))
+        self._is_record = self._own.get("type") == "object" and not is_choice
+        self._wrapped = not self._is_record or not api_takes_names(self._own)
         whole = object_schema({WRAPPER: own}, [WRAPPER]) if self._wrapped else self._own
         self.json_schema: Json = _as_draft_7(whole)
 
     @property
     def fields(self) -> list[str]:
         """The names of a record's fields; empty if the answer is not a record."""
-        return [] if self._wrapped else list(self._own.get("properties", ()))
+        return list(self._own.get("properties", ())) if self._is_record else []
 
     def parse(self, answer: Any) -> Any:
         if answer is None or (self._wrapped and not _has(answer, WRAPPER)):
@@ -145,6 +146,11 @@ def _of_json(schema: Json) -> tuple[Json, Convert]:
         return value
 
     return ({"type": "object", **schema} if "properties" in schema else schema), convert
+
+
+def api_takes_names(schema: Json) -> bool:
+    """The API limits the names at the top of a tool's input. One level down, any will do."""
+    return all(map(_API_KEY_NAME.fullmatch, schema.get("properties", ())))
 
 
 def object_schema(properties: Mapping[str, Json], required: list[str]) -> Json:

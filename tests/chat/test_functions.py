@@ -94,3 +94,11 @@ def test_an_agent_calls_a_function_and_stop_cancels_a_coroutine(model, folder):
     chat.stop()
     assert cancelled.wait(30)
     assert turn.status == "stopped"
+
+
+def test_parameters_may_have_any_name(model, folder):
+    def price(größe: int, colour: str = "red") -> str:
+        return f"{colour} in {größe}"
+
+    model.add(Reply(tool_use("mcp__python__price", value={"größe": 42})))
+    assert oc.Chat(tools=[price]).ask("Go").record.steps[0].output == "red in 42"

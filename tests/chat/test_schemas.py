@@ -167,3 +167,17 @@ def test_an_invalid_value_is_retried_and_a_missing_one_raises(model, folder):
     assert list(chat.ask("None", schema=list[Line]).frame().columns) == ["title", "count"]
     with pytest.raises(oc.AgentError, match="no value"):
         chat.ask("Again", schema=list[Line])
+
+
+def test_fields_may_have_any_name(model, folder):
+    names = ["Total amount", "größe", "a/b", "x" * 65]
+    schema = {"properties": {name: {"type": "integer"} for name in names}, "required": names}
+    turn = oc.Chat().ask("Go", schema=schema)
+    assert list(turn.value) == list(turn.frame().columns) == names
+
+    @dataclass
+    class Shoe:
+        größe: int
+
+    model.add(Reply(tool_use("StructuredOutput", value={"größe": 42})))
+    assert oc.map(["a boot"], "What size?", schema=Shoe)["größe"].tolist() == [42]
