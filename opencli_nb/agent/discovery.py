@@ -11,6 +11,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -21,6 +22,7 @@ import msgspec
 from msgspec import Struct
 
 from opencli_nb import places
+from opencli_nb.agent.claude_settings import section, user_settings
 from opencli_nb.errors import AgentError
 from opencli_nb.files import write_atomically
 
@@ -41,6 +43,13 @@ _USUAL_FOLDERS = (
     "~/node_modules/.bin",
 )
 _INSTALL = "Install or update Claude Code (https://code.claude.com/docs/en/setup)"
+_BEARER_TOKEN = "ANTHROPIC_AUTH_TOKEN"
+_KEY_VARIABLES = ("ANTHROPIC_API_KEY", _BEARER_TOKEN)
+_SUBSCRIBER_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+_KEYCHAIN = (
+    "If you have, the login is in the Keychain, which SSH and cron may not reach: "
+    f"run `security unlock-keychain`, or set {_SUBSCRIBER_TOKEN} from `claude setup-token`."
+)
 
 
 class Claude(Struct, frozen=True):
@@ -91,17 +100,46 @@ def sign_in(claude: Claude) -> SignIn:
     status = _auth_status(claude, dict(os.environ))
     if not status.get("loggedIn"):
         command = shlex.join([str(claude.path), "auth", "login"])
-        return SignIn(False, "not signed in", f"Run `{command}` in a terminal.")
-    how, warning = _describe(status), ""
-    if status.get("apiKeySource") == "ANTHROPIC_API_KEY":
-        without = {k: v for k, v in os.environ.items() if k != "ANTHROPIC_API_KEY"}
-        otherwise = _auth_status(claude, without)
-        if otherwise.get("loggedIn") and _describe(otherwise) != how:
-            warning = (
-                f"ANTHROPIC_API_KEY is set, so that key is billed and not {_describe(otherwise)}. "
-                "Unset it before starting Jupyter to change that."
-            )
-    return SignIn(True, how, warning)
+        remedy = f"Run `{command}` in a terminal."
+        if sys.platform == "darwin":
+            remedy += f" {_KEYCHAIN}"
+        return SignIn(False, "not signed in", remedy)
+    how = _describe(status)
+    keys = _keys_in_force()
+    if not keys or status.get("authMethod") == "third_party":
+        return SignIn(True, how)
+    if status.get("authMethod") == "oauth_token" and _BEARER_TOKEN in keys:
+        how = f"the token from {_BEARER_TOKEN}"  # `claude` reports it like a subscriber's own
+    return SignIn(True, how, _displacement_warning(claude, keys))
+
+
+def _keys_in_force() -> dict[str, list[str]]:
+    """What outranks a login, each with the steps that would take it away."""
+    settings, path = user_settings(), places.claude_home() / "settings.json"
+    keys: dict[str, list[str]] = {}
+    for name in _KEY_VARIABLES:
+        if os.environ.get(name):
+            keys.setdefault(name, []).append(f"unset {name} before starting Jupyter")
+        if section(settings, "env").get(name):
+            keys.setdefault(name, []).append(f"remove {name} from {path}")
+    if settings.get("apiKeyHelper"):
+        keys["apiKeyHelper"] = [f"remove apiKeyHelper from {path}"]
+    return keys
+
+
+def _displacement_warning(claude: Claude, keys: dict[str, list[str]]) -> str:
+    environment = {name: value for name, value in os.environ.items() if name not in keys}
+    if token := section(user_settings(), "env").get(_SUBSCRIBER_TOKEN):
+        environment[_SUBSCRIBER_TOKEN] = str(token)
+    otherwise = _auth_status(claude, environment, "--setting-sources", "")
+    if not otherwise.get("loggedIn"):
+        return ""
+    verb = "is" if len(keys) == 1 else "are"
+    steps = " and ".join(step for steps in keys.values() for step in steps)
+    return (
+        f"{' and '.join(keys)} {verb} set, so that key is billed and not {_describe(otherwise)}. "
+        f"To change that, {steps}."
+    )
 
 
 def _search(setting: str | None, memory: _Memory) -> Claude:
@@ -163,9 +201,10 @@ def _version(path: Path, memory: _Memory) -> str:
     return version
 
 
-def _auth_status(claude: Claude, environment: dict[str, str]) -> dict[str, object]:
+def _auth_status(claude: Claude, environment: dict[str, str], *flags: str) -> dict[str, object]:
     # Not in the current folder, whose own settings nobody has vouched for.
-    answer = _output([str(claude.path), "auth", "status"], env=environment, cwd=Path.home())
+    command = [str(claude.path), *flags, "auth", "status"]
+    answer = _output(command, env=environment, cwd=Path.home())
     try:
         return dict(json.loads(answer))
     except ValueError:
@@ -183,6 +222,8 @@ def _describe(status: dict[str, object]) -> str:
         case {"authMethod": "claude.ai"}:
             facts = [str(status[key]) for key in ("email", "subscriptionType") if status.get(key)]
             return "your Claude subscription" + (f" ({', '.join(facts)})" if facts else "")
+        case {"authMethod": "oauth_token"}:
+            return "your Claude subscription (by a token)"
     return f"a login by {status.get('authMethod')}".replace("_", " ")
 
 

@@ -125,6 +125,28 @@ def test_sign_in_says_who_is_billed(home, monkeypatch):
     assert "and not your Claude subscription (ada@example.com)" in sign_in(claude).warning
 
 
+@pytest.mark.parametrize(
+    ("settings", "variable", "step"),
+    [
+        ({}, "ANTHROPIC_AUTH_TOKEN", "unset ANTHROPIC_AUTH_TOKEN before"),
+        ({"env": {"ANTHROPIC_API_KEY": "made-up"}}, None, "remove ANTHROPIC_API_KEY from"),
+        ({"env": {"ANTHROPIC_AUTH_TOKEN": "made-up"}}, None, "remove ANTHROPIC_AUTH_TOKEN from"),
+        ({"apiKeyHelper": "echo made-up"}, None, "remove apiKeyHelper from"),
+    ],
+)
+def test_whatever_displaces_a_subscription_is_named(
+    settings, variable, step, home, claude_settings, monkeypatch
+):
+    subscribe(home)
+    claude_settings(**settings)
+    if variable:
+        monkeypatch.setenv(variable, "made-up")
+    account = sign_in(find_claude())
+    assert "subscription" not in account.how
+    assert "and not your Claude subscription (ada@example.com)" in account.warning
+    assert step in account.warning and "made-up" not in account.warning
+
+
 def test_the_sandbox_is_tried_and_not_only_looked_for(path):
     assert "sudo apt-get install bubblewrap socat" in sandbox_problem()
     program(path / "socat", "")
