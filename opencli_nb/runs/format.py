@@ -17,9 +17,10 @@ from opencli_nb.workspace.snapshots import LARGEST_COPY
 from opencli_nb.workspace.store import MB
 from opencli_nb.workspace.walk import RECORDING_HEADER, SKIPPED_FOLDERS
 
-VERSION = 1
+VERSION = 2
 MOST_TURNS = 50_000
 MOST_OUTPUTS = 50_000  # files that one turn writes
+MOST_READS = 5_000  # files, folders and patterns that one turn read, besides the folder's own
 LARGEST_FILE = LARGEST_COPY
 LARGEST_TURN = 256 * MB
 LARGEST_TOTAL = 1024 * MB  # of all turns' JSON, and of the files that one turn writes
@@ -28,6 +29,7 @@ LATEST_TIME = 4e9
 
 ContentId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]
 Kind = Literal["file", "executable", "link"]
+Measure = Literal["content", "cells", "stamp", "nothing"]
 
 # Files here configure or start programs, so a stranger must not write them.
 _PROTECTED = frozenset(
@@ -42,6 +44,8 @@ class Header(Struct, kw_only=True):
     scripted: bool = False
     folder: str | None = None  # the way from the recording to the folder, if they are near
     turns: Annotated[list[str], Meta(max_length=MOST_TURNS)] = []  # their ids
+    # For each turn under unrecorded/, how many of `turns` came before it.
+    unrecorded: Annotated[list[int], Meta(max_length=MOST_TURNS)] = []
 
 
 class Key(Struct, kw_only=True):
@@ -50,6 +54,17 @@ class Key(Struct, kw_only=True):
     prompt: str
     options: dict[str, str] = {}
     attachments: dict[str, str] = {}
+    functions: dict[str, str] = {}  # the code of each of `tools`
+
+
+class Read(Struct, kw_only=True, omit_defaults=True):
+    """A file, folder or pattern that a turn read, and that is not among the folder's inputs."""
+
+    path: Annotated[str, Meta(pattern=r"\A[^\x00]+\Z", max_length=4096)]
+    id: ContentId | None = None  # None if nothing was there
+    by: Measure = "content"
+    personal: bool = False  # the id is keyed, so only its author can compare it
+    written: bool = False  # the turn changed it, and the id is of what it left
 
 
 class Output(Struct, kw_only=True, omit_defaults=True):
@@ -65,6 +80,7 @@ class Output(Struct, kw_only=True, omit_defaults=True):
 
 
 class RecordedTurn(Struct, kw_only=True, omit_defaults=True):
+    version: int = 1  # a recording that is continued keeps its older turns
     recorded_at: Annotated[float, Meta(ge=0, le=LATEST_TIME)]
     cli_version: str = ""
     commit: str = ""
@@ -77,6 +93,8 @@ class RecordedTurn(Struct, kw_only=True, omit_defaults=True):
     leftovers: list[str] = []  # inputs that an older recording of this run made
     reworked: list[str] = []  # inputs that it changed
     ignored: list[str] = []
+    reads: Annotated[list[Read], Meta(max_length=MOST_READS)] = []
+    place: str = ""  # a keyed hash, by which the author's own folder is recognised
 
 
 def turn_name(number: int) -> str:
