@@ -42,6 +42,10 @@ class Bookkeeping:
     async def finish(self, turn: Turn, session_id: str | None, number: int) -> None:
         turn.changes = [step.change for step in turn.steps if step.change]
         await self._try(lambda tracker: tracker.finish(turn, session_id, number))
+        if turn.changes:
+            from opencli_nb.workspace.private_files import mark_sharing
+
+            await asyncio.to_thread(mark_sharing, turn.changes, self._policy.folder)
         if self._failure:
             text = (
                 f"The folder could not be snapshotted ({self._failure}), so changes made by "

@@ -14,13 +14,24 @@ from opencli_nb.jobs import export as exporting
 @click.argument("path", required=False, type=click.Path(path_type=Path))
 @click.option("--mask", multiple=True, metavar="REGEX", help="Mask this too. Can be repeated.")
 @click.option("--redact/--no-redact", default=True, help="Mask secrets, which is the default.")
+@click.option(
+    "--all-diffs", is_flag=True, help="Include what commands did to git-ignored and secret files."
+)
 @click.option("--overwrite", is_flag=True, help="Replace PATH even if it is not an export.")
 def export(
-    source: str, path: Path | None, mask: tuple[str, ...], redact: bool, overwrite: bool
+    source: str,
+    path: Path | None,
+    mask: tuple[str, ...],
+    redact: bool,
+    all_diffs: bool,
+    overwrite: bool,
 ) -> None:
     """Save a conversation as .html, .md, .ipynb or .zip.
 
     SOURCE is a session id or its start, a transcript file, or a recording. PATH is by default a
-    web page in this folder, named after the conversation.
+    new web page in this folder, named after the conversation.
     """
-    click.echo(exporting.export(source, path, patterns=mask, redact=redact, overwrite=overwrite))
+    exported = exporting.export(
+        source, path, patterns=mask, redact=redact, all_diffs=all_diffs, overwrite=overwrite
+    )
+    click.echo(exported)

@@ -19,6 +19,8 @@ StepKind = Literal["text", "thinking", "tool", "summary", "notice"]
 StepStatus = Literal["running", "done", "error", "denied", "stopped"]
 TurnStatus = Literal["queued", "running", "done", "stopped", "failed"]
 Action = Literal["added", "changed", "deleted", "renamed"]
+# Whether git would have shared a file when it changed; "withheld": this copy has lost its diff.
+Sharing = Literal["unknown", "open", "private", "withheld"]
 
 # Claude Code stores this with the product's own runs, such as the rows of `map`.
 BACKGROUND_ENTRYPOINT = "sdk-py-opencli-nb-background"
@@ -74,6 +76,7 @@ class Change(Struct, kw_only=True, omit_defaults=True):
     after: str | None = None
     note: str = ""  # why there is no diff or no copy
     reverted: bool = False
+    sharing: Sharing = "unknown"
 
 
 class Step(Struct, kw_only=True, omit_defaults=True):

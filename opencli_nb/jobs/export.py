@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,8 +24,11 @@ from opencli_nb.transcripts.locate import archive_home, find_transcript, only_ma
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.workspace.chats import list_chats
 from opencli_nb.workspace.labels import load_labels
+from opencli_nb.workspace.private_files import withheld_paths, without_private
 from opencli_nb.workspace.redaction import Redactor, Report
+from opencli_nb.workspace.revert import name_some
 from opencli_nb.workspace.settings import load_settings
+from opencli_nb.workspace.shown_text import shown_text
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -38,19 +43,25 @@ _UNMASKED = "Nothing was masked, as redaction was turned off."
 
 @dataclass(frozen=True)
 class Exported:
-    """Where an export went, and how often each kind of value was masked in it."""
+    """Where an export went, what was masked in it, and which files' content it leaves out."""
 
     path: Path
     masked: Report | None  # None if redaction was off
+    left_out: tuple[str, ...] = ()
+
+    @property
+    def note(self) -> str:
+        """What was masked and left out, in words."""
+        return _note(self.masked, self.left_out)
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     def __repr__(self) -> str:
-        return f"Saved {self.path.name}. {_UNMASKED if self.masked is None else self.masked}"
+        return shown_text(f"Saved {self.path.name}. {self.note}")
 
     def __str__(self) -> str:
-        return f"Saved {self.path}. {_UNMASKED if self.masked is None else self.masked}"
+        return f"Saved {self.path}. {self.note}"
 
 
 def export(
@@ -59,32 +70,69 @@ def export(
     *,
     patterns: str | Iterable[str | re.Pattern[str]] = (),
     redact: bool = True,
+    all_diffs: bool = False,
     overwrite: bool = False,
 ) -> Exported:
     """Save a conversation as `.html`, `.md`, `.ipynb`, or a `.zip` that `Run` opens.
 
     `source` is a `Chat`, a `Run`, a session id or its start, or the path of a transcript or a
-    recording. Without `path`, it becomes a web page named after its title. Secrets are masked,
-    and so is whatever matches `patterns`. A file that is not an earlier export is replaced only
-    with `overwrite=True`.
+    recording. Without `path`, it becomes a web page named after its title, with a number added if
+    that name is taken. Secrets are masked, and so is whatever matches `patterns`. What only a
+    snapshot saw of git-ignored and secret files is left out, unless `all_diffs=True`. A file at
+    `path` that is not an earlier export is replaced only with `overwrite=True`.
     """
     if patterns and not redact:
         raise OpencliError("Patterns to mask need redaction. Leave out one of the two options.")
     redactor = Redactor(patterns) if redact else None
+    report = redactor.report if redactor else None
     target = None if path is None else _checked(Path(path).expanduser(), overwrite)
-    conversation, recording = _open(source)
+    conversation, recording, folder = _open(source)
+    if not all_diffs:
+        conversation.turns = without_private(conversation.turns, folder)
     try:
         if target and target.suffix.lower() == ".zip":
-            _write_zip(conversation, recording, target, redactor)
+            left_out = _write_zip(conversation, recording, target, redactor)
+            return Exported(target, report, tuple(left_out))
+        conversation = redactor.value(conversation) if redactor else conversation
+        left_out = withheld_paths(conversation.turns)
+        render = _RENDERERS[target.suffix.lower() if target else ".html"]
+        document = render(conversation, _note(report, left_out)).encode(errors="replace")
+        name = _file_name(conversation.title, ".html")
+        if target or overwrite:
+            target = target or Path(name).resolve()
+            write_atomically(target, document, mode=SHARED)
         else:
-            conversation = redactor.value(conversation) if redactor else conversation
-            target = target or _checked(Path(_file_name(conversation.title, ".html")), overwrite)
-            note = str(redactor.report) if redactor else _UNMASKED
-            document = _RENDERERS[target.suffix.lower()](conversation, note)
-            write_atomically(target, document.encode(errors="replace"), mode=SHARED)
+            target = _write_under_a_free_name(name, document)
     except OSError as error:
-        raise OpencliError(f"Cannot write {target}: {error.strerror or error}.") from error
-    return Exported(target, redactor.report if redactor else None)
+        failed = target or error.filename
+        raise OpencliError(f"Cannot write {failed}: {error.strerror or error}.") from error
+    return Exported(target, report, tuple(left_out))
+
+
+def numbered_names(name: str) -> Iterator[str]:
+    """`a.html`, `a-2.html`, `a-3.html` and so on."""
+    stem, _, suffix = name.rpartition(".")
+    yield name
+    yield from (f"{stem}-{number}.{suffix}" for number in itertools.count(2))
+
+
+def _write_under_a_free_name(name: str, document: bytes) -> Path:
+    for candidate in numbered_names(name):
+        path = Path.cwd() / candidate
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)  # claims the name, as two exports may run at once
+            break
+    try:
+        write_atomically(path, document, mode=SHARED)
+    except BaseException:
+        path.unlink()
+        raise
+    return path
+
+
+def _note(masked: Report | None, left_out: Sequence[str]) -> str:
+    note = _UNMASKED if masked is None else str(masked)
+    return f"{note} Left out: the content of {name_some(left_out)}." if left_out else note
 
 
 def export_name(title: str, suffix: str) -> str:
@@ -116,17 +164,19 @@ def _is_export(path: Path) -> bool:
 
 def _write_zip(
     conversation: Conversation, recording: Path | None, path: Path, redactor: Redactor | None
-) -> None:
+) -> list[str]:
+    """Returns the files whose content was left out."""
     from opencli_nb.runs.packing import pack_recording, write_recording
 
     if recording:
         pack_recording(recording, path, redactor=redactor)
     else:
         write_recording(conversation, path, redactor=redactor)
+    return withheld_paths(conversation.turns)
 
 
-def _open(source: Source) -> tuple[Conversation, Path | None]:
-    """The conversation, and its recording if it has one."""
+def _open(source: Source) -> tuple[Conversation, Path | None, Path | None]:
+    """A copy of the conversation, its recording if it has one, and the folder it worked in."""
     recording = None
     if isinstance(source, Conversation):
         conversation = source
@@ -137,7 +187,12 @@ def _open(source: Source) -> tuple[Conversation, Path | None]:
     turns = [turn for turn in conversation.turns if turn.status != "queued"]
     if not turns:
         raise OpencliError("There is nothing to export yet: the conversation has no messages.")
-    return msgspec.structs.replace(conversation, turns=turns), recording
+    folder: Path | None = Path(conversation.folder)
+    if recording and conversation.folder == ".":
+        from opencli_nb.runs.recording import Recording
+
+        folder = Recording(recording).folder
+    return msgspec.structs.replace(conversation, turns=turns), recording, folder
 
 
 def _find(name: str) -> tuple[Conversation, Path | None]:

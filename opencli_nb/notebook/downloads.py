@@ -13,6 +13,8 @@ from opencli_nb.errors import OpencliError
 
 LARGEST = 200_000_000  # bytes
 
+_offered: set[str] = set()  # not every browser renames a download whose name is taken
+
 
 def formats() -> dict[str, str]:
     """What to call each format, by its suffix."""
@@ -27,12 +29,14 @@ async def exported_file(source: Any, title: str, suffix: str) -> Json:
 
 
 def _export(source: Any, title: str, suffix: str) -> Json:
-    from opencli_nb.jobs.export import export, export_name
+    from opencli_nb.jobs.export import export, export_name, numbered_names
 
-    name = export_name(title, suffix)
+    names = numbered_names(export_name(title, suffix))
+    name = next(name for name in names if name not in _offered)
     with tempfile.TemporaryDirectory() as scratch:
         exported = export(source, Path(scratch, name))
         if exported.path.stat().st_size > LARGEST:
             raise OpencliError("That is too large to download. Write it with `oc.export` instead.")
         content = base64.b64encode(exported.path.read_bytes()).decode()
-    return {"name": name, "base64": content, "masked": str(exported.masked)}
+    _offered.add(name)
+    return {"name": name, "base64": content, "masked": exported.note}

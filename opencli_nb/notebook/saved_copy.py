@@ -22,7 +22,9 @@ from opencli_nb.render import words
 from opencli_nb.render.elements import Look
 from opencli_nb.render.html import framed, stylesheet, turn_html
 from opencli_nb.text import encodable
+from opencli_nb.workspace.private_files import without_private
 from opencli_nb.workspace.redaction import Redactor
+from opencli_nb.workspace.shown_text import with_tilde
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -32,7 +34,6 @@ OUTPUT_LIMIT = 4_000  # characters of each output or diff
 SIZE_LIMIT = 4_000_000  # characters of HTML; older turns are left out
 MOST_TURNS = 500
 SETTLE_SECONDS = 0.3
-_HOME = "[masked:home]"
 
 # Without its kernel, the widget before this copy is only the words "model not found".
 _HIDE_DEAD_WIDGET = (
@@ -103,7 +104,9 @@ class SavedCopy:
 
     def _draw(self) -> tuple[str, str]:
         turns, redactor = self._turns(), Redactor()
-        masked = redactor.value(replace(self._chat.conversation, turns=turns[-MOST_TURNS:]))
+        conversation = self._chat.conversation
+        shared = without_private(turns[-MOST_TURNS:], conversation.folder)
+        masked = redactor.value(replace(conversation, turns=shared))
         look = Look(masked.folder, limit=OUTPUT_LIMIT)
         drawn, room = {}, SIZE_LIMIT
         for turn in reversed(masked.turns):
@@ -120,9 +123,9 @@ class SavedCopy:
             body = f'<p class="oc-notice">This copy leaves out {earlier}. Export has all.</p>{body}'
         if not turns:
             body = '<p class="oc-notice">No messages yet. Run this cell to chat.</p>'
-        elif "[masked:" in body.replace(_HOME, ""):
+        elif "[masked:" in with_tilde(body):
             body += f'<p class="oc-notice">{escape(str(redactor.report))}</p>'
         answer = (masked.turns[-1].text or masked.turns[-1].error) if masked.turns else ""
         text = f"Chat: {masked.title or 'no messages yet'}" if self._heading else answer
         html = framed(body, masked, heading=self._heading)
-        return html.replace(_HOME, "~"), text.replace(_HOME, "~")
+        return with_tilde(html), with_tilde(text)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from opencli_nb.errors import OpencliError
 
@@ -33,13 +33,23 @@ def git_in(folder: Path, **environment: str) -> Any:
     return git
 
 
-def run(git: Any, *arguments: str, fine: tuple[int, ...] = (0,), strip: bool = True) -> bytes:
-    """What git printed, less the last newline if `strip`. `fine` lists the exit codes to accept."""
+def run(
+    git: Any,
+    *arguments: str,
+    fine: tuple[int, ...] = (0,),
+    strip: bool = True,
+    given: IO[bytes] | None = None,
+) -> bytes:
+    """What git printed, less the last newline if `strip`.
+
+    `fine` lists the exit codes to accept, and `given` is a file for git to read as its input.
+    """
     from git import GitError
 
     try:
         status, output, errors = git.execute(
             [git.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
+            istream=given,
             with_extended_output=True,
             with_exceptions=False,
             stdout_as_string=False,

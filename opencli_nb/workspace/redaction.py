@@ -33,7 +33,7 @@ _LOOKAROUND = re.compile(r"\(\?<?[=!](?:\\.|[^()\\])*\)")
 _STRUCTURE: dict[type, set[str]] = {
     Turn: {"id", "status"},
     Step: {"id", "kind", "status", "parent", "agent_id"},
-    Change: {"action", "source", "tool_use_id", "agent_id", "before", "after"},
+    Change: {"action", "source", "tool_use_id", "agent_id", "before", "after", "sharing"},
     Request: {"id", "kind", "tool_use_id", "agent_id"},
     Attachment: {"digest"},
     Image: {"media_type", "data"},

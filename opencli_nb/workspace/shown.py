@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from itertools import accumulate
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Conversation
 from opencli_nb.render.html import conversation_html, stylesheet
 from opencli_nb.render.words import counted
+from opencli_nb.workspace.private_files import without_private
 from opencli_nb.workspace.redaction import Redactor
 
 # The notebook has to store all that is drawn.
 LONGEST_OUTPUT = 20_000  # characters
 MOST_STEPS = 1_000
+
+
+def shown_conversation(conversation: Conversation, folder: Path | None = None) -> Conversation:
+    """What a notebook may store. `folder` is where it worked, if it does not say so itself."""
+    turns = without_private(conversation.turns, folder or conversation.folder)
+    return Redactor().value(replace(conversation, turns=turns))
 
 
 class ShownConversation(Conversation):
@@ -25,7 +33,7 @@ class ShownConversation(Conversation):
     def _repr_html_(self) -> str:
         sizes = accumulate(len(turn.steps) + 1 for turn in reversed(self.turns))
         drawn = max(1, sum(size <= MOST_STEPS for size in sizes))
-        masked = Redactor().value(replace(self, turns=self.turns[-drawn:]))
+        masked = shown_conversation(replace(self, turns=self.turns[-drawn:]))
         page = f"<style>{stylesheet()}</style>{conversation_html(masked, limit=LONGEST_OUTPUT)}"
         if drawn >= len(self.turns):
             return page

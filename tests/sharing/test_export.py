@@ -1,3 +1,4 @@
+import asyncio
 import json
 import zipfile
 
@@ -15,6 +16,7 @@ from opencli_nb import places
 from opencli_nb.cli import main
 from opencli_nb.conversation.model import Attachment, Change, Conversation, Step, Todo, Turn
 from opencli_nb.jobs.export import FORMATS, export_name
+from opencli_nb.notebook.downloads import exported_file
 from opencli_nb.render.markdown_export import conversation_markdown
 from opencli_nb.testing import Reply, thinking, tool_use
 from opencli_nb.workspace.chats import delete_chat
@@ -202,3 +204,19 @@ def test_the_command_masks_own_patterns_or_nothing(folder):
 def test_a_suggested_name_is_safe_and_tells_no_secret():
     assert export_name(f"../Größe: {TOKEN} and ghp_4fJ…", ".md") == "größe-and.md"
     assert export_name("???", ".zip") == "conversation.zip"
+
+
+def test_a_second_export_with_the_same_default_name_keeps_the_first(folder):
+    def titled(prompt):
+        return Conversation(title="Same title", turns=[Turn(id="1", prompt=prompt)])
+
+    (folder / "same-title-2.html").write_text("my own work")
+    first, second = oc.export(titled("Walrus")), oc.export(titled("Narwhal"))
+    third = CliRunner().invoke(main, ["export", str(oc.export(titled("Orca"), "a.zip").path)])
+    assert [first.path.name, second.path.name] == ["same-title.html", "same-title-3.html"]
+    assert "same-title-4.html" in third.output
+    assert "Walrus" in contents(first.path)
+    assert contents(folder / "same-title-2.html") == "my own work"
+    assert oc.export(titled("Beluga"), overwrite=True).path == first.path
+    downloads = [asyncio.run(exported_file(titled("Orca"), "Twice", ".md")) for _ in range(2)]
+    assert [download["name"] for download in downloads] == ["twice.md", "twice-2.md"]
