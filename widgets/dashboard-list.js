@@ -1,5 +1,5 @@
 import { ageOf, drawMark } from "./dashboard-parts.js";
-import { projectName } from "./dashboard-store.js";
+import { isOpenChat, projectName } from "./dashboard-store.js";
 import { icon, iconButton, make } from "./dom.js";
 
 /**
@@ -349,8 +349,9 @@ function fillLine(node, line, selected) {
       if (node.classList.toggle("ocd-pinned")) node.children[1].after(icon("pin"));
       else node.children[2].remove();
     }
+    const isShown = row.chatId !== null && row.key === selected;
     node.classList.toggle("ocd-unseen", row.unseen);
-    node.classList.toggle("ocd-closable", row.chatId !== null && !row.pinned);
+    node.classList.toggle("ocd-closable", isOpenChat(row) || isShown);
   } else if (line.kind === "group") {
     [title, aside] = [group.name, group.rows.length ? group.rows.length.toLocaleString() : ""];
     node.ariaExpanded = String(line.open);

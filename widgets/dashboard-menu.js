@@ -1,5 +1,6 @@
 import { commandLab, labConfig, runInTerminal } from "./dashboard-lab.js";
 import { confirmIn } from "./dashboard-parts.js";
+import { isOpenChat } from "./dashboard-store.js";
 import { copyText } from "./dom.js";
 import { exportMenu } from "./export.js";
 import { openMenu } from "./menu.js";
@@ -35,8 +36,8 @@ export function openRowMenu(desk, row, anchor, { open, rename }) {
     [true, "Export…", exportRow],
     [true, "Rename", rename],
     [true, pinned ? "Unpin" : "Pin", () => askOfRow("pin", { pinned: !pinned })],
-    [chatId && pinned && row.status !== "resting", "Close chat", () => closeRow(desk, row, false)],
-    [chatId, "Delete chat", () => closeRow(desk, row, true)],
+    [isOpenChat(row), "Close chat", () => closeRow(desk, row)],
+    [chatId, "Delete chat", () => deleteRow(desk, row)],
   ];
   const offered = items.filter(([applies]) => applies);
   openMenu(
@@ -46,21 +47,35 @@ export function openRowMenu(desk, row, anchor, { open, rename }) {
 }
 
 /**
- * Closing ends a chat's process, and deletes our copy unless it is pinned.
+ * Closing ends a chat's process and keeps the chat.
  * @param {Desk} desk
  * @param {Row} row
- * @param {boolean} evenIfPinned
  */
-export async function closeRow(desk, { key, title, pinned }, evenIfPinned) {
-  const request = { key, delete: evenIfPinned };
+export async function closeRow(desk, row) {
+  if (await endChat(desk, row, "Close")) desk.say("Closed. It keeps its turns and its mode.");
+}
+
+/**
+ * @param {Desk} desk
+ * @param {Row} row
+ */
+async function deleteRow(desk, row) {
+  if (await endChat(desk, row, "Delete")) desk.say("The chat is deleted.");
+}
+
+/**
+ * Asks first if something would be lost. Resolves to whether it was done.
+ * @param {Desk} desk
+ * @param {Row} row
+ * @param {"Close" | "Delete"} verb
+ */
+async function endChat(desk, { key, title }, verb) {
+  const request = { key, delete: verb === "Delete" };
   const doubt = await desk.ask("close", { ...request, sure: false });
-  const verb = evenIfPinned ? "Delete" : "Close";
-  if (doubt) {
-    if (!(await confirmIn(desk.root, { title: `${verb} “${title}”?`, text: doubt, verb }))) return;
-    await desk.ask("close", { ...request, sure: true });
-  } else if (evenIfPinned || !pinned) {
-    desk.say("The chat's copy is deleted. Its conversation is still listed, and can be continued.");
-  }
+  if (!doubt) return true;
+  const agreed = await confirmIn(desk.root, { title: `${verb} “${title}”?`, text: doubt, verb });
+  if (agreed) await desk.ask("close", { ...request, sure: true });
+  return agreed;
 }
 
 /**
@@ -70,7 +85,7 @@ export async function closeRow(desk, { key, title, pinned }, evenIfPinned) {
  */
 async function resumeInTerminal(desk, { key }, run) {
   const { command, fork } = await desk.ask("terminal_command", { key });
-  const note = fork ? "It is open elsewhere, so the terminal continues a fork of it." : "";
+  const note = fork ? "It is still in use, so the terminal continues a fork of it." : "";
   if (run && (await runInTerminal(desk.root, command).catch(() => false))) return desk.say(note);
   await copyAndSay(desk, command, `Copied the command. Paste it into a terminal. ${note}`);
 }

@@ -69,6 +69,10 @@ const URGENCY = { approval: 0, waiting: 1, working: 2, todos: 3, resting: 4 };
 /** @param {Row} row */
 export const needsYou = (row) => row.status === "approval" || row.status === "waiting";
 
+/** A chat that closing would put to rest. @param {Row} row */
+export const isOpenChat = (row) =>
+  row.chatId !== null && (needsYou(row) || row.status === "working");
+
 /** @param {string} folder */
 export const projectName = (folder) => folder.split(/[\\/]/).findLast(Boolean) ?? folder;
 

@@ -81,7 +81,7 @@ class DashboardView {
           open: () => this.#open(row, true),
           rename: () => this.#list.startRenaming(row),
         }),
-      close: (row) => this.attempt(closeRow(this, row, false)),
+      close: (row) => this.attempt(closeRow(this, row)),
       rename: ({ key }, title) => this.attempt(this.ask("rename", { key, title })),
       newChat: (place) => this.openChat("new_chat", place),
       point: (row, line) => this.#card.point(row, line),

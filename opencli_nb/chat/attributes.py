@@ -134,6 +134,16 @@ class ChatAttributes:
         return status_of(None, sum(todo.status != "completed" for todo in driver.stream.todos))
 
     @property
+    def has_background_work(self) -> bool:
+        """Whether commands or subagents that it started run on. Closing the chat ends them."""
+        return bool(self._driver.stream.tasks)
+
+    @property
+    def open_elsewhere(self) -> bool:
+        """Whether another program, such as a terminal, has the conversation open."""
+        return self._driver.connection.held_elsewhere()
+
+    @property
     def activity(self) -> str:
         return self._driver.stream.activity
 

@@ -32,7 +32,9 @@ def open_chats() -> list[Chat]:
 def find(*, session_id: str | None = None, chat_id: str | None = None) -> Chat | None:
     if chat_id:
         return _chats.get(chat_id)
-    return next((chat for chat in open_chats() if session_id in chat.session_ids), None)
+    if not session_id:
+        return None
+    return next((chat for chat in open_chats() if chat.session_id == session_id), None)
 
 
 def subscribe(callback: Callable[[], object]) -> Callable[[], None]:

@@ -97,7 +97,7 @@ def test_tasks_start_chats_that_are_approved_seen_and_closed(lab, model, folder)
     lab.page.keyboard.press("Delete")
     dialog.get_by_role("button", name="Close").click()
     expect(board.group("Resting")).to_contain_text("2")
-    assert [chat.title for chat in list_chats()] == ["First task"]
+    assert sorted(chat.title for chat in list_chats()) == ["First task", "Second task"]
 
 
 def test_an_old_conversation_continues_in_its_folder_or_another(lab, model, tmp_path):

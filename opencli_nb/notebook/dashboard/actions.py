@@ -44,37 +44,45 @@ def pin(entry: Entry, pinned: bool) -> None:
 def doubt_about_closing(entry: Entry, *, delete: bool) -> str:
     """What the user should know first. Empty if nothing would be lost."""
     doubts = []
-    if entry.status in AT_WORK:
-        chat = registry.find(chat_id=entry.chat_id)
-        here = chat is not None and chat.status in AT_WORK
-        doubts.append("It is at work" + (", and will be stopped." if here else " somewhere else."))
-    if delete and not _has_transcript(entry):
+    chat = registry.find(chat_id=entry.chat_id)
+    if chat and chat.status in AT_WORK:
+        doubts.append("It is at work, and will be stopped.")
+    elif chat and chat.has_background_work:
+        doubts.append("Its background commands are still running, and will be stopped.")
+    elif delete and entry.status in AT_WORK:
+        doubts.append("It is at work somewhere else.")
+    if not delete:
+        return " ".join(doubts)
+    if not _has_transcript(entry):
         doubts.append("Claude Code has no transcript of it, so this is the only copy.")
-    elif delete and entry.pinned:
+    elif entry.pinned:
         doubts.append("It is pinned. Claude Code's transcript stays until Claude Code deletes it.")
+    if _can_be_reverted(entry):
+        doubts.append("The changes that it made to files can then no longer be reverted.")
     return " ".join(doubts)
 
 
-def close(entry: Entry, *, delete: bool) -> None:
+def close(entry: Entry) -> None:
+    """End the chat's process. Its turns, their changes and its mode are kept."""
     chat = chat_of(entry)
-    if not delete:
-        chat.close()
-        chat.unseen = False
-        return
+    chat.close()
+    chat.unseen = False
+    if entry.session_id in live_sessions():
+        raise OpencliError("It is open in a terminal or in another kernel. Close it there.")
+
+
+def delete(entry: Entry) -> None:
     if entry.titled_by_user and entry.session_id:
         with editing_labels() as labels:
             labels[entry.session_id].title = entry.title
-    chat.delete()
+    chat_of(entry).delete()
 
 
 def terminal_command(entry: Entry) -> Json:
-    """The line that resumes it in a shell. A second writer would lose history, so that forks."""
+    """The line that resumes it in a shell. Asking for it ends nothing."""
     if not _has_transcript(entry):
         raise OpencliError("Claude Code has no transcript of this chat. Continue it here.")
-    chat = registry.find(session_id=entry.session_id)
-    if chat and chat.status not in AT_WORK:
-        chat.close()
-    fork = entry.session_id in live_sessions()
+    fork = _may_still_write(entry)
     command = [str(find_claude(load_settings().claude).path), f"--resume={entry.session_id}"]
     if fork:
         command.append("--fork-session")
@@ -94,6 +102,19 @@ def path_in_lab(entry: Entry, server_root: str) -> str | None:
         return None
     parts = folder.relative_to(root).parts
     return None if any(part.startswith(".") for part in parts) else "/" + "/".join(parts)
+
+
+def _may_still_write(entry: Entry) -> bool:
+    """A second writer would lose history. An idle chat of ours catches up before it writes."""
+    chat = registry.find(session_id=entry.session_id)
+    if chat is None:
+        return entry.session_id in live_sessions()
+    return chat.status in AT_WORK or chat.has_background_work or chat.open_elsewhere
+
+
+def _can_be_reverted(entry: Entry) -> bool:
+    changes = (change for turn in chat_of(entry).conversation.turns for change in turn.changes)
+    return any((change.before or change.after) and not change.reverted for change in changes)
 
 
 def _folder(entry: Entry) -> Path:

@@ -220,14 +220,14 @@ class Desk:
     async def _on_close(self, data: Json) -> str:
         """Returns a doubt to put to the user, or nothing once it is done."""
         entry = self._entry(data)
-        delete = data["delete"] or not entry.pinned
+        delete = data["delete"]
         if not data["sure"] and (
             doubt := await asyncio.to_thread(actions.doubt_about_closing, entry, delete=delete)
         ):
             return doubt
         if self.chat and self.chat.id == entry.chat_id:
             self.select(None)
-        await asyncio.to_thread(actions.close, entry, delete=delete)
+        await asyncio.to_thread(actions.delete if delete else actions.close, entry)
         self._refresh()
         return ""
 
