@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from opencli_nb.conversation.answers import Answer
 from opencli_nb.conversation.requests import Request
 
 Json = dict[str, Any]
@@ -86,6 +87,7 @@ class Step(Struct, kw_only=True, omit_defaults=True):
     kind: StepKind
     status: StepStatus = "done"  # on a notice, "error" marks a failure
     text: str = ""
+    commentary: bool = False  # on thinking: words for the user between tool calls, not reasoning
     parent: str | None = None  # the step that started this one's subagent
     agent_id: str | None = None
     timestamp: float | None = None
@@ -112,9 +114,11 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     steps: list[Step] = []
     status: TurnStatus = "done"
     error: str = ""  # the cause and the remedy, when failed
+    failure: str = ""  # its kind, if the API failed it: "usage_limit", "billing_error", ...
     started: float | None = None
     duration: float | None = None
     model: str = ""
+    fallback_from: str = ""  # the chosen model, if Claude Code put `model` in its place
     usage: Usage = field(default_factory=Usage)
     changes: list[Change] = []
     todos: list[Todo] = []  # the list as this turn left it; empty if it did not touch it
@@ -127,14 +131,16 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def text(self) -> str:
-        """The answer: what the main agent wrote after its last tool call, else before it."""
-        answer: list[str] = []
-        for step in reversed(self.steps):
-            if step.parent is None and step.kind == "text":
-                answer.append(step.text)
-            elif step.parent is None and step.kind == "tool" and answer:
-                break
-        return "\n\n".join(reversed(answer))
+        """The answer: the main agent's last unbroken run of text."""
+        answer = Answer()
+        for step in self.steps:
+            if step.parent is not None or step.kind == "thinking":
+                continue
+            if step.kind == "text":
+                answer.add(step.text)
+            else:
+                answer.end()
+        return answer.text
 
 
 class Conversation(Struct, kw_only=True, omit_defaults=True):
