@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Usage
 from opencli_nb.errors import OpencliError
 
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
 OwnPrices = Mapping[str, Mapping[str, float]]
 FAST = ":fast"  # after a model's name, for the prices of its fast mode
+IN_US = "<us>"  # after that, for inference that was kept in the US
+US_SURCHARGE = 1.1  # on tokens, not on searches
 NO_MODEL = "<synthetic>"  # Claude Code's own words, stored as if a model had said them
 
 _LIBRARY_NAMES = {
@@ -24,6 +31,10 @@ _LIBRARY_NAMES = {
     "cache_read": "cache_read_mtok",
     "web_search": "web_searches_kcount",
 }
+
+# As gateways write it, after their own prefixes: "claude-sonnet-4.5", "claude-4.5-sonnet:beta".
+_GATEWAY_CLAUDE = re.compile(r"(?:anthropic-+|databricks-)?(claude-[\w.-]+)(?::\w+)?")
+_VERSION_FIRST = re.compile(r"claude-(\d(?:-\d)?)-([a-z]+)")
 
 
 class Tokens(NamedTuple):
@@ -60,6 +71,10 @@ class Rates(Struct, frozen=True):
     def hold(self, when: Any, context: Any) -> Any:
         return (when >= self.since) & (context >= self.context)
 
+    def in_us(self) -> Rates:
+        for_tokens = _LIBRARY_NAMES.keys() - {"web_search"}
+        return replace(self, **{name: getattr(self, name) * US_SURCHARGE for name in for_tokens})
+
     def cost(self, tokens: Tokens) -> Any:
         return (
             tokens.input_tokens * self.input
@@ -83,9 +98,14 @@ def add_response(total: Usage, tokens: Tokens, rates: list[Rates], when: float) 
         total.unpriced_tokens += tokens.context + tokens.output_tokens
 
 
+def unmarked(model: str) -> str:
+    """The name as the API gave it."""
+    return model.removesuffix(IN_US).removesuffix(FAST)
+
+
 def plain_model(model: str) -> str:
-    """The name without our mark of fast mode, or the "[1m]" that asks for a longer context."""
-    return re.sub(r"\[\w+\]$", "", model.removesuffix(FAST))
+    """The name without our marks, or the "[1m]" that asks for a longer context."""
+    return re.sub(r"\[\w+\]$", "", unmarked(model))
 
 
 def own_rates(prices: OwnPrices) -> dict[str, list[Rates]]:
@@ -106,13 +126,8 @@ def own_rates(prices: OwnPrices) -> dict[str, list[Rates]]:
 
 def list_rates(model: str) -> list[Rates]:
     """A model's published prices over time; none if it is unknown. Slow on the first call."""
-    from genai_prices.data_snapshot import get_snapshot
-
-    name = plain_model(model)
-    provider = "aws" if "anthropic." in name else "google" if "@" in name else None
-    try:
-        _, known = get_snapshot().find_provider_model(name, None, provider, None)
-    except LookupError:
+    known = _find_model(plain_model(model).lower())
+    if known is None:
         return []
     speed = {"speed": "fast"} if model.endswith(FAST) else None
     variants = [variant for variant in known.price_variants or () if variant.when == speed]
@@ -123,6 +138,33 @@ def list_rates(model: str) -> list[Rates]:
     days = {always, *(getattr(each.constraint, "start_date", always) for each in conditions)}
     starts = [datetime.combine(day, time(), UTC) for day in sorted(days)]
     return [rates for start in starts for rates in _tiers(known.get_prices(start, speed), start)]
+
+
+def _find_model(name: str) -> ModelInfo | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    for provider, spelling in _listings(name):
+        with suppress(LookupError):
+            return get_snapshot().find_provider_model(spelling, None, provider, None)[1]
+    return None
+
+
+def _listings(name: str) -> Iterator[tuple[str | None, str]]:
+    """The providers that may list a model, each with its name there; the likeliest first."""
+    route, _, last = name.rpartition("/")
+    if "anthropic." in name:
+        yield "aws", name
+    elif "@" in last:
+        yield "google", name
+    elif not route:
+        yield None, name
+    if claude := _GATEWAY_CLAUDE.fullmatch(last):
+        dashed = claude[1].replace(".", "-")
+        yield "anthropic", dashed
+        yield "anthropic", _VERSION_FIRST.sub(r"claude-\2-\1", dashed)
+    elif route:
+        yield route.rpartition("/")[2], last
+        yield "openrouter", name.removeprefix("openrouter/")
 
 
 def _tiers(published: object, start: datetime) -> list[Rates]:

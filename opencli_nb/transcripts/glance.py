@@ -10,7 +10,7 @@ from typing import BinaryIO, Literal, NamedTuple
 
 from msgspec import Struct
 
-from opencli_nb.conversation.prompts import makes_a_title, title_from_prompt
+from opencli_nb.conversation.prompts import STARTS_A_TURN, makes_a_title, title_from_prompt
 from opencli_nb.transcripts.decoding import read_line
 from opencli_nb.transcripts.records import (
     TITLE_TYPES,
@@ -116,7 +116,7 @@ def _note_late_message(record: Record, seen: Glance) -> None:
         has_result = any(block.type == "tool_result" for block in blocks)
         if said == "context" and not has_result:
             return
-        step = "input" if has_result or said in ("prompt", "background") else "answer"
+        step = "input" if has_result or said in ("prompt", "background", "feedback") else "answer"
     else:
         seen.ended |= record.type == "cost-state" and seen.last_step is None
         return
@@ -128,6 +128,7 @@ def _note_late_message(record: Record, seen: Glance) -> None:
 def _read_start(file: BinaryIO, seen: Glance, titles: dict[str, str]) -> None:
     early_titles: dict[str, str] = {}
     has_good_title, patience = False, _PATIENCE
+    has_begun = False
     file.seek(0)
     for line in file:
         for record in read_line(line).records:
@@ -137,10 +138,11 @@ def _read_start(file: BinaryIO, seen: Glance, titles: dict[str, str]) -> None:
                 early_titles[record.type] = stored_title(record)
             elif not (has_good_title or record.is_sidechain) and (blocks := user_blocks(record)):
                 said, text = what_user_said(record, blocks)
+                has_begun |= said in STARTS_A_TURN
                 has_good_title = said == "prompt" and makes_a_title(text)
                 if has_good_title or (said in ("prompt", "command") and not seen.title):
                     seen.title = title_from_prompt(text)
-        patience -= len(line) if seen.title else 0
+        patience -= len(line) if has_begun else 0
         if patience < 0 or (seen.folder and (titles or has_good_title)):
             break
     titles.update({**early_titles, **titles})

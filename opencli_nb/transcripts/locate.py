@@ -10,7 +10,8 @@ from pathlib import Path
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
 from opencli_nb.text import encodable
-from opencli_nb.transcripts.paths import AGENT_PREFIX, SUFFIX, Signature, signature
+from opencli_nb.transcripts.decoding import records_in
+from opencli_nb.transcripts.paths import AGENT_PREFIX, SUBAGENTS, SUFFIX, Signature, signature
 
 EARLIER = "earlier"
 DEEPEST_SUBAGENT_FOLDER = 8
@@ -27,8 +28,10 @@ class Listing:
                 for entry in self._entries(project.path):
                     if entry.name.endswith(SUFFIX):
                         self._add(entry)
+                    elif entry.name == SUBAGENTS:
+                        self._add_subagents(entry.path)
                     else:
-                        self._add_subagents(f"{entry.path}{os.sep}subagents")
+                        self._add_subagents(f"{entry.path}{os.sep}{SUBAGENTS}")
 
     def _add_subagents(self, folder: str, depth: int = 0) -> None:
         for entry in self._entries(folder):
@@ -63,9 +66,20 @@ class Listing:
 
 
 def subagent_files(transcript: Path) -> Iterator[Path]:
-    """The conversation's own subagents, and old-style ones, which may be any neighbour's."""
-    yield from sorted((transcript.with_suffix("") / "subagents").rglob(f"{AGENT_PREFIX}*{SUFFIX}"))
-    yield from sorted(transcript.parent.glob(f"{AGENT_PREFIX}*{SUFFIX}"))
+    """Those in the conversation's own folder, and those in its project's whose lines name it."""
+    pattern = f"{AGENT_PREFIX}*{SUFFIX}"
+    project = transcript.parent
+    yield from sorted((transcript.with_suffix("") / SUBAGENTS).rglob(pattern))
+    for path in sorted([*project.glob(pattern), *(project / SUBAGENTS).rglob(pattern)]):
+        if _session_named_in(path) == transcript.stem:
+            yield path
+
+
+def _session_named_in(path: Path) -> str:
+    try:
+        return next((record.session_id for record in records_in(path) if record.session_id), "")
+    except OSError:  # `problems` reports it
+        return ""
 
 
 def archive_home(home: Path | None = None) -> Path:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opencli_nb.conversation.pricing import Tokens, plain_model
+from opencli_nb.conversation.pricing import IN_US, Tokens, plain_model
 from opencli_nb.transcripts.arrays import Numbers
 from opencli_nb.transcripts.originals import Originals
 from opencli_nb.transcripts.snapshot import Snapshot
@@ -72,7 +72,12 @@ def find_overhead(
     new[..., _LONG_WRITES] = np.minimum(new[..., _LONG_WRITES], new[..., _WRITES])
     at_exit, of_model = np.nonzero(new.any(axis=2))
     tokens = Tokens(*new[at_exit, of_model].T)
-    return Overhead(exits[at_exit], [names[model] for model in of_model.tolist()], tokens)
+
+    # The totals do not say where requests ran. The account decides that, so the lines tell.
+    line_in_us = np.array([name.endswith(IN_US) for name in models[1]], bool)[models[0][lines]]
+    marks = np.where(np.isin(at_exit, exit_of_line[line_in_us]), IN_US, "").tolist()
+    marked = [names[model] + mark for model, mark in zip(of_model.tolist(), marks, strict=True)]
+    return Overhead(exits[at_exit], marked, tokens)
 
 
 def _sums(exit_of: Numbers, model_of: Numbers, tokens: Tokens, shape: tuple[int, int]) -> Numbers:

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 SUFFIX = ".jsonl"
 AGENT_PREFIX = "agent-"
+SUBAGENTS = "subagents"
 
 Signature = tuple[int, int, int, int]
 signature: Callable[[os.stat_result], Signature] = attrgetter(
@@ -16,10 +17,11 @@ signature: Callable[[os.stat_result], Signature] = attrgetter(
 
 
 def owner_of(path: str) -> tuple[str, str]:
-    """A file's session and subagent ids. An old-style subagent's path names no session."""
+    """A file's session and subagent ids. Only a conversation's own folder names the session."""
     folder, _, name = path.removesuffix(SUFFIX).rpartition(os.sep)
     if not name.startswith(AGENT_PREFIX):
         return name, ""
     in_projects = folder.rpartition(f"{os.sep}projects{os.sep}")[2]
-    above, found, _ = f"{in_projects}{os.sep}".partition(f"{os.sep}subagents{os.sep}")
-    return (above.rpartition(os.sep)[2] if found else ""), name.removeprefix(AGENT_PREFIX)
+    above, found, _ = f"{in_projects}{os.sep}".partition(f"{os.sep}{SUBAGENTS}{os.sep}")
+    session_id = above.partition(os.sep)[2] if found else ""
+    return session_id, name.removeprefix(AGENT_PREFIX)

@@ -10,8 +10,10 @@ from pathlib import Path
 from msgspec import msgpack
 
 from opencli_nb import __version__, places
-from opencli_nb.conversation.pricing import OwnPrices, Rates, list_rates, own_rates
+from opencli_nb.conversation.pricing import IN_US, OwnPrices, Rates, list_rates, own_rates
 from opencli_nb.transcripts.sealed import read_sealed, write_sealed
+
+RULES = 2  # raise it when the same name should have other prices
 
 
 class Prices:
@@ -31,6 +33,8 @@ class Prices:
         return _edition() + msgpack.encode(self._own)
 
     def rates(self, model: str) -> list[Rates]:
+        if model.endswith(IN_US):
+            return [rates.in_us() for rates in self.rates(model.removesuffix(IN_US))]
         if model in self._own:
             return self._own[model]
         if model not in self._published:
@@ -51,4 +55,4 @@ def _edition() -> bytes:
     spec = find_spec("genai_prices")
     assert spec and spec.origin
     status = Path(spec.origin).with_name("data.py").stat()
-    return f"{__version__} {status.st_size} {status.st_mtime_ns}".encode()
+    return f"{__version__} {RULES} {status.st_size} {status.st_mtime_ns}".encode()

@@ -32,6 +32,7 @@ from opencli_nb.transcripts.records import (
     UNNAMED_AGENT,
     Block,
     Message,
+    PricedNumbers,
     Record,
     stored_title,
     user_blocks,
@@ -140,9 +141,7 @@ def _subagents(path: Path, records: list[Record]) -> dict[str, tuple[str, list[R
                 msgspec.json.decode(file.with_suffix(".meta.json").read_bytes())["toolUseId"]
             )
         with suppress(OSError):
-            owner = next((r.session_id for r in records_in(file) if r.session_id), "")
-            if file.parent != path.parent or owner == path.stem:
-                agents[owner_of(str(file))[1]] = call, list(records_in(file))
+            agents[owner_of(str(file))[1]] = call, list(records_in(file))
     return agents
 
 
@@ -257,12 +256,17 @@ class _Builder:
         if not record.is_sidechain:
             turn.model, turn.status, turn.error = message.model, "done", ""
         if message.usage and not record.is_imported:
-            model, *numbers = message.usage.priced_numbers(message.model)
-            tokens, key = Tokens(*numbers), message.id or record.uuid
-            known = self._responses.get(key)
-            if not known or tokens.output_tokens > known[2].output_tokens:
-                self._responses[key] = turn, model, tokens, self._clock or time.time()
+            key = message.id or record.uuid
+            self._count(turn, key, message.usage.priced_numbers(message.model))
+            for advice_key, numbers in message.usage.advice(key).items():
+                self._count(turn, advice_key, numbers)
         return steps
+
+    def _count(self, turn: Turn, key: str, numbers: PricedNumbers) -> None:
+        tokens = Tokens(*numbers[1:])
+        known = self._responses.get(key)
+        if not known or tokens.output_tokens > known[2].output_tokens:
+            self._responses[key] = turn, numbers[0], tokens, self._clock or time.time()
 
     def _results(self, record: Record, blocks: list[Block]) -> None:
         details = record.tool_use_result

@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypedDict
 from msgspec import Meta, Raw, Struct, field
 from msgspec.structs import astuple
 
-from opencli_nb.conversation.pricing import FAST
-from opencli_nb.conversation.prompts import Said, read_user_text
+from opencli_nb.conversation.pricing import FAST, IN_US
+from opencli_nb.conversation.prompts import Said, is_hook_feedback, read_user_text
 from opencli_nb.conversation.tools import TARGET_KEYS
 
 # Far above any real count, and low enough that sums stay within 64 bits.
@@ -17,6 +17,8 @@ Count = Annotated[int, Meta(ge=0, lt=2**40)] | None
 NULL = Raw(b"null")
 COMPACTED = "Conversation compacted"
 UNNAMED_AGENT = "sidechain"  # the first versions gave subagents no id
+UNNAMED_ADVISOR = "advisor"
+PricedNumbers = tuple[str, int, int, int, int, int, int]
 
 
 class CacheWrites(Struct, gc=False):
@@ -27,7 +29,7 @@ class ServerTools(Struct, gc=False):
     web_search_requests: Count = 0
 
 
-class Counts(Struct, gc=False):
+class RequestCounts(Struct, gc=False):
     input_tokens: Count = 0
     output_tokens: Count = 0
     cache_creation_input_tokens: Count = 0
@@ -35,14 +37,19 @@ class Counts(Struct, gc=False):
     cache_creation: CacheWrites | None = None
     server_tool_use: ServerTools | None = None
     speed: str | None = None
+    inference_geo: str | None = None
 
-    def priced_numbers(self, model: str) -> tuple[str, int, int, int, int, int, int]:
+    def priced_numbers(self, model: str) -> PricedNumbers:
         """The name to find prices by, then as in `Tokens`, which is too slow for every line."""
         written = self.cache_creation_input_tokens or 0
         split, tools = self.cache_creation, self.server_tool_use
         for_an_hour = (split and split.ephemeral_1h_input_tokens) or 0
+        if self.speed == "fast":
+            model += FAST
+        if self.inference_geo == "us":
+            model += IN_US
         return (
-            model + FAST if self.speed == "fast" else model,
+            model,
             self.input_tokens or 0,
             self.output_tokens or 0,
             written if written > for_an_hour else for_an_hour,
@@ -50,6 +57,28 @@ class Counts(Struct, gc=False):
             for_an_hour,
             (tools and tools.web_search_requests) or 0,
         )
+
+
+class Iteration(RequestCounts, gc=False):
+    type: str = ""
+    model: str | None = None
+
+
+class Counts(RequestCounts, gc=False):
+    iterations: list[Iteration] | None = None
+
+    def advice(self, response_id: str) -> dict[str, PricedNumbers]:
+        """The requests to an advisor, which the response's own counts leave out, by an id of ours.
+
+        As in Claude Code's totals, an advisor runs where the response does, but at its own speed.
+        """
+        found: dict[str, PricedNumbers] = {}
+        for request in self.iterations or ():
+            if request.type == "advisor_message":
+                request.inference_geo = self.inference_geo
+                key = f"{response_id}:advisor-{len(found) + 1}"
+                found[key] = request.priced_numbers(request.model or UNNAMED_ADVISOR)
+        return found
 
 
 class ModelTotals(Struct, gc=False, rename="camel"):
@@ -132,6 +161,7 @@ class Attached(Struct, gc=False, rename="camel"):
     prompt: str | list[Block] = ""
     command_mode: str = "prompt"
     is_meta: bool | None = False
+    origin: Origin | None = None
 
 
 class BareRecord(Struct, gc=False, rename="camel"):
@@ -183,6 +213,8 @@ class Record(CommonRecord, gc=False):
 
 
 TITLE_TYPES = ("custom-title", "ai-title", "summary")  # the first that a file has is its title
+_NO_OTHER_AUTHOR = ("", "human", "unclassified")  # any other origin is an agent or a program
+_OTHER_AGENTS = ("peer", "coordinator")  # their messages wake the agent, even if marked `isMeta`
 _OLD_REFUSALS = (
     b"\"The user doesn't want to proceed with this tool use",
     b'"Claude requested permissions to',
@@ -207,7 +239,10 @@ def user_blocks(record: Record) -> list[Block]:
 def what_user_said(record: Record, blocks: list[Block]) -> tuple[Said, str]:
     """`blocks` are the record's `user_blocks`."""
     kinds = {block.type for block in blocks}
-    if record.is_meta or not blocks or "tool_result" in kinds:
+    queued = record.attachment
+    origin = record.origin or (queued and queued.origin)
+    author = origin.kind if origin else ""
+    if (record.is_meta and author not in _OTHER_AGENTS) or not blocks or "tool_result" in kinds:
         return "context", ""
     texts = [block.text for block in blocks if block.type == "text"]
     if record.is_compact_summary:
@@ -215,10 +250,14 @@ def what_user_said(record: Record, blocks: list[Block]) -> tuple[Said, str]:
     said, text = read_user_text(texts)
     if said == "context":
         return ("prompt" if "image" in kinds or "document" in kinds else "context"), ""
-    if queued := record.attachment:
-        return (said if said == "prompt" == queued.command_mode else "notice"), text
-    woken = record.origin is not None and record.origin.kind == "task-notification"
-    return ("background" if woken or record.prompt_source == "system" else said), text
+    from_a_person = author == "human" or record.prompt_source in ("typed", "sdk")
+    if not from_a_person and is_hook_feedback(text):
+        return "feedback", text
+    if author not in _NO_OTHER_AUTHOR or record.prompt_source == "system":
+        said = "background"
+    if queued and not said == "prompt" == queued.command_mode:
+        return "feedback", text
+    return said, text
 
 
 def was_denied(record: Record, result: Block) -> bool:

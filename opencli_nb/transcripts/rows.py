@@ -27,7 +27,7 @@ class Response(Row, gc=False):
     exits: int  # how many `cost-state` records came before it
     id: str
     branch: str
-    model: str  # with the mark of fast mode
+    model: str  # with the marks of fast mode and of inference in the US
     input_tokens: int
     output_tokens: int
     cache_write_tokens: int
@@ -108,7 +108,7 @@ class Scanned(Struct, gc=False, array_like=True):
     signature: tuple[int, int, int, int] = (0, 0, 0, 0)
     offset: int = 0
     lines: int = 0
-    fingerprint: int | None = None  # of what was read; None if it must be read again
+    fingerprint: tuple[int, int] | None = None  # of what was read; None if it must be read again
     damaged_lines: int = 0
 
     project: str = ""

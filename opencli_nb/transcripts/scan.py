@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import time
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from opencli_nb.transcripts.decoding import (
     read_line,
     read_value,
 )
+from opencli_nb.transcripts.fingerprint import BLOCK, HashedFile
 from opencli_nb.transcripts.paths import owner_of, signature
 from opencli_nb.transcripts.records import (
     COMPACTED,
@@ -36,6 +38,7 @@ from opencli_nb.transcripts.records import (
     Block,
     CommonBlock,
     CommonRecord,
+    Counts,
     Record,
     stored_title,
     user_blocks,
@@ -57,7 +60,6 @@ from opencli_nb.transcripts.rows import (
 from opencli_nb.transcripts.skipping import is_without_usage
 
 SMALL_FILE = 1 << 18  # bytes; one this small is read afresh after any change
-SAMPLE = 1 << 12  # bytes at each end of a larger one that tell an append from a rewrite
 LONG_LINE = 1 << 16  # bytes; such a line is often a prompt with a picture, not to be parsed twice
 CLOCK_TICK = 0.02  # seconds within which a second write may leave a file's times as they were
 
@@ -69,33 +71,23 @@ _PLACE_OF_RESPONSE = Response.__struct_fields__.index("model")
 
 def scan(before: Scanned, whole: bool) -> Scan:
     """Read on from `before`, or from the start if the file is no longer what was read."""
-    with open(before.path, "rb", buffering=1 << 18) as file:  # noqa: PTH123
+    with HashedFile(before.path) as file:
         status = os.fstat(file.fileno())
-        size, _, _, inode = before.signature
         appended = (
             before.fingerprint is not None
             and before.whole >= whole
-            and SMALL_FILE < size < status.st_size
-            and inode == status.st_ino
-            and before.fingerprint == _fingerprint(file, before.offset)
+            and file.starts_with(before.fingerprint)
         )
         if appended:
             state = msgspec.msgpack.decode(msgspec.msgpack.encode(before), type=Scanned)
         else:
             state = Scanned(before.id, before.path, *owner_of(before.path), whole)
         state.signature = signature(status)
-        if status.st_size <= SMALL_FILE and abs(time.time() - status.st_ctime) < CLOCK_TICK:
+        if abs(time.time() - status.st_ctime) < CLOCK_TICK:
             state.signature = (status.st_size, status.st_mtime_ns, 0, 0)  # so: look again
         result = Scan(state, appended)
         result.read(file)
         return result
-
-
-def _fingerprint(file: BinaryIO, end: int) -> int:
-    file.seek(0)
-    head = file.read(min(end, SAMPLE))
-    file.seek(max(0, end - SAMPLE))
-    return crc32(file.read(min(end, SAMPLE)), crc32(head))
 
 
 class Scan:
@@ -124,8 +116,9 @@ class Scan:
             "problems": self._problems,
         }
 
-    def read(self, file: BinaryIO) -> None:
+    def read(self, hashed: HashedFile) -> None:
         state = self.state
+        file = io.BufferedReader(hashed, BLOCK)
         end, number, only_usage = state.offset, state.lines, not state.whole
         decode = _decode_bare if only_usage else _decode_common
         can_read_on = True
@@ -172,8 +165,9 @@ class Scan:
             ):
                 self._add_line(read_line(line), offset, number)
         state.offset, state.lines = end, number
-        state.fingerprint = _fingerprint(file, end) if can_read_on and end > SMALL_FILE else None
+        state.fingerprint = hashed.fingerprint if can_read_on and end > SMALL_FILE else None
         self._use_inputs(file)
+        file.detach()  # the caller closes it
 
     def _add_line(self, line: Line, offset: int, number: int) -> None:
         if line.problem:
@@ -230,8 +224,8 @@ class Scan:
                 self._note_origin(record, message.model, when)
         usage, known = message.usage, self._responses.get(key)
         if usage is None or message.model == NO_MODEL or record.is_imported:
-            pass
-        elif known is None:
+            return agent
+        if known is None:
             self._responses[key] = Response(
                 offset, when, state.turn, agent, state.exits, key, record.git_branch or "",
                 *usage.priced_numbers(message.model),
@@ -239,7 +233,18 @@ class Scan:
         elif (usage.output_tokens or 0) > known.output_tokens:
             values: Any = astuple(known)[:_PLACE_OF_RESPONSE] + usage.priced_numbers(message.model)
             self._responses[key] = Response(*values)
+        if usage.iterations:
+            self._add_advice(usage, self._responses[key])
         return agent
+
+    def _add_advice(self, usage: Counts, response: Response) -> None:
+        for key, numbers in usage.advice(response.id).items():
+            values: Any = astuple(response)[:_PLACE_OF_RESPONSE] + numbers
+            advice = Response(*values)
+            advice.id = key
+            known = self._responses.get(key)
+            if known is None or advice.output_tokens > known.output_tokens:
+                self._responses[key] = advice
 
     def _note_origin(self, record: BareRecord, model: str, when: float) -> None:
         state = self.state

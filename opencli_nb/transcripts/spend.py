@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from opencli_nb.conversation.pricing import FAST, Tokens
+from opencli_nb.conversation.pricing import FAST, IN_US, Tokens
 from opencli_nb.transcripts.arrays import Numbers
 from opencli_nb.transcripts.originals import Originals
 from opencli_nb.transcripts.overhead import find_overhead
@@ -53,11 +53,13 @@ class Spend:
 
     @cached_property
     def unpriced_models(self) -> list[str]:
-        return sorted(self.models[code] for code in np.unique(self.model[self.unpriced > 0]))
+        codes = np.unique(self.model[self.unpriced > 0])
+        return sorted({self.models[code].removesuffix(IN_US) for code in codes})
 
     @cached_property
     def is_fast(self) -> Numbers:
-        return np.take([model.endswith(FAST) for model in self.models], self.model).astype(bool)
+        fast = [model.removesuffix(IN_US).endswith(FAST) for model in self.models]
+        return np.take(fast, self.model).astype(bool)
 
     def _both(self, of_responses: Numbers, of_totals: Numbers) -> Numbers:
         return np.concatenate([of_responses[self.response_rows], of_totals[self.overhead_rows]])

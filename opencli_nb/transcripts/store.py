@@ -29,7 +29,7 @@ from opencli_nb.transcripts.segments import LAYOUT, Segment
 if TYPE_CHECKING:
     from opencli_nb.transcripts.worker import Done
 
-RULES = 1  # raise it when the same lines should give other rows
+RULES = 2  # raise it when the same lines should give other rows
 _EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode()
 
 LONG_READ = 24_000_000  # bytes from which other processes are worth starting
@@ -219,7 +219,7 @@ def _forget_vanished(caches: Path) -> None:
 
 
 def _work(file: Scanned, size: int, whole: bool) -> int:
-    likely_appended = file.whole >= whole and size > file.signature[0]
+    likely_appended = file.whole >= whole and size >= file.signature[0]
     return COST_OF_OPENING + size - (file.offset if likely_appended else 0)
 
 

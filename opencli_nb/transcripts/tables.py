@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from opencli_nb.conversation.pricing import FAST
+from opencli_nb.conversation.pricing import unmarked
 from opencli_nb.transcripts.arrays import Numbers
 from opencli_nb.transcripts.columns import COUNT, MONEY, TEXT, to_table
 from opencli_nb.transcripts.filters import Filter
@@ -57,9 +57,7 @@ class Tables:
             "timestamp": timestamps(spend.time[rows]),
             "message_id": spend.text("id").take(rows),
             "branch": _or_null(spend.text("branch", of_overhead=True).take(rows)),
-            "model": _named(
-                [model.removesuffix(FAST) for model in spend.models], spend.model[rows]
-            ),
+            "model": _named(list(map(unmarked, spend.models)), spend.model[rows]),
             "kind": _named(("response", "overhead"), spend.is_overhead[rows].view("b")),
             **{name: values[rows] for name, values in spend.tokens._asdict().items()},
             "cost_usd": spend.cost[rows],

@@ -15,7 +15,6 @@ from opencli_nb import places
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import PRIVATE, make_private_folder, replacing
 from opencli_nb.render.words import counted
-from opencli_nb.transcripts.decoding import records_in
 from opencli_nb.transcripts.locate import (
     EARLIER,
     Listing,
@@ -90,15 +89,10 @@ def restore(session_id: str, home: Path | None = None) -> Path:
     transcript = home / kept.relative_to(archive)
     if transcript.exists() and not _starts_with(transcript, kept):
         raise OpencliError(f"{transcript} exists and differs from {kept}. Move it away first.")
-    old_style = (
-        path
-        for path in subagent_files(kept)
-        if path.parent == kept.parent
-        and next((r.session_id for r in records_in(path) if r.session_id), "") == kept.stem
-    )
+    subagents = [each for path in subagent_files(kept) for each in (path, *_companions(path))]
     try:
         # The copies get today's date; with their own, the next clean-up would take them again.
-        for path in [*_companions(kept), *old_style, kept]:
+        for path in [*_companions(kept), *subagents, kept]:
             if not (place := home / path.relative_to(archive)).exists():
                 _copy_whole(path, place)
     except OSError as error:
@@ -139,6 +133,9 @@ def _archive(home: Path, transcripts: Iterable[str], report: Archived, quiet: bo
 
 def _companions(transcript: Path) -> Iterator[Path]:
     """Subagents, large outputs and tasks. A link could lead anywhere, so none is followed."""
+    description = transcript.with_suffix(".meta.json")  # a subagent's
+    if description.is_file() and not description.is_symlink():
+        yield description
     tasks = transcript.parents[2] / "tasks" / transcript.stem
     for top in (transcript.with_suffix(""), tasks):
         for folder, _, names in () if top.is_symlink() else os.walk(top):

@@ -129,6 +129,7 @@ def test_a_whole_record_after_any_damage_is_found(cut, junk, text):
 
 
 def test_an_append_reads_only_what_is_new_and_segments_stay_few(log, monkeypatch):
+    monkeypatch.setattr(scan, "CLOCK_TICK", 0)  # or a file that was just written gets a second look
     log.turn("x" * 300_000)
     oc.sessions()
     starts, read = [], scan.Scan.read
