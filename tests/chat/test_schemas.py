@@ -180,4 +180,4 @@ def test_fields_may_have_any_name(model, folder):
         größe: int
 
     model.add(Reply(tool_use("StructuredOutput", value={"größe": 42})))
-    assert oc.map(["a boot"], "What size?", schema=Shoe)["größe"].tolist() == [42]
+    assert oc.map(["a boot"], "What size is {value}?", schema=Shoe)["größe"].tolist() == [42]
