@@ -263,6 +263,7 @@ export class ChatView {
       const result = await this.#request(action, data);
       say(typeof result === "string" ? result : "");
       if (result?.draft) this.#composer.restore(result.draft);
+      if (result?.leftOut?.length) say(`Attach ${result.leftOut.join(", ")} again with @.`, true);
       if (action.endsWith("revert")) this.#panel.refresh();
       return true;
     } catch (error) {

@@ -58,11 +58,12 @@ export class Composer {
 
   /**
    * Put a withdrawn message back, before whatever is being written.
-   * @param {string} text
+   * @param {{text: string, pictures: Picture[]}} message
    */
-  restore(text) {
+  restore({ text, pictures }) {
     this.#field.value = [text, this.#field.value].filter(Boolean).join("\n\n");
-    this.#fit();
+    const renamed = pictures.map((picture) => ({ ...picture, name: `image-${++this.#pasted}` }));
+    this.#setPictures([...renamed, ...this.#pictures]);
     this.focus();
   }
 

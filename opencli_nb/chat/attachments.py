@@ -6,8 +6,9 @@ import re
 from collections.abc import Mapping
 
 from opencli_nb.chat.digests import digest
+from opencli_nb.chat.hash_cost import is_quick_to_hash
 from opencli_nb.chat.summaries import ITEM_LIMIT, Summary, cut, describe
-from opencli_nb.conversation.model import Attachment
+from opencli_nb.conversation.model import Attachment, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.text import encodable
 
@@ -30,12 +31,16 @@ def summarise(
     last_sent = {sent.name: sent for sent in earlier if not sent.unchanged}
     attachments = []
     for name, summary in summaries.items():
-        item = Attachment(
-            name=name, kind=summary.kind, digest=digest(items[name]) if digests else ""
-        )
+        value = items[name]
+        item = Attachment(name=name, kind=summary.kind)
+        if digests or is_quick_to_hash(value):
+            item.digest = digest(value)
         text, sent = _contained(summary.text, shares[name]), last_sent.get(name)
+        # Equal summaries do not make equal values: most rows of a table are in neither.
+        comparable = item.digest or summary.image or isinstance(value, Summary)
         if (
             sent
+            and comparable
             and (sent.kind, sent.image, sent.digest) == (item.kind, summary.image, item.digest)
             and sent.text in (text, _contained(summary.text, ITEM_LIMIT))
         ):
@@ -44,6 +49,16 @@ def summarise(
             item.text, item.image = text, summary.image
         attachments.append(item)
     return attachments
+
+
+def in_full(turn: Turn, turns: list[Turn]) -> list[Attachment]:
+    """A turn's attachments, with those that went by name alone as they were last sent."""
+    last_sent: dict[str, Attachment] = {}
+    for other in turns:
+        last_sent |= {item.name: item for item in other.attachments if not item.unchanged}
+        if other is turn:
+            break
+    return [last_sent.get(item.name, item) for item in turn.attachments]
 
 
 def _check(items: object) -> None:

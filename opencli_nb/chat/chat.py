@@ -12,7 +12,7 @@ from opencli_nb.agent.approvals import Approve
 from opencli_nb.agent.modes import Policy
 from opencli_nb.agent.profile import Profile
 from opencli_nb.chat import registry
-from opencli_nb.chat.attachments import summarise
+from opencli_nb.chat.attachments import in_full, summarise
 from opencli_nb.chat.attributes import ChatAttributes
 from opencli_nb.chat.driver import Driver
 from opencli_nb.chat.events import Event
@@ -28,6 +28,7 @@ from opencli_nb.conversation import model as conversations
 from opencli_nb.conversation.model import Mode
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Grant, Request
 from opencli_nb.conversation.tools import label, target
+from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
 from opencli_nb.text import encodable
 from opencli_nb.workspace import trust
@@ -110,6 +111,18 @@ class Chat(ChatAttributes):
     ) -> Turn:
         """Send a message and wait. Raises `AgentError` unless the turn did what was asked."""
         return self._send(prompt, attach, schema, timeout=timeout).wait().check()
+
+    def send_again(self, turn_id: str) -> Turn:
+        """Send a turn's message as it was then. One that was never sent makes way for it."""
+        earlier = self.turn(turn_id)
+        job = earlier._job
+        attachments = in_full(job.record, list(self._state.turns))
+        again = self._send(
+            job.record.prompt, None, job.schema, allowed=job.allowed, ready=attachments
+        )
+        if is_unsent(job.record):
+            earlier.withdraw()
+        return again
 
     def stop(self) -> None:
         """End the running turn and background work. Queued messages are not sent."""
@@ -262,6 +275,7 @@ class Chat(ChatAttributes):
         *,
         allowed: Sequence[Request] = (),
         timeout: float | None = None,
+        ready: list[conversations.Attachment] | None = None,
     ) -> Turn:
         if not isinstance(prompt, str) or not prompt.strip():
             raise OpencliError("A prompt must be some text. Send values with `attach=`.")
@@ -270,7 +284,9 @@ class Chat(ChatAttributes):
         host, driver, profile = current_host(), self._driver, self._driver.gate.policy.profile
         prompt = encodable(prompt)
         record = conversations.Turn(id=str(uuid.uuid4()), prompt=prompt, status="queued")
-        named = {} if profile.verbatim else host.mentions(prompt)
+        record.attachments = ready or []
+        literal = profile.verbatim or ready is not None
+        named = {} if literal else host.mentions(prompt, self.folder)
         if items := {**named, **(attach or {})}:
             earlier = [] if profile.separate_turns else self._state.attachments_in_context()
             recorded = driver.setup.replayer is not None

@@ -30,6 +30,7 @@ from opencli_nb.chat.state import State
 from opencli_nb.conversation.attachment_blocks import content_blocks
 from opencli_nb.conversation.model import Json, Mode, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
+from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
 
 if TYPE_CHECKING:
@@ -88,6 +89,8 @@ class Driver:
             header.earlier_session_ids.clear()
         header.title = header.title or title_from_prompt(job.record.prompt)
         self.state.turns.append(job.record)
+        if self.busy:
+            self._save_waiting(job)
         self.queue.append(job)
         self.jobs[job.record.id] = job
         self.state.turn_changed(job.record)
@@ -97,12 +100,13 @@ class Driver:
         self._wake()
 
     def withdraw(self, job: Job) -> bool:
-        if job not in self.queue or not job.record.prompt:
+        if job in self.queue and job.record.prompt:
+            self.queue.remove(job)
+            job.record.status = "stopped"
+            job.future.set_result(None)
+        elif not is_unsent(job.record):
             return False
-        self.queue.remove(job)
-        job.record.status = "stopped"
-        self.state.remove(job.record)
-        job.future.set_result(None)
+        self.state.discard(job.record)
         return True
 
     def stop(self, job: Job | None = None) -> list[Job]:
@@ -175,11 +179,16 @@ class Driver:
         starting.add_done_callback(started)
         await asyncio.shield(starting)
 
+    def _save_waiting(self, job: Job) -> None:
+        """A restart must not lose a message that waits, nor the one that it waits for."""
+        ahead = (self.current or self.queue[0]).record
+        unsaved = [] if ahead.steps else [ahead]
+        self.state.save(*unsaved, job.record)
+
     def _leave_unsent(self, job: Job) -> None:
         self.queue.remove(job)
         job.record.status = "stopped"
-        earlier = [self.current.record] if self.current else []  # saved first, to keep the order
-        self.state.save(*earlier, job.record)
+        self.state.save(job.record)
         self.state.turn_changed(job.record)
         job.future.set_result(None)
 

@@ -49,8 +49,8 @@ class Host:
     def notebook_path(self) -> Path | None:
         return None
 
-    def mentions(self, prompt: str) -> dict[str, object]:
-        """The values that a prompt names with `@`."""
+    def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
+        """The values that a prompt names with `@`. A file of `folder` is no value."""
         return {}
 
     def kernel_tools(self, chat: Chat) -> list[PythonTool]:

@@ -14,6 +14,7 @@ from opencli_nb import places
 from opencli_nb.chat import registry
 from opencli_nb.chat.events import Event, Listeners
 from opencli_nb.conversation.model import Attachment, Conversation, Step, Turn
+from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
 from opencli_nb.workspace.chats import ChatFile, ChatHeader
 
@@ -29,6 +30,7 @@ class State:
         self.notes: list[str] = []
         self.listeners: Listeners[[Event]] = Listeners()
         self._unsaved: dict[str, Turn] = {}
+        self._withdrawn: list[str] = []  # ids that the saved copy has yet to lose
         self._conversation = Conversation(turns=turns, scripted=places.in_demo())
 
     @property
@@ -70,6 +72,14 @@ class State:
         self.listeners.tell(Event("removed", turn))
         self.changed()
 
+    def discard(self, turn: Turn) -> None:
+        """Remove a message that was never sent, from the saved copy too."""
+        self.remove(turn)
+        self._unsaved.pop(turn.id, None)
+        if self.saved:
+            self._withdrawn.append(turn.id)
+            self.save()
+
     def update(self, fields: dict[str, object]) -> None:
         for key, value in fields.items():
             setattr(self.header, key, value)
@@ -80,11 +90,16 @@ class State:
     def attachments_in_context(self) -> list[Attachment]:
         """Those that the agent has received and that no summary has replaced since."""
         found: list[Attachment] = []
+        in_doubt: set[str] = set()  # sent with a turn that was cut short, so perhaps received
         for turn in reversed(list(self.turns)):
+            if not turn.finished:
+                return []  # it may yet replace them, or lead to a summary
             if any(step.kind == "summary" for step in turn.steps):
                 break
             if turn.status == "done":
-                found[:0] = turn.attachments
+                found[:0] = [item for item in turn.attachments if item.name not in in_doubt]
+            else:
+                in_doubt |= {item.name for item in turn.attachments if not item.unchanged}
         return found
 
     def note(self, text: str) -> None:
@@ -113,20 +128,19 @@ class State:
 
     def save(self, *changed: Turn) -> None:
         """A failure is shown and the work goes on; what was missed goes with the next save."""
-        if not self.file or not (self.turns or self.header.pinned):
+        if not self.file or not (self.turns or self.header.pinned or self._withdrawn):
             return
         self._unsaved |= {turn.id: turn for turn in changed}
         self.notes[:] = [note for note in self.notes if not note.startswith(_NOT_SAVED)]
         try:
-            begun = (
-                [] if self.file.path.exists() else [t for t in self.turns if t.status != "queued"]
-            )
-            self.file.save(self.header, list(self._unsaved.values()), begun)
+            unsaved = list(self._unsaved.values())
+            self.file.save(self.header, unsaved, self.turns, self._withdrawn)
         except (OSError, OpencliError) as error:
             cause = getattr(error, "strerror", None) or error
             self.note(f"{_NOT_SAVED}: {cause}. Free some space, or set OPENCLI_NB_HOME.")
         else:
             self._unsaved.clear()
+            self._withdrawn.clear()
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[None]:
@@ -160,8 +174,12 @@ class State:
         fields.pop("mode", None)  # another kernel must not change what this one's agent may do
         for key, value in fields.items():
             setattr(self.header, key, value)
-        known = {turn.id for turn in self.turns} if turns else ()
+        known = {turn.id: turn for turn in self.turns} if turns else {}
         for turn in turns:
+            if turn.status == "queued":
+                continue  # its own kernel will send it
+            if turn.id in known and is_unsent(known[turn.id]) and not is_unsent(turn):
+                self.remove(known.pop(turn.id))  # it was queued there when the chat was opened
             if turn.id not in known:
                 self.insert(cut_short(turn))
 

@@ -44,7 +44,25 @@ def describe(value: Any) -> Summary:
         return Summary("traceback", "".join(traceback.format_exception(value)))
     if inspect.isroutine(value) or inspect.isclass(value):
         return Summary("class" if inspect.isclass(value) else "function", source_of(value))
+    if has_no_repr(value):
+        return Summary(kind, _without_a_repr(value))
     return Summary(kind, value if isinstance(value, str) else bounded_repr(value))
+
+
+def has_no_repr(value: object) -> bool:
+    """Whether its repr would be only its class and its address."""
+    return type(value).__repr__ is object.__repr__
+
+
+def _without_a_repr(value: object) -> str:
+    """The attributes' values stay here: a client may hold a password that nobody meant to send."""
+    kind = type(value)
+    attributes = getattr(value, "__dict__", {}).items()
+    listed = [f"{name} ({type(held).__name__})" for name, held in attributes if name[:1] != "_"]
+    text = f"An instance of {kind.__module__}.{kind.__qualname__}, which has no repr."
+    if listed:
+        text += f" Its attributes, without their values: {', '.join(listed)}"
+    return text
 
 
 def as_pandas(value: Any) -> Any:

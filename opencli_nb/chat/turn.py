@@ -139,7 +139,7 @@ class Turn:
             concurrent.futures.wait([self.future], _SECONDS_TO_STOP)
 
     def withdraw(self) -> bool:
-        """Take back a queued message. False if it has already started."""
+        """Take back a message that is queued or was not sent. False if it has already started."""
         return runner.call(self._driver.withdraw, self._job)
 
     def revert(self, *paths: str | os.PathLike[str]) -> Any:

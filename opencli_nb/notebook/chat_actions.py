@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opencli_nb.agent.modes import check_mode
-from opencli_nb.chat.summaries import Summary
+from opencli_nb.chat.attachments import in_full
 from opencli_nb.conversation.model import Image, Json, Turn
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Request
 from opencli_nb.errors import OpencliError
-from opencli_nb.notebook import completion, downloads, host, side_panel
+from opencli_nb.notebook import code_cells, completion, downloads, host, side_panel
 from opencli_nb.render.cards import needs_card
 
 if TYPE_CHECKING:
@@ -45,20 +45,26 @@ class ChatActions:
         pictures = {image["name"]: Image(image["mediaType"], image["data"]) for image in images}
         await self._send(prompt, pictures)
 
-    async def on_retry(self, turn: str) -> None:
-        failed = self._chat.turn(turn).record
-        attach = {
-            item.name: Summary(item.kind, item.text, item.image)
-            for item in failed.attachments
-            if not item.unchanged
-        }
-        await self._send(failed.prompt, attach)
+    def on_retry(self, turn: str) -> None:
+        self._began(self._chat.send_again(turn).record)
 
     def on_withdraw(self, turn: str) -> Json:
+        """The message goes back to the composer. Its mentions are looked up again from there."""
         queued = self._chat.turn(turn)
+        attached = in_full(queued.record, self._chat.conversation.turns)
         if not queued.withdraw():
             raise OpencliError("That message has already started. Stop ends it.")
-        return {"draft": queued.prompt}
+        unnamed = [item for item in attached if f"@{item.name}" not in queued.prompt]
+        pictures = [
+            {"name": item.name, "mediaType": item.image.media_type, "data": item.image.data}
+            for item in unnamed
+            if item.image
+        ]
+        left_out = [item.name for item in unnamed if not item.image]
+        return {"draft": {"text": queued.prompt, "pictures": pictures}, "leftOut": left_out}
+
+    def on_step_code(self, step: str) -> Json:
+        return code_cells.code_of(self._chat, step)
 
     def on_stop(self) -> None:
         self._chat.stop()

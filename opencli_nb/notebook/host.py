@@ -18,6 +18,7 @@ from opencli_nb.chat.host import Host, current_host, set_host
 from opencli_nb.conversation import model
 from opencli_nb.notebook import kernel, kernel_tools, mentions
 from opencli_nb.notebook.kernel import Cell
+from opencli_nb.notebook.last_error import remember_errors
 from opencli_nb.notebook.notebook_file import notebook_file
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def install() -> None:
     """In a kernel, take the place of the plain script's host. Any other host stays."""
     if type(current_host()) is Host and kernel.current_kernel():
         set_host(KernelHost())
+        remember_errors(kernel.current_kernel().shell)
 
 
 class KernelHost(Host):
@@ -77,8 +79,8 @@ class KernelHost(Host):
     def notebook_path(self) -> Path | None:
         return notebook_file()
 
-    def mentions(self, prompt: str) -> dict[str, object]:
-        return mentions.mentions(prompt)
+    def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
+        return mentions.mentions(prompt, folder)
 
     def kernel_tools(self, chat: Chat) -> list[PythonTool]:
         return kernel_tools.kernel_tools(chat)

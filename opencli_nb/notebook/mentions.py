@@ -2,34 +2,45 @@
 
 from __future__ import annotations
 
-import ast
-import inspect
+import os
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from opencli_nb.chat.summaries import Summary, is_a
+from opencli_nb.chat.summaries import Summary
 from opencli_nb.errors import OpencliError
+from opencli_nb.notebook.last_error import last_error
+from opencli_nb.notebook.mention_paths import (
+    NAME,
+    PathError,
+    PathStep,
+    follow,
+    literal_of,
+    read_path,
+)
+from opencli_nb.text import shortened
 
 TRACEBACK = "traceback"
 RECENT_CELLS = 20  # offered by the composer
 
-_NAME = r"[^\W\d]\w*+"
-_ACCESSOR = rf"""\.({_NAME})|\[(-?\d{{1,18}}|'[^'\\\n]{{0,100}}'|"[^"\\\n]{{0,100}}")\]"""
 _MENTION = re.compile(
     r"^[ \t]*+(?P<fence>```|~~~)(?s:.*?)(?:^[ \t]*+(?P=fence)|\Z)"  # code and decorators stay
     r"|`[^`\n]*+`"
     r"|^(?:[ \t]*+@[\w.]++(?:\(.*\))?[ \t\r]*+\n){1,9}[ \t]*+(?:async def|def|class) \w+[(:]"
     # An ASCII letter before it makes an address; Chinese and Japanese put no space there.
-    rf"|(?<![A-Za-z0-9_À-ɏ@/\\.+=-])@(?P<name>{_NAME})(?P<path>(?:{_ACCESSOR})*+)"
-    r"(?![/\\@-]\w|\.\w|/)",  # these make it a file or a handle
+    rf"|(?<![A-Za-z0-9_À-ɏ@/\\.+=-])@(?P<name>{NAME})"
+    r"(?![/\\@-]\w|\.\d|/)",  # these make it a file or a handle
     re.MULTILINE,
 )
-_CELL = re.compile(r"(In|Out)\[(-?\d+)\]")
+_FILE_NAME = re.compile(r"[\w./\\-]{0,255}\w")
+# A file that is yet to be made, or is misspelt, is Claude Code's to report.
+_FILE_SUFFIX = re.compile(
+    r"\.(csv|tsv|jsonl?|parquet|xlsx?|txt|md|py|ipynb|sql|html|ya?ml|toml|pdf|png|jpe?g|zip|gz)$"
+)
 _MISSING = object()
 
 
@@ -54,22 +65,37 @@ def cells() -> list[str]:
     return list(shell.history_manager.input_hist_raw) if shell and shell.history_manager else [""]
 
 
-def mentions(prompt: str) -> dict[str, object]:
-    """The values that a prompt names. Any other `@word` is left alone."""
+def mentions(prompt: str, folder: Path = Path()) -> dict[str, object]:
+    """The values that a prompt names. Any other `@word`, and a file of `folder`, is left alone.
+
+    Raises `OpencliError` for a mention that starts at a value and cannot be followed.
+    """
     if "@" not in prompt or get_ipython() is None:
         return {}
     known = variables()
     found: dict[str, object] = {}
     for match in _MENTION.finditer(prompt):
-        if match["name"]:
-            found.update(_look_up(match["name"], match["path"], known))
+        name = match["name"]
+        if name not in known and name not in ("In", "Out", TRACEBACK):
+            continue
+        steps = read_path(prompt, match.end())
+        written = name + "".join(step.text for step in steps)
+        word = _FILE_NAME.match(prompt, match.start("name"))
+        file_name = word[0] if word and word[0] != name else ""
+        if written in found or (file_name and os.path.lexists(folder / file_name)):
+            continue
+        try:
+            found.update(_look_up(name, steps, known))
+        except PathError as error:
+            if not _FILE_SUFFIX.search(file_name):
+                raise OpencliError(f"@{shortened(written, 80)} cannot be sent: {error}") from None
     return found
 
 
 def completions() -> list[dict[str, str]]:
     """What `@` can be followed by, as `name` and `description`."""
     offered = [(name, outline(value)) for name, value in variables().items()]
-    if _last_error():
+    if last_error():
         offered.append((TRACEBACK, "the last error"))
     for number, source in reversed(list(enumerate(cells()))[1:][-RECENT_CELLS:]):
         offered.append((f"In[{number}]", source.strip().partition("\n")[0][:60]))
@@ -88,50 +114,35 @@ def outline(value: Any) -> str:
     return "class" if issubclass(kind, type) else kind.__name__
 
 
-def _look_up(name: str, path: str, known: dict[str, Any]) -> Iterator[tuple[str, object]]:
+def _look_up(name: str, steps: list[PathStep], known: dict[str, Any]) -> dict[str, object]:
     if name in known:
-        yield from _follow(name, known[name], path)
-    elif cell := _CELL.fullmatch(name + path):
-        yield name + path, _cell(cell[1], int(cell[2]))
-    elif name == TRACEBACK and not path:
-        error = _last_error()
+        return dict([follow(name, known[name], steps, known)])
+    if name == TRACEBACK:
+        if steps and steps[0].kind == "attribute":
+            return {}  # the module
+        error = last_error()
         if error is None:
             raise OpencliError("No cell has failed yet, so @traceback has nothing to send.")
-        yield name, Summary("traceback", traceback_text(error))
+        return {name: Summary("traceback", traceback_text(error))}
+    if not steps or steps[0].kind != "item":
+        return {}
+    cell = _cell(name, literal_of(steps[0], known))
+    return dict([follow(name + steps[0].text, cell, steps[1:], known)])
 
 
-def _follow(name: str, value: Any, path: str) -> Iterator[tuple[str, object]]:
-    """Only the part that is named. `@data.csv` is a file, even beside a variable `data`."""
-    for step in re.finditer(_ACCESSOR, path):
-        try:
-            part = getattr(value, step[1]) if step[1] else _item(value, ast.literal_eval(step[2]))
-        except Exception:
-            return
-        if inspect.isroutine(part) and is_a(value, "pandas", "DataFrame", "Series"):
-            break  # `@df.head()` is about df
-        name, value = name + step[0], part
-    yield name, value
-
-
-def _item(value: Any, key: object) -> Any:
-    if isinstance(value, Mapping) and key not in value:  # a defaultdict would gain the key
-        raise KeyError(key)
-    return value[key]
-
-
-def _cell(which: str, number: int) -> object:
+def _cell(which: str, number: object) -> object:
+    if type(number) is not int:
+        raise PathError(f"name each cell by its number, as in @{which}[3] and @{which}[4].")
     sources = cells()
+    if number < 0 and f"@In[{number}]" in sources[-1]:
+        sources.pop()  # that is the cell which is asking
     if which == "In" and 0 < abs(number) < len(sources):
         return Summary("cell", sources[number])
     results = getattr(get_ipython(), "user_ns", {}).get("_oh", {})
     if which == "Out" and number in results:
         return results[number]
     what = "has not been run" if which == "In" else "gave no result"
-    raise OpencliError(f"@{which}[{number}]: that cell {what} in this kernel.")
-
-
-def _last_error() -> BaseException | None:
-    return getattr(sys, "last_value", None)
+    raise PathError(f"that cell {what} in this kernel.")
 
 
 def traceback_text(error: BaseException) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from html import escape
 
 from opencli_nb.conversation.model import Attachment, Change, Todo, Turn
+from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.render import words
 from opencli_nb.render.code import code_html, diff_html, line_counts_html, output_html
 from opencli_nb.render.elements import Look, badge, button, fold, image_html
@@ -47,9 +48,11 @@ def ending_html(turn: Turn, look: Look) -> str:
     if turn.error:
         again = button("Try again", "retry", turn=turn.id) if look.live and turn.prompt else ""
         html += f'<div class="oc-error" role="alert">{escape(turn.error)} {again}</div>'
-    if turn.status == "stopped" and turn.prompt and turn.started is None and not turn.steps:
-        send = button("Send now", "retry", turn=turn.id) if look.live else ""
-        return f'<div class="oc-footer">Not sent {send}</div>'
+    if is_unsent(turn):
+        send = button("Send now", "retry", turn=turn.id)
+        withdraw = button("Withdraw", "withdraw", turn=turn.id)
+        buttons = f"{send} {withdraw}" if look.live else ""
+        return f'<div class="oc-footer">Not sent {buttons}</div>'
     return html + _changes(turn, look) + _footer(turn)
 
 

@@ -1,7 +1,8 @@
 """Saved chats: one file each, only ever added to, so that saving is as quick at turn 500 as at 1.
 
 Each line is a JSON object. The first has `version`; the others have a `turn` or a `header`, and a
-later one replaces an earlier one. Every write ends with a header, so listing reads only the end.
+later one replaces an earlier one. A line with `withdrawn` removes the turn of that id. Every write
+ends with a header, so listing reads only the end.
 """
 
 from __future__ import annotations
@@ -59,6 +60,7 @@ class _Line(Struct, omit_defaults=True):
     version: int | None = None
     file_id: str | None = None  # tells a chat that was started over from the one it replaced
     turn: Turn | None = None
+    withdrawn: str | None = None
     header: ChatHeader | None = None
 
 
@@ -132,11 +134,16 @@ class ChatFile:
             return {}, []
         self._offset += len(whole + newline)
         lines = list(filter(None, map(_parse, whole.split(b"\n"))))
-        turns = {line.turn.id: line.turn for line in lines if line.turn}
         headers = [line.header for line in lines if line.header]
-        return self._changes(headers[-1]) if headers else {}, list(turns.values())
+        return self._changes(headers[-1]) if headers else {}, _turns_of(lines)
 
-    def save(self, header: ChatHeader, changed: Sequence[Turn], turns: Sequence[Turn]) -> None:
+    def save(
+        self,
+        header: ChatHeader,
+        changed: Sequence[Turn],
+        turns: Sequence[Turn],
+        withdrawn: Sequence[str] = (),
+    ) -> None:
         """Add the `changed` turns, or all `turns` to a new file. Others' changes are kept."""
         with self.lock("write"):
             if not self.path.exists():
@@ -144,7 +151,9 @@ class ChatFile:
                 return
             known = self._known
             latest = structs.replace(_last_header(self.path), **self._changes(header))
-            lines = [*(_Line(turn=turn) for turn in changed), _Line(header=latest)]
+            lines = [_Line(turn=turn) for turn in changed]
+            lines += [_Line(withdrawn=turn_id) for turn_id in withdrawn]
+            lines.append(_Line(header=latest))
             try:
                 self._append(_encode(lines), nothing_new=latest == header)
             except OSError:
@@ -177,6 +186,23 @@ class ChatFile:
         known = self._known
         self._known = {k: list(v) if isinstance(v, list) else v for k, v in fields.items()}
         return {key: value for key, value in fields.items() if known.get(key, ...) != value}
+
+
+def _turns_of(lines: list[_Line]) -> list[Turn]:
+    """A queued message takes its place when it starts, as other turns may go ahead of it."""
+    turns: dict[str, Turn] = {}
+    queued: dict[str, Turn] = {}
+    for line in lines:
+        if line.withdrawn:
+            turns.pop(line.withdrawn, None)
+            queued.pop(line.withdrawn, None)
+        elif line.turn and line.turn.status == "queued":
+            turns.pop(line.turn.id, None)
+            queued[line.turn.id] = line.turn
+        elif line.turn:
+            queued.pop(line.turn.id, None)
+            turns[line.turn.id] = line.turn
+    return [*turns.values(), *queued.values()]
 
 
 def _parse(line: bytes) -> _Line | None:

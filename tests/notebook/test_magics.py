@@ -39,6 +39,22 @@ def test_cells_continue_one_conversation_until_fresh_and_names_have_their_own(ke
     assert kernel.run("print(second.text)") == "OK."
 
 
+def test_a_stopped_or_refused_prompt_does_not_become_the_traceback(kernel, model):
+    model.add(Reply("Never said.", delay=60, times=2))
+    kernel.finish(kernel.start("{}['zebra']"))
+    cells = ["%%claude\nWhy @traceback?", "import opencli_nb as oc; oc.Chat().ask('@traceback')"]
+    for count, cell in enumerate(cells, 1):
+        run = kernel.start(cell)
+        kernel.until(lambda count=count: len(prompts(model)) == count)
+        kernel.interrupt()
+        assert kernel.finish(run)["status"] == "error"
+    assert "cannot be sent" in refusal(kernel, "%%claude\n@In[999]")
+    kernel.run("%%claude --fresh\nWhy @traceback in @In[-1]?")
+    sent = prompts(model)[-1].newest_turn
+    assert "KeyError: 'zebra'" in sent and "KeyboardInterrupt" not in sent
+    assert "@In[999]" in sent
+
+
 def test_braces_dollars_and_question_marks_are_text(kernel, model):
     kernel.run("price = 5")
     kernel.run("%%claude Is {price} $price\nor {{6}} $$ it's?")

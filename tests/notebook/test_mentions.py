@@ -1,7 +1,9 @@
+import contextlib
+import re
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -34,8 +36,9 @@ def shell(monkeypatch):
         ("(@df, @größe) and @df's rows", ["df", "größe"]),
         ("/review @df", ["df"]),
         ("看@df", ["df"]),
-        ("@df.price, @df['unit price'], @df.head()", ["df.price", "df['unit price']", "df"]),
-        ('@config["name"] but not @config["other"]', ['config["name"]']),
+        ("@df.price, @df['unit price'], @df.head()", ["df.price", "df['unit price']", "df.head()"]),
+        ('@config["name"] but not `@config["other"]`', ['config["name"]']),
+        ("@df(the old one) and @df.price/100", ["df", "df.price"]),
         ("me@df me+x@df.com josé@df https://example.org/@df @@df", []),
         ("@data.csv @data/ @data/x @data-old @data.2026 @dfs @json @exit @_ @In @Out", []),
         ("`@df` and\n```python\nx = 1\n@cache\n```\n@data", ["data"]),
@@ -44,14 +47,108 @@ def shell(monkeypatch):
 )
 def test_what_counts_as_a_mention(shell, prompt, names):
     assert list(mentions(prompt)) == names
-    assert "other" not in shell.user_ns["config"]
+
+
+PARTS = """\
+import dataclasses, enum, functools, numpy as np
+sales = pd.DataFrame({"price": [10, 20, 30], "count": [1, 2, 3]}, index=["a", "b]", "c"])
+grid, text, wanted, dear = np.arange(6).reshape(2, 3), "abcdef", ["price"], sales.price > 15
+point = collections.namedtuple("Point", "x y")(1, 2)
+ran = []
+def spy(*_): ran.append(1)
+class Colour(enum.Enum):
+    RED = 1
+class Lazy:
+    __getattr__ = __getitem__ = spy
+class Keyed(dict):
+    __getitem__ = spy
+@dataclasses.dataclass
+class Order:
+    rows: list
+    total = property(spy)
+    cached = functools.cached_property(spy)
+    def pay(self): spy()
+lazy, keyed, order, keys = Lazy(), Keyed(a=1), Order([{"n": 5}]), (spy, "price")
+ran.clear()
+"""
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "sales.iloc[0:2]",
+        "sales.iloc[::-1, 0]",
+        "sales.loc['b]', 'price']",
+        "sales[['price', 'count']].iloc[-1]",
+        "sales[wanted]",
+        "sales.loc[dear]",
+        "sales.tail(n=1).price",
+        "sales.describe()",
+        "sales.T.shape",
+        "grid[..., 1:]",
+        "text[:3]",
+        "point.y",
+        "Colour.RED",
+        'order.rows[0]["n"]',
+    ],
+)
+def test_a_part_is_what_python_would_give(shell, written):
+    shell.run_cell(PARTS)
+    found = mentions(f"Look at @{written}, please.")
+    assert list(found) == [written]
+    assert repr(found[written]) == repr(shell.ev(written))
+
+
+@pytest.mark.parametrize(
+    ("written", "why"),
+    [
+        ("sales.prize", "sales has no column 'prize'. Did you mean 'price'?"),
+        ("sales['prize']", "Did you mean 'price'?"),
+        ("config['nam']", "config has no key 'nam'. Did you mean 'name'?"),
+        ("order.row", "order has no attribute 'row'. Did you mean 'rows'?"),
+        ("sales.iloc[9]", "fails with IndexError"),
+        ("sales.iloc", "holds no data of its own"),
+        ("sales.head", "is a method"),
+        ("sales[price]", "there is no variable price"),
+        ("sales[sales.price > 15]", "does not work out sales.price > 15"),
+        ("sales[“price”]", "is not Python"),
+        ("sales.iloc[0:2", "is not closed"),
+        ("sales.drop(columns='price')", "calls only"),
+        ("order[0]", "has no items"),
+        ("sales" + ".T" * 99, "over 150 characters"),
+        ("In[1:2]", "by its number"),
+        *((name, "would run code") for name in ("order.total", "order.cached", "keyed['a']")),
+        *((name, "would run code") for name in ("lazy.rows", "lazy[0]")),
+        *((name, "does not work out") for name in ("sales[spy]", "sales.loc[keys]")),
+        *((name, "does not work out") for name in ("text[spy()]", "sales.head(spy())")),
+        ("order.pay()", "calls only"),
+    ],
+)
+def test_what_cannot_be_sent_says_why_and_runs_no_code(shell, written, why):
+    shell.run_cell(PARTS)
+    with pytest.raises(OpencliError, match=f"cannot be sent: .*{re.escape(why)}"):
+        mentions(f"Look at @{written}")
+    assert shell.ev("ran, list(config)") == ([], ["name", "key"])
+
+
+def test_a_column_or_a_file_comes_before_an_attribute_of_its_name(shell, tmp_path):
+    shell.run_cell(PARTS)
+    assert mentions("@sales.count")["sales.count"].tolist() == [1, 2, 3]
+    assert mentions("@spy(sales)") == {"spy": shell.ev("spy")}
+    for name in ("sales.price", "sales.feather"):
+        (tmp_path / name).touch()
+        assert mentions(f"Read @{name}.", tmp_path) == {}
 
 
 def test_any_text_gives_only_values_that_it_names(shell):
-    @given(st.lists(st.sampled_from(["@", "df", "config", *" .\n`[]'0-x", "price", "```"])))
+    pieces = ["@", "@df", "@config", *" .\n`[]()'0-x:,*", "price", "```", ".iloc", ".head"]
+
+    @settings(max_examples=500)
+    @given(st.lists(st.sampled_from(pieces)))
     def check(parts):
         prompt = "".join(parts)
-        assert all(f"@{name}" in prompt for name in mentions(prompt))
+        with contextlib.suppress(OpencliError):
+            assert all(f"@{name}" in prompt for name in mentions(prompt))
 
     check()
 
@@ -64,6 +161,7 @@ def test_cells_results_and_the_last_traceback(shell):
     shell.run_cell("df['cost']", store_history=True)
     found = mentions("@In[2] gave @Out[2]; why @traceback?")
     assert (found["In[2]"].text, found["Out[2]"]) == ("6 * 7", 42)
+    assert mentions("@Out[2].real") == {"Out[2].real": 42}
     assert "df['cost']" in found["traceback"].text
     assert found["traceback"].text.endswith("KeyError: 'cost'\n")
     assert "interactiveshell" not in found["traceback"].text

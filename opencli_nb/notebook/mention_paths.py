@@ -1,0 +1,240 @@
+"""What follows a variable's name in a mention, such as `.iloc[0:2]`, and the part that it picks.
+
+Sending a message must not run the user's code, so nothing here is given to `eval`. Attributes and
+items are read where they are stored, or through the code of a library that is known to only look.
+"""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import inspect
+import re
+import types
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from opencli_nb.chat.summaries import has_no_repr, is_a
+from opencli_nb.errors import OpencliError
+from opencli_nb.text import shortened
+
+NAME = r"[^\W\d]\w*+"
+LONGEST_PATH = 150  # characters; with its variable's name, a path names an attachment
+
+_STANDARD = ("builtins", "collections", "datetime", "enum", "os", "pathlib", "types")
+_TABLES = ("numpy", "pandas", "polars", "pyarrow", "xarray")
+_MODELS = ("matplotlib", "pydantic", "scipy", "sklearn", "statsmodels", "torch")
+_KNOWN_LIBRARIES = frozenset(_STANDARD + _TABLES + _MODELS)
+_TABLE_METHODS = ("head", "tail", "describe")
+_NAMES_COMPARED = 2_000  # to suggest one for a misspelt name
+_ATTRIBUTE = re.compile(rf"\.{NAME}")
+_QUOTED_OR_BRACKET = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|[][()\n]""")
+_MISSING = object()
+_ASSIGN = "Put the value in a variable, and mention that."
+
+
+class PathError(OpencliError):
+    """Why a path leads to nothing that can be sent."""
+
+
+@dataclass(frozen=True)
+class PathStep:
+    kind: Literal["attribute", "item", "call", "unclosed"]
+    text: str  # as it was written, with its dot or brackets
+
+
+def read_path(prompt: str, start: int) -> list[PathStep]:
+    """The steps that are written from `start` on."""
+    steps: list[PathStep] = []
+    position = start
+    while position - start <= LONGEST_PATH:
+        if attribute := _ATTRIBUTE.match(prompt, position):
+            steps.append(PathStep("attribute", attribute[0]))
+        elif prompt.startswith(("[", "("), position):
+            steps.append(_bracketed(prompt, position))
+        else:
+            break
+        position += len(steps[-1].text)
+    return steps
+
+
+def follow(
+    name: str, value: Any, steps: list[PathStep], variables: Mapping[str, Any]
+) -> tuple[str, object]:
+    """The part of `value` that the steps pick, and its name. Raises `PathError`."""
+    if sum(len(step.text) for step in steps) > LONGEST_PATH:
+        raise PathError(f"it is over {LONGEST_PATH} characters long. {_ASSIGN}")
+    owner = None
+    for step in steps:
+        if step.text.startswith("(") and not _is_method(value, owner):
+            break  # `@clean(df)` is about the function, and `@df(the old one)` is prose
+        part = _take(name, value, step, owner, variables)
+        name += step.text
+        owner, value = value, part
+    if _is_method(value, owner) and _is_known(type(owner)):
+        raise PathError(f"{name} is a method, not a value. {_ASSIGN}")
+    if is_a(owner, "pandas", "DataFrame", "Series", "Index") and _is_accessor(value):
+        raise PathError(f"{name} holds no data of its own. Name the rows or the column.")
+    return name, value
+
+
+def literal_of(step: PathStep, variables: Mapping[str, Any]) -> Any:
+    """What stands between a subscript's brackets."""
+    subscript = _parsed(step)
+    assert isinstance(subscript, ast.Subscript)
+    return _key(subscript.slice, variables)
+
+
+def _bracketed(prompt: str, start: int) -> PathStep:
+    depth = 0
+    for token in _QUOTED_OR_BRACKET.finditer(prompt, start, start + LONGEST_PATH + 1):
+        if token[0] == "\n":
+            break
+        if token[0] in ("[", "("):
+            depth += 1
+        elif token[0] in ("]", ")"):
+            depth -= 1
+        if depth == 0:
+            text = prompt[start : token.end()]
+            return PathStep("item" if text.startswith("[") else "call", text)
+    return PathStep("unclosed", prompt[start])
+
+
+def _take(name: str, value: Any, step: PathStep, owner: Any, variables: Mapping[str, Any]) -> Any:
+    try:
+        match step.kind:
+            case "attribute":
+                return _attribute(name, value, step.text.removeprefix("."))
+            case "item":
+                return _item(name, value, literal_of(step, variables))
+            case "call":
+                return _call(value, owner, step, variables)
+    except PathError:
+        raise
+    except Exception as error:  # libraries raise many kinds for a key that they cannot use
+        cause = shortened(f"{type(error).__name__}: {error}", 200)
+        raise PathError(f"{name}{step.text} fails with {cause}") from None
+    raise PathError(f"its {step.text} is not closed within {LONGEST_PATH} characters of the line.")
+
+
+def _attribute(name: str, value: Any, attribute: str) -> Any:
+    is_table = is_a(value, "pandas", "DataFrame") or is_a(value, "polars", "DataFrame")
+    if is_table and attribute in value.columns:
+        return value[attribute]  # also `count` or `size`, which Python would take for pandas' own
+    stored = inspect.getattr_static(value, attribute, _MISSING)
+    if stored is _MISSING:
+        _refuse_foreign(value, "__getattr__")
+    elif not _is_computed(stored):
+        return stored
+    elif not _is_field_or_method(stored):
+        if not _owner_of(value, attribute) and not _is_known(type(stored)):
+            return stored  # `value` is a class, and this is a descriptor of the user's in it
+        _refuse_foreign(value, attribute)
+    _refuse_foreign(value, "__getattribute__")
+    found = getattr(value, attribute, _MISSING)
+    if found is _MISSING:
+        names = value.columns if is_table else getattr(value, "__dict__", ())
+        what = "column" if is_table else "attribute"
+        raise PathError(f"{name} has no {what} {attribute!r}.{_suggestion(attribute, names)}")
+    return found
+
+
+def _item(name: str, value: Any, key: Any) -> Any:
+    if not _owner_of(value, "__getitem__"):
+        raise PathError(f"{name} is of type {type(value).__name__}, which has no items.")
+    _refuse_foreign(value, "__getitem__")
+    if isinstance(value, Mapping):
+        _refuse_foreign(value, "__contains__")
+        if key not in value:  # a defaultdict would gain the key
+            raise PathError(f"{name} has no key {key!r}.{_suggestion(key, value)}")
+    if is_a(value, "pandas", "DataFrame") and isinstance(key, str) and key not in value.columns:
+        raise PathError(f"{name} has no column {key!r}.{_suggestion(key, value.columns)}")
+    return value[key]
+
+
+def _call(method: Any, owner: Any, step: PathStep, variables: Mapping[str, Any]) -> Any:
+    call = _parsed(step)
+    assert isinstance(call, ast.Call)
+    is_table = any(is_a(owner, library, "DataFrame", "Series") for library in ("pandas", "polars"))
+    if not is_table or method.__name__ not in _TABLE_METHODS:
+        raise PathError(f"a mention calls only a table's head, tail and describe. {_ASSIGN}")
+    _refuse_foreign(owner, method.__name__)
+    arguments = [_key(argument, variables) for argument in call.args]
+    named = {str(keyword.arg): _key(keyword.value, variables) for keyword in call.keywords}
+    return method(*arguments, **named)
+
+
+def _parsed(step: PathStep) -> ast.expr:
+    try:
+        return ast.parse(f"_{step.text}", mode="eval").body
+    except (SyntaxError, ValueError):
+        raise PathError(f"{step.text} is not Python. If it is text, put a space first.") from None
+
+
+def _key(node: ast.expr | None, variables: Mapping[str, Any]) -> Any:
+    match node:
+        case None:
+            return None
+        case ast.Slice(lower, upper, step):
+            return slice(*(_key(bound, variables) for bound in (lower, upper, step)))
+        case ast.Tuple(members):
+            return tuple(_key(member, variables) for member in members)
+        case ast.List(members):
+            return [_key(member, variables) for member in members]
+        case ast.Name(name) if name not in variables:
+            raise PathError(f"there is no variable {name}. If it is text, put it in quotes.")
+        case ast.Name(name) if _is_plain_key(variables[name]):
+            return variables[name]
+        case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
+            return ast.literal_eval(node)
+    raise PathError(f"a mention does not work out {ast.unparse(node)}. {_ASSIGN}")
+
+
+def _is_plain_key(key: Any) -> bool:
+    """pandas would call a function that is given as a key."""
+    if type(key) in (list, tuple):
+        return all(_is_known(kind) and kind is not types.FunctionType for kind in map(type, key))
+    return _is_known(type(key)) and not callable(key)
+
+
+def _owner_of(value: Any, attribute: str) -> type | None:
+    """The class whose code would supply this attribute of `value`."""
+    return next((kind for kind in type(value).__mro__ if attribute in vars(kind)), None)
+
+
+def _refuse_foreign(value: Any, method: str) -> None:
+    code = _owner_of(value, method)
+    if code and not _is_known(code):
+        raise PathError(f"reading it would run code of {code.__name__}. {_ASSIGN}")
+
+
+def _is_known(kind: type) -> bool:
+    return str(kind.__module__).partition(".")[0] in _KNOWN_LIBRARIES
+
+
+def _is_computed(stored: object) -> bool:
+    return hasattr(type(stored), "__get__")
+
+
+def _is_field_or_method(stored: object) -> bool:
+    """Descriptors that run none of their class's code when they are read."""
+    harmless = (types.MemberDescriptorType, types.FunctionType, classmethod, staticmethod)
+    return isinstance(stored, harmless) or type(stored).__name__ == "_tuplegetter"
+
+
+def _is_method(value: object, owner: object) -> bool:
+    return owner is not None and (inspect.ismethod(value) or inspect.isbuiltin(value))
+
+
+def _is_accessor(value: object) -> bool:
+    """Such as `df.iloc` or `names.str`."""
+    return type(value).__module__.startswith("pandas") and has_no_repr(value)
+
+
+def _suggestion(wanted: object, names: Iterable[object]) -> str:
+    if not isinstance(wanted, str):
+        return ""
+    first = zip(names, range(_NAMES_COMPARED), strict=False)
+    close = difflib.get_close_matches(wanted, [n for n, _ in first if isinstance(n, str)], n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""

@@ -1,0 +1,69 @@
+"""Messages that wait: they outlast the process, and go out once, as they were written."""
+
+import subprocess
+import sys
+
+import pandas as pd
+from PIL import Image
+
+import opencli_nb as oc
+from opencli_nb.chat import registry
+from opencli_nb.conversation.model import Turn
+from opencli_nb.conversation.unsent import is_unsent
+from opencli_nb.testing import Reply
+from opencli_nb.workspace.chats import ChatFile, ChatHeader, load_turns
+from tests.waiting import until
+
+KILLED_WITH_A_QUEUE = """
+import os, opencli_nb as oc
+from PIL import Image
+chat = oc.Chat("report")
+chat.send("First")
+chat.send("Second", attach={"rows": ["zebra"], "plot": Image.new("RGB", (9, 9))})
+chat.send("Withdrawn").withdraw()
+chat.send("Third")
+os._exit(0)
+"""
+
+
+def test_queued_messages_outlast_their_process_and_are_sent_once(model, folder):
+    subprocess.run([sys.executable, "-c", KILLED_WITH_A_QUEUE], check=True)
+    chat = oc.Chat("report")
+    _, second, third = chat.turns
+    assert [turn.prompt for turn in chat.turns] == ["First", "Second", "Third"]
+    assert is_unsent(second.record) and is_unsent(third.record)
+    chat.send_again(second.record.id).wait().check()
+    assert "zebra" in model.requests[-1].newest_turn
+    assert second.record.attachments[1].image.data in str(model.requests[-1].body)
+    assert third.withdraw()
+    registry.close_all()
+    kept = [(turn.prompt, turn.status) for turn in oc.Chat("report").turns]
+    assert kept == [("First", "stopped"), ("Second", "done")]
+
+
+def test_a_saved_message_takes_its_place_when_it_starts():
+    file, header = ChatFile("a"), ChatHeader(id="a", folder="/", mode="ask")
+    file.save(header, [], [Turn(id="1", status="queued"), Turn(id="2", status="queued")])
+    file.save(header, [Turn(id="background"), Turn(id="1")], [])
+    assert [turn.id for turn in load_turns("a")] == ["background", "1", "2"]
+
+
+def test_a_value_is_not_called_unchanged_after_another_version_may_have_arrived(chat, model):
+    def version(number):
+        return {"df": pd.DataFrame({"n": [number]}), "plot": Image.new("RGB", (9, 9))}
+
+    def by_name_alone(turn):
+        return [item.name for item in turn.record.attachments if item.unchanged]
+
+    chat.ask("One", attach=version(1))
+    model.add(Reply("Never said.", delay=60))
+    stopped = chat.send("Two", attach=version(2))
+    until(lambda: "Two" in model.requests[-1].newest_turn)
+    assert by_name_alone(chat.send("Queued", attach=version(1))) == []
+    chat.turns[-1].withdraw()
+    chat.stop()
+    assert by_name_alone(stopped) == ["plot"]
+    assert by_name_alone(chat.ask("One again", attach=version(1))) == ["plot"]
+    again = chat.send_again(stopped.record.id).wait()
+    assert again.record.attachments[1].image is not None
+    assert stopped.record in chat.conversation.turns
