@@ -1,19 +1,22 @@
-"""When a duty is due: a cron line or an interval, in local time."""
+"""When a duty is due: at times of day, as a cron line has them, or at an interval."""
 
 from __future__ import annotations
 
 import functools
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
-from dateutil.tz import resolve_imaginary, tzlocal
 
 from opencli_nb.errors import OpencliError
+from opencli_nb.jobs.local_zone import LOCAL, zone_name
+from opencli_nb.jobs.schedule_words import cron_line
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 604_800
 LONGEST_INTERVAL = 366 * DAY
+LONGEST_SCHEDULE = 1000  # characters
 _UNITS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": 1}
 _SPELLINGS = {
     spelling: seconds
@@ -21,6 +24,7 @@ _SPELLINGS = {
     for spelling in (unit, f"{unit}s", unit[0])
 } | {"min": MINUTE, "mins": MINUTE, "hr": HOUR, "hrs": HOUR, "sec": 1, "secs": 1}
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?)?\s*([a-z]+)\s*")
+_ZONE_AT_THE_END = re.compile(r",? (?:in )?\(?(utc|gmt|[a-z]{2,}/[a-z][\w/+-]*)\)?$")
 _CRON_NAMES = {
     "hourly": "0 * * * *",
     "daily": "0 0 * * *",
@@ -33,17 +37,23 @@ _CRON_NAMES = {
 @dataclass(frozen=True)
 class Cron:
     line: str
+    zone: str = ""  # without one, it follows the machine's
+
+    @property
+    def tzinfo(self) -> tzinfo:
+        return ZoneInfo(self.zone) if self.zone else LOCAL
 
     def next_after(self, moment: float, start: float) -> float:
+        after = datetime.fromtimestamp(moment, self.tzinfo)
         # The second pass through an hour that the clocks repeat also yields the first pass's times.
-        times = (time.timestamp() for time in CronSim(self.line, local_time(moment)))
+        times = (time.timestamp() for time in CronSim(self.line, after))
         return next(time for time in times if time > moment)
 
     def describe(self) -> str:
-        return CronSim(self.line, local_time(0)).explain()
+        return f"{CronSim(self.line, local_time(0)).explain()} ({self.zone or zone_name()})"
 
     def __str__(self) -> str:
-        return self.line
+        return f"{self.line} {self.zone}".strip()
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class Interval:
             return start + count * self.seconds
         # Whole days keep their time of day when the clocks change.
         wall_clock = local_time(start) + timedelta(seconds=count * self.seconds)
-        return resolve_imaginary(wall_clock).timestamp()
+        return wall_clock.timestamp()
 
     def describe(self) -> str:
         return str(self).capitalize()
@@ -82,17 +92,38 @@ def _parse(schedule: str) -> Cron | Interval:
     text = " ".join(schedule.lower().split())
     if seconds := _seconds_in(text.removeprefix("every ")):
         return _interval(seconds)
-    cron = Cron(_CRON_NAMES.get(text.removeprefix("@"), text))
     try:
-        if len(cron.line.split()) != 5:
-            raise CronSimError("A cron line has five fields")
-        next(CronSim(cron.line, datetime.now(tzlocal())))
+        return _cron(text)
     except (CronSimError, StopIteration, ValueError) as error:
         raise OpencliError(
-            f"{schedule!r:.80} is not a schedule. {str(error) or 'That day never comes'}. Give a "
-            'cron line, such as "30 7 * * mon-fri", or an interval, such as "every 2 hours".'
+            f"{schedule!r:.80} is not a schedule. {str(error) or 'That day never comes'}. Give "
+            'days and a time, such as "weekdays at 7:30", an interval, such as "every 2 hours", or '
+            'a cron line, such as "30 7 * * mon-fri".'
         ) from None
+
+
+def _cron(text: str) -> Cron:
+    if len(text) > LONGEST_SCHEDULE:
+        raise ValueError(f"It has over {LONGEST_SCHEDULE:,} characters")
+    zone = ""
+    if named := _ZONE_AT_THE_END.search(text):
+        zone = _zone_called(named[1])
+        text = text[: named.start()]
+        if _seconds_in(text.removeprefix("every ")):
+            raise ValueError("An interval has no time zone")
+    line = _CRON_NAMES.get(text.removeprefix("@")) or cron_line(text) or text
+    if len(line.split()) != 5 or line[0].isalpha():
+        raise ValueError("Those words are not understood, and a cron line has five fields")
+    cron = Cron(line, zone)
+    next(CronSim(line, datetime.now(cron.tzinfo)))
     return cron
+
+
+def _zone_called(lower_case: str) -> str:
+    for name in available_timezones():
+        if name.lower() == lower_case:
+            return name
+    raise ValueError(f"No time zone is called {lower_case}; they are named like Europe/Dublin")
 
 
 def parse_duration(duration: str | float | timedelta) -> float:
@@ -113,7 +144,7 @@ def duration_text(seconds: float) -> str:
 
 
 def local_time(moment: float) -> datetime:
-    return datetime.fromtimestamp(moment, tzlocal())
+    return datetime.fromtimestamp(moment, LOCAL)
 
 
 def _interval(seconds: float) -> Interval:

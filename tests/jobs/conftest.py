@@ -35,9 +35,18 @@ def let_pass():
 
 
 @pytest.fixture
-def berlin(monkeypatch):
-    monkeypatch.setenv("TZ", "Europe/Berlin")
+def time_zone(monkeypatch):
+    """Puts the process in a time zone."""
+
+    def move_to(name):
+        monkeypatch.setenv("TZ", name)
+        time.tzset()
+
+    yield move_to
+    monkeypatch.delenv("TZ", raising=False)
     time.tzset()
-    yield
-    monkeypatch.delenv("TZ")
-    time.tzset()
+
+
+@pytest.fixture
+def berlin(time_zone):
+    time_zone("Europe/Berlin")

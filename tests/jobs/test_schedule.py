@@ -29,6 +29,21 @@ def following(schedule, start, count):
         ("@daily", "0 0 * * *"),
         ("hourly", "0 * * * *"),
         ("30\t7 * *  MON-FRI", "30 7 * * mon-fri"),
+        ("every day at 9", "0 9 * * *"),
+        ("every monday", "0 0 * * mon"),
+        ("weekdays", "0 0 * * mon-fri"),
+        ("Every weekday at 7:30", "30 7 * * mon-fri"),
+        ("daily at 9am and 5 pm", "0 9,17 * * *"),
+        ("at 12am on weekends", "0 0 * * sat,sun"),
+        ("9.15 every Tues, Thursday and sat", "15 9 * * tue,thu,sat"),
+        ("Mondays to Fridays, at noon", "0 12 * * mon-fri"),
+        ("fri-mon 18:00", "0 18 * * fri,sat,sun,mon"),
+        ("weekly on sunday at 12:30pm", "30 12 * * sun"),
+        ("at 9", "0 9 * * *"),
+        ("every month on the 15th at 8", "0 8 15 * *"),
+        ("monthly on the last day", "0 0 l * *"),
+        ("every day at 9 in america/new_york", "0 9 * * * America/New_York"),
+        ("30 7 * * * (UTC)", "30 7 * * * UTC"),
     ],
 )
 def test_schedules_as_people_type_them(typed, stored):
@@ -46,6 +61,15 @@ def test_schedules_as_people_type_them(typed, stored):
         ("* * * * * *", "five fields"),
         ("0 25 * * *", "Bad hour"),
         ("0 0 30 2 *", "Bad day-of-month"),
+        ("every day at 25", "25 is not a time of day"),
+        ("mondays at 13pm", "13pm is not a time of day"),
+        ("daily at 9 and 17:30", "equally many minutes"),
+        ("daily at 3 and 5pm", "its am or pm"),
+        ("every other monday at 9", "not understood"),
+        ("every 2 days at 9", "not understood"),
+        ("daily at 9 Europe/Atlantis", "No time zone is called"),
+        ("every day Europe/Dublin", "interval has no time zone"),
+        ("monday, " * 999, "over 1,000 characters"),
         ("10s", "between a minute and a year"),
         (timedelta(hours=-1), "between a minute and a year"),
     ],
@@ -82,6 +106,36 @@ def test_an_hourly_one_comes_every_real_hour(berlin, schedule):
     ]
 
 
+@pytest.mark.parametrize(
+    ("zone", "winter", "summer"),
+    [
+        ("Europe/Dublin", "+0000", "+0100"),  # whose winter time is the exception
+        ("Africa/Casablanca", "+0100", "+0100"),
+        ("Australia/Lord_Howe", "+1100", "+1030"),
+        ("CET-1CEST,M3.5.0,M10.5.0/3", "+0100", "+0200"),
+    ],
+)
+def test_nine_is_nine_on_the_clock_and_the_zone_is_named(time_zone, zone, winter, summer):
+    time_zone(zone)
+    assert following("every day at 9", "2026-01-10T12:00Z", 1) == [f"11 09:00{winter}"]
+    assert following("every day at 9", "2026-07-10T12:00Z", 1) == [f"11 09:00{summer}"]
+    assert parse_schedule("every day at 9").describe() == f"At 09:00 every day ({zone})"
+
+
+@given(
+    zone=st.sampled_from(["Europe/Dublin", "America/Santiago", "Australia/Lord_Howe"]),
+    schedule=st.sampled_from(["30 1 * * *", "0 0 * * *", "15 * * * *", "15 2 * * sun"]),
+    day=st.sampled_from(["2026-03-29", "2026-04-05", "2026-09-06", "2026-10-04", "2026-10-25"]),
+    offset=st.integers(-90_000, 90_000),
+)
+def test_the_local_zone_agrees_with_the_same_zone_by_name(time_zone, zone, schedule, day, offset):
+    moment = datetime.fromisoformat(f"{day}T00:00Z").timestamp() + offset
+    time_zone("Asia/Tokyo")
+    by_name = parse_schedule(f"{schedule} {zone}").next_after(moment, 0)
+    time_zone(zone)
+    assert parse_schedule(schedule).next_after(moment, 0) == by_name
+
+
 def test_a_late_run_does_not_push_back_the_next():
     assert parse_schedule("every hour").next_after(3600 * 5 + 299, 0) == 3600 * 6
 
@@ -99,7 +153,14 @@ def test_the_next_time_is_the_first_one_in_the_future(berlin, schedule, start, m
     assert schedule.next_after(max(moment, due - 1), start) == due
 
 
-@given(st.text() | st.text("0123456789*/-,#lwh m.@", max_size=20))
+WORDS = ["every", "day", "at", "9", "7:30", "pm", "mon", "to", "sun", "and", "on", "noon", "utc"]
+
+
+@given(
+    st.text()
+    | st.text("0123456789*/-,#lwh m.@", max_size=20)
+    | st.lists(st.sampled_from(WORDS), max_size=6).map(" ".join)
+)
 def test_any_text_is_a_schedule_or_a_clear_error(text):
     try:
         schedule = parse_schedule(text)
