@@ -6,7 +6,14 @@ import re
 
 # What a terminal would act on, and what reorders the text around it.
 CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_TERMINAL_CODES = re.compile(
+    r"""\x1b(?:
+        \[ [0-?]* [ -/]* (?: [@-~] | (?=…?\Z) )     # colours and movements, also where text was cut
+      | [\]P^_] [^\x07\x1b\n]* (?: \x07 | \x1b\\ )  # window titles, links and pictures
+      | [ -/]* [0-~]                                # all others, such as a character set
+    )""",
+    re.VERBOSE,
+)
 
 
 def encodable(text: str) -> str:
@@ -30,3 +37,10 @@ def without_controls(text: str) -> str:
 def without_terminal_codes(text: str) -> str:
     """A program's output, less its colours and cursor movements."""
     return _TERMINAL_CODES.sub("", text) if "\x1b" in text else text
+
+
+def plain_text(text: str) -> str:
+    """As a person should read it: with no terminal codes and no other control characters."""
+    if text.isprintable():
+        return text
+    return without_controls(without_terminal_codes(text))

@@ -75,7 +75,7 @@ def run(name: str | None) -> None:
 @click.argument("name")
 @click.argument("task", required=False)
 @click.option("--department", help="Whose folder and instructions it uses.")
-@click.option("--schedule", help='A cron line, or an interval such as "every 2 hours".')
+@click.option("--schedule", help='Such as "weekdays at 7:30", "every 2 hours" or a cron line.')
 @click.option("--notebook", type=click.Path(path_type=Path), help="Run a copy of this instead.")
 @click.option("--escalate", help="When it should stop and ask.")
 @click.option("--time-limit", help='For each run.  [default: "30 minutes"]')
@@ -115,6 +115,7 @@ def stop(name: str) -> None:
 def answer(name: str, text: str) -> None:
     """Answer the question that NAME is waiting with."""
     Duty(name).answer(text)
+    click.echo("The answer is saved, and the next run is given it.")
     _say(load_duty(name))
 
 
@@ -147,7 +148,7 @@ def brief(in_browser: bool, summary: bool, schedule: str | None) -> None:
 
 
 def _say(duty: Duty) -> None:
-    upcoming = f" Next run: {next_run:%F %H:%M}." if (next_run := duty.next_run) else ""
+    upcoming = f" Next run: {next_run:%F %H:%M %Z}." if (next_run := duty.next_run) else ""
     click.echo(f"{duty.name}: {duty.status}. {duty.schedule_text}.{upcoming}")
 
 

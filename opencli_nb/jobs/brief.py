@@ -11,11 +11,11 @@ from msgspec import structs
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
-from opencli_nb.jobs.duties import MAX_TEXT, Duty, checked_plan, load_duty, save_plan
+from opencli_nb.jobs.duties import Duty, checked_plan, load_duty, save_plan
 from opencli_nb.jobs.schedule import DAY, local_time, parse_schedule
 from opencli_nb.render.brief import Page, brief_document, brief_html, brief_text
 from opencli_nb.workspace.departments import checked_text
-from opencli_nb.workspace.duties import Plan, read_state
+from opencli_nb.workspace.duties import MAX_TEXT, Plan, read_state
 from opencli_nb.workspace.stored import Versioned, lock_for, read_stored, write_stored
 
 VERSION = 1

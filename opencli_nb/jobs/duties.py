@@ -24,20 +24,19 @@ from opencli_nb.workspace.departments import (
     checked_text,
     load_department,
 )
-from opencli_nb.workspace.duties import DutyState, DutyStatus, Plan
+from opencli_nb.workspace.duties import MAX_TEXT, DutyState, DutyStatus, Plan
 from opencli_nb.workspace.stored import write_stored
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_TEXT = 100_000
-
 
 class Duty:
     """A prompt or a notebook that runs unattended in a department's folder.
 
-    `schedule` is a cron line or an interval such as "every 2 hours". `escalate` says when the agent
-    should stop and ask. `time_limit` (30 minutes) and `budget_usd` (2) hold for each run.
+    `schedule` is days and a time ("weekdays at 7:30"), an interval ("every 2 hours") or a cron
+    line. `escalate` says when the agent should stop and ask. `time_limit` (30 minutes) and
+    `budget_usd` (2) hold for each run.
     `save()` keeps the stored value of whatever is None, so `Duty(name)` alone is a handle.
     """
 
@@ -97,14 +96,15 @@ class Duty:
         with store.editing(self.name) as state:
             _resume(state)
 
-    def answer(self, text: str) -> None:
-        """Answer its question. The next run is given the answer."""
+    def answer(self, text: str) -> Duty:
+        """Answer its question. The next run is given the answer. Returns the duty."""
         if not checked_text(text, "An answer", MAX_TEXT).strip():
             raise OpencliError("The answer is empty. Say what the duty should do.")
         with store.editing(self.name) as state:
             if not (state.question and state.open_question):
                 raise OpencliError(f"{state.plan.name} has no question to answer.")
             state.question.answer = text
+        return self
 
     def remove(self) -> None:
         """Delete the duty and its notes, stopping a run in progress. Past runs stay listed."""
@@ -139,6 +139,12 @@ class Duty:
     def question(self) -> str | None:
         state, _ = self._look()
         return state.open_question if state else None
+
+    @property
+    def given_answer(self) -> str | None:
+        """Your answer to its question, until a run that was given it has succeeded."""
+        state, _ = self._look()
+        return state.question.answer if state and state.question else None
 
     @property
     def last_run(self) -> DutyRun | None:
@@ -207,8 +213,10 @@ class Duty:
 
     def __repr__(self) -> str:
         facts = [self.status, self.problem or self.question or self.schedule_text]
+        if self.given_answer:
+            facts.append("has your answer")
         if next_run := self.next_run:
-            facts.append(f"next {next_run:%a %d %b %H:%M}")
+            facts.append(f"next {next_run:%a %d %b %H:%M %Z}")
         return f"<Duty {self.name!r}: {'; '.join(filter(None, facts))}>"
 
 

@@ -10,8 +10,8 @@ from opencli_nb.agent.profile import Profile
 from opencli_nb.chat.host import Host, current_host, set_host
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
-from opencli_nb.jobs.duty_run import RunningDuty, refusals, schedulers_code, working_folder
-from opencli_nb.workspace.duties import load_state
+from opencli_nb.jobs.duty_run import RunningDuty, schedulers_code, working_folder
+from opencli_nb.workspace.duties import changed_files, load_state, refusals
 from opencli_nb.workspace.folders import absolute
 
 if TYPE_CHECKING:
@@ -61,6 +61,9 @@ class _DutyHost(Host):
 
     def before_turn(self, chat: Chat) -> None:
         self._check_budget()
+        if not chat.background:  # so that a run that ends in this turn still leads to it
+            with suppress(OpencliError, OSError), self.duty.editing() as (_, run):
+                run.chat_id, run.session_id = chat.id, chat.session_id
 
     def after_turn(self, chat: Chat, turn: Turn) -> None:
         cost = 0 if turn.replayed else turn.usage.cost_usd
@@ -69,7 +72,7 @@ class _DutyHost(Host):
             if cost is not None:
                 run.cost_usd = (run.cost_usd or 0) + cost
             run.refused += refusals(turn)
-            run.files_changed += len(turn.changes)
+            run.files_changed += changed_files(turn)
             if not chat.background:
                 run.chat_id, run.session_id = chat.id, chat.session_id
 

@@ -14,7 +14,8 @@ from opencli_nb.chat import registry
 from opencli_nb.chat.chat import Chat, open_saved
 from opencli_nb.chat.events import Event
 from opencli_nb.chat.turn import Turn
-from opencli_nb.conversation.model import Json
+from opencli_nb.conversation import tools
+from opencli_nb.conversation.model import Json, Step
 from opencli_nb.errors import OpencliError
 from opencli_nb.jobs.duty_run import (
     LOOK_EVERY,
@@ -22,13 +23,13 @@ from opencli_nb.jobs.duty_run import (
     ActiveRun,
     DutyRun,
     RunningDuty,
-    refusals,
     schedulers_code,
     working_folder,
 )
 from opencli_nb.jobs.schedule import duration_text, local_time, parse_schedule
+from opencli_nb.text import one_line, shortened
 from opencli_nb.workspace.chats import ChatFile, delete_chat
-from opencli_nb.workspace.duties import RUNS_KEPT_IN_FULL, logged_runs
+from opencli_nb.workspace.duties import RUNS_KEPT_IN_FULL, changed_files, logged_runs, refusals
 
 _STANDING = """\
 This conversation is one run of the recurring duty "{name}" ({schedule}). Nobody is watching, and \
@@ -41,6 +42,7 @@ answer, so first do all that does not depend on the answer.
 End with a short report of what you found and did. Any later message comes from the user, after \
 the run."""
 _WHEN_TO_ESCALATE = "when you cannot go on without a decision that is the user's to make"
+_BOOKKEEPING = {"ToolSearch", *tools.TODO_TOOLS, *tools.SUBAGENT_TOOLS}  # none is the work itself
 
 
 def perform(run: ActiveRun) -> str:
@@ -70,12 +72,14 @@ def perform(run: ActiveRun) -> str:
         chat.title = _title(DutyRun.of(run.record))
         run.note(chat_id=chat.id)
         turn = _take_turn(run, chat)
-        run.note(refused=refusals(turn.record), files_changed=len(turn.record.changes))
+        run.note(refused=refusals(turn.record), files_changed=changed_files(turn.record))
         chat.unseen = False  # the duty's own line says when it needs the user
     registry.remove(chat.id)  # opened again, it is free of this run's tools and budget
     _forget_an_old_chat(plan.name)
     if turn.status == "failed":
         raise OpencliError(turn.record.error)
+    if refusal := _all_refused(turn.record.steps):
+        run.end_as("refused", refusal)
     return turn.text
 
 
@@ -128,6 +132,25 @@ def _take_turn(run: ActiveRun, chat: Chat) -> Turn:
     return turn
 
 
+def _all_refused(steps: list[Step]) -> str:
+    """Why the run did nothing, if something was refused and nothing succeeded."""
+    work = [
+        step
+        for step in steps
+        if step.kind == "tool"
+        and step.tool not in _BOOKKEEPING
+        and not step.tool.startswith(tools.FUNCTION_PREFIX)
+    ]
+    refused = [step for step in work if step.status == "denied"]
+    if not refused or any(step.status == "done" for step in work):
+        return ""
+    first = f"{tools.label(refused[0].tool)} {tools.target(refused[0].input)}"
+    return (
+        f"No step succeeded, and {len(refused):,} of {len(work):,} were refused, starting with: "
+        f"{shortened(one_line(first), 200)}. Open the run to allow that once, or change the task."
+    )
+
+
 def _forget_an_old_chat(name: str) -> None:
     """Else a frequent duty would fill the dashboard. One that the user has taken up stays."""
     with suppress(OpencliError, OSError):
@@ -145,6 +168,11 @@ def _prompt(run: ActiveRun) -> str:
     if run.answered:
         parts.append(f"You asked:\n{_quoted(run.answered.text)}")
         parts.append(f"The user answered: {run.answered.answer}")
+    if run.answered and run.answered.reply is not None:
+        parts.append(
+            "They answered in that run's conversation, where you may have acted on it already. "
+            f"Check before you repeat anything. You replied there:\n{_quoted(run.answered.reply)}"
+        )
     return "\n\n".join(parts)
 
 

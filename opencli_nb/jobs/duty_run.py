@@ -16,11 +16,10 @@ from filelock import FileLock
 from msgspec import structs
 
 from opencli_nb import places
-from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.imports import import_quickly
 from opencli_nb.jobs.schedule import duration_text, local_time, parse_schedule
-from opencli_nb.text import encodable, shortened
+from opencli_nb.text import plain_text, shortened
 from opencli_nb.workspace import duties as store
 from opencli_nb.workspace.departments import checked_text, load_department
 from opencli_nb.workspace.duties import DutyState, Question, RunRecord, RunStatus
@@ -125,7 +124,11 @@ class ActiveRun:
         return self.future.result()
 
     def stop(self, error: str = "") -> None:
-        self._cut_short = self._cut_short or ("stopped", error)
+        self.end_as("stopped", error)
+
+    def end_as(self, status: RunStatus, error: str) -> None:
+        """Of several reasons why the run did not do its work, the first counts."""
+        self._cut_short = self._cut_short or (status, error)
 
     def must_end(self) -> bool:
         """For performers to ask, every `LOOK_EVERY` seconds, while they work."""
@@ -134,9 +137,9 @@ class ActiveRun:
             self.record = stored
         if not (state and stored) or state.stop_requested:
             self.stop()
-        elif time.monotonic() > self._deadline and not self._cut_short:
+        elif time.monotonic() > self._deadline:
             limit = duration_text(self.plan.time_limit)
-            self._cut_short = "timed-out", f"It was stopped at its time limit of {limit}."
+            self.end_as("timed-out", f"It was stopped at its time limit of {limit}.")
         return bool(self._cut_short)
 
     def note(self, **facts: object) -> None:
@@ -171,6 +174,8 @@ class ActiveRun:
             run = self._own_record(state) or self.record
             run.status, error = self._outcome(run, error)
             run.finished, run.result, run.error = time.time(), _short(result), _short(error)
+            if self.plan.kind == "notebook" and run.status != "done":
+                run.count_from_chat()  # its kernel may have ended in the middle of a turn
             if not (state and state.last_run is run):  # the duty was removed meanwhile
                 store.log_run(run)
             elif run.status == "done":
@@ -261,9 +266,5 @@ def schedulers_code(folder: Path) -> list[Path]:
     return [path for path in code if path.is_relative_to(folder)]
 
 
-def refusals(turn: Turn) -> int:
-    return sum(step.status == "denied" for step in turn.steps)
-
-
 def _short(text: str) -> str:
-    return shortened(encodable(text), MAX_RESULT)
+    return shortened(plain_text(text), MAX_RESULT)

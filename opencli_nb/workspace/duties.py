@@ -7,7 +7,9 @@ crashed. The system frees both when their process dies.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import logging
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NoReturn
@@ -17,17 +19,29 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from opencli_nb import places
+from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError, WriteError
 from opencli_nb.files import append_lines
+from opencli_nb.workspace.chats import load_turns
 from opencli_nb.workspace.departments import is_name
 from opencli_nb.workspace.stored import Versioned, lock_for, read_stored, refuse_newer, write_stored
 
-VERSION = 1
+VERSION = 2
+MAX_TEXT = 100_000  # characters of a task, notes or an answer
 RUNS_KEPT_IN_FULL = 100  # with their chat or notebook; the log keeps every run
 RunStatus = Literal[
-    "running", "done", "escalated", "stopped", "failed", "timed-out", "over-budget", "crashed"
+    "running",
+    "done",
+    "escalated",
+    "stopped",
+    "refused",
+    "failed",
+    "timed-out",
+    "over-budget",
+    "crashed",
 ]
 DutyStatus = Literal["scheduled", "running", "waiting", "paused", "broken", "unsaved"]
+_log = logging.getLogger(__name__)
 
 
 class Plan(Struct, kw_only=True):
@@ -48,6 +62,7 @@ class Question(Struct, kw_only=True):
     text: str
     run_id: str
     answer: str | None = None
+    reply: str | None = None  # the agent's, if the answer was given in the run's chat
 
 
 class RunRecord(Versioned, kw_only=True, omit_defaults=True):
@@ -70,6 +85,35 @@ class RunRecord(Versioned, kw_only=True, omit_defaults=True):
     @property
     def failed(self) -> bool:
         return bool(self.error)
+
+    def lasted_until(self, turns: Sequence[Turn]) -> float:
+        """From when on the `turns` of its chat are someone else's. A crash leaves no such time."""
+        if self.finished:
+            return self.finished
+        starts = [turn.started for turn in turns if turn.started and turn.started >= self.started]
+        if self.status == "crashed" and len(starts) > 1:
+            return starts[1]
+        return math.inf
+
+    def count_from_chat(self) -> None:
+        """For a run whose process ended in a turn, and so never counted what that turn did."""
+        try:
+            turns = load_turns(self.chat_id) if self.chat_id else []
+        except (OpencliError, OSError):
+            _log.debug("Cannot read the chat of the run %s", self.id, exc_info=True)
+            return
+        end = self.lasted_until(turns)
+        own = [turn for turn in turns if self.started <= (turn.started or 0) < end]
+        self.files_changed = max(self.files_changed, sum(map(changed_files, own)))
+        self.refused = max(self.refused, sum(map(refusals, own)))
+
+
+def changed_files(turn: Turn) -> int:
+    return sum(not change.path.endswith("/") for change in turn.changes)
+
+
+def refusals(turn: Turn) -> int:
+    return sum(step.status == "denied" for step in turn.steps)
 
 
 class DutyState(Versioned, kw_only=True):
@@ -162,8 +206,10 @@ def editing_if_stored(name: str) -> Iterator[DutyState | None]:
             lock.release()
             state.last_run.status = "crashed"
             state.last_run.error = "The process that ran it ended before the run did."
+            state.last_run.count_from_chat()
         yield state
         if state and msgspec.json.encode(state) != before:
+            state.version = VERSION
             write_stored(path, state)
 
 

@@ -97,6 +97,19 @@ def test_the_agent_stays_in_its_folder_and_cannot_change_its_duty(model, ops, ho
     assert run.refused >= 2
 
 
+def test_a_run_in_which_nothing_was_allowed_is_not_done(model, ops, hourly):
+    duty, outside = hourly(), tool_use("Write", file_path=str(ops.folder.parent / "x"), content="x")
+    model.add(Reply(outside, duty_tool("save_notes", notes="Tried.")), Reply("I could not."))
+    run = duty.run()
+    assert (run.status, run.failed, run.refused, run.result) == ("refused", True, 1, "I could not.")
+    assert "1 of 1 were refused" in run.error
+
+    outside = tool_use("Write", file_path=str(ops.folder.parent / "x"), content="x")
+    model.add(Reply(outside, tool_use("Bash", command="touch inside")))
+    run = duty.run()
+    assert (run.status, run.refused, run.files_changed) == ("done", 1, 1)
+
+
 def test_a_run_waits_for_its_subagents(model, ops, hourly):
     model.add(
         Reply(tool_use("Agent", description="Write", prompt="Write it.")),
@@ -225,7 +238,7 @@ def test_a_log_line_cut_short_loses_no_other_run(hourly):
         log.write('\n{"version":1,"id":"b","du')
     store.log_run(store.RunRecord(1, id="c", started=3, **facts))
     assert oc.duty_runs().id.tolist() == ["c", "a"]
-    store.log_run(store.RunRecord(2, id="d", started=4, **facts))
+    store.log_run(store.RunRecord(store.VERSION + 1, id="d", started=4, **facts))
     with pytest.raises(oc.OpencliError, match="newer"):
         oc.duty_runs()
 

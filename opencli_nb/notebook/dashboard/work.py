@@ -8,6 +8,7 @@ from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.jobs.duties import Duty, list_duties, load_duty
 from opencli_nb.render import words
+from opencli_nb.text import plain_text
 from opencli_nb.workspace.departments import Department, departments
 
 if TYPE_CHECKING:
@@ -118,7 +119,8 @@ def _duty(duty: Duty) -> Json:
         "budget_usd": duty.budget_usd,
         "status": duty.status,
         "problem": duty.problem,
-        "question": duty.question,
+        "question": duty.question and plain_text(duty.question),
+        "answer": duty.given_answer and duty.given_answer[:500],
         "next_run": next_run and next_run.timestamp(),
         "last_run": last_run and _run(last_run),
     }
@@ -130,6 +132,8 @@ def _run(run: DutyRun) -> Json:
         "status": run.status,
         "failed": run.failed,
         "started": run.started,
-        "said": (run.error or run.question or run.result or "")[:500],
+        "said": plain_text(run.error or run.question or run.result)[:500],
+        "refused": run.refused,
+        "files_changed": run.files_changed,
         "cost": "" if run.cost_usd is None else words.dollars(run.cost_usd),
     }
