@@ -12,6 +12,7 @@ import msgspec
 from opencli_nb.conversation.model import Json, Replayed, Step, Turn
 from opencli_nb.conversation.tools import KERNEL_RUN
 from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.runs.copies import files_report
 from opencli_nb.runs.format import RecordedTurn
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
@@ -24,6 +25,7 @@ from opencli_nb.runs.recorder import OWN_NOTICE, PREVIOUS, Recorder, key_of
 from opencli_nb.runs.recording import Recording, is_recording
 from opencli_nb.runs.replayed_changes import replayed_changes
 from opencli_nb.workspace.git_state import git_state
+from opencli_nb.workspace.private_files import mark_sharing
 from opencli_nb.workspace.redaction import Report, has_mask
 from opencli_nb.workspace.revert import name_some
 
@@ -95,14 +97,15 @@ class Replayer:
         if turn.status != "done" or before is None:
             return
         try:
-            masked = Report(self._record(turn, options, facts, before).masked)
+            recorded = self._record(turn, options, facts, before)
         except (OpencliError, OSError, UnicodeError) as error:
             cause = str(error).removesuffix(".")
             _notify(turn, f"This turn was not recorded: {cause}.", failed=True)
             self._broken = True
         else:
-            if masked:
-                _notify(turn, f"Recorded. {masked}")
+            masked = str(Report(recorded.masked)) if recorded.masked else ""
+            if said := f"{masked} {files_report([recorded])}".strip():
+                _notify(turn, f"Recorded. {said}")
 
     def _open(self) -> tuple[Recording | None, History]:
         try:
@@ -156,6 +159,7 @@ class Replayer:
                 for source in code:
                     run_code(source)
         replayed.changes = replayed_changes(replayed.changes, recorded.outputs, plan)
+        mark_sharing(replayed.changes, self._folder)
         for name in _RECORDED_FIELDS:
             setattr(turn, name, getattr(replayed, name))
         checked = what_was_checked(history, turn)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +24,8 @@ from opencli_nb.transcripts.locate import archive_home, find_transcript, only_ma
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.workspace.chats import list_chats
 from opencli_nb.workspace.labels import load_labels
-from opencli_nb.workspace.private_files import withheld_paths, without_private
+from opencli_nb.workspace.private_files import FilesReport, withheld_paths, without_private
 from opencli_nb.workspace.redaction import Redactor, Report
-from opencli_nb.workspace.revert import name_some
 from opencli_nb.workspace.settings import load_settings
 from opencli_nb.workspace.shown_text import shown_text
 
@@ -43,16 +42,16 @@ _UNMASKED = "Nothing was masked, as redaction was turned off."
 
 @dataclass(frozen=True)
 class Exported:
-    """Where an export went, what was masked in it, and which files' content it leaves out."""
+    """Where an export went, what was masked in it, and what became of private files."""
 
     path: Path
     masked: Report | None  # None if redaction was off
-    left_out: tuple[str, ...] = ()
+    files: FilesReport
 
     @property
     def note(self) -> str:
         """What was masked and left out, in words."""
-        return _note(self.masked, self.left_out)
+        return _note(self.masked, self.files)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -91,12 +90,12 @@ def export(
         conversation.turns = without_private(conversation.turns, folder)
     try:
         if target and target.suffix.lower() == ".zip":
-            left_out = _write_zip(conversation, recording, target, redactor)
-            return Exported(target, report, tuple(left_out))
+            files = _write_zip(conversation, recording, folder, target, redactor)
+            return Exported(target, report, files)
         conversation = redactor.value(conversation) if redactor else conversation
-        left_out = withheld_paths(conversation.turns)
+        files = FilesReport(withheld_paths(conversation.turns))
         render = _RENDERERS[target.suffix.lower() if target else ".html"]
-        document = render(conversation, _note(report, left_out)).encode(errors="replace")
+        document = render(conversation, _note(report, files)).encode(errors="replace")
         name = _file_name(conversation.title, ".html")
         if target or overwrite:
             target = target or Path(name).resolve()
@@ -106,7 +105,7 @@ def export(
     except OSError as error:
         failed = target or error.filename
         raise OpencliError(f"Cannot write {failed}: {error.strerror or error}.") from error
-    return Exported(target, report, tuple(left_out))
+    return Exported(target, report, files)
 
 
 def numbered_names(name: str) -> Iterator[str]:
@@ -130,9 +129,8 @@ def _write_under_a_free_name(name: str, document: bytes) -> Path:
     return path
 
 
-def _note(masked: Report | None, left_out: Sequence[str]) -> str:
-    note = _UNMASKED if masked is None else str(masked)
-    return f"{note} Left out: the content of {name_some(left_out)}." if left_out else note
+def _note(masked: Report | None, files: FilesReport) -> str:
+    return f"{_UNMASKED if masked is None else masked} {files}".strip()
 
 
 def export_name(title: str, suffix: str) -> str:
@@ -163,16 +161,18 @@ def _is_export(path: Path) -> bool:
 
 
 def _write_zip(
-    conversation: Conversation, recording: Path | None, path: Path, redactor: Redactor | None
-) -> list[str]:
-    """Returns the files whose content was left out."""
+    conversation: Conversation,
+    recording: Path | None,
+    folder: Path | None,
+    path: Path,
+    redactor: Redactor | None,
+) -> FilesReport:
     from opencli_nb.runs.packing import pack_recording, write_recording
 
     if recording:
-        pack_recording(recording, path, redactor=redactor)
-    else:
-        write_recording(conversation, path, redactor=redactor)
-    return withheld_paths(conversation.turns)
+        return pack_recording(recording, path, redactor=redactor, folder=folder)
+    write_recording(conversation, path, redactor=redactor)
+    return FilesReport(withheld_paths(conversation.turns))
 
 
 def _open(source: Source) -> tuple[Conversation, Path | None, Path | None]:

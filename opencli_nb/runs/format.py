@@ -77,6 +77,8 @@ class Output(Struct, kw_only=True, omit_defaults=True):
     kind: Kind = "file"
     moved_from: str | None = None
     portable: bool = False  # the copy has a placeholder for the folder's path
+    sealed_with: ContentId | None = None  # the earlier content that it takes to open the copy
+    left_out: str = ""  # why no copy is kept, as in "it holds a file of secrets"
 
 
 class RecordedTurn(Struct, kw_only=True, omit_defaults=True):
@@ -95,6 +97,15 @@ class RecordedTurn(Struct, kw_only=True, omit_defaults=True):
     ignored: list[str] = []
     reads: Annotated[list[Read], Meta(max_length=MOST_READS)] = []
     place: str = ""  # a keyed hash, by which the author's own folder is recognised
+
+
+def apply_states(hashes: dict[str, str], changes: dict[str, str | None]) -> None:
+    """Bring `hashes` up to date with a turn's `inputs` or outputs."""
+    for path, content in changes.items():
+        if content is None:
+            hashes.pop(path, None)
+        else:
+            hashes[path] = content
 
 
 def turn_name(number: int) -> str:

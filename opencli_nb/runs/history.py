@@ -12,11 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from opencli_nb.errors import ReplayError
-from opencli_nb.runs.format import RecordedTurn
+from opencli_nb.runs.format import RecordedTurn, apply_states
 from opencli_nb.runs.inputs import Hashes, Inputs
 from opencli_nb.runs.packing import hidden_name
 from opencli_nb.runs.portable import local_bytes
 from opencli_nb.runs.recording import Recording
+from opencli_nb.runs.sealing import stored_content
 from opencli_nb.workspace.versions import content_id
 
 
@@ -41,12 +42,15 @@ class History:
                 self._created[output.path] = index
                 self._states[output.path][output.after] = index + 0.5
                 if recording and output.portable and output.stored and output.after:
-                    here = local_bytes(recording.file(output.stored), folder)
-                    self._aliases[content_id(here)] = output.after
+                    stored = stored_content(recording, output, folder, {})
+                    if stored is not None:
+                        self._aliases[content_id(local_bytes(stored, folder))] = output.after
         self._enter()
 
     def advance(self) -> None:
-        _apply(self.expected, {out.path: out.after for out in self.turns[self.position].outputs})
+        apply_states(
+            self.expected, {out.path: out.after for out in self.turns[self.position].outputs}
+        )
         self.position += 1
         self._enter()
 
@@ -108,24 +112,16 @@ class History:
 
     def _enter(self) -> None:
         if self.position < len(self.turns):
-            _apply(self.expected, self.turns[self.position].inputs)
+            apply_states(self.expected, self.turns[self.position].inputs)
 
 
 def states_after(turns: list[RecordedTurn]) -> Hashes:
     """The files as `turns` left them."""
     hashes: Hashes = {}
     for turn in turns:
-        _apply(hashes, turn.inputs)
-        _apply(hashes, {output.path: output.after for output in turn.outputs})
+        apply_states(hashes, turn.inputs)
+        apply_states(hashes, {output.path: output.after for output in turn.outputs})
     return hashes
-
-
-def _apply(hashes: Hashes, changes: dict[str, str | None]) -> None:
-    for path, content in changes.items():
-        if content is None:
-            hashes.pop(path, None)
-        else:
-            hashes[path] = content
 
 
 def _paths(turn: RecordedTurn) -> list[str]:

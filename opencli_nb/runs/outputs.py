@@ -18,6 +18,7 @@ from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes
 from opencli_nb.runs.portable import local_bytes
 from opencli_nb.runs.recording import Recording
+from opencli_nb.runs.sealing import stored_content
 from opencli_nb.workspace.redaction import has_mask
 from opencli_nb.workspace.revert import is_blocked, name_some, revert, write_file
 from opencli_nb.workspace.snapshots import own_folders, snapshots_of
@@ -36,6 +37,8 @@ class Plan:
     writes: list[tuple[Output, bytes]] = field(default_factory=list)
     in_the_way: list[str] = field(default_factory=list)
     not_kept: list[str] = field(default_factory=list)
+    left_out: list[Output] = field(default_factory=list)
+    sealed: list[str] = field(default_factory=list)  # and the earlier file is not here
     masked: list[str] = field(default_factory=list)
     ahead: set[str] = field(default_factory=set)  # found as a later turn leaves them
     replaced: dict[str, str | None] = field(default_factory=dict)  # versions, once carried out
@@ -46,6 +49,11 @@ class Plan:
             return f"it would overwrite other content in {name_some(self.in_the_way)}"
         if self.not_kept:
             return f"{name_some(self.not_kept)} was too large to keep in the recording"
+        if self.left_out:
+            first = self.left_out[0]
+            return f"{first.path} was left out of the recording, as {first.left_out}"
+        if self.sealed:
+            return f"{name_some(self.sealed)} can be written only from a file that is not here"
         if self.masked:
             raise masked_error(name_some(self.masked))
         return None
@@ -111,15 +119,19 @@ def plan_outputs(recording: Recording, history: History, now: Hashes, folder: Pa
         plan.ahead |= {path} if ahead else set()
         if hidden or is_blocked(folder, path, leaving) or not expected:
             plan.in_the_way += [] if ahead else [path]
-        elif ahead and present and not _can_bring_back(recording, history, path, present):
+        elif ahead and present and not _can_bring_back(recording, history, path, folder, now):
             continue
         elif output.after is None:
             plan.removals.append(output)
         elif output.moved_from and not present and now.get(output.moved_from) == output.after:
             plan.moves.append(output)
+        elif output.left_out:
+            plan.left_out += [] if ahead else [output]
         elif not output.stored:
             plan.not_kept += [] if ahead else [path]
-        elif has_mask(content := recording.file(output.stored)):
+        elif (content := stored_content(recording, output, folder, now)) is None:
+            plan.sealed += [] if ahead else [path]
+        elif has_mask(content):
             plan.masked += [] if ahead else [path]
         else:
             if (room := room - len(content)) < 0:
@@ -146,10 +158,14 @@ def _needs_mode(folder: Path, output: Output) -> bool:
     return output.kind == "executable" and not os.access(folder / output.path, os.X_OK)
 
 
-def _can_bring_back(recording: Recording, history: History, path: str, content: str) -> bool:
+def _can_bring_back(
+    recording: Recording, history: History, path: str, folder: Path, now: Hashes
+) -> bool:
     """Whether a later turn will write the file's present content again."""
     for turn in history.turns[history.position :]:
         for output in turn.outputs:
-            if (output.path, output.after) == (path, content) and output.stored:
-                return not has_mask(recording.file(output.stored))
+            if (output.path, output.after) == (path, now[path]) and output.stored:
+                # Only the snapshots count: the files that are here now may be gone by then.
+                content = stored_content(recording, output, folder, {})
+                return content is not None and not has_mask(content)
     return False

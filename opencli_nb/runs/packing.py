@@ -16,10 +16,13 @@ from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.files import SHARED, write_atomically
 from opencli_nb.runs import format
-from opencli_nb.runs.format import Header, RecordedTurn
+from opencli_nb.runs.copies import Copier, files_report
+from opencli_nb.runs.format import Header, RecordedTurn, apply_states
+from opencli_nb.runs.inputs import Hashes
 from opencli_nb.runs.portable import portable
 from opencli_nb.runs.recording import Entry, Recording, disarm, turn_entries
-from opencli_nb.workspace.versions import content_id
+from opencli_nb.runs.sealing import stored_content
+from opencli_nb.workspace.private_files import FilesReport, without_private
 
 if TYPE_CHECKING:
     from opencli_nb.workspace.redaction import Redactor
@@ -54,34 +57,47 @@ def write_recording(conversation: Conversation, path: Path, *, redactor: Redacto
     write_entries(turn_entries(Header(title=copy.title, scripted=copy.scripted), turns), path)
 
 
-def pack_recording(source: Path, path: Path, *, redactor: Redactor | None) -> None:
-    """Copy a recording with its files and inputs, so that it still replays, masking it again."""
+def pack_recording(
+    source: Path, path: Path, *, redactor: Redactor | None, folder: Path | None = None
+) -> FilesReport:
+    """Copy a recording with its files and inputs, so that it still replays, masking it again.
+
+    `folder` is where it worked, if that is known.
+    """
     recording = Recording(source)
-    header, turns = replace(recording.header, folder=None), recording.turns
+    header, turns = replace(recording.header, folder=None, version=format.VERSION), recording.turns
     titled_by_prompt = bool(turns) and header.title == title_from_prompt(turns[0].turn.prompt)
 
     def mask(value: T) -> T:
         return redactor.value(value) if redactor else value
 
     def entries() -> Iterator[Entry]:
-        renamed: dict[str, str] = {}
         written: set[str] = set()
-        for recorded in turns:
-            recorded.turn, recorded.options = mask((recorded.turn, recorded.options))
-            if redactor:
+        found: Hashes = {}
+        for number, recorded in enumerate(turns):
+            apply_states(found, recorded.inputs)
+            copier = Copier(recorded, turns[:number], found, folder, redactor)
+            (turn,) = without_private([recorded.turn], folder)
+            recorded.turn, recorded.options = mask((turn, recorded.options))
+            for output in [output for output in recorded.outputs if output.stored]:
+                content = stored_content(recording, output, folder, found)
+                if content is None:  # sealed, and so it stays
+                    stored: bytes | None = recording.file(output.stored or "")
+                else:
+                    stored = copier.copy(output, content)
+                if stored is not None and output.stored and output.stored not in written:
+                    written.add(output.stored)
+                    yield f"files/{output.stored}", stored
+            apply_states(found, {output.path: output.after for output in recorded.outputs})
+        if redactor:
+            for recorded in turns:
                 hide_names(recorded, redactor)
-            for output in recorded.outputs:
-                if output.stored and output.stored not in renamed:
-                    content = mask(recording.file(output.stored))
-                    name = renamed[output.stored] = content_id(content)
-                    yield from [] if name in written else [(f"files/{name}", content)]
-                    written.add(name)
-                output.stored = output.stored and renamed[output.stored]
         # A title that was cut from a prompt may hold half a secret, which no pattern matches.
         title = title_from_prompt(turns[0].turn.prompt) if titled_by_prompt else mask(header.title)
         yield from turn_entries(replace(header, title=title), turns)
 
     write_entries(entries(), path)
+    return files_report(turns)
 
 
 def hidden_name(path: str) -> str:

@@ -17,6 +17,7 @@ from opencli_nb.conversation.model import Change, Json, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import ReplayError
 from opencli_nb.runs import format
+from opencli_nb.runs.copies import Copier
 from opencli_nb.runs.format import (
     Header,
     Key,
@@ -30,10 +31,11 @@ from opencli_nb.runs.history import states_after
 from opencli_nb.runs.inputs import Hashes
 from opencli_nb.runs.outputs import link_stays_inside
 from opencli_nb.runs.packing import hide_names, write_entries
-from opencli_nb.runs.portable import portable, portable_bytes
+from opencli_nb.runs.portable import portable
 from opencli_nb.runs.recording import ATTRIBUTES, Entry, disarm, encoded, is_recording
+from opencli_nb.workspace.private_files import without_private
 from opencli_nb.workspace.redaction import Redactor
-from opencli_nb.workspace.versions import content_id, read_content
+from opencli_nb.workspace.versions import read_content
 from opencli_nb.workspace.walk import RECORDING_HEADER
 
 PREVIOUS = "previous"
@@ -69,14 +71,16 @@ class Recorder:
         recorded.key = key_of(turn, options, self.folder)
         copy = portable(turn, self.folder)
         disarm(copy)
+        (copy,) = without_private([copy], self.folder)
         # Why this run went live is no part of the conversation.
         copy.steps = [step for step in copy.steps if not step.id.startswith(OWN_NOTICE)]
         given = portable({name: value for name, value in options.items() if value}, self.folder)
         self._redactor.report.clear()
+        copier = Copier(recorded, self.turns, before, self.folder, self._redactor)
         # A secret that only the conversation gives away is then known in the files too.
         recorded.turn, recorded.options = self._redactor.value((copy, given))
         self._make_room()
-        write_entries(self._files(recorded, turn.changes, before, after), self.path)
+        write_entries(self._files(recorded, turn.changes, before, after, copier), self.path)
         recorded.inputs = dict(before.items())
         hide_names(recorded, self._redactor)
         whole = recorded.inputs
@@ -96,7 +100,12 @@ class Recorder:
         self._drop_unused()
 
     def _files(
-        self, recorded: RecordedTurn, changes: list[Change], before: Hashes, after: Hashes
+        self,
+        recorded: RecordedTurn,
+        changes: list[Change],
+        before: Hashes,
+        after: Hashes,
+        copier: Copier,
     ) -> Iterator[Entry]:
         """Fill in `recorded.outputs`, and give the copies to keep."""
         moves = {c.path: c.old_path for c in changes if c.old_path and c.old_path in before}
@@ -121,10 +130,9 @@ class Recorder:
             ):
                 output.moved_from = moves[path]
             elif content is not None and (room := room - len(content)) >= 0:
-                moved = portable_bytes(content, self.folder)
-                masked = self._redactor.value(moved)
-                output.stored, output.portable = content_id(masked), moved != content
-                yield f"files/{output.stored}", masked
+                stored = copier.copy(output, content)
+                if stored is not None:
+                    yield f"files/{output.stored}", stored
         yield from [ATTRIBUTES] if any(output.stored for output in recorded.outputs) else []
 
     def _content(self, output: Output) -> bytes | None:

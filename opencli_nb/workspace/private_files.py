@@ -13,12 +13,18 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Change, Sharing, Turn
+from opencli_nb.errors import OpencliError
 from opencli_nb.workspace.git_command import GitFailed, git_in, run
+from opencli_nb.workspace.revert import name_some
+from opencli_nb.workspace.snapshots import snapshots_of
+from opencli_nb.workspace.versions import content_of
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +46,24 @@ _SECRET_FILE = re.compile(
 )
 _TEMPLATE = re.compile(r"(?i)\.(?:example|sample|template|dist)$")
 _REASONS: dict[Sharing, str] = {
-    "private": "Content left out: the file is git-ignored or holds secrets.",
-    "unknown": "Content left out: the file is not known to be one that git shares.",
+    "private": "Diff left out: the file is git-ignored or holds secrets.",
+    "unknown": "Diff left out: the file is not known to be one that git shares.",
 }
+
+
+class FilesReport(NamedTuple):
+    """What became of private files in an export or a recording."""
+
+    left_out: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()  # new files that replay writes
+
+    def __str__(self) -> str:
+        sentences = []
+        if self.left_out:
+            sentences.append(f"Left out: the content of {name_some(self.left_out)}.")
+        if self.kept:
+            sentences.append(f"Private, but kept since replay needs it: {name_some(self.kept)}.")
+        return " ".join(sentences)
 
 
 def is_secret_file(path: str) -> bool:
@@ -64,7 +85,9 @@ def sharing_of(paths: Collection[str], folder: Path | None) -> dict[str, Sharing
 
 def mark_sharing(changes: list[Change], folder: Path) -> None:
     """Set `sharing` on the changes of a turn that has just ended."""
-    now = sharing_of({path for change in changes for path in _paths(change)}, folder)
+    originals = _originals(changes, folder)
+    named = {path for change in changes for path in _paths(change)}
+    now = sharing_of(named.union(*originals.values()), folder)
     loosened = tuple(
         path.removesuffix(".gitignore") for change in changes for path in _loosened_rules(change)
     )
@@ -73,9 +96,10 @@ def mark_sharing(changes: list[Change], folder: Path) -> None:
         if change.sharing == "withheld" and not change.diff:
             continue
         said = {now[path] for path in _paths(change)}
+        copied = {now[path] for path in originals.get(content_of(change.after or ""), ())}
         # With no repository, nobody has said which of the files that were there are for sharing.
         unvouched = not repositories.around(change.path) or change.path.startswith(loosened)
-        if "private" in said:
+        if "private" in said | copied:
             change.sharing = "private"
         elif "unknown" in said or (unvouched and change.action != "added"):
             change.sharing = "unknown"
@@ -111,9 +135,10 @@ def without_private(turns: list[Turn], folder: Path | str | None) -> list[Turn]:
     return [replace(turn, changes=[bare.get(id(c), c) for c in turn.changes]) for turn in turns]
 
 
-def withheld_paths(turns: Iterable[Turn]) -> list[str]:
+def withheld_paths(turns: Iterable[Turn]) -> tuple[str, ...]:
     """The files whose diffs `without_private` took out."""
-    return sorted({c.path for turn in turns for c in turn.changes if c.sharing == "withheld"})
+    paths = {c.path for turn in turns for c in turn.changes if c.sharing == "withheld"}
+    return tuple(sorted(paths))
 
 
 def _only_a_snapshot_saw(change: Change) -> bool:
@@ -122,6 +147,21 @@ def _only_a_snapshot_saw(change: Change) -> bool:
 
 def _paths(change: Change) -> list[str]:
     return [path for path in (change.path, change.old_path) if path]
+
+
+def _originals(changes: list[Change], folder: Path) -> dict[str, list[str]]:
+    """By content, the files that a command may have copied: `cp .env notes.txt`."""
+    written = {content_of(c.after) for c in changes if c.after and _only_a_snapshot_saw(c)}
+    if not written:
+        return {}
+    earlier = {change.path: change.before or "" for change in reversed(changes)}
+    with suppress(OSError, OpencliError):
+        earlier = snapshots_of(folder).refresh() | earlier
+    originals = defaultdict(list)
+    for path, version in earlier.items():
+        if content_of(version) in written:
+            originals[content_of(version)].append(path)
+    return originals
 
 
 def _is_inside(path: str) -> bool:

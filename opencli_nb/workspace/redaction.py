@@ -84,6 +84,14 @@ class Redactor:
             masked.title = _uncut_title(value, masked)
         return masked
 
+    def finds(self, value: object) -> bool:
+        """Whether anything in `value` would be masked. That is not counted in `report`."""
+        counted = self.report.copy()
+        found = self.value(value) != value
+        self.report.clear()
+        self.report.update(counted)
+        return found
+
     def _mask(self, scan: _Scanner, patterns: list[re.Pattern[str]], text: str, key: str) -> str:
         spans = scan(text)
         for pattern in patterns:

@@ -69,7 +69,7 @@ def test_what_only_a_snapshot_saw_of_private_files_stays_here(model, repository,
         assert b"Wilma" not in output
         assert b"atlantis" not in output
         assert b"an ordinary line" in output
-        assert b"Content left out" in output
+        assert b"Diff left out" in output
     for exported in exports:
         assert str(exported).endswith("Left out: the content of .env, patients.csv.")
 
@@ -128,7 +128,7 @@ def test_a_turn_that_was_never_marked_shares_only_what_the_model_saw(repository)
 
 def test_the_original_keeps_its_diffs(repository):
     conversation = Conversation(turns=[Turn(id="1", prompt="Go", changes=[seen(".env")])])
-    assert oc.export(conversation, "a.md").left_out == (".env",)
+    assert oc.export(conversation, "a.md").files.left_out == (".env",)
     assert conversation.turns[0].changes == [seen(".env")]
 
 
