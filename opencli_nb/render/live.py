@@ -5,6 +5,7 @@ A token redraws one block of one answer, so its cost does not grow with the hist
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from opencli_nb.text import encodable
 SLOT = "<div data-slot></div>"  # where a part's own parts go
 FIRST_LIMIT = 6_000  # characters of an output or diff, until someone asks for more
 _MORE = 20  # times as many, at each asking
+_STEP_KEY = re.compile("step:[^/]*")  # with a slash, it is a block of a step
 
 
 class Part(NamedTuple):
@@ -77,6 +79,7 @@ class LiveThread:
             yield _part(f"prompt:{turn.id}", key, prompt_html(turn, self._look("")))
             yield Part(inside, key, SLOT)
         steps = list(turn.steps)  # a replay fills them in from another thread
+        yield from self._withdrawn(steps, wanted, drawn)
         within = parents(steps)
         nesting = set(within)
         gaining = {step.parent for step in steps if step.parent and step_key(step) not in drawn}
@@ -87,6 +90,18 @@ class LiveThread:
         ending = ending_key(turn)
         yield _part(ending, key, ending_html(turn, self._look(ending)))
 
+    def _withdrawn(
+        self, steps: list[Step], wanted: Collection[str] | None, drawn: Collection[str]
+    ) -> Iterator[Part]:
+        """The removal of each step that was drawn and has since left its turn."""
+        if wanted is None:
+            wanted = [key.removeprefix("step:") for key in drawn if _STEP_KEY.fullmatch(key)]
+        for step_id in set(wanted).difference(step.id for step in steps):
+            key = f"step:{step_id}"
+            self._growing.pop(key, None)
+            yield from _removed_blocks(key, 0, drawn)
+            yield Part(key, "", None)
+
     def _step_parts(
         self, step: Step, place: str, nests: bool, drawn: Collection[str]
     ) -> Iterator[Part]:
@@ -95,16 +110,19 @@ class LiveThread:
             blocks = self._growing.setdefault(key, GrowingMarkdown()).blocks(step.text)
         else:
             self._growing.pop(key, None)
-        number = len(blocks)
-        while f"{key}/{number}" in drawn:
-            yield Part(f"{key}/{number}", key, None)
-            number += 1
+        yield from _removed_blocks(key, len(blocks), drawn)
         yield _part(key, place, step_html(step, self._look(key), SLOT if blocks or nests else ""))
         for number, block in enumerate(blocks):
             yield Part(f"{key}/{number}", key, block)
 
     def _look(self, key: str) -> Look:
         return Look(self.folder, live=True, limit=self._limits.get(key, FIRST_LIMIT))
+
+
+def _removed_blocks(key: str, number: int, drawn: Collection[str]) -> Iterator[Part]:
+    while f"{key}/{number}" in drawn:
+        yield Part(f"{key}/{number}", key, None)
+        number += 1
 
 
 def _turn_key(turn: Turn) -> str:

@@ -17,8 +17,10 @@ from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Change, Conversation, Step, Turn
 from opencli_nb.render import words
 from opencli_nb.render.elements import image_html
+from opencli_nb.render.formulas import set_aside
 from opencli_nb.render.html import parents
 from opencli_nb.render.markdown import MARKDOWN_LIMIT
+from opencli_nb.render.markdown_formulas import with_formulas, with_literal_dollars
 from opencli_nb.render.page import EXPORT_MARK, overview
 from opencli_nb.render.steps import pretty_json
 
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 SCRIPTED = "**Scripted:** a script stood in for the model. The tools were real."
 _MAY_BE_ACTIVE = re.compile(r"<|!\[|```|~~~|\]\(|\]:")
 _CODE_OR_MARKUP = re.compile(r"(?ms)(^ *```.*?^ *```$|`[^`\n]+`|\\.)|(<|!(?=\[))")
-_PUNCTUATION = re.compile(r"[\\`*_\[\]<>|&~$#]")
+_PUNCTUATION = re.compile(r"[\\`*_\[\]<>|&~#]")
 _RUNS_CODE = re.compile(r"(?i)\s*(javascript|vbscript|data|file):")
 _ENDS_ATTRIBUTE = re.compile(r"[\"'<>&]")  # JupyterLab puts a fence's language in one, unescaped
 _ENDINGS = {"error": " (failed)", "denied": " (refused)", "stopped": " (stopped)"}
@@ -69,7 +71,8 @@ def _turn(turn: Turn, folder: str) -> Iterator[str]:
     if turn.value is not None:
         yield _fenced(pretty_json(turn.value), "json")
     if turn.error:
-        yield f"**Failed:** {_plain(turn.error)}"
+        said = _plain(turn.error)
+        yield said if turn.status == "stopped" else f"**Failed:** {said}"
     yield from map(_change, turn.changes)
     if turn.replayed:
         yield f"*Replayed from a recording of {words.date(turn.replayed.recorded_at)}.*"
@@ -81,8 +84,10 @@ def _step(step: Step, folder: str, inner: list[str]) -> str:
     match step.kind:
         case "text":
             return _prose(step.text)
+        case "thinking" if step.commentary:
+            return _prose(step.text)
         case "thinking" | "summary":
-            return _fold(step.kind.capitalize(), _prose(step.text)) if step.text else ""
+            return _fold(step.kind.capitalize(), _prose(step.text)) if step.text.strip() else ""
         case "notice":
             return f"*{_plain(step.text)}*" if step.text.strip() else ""
     target = tools.target(step.input, folder).strip().partition("\n")[0][:100]
@@ -108,7 +113,8 @@ def _change(change: Change) -> str:
 
 
 def _fold(line: str, *blocks: str) -> str:
-    summary = f"<details><summary>{escape(' '.join(line.split()), quote=False)}</summary>"
+    shown = with_literal_dollars(escape(" ".join(line.split()), quote=False), "&#36;")
+    summary = f"<details><summary>{shown}</summary>"
     return "\n\n".join([summary, *filter(None, blocks), "</details>"])
 
 
@@ -119,19 +125,20 @@ def _fenced(text: str, language: str = "") -> str:
 
 def _plain(text: str) -> str:
     """One line that shows as it was written."""
-    return _PUNCTUATION.sub(r"\\\g<0>", " ".join(text.split()))
+    return with_literal_dollars(_PUNCTUATION.sub(r"\\\g<0>", " ".join(text.split())), "\\$")
 
 
 def _prose(text: str) -> str:
     """Markdown as it was written, else with its tags escaped, else as a block of code."""
+    if len(text) > MARKDOWN_LIMIT:
+        return _fenced(text) if _MAY_BE_ACTIVE.search(text) or "$" in text else text
+    marked = set_aside(text, dollars=True)
     if not _MAY_BE_ACTIVE.search(text):
-        return text
-    if len(text) <= MARKDOWN_LIMIT:
-        if _is_inert(text):
-            return text
-        escaped = _CODE_OR_MARKUP.sub(lambda found: found[1] or f"\\{found[2]}", text)
-        if _is_inert(escaped):
-            return escaped
+        return with_formulas(marked)
+    escaped = _CODE_OR_MARKUP.sub(lambda found: found[1] or f"\\{found[2]}", marked.text)
+    for attempt in (marked, marked._replace(text=escaped)):
+        if _is_inert(with_formulas(attempt, spans=False)):
+            return with_formulas(attempt)
     return _fenced(text)
 
 

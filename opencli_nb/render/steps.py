@@ -30,6 +30,11 @@ def step_html(step: Step, look: Look, inner: str = "") -> str:
     match step.kind:
         case "text":
             return f'<div class="oc-answer oc-prose">{inner or markdown_html(step.text)}</div>'
+        case "thinking" if not step.text.strip():
+            return ""
+        case "thinking" if step.commentary:
+            said = inner or markdown_html(step.text)
+            return f'<div class="oc-commentary oc-prose">{said}</div>'
         case "thinking":
             return _folded_text("Thinking", step, inner)
         case "summary":

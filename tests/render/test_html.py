@@ -21,7 +21,7 @@ from opencli_nb.render import panel, words
 from opencli_nb.render.cards import _TITLES, card_html, needs_card
 from opencli_nb.render.code import code_html
 from opencli_nb.render.html import conversation_html
-from opencli_nb.render.markdown import GrowingMarkdown, _parser, _render, markdown_html
+from opencli_nb.render.markdown import GrowingMarkdown, _parse, _render, markdown_html
 
 HOSTILE = "\"'><script>alert(1)</script><img src=x onerror=alert(1)><b data-action=trust>"
 BLOCKS = [
@@ -117,7 +117,7 @@ def test_links_open_in_a_new_tab_and_images_and_relative_links_do_not_load():
 
 @given(st.text("aB 1.,;?!'%$/()-", min_size=1))
 def test_the_shortcut_for_plain_sentences_agrees_with_the_parser(text):
-    assert markdown_html(text) == _render(_parser().parse(text), highlight=True)
+    assert markdown_html(text) == _render(*_parse(text), highlight=True)
 
 
 @given(st.lists(st.sampled_from(BLOCKS), min_size=1, max_size=6), st.integers(1, 30))
