@@ -41,7 +41,7 @@ _limit = click.option(
 
 def _table_options(command: F) -> F:
     options = [
-        click.option("--since", metavar="TIME", help="A local date or time, or a span such as 7d."),
+        click.option("--since", metavar="TIME", help="A local date or time, today, or a span: 7d."),
         click.option("--until", metavar="TIME", help="The first moment to leave out."),
         click.option("--project", multiple=True, metavar="FOLDER", help="A folder or its name."),
         click.option("--session", multiple=True, metavar="ID", help="An id or a unique prefix."),
@@ -82,19 +82,15 @@ def sessions(form: str, limit: int | None, background: bool, **choice: Any) -> N
 @_table_options
 def usage(by: tuple[str, ...], form: str, **choice: Any) -> None:
     """Add up tokens and their cost at list prices."""
-    from dateutil.tz import gettz
-
     from opencli_nb.transcripts.columns import TOKEN_COLUMNS
 
     table = _ask(lambda catalog, only: catalog.usage(**only), **choice)
     keys = [GROUPS[name] for name in dict.fromkeys(by)]
-    periods = {"day": "D", "month": "M"}
+    periods = {"day": "%Y-%m-%d", "month": "%Y-%m"}
     for name in periods.keys() & keys:
-        local = table["timestamp"].dt.tz_convert(gettz()).dt.tz_localize(None)
-        table[name] = local.dt.to_period(periods[name])
+        table[name] = _on_local_calendar(table["timestamp"], periods[name])
     groups = table.groupby(keys, dropna=False)
     sums = groups[[*TOKEN_COLUMNS, "cost_usd", "unpriced_tokens"]].sum(min_count=1).reset_index()
-    sums = sums.astype(dict.fromkeys(periods.keys() & keys, "string"))
     if keys[0] not in periods:
         sums = sums.sort_values("cost_usd", ascending=False, kind="stable")
     show(sums, form, total=True)
@@ -150,18 +146,27 @@ def _ask(
     session: tuple[str, ...],
     **times: str | None,
 ) -> pd.DataFrame:
-    from dateutil.tz import gettz
-
-    from opencli_nb.transcripts.filters import moment
+    from opencli_nb.transcripts.moments import moment
     from opencli_nb.workspace.catalog import Catalog, CatalogWarning
 
     only: dict[str, Any] = {"project": project or None, "session_id": session or None}
-    only |= {name: moment(time, name, gettz() or "UTC") for name, time in times.items() if time}
+    only |= {name: moment(time, name, local=True) for name, time in times.items() if time}
     with warnings.catch_warnings(record=True, action="always", category=CatalogWarning) as caught:
         table = question(Catalog(directories or None), only)
     for warning in caught:
         click.echo(f"Warning: {warning.message}", err=True)
     return table
+
+
+def _on_local_calendar(times: pd.Series[Any], form: str) -> pd.Series[Any]:
+    """By the system's own rules, as pandas cannot use every zone that `TZ` can name."""
+    quarters = times.dt.floor("15min")  # every zone's midnight falls on one
+    names = {
+        quarter: format(quarter.to_pydatetime().astimezone(), form)
+        for quarter in quarters.dropna().unique()
+    }
+    named: pd.Series[Any] = quarters.map(names)
+    return named.astype("string")
 
 
 def _show_latest(

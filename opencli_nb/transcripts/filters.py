@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import math
 import os
-import re
 from collections.abc import Collection, Iterable
-from contextlib import suppress
-from datetime import date, timedelta, tzinfo
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.arrays import Numbers
 from opencli_nb.transcripts.locate import only_match
+from opencli_nb.transcripts.moments import When as When
+from opencli_nb.transcripts.moments import moment
 from opencli_nb.transcripts.snapshot import Snapshot
 
-When = str | date | timedelta | np.datetime64 | None
 Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 Ids = str | Iterable[str] | None
-
-_AGO = re.compile(r"(\d+(?:\.\d+)?) *(m|min|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
-_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
 class Filter:
@@ -66,18 +60,6 @@ class Filter:
             for given in self._ids
             if given in known or (given and any(each.startswith(given) for each in known))
         }
-
-
-def moment(value: When, name: str, zone: str | tzinfo = "UTC") -> pd.Timestamp:
-    """A date or time, in `zone` unless it says otherwise; or a span, meaning that long ago."""
-    if isinstance(value, str) and (ago := _AGO.fullmatch(value.strip().lower())):
-        value = timedelta(seconds=min(float(ago[1]) * _SECONDS[ago[2][0]], 3e9))
-    if isinstance(value, timedelta):
-        return pd.Timestamp.now("UTC") - abs(value)
-    with suppress(ValueError):
-        if isinstance(value, str | date | np.datetime64) and pd.notna(time := pd.Timestamp(value)):
-            return time if time.tzinfo else time.tz_localize(zone, True, "shift_forward")
-    raise OpencliError(f'{name}={value!r} is not a time. Give one like "2026-03-01" or "7d".')
 
 
 def as_texts(value: object, name: str) -> list[str]:

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from opencli_nb.transcripts import scan, store
@@ -21,6 +23,17 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(scan, "SMALL_FILE", 0)
     monkeypatch.setattr(store, "LONG_READ", 1)
     monkeypatch.setattr(store, "SMALLEST_BATCH", 1)
+
+
+@pytest.fixture
+def zone(monkeypatch):
+    def move_to(name):
+        monkeypatch.setenv("TZ", name)
+        time.tzset()
+
+    yield move_to
+    monkeypatch.undo()
+    time.tzset()
 
 
 def pytest_collection_modifyitems(items):

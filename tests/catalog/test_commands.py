@@ -40,8 +40,8 @@ def history(config):
         ("model", {MODEL: 30, "homemade": None}),
     ],
 )
-def test_usage_by(history, monkeypatch, by, costs):
-    monkeypatch.setenv("TZ", "Europe/Berlin")
+def test_usage_by(history, zone, by, costs):
+    zone("Europe/Berlin")
     rows = json.loads(run("usage", "--by", by, "--json").stdout)
     assert {row[by]: row["cost_usd"] for row in rows} == costs
 
