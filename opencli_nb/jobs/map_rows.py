@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +12,10 @@ import pandas as pd
 
 from opencli_nb.chat.schemas import record_fields
 from opencli_nb.errors import OpencliError
+from opencli_nb.jobs.map_template import Template
 from opencli_nb.workspace.folders import PathLike
 
 MAX_ROWS = 1_000_000
-_PLACEHOLDER = re.compile(r"\{(\{[^{}\n]*\})\}|\{([^{}\n]+)\}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,45 +24,6 @@ class Row:
     model: str | None
     folder: str | None
     problem: str = ""  # why it cannot run
-
-
-class Template:
-    """Text with `{column}` or `{column:format}` in it. Other braces, as in JSON, stay as written.
-
-    Values are put in once and never read as a template, or by `str.format` as attribute paths.
-    """
-
-    def __init__(self, text: str, columns: Mapping[str, pd.Series[Any] | None]) -> None:
-        self._text = text
-        self._fields: dict[str, tuple[list[Any], str]] = {}
-        for match in _PLACEHOLDER.finditer(text):
-            if not (inside := match[2]):
-                continue
-            name, _, style = (inside, "", "") if inside in columns else inside.partition(":")
-            if name in columns and not style.startswith(" "):
-                if (column := columns[name]) is None:
-                    raise OpencliError(f"Several columns are called {name!r}. Rename one.")
-                values = zip(column.array, column.isna(), strict=True)
-                self._fields[inside] = [None if gap else value for value, gap in values], style
-            elif re.fullmatch(r"[^\W\d][\w .-]*", name) and not style.startswith(" "):
-                raise OpencliError(
-                    f"There is no column {name!r}. There are: {', '.join(map(repr, columns))}. "
-                    f"For the braces themselves, write {{{{{inside}}}}}."
-                )
-
-    @property
-    def varies(self) -> bool:
-        return bool(self._fields)
-
-    def fill(self, position: int) -> str:
-        def replace(match: re.Match[str]) -> str:
-            if match[2] not in self._fields:
-                return match[1] or match[0]
-            values, style = self._fields[match[2]]
-            value = values[position]
-            return "" if value is None else format(value, style) if style else str(value)
-
-        return _PLACEHOLDER.sub(replace, self._text)
 
 
 def plan_rows(
@@ -88,7 +48,10 @@ def plan_rows(
     choices = list(itertools.product(*compared.values()))
     if frame is not None and len(frame) * len(choices) > MAX_ROWS:
         raise OpencliError(f"map takes up to {MAX_ROWS:,} rows. Pass a part of the data.")
-    own = [Row(prompt, model, folder)] if frame is None else _fill(frame, prompt, model, folder)
+    if frame is None:
+        own = [Row(Template(prompt, {}).fill(0), model, folder)]
+    else:
+        own = _fill(frame, prompt, model, folder)
     chosen = [dict(zip(compared, choice, strict=True)) for choice in choices]
     rows = [
         Row(row.prompt, one.get("model", row.model), one.get("folder", row.folder), row.problem)
