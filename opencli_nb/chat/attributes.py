@@ -13,8 +13,11 @@ from opencli_nb.chat.driver import Driver
 from opencli_nb.chat.state import State
 from opencli_nb.conversation import model as conversations
 from opencli_nb.conversation.model import Json, Mode
+from opencli_nb.conversation.prompts import title_from_prompt
+from opencli_nb.text import one_line
 from opencli_nb.transcripts.status import status_of
 from opencli_nb.workspace.folders import PathLike, absolute
+from opencli_nb.workspace.labels import editing_labels, label_of
 
 
 class ChatAttributes:
@@ -45,7 +48,7 @@ class ChatAttributes:
 
     @property
     def saved(self) -> bool:
-        """A chat is saved from its first message on, or once it is pinned or renamed."""
+        """It is saved from its first message on, or once it is pinned, renamed or given a mode."""
         return self._state.saved
 
     @property
@@ -60,11 +63,18 @@ class ChatAttributes:
 
     @property
     def title(self) -> str:
-        return self._state.header.title
+        """The same as in the dashboard and the tables. Set it to "" to remove one of your own."""
+        return self._state.title
 
     @title.setter
     def title(self, title: str) -> None:
-        self._set(title=" ".join(title.split()), titled_by_user=bool(title.strip()))
+        title = one_line(title)
+        if self.session_id and label_of(self.session_id).title != title:
+            with editing_labels() as labels:  # so that it outlasts our copy of the chat
+                labels[self.session_id].title = title
+        prompts = (turn.prompt for turn in list(self._state.turns) if turn.prompt)
+        original = self._state.transcript_title.text or title_from_prompt(next(prompts, ""))
+        self._set(title=title or original, titled_by_user=bool(title))
 
     @property
     def pinned(self) -> bool:
@@ -150,7 +160,8 @@ class ChatAttributes:
     @property
     def notes(self) -> list[str]:
         gone = [] if self.folder.is_dir() else [missing_folder(self.folder)]
-        return gone + self._state.notes
+        of_duty = [self._state.duty_note] if self._state.duty_note else []
+        return gone + self._state.notes + of_duty
 
     @property
     def last_active(self) -> float:

@@ -23,6 +23,7 @@ from opencli_nb.chat.opening import find_state, saved_state
 from opencli_nb.chat.options import Options, apply_options
 from opencli_nb.chat.setup import Setup
 from opencli_nb.chat.state import State
+from opencli_nb.chat.surroundings import look_around
 from opencli_nb.chat.turn import Turn
 from opencli_nb.conversation import model as conversations
 from opencli_nb.conversation.model import Mode
@@ -91,6 +92,8 @@ class Chat(ChatAttributes):
         live = chat._driver.connection.note_other_holders()
         if state.saved:
             adopt(state, turns_taken_elsewhere(header), still_live=live)
+        if not chat.background:
+            look_around(state)
         return chat
 
     # Talking

@@ -27,6 +27,7 @@ from opencli_nb.chat.host import current_host
 from opencli_nb.chat.job import Job
 from opencli_nb.chat.setup import Setup
 from opencli_nb.chat.state import State
+from opencli_nb.chat.surroundings import after_message, look_again
 from opencli_nb.conversation.attachment_blocks import content_blocks
 from opencli_nb.conversation.model import Json, Mode, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
@@ -145,7 +146,10 @@ class Driver:
 
     async def catch_up(self) -> None:
         """Show what the conversation has gained elsewhere, while no process of ours holds it."""
-        if self.connection.process or self.gate.policy.profile.background:
+        if self.gate.policy.profile.background:
+            return
+        await look_again(self.state)
+        if self.connection.process:
             return
         turns = await asyncio.to_thread(turns_taken_elsewhere, self.state.header)
         if not self.connection.process and not self.busy:
@@ -311,6 +315,8 @@ class Driver:
         header.unseen = not job.awaited
         self.state.touch(turn)
         current_host().after_turn(self.chat, turn)
+        if ran and not job.allowed and not self.chat.background:
+            await after_message(self.state, turn)
 
     def _conclude(self, job: Job) -> None:
         turn = job.record

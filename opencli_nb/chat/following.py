@@ -7,10 +7,12 @@ from pathlib import Path
 from opencli_nb.chat.state import State, cut_short
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
-from opencli_nb.transcripts.glance import last_message_time
+from opencli_nb.transcripts.glance import glance, last_message_time
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
+from opencli_nb.transcripts.status import live_sessions
 from opencli_nb.workspace.chats import ChatHeader
+from opencli_nb.workspace.titles import Title, title_in
 
 _transcripts: dict[str, Path] = {}  # by session; finding one lists every project
 
@@ -34,11 +36,35 @@ def written_since(header: ChatHeader) -> bool:
     if not (session_id := header.session_id):
         return False
     try:
-        if session_id not in _transcripts:
-            _transcripts[session_id] = find_transcript(session_id)
-        return last_message_time(_transcripts[session_id]) > header.last_active
+        return last_message_time(_transcript(session_id)) > header.last_active
     except (OpencliError, OSError):
         return False
+
+
+def has_gone_on(header: ChatHeader, earlier_session_id: str) -> bool:
+    """Whether a conversation that the chat left, as with `/clear`, is now somebody else's."""
+    if earlier_session_id in live_sessions():
+        return True
+    try:
+        last_message = last_message_time(_transcript(earlier_session_id))
+    except (OpencliError, OSError):
+        return False
+    return not header.stands_for(earlier_session_id, last_message)
+
+
+def title_in_transcript(header: ChatHeader) -> Title:
+    if not header.session_id:
+        return Title()
+    try:
+        return title_in(glance(_transcript(header.session_id)))
+    except OpencliError:
+        return Title()  # Claude Code has deleted it
+
+
+def _transcript(session_id: str) -> Path:
+    if session_id not in _transcripts or not _transcripts[session_id].exists():
+        _transcripts[session_id] = find_transcript(session_id)
+    return _transcripts[session_id]
 
 
 def turns_taken_elsewhere(header: ChatHeader) -> list[Turn]:
@@ -46,7 +72,7 @@ def turns_taken_elsewhere(header: ChatHeader) -> list[Turn]:
     if not header.session_id:
         return []
     try:
-        path = find_transcript(header.session_id)
+        path = _transcript(header.session_id)
         if path.stat().st_mtime <= header.last_active:
             return []
         turns = read_conversation(path).turns

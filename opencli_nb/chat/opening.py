@@ -6,8 +6,10 @@ import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from opencli_nb.agent import runner
 from opencli_nb.chat import registry
-from opencli_nb.chat.following import find_or_restore
+from opencli_nb.chat.following import find_or_restore, has_gone_on
+from opencli_nb.chat.names import asked_from, id_for_name
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.state import State, cut_short
 from opencli_nb.transcripts.locate import find_transcript
@@ -15,7 +17,7 @@ from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.transcripts.status import live_sessions
 from opencli_nb.workspace.chats import ChatFile, ChatHeader, list_chats, named_id
 from opencli_nb.workspace.folders import absolute
-from opencli_nb.workspace.labels import Label, load_labels
+from opencli_nb.workspace.labels import label_of
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -28,8 +30,14 @@ def find_state(options: Options) -> State | Chat:
         session_id = options.resume
         if not (registry.find(session_id=session_id) or _chat_continuing(session_id)):
             session_id = find_or_restore(session_id).stem  # it may be a prefix
-    if key := options.name or (options.record and f"\0{absolute(options.record)}"):
-        chat_id = named_id(key, options.chosen_folder())
+    origin = asked_from(options)
+    if options.name and not options.background:
+        chat_id = id_for_name(options.name, options)
+        if options.fresh or options.record:  # a new start is in the folder that counts now
+            _start_over(chat_id)
+            chat_id = named_id(options.name, options.chosen_folder())
+    elif options.record:
+        chat_id = named_id(f"\0{absolute(options.record)}", options.chosen_folder())
     elif session_id:
         found = registry.find(session_id=session_id)
         chat_id = found.id if found else _chat_continuing(session_id)
@@ -38,12 +46,14 @@ def find_state(options: Options) -> State | Chat:
     if chat_id and (options.fresh or options.record):
         _start_over(chat_id)
     elif chat_id and (known := registry.find(chat_id=chat_id) or saved_state(chat_id)):
+        _remember_origin(known if isinstance(known, State) else known._state, origin)
         return known
     header = ChatHeader(
         id=chat_id or uuid.uuid4().hex,
         folder=str(options.chosen_folder()),
         mode=options.default_mode(),
         name=options.name,
+        asked_from=[origin] if origin else [],
         pinned=bool(options.name),
         recorded=bool(options.record),
     )
@@ -61,12 +71,21 @@ def saved_state(chat_id: str) -> State | None:
     return State(ChatHeader(**fields), [cut_short(turn) for turn in turns], file)
 
 
+def _remember_origin(state: State, origin: str | None) -> None:
+    if origin and origin not in state.header.asked_from:
+        runner.call(state.update, {"asked_from": [*state.header.asked_from, origin]})
+
+
 def _chat_continuing(session_id: str) -> str | None:
-    """The saved chat that has this conversation, or else one that went on from it."""
+    """The saved chat that has this conversation, or else one of which it is only a part."""
     headers = sorted(list_chats(), key=lambda header: header.last_active, reverse=True)
-    found = [header for header in headers if header.session_id == session_id]
-    found += [header for header in headers if session_id in header.earlier_session_ids]
-    return found[0].id if found else None
+    for header in headers:
+        if header.session_id == session_id:
+            return header.id
+    for header in headers:
+        if session_id in header.earlier_session_ids and not has_gone_on(header, session_id):
+            return header.id
+    return None
 
 
 def _start_over(chat_id: str) -> None:
@@ -80,9 +99,11 @@ def _start_over(chat_id: str) -> None:
 def _take_history(state: State, session_id: str, *, keep_folder: bool) -> None:
     past = read_conversation(find_transcript(session_id))
     header = state.header
-    named = load_labels().get(session_id, Label())
-    header.session_id, header.title = session_id, named.title or named.tidy_title or past.title
-    header.titled_by_user = bool(named.title)
+    header.session_id = session_id
+    # The user's title is copied, to go with the chat into a fork. Tidying's can be undone.
+    own_title = label_of(session_id).title
+    header.title = own_title or past.title
+    header.titled_by_user = bool(own_title)
     header.last_active = (past.turns[-1].started or 0) if past.turns else 0
     if not keep_folder and past.folder:
         header.folder = str(Path(past.folder).resolve())

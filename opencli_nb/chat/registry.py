@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
+from opencli_nb.agent import runner
 from opencli_nb.chat.events import Listeners
 
 if TYPE_CHECKING:
@@ -40,6 +41,12 @@ def find(*, session_id: str | None = None, chat_id: str | None = None) -> Chat |
 def subscribe(callback: Callable[[], object]) -> Callable[[], None]:
     """Call back, on the runner, when any chat's state changes."""
     return listeners.add(callback)
+
+
+def titles_changed() -> None:
+    """Have the views of every open chat show its title afresh."""
+    for chat in open_chats():
+        runner.soon(chat._state.changed)
 
 
 def close_all() -> None:

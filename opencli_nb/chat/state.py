@@ -17,6 +17,8 @@ from opencli_nb.conversation.model import Attachment, Conversation, Step, Turn
 from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
 from opencli_nb.workspace.chats import ChatFile, ChatHeader
+from opencli_nb.workspace.labels import label_of
+from opencli_nb.workspace.titles import Title, decide_title
 
 _LAST_ANSWER_CHARACTERS = 2000
 _NOT_SAVED = "This chat could not be saved"
@@ -28,6 +30,8 @@ class State:
     def __init__(self, header: ChatHeader, turns: list[Turn], file: ChatFile | None) -> None:
         self.header, self.turns, self.file = header, turns, file
         self.notes: list[str] = []
+        self.transcript_title = Title()
+        self.duty_note = ""
         self.listeners: Listeners[[Event]] = Listeners()
         self._unsaved: dict[str, Turn] = {}
         self._withdrawn: list[str] = []  # ids that the saved copy has yet to lose
@@ -38,9 +42,14 @@ class State:
         return Path(self.header.folder)
 
     @property
+    def title(self) -> str:
+        label = label_of(self.header.session_id)
+        return decide_title(self.transcript_title, label, self.header).text
+
+    @property
     def conversation(self) -> Conversation:
         whole, header = self._conversation, self.header
-        whole.session_id, whole.title, whole.folder = header.session_id, header.title, header.folder
+        whole.session_id, whole.title, whole.folder = header.session_id, self.title, header.folder
         return whole
 
     @property
@@ -83,7 +92,8 @@ class State:
     def update(self, fields: dict[str, object]) -> None:
         for key, value in fields.items():
             setattr(self.header, key, value)
-        if self.saved or self.header.pinned or self.header.titled_by_user:
+        chosen = self.header.pinned or self.header.titled_by_user or "mode" in fields
+        if self.saved or chosen:
             self.save()
         self.changed()
 
@@ -117,13 +127,18 @@ class State:
         if session_id != header.session_id:
             if header.session_id and replaces_earlier:
                 header.earlier_session_ids.append(header.session_id)
+                times = header.left_at | {header.session_id: time.time()}
+                header.left_at = {k: times[k] for k in times.keys() & header.earlier_session_ids}
             header.session_id = session_id
+            self.transcript_title = Title()
             self.save()
             self.changed()
 
     def touch(self, turn: Turn) -> None:
         self.header.last_active = time.time()
         self.header.last_answer = turn.text[:_LAST_ANSWER_CHARACTERS] or self.header.last_answer
+        self.header.last_status = turn.status
+        self.header.last_error = turn.error[:_LAST_ANSWER_CHARACTERS]
         self.save(turn)
 
     def save(self, *changed: Turn) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from opencli_nb.conversation.model import Attachment
+from opencli_nb.text import without_terminal_codes
 
 # "command" ran inside Claude Code and never reached the agent; "background" is finished work or
 # another agent waking the agent; "feedback" reaches it within a turn, as a hook's words do;
@@ -75,7 +76,8 @@ def read_attachment(text: str) -> Attachment | None:
 def title_from_prompt(text: str) -> str:
     """One short line, cut between words."""
     enough_words = TITLE_LENGTH // 2 + 1  # to fill it, however short they are
-    line = " ".join(text.lstrip()[: TITLE_LENGTH * 10].split(maxsplit=enough_words))
+    start = without_terminal_codes(text.lstrip()[: TITLE_LENGTH * 10])
+    line = " ".join(start.split(maxsplit=enough_words))
     if len(line) <= TITLE_LENGTH:
         return line
     whole_words = line[:TITLE_LENGTH].rpartition(" ")[0]
@@ -115,7 +117,7 @@ def _read_tags(text: str) -> tuple[Said, str]:
     if text.startswith("<task-notification>"):
         return "background", _inside("summary", text) or "Background work finished"
     if _OUTPUT_TAG.match(text):
-        output = _OUTPUT_TAG.sub("", text).strip()
+        output = without_terminal_codes(_OUTPUT_TAG.sub("", text)).strip()
         return ("notice" if output else "context"), output
     return "prompt", text
 

@@ -113,7 +113,8 @@ def chat_of(run: DutyRun) -> Chat:
         instructions="\n".join(facts),
         read_folders=[run.notebook.parent] if run.notebook else [],
     )
-    chat.title = _title(run)
+    chat._set(title=_title(run), about_run=run.id)
+    chat.catch_up()  # with the run's question
     return chat
 
 

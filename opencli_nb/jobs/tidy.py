@@ -13,11 +13,13 @@ from msgspec import Struct, structs
 
 from opencli_nb import places
 from opencli_nb.agent.profile import Profile
+from opencli_nb.chat import registry
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import AgentError, OpencliError
 from opencli_nb.files import make_private_folder
 from opencli_nb.jobs.schedule import duration_text
 from opencli_nb.text import one_line
+from opencli_nb.workspace.chats import list_chats
 from opencli_nb.workspace.duties import read_all_runs
 from opencli_nb.workspace.labels import editing_labels
 from opencli_nb.workspace.overview import Entry, overview
@@ -114,6 +116,7 @@ class Tidying:
                 setattr(labels[edit.session_id], edit.field, edit.after)
             if edits:
                 _write_history([*_read_history(), _Applied(self._id, edits)][-UNDOS_KEPT:])
+        registry.titles_changed()
         return len({edit.session_id for edit in edits})
 
     def undo(self) -> int:
@@ -224,7 +227,19 @@ def _undo(tidying: str) -> int:
                 setattr(labels[edit.session_id], edit.field, edit.before)
                 restored.add(edit.session_id)
         _write_history([done for done in history if done.tidying != tidying])
+    _take_back_copies(edits)
+    registry.titles_changed()
     return len(restored)
+
+
+def _take_back_copies(edits: list[_Edit]) -> None:
+    """A chat that was saved at version 1 of its format may have tidying's title as its own."""
+    given = {(edit.session_id, edit.after) for edit in edits if edit.field == "tidy_title"}
+    for header in list_chats():
+        if not header.titled_by_user and (header.session_id, header.title) in given:
+            from opencli_nb.chat.chat import open_saved
+
+            open_saved(header.id).title = ""
 
 
 def _history_path() -> Path:

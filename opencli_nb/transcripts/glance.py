@@ -14,6 +14,7 @@ from opencli_nb.conversation.prompts import STARTS_A_TURN, makes_a_title, title_
 from opencli_nb.transcripts.decoding import read_line
 from opencli_nb.transcripts.records import (
     TITLE_TYPES,
+    Block,
     Record,
     stored_title,
     user_blocks,
@@ -21,10 +22,12 @@ from opencli_nb.transcripts.records import (
 )
 
 LastStep = Literal["answer", "tool", "input"]  # "input": the model has something to answer
+Ending = Literal["done", "stopped", "failed", "unfinished"]
 
 _FIRST_BLOCK = 1 << 13
 _PATIENCE = 1 << 20  # bytes to go on for a better title or an answer, once a message is found
 _TITLE_ENDS = (b'title"', b'"summary"')
+_TYPED_ANSWER = "StructuredOutput"  # the one call with which a turn ends well
 
 
 class TranscriptFile(NamedTuple):
@@ -42,6 +45,8 @@ class Glance(Struct, kw_only=True, gc=False):
     last_active: float = 0
     last_answer: str = ""
     last_step: LastStep | None = None
+    ending: Ending | None = None  # of the last turn, slash commands aside
+    error: str = ""
     ended: bool = False  # its process has written the totals that it writes on leaving
 
 
@@ -110,19 +115,35 @@ def _note_late_message(record: Record, seen: Glance) -> None:
         if record.message.model != "<synthetic>":
             texts = [block.text for block in blocks if block.type == "text" and block.text.strip()]
             seen.last_answer = texts[-1] if texts else ""
+        if seen.ending is None:
+            _note_ending(record, blocks, seen)
     elif record.type == "user":
         blocks = user_blocks(record)
-        said, _ = what_user_said(record, blocks)
+        said, text = what_user_said(record, blocks)
         has_result = any(block.type == "tool_result" for block in blocks)
         if said == "context" and not has_result:
             return
         step = "input" if has_result or said in ("prompt", "background", "feedback") else "answer"
+        if said == "stop":
+            seen.ending = seen.ending or "stopped"
+        elif said == "prompt" and makes_a_title(text):
+            seen.ending = seen.ending or "unfinished"
     else:
         seen.ended |= record.type == "cost-state" and seen.last_step is None
         return
     if seen.last_step is None:
         seen.last_step = step
         seen.last_active = record.timestamp.timestamp() if record.timestamp else 0
+
+
+def _note_ending(record: Record, blocks: list[Block], seen: Glance) -> None:
+    if record.is_api_error_message:
+        seen.ending = "failed"
+        seen.error = "\n".join(block.text for block in blocks)
+    elif any(block.type == "tool_use" and block.name != _TYPED_ANSWER for block in blocks):
+        seen.ending = "unfinished"
+    elif record.message and record.message.model != "<synthetic>":
+        seen.ending = "done"
 
 
 def _read_start(file: BinaryIO, seen: Glance, titles: dict[str, str]) -> None:

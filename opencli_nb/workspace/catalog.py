@@ -202,11 +202,14 @@ class Catalog:
 
         from opencli_nb.transcripts.reader import read_conversation
         from opencli_nb.workspace.shown import ShownConversation
+        from opencli_nb.workspace.titles import retitle
 
         archives = [archive for home in self.paths for archive in archived_homes(home)]
         path = find_transcript(_id_in(row_or_id, "session_id"), [*self.paths, *archives])
         prices = load_settings().prices | self._prices
-        return ShownConversation(**asdict(read_conversation(path, prices)))
+        conversation = read_conversation(path, prices)
+        retitle(conversation, path)
+        return ShownConversation(**asdict(conversation))
 
     def to_parquet(
         self,

@@ -22,7 +22,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from opencli_nb import places
-from opencli_nb.conversation.model import Mode, Turn
+from opencli_nb.conversation.model import Mode, Turn, TurnStatus
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import append_lines, make_private_folder, write_atomically
@@ -44,7 +44,10 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     pinned: bool = False
     session_id: str | None = None
     earlier_session_ids: list[str] = []  # before `/clear` or a lost transcript
+    left_at: dict[str, float] = {}  # when it went on from each of those
+    asked_from: list[str] = []  # where its name was given with no folder; see chat/names.py
     department: str | None = None
+    about_run: str | None = None  # a duty's run that had no chat of its own
     model: str | None = None
     instructions: str = ""
     read_folders: list[str] = []
@@ -53,7 +56,13 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     recorded: bool = False
     last_active: float = 0
     last_answer: str = ""
+    last_status: TurnStatus | None = None  # of the latest turn that began
+    last_error: str = ""
     unseen: bool = False
+
+    def stands_for(self, earlier_session_id: str, last_message: float) -> bool:
+        """Whether an earlier conversation is only a part of this chat, and has not gone on."""
+        return last_message <= self.left_at.get(earlier_session_id, self.last_active)
 
 
 class _Line(Struct, omit_defaults=True):

@@ -16,10 +16,16 @@ def absolute(path: PathLike) -> Path:
 
 
 def default_folder() -> Path:
-    """The setting, else the current directory, but never the whole home directory."""
+    """The setting, else the usual folder."""
     if chosen := load_settings().folder:
         return absolute(Path.home() / Path(chosen).expanduser())
-    if not Path.home().resolve().is_relative_to(Path.cwd()):
-        return Path.cwd()
-    places.default_workspace().mkdir(parents=True, exist_ok=True)
-    return places.default_workspace().resolve()
+    folder = usual_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def usual_folder() -> Path:
+    """The current directory, but never the whole home directory."""
+    if Path.home().resolve().is_relative_to(Path.cwd()):
+        return places.default_workspace().resolve()
+    return Path.cwd()

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Literal
 
+import psutil
 from msgspec import Struct
 
 from opencli_nb import places
-from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Status
-from opencli_nb.transcripts.glance import Glance
+from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Status, TurnStatus
+from opencli_nb.text import plain_text
+from opencli_nb.transcripts.glance import Ending, Glance
 from opencli_nb.transcripts.listing import Listing
 from opencli_nb.transcripts.status import LiveSession, live_sessions, status_of
 from opencli_nb.workspace.chats import ChatHeader, list_chats
-from opencli_nb.workspace.labels import Label, load_labels
+from opencli_nb.workspace.labels import NO_LABEL, Label, load_labels
 from opencli_nb.workspace.settings import load_settings
+from opencli_nb.workspace.titles import decide_title, title_in
 
 SECONDS_A_DAY = 24 * 3600
 UNTITLED = "Untitled"
-_NO_LABEL = Label()
+AT_WORK = ("working", "approval")
+Outcome = Literal["", "done", "stopped", "failed"]  # empty while it works, or if it has no turn
 
 
 class Entry(Struct, kw_only=True, gc=False):
@@ -27,6 +32,7 @@ class Entry(Struct, kw_only=True, gc=False):
 
     key: str  # the chat's id, else the session's
     session_id: str | None = None
+    earlier_session_ids: tuple[str, ...] = ()  # parts of a chat that have no row of their own
     chat_id: str | None = None
     title: str
     titled_by_user: bool = False
@@ -35,7 +41,10 @@ class Entry(Struct, kw_only=True, gc=False):
     guessed: bool = False
     last_active: float = 0
     last_answer: str = ""
+    outcome: Outcome = ""  # of the last turn
+    error: str = ""
     open_todos: int = 0
+    hidden: bool = False
     pinned: bool = False
     unseen: bool = False
     source: str = ""  # Claude Code's entrypoint
@@ -43,6 +52,14 @@ class Entry(Struct, kw_only=True, gc=False):
     group: str = ""
     rank: int = 0  # its place among rows that the user picked
     duty: str = ""  # set on a duty's question, which is no conversation
+
+    @property
+    def session_ids(self) -> list[str]:
+        return [*self.earlier_session_ids, *filter(None, [self.session_id])]
+
+    @property
+    def label_key(self) -> str:
+        return self.session_id or self.key
 
 
 class Sources(Struct, kw_only=True):
@@ -61,7 +78,7 @@ class Sources(Struct, kw_only=True):
         return {*self.live, *(chat.session_id for chat in self.chats if chat.session_id)}
 
 
-def overview(days: float | None = None) -> list[Entry]:
+def overview(days: float | None = None, *, hidden: bool = False) -> list[Entry]:
     """The list as the dashboard has it, newest first, without counting todos."""
     home = places.claude_home()
     sources = Sources(live=live_sessions(home), labels=load_labels(), chats=list_chats())
@@ -69,40 +86,45 @@ def overview(days: float | None = None) -> list[Entry]:
     listing.scan()
     since = time.time() - (days or load_settings().dashboard_days) * SECONDS_A_DAY
     sources.glances, _ = listing.read(since, sources.needed())
-    return sorted(merge(sources), key=lambda entry: -entry.last_active)
+    entries = [entry for entry in merge(sources) if hidden or not entry.hidden]
+    return sorted(entries, key=lambda entry: -entry.last_active)
 
 
 def merge(sources: Sources, *, background: bool = False) -> list[Entry]:
+    """Hidden ones are there too, marked."""
     entries = [_of_chat(chat, sources) for chat in sources.chats]
-    in_chats = {chat.session_id for chat in sources.chats}
-    left_behind = {old: chat for chat in sources.chats for old in chat.earlier_session_ids}
+    in_chats = {session_id for entry in entries for session_id in entry.session_ids}
     for session_id, seen in sources.glances.items():
-        if session_id in in_chats or (seen.entrypoint == BACKGROUND_ENTRYPOINT and not background):
-            continue
-        # An earlier part of a chat is listed apart only if it has a life of its own.
-        chat = left_behind.get(session_id)
-        if chat is None or session_id in sources.live or seen.last_active > chat.last_active:
+        if session_id not in in_chats and (background or seen.entrypoint != BACKGROUND_ENTRYPOINT):
             entries.append(_of_transcript(seen, sources))
+    for entry in entries:
+        if entry.status in AT_WORK:  # which is never out of sight, and has no outcome yet
+            entry.outcome = entry.error = ""
+        elif hidden_at := sources.labels.get(entry.label_key, NO_LABEL).hidden_at:
+            entry.hidden = entry.last_active <= hidden_at
     if sources.departments:
         _place_in_departments(entries, sources.departments)
     return entries
 
 
-def _of_transcript(seen: Glance, sources: Sources) -> Entry:
+def _of_transcript(seen: Glance, sources: Sources, chat: ChatHeader | None = None) -> Entry:
     session_id = seen.session_id
-    label, live = sources.labels.get(session_id, _NO_LABEL), sources.live.get(session_id)
+    label = sources.labels.get(session_id, NO_LABEL)
+    live = sources.live.get(session_id)
     open_todos = sources.open_todos.get(session_id, 0)
-    own_title = label.title or (seen.title if seen.title_type == "custom-title" else "")
+    title = decide_title(title_in(seen), label, chat)
     return Entry(
         key=session_id,
         session_id=session_id,
-        title=own_title or label.tidy_title or seen.title or UNTITLED,
-        titled_by_user=bool(own_title),
+        title=title.text or (chat and chat.name) or UNTITLED,
+        titled_by_user=title.by_user,
         project=seen.folder,
         status=status_of(live, open_todos),
         guessed=live is not None and live.guessed,
         last_active=seen.last_active,
         last_answer=seen.last_answer,
+        outcome=_outcome(seen.ending, seen.last_active, live),
+        error=plain_text(seen.error),
         open_todos=open_todos,
         source=seen.entrypoint,
         group=label.group,
@@ -111,24 +133,50 @@ def _of_transcript(seen: Glance, sources: Sources) -> Entry:
 
 def _of_chat(chat: ChatHeader, sources: Sources) -> Entry:
     session_id = chat.session_id or ""
-    entry = _of_transcript(
-        sources.glances.get(session_id) or Glance(session_id=session_id), sources
-    )
+    seen = sources.glances.get(session_id) or Glance(session_id=session_id)
+    entry = _of_transcript(seen, sources, chat)
     entry.key = entry.chat_id = chat.id
-    entry.session_id, entry.project = chat.session_id, chat.folder
-    entry.pinned, entry.unseen, entry.department = chat.pinned, chat.unseen, chat.department or ""
-    if chat.titled_by_user or (chat.name and not entry.titled_by_user):
-        entry.title, entry.titled_by_user = chat.title or chat.name or UNTITLED, True
-    elif not (entry.titled_by_user or sources.labels.get(session_id, _NO_LABEL).tidy_title):
-        entry.title = chat.title or entry.title
-    if chat.last_active >= entry.last_active:  # else it has gone on in a terminal
+    entry.session_id = chat.session_id
+    entry.earlier_session_ids = tuple(_parts_of(chat, sources))
+    entry.project = chat.folder
+    entry.pinned = chat.pinned
+    entry.unseen = chat.unseen
+    entry.department = chat.department or ""
+    if chat.last_active > seen.last_active:  # else it has gone on in a terminal
         entry.last_active = chat.last_active
         entry.last_answer = entry.last_answer or chat.last_answer
+        if chat.last_status:
+            live = sources.live.get(session_id)
+            entry.outcome = _outcome(chat.last_status, chat.last_active, live)
+            entry.error = plain_text(chat.last_error)
     if chat.id in sources.busy_chats:
-        entry.status, entry.guessed = sources.busy_chats[chat.id], False
+        entry.status = sources.busy_chats[chat.id]
+        entry.guessed = False
     elif chat.unseen and entry.status in ("todos", "resting"):
         entry.status = "waiting"
     return entry
+
+
+def _parts_of(chat: ChatHeader, sources: Sources) -> Iterator[str]:
+    """An earlier conversation of a chat is listed apart only if it has a life of its own."""
+    for session_id in chat.earlier_session_ids:
+        seen = sources.glances.get(session_id)
+        has_gone_on = seen is not None and not chat.stands_for(session_id, seen.last_active)
+        if not has_gone_on and session_id not in sources.live:
+            yield session_id
+
+
+def _outcome(ending: Ending | TurnStatus | None, when: float, live: LiveSession | None) -> Outcome:
+    """A turn with no end was cut short, unless the process that began it is yet to write that."""
+    if ending in ("done", "stopped", "failed"):
+        return ending
+    if ending is None:
+        return ""
+    try:
+        is_still_there = live is not None and psutil.Process(live.pid).create_time() <= when
+    except psutil.Error:
+        is_still_there = False
+    return "" if is_still_there else "stopped"
 
 
 def _place_in_departments(entries: list[Entry], names: Mapping[str, str]) -> None:

@@ -18,7 +18,6 @@ from opencli_nb.workspace.change_log import read_changes
 
 def sessions_table(tables: Tables, only: Filter, homes: Iterable[Path]) -> pa.Table:
     from opencli_nb.transcripts.status import live_sessions, status_of
-    from opencli_nb.workspace.labels import load_labels
 
     rows = tables.listed(only)
     columns = {name: values.take(rows) for name, values in tables.sessions.items()}
@@ -27,9 +26,22 @@ def sessions_table(tables: Tables, only: Filter, homes: Iterable[Path]) -> pa.Ta
     live = {key: value for home in homes for key, value in live_sessions(home).items()}
     columns["open_todos"] = open_todos
     columns["status"] = list(map(status_of, map(live.get, ids), open_todos))
-    if renamed := {key: label.title for key, label in load_labels().items() if label.title}:
-        columns["title"] = list(map(renamed.get, ids, columns["title"].to_pylist()))
+    columns["title"] = _titles(tables, rows.tolist(), columns["title"].to_pylist())
     return to_table("sessions", columns)
+
+
+def _titles(tables: Tables, rows: list[int], in_transcripts: list[str]) -> list[str]:
+    from opencli_nb.workspace.titles import RENAMED, Title, Titles
+
+    known, files = Titles(), tables.snapshot.sessions
+    titles = []
+    for row, title in zip(rows, in_transcripts, strict=True):
+        file = files[row]
+        if file.session_id in known.session_ids or not title.isprintable():
+            titles.append(known.of(file.session_id, Title(title, bool(file.titles.get(RENAMED)))))
+        else:
+            titles.append(title)
+    return titles
 
 
 def todos_table(tables: Tables, only: Filter) -> pa.Table:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import time
 from pathlib import Path
 
 from opencli_nb.agent.discovery import find_claude
@@ -15,11 +16,10 @@ from opencli_nb.text import one_line
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.status import live_sessions
 from opencli_nb.workspace.labels import editing_labels
-from opencli_nb.workspace.overview import Entry
+from opencli_nb.workspace.overview import AT_WORK, Entry
 from opencli_nb.workspace.settings import load_settings
 
 LONGEST_TITLE = 200
-AT_WORK = ("working", "approval")
 
 
 def chat_of(entry: Entry) -> Chat:
@@ -29,11 +29,20 @@ def chat_of(entry: Entry) -> Chat:
 def rename(entry: Entry, title: str) -> None:
     """An empty title gives the conversation its own back."""
     title = one_line(title)[:LONGEST_TITLE]
-    if entry.session_id:  # so that the title outlasts our copy of a chat
-        with editing_labels() as labels:
-            labels[entry.session_id].title = title
     if entry.chat_id or registry.find(session_id=entry.session_id):
         chat_of(entry).title = title
+        return
+    with editing_labels() as labels:
+        labels[entry.label_key].title = title
+
+
+def hide(entry: Entry, hidden: bool) -> None:
+    """Take it off the list until something more is said in it, or put it back."""
+    if hidden and entry.status in AT_WORK:
+        raise OpencliError("It is at work, so it stays in sight. Hide it once it has ended.")
+    with editing_labels() as labels:
+        for key in {entry.label_key, *entry.session_ids}:
+            labels[key].hidden_at = max(time.time(), entry.last_active) if hidden else 0
 
 
 def pin(entry: Entry, pinned: bool) -> None:
@@ -72,10 +81,15 @@ def close(entry: Entry) -> None:
 
 
 def delete(entry: Entry) -> None:
-    if entry.titled_by_user and entry.session_id:
-        with editing_labels() as labels:
-            labels[entry.session_id].title = entry.title
-    chat_of(entry).delete()
+    """Claude Code's transcripts are not ours to delete, so they are hidden."""
+    chat = chat_of(entry)
+    chat.close()  # first, as a turn that is stopped adds to the transcript
+    with editing_labels() as labels:
+        for session_id in {*entry.session_ids, *filter(None, [chat.session_id])}:
+            labels[session_id].hidden_at = time.time()
+        if chat.session_id and chat._state.header.titled_by_user:
+            labels[chat.session_id].title = chat.title
+    chat.delete()
 
 
 def terminal_command(entry: Entry) -> Json:

@@ -23,7 +23,7 @@ from opencli_nb.notebook.dashboard.board import Board, Sheet
 from opencli_nb.notebook.dashboard.feed import ANSWER_SENT, Feed
 from opencli_nb.notebook.dashboard.monitor import Monitor
 from opencli_nb.notebook.dashboard.table import matching
-from opencli_nb.workspace.overview import Entry
+from opencli_nb.workspace.overview import AT_WORK, Entry
 
 if TYPE_CHECKING:
     from opencli_nb.jobs.tidy import Tidying
@@ -200,7 +200,7 @@ class Desk:
     def _leave_chat(self) -> None:
         if self._chat_view:
             self._chat_view.close()
-        if self.chat and not self.chat.saved and self.chat.status not in actions.AT_WORK:
+        if self.chat and not self.chat.saved and self.chat.status not in AT_WORK:
             self.chat.close()  # it was only looked at, but a click in its box starts a process
         self.chat = self._chat_view = None
 

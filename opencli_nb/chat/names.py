@@ -1,0 +1,48 @@
+"""Which saved chat a name means.
+
+Names are per folder. Where the caller gives no folder, it comes from a setting or a department,
+and those can change. So a chat also remembers from where it was asked for.
+"""
+
+from __future__ import annotations
+
+from opencli_nb.chat.options import Options
+from opencli_nb.text import encodable
+from opencli_nb.workspace.chats import ChatHeader, list_chats, named_id
+from opencli_nb.workspace.departments import Department
+from opencli_nb.workspace.folders import usual_folder
+
+
+def asked_from(options: Options) -> str | None:
+    """The department, else the folder that would count without the setting. None if it is given."""
+    if options.folder or not options.name:
+        return None
+    if isinstance(options.department, Department):
+        return f"department {options.department.name.casefold()}"
+    if options.department:
+        return f"department {options.department.casefold()}"
+    return encodable(str(usual_folder()))
+
+
+def id_for_name(name: str, options: Options) -> str:
+    """The id of the chat that this name has meant here so far, or else of a new one."""
+    in_chosen_folder = named_id(name, options.chosen_folder())
+    origin = asked_from(options)
+    if origin is None:
+        return in_chosen_folder
+    namesakes = _namesakes(name)
+    for header in namesakes:
+        if origin in header.asked_from:
+            return header.id
+    ids = {header.id for header in namesakes}
+    if in_chosen_folder not in ids and not options.department:
+        before_the_setting = named_id(name, usual_folder())
+        if before_the_setting in ids:
+            return before_the_setting
+    return in_chosen_folder
+
+
+def _namesakes(name: str) -> list[ChatHeader]:
+    """The latest first."""
+    found = [header for header in list_chats() if header.name == name]
+    return sorted(found, key=lambda header: header.last_active, reverse=True)
