@@ -11,6 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from opencli_nb.conversation.answers import Answer
+from opencli_nb.conversation.doubts import Doubt
 from opencli_nb.conversation.requests import Request
 
 Json = dict[str, Any]
@@ -64,7 +65,7 @@ class Todo(Struct, kw_only=True, omit_defaults=True):
 
 
 class Change(Struct, kw_only=True, omit_defaults=True):
-    path: str  # relative to the folder when inside it
+    path: str  # relative to the folder when inside it; that of a folder ends in "/"
     action: Action
     added: int = 0
     removed: int = 0
@@ -76,6 +77,8 @@ class Change(Struct, kw_only=True, omit_defaults=True):
     before: str | None = None  # ids of the content in the snapshot store
     after: str | None = None
     note: str = ""  # why there is no diff or no copy
+    uncertain: Doubt = ""  # why it may be someone else's work
+    folders: dict[str, int] = {}  # those above it that came or went with it, and their modes
     reverted: bool = False
     sharing: Sharing = "unknown"
 
