@@ -12,6 +12,8 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 def __getattr__(name: str) -> object:
     value = _load(name)
+    if "IPython" in sys.modules:
+        import_module(f"{__name__}.notebook.displays").install()
     if "ipykernel.zmqshell" in sys.modules and f"{__name__}.chat.host" in sys.modules:
         import_module(f"{__name__}.notebook.host").install()
     return value
@@ -19,4 +21,5 @@ def __getattr__(name: str) -> object:
 
 def load_ipython_extension(shell: object) -> None:
     """Register `%%claude` and `%claude`; called by `%load_ext opencli_nb`."""
+    import_module(f"{__name__}.notebook.displays").install()
     import_module(f"{__name__}.notebook.magics").register(shell)

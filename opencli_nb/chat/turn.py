@@ -15,7 +15,7 @@ from opencli_nb.chat.job import Job
 from opencli_nb.conversation import model
 from opencli_nb.conversation.requests import Request
 from opencli_nb.errors import AgentError, OpencliError, RevertError
-from opencli_nb.text import shortened
+from opencli_nb.workspace.shown_text import shown_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,15 +85,17 @@ class Turn:
     @property
     def tool_calls(self) -> pd.DataFrame:
         from opencli_nb.transcripts.frames import tool_calls_frame
+        from opencli_nb.workspace.shown_tables import shown_table
 
-        return tool_calls_frame(self._driver.state.conversation, [self.record])
+        return shown_table(tool_calls_frame(self._driver.state.conversation, [self.record]))
 
     @property
     def changes(self) -> pd.DataFrame:
         """Every file that changed during the turn, with its diff."""
         from opencli_nb.transcripts.frames import changes_frame
+        from opencli_nb.workspace.shown_tables import shown_table
 
-        return changes_frame(self._driver.state.conversation, [self.record])
+        return shown_table(changes_frame(self._driver.state.conversation, [self.record]))
 
     def frame(self) -> pd.DataFrame:
         """A value that is a list of records, as a DataFrame."""
@@ -154,7 +156,7 @@ class Turn:
 
     def __repr__(self) -> str:
         said = self.error or self.text
-        return f"<Turn {self.status}: {shortened(said, 200)!r}>"
+        return f"<Turn {self.status}: {shown_text(said, 200)!r}>"
 
     def _repr_html_(self) -> str | None:
         from opencli_nb.workspace.shown import ShownConversation

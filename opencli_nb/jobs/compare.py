@@ -8,6 +8,7 @@ import pandas as pd
 
 from opencli_nb.conversation.model import Turn
 from opencli_nb.runs.format import RecordedTurn
+from opencli_nb.workspace.shown_tables import shown_table
 
 _TYPES = {
     "turn": "int64",
@@ -30,7 +31,7 @@ def compare(
 ) -> pd.DataFrame:
     pairs = enumerate(zip_longest(one, other), 1)
     rows = [_row(number, *pair, notes.get(number, "")) for number, pair in pairs]
-    return pd.DataFrame(rows, columns=list(_TYPES)).astype(_TYPES)
+    return shown_table(pd.DataFrame(rows, columns=list(_TYPES)).astype(_TYPES))
 
 
 def _row(

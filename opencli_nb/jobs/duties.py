@@ -25,6 +25,7 @@ from opencli_nb.workspace.departments import (
     load_department,
 )
 from opencli_nb.workspace.duties import MAX_TEXT, DutyState, DutyStatus, Plan
+from opencli_nb.workspace.shown_text import shown_text
 from opencli_nb.workspace.stored import write_stored
 
 if TYPE_CHECKING:
@@ -217,7 +218,7 @@ class Duty:
             facts.append("has your answer")
         if next_run := self.next_run:
             facts.append(f"next {next_run:%a %d %b %H:%M %Z}")
-        return f"<Duty {self.name!r}: {'; '.join(filter(None, facts))}>"
+        return shown_text(f"<Duty {self.name!r}: {'; '.join(filter(None, facts))}>")
 
 
 def checked_plan(plan: Plan) -> Plan:

@@ -23,6 +23,7 @@ from opencli_nb.text import plain_text, shortened
 from opencli_nb.workspace import duties as store
 from opencli_nb.workspace.departments import checked_text, load_department
 from opencli_nb.workspace.duties import DutyState, Question, RunRecord, RunStatus
+from opencli_nb.workspace.shown_text import shown_text
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -56,7 +57,7 @@ class DutyRun(RunRecord, kw_only=True):
     def __repr__(self) -> str:
         said = self.error or self.question or self.result
         when = f"{local_time(self.started):%a %d %b %H:%M}"
-        return f"<Run of {self.duty!r} on {when}: {self.status}. {said[:300]}>"
+        return f"<Run of {self.duty!r} on {when}: {self.status}. {shown_text(said, 300)}>"
 
 
 class RunningDuty:

@@ -11,6 +11,7 @@ from msgspec import structs
 from opencli_nb.jobs.duty_run import next_due
 from opencli_nb.transcripts.columns import COUNT, MONEY, SPAN, TEXT, TIME, microseconds, to_frame
 from opencli_nb.workspace.duties import DutyState, RunRecord
+from opencli_nb.workspace.shown_tables import shown_table
 
 _DUTIES = {
     **dict.fromkeys(("name", "department", "kind", "schedule", "status"), TEXT),
@@ -56,4 +57,5 @@ def _frame(columns: dict[str, list[Any]], types: dict[str, pa.DataType]) -> pd.D
             return pa.array([text or None for text in values], kind)
         return pa.array([*map(microseconds, values)] if kind in (TIME, SPAN) else values, kind)
 
-    return to_frame(pa.table({name: array(columns[name], kind) for name, kind in types.items()}))
+    table = pa.table({name: array(columns[name], kind) for name, kind in types.items()})
+    return shown_table(to_frame(table))

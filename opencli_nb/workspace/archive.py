@@ -25,6 +25,7 @@ from opencli_nb.transcripts.locate import (
 )
 from opencli_nb.transcripts.progress import Progress
 from opencli_nb.workspace.settings import load_settings
+from opencli_nb.workspace.shown_text import MaskedInCells
 from opencli_nb.workspace.stored import Versioned, lock_for, read_stored, write_stored
 
 VERSION = 1
@@ -37,7 +38,7 @@ class _Marker(Versioned):
 
 
 @dataclass
-class Archived:
+class Archived(MaskedInCells):
     """What one run did."""
 
     folders: list[Path] = field(default_factory=list)

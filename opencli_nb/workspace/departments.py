@@ -14,6 +14,7 @@ from msgspec import Struct
 from opencli_nb import places
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError
+from opencli_nb.workspace.shown_text import MaskedInCells
 from opencli_nb.workspace.stored import Versioned, lock_for, read_stored, write_stored
 
 VERSION = 1
@@ -32,7 +33,7 @@ class _Stored(Versioned):
     departments: dict[str, _Entry]
 
 
-class Department:
+class Department(MaskedInCells):
     """A standing area of work. Its chats open in its folder, with its instructions and mode.
 
     `save()` keeps the stored value of whatever is None, and clears whatever is "".

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from html import escape
 from itertools import accumulate
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from opencli_nb.conversation.model import Conversation
+from opencli_nb.conversation.model import Change, Conversation, Turn
+from opencli_nb.errors import OpencliError
 from opencli_nb.render.html import conversation_html, stylesheet
 from opencli_nb.render.words import counted
 from opencli_nb.workspace.private_files import without_private
 from opencli_nb.workspace.redaction import Redactor
+from opencli_nb.workspace.shown_text import not_shown
 
 # The notebook has to store all that is drawn.
 LONGEST_OUTPUT = 20_000  # characters
@@ -24,6 +27,18 @@ def shown_conversation(conversation: Conversation, folder: Path | None = None) -
     return Redactor().value(replace(conversation, turns=turns))
 
 
+def shown_value(value: object) -> object:
+    """The same for any part of a conversation."""
+    if isinstance(value, Conversation):
+        return shown_conversation(value)
+    if isinstance(value, Turn):
+        return shown_conversation(Conversation(turns=[value])).turns[0]
+    if isinstance(value, Change):
+        around = Conversation(turns=[Turn(id="", changes=[value])])
+        return shown_conversation(around).turns[0].changes[0]
+    return Redactor().value(value)
+
+
 class ShownConversation(Conversation):
     """Drawn as the chat draws it. Secrets are masked there, since notebooks get shared."""
 
@@ -33,7 +48,10 @@ class ShownConversation(Conversation):
     def _repr_html_(self) -> str:
         sizes = accumulate(len(turn.steps) + 1 for turn in reversed(self.turns))
         drawn = max(1, sum(size <= MOST_STEPS for size in sizes))
-        masked = shown_conversation(replace(self, turns=self.turns[-drawn:]))
+        try:
+            masked = shown_conversation(replace(self, turns=self.turns[-drawn:]))
+        except OpencliError as error:
+            return escape(not_shown(error))
         page = f"<style>{stylesheet()}</style>{conversation_html(masked, limit=LONGEST_OUTPUT)}"
         if drawn >= len(self.turns):
             return page

@@ -43,6 +43,8 @@ def matching(entries: Iterable[Entry], query: str, mentioned_in: Collection[str]
 def frame_of(entries: Iterable[Entry]) -> pd.DataFrame:
     import pandas as pd
 
+    from opencli_nb.workspace.shown_tables import shown_table
+
     rows = sorted(entries, key=lambda entry: (entry.rank, -entry.last_active))
     columns = {
         name: pd.Series([getattr(entry, name) for entry in rows], dtype=kind)
@@ -53,7 +55,7 @@ def frame_of(entries: Iterable[Entry]) -> pd.DataFrame:
             columns[name] = columns[name].replace("", pd.NA)
     microseconds = (columns["last_active"] * 1e6).round().astype("int64")
     columns["last_active"] = pd.to_datetime(microseconds, unit="us", utc=True).dt.as_unit("us")
-    return pd.DataFrame(columns)
+    return shown_table(pd.DataFrame(columns))
 
 
 def picked_from(rows: object) -> dict[str, Entry]:

@@ -1,0 +1,33 @@
+"""The model's plain values, such as `turn.denied`, as a cell's value.
+
+Their `repr` has every field, so IPython is told to show a masked copy instead.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+
+from opencli_nb.conversation.model import Attachment, Change, Conversation, Step, Todo, Turn
+from opencli_nb.conversation.requests import Request
+from opencli_nb.errors import OpencliError
+
+
+def install() -> None:
+    shell: Any = get_ipython()
+    if shell is None:
+        return
+    plain_text = shell.display_formatter.formatters["text/plain"]
+    for kind in (Conversation, Turn, Step, Change, Attachment, Todo, Request):
+        plain_text.for_type(kind, _print_masked)
+
+
+def _print_masked(value: object, printer: Any, cycle: bool) -> None:
+    from opencli_nb.workspace.shown import shown_value
+    from opencli_nb.workspace.shown_text import not_shown
+
+    try:
+        printer.text(repr(shown_value(value)))
+    except OpencliError as error:
+        printer.text(not_shown(error))
