@@ -5,6 +5,7 @@ from .conversation.requests import Allow as Allow
 from .conversation.requests import Deny as Deny
 from .conversation.requests import Request as Request
 from .errors import AgentError as AgentError
+from .errors import ChatWarning as ChatWarning
 from .errors import OpencliError as OpencliError
 from .errors import ReplayError as ReplayError
 from .errors import RevertError as RevertError

@@ -34,3 +34,7 @@ class ReplayError(AgentError):
 
 class RevertError(OpencliError):
     """Reverting would destroy later work, so nothing was changed."""
+
+
+class ChatWarning(UserWarning):
+    """What a chat's widget would say about saving, recording or replaying it."""

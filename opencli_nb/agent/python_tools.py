@@ -23,3 +23,4 @@ class PythonTool:
     description: str
     input_schema: Json
     run: Callable[[Json], Awaitable[ToolResult]]
+    function: Callable[..., object] | None = None  # the user's own, which `run` calls

@@ -57,7 +57,8 @@ def as_tool(function: Callable[..., Any], call: Caller = asyncio.to_thread) -> P
         return await call(lambda: _outcome(work))
 
     offered = object_schema({WRAPPER: schema}, [WRAPPER]) if wrapped else schema
-    return PythonTool(name, inspect.getdoc(named) or name.replace("_", " "), offered, run)
+    description = inspect.getdoc(named) or name.replace("_", " ")
+    return PythonTool(name, description, offered, run, function)
 
 
 def as_tools(functions: Iterable[Callable[..., Any]]) -> list[PythonTool]:

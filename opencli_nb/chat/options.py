@@ -94,6 +94,7 @@ def apply_options(driver: Driver, options: Options) -> None:
             options.inputs,
             policy.notebook,
             folder_inputs=policy.profile.builtin_tools != [],
+            whole_answers=options.background,
         )
         driver.books.on = policy.profile.builtin_tools != []
 

@@ -4,25 +4,34 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
-from opencli_nb.conversation.model import Json, Replayed, Step, Turn
-from opencli_nb.conversation.tools import KERNEL_RUN
+from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.chat.function_digests import function_digests
+from opencli_nb.conversation.model import Json, Replayed, Turn
 from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.runs import obstacles
 from opencli_nb.runs.copies import files_report
-from opencli_nb.runs.format import RecordedTurn
+from opencli_nb.runs.format import VERSION, Key, RecordedTurn
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
+from opencli_nb.runs.notices import MASKED_ANSWER, is_notice, notify
 from opencli_nb.runs.outputs import masked_error, plan_outputs
 from opencli_nb.runs.packing import write_entries
 from opencli_nb.runs.policy import replay_policy, why_only
 from opencli_nb.runs.portable import local
-from opencli_nb.runs.reasons import input_differences, key_differences, what_was_checked
-from opencli_nb.runs.recorder import OWN_NOTICE, PREVIOUS, Recorder, key_of
-from opencli_nb.runs.recording import Recording, is_recording
+from opencli_nb.runs.reads import Finding, Reads
+from opencli_nb.runs.reasons import (
+    absent_inputs,
+    input_differences,
+    key_differences,
+    read_difference,
+    what_was_checked,
+)
+from opencli_nb.runs.recorder import PREVIOUS, Recorder, key_of
+from opencli_nb.runs.recording import Recording, RecordingFiles, is_recording
 from opencli_nb.runs.replayed_changes import replayed_changes
 from opencli_nb.workspace.git_state import git_state
 from opencli_nb.workspace.private_files import mark_sharing
@@ -34,8 +43,19 @@ _RECORDED_FIELDS = (
 )
 
 
+@dataclass
+class _Question:
+    """A turn as it was put, before anything ran."""
+
+    key: Key
+    files: Hashes
+
+
 class Replayer:
-    """Call `replay` before every turn, and `record` after each that ran live."""
+    """Call `replay` before every turn, and `record` after each that ran live.
+
+    With `whole_answers`, a turn whose answer was masked does not match.
+    """
 
     def __init__(
         self,
@@ -45,15 +65,18 @@ class Replayer:
         inputs: Iterable[str | os.PathLike[str]] = (),
         notebook: Path | None = None,
         folder_inputs: bool = True,
+        whole_answers: bool = False,
     ) -> None:
         self._folder, self._notebook = folder.resolve(), notebook
         self._policy = replay_policy(replay, record)
         self._inputs = Inputs(self._folder, inputs, whole_folder=folder_inputs)
+        self._reads = Reads(self._inputs, notebook, instructions=folder_inputs)
+        self._whole_answers = whole_answers
         self.path = _usable_folder(record.resolve(), self._folder)
         self._recording, self._history = self._open()
         self._recorder: Recorder | None = None
         self._diverged = self._policy == "never"
-        self._before: Hashes | None = None
+        self._question: _Question | None = None
         self._broken = False
 
     @property
@@ -68,12 +91,15 @@ class Replayer:
         options: Json,
         approve_code: Callable[[str], bool] | None = None,
         run_code: Callable[[str], None] | None = None,
+        tools: Sequence[PythonTool] = (),
     ) -> bool:
         """Fill in `turn` and write its files. False if it must run live."""
-        self._before = now = self._history.as_recorded(self._inputs.scan())
+        now = self._history.as_recorded(self._inputs.scan())
+        key = key_of(turn, options, function_digests(tools), self._folder)
+        self._question = _Question(key, now)
         if self.live:
             return False
-        reason = self._try(turn, options, now, approve_code, run_code)
+        reason = self._try(turn, options, self._question, approve_code, run_code)
         if reason is None:
             self._history.advance()
             return True
@@ -88,24 +114,29 @@ class Replayer:
         text += f"The old recording will be kept in {self.path.name}/{PREVIOUS}."
         if reworked := self._history.left_by_replaced_turns(now)[1]:
             text += f" Its changes to {name_some(reworked)} are still in place."
-        _notify(turn, text)
+        notify(turn, text)
         return False
 
     def record(self, turn: Turn, options: Json, facts: Json) -> None:
         """Add a turn that succeeded. A failed one must not cost anyone the old recording."""
-        before, self._before = self._before, None
-        if turn.status != "done" or before is None:
+        question, self._question = self._question, None
+        if question is None:
+            return
+        if turn.status != "done":
+            if turn.changes or any(step.kind in ("text", "tool") for step in turn.steps):
+                notify(turn, f"This turn {obstacles.cut_short(turn)}", falls_short=True)
             return
         try:
-            recorded = self._record(turn, options, facts, before)
+            recorded, ends = self._record(turn, options, facts, question)
         except (OpencliError, OSError, UnicodeError) as error:
             cause = str(error).removesuffix(".")
-            _notify(turn, f"This turn was not recorded: {cause}.", failed=True)
+            notify(turn, f"This turn was not recorded: {cause}.", falls_short=True)
             self._broken = True
-        else:
-            masked = str(Report(recorded.masked)) if recorded.masked else ""
-            if said := f"{masked} {files_report([recorded])}".strip():
-                _notify(turn, f"Recorded. {said}")
+            return
+        said = [str(Report(recorded.masked))] if recorded.masked else []
+        said += [str(files_report([recorded])), *(f"This turn {end}" for end in ends)]
+        if any(said):
+            notify(turn, " ".join(["Recorded.", *filter(None, said)]), falls_short=bool(ends))
 
     def _open(self) -> tuple[Recording | None, History]:
         try:
@@ -120,12 +151,12 @@ class Replayer:
         self,
         turn: Turn,
         options: Json,
-        now: Hashes,
+        question: _Question,
         approve_code: Callable[[str], bool] | None,
         run_code: Callable[[str], None] | None,
     ) -> str | None:
         """Replay the turn, or say why not."""
-        history, recording = self._history, self._recording
+        history, recording, now = self._history, self._recording, question.files
         if recording is None:
             return "nothing is recorded there"
         if history.position == len(history.turns):
@@ -134,18 +165,24 @@ class Replayer:
         if recorded.key is None:
             return "it is an export of a chat that was not recorded, so its inputs are unknown"
         history.ignored.update(self._inputs.drivers(now, self._notebook))
-        reasons = key_differences(recorded, key_of(turn, options, self._folder), turn, options)
+        reasons = key_differences(recorded, question.key, turn, options)
         if reasons := reasons or input_differences(history, now, self._inputs):
             return "; ".join(reasons)
+        finding = self._compare_reads(recorded, now)
+        if finding.difference:
+            return read_difference(finding)
         plan = plan_outputs(recording, history, now, self._folder)
-        if recorded.outputs and (options.get("mode") == "read" or not self._inputs.whole_folder):
+        mode = options.get("mode") if self._inputs.whole_folder else "read"
+        if obstacles.writes_in_read_mode(recorded, mode):
             return "it changes files, which this chat may not"
         if obstacle := plan.obstacle():
             return obstacle
         replayed = local(recorded.turn, self._folder)
-        if has_mask(msgspec.json.encode(replayed.value)):
-            raise masked_error("its value")
-        code = _kernel_code(replayed)
+        if part := obstacles.masked_part(replayed):
+            raise masked_error(part)
+        if self._whole_answers and has_mask(replayed.text) and recorded.version > 1:
+            return "part of its answer was masked"
+        code = obstacles.kernel_code(replayed)
         if code and not (approve_code and run_code):
             return "it ran code in the kernel, and this chat has no kernel"
         if approve_code and not all(map(approve_code, code)):
@@ -160,15 +197,40 @@ class Replayer:
                     run_code(source)
         replayed.changes = replayed_changes(replayed.changes, recorded.outputs, plan)
         mark_sharing(replayed.changes, self._folder)
-        for name in _RECORDED_FIELDS:
-            setattr(turn, name, getattr(replayed, name))
-        checked = what_was_checked(history, turn)
-        checked += " Its model was scripted." if recording.header.scripted else ""
-        turn.replayed = Replayed(recorded_at=recorded.recorded_at, checked=checked)
+        self._fill_in(turn, replayed, recording, finding)
         return None
 
-    def _record(self, turn: Turn, options: Json, facts: Json, before: Hashes) -> RecordedTurn:
-        history, inputs = self._history, self._inputs
+    def _fill_in(self, turn: Turn, replayed: Turn, recording: Recording, finding: Finding) -> None:
+        recorded = recording.turns[self._history.position]
+        for name in _RECORDED_FIELDS:
+            setattr(turn, name, getattr(replayed, name))
+        # Only this chat says what became of its recording.
+        turn.steps = [step for step in turn.steps if not is_notice(step)]
+        self._reads.mentions.follow(turn)
+        checked = what_was_checked(self._history, self._inputs, finding, turn)
+        checked += " Its model was scripted." if recording.header.scripted else ""
+        turn.replayed = Replayed(recorded_at=recorded.recorded_at, checked=checked)
+        if finding.absent:
+            text = f"Replayed without checking {absent_inputs(finding.absent)}."
+            notify(turn, text, falls_short=True)
+        if has_mask(turn.text):
+            notify(turn, MASKED_ANSWER, falls_short=True)
+
+    def _compare_reads(self, recorded: RecordedTurn, now: Hashes) -> Finding:
+        if recorded.version < 2:
+            return Finding()
+        history = self._history
+        of_the_run = (read for each in history.turns for read in each.reads)
+        counted = self._inputs.counted(now, history.ignored, changed=())
+        # An instruction file that the turn itself writes is not there yet, or was never read.
+        known = counted.keys() | {output.path for output in recorded.outputs}
+        return self._reads.compare(recorded.reads, recorded.place, of_the_run, known)
+
+    def _record(
+        self, turn: Turn, options: Json, facts: Json, question: _Question
+    ) -> tuple[RecordedTurn, list[str]]:
+        """Also gives the ways in which a replay will fall short."""
+        history, inputs, before = self._history, self._inputs, question.files
         if self._broken:
             raise ReplayError("an earlier turn is missing from the recording")
         if not self._recorder:
@@ -177,30 +239,41 @@ class Replayer:
             self._recorder = Recorder(self.path, self._folder, kept, old)
         repository = git_state(self._folder) if inputs.whole_folder else None
         leftovers, reworked = history.left_by_replaced_turns(before)
+        ignored = inputs.drivers(before, self._notebook)
+        used_tools = any(step.kind == "tool" for step in turn.steps)
+        after = before
+        if turn.changes or leftovers or used_tools:
+            after = history.as_recorded(inputs.scan())
+        changed = {path for c in turn.changes for path in (c.path, c.old_path) if path}
+        counted = inputs.counted(before, ignored, changed)
+        earlier = [read for each in self._recorder.turns for read in each.reads]
+        covered = counted.keys() | (changed & (before.keys() | after.keys()))
         recorded = RecordedTurn(
+            version=VERSION,
             recorded_at=time.time(),
             cli_version=facts.get("cli_version") or "",
             commit=repository.commit if repository else "",
             options=options,
             turn=turn,
-            ignored=inputs.drivers(before, self._notebook),
+            key=question.key,
+            ignored=ignored,
             leftovers=leftovers,
             reworked=reworked,
+            reads=self._reads.collect(turn, covered, before.keys() - covered, earlier),
+            place=self._reads.place,
         )
-        after = history.as_recorded(inputs.scan()) if turn.changes or leftovers else before
-        changed = {path for change in turn.changes for path in (change.path, change.old_path)}
-        counted = {
-            path: content
-            for path, content in before.items()
-            if path in changed
-            or not (
-                path in recorded.ignored
-                or inputs.leaves_out(path)
-                or inputs.is_export(path, content)
-            )
-        }
         self._recorder.add(recorded, counted, after)
-        return recorded
+        ends = [*obstacles.foresee(RecordingFiles(self.path), recorded, self._folder)]
+        ends += self._changed_by_others(counted, after, changed | set(leftovers))
+        return recorded, ends
+
+    def _changed_by_others(self, found: Hashes, after: Hashes, ours: set[str]) -> Iterator[str]:
+        left = self._inputs.counted(after, self._inputs.drivers(after, self._notebook), changed=())
+        if paths := sorted({path for path, _ in found.items() ^ left.items()} - ours):
+            yield (
+                f"will not replay as the files are now: {name_some(paths)} changed while it ran, "
+                "and not by its listed changes."
+            )
 
 
 def _usable_folder(path: Path, folder: Path) -> Path:
@@ -216,18 +289,3 @@ def _usable_folder(path: Path, folder: Path) -> Path:
             "Give `record` a folder of its own, such as runs/first."
         )
     return path
-
-
-def _kernel_code(turn: Turn) -> list[str]:
-    ran = [s for s in turn.steps if s.tool == KERNEL_RUN and s.status != "denied"]
-    code = [str(step.input.get("code", "")) for step in ran]
-    if any(map(has_mask, code)):
-        raise masked_error("the code that it ran in the kernel")
-    return code
-
-
-def _notify(turn: Turn, text: str, *, failed: bool = False) -> None:
-    step_id = f"{OWN_NOTICE}{turn.id}-{len(turn.steps)}"
-    turn.steps.append(
-        Step(id=step_id, kind="notice", text=text, status="error" if failed else "done")
-    )

@@ -87,7 +87,9 @@ class Setup:
             runner.submit(run()).result()
 
         self._matched = self._options(gate.policy, job)
-        arguments = job.record, self._matched, approve_code if self.kernel else None, run_code
+        approve = approve_code if self.kernel else None
+        tools = [*self.functions, *gate.policy.profile.python_tools]
+        arguments = job.record, self._matched, approve, run_code, tools
         replaying = asyncio.ensure_future(asyncio.to_thread(self.replayer.replay, *arguments))
         try:
             return await asyncio.shield(replaying)

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 FORMATS = {".html": "Web page", ".md": "Markdown", ".ipynb": "Notebook", ".zip": "Run to continue"}
 _RENDERERS = {".html": page_html, ".md": conversation_markdown, ".ipynb": notebook_json}
+_MOST_SENTENCES = 10
 _UNMASKED = "Nothing was masked, as redaction was turned off."
 
 
@@ -47,11 +48,13 @@ class Exported:
     path: Path
     masked: Report | None  # None if redaction was off
     files: FilesReport
+    replay: tuple[str, ...] = ()  # for a recording, a sentence for each way it will not replay
 
     @property
     def note(self) -> str:
         """What was masked and left out, in words."""
-        return _note(self.masked, self.files)
+        more = ["More turns fall short too."] if len(self.replay) > _MOST_SENTENCES else []
+        return " ".join([_note(self.masked, self.files), *self.replay[:_MOST_SENTENCES], *more])
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -90,8 +93,7 @@ def export(
         conversation.turns = without_private(conversation.turns, folder)
     try:
         if target and target.suffix.lower() == ".zip":
-            files = _write_zip(conversation, recording, folder, target, redactor)
-            return Exported(target, report, files)
+            return _write_zip(conversation, recording, folder, target, redactor)
         conversation = redactor.value(conversation) if redactor else conversation
         files = FilesReport(withheld_paths(conversation.turns))
         render = _RENDERERS[target.suffix.lower() if target else ".html"]
@@ -166,13 +168,17 @@ def _write_zip(
     folder: Path | None,
     path: Path,
     redactor: Redactor | None,
-) -> FilesReport:
+) -> Exported:
+    from opencli_nb.runs.obstacles import shortfalls_of
     from opencli_nb.runs.packing import pack_recording, write_recording
+    from opencli_nb.runs.recording import Recording
 
-    if recording:
-        return pack_recording(recording, path, redactor=redactor, folder=folder)
-    write_recording(conversation, path, redactor=redactor)
-    return FilesReport(withheld_paths(conversation.turns))
+    report = redactor.report if redactor else None
+    if not recording:
+        write_recording(conversation, path, redactor=redactor)
+        return Exported(path, report, FilesReport(withheld_paths(conversation.turns)))
+    files = pack_recording(conversation, recording, path, redactor=redactor, folder=folder)
+    return Exported(path, report, files, tuple(shortfalls_of(Recording(path), folder or path)))
 
 
 def _open(source: Source) -> tuple[Conversation, Path | None, Path | None]:

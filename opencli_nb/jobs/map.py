@@ -25,12 +25,16 @@ from opencli_nb.chat.schemas import WRAPPER, Schema, columns_frame, record_field
 from opencli_nb.chat.summaries import Summary
 from opencli_nb.chat.turn import Turn
 from opencli_nb.conversation.model import Attachment, Mode
-from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.errors import ChatWarning, OpencliError, ReplayError
+from opencli_nb.jobs.map_inputs import FunctionInputs
 from opencli_nb.jobs.map_journal import VERSION, Entry, Journal
 from opencli_nb.jobs.map_pool import Outcome, Pool
 from opencli_nb.jobs.map_rows import Row, plan_rows
+from opencli_nb.runs.notices import shortfalls
 from opencli_nb.runs.policy import replay_policy, why_only
+from opencli_nb.runs.reasons import absent_inputs
 from opencli_nb.workspace.folders import PathLike, absolute
+from opencli_nb.workspace.redaction import has_mask
 
 MAX_CONCURRENCY = 64
 SYSTEM_PROMPT = (
@@ -116,6 +120,7 @@ def map(
     _warn_of_gaps(outcomes, prefix)
     if pool.unkept:
         warnings.warn(f"Some results are not in the recording. {pool.unkept}", stacklevel=2)
+    task.warn_of_the_recording()
     return _frame(outcomes, index, task, prefix)
 
 
@@ -136,6 +141,9 @@ class _Task:
     def __post_init__(self) -> None:
         self._keys = self._row_keys() if self.record else []
         self._journal = Journal(self.record) if self.record and not self.mode else None
+        self._functions = FunctionInputs(self.profile.python_tools if self._journal else ())
+        self._recorded_turns: list[Turn] = []  # of the rows that are recorded as chats
+        self._remarks: list[str] = []  # one for each row that its recording falls short of
 
     @property
     def fields(self) -> list[str]:
@@ -173,24 +181,43 @@ class _Task:
 
     def send(self, chat: Chat, row: Row) -> Turn:
         attach = {item.name: Summary(item.kind, item.text, item.image) for item in self.attachments}
-        return chat.send(row.prompt, attach=attach, schema=self.schema)
+        turn = chat.send(row.prompt, attach=attach, schema=self.schema)
+        if chat.record:
+            self._recorded_turns.append(turn)
+        return turn
 
     def keep(self, position: int, turn: Turn) -> None:
-        if self._journal:
-            self._journal.add(
-                Entry(
-                    version=VERSION,
-                    key=self._keys[position],
-                    prompt=turn.prompt,
-                    answer=turn.text,
-                    value=turn.record.value,
-                    model=turn.record.model,
-                    cost_usd=turn.cost_usd,
-                    duration=turn.record.duration,
-                    session_id=turn.session_id,
-                    recorded_at=time.time(),
-                )
+        if not self._journal:
+            return
+        entry = Entry(
+            version=VERSION,
+            key=self._keys[position],
+            prompt=turn.prompt,
+            answer=turn.text,
+            value=turn.record.value,
+            model=turn.record.model,
+            cost_usd=turn.cost_usd,
+            duration=turn.record.duration,
+            session_id=turn.session_id,
+            recorded_at=time.time(),
+        )
+        self._functions.note(entry, turn.record)
+        if not self._journal.add(entry):
+            self._remarks.append("Its result had to be masked, so it will not replay.")
+
+    def warn_of_the_recording(self) -> None:
+        """Once for all rows, where a chat would warn for each."""
+        remarks = [*self._remarks, *(shortfalls(turn.record) for turn in self._recorded_turns)]
+        if counts := Counter(filter(None, remarks)):
+            warnings.warn(
+                f"The recording falls short for {counts.total():,} of {len(self.rows):,} rows. "
+                f"Most often: {counts.most_common(1)[0][0]}",
+                ChatWarning,
+                stacklevel=3,
             )
+        if absent := sorted(self._functions.absent):
+            text = f"Rows were replayed without checking {absent_inputs(absent)}."
+            warnings.warn(text, ChatWarning, stacklevel=3)
 
     def _row_keys(self) -> list[str]:
         """By content, so rows may move. Equal rows are counted, as each has its own answer."""
@@ -215,19 +242,23 @@ class _Task:
         return keys
 
     def _replayed(self, entry: Entry) -> Outcome | None:
-        if entry.masked:
+        if entry.masked or self._functions.difference(entry):
             return None
         try:
             value = self.schema.parse(entry.value) if self.schema else None
         except OpencliError:  # a validator has changed since
             return None
+        if has_mask(entry.answer):  # an older journal may have one beside a whole value
+            self._remarks.append("Part of its answer was masked when it was recorded.")
         facts = entry.answer, entry.cost_usd, entry.duration, entry.session_id
         return Outcome(value, *facts, replayed=True)
 
     def _mismatch(self, missing: list[int], entries: dict[str, Entry]) -> str:
         prompt, entry = self.rows[missing[0]].prompt, entries.get(self._keys[missing[0]])
-        if entry:
-            cause = "its result has a masked secret" if entry.masked else "its value is invalid now"
+        if entry and entry.masked:
+            cause = "its result has a masked secret"
+        elif entry:
+            cause = self._functions.difference(entry) or "its value is invalid now"
         elif any(other.prompt == prompt for other in entries.values()):
             cause = "the model, schema, instructions, attachments or tools have changed"
         else:

@@ -13,12 +13,15 @@ import msgspec
 
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.files import append_lines, writing
+from opencli_nb.runs.format import Read
+from opencli_nb.runs.reads import without_masked_names
 from opencli_nb.workspace.redaction import Redactor
 from opencli_nb.workspace.stored import Versioned, decode_stored
 
 VERSION = 1
 FILE_NAME = "rows.jsonl"
 MAX_BYTES = 2**30
+_ENDINGS = (b'"masked":false}', b'"masked":true}')
 
 
 class Entry(Versioned, kw_only=True):
@@ -31,6 +34,9 @@ class Entry(Versioned, kw_only=True):
     duration: float | None
     session_id: str | None
     recorded_at: float
+    functions: dict[str, str] = msgspec.field(default_factory=dict)  # hashes of their code
+    reads: list[Read] = msgspec.field(default_factory=list)  # the files that they were told of
+    place: str = ""
     masked: bool = False  # the result had a secret in it, so it cannot stand in for a run
 
 
@@ -71,17 +77,20 @@ class Journal:
             self.path.parent.mkdir(parents=True, exist_ok=True)
         append_lines(self.path, b"")
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: Entry) -> bool:
+        """False if it will not replay, as its result had to be masked."""
         assert self._redactor
         prompt, answer, value = self._redactor.value([entry.prompt, entry.answer, entry.value])
-        masked = answer != entry.answer if entry.value is None else value != entry.value
+        masked = answer != entry.answer or value != entry.value
+        reads = without_masked_names(entry.reads, self._redactor)
         shared = msgspec.structs.replace(
-            entry, prompt=prompt, answer=answer, value=value, masked=masked
+            entry, prompt=prompt, answer=answer, value=value, reads=reads, masked=masked
         )
         append_lines(self.path, msgspec.json.encode(shared) + b"\n")
+        return not masked
 
 
 def _is_torn(line: bytes) -> bool:
     """Whether a crash cut the line short. Its row just runs again."""
     start = b'{"version":%d,' % VERSION
-    return line.startswith(start[: len(line)]) and not line.rstrip().endswith((b"false}", b"true}"))
+    return line.startswith(start[: len(line)]) and not line.rstrip().endswith(_ENDINGS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from opencli_nb import places
-from opencli_nb.conversation.model import Conversation, Mode, Todo, Turn
-from opencli_nb.errors import ReplayError
+from opencli_nb.conversation.model import Conversation, Mode, Todo, Turn, TurnStatus
+from opencli_nb.errors import ChatWarning, ReplayError
+from opencli_nb.runs.notices import MASKED_ANSWER
 from opencli_nb.runs.recorder import PREVIOUS
 from opencli_nb.runs.recording import Recording, is_recording
 from opencli_nb.text import shortened
@@ -171,14 +173,14 @@ class Run:
         return str(self.path)
 
     def __repr__(self) -> str:
-        return f"<Run {self.conversation.title!r}: {len(self.recording.turns)} turns>"
+        return f"<Run {self.conversation.title!r}: {len(self.conversation.turns)} turns>"
 
     def _repr_html_(self) -> str:
         from opencli_nb.render import words
         from opencli_nb.render.elements import Look
         from opencli_nb.render.html import framed, stylesheet, turn_html
 
-        facts = [words.counted(len(self.recording.turns), "turn")]
+        facts = [words.counted(len(self.conversation.turns), "turn")]
         for last in self.recording.turns[-1:]:
             facts += [f"recorded {words.date(last.recorded_at)}", last.turn.model]
             facts += [last.cli_version and f"Claude Code {last.cli_version}"]
@@ -204,7 +206,18 @@ class RunTurn:
 
     def __init__(self, conversation: Conversation, record: Turn) -> None:
         self._conversation, self.record = conversation, record
-        self.prompt, self.text, self.cost_usd = record.prompt, record.text, record.usage.cost_usd
+        self.prompt, self.cost_usd = record.prompt, record.usage.cost_usd
+
+    @property
+    def status(self) -> TurnStatus:
+        return self.record.status
+
+    @property
+    def text(self) -> str:
+        """The answer, as it was recorded."""
+        if has_mask(self.record.text):
+            warnings.warn(MASKED_ANSWER, ChatWarning, stacklevel=2)
+        return self.record.text
 
     @property
     def value(self) -> Any:
@@ -229,4 +242,4 @@ class RunTurn:
         return changes_frame(self._conversation, [self.record])
 
     def __repr__(self) -> str:
-        return f"<Recorded turn: {shortened(self.text, 200)!r}>"
+        return f"<Recorded turn: {shortened(self.record.text, 200)!r}>"

@@ -19,6 +19,7 @@ from opencli_nb.chat.summaries import Summary
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.jobs.compare import compare
+from opencli_nb.jobs.verify_reads import ReadFiles, levels_above
 from opencli_nb.runs.format import RecordedTurn, may_write
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import NAMED, Hashes, Inputs
@@ -42,8 +43,11 @@ def verify(
     _check(recording, keep, len(options["tools"]))
     first = recording.turns[0].options
     with tempfile.TemporaryDirectory(prefix="opencli-nb-verify-") as scratch:
-        folder, record = Path(scratch).resolve() / source.name, Path(scratch, ".run")
-        folder.mkdir()
+        # As deep as it takes for `../data` to lie in the scratch folder too.
+        above = source.parts[1:][-1 - levels_above(recording.turns) :]
+        folder = Path(scratch, "copy", *above).resolve()
+        record = Path(scratch, ".run")
+        folder.mkdir(parents=True)
         inputs = _Inputs(recording, source, folder)
         chat = Chat(
             folder=folder,
@@ -83,7 +87,9 @@ class _Inputs:
     def __init__(self, recording: Recording, source: Path, folder: Path) -> None:
         self._source, self._folder = source, folder
         self._history = history = History(recording, source)
-        self._present = Inputs(source, ()).scan()
+        inputs = Inputs(source, ())
+        self._present = inputs.scan()
+        self._reads = ReadFiles(inputs, history.turns, folder)
         self._now: Hashes = history.as_recorded(self._present)
         # Fail before anything is paid for.
         lost = [
@@ -119,6 +125,7 @@ class _Inputs:
                 link = (self._source / path).is_symlink() and self._is_inner_link(path)
                 shutil.copy2(self._source / path, target, follow_symlinks=not link)
             differing += [path] if self._now.get(path) != content else []
+        differing += self._reads.lay_out(self._history.position)
         self._history.advance()
         return f"Inputs not as recorded: {name_some(differing)}." if differing else ""
 

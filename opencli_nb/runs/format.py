@@ -112,6 +112,19 @@ def turn_name(number: int) -> str:
     return f"turns/{number:03}.json"
 
 
+def unrecorded_name(number: int) -> str:
+    return f"unrecorded/{number:03}.json"
+
+
+def hidden_name(path: str) -> str:
+    """What stands for a file's name that had to be masked."""
+    return f"#{digest(path)}"
+
+
+def is_hidden_name(path: str) -> bool:
+    return bool(re.fullmatch(r"#[0-9a-f]{64}", path))
+
+
 def are_near(recording: Path, folder: Path) -> bool:
     """Whether the two travel together: `runs/a` inside the folder, or beside it."""
     return recording.is_relative_to(folder) or folder.parent in recording.parents[:2]

@@ -12,9 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from opencli_nb.errors import ReplayError
-from opencli_nb.runs.format import RecordedTurn, apply_states
+from opencli_nb.runs.format import RecordedTurn, apply_states, hidden_name, is_hidden_name
 from opencli_nb.runs.inputs import Hashes, Inputs
-from opencli_nb.runs.packing import hidden_name
 from opencli_nb.runs.portable import local_bytes
 from opencli_nb.runs.recording import Recording
 from opencli_nb.runs.sealing import stored_content
@@ -34,7 +33,9 @@ class History:
         self._created: dict[str, int] = {}  # outputs, by the last turn that wrote each
         self._states: dict[str, dict[str | None, float]] = defaultdict(dict)  # and when last
         self._aliases: dict[str, str] = {}  # ids here of files that hold the folder's path
-        self._hides_names = any(path[:1] == "#" for turn in self.turns for path in _paths(turn))
+        self._hides_names = any(
+            is_hidden_name(path) for turn in self.turns for path in _paths(turn)
+        )
         for index, turn in enumerate(self.turns):
             for path, content in turn.inputs.items() if index else ():
                 self._states[path][content] = index

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -59,8 +59,24 @@ class Inputs:
             ) from None
         return hashes
 
+    @property
+    def has_patterns(self) -> bool:
+        return bool(self._patterns)
+
+    def matches_a_pattern(self, path: str) -> bool:
+        return any(re.match(pattern, path) for pattern in self._patterns)
+
     def leaves_out(self, path: str) -> bool:
-        return path in _PERSONAL or any(re.match(pattern, path) for pattern in self._patterns)
+        return path in _PERSONAL or self.matches_a_pattern(path)
+
+    def counted(self, hashes: Hashes, ignored: Collection[str], changed: Collection[str]) -> Hashes:
+        """Those of a scan's files that a turn depends on, whether or not it opened them."""
+        return {
+            path: content
+            for path, content in hashes.items()
+            if path in changed
+            or not (path in ignored or self.leaves_out(path) or self.is_export(path, content))
+        }
 
     def drivers(self, hashes: Hashes, notebook: Path | None) -> list[str]:
         """The notebook or script being edited, and other notebooks that run chats."""

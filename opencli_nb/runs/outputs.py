@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,11 +14,11 @@ from opencli_nb.conversation.model import Change
 from opencli_nb.errors import ReplayError
 from opencli_nb.files import SHARED
 from opencli_nb.runs import format
-from opencli_nb.runs.format import Output
+from opencli_nb.runs.format import Output, RecordedTurn
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes
 from opencli_nb.runs.portable import local_bytes
-from opencli_nb.runs.recording import Recording
+from opencli_nb.runs.recording import Recording, RecordingFiles
 from opencli_nb.runs.sealing import stored_content
 from opencli_nb.workspace.redaction import has_mask
 from opencli_nb.workspace.revert import is_blocked, name_some, revert, write_file
@@ -47,15 +48,38 @@ class Plan:
         """Why the turn must run live instead. Raises if a masked value would pass as real."""
         if self.in_the_way:
             return f"it would overwrite other content in {name_some(self.in_the_way)}"
-        if self.not_kept:
-            return f"{name_some(self.not_kept)} was too large to keep in the recording"
-        if self.left_out:
-            first = self.left_out[0]
-            return f"{first.path} was left out of the recording, as {first.left_out}"
-        if self.sealed:
-            return f"{name_some(self.sealed)} can be written only from a file that is not here"
-        if self.masked:
+        if self.masked and not (self.not_kept or self.left_out or self.sealed):
             raise masked_error(name_some(self.masked))
+        return next(self.missing_copies(), None)
+
+    def missing_copies(self) -> Iterator[str]:
+        """Why the recording cannot supply some of the files."""
+        if self.not_kept:
+            yield f"{name_some(self.not_kept)} was too large to keep in the recording"
+        by_reason = defaultdict(list)
+        for output in self.left_out:
+            by_reason[output.left_out].append(output.path)
+        for reason, paths in by_reason.items():
+            yield f"{name_some(paths)} was left out of the recording, as {reason}"
+        if self.sealed:
+            yield f"{name_some(self.sealed)} can be written only from a file that is not here"
+        if self.masked:
+            yield f"a secret or a home path in {name_some(self.masked)} was masked"
+
+    def copy_of(self, files: RecordingFiles, output: Output, now: Hashes) -> bytes | None:
+        """The content to write. If there is none, the plan notes why."""
+        if format.is_hidden_name(output.path):
+            self.masked.append("a file's name")
+        elif output.left_out:
+            self.left_out.append(output)
+        elif not output.stored:
+            self.not_kept.append(output.path)
+        elif (content := stored_content(files, output, self.folder, now)) is None:
+            self.sealed.append(output.path)
+        elif has_mask(content):
+            self.masked.append(output.path)
+        else:
+            return content
         return None
 
     def carry_out(self) -> None:
@@ -121,19 +145,15 @@ def plan_outputs(recording: Recording, history: History, now: Hashes, folder: Pa
             plan.in_the_way += [] if ahead else [path]
         elif ahead and present and not _can_bring_back(recording, history, path, folder, now):
             continue
-        elif output.after is None:
+        elif output.after is None and not format.is_hidden_name(path):
             plan.removals.append(output)
-        elif output.moved_from and not present and now.get(output.moved_from) == output.after:
+        elif _is_moved(output) and not present and now.get(output.moved_from or "") == output.after:
             plan.moves.append(output)
-        elif output.left_out:
-            plan.left_out += [] if ahead else [output]
-        elif not output.stored:
-            plan.not_kept += [] if ahead else [path]
-        elif (content := stored_content(recording, output, folder, now)) is None:
-            plan.sealed += [] if ahead else [path]
-        elif has_mask(content):
-            plan.masked += [] if ahead else [path]
         else:
+            noting = Plan(folder) if ahead else plan  # what is ahead can do without this copy
+            content = noting.copy_of(recording, output, now)
+            if content is None:
+                continue
             if (room := room - len(content)) < 0:
                 raise recording.damaged("one of its turns writes too much")
             if output.kind == "link" and not link_stays_inside(path, os.fsdecode(content)):
@@ -142,6 +162,22 @@ def plan_outputs(recording: Recording, history: History, now: Hashes, folder: Pa
                 (output, local_bytes(content, folder) if output.portable else content)
             )
     return plan
+
+
+def plan_for_a_fresh_copy(files: RecordingFiles, recorded: RecordedTurn, folder: Path) -> Plan:
+    """The copies that are missing for someone who has the turn's inputs and nothing else."""
+    plan = Plan(folder)
+    for output in recorded.outputs:
+        needs_a_copy = output.after is not None and not _is_moved(output)
+        if needs_a_copy or format.is_hidden_name(output.path):
+            plan.copy_of(files, output, {})
+    plan.sealed.clear()  # the file that opens such a copy is one of the inputs
+    return plan
+
+
+def _is_moved(output: Output) -> bool:
+    names = (output.path, output.moved_from or "")
+    return bool(output.moved_from) and not any(map(format.is_hidden_name, names))
 
 
 def link_stays_inside(path: str, target: str) -> bool:

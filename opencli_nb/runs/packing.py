@@ -5,24 +5,26 @@ from __future__ import annotations
 import io
 import time
 import zipfile
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
-from opencli_nb.conversation.model import Conversation
+from opencli_nb.conversation.model import Conversation, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.files import SHARED, write_atomically
 from opencli_nb.runs import format
 from opencli_nb.runs.copies import Copier, files_report
-from opencli_nb.runs.format import Header, RecordedTurn, apply_states
+from opencli_nb.runs.format import Header, RecordedTurn, apply_states, hidden_name
 from opencli_nb.runs.inputs import Hashes
 from opencli_nb.runs.portable import portable
+from opencli_nb.runs.reads import without_masked_names
 from opencli_nb.runs.recording import Entry, Recording, disarm, turn_entries
 from opencli_nb.runs.sealing import stored_content
-from opencli_nb.workspace.private_files import FilesReport, without_private
+from opencli_nb.workspace.private_files import FilesReport, withheld_paths, without_private
 
 if TYPE_CHECKING:
     from opencli_nb.workspace.redaction import Redactor
@@ -49,24 +51,31 @@ def write_recording(conversation: Conversation, path: Path, *, redactor: Redacto
     """Any conversation as a recording to read and continue. It lacks the inputs to replay."""
     if path.is_dir() and any(path.iterdir()):
         raise OpencliError(f"{path} is not empty. Choose a new folder for the recording.")
-    copy = portable(conversation, conversation.folder)
-    for turn in copy.turns:
-        disarm(turn)
-    copy = redactor.value(copy) if redactor else copy
-    turns = [RecordedTurn(recorded_at=t.started or time.time(), turn=t) for t in copy.turns]
+    copy = _shareable(conversation, redactor)
+    turns = [_only_to_read(turn) for turn in copy.turns]
     write_entries(turn_entries(Header(title=copy.title, scripted=copy.scripted), turns), path)
 
 
 def pack_recording(
-    source: Path, path: Path, *, redactor: Redactor | None, folder: Path | None = None
+    conversation: Conversation,
+    source: Path,
+    path: Path,
+    *,
+    redactor: Redactor | None,
+    folder: Path | None = None,
 ) -> FilesReport:
-    """Copy a recording with its files and inputs, so that it still replays, masking it again.
+    """Write a conversation with its recording's files and inputs, masking them again.
 
-    `folder` is where it worked, if that is known.
+    What the recording has of it still replays, and its other turns can be read. `folder` is where
+    it worked, if that is known.
     """
     recording = Recording(source)
-    header, turns = replace(recording.header, folder=None, version=format.VERSION), recording.turns
-    titled_by_prompt = bool(turns) and header.title == title_from_prompt(turns[0].turn.prompt)
+    turns, others = _split(conversation, recording)
+    if not turns:
+        write_recording(conversation, path, redactor=redactor)
+        return FilesReport(withheld_paths(conversation.turns))
+    header = replace(recording.header, folder=None, unrecorded=[after for after, _ in others])
+    titled_by_prompt = header.title == title_from_prompt(turns[0].turn.prompt)
 
     def mask(value: T) -> T:
         return redactor.value(value) if redactor else value
@@ -94,18 +103,49 @@ def pack_recording(
                 hide_names(recorded, redactor)
         # A title that was cut from a prompt may hold half a secret, which no pattern matches.
         title = title_from_prompt(turns[0].turn.prompt) if titled_by_prompt else mask(header.title)
-        yield from turn_entries(replace(header, title=title), turns)
+        rest = _shareable(replace(conversation, turns=[turn for _, turn in others]), redactor)
+        unrecorded = [_only_to_read(turn) for turn in rest.turns]
+        yield from turn_entries(replace(header, title=title), turns, unrecorded)
 
     write_entries(entries(), path)
     return files_report(turns)
 
 
-def hidden_name(path: str) -> str:
-    return f"#{format.digest(path)}"
+def _split(
+    conversation: Conversation, recording: Recording
+) -> tuple[list[RecordedTurn], list[tuple[int, Turn]]]:
+    """The turns that the recording has; and the others, with how many of those came before."""
+    waiting = deque(recording.turns)
+    recorded: list[RecordedTurn] = []
+    others = []
+    for turn in conversation.turns:
+        if waiting and _is_the_same(turn, waiting[0]):
+            recorded.append(waiting.popleft())
+        else:
+            others.append((len(recorded), turn))
+    return recorded, others
+
+
+def _is_the_same(turn: Turn, recorded: RecordedTurn) -> bool:
+    if turn.replayed:  # which gave it an id of its own
+        return turn.replayed.recorded_at == recorded.recorded_at
+    return turn.id == recorded.turn.id
+
+
+def _shareable(conversation: Conversation, redactor: Redactor | None) -> Conversation:
+    copy = portable(conversation, conversation.folder)
+    for turn in copy.turns:
+        disarm(turn)
+    return redactor.value(copy) if redactor else copy
+
+
+def _only_to_read(turn: Turn) -> RecordedTurn:
+    return RecordedTurn(version=format.VERSION, recorded_at=turn.started or time.time(), turn=turn)
 
 
 def hide_names(recorded: RecordedTurn, redactor: Redactor) -> None:
     """A file whose very name is masked is known by the name's hash, and cannot be written."""
+    recorded.reads = without_masked_names(recorded.reads, redactor)
     paths = [*recorded.inputs, *recorded.leftovers, *recorded.reworked, *recorded.ignored]
     paths += [path for out in recorded.outputs for path in (out.path, out.moved_from) if path]
     if redactor.text(text := "\n".join(paths)) == text:

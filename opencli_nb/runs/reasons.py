@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from opencli_nb.conversation.model import Json, Turn
 from opencli_nb.conversation.tools import FUNCTION_PREFIX, KERNEL_PREFIX
 from opencli_nb.render.words import counted
-from opencli_nb.runs.format import Key, RecordedTurn, attachment_key
+from opencli_nb.runs.format import Key, RecordedTurn, attachment_key, is_hidden_name
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
+from opencli_nb.runs.reads import Finding
 from opencli_nb.text import shortened
 from opencli_nb.workspace.revert import name_some
 from opencli_nb.workspace.versions import content_id
@@ -26,6 +29,9 @@ def key_differences(recorded: RecordedTurn, now: Key, turn: Turn, options: Json)
         old, new = (given.get(name) or "the default" for given in (recorded.options, options))
         shown = f" from {old} to {new}" if name in ("mode", "model") else ""
         reasons.append(f"the option {name} changed{shown}")
+    if recorded.version > 1 and not reasons:
+        changed = _differing(then.functions, now.functions)
+        reasons += [f"the code of the function {name} changed" for name in changed]
     names = {attachment_key(a): a.name for a in (*recorded.turn.attachments, *turn.attachments)}
     for name in _differing(then.attachments, now.attachments):
         how = "is gone" if name not in now.attachments else "changed"
@@ -37,7 +43,7 @@ def key_differences(recorded: RecordedTurn, now: Key, turn: Turn, options: Json)
 def input_differences(history: History, now: Hashes, inputs: Inputs) -> list[str]:
     found: dict[str, list[str]] = {"changed": [], "missing": [], "new": []}
     for path, how in history.differences(now, inputs):
-        name = "a file whose name is masked" if path.startswith("#") else path
+        name = _shown(path)
         worth_a_look = how == "changed" and len(found[how]) < _MOST_HINTS
         if worth_a_look and _only_line_endings(inputs, path, history.expected[path]):
             name += " (in its line endings only)"
@@ -48,16 +54,57 @@ def input_differences(history: History, now: Hashes, inputs: Inputs) -> list[str
     return reasons
 
 
-def what_was_checked(history: History, turn: Turn) -> str:
-    files = len(history.expected)
+def read_difference(finding: Finding) -> str:
+    way_out = f'if it does not matter, leave it out with inputs=["!{finding.path}"]'
+    return f"{finding.difference} ({way_out})"
+
+
+def what_was_checked(history: History, inputs: Inputs, finding: Finding, turn: Turn) -> str:
+    recorded = history.turns[history.position]
+    compared = (path for path in history.expected if path not in history.ignored)
+    files = sum(not inputs.leaves_out(path) for path in compared) + len(finding.same)
     parts = ["the prompt", "options"]
     parts += ["attachments"] if turn.attachments else []
+    parts += ["your functions' code"] if recorded.key and recorded.key.functions else []
     parts += ["earlier turns"] if history.position else []
     parts += [counted(files, "input file")] if files else []
-    unseen = ["Databases", "the network"]
-    if any(step.tool.startswith((KERNEL_PREFIX, FUNCTION_PREFIX)) for step in turn.steps):
-        unseen.append("what it got from the kernel")
-    return f"Checked: {_listed(parts)}. {_listed(unseen)} cannot be checked."
+    unchecked = "; ".join(_unchecked(recorded, inputs, finding))
+    return f"Checked: {_listed(parts)}. Not checked: {unchecked}."
+
+
+def absent_inputs(paths: list[str]) -> str:
+    return f"{name_some(paths)}, which the agent read and which is not here"
+
+
+def _unchecked(recorded: RecordedTurn, inputs: Inputs, finding: Finding) -> Iterator[str]:
+    """The turn's own blind spots first, then those that every replay has."""
+    if finding.absent:
+        yield absent_inputs(finding.absent)
+    if finding.unchecked:
+        yield name_some([_shown(path) for path in finding.unchecked])
+    if written := [_shown(read.path) for read in recorded.reads if read.written]:
+        yield f"{name_some(written)} before the turn changed it"
+    if any(read.by == "cells" for read in recorded.reads):
+        yield "this notebook's outputs"
+    if inputs.has_patterns:
+        yield "what inputs= leaves out"
+    if any(step.tool.startswith((KERNEL_PREFIX, FUNCTION_PREFIX)) for step in recorded.turn.steps):
+        yield "what the agent got from the kernel or your functions"
+    if recorded.version < 2:
+        yield (
+            "files beyond the folder, CLAUDE.md files above it, notebooks that run chats and your "
+            "functions' code, of which this older recording knows nothing"
+        )
+    else:
+        yield "files beyond the folder that the turn did not name"
+    if not recorded.options.get("model"):
+        then = f" (it was {shortened(recorded.turn.model, 60)})" if recorded.turn.model else ""
+        yield f"the default model{then}"
+    yield "git history, Claude Code's settings, installed programs, databases and the network"
+
+
+def _shown(path: str) -> str:
+    return "a file whose name is masked" if is_hidden_name(path) else path
 
 
 def _listed(parts: list[str]) -> str:

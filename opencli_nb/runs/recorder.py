@@ -26,12 +26,14 @@ from opencli_nb.runs.format import (
     attachment_key,
     digest,
     turn_name,
+    unrecorded_name,
 )
 from opencli_nb.runs.history import states_after
 from opencli_nb.runs.inputs import Hashes
+from opencli_nb.runs.notices import is_notice
 from opencli_nb.runs.outputs import link_stays_inside
 from opencli_nb.runs.packing import hide_names, write_entries
-from opencli_nb.runs.portable import portable
+from opencli_nb.runs.portable import portable, portable_answer
 from opencli_nb.runs.recording import ATTRIBUTES, Entry, disarm, encoded, is_recording
 from opencli_nb.workspace.private_files import without_private
 from opencli_nb.workspace.redaction import Redactor
@@ -40,15 +42,15 @@ from opencli_nb.workspace.walk import RECORDING_HEADER
 
 PREVIOUS = "previous"
 KEPT_PREVIOUS = 20
-OWN_NOTICE = "recording-"  # starts the id of such a step
 
 
-def key_of(turn: Turn, options: Json, folder: Path) -> Key:
+def key_of(turn: Turn, options: Json, functions: dict[str, str], folder: Path) -> Key:
     given = portable(options, folder)
     return Key(
         prompt=digest(portable(turn.prompt, folder)),
         options={name: digest(value) for name, value in given.items() if value},
         attachments={attachment_key(item): item.digest for item in turn.attachments},
+        functions=functions,
     )
 
 
@@ -62,18 +64,20 @@ class Recorder:
         self._known = states_after(kept)
         self._title = old.title if old and kept else ""
         self._scripted = bool(old and kept and old.scripted)
+        self._unrecorded = [after for after in old.unrecorded if after < len(kept)] if old else []
         self._redactor = Redactor()
         self._stale = False  # files of a replaced recording are still there
 
     def add(self, recorded: RecordedTurn, before: Hashes, after: Hashes) -> None:
         """Mask, complete and write a live turn. `before` and `after` are the inputs around it."""
         turn, options = recorded.turn, recorded.options
-        recorded.key = key_of(turn, options, self.folder)
         copy = portable(turn, self.folder)
         disarm(copy)
         (copy,) = without_private([copy], self.folder)
         # Why this run went live is no part of the conversation.
-        copy.steps = [step for step in copy.steps if not step.id.startswith(OWN_NOTICE)]
+        copy.steps = [step for step in copy.steps if not is_notice(step)]
+        for step in copy.steps:
+            step.text = portable_answer(step.text)
         given = portable({name: value for name, value in options.items() if value}, self.folder)
         self._redactor.report.clear()
         copier = Copier(recorded, self.turns, before, self.folder, self._redactor)
@@ -159,6 +163,7 @@ class Recorder:
             scripted=self._scripted,
             folder=os.path.relpath(self.folder, self.path).replace(os.sep, "/") if near else None,
             turns=[recorded.turn.id for recorded in turns],
+            unrecorded=self._unrecorded,
         )
         return RECORDING_HEADER, encoded(header)
 
@@ -185,7 +190,11 @@ class Recorder:
         previous = self.path / PREVIOUS
         name = datetime.now(UTC).strftime("%Y-%m-%dT%H-%M-%S.%f")
         skip = shutil.ignore_patterns(PREVIOUS)
-        shutil.copytree(self.path, previous / name, symlinks=True, ignore=skip)
+        try:
+            shutil.copytree(self.path, previous / name, symlinks=True, ignore=skip)
+        except shutil.Error as error:  # which lists every file; half a copy would pass as whole
+            shutil.rmtree(previous / name, ignore_errors=True)
+            raise ReplayError(f"the old recording cannot be kept ({error.args[0][0][2]})") from None
         for old in sorted(previous.glob("????-??-??T*"))[:-KEPT_PREVIOUS]:
             shutil.rmtree(old, ignore_errors=True)
         self._stale = True
@@ -195,7 +204,9 @@ class Recorder:
             return
         used = {f"files/{output.stored}" for turn in self.turns for output in turn.outputs}
         used |= {turn_name(number) for number in range(1, len(self.turns) + 1)}
-        for file in [*self.path.glob("turns/[0-9]*.json"), *self.path.glob("files/" + "?" * 40)]:
+        used |= {unrecorded_name(number) for number in range(1, len(self._unrecorded) + 1)}
+        patterns = ("turns/[0-9]*.json", "unrecorded/[0-9]*.json", "files/" + "?" * 40)
+        for file in [file for pattern in patterns for file in self.path.glob(pattern)]:
             if file.relative_to(self.path).as_posix() not in used and not file.parent.is_symlink():
                 file.unlink()
         self._stale = False

@@ -6,7 +6,7 @@ import codecs
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from opencli_nb.conversation.model import Conversation, Turn
 from opencli_nb.errors import ReplayError
 from opencli_nb.runs import format
-from opencli_nb.runs.format import Header, RecordedTurn, turn_name
+from opencli_nb.runs.format import Header, RecordedTurn, turn_name, unrecorded_name
 from opencli_nb.runs.portable import local
 from opencli_nb.workspace.stored import Versioned, refuse_newer
 from opencli_nb.workspace.versions import content_id
@@ -40,40 +40,11 @@ _UNREADABLE = (
 _BOUNDED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
-class Recording:
-    """A folder or zip that was checked when opened. Its turns are portable, as they are stored."""
+class RecordingFiles:
+    """The files of a recording's folder or zip, read within limits."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._room = format.LARGEST_TOTAL
-        if not (path.is_file() or is_recording(path)):
-            raise ReplayError(
-                f"{path} is not a recording: "
-                + (f"it has no {RECORDING_HEADER}." if path.exists() else "it does not exist.")
-            )
-        version = self._decode(RECORDING_HEADER, Versioned).version
-        refuse_newer(version, format.VERSION, path, ReplayError)
-        self.header = self._decode(RECORDING_HEADER, Header)
-        numbers = range(1, len(self.header.turns) + 1)
-        self.turns = [self._checked(turn_name(number)) for number in numbers]
-
-    @property
-    def folder(self) -> Path | None:
-        """The folder that the run worked in, if the recording lies in it or beside it."""
-        if not (self.header.folder and self.path.is_dir()) or "\0" in self.header.folder:
-            return None
-        folder = (self.path / self.header.folder).resolve()
-        # A stranger must not point `verify` at the reader's home.
-        too_wide = Path.home().resolve().is_relative_to(folder) or folder.name.startswith(".")
-        return folder if format.are_near(self.path, folder) and not too_wide else None
-
-    def conversation(self, folder: Path | str) -> Conversation:
-        return Conversation(
-            title=self.header.title,
-            folder=str(folder),
-            turns=[local(recorded.turn, folder) for recorded in self.turns],
-            scripted=self.header.scripted,
-        )
 
     def file(self, stored: str) -> bytes:
         content = self._read(f"files/{stored}", format.LARGEST_FILE)
@@ -81,35 +52,11 @@ class Recording:
             raise self.damaged(f"files/{stored} does not have the content that was recorded")
         return content
 
-    def entries(self) -> Iterator[Entry]:
-        """The recording's own files and no others, the header last."""
-        kept = {output.stored for turn in self.turns for output in turn.outputs if output.stored}
-        yield from ((f"files/{stored}", self.file(stored)) for stored in sorted(kept))
-        yield from [ATTRIBUTES] if kept else []
-        yield from turn_entries(self.header, self.turns)
-
     def damaged(self, reason: str) -> ReplayError:
         return ReplayError(
             f"The recording {self.path} cannot be used: {reason}. "
             'Get a fresh copy of it, or record it again with replay="never".'
         )
-
-    def _checked(self, name: str) -> RecordedTurn:
-        recorded = self._decode(name, RecordedTurn)
-        if fault := format.fault_of(recorded):
-            raise self.damaged(f"{name} {fault}")
-        disarm(recorded.turn)
-        return recorded
-
-    def _decode(self, name: str, kind: type[T]) -> T:
-        content = self._read(name, min(format.LARGEST_TURN, self._room))
-        self._room -= len(content)
-        try:
-            return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=kind)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            merged = b"\n<<<<<<< " in content or content.startswith(b"<<<<<<< ")
-            cause = "it has a merge conflict" if merged else error
-            raise self.damaged(f"{name} is damaged ({cause})") from None
 
     def _read(self, name: str, limit: int) -> bytes:
         try:
@@ -147,6 +94,78 @@ class Recording:
         return archive, min(headers, key=len, default="").removesuffix(RECORDING_HEADER)
 
 
+class Recording(RecordingFiles):
+    """A folder or zip that was checked when opened. Its turns are portable, as they are stored."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._room = format.LARGEST_TOTAL
+        if not (path.is_file() or is_recording(path)):
+            raise ReplayError(
+                f"{path} is not a recording: "
+                + (f"it has no {RECORDING_HEADER}." if path.exists() else "it does not exist.")
+            )
+        version = self._decode(RECORDING_HEADER, Versioned).version
+        refuse_newer(version, format.VERSION, path, ReplayError)
+        self.header = self._decode(RECORDING_HEADER, Header)
+        numbers = range(1, len(self.header.turns) + 1)
+        self.turns = [self._checked(turn_name(number)) for number in numbers]
+        # A zip also has the turns that were stopped or failed. They are read, and never replayed.
+        numbers = range(1, len(self.header.unrecorded) + 1)
+        self.unrecorded = [self._checked(unrecorded_name(number)) for number in numbers]
+
+    @property
+    def all_turns(self) -> list[RecordedTurn]:
+        """The recorded turns and the others, in the order in which they were taken."""
+        placed = [
+            *zip(self.header.unrecorded, self.unrecorded, strict=True),
+            *enumerate(self.turns),
+        ]
+        return [recorded for _, recorded in sorted(placed, key=lambda pair: pair[0])]
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder that the run worked in, if the recording lies in it or beside it."""
+        if not (self.header.folder and self.path.is_dir()) or "\0" in self.header.folder:
+            return None
+        folder = (self.path / self.header.folder).resolve()
+        # A stranger must not point `verify` at the reader's home.
+        too_wide = Path.home().resolve().is_relative_to(folder) or folder.name.startswith(".")
+        return folder if format.are_near(self.path, folder) and not too_wide else None
+
+    def conversation(self, folder: Path | str) -> Conversation:
+        return Conversation(
+            title=self.header.title,
+            folder=str(folder),
+            turns=[local(recorded.turn, folder) for recorded in self.all_turns],
+            scripted=self.header.scripted,
+        )
+
+    def entries(self) -> Iterator[Entry]:
+        """The recording's own files and no others, the header last."""
+        kept = {output.stored for turn in self.turns for output in turn.outputs if output.stored}
+        yield from ((f"files/{stored}", self.file(stored)) for stored in sorted(kept))
+        yield from [ATTRIBUTES] if kept else []
+        yield from turn_entries(self.header, self.turns, self.unrecorded)
+
+    def _checked(self, name: str) -> RecordedTurn:
+        recorded = self._decode(name, RecordedTurn)
+        if fault := format.fault_of(recorded):
+            raise self.damaged(f"{name} {fault}")
+        disarm(recorded.turn)
+        return recorded
+
+    def _decode(self, name: str, kind: type[T]) -> T:
+        content = self._read(name, min(format.LARGEST_TURN, self._room))
+        self._room -= len(content)
+        try:
+            return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=kind)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            merged = b"\n<<<<<<< " in content or content.startswith(b"<<<<<<< ")
+            cause = "it has a merge conflict" if merged else error
+            raise self.damaged(f"{name} is damaged ({cause})") from None
+
+
 def is_recording(path: Path) -> bool:
     return (path / RECORDING_HEADER).exists()
 
@@ -170,6 +189,10 @@ def encoded(value: msgspec.Struct) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
 
 
-def turn_entries(header: Header, turns: list[RecordedTurn]) -> Iterator[Entry]:
+def turn_entries(
+    header: Header, turns: list[RecordedTurn], unrecorded: Sequence[RecordedTurn] = ()
+) -> Iterator[Entry]:
     yield from ((turn_name(number), encoded(turn)) for number, turn in enumerate(turns, 1))
-    yield RECORDING_HEADER, encoded(replace(header, turns=[t.turn.id for t in turns]))
+    yield from ((unrecorded_name(n), encoded(turn)) for n, turn in enumerate(unrecorded, 1))
+    ids = [recorded.turn.id for recorded in turns]
+    yield RECORDING_HEADER, encoded(replace(header, version=format.VERSION, turns=ids))

@@ -14,7 +14,7 @@ from pathlib import Path
 from opencli_nb.runs import format
 from opencli_nb.runs.format import Output
 from opencli_nb.runs.inputs import Hashes
-from opencli_nb.runs.recording import Recording
+from opencli_nb.runs.recording import RecordingFiles
 from opencli_nb.workspace.store import Store, store_path
 from opencli_nb.workspace.versions import content_id
 
@@ -28,7 +28,7 @@ def seal(content: bytes, earlier: bytes) -> bytes:
 
 
 def stored_content(
-    recording: Recording, output: Output, folder: Path | None, now: Hashes
+    recording: RecordingFiles, output: Output, folder: Path | None, now: Hashes
 ) -> bytes | None:
     """What the recording has for `output`. None if it is sealed and cannot be opened here."""
     assert output.stored

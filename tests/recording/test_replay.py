@@ -33,7 +33,7 @@ def test_a_second_run_all_calls_no_model(run_all, model, folder):
         assert replayed(again) == [True] * 3
         assert ([turn.text for turn in again.turns], files_in(folder)) == (texts, files)
     assert calls(model) == paid
-    assert "3 input files. Databases and" in again.turns[0].record.replayed.checked
+    assert "3 input files. Not checked" in again.turns[0].record.replayed.checked
     run_all(["Count"])
     assert (folder / "count.txt").read_text() == "3\n"
 

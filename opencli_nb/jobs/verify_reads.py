@@ -1,0 +1,56 @@
+"""Giving a scratch run the files that the recorded one read besides its folder's inputs."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from opencli_nb.runs.fingerprints import Fingerprints, TooMuch
+from opencli_nb.runs.format import Read, RecordedTurn
+from opencli_nb.runs.inputs import Inputs
+from opencli_nb.runs.mentions import place_of
+from opencli_nb.runs.reads import Reads
+
+
+def levels_above(turns: list[RecordedTurn]) -> int:
+    """How far above its folder a run reached with `..`."""
+    paths = (Path(read.path) for recorded in turns for read in recorded.reads)
+    return max((path.parts.count("..") for path in paths), default=0)
+
+
+class ReadFiles:
+    """Beyond the folder, only what is as recorded is copied: a stranger knew that already."""
+
+    def __init__(self, source: Inputs, turns: list[RecordedTurn], folder: Path) -> None:
+        self._source, self._turns, self._folder = source.folder, turns, folder
+        self._reads = Reads(source, notebook=None, instructions=False)
+
+    def lay_out(self, position: int) -> list[str]:
+        """Returns what is not as recorded. Like replay, it stops at the first that differs."""
+        recorded = self._turns[position]
+        # What the run itself wrote, the scratch run will write.
+        written = {r.path for turn in self._turns[: position + 1] for r in turn.reads if r.written}
+        written |= {output.path for turn in self._turns[:position] for output in turn.outputs}
+        reads = [read for read in recorded.reads if read.path not in written]
+        finding = self._reads.compare(reads, recorded.place, (), counted=())
+        prints = Fingerprints(self._source)
+        for read in reads:
+            path = place_of(read.path, self._source)
+            is_inner = path.is_relative_to(self._source) and not prints.is_personal(path)
+            if read.path in finding.same or (is_inner and path.is_file()):
+                self._copy(read, prints)
+        return [*finding.absent, *filter(None, [finding.path])]
+
+    def _copy(self, read: Read, prints: Fingerprints) -> None:
+        if read.path.startswith(("/", "~/")) or read.by not in ("content", "cells"):
+            return  # the agent finds it where it is
+        with suppress(TooMuch):
+            for member in prints.members(place_of(read.path, self._source)):
+                target = place_of(os.path.relpath(member.path, self._source), self._folder)
+                # The agent may have put a link on the way.
+                if target.parent.resolve() == target.parent and not target.is_dir():
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    target.unlink(missing_ok=True)
+                    shutil.copy2(member.path, target)

@@ -1,0 +1,181 @@
+"""The paths that a turn names: in its tool calls, the scripts that they run, and its message.
+
+A command is not parsed. Each word that could be a path is tried, since naming one file too many
+only makes a recording stricter.
+"""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import logging
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from opencli_nb.conversation.model import Step, Turn
+from opencli_nb.conversation.tools import (
+    EDIT_TOOLS,
+    FUNCTION_PREFIX,
+    KERNEL_PREFIX,
+    READ_TOOLS,
+)
+
+log = logging.getLogger(__name__)
+
+_MOST_WORDS = 5_000  # different ones, of one command or script
+_MOST_STARTS = 8  # folders that commands have changed to
+_LARGEST_SCRIPT = 2**20
+_LONGEST_PATH = 1024
+_SCRIPTS = frozenset({".py", ".sh", ".bash", ".r", ".jl", ".sql", ".js", ".mjs", ".pl", ".rb"})
+
+_BARE = r"""(?:\\ |\$\{\w+\}|\{[\w,]*\}|[^\s'"`;|&<>(){}=,:\\])+"""
+_WORDS = [re.compile(f"({_BARE})"), re.compile(r"'([^'\n]+)'"), re.compile(r'"([^"\n]+)"')]
+_CD = re.compile(rf"""(?:\b(?:cd|pushd)[ \t]+|\b(?:chdir|setwd)\()('[^'\n]+'|"[^"\n]+"|{_BARE})""")
+_UNKNOWN_PART = re.compile(r"\$?\{[^{}/]*\}|\$\w+")
+_AT_PATH = re.compile(r"""(?<!\S)@(?:"([^"\n]+)"|([^\s#]*[\w/]))""")
+_SHOWN_PATH = re.compile(r"""Path\(('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")\)""")
+
+
+class Mention(NamedTuple):
+    path: Path  # absolute; it may hold wildcards, and need not exist
+    start: float  # when the step that names it ran
+    end: float
+    may_write: bool
+    certain: bool  # it is known where the path starts from, so its absence means something
+
+
+class Mentions:
+    """Follows one chat, as its shell stays in the folder that it changed to."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._starts: list[Path] = []
+        self._attached: dict[str, str] = {}  # the text last sent under each name
+
+    def of(self, turn: Turn) -> Iterator[Mention]:
+        began = turn.started or 0
+        for path in self._in_message(turn):
+            yield Mention(path, began, began, may_write=False, certain=False)
+        for step in turn.steps:
+            if step.kind != "tool" or step.status == "denied":
+                continue
+            start = step.timestamp or began
+            end = math.inf if step.duration is None else start + step.duration
+            for path, certain in self._in_step(step):
+                yield Mention(path, start, end, step.tool not in READ_TOOLS, certain)
+
+    def follow(self, turn: Turn) -> None:
+        """Take note of a replayed turn's attachments, which are not sent a second time."""
+        self._attached |= {item.name: item.text for item in turn.attachments if not item.unchanged}
+
+    def _in_message(self, turn: Turn) -> Iterator[Path]:
+        for word in at_paths(turn.prompt):
+            yield place_of(word, self._folder)
+        self.follow(turn)
+        for item in turn.attachments:
+            for word in _shown_paths(self._attached.get(item.name, "")):
+                yield place_of(word, self._folder)
+                yield place_of(word, Path.cwd())
+
+    def _in_step(self, step: Step) -> Iterator[tuple[Path, bool]]:
+        if step.tool in READ_TOOLS | EDIT_TOOLS:
+            for key in ("file_path", "notebook_path", "path"):
+                if isinstance(word := step.input.get(key), str) and _could_be_a_path(word):
+                    yield place_of(word, self._folder), True
+        elif step.tool == "Bash":
+            yield from self._in_code(str(step.input.get("command", "")), self._folder)
+        elif step.tool.startswith("mcp__"):
+            runs_here = step.tool.startswith((KERNEL_PREFIX, FUNCTION_PREFIX))
+            start = Path.cwd() if runs_here else self._folder
+            for text in _texts_in(step.input):
+                if _could_be_a_path(text):
+                    yield place_of(text, start), False
+                yield from self._in_code(text, start)
+
+    def _in_code(self, code: str, start: Path) -> Iterator[tuple[Path, bool]]:
+        named = dict(self._in_text(code, start))
+        yield from named.items()
+        for path in named:
+            if path.suffix.lower() in _SCRIPTS:
+                yield from self._in_text(read_small(path), start, path.parent)
+
+    def _in_text(self, text: str, start: Path, *others: Path) -> Iterator[tuple[Path, bool]]:
+        for target in _CD.findall(text)[:_MOST_STARTS]:
+            for origin in [start, *self._starts]:
+                self._enter(place_of(_expanded(target.strip("'\""), start), origin))
+        starts = dict.fromkeys([*self._starts, *others])
+        for word in _words(_CD.sub(" ", text)):
+            expanded = _expanded(word, start)
+            for origin in starts:
+                yield place_of(expanded, origin), False
+            # The name of a file that is not there must not give away a variable's value.
+            yield place_of(expanded, start), "$" not in word
+
+    def _enter(self, place: Path) -> None:
+        if place not in self._starts and os.path.isdir(place):  # noqa: PTH112 - never raises
+            self._starts = [*self._starts, place][-_MOST_STARTS:]
+
+
+def place_of(word: str, start: Path) -> Path:
+    """Where a path leads from `start`, going by its text."""
+    if word == "~" or word.startswith("~/"):
+        word = str(Path.home()) + word[1:]
+    return Path(os.path.normpath(start / re.sub(r"^/+", "/", word)))
+
+
+def at_paths(text: str) -> list[str]:
+    """What `@path` names, which Claude Code reads with no tool call."""
+    words = (quoted or bare for quoted, bare in _AT_PATH.findall(text))
+    return [*filter(_could_be_a_path, dict.fromkeys(words))][:_MOST_WORDS]
+
+
+def read_small(path: Path) -> str:
+    """The text of a script or of instructions; nothing for what is no small, regular file."""
+    try:
+        if path.is_file() and 0 < path.stat().st_size <= _LARGEST_SCRIPT:
+            return path.read_text("utf-8", errors="replace")
+    except OSError as error:
+        log.debug("Cannot look for paths in %s: %s", path, error)
+    return ""
+
+
+def _words(text: str) -> Iterable[str]:
+    found = dict.fromkeys(word for pattern in _WORDS for word in pattern.findall(text))
+    # If there are too many, those that look most like paths come first.
+    ranked = sorted(filter(_could_be_a_path, found), key=lambda word: "/" not in word)
+    return itertools.islice(ranked, _MOST_WORDS)
+
+
+def _could_be_a_path(word: str) -> bool:
+    return 0 < len(word) <= _LONGEST_PATH and "\0" not in word and "\n" not in word
+
+
+def _expanded(word: str, start: Path) -> str:
+    """As the shell would see it. What only the running program knows may be anything."""
+    word = re.sub(r"^\$(PWD\b|\{PWD\})", lambda _: str(start), word.replace("\\ ", " "))
+    return _UNKNOWN_PART.sub("*", os.path.expandvars(word))
+
+
+def _shown_paths(summary: str) -> Iterator[str]:
+    """The `Path` values in what the agent was told of an attachment."""
+    for literal in _SHOWN_PATH.findall(summary):
+        try:
+            word = ast.literal_eval(literal)
+        except (SyntaxError, ValueError):  # some text that only looks like one
+            continue
+        if _could_be_a_path(word):
+            yield word
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts_in(item)
