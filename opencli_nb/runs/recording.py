@@ -19,6 +19,7 @@ from opencli_nb.errors import ReplayError
 from opencli_nb.runs import format
 from opencli_nb.runs.format import Header, RecordedTurn, turn_name, unrecorded_name
 from opencli_nb.runs.portable import local
+from opencli_nb.workspace.older_changes import upgrade_change
 from opencli_nb.workspace.stored import Versioned, refuse_newer
 from opencli_nb.workspace.versions import content_id
 from opencli_nb.workspace.walk import RECORDING_HEADER
@@ -152,6 +153,9 @@ class Recording(RecordingFiles):
         recorded = self._decode(name, RecordedTurn)
         if fault := format.fault_of(recorded):
             raise self.damaged(f"{name} {fault}")
+        if recorded.version < 2:
+            for change in recorded.turn.changes:
+                upgrade_change(change)
         disarm(recorded.turn)
         return recorded
 
@@ -183,6 +187,7 @@ def disarm(turn: Turn) -> None:
     for change in turn.changes:
         change.before = change.after = None
         change.reverted = False
+        change.folders = {}
 
 
 def encoded(value: msgspec.Struct) -> bytes:
