@@ -10,7 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from opencli_nb.agent.modes import MAY_WRITE, Policy, path_of
+from msgspec.structs import replace
+
+from opencli_nb.agent.modes import Policy, path_of
 from opencli_nb.agent.preview import preview
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Request
@@ -45,33 +47,33 @@ class Gate:
         self.refused_hosts: list[Request] = []  # these belong to no tool call
         self.trouble = ""  # why work was left undone without anyone deciding so
         self._changed = changed
-        self._cwd = policy.folder
+        self.cwd = policy.folder
 
     async def before_tool(self, call: Json) -> Json:
         """The `PreToolUse` hook."""
-        self._cwd = Path(call.get("cwd") or self.policy.folder)
+        self.cwd = Path(call.get("cwd") or self.policy.folder)
         request = self._request(call["tool_name"], call["tool_input"], call)
-        if self.policy.edits_the_notebook(request, self._cwd):
+        if self.policy.edits_the_notebook(request, self.cwd):
             self.refused[call["tool_use_id"]] = None
             return _hook_answer("deny", _NOTEBOOK_IS_OPEN)
-        verdict = self.policy.judge(request, self._cwd)
+        verdict = self.policy.judge(request, self.cwd)
         # A subagent's definition can give it a laxer mode, to which nothing may be left.
         lax = call.get("permission_mode", "default") not in ("default", "plan")
-        if verdict == "defer" and lax and self.policy.may_change_things(request, self._cwd):
+        if verdict == "defer" and lax and self.policy.may_change_things(request, self.cwd):
             verdict = "ask"
         if verdict == "refuse":
             await self._add_diff(request)
-            return _hook_answer("deny", self._refuse(request, self._mode_refuses()).reason)
+            return _hook_answer(
+                "deny", self._refuse(request, self.policy.why_refused(request)).reason
+            )
         if verdict == "ask":
             return _hook_answer("ask")
-        if request.kind in MAY_WRITE:
+        if self.policy.needs_watching(request):
             await self.watcher.before_tool(call["tool_use_id"], request.tool, request.input)
         if verdict == "defer" or call.get("permission_mode") == "plan":
             return {}
         if self.policy.mode == "allow-all" and request.kind == "command" and request.tool == "Bash":
-            return _hook_answer(
-                "allow", updatedInput={**request.input, "dangerouslyDisableSandbox": True}
-            )
+            return _hook_answer("allow", updatedInput=outside_the_sandbox(request.input))
         return _hook_answer("allow")
 
     async def decide(self, tool: str, arguments: Json, context: Json) -> Decision:
@@ -83,25 +85,31 @@ class Gate:
         await self.watcher.withdraw_tool(request.tool_use_id or "")
         await self._add_diff(request)
         if verdict == "refuse":
-            return self._refuse(request, self._mode_refuses())
+            return self._refuse(request, self.policy.why_refused(request))
         decision = await self._ask(request)
         if isinstance(decision, Deny):
             return self._refuse(request, decision.reason or "The user refused this.")
-        if self.policy.judge(request, self._cwd) == "refuse":  # the mode has changed meanwhile
-            return self._refuse(request, self._mode_refuses())
+        if self.policy.judge(request, self.cwd) == "refuse":  # the mode has changed meanwhile
+            return self._refuse(request, self.policy.why_refused(request))
+        if request.kind == "unsandboxed" and decision.unsandboxed:
+            decision = replace(decision, outside=True)
+        if not request.sandboxed:
+            decision = replace(decision, unsandboxed=False)
+        elif decision.unsandboxed and self.policy.mode in ("read", "unattended"):
+            return self._refuse(request, self.policy.why_refused(request))
         if request.kind in LEAVES_SANDBOX and not decision.outside:
             return self._refuse(request, _STAYS_INSIDE)
         if request.kind == "question" and not decision.answers:
             return Deny("The user gave no answer. Use your own judgement.")
         if decision.remember or request.kind == "kernel-look":
             self.remember(request)
-        if request.kind in MAY_WRITE and request.tool_use_id:
+        if self.policy.needs_watching(request) and request.tool_use_id:
             await self.watcher.before_tool(request.tool_use_id, tool, arguments)
         return decision
 
     async def permits(self, tool: str, arguments: Json) -> bool:
         """Judge a call that does not come from `claude`."""
-        verdict = self.policy.judge(self._request(tool, arguments, {}), self._cwd)
+        verdict = self.policy.judge(self._request(tool, arguments, {}), self.cwd)
         if verdict in ("run", "refuse"):
             return verdict == "run"
         return isinstance(await self.decide(tool, arguments, {}), Allow)
@@ -114,25 +122,25 @@ class Gate:
     def settle_pending(self) -> None:
         """Answer what a new mode or grant has decided."""
         for request, _ in list(self.pending.values()):
-            verdict = self.policy.judge(request, self._cwd)
+            verdict = self.policy.judge(request, self.cwd)
             if verdict == "run":
                 self.answer(request.id, Allow(outside=True))
             elif self.policy.settle(request) == "refuse":
-                self.answer(request.id, Deny(self._mode_refuses()))
+                self.answer(request.id, Deny(self.policy.why_refused(request)))
 
     def dismiss_pending(self) -> None:
         for _, future in list(self.pending.values()):
             future.cancel()
 
     def _request(self, tool: str, arguments: Json, context: Json) -> Request:
-        request = self.policy.describe(uuid.uuid4().hex, tool, arguments, self._cwd)
+        request = self.policy.describe(uuid.uuid4().hex, tool, arguments, self.cwd)
         request.tool_use_id, request.agent_id = context.get("tool_use_id"), context.get("agent_id")
         request.reason = context.get("decision_reason") or ""
         return request
 
     async def _add_diff(self, request: Request) -> None:
         if request.tool in EDIT_TOOLS:
-            path = path_of(request.input, self._cwd)
+            path = path_of(request.input, self.cwd)
             with suppress(OSError):
                 request.diff = await asyncio.to_thread(preview, request.tool, request.input, path)
 
@@ -181,8 +189,11 @@ class Gate:
             self.refused[request.tool_use_id] = None if request.kind == "question" else request
         return Deny(reason)
 
-    def _mode_refuses(self) -> str:
-        return f"The chat's mode, {self.policy.mode}, does not allow this. Do not work around it."
+
+def outside_the_sandbox(arguments: Json) -> Json:
+    """A command's input, changed so. Claude Code refuses a list of hosts on such a command."""
+    kept = {key: value for key, value in arguments.items() if key != "allowed_domains"}
+    return kept | {"dangerouslyDisableSandbox": True}
 
 
 def _hook_answer(decision: str, reason: str = "", **more: object) -> Json:

@@ -13,7 +13,6 @@ from typing import Any
 from opencli_nb import places
 from opencli_nb.conversation.model import Json
 
-LARGEST_INSTRUCTIONS = 400_000  # bytes of one CLAUDE.md
 _WIDENS_SANDBOX = re.compile(r"(Edit|Write)\((/|~|.*\.\.)|WebFetch\(")
 _FROM_BASE = re.compile(r"^(Read|Edit|Write)\((?=/[^/])")
 # Of the sandbox's own keys, these can only narrow it.
@@ -116,28 +115,3 @@ def merged(*layers: Json) -> Json:
                 value = earlier + value
             result[key] = value
     return result
-
-
-def folder_instructions(folder: Path) -> str:
-    """The CLAUDE.md files that apply in a folder, for when Claude Code may not load them."""
-    names = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
-    own = str(places.claude_home() / "CLAUDE.md")
-    return "".join(
-        instructions(Path(path), within=place)
-        for place in (*reversed(folder.parents), folder)
-        for name in names  # as text, since few exist and each message looks for them
-        if (path := f"{place}/{name}") != own and os.path.lexists(path)
-    )
-
-
-def instructions(path: Path, *, within: Path | None = None, depth: int = 3) -> str:
-    """One such file and those that it names with `@`. None may lead out of `within`."""
-    if not os.path.isfile(path) or (within and not path.resolve().is_relative_to(within)):  # noqa: PTH113 (never raises)
-        return ""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(LARGEST_INSTRUCTIONS)
-    named = dict.fromkeys(re.findall(r"(?<!\S)@([\w./-]+\.md)\b", text) if depth else ())
-    more = (
-        instructions(path.parent / name, within=within, depth=depth - 1) for name in [*named][:9]
-    )
-    return f"\n\nInstructions from {path}:\n\n{text}{''.join(more)}"

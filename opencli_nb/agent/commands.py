@@ -30,7 +30,7 @@ _WRAPPERS = frozenset(
 )
 _READERS = frozenset(
     """
-    basename cat cd cmp comm cut df diff dirname du echo grep head ls nl pwd realpath stat tail
+    basename cat cd cmp comm cut df diff dirname du echo grep head jq ls nl pwd realpath stat tail
     tr true uname wc which whoami
     """.split()
 )
@@ -41,6 +41,9 @@ _READERS_UNLESS = {
     "rg": re.compile(r"--(pre|hostname-bin|search-zip)|-\w*z"),
     "sort": re.compile(r"--(o|com|t)|-\w*[oT]"),
 }
+_WRITERS = frozenset("chmod cp ln mkdir mv rm rmdir touch truncate".split())
+_PRINTS_LINES = re.compile(r"(\d+(,(\d+|\$))?p;?)+")
+_SHORT_SWITCHES = re.compile(r"-[EFGHILPchilnorsvw]+")  # of grep and rg: none takes a value
 _GIT_READS = frozenset({"blame", "diff", "grep", "log", "ls-files", "rev-parse", "show", "status"})
 
 
@@ -71,11 +74,19 @@ def programs_to_approve(command: str, readable: Callable[[str], bool]) -> list[s
     return list(dict.fromkeys(words[0] for words in commands if not _only_reads(words, readable)))
 
 
+def plainly_writes(command: str) -> bool:
+    """Whether it runs a program that is good for nothing else."""
+    return any(words[0] in _WRITERS for words in parse(command) or ())
+
+
 def _only_reads(words: list[str], readable: Callable[[str], bool]) -> bool:
     program, *written = words
     arguments = [shlex.split(word)[0] for word in written]
-    if not all(readable(argument.rpartition("=")[2]) for argument in arguments):
+    paths = _without_the_pattern(written) if program in ("grep", "rg") else written
+    if not all(readable(shlex.split(path)[0].rpartition("=")[2]) for path in paths):
         return False
+    if program == "sed":
+        return _prints_lines(arguments)
     if program not in _READERS_UNLESS:
         return program in _READERS
     if program == "git" and not (arguments and arguments[0] in _GIT_READS):
@@ -83,3 +94,20 @@ def _only_reads(words: list[str], readable: Callable[[str], bool]) -> bool:
     # A bare pattern could expand to a file that is named like an option.
     expands = any(re.search(r"[*?]", re.sub(r"""'[^']*'|"[^"]*\"""", "", w)) for w in written)
     return not expands and not any(map(_READERS_UNLESS[program].match, arguments))
+
+
+def _without_the_pattern(written: list[str]) -> list[str]:
+    """A quoted pattern may look like a path. With `-e` or `-f` anywhere, that word is a file."""
+    options = [word for word in written if shlex.split(word)[0].startswith("-")]
+    plain = all(_SHORT_SWITCHES.fullmatch(o) or o.startswith("--include=") for o in options)
+    others = [word for word in written if word not in options]
+    if plain and others and others[0][0] in "'\"":
+        return others[1:]
+    return written
+
+
+def _prints_lines(arguments: list[str]) -> bool:
+    match arguments:
+        case ["-n", script, *files] if _PRINTS_LINES.fullmatch(script):
+            return not any(re.search(r"^-|[*?]", file) for file in files)
+    return False

@@ -7,15 +7,14 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jupyter_core.paths import jupyter_runtime_dir
-
 from opencli_nb import places
 from opencli_nb.agent import claude_settings as files
 from opencli_nb.agent.failures import missing_folder
-from opencli_nb.agent.modes import NEED_SANDBOX, Policy
+from opencli_nb.agent.instructions import folder_instructions, user_instructions
+from opencli_nb.agent.modes import NEED_SANDBOX, RUN_UNASKED, Policy
 from opencli_nb.agent.profile import Profile
 from opencli_nb.agent.python_tools import PythonTool
-from opencli_nb.agent.sandbox import sandbox_problem
+from opencli_nb.agent.sandbox import has_gpu, sandbox_problem
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Json
 from opencli_nb.errors import OpencliError
 
@@ -24,10 +23,11 @@ NOTEBOOK_NOTE = (
     "opencli-nb. Your answers are shown as Markdown. In your shell, `python` and `pip` are the "
     "ones that their code runs on."
 )
-_CREDENTIALS = """
-    .aws .azure .config/gcloud .config/gh .databrickscfg .docker .git-credentials .gnupg
-    .jupyter .kube .netrc .pgpass .pypirc .ssh .claude.json
-    """.split()
+_SECRETS_NOTE = (
+    "The sandbox may hide credential files and secret variables. If the task needs one, ask the "
+    "user to name it in the chat's `secrets`."
+)
+_GPU_NOTE = "This machine has a GPU, which a command can use only outside the sandbox."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +45,7 @@ class Launch:
     connectors: Json  # the user's MCP servers, where Claude Code does not load them itself
     extensions: list[Path]  # likewise, the folders that hold their skills, commands and agents
     environment: dict[str, str]
+    variables: dict[str, str]  # that settings files add to it
     schema: Json | None
     tool_names: tuple[str, ...]
     tools: dict[str, list[PythonTool]] = field(compare=False)  # by server
@@ -66,9 +67,10 @@ def plan_launch(
     folder, profile = policy.folder, policy.profile
     if not folder.is_dir():
         raise OpencliError(missing_folder(folder))
-    needs_sandbox = policy.mode in NEED_SANDBOX and profile.builtin_tools != []
-    if needs_sandbox:
+    has_commands = profile.builtin_tools != []
+    if has_commands and policy.mode in NEED_SANDBOX:
         require_sandbox(policy.mode)
+    sandboxed = has_commands and not sandbox_problem()
 
     own = files.folder_settings(folder)
     trusted = trusted and profile.user_context
@@ -80,22 +82,26 @@ def plan_launch(
     context = ""
     connectors: Json = {}
     extensions: list[Path] = []
-    if needs_sandbox and not tight:
+    if sandboxed and policy.mode in RUN_UNASKED and not tight:
         # Lists in settings files add up, so the only way past one is not to load its file.
         copied += map(files.tightened, layers)
         sources, tight = (), True
-        context = files.instructions(places.claude_home() / "CLAUDE.md")
+        context = user_instructions()
         state = files.global_state()
         holders = [state, files.section(files.section(state, "projects"), folder.as_posix())]
         holders += [files.read_json(folder / ".mcp.json")] if trusted else []
         connectors = files.merged(*(files.section(holder, "mcpServers") for holder in holders))
         extensions = [places.claude_home(), *([folder / ".claude"] if trusted else ())]
     if "project" not in sources:
-        context += files.folder_instructions(folder)
+        context += folder_instructions(folder)
 
     note = profile.system_prompt or NOTEBOOK_NOTE
     if policy.read_folders:
         note += f" You may also read in: {', '.join(map(str, policy.read_folders))}."
+    if sandboxed:
+        note += f" {_SECRETS_NOTE}"
+    if sandboxed and has_gpu():
+        note += f" {_GPU_NOTE}"
     prompt = "\n\n".join(
         filter(None, [note, instructions, context if profile.user_context else ""])
     )
@@ -106,11 +112,16 @@ def plan_launch(
         profile=profile,
         model=model,
         prompt=prompt,
-        settings=files.merged(*copied, _our_settings(policy, sandboxed=not sandbox_problem())),
+        settings=files.merged(*copied, _our_settings(policy, sandboxed=sandboxed)),
         sources=sources,
         connectors=connectors if profile.connectors else {},
         extensions=extensions if profile.user_context else [],
         environment=_environment(profile, in_one_turn=in_one_turn),
+        variables={
+            name: str(value)
+            for layer in (files.global_state(), *layers)
+            for name, value in files.section(layer, "env").items()
+        },
         schema=schema,
         tool_names=tuple(
             f"{server} {tool.name} {tool.description} {tool.input_schema}"
@@ -142,16 +153,13 @@ def _our_settings(policy: Policy, *, sandboxed: bool) -> Json:
     settings: Json = {} if policy.profile.user_context else {"disableAllHooks": True}
     if policy.mode in ("read", "unattended"):
         settings["disableSkillShellExecution"] = True  # a skill's inline commands pass no hook
-    if not sandboxed or policy.profile.builtin_tools == []:
+    if not sandboxed:
         return settings | {"sandbox": {"enabled": False}}
-    secret = [Path.home() / name for name in _CREDENTIALS]
-    secret += [places.claude_home() / ".credentials.json", Path(jupyter_runtime_dir())]
     return settings | {
         "sandbox": {
             "enabled": True,
             "failIfUnavailable": True,
             "autoAllowBashIfSandboxed": False,  # the policy decides that
-            "filesystem": {"denyRead": [str(path) for path in secret]},
         }
     }
 

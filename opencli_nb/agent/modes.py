@@ -6,6 +6,7 @@ policy here. A hook outranks any settings file, and switching modes takes effect
 
 from __future__ import annotations
 
+import os
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,8 +15,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from opencli_nb import places
-from opencli_nb.agent.commands import programs_to_approve
+from opencli_nb.agent.commands import plainly_writes, programs_to_approve
+from opencli_nb.agent.hidden import Hidden, find_hidden
 from opencli_nb.agent.profile import Profile
+from opencli_nb.agent.sandbox import has_gpu
+from opencli_nb.agent.scratch import FOR_COMMANDS
 from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Mode
 from opencli_nb.conversation.requests import Grant, Request, RequestKind
@@ -30,6 +34,7 @@ DESCRIPTIONS: dict[Mode, str] = {
     "allow-all": "Does anything that you can, anywhere, without asking.",
 }
 NEED_SANDBOX: frozenset[Mode] = frozenset({"sandbox", "unattended"})
+RUN_UNASKED: frozenset[Mode] = NEED_SANDBOX | {"read"}  # any command, inside the sandbox
 MAY_WRITE = frozenset({"command", "edit", "write-outside", "unsandboxed", "kernel-run", "tool"})
 
 # "defer" leaves it to Claude Code, which knows safe commands and the user's own rules.
@@ -38,7 +43,7 @@ Verdict = Literal["run", "defer", "ask", "refuse"]
 _MODES: tuple[Mode, ...] = ("read", "ask", "edit", "sandbox", "unattended")
 _TABLE: dict[RequestKind, tuple[Verdict, ...]] = {
     "edit": ("refuse", "defer", "run", "run", "run"),
-    "command": ("refuse", "defer", "defer", "run", "run"),
+    "command": ("run", "defer", "defer", "run", "run"),
     "write-outside": ("refuse", "defer", "defer", "ask", "refuse"),
     "unsandboxed": ("refuse", "ask", "ask", "ask", "refuse"),
     "network": ("refuse", "ask", "ask", "ask", "refuse"),
@@ -57,10 +62,11 @@ _KINDS: dict[str, RequestKind] = {
     tools.KERNEL_RUN: "kernel-run",
     **dict.fromkeys(tools.READ_TOOLS, "read"),
 }
-_SHELLS = frozenset({"Bash", "Monitor", "PowerShell"})
+SHELLS = frozenset({"Bash", "Monitor", "PowerShell"})
 # These only steer the conversation. What a subagent or a skill then does is judged call by call.
 _STEERING = tools.SUBAGENT_TOOLS | tools.TODO_TOOLS
-_STEERING |= {"ReportFindings", "Skill", "StructuredOutput", "TaskOutput", "TaskStop", "ToolSearch"}
+_STEERING |= {"ListAgents", "ReportFindings", "Skill", "StructuredOutput"}
+_STEERING |= {"TaskOutput", "TaskStop", "ToolSearch"}
 # Writing one of these makes some program run code later, outside the sandbox.
 _CONFIGURES_PROGRAMS = frozenset(
     """
@@ -69,6 +75,10 @@ _CONFIGURES_PROGRAMS = frozenset(
     """.split()
 )
 _NOT_PART_OF_THE_ACT = ("description", "timeout")
+_PLAIN_COMMANDS_ONLY = (
+    "With no sandbox to rely on, only plain readers such as ls, cat, grep, find, head and git log "
+    "run, on paths in the folder, without variables, substitution or redirection."
+)
 
 
 def check_mode(mode: str) -> Mode:
@@ -88,7 +98,11 @@ class Policy:
     notebook: Path | None = None
     grants: list[Grant] = field(default_factory=list)
     allowed_once: list[Request] = field(default_factory=list)
+    secrets: list[str] = field(default_factory=list)  # that the user has named for this chat
+    standing_secrets: list[str] = field(default_factory=list)  # and for every chat
     scratch: Path | None = None  # holds the process's settings
+    variables: dict[str, str] = field(default_factory=dict)  # that the process started with
+    memory: Path | None = None  # the folder in which it is told to keep notes
     confined: bool | None = None  # the process puts commands in the sandbox
     tight: bool = False  # and no settings file has widened that sandbox
 
@@ -100,13 +114,35 @@ class Policy:
             paths.append(prefix)  # this code and the guard run from there, outside the sandbox
         return [path.resolve() for path in paths if path]
 
+    @property
+    def named_secrets(self) -> list[str]:
+        return [*self.standing_secrets, *self.secrets]
+
+    def hidden(self, mode: Mode) -> Hidden:
+        needed = [self.folder, *self.read_folders, Path(sys.prefix)]
+        if self.scratch:
+            needed.append(self.scratch / FOR_COMMANDS)
+        return find_hidden(
+            {**os.environ, **self.variables},
+            unasked=mode in RUN_UNASKED,
+            secrets=self.named_secrets,
+            needed=needed,
+        )
+
+    def was_allowed_once(self, tool_use_id: str | None) -> bool:
+        return bool(tool_use_id) and any(r.tool_use_id == tool_use_id for r in self.allowed_once)
+
     def allow_once(self, requests: list[Request]) -> None:
         self.allowed_once = [replace(request, tool_use_id=None) for request in requests]
 
     def describe(self, request_id: str, tool: str, arguments: Json, cwd: Path) -> Request:
         kind = self._kind(tool, arguments, cwd)
         grants = self._grants_for(kind, tool, arguments, cwd)
-        return Request(id=request_id, kind=kind, tool=tool, input=arguments, grants=grants)
+        request = Request(id=request_id, kind=kind, tool=tool, input=arguments, grants=grants)
+        if kind == "command" and tool == "Bash" and self.confined and self.mode not in RUN_UNASKED:
+            request.sandboxed = True
+            request.gpu_outside = has_gpu()
+        return request
 
     def judge(self, request: Request, cwd: Path) -> Verdict:
         tool, kind = request.tool, request.kind
@@ -120,11 +156,11 @@ class Policy:
             return "defer" if kind == "question" else "run"
         if self._is_harmless(request, cwd):
             return "defer"
+        if kind == "read" and self._reads_a_hidden_file(request, cwd):
+            return "refuse" if self.mode == "unattended" else "ask"
         if kind == "read" and self._in_read_folders(request, cwd):
             return "run"
-        verdict = _TABLE[kind][_MODES.index(self.mode)]
-        if kind == "command" and verdict == "run" and not (self.confined and self.tight):
-            verdict = "ask" if self.mode == "sandbox" else "refuse"
+        verdict = self._by_mode(request)
         if verdict == "defer" and tool in tools.SUBAGENT_TOOLS:
             verdict = "ask"  # Claude Code would make its worktree unasked
         granted = request.grants and all(grant in self.grants for grant in request.grants)
@@ -136,7 +172,7 @@ class Policy:
             return "ask" if request.kind == "question" else "run"
         if self._spend_allowance(request):
             return "run"
-        refused = _TABLE[request.kind][_MODES.index(self.mode)] == "refuse"
+        refused = self._by_mode(request) == "refuse"
         return "refuse" if refused or self.mode == "unattended" else "ask"
 
     def may_change_things(self, request: Request, cwd: Path) -> bool:
@@ -144,13 +180,40 @@ class Policy:
             return self._programs(request.input, cwd) != []
         return request.kind in MAY_WRITE and not self._is_harmless(request, cwd)
 
+    def needs_watching(self, request: Request) -> bool:
+        """Whether a call that is about to run could change a file."""
+        if self.mode == "read" and request.kind == "command" and self._sandbox_holds:
+            return self.was_allowed_once(request.tool_use_id)
+        return request.kind in MAY_WRITE
+
+    def why_refused(self, request: Request) -> str:
+        """For the agent."""
+        reason = f"The chat's mode, {self.mode}, does not allow this."
+        if self.mode == "read" and request.kind == "command" and not self._sandbox_holds:
+            return f"{reason} {_PLAIN_COMMANDS_ONLY}"
+        return f"{reason} Do not work around it."
+
     def edits_the_notebook(self, request: Request, cwd: Path) -> bool:
         if request.tool not in tools.EDIT_TOOLS or not self.notebook:
             return False
         return _caseless(path_of(request.input, cwd)) == _caseless(self.notebook)
 
+    @property
+    def _sandbox_holds(self) -> bool:
+        return bool(self.confined and self.tight)
+
+    def _by_mode(self, request: Request) -> Verdict:
+        verdict = _TABLE[request.kind][_MODES.index(self.mode)]
+        if request.kind != "command" or verdict != "run":
+            return verdict
+        if not self._sandbox_holds:
+            return "ask" if self.mode == "sandbox" else "refuse"
+        if self.mode == "read" and plainly_writes(str(request.input["command"])):
+            return "refuse"  # it would only fail, whereas a refused step can be allowed
+        return "run"
+
     def _kind(self, tool: str, arguments: Json, cwd: Path) -> RequestKind:
-        if tool in _SHELLS and "command" in arguments:
+        if tool in SHELLS and "command" in arguments:
             leaves = self.confined and arguments.get("dangerouslyDisableSandbox")
             return "unsandboxed" if leaves else "command"
         if tool in tools.SUBAGENT_TOOLS and arguments.get("isolation"):
@@ -173,11 +236,26 @@ class Policy:
 
     def _is_harmless(self, request: Request, cwd: Path) -> bool:
         if request.kind == "command":
-            return self.mode == "read" and self._programs(request.input, cwd) == []
+            if self.mode != "read" or self._sandbox_holds:
+                return False
+            return self._programs(request.input, cwd) == []
         if request.kind == "write-outside":
-            plans = (places.claude_home() / "plans").resolve()
-            return self.mode != "unattended" and path_of(request.input, cwd).parent == plans
+            return request.tool in tools.EDIT_TOOLS and self._is_own_note(request, cwd)
         return request.tool in _STEERING
+
+    def _is_own_note(self, request: Request, cwd: Path) -> bool:
+        """Claude Code tells the model to write these."""
+        path = path_of(request.input, cwd)
+        if self.memory and path.is_relative_to(self.memory) and path.suffix == ".md":
+            return self.mode != "read"
+        plans = (places.claude_home() / "plans").resolve()
+        return self.mode != "unattended" and path.parent == plans
+
+    def _reads_a_hidden_file(self, request: Request, cwd: Path) -> bool:
+        """Where the folder holds it, as a home folder does. Beyond that, reading asks anyway."""
+        path = path_of(request.input, cwd)
+        inside = any(map(path.is_relative_to, [self.folder, *self.read_folders]))
+        return inside and self.hidden(self.mode).covers(path)
 
     def _programs(self, arguments: Json, cwd: Path) -> list[str] | None:
         roots = [self.folder, *self.read_folders]
@@ -190,7 +268,8 @@ class Policy:
     def _is_work_file(self, path: Path) -> bool:
         if not path.is_relative_to(self.folder):
             return False
-        ours = any(map(_caseless(path).is_relative_to, map(_caseless, self.protected)))
+        protected = [*self.protected, places.cache_home().resolve()]
+        ours = any(map(_caseless(path).is_relative_to, map(_caseless, protected)))
         parts = set(_caseless(path.relative_to(self.folder)).parts)
         return not ours and not parts & _CONFIGURES_PROGRAMS
 

@@ -1,8 +1,8 @@
 """The guard that stands between Python and `claude`, and the one place that is tied to a system.
 
-It runs as a script: `platform.py PARENT_PID SCRATCH_FOLDER claude ...`. A kernel interrupt signals
-a whole process group, so the guard leaves that group. `claude` works on when its parent is killed,
-and its commands outlive it, so the guard ends them all when either one goes.
+It runs as a script: `platform.py PARENT_PID SCRATCH_FOLDER LITTER_LIST claude ...`. A kernel
+interrupt signals a whole process group, so the guard leaves that group. `claude` works on when its
+parent is killed, and its commands outlive it, so the guard ends them all when either one goes.
 """
 
 import os
@@ -53,7 +53,17 @@ def _has_children() -> bool:
     return True
 
 
-def _guard(parent: int, scratch: str, command: list[str]) -> int:
+def _clear_up_for_parent(scratch: str, litter_list: str) -> None:
+    import runpy
+    import shutil
+    from pathlib import Path
+
+    shutil.rmtree(scratch, ignore_errors=True)
+    litter = runpy.run_path(str(Path(__file__).with_name("litter.py")))
+    litter["Litter"](Path.cwd(), Path(litter_list)).clear()
+
+
+def _guard(parent: int, scratch: str, litter_list: str, command: list[str]) -> int:
     os.setsid()
     adopts = _adopt_orphans()
     known: set[psutil.Process] = set()  # where orphans are not adopted, those seen in time
@@ -84,9 +94,7 @@ def _guard(parent: int, scratch: str, command: list[str]) -> int:
         _kill(_descendants())
         time.sleep(0.01)
     if os.getppid() != parent:
-        import shutil
-
-        shutil.rmtree(scratch, ignore_errors=True)
+        _clear_up_for_parent(scratch, litter_list)
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 
@@ -94,4 +102,4 @@ def _guard(parent: int, scratch: str, command: list[str]) -> int:
 if __name__ == "__main__":
     if os.name != "posix":
         sys.exit("chats need Linux or macOS; on Windows, run Jupyter in WSL 2")
-    os._exit(_guard(int(sys.argv[1]), sys.argv[2], sys.argv[3:]))
+    os._exit(_guard(int(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4:]))

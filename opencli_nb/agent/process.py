@@ -1,7 +1,8 @@
 """One running `claude`. The only module that knows the SDK, which is slow to import.
 
-Two of the SDK's private names are used: the transport's command line, to start the guard, and the
-client's raw messages, which have the same shape as transcripts and keep each turn's own usage.
+Three of the SDK's private names are used: the transport's command line, to start the guard; the
+client's raw messages, which have the same shape as transcripts and keep each turn's own usage; and
+its control requests, to change the sandbox.
 """
 
 from __future__ import annotations
@@ -12,7 +13,6 @@ import logging
 import os
 import shlex
 import sys
-import tempfile
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -24,11 +24,15 @@ import claude_agent_sdk as sdk
 import msgspec
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 
-from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.approvals import Gate, outside_the_sandbox
+from opencli_nb.agent.caches import cache_script, litter_list
 from opencli_nb.agent.claude_settings import merged
+from opencli_nb.agent.confinement import Confiner
 from opencli_nb.agent.failures import process_failure
 from opencli_nb.agent.launch import Launch, write_protection
+from opencli_nb.agent.modes import SHELLS
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
+from opencli_nb.agent.scratch import FOR_COMMANDS, make_scratch
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Deny
 from opencli_nb.errors import OpencliError
@@ -37,6 +41,7 @@ LARGEST_MESSAGE = 256 * 2**20
 _OWNERS = ("user", "project")
 # A chat keeps its folder, and a schedule would be lost without a word when the idle process ends.
 _NOT_OFFERED = "EnterWorktree ExitWorktree CronCreate CronDelete CronList ScheduleWakeup".split()
+_NOT_OFFERED += ["RemoteTrigger"]  # it schedules agents in the cloud, where no mode holds
 _HOOK_SECONDS = 3600  # the first snapshot of a large folder holds up the first tool
 
 # Else Python prints what the SDK logs under whichever cell is running. The turn reports it.
@@ -45,11 +50,12 @@ logging.getLogger(sdk.__name__).addHandler(logging.NullHandler())
 
 class _GuardedTransport(SubprocessCLITransport):
     scratch: Path
+    litter_list: Path
 
     def _build_command(self) -> list[str]:
         guard = Path(__file__).with_name("platform.py")
         start = [sys.executable, "-P", str(guard), str(os.getpid()), str(self.scratch)]
-        return start + super()._build_command()
+        return [*start, str(self.litter_list), *super()._build_command()]
 
     def terminate(self) -> None:
         if self._process:
@@ -73,9 +79,9 @@ class Process:
         self._gate = gate
         self._tool_runs: set[asyncio.Future[ToolResult]] = set()
         self._stderr: deque[str] = deque(maxlen=8)
-        self._scratch = tempfile.TemporaryDirectory(
-            prefix="opencli-nb-", ignore_cleanup_errors=True
-        )
+        self._scratch = make_scratch()
+        self._confiner = Confiner(gate.policy, self._apply_settings)
+        gate.policy.variables = {**os.environ, **launch.variables}
         options = replace(
             self._options(Path(self._scratch.name)),
             cli_path=claude,
@@ -87,6 +93,7 @@ class Process:
             "", replace(options, permission_prompt_tool_name="stdio")
         )
         self._transport.scratch = Path(self._scratch.name)
+        self._transport.litter_list = litter_list(launch.folder)
         self.client = sdk.ClaudeSDKClient(options, self._transport)
 
     async def start(self) -> None:
@@ -96,6 +103,8 @@ class Process:
             self._scratch.cleanup()
             raise OpencliError(process_failure(error, self._stderr, started=False)) from error
         self.info = await self.client.get_server_info() or {}
+        self._confiner.on = bool(self.info.get("sandbox_enabled"))
+        await self._confiner.before_message()
 
     async def send(self, message_id: str, content: list[Json], *, verbatim: bool) -> None:
         async def message() -> AsyncIterator[Json]:
@@ -103,17 +112,21 @@ class Process:
             plain = {"client_composed": True} if verbatim else {}
             yield {"type": "user", "uuid": message_id, "message": body, **plain}
 
+        await self._confiner.before_message()
         with suppress(sdk.CLIConnectionError):  # `read` reports the death, with its reason
             await self.client.query(message())
 
     async def read(self, handle: Callable[[Json], None]) -> str:
         """Hand over each message until the process ends; then say why it did."""
+        failure = None
         try:
             async for message in cast(Any, self.client._query).receive_messages():
+                await self._note(message)
                 handle(_storable(message))
         except Exception as error:
-            return process_failure(error, self._stderr, started=True)
-        return process_failure(None, self._stderr, started=True)
+            failure = error
+        await self._confiner.clear_up(ended=True)
+        return process_failure(failure, self._stderr, started=True)
 
     async def interrupt(self) -> None:
         try:
@@ -126,6 +139,22 @@ class Process:
         self._transport.terminate()
         await self.client.disconnect()
         self._scratch.cleanup()
+        await self._confiner.clear_up(ended=True)
+
+    async def _note(self, message: Json) -> None:
+        match message:
+            case {"subtype": "init", "memory_paths": {"auto": str(folder)}}:
+                self._gate.policy.memory = Path(folder).resolve()
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                for block in blocks:
+                    self._confiner.after_command(block.get("tool_use_id", ""))
+            case {"type": "result"}:
+                await self._confiner.clear_up()
+
+    async def _apply_settings(self, settings: Json) -> None:
+        """They lie over the settings file, and replace those that were applied before."""
+        request = {"subtype": "apply_flag_settings", "settings": settings}
+        await cast(Any, self.client._query)._send_control_request(request)
 
     def _cancel_tools(self) -> None:
         for run in self._tool_runs:
@@ -163,12 +192,13 @@ class Process:
             strict_mcp_config=not profile.connectors,
             output_format=launch.schema and {"type": "json_schema", "schema": launch.schema},
             plugins=[
-                _as_plugin(*pair, scratch) for pair in zip(_OWNERS, launch.extensions, strict=False)
+                _as_plugin(*pair, scratch / FOR_COMMANDS)
+                for pair in zip(_OWNERS, launch.extensions, strict=False)
             ],
             include_partial_messages=True,
             forward_subagent_text=True,
             max_buffer_size=LARGEST_MESSAGE,
-            env=launch.environment | _this_python(scratch),
+            env=launch.environment | _for_commands(scratch / FOR_COMMANDS, launch.folder),
             extra_args=flags,
             stderr=self._stderr.append,
         )
@@ -202,7 +232,13 @@ class Process:
             self._tool_runs.remove(run)
 
     async def _before(self, call: Any, *_: object) -> Any:
-        return await self._gate.before_tool(_storable(call))
+        mode = self._gate.policy.mode  # the one that judges it; it may change while we wait
+        answer = await self._gate.before_tool(_storable(call))
+        decision = answer.get("hookSpecificOutput", {}).get("permissionDecision")
+        if call["tool_name"] in SHELLS and decision not in ("deny", "ask"):
+            cwd = Path(call.get("cwd") or self.launch.folder)
+            await self._confiner.before_command(call["tool_use_id"], mode, cwd)
+        return answer
 
     async def _after(self, call: Any, *_: object) -> Any:
         await self._gate.watcher.after_tool(call["tool_use_id"])
@@ -211,9 +247,15 @@ class Process:
     async def _can_use_tool(
         self, tool: str, arguments: Json, context: sdk.ToolPermissionContext
     ) -> sdk.PermissionResult:
+        call = context.tool_use_id or ""
+        self._confiner.after_command(call)  # it does not start while a person thinks
         decision = await self._gate.decide(tool, _storable(arguments), vars(context))
         if isinstance(decision, Deny):
             return sdk.PermissionResultDeny(message=decision.reason)
+        if tool in SHELLS:
+            await self._confiner.before_command(call, self._gate.policy.mode, self._gate.cwd)
+        if decision.unsandboxed:
+            arguments = outside_the_sandbox(arguments)
         answers = {"answers": decision.answers} if decision.answers else {}
         return sdk.PermissionResultAllow(updated_input=arguments | answers)
 
@@ -238,8 +280,8 @@ def _storable(message: Json) -> Json:
     return message
 
 
-def _this_python(scratch: Path) -> dict[str, str]:
-    """Make `python` and `pip` ours, even after the user's shell profile has changed PATH."""
+def _for_commands(scratch: Path, folder: Path) -> dict[str, str]:
+    """Set caches, and make `python` and `pip` ours even after a shell profile has changed PATH."""
     shims, python = scratch / "bin", shlex.quote(sys.executable)
     shims.mkdir()
     for name, command in {"python": python, "pip": f"{python} -m pip"}.items():
@@ -250,5 +292,6 @@ def _this_python(scratch: Path) -> dict[str, str]:
     theirs = os.environ.get("CLAUDE_ENV_FILE")
     script = scratch / "environment.sh"
     lines = [f". {shlex.quote(theirs)}"] if theirs else []
-    script.write_text("\n".join([*lines, f'export PATH={first}:"$PATH"']), encoding="utf-8")
+    lines += [f'export PATH={first}:"$PATH"', cache_script(folder, as_new_as=shims)]
+    script.write_bytes(os.fsencode("\n".join(lines)))
     return {"CLAUDE_ENV_FILE": str(script)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ _LINUX_REMEDY = (
     "later, in an AppArmor profile for bwrap."
 )
 _LONGEST_TMPDIR = 74  # a socket's path has 108 bytes, and Claude Code's names take the rest
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's, and any under WSL
 _working: set[tuple[str | None, ...]] = set()
 
 
@@ -29,6 +31,13 @@ def sandbox_problem() -> str | None:
         return problem
     _working.add(conditions)
     return None
+
+
+def has_gpu() -> bool:
+    """Whether there is one to compute on. The sandbox passes none through."""
+    if sys.platform == "darwin":
+        return platform.machine() == "arm64"
+    return any(map(os.path.exists, _GPU_DEVICES))
 
 
 def _find_problem() -> str | None:

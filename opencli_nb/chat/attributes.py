@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.failures import missing_folder
+from opencli_nb.agent.hidden import Secrets, check_secrets
 from opencli_nb.agent.modes import check_mode
 from opencli_nb.chat.driver import Driver
 from opencli_nb.chat.state import State
@@ -102,6 +103,16 @@ class ChatAttributes:
     @mode.setter
     def mode(self, mode: Mode) -> None:
         runner.call(self._driver.set_mode, check_mode(mode))
+
+    @property
+    def secrets(self) -> list[str]:
+        """Variables and files that the sandbox does not hide, from the next step on."""
+        return list(self._driver.gate.policy.secrets)
+
+    @secrets.setter
+    def secrets(self, secrets: Secrets) -> None:
+        self._driver.gate.policy.secrets = checked = check_secrets(secrets)
+        self._set(secrets=checked)
 
     @property
     def model(self) -> str | None:

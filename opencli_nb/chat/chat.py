@@ -86,6 +86,7 @@ class Chat(ChatAttributes):
         chat, header = object.__new__(cls), state.header
         policy = Policy(header.mode, state.folder, profile or Profile(), grants=header.grants)
         policy.read_folders = [*map(Path, header.read_folders)]
+        policy.secrets = header.secrets
         policy.notebook = running_notebook()
         chat._state = state
         chat._driver = Driver(chat, state, policy, Setup(header))

@@ -30,11 +30,18 @@ def _approval(request: Request) -> Decision:
         _say(line)
     scope = ", ".join(map(str, request.grants))
     always = f", [a]lways allow {scope}" if scope else ""
-    reply = input(_inert(f"Allow? [y]es{always}, [n]o, or type a reason to refuse: ")).strip()
+    outside = ", run [o]utside the sandbox" if request.sandboxed else ""
+    if request.gpu_outside:
+        _say("The sandbox has no GPU.")
+    reply = input(
+        _inert(f"Allow? [y]es{always}{outside}, [n]o, or type a reason to refuse: ")
+    ).strip()
     if reply.lower() in ("y", "yes"):
         return Allow(outside=request.kind in LEAVES_SANDBOX)
     if scope and reply.lower() in ("a", "always"):
         return Allow(remember=True)
+    if outside and reply.lower() in ("o", "outside"):
+        return Allow(unsandboxed=True)
     return Deny("" if reply.lower() in ("n", "no") else reply)
 
 

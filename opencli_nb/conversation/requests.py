@@ -49,16 +49,20 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     reason: str = ""
     diff: str = ""  # what an edit would change
     grants: list[Grant] = []  # what "Allow for this chat" covers; empty where it is not offered
+    sandboxed: bool = False  # a command that runs in the sandbox, unless the answer takes it out
+    gpu_outside: bool = False  # and this machine has a GPU, which it could use only there
 
 
 class Allow(Struct, frozen=True, kw_only=True):
     """Approve a request.
 
-    Only `outside=True` lets a command leave the sandbox or reach the network. `remember` keeps the
-    request's grants for the chat. `answers` maps the text of each question to its answer.
+    A request to leave the sandbox or reach the network needs `outside=True`. `unsandboxed=True`
+    runs a command outside the sandbox though it did not ask to. `remember` keeps the request's
+    grants for the chat. `answers` maps the text of each question to its answer.
     """
 
     outside: bool = False
+    unsandboxed: bool = False
     remember: bool = False
     answers: dict[str, str] | None = None
 

@@ -83,6 +83,8 @@ class ChatActions:
             # The card of such a request says plainly that it leaves the sandbox.
             outside = asked.kind in LEAVES_SANDBOX
             decision = Allow(outside=outside, remember=choice == "always", answers=answers)
+        elif choice == "unsandboxed":
+            decision = Allow(unsandboxed=True)
         self._changed()
         if not refused:
             self._chat.answer(request, decision)

@@ -29,6 +29,7 @@ _OPTIONS = {
     "--department": _Option("department", "NAME", "use a department's instructions and folder"),
     "--instructions": _Option("instructions", "TEXT", "standing instructions"),
     "--budget": _Option("budget_usd", "DOLLARS", "stop at this estimated cost"),
+    "--secret": _Option("secrets", "NAME", "a variable or path not to hide; may be repeated"),
     "--record": _Option("record", "FOLDER", "record turns there, and replay them"),
     "--replay": _Option("replay", "WHEN", "auto, only or never"),
     "--input": _Option("inputs", "PATH", "another input of the recording; may be repeated"),
@@ -75,7 +76,7 @@ def _known(name: str) -> _Option:
 
 def _converted(key: str, value: str, earlier: dict[str, Any]) -> object:
     match key:
-        case "inputs":
+        case "inputs" | "secrets":
             return [*earlier.get(key, ()), value]
         case "budget_usd":
             try:

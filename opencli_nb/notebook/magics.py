@@ -20,7 +20,8 @@ from opencli_nb.notebook.kernel import Cell
 from opencli_nb.notebook.magic_line import HELP, parse_line
 from opencli_nb.workspace.folders import absolute
 
-_SETTABLE = ("folder", "mode", "model", "kernel")  # an open chat takes these; others make a chat
+# An open chat takes these; others make a chat.
+_SETTABLE = ("folder", "mode", "model", "kernel", "secrets")
 _LEFT_BEHIND = ("fresh", "resume", "record", "replay", "inputs")  # by the next chat
 _QUESTION = re.compile(r"%claude +(.*\?)\s*")
 

@@ -44,6 +44,7 @@ _ALLOW: dict[RequestKind, str] = {
     "question": "Answer",
     "plan": "Approve plan",
 }
+_NO_GPU = "The sandbox has no GPU. If this command needs yours, run it outside the sandbox."
 _DENY: dict[RequestKind, str] = {"question": "Skip", "plan": "Keep planning"}
 # Controls, and characters that reorder or hide text, could disguise what is being approved.
 _INVISIBLE = re.compile(
@@ -58,6 +59,8 @@ def card_html(request: Request, folder: str, *, refused: bool = False) -> str:
     tone = "oc-danger" if kind in LEAVES_SANDBOX else "oc-caution" if kind in _WARNINGS else ""
     asker = badge("Subagent") if request.agent_id else ""
     warning = f'<p class="oc-warning">{_WARNINGS[kind]}</p>' if kind in _WARNINGS else ""
+    if request.gpu_outside and not refused:
+        warning += f'<p class="oc-purpose">{_NO_GPU}</p>'
     title = _TITLES[kind]
     return encodable(
         f'<form class="oc-card {tone}" role="group" aria-label="{title}" '
@@ -137,6 +140,8 @@ def _choices(request: Request, refused: bool) -> str:
     if request.grants and kind != "kernel-look":
         scope = _visible(" and ".join(map(str, request.grants)))
         html += button(f"Allow for this chat: {scope}", "answer", kind="plain", choice="always")
+    if request.sandboxed and not refused:
+        html += button(_ALLOW["unsandboxed"], "answer", kind="plain", choice="unsandboxed")
     deny = "Cancel" if refused else _DENY.get(kind, "Deny")
     html += f'<span class="oc-refusal">{button(deny, "answer", kind="plain", choice="deny")}'
     if not refused and kind != "question":

@@ -51,6 +51,7 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     model: str | None = None
     instructions: str = ""
     read_folders: list[str] = []
+    secrets: list[str] = []  # names of variables, and paths, that the sandbox does not hide
     grants: list[Grant] = []
     notes_for_agent: list[str] = []  # such as a revert; sent with the next message
     recorded: bool = False

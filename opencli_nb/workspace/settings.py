@@ -31,6 +31,7 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
     prices: dict[str, dict[str, float]] = {}
     redact: list[str] = []
     trusted_folders: list[str] = []
+    secrets: list[str] = []
 
 
 _EXPECTED = {
@@ -44,6 +45,7 @@ _EXPECTED = {
     "prices": "a table of numbers for each model (put other settings above it)",
     "redact": "a list of patterns in quotes",
     "trusted_folders": "a list of paths in quotes",
+    "secrets": "a list of names of variables, and paths, in quotes",
 }
 
 

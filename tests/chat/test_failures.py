@@ -134,7 +134,7 @@ def test_nothing_survives_a_killed_parent(model, folder, tmp_path, monkeypatch):
         family = until(lambda: family_with_sleep(parent.pid), timeout=90)
         parent.kill()
     until(lambda: not alive(family), timeout=5)
-    assert not list(scratch.glob("opencli-nb-*"))
+    assert not list(scratch.glob("opencli-nb*/*"))
 
 
 def test_an_interrupt_of_the_process_group_stops_only_the_turn(model, folder):

@@ -2,13 +2,17 @@
 
 import asyncio
 import json
+import re
+import shutil
 import subprocess
 
 import pytest
 
 import opencli_nb as oc
 from opencli_nb.agent.modes import DESCRIPTIONS
+from opencli_nb.render.cards import card_html
 from opencli_nb.testing import Reply, tool_use
+from tests.chat.commands import listing, run
 from tests.waiting import until
 
 R, A, X, F = "runs", "asks", "refused", "fails in the sandbox"
@@ -16,7 +20,7 @@ R, A, X, F = "runs", "asks", "refused", "fails in the sandbox"
 TABLE = {
     "safe command": (R, R, R, R, R, R),
     "edit": (X, A, R, R, R, R),
-    "command": (X, A, A, R, R, R),
+    "command": (F, A, A, R, R, R),
     "rm": (X, A, A, R, R, R),
     "command beyond": (X, A, A, F, F, R),
     "leave the sandbox": (X, A, A, A, X, R),
@@ -191,6 +195,125 @@ def test_the_network_asks_and_credentials_are_hidden(model, folder, home):
     assert [(r.kind, r.input["host"]) for r in turn.denied] == [("network", "refused.invalid")]
 
 
+SEARCHES = {
+    'grep -rn "/api/users" .': "app.py:2:",
+    "find . -name '*.py' | xargs wc -l": "2 ./app.py",
+    "sed -n '1,40p' app.py": "import os",
+    "jq .size data.json": "7",
+    "for f in *.py; do awk 'NR==1' \"$f\"; done": "import os",
+    "python -c \"import json; print(json.load(open('data.json')))\"": "{'size': 7}",
+    'f=$(mktemp) && sort app.py > "$f" && cat "$f"; rm "$f"': "import os",
+}
+
+
+@pytest.fixture
+def project(folder):
+    (folder / "app.py").write_text("import os\nURL = '/api/users'\n")
+    (folder / "data.json").write_text('{"size": 7}')
+    return folder
+
+
+def test_read_runs_any_search(model, project):
+    searches = {c: found for c, found in SEARCHES.items() if "jq" not in c or shutil.which("jq")}
+    outputs = run(oc.Chat(mode="read"), model, *searches)
+    for (command, found), output in zip(searches.items(), outputs, strict=True):
+        assert found in output, command
+
+
+def test_read_can_change_nothing_not_even_a_worktrees_repository(model, project, tmp_path):
+    git = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm x"
+    subprocess.run(f"{git} && git worktree add -q ../tree", shell=True, check=True)
+    chat = oc.Chat(folder=tmp_path / "tree", mode="read")
+    chat.ask("Hello")
+    before = listing(project), listing(tmp_path / "tree")
+    writes = ["sed -i s/os/re/ app.py", "find . -name app.py -delete", "git branch new", "echo >x"]
+    assert all("Read-only file system" in output for output in run(chat, model, *writes))
+    assert (listing(project), listing(tmp_path / "tree")) == before
+
+
+def test_read_holds_from_the_next_step_and_lets_go_again(chat, model, folder, person):
+    model.add(Reply(tool_use("Bash", command="echo > waited")))
+    turn = chat.send("Go")
+    until(lambda: chat.requests)
+    chat.mode = "read"
+    assert "Read-only" in turn.wait(30).record.steps[0].output
+    model.add(*(Reply(tool_use("Bash", command=c)) for c in ("mv a b", "echo > later")))
+    model.add(Reply(tool_use("Bash", command="echo > leaves", dangerouslyDisableSandbox=True)))
+    assert len(chat.ask("Go").denied) == 2
+    chat.mode = "sandbox"
+    run(chat, model, "echo > made")
+    assert [path.name for path in folder.iterdir()] == ["made"]
+
+
+def test_a_step_allowed_in_read_can_write_and_the_next_cannot(model, folder):
+    commands = ["touch once", "echo > twice"]
+    model.add(Reply(tool_use("Bash", command=commands[0])))
+    chat = oc.Chat(mode="read")
+    [refused] = chat.ask("Go").denied
+    model.add(*(Reply(tool_use("Bash", command=command)) for command in commands))
+    turn = chat.allow(refused).wait()
+    assert [path.name for path in folder.iterdir()] == ["once"]
+    assert [change.path for change in turn.record.changes] == ["once"]
+
+
+def test_without_a_sandbox_read_runs_plain_readers_and_says_so(model, project, monkeypatch):
+    monkeypatch.setattr("opencli_nb.agent.launch.sandbox_problem", lambda: "It is missing.")
+    plain = ['grep -rn "/api/users" .', "sed -n '1,40p' app.py"]
+    *found, refusal = run(oc.Chat(mode="read"), model, *plain, "echo > x")
+    assert all("/api/users" in output for output in found)
+    assert "only plain readers" in refusal and not (project / "x").exists()
+
+
+@pytest.mark.parametrize("mode", ["read", "sandbox", "unattended"])
+def test_what_the_system_prompt_asks_for_fails_no_turn(mode, model, folder, home):
+    projects = home / ".claude/projects"
+    own = projects / re.sub(r"[^A-Za-z0-9]", "-", str(folder)) / "memory/units.md"
+    model.add(
+        Reply(tool_use("ListAgents")), Reply(tool_use("Write", file_path=str(own), content="x"))
+    )
+    chat = oc.Chat(mode=mode)
+    assert chat.ask("Go").record.steps[0].status == "done"
+    assert own.exists() == (mode != "read")
+    model.add(Reply(tool_use("Write", file_path=f"{projects}/other/memory/a.md", content="x")))
+    assert chat.send("Go").wait().denied
+
+
+def test_a_subscriber_is_not_offered_schedules_in_the_cloud(model, folder, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    for name, value in model.subscription_env.items():
+        monkeypatch.setenv(name, value)
+    oc.Chat().ask("Go")
+    assert "RemoteTrigger" not in json.dumps(model.requests[-1].body)
+
+
+def test_a_list_of_hosts_does_not_stop_a_command_in_allow_all(model, folder):
+    model.add(Reply(tool_use("Bash", command="touch x", allowed_domains=["example.invalid"])))
+    oc.Chat(mode="allow-all").ask("Go")
+    assert (folder / "x").exists()
+
+
+@pytest.mark.parametrize(
+    ("answer", "leaves"), [(oc.Allow(unsandboxed=True), True), (oc.Allow(outside=True), False)]
+)
+def test_an_answer_can_take_a_command_out_of_the_sandbox(answer, leaves, model, folder, outside):
+    command = f"touch {outside}/x"
+    model.add(Reply(tool_use("Bash", command=command, allowed_domains=["example.invalid"])))
+    oc.Chat(approve=lambda request: request.sandboxed and answer).ask("Go")
+    assert (outside / "x").exists() == leaves
+
+
+def test_a_gpu_is_mentioned_only_where_there_is_one(model, folder, monkeypatch):
+    device = folder.parent / "nvidiactl"
+    monkeypatch.setattr("opencli_nb.agent.sandbox._GPU_DEVICES", [device])
+    for present in (False, True):
+        model.add(Reply(tool_use("Bash", command="python train.py")))
+        cards = []
+        oc.Chat(approve=lambda r, cards=cards: bool(cards.append(card_html(r, "")))).ask("Go")
+        assert "Run outside the sandbox" in cards[0]
+        assert ("no GPU" in cards[0]) == ("has a GPU" in model.requests[-1].system) == present
+        device.touch()
+
+
 def test_read_folders_can_be_read_but_not_written(model, folder, outside):
     (outside / "notes").write_text("albatross")
     model.add(
@@ -226,7 +349,7 @@ def test_an_agent_cannot_change_our_settings_even_inside_its_folder(model, folde
         Reply(tool_use("Bash", command="echo \"mode = 'allow-all'\" > state/settings.toml")),
     )
     turn = oc.Chat(mode="unattended").ask("Go")
-    assert [step.status for step in turn.record.steps[:2]] == ["denied", "error"]
+    assert turn.record.steps[0].status == "denied"
     assert not (folder / "state/settings.toml").exists()
 
 

@@ -1,7 +1,9 @@
 import json
+import re
 
 import pytest
 
+import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
 from tests.waiting import until
 
@@ -48,3 +50,30 @@ def test_trust_given_in_claude_code_counts(chat, cloned, home):
     (home / ".claude.json").write_text(json.dumps({"projects": trusted}))
     chat.ask("Hello")
     assert (cloned / "hook-ran").exists() and not chat.untrusted
+
+
+@pytest.mark.parametrize("claudes", [[], ["../CLAUDE.md"]])
+def test_an_untrusted_folder_has_the_instructions_of_a_trusted_one(claudes, chat, model, folder):
+    rules = [".claude/rules/a.md", ".claude/rules/deep/b.md", "../.claude/rules/above.md"]
+    for name in ("AGENTS.md", ".claude/AGENTS.md", "../AGENTS.md", *rules, *claudes):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f"MARK[{name}]")
+
+    def marks_sent(chat):
+        chat.ask("Hello")
+        return sorted(re.findall(r"MARK\[(.*?)\]", json.dumps(model.requests[-1].body)))
+
+    untrusted = marks_sent(chat)
+    chat.trust_folder()
+    assert untrusted == marks_sent(oc.Chat())
+    assert set(rules) < set(untrusted)
+
+
+def test_a_rule_for_some_paths_says_so_and_none_leads_out_of_the_folder(chat, model, folder):
+    (rules := folder / ".claude/rules").mkdir(parents=True)
+    (rules / "sql.md").write_text("---\npaths: ['*.sql']\n---\nNo SELECT *.")
+    (folder / "../private.md").write_text("My diary.")
+    (rules / "link.md").symlink_to(folder / "../private.md")
+    chat.ask("Hello")
+    sent = model.requests[-1].system
+    assert "sql.md, only for files that match" in sent and "My diary." not in sent

@@ -1,0 +1,101 @@
+"""The sandbox that the next command gets.
+
+Claude Code takes new sandbox settings while it runs, and builds a sandbox for each command. So
+they are brought up to date just before one starts, and a change of mode needs no new process.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from opencli_nb.agent.caches import litter_list, make_private_cache, private_cache
+from opencli_nb.agent.litter import Litter
+from opencli_nb.agent.modes import RUN_UNASKED, Policy
+from opencli_nb.agent.repository import git_folders
+from opencli_nb.conversation.model import Json, Mode
+
+_SECONDS_TO_START = 2.0  # ample, from our answer until the command's sandbox is built
+
+_log = logging.getLogger(__name__)
+
+
+class Confiner:
+    """Keeps one process's sandbox in step with the policy, and clears up after it."""
+
+    def __init__(self, policy: Policy, apply: Callable[[Json], Awaitable[object]]) -> None:
+        self.on = False  # whether the process has a sandbox
+        self._policy = policy
+        self._apply = apply
+        self._in_force: Json = {}
+        self._made_for: tuple[Mode, list[str]] | None = None
+        self._starting: dict[str, float] = {}  # by tool call: when it was let through
+        self._one_at_a_time = asyncio.Lock()
+        self._litter = Litter(policy.folder, litter_list(policy.folder))
+
+    async def before_message(self) -> None:
+        """The model is told of its sandbox, and a skill's inline commands pass no hook."""
+        policy = self._policy
+        if not self.on or self._made_for == (policy.mode, policy.named_secrets):
+            return
+        try:
+            async with self._one_at_a_time:
+                await self._update(policy.mode, may_write=False)
+        except Exception:  # as when the process has died; no command starts until it works
+            _log.info("The sandbox could not be set up ahead of a message", exc_info=True)
+
+    async def before_command(self, call: str, mode: Mode, cwd: Path) -> None:
+        """`mode` is the one in which the call was judged."""
+        if not self.on:
+            return
+        async with self._one_at_a_time:
+            await asyncio.to_thread(
+                self._litter.before_command, cwd, git_folders(self._policy.folder)
+            )
+            await self._update(mode, may_write=self._policy.was_allowed_once(call))
+            self._starting[call] = time.monotonic()
+
+    def after_command(self, call: str) -> None:
+        self._starting.pop(call, None)
+
+    async def clear_up(self, *, ended: bool = False) -> None:
+        """When a turn is over, or the process has `ended`."""
+        if self._litter.expected:
+            async with self._one_at_a_time:
+                if ended or not self._starting:  # else a subagent is at work, and a turn follows
+                    await asyncio.to_thread(self._litter.clear)
+
+    async def _update(self, mode: Mode, *, may_write: bool) -> None:
+        read_only = mode == "read" and not may_write
+        secrets = self._policy.named_secrets
+        wanted = await asyncio.to_thread(sandbox_settings, self._policy, mode, read_only=read_only)
+        if wanted != self._in_force:
+            if self._starting:  # another agent's command must not get the sandbox of this one
+                started = max(self._starting.values()) + _SECONDS_TO_START
+                await asyncio.sleep(started - time.monotonic())
+            self._in_force = {}  # unknown, should this be cancelled
+            self._made_for = None
+            await self._apply({"sandbox": wanted})
+            self._in_force = wanted
+        self._made_for = None if may_write else (mode, secrets)
+
+
+def sandbox_settings(policy: Policy, mode: Mode, *, read_only: bool) -> Json:
+    hidden = policy.hidden(mode)
+    filesystem = {"denyRead": hidden.paths, "allowRead": hidden.open_within}
+    if read_only:
+        filesystem["denyWrite"] = [policy.folder, *git_folders(policy.folder)]
+    elif make_private_cache(policy.folder):
+        filesystem["allowWrite"] = [private_cache(policy.folder)]
+    settings: Json = {
+        "filesystem": {key: [str(path) for path in paths] for key, paths in filesystem.items()},
+        "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in hidden.variables]},
+    }
+    if sys.platform == "darwin" and mode not in RUN_UNASKED:
+        # A kernel needs local ports. There they are the machine's own, so a person must be asked.
+        settings["network"] = {"allowLocalBinding": True}
+    return settings
