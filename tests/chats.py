@@ -1,5 +1,9 @@
 """The chat widget in a real page, by what a person sees of it."""
 
+import base64
+import io
+
+from PIL import Image
 from playwright.sync_api import expect
 
 ENDLESS = "Partial words. " + "more " * 600
@@ -24,6 +28,15 @@ class ChatPage:
         self.composer.fill(prompt)
         self.composer.press("Enter")
         expect(self.composer).to_have_value("")
+
+    def paste_picture(self):
+        Image.new("RGB", (3000, 30), "red").save(picture := io.BytesIO(), "PNG")
+        self.root.page.evaluate(
+            """async (data) => navigator.clipboard.write([new ClipboardItem({
+              "image/png": await (await fetch(`data:image/png;base64,${data}`)).blob() })])""",
+            base64.b64encode(picture.getvalue()).decode(),
+        )
+        self.composer.press("ControlOrMeta+v")
 
     def wait_for_turns(self, count):
         expect(self.find(".oc-footer")).to_have_count(count)

@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -24,10 +25,13 @@ _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "docmanager-extension/plugin": {"autosave": False},
 }
-_READY = """() => {
-  const panel = window.jupyterapp?.shell.currentWidget;
-  return panel?.context?.path === window.wanted && panel.context.isReady
-    && panel.sessionContext.session?.kernel?.status === "idle";
+# Found by its path: after a reload, another tab may be restored in front of it.
+_READY = """(path) => {
+  const panel = [...jupyterapp.shell.widgets("main")].find((tab) => tab.context?.path === path);
+  const kernel = panel?.sessionContext.session?.kernel;
+  window.notebookPanel = panel;
+  return panel?.context.isReady && panel.isRevealed && panel.sessionContext.isReady
+    && kernel?.connectionStatus === "connected" && kernel.status === "idle";
 }"""
 
 
@@ -50,8 +54,7 @@ def running_lab(scratch: Path):
     with (scratch / "server.log").open("w") as log:
         server = subprocess.Popen(command, cwd=root, env=environment, stdout=log, stderr=log)
     try:
-        found = until(lambda: [p.read_text() for p in scratch.glob("runtime/jpserver-*.json")
-                               if p.read_text().endswith("}")], 120)  # fmt: skip
+        address = until(lambda: _address_once_listening(scratch), 120)
         with sync_playwright() as playwright:
             chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
             browser = playwright.chromium.launch(executable_path=chromium)
@@ -61,12 +64,22 @@ def running_lab(scratch: Path):
             )
             context.set_default_timeout(30_000)
             page = context.new_page()
-            page.goto(f"{json.loads(found[0])['url']}lab?token={token}")
+            page.goto(f"{address}lab?token={token}")
             yield Lab(page, root)
             browser.close()
     finally:
         server.terminate()
         server.wait(60)
+
+
+def _address_once_listening(scratch):
+    """The server writes its address down before it listens there."""
+    for path in scratch.glob("runtime/jpserver-*.json"):
+        with contextlib.suppress(ValueError, OSError):
+            facts = json.loads(path.read_text())
+            socket.create_connection(("127.0.0.1", facts["port"])).close()
+            return facts["url"]
+    return None
 
 
 class Lab:
@@ -89,7 +102,11 @@ class Lab:
         and given this process's environment and current directory.
         """
         self.page.evaluate("""() => {
-          for (const widget of [...jupyterapp.shell.widgets("main")]) widget.dispose();
+          for (const widget of [...jupyterapp.shell.widgets("main")]) {
+            widget.dispose();
+            // Else it goes later, and only a kernel's first connection is given its widgets.
+            widget.context?.dispose();
+          }
         }""")
         name = next(self._names)
         self.path = self.root / name
@@ -115,6 +132,10 @@ class Lab:
             [name, self._kernel],
         )
         self._wait_for_notebook()
+        assert self.page.evaluate("notebookPanel.sessionContext.session.kernel.handleComms")
+        self.start_over()
+
+    def start_over(self):
         self.execute(starting_over())
 
     def execute(self, code):
@@ -145,13 +166,17 @@ class Lab:
         )
 
     def run(self, index=0):
-        """Start one cell, and return its locator."""
-        # In one step, as a widget that takes the focus makes its own cell the active one.
+        """Start one cell, and return its locator once its earlier outputs have gone."""
         start = """(index) => {
           notebookPanel.content.activeCellIndex = index;
+          window.startedCell = notebookPanel.content.activeCell.model;
+          window.earlierCount = startedCell.executionCount;
           void jupyterapp.commands.execute("notebook:run-cell");
         }"""
+        started = """startedCell.executionState === "running"
+          || startedCell.executionCount !== earlierCount"""
         self.page.evaluate(start, index)
+        self.page.wait_for_function(started)
         return self.cell(index)
 
     def run_all(self):
@@ -163,7 +188,12 @@ class Lab:
         expect(prompt).to_have_text(re.compile(r"\[\d+\]"))
 
     def interrupt(self):
-        self.command("notebook:interrupt-kernel")
+        """Returns once the signal is sent, so that it cannot hit what is run next."""
+        self.page.evaluate("notebookPanel.sessionContext.session.kernel.interrupt()")
+
+    def restart(self):
+        self.page.evaluate("notebookPanel.sessionContext.restartKernel()")
+        self._wait_for_notebook()
 
     def interrupt_from_outside(self):
         """Interrupt the kernel while no notebook is connected to it."""
@@ -201,16 +231,21 @@ class Lab:
         self.page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll().catch(() => {})")
         self._kernel = None
 
-    def busy(self):
-        return self.page.evaluate(
-            "window.notebookPanel?.sessionContext.session?.kernel?.status === 'busy'"
-        )
+    def end_cells(self):
+        """Interrupt whatever a test has left running, and wait until that has ended."""
+        running = """[...(window.notebookPanel?.model?.cells ?? [])]
+          .some((cell) => cell.executionState === "running")
+          && notebookPanel.sessionContext.session?.kernel?.status === "busy"
+        """
+        if self.page.evaluate(running):
+            self.interrupt()
+            self.page.wait_for_function(f"!({running})")
 
     def _wait_for_app(self):
         self.page.wait_for_function("window.jupyterapp", timeout=120_000)
         self.page.evaluate("jupyterapp.restored.then(() => {})")
 
     def _wait_for_notebook(self):
-        self.page.evaluate("(path) => { window.wanted = path; }", self.path.name)
-        self.page.wait_for_function(_READY)
-        self.page.evaluate("void (window.notebookPanel = jupyterapp.shell.currentWidget)")
+        self.page.wait_for_function(_READY, arg=self.path.name)
+        self.page.evaluate("jupyterapp.shell.activateById(notebookPanel.id)")
+        self.page.wait_for_function("jupyterapp.shell.currentWidget === notebookPanel")

@@ -1,5 +1,6 @@
 import { Completer } from "./completer.js";
 import { icon, iconButton, make } from "./dom.js";
+import { moveFocus } from "./focus.js";
 import { exportMenu } from "./export.js";
 import { openMenu } from "./menu.js";
 
@@ -150,7 +151,7 @@ function editInPlace(button, field, save, completer) {
     saved = field.value;
     if (event.key === "Enter" && changed && !(await save(saved))) return; // let it be corrected
     button.hidden = false;
-    button.focus();
+    moveFocus(button);
   });
   button.after(field, completer?.list ?? "");
   field.focus();

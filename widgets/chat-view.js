@@ -4,6 +4,7 @@ import { ChatHeader } from "./chat-header.js";
 import { addCodeButtons } from "./code-blocks.js";
 import { Composer } from "./composer.js";
 import { iconButton, keepKeys, make } from "./dom.js";
+import { moveFocus } from "./focus.js";
 import { Parts } from "./parts.js";
 import { SidePanel } from "./side-panel.js";
 import { drawBanners, Remark, StatusLine } from "./status-line.js";
@@ -11,6 +12,7 @@ import { drawBanners, Remark, StatusLine } from "./status-line.js";
 /**
  * @typedef {object} ChatState
  * @property {"chat" | "turn" | "cards"} layout
+ * @property {string} draftKey
  * @property {string} title
  * @property {string} folder
  * @property {boolean} folderIsOpen whether another can still be chosen
@@ -48,10 +50,11 @@ import { drawBanners, Remark, StatusLine } from "./status-line.js";
 
 export const PATIENCE_MS = 5000;
 export const NO_ANSWER =
-  "The kernel has not answered yet. If it was restarted, run this cell again.";
+  "The kernel has not answered yet. This will go through when it can be reached.";
 
 /** A chat on the page. `ChatView` in notebook/chat_view.py is the other end. */
 export class ChatView {
+  /** @type {import("./channel.js").Ask} */
   #request;
   #root = make("div", { class: "oc-root oc-chat", tabindex: "-1" });
   #banners = make("div");
@@ -62,7 +65,9 @@ export class ChatView {
   #thread = make("div", { class: "oc-thread" }, this.#earlier, this.#welcome, this.#turns);
   #latest = iconButton("latest", "Go to the latest", () => this.#follow(true));
   #scripted = make("span", { class: "oc-badge oc-warn oc-scripted" }, "Scripted");
-  #parts = new Parts({ thread: this.#turns, cards: this.#cards }, addCodeButtons);
+  #parts = new Parts({ thread: this.#turns, cards: this.#cards }, (node) =>
+    addCodeButtons(node, this.#request),
+  );
   #remark = new Remark();
   #status = new StatusLine(() => this.#act("stop"));
   #resizes = new ResizeObserver(() => this.#onResize());
@@ -76,7 +81,7 @@ export class ChatView {
   #number = 0;
   /** @type {Update[] | null} those that arrive while a snapshot is on its way */
   #held = null;
-  #retry = 0;
+  #snapshotsAsked = 0;
   #skew = 0;
   #following = true;
   #lastTop = 0;
@@ -120,15 +125,6 @@ export class ChatView {
     });
   }
 
-  /** What has been typed and pasted but not sent. */
-  get draft() {
-    return this.#composer.draft;
-  }
-
-  set draft(draft) {
-    this.#composer.draft = draft;
-  }
-
   /** The kernel has gone, so nothing is at work any more. */
   lose() {
     if (!this.#state) return;
@@ -143,11 +139,11 @@ export class ChatView {
 
   focus() {
     if (this.#state) this.#composer.focus();
-    else this.#root.focus({ preventScroll: true });
+    else moveFocus(this.#root);
   }
 
   dispose() {
-    clearTimeout(this.#retry);
+    this.#composer.dispose();
     this.#resizes.disconnect();
     this.#tabResizes?.disconnect();
     this.#panel.dispose();
@@ -157,21 +153,22 @@ export class ChatView {
 
   async catchUp() {
     this.#held ??= [];
-    clearTimeout(this.#retry);
-    this.#retry = setTimeout(() => this.catchUp(), 2 * PATIENCE_MS); // the reply may be dropped too
+    const asked = ++this.#snapshotsAsked;
     const snapshot = await this.#request("snapshot").catch((error) => {
       this.#root.append(this.#remark.node);
       this.#remark.say(error.message, true);
     });
-    clearTimeout(this.#retry);
     const held = this.#held;
-    if (!snapshot || !held) return;
+    // An earlier one may be from before the connection was lost.
+    if (!snapshot || !held || asked !== this.#snapshotsAsked) return;
     this.#held = null;
     this.#number = snapshot.number;
     this.#skew = snapshot.now - Date.now() / 1000;
     if (!this.#state) this.#build(snapshot.state.layout);
-    this.#parts.reset(snapshot.parts);
-    this.#show(snapshot.state);
+    this.#keepingFocus(() => {
+      this.#parts.reset(snapshot.parts);
+      this.#show(snapshot.state);
+    });
     for (const update of held) this.receive(update);
   }
 
@@ -187,7 +184,6 @@ export class ChatView {
     const main = make("div", { class: "oc-main" }, reading, ...below, this.#composer.node);
     const columns = make("div", { class: "oc-columns" }, main, this.#panel.node);
     root.append(this.#header.node, this.#banners, columns);
-    this.draft = { ...this.draft }; // only now can the field be measured
     this.#resizes.observe(this.#turns);
     this.#resizes.observe(this.#thread);
     if (document.activeElement === root) this.#composer.focus();
@@ -198,6 +194,7 @@ export class ChatView {
     const turnEnded = state.finished !== this.#state?.finished;
     this.#state = state;
     if (state.layout === "cards") this.#root.dataset.status = state.status;
+    if (state.layout === "chat") this.#composer.keepUnder(state.draftKey);
     this.#header.update(state);
     this.#status.update(state, this.#skew);
     drawBanners(this.#banners, state);
@@ -324,7 +321,7 @@ export class ChatView {
     if (!ours || (focused?.isConnected && !focused.closest("[hidden], [data-status=idle]"))) return;
     if (this.#root.contains(document.activeElement) && !focused?.isConnected) return;
     if (this.#composer.node.isConnected) this.#composer.focus();
-    else this.#root.focus({ preventScroll: true });
+    else moveFocus(this.#root);
   }
 
   #noteSeen() {

@@ -1,6 +1,7 @@
 import { Channel } from "./channel.js";
 import { ChatView } from "./chat-view.js";
 import { make } from "./dom.js";
+import { allowInserting } from "./notebook-cells.js";
 
 const COPY_LAG_MS = 5000;
 const COPY_IS_STALE =
@@ -32,6 +33,7 @@ export default {
     };
     const channel = new Channel(model, receive, () => view.catchUp());
     const view = new ChatView(el, channel.request);
+    allowInserting(el, model);
     model.on("comm_live_update", () => view.lose()); // at a restart
     // For as long as this view is there, it stands in for that copy.
     el.append(make("style", {}, `${saved} { display: none; }`));

@@ -1,24 +1,45 @@
 import { copyText, make } from "./dom.js";
+import { insertCell } from "./notebook-cells.js";
 
 const CELL_PREFIXES = new Map([
   ...["", "python", "python3", "py", "ipython"].map((name) => /** @type {const} */ ([name, ""])),
   ...["bash", "sh", "shell"].map((name) => /** @type {const} */ ([name, "%%bash\n"])),
 ]);
 
+const OUTCOME_MS = 2000;
+
 /**
- * Give each block of code its Copy button, and those in answers "Insert as cell".
+ * Give each block of code its Copy button, and code that was written or run "Insert as cell".
  * @param {HTMLElement} node
+ * @param {import("./channel.js").Ask} request
  */
-export function addCodeButtons(node) {
+export function addCodeButtons(node, request) {
   for (const block of node.querySelectorAll(".oc-code")) {
     if (block.closest(".oc-card")) continue;
     const code = block.querySelector("code")?.textContent ?? "";
     const prefix = CELL_PREFIXES.get(block.getAttribute("data-language") ?? "") ?? "";
-    const copy = codeButton("Copy", () => copyText(code).then(() => "Copied"));
-    const insert = codeButton("Insert as cell", () => insertAsCell(block, prefix + code));
-    const buttons = block.closest(".oc-prose") ? [insert, copy] : [copy];
+    const step = stepThatRan(block);
+    // The page may have only the start of a step's code, and half a command is not the command.
+    const isCut = step && block.nextElementSibling?.matches(".oc-cut");
+    const copy = codeButton("Copy", async () => {
+      await copyText(isCut ? (await request("step_code", { step })).code : code);
+      return "Copied";
+    });
+    const insert = codeButton("Insert as cell", async () =>
+      insertOrCopy(node, step ? (await request("step_code", { step })).cell : prefix + code),
+    );
+    const buttons = step || block.closest(".oc-prose") ? [insert, copy] : [copy];
     block.append(make("div", { class: "oc-code-buttons" }, ...buttons));
   }
+}
+
+/**
+ * The id of the step whose command or kernel code this is, if it is one.
+ * @param {Element} block
+ */
+function stepThatRan(block) {
+  if (!block.matches(".oc-step > .oc-body > .oc-code")) return undefined;
+  return block.closest("[data-part]")?.getAttribute("data-part")?.replace("step:", "");
 }
 
 /**
@@ -27,41 +48,26 @@ export function addCodeButtons(node) {
  */
 function codeButton(label, act) {
   const button = make("button", { type: "button", class: "oc-button oc-plain" }, label);
-  button.addEventListener("click", async () => {
-    button.textContent = await act().catch(() => "The browser refused");
-    setTimeout(() => button.replaceChildren(label), 2000);
+  button.addEventListener("click", async (event) => {
+    // One press does it. The second half of a double click may even land on the other button.
+    if (event.detail > 1 || button.ariaBusy || button.textContent !== label) return;
+    button.ariaBusy = "true";
+    button.textContent = await act().catch((error) =>
+      error instanceof DOMException ? "The browser refused" : error.message,
+    );
+    button.ariaBusy = null;
+    setTimeout(() => button.replaceChildren(label), OUTCOME_MS);
   });
   return button;
 }
 
 /**
- * Add a cell below the one that holds `near`, unrun. A widget has no API for that, so this does
- * what a person would: press the toolbar's button and paste. Elsewhere it copies the code.
  * @param {Element} near
- * @param {string} code
+ * @param {string} source
  */
-async function insertAsCell(near, code) {
-  const panel = near.closest(".jp-NotebookPanel");
-  const add = panel?.querySelector('[data-command="notebook:insert-cell-below"]');
-  const before = panel?.querySelector(".jp-Cell.jp-mod-active");
-  if (add instanceof HTMLElement) {
-    // Each of the toolbars' buttons listens for one of these.
-    for (const type of ["mousedown", "click"]) {
-      add.dispatchEvent(new MouseEvent(type, { bubbles: true, cancelable: true }));
-    }
-    for (let frame = 0; frame < 120; frame++) {
-      await new Promise(requestAnimationFrame);
-      const cell = panel?.querySelector(".jp-Cell.jp-mod-active");
-      const editor = cell !== before && cell?.querySelector(".cm-content");
-      if (!(editor instanceof HTMLElement)) continue;
-      const clipboardData = new DataTransfer();
-      const paste = new ClipboardEvent("paste", { clipboardData, cancelable: true });
-      paste.clipboardData?.setData("text/plain", code); // Firefox gives the event a copy
-      editor.focus();
-      if (!editor.dispatchEvent(paste)) return "Inserted";
-      break;
-    }
-  }
-  await copyText(code);
+async function insertOrCopy(near, source) {
+  const place = insertCell(near, source);
+  if (place) return place === "end" ? "Inserted at the end" : "Inserted";
+  await copyText(source);
   return "Copied: paste it in a cell";
 }

@@ -1,8 +1,10 @@
 import { Completer } from "./completer.js";
 import { icon, iconButton, make } from "./dom.js";
+import { KeptDraft } from "./drafts.js";
+import { moveFocus } from "./focus.js";
 
-/** @typedef {{name: string, mediaType: string, data: string}} Picture */
-/** @typedef {{text: string, pictures: Picture[], pasted: number}} Draft */
+/** @typedef {import("./drafts.js").Picture} Picture */
+/** @typedef {import("./drafts.js").Draft} Draft */
 
 const LONGEST_SIDE = 1568; // pixels; the model sees no more
 const MOST_BYTES = 8_000_000; // Jupyter closes the connection at a message of 10 MiB
@@ -22,6 +24,8 @@ export class Composer {
   #pasted = 0;
   #sending = false;
   #completer;
+  /** @type {KeptDraft} */
+  #kept = new KeptDraft(this);
   #actions;
   node = make("div", { class: "oc-composer" });
 
@@ -33,7 +37,7 @@ export class Composer {
     this.#send.classList.add("oc-send");
     const row = make("div", { class: "oc-compose" }, field, this.#send);
     this.node.append(this.#tray, row, this.#completer.list);
-    field.addEventListener("input", () => this.#fit());
+    field.addEventListener("input", () => this.#change(this.draft));
     field.addEventListener("focus", () => actions.request("warm").catch(() => {}));
     field.addEventListener("keydown", (event) => this.#onKey(event));
     field.addEventListener("paste", (event) => this.#takePictures(event, event.clipboardData));
@@ -42,29 +46,53 @@ export class Composer {
   }
 
   focus() {
-    this.#field.focus({ preventScroll: true });
+    moveFocus(this.#field);
+  }
+
+  /** @param {string} key under which the browser keeps the draft */
+  keepUnder(key) {
+    this.#kept.use(key);
+  }
+
+  dispose() {
+    this.#kept.close();
   }
 
   /** @returns {Draft} */
   get draft() {
-    return { text: this.#field.value, pictures: this.#pictures, pasted: this.#pasted };
+    return { text: this.#field.value, pictures: this.#pictures };
   }
 
-  set draft({ text, pictures, pasted }) {
-    this.#field.value = text;
-    this.#pasted = pasted;
-    this.#setPictures(pictures);
+  set draft({ text, pictures }) {
+    if (text !== this.#field.value) this.#field.value = text; // else the caret would jump
+    if (pictures !== this.#pictures) this.#showPictures(pictures);
+    this.#fit();
   }
 
   /**
    * Put a withdrawn message back, before whatever is being written.
-   * @param {{text: string, pictures: Picture[]}} message
+   * @param {Draft} message
    */
   restore({ text, pictures }) {
-    this.#field.value = [text, this.#field.value].filter(Boolean).join("\n\n");
-    const renamed = pictures.map((picture) => ({ ...picture, name: `image-${++this.#pasted}` }));
-    this.#setPictures([...renamed, ...this.#pictures]);
+    const renamed = pictures.map((picture) => ({ ...picture, name: this.#pictureName() }));
+    this.#change({
+      text: [text, this.#field.value].filter(Boolean).join("\n\n"),
+      pictures: [...renamed, ...this.#pictures],
+    });
     this.focus();
+  }
+
+  /** @param {Partial<Draft>} change */
+  #change(change) {
+    this.draft = { ...this.draft, ...change };
+    this.#kept.keep();
+  }
+
+  #pictureName() {
+    const taken = new Set(this.#pictures.map(({ name }) => name));
+    do this.#pasted++;
+    while (taken.has(`image-${this.#pasted}`));
+    return `image-${this.#pasted}`;
   }
 
   /** @param {KeyboardEvent} event */
@@ -93,8 +121,11 @@ export class Composer {
     this.#sending = false;
     if (!sent) return;
     const now = this.#field.value;
-    if (now.startsWith(draft)) this.#field.value = now.slice(draft.length);
-    this.#setPictures(this.#pictures.filter((picture) => !images.includes(picture)));
+    const names = new Set(images.map(({ name }) => name));
+    this.#change({
+      text: now.startsWith(draft) ? now.slice(draft.length) : now,
+      pictures: this.#pictures.filter(({ name }) => !names.has(name)),
+    });
   }
 
   /**
@@ -110,8 +141,8 @@ export class Composer {
     event.stopPropagation();
     for (const file of files) {
       try {
-        const picture = await fittedPicture(file, `image-${++this.#pasted}`);
-        this.#setPictures([...this.#pictures, picture]);
+        const picture = await fittedPicture(file, this.#pictureName());
+        this.#change({ pictures: [...this.#pictures, picture] });
       } catch {
         this.#actions.say("That picture cannot be read. Use PNG, JPEG, GIF or WebP.", true);
       }
@@ -119,12 +150,12 @@ export class Composer {
   }
 
   /** @param {Picture[]} pictures */
-  #setPictures(pictures) {
+  #showPictures(pictures) {
     this.#pictures = pictures;
     const chips = pictures.map((picture) => {
       const remove = () => {
         this.focus();
-        this.#setPictures(this.#pictures.filter((other) => other !== picture));
+        this.#change({ pictures: this.#pictures.filter((other) => other !== picture) });
       };
       const src = `data:${picture.mediaType};base64,${picture.data}`;
       const label = `Remove ${picture.name}`;
@@ -132,7 +163,6 @@ export class Composer {
       return make("button", attributes, make("img", { src, alt: "" }), icon("close"));
     });
     this.#tray.replaceChildren(...chips);
-    this.#fit();
   }
 
   #fit() {

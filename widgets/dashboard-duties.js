@@ -1,6 +1,7 @@
 import { departmentForm, dutyForm } from "./dashboard-forms.js";
 import { confirmIn, dayAndTime, problemLine, textButton } from "./dashboard-parts.js";
 import { iconButton, make } from "./dom.js";
+import { moveFocus } from "./focus.js";
 import { openMenu } from "./menu.js";
 
 /**
@@ -83,7 +84,7 @@ export class DutiesPane {
         : []),
     );
     const again = focused?.isConnected ? focused : (controls()[place] ?? controls().at(-1));
-    if (place >= 0 && again instanceof HTMLElement) again.focus({ preventScroll: true });
+    if (place >= 0 && again instanceof HTMLElement) moveFocus(again);
   }
 
   /** @param {Department} department */
@@ -247,7 +248,7 @@ export class DutiesPane {
     this.#overview.hidden = form !== null;
     this.#form.replaceChildren(form ?? "");
     const first = this.node.querySelector(form ? "form .oc-input:not([readonly])" : "button");
-    if (first instanceof HTMLElement) first.focus({ preventScroll: true });
+    if (first instanceof HTMLElement) moveFocus(first);
   }
 
   /**

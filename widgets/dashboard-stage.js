@@ -36,12 +36,10 @@ export class Stage {
   #paneTitle = make("h2");
   #paneBody = make("div", { class: "ocd-pane-body", tabindex: "-1" });
   #paneHost = make("section", { class: "ocd-pane" });
-  /** @type {{id: string, key: string, view: ChatView} | null} */
+  /** @type {{id: string, view: ChatView} | null} */
   #chat = null;
   /** @type {TidyPane | undefined} */
   #tidy;
-  /** Half-typed messages, by row. @type {Map<string, ChatView["draft"]>} */
-  #drafts = new Map();
   #recent = "";
   /** @type {Pane | null} */
   pane = null;
@@ -76,20 +74,15 @@ export class Stage {
   /** @param {import("./dashboard-store.js").ListStore} store */
   show(store) {
     const id = store.facts.selected?.chat;
-    const key = store.facts.selected?.key ?? "";
     if (id !== this.#chat?.id) {
-      if (this.#chat) this.#drafts.set(this.#chat.key, this.#chat.view.draft);
       this.dispose();
       /** @type {import("./channel.js").Ask} */
       const ask = (action, data = {}) => this.#desk.ask("chat", { chat: id, action, data });
       const host = make("div");
       this.#chatHost.replaceChildren(host);
       this.#chatHost.hidden = !id || this.pane !== null;
-      this.#chat = id ? { id, key, view: new ChatView(host, ask, { fill: true }) } : null;
-      const draft = this.#drafts.get(key);
-      if (this.#chat && draft) this.#chat.view.draft = draft;
+      this.#chat = id ? { id, view: new ChatView(host, ask, { fill: true }) } : null;
     }
-    if (this.#chat) this.#chat.key = key; // it changes when a conversation becomes a saved chat
     this.duties.show(store.facts);
     if (!this.#chat) this.#showWelcome(store);
     this.#arrange();

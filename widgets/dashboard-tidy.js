@@ -1,6 +1,7 @@
 import { busyLine, countOf, messageOf, problemLine, textButton } from "./dashboard-parts.js";
 import { projectName } from "./dashboard-store.js";
 import { make } from "./dom.js";
+import { moveFocus } from "./focus.js";
 
 /** @typedef {{session_id: string, project: string, title: string, new_title: string, group: string}} Proposal */
 
@@ -86,7 +87,7 @@ export class TidyPane {
 
   /** @param {...Node} parts */
   #show(...parts) {
-    if (this.node.contains(document.activeElement)) this.node.focus({ preventScroll: true });
+    if (this.node.contains(document.activeElement)) moveFocus(this.node);
     this.node.replaceChildren(...parts);
   }
 }

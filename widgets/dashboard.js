@@ -12,6 +12,8 @@ import { PANE_TITLES, Stage } from "./dashboard-stage.js";
 import { ListStore, needsYou } from "./dashboard-store.js";
 import { SummaryStrip } from "./dashboard-strip.js";
 import { iconButton, keepKeys, make } from "./dom.js";
+import { moveFocus } from "./focus.js";
+import { allowInserting } from "./notebook-cells.js";
 
 /**
  * @typedef {import("./dashboard-store.js").Row} Row
@@ -255,7 +257,7 @@ class DashboardView {
     this.#cover(null);
     this.root.classList.add("ocd-reading");
     // If what had the focus is now out of sight, the next key must not be a notebook command.
-    if (hadFocus && !hadFocus.checkVisibility()) this.root.focus({ preventScroll: true });
+    if (hadFocus && !hadFocus.checkVisibility()) moveFocus(this.root);
   }
 
   #backToList() {
@@ -304,6 +306,7 @@ export default {
     const view = new DashboardView(model);
     el.classList.add("ocd-host");
     el.append(view.root);
+    allowInserting(el, model);
     return () => view.dispose();
   },
 };

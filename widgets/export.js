@@ -1,4 +1,5 @@
 import { download } from "./dom.js";
+import { hasLeftWidget } from "./focus.js";
 import { openMenu } from "./menu.js";
 
 /**
@@ -22,7 +23,7 @@ export async function exportMenu(anchor, request, say) {
   };
   /** @type {Record<string, string> | undefined} */
   const formats = await request("export_formats").catch((error) => say(error.message, true));
-  if (!formats) return;
+  if (!formats || hasLeftWidget(anchor)) return;
   const items = Object.entries(formats).map(([suffix, name]) => ({
     label: `${name} (${suffix})`,
     run: () => save(suffix),

@@ -1,4 +1,5 @@
 import { make } from "./dom.js";
+import { moveFocus } from "./focus.js";
 
 /**
  * A key, its parent's key, and HTML that the kernel has escaped; null removes the part.
@@ -114,7 +115,7 @@ export function redraw(node, html, onDrawn) {
   const target = node.contains(focused) ? focused : same?.querySelector("summary");
   // Focus that fell to the page would send the next key to the notebook.
   const next = target ?? node.closest("[tabindex]");
-  if (next instanceof HTMLElement) next.focus({ preventScroll: true });
+  if (next instanceof HTMLElement) moveFocus(next);
 }
 
 /** @param {HTMLDetailsElement} fold */

@@ -45,6 +45,7 @@ class ChatView:
     ) -> None:
         self.chat, self.layout = chat, layout
         self.showing = True  # until a page says that it has let go
+        self.place = ""  # names the output that shows it, and is the same after a rerun
         self._send = send
         self._own = {turn_id}  # in a cell: its turn, and those that its buttons began
         self._actions = ChatActions(chat, self._schedule, self._adopt)
@@ -208,6 +209,13 @@ class ChatView:
             for turn in turns
         )
 
+    def _draft_key(self) -> str:
+        """What the browser keeps the draft under. An unnamed chat's id ends with a rerun."""
+        chat = self.chat
+        if chat.name:
+            return chat.id
+        return self.place or next(iter(chat.session_ids), chat.id)
+
     def _refresh_state(self) -> Json:
         chat, turns, everything = self.chat, self.turns(), self.chat.conversation.turns
         at_work = self._at_work(turns)
@@ -218,6 +226,7 @@ class ChatView:
         self._is_history = not at_work and not latest
         self._state = {
             "layout": self.layout,
+            "draftKey": self._draft_key(),
             "title": chat.title or chat.name or "",
             "folder": home_shortened(chat.folder),
             "folderIsOpen": not begun or not chat.folder.is_dir(),

@@ -53,6 +53,9 @@ class ChatOutput:
                 earlier.close()
                 if all(out.chat is not earlier.chat for out in (self, *_outputs)):
                     earlier.chat.rest()  # else each rerun would leave a process behind
+        if self.cell.id:
+            position = sum(out.cell.run_id == self.cell.run_id for out in _outputs)
+            self.view.place = f"{self.chat.folder}:{self.cell.id}:{position}"
         _outputs.append(self)
         if self.cell.on_a_page:
             self._widget = ChatWidget(self, self._copy.css_class)

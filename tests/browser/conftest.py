@@ -13,14 +13,6 @@ def shared_lab(tmp_path_factory):
 def lab(shared_lab, folder, model):
     """JupyterLab, whose kernel has the test's home, project folder and scripted model."""
     yield shared_lab
-    if shared_lab.busy():
-        shared_lab.interrupt()
+    shared_lab.end_cells()
     errors, shared_lab.errors[:] = list(shared_lab.errors), []
     assert not errors
-
-
-def pytest_collection_modifyitems(items):
-    """JupyterLab's focus and layout settle in no fixed order, so a browser test gets two tries."""
-    for item in items:
-        if item.path.parent.name == "browser":
-            item.add_marker(pytest.mark.flaky(reruns=1))

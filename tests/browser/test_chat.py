@@ -1,12 +1,9 @@
 """The chat widget, as a person uses it."""
 
-import base64
-import io
 import json
 from pathlib import Path
 
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
 
 from opencli_nb.testing import Reply, thinking, tool_use
@@ -90,6 +87,8 @@ def test_messages_queue_can_be_withdrawn_and_stop_keeps_the_words(lab, model):
     expect(chat.composer).to_be_focused()
     chat.button("Send now").click()
     expect(chat.find(".oc-answer")).to_contain_text(["Partial", "OK."])
+    expect(chat.find(".oc-said")).to_have_text(["First", "Third"])
+    expect(chat.root).not_to_contain_text("Not sent")
 
 
 def test_a_failure_names_its_remedy_and_loses_no_prompt(lab, model):
@@ -152,13 +151,7 @@ def test_the_composer_completes_and_chips_show_what_was_sent(lab, model, folder,
         keyboard.press("Enter")
     chat.root.get_by_role("option", name="sales.csv").click()
     expect(chat.composer).to_have_value('/profile-table @sales @"raw data/sales.csv" ')
-    Image.new("RGB", (3000, 30), "red").save(picture := io.BytesIO(), "PNG")
-    lab.page.evaluate(
-        """async (data) => navigator.clipboard.write([new ClipboardItem({
-          "image/png": await (await fetch(`data:image/png;base64,${data}`)).blob() })])""",
-        base64.b64encode(picture.getvalue()).decode(),
-    )
-    keyboard.press("ControlOrMeta+v")
+    chat.paste_picture()
     expect(chat.button("Remove image-1")).to_be_visible()
     keyboard.press("Enter")
     chat.wait_for_turns(1)
@@ -181,12 +174,13 @@ def test_a_reload_and_a_second_view_show_the_same_chat(lab, model):
     chat.wait_for_turns(1)
     lab.command("notebook:create-output-view")
     second = ChatPage(lab.page.locator(".jp-LinkedOutputView"))
-    chat.composer.fill("A draft")
     expect(second.composer).to_be_in_viewport()
+    chat.composer.fill("A draft")
+    expect(second.composer).to_have_value("A draft")
     second.send("From the other view")
     for view in (chat, second):
         expect(view.find(".oc-answer")).to_have_text([numbers, "OK."])
-    expect(chat.composer).to_have_value("A draft")
+    expect(chat.composer).to_have_value("")
     expect(chat.find(".oc-failed")).to_contain_text("saved in this notebook has not kept up")
 
 
@@ -296,16 +290,3 @@ def test_the_kernel_knows_its_notebook_after_a_rename(lab):
     lab.page.evaluate("notebookPanel.context.rename('renamed.ipynb')")
     code = "from opencli_nb.notebook.notebook_file import notebook_file; print(notebook_file())"
     until(lambda: lab.execute(code) == str(lab.root / "renamed.ipynb"))
-
-
-def test_after_a_restart_the_view_says_so_and_keeps_the_draft(lab, model):
-    model.add(Reply(ENDLESS, chunk_delay=1))
-    chat = open_chat(lab)
-    chat.send("Go")
-    expect(chat.button("Stop")).to_be_visible()
-    lab.page.evaluate("notebookPanel.sessionContext.restartKernel()")
-    expect(chat.find(".oc-failed")).to_contain_text("lost its kernel")
-    expect(chat.button("Stop")).to_have_count(0)
-    chat.composer.fill("A draft")
-    chat.composer.press("Enter")
-    expect(chat.composer).to_have_value("A draft")

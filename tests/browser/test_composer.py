@@ -1,0 +1,151 @@
+"""Nothing that a person writes or clicks is lost, done twice or done in the wrong place."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from opencli_nb.testing import Reply, tool_use
+from tests.chats import ENDLESS, ChatPage, newest_request, open_chat
+from tests.dashboards import DashboardPage
+from tests.waiting import until
+
+SOCKET = "notebookPanel.sessionContext.session.kernel._ws"
+PICTURES = ".oc-tray img"
+
+
+def test_a_draft_outlasts_a_rerun_and_a_reload_and_is_never_saved(lab, model):
+    chat = open_chat(lab)
+    chat.composer.fill("Half a zebra")
+    chat.paste_picture()
+    picture = chat.find(PICTURES).get_attribute("src")
+    for disturb in (lab.run, lab.reload):
+        disturb()
+        expect(chat.composer).to_have_value("Half a zebra")
+        expect(chat.find(PICTURES)).to_have_attribute("src", picture)
+    state = lab.execute("import ipywidgets; print(ipywidgets.Widget.get_manager_state())")
+    assert "zebra" not in json.dumps(lab.save()) + state
+    chat.composer.press("Enter")
+    chat.wait_for_turns(1)
+    lab.run()
+    chat.composer.press_sequentially("New")
+    expect(chat.composer).to_have_value("New")
+    expect(chat.find(PICTURES)).to_have_count(0)
+
+
+def test_a_restart_keeps_the_draft_and_the_queue_and_withdraw_the_pictures(lab, model):
+    model.add(Reply(ENDLESS, chunk_delay=1))
+    chat = open_chat(lab, "'report'")
+    chat.send("Go")
+    expect(chat.find(".oc-answer")).to_contain_text("Partial")
+    chat.paste_picture()
+    expect(chat.find(PICTURES)).to_have_count(1)
+    chat.send("Second")
+    chat.button("Withdraw").click()
+    expect(chat.find(PICTURES)).to_have_count(1)
+    for prompt in ("Second again", "Third"):
+        chat.send(prompt)
+
+    lab.restart()
+    expect(chat.find(".oc-failed")).to_contain_text("lost its kernel")
+    expect(chat.button("Stop")).to_have_count(0)
+    chat.button("Dismiss").click()
+    chat.composer.fill("A draft")
+    chat.composer.press("Enter")
+    expect(chat.find(".oc-failed")).to_contain_text("lost its kernel")
+
+    lab.start_over()
+    lab.run()
+    expect(chat.find(".oc-said")).to_have_text(["Go", "Second again", "Third"])
+    expect(chat.composer).to_have_value("A draft")
+    chat.button("Withdraw").last.click()
+    expect(chat.composer).to_have_value("Third\n\nA draft")
+    chat.button("Send now").click()
+    expect(chat.find(".oc-answer").last).to_have_text("OK.")
+    expect(chat.find(".oc-said")).to_have_text(["Go", "Second again"])
+    picture = chat.find(".oc-chip img").get_attribute("src").partition(",")[2]
+    assert picture in json.dumps(newest_request(model).body)
+
+
+@pytest.mark.parametrize("lost", ["send", "onmessage"], ids=["request", "reply"])
+def test_what_is_lost_with_a_connection_happens_once(lab, model, folder, lost):
+    model.add(Reply(tool_use("Bash", command="echo once >> log")))
+    chat = open_chat(lab)
+
+    def while_cut_off(act, has_happened):
+        lab.page.evaluate(f"void ({SOCKET}.{lost} = () => {{}})")
+        act()
+        if lost == "onmessage":
+            until(has_happened)
+        lab.page.evaluate(f"{SOCKET}.close(4000)")
+
+    chat.composer.fill("Go")
+    while_cut_off(lambda: chat.composer.press("Enter"), lambda: model.requests)
+    expect(chat.composer).to_have_value("")
+    expect(chat.card).to_be_visible()
+    while_cut_off(chat.button("Allow once").click, (folder / "log").exists)
+    chat.wait_for_turns(1)
+    chat.send("Again")
+    expect(chat.find(".oc-said")).to_have_text(["Go", "Again"])
+    assert (folder / "log").read_text() == "once\n"
+
+
+def test_code_is_inserted_in_order_once_and_whole(lab, model, folder):
+    (work := folder / "my work").mkdir()
+    command = f"echo {'long ' * 1500}end"
+    model.add(
+        Reply(tool_use("Bash", command=command)),
+        Reply(tool_use("mcp__kernel__run_python", code="rows = 21")),
+        Reply("```python\nfirst = 1\n```\n\n```sh\necho second\n```"),
+    )
+    made = f"oc.Chat('code', folder={str(work)!r}, mode='allow-all', kernel=True)"
+    lab.open(f"import opencli_nb as oc\n{made}", "mine = 1")
+    chat = ChatPage(lab.run())
+    chat.send("Go")
+    chat.wait_for_turns(1)
+
+    def insert(block):
+        block.get_by_role("button", name="Insert as cell").dblclick()
+        expect(block.get_by_role("button", name="Inserted")).to_be_attached()
+
+    for block in chat.find(".oc-answer .oc-code").all():
+        insert(block)
+    lab.run()
+    for line in ("Command", "Kernel"):
+        chat.step(line).locator("summary").click()
+        insert(chat.step(line))
+    assert lab.sources()[1:] == [
+        "first = 1",
+        "%%bash\necho second",
+        f"%%bash\ncd '{work}' || exit\n{command}",
+        "rows = 21",
+        "mine = 1",
+    ]
+    chat.step("Command").get_by_role("button", name="Copy").click()
+    until(lambda: lab.page.evaluate("navigator.clipboard.readText()") == command)
+    assert len({cell.id for cell in lab.save().cells}) == 6
+
+
+def test_a_chat_that_appears_late_leaves_the_focus_and_the_active_cell(lab):
+    board = DashboardPage(lab, "mine = 1")
+    new_chat = board.root.get_by_title("New chat")
+    hold = f"""() => {{
+      const socket = {SOCKET}, deliver = socket.onmessage, held = [];
+      socket.onmessage = (message) => held.push(message);
+      window.release = () => {{ socket.onmessage = deliver; held.forEach(deliver); }};
+    }}"""
+    lab.page.evaluate(hold)
+    new_chat.click()
+    editor = lab.cell(1).locator(".cm-content")
+    editor.click()
+    lab.page.evaluate("release()")
+    expect(ChatPage(board.root).composer).to_be_visible()
+    lab.page.keyboard.type("2")
+    assert lab.sources()[1] == "mine = 12"
+
+    # As when a command has chosen another cell, and the focus has yet to follow.
+    lab.page.evaluate(hold)
+    new_chat.click()
+    lab.page.evaluate("notebookPanel.content.activeCellIndex = 1; release()")
+    expect(ChatPage(board.root).composer).to_be_focused()
+    assert lab.page.evaluate("notebookPanel.content.activeCellIndex") == 1

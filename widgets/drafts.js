@@ -1,0 +1,153 @@
+/** @typedef {{name: string, mediaType: string, data: string}} Picture */
+/** @typedef {{text: string, pictures: Picture[]}} Draft */
+
+const DRAFTS = "opencli-nb-drafts";
+const DRAFT_KEPT_MS = 30 * 24 * 3600 * 1000;
+
+/** @type {Promise<IDBDatabase> | undefined} */
+let draftDatabase;
+
+/**
+ * A draft as the browser keeps it, which is never in the notebook. Views that use the same key,
+ * in any tab, show the same draft.
+ */
+export class KeptDraft {
+  #key = "";
+  #changedAt = 0;
+  /** @type {Picture[] | undefined} as last written, for they are too large to write at each key */
+  #pictures;
+  #others = new BroadcastChannel(DRAFTS);
+  #holder;
+
+  /** @param {{draft: Draft}} holder what shows the draft */
+  constructor(holder) {
+    this.#holder = holder;
+    this.#others.onmessage = ({ data }) => {
+      if (data.key !== this.#key || data.time < this.#changedAt) return;
+      this.#show({ text: data.text, pictures: data.pictures ?? holder.draft.pictures });
+    };
+  }
+
+  /**
+   * Show what is kept under this key. Given another key later, the draft moves there.
+   * @param {string} key
+   */
+  async use(key) {
+    const earlier = this.#key;
+    if (key === earlier) return;
+    this.#key = key;
+    if (earlier) writeDraft(earlier, { text: "", time: 0, pictures: [] }, true);
+    const kept = await readDraft(key);
+    if (key !== this.#key) return;
+    const typed = this.#holder.draft;
+    if (isEmptyDraft(typed)) return this.#show(kept);
+    const texts = new Set([kept.text, typed.text].filter(Boolean));
+    const pictures = typed.pictures.length ? typed.pictures : kept.pictures;
+    this.#holder.draft = { text: [...texts].join("\n\n"), pictures };
+    this.#pictures = undefined;
+    this.keep();
+  }
+
+  /** Call at each change. */
+  keep() {
+    if (!this.#key) return;
+    const draft = this.#holder.draft;
+    const pictures = draft.pictures === this.#pictures ? undefined : draft.pictures;
+    this.#pictures = draft.pictures;
+    this.#changedAt = Date.now();
+    const change = { text: draft.text, time: this.#changedAt, pictures };
+    writeDraft(this.#key, change, isEmptyDraft(draft));
+    this.#others.postMessage({ key: this.#key, ...change });
+  }
+
+  /** Stop hearing other views. A reply that comes later may still change the draft. */
+  close() {
+    this.#others.onmessage = null;
+  }
+
+  /** @param {Draft} draft */
+  #show(draft) {
+    this.#pictures = draft.pictures;
+    this.#holder.draft = draft;
+  }
+}
+
+/** @param {Draft} draft */
+const isEmptyDraft = ({ text, pictures }) => !text && !pictures.length;
+
+/**
+ * @param {string} key
+ * @returns {Promise<Draft>}
+ */
+async function readDraft(key) {
+  try {
+    const { texts, pictures } = draftStores(await openDrafts());
+    const found = await Promise.all([resultOf(texts.get(key)), resultOf(pictures.get(key))]);
+    return { text: found[0]?.text ?? "", pictures: found[1] ?? [] };
+  } catch (error) {
+    console.warn("A draft could not be read", error);
+    return { text: "", pictures: [] };
+  }
+}
+
+/**
+ * @param {string} key
+ * @param {{text: string, time: number, pictures?: Picture[]}} change
+ * @param {boolean} empty
+ */
+async function writeDraft(key, { text, time, pictures }, empty) {
+  try {
+    const stores = draftStores(await openDrafts());
+    if (empty) {
+      stores.texts.delete(key);
+      stores.pictures.delete(key);
+    } else {
+      stores.texts.put({ text, time }, key);
+      if (pictures) stores.pictures.put(pictures, key);
+    }
+    stores.texts.transaction.commit(); // at once, as the page may be about to go
+  } catch (error) {
+    console.warn("A draft could not be kept", error);
+  }
+}
+
+function openDrafts() {
+  if (!draftDatabase) {
+    const opening = indexedDB.open(DRAFTS);
+    opening.onupgradeneeded = () => {
+      opening.result.createObjectStore("texts").createIndex("time", "time");
+      opening.result.createObjectStore("pictures");
+    };
+    draftDatabase = resultOf(opening).then(forgetOldDrafts);
+  }
+  return draftDatabase;
+}
+
+/** @param {IDBDatabase} database */
+async function forgetOldDrafts(database) {
+  const { texts, pictures } = draftStores(database);
+  const longAgo = IDBKeyRange.upperBound(Date.now() - DRAFT_KEPT_MS);
+  for (const key of await resultOf(texts.index("time").getAllKeys(longAgo))) {
+    texts.delete(key);
+    pictures.delete(key);
+  }
+  return database;
+}
+
+/** @param {IDBDatabase} database */
+function draftStores(database) {
+  const transaction = database.transaction(["texts", "pictures"], "readwrite");
+  return { texts: transaction.objectStore("texts"), pictures: transaction.objectStore("pictures") };
+}
+
+/**
+ * @template Result
+ * @param {IDBRequest<Result>} request
+ * @returns {Promise<Result>}
+ */
+function resultOf(request) {
+  return new Promise((resolve, reject) => {
+    request.onsuccess = () => resolve(request.result);
+    request.onerror = () => reject(request.error);
+  });
+}

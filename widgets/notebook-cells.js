@@ -1,0 +1,59 @@
+/** The model that each widget's element shows. @type {WeakMap<Element, import("./channel.js").Model>} */
+const modelsByElement = new WeakMap();
+
+/**
+ * Let code that is shown inside `element` be inserted in the widget's notebook.
+ * @param {Element} element
+ * @param {import("./channel.js").Model} model
+ */
+export function allowInserting(element, model) {
+  modelsByElement.set(element, model);
+}
+
+/**
+ * Add a cell, unrun, below the one that holds `near` and after those added from there before.
+ * From a view outside the notebook it goes at the end. The focus and the active cell stay.
+ * @param {Element} near
+ * @param {string} source
+ * @returns {"below" | "end" | null} where it went; null if this front end offers no notebook
+ */
+export function insertCell(near, source) {
+  const notebook = notebookAround(near);
+  if (!notebook || notebook.readOnly) return null;
+  /** @type {string[]} */
+  const ids = notebook.sharedModel.cells.map((/** @type {{id: string}} */ cell) => cell.id);
+  const own = near.closest(".jp-Cell");
+  const index = own ? Number(own.getAttribute("data-windowed-list-index")) : ids.length - 1;
+  if (own && !isSameCell(own, notebook.sharedModel.cells[index])) return null;
+  // The id tells where a cell came from, which keeps the order through a rerun or a reload.
+  const origin = `from-${ids[index]?.slice(-12)}-`;
+  const last = ids.findLastIndex((id) => id.startsWith(origin));
+  notebook.sharedModel.insertCell(Math.max(index, last) + 1, {
+    id: origin + Math.random().toString(36).slice(2, 14),
+    cell_type: "code",
+    source,
+    metadata: { trusted: true }, // as for any new cell, which has no output to distrust
+  });
+  return own ? "below" : "end";
+}
+
+/**
+ * Where two notebooks share a kernel, widgets are told only of the first.
+ * @param {Element} shown
+ * @param {{execution_count: number | null, executionState: string} | undefined} cell
+ */
+function isSameCell(shown, cell) {
+  const prompt = shown.querySelector(".jp-InputArea-prompt")?.textContent ?? "";
+  if (prompt.includes("*")) return cell?.executionState === "running";
+  return prompt.includes(`[${cell?.execution_count}]`);
+}
+
+/**
+ * @param {Element | null} node
+ * @returns {any} JupyterLab's `INotebookModel`
+ */
+function notebookAround(node) {
+  if (!node) return undefined;
+  const model = modelsByElement.get(node);
+  return model ? model.widget_manager?.context?.model : notebookAround(node.parentElement);
+}
