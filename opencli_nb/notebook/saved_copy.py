@@ -76,8 +76,9 @@ class SavedCopy:
     def _on_event(self, event: Event) -> None:
         renamed = self._heading and self._title != self._chat.title
         ended = event.turn and event.turn.finished and any(event.turn is t for t in self._turns())
+        withdrawn = event.kind == "removed" and event.turn and event.turn.finished
         self._title = self._chat.title
-        if not ended and not renamed:
+        if not (ended or renamed or withdrawn):
             return
         if not self._cell.on_a_page:
             self.refresh()  # the kernel may be gone right after the cell that waits for this turn
