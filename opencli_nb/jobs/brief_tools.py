@@ -42,10 +42,11 @@ class Toolbox:
     reading: set[str] = field(default_factory=set)
     others: set[str] = field(default_factory=set)  # tools, and whole servers that did not connect
     unavailable: list[str] = field(default_factory=list)
+    servers: list[str] = field(default_factory=list)  # all that were listed
 
 
 def sort_tools(connectors: list[Json]) -> Toolbox:
-    toolbox = Toolbox()
+    toolbox = Toolbox(servers=[server["name"] for server in connectors])
     for server in connectors:
         prefix = f"mcp__{_spelled(server['name'])}"
         if server["status"] != "connected":

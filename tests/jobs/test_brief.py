@@ -166,6 +166,29 @@ def test_a_connector_that_never_answers_is_left_out(model, connect, monkeypatch)
     assert oc.Duty("morning-brief").status == "paused"
 
 
+@pytest.mark.parametrize("in_time", [True, False])
+def test_a_subscribers_connectors_are_listed_late(in_time, model, connect, home, monkeypatch):
+    connect(**{"claude.ai Mail": 0})
+    login = {"accessToken": "a", "expiresAt": 2**43, "scopes": ["user:inference"]}
+    credentials = {"claudeAiOauth": login | {"subscriptionType": "max"}}
+    (home / ".claude/.credentials.json").write_text(json.dumps(credentials))
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setattr(brief_summary, "LIST_WAIT", 30 if in_time else 0)
+    details, asked_before = brief_summary._details, set()
+
+    def unlisted_at_first(chat):
+        """Stands in for the wait for claude.ai, which tests cannot reach."""
+        answer = details(chat) | ({} if chat in asked_before else {"connectors": []})
+        asked_before.add(chat)
+        return answer
+
+    monkeypatch.setattr(brief_summary, "_details", unlisted_at_first)
+    note = oc.brief(summary=True).page.summary_note
+    assert note.endswith("could not connect to claude.ai Mail.") != in_time
+    if in_time:
+        assert offered(asked(model)[0]) == ["mcp__claude_ai_Mail__search_mail"]
+
+
 def test_a_failed_summary_is_raised_and_listed(model):
     model.add(Reply(status=400, message="no such model", times=99))
     with pytest.raises(oc.OpencliError, match="no such model"):
