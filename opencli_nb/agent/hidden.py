@@ -121,13 +121,20 @@ def find_hidden(
         credentials += [Path.home() / name for name in _CREDENTIALS]
         credentials += _moved(variables)
     credentials += _files_that_set(is_hidden)
-    unnamed = [path for path in _existing(credentials) if not _within(path, named)]
+    credentials = _existing(credentials)
+    unnamed = [path for path in credentials if not _within(path, named)]
 
+    ours = _existing(_never_shown())
     needed = _existing(needed)
-    paths = [path for path in (*_existing(_never_shown()), *unnamed) if path not in needed]
+    paths = [path for path in (*ours, *unnamed) if path not in needed]
+    opened = [path for path in needed if _within(path, paths)]
+    # Claude Code hides some by itself. To open a folder around ours would open ours too.
+    for path in (*named, *(path for path in credentials if path not in unnamed)):
+        if not _within(path, ours) and not any(own.is_relative_to(path) for own in ours):
+            opened.append(path)
     return Hidden(
         paths=paths,
-        open_within=[path for path in (*needed, *named) if _within(path, paths)],
+        open_within=list(dict.fromkeys(opened)),
         variables=sorted(
             name
             for name, value in variables.items()

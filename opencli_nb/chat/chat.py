@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.approvals import Approve
+from opencli_nb.agent.hidden import Secrets
 from opencli_nb.agent.modes import Policy
 from opencli_nb.agent.profile import Profile
 from opencli_nb.chat import registry
@@ -51,6 +52,7 @@ class Chat(ChatAttributes):
     it over. `resume` continues any Claude Code conversation by its id. `approve` answers requests
     in a person's place. `kernel` lets the agent see and use the kernel, and `tools` hands it your
     own typed functions. `record` names a folder in which turns are recorded and replayed.
+    `secrets` names variables and files that the sandbox should not hide, such as `["HF_TOKEN"]`.
     """
 
     def __new__(
@@ -64,6 +66,7 @@ class Chat(ChatAttributes):
         fresh: bool = False,
         instructions: str | None = None,
         read_folders: Sequence[PathLike] = (),
+        secrets: Secrets | None = None,
         budget_usd: float | None = None,
         approve: Approve | None = None,
         department: str | Department | None = None,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.approvals import Approve
+from opencli_nb.agent.hidden import Secrets, check_secrets
 from opencli_nb.agent.modes import check_mode
 from opencli_nb.agent.profile import Profile
 from opencli_nb.chat.driver import Driver
@@ -31,6 +32,7 @@ class Options:
     fresh: bool
     instructions: str | None
     read_folders: Sequence[PathLike]
+    secrets: Secrets | None
     budget_usd: float | None
     approve: Approve | None
     department: str | Department | None
@@ -50,6 +52,8 @@ class Options:
             raise OpencliError("`budget_usd` must be above 0. Leave it out for no limit.")
         if self.approve is not None and not callable(self.approve):
             raise OpencliError("`approve` must be a function, such as `lambda request: True`.")
+        if self.secrets is not None:
+            self.secrets = check_secrets(self.secrets)
         replay_policy(self.replay, self.record)
         if self.resume and (self.record or (self.fresh and not self.name)):
             raise OpencliError("`record` and `fresh` start a new conversation. Leave out `resume`.")
@@ -75,6 +79,7 @@ class Options:
             "instructions": self.instructions,
             "department": self._department.name if self._department else None,
             "read_folders": [str(absolute(path)) for path in self.read_folders] or None,
+            "secrets": self.secrets,
         }
         return {key: value for key, value in fields.items() if value is not None}
 
@@ -106,6 +111,8 @@ def apply_options(driver: Driver, options: Options) -> None:
         if fields := options.saved_fields():
             driver.state.update(fields)
         policy.read_folders = [*map(Path, driver.state.header.read_folders)]
+        if options.secrets is not None:
+            policy.secrets = driver.state.header.secrets
         # A rerun cell states these afresh; opening a conversation by its id leaves them be.
         if options.name or options.approve:
             driver.gate.approve = options.approve

@@ -19,7 +19,7 @@ from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.workspace.chats import ChatHeader
 from opencli_nb.workspace.departments import departments
-from opencli_nb.workspace.settings import load_settings
+from opencli_nb.workspace.settings import load_settings, standing_secrets
 from opencli_nb.workspace.trust import is_trusted, kept_off
 
 if TYPE_CHECKING:
@@ -49,7 +49,9 @@ class Setup:
         self._kept_off = {}
 
     def signed_in(self) -> str:
-        self._signed_in = self._signed_in or str(sign_in(find_claude(load_settings().claude)))
+        if not self._signed_in:
+            account = sign_in(find_claude(load_settings().claude))
+            self._signed_in = ". ".join(filter(None, [account.how, account.warning]))
         return self._signed_in
 
     def launch(self, chat: Chat, policy: Policy, schema: Json | None) -> Launch:
@@ -57,6 +59,7 @@ class Setup:
         settings = load_settings()
         self.forget_trust()
         policy.notebook = running_notebook()  # it may have been renamed
+        policy.standing_secrets = standing_secrets(settings)
         self.idle_seconds = settings.idle_minutes * 60
         return plan_launch(
             policy,

@@ -15,9 +15,9 @@ import click
 
 from opencli_nb import __version__, places
 from opencli_nb.agent.discovery import find_claude, sign_in
-from opencli_nb.agent.sandbox import sandbox_problem
+from opencli_nb.agent.sandbox import has_gpu, sandbox_problem
 from opencli_nb.errors import OpencliError
-from opencli_nb.workspace.settings import Settings, load_settings, settings_path
+from opencli_nb.workspace.settings import Settings, load_settings, settings_path, standing_secrets
 
 Verdict = Literal["ok", "note", "fail"]
 Finding = tuple[Verdict, str, str]
@@ -44,6 +44,7 @@ def _findings() -> Iterator[Finding]:
     settings = Settings()
     try:
         settings = load_settings()
+        standing_secrets(settings)
         yield "ok", "Settings", str(settings_path())
     except OpencliError as error:
         yield "fail", "Settings", str(error)
@@ -55,6 +56,8 @@ def _findings() -> Iterator[Finding]:
         yield "note", "Sandbox", f"Modes sandbox and unattended will not start. {problem}"
     else:
         yield "ok", "Sandbox", "works"
+        if has_gpu():
+            yield "note", "GPU", "Only commands that run outside the sandbox can use it."
     if git := shutil.which("git"):
         yield "ok", "Git", git
     else:

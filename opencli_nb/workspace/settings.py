@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from opencli_nb import places
+from opencli_nb.agent.hidden import check_secrets
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
@@ -55,6 +56,13 @@ def settings_path() -> Path:
 
 def load_settings() -> Settings:
     return _parse(_read())
+
+
+def standing_secrets(settings: Settings) -> list[str]:
+    try:
+        return check_secrets(settings.secrets)
+    except OpencliError as error:
+        raise OpencliError(f"{settings_path()} has a mistake. {error}") from None
 
 
 def save_settings(**values: Any) -> Settings:

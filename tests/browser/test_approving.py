@@ -43,6 +43,18 @@ def test_allow_once_deny_with_a_reason_and_think_again(lab, model, folder):
     expect(chat.button("Allow and continue")).to_have_count(0)
 
 
+def test_a_commands_card_can_run_it_outside_the_sandbox(lab, model, folder):
+    inside, outside = "[ $SANDBOX_RUNTIME ] && touch in", "[ $SANDBOX_RUNTIME ] || touch out"
+    model.add(bash(inside), bash(outside), Reply("Done."))
+    chat = open_chat(lab)
+    chat.send("Go")
+    chat.button("Allow once").click()
+    expect(chat.card).to_contain_text("touch out")
+    chat.button("Run outside the sandbox").click()
+    chat.wait_for_turns(1)
+    assert (folder / "in").exists() and (folder / "out").exists()
+
+
 def test_a_grant_names_its_scope_is_listed_and_can_be_revoked(lab, model, folder):
     model.add(bash("touch a"), bash("touch b"), Reply("Done."), bash("touch c"))
     chat = open_chat(lab)

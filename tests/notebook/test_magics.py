@@ -180,3 +180,12 @@ def test_a_bad_option_is_named(line):
 @given(st.text(st.characters(exclude_characters='"'), min_size=1), st.text())
 def test_any_quoted_value_and_any_prompt_come_through_unchanged(value, rest):
     assert parse_line(f'--chat "{value}" say {rest}') == ({"chat": value}, f"say {rest}".strip())
+
+
+def test_a_secret_is_named_for_the_cells_that_follow_and_taken_back(kernel, model):
+    kernel.run("%env MADE_UP_TOKEN=albatross\n%claude --mode unattended")
+    for options, shown in (("", False), ("--secret MADE_UP_TOKEN", True), ("--secret none", False)):
+        model.add(Reply(tool_use("Bash", command="echo x$MADE_UP_TOKEN")))
+        kernel.run(f"%%claude --into turn {options}\nGo")
+        assert ("albatross" in kernel.run("print(turn.record.steps[0].output)")) == shown
+    kernel.run("import os; del os.environ['MADE_UP_TOKEN']")
