@@ -199,3 +199,4 @@ class ChatAttributes:
 
     def _set(self, **fields: object) -> None:
         runner.call(self._state.update, fields)
+        self._state.untold.tell()

@@ -61,6 +61,10 @@ class Host:
 
         return as_tool(function)
 
+    def shows(self, chat: Chat) -> bool:
+        """Whether a person has the chat's widget before them. Called on the runner."""
+        return False
+
     def settle(self, options: dict[str, Any]) -> dict[str, Any]:
         """The options that a new chat really gets."""
         return options

@@ -209,7 +209,12 @@ class Replayer:
         self._reads.mentions.follow(turn)
         checked = what_was_checked(self._history, self._inputs, finding, turn)
         checked += " Its model was scripted." if recording.header.scripted else ""
-        turn.replayed = Replayed(recorded_at=recorded.recorded_at, checked=checked)
+        turn.replayed = Replayed(
+            recorded_at=recorded.recorded_at,
+            checked=checked,
+            # Version 1 never told its authors, and its recordings must go on replaying.
+            masked_answer=has_mask(turn.text) and recorded.version > 1,
+        )
         if finding.absent:
             text = f"Replayed without checking {absent_inputs(finding.absent)}."
             notify(turn, text, falls_short=True)

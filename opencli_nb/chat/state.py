@@ -13,6 +13,7 @@ from filelock import Timeout
 from opencli_nb import places
 from opencli_nb.chat import registry
 from opencli_nb.chat.events import Event, Listeners
+from opencli_nb.chat.untold import Untold
 from opencli_nb.conversation.model import Attachment, Conversation, Step, Turn
 from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
@@ -30,6 +31,7 @@ class State:
     def __init__(self, header: ChatHeader, turns: list[Turn], file: ChatFile | None) -> None:
         self.header, self.turns, self.file = header, turns, file
         self.notes: list[str] = []
+        self.untold = Untold()
         self.transcript_title = Title()
         self.duty_note = ""
         self.listeners: Listeners[[Event]] = Listeners()
@@ -147,12 +149,15 @@ class State:
             return
         self._unsaved |= {turn.id: turn for turn in changed}
         self.notes[:] = [note for note in self.notes if not note.startswith(_NOT_SAVED)]
+        self.untold.drop(_NOT_SAVED)
         try:
             unsaved = list(self._unsaved.values())
             self.file.save(self.header, unsaved, self.turns, self._withdrawn)
         except (OSError, OpencliError) as error:
             cause = getattr(error, "strerror", None) or error
-            self.note(f"{_NOT_SAVED}: {cause}. Free some space, or set OPENCLI_NB_HOME.")
+            text = f"{_NOT_SAVED}: {cause}. Free some space, or set OPENCLI_NB_HOME."
+            self.note(text)
+            self.untold.add(text)
         else:
             self._unsaved.clear()
             self._withdrawn.clear()

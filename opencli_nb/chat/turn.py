@@ -14,7 +14,7 @@ from opencli_nb.chat.host import current_host
 from opencli_nb.chat.job import Job
 from opencli_nb.conversation import model
 from opencli_nb.conversation.requests import Request
-from opencli_nb.errors import AgentError, OpencliError, RevertError
+from opencli_nb.errors import AgentError, OpencliError, ReplayError, RevertError
 from opencli_nb.workspace.shown_text import shown_text
 
 if TYPE_CHECKING:
@@ -49,7 +49,13 @@ class Turn:
 
     @property
     def text(self) -> str:
-        """The answer so far."""
+        """The answer so far. Raises `ReplayError` rather than pass off a mask as the answer."""
+        if self.record.replayed and self.record.replayed.masked_answer:
+            raise ReplayError(
+                "Part of this answer was masked when it was recorded, so it is not the real one. "
+                '`.record.text` has it with the masks. Run it live with replay="never".',
+                self,
+            )
         return self.record.text
 
     @property
@@ -106,19 +112,9 @@ class Turn:
 
     def wait(self, timeout: float | None = None) -> Self:
         """Block until the turn is over. An interrupt stops it; a `TimeoutError` does not."""
-        if self.done:
-            return self
-        if runner.on_runner():
-            raise OpencliError("Waiting here would block every chat. Use `await turn`.")
-        self._job.awaited = True
-        try:
-            current_host().wait(self._driver.chat, self.future, timeout)
-        except KeyboardInterrupt:
-            self.stop()
-            raise
-        except TimeoutError:
-            self._job.awaited = False
-            raise TimeoutError(f"The turn is still running after {timeout:g} s.") from None
+        if not self.done:
+            self._block(timeout)
+        self._driver.state.untold.tell()
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:
@@ -139,6 +135,7 @@ class Turn:
         runner.call(self._driver.stop, self._job)
         if not runner.on_runner():
             concurrent.futures.wait([self.future], _SECONDS_TO_STOP)
+        self._driver.state.untold.tell()
 
     def withdraw(self) -> bool:
         """Take back a message that is queued or was not sent. False if it has already started."""
@@ -155,7 +152,7 @@ class Turn:
         return self._restore(lambda tracker: tracker.undo_revert(self.record))
 
     def __repr__(self) -> str:
-        said = self.error or self.text
+        said = self.error or self.record.text
         return f"<Turn {self.status}: {shown_text(said, 200)!r}>"
 
     def _repr_html_(self) -> str | None:
@@ -167,6 +164,19 @@ class Turn:
         shown = ShownConversation(folder=whole.folder, turns=[self.record], scripted=whole.scripted)
         return shown._repr_html_()
 
+    def _block(self, timeout: float | None) -> None:
+        if runner.on_runner():
+            raise OpencliError("Waiting here would block every chat. Use `await turn`.")
+        self._job.awaited = True
+        try:
+            current_host().wait(self._driver.chat, self.future, timeout)
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+        except TimeoutError:
+            self._job.awaited = False
+            raise TimeoutError(f"The turn is still running after {timeout:g} s.") from None
+
     async def _wait_async(self) -> Self:
         self._job.awaited = True
         try:
@@ -177,6 +187,7 @@ class Turn:
         except (asyncio.CancelledError, KeyboardInterrupt):
             runner.soon(self._driver.stop, self._job)
             raise
+        self._driver.state.untold.tell()
         return self
 
     def _restore(self, work: Callable[[Tracker], object]) -> Any:

@@ -106,6 +106,7 @@ class Step(Struct, kw_only=True, omit_defaults=True):
 class Replayed(Struct, kw_only=True):
     recorded_at: float
     checked: str  # what was compared, in words
+    masked_answer: bool = False  # so the turn has no `text` to give to a program
 
 
 class Turn(Struct, kw_only=True, omit_defaults=True):

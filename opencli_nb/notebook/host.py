@@ -76,6 +76,9 @@ class KernelHost(Host):
         if cell.on_a_page:
             chat.warm()
 
+    def shows(self, chat: Chat) -> bool:
+        return _is_on_screen(chat)
+
     def notebook_path(self) -> Path | None:
         return notebook_file()
 

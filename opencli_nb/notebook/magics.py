@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +15,7 @@ from IPython.display import display
 from opencli_nb.chat import registry
 from opencli_nb.chat.chat import Chat
 from opencli_nb.chat.turn import Turn
-from opencli_nb.errors import OpencliError
+from opencli_nb.errors import ChatWarning, OpencliError
 from opencli_nb.notebook import host, kernel
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.notebook.magic_line import HELP, parse_line
@@ -131,7 +132,7 @@ class ClaudeMagics(Magics):
         if kernel.current_kernel():
             _wait_in_view(chat, turn)
         else:
-            print(turn.wait().text)
+            print(turn.wait().record.text)
         turn.check()  # so that Run All does not go on as if the work were done
 
 
@@ -143,7 +144,8 @@ def _wait_in_view(chat: Chat, turn: Turn) -> None:
     try:
         if cell.attended:
             output.show()
-        turn.wait()
+        with warnings.catch_warnings(action="ignore", category=ChatWarning):  # the output has them
+            turn.wait()
     except KeyboardInterrupt:
         turn.stop()
         raise

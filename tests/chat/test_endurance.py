@@ -129,7 +129,8 @@ assert turn.changes.path.tolist() == ["a.txt"], turn.record
 assert oc.sessions().prompts.tolist() == [1]
 """
     model.add(Reply(tool_use("Write", file_path="a.txt", content="x")))
-    subprocess.run(
-        ["bwrap", "--dev-bind", "/", "/", *mount, sys.executable, "-c", script], check=True
-    )
+    command = ["bwrap", "--dev-bind", "/", "/", *mount, sys.executable, "-c", script]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert ended.returncode == 0, ended.stderr
+    assert "ChatWarning: This chat could not be saved" in ended.stderr
     assert (folder / "a.txt").read_text() == "x"

@@ -141,7 +141,11 @@ def test_a_kill_loses_no_finished_turn_nor_the_running_prompt(model, folder):
 def test_a_chat_that_cannot_be_saved_says_so_and_catches_up(chat, home):
     (blocker := home / ".opencli/nb/chats").parent.mkdir(parents=True)
     blocker.write_text("not a folder")
-    chat.ask("one")
+    with pytest.warns(oc.ChatWarning, match="could not be saved") as heard:
+        chat.ask("one")
+    assert [warning.filename for warning in heard] == [__file__]
+    with pytest.warns(oc.ChatWarning, match="could not be saved"):
+        chat.title = "Renamed"
     assert "could not be saved" in chat.notes[0]
     blocker.unlink()
     chat.ask("two")
