@@ -33,6 +33,7 @@ from opencli_nb.conversation.model import Json, Mode, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
+from opencli_nb.runs.notices import is_notice
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -314,9 +315,18 @@ class Driver:
             await self.setup.record(self.chat, job, version)
         header.unseen = not job.awaited
         self.state.touch(turn)
+        self._pass_on_notices(turn)
         current_host().after_turn(self.chat, turn)
         if ran and not job.allowed and not self.chat.background:
             await after_message(self.state, turn)
+
+    def _pass_on_notices(self, turn: Turn) -> None:
+        """Without a widget, the caller is warned. A background run reports in its own way."""
+        if current_host().shows(self.chat):
+            self.state.untold.drop()
+        elif self.setup.replayer and not self.chat.background:
+            for step in filter(is_notice, turn.steps):
+                self.state.untold.add(step.text)
 
     def _conclude(self, job: Job) -> None:
         turn = job.record

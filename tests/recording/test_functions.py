@@ -28,7 +28,7 @@ shop = Shop()
 
 @functools.cache
 def taxed(amount):
-    return amount * (1 + RATE) if amount > 0 else taxed(-amount)
+    return amount * (1 + RATE) if amount >= 0 else taxed(-amount)
 
 def price(item: str, extra: int = 0) -> str:
     """Look up a price."""
