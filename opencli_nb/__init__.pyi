@@ -18,6 +18,7 @@ from .jobs.duties import duty_runs as duty_runs
 from .jobs.duties import load_duty as load_duty
 from .jobs.duty_kernel import this_duty as this_duty
 from .jobs.export import export as export
+from .jobs.map import interrupted_map as interrupted_map
 from .jobs.map import map as map
 from .jobs.run import Run as Run
 from .jobs.tidy import tidy as tidy

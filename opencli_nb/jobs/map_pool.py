@@ -19,6 +19,7 @@ from opencli_nb.jobs.map_rows import Row
 
 INTERRUPTED = "Not finished: the map was interrupted."
 _LOOK_SECONDS = 0.1
+_HOLD_FOR_ALL_ROWS = ("usage_limit", "billing_error")  # kinds of failure
 
 
 @dataclass(slots=True)
@@ -51,10 +52,16 @@ class Pool:
         self._waiting: deque[int] = deque()
         self._lock = threading.Lock()
         self._stopping = False
+        self._refused = False  # the account can take no more
         self._fatal: ReplayError | None = None
 
+    @property
+    def cut_short(self) -> bool:
+        """Whether some rows have not had their turn."""
+        return self._refused or bool(self._waiting)
+
     def run(self, positions: Iterable[int], workers: int, report: Callable[[], None]) -> None:
-        """Return when every row has an outcome, which after an interrupt is soon."""
+        """Return when no more rows can run. An interrupt first stops those under way."""
         self._waiting.extend(positions)
         executor = concurrent.futures.ThreadPoolExecutor(workers, "opencli-nb map")
         running = []
@@ -63,8 +70,6 @@ class Pool:
                 running.append(executor.submit(self._work))
             while concurrent.futures.wait(running, _LOOK_SECONDS).not_done:
                 report()
-        except KeyboardInterrupt:
-            self.halted = INTERRUPTED
         finally:
             self._stopping = True
             with suppress(KeyboardInterrupt):  # a second one must not lose the finished rows
@@ -130,10 +135,14 @@ class Pool:
             self.outcomes[position] = outcome
             self.finished += 1
             self.failed += outcome.error is not None
-            if turn is None or turn.replayed:
+            if turn is None:
                 return
-            self.spent += outcome.cost_usd or 0
-            self.halted = self.halted or self._over_budget(turn)
+            if turn.record.failure in _HOLD_FOR_ALL_ROWS:
+                self._refused = True
+                self.halted = f"Not run: {outcome.error}"
+            if not turn.replayed:
+                self.spent += outcome.cost_usd or 0
+                self.halted = self.halted or self._over_budget(turn)
             if outcome.error is None:
                 try:
                     self.keep(position, turn)

@@ -1,7 +1,5 @@
 import json
-import os
 import re
-import signal
 import threading
 from dataclasses import dataclass
 
@@ -79,6 +77,7 @@ def test_row_values_go_in_as_they_are(values):
         ({"data": pd.DataFrame([[1, 2]], columns=["value"] * 2)}, "Several columns"),
         ({"concurrency": 0}, "from 1 to 64"),
         ({"budget_usd": float("nan")}, "above 0"),
+        ({"resume": "yes"}, "True, False"),
         ({"models": "haiku"}, "takes a list"),
         ({"models": ["a", "b"], "mode": "edit"}, "each other's files"),
         ({"replay": "only"}, "record"),
@@ -181,18 +180,8 @@ def test_a_recording_holds_no_secret_and_no_mask_passes_as_a_result(labeller, fo
         oc.map([key], "Label: {value}", schema=Label, record="run", replay="only")
 
 
-def test_an_interrupt_keeps_the_finished_rows_and_a_timeout_fails_one(model, folder):
-    def respond(request):
-        if word_of(request) == "stop":
-            os.kill(os.getpid(), signal.SIGINT)
-        return Reply("Fine", delay=0 if word_of(request) == "quick" else 100)
-
-    model.respond = respond
-    with pytest.warns(UserWarning, match="interrupted"):
-        frame = oc.map(["quick", "stop", "quick"], "Label: {value}", concurrency=1)
-    assert frame["agent_answer"][0] == "Fine"
-    assert frame["agent_error"].notna().tolist() == [False, True, True]
-    assert len(model.requests) == 2
+def test_a_timeout_fails_a_row(model, folder):
+    model.add(Reply("Fine", delay=100))
     with pytest.warns(UserWarning, match="took over 1 s"):
         oc.map(["slow"], "Label: {value}", timeout=1)
 
