@@ -2,6 +2,8 @@ import { modeName } from "./chat-header.js";
 import { icon, iconButton, make } from "./dom.js";
 import { redraw } from "./parts.js";
 
+const SECONDS = /(\d+ min )?\d+ s\b/g;
+
 /** What the agent is doing, for how long, and Stop. */
 export class StatusLine {
   #doing = make("span", { class: "oc-doing", role: "status" });
@@ -27,8 +29,8 @@ export class StatusLine {
     const asking = status === "approval";
     const working = started ? "Working…" : "Working in the background…";
     this.node.dataset.status = asking || status === "working" ? status : "idle";
-    this.#doing.textContent = asking ? "Waiting for you" : activity || working;
-    if (this.node.dataset.status === "idle") this.#doing.textContent = "";
+    const doing = asking ? "Waiting for you" : activity || working;
+    this.#say(this.node.dataset.status === "idle" ? "" : doing);
     this.#mode.textContent = layout === "chat" ? "" : `${modeName(mode)} mode`;
     const tick = () => {
       const seconds = started && !asking ? Math.floor(Date.now() / 1000 + skew - started) : 0;
@@ -38,6 +40,16 @@ export class StatusLine {
     tick();
     clearInterval(this.#timer);
     if (started) this.#timer = setInterval(tick, 1000);
+  }
+
+  /** @param {string} text */
+  #say(text) {
+    const before = this.#doing.textContent ?? "";
+    if (text === before) return;
+    // A screen reader is not to read out each second of a countdown.
+    const onlyCounts = text.replace(SECONDS, "") === before.replace(SECONDS, "");
+    this.#doing.setAttribute("aria-live", onlyCounts ? "off" : "polite");
+    this.#doing.textContent = text;
   }
 
   dispose() {

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -150,9 +152,28 @@ def _jupyter(folder: Path, notebook: str | None, options: list[str]) -> list[str
     return [sys.executable, "-P", "-m", "jupyterlab", *ours, *options]
 
 
+def _with_our_commands() -> dict[str, str]:
+    """An environment in which Jupyter's terminals find `opencli-nb` and `claude`.
+
+    Their folders go last, so that they hide no program of the user's.
+    """
+    folders = [sysconfig.get_path("scripts")]
+    with _reporting("Terminals may not find `claude`"):
+        folders.append(str(find_claude(load_settings().claude).path.parent))
+    ours = os.pathsep.join(folders)
+    # A terminal may be a login shell, and Debian's profile sets PATH afresh for those.
+    quoted = shlex.quote(ours)
+    restore = f"[[ $PATH == *{quoted}* ]] || PATH=$PATH:{quoted}"
+    return {
+        **os.environ,
+        "PATH": os.pathsep.join([*os.get_exec_path(), ours]),
+        "PROMPT_COMMAND": f"{os.environ.get('PROMPT_COMMAND', '')}\n{restore}".strip(),
+    }
+
+
 def _serve(command: Sequence[str], cwd: Path | None = None) -> int:
     try:
-        server = subprocess.Popen(command, cwd=cwd)
+        server = subprocess.Popen(command, cwd=cwd, env=_with_our_commands())
     except OSError as error:
         raise OpencliError(f"Cannot run {command[0]}: {error.strerror}.") from None
     endings = [signal.SIGTERM, signal.SIGINT]

@@ -20,7 +20,7 @@ from pathlib import Path
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import SHARED, write_atomically
-from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel, thinking, tool_use
+from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel, tool_use
 from opencli_nb.testing.scenes import Scene, play, read_exchange
 
 _FILES = {
@@ -45,9 +45,7 @@ def _bash(command: str, description: str) -> Json:
 
 def _leak(folder: Path) -> Scene:
     features = str(folder / "features.py")
-    yield Reply(
-        thinking("A score that good usually means a leak."), _bash("cat scores.csv", "Scores")
-    )
+    yield Reply("A score that good usually means a leak.", _bash("cat scores.csv", "Scores"))
     yield Reply(tool_use("Read", file_path=features))
     yield Reply(
         "`cancelled_at` is filled in only after a customer has left.",

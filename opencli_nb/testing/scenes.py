@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.steps import read_content
-from opencli_nb.testing.model import ModelRequest, Reply
+from opencli_nb.testing.model import ModelRequest, Reply, commentary, thinking
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,8 @@ def play(scene: Scene, request: ModelRequest, results: list[Result]) -> Reply:
             reply = scene.send(result)
     except StopIteration:
         reply = Reply("That is all for this one.")
+    if request.body.get("thinking", {}).get("display") == "updates":
+        reply.blocks = _as_a_current_model(reply)
     size, new = len(json.dumps(request.body)) // 4, len(request.newest_turn) // 4
     reply.usage |= {
         "input_tokens": 4,
@@ -71,3 +73,12 @@ def play(scene: Scene, request: ModelRequest, results: list[Result]) -> Reply:
         "output_tokens": len(json.dumps(reply.blocks)) // 3,
     }
     return reply
+
+
+def _as_a_current_model(reply: Reply) -> list[Json]:
+    """It hides its reasoning, and its words before a tool call are commentary."""
+    blocks = [thinking()]
+    for block in reply.blocks:
+        is_commentary = block["type"] == "text" and reply.stop_reason == "tool_use"
+        blocks.append(commentary(block["text"]) if is_commentary else block)
+    return blocks

@@ -8,12 +8,13 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import statistics
 from collections.abc import Callable
 from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.conversation.model import Json
-from opencli_nb.testing.model import ModelRequest, Reply, thinking, tool_use
+from opencli_nb.testing.model import ModelRequest, Reply, tool_use
 from opencli_nb.testing.scenes import Result, Scene, play, read_exchange
 
 HELP = """\
@@ -23,6 +24,7 @@ so these show how working with it feels:
 - **What is in this folder?**
 - **The tests in shop/ fail. Find out why and fix it.**
 - **Show revenue by region.**
+- **What is the average order, and how sure is that?**
 - **Have a subagent review report.py.**
 - **Write a summary, but ask me who it is for.**
 
@@ -45,6 +47,7 @@ def respond(request: ModelRequest) -> Reply | None:
         (r"\b(test|fix|bug|fail)", tour.fix_the_tests),
         (r"subagent|review", tour.delegate_a_review),
         (r"summary|ask me|write", tour.ask_and_write),
+        (r"average|\bmean\b|formula", tour.work_out_the_average),
         (r"revenue|region|sales", tour.show_revenue),
         (r"folder|files|what is (in )?here|look around|project", tour.look_around),
     ]
@@ -102,7 +105,7 @@ class _Tour:
 
     def fix_the_tests(self) -> Scene:
         tests = self._run("test_report.py", "Run the tests")
-        before = yield Reply(thinking("The failure itself will say where to look."), tests)
+        before = yield Reply("I will run the tests first, to see which one fails.", tests)
         if not before.failed:
             yield Reply("The tests pass, so there is nothing to fix.")
         if "FAILED" not in before.text:
@@ -132,6 +135,21 @@ class _Tour:
             yield _gives_up(report)
         table = _table(lines)
         yield Reply(f"**{lines[0].split()[0]}** sold the most this quarter.\n\n{table}")
+
+    def work_out_the_average(self) -> Scene:
+        orders = yield Reply("The amounts are in `orders.csv`.", self._read("orders.csv"))
+        amounts = [float(amount) for amount in re.findall(r",([\d.]+),paid\b", orders.text)]
+        if len(amounts) < 2:
+            yield _gives_up(orders)
+        mean = statistics.mean(amounts)
+        error = statistics.stdev(amounts) / len(amounts) ** 0.5
+        yield Reply(
+            f"Paid orders run from ${min(amounts):,.2f} to ${max(amounts):,.2f}. "
+            f"With $n = {len(amounts)}$ of them, the mean and its standard error are\n\n"
+            rf"$$\bar{{x}} = \frac{{1}}{{n}} \sum_{{i=1}}^{{n}} x_i = {mean:.2f}, \qquad "
+            rf"\frac{{s}}{{\sqrt{{n}}}} = {error:.2f}$$"
+            f"\n\nSo the average order is **${mean:,.2f}**, give or take ${2 * error:,.2f}."
+        )
 
     def delegate_a_review(self) -> Scene:
         review = yield Reply(

@@ -32,7 +32,7 @@ def agree(request):
 
 
 def test_every_prompt_that_the_demo_offers_does_real_work(started):
-    look, fix, revenue, review, summary = re.findall(r"\*\*(.+)\*\*", tour.HELP)
+    look, fix, revenue, average, review, summary = re.findall(r"\*\*(.+)\*\*", tour.HELP)
     with oc.Chat(approve=agree) as chat:
         assert chat.ask("Why is the sky blue?").text == tour.HELP
         assert "`welcome.ipynb`" in chat.ask(look).text
@@ -44,6 +44,11 @@ def test_every_prompt_that_the_demo_offers_does_real_work(started):
         orders = pd.read_csv("shop/orders.csv").query("status == 'paid' and region == 'North'")
         row = f"| North | {orders.amount.sum():,.2f} |"
         assert row in chat.ask(revenue).text
+        paid = pd.read_csv("shop/orders.csv").query("status == 'paid'")
+        worked_out = chat.ask(average)
+        assert f"**${paid.amount.mean():,.2f}**" in worked_out.text
+        assert "<mfrac>" in worked_out._repr_html_()
+        assert worked_out.record.steps[0].commentary
         for _ in range(2):
             assert chat.ask(summary).text == "It is in `shop/summary.md`."
         assert row in (started.workspace / "shop/summary.md").read_text()

@@ -1,7 +1,11 @@
+import os
 import signal
+import sys
 import urllib.error
+from contextlib import closing
 from pathlib import Path
 
+import pexpect
 import psutil
 import pytest
 from click.testing import CliRunner
@@ -57,6 +61,18 @@ def test_with_no_login_it_says_so_and_opens_the_demo_which_leaves_nothing(home):
         assert given["ANTHROPIC_BASE_URL"].startswith("http://127.0.0.1:")
     assert not root.exists()
     assert not (home / ".opencli").exists()
+
+
+def test_terminals_find_both_commands_though_the_environment_is_not_active(model, monkeypatch):
+    others = [entry for entry in os.get_exec_path() if entry != str(Path(sys.executable).parent)]
+    monkeypatch.setenv("PATH", os.pathsep.join(others))
+    with launched(COMMAND) as server:
+        given = psutil.Process(server.facts["pid"]).environ()
+    for shell in ("sh", "bash --login"):
+        with closing(pexpect.spawn(shell, env=given)) as terminal:
+            terminal.sendline("claude --version; opencli-nb --help")
+            terminal.expect_exact("(Claude Code)")
+            terminal.expect_exact("doctor")
 
 
 def test_binder_runs_its_own_command_in_the_demo_and_saved_work_is_kept(monkeypatch):
