@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -12,32 +14,62 @@ CONTEXT_STAYS_FULL = (
     "Summarising cannot free enough room, because tools or their results fill the context. "
     "Switch off some connectors, or start a new chat."
 )
+SIGN_IN = "authentication_failed"
+USAGE_LIMIT = "usage_limit"
 _CAUSES = {
-    "authentication_failed": "Claude Code is not signed in, or its key was refused",
+    SIGN_IN: "Claude Code is not signed in, or its key was refused",
+    USAGE_LIMIT: "Your plan's usage limit was reached",
     "billing_error": "The account cannot be billed",
     "rate_limit": "The rate limit was reached",
+    "overloaded": "Claude is overloaded",
     "server_error": "Claude is overloaded or cannot be reached",
 }
 _REMEDIES = {
-    "authentication_failed": "Run `claude auth login` in a terminal, or `opencli-nb doctor`.",
-    "billing_error": "Check its plan or credit; `opencli-nb doctor` shows which account is in use.",
+    USAGE_LIMIT: "Wait, then send the message again.",
+    "billing_error": "Check its plan or credit; `{doctor}` shows which account is in use.",
     "rate_limit": "Wait, then send the message again.",
+    "overloaded": "Send the message again in a moment.",
     "server_error": "Send the message again in a moment.",
 }
+_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 
 
 def missing_folder(folder: Path) -> str:
     return f"The folder {folder} does not exist. Create it, or choose another for this chat."
 
 
-def retrying(event: Json, resets_at: float | None) -> str:
-    cause = _CAUSES.get(event.get("error", ""), "The request failed")
-    wait = round(event.get("retry_delay_ms", 0) / 1000)
-    attempt = f"{event.get('attempt')} of {event.get('max_retries')}"
-    return f"{cause}.{_reset(resets_at)} Retrying in {wait} s ({attempt})…"
+def sign_in_remedy(claude: Path, account: Json) -> str:
+    """Signing in is no help against a key, which outranks a login. `account` is `claude`'s own."""
+    sources = (account.get("apiKeySource"), account.get("tokenSource"))
+    if variable := next((name for name in _KEY_VARIABLES if name in sources), None):
+        return (
+            f"Correct or remove {variable}, in the environment or in Claude Code's settings.json, "
+            "then restart Jupyter or your program."
+        )
+    if "apiKeyHelper" in sources:
+        return "Check the program that `apiKeyHelper` names in Claude Code's settings.json."
+    if (provider := account.get("apiProvider", "firstParty")) != "firstParty":
+        return f"Renew your credentials for {provider}, then send the message again."
+    # By its whole path: a terminal's PATH need not be ours.
+    login = shlex.join([str(claude), "auth", "login"])
+    return f"Run `{login}` in a terminal, then send the message again."
 
 
-def turn_failure(result: Json, kind: str, retries: int, resets_at: float | None) -> str:
+def retry_cause(event: Json, resets_at: float | None, sign_in: str) -> str:
+    """Why Claude Code is about to repeat a request. `sign_in` is the `sign_in_remedy`."""
+    kind = event.get("error", "")
+    if kind == SIGN_IN:
+        return f"{_CAUSES[kind]}. {sign_in}"
+    if kind in _CAUSES:
+        return f"{_CAUSES[kind]}.{_reset(resets_at)}"
+    if status := event.get("error_status"):
+        return f"The request failed with status {status}."
+    return "The connection to Claude failed or timed out."
+
+
+def turn_failure(
+    result: Json, kind: str, retries: int, resets_at: float | None, sign_in: str
+) -> str:
     """`kind` is the error that the last assistant message named, if any."""
     said = result.get("result") or " ".join(result.get("errors") or ()) or result["subtype"]
     if result["subtype"] == "error_max_budget_usd":
@@ -49,7 +81,8 @@ def turn_failure(result: Json, kind: str, retries: int, resets_at: float | None)
     if kind not in _CAUSES:
         return f"Claude Code reported an error: {said}"
     tried = f", even after {retries} {'retry' if retries == 1 else 'retries'}" if retries else ""
-    return f"{_CAUSES[kind]}{tried}.{_reset(resets_at)} {_REMEDIES[kind]} (It said: {said})"
+    remedy = sign_in if kind == SIGN_IN else _REMEDIES[kind].format(doctor=_doctor())
+    return f"{_CAUSES[kind]}{tried}.{_reset(resets_at)} {remedy} (It said: {said})"
 
 
 def process_failure(error: Exception | None, stderr: Iterable[str], *, started: bool) -> str:
@@ -61,7 +94,14 @@ def process_failure(error: Exception | None, stderr: Iterable[str], *, started: 
     reason = " ".join(stderr)[-1500:] or str(error or "no reason given").partition("\n")[0]
     if started:
         return f"Claude Code ended unexpectedly ({reason}). The next message resumes the chat."
-    return f"Claude Code could not start: {reason}. `opencli-nb doctor` checks the installation."
+    return f"Claude Code could not start: {reason}. `{_doctor()}` checks the installation."
+
+
+def _doctor() -> str:
+    """The command as any terminal can run it, whatever its PATH."""
+    script = Path(sys.executable).with_name("opencli-nb")
+    program = [str(script)] if script.exists() else [sys.executable, "-m", "opencli_nb.cli"]
+    return shlex.join([*program, "doctor"])
 
 
 def _reset(resets_at: float | None) -> str:

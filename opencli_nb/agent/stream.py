@@ -8,6 +8,9 @@ from collections.abc import Callable
 
 from opencli_nb.agent import failures
 from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.waiting import Waiting
+from opencli_nb.agent.writing import Writing
+from opencli_nb.conversation import answers
 from opencli_nb.conversation.model import Json, Step, StepKind, Todo, Turn, Usage
 from opencli_nb.conversation.steps import finish_step, read_content, step_from_block, todos_after
 from opencli_nb.conversation.tools import label
@@ -19,6 +22,8 @@ _TOKEN_KEYS = {
     "cache_read_tokens": "cacheReadInputTokens",
 }
 _AGENT_TASKS = ("local_agent", "local_workflow")
+# A refused key would be tried ten times, for minutes. Two retries let a renewed token through.
+_SIGN_IN_RETRIES = 2
 
 
 class Stream:
@@ -31,13 +36,18 @@ class Stream:
         state_changed: Callable[[], None],
     ) -> None:
         self.turn = Turn(id="")
-        self.activity = ""
         self.todos: list[Todo] = []
         self.tasks: list[Json] = []  # subagents and commands that run in the background
         self._gate, self._step_changed, self._state_changed = gate, step_changed, state_changed
         self._calls: dict[str, tuple[Turn, Step]] = {}  # those still out
         self._agents: dict[str, str] = {}  # tool call to agent id, while the subagent works
-        self._growing: Step | None = None
+        self._writing = Writing(self.turn, self._append, step_changed)
+        self._waiting = Waiting(state_changed)
+        self._doing = ""
+        self._fallbacks = answers.Fallbacks()
+        self._thinking_display: str | None = None  # subagents' messages do not name theirs
+        self.sign_in_remedy = ""
+        self.hopeless = ""  # why the turn should be ended now, though `claude` would go on trying
         self._summary_is_next = False
         self.stopping = False
         self._error, self._retries = "", 0
@@ -47,13 +57,28 @@ class Stream:
     def subagents_at_work(self) -> bool:
         return bool(self._agents)
 
+    @property
+    def activity(self) -> str:
+        return self._waiting.words or self._doing
+
     def begin(self, turn: Turn) -> None:
-        self.turn, self._error, self._retries, self.stopping = turn, "", 0, False
+        self.turn = turn
+        self.stopping = False
+        self.hopeless = ""
+        self._error = ""
+        self._retries = 0
+        self._writing = Writing(turn, self._append, self._step_changed)
+
+    def stop(self) -> None:
+        """The turn is being ended early. What was holding it up stays on it."""
+        if not self.stopping and not self.hopeless:
+            self.turn.error = f"{self.turn.error} {self._waiting.trouble}".strip()
+        self.stopping = True
 
     def handle(self, message: Json) -> None:
         match message["type"]:
             case "stream_event" if not message.get("parent_tool_use_id"):
-                self._event(message["event"])
+                self._event(message)
             case "assistant":
                 self._assistant(message)
             case "user":
@@ -70,12 +95,21 @@ class Stream:
                 _add_usage(self.turn.usage, message.get("model_usage_since_last_result") or {})
 
     def failure(self, result: Json) -> str:
-        return failures.turn_failure(result, self._error, self._retries, self._resets_at)
+        """Why the turn failed, in words. The turn is told the kind."""
+        if self.hopeless:
+            self.turn.failure = failures.SIGN_IN
+            return self.hopeless
+        self.turn.failure = self._error
+        return failures.turn_failure(
+            result, self._error, self._retries, self._resets_at, self.sign_in_remedy
+        )
 
     def end(self, *, process_ended: bool = False) -> None:
         """Close what is still open. Background subagents go on for as long as the process."""
-        self._close_growing()
+        self._writing.stop()
+        self._waiting.over()
         if process_ended:
+            self._fallbacks = answers.Fallbacks()
             self._agents.clear()
             self.tasks = []
         for turn, step in list(self._calls.values()):
@@ -87,11 +121,12 @@ class Stream:
         self.show("")
 
     def add(self, kind: StepKind, text: str) -> Step:
+        self._writing.interrupt()
         return self._append(self.turn, Step(id=uuid.uuid4().hex, kind=kind, text=text))
 
     def show(self, activity: str) -> None:
-        if activity != self.activity:
-            self.activity = activity
+        if activity != self._doing:
+            self._doing = activity
             self._state_changed()
 
     def _append(self, turn: Turn, step: Step) -> Step:
@@ -100,47 +135,62 @@ class Stream:
         self._step_changed(turn, step)
         return step
 
-    def _event(self, event: Json) -> None:
-        match event:
-            case {"type": "content_block_delta", "delta": delta} if self._growing:
-                self._growing.text += delta.get("text") or delta.get("thinking") or ""
-                self._step_changed(self.turn, self._growing)
-            case {"type": "content_block_start", "content_block": block}:
-                self._close_growing()
-                step = step_from_block(block, uuid.uuid4().hex)
-                if step and step.kind == "tool":
-                    self.show(f"{label(step.tool)}…")
-                elif step:
-                    step.status = "running"
-                    self._growing = self._append(self.turn, step)
-            case {"type": "message_start"}:
+    def _event(self, message: Json) -> None:
+        self._waiting.heard()
+        match message["event"]:
+            case {"type": "content_block_delta", "delta": delta}:
+                self._writing.grow(delta.get("text") or delta.get("thinking") or "")
+            case {"type": "content_block_start", "content_block": block, "index": index}:
+                self._begin_block(block, index)
+            case {"type": "message_start", "message": body}:
+                self._thinking_display = message.get("thinking_display")
                 self._resets_at = None
+                self._writing.enter_response(body.get("id", ""))
                 self.show("")
+            case {"type": "message_stop"} if abandoned := message.get("abandoned_blocks"):
+                self.show("")
+                if not self.stopping:
+                    self._writing.abandon(abandoned["from_block_index"])
+            case {"type": "message_stop"}:
+                self._waiting.over()
 
-    def _close_growing(self) -> None:
-        if step := self._growing:
-            self._growing, step.status = None, "stopped"
-            self._step_changed(self.turn, step)
+    def _begin_block(self, block: Json, index: int) -> None:
+        step = step_from_block(block, uuid.uuid4().hex, self._thinking_display)
+        if step and step.kind == "tool":
+            self.show(f"{label(step.tool)}…")
+        elif step:
+            self.show("Thinking…" if step.kind == "thinking" else "")
+            self._writing.begin_block(step, index)
 
     def _assistant(self, message: Json) -> None:
         body, parent = message["message"], message.get("parent_tool_use_id")
-        if message.get("error") and not parent:
-            self._error = message["error"]  # the result repeats its text
+        if body.get("stop_reason") and not parent:  # it came in one piece, with no stream
+            self._waiting.over()
+        if message.get("error") and not parent:  # the result repeats its text
+            at_the_limit = message.get("api_error") == "usage_limit_reached"
+            self._error = failures.USAGE_LIMIT if at_the_limit else message["error"]
             return
+        self._writing.withdraw(message.get("supersedes") or ())
         if parent and parent not in self._calls:  # a resumed subagent names its first call
             resumed = (call for call, id_ in self._agents.items() if id_ == message.get("agent_id"))
             parent = next(resumed, parent)
         turn = self._calls[parent][0] if parent in self._calls else self.turn
         if not parent and body.get("model") != "<synthetic>":
             turn.model = body.get("model", "")
+            self._writing.enter_response(body.get("id", ""))
+            turn.fallback_from = self._fallbacks.replaced_by(turn.model)
+        display = message.get("thinking_display", self._thinking_display)
         for block in body["content"]:
-            if not (step := step_from_block(block, uuid.uuid4().hex)):
+            if not (step := step_from_block(block, uuid.uuid4().hex, display)):
                 continue
-            if not parent and (grown := self._growing) and grown.kind == step.kind:
-                self._growing, grown.text = None, step.text
-                grown.status = "stopped" if message.get("aborted") else "done"
-                self._step_changed(turn, grown)
+            if step.kind != "tool" and not parent:
+                aborted = bool(message.get("aborted"))
+                self._writing.finish_block(step, message.get("uuid"), aborted=aborted)
                 continue
+            if step.kind != "tool" and not step.text.strip():
+                continue
+            if not parent:
+                self._writing.end_run()
             step.parent, step.agent_id = parent, self._agents.get(parent or "")
             self._append(turn, step)
             if step.kind == "tool":
@@ -152,12 +202,40 @@ class Stream:
         if self._summary_is_next and not message.get("parent_tool_use_id"):
             self._summary_is_next = False
             self.add("summary", read_content(content)[0])
+        elif message.get("isSynthetic") and not message.get("parent_tool_use_id"):
+            self._note_to_model(read_content(content)[0], message)
         for meta in message.get("tool_result_meta") or ():
             if meta.get("non_execution_kind") == "permission-rule":  # the user's own deny rule
                 self._gate.refused.setdefault(meta["id"], None)
         for block in content if isinstance(content, list) else ():
             if block.get("type") == "tool_result" and block["tool_use_id"] in self._calls:
                 self._result(block, message.get("tool_use_result"))
+
+    def _note_to_model(self, note: str, message: Json) -> None:
+        self._writing.withdraw(message.get("retracted_message_uuids") or ())
+        if answers.asks_for_the_rest(note):
+            self._writing.expect_the_rest()
+        self._notice(answers.notice_of_note(note))
+
+    def _notice(self, text: str) -> None:
+        if text and not self.turn.finished:
+            self.add("notice", text)
+
+    def _retry(self, event: Json) -> None:
+        self._retries = event.get("attempt", 0)
+        cause = failures.retry_cause(event, self._resets_at, self.sign_in_remedy)
+        attempt = f"{self._retries} of {event.get('max_retries')}"
+        self._waiting.retry(cause, event.get("retry_delay_ms", 0) / 1000, attempt)
+        if event.get("error_status") == 401 and self._retries > _SIGN_IN_RETRIES:
+            self.hopeless = cause
+
+    def _announced(self, message: Json) -> None:
+        subtype = message["subtype"]
+        self._writing.withdraw(message.get("retracted_message_uuids") or ())
+        if subtype in answers.FALLBACKS:
+            self._fallbacks.add(message["original_model"], message["fallback_model"])
+        level, content = message.get("level"), message.get("content")
+        self._notice(answers.notice_of_announcement(subtype, level, content))
 
     def _result(self, block: Json, details: object) -> None:
         turn, step = self._calls[block["tool_use_id"]]
@@ -190,20 +268,27 @@ class Stream:
         call = message.get("tool_use_id", "")
         match message["subtype"]:
             case "status" if message.get("status") == "compacting":
+                self._waiting.over()  # a summary is not streamed, so silence means nothing
                 self.show("Summarising the conversation…")
+            case "status" if message.get("status") == "requesting":
+                self._waiting.requested()
             case "status" if "compact_result" in message:
+                self._waiting.over()
                 self.show("")
             case "compact_boundary":
                 self._summary_is_next = True
+            case "thinking_tokens":
+                self._waiting.heard()
             case "api_retry":
-                self._retries = message.get("attempt", 0)
-                self.show(failures.retrying(message, self._resets_at))
+                self._retry(message)
             case "background_tasks_changed":
                 self.tasks = message.get("tasks", [])
                 self._state_changed()
             case "informational" if blocked := message.get("prompt_submit_outcome"):
                 if blocked["kind"] == "blocked_by_hook":
                     self._gate.trouble = f"A hook refused this message: {blocked.get('reason')}"
+            case subtype if subtype in answers.ANNOUNCEMENTS:
+                self._announced(message)
             case "task_started" if call in self._calls and message.get("task_type") in _AGENT_TASKS:
                 self._agents[call] = message["task_id"]
             case "task_notification" if call in self._agents:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from opencli_nb import places
 from opencli_nb.agent.approvals import Gate
 from opencli_nb.agent.discovery import find_claude
+from opencli_nb.agent.failures import sign_in_remedy
 from opencli_nb.agent.launch import Launch
 from opencli_nb.agent.modes import NEED_SANDBOX
 from opencli_nb.chat.following import adopt, find_or_restore, turns_taken_elsewhere, written_since
@@ -40,6 +41,7 @@ class Connection:
     ) -> None:
         self.process: Process | None = None
         self.info: Json = {}  # what the latest process said about itself
+        self.sign_in_remedy = ""  # for that process, should its login or key be refused
         self._state, self._gate = state, gate
         self._on_message, self._on_end = on_message, on_end
         self._session_id: str | None = None  # the one that the process holds
@@ -113,6 +115,7 @@ class Connection:
         )
         await process.start()
         self.process, self.info, self._session_id = process, process.info, resume
+        self.sign_in_remedy = sign_in_remedy(claude.path, self.info.get("account") or {})
         self._reader = asyncio.create_task(self._read(process, fork=fork))
         policy = self._gate.policy
         policy.confined, policy.tight = bool(self.info.get("sandbox_enabled")), launch.tight

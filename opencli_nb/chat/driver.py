@@ -272,6 +272,7 @@ class Driver:
 
     def _open(self, job: Job) -> None:
         self._speaking, self.gate.trouble = job, ""
+        self.stream.sign_in_remedy = self.connection.sign_in_remedy
         self.stream.begin(job.record)
 
     def _queue_first(self, job: Job) -> None:
@@ -287,7 +288,7 @@ class Driver:
 
     async def _interrupt(self, job: Job) -> None:
         """Ask again and again, as an interrupt that overtakes its message is lost."""
-        self.stream.stopping = True
+        self.stream.stop()
         self.gate.dismiss_pending()
         for _ in range(_INTERRUPT_TRIES):
             if job.over.is_set() or not (process := self.connection.process):
@@ -346,6 +347,9 @@ class Driver:
         if not self._speaking and message.get("subtype") == "init":
             self._open_unprompted()
         self.stream.handle(message)
+        if self.stream.hopeless and not self.stream.stopping and self._speaking:
+            self.stream.stop()
+            spawn(self._interrupt(self._speaking))
         if message["type"] != "result" or not (job := self._speaking):
             return
         answered = message.get("user_message_uuids") or ()

@@ -11,7 +11,7 @@ ANNOUNCEMENTS = FALLBACKS | {"informational"}  # the subtypes of `system` that m
 _ASKS_FOR_THE_REST = "Output token limit hit. Resume directly"
 _NOTICES = {
     "Your response above was cut off mid-stream": (
-        "The response broke off here, so Claude Code asked again."
+        "A response broke off, so Claude Code asked again."
     ),
     "The previous response failed to produce a valid tool call": (
         "A response held a tool call that could not be read, so Claude Code asked again."
@@ -22,23 +22,31 @@ _NOTICES = {
 class Answer(Struct, gc=False, array_like=True):
     """The main agent's last unbroken run of text. Tell it what happened, in order.
 
-    A prompt, a tool call, a notice or a summary breaks a run. Thinking and commentary neither
-    belong to one nor break it.
+    A prompt, a tool call, a notice, a summary or a new response breaks a run, unless that response
+    is the rest of one that was cut. Thinking and commentary neither belong to a run nor break it.
     """
 
     text: str = ""
     is_open: bool = False  # the next text belongs to the same run
     is_cut: bool = False  # the next text goes on where this one stops, perhaps in mid-word
+    block_start: int = 0  # where the last block begins in `text`
+    response: str = ""  # the id of the one that gave the latest text
 
-    def add(self, text: str) -> None:
-        if self.is_cut:
+    def add(self, text: str, response: str = "") -> None:
+        if self.is_cut and self.is_open:
             self.text += text
+        elif self.is_cut:  # a notice came between, so a new run starts with the block that was cut
+            self.text = self.text[self.block_start :] + text
+            self.block_start = 0
         elif not text.strip():
             return
-        elif self.is_open:
+        elif self.is_open and response == self.response:
             self.text += f"\n\n{text}"
+            self.block_start = len(self.text) - len(text)
         else:
             self.text = text
+            self.block_start = 0
+        self.response = response
         self.is_open = True
         self.is_cut = False
 
@@ -66,10 +74,10 @@ def notice_of_note(note: str) -> str:
     return next((notice for start, notice in _NOTICES.items() if note.startswith(start)), "")
 
 
-def notice_of_announcement(subtype: str, level: str | None, content: object) -> str:
+def notice_of_announcement(subtype: str, level: str | None, content: str | None) -> str:
     """What a `system` message has to tell a person, such as that the model changed."""
     is_minor = subtype not in FALLBACKS and level not in ("notice", "warning")
-    if subtype not in ANNOUNCEMENTS or is_minor or not isinstance(content, str):
+    if subtype not in ANNOUNCEMENTS or is_minor or not content:
         return ""
     return content.strip()
 

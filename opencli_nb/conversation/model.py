@@ -91,6 +91,7 @@ class Step(Struct, kw_only=True, omit_defaults=True):
     status: StepStatus = "done"  # on a notice, "error" marks a failure
     text: str = ""
     commentary: bool = False  # on thinking: words for the user between tool calls, not reasoning
+    afresh: bool = False  # on text: the text just before it is an earlier response's
     parent: str | None = None  # the step that started this one's subagent
     agent_id: str | None = None
     timestamp: float | None = None
@@ -140,10 +141,10 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
         for step in self.steps:
             if step.parent is not None or step.kind == "thinking":
                 continue
+            if step.kind != "text" or step.afresh:
+                answer.end()
             if step.kind == "text":
                 answer.add(step.text)
-            else:
-                answer.end()
         return answer.text
 
 

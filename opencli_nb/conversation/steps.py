@@ -9,13 +9,22 @@ from opencli_nb.conversation.model import Image, Json, Step, Todo
 from opencli_nb.conversation.tools import EDIT_TOOLS
 
 
-def step_from_block(block: Json, step_id: str) -> Step | None:
-    """The step for one block of a model's response; None for kinds that show nothing."""
+def step_from_block(block: Json, step_id: str, thinking_display: str | None = None) -> Step | None:
+    """The step for one block of a model's response; None for kinds that show nothing.
+
+    `thinking_display` is how Claude Code asked for thinking. With "updates" the reasoning is
+    hidden, and a thinking block that has words holds commentary for the user.
+    """
     match block.get("type"):
         case "text":
             return Step(id=step_id, kind="text", text=block.get("text") or "")
         case "thinking":
-            return Step(id=step_id, kind="thinking", text=block.get("thinking") or "")
+            return Step(
+                id=step_id,
+                kind="thinking",
+                text=block.get("thinking") or "",
+                commentary=thinking_display == "updates",
+            )
         case "tool_use":
             return Step(
                 id=block.get("id") or step_id,

@@ -119,6 +119,8 @@ def _footer(turn: Turn) -> str:
     usage, facts = turn.usage, []
     if turn.status == "stopped":
         facts.append("Stopped")
+    if turn.fallback_from:
+        facts.append(f"{turn.model} in place of {turn.fallback_from}")
     if turn.duration is not None:
         facts.append(words.duration(turn.duration))
     if usage.tokens:

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from opencli_nb.conversation.prompts import STARTS_A_TURN, makes_a_title, title_from_prompt
 from opencli_nb.transcripts.decoding import read_line
+from opencli_nb.transcripts.last_answer import LastAnswer
 from opencli_nb.transcripts.records import (
     TITLE_TYPES,
     Block,
@@ -20,6 +21,7 @@ from opencli_nb.transcripts.records import (
     user_blocks,
     what_user_said,
 )
+from opencli_nb.transcripts.skipping import is_without_usage
 
 LastStep = Literal["answer", "tool", "input"]  # "input": the model has something to answer
 Ending = Literal["done", "stopped", "failed", "unfinished"]
@@ -93,18 +95,23 @@ def last_message_time(path: Path) -> float:
 
 def _read_end(file: BinaryIO, size: int, seen: Glance, titles: dict[str, str]) -> None:
     patience = _PATIENCE
+    answer = LastAnswer()
     for lines in _lines_backwards(file, size):
         for line in lines:
-            if seen.last_answer and not any(end in line[:40] for end in _TITLE_ENDS):
+            patience -= len(line) if seen.last_step else 0
+            is_needless = answer.is_whole or (answer.is_found and is_without_usage(line))
+            if is_needless and not any(end in line[:40] for end in _TITLE_ENDS):
                 continue
             for record in reversed(read_line(line).records):
                 if record.type in TITLE_TYPES:
                     titles.setdefault(record.type, stored_title(record))
-                elif not record.is_sidechain and not seen.last_answer:
-                    _note_late_message(record, seen)
-            patience -= len(line) if seen.last_step else 0
-        if seen.last_answer or patience < 0:
-            return
+                elif not record.is_sidechain and not answer.is_whole:
+                    if not answer.is_found:
+                        _note_late_message(record, seen)
+                    answer.add(record)
+        if answer.is_whole or patience < 0:
+            break
+    seen.last_answer = answer.text
 
 
 def _note_late_message(record: Record, seen: Glance) -> None:
@@ -112,9 +119,6 @@ def _note_late_message(record: Record, seen: Glance) -> None:
     if record.type == "assistant" and record.message:
         blocks = record.message.blocks()
         step = "tool" if any(block.type == "tool_use" for block in blocks) else "answer"
-        if record.message.model != "<synthetic>":
-            texts = [block.text for block in blocks if block.type == "text" and block.text.strip()]
-            seen.last_answer = texts[-1] if texts else ""
         if seen.ending is None:
             _note_ending(record, blocks, seen)
     elif record.type == "user":

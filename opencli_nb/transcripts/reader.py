@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from opencli_nb.conversation import prompts
+from opencli_nb.conversation.answers import FALLBACKS, Answer, Fallbacks
 from opencli_nb.conversation.model import (
     Attachment,
     Conversation,
@@ -27,14 +28,15 @@ from opencli_nb.transcripts.locate import subagent_files
 from opencli_nb.transcripts.paths import owner_of
 from opencli_nb.transcripts.prices import Prices
 from opencli_nb.transcripts.records import (
-    COMPACTED,
     TITLE_TYPES,
     UNNAMED_AGENT,
     Block,
     Message,
     PricedNumbers,
     Record,
+    asks_for_the_rest,
     stored_title,
+    system_notice,
     user_blocks,
     was_denied,
     what_user_said,
@@ -62,13 +64,13 @@ def read_conversation(path: Path | str, prices: OwnPrices | None = None) -> Conv
     )
 
 
-def step_of(block: Block, step_id: str) -> Step | None:
+def step_of(block: Block, step_id: str, thinking_display: str | None = None) -> Step | None:
     """The step for one block of a response."""
     values = msgspec.structs.asdict(block)
     if block.type == "tool_use":
         arguments = read_value(block.input)
         values["input"] = arguments if isinstance(arguments, dict) else {}
-    return step_from_block(values, step_id)
+    return step_from_block(values, step_id, thinking_display)
 
 
 def put_result(step: Step, record: Record, result: Block, folder: str) -> None:
@@ -155,6 +157,9 @@ class _Builder:
         self._responses: dict[str, tuple[Turn, str, Tokens, float]] = {}
         self._todos: list[Todo] = []
         self._clock: float | None = None
+        self._answer = Answer()
+        self._last_text: Step | None = None
+        self._fallbacks = Fallbacks()
 
     def add(self, record: Record, under: tuple[Turn, Step] | None = None, agent: str = "") -> None:
         """Add a record of the main agent, or of the subagent that the call `under` started."""
@@ -168,11 +173,17 @@ class _Builder:
             )
         elif any(block.type == "tool_result" for block in blocks):
             self._results(record, blocks)
+        elif asks_for_the_rest(record) and not under:
+            self._answer.cut()
         elif blocks and not under:
             steps = self._user(record, blocks)
-        elif record.subtype == "compact_boundary" and not under:
-            steps = [Step(id=record.uuid, kind="notice", text=COMPACTED)]
+        elif not under and (notice := system_notice(record)):
+            steps = [Step(id=record.uuid, kind="notice", text=notice)]
+            if record.subtype in FALLBACKS:
+                self._fallbacks.add(record.original_model, record.fallback_model)
         for step in steps:
+            if not under:
+                self._follow_answer(step, record)
             turn = under[0] if under else self._turn(record)
             step.timestamp = self._clock
             if under:
@@ -208,6 +219,25 @@ class _Builder:
                     step.status = "stopped"
         return self._turns
 
+    def _follow_answer(self, step: Step, record: Record) -> None:
+        """Note a step of the main agent's. One that continues a cut text takes its place."""
+        answer = self._answer
+        if step.kind == "tool":
+            answer.end()
+        elif step.kind == "text":
+            cut = self._last_text if answer.is_cut else None
+            response = (record.message and record.message.id) or record.uuid
+            step.afresh = answer.is_open and response != answer.response
+            answer.add(step.text, response)
+            if cut:
+                step.text = cut.text + step.text
+                step.afresh = cut.afresh
+                turn = self._turn(record)
+                turn.steps = [other for other in turn.steps if other is not cut]
+            self._last_text = step
+        elif step.kind != "thinking":
+            answer.interrupt()
+
     def _add_subagent(self, agent: str, call: str, records: list[Record]) -> bool:
         under = self._calls.get(call or self._call_of_agent.get(agent, ""))
         added = False
@@ -224,6 +254,7 @@ class _Builder:
         return self._turns[-1] if self._turns else self._start_turn(record, "")
 
     def _start_turn(self, record: Record, prompt: str) -> Turn:
+        self._answer.end()
         turn_id = record.uuid or f"turn-{len(self._turns) + 1}"
         self._turns.append(Turn(id=turn_id, prompt=prompt, started=self._clock))
         return self._turns[-1]
@@ -242,10 +273,11 @@ class _Builder:
         return [Step(id=f"{record.uuid}:0", kind=kind, text=text)] if shown else []
 
     def _response(self, record: Record, message: Message, turn: Turn) -> list[Step]:
+        name = record.uuid or len(turn.steps)
         steps = [
             step
             for index, block in enumerate(message.blocks())
-            if (step := step_of(block, f"{record.uuid or len(turn.steps)}:{index}"))
+            if (step := step_of(block, f"{name}:{index}", record.thinking_display))
             if step.text or step.kind == "tool"
         ]
         if record.is_api_error_message and not record.is_sidechain:
@@ -255,6 +287,7 @@ class _Builder:
             return [Step(id=step.id, kind="notice", text=step.text) for step in steps if step.text]
         if not record.is_sidechain:
             turn.model, turn.status, turn.error = message.model, "done", ""
+            turn.fallback_from = self._fallbacks.replaced_by(message.model)
         if message.usage and not record.is_imported:
             key = message.id or record.uuid
             self._count(turn, key, message.usage.priced_numbers(message.model))

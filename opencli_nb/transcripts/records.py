@@ -5,9 +5,10 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Annotated, Any, TypedDict
 
-from msgspec import Meta, Raw, Struct, field
+from msgspec import Meta, Raw, Struct, field, json
 from msgspec.structs import astuple
 
+from opencli_nb.conversation import answers
 from opencli_nb.conversation.pricing import FAST, IN_US
 from opencli_nb.conversation.prompts import Said, is_hook_feedback, read_user_text
 from opencli_nb.conversation.tools import TARGET_KEYS
@@ -204,6 +205,10 @@ class Record(CommonRecord, gc=False):
     tool_call_ended: str | None = None
     # the other types
     is_api_error_message: bool | None = False
+    thinking_display: str | None = None
+    level: str | None = None
+    original_model: str = ""
+    fallback_model: str = ""
     content: Raw = NULL
     custom_title: str = ""
     ai_title: str = ""
@@ -242,6 +247,8 @@ def what_user_said(record: Record, blocks: list[Block]) -> tuple[Said, str]:
     queued = record.attachment
     origin = record.origin or (queued and queued.origin)
     author = origin.kind if origin else ""
+    if notice := answers.notice_of_note(_note_to_model(record)):
+        return "feedback", notice
     if (record.is_meta and author not in _OTHER_AGENTS) or not blocks or "tool_result" in kinds:
         return "context", ""
     texts = [block.text for block in blocks if block.type == "text"]
@@ -258,6 +265,29 @@ def what_user_said(record: Record, blocks: list[Block]) -> tuple[Said, str]:
     if queued and not said == "prompt" == queued.command_mode:
         return "feedback", text
     return said, text
+
+
+def asks_for_the_rest(record: Record) -> bool:
+    """Whether the text after this line goes on from the text before it."""
+    return answers.asks_for_the_rest(_note_to_model(record))
+
+
+def system_notice(record: Record) -> str:
+    """What a `system` line has to tell a person. Most have nothing."""
+    if record.subtype == "compact_boundary":
+        return COMPACTED
+    if record.subtype not in answers.ANNOUNCEMENTS:
+        return ""
+    try:
+        content = json.decode(record.content, type=str)
+    except ValueError:  # damaged, or not text
+        return ""
+    return answers.notice_of_announcement(record.subtype, record.level, content)
+
+
+def _note_to_model(record: Record) -> str:
+    blocks = user_blocks(record) if record.is_meta else []
+    return blocks[0].text if blocks else ""
 
 
 def was_denied(record: Record, result: Block) -> bool:

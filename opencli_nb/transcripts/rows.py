@@ -7,8 +7,9 @@ row's line starts.
 
 from __future__ import annotations
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from opencli_nb.conversation.answers import Answer
 from opencli_nb.conversation.model import Todo
 
 KINDS = ("prompt", "answer", "thinking", "summary", "notice")
@@ -125,8 +126,12 @@ class Scanned(Struct, gc=False, array_like=True):
     exits: int = 0
     titles: dict[str, str] = {}
     first_prompt: str = ""
-    last_answer: str = ""
-    last_answer_id: str = ""
+    answer: Answer = field(default_factory=Answer)
+    last_answer_digests: list[int] = []  # of the texts of its latest response
     last_response: str = ""
     todos: list[Todo] = []
     running: dict[str, Call] = {}
+
+    @property
+    def last_answer(self) -> str:
+        return self.answer.text

@@ -11,9 +11,10 @@ from typing import Any, BinaryIO
 from zlib import crc32
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from opencli_nb.conversation import prompts
+from opencli_nb.conversation.answers import ANNOUNCEMENTS
 from opencli_nb.conversation.diffs import change_from_input, change_from_result
 from opencli_nb.conversation.model import Change
 from opencli_nb.conversation.pricing import NO_MODEL
@@ -30,7 +31,6 @@ from opencli_nb.transcripts.decoding import (
 from opencli_nb.transcripts.fingerprint import BLOCK, HashedFile
 from opencli_nb.transcripts.paths import owner_of, signature
 from opencli_nb.transcripts.records import (
-    COMPACTED,
     TITLE_TYPES,
     UNNAMED_AGENT,
     BareMessage,
@@ -40,7 +40,9 @@ from opencli_nb.transcripts.records import (
     CommonRecord,
     Counts,
     Record,
+    asks_for_the_rest,
     stored_title,
+    system_notice,
     user_blocks,
     was_denied,
     what_user_said,
@@ -66,6 +68,7 @@ CLOCK_TICK = 0.02  # seconds within which a second write may leave a file's time
 _decode_bare: Callable[[bytes], Any] = msgspec.json.Decoder(BareRecord).decode
 _decode_common: Callable[[bytes], Any] = msgspec.json.Decoder(CommonRecord).decode
 _RARER_TYPES = frozenset({"user", "assistant", "cost-state", *TITLE_TYPES})
+_SYSTEM_NOTICES = ANNOUNCEMENTS | {"compact_boundary"}
 _PLACE_OF_RESPONSE = Response.__struct_fields__.index("model")
 
 
@@ -87,7 +90,9 @@ def scan(before: Scanned, whole: bool) -> Scan:
             state.signature = (status.st_size, status.st_mtime_ns, 0, 0)  # so: look again
         result = Scan(state, appended)
         result.read(file)
-        return result
+    if result.amends_earlier_rows:
+        return scan(replace(before, fingerprint=None), whole)
+    return result
 
 
 class Scan:
@@ -102,6 +107,8 @@ class Scan:
         self._calls: list[Call] = []
         self._problems: list[Problem] = []
         self._first_offset = state.offset
+        self._last_answer: Text | None = None
+        self.amends_earlier_rows = False  # then the file has to be read from its start
         # Finished calls whose whole input is needed; it is fetched at the end.
         self._todo_calls: list[tuple[Call, Any]] = []
         self._bare_edits: list[Call] = []
@@ -160,7 +167,7 @@ class Scan:
                     continue
             if (
                 kind in _RARER_TYPES
-                or record.subtype == "compact_boundary"
+                or record.subtype in _SYSTEM_NOTICES
                 or (record.attachment and record.attachment.type == "queued_command")
             ):
                 self._add_line(read_line(line), offset, number)
@@ -188,6 +195,8 @@ class Scan:
             for result in results:
                 if call := self._add_result(record, result, offset):
                     call.denied = call.is_error and was_denied(record, result)
+        elif asks_for_the_rest(record) and not (state.agent_id or record.is_sidechain):
+            state.answer.cut()
         elif blocks:
             self._add_said(record, *what_user_said(record, blocks), offset)
         elif kind in TITLE_TYPES:
@@ -197,8 +206,8 @@ class Scan:
             for model, totals in record.model_usage.items():
                 self._totals.append(Total(*place, state.branch, model, *totals.numbers()))
             state.exits += 1
-        elif kind == "system" and record.subtype == "compact_boundary":
-            self._add_said(record, "notice", COMPACTED, offset)
+        elif kind == "system" and (notice := system_notice(record)):
+            self._add_said(record, "notice", notice, offset)
 
     def _begin(self, record: Record) -> None:
         """Note what holds for the whole file, from the first record that says it."""
@@ -272,16 +281,34 @@ class Scan:
                 call = Call(offset, when, state.turn, agent, index, call_id, block.name, worked_on)
                 self._calls.append(call)
                 state.running[call_id] = call
+                if not agent:
+                    state.answer.end()
             elif text := block.text or block.thinking:
                 kind = NOTICE if message.model == NO_MODEL else ANSWER if block.text else THINKING
                 digest = crc32(text.encode(), kind)
-                self._texts.append(
-                    Text(offset, when, state.turn, agent, key, "", digest, kind, text)
-                )
+                row = Text(offset, when, state.turn, agent, key, "", digest, kind, text)
                 if kind == ANSWER and not agent:
-                    if key == state.last_answer_id and text not in state.last_answer:
-                        text = f"{state.last_answer}\n\n{text}"
-                    state.last_answer, state.last_answer_id = text, key
+                    self._add_answer(row)
+                    continue
+                self._texts.append(row)
+                if kind == NOTICE and not agent:
+                    state.answer.interrupt()
+
+    def _add_answer(self, row: Text) -> None:
+        state = self.state
+        if row.id != state.answer.response:
+            state.last_answer_digests = []
+        elif row.digest in state.last_answer_digests:
+            return  # the line is there twice
+        state.last_answer_digests.append(row.digest)
+        if not state.answer.is_cut:
+            self._texts.append(row)
+            self._last_answer = row
+        elif self._last_answer:
+            self._last_answer.text += row.text
+        else:
+            self.amends_earlier_rows = True
+        state.answer.add(row.text, row.id)
 
     def _add_said(self, record: Record, said: prompts.Said, text: str, offset: int) -> None:
         state = self.state
@@ -293,7 +320,9 @@ class Scan:
             return  # a subagent's brief is the input of the call that started it
         state.last_active = max(state.last_active, when)
         state.branch = record.git_branch or state.branch
+        state.answer.interrupt()
         if said in prompts.STARTS_A_TURN:
+            state.answer.end()
             state.turn, state.clock = state.turn + 1, when
             self._turns.append(TurnStart(offset, when, state.turn, state.exits))
         if said == "prompt":
