@@ -1,5 +1,5 @@
 import { departmentForm, dutyForm } from "./dashboard-forms.js";
-import { confirmIn, dayAndTime, problemLine, textButton } from "./dashboard-parts.js";
+import { confirmIn, countOf, dayAndTime, problemLine, textButton } from "./dashboard-parts.js";
 import { iconButton, make } from "./dom.js";
 import { moveFocus } from "./focus.js";
 import { openMenu } from "./menu.js";
@@ -21,6 +21,31 @@ const DUTY_BADGES = {
 
 /** @param {Duty} duty */
 export const hasFailed = (duty) => duty.status === "broken" || Boolean(duty.last_run?.failed);
+
+/**
+ * How a run ended. One that was cut short may still have changed files.
+ * @param {Pick<Run, "status" | "failed" | "refused" | "files_changed">} run
+ */
+function badgesOf({ status, failed, refused, files_changed }) {
+  const badges = [[status, failed ? "oc-bad" : ""]];
+  if (refused && status !== "refused") badges.push([`${refused} refused`, "oc-warn"]);
+  if (files_changed) badges.push([countOf(files_changed, "file"), ""]);
+  return badges.map(([text, colour]) => make("span", { class: `oc-badge ${colour}` }, text));
+}
+
+/**
+ * @param {string} answer
+ * @param {Duty["status"]} status
+ */
+function answerGiven(answer, status) {
+  const use = status === "running" ? "This run has it." : "The next run is given it.";
+  return make(
+    "div",
+    { class: "ocd-answered" },
+    make("div", { class: "ocd-hint" }, `You answered. ${use}`),
+    make("p", { class: "ocd-task" }, answer),
+  );
+}
 
 /** Departments, with their duties, questions and past runs. */
 export class DutiesPane {
@@ -141,7 +166,8 @@ export class DutiesPane {
       broken: () => [],
     }[status]();
     const [badge, colour] = DUTY_BADGES[status];
-    const when = [duty.schedule_text, duty.next_run && `next ${dayAndTime(duty.next_run)}`];
+    const next = duty.next_run && dayAndTime(duty.next_run, { timeZoneName: "short" });
+    const when = [duty.schedule_text, next && `next ${next}`];
     const card = make(
       "div",
       { class: "ocd-duty", role: "group", "aria-label": name },
@@ -164,6 +190,7 @@ export class DutiesPane {
     );
     if (duty.question) card.append(this.#question(name, duty.question));
     else this.#answers.delete(name);
+    if (duty.answer) card.append(answerGiven(duty.answer, status));
     if (last) card.append(this.#runs(name, last));
     return card;
   }
@@ -178,7 +205,11 @@ export class DutiesPane {
       make("textarea", { class: "oc-input", rows: "2", "aria-label": "Your answer" });
     this.#answers.set(name, box);
     /** @param {boolean} now */
-    const answer = (now) => () => this.#ask("answer_duty", { name, text: box.value, run_now: now });
+    const answer = (now) => async () => {
+      const request = this.#desk.ask("answer_duty", { name, text: box.value, run_now: now });
+      if (!(await this.#desk.attempt(request.then(() => true)))) return;
+      this.#desk.say(`${name} has your answer${now ? ", and has started." : " for its next run."}`);
+    };
     const buttons = [
       textButton("Answer and run now", answer(true), "primary"),
       textButton("Answer for the next run", answer(false)),
@@ -199,7 +230,7 @@ export class DutiesPane {
   #runs(name, last) {
     const history = this.#histories.get(name);
     const toggle = () => (this.#histories.delete(name) ? this.#draw() : this.#loadHistory(name));
-    const lines = (history ?? [last]).map(({ id, status, failed, started, said, cost }) =>
+    const lines = (history ?? [last]).map(({ id, started, said, cost, ...run }) =>
       make(
         "button",
         {
@@ -209,7 +240,7 @@ export class DutiesPane {
           onclick: () => this.#desk.openChat("open_run", { name, id }),
         },
         make("span", { class: "ocd-hint" }, dayAndTime(started)),
-        make("span", { class: `oc-badge ${failed ? "oc-bad" : ""}` }, status),
+        ...badgesOf(run),
         make("span", { class: "ocd-title" }, said),
         make("span", { class: "ocd-hint" }, cost),
       ),

@@ -1,3 +1,4 @@
+import { countOf } from "./dashboard-parts.js";
 import { icon, iconButton, make } from "./dom.js";
 import { openMenu } from "./menu.js";
 
@@ -61,6 +62,14 @@ export class Finder {
     return this.#box.value.trim();
   }
 
+  /** What to say when no row matches. */
+  get nothingFound() {
+    const { days, picked } = this.#handlers.facts();
+    if (this.#fullText.checked) return "Nothing matches.";
+    const reach = picked ? "" : ` of the last ${countOf(days ?? 0, "day")}`;
+    return `Nothing matches. Only the titles, projects and last answers${reach} were searched.`;
+  }
+
   /** @param {[string, boolean]} search As the kernel last heard it, which a reload forgets. */
   restore([query, fullText]) {
     if (this.query || !query) return;
@@ -97,16 +106,16 @@ export class Finder {
       query: this.query,
       full_text: this.#fullText.checked,
     });
-    const keys = await this.#desk.attempt(search);
+    const result = await this.#desk.attempt(search);
     if (mine !== this.#searches) return;
-    this.found = new Set(keys);
-    this.#progress.textContent = "";
+    this.found = new Set(result?.keys);
+    this.#progress.textContent = result?.note ?? "";
     this.#handlers.changed();
   }
 
   /** @param {HTMLElement} anchor */
   #openChoices(anchor) {
-    const { background, picked } = this.#handlers.facts();
+    const { background, hidden, picked } = this.#handlers.facts();
     const groupings = Object.entries(GROUPINGS).map(([name, label]) => ({
       label,
       checked: name === this.grouping,
@@ -118,10 +127,16 @@ export class Finder {
       checked: Boolean(background),
       run: () => this.#desk.attempt(this.#desk.ask("show_background", { shown: !background })),
     };
+    const hiddenRows = {
+      label: "Hidden",
+      hint: "And the transcripts of deleted chats",
+      checked: Boolean(hidden),
+      run: () => this.#desk.attempt(this.#desk.ask("show_hidden", { shown: !hidden })),
+    };
     openMenu(anchor, [
       { heading: "Group by" },
       ...groupings,
-      ...(picked ? [] : [{ heading: "Also show" }, runs]),
+      ...(picked ? [] : [{ heading: "Also show" }, runs, hiddenRows]),
     ]);
   }
 }

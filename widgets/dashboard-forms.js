@@ -70,7 +70,8 @@ export function dutyForm(desk, department, duty, done) {
     formField(
       "Schedule",
       make("input", { name: "schedule", value: duty?.schedule, required: true }),
-      "An interval such as “every 2 hours”, or a cron line such as “0 8 * * 1-5”.",
+      "Such as “weekdays at 7:30”, “every 2 hours” or a cron line. Times are the Jupyter " +
+        "server's, unless you add a zone such as Europe/Dublin.",
     ),
     formField(
       "When to stop and ask you",

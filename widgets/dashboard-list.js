@@ -13,6 +13,7 @@ import { icon, iconButton, make } from "./dom.js";
  * @property {(row: Row, byKeyboard: boolean) => void} open
  * @property {(row: Row, anchor: HTMLElement) => void} menu
  * @property {(row: Row) => void} close
+ * @property {(row: Row) => void} hide
  * @property {(row: Row, title: string) => void} rename
  * @property {(place: import("./dashboard-store.js").Place) => void} newChat
  * @property {(row: Row | null, node?: HTMLElement) => void} point
@@ -320,6 +321,7 @@ export class ConversationList {
       F2: () => row && !row.duty && this.startRenaming(row),
       F10: () => event.shiftKey && this.#openMenu(line),
       m: () => this.#openMenu(line),
+      h: () => row && !row.duty && this.#handlers.hide(row),
       Delete: () => row?.chatId && this.#handlers.close(row),
       Escape: () => this.#handlers.point(null),
     };
@@ -340,7 +342,9 @@ function fillLine(node, line, selected) {
   if (line.kind === "row") {
     const { row } = line;
     title = row.title;
-    aside = [ageOf(row.lastActive), projectName(row.project)].filter(Boolean).join(" · ");
+    aside = [row.hidden && "Hidden", ageOf(row.lastActive), projectName(row.project)]
+      .filter(Boolean)
+      .join(" · ");
     drawMark(/** @type {HTMLElement} */ (node.firstElementChild), row);
     node.ariaSelected = String(row.key === selected);
     node.ariaPosInSet = String(line.position + 1);
@@ -350,6 +354,7 @@ function fillLine(node, line, selected) {
       else node.children[2].remove();
     }
     const isShown = row.chatId !== null && row.key === selected;
+    node.classList.toggle("ocd-hidden", row.hidden);
     node.classList.toggle("ocd-unseen", row.unseen);
     node.classList.toggle("ocd-closable", isOpenChat(row) || isShown);
   } else if (line.kind === "group") {

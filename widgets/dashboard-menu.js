@@ -36,6 +36,7 @@ export function openRowMenu(desk, row, anchor, { open, rename }) {
     [true, "Export…", exportRow],
     [true, "Rename", rename],
     [true, pinned ? "Unpin" : "Pin", () => askOfRow("pin", { pinned: !pinned })],
+    [true, row.hidden ? "Unhide" : "Hide", () => toggleHidden(desk, row)],
     [isOpenChat(row), "Close chat", () => closeRow(desk, row)],
     [chatId, "Delete chat", () => deleteRow(desk, row)],
   ];
@@ -44,6 +45,17 @@ export function openRowMenu(desk, row, anchor, { open, rename }) {
     anchor,
     offered.map(([, label, act]) => ({ label, run: () => desk.attempt((async () => act())()) })),
   );
+}
+
+/**
+ * @param {Desk} desk
+ * @param {Row} row
+ */
+export async function toggleHidden(desk, { key, hidden }) {
+  await desk.ask("hide", { key, hidden: !hidden });
+  const undo = () => desk.attempt(desk.ask("hide", { key, hidden: false, undo: true }));
+  if (hidden) desk.say("It is listed again.");
+  else desk.say("Hidden until something more is said in it.", false, undo);
 }
 
 /**
@@ -60,7 +72,11 @@ export async function closeRow(desk, row) {
  * @param {Row} row
  */
 async function deleteRow(desk, row) {
-  if (await endChat(desk, row, "Delete")) desk.say("The chat is deleted.");
+  if (!(await endChat(desk, row, "Delete"))) return;
+  const rest = row.sessionId
+    ? " Any transcript that Claude Code has of it is kept, and hidden."
+    : "";
+  desk.say(`The chat is deleted.${rest}`);
 }
 
 /**

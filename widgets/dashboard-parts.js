@@ -5,7 +5,7 @@ import { make } from "./dom.js";
  * @typedef {object} Desk
  * @property {HTMLElement} root
  * @property {import("./channel.js").Ask} ask
- * @property {(text: string, failed?: boolean) => void} say
+ * @property {(text: string, failed?: boolean, undo?: () => unknown) => void} say
  * @property {<T>(work: Promise<T>) => Promise<T | undefined>} attempt Shows a failure.
  * @property {(action: string, data?: object) => Promise<void>} openChat
  * @property {(grouping: import("./dashboard-store.js").Grouping) => void} groupBy
@@ -29,14 +29,19 @@ export function ageOf(moment) {
   return unit ? `${Math.floor(seconds / unit[0])} ${unit[1]}` : "now";
 }
 
-/** @param {number} moment */
-export const dayAndTime = (moment) =>
+/**
+ * In the browser's time zone, which need not be the kernel's.
+ * @param {number} moment
+ * @param {Intl.DateTimeFormatOptions} [more]
+ */
+export const dayAndTime = (moment, more) =>
   new Date(moment * 1000).toLocaleString(undefined, {
     weekday: "short",
     day: "numeric",
     month: "short",
     hour: "2-digit",
     minute: "2-digit",
+    ...more,
   });
 
 /**
@@ -46,16 +51,30 @@ export const dayAndTime = (moment) =>
 export const countOf = (count, noun) =>
   `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 
+const BAD_ENDINGS = { failed: "Failed", stopped: "Stopped before it finished" };
+
+/** @param {Row} row */
+const badEnding = ({ outcome }) => (outcome === "failed" || outcome === "stopped" ? outcome : "");
+
 /** @param {Row} row */
 export function statusWords(row) {
   if (row.duty) return "Has a question";
+  const todos = countOf(row.todos, "open todo");
+  const ending = badEnding(row);
+  if (ending) return BAD_ENDINGS[ending] + (row.status === "todos" ? `, ${todos}` : "");
   return {
     working: "Working",
     approval: row.guessed ? "May need approval" : "Needs approval",
     waiting: "Has answered",
-    todos: countOf(row.todos, "open todo"),
+    todos,
     resting: "Resting",
   }[row.status];
+}
+
+/** One line on where a conversation stands. An earlier turn's answer must not pass for this one's. @param {Row} row */
+export function lastWords(row) {
+  const ending = badEnding(row);
+  return ending ? row.error || `${BAD_ENDINGS[ending]}.` : row.answer;
 }
 
 /**
@@ -64,8 +83,10 @@ export function statusWords(row) {
  * @param {Row} row
  */
 export function drawMark(mark, row) {
-  if (mark.ariaLabel === statusWords(row)) return mark;
-  mark.className = `ocd-mark ocd-${row.status}`;
+  const ending = row.status === "todos" ? "" : badEnding(row);
+  const classes = `ocd-mark ocd-${row.status} ${ending && `ocd-ended-${ending}`}`;
+  if (mark.ariaLabel === statusWords(row) && mark.className === classes) return mark;
+  mark.className = classes;
   mark.role = "img";
   mark.ariaLabel = statusWords(row);
   const todos = row.todos > 9 ? "9+" : String(row.todos);

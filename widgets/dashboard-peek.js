@@ -1,4 +1,4 @@
-import { dayAndTime, drawMark, statusWords } from "./dashboard-parts.js";
+import { dayAndTime, drawMark, problemLine, statusWords } from "./dashboard-parts.js";
 import { make } from "./dom.js";
 
 const RESTING_MS = 550;
@@ -55,7 +55,8 @@ export class AnswerCard {
     await Promise.race([rendered, new Promise((resolve) => setTimeout(resolve, 150))]);
     if (this.#row !== row || !line.isConnected) return;
     const source = row.chatId ? "Chat" : SOURCE_WORDS.find(([name]) => name.test(row.source))?.[1];
-    const facts = [statusWords(row), source, row.lastActive && dayAndTime(row.lastActive)];
+    const when = row.lastActive && dayAndTime(row.lastActive);
+    const facts = [statusWords(row), source, when, row.hidden && "Hidden"];
     this.node.replaceChildren(
       make("b", {}, row.title),
       make(
@@ -65,7 +66,8 @@ export class AnswerCard {
         facts.filter(Boolean).join(" · "),
       ),
       make("div", { class: "ocd-facts" }, row.project),
-      answer,
+      problemLine(row.error),
+      ...(row.outcome === "failed" ? [] : [answer]), // which may be an earlier turn's
     );
     this.node.hidden = false;
     this.#place(line);

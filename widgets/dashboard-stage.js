@@ -4,6 +4,7 @@ import {
   ageOf,
   busyLine,
   drawMark,
+  lastWords,
   messageOf,
   problemLine,
   textButton,
@@ -144,7 +145,7 @@ export class Stage {
       row.key,
       row.title,
       row.status,
-      row.answer,
+      lastWords(row),
       ageOf(row.lastActive),
     ]);
     const recent = JSON.stringify([shown, facts.loading]);
@@ -161,7 +162,7 @@ export class Stage {
           { class: "ocd-hint" },
           [projectName(row.project), ageOf(row.lastActive)].filter(Boolean).join(" · "),
         ),
-        make("span", { class: "ocd-hint ocd-said" }, row.answer.replace(MARKDOWN_SIGNS, "")),
+        make("span", { class: "ocd-hint ocd-said" }, lastWords(row).replace(MARKDOWN_SIGNS, "")),
       ),
     );
     const [heading, hint] = rows.length

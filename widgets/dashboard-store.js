@@ -4,7 +4,7 @@
  * @typedef {"status" | "project" | "department" | "group"} Grouping
  * @typedef {{id: string, name: string, rows: Row[], closed?: boolean, empty?: string, place?: Place}} Group
  * @typedef {{folder?: string, department?: string}} Place Where a group's new chats go.
- * @typedef {{id: string, status: string, failed: boolean, started: number, said: string, cost: string}} Run
+ * @typedef {{id: string, status: string, failed: boolean, started: number, said: string, refused: number, files_changed: number, cost: string}} Run
  * @typedef {{name: string, folder: string, mode: string, instructions: string}} Department
  *
  * @typedef {object} Duty
@@ -19,6 +19,7 @@
  * @property {"scheduled" | "running" | "waiting" | "paused" | "broken"} status
  * @property {string | null} problem
  * @property {string | null} question
+ * @property {string | null} answer
  * @property {number | null} next_run
  * @property {Run | null} last_run
  *
@@ -34,6 +35,7 @@
  * @property {number} [height]
  * @property {boolean} [picked]
  * @property {boolean} [background]
+ * @property {boolean} [hidden]
  * @property {boolean} [scripted]
  *
  * @typedef {{number: number, rows: any[][], gone: string[], facts: Partial<Facts>}} Update
@@ -59,6 +61,9 @@ function readRow(values) {
     group: /** @type {string} */ (values[14]),
     rank: /** @type {number} */ (values[15]),
     duty: /** @type {string} */ (values[16]),
+    outcome: /** @type {"" | "done" | "stopped" | "failed"} */ (values[17]),
+    error: /** @type {string} */ (values[18]),
+    hidden: /** @type {boolean} */ (values[19]),
     sortedAt: /** @type {number} */ (values[7]),
     text: `${values[3]}\n${values[4]}\n${values[8]}`.toLowerCase(),
   };

@@ -5,8 +5,8 @@ import { hasFailed } from "./dashboard-duties.js";
 import { Finder } from "./dashboard-finder.js";
 import { dashboardViews, dockBeside, labConfig, settleInDock } from "./dashboard-lab.js";
 import { ConversationList } from "./dashboard-list.js";
-import { closeRow, openRowMenu } from "./dashboard-menu.js";
-import { messageOf, problemLine } from "./dashboard-parts.js";
+import { closeRow, openRowMenu, toggleHidden } from "./dashboard-menu.js";
+import { messageOf, problemLine, textButton } from "./dashboard-parts.js";
 import { AnswerCard } from "./dashboard-peek.js";
 import { PANE_TITLES, Stage } from "./dashboard-stage.js";
 import { ListStore, needsYou } from "./dashboard-store.js";
@@ -21,6 +21,7 @@ import { allowInserting } from "./notebook-cells.js";
  */
 
 const TOAST_MS = 5000;
+const UNDO_MS = 15_000;
 const KERNEL_GONE = "The kernel has gone, so this list is out of date. Run the cell again.";
 const PANE_ICONS = /** @type {const} */ ({
   duties: "clock",
@@ -84,6 +85,7 @@ class DashboardView {
           rename: () => this.#list.startRenaming(row),
         }),
       close: (row) => this.attempt(closeRow(this, row)),
+      hide: (row) => this.attempt(toggleHidden(this, row)),
       rename: ({ key }, title) => this.attempt(this.ask("rename", { key, title })),
       newChat: (place) => this.openChat("new_chat", place),
       point: (row, line) => this.#card.point(row, line),
@@ -118,13 +120,21 @@ class DashboardView {
   /**
    * @param {string} text
    * @param {boolean} [failed] A failure stays until it is dismissed.
+   * @param {() => unknown} [undo]
    */
-  say = (text, failed = false) => {
+  say = (text, failed = false, undo) => {
     clearTimeout(this.#toastTimer);
     const dismiss = iconButton("close", "Dismiss", () => this.say(""));
-    this.#toast.replaceChildren(...(text ? [make("span", {}, text), dismiss] : []));
+    const undoNow = () => {
+      this.#list.node.focus({ preventScroll: true }); // as the button goes
+      this.say("");
+      undo?.();
+    };
+    const buttons = undo ? [textButton("Undo", undoNow, "link"), dismiss] : [dismiss];
+    this.#toast.replaceChildren(...(text ? [make("span", {}, text), ...buttons] : []));
     this.#toast.classList.toggle("ocd-failed", failed);
-    if (text && !failed) this.#toastTimer = setTimeout(() => this.say(""), TOAST_MS);
+    if (text && !failed)
+      this.#toastTimer = setTimeout(() => this.say(""), undo ? UNDO_MS : TOAST_MS);
   };
 
   /** @type {import("./dashboard-parts.js").Desk["attempt"]} */
@@ -222,7 +232,8 @@ class DashboardView {
       searching: query !== "",
     });
     this.#list.node.ariaBusy = String(loading);
-    const nothing = groups.length || loading ? "" : query ? "Nothing matches." : "Nothing to list.";
+    const whyEmpty = query ? this.#finder.nothingFound : "Nothing to list.";
+    const nothing = groups.length || loading ? "" : whyEmpty;
     if (this.#nothing.textContent !== nothing) this.#nothing.textContent = nothing;
   }
 

@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePath
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
+from msgspec import structs
 
 from opencli_nb import places
 from opencli_nb.agent.claude_settings import user_settings
-from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
+from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Change
+from opencli_nb.jobs.brief_work import Edit, Spent, Work, rows_of
 from opencli_nb.jobs.duties import Duty, list_duties
+from opencli_nb.jobs.local_zone import zone_name
 from opencli_nb.jobs.schedule import DAY, HOUR, local_time
 from opencli_nb.render.brief import Item, Page, Section
 from opencli_nb.render.words import counted, dollars, short_number
+from opencli_nb.text import plain_text
 from opencli_nb.transcripts.columns import TOKEN_COLUMNS
 from opencli_nb.transcripts.locate import archive_home
 from opencli_nb.workspace.catalog import Catalog
 from opencli_nb.workspace.duties import RunRecord, read_all_runs
-from opencli_nb.workspace.overview import Entry, overview
+from opencli_nb.workspace.overview import AT_WORK, Entry, overview
 from opencli_nb.workspace.redaction import Redactor
 from opencli_nb.workspace.settings import load_settings
 
@@ -31,6 +36,7 @@ T = TypeVar("T")
 ITEMS_SHOWN, DETAILS_SHOWN = 12, 4
 KEPT_DAYS, WARNING_DAYS = 30, 7  # the first is Claude Code's default
 _MASKED_LENGTH = 2000  # more than is shown, so that a secret is masked before it is cut
+_BAD_ENDINGS = {"failed": "failed", "stopped": "stopped before it finished"}
 _CODE_OR_TABLE = re.compile(r"^ *```(?s:.*?)(?:^ *```|\Z)|(?:^\|.*\n)*^\|.*", re.M)
 _MARKS = re.compile(r"(?<!\S)(#+ |\*\*(?=\S))|(?<=\S)\*\*(?!\w)|```\w*|`")
 
@@ -40,35 +46,35 @@ def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
     start = pd.Timestamp(since, unit="s", tz="UTC")
     # In this order the transcripts are read once, as usage alone needs only a part of them.
     changes, usage = catalog.changes(since=start), catalog.usage(since=start)
-    entries = overview(max(load_settings().dashboard_days, (now - since) / DAY))
+    everything = overview(max(load_settings().dashboard_days, (now - since) / DAY), hidden=True)
+    entries = [entry for entry in everything if not entry.hidden]
     duties, runs = list_duties(), read_all_runs(since)
-    work = _Work(usage, changes)
+    work = Work(usage, changes, everything, runs, since)
 
-    of_duties = {run.session_id for run in runs}
-    active = [e for e in entries if e.last_active >= since and e.session_id not in of_duties]
-    succeeded = [run for run in runs if run.department and not run.failed]  # not the summary
+    active = [entry for entry in entries if work.has_own_part(entry)]
+    without_error = [run for run in runs if run.department and not run.failed]  # not the summary
     waiting = _waiting(entries, duties, now)
     todos, open_todos = _todos(catalog.todos(), entries)
     sections = [
         waiting,
-        _failures(duties, runs),
-        _section("Done and changed", active, work.conversation),
-        _section("Duties that ran", _by_duty(succeeded), work.duty),
+        _failures(duties, runs, work),
+        _section("Done and changed", active, partial(_conversation, work)),
+        _section("Duties that ran", _by_duty(without_error), partial(_duty, work)),
         todos,
         _costs(usage),
-        _expiring(catalog, entries, now),
+        _expiring(catalog, now),
     ]
     today = local_time(now)
     page = Page(
         title=f"Brief for {today:%A} {today.day} {today:%B %Y}",
-        period=f"From {_moment(since)} to {_moment(now)}."
+        period=f"From {_moment(since)} to {_moment(now)} ({zone_name()})."
         + (" Demo: the conversations are scripted." if places.in_demo() else ""),
         figures=[
             (f"{len(waiting.items) + waiting.more:,}", "waiting for you"),
             _figure(open_todos, "open todo"),
             _figure(len(active), "conversation"),
-            _figure(len(changes[["project", "path"]].drop_duplicates()), "changed file"),
-            (str(_Spent(usage.cost_usd.sum(), int(usage.unpriced_tokens.sum()))), "spent"),
+            _figure(work.changed_files(), "changed file"),
+            (str(Spent(usage.cost_usd.sum(), int(usage.unpriced_tokens.sum()))), "spent"),
         ],
         sections=[section for section in sections if section.items],
         summary=summary,
@@ -77,59 +83,75 @@ def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
     return Redactor().value(page)
 
 
-class _Spent(NamedTuple):
-    cost: float = 0
-    unpriced: int = 0
-    tokens: int = 0
+def _conversation(work: Work, entry: Entry) -> Item:
+    if own := work.overtaken_turn(entry):
+        outcome = own.status if own.status in ("done", "failed") else "stopped"
+        entry = structs.replace(entry, last_answer=own.text, outcome=outcome, error=own.error)
+    state = "at work" if entry.status in AT_WORK else _BAD_ENDINGS.get(entry.outcome, "")
+    fact = ", ".join(filter(None, [state, str(work.spent_in(entry))]))
+    return _item(entry, fact=fact, details=_files(work.edits_in(entry)))
 
-    def __str__(self) -> str:
-        rest = f" + {short_number(self.unpriced)} unpriced tokens" if self.unpriced else ""
-        return dollars(self.cost) + rest
+
+def _duty(work: Work, runs: list[RunRecord]) -> Item:
+    """The report is that of the latest run that got as far as one."""
+    latest = next((run for run in runs if run.status == "done"), runs[0])
+    details = _files(work.edits_of(runs))
+    if refused := sum(run.refused for run in runs):
+        details.append(f"Refused: {counted(refused, 'step')}")
+    fact = counted(len(runs), "run")
+    statuses = Counter(run.status for run in runs)
+    if statuses.keys() != {"done"}:
+        fact += f" ({', '.join(f'{count:,} {status}' for status, count in statuses.items())})"
+    if costs := [run.cost_usd for run in runs if run.cost_usd is not None]:
+        fact += f", {dollars(sum(costs))}"
+    return Item(
+        title=latest.duty,
+        place=latest.department or "",
+        fact=fact,
+        text=_plain(latest.result),
+        details=details,
+    )
 
 
-class _Work:
-    """What conversations cost and changed in the brief's period."""
+def _files(edits: list[Edit]) -> list[str]:
+    """The changes that stand, the largest first. The reverted are only counted."""
+    by_path = defaultdict(list)
+    for edit in edits:
+        if not edit.change.reverted:
+            by_path[edit.change.path].append(edit.change)
 
-    def __init__(self, usage: pd.DataFrame, changes: pd.DataFrame) -> None:
-        self._spent = _spent_by("session_id", usage)
-        self._changes = defaultdict(list)
-        for session_id, *change in _rows(changes, "session_id", "path", "added", "removed"):
-            self._changes[session_id].append(change)
+    def size(path: str) -> int:
+        return sum(change.added + change.removed for change in by_path[path])
 
-    def conversation(self, entry: Entry) -> Item:
-        spent = self._spent.get(entry.session_id, _Spent())
-        return _item(entry, fact=str(spent), details=self._files([entry.session_id]))
+    paths = sorted(by_path, key=lambda path: (-size(path), path))
+    lines = _some([_file(by_path[path]) for path in paths])
+    reverted = {edit.change.path for edit in edits if edit.change.reverted} - by_path.keys()
+    if files := sum(not path.endswith("/") for path in reverted):
+        lines.append(f"Reverted: {counted(files, 'file')}")
+    return lines
 
-    def duty(self, runs: list[RunRecord]) -> Item:
-        latest, refused = runs[0], sum(run.refused for run in runs)
-        details = self._files([run.session_id for run in runs])
-        costs = [run.cost_usd for run in runs if run.cost_usd is not None]
-        return Item(
-            title=latest.duty,
-            place=latest.department or "",
-            fact=counted(len(runs), "run") + (f", {dollars(sum(costs))}" if costs else ""),
-            text=_plain(latest.result),
-            details=details + ([f"Refused: {counted(refused, 'step')}"] if refused else []),
-        )
 
-    def _files(self, session_ids: list[str | None]) -> list[str]:
-        added: Counter[str] = Counter()
-        removed: Counter[str] = Counter()
-        for session_id in set(session_ids):
-            for path, more, fewer in self._changes[session_id]:
-                added[path] += more
-                removed[path] += fewer
-        paths = sorted(added, key=lambda path: (-added[path] - removed[path], path))
-        lines = {p: f" +{added[p]:,} −{removed[p]:,}" for p in paths if added[p] or removed[p]}
-        return _some([path + lines.get(path, "") for path in paths])
+def _file(changes: list[Change]) -> str:
+    line = changes[-1].path
+    added = sum(change.added for change in changes)
+    removed = sum(change.removed for change in changes)
+    if changes[-1].action == "deleted":
+        line += " deleted"
+    elif added or removed:
+        line += f" +{added:,} −{removed:,}"
+    if all(change.uncertain for change in changes):
+        line += " (may not be the agent's doing)"
+    return line
 
 
 def _waiting(entries: list[Entry], duties: list[Duty], now: float) -> Section:
     def item(waiting: Duty | Entry) -> Item:
         if isinstance(waiting, Duty):
-            place, question = waiting.department or "", waiting.question or ""
+            place, question = waiting.department or "", plain_text(waiting.question or "")
             return Item(title=waiting.name, place=place, fact="asks", text=question, in_full=True)
-        state = "needs approval" if waiting.status == "approval" else "has answered"
+        state = _BAD_ENDINGS.get(waiting.outcome, "has answered")
+        if waiting.status == "approval":
+            state = "needs approval"
         return _item(waiting, fact=f"{state}, {_age(now - waiting.last_active)}")
 
     asking: list[Duty | Entry] = [duty for duty in duties if duty.question]
@@ -137,17 +159,21 @@ def _waiting(entries: list[Entry], duties: list[Duty], now: float) -> Section:
     return _section("Waiting for you", asking, item, urgent=True)
 
 
-def _failures(duties: list[Duty], runs: list[RunRecord]) -> Section:
+def _failures(duties: list[Duty], runs: list[RunRecord], work: Work) -> Section:
     def item(failed: Duty | list[RunRecord]) -> Item:
         if isinstance(failed, Duty):
             return Item(title=failed.name, fact="broken", text=failed.problem or "", in_full=True)
         latest, earlier = failed[0], f", and {len(failed) - 1} earlier" if failed[1:] else ""
         fact = f"{latest.status}, {_moment(latest.started)}{earlier}"
+        later = (run for run in runs if run.duty == latest.duty and run.started > latest.started)
+        if any(run.status == "done" for run in later):
+            fact += "; it has succeeded since"
         return Item(
             title=latest.duty,
             place=latest.department or "",
             fact=fact,
-            text=latest.error,
+            text=plain_text(latest.error),
+            details=_files(work.edits_of(failed)),
             in_full=True,
         )
 
@@ -161,8 +187,8 @@ def _failures(duties: list[Duty], runs: list[RunRecord]) -> Section:
 
 def _todos(todos: pd.DataFrame, entries: list[Entry]) -> tuple[Section, int]:
     todos, texts = todos[todos.status != "completed"], defaultdict(list)
-    for session_id, text in _rows(todos, "session_id", "text"):
-        texts[session_id].append(text[:_MASKED_LENGTH])
+    for session_id, text in rows_of(todos, "session_id", "text"):
+        texts[session_id].append(plain_text(text[:_MASKED_LENGTH]))
 
     def item(entry: Entry) -> Item:
         own = texts[entry.session_id]
@@ -183,7 +209,7 @@ def _costs(usage: pd.DataFrame) -> Section:
     return _section("Cost", projects, item, note="Estimates at list prices.")
 
 
-def _expiring(catalog: Catalog, entries: list[Entry], now: float) -> Section:
+def _expiring(catalog: Catalog, now: float) -> Section:
     """Claude Code goes by when a transcript was last written to."""
     setting = user_settings().get("cleanupPeriodDays")
     kept_days = setting if isinstance(setting, int | float) and setting >= 0 else KEPT_DAYS
@@ -196,13 +222,11 @@ def _expiring(catalog: Catalog, entries: list[Entry], now: float) -> Section:
                 copy = archive / path.relative_to(home)
                 if not copy.exists() or copy.stat().st_size < written.st_size:
                     ends[path.stem] = end
-    titles = {entry.session_id: entry.title for entry in entries}
 
     def item(row: Any) -> Item:
         days = int((ends[row.session_id] - now) // DAY)
         fact = f"in {counted(days, 'day')}" if days > 0 else "any time now"
-        title = titles.get(row.session_id) or row.title
-        return Item(title=title, place=_name(row.project), fact=fact)
+        return Item(title=row.title, place=_name(row.project), fact=fact)
 
     rows = []
     if ends:
@@ -231,7 +255,10 @@ def _section(
 
 
 def _item(entry: Entry, **facts: Any) -> Item:
-    facts.setdefault("text", _plain(entry.last_answer))
+    said = entry.error or entry.last_answer
+    if entry.outcome == "stopped" and said:  # which may be from an earlier turn
+        said = f"It last said: {said}"
+    facts.setdefault("text", _plain(said))
     return Item(title=entry.title, place=entry.department or _name(entry.project), **facts)
 
 
@@ -249,14 +276,10 @@ def _some(lines: list[str]) -> list[str]:
     return [*lines[:DETAILS_SHOWN], f"and {len(lines) - DETAILS_SHOWN:,} more"]
 
 
-def _spent_by(key: str, usage: pd.DataFrame) -> dict[Any, _Spent]:
+def _spent_by(key: str, usage: pd.DataFrame) -> dict[Any, Spent]:
     columns = ["cost_usd", "unpriced_tokens", *TOKEN_COLUMNS]
     sums = usage.groupby(usage[key].fillna(""))[columns].sum().reset_index()
-    return {row[0]: _Spent(row[1], row[2], sum(row[3:])) for row in _rows(sums, key, *columns)}
-
-
-def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:
-    return zip(*(frame[column].tolist() for column in columns), strict=True)
+    return {row[0]: Spent(row[1], row[2], sum(row[3:])) for row in rows_of(sums, key, *columns)}
 
 
 def _figure(number: int, noun: str) -> tuple[str, str]:
@@ -266,7 +289,7 @@ def _figure(number: int, noun: str) -> tuple[str, str]:
 
 def _plain(markdown: str) -> str:
     """The sentences of an answer. Code and tables make no sense when run into one line."""
-    text = markdown[:_MASKED_LENGTH]
+    text = plain_text(markdown[:_MASKED_LENGTH])
     prose = _CODE_OR_TABLE.sub("…", text)
     return _MARKS.sub("", prose if prose.strip("…\n ") else text)
 

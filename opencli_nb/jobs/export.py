@@ -23,11 +23,11 @@ from opencli_nb.render.page import page_html
 from opencli_nb.transcripts.locate import archive_home, find_transcript, only_match
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.workspace.chats import list_chats
-from opencli_nb.workspace.labels import load_labels
 from opencli_nb.workspace.private_files import FilesReport, withheld_paths, without_private
 from opencli_nb.workspace.redaction import Redactor, Report
 from opencli_nb.workspace.settings import load_settings
 from opencli_nb.workspace.shown_text import shown_text
+from opencli_nb.workspace.titles import retitle
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -220,8 +220,7 @@ def _find(name: str) -> tuple[Conversation, Path | None]:
 
 def _transcript(path: Path) -> Conversation:
     conversation = read_conversation(path, load_settings().prices)
-    if label := load_labels().get(path.stem):
-        conversation.title = label.title or conversation.title
+    retitle(conversation, path)
     conversation.scripted = places.in_demo()
     return conversation
 

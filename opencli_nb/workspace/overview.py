@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -60,6 +60,10 @@ class Entry(Struct, kw_only=True, gc=False):
     @property
     def label_key(self) -> str:
         return self.session_id or self.key
+
+    def is_among(self, ids: Collection[str]) -> bool:
+        """Whether they name its chat, its conversation or an earlier part of it."""
+        return self.key in ids or any(session_id in ids for session_id in self.session_ids)
 
 
 class Sources(Struct, kw_only=True):

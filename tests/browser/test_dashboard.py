@@ -99,6 +99,14 @@ def test_tasks_start_chats_that_are_approved_seen_and_closed(lab, model, folder)
     expect(board.group("Resting")).to_contain_text("2")
     assert sorted(chat.title for chat in list_chats()) == ["First task", "Second task"]
 
+    model.add(Reply(status=400, message="No such luck", when="Third", times=99))
+    board.start("Third task")
+    board.expect_status("Third", "Failed")
+    board.row("Third").hover()
+    expect(board.root.get_by_role("tooltip")).to_contain_text("No such luck")
+    board.group("Resting").click()
+    board.expect_status("Second", "Stopped before it finished")
+
 
 def test_an_old_conversation_continues_in_its_folder_or_another(lab, model, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
@@ -158,12 +166,17 @@ def test_groups_search_and_what_python_sees(lab):
     expect(board.rows).to_have_text(["Audit"])
     assert lab.execute("print(*dashboard.frame.title)") == "Audit"
 
+    talk("From last year", "A zebra too.", days_old=400)
+    board.search.fill("a zebra")
+    expect(board.rows).to_have_text(["From last year"])
+    expect(board.root).to_contain_text("Includes 1 older conversation.")
+
     board.search.fill("")
     board.view("Project")
     expect(board.groups).to_have_text(["etl", "shop"])
     board.view("Background runs")
     expect(board.groups).to_have_text(["etl", "maps", "shop"])
-    expect(lab.run(1).locator(".ocd-row .ocd-title")).to_have_text(["Chore 10", "Chore 9"])
+    expect(lab.run(1).locator(".ocd-row .ocd-title")).to_have_text(["From last year", "Chore 10"])
 
 
 def test_the_row_menu_by_keyboard(lab, folder):
@@ -204,7 +217,22 @@ def test_the_row_menu_by_keyboard(lab, folder):
     expect(board.root.get_by_role("alertdialog")).to_contain_text("It is pinned")
     keys.press("Tab")
     keys.press("Enter")
-    expect(board.row("Better")).not_to_have_class(re.compile("pinned"))
+    expect(board.rows).to_have_count(0)
+    board.view("Hidden")
+    expect(board.row("Better")).to_have_class(re.compile("hidden"))
+    board.search.focus()
+    keys.press("ArrowDown")
+    pick("Unhide")
+    expect(board.row("Better")).not_to_have_class(re.compile("hidden|pinned"))
+    board.view("Hidden")
+    board.search.focus()
+    keys.press("ArrowDown")
+    keys.press("h")
+    expect(board.rows).to_have_count(0)
+    board.button("Undo").press("Enter")
+    expect(board.rows).to_have_text(["Better title"])
+    board.search.focus()
+    keys.press("ArrowDown")
     keys.press("Enter")
     expect(board.chat.get_by_label("Message")).to_be_focused()
     assert (list_chats(), history.path.read_bytes(), len(lab.sources())) == ([], before, 1)

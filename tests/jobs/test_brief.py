@@ -99,17 +99,17 @@ def test_an_answer_is_shown_by_its_sentences(answer, shown):
     assert [item.shown_text for item in sections(oc.brief())["Done and changed"]] == [shown]
 
 
-def test_each_day_has_one_file_and_starts_where_the_last_ended(monkeypatch):
+def test_each_day_has_one_file_and_starts_where_the_last_ended(monkeypatch, berlin):
     noon = time.mktime((2026, 3, 9, 12, 0, 0, 0, 0, -1))
     periods = []
     for hours in (0, 3, 72, 73):
         monkeypatch.setattr(brief, "time", SimpleNamespace(time=lambda h=hours: noon + h * 3600))
         periods.append(oc.brief().page.period)
     assert periods == [
-        "From Sun 8 Mar 12:00 to Mon 9 Mar 12:00.",
-        "From Sun 8 Mar 12:00 to Mon 9 Mar 15:00.",
-        "From Mon 9 Mar 15:00 to Thu 12 Mar 12:00.",
-        "From Mon 9 Mar 15:00 to Thu 12 Mar 13:00.",
+        "From Sun 8 Mar 12:00 to Mon 9 Mar 12:00 (Europe/Berlin).",
+        "From Sun 8 Mar 12:00 to Mon 9 Mar 15:00 (Europe/Berlin).",
+        "From Mon 9 Mar 15:00 to Thu 12 Mar 12:00 (Europe/Berlin).",
+        "From Mon 9 Mar 15:00 to Thu 12 Mar 13:00 (Europe/Berlin).",
     ]
     files = sorted(path.name for path in brief.briefs_folder().glob("*.html"))
     assert files == ["2026-03-09.html", "2026-03-12.html"]

@@ -72,6 +72,41 @@ def test_notes_and_the_answer_reach_the_next_run(model, hourly, let_pass, home):
     assert store.load_state("check").question is None
 
 
+def test_a_reply_in_the_runs_chat_answers_the_duty(model, hourly):
+    duty = hourly()
+    model.add(Reply(duty_tool("escalate", question="Pay 1099?")))
+    chat = duty.run().chat()
+    assert chat.notes == ["Your reply here answers the duty check. It asked: Pay 1099?"]
+    chat.ask("/context")
+    assert duty.status == "waiting"
+
+    model.add(Reply("It is from Acme."), Reply("I have paid it."))
+    chat.ask("Whose is it?")
+    chat.ask("Then pay it.")
+    assert (duty.status, duty.given_answer) == ("scheduled", "Whose is it?\n\nThen pay it.")
+    assert "has your answer" in chat.notes[0]
+    assert duty.run().status == "done"
+    assert all(text in asked(model)[-1].newest_turn for text in ("Then pay it.", "> I have paid"))
+
+    model.add(Reply(duty_tool("escalate", question="And 1100?")))
+    duty.run()
+    chat.ask("Thanks.")  # in an earlier run's chat
+    assert (duty.question, chat.notes) == ("And 1100?", [])
+    assert "has your answer" in repr(duty.answer("No."))
+
+
+def test_a_question_from_a_run_with_no_chat_is_answered_in_the_one_made_for_it(model, hourly):
+    duty = hourly()
+    with store.editing("check") as state:
+        facts = {"duty": "check", "department": "Ops", "status": "escalated", "question": "Why?"}
+        state.last_run = store.RunRecord(store.VERSION, id="a", started=1, **facts)
+        state.question = store.Question(text="Why?", run_id="a")
+    oc.Chat(department="Ops").ask("Something else")
+    assert duty.status == "waiting"
+    duty.last_run.chat().ask("Because.")
+    assert duty.given_answer == "Because."
+
+
 def test_the_agent_stays_in_its_folder_and_cannot_change_its_duty(model, ops, hourly, monkeypatch):
     environment = ops.folder / "venv"
     environment.mkdir()

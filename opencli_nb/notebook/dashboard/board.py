@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 
@@ -16,12 +16,16 @@ from opencli_nb.agent import runner
 from opencli_nb.chat import registry
 from opencli_nb.conversation.model import Json, Status
 from opencli_nb.errors import OpencliError
+from opencli_nb.text import one_line
 from opencli_nb.transcripts.listing import Listing
 from opencli_nb.transcripts.status import is_alive, live_sessions
 from opencli_nb.workspace.chats import ChatHeader, chats_folder, list_chats
 from opencli_nb.workspace.labels import load_labels
 from opencli_nb.workspace.overview import SECONDS_A_DAY, Entry, Sources, merge
 from opencli_nb.workspace.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from opencli_nb.notebook.dashboard.full_text import Found
 
 T = TypeVar("T")
 
@@ -47,6 +51,9 @@ class Board:
         self.chats_folder = self.state_home / chats_folder().name
         self.open_todos: Mapping[str, int] = {}
         self.own_chats: set[str] = set()  # started here, so shown even among picked rows
+        self.hidden = False  # whether hidden rows are listed too
+        self.found: Found | None = None  # by a search of the full text, and listed while it lasts
+        self._listed: set[str] = set()  # the conversations that have a row without that search
         self._lock = threading.Lock()
         self._listing = Listing(self.home)
         self._sources = Sources()
@@ -85,6 +92,12 @@ class Board:
                 self._read_state()
                 self._read_work()
             return self._sheet(at_most)
+
+    def find(self, query: str) -> Found:
+        from opencli_nb.notebook.dashboard.full_text import find
+
+        listed = self._listed if self.picked is None else None
+        return find(query, listed, background=self.background)
 
     def changed_unseen(self) -> bool:
         """Whether a status has changed with no file to show it, as when a process is killed."""
@@ -142,9 +155,12 @@ class Board:
             since, needed = time.time() - days * SECONDS_A_DAY, sources.needed()
         else:
             since, needed = float("inf"), sources.needed() | self.picked.keys()
-        sources.glances, unread = self._listing.read(since, needed, at_most)
+        found = self.found
+        older = found.older if found else {}
+        sources.glances, unread = self._listing.read(since, needed | older.keys(), at_most)
         entries = merge(sources, background=self.background or self.picked is not None)
         if self.picked is None:
+            entries = self._with_found(entries, found, since)
             entries += _questions(self._work["duties"])
         else:
             entries = self._only_picked(entries, self.picked)
@@ -153,13 +169,30 @@ class Board:
             "days": days,
             "picked": self.picked is not None,
             "background": self.background,
+            "hidden": self.hidden,
             "loading": unread > 0,
             "problems": list(self._problems.values()),
         }
         return Sheet({entry.key: entry for entry in entries}, facts)
 
+    def _with_found(self, entries: list[Entry], found: Found | None, since: float) -> list[Entry]:
+        """Less the hidden rows, and with all that the search found, hidden or old."""
+        self._listed = {
+            session_id
+            for entry in entries
+            if entry.last_active >= since or entry.chat_id or entry.key in self._sources.live
+            for session_id in entry.session_ids
+        }
+        if found is None:
+            return [entry for entry in entries if self.hidden or not entry.hidden]
+        known = {session_id for entry in entries for session_id in entry.session_ids}
+        archived = [entry for key, entry in found.older.items() if key not in known]
+        wanted = found.ids | found.older.keys()
+        kept = [e for e in entries if self.hidden or not e.hidden or e.is_among(wanted)]
+        return kept + archived
+
     def _only_picked(self, entries: list[Entry], picked: Mapping[str, Entry]) -> list[Entry]:
-        known = {entry.session_id: entry for entry in entries}
+        known = {session_id: entry for entry in entries for session_id in entry.session_ids}
         known |= {entry.key: entry for entry in entries}
         own = [entry for entry in entries if entry.key in self.own_chats]
         rows = own + [known.get(key, fallback) for key, fallback in picked.items()]
@@ -191,7 +224,7 @@ def _questions(duties: list[Json]) -> list[Entry]:
         Entry(
             key=f"duty:{duty['name']}",
             duty=duty["name"],
-            title=f"{duty['name']} asks: {' '.join(duty['question'].split())[:200]}",
+            title=f"{duty['name']} asks: {one_line(duty['question'])[:200]}",
             project=duty["folder"],
             department=duty["department"] or "",
             status="approval",

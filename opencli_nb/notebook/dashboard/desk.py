@@ -13,6 +13,7 @@ import msgspec
 
 from opencli_nb import places
 from opencli_nb.agent import runner
+from opencli_nb.chat import registry
 from opencli_nb.chat.chat import Chat
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
@@ -23,10 +24,12 @@ from opencli_nb.notebook.dashboard.board import Board, Sheet
 from opencli_nb.notebook.dashboard.feed import ANSWER_SENT, Feed
 from opencli_nb.notebook.dashboard.monitor import Monitor
 from opencli_nb.notebook.dashboard.table import matching
+from opencli_nb.text import plain_text
 from opencli_nb.workspace.overview import AT_WORK, Entry
 
 if TYPE_CHECKING:
     from opencli_nb.jobs.tidy import Tidying
+    from opencli_nb.notebook.dashboard.full_text import Found
 
 _ANSWER_SHOWN = 1200  # characters, when the pointer rests on a row
 # Requests that one blocking function answers, by its module. These load when first asked.
@@ -55,6 +58,7 @@ class Desk:
         self._behind = False
         self._following: asyncio.Task[None] | None = None
         self._tidying: Tidying | None = None
+        self._hidden_last: Entry | None = None  # it has left the list, but that can be undone
 
     async def handle(self, action: str, data: Json) -> object:
         for module, names in _PLAIN_REQUESTS.items():
@@ -94,20 +98,30 @@ class Desk:
         if not self._views:
             self._stop_watching()
 
-    async def _on_search(self, data: Json) -> list[str]:
-        """The rows that match in text that the page does not have."""
-        query, in_full_text = self.search = data["query"].strip(), data["full_text"]
-        entries = list(self._feed.entries.values())
+    async def _on_search(self, data: Json) -> Json:
+        """The rows that match in text that the page does not have, and a word on them."""
+        search = self.search = data["query"].strip(), data["full_text"]
+        query, in_full_text = search
+        if query and in_full_text:
+            found = await asyncio.to_thread(self._board.find, query)
+            if search == self.search:  # else a later one has overtaken it
+                self._list_found(found)
+            keys = [key for key, entry in self._feed.entries.items() if entry.is_among(found.ids)]
+            # Rows that the page has yet to get go by these ids.
+            return {"keys": list({*keys, *found.ids, *found.older}), "note": found.note}
+        self._list_found(None)
+        longer = [e for e in self._feed.entries.values() if len(e.last_answer) > ANSWER_SENT]
+        matches = await asyncio.to_thread(matching, longer, query, ()) if query else []
+        return {"keys": [entry.key for entry in matches], "note": ""}
 
-        def search() -> list[str]:
-            if not in_full_text:
-                longer = (entry for entry in entries if len(entry.last_answer) > ANSWER_SENT)
-                return [entry.key for entry in matching(longer, query, ())]
-            from opencli_nb.notebook.dashboard.figures import sessions_mentioning
+    def _list_found(self, found: Found | None) -> None:
+        if found != self._board.found:
+            self._board.found = found
+            self._refresh()
 
-            return [entry.key for entry in matching(entries, query, sessions_mentioning(query))]
-
-        return await asyncio.to_thread(search) if query else []
+    async def _on_show_hidden(self, data: Json) -> None:
+        self._board.hidden = data["shown"]
+        self._refresh()
 
     async def _on_show_background(self, data: Json) -> None:
         self._board.background = data["shown"]
@@ -116,13 +130,16 @@ class Desk:
     async def _on_last_answer(self, data: Json) -> str:
         from opencli_nb.render.markdown import markdown_html
 
-        return markdown_html(self._entry(data).last_answer[:_ANSWER_SHOWN])
+        return markdown_html(plain_text(self._entry(data).last_answer[:_ANSWER_SHOWN]))
 
     def _show(self, sheet: Sheet) -> None:
         selection = self._selection(sheet.entries)
-        key = self.chat and selection["selected"]["key"]
+        key = selection["selected"]["key"] if self.chat else ""
         if key and sheet.entries.get(key) != self._feed.entries.get(key):
             self._follow()
+        before = self._feed.entries.get(key)
+        if before and key in sheet.entries and sheet.entries[key].title != before.title:
+            registry.titles_changed()  # by another kernel, which tells no chat of this one
         self._feed.update(sheet.facts | selection, sheet.entries)
 
     def _push_from_feed(self, update: Json) -> None:
@@ -215,6 +232,16 @@ class Desk:
 
     async def _on_pin(self, data: Json) -> None:
         await asyncio.to_thread(actions.pin, self._entry(data), data["pinned"])
+        self._refresh()
+
+    async def _on_hide(self, data: Json) -> None:
+        entry = self._hidden_last if data.get("undo") else self._entry(data)
+        if entry is None or entry.key != data["key"]:
+            raise OpencliError("Find it under “Also show: Hidden”, and unhide it there.")
+        await asyncio.to_thread(actions.hide, entry, data["hidden"])
+        self._hidden_last = entry
+        if data["hidden"] and self.chat and entry.key in (self.chat.id, self.chat.session_id):
+            self.select(None)
         self._refresh()
 
     async def _on_close(self, data: Json) -> str:

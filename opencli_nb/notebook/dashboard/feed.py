@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from opencli_nb.conversation.model import Json
+from opencli_nb.text import plain_text
 from opencli_nb.workspace.overview import Entry
 
 ANSWER_SENT = 240  # characters; the page asks for more when someone points or searches
+ERROR_SENT = 600
 
 
 class Feed:
@@ -47,7 +49,7 @@ def _row(entry: Entry) -> list[object]:
         entry.status,
         entry.guessed,
         entry.last_active,
-        entry.last_answer[:ANSWER_SENT],
+        plain_text(entry.last_answer[:ANSWER_SENT]),
         entry.open_todos,
         entry.pinned,
         entry.unseen,
@@ -56,4 +58,7 @@ def _row(entry: Entry) -> list[object]:
         entry.group,
         entry.rank,
         entry.duty,
+        entry.outcome,
+        entry.error[:ERROR_SENT],
+        entry.hidden,
     ]

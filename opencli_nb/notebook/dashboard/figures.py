@@ -1,4 +1,4 @@
-"""What only a full read of the transcripts can tell: todos, spending and text inside them."""
+"""What only a full read of the transcripts can tell: todos and spending."""
 
 from __future__ import annotations
 
@@ -41,10 +41,6 @@ def spending() -> list[Json]:
         _day(day, int(tokens), float(cost), int(unpriced))
         for day, (tokens, cost, unpriced) in zip(days, totals.itertuples(index=False), strict=True)
     ]
-
-
-def sessions_mentioning(text: str) -> set[str]:
-    return set(Catalog(quiet=True).search(text)["session_id"].unique())
 
 
 def _midnight(day: date) -> datetime:

@@ -19,6 +19,9 @@ _COLUMNS = {
     "last_active": "float64",
     "open_todos": "int64",
     "last_answer": "string",
+    "outcome": "string",
+    "error": "string",
+    "hidden": "bool",
     "pinned": "bool",
     "unseen": "bool",
     "department": "string",
@@ -35,7 +38,7 @@ def matching(entries: Iterable[Entry], query: str, mentioned_in: Collection[str]
 
     def matches(entry: Entry) -> bool:
         text = f"{entry.title}\n{entry.project}\n{entry.last_answer}".lower()
-        return all(word in text for word in wanted) or entry.session_id in mentioned_in
+        return all(word in text for word in wanted) or entry.is_among(mentioned_in)
 
     return list(filter(matches, entries) if wanted else entries)
 

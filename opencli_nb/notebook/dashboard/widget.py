@@ -56,8 +56,13 @@ class Dashboard(MessageWidget):
 
         query, in_full_text = self._desk.search
         self._board.open_todos = figures.open_todos()
-        mentioned = figures.sessions_mentioning(query) if query and in_full_text else ()
-        return frame_of(matching(self._board.sheet().entries.values(), query, mentioned))
+        sheet = self._board.sheet()
+        mentioned: set[str] = set()
+        if query and in_full_text:
+            found = self._board.found = self._board.find(query)
+            mentioned = found.ids | found.older.keys()
+            sheet = self._board.sheet(())
+        return frame_of(matching(sheet.entries.values(), query, mentioned))
 
     @property
     def selected(self) -> Chat | None:
