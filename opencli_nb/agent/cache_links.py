@@ -10,7 +10,10 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-LINKS_FOR_EACH_TOOL = 3000  # a folder that would take it past this is linked whole, read-only
+# A folder that would take a tool past its number is linked whole, and so stays read-only.
+LINKS_FOR_EACH_TOOL = 200
+_LINKS_FOR_MODELS = 5000
+_HOLD_MODELS = ("datasets", "hub", "huggingface", "kagglehub", "torch")
 # Large, or rewritten in place, and quick to make again.
 _NOT_WORTH_SHOWING = frozenset(
     """
@@ -28,7 +31,7 @@ def show(theirs: Path, ours: Path) -> None:
 
 
 def _show_tool(theirs: Path, ours: Path) -> None:
-    left = LINKS_FOR_EACH_TOOL
+    left = _LINKS_FOR_MODELS if theirs.name in _HOLD_MODELS else LINKS_FOR_EACH_TOOL
     waiting = deque([(theirs, ours)])
     while waiting:
         source, target = waiting.popleft()

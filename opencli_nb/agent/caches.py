@@ -32,9 +32,9 @@ _SHOWN_THROUGH = {
     "HF_DATASETS_CACHE": "",
     "TORCH_HOME": "",
 }
-_START_EMPTY = """
-    IPYTHONDIR JUPYTER_RUNTIME_DIR NUMBA_CACHE_DIR PIP_CACHE_DIR UV_CACHE_DIR npm_config_cache
-    """.split()
+_JUPYTERS = ["IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR"]
+_START_EMPTY = [*_JUPYTERS, "NUMBA_CACHE_DIR", "PIP_CACHE_DIR", "UV_CACHE_DIR", "npm_config_cache"]
+_EVEN_TO_READ = [*_JUPYTERS, "MPLCONFIGDIR"]  # their tools warn or fail if they cannot write
 
 _log = logging.getLogger(__name__)
 
@@ -80,6 +80,7 @@ def cache_script(folder: Path, *, as_new_as: Path) -> str:
             exports.append(f"{name}={_quoted(cache / name.lower())}")
         if theirs and name in _SHOWN_THROUGH:
             pairs += [theirs, str(cache / name.lower())]
+    temporary = [f'{name}="$TMPDIR/{name.lower()}"' for name in _EVEN_TO_READ]
     linker = Path(__file__).with_name("cache_links.py")
     link = shlex.join([sys.executable, "-I", "-S", str(linker), *pairs])
     linked, token = _quoted(cache / _LINKED), _quoted(_hugging_face_token())
@@ -94,7 +95,7 @@ def cache_script(folder: Path, *, as_new_as: Path) -> str:
     fi
     export {" ".join(exports)}
   else
-    export MPLCONFIGDIR="$TMPDIR/matplotlib"
+    export {" ".join(temporary)}
   fi
 fi"""
 

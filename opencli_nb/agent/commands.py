@@ -30,7 +30,7 @@ _WRAPPERS = frozenset(
 )
 _READERS = frozenset(
     """
-    basename cat cd cmp comm cut df diff dirname du echo grep head jq ls nl pwd realpath stat tail
+    basename cat cd cmp comm cut df diff dirname du echo grep head ls nl pwd realpath stat tail
     tr true uname wc which whoami
     """.split()
 )
@@ -38,6 +38,7 @@ _READERS = frozenset(
 _READERS_UNLESS = {
     "find": re.compile(r"-(exec|ok|delete|fprint|fls)"),
     "git": re.compile(r"--(ou|ext|textc|op)|-O"),
+    "jq": re.compile(r"(?s).*\b(env|ENV)\b"),  # not a write, but it shows every secret
     "rg": re.compile(r"--(pre|hostname-bin|search-zip)|-\w*z"),
     "sort": re.compile(r"--(o|com|t)|-\w*[oT]"),
 }

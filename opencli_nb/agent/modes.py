@@ -172,6 +172,8 @@ class Policy:
             return "ask" if request.kind == "question" else "run"
         if self._spend_allowance(request):
             return "run"
+        if self.mode == "read" and request.kind == "command":
+            return "refuse"  # Claude Code objects to it, as to a write to `.mcp.json`
         refused = self._by_mode(request) == "refuse"
         return "refuse" if refused or self.mode == "unattended" else "ask"
 

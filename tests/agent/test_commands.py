@@ -33,6 +33,7 @@ from opencli_nb.agent.commands import parse, programs_to_approve
         ("sed -n '1w out' f", ["sed"]),
         ("sed -n 1p f -i", ["sed"]),
         ("sed -n 1p *", ["sed"]),
+        ("jq -n env", ["jq"]),
         ("npm $(rm x)", None),
         ('npm "`rm x`"', None),
         ("npm test > z", None),

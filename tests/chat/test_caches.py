@@ -14,14 +14,16 @@ def test_tools_can_cache_and_find_the_users_downloads_but_not_change_them(model,
     weights.write_text("theirs")
     before = listing(home / ".cache/huggingface")
     chat = oc.Chat(approve=lambda request: True)
-    plot, found, overwritten = run(
+    jupyter, plot, found, overwritten = run(
         chat,
         model,
+        "python -m jupyter_core.migrate && echo fine",
         "python -c 'import matplotlib as m; m.get_configdir(); m.get_cachedir(); print(1)'",
         f"cd {HUB} && mkdir models--b && echo ours > models--a/more && cat models--a/weights",
         f"echo poison > {HUB}/models--a/weights",
     )
-    assert plot == "1" and found.startswith("theirs") and "Read-only" in overwritten
+    assert (jupyter[-4:], plot) == ("fine", "1")
+    assert found.startswith("theirs") and "Read-only" in overwritten
     assert listing(home / ".cache/huggingface") == before and weights.read_text() == "theirs"
 
     look = f"cat {HUB}/models--a/more"

@@ -237,9 +237,10 @@ def test_read_holds_from_the_next_step_and_lets_go_again(chat, model, folder, pe
     until(lambda: chat.requests)
     chat.mode = "read"
     assert "Read-only" in turn.wait(30).record.steps[0].output
-    model.add(*(Reply(tool_use("Bash", command=c)) for c in ("mv a b", "echo > later")))
+    commands = ["mv a b", "echo > later", "echo > .mcp.json"]
+    model.add(*(Reply(tool_use("Bash", command=c)) for c in commands))
     model.add(Reply(tool_use("Bash", command="echo > leaves", dangerouslyDisableSandbox=True)))
-    assert len(chat.ask("Go").denied) == 2
+    assert len(chat.ask("Go", timeout=60).denied) == 3
     chat.mode = "sandbox"
     run(chat, model, "echo > made")
     assert [path.name for path in folder.iterdir()] == ["made"]
