@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from opencli_nb.testing import Reply, thinking, tool_use
+from opencli_nb.testing import Reply, commentary, tool_use
 from tests.chats import ENDLESS, ChatPage, newest_request, open_chat
 from tests.waiting import until
 
@@ -44,7 +44,7 @@ def test_steps_fold_subagents_nest_and_todos_are_a_checklist(lab, model, folder,
     (folder / "long.txt").write_text("filler\n" * 1500 + "the last line\n")
     task = {"description": "Look around", "prompt": "Look", "subagent_type": "general-purpose"}
     model.add(
-        Reply(thinking("Quiet thought"), tool_use("Read", file_path=str(folder / "long.txt"))),
+        Reply(commentary("A look first"), tool_use("Read", file_path=str(folder / "long.txt"))),
         Reply(tool_use("TaskCreate", subject="Count rows", description="All")),
         Reply(tool_use("TaskUpdate", taskId="1", status="completed")),
         Reply(tool_use("Agent", **task)),
@@ -58,7 +58,7 @@ def test_steps_fold_subagents_nest_and_todos_are_a_checklist(lab, model, folder,
     read.get_by_role("button", name="Show more").click()
     expect(read.locator("pre")).to_contain_text("the last line")
     expect(read.locator("pre")).to_be_visible()
-    expect(chat.root.get_by_text("Quiet thought")).to_be_hidden()
+    expect(chat.root.get_by_text("A look first")).to_be_visible()
     expect(chat.find(".oc-todos .oc-is-completed")).to_contain_text("Count rows")
     expect(chat.step("Subagent Look around").locator(".oc-step")).to_contain_text("Command ls")
     expect(chat.root).to_contain_text("Continued after background work")
