@@ -33,7 +33,14 @@ class ReplayError(AgentError):
 
 
 class RevertError(OpencliError):
-    """Reverting would destroy later work, so nothing was changed."""
+    """A revert would have lost work or been incomplete, so nothing was changed.
+
+    `restorable` lists the files that it could have put back.
+    """
+
+    def __init__(self, message: str, restorable: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.restorable = restorable or []
 
 
 class ChatWarning(UserWarning):

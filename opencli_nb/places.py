@@ -18,6 +18,11 @@ def state_home() -> Path:
     return Path(os.environ.get("OPENCLI_NB_HOME") or "~/.opencli/nb").expanduser()
 
 
+def ledgers_home() -> Path:
+    """What running turns have changed so far."""
+    return state_home() / "unfinished"
+
+
 def cache_home() -> Path:
     """What can be rebuilt."""
     return Path(os.environ.get("OPENCLI_NB_CACHE") or platformdirs.user_cache_path("opencli-nb"))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
+_NAMED = 20
 # What a terminal would act on, and what reorders the text around it.
 CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _TERMINAL_CODES = re.compile(
@@ -44,3 +46,8 @@ def plain_text(text: str) -> str:
     if text.isprintable():
         return text
     return without_controls(without_terminal_codes(text))
+
+
+def name_some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

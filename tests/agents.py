@@ -51,6 +51,7 @@ class Tools:
     def finish(self, turn=None):
         turn = turn or Turn(id=uuid.uuid4().hex, prompt="go")
         self.tracker.finish(turn, "session", 1)
+        self.tracker.saved()
         return turn
 
     def turn(self, command):

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from opencli_nb.agent.modes import Policy, path_of
+from opencli_nb.agent.modes import MAY_WRITE, Policy, path_of
 from opencli_nb.agent.preview import preview
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Request
@@ -33,6 +33,7 @@ class Watcher(Protocol):
     async def before_tool(self, step_id: str, tool: str, arguments: Json) -> None: ...
     async def withdraw_tool(self, step_id: str) -> None: ...
     async def after_tool(self, step_id: str) -> None: ...
+    async def unrestorable(self, tool: str, arguments: Json) -> list[str]: ...
 
 
 class Gate:
@@ -62,7 +63,7 @@ class Gate:
         if verdict == "defer" and lax and self.policy.may_change_things(request, self.cwd):
             verdict = "ask"
         if verdict == "refuse":
-            await self._add_diff(request)
+            await self._add_consequences(request)
             return _hook_answer(
                 "deny", self._refuse(request, self.policy.why_refused(request)).reason
             )
@@ -83,7 +84,7 @@ class Gate:
         if verdict == "run":
             return Allow(outside=True)
         await self.watcher.withdraw_tool(request.tool_use_id or "")
-        await self._add_diff(request)
+        await self._add_consequences(request)
         if verdict == "refuse":
             return self._refuse(request, self.policy.why_refused(request))
         decision = await self._ask(request)
@@ -138,7 +139,9 @@ class Gate:
         request.reason = context.get("decision_reason") or ""
         return request
 
-    async def _add_diff(self, request: Request) -> None:
+    async def _add_consequences(self, request: Request) -> None:
+        if request.kind in MAY_WRITE:
+            request.unrestorable = await self.watcher.unrestorable(request.tool, request.input)
         if request.tool in EDIT_TOOLS:
             path = path_of(request.input, self.cwd)
             with suppress(OSError):

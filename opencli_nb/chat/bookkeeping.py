@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from opencli_nb.agent.modes import Policy
+from opencli_nb.chat.host import current_host
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.errors import RevertError
 
@@ -27,8 +28,15 @@ class Bookkeeping:
         self._one_at_a_time = asyncio.Lock()
         self._failure = ""
 
+    @property
+    def has_loose_ends(self) -> bool:
+        return bool(self._tracker and self._tracker[1].has_loose_ends)
+
     async def prepare(self) -> None:
         await self._try(lambda tracker: tracker.prepare())
+
+    async def begin(self, turn: Turn) -> None:
+        await self._try(lambda tracker: tracker.begin(turn.id))
 
     async def before_tool(self, step_id: str, tool: str, arguments: Json) -> None:
         await self._try(lambda tracker: tracker.before_tool(step_id, tool, arguments))
@@ -39,13 +47,12 @@ class Bookkeeping:
     async def after_tool(self, step_id: str) -> None:
         await self._try(lambda tracker: tracker.after_tool(step_id))
 
+    async def unrestorable(self, tool: str, arguments: Json) -> list[str]:
+        return await self._try(lambda tracker: tracker.unrestorable(tool, arguments)) or []
+
     async def finish(self, turn: Turn, session_id: str | None, number: int) -> None:
         turn.changes = [step.change for step in turn.steps if step.change]
         await self._try(lambda tracker: tracker.finish(turn, session_id, number))
-        if turn.changes:
-            from opencli_nb.workspace.private_files import mark_sharing
-
-            await asyncio.to_thread(mark_sharing, turn.changes, self._policy.folder)
         if self._failure:
             text = (
                 f"The folder could not be snapshotted ({self._failure}), so changes made by "
@@ -54,24 +61,31 @@ class Bookkeeping:
             turn.steps.append(Step(id=f"{turn.id}-snapshot", kind="notice", text=text))
             self._failure = ""
 
+    async def finish_background(self, turn: Turn, session_id: str | None, number: int) -> None:
+        await self._try(lambda tracker: tracker.finish_background(turn, session_id, number))
+
+    async def saved(self) -> None:
+        await self._try(lambda tracker: tracker.saved())
+
     async def run(self, work: Callable[[Tracker], T]) -> T:
         if not self.on:
             raise RevertError("Background runs take no snapshots, so they cannot be reverted.")
         async with self._one_at_a_time:
             return await asyncio.to_thread(lambda: work(self._open()))
 
-    async def _try(self, work: Callable[[Tracker], object]) -> None:
+    async def _try(self, work: Callable[[Tracker], T]) -> T | None:
         if self.on and not self._failure:
             try:
-                await asyncio.shield(self.run(work))  # a stop must not let two run at once
+                return await asyncio.shield(self.run(work))  # a stop must not let two run at once
             except Exception as error:
                 self._failure = str(error)
+        return None
 
     def _open(self) -> Tracker:
         from opencli_nb.chat.tracking import Tracker
 
         folder = self._policy.folder
         if not self._tracker or self._tracker[0] != folder:
-            self._tracker = folder, Tracker(folder, self._chat_id, self._policy.notebook)
+            self._tracker = folder, Tracker(folder, self._chat_id, cells=current_host().cell_times)
         self._tracker[1].notebook = self._policy.notebook  # it may have been renamed
         return self._tracker[1]

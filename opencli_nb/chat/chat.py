@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -143,12 +144,25 @@ class Chat(ChatAttributes):
             closing.result()
 
     def delete(self) -> None:
-        """Close the chat and delete our copy of it. Claude Code's transcript stays."""
-        if self._state.file:  # else another chat may have its name by now
+        """Delete our copy of the chat, and the copies of files that only it needed for reverts.
+
+        Claude Code's transcript stays.
+        """
+        from opencli_nb.workspace.forgetting import forget_files
+
+        async def close_and_forget() -> None:
+            await self._driver.close()
+            self._state.changed()
+            if is_ours:
+                await asyncio.to_thread(forget_files, self._state.header)
+
+        is_ours = self._state.file is not None  # else another chat may have its name by now
+        if is_ours:
             self._detach()
             delete_chat(self.id)
-        self.close()
-        runner.soon(self._state.changed)
+        forgetting = runner.submit(close_and_forget())
+        if not runner.on_runner():
+            forgetting.result()
 
     def warm(self) -> None:
         """Start the process now, so that the first message need not wait for it."""

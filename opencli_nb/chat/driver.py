@@ -57,6 +57,7 @@ class Driver:
         self._speaking: Job | None = None  # the one that `claude` is in
         self._warming: asyncio.Task[None] | None = None
         self._worker: asyncio.Task[None] | None = None
+        self._last_look: asyncio.Task[None] | None = None
         self._idle: asyncio.TimerHandle | None = None
 
     @property
@@ -134,6 +135,8 @@ class Driver:
         if tasks := [task for task in (self._warming, self._worker) if task]:
             await asyncio.wait(tasks)
         await self.connection.end()
+        if self._last_look:
+            await self._last_look
 
     def rest(self) -> None:
         self._call_off_warming()
@@ -152,6 +155,8 @@ class Driver:
         await look_again(self.state)
         if self.connection.process:
             return
+        if not self.busy:
+            await self.state.read_saved(idle=True)
         turns = await asyncio.to_thread(turns_taken_elsewhere, self.state.header)
         if not self.connection.process and not self.busy:
             adopt(self.state, turns, still_live=self.connection.note_other_holders())
@@ -238,7 +243,7 @@ class Driver:
                     self._queue_first(job)
                     return
                 await self._send(job)
-            spawn(self.books.prepare())  # while the model thinks
+            spawn(self.books.begin(turn))  # while the model thinks
             self.state.touch(turn)
             await job.over.wait()
         except asyncio.CancelledError:
@@ -316,6 +321,8 @@ class Driver:
             await self.setup.record(self.chat, job, version)
         header.unseen = not job.awaited
         self.state.touch(turn)
+        if ran:
+            await self.books.saved()
         self._pass_on_notices(turn)
         current_host().after_turn(self.chat, turn)
         if ran and not job.allowed and not self.chat.background:
@@ -378,9 +385,20 @@ class Driver:
         self.stream.end(process_ended=True)
         if job := self._speaking:
             self._close(job, reason or "Claude Code was ended. The next message resumes the chat.")
+        elif self.books.has_loose_ends and not self.busy:
+            self._last_look = spawn(self._finish_background())
         if self._idle:
             self._idle.cancel()
         self.state.changed()
+
+    async def _finish_background(self) -> None:
+        """Work that outlasted its turn has ended with `claude`, and no turn will follow from it."""
+        begun = [(n, turn) for n, turn in enumerate(self.state.turns, 1) if turn.steps]
+        for number, turn in begun[-1:]:
+            await self.books.finish_background(turn, self.state.header.session_id, number)
+            self.state.save(turn)
+            self.state.turn_changed(turn)
+            await self.books.saved()
 
     def _end_when_idle(self, seconds: float | None = None) -> None:
         def end() -> None:

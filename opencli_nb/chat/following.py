@@ -85,6 +85,8 @@ def adopt(state: State, turns: list[Turn], *, still_live: bool) -> None:
     known = {turn.id: index for index, turn in enumerate(state.turns)} if turns else {}
     changed = []
     for turn in turns if still_live else map(cut_short, turns):
+        if turn.id in known and _has_snapshots(state.turns[known[turn.id]]):
+            continue  # it ran in a chat, whose copy has more than the transcript
         if turn.id not in known:
             state.insert(turn)
         elif state.turns[known[turn.id]] != turn:
@@ -97,3 +99,7 @@ def adopt(state: State, turns: list[Turn], *, still_live: bool) -> None:
         state.header.last_active = changed[-1].started or 0
         if state.saved:
             state.save(*changed)
+
+
+def _has_snapshots(turn: Turn) -> bool:
+    return any(change.before or change.after for change in turn.changes)

@@ -49,6 +49,10 @@ class Host:
     def notebook_path(self) -> Path | None:
         return None
 
+    def cell_times(self) -> list[tuple[float, float | None]]:
+        """When the user's own code began and ended, where that is known."""
+        return []
+
     def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
         """The values that a prompt names with `@`. A file of `folder` is no value."""
         return {}

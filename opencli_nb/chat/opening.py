@@ -18,6 +18,7 @@ from opencli_nb.transcripts.status import live_sessions
 from opencli_nb.workspace.chats import ChatFile, ChatHeader, list_chats, named_id
 from opencli_nb.workspace.folders import absolute
 from opencli_nb.workspace.labels import label_of
+from opencli_nb.workspace.unfinished import finish_abandoned
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -64,6 +65,7 @@ def find_state(options: Options) -> State | Chat:
 
 
 def saved_state(chat_id: str) -> State | None:
+    finish_abandoned()
     file = ChatFile(chat_id)
     fields, turns = file.read_news()
     if not fields:
@@ -89,6 +91,7 @@ def _chat_continuing(session_id: str) -> str | None:
 
 
 def _start_over(chat_id: str) -> None:
+    finish_abandoned()
     if earlier := registry.find(chat_id=chat_id):
         earlier.close()
         earlier._detach()

@@ -33,10 +33,10 @@ from opencli_nb.runs.reasons import (
 from opencli_nb.runs.recorder import PREVIOUS, Recorder, key_of
 from opencli_nb.runs.recording import Recording, RecordingFiles, is_recording
 from opencli_nb.runs.replayed_changes import replayed_changes
+from opencli_nb.text import name_some
 from opencli_nb.workspace.git_state import git_state
 from opencli_nb.workspace.private_files import mark_sharing
 from opencli_nb.workspace.redaction import Report, has_mask
-from opencli_nb.workspace.revert import name_some
 
 _RECORDED_FIELDS = (
     *("steps", "status", "started", "duration", "model", "usage", "changes", "todos", "value"),

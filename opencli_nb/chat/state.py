@@ -20,6 +20,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.workspace.chats import ChatFile, ChatHeader
 from opencli_nb.workspace.labels import label_of
 from opencli_nb.workspace.titles import Title, decide_title
+from opencli_nb.workspace.unfinished import abandoned, finish_abandoned
 
 _LAST_ANSWER_CHARACTERS = 2000
 _NOT_SAVED = "This chat could not be saved"
@@ -173,7 +174,7 @@ class State:
             lock = None  # nothing can be saved there either, which `save` reports
         try:
             if lock:
-                self._catch_up()
+                await self.read_saved()
             yield
         finally:
             if lock:
@@ -189,7 +190,10 @@ class State:
         self.drop_note(waiting)
         return True
 
-    def _catch_up(self) -> None:
+    async def read_saved(self, *, idle: bool = False) -> None:
+        """Take in what other processes have saved. `idle`: no `claude` of ours adds to a turn."""
+        if abandoned():
+            await asyncio.to_thread(finish_abandoned)
         fields, turns = self.file.read_news() if self.file else ({}, [])
         fields.pop("mode", None)  # another kernel must not change what this one's agent may do
         for key, value in fields.items():
@@ -202,6 +206,10 @@ class State:
                 self.remove(known.pop(turn.id))  # it was queued there when the chat was opened
             if turn.id not in known:
                 self.insert(cut_short(turn))
+            elif turn.finished and turn.id not in self._unsaved and turn != known[turn.id]:
+                for name in Turn.__struct_fields__ if idle else ["changes"]:
+                    setattr(known[turn.id], name, getattr(turn, name))
+                self.turn_changed(known[turn.id])
 
 
 def cut_short(turn: Turn) -> Turn:

@@ -6,6 +6,7 @@ import json
 
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Request
 from opencli_nb.conversation.tools import label, target
+from opencli_nb.text import name_some
 
 _WARNINGS = {
     "unsandboxed": "This runs OUTSIDE the sandbox.",
@@ -28,6 +29,8 @@ def _approval(request: Request) -> Decision:
     _say(f"\n{label(request.tool)}: {shown if whole else target(request.input)}")
     for line in filter(None, [request.diff, _WARNINGS.get(request.kind)]):
         _say(line)
+    if request.unrestorable:
+        _say(f"No copy is kept of {name_some(request.unrestorable)}: a revert cannot restore that.")
     scope = ", ".join(map(str, request.grants))
     always = f", [a]lways allow {scope}" if scope else ""
     outside = ", run [o]utside the sandbox" if request.sandboxed else ""

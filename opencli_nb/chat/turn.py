@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
     from opencli_nb.chat.driver import Driver
     from opencli_nb.chat.tracking import Tracker
+    from opencli_nb.workspace.revert import RevertReport
+    from opencli_nb.workspace.revert_preview import PreviewRow
 
 _SECONDS_TO_STOP = 5
 
@@ -142,14 +144,18 @@ class Turn:
         return runner.call(self._driver.withdraw, self._job)
 
     def revert(self, *paths: str | os.PathLike[str]) -> Any:
-        """Put back the files that the turn changed, or just `paths`, and report on it.
+        """Put back the files that the turn changed, and report on it.
 
-        Raises `RevertError`, and changes nothing, if that would destroy later work.
+        Without `paths`, changes that are uncertain stay. With them, only those files or folders
+        are put back. Raises `RevertError`, and changes nothing, if later work would be lost or,
+        without `paths`, if any part cannot come back.
         """
-        return self._restore(lambda tracker: tracker.revert(self.record, [*map(str, paths)]))
+        names = [*map(str, paths)]
+        return self._restore(lambda tracker: tracker.revert(self.record, names, self._later()))
 
-    def undo_revert(self) -> Any:
-        return self._restore(lambda tracker: tracker.undo_revert(self.record))
+    def undo_revert(self, *paths: str | os.PathLike[str]) -> Any:
+        """Bring back what a revert took away: all of it, or just `paths`."""
+        return self._restore(lambda tracker: tracker.undo_revert(self.record, [*map(str, paths)]))
 
     def __repr__(self) -> str:
         said = self.error or self.record.text
@@ -190,15 +196,40 @@ class Turn:
         self._driver.state.untold.tell()
         return self
 
-    def _restore(self, work: Callable[[Tracker], object]) -> Any:
+    def _later(self) -> dict[str, int]:
+        """For each file that a later turn has changed, the number of the last such turn."""
+        turns = list(self._driver.state.turns)
+        position = next(n for n, turn in enumerate(turns, 1) if turn.id == self.record.id)
+        return {
+            path: number
+            for number, turn in enumerate(turns[position:], position + 1)
+            for change in turn.changes
+            for path in (change.path, change.old_path)
+            if path and not change.reverted
+        }
+
+    async def _preview_revert(self) -> list[PreviewRow]:
+        """On the runner: what a revert would do to each file."""
+        from opencli_nb.workspace.revert_preview import preview
+
+        await self._ready_to_restore()
+        moves = await self._driver.books.run(lambda tracker: tracker.plan_revert(self.record))
+        return preview(moves, self._later())
+
+    async def _ready_to_restore(self) -> None:
+        if self._driver.busy:
+            raise RevertError("The agent is at work in this folder. Stop it, or wait, first.")
+        await self._driver.state.read_saved()  # another kernel may have reverted
+
+    def _restore(self, work: Callable[[Tracker], RevertReport]) -> Any:
         """On the runner, which must not block, this returns a future of the report."""
         driver = self._driver
 
         async def restore() -> object:
-            if driver.busy:
-                raise RevertError("The agent is at work in this folder. Stop it, or wait, first.")
+            await self._ready_to_restore()
             report = await driver.books.run(work)
-            driver.state.header.notes_for_agent.append(f"The user did this: {report}")
+            if report.restored:
+                driver.state.header.notes_for_agent.append(f"The user did this: {report}")
             driver.state.save(self.record)
             driver.state.turn_changed(self.record)
             return report

@@ -48,6 +48,7 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     agent_id: str | None = None
     reason: str = ""
     diff: str = ""  # what an edit would change
+    unrestorable: list[str] = []  # files that it names, and that a revert could not bring back
     grants: list[Grant] = []  # what "Allow for this chat" covers; empty where it is not offered
     sandboxed: bool = False  # a command that runs in the sandbox, unless the answer takes it out
     gpu_outside: bool = False  # and this machine has a GPU, which it could use only there

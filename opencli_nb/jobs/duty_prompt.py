@@ -28,8 +28,9 @@ from opencli_nb.jobs.duty_run import (
 )
 from opencli_nb.jobs.schedule import duration_text, local_time, parse_schedule
 from opencli_nb.text import one_line, shortened
-from opencli_nb.workspace.chats import ChatFile, delete_chat
+from opencli_nb.workspace.chats import ChatFile, ChatHeader, delete_chat
 from opencli_nb.workspace.duties import RUNS_KEPT_IN_FULL, changed_files, logged_runs, refusals
+from opencli_nb.workspace.forgetting import forget_files
 
 _STANDING = """\
 This conversation is one run of the recurring duty "{name}" ({schedule}). Nobody is watching, and \
@@ -160,6 +161,7 @@ def _forget_an_old_chat(name: str) -> None:
                 header, turns = ChatFile(old.chat_id).read_news()
                 if len(turns) == 1 and not header.get("pinned"):
                     delete_chat(old.chat_id)
+                    forget_files(ChatHeader(**header))
 
 
 def _prompt(run: ActiveRun) -> str:

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from opencli_nb.chat.host import running_notebook
 from opencli_nb.runs.inputs import Inputs
-from opencli_nb.workspace.changes import printable
 from opencli_nb.workspace.snapshots import MOST_FILES, own_folders
+from opencli_nb.workspace.versions import printable
 from opencli_nb.workspace.walk import walk
 
 # Run All often writes a file anew with the same content. Those are the newest, so they are hashed.

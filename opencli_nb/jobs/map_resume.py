@@ -13,7 +13,7 @@ from opencli_nb.jobs.map_checkpoint import Checkpoint, Work
 from opencli_nb.jobs.map_folders import changes_since, look_at
 from opencli_nb.jobs.map_journal import Entry
 from opencli_nb.render.words import counted
-from opencli_nb.workspace.revert import name_some
+from opencli_nb.text import name_some
 
 # Rows that act may be meant to act again by then, as in a job that runs every night.
 HOURS_WITHOUT_ASKING = 12

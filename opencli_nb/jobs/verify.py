@@ -26,9 +26,9 @@ from opencli_nb.runs.inputs import NAMED, Hashes, Inputs
 from opencli_nb.runs.packing import write_entries
 from opencli_nb.runs.portable import local
 from opencli_nb.runs.recording import Recording, is_recording
+from opencli_nb.text import name_some
 from opencli_nb.workspace.git_command import GitFailed, git_in, run
 from opencli_nb.workspace.redaction import has_mask
-from opencli_nb.workspace.revert import name_some
 from opencli_nb.workspace.store import Store, store_path
 
 

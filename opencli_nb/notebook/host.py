@@ -17,6 +17,7 @@ from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.host import Host, current_host, set_host
 from opencli_nb.conversation import model
 from opencli_nb.notebook import kernel, kernel_tools, mentions
+from opencli_nb.notebook.cell_times import CellTimes
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.notebook.last_error import remember_errors
 from opencli_nb.notebook.notebook_file import notebook_file
@@ -35,17 +36,20 @@ sending_from_a_view = ContextVar("sending_from_a_view", default=False)
 def install() -> None:
     """In a kernel, take the place of the plain script's host. Any other host stays."""
     if type(current_host()) is Host and kernel.current_kernel():
-        set_host(KernelHost())
-        remember_errors(kernel.current_kernel().shell)
+        shell = kernel.current_kernel().shell
+        set_host(KernelHost(CellTimes(shell)))
+        remember_errors(shell)
 
 
 class KernelHost(Host):
-    def __init__(self) -> None:
+    def __init__(self, cells: CellTimes) -> None:
+        self._cells = cells
         self._askers: dict[Chat, _Asker] = {}  # only touched on the runner
 
     def present(self, chat: Chat, turn: model.Turn) -> bool:
         if sending_from_a_view.get():
             return True
+        self._cells.leave_out_this_cell()
         cell = Cell.running()
         if cell.attended:
             runner.soon(self._ask_in, chat, cell, turn)
@@ -82,6 +86,9 @@ class KernelHost(Host):
     def notebook_path(self) -> Path | None:
         return notebook_file()
 
+    def cell_times(self) -> list[tuple[float, float | None]]:
+        return self._cells.spans()
+
     def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
         return mentions.mentions(prompt, folder)
 
@@ -95,6 +102,7 @@ class KernelHost(Host):
     def _blocking(self, chat: Chat) -> Iterator[Callable[[], None]]:
         """While a cell waits for a chat. Yields what to call again and again meanwhile."""
         cell = Cell.running()
+        self._cells.leave_out_this_cell()
         clickable = kernel.can_deliver_early()
         quiet_since = time.monotonic()
 

@@ -6,6 +6,7 @@ import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from opencli_nb.conversation.model import Turn
 from opencli_nb.render import panel
 from opencli_nb.render.elements import home_shortened
 from opencli_nb.text import encodable
@@ -38,8 +39,16 @@ async def about_the_work(chat: Chat, *, since_commit: bool) -> dict[str, str]:
     if since_commit:
         changes = await asyncio.to_thread(_since_commit, chat.folder)
     else:
-        changes = panel.changes_html(panel.changes_by_file(turns), "No files changed yet.")
+        changes = await asyncio.to_thread(_by_this_chat, list(turns), chat.folder)
     return {"changes": encodable(changes), "output": encodable(panel.commands_html(turns))}
+
+
+def _by_this_chat(turns: list[Turn], folder: Path) -> str:
+    from opencli_nb.workspace.chat_changes import changes_by_file
+    from opencli_nb.workspace.store import store_path
+
+    changes = changes_by_file(turns, store_path(folder.resolve()))
+    return panel.changes_html(changes, "No files changed yet.")
 
 
 def _since_commit(folder: Path) -> str:

@@ -14,7 +14,7 @@ from opencli_nb.render.code import code_html, diff_html, line_counts_html
 from opencli_nb.render.elements import Look, badge, button
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.render.steps import arguments_html
-from opencli_nb.text import encodable
+from opencli_nb.text import encodable, name_some
 
 DIFF_LIMIT = 300_000  # characters
 
@@ -59,6 +59,9 @@ def card_html(request: Request, folder: str, *, refused: bool = False) -> str:
     tone = "oc-danger" if kind in LEAVES_SANDBOX else "oc-caution" if kind in _WARNINGS else ""
     asker = badge("Subagent") if request.agent_id else ""
     warning = f'<p class="oc-warning">{_WARNINGS[kind]}</p>' if kind in _WARNINGS else ""
+    if request.unrestorable:
+        warning += f'<p class="oc-warning">{_no_way_back(request.unrestorable)}</p>'
+        tone = tone or "oc-caution"
     if request.gpu_outside and not refused:
         warning += f'<p class="oc-purpose">{_NO_GPU}</p>'
     title = _TITLES[kind]
@@ -76,6 +79,15 @@ def needs_card(request: Request, folder: str) -> bool:
     target = tools.target(request.input, folder)
     plain = len(target) <= 60 and target.isprintable()
     return not plain or request.kind not in ("command", "edit", "read", "kernel-look")
+
+
+def _no_way_back(paths: list[str]) -> str:
+    names = escape(_visible(name_some(paths)))
+    them = "it" if len(paths) == 1 else "them"
+    return (
+        f"No copy is kept of <b>{names}</b>. "
+        f"If this changes or deletes {them}, Revert cannot bring {them} back."
+    )
 
 
 def _body(request: Request, folder: str) -> str:

@@ -71,26 +71,6 @@ def changes_html(changes: list[Change], when_none: str) -> str:
     )
 
 
-def changes_by_file(turns: list[Turn]) -> list[Change]:
-    """One row for each file, with the diffs of all turns in order. Reverted ones are left out."""
-    files: dict[str, list[Change]] = {}
-    for change in itertools.chain.from_iterable(turn.changes for turn in turns):
-        if not change.reverted:
-            files.setdefault(change.path, []).append(change)
-    return [
-        Change(
-            path=path,
-            action=changes[0].action if changes[-1].action == "changed" else changes[-1].action,
-            old_path=changes[0].old_path,
-            added=sum(change.added for change in changes),
-            removed=sum(change.removed for change in changes),
-            diff="\n".join(change.diff for change in changes if change.diff),
-            note=changes[-1].note,
-        )
-        for path, changes in sorted(files.items())
-    ]
-
-
 def commands_html(turns: list[Turn]) -> str:
     """The latest commands, newest first, with the end of what each printed."""
     ran = (

@@ -28,8 +28,8 @@ from opencli_nb.runs.format import Measure
 from opencli_nb.runs.inputs import UNREADABLE
 from opencli_nb.workspace.private_files import is_secret_file
 from opencli_nb.workspace.snapshots import own_folders
-from opencli_nb.workspace.versions import blob_header, content_id
-from opencli_nb.workspace.walk import RECORDING_HEADER, SKIPPED_FOLDERS, Stamp, stamp_of
+from opencli_nb.workspace.versions import Stamp, blob_header, content_id, stamp_of
+from opencli_nb.workspace.walk import RECORDING_HEADER, SKIPPED_FOLDERS
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
 from opencli_nb.conversation.model import Attachment, Json, Turn
-from opencli_nb.workspace.snapshots import LARGEST_COPY
-from opencli_nb.workspace.store import MB
+from opencli_nb.workspace.store import LARGEST_COPY, MB
 from opencli_nb.workspace.walk import RECORDING_HEADER, SKIPPED_FOLDERS
 
 VERSION = 2

@@ -13,10 +13,18 @@ from functools import lru_cache
 from pathlib import Path
 
 from opencli_nb.errors import OpencliError, ReplayError
-from opencli_nb.workspace.changes import printable
-from opencli_nb.workspace.snapshots import Files, TooManyFiles, hashes_of
-from opencli_nb.workspace.versions import content_of, file_id, is_link, was_read
-from opencli_nb.workspace.walk import RECORDING_HEADER, Stamp, stamp_of
+from opencli_nb.workspace.snapshots import TooManyFiles, hashes_of
+from opencli_nb.workspace.versions import (
+    Files,
+    Stamp,
+    content_of,
+    file_id,
+    is_link,
+    printable,
+    stamp_of,
+    was_read,
+)
+from opencli_nb.workspace.walk import RECORDING_HEADER
 
 Hashes = dict[str, str]  # content ids by path
 NAMED = "inputs="  # starts the key of each file beyond the folder that `inputs=` names

@@ -13,8 +13,8 @@ from opencli_nb.runs.format import RecordedTurn
 from opencli_nb.runs.outputs import plan_for_a_fresh_copy
 from opencli_nb.runs.reads import UNSETTLED
 from opencli_nb.runs.recording import Recording, RecordingFiles
+from opencli_nb.text import name_some
 from opencli_nb.workspace.redaction import has_mask
-from opencli_nb.workspace.revert import name_some
 
 
 def kernel_code(turn: Turn) -> list[str]:

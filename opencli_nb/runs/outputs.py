@@ -20,10 +20,15 @@ from opencli_nb.runs.inputs import Hashes
 from opencli_nb.runs.portable import local_bytes
 from opencli_nb.runs.recording import Recording, RecordingFiles
 from opencli_nb.runs.sealing import stored_content
+from opencli_nb.text import name_some
 from opencli_nb.workspace.redaction import has_mask
-from opencli_nb.workspace.revert import is_blocked, name_some, revert, write_file
+from opencli_nb.workspace.restoring import write_file
+from opencli_nb.workspace.revert import revert
+from opencli_nb.workspace.revert_plan import is_blocked
 from opencli_nb.workspace.snapshots import own_folders, snapshots_of
+from opencli_nb.workspace.versions import folders_above
 from opencli_nb.workspace.walk import is_left_out
+from opencli_nb.workspace.writing import announced
 
 _MODES = {"file": SHARED, "executable": 0o777, "link": stat.S_IFLNK}
 
@@ -43,6 +48,7 @@ class Plan:
     masked: list[str] = field(default_factory=list)
     ahead: set[str] = field(default_factory=set)  # found as a later turn leaves them
     replaced: dict[str, str | None] = field(default_factory=dict)  # versions, once carried out
+    made_folders: set[str] = field(default_factory=set)
 
     def obstacle(self) -> str | None:
         """Why the turn must run live instead. Raises if a masked value would pass as real."""
@@ -83,6 +89,14 @@ class Plan:
         return None
 
     def carry_out(self) -> None:
+        outputs = [*self.moves, *self.removals, *(output for output, _ in self.writes)]
+        paths = [path for output in outputs for path in (output.path, output.moved_from) if path]
+        above = {folder for path in paths for folder in folders_above(path)}
+        self.made_folders = {folder for folder in above if not (self.folder / folder).is_dir()}
+        with announced(self.folder, paths):
+            self._write()
+
+    def _write(self) -> None:
         snapshots = snapshots_of(self.folder)
         for output in [*self.removals, *(output for output, _ in self.writes)]:
             self.replaced[output.path] = snapshots.look(output.path)  # which keeps a copy
@@ -110,7 +124,7 @@ class Plan:
             for path in kept
             if kept[path] != now[path]
         ]
-        revert(snapshots, again)
+        revert(snapshots, again, [change.path for change in again])
 
     def _place(self, path: str) -> Path:
         place = self.folder / path

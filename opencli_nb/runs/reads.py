@@ -16,9 +16,9 @@ from opencli_nb.runs.format import Measure, Read
 from opencli_nb.runs.inputs import Inputs
 from opencli_nb.runs.instructions import instruction_files
 from opencli_nb.runs.mentions import Mention, Mentions, place_of
-from opencli_nb.workspace.changes import printable
 from opencli_nb.workspace.redaction import Redactor
 from opencli_nb.workspace.snapshots import own_folders
+from opencli_nb.workspace.versions import printable
 from opencli_nb.workspace.walk import is_left_out
 
 UNSETTLED = "f" * 40  # the id of what changed after it was read; nothing matches it

@@ -11,8 +11,7 @@ from opencli_nb.runs.format import Key, RecordedTurn, attachment_key, is_hidden_
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
 from opencli_nb.runs.reads import Finding
-from opencli_nb.text import shortened
-from opencli_nb.workspace.revert import name_some
+from opencli_nb.text import name_some, shortened
 from opencli_nb.workspace.versions import content_id
 
 _LARGEST_TEXT = 2**24

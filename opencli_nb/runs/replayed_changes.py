@@ -11,6 +11,7 @@ from opencli_nb.runs.format import Output
 from opencli_nb.runs.outputs import Plan
 from opencli_nb.workspace.changes import action_between, net_changes
 from opencli_nb.workspace.snapshots import Snapshots, snapshots_of
+from opencli_nb.workspace.versions import UNKEPT, folders_above
 
 _PRIVATE_FILE = f":{stat.S_IFREG | 0o600:o}"
 
@@ -39,9 +40,15 @@ def replayed_changes(told: list[Change], outputs: list[Output], plan: Plan) -> l
         elif known or output.moved_from:
             others.append(_as_recorded(change, output, plan, snapshots))
     for change in by_path.values():
-        others.append(replace(change, note="Not replayed: a recording may not write there."))
+        why = "holds only files" if change.path.endswith("/") else "may not write there"
+        note = f"Not replayed: a recording {why}."
+        others.append(replace(change, note=note, old_path=None, before=UNKEPT, after=UNKEPT))
     assert snapshots.store
-    return sorted([*net_changes(written, snapshots.store), *others], key=lambda c: c.path)
+    changes = sorted([*net_changes(written, snapshots.store), *others], key=lambda c: c.path)
+    for change in changes:
+        made = plan.made_folders.intersection(folders_above(change.path))
+        change.folders = {folder: (plan.folder / folder).stat().st_mode for folder in made}
+    return changes
 
 
 def _as_recorded(change: Change, output: Output, plan: Plan, snapshots: Snapshots) -> Change:

@@ -40,6 +40,7 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "added": COUNT,
         "removed": COUNT,
         "source": TEXT,
+        "uncertain": FLAG,
     },
     "usage": {
         **_PLACE,

@@ -53,9 +53,9 @@ def changes_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFra
     rows = []
     for turn, place in _places(conversation, turns):
         calls: dict[str | None, _Row] = {step.id: _when(step) for step in turn.steps}
-        rows += [
-            place | calls.get(change.tool_use_id, {}) | asdict(change) for change in turn.changes
-        ]
+        for change in turn.changes:
+            row = place | calls.get(change.tool_use_id, {}) | asdict(change)
+            rows.append(row | {"uncertain": bool(change.uncertain)})
     return to_frame(from_rows("changes", rows, diff=TEXT))
 
 

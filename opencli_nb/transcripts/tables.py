@@ -109,6 +109,7 @@ class Tables:
             "added": number("added"),
             "removed": number("removed"),
             "source": pa.repeat("tool", len(rows)),
+            "uncertain": pa.repeat(False, len(rows)),
         }
         return to_table("changes", columns)
 

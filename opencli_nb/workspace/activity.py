@@ -1,76 +1,175 @@
-"""What each chat's tools are doing, shared between kernels so that none claims another's work."""
+"""Who is writing where, shared between kernels and Jupyter's server.
+
+A process that is present keeps a small file in `activity/present/`. What it has written goes to
+`activity/writes/` before that file is taken away, so a reader that looks in this order misses
+neither. Nothing is reported unless a chat is watching.
+"""
 
 from __future__ import annotations
 
+import logging
 import os
-import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import Literal, TypeVar
 
 import msgspec
 import psutil
 from msgspec import Struct, field
 
 from opencli_nb import places
-from opencli_nb.files import append_lines, make_private_folder
+from opencli_nb.conversation.doubts import Doubt
+from opencli_nb.files import make_private_folder, write_atomically
 
-_RELEVANT_FOR = 3600  # seconds
-_WORD = re.compile(r"[\w.+@-]+")
+T = TypeVar("T")
+_KEPT_SECONDS = 24 * 3600  # for a turn that was cut off, and is looked at later
+
+_log = logging.getLogger(__name__)
 
 
-class Call(Struct, kw_only=True):
-    """One tool call that may write. An edit tool has a `path`; any other may write anywhere."""
+class Presence(Struct, kw_only=True, omit_defaults=True):
+    """A chat that watches a folder, a writer in it, or a Jupyter server that reports its saves."""
 
-    id: str
-    folder: str
-    path: str | None = None  # absolute
-    text: str = ""
+    role: Literal["watcher", "writer", "jupyter"]
+    place: str  # absolute and printable; a folder's ends in "/"
+    owner: str = ""
+    store: str = ""  # where a watcher wants copies
+    doubt: Doubt = ""  # what a writer casts on others' changes
     start: float = field(default_factory=time.time)
-    end: float | None = None
-    pid: int = field(default_factory=os.getpid)
+    end: float | None = None  # of a writer that has left without saying what it wrote
+    pid: int = 0
+    born: float = 0  # since process ids are used again
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
 
-    def ran_during(self, start: float, end: float) -> bool:
-        return self.start <= end and (self.end is None or self.end >= start)
-
-    def names(self, path: Path) -> bool:
-        if self.path:
-            return self.path == str(path)
-        if path.name not in self.text:
-            return False
-        return not _WORD.fullmatch(path.name) or path.name in _WORD.findall(self.text)
+    def covers(self, path: str) -> bool:
+        return path == self.place or (self.place.endswith("/") and path.startswith(self.place))
 
 
-class Activity:
-    """One chat's log of calls. It is a hint: losing it loses no change."""
+class Write(Struct, kw_only=True, omit_defaults=True):
+    """A path was found as `before` at `start`, and as `after` at `end`.
 
-    def __init__(self, chat_id: str) -> None:
-        self._path = places.cache_home() / "activity" / f"{chat_id}.jsonl"
+    With a `doubt`, it is not known who did that, and only `after` counts.
+    """
 
-    def publish(self, call: Call) -> None:
-        with suppress(OSError, UnicodeError):
-            make_private_folder(self._path.parent)
-            append_lines(self._path, msgspec.json.encode(call) + b"\n")
+    path: str  # absolute and printable
+    before: str | None = None
+    after: str | None = None
+    start: float
+    end: float
+    doubt: Doubt = ""
+    owner: str = ""
+    contents: dict[str, str] = {}  # the same versions, for a watcher that has not read the file
 
-    def others(self, since: float) -> list[Call]:
-        """Other chats' calls that have run at some time from `since` on."""
-        calls: dict[str, Call] = {}
-        for path in self._recent_logs():
-            with suppress(OSError, msgspec.DecodeError):
-                lines = path.read_bytes().rpartition(b"\n")[0] if path != self._path else b""
-                calls |= {call.id: call for call in msgspec.json.Decoder(Call).decode_lines(lines)}
-        return [
-            call
-            for call in calls.values()
-            if (call.end >= since if call.end is not None else psutil.pid_exists(call.pid))
-        ]
 
-    def _recent_logs(self) -> list[Path]:
-        recent = []
-        for path in self._path.parent.glob("*.jsonl"):
-            with suppress(OSError):
-                if time.time() - path.stat().st_mtime < _RELEVANT_FOR:
-                    recent.append(path)
-                else:
-                    path.unlink()
-        return recent
+def this_process() -> tuple[int, float]:
+    return os.getpid(), _born(os.getpid())
+
+
+@cache
+def _born(own_pid: int) -> float:
+    return _start_of(psutil.Process(own_pid))
+
+
+def _start_of(process: psutil.Process) -> float:
+    """Counted from boot, so that setting the clock changes nothing."""
+    return process.create_time() - psutil.boot_time()
+
+
+def is_alive(pid: int, born: float) -> bool:
+    if pid == os.getpid():
+        return born == _born(pid)
+    try:
+        process = psutil.Process(pid)
+        return abs(_start_of(process) - born) < 2 and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def announce(presence: Presence) -> Presence:
+    presence.pid, presence.born = this_process()
+    _write(_folder("present") / presence.id, presence)
+    return presence
+
+
+def withdraw(presence: Presence | None) -> None:
+    if presence:
+        with suppress(OSError):
+            (_folder("present") / presence.id).unlink()
+
+
+def leave_unexplained(presence: Presence) -> None:
+    """A writer is done, and cannot say what it wrote."""
+    presence.end = time.time()
+    _write(_folder("present") / presence.id, presence)
+
+
+def present(except_owner: str | None = None) -> list[Presence]:
+    """Those who are there now, and writers that have left unexplained."""
+    found = []
+    for presence in _read_all(_folder("present"), Presence):
+        if presence.end is None and not is_alive(presence.pid, presence.born):
+            if presence.role != "writer":
+                withdraw(presence)
+                continue
+            leave_unexplained(presence)
+        if presence.owner != except_owner:
+            found.append(presence)
+    return found
+
+
+def watchers(except_owner: str | None = None) -> list[Presence]:
+    return [presence for presence in present(except_owner) if presence.role == "watcher"]
+
+
+def report(writes: list[Write]) -> None:
+    if writes:
+        _write(_folder("writes") / f"{time.time():.6f}-{os.urandom(4).hex()}", writes)
+
+
+def writes_since(since: float, except_owner: str) -> list[Write]:
+    reports = _read_all(_folder("writes"), list[Write], since)
+    found = [write for writes in reports for write in writes]
+    return [write for write in found if write.end >= since and write.owner != except_owner]
+
+
+def clear_old() -> None:
+    """Remove what no watcher can still need."""
+    everyone = present()
+    now = time.time()
+    oldest = min([now, *(each.start for each in everyone if each.role == "watcher")])
+    for presence in everyone:
+        if presence.end is not None and presence.end < oldest:
+            withdraw(presence)
+    for path in _files(_folder("writes")):
+        if _time_in_name(path) < min(oldest, now - _KEPT_SECONDS):
+            path.unlink(missing_ok=True)
+
+
+def _folder(name: str) -> Path:
+    return places.cache_home() / "activity" / name
+
+
+def _write(path: Path, value: object) -> None:
+    try:
+        make_private_folder(path.parent.parent)
+        write_atomically(path, msgspec.json.encode(value))
+    except OSError as error:  # the others then list a change that they might have told apart
+        _log.warning("Other chats cannot be told about this one's work: %s", error)
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    return folder.glob("[0-9a-f]*")
+
+
+def _time_in_name(path: Path) -> float:
+    return float(path.name.partition("-")[0])
+
+
+def _read_all(folder: Path, kind: type[T], since: float | None = None) -> Iterator[T]:
+    for path in _files(folder):
+        if since is None or _time_in_name(path) >= since:
+            with suppress(OSError, msgspec.DecodeError):  # taken away meanwhile, or damaged
+                yield msgspec.json.decode(path.read_bytes(), type=kind)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,10 +12,11 @@ from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.conversation.model import Change
-from opencli_nb.files import append_lines, make_private_folder
+from opencli_nb.files import append_lines, make_private_folder, write_atomically
+from opencli_nb.workspace.older_changes import upgrade_change
 from opencli_nb.workspace.stored import Versioned, refuse_newer
 
-VERSION = 1
+VERSION = 2
 
 
 class LoggedChange(Struct, kw_only=True):
@@ -37,13 +37,14 @@ def log_folder() -> Path:
     return places.state_home() / "changes"
 
 
-def log_changes(session_id: str, project: Path, turn: int, changes: Iterable[Change]) -> None:
-    now = time.time()
+def log_changes(
+    session_id: str, project: str, turn: int, changes: Iterable[Change], timestamp: float
+) -> None:
     rows = [
         LoggedChange(
-            session_id=session_id, project=str(project), turn=turn, timestamp=now, change=c
+            session_id=session_id, project=project, turn=turn, timestamp=timestamp, change=change
         )
-        for c in changes
+        for change in changes
     ]
     if rows:
         make_private_folder(log_folder())
@@ -52,12 +53,24 @@ def log_changes(session_id: str, project: Path, turn: int, changes: Iterable[Cha
         )
 
 
+def forget_diffs(session_id: str) -> None:
+    """Keep a conversation's rows, without anything of the files' content."""
+    path = log_folder() / f"{session_id}.jsonl"
+    if path.exists():
+        rows = _read(path)
+        for row in rows:
+            row.version, row.change.diff = VERSION, ""
+        write_atomically(path, msgspec.json.Encoder().encode_lines(rows))
+
+
 def read_changes() -> list[LoggedChange]:
     """Every logged change. While the log stays the same, so does the list object."""
     global _by_file, _all
     stamps = []
     with suppress(FileNotFoundError), os.scandir(log_folder()) as entries:
-        stamps = sorted((e.path, e.stat().st_size, e.stat().st_mtime_ns) for e in entries)
+        stamps = sorted(
+            (e.path, e.stat().st_size, e.stat().st_mtime_ns) for e in entries if e.name[0] != "."
+        )
     if stamps != list(_by_file):
         _by_file = {stamp: _by_file.get(stamp) or _read(Path(stamp[0])) for stamp in stamps}
         _all = [row for rows in _by_file.values() for row in rows]
@@ -69,5 +82,8 @@ def _read(path: Path) -> list[LoggedChange]:
     for line in path.read_bytes().splitlines():
         with suppress(msgspec.DecodeError, UnicodeError):
             refuse_newer(msgspec.json.decode(line, type=Versioned).version, VERSION, path)
-            rows.append(msgspec.json.decode(line, type=LoggedChange))
+            row = msgspec.json.decode(line, type=LoggedChange)
+            if row.version == 1:
+                upgrade_change(row.change)
+            rows.append(row)
     return rows

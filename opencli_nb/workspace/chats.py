@@ -26,12 +26,13 @@ from opencli_nb.conversation.model import Mode, Turn, TurnStatus
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import append_lines, make_private_folder, write_atomically
+from opencli_nb.workspace.older_changes import upgrade_change
 from opencli_nb.workspace.stored import refuse_newer
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-VERSION = 1
+VERSION = 2
 
 
 class ChatHeader(Struct, kw_only=True, omit_defaults=True):
@@ -135,7 +136,8 @@ class ChatFile:
         """The header's fields and the turns that were written since this view last looked."""
         try:
             with self.path.open("rb") as file:
-                first = _checked(file.readline(), self.path)
+                first = file.readline()
+                version = _version(first, self.path)
                 if first != self._first_line:
                     self._first_line, self._offset = first, len(first)
                 file.seek(self._offset)
@@ -144,6 +146,8 @@ class ChatFile:
             return {}, []
         self._offset += len(whole + newline)
         lines = list(filter(None, map(_parse, whole.split(b"\n"))))
+        if version == 1:
+            _upgrade(lines)
         headers = [line.header for line in lines if line.header]
         return self._changes(headers[-1]) if headers else {}, _turns_of(lines)
 
@@ -159,6 +163,7 @@ class ChatFile:
             if not self.path.exists():
                 self._create(header, turns)
                 return
+            self._upgrade_file()
             known = self._known
             latest = structs.replace(_last_header(self.path), **self._changes(header))
             lines = [_Line(turn=turn) for turn in changed]
@@ -185,6 +190,16 @@ class ChatFile:
         write_atomically(self.path, content)
         self._first_line, self._offset = first, len(content)
         self._changes(header)
+
+    def _upgrade_file(self) -> None:
+        """Before adding to an older file, which its own release could no longer read rightly."""
+        with self.path.open("rb") as file:
+            if _version(file.readline(), self.path) == VERSION:
+                return
+            lines = list(filter(None, map(_parse, file)))
+        _upgrade(lines)
+        first = _Line(version=VERSION, file_id=uuid.uuid4().hex)
+        write_atomically(self.path, _encode([first, *lines]))
 
     def _append(self, content: bytes, *, nothing_new: bool) -> None:
         before, after = append_lines(self.path, content)
@@ -222,16 +237,22 @@ def _parse(line: bytes) -> _Line | None:
         return None
 
 
-def _checked(first_line: bytes, path: Path) -> bytes:
+def _upgrade(lines: list[_Line]) -> None:
+    for turn in (line.turn for line in lines if line.turn):
+        for change in turn.changes:
+            upgrade_change(change)
+
+
+def _version(first_line: bytes, path: Path) -> int:
     if not (line := _parse(first_line)) or not line.version:
         raise OpencliError(f"The saved chat {path} is damaged. Move it away to start again.")
     refuse_newer(line.version, VERSION, path)
-    return first_line
+    return line.version
 
 
 def _last_header(path: Path) -> ChatHeader:
     with path.open("rb") as file:
-        _checked(file.readline(), path)
+        _version(file.readline(), path)
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             end = len(content)
             while (end := content.rfind(b'\n{"header":', 0, end)) >= 0:

@@ -25,6 +25,7 @@ from opencli_nb.files import append_lines
 from opencli_nb.workspace.chats import load_turns
 from opencli_nb.workspace.departments import is_name
 from opencli_nb.workspace.stored import Versioned, lock_for, read_stored, refuse_newer, write_stored
+from opencli_nb.workspace.unfinished import finish_abandoned
 
 VERSION = 2
 MAX_TEXT = 100_000  # characters of a task, notes or an answer
@@ -97,6 +98,7 @@ class RunRecord(Versioned, kw_only=True, omit_defaults=True):
 
     def count_from_chat(self) -> None:
         """For a run whose process ended in a turn, and so never counted what that turn did."""
+        finish_abandoned()
         try:
             turns = load_turns(self.chat_id) if self.chat_id else []
         except (OpencliError, OSError):

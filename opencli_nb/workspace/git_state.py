@@ -17,11 +17,19 @@ from typing import Any, NamedTuple
 
 from opencli_nb.conversation.model import Change
 from opencli_nb.workspace import file_diffs
-from opencli_nb.workspace.changes import action_between, printable
+from opencli_nb.workspace.changes import action_between
 from opencli_nb.workspace.git_command import GitFailed, git_in, run
-from opencli_nb.workspace.snapshots import LARGEST_COPY
-from opencli_nb.workspace.versions import content_id, read_content
-from opencli_nb.workspace.walk import MODE, SIZE, SKIPPED_FOLDERS, Stamp, stamp_of
+from opencli_nb.workspace.store import LARGEST_COPY
+from opencli_nb.workspace.versions import (
+    MODE,
+    SIZE,
+    Stamp,
+    content_id,
+    printable,
+    read_content,
+    stamp_of,
+)
+from opencli_nb.workspace.walk import SKIPPED_FOLDERS
 
 MOST_DIFFS = 1000
 _SUBMODULE = "160000"

@@ -13,16 +13,14 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Change, Sharing, Turn
-from opencli_nb.errors import OpencliError
+from opencli_nb.text import name_some
 from opencli_nb.workspace.git_command import GitFailed, git_in, run
-from opencli_nb.workspace.revert import name_some
 from opencli_nb.workspace.snapshots import snapshots_of
 from opencli_nb.workspace.versions import content_of
 
@@ -155,8 +153,7 @@ def _originals(changes: list[Change], folder: Path) -> dict[str, list[str]]:
     if not written:
         return {}
     earlier = {change.path: change.before or "" for change in reversed(changes)}
-    with suppress(OSError, OpencliError):
-        earlier = snapshots_of(folder).refresh() | earlier
+    earlier = snapshots_of(folder).latest | earlier
     originals = defaultdict(list)
     for path, version in earlier.items():
         if content_of(version) in written:

@@ -6,8 +6,9 @@ import hashlib
 import io
 import os
 import shutil
+import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -20,14 +21,17 @@ from opencli_nb.workspace.versions import blob_header, content_id, was_read
 
 VERSION = 1
 MB = 1024 * 1024
+LARGEST_COPY = 50 * MB
 FOLDER_LIMIT = 2048 * MB
 TOTAL_LIMIT = 8192 * MB
+DAYS_SET_ASIDE = 30
 _CREDIT = 64 * 1024  # counted ahead, so that small files do not each rewrite the count
 _BLOCK = 4096  # the least that a file takes on disk
 
 
 class _Header(Versioned):
     size: int = 0
+    id: str = "unnamed"  # tells a store from one that was made in its place
 
 
 def folder_key(folder: Path) -> str:
@@ -44,14 +48,15 @@ class Store:
         self.added = 0  # bytes that this object wrote
         self._credit = 0
 
-    def open(self) -> bool:
-        """Make the store if need be, and mark it as in use. False if it was not there."""
-        if read_stored(self.path / "store.json", _Header, VERSION):
+    def open(self) -> str:
+        """Make the store if need be, and mark it as in use. Returns its id."""
+        if header := _header(self.path):
             os.utime(self.path)
-            return True
-        write_stored(self.path / "store.json", _Header(VERSION))
+            return header.id
+        header = _Header(VERSION, id=os.urandom(8).hex())
+        write_stored(self.path / "store.json", header)
         (self.path / "objects").mkdir(exist_ok=True)
-        return False
+        return header.id
 
     def put(self, content: bytes) -> str:
         from gitdb import IStream  # type: ignore[import-untyped]
@@ -85,18 +90,47 @@ class Store:
             return False
         return True
 
-    def account(self, added: int, current: Iterable[str]) -> None:
-        """Count new bytes, and make room. Content that is `current` in the folder goes last."""
+    def set_aside(self, name: str) -> Path:
+        """The place of what is kept whole: a repository's mirror, or a file too large to copy."""
+        return self.path / "aside" / name
+
+    def account(self, added: int, current: Iterable[str] | None) -> None:
+        """Count new bytes, and make room. Content that is `current` in the folder goes last.
+
+        A caller that does not know what is current leaves making room to the next one.
+        """
         self._credit -= added
-        if self._credit >= 0:
+        if self._credit >= 0 or not (header := _header(self.path)):
             return
-        size = _size(self.path) - self._credit + _CREDIT
+        header.size += _CREDIT - self._credit
         self._credit = _CREDIT
-        if size > FOLDER_LIMIT:
-            size = self._drop_oldest(set(current))
-        write_stored(self.path / "store.json", _Header(VERSION, size))
+        if header.size > FOLDER_LIMIT and current is not None:
+            header.size = self._drop_oldest(set(current))
+        write_stored(self.path / "store.json", header)
         if added > MB:
-            self._drop_other_stores(size)
+            self._drop_other_stores(header.size)
+
+    def keep_only(self, needed: Collection[str], used_since: float) -> None:
+        """Drop all that is neither `needed`, by its name, nor used since that time."""
+        size = 0
+        for path in self.path.glob("objects/??/*"):
+            status = path.stat()
+            if path.parent.name + path.name in needed or status.st_mtime >= used_since:
+                size += max(status.st_size, _BLOCK)
+            else:
+                path.unlink(missing_ok=True)
+        self.clear_aside(used_since, needed)
+        if header := _header(self.path):
+            header.size = size
+            write_stored(self.path / "store.json", header)
+
+    def clear_aside(self, used_since: float | None = None, needed: Collection[str] = ()) -> None:
+        """Drop what was set aside before that time; by default, what has expired."""
+        if used_since is None:
+            used_since = time.time() - DAYS_SET_ASIDE * 24 * 3600
+        for path in self.path.glob("aside/*"):
+            if path.name not in needed and path.stat().st_mtime < used_since:
+                shutil.rmtree(path, ignore_errors=True)
 
     def _drop_oldest(self, current: set[str]) -> int:
         objects = [(path.stat(), path) for path in self.path.glob("objects/??/*")]
@@ -114,7 +148,9 @@ class Store:
         others = [path for path in self.path.parent.iterdir() if path != self.path]
         for path in sorted(others, key=os.path.getmtime, reverse=True):
             with suppress(OpencliError):  # a newer version's store is not ours to drop
-                if (total := total + _size(path)) > TOTAL_LIMIT:
+                header = _header(path)
+                total += header.size if header else 0
+                if total > TOTAL_LIMIT:
                     shutil.rmtree(path, ignore_errors=True)
 
     def _object(self, name: str) -> Path:
@@ -127,6 +163,5 @@ class Store:
         return LooseObjectDB(str(self.path / "objects"))
 
 
-def _size(path: Path) -> int:
-    header = read_stored(path / "store.json", _Header, VERSION)
-    return header.size if header else 0
+def _header(path: Path) -> _Header | None:
+    return read_stored(path / "store.json", _Header, VERSION)

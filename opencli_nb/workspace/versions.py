@@ -1,17 +1,52 @@
-"""One state of one file, as the text `content:mode`.
+"""One state of one path, as the text `content:mode`.
 
-The content is git's id for the bytes, or for a link's target. For a file that was not read it is
-`~` and the file's size, time and inode.
+| Content | Of |
+|---|---|
+| git's id for the bytes | a file, or a link's target |
+| `~size-time-inode` | a file that was not read |
+| `folder` | a folder, whatever is in it |
+| `git.lineage.state` | a repository's history |
+| `~0` | something that snapshots leave out, and only notice when it goes |
+
+Paths are printable, and that of a folder ends in "/".
 """
 
 from __future__ import annotations
 
 import hashlib
+import operator
 import os
+import re
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
-from opencli_nb.workspace.walk import INODE, MODE, MODIFIED, SIZE, Stamp
+Stamp = tuple[int, int, int, int, int]
+MODE, SIZE, MODIFIED, CHANGED, INODE = range(5)
+stamp_of: Callable[[os.stat_result], Stamp] = operator.attrgetter(
+    "st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino"
+)
+
+Files = dict[str, str]  # versions by path
+UNKEPT = "~0:0"
+_ESCAPED_BYTE = re.compile(r"\\udc(5c|[89a-f][0-9a-f])")
+
+
+def printable(path: str) -> str:
+    """A file name that JSON can hold. Names on disk need not be UTF-8."""
+    if path.isascii() and "\\" not in path:
+        return path
+    return path.replace("\\udc", "\\udc5cudc").encode(errors="backslashreplace").decode()
+
+
+def on_disk(path: str) -> str:
+    """The name that `printable` was given."""
+    return _ESCAPED_BYTE.sub(lambda found: os.fsdecode(bytes.fromhex(found[1])), path)
+
+
+def folders_above(path: str) -> list[str]:
+    """From the outermost in: "a/" and "a/b/" for "a/b/c"."""
+    return [path[: at + 1] for at, character in enumerate(path[:-1]) if character == "/"]
 
 
 def blob_header(size: int) -> bytes:
@@ -35,17 +70,24 @@ def read_content(path: Path, mode: int) -> bytes:
     return os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else path.read_bytes()  # noqa: PTH115
 
 
-def unread_id(stamp: Stamp) -> str:
-    return f"~{stamp[SIZE]}-{stamp[MODIFIED]}-{stamp[INODE]}"
-
-
-def unread_size(version: str) -> int:
-    """The size of a file that was not read; 0 for one that was."""
-    return 0 if was_read(version) else int(version[1:].partition("-")[0])
+def is_file_or_link(mode: int) -> bool:
+    return stat.S_ISREG(mode) or stat.S_ISLNK(mode)
 
 
 def make_version(content: str, stamp: Stamp) -> str:
     return f"{content}:{stamp[MODE]:o}"
+
+
+def unread_version(stamp: Stamp) -> str:
+    return make_version(f"~{stamp[SIZE]}-{stamp[MODIFIED]}-{stamp[INODE]}", stamp)
+
+
+def folder_version(mode: int) -> str:
+    return f"folder:{mode:o}"
+
+
+def repository_version(lineage: str, state: str) -> str:
+    return f"git.{lineage}.{state}:{stat.S_IFDIR:o}"
 
 
 def content_of(version: str) -> str:
@@ -56,9 +98,37 @@ def mode_of(version: str) -> int:
     return int(version.partition(":")[2], 8)
 
 
+def unread_size(version: str) -> int:
+    """The size of a file that was not read; 0 for anything else."""
+    return 0 if was_read(version) else int(content_of(version)[1:].partition("-")[0])
+
+
+def lineage_of(version: str | None) -> str | None:
+    """What stays the same through a repository's commits; None for anything else."""
+    return version.split(".")[1] if version and version.startswith("git.") else None
+
+
 def is_link(version: str) -> bool:
     return stat.S_ISLNK(mode_of(version))
 
 
+def is_folder(version: str | None) -> bool:
+    return version is not None and version.startswith("folder:")
+
+
+def is_empty(version: str) -> bool:
+    return content_of(version) == content_id(b"")
+
+
 def was_read(version: str) -> bool:
     return not version.startswith("~")
+
+
+def same_content(one: str | None, other: str | None) -> bool:
+    """Whether two versions hold the same, whatever their permissions."""
+    if one is None or other is None:
+        return one == other
+    if not was_read(one) and not was_read(other):
+        # The inode changes when a file is set aside on another disk and brought back.
+        return one.rpartition("-")[0] == other.rpartition("-")[0]
+    return content_of(one) == content_of(other) and is_link(one) == is_link(other)

@@ -14,6 +14,7 @@ from opencli_nb.transcripts.filters import Filter
 from opencli_nb.transcripts.tables import Tables
 from opencli_nb.transcripts.todos import OPEN, todo_lists
 from opencli_nb.workspace.change_log import read_changes
+from opencli_nb.workspace.unfinished import finish_abandoned
 
 
 def sessions_table(tables: Tables, only: Filter, homes: Iterable[Path]) -> pa.Table:
@@ -75,6 +76,7 @@ def problems_table(tables: Tables, only: Filter, unreadable: list[tuple[str, str
 
 
 def _seen_in_folders(tables: Tables, only: Filter) -> pa.Table:
+    finish_abandoned()
     snapshot = tables.snapshot
     logged = [row for row in read_changes() if row.session_id in snapshot.session_number]
     sessions = np.array([snapshot.session_number[row.session_id] for row in logged], "q")
@@ -83,6 +85,7 @@ def _seen_in_folders(tables: Tables, only: Filter) -> pa.Table:
     rows = [
         {
             **asdict(logged[index].change),
+            "uncertain": bool(logged[index].change.uncertain),
             "session_id": logged[index].session_id,
             "project": snapshot.sessions[sessions[index]].project,
             "turn": turns[index],

@@ -2,11 +2,10 @@ import json
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 
-from opencli_nb.errors import OpencliError
+from opencli_nb.errors import OpencliError, RevertError
 from opencli_nb.workspace import file_diffs, snapshots, store
 from opencli_nb.workspace.change_log import log_folder, read_changes
 from tests.agents import Tools, files_in, notices, write
@@ -57,8 +56,8 @@ def test_a_rewrite_with_the_same_size_and_time_is_seen(tools):
 
 
 def test_environments_caches_autosaves_and_placeholders_are_left_out(tools, folder):
-    noise = ["env/pyvenv.cfg", "env/lib/x.py", "p/__pycache__/x.pyc", "node_modules/x/y.js"]
-    noise += [".ipynb_checkpoints/n.ipynb", ".~n.ipynb", ".git/index", "build/CACHEDIR.TAG"]
+    noise = ["env/pyvenv.cfg", "env/lib/x.py", "data/__pycache__/x.pyc", "node_modules/x/y.js"]
+    noise += [".ipynb_checkpoints/n.ipynb", ".~n.ipynb", "build/CACHEDIR.TAG"]
     with tools.running(command="install"):
         write(folder, dict.fromkeys(noise, "x"))
         write(folder, {".bashrc": "", ".claude/settings.json": "", ".env": "A=1", "empty": ""})
@@ -66,18 +65,20 @@ def test_environments_caches_autosaves_and_placeholders_are_left_out(tools, fold
 
 
 def test_notebooks_are_compared_by_cell_source(folder):
-    write(folder, {name: notebook("x = 1\ny = 2") for name in ("a.ipynb", "b.ipynb", "me.ipynb")})
-    tools = Tools(folder, folder / "me.ipynb")
+    write(folder, {name: notebook("x = 1\ny = 2") for name in ("a.ipynb", "b.ipynb")})
+    tools = Tools(folder)
     with tools.running(command="python change.py"):
         write(folder, {"a.ipynb": notebook(["x = 1\n", "y = 3"], [{"text": "noise"}])})
-        write(folder, {"b.ipynb": notebook("x = 1\ny = 2", [{"text": "autosaved"}])})
-        write(folder, {"me.ipynb": notebook("typed meanwhile"), "c.ipynb": notebook("z")})
+        write(folder, {"b.ipynb": notebook("x = 1\ny = 2", [{"text": "new"}])})
+        write(folder, {"c.ipynb": notebook("z")})
     turn = tools.finish()
     assert rows(turn) == [
         ("a.ipynb", "changed", 1, 1, "folder"),
+        ("b.ipynb", "changed", 0, 0, "folder"),
         ("c.ipynb", "added", 1, 0, "folder"),
     ]
     assert turn.changes[0].diff.endswith("\n x = 1\n-y = 2\n+y = 3")
+    assert turn.changes[1].note == "Only outputs or metadata changed."
 
 
 def test_what_the_user_does_between_tools_is_not_the_agents(tools, folder):
@@ -95,45 +96,10 @@ def test_nothing_is_put_down_to_a_command_that_only_reads(tools, folder):
     assert tools.finish().changes == []
 
 
-def test_saves_in_jupyter_during_a_command_are_not_the_agents(tools, folder):
-    write(folder, {"open.ipynb": notebook("1"), ".ipynb_checkpoints/open-checkpoint.ipynb": "{}"})
-    with tools.running(command="make"):
-        write(folder, {"a.txt": "mine\n", "open.ipynb": notebook("autosaved")})
-        write(folder, {".ipynb_checkpoints/a-checkpoint.txt": "mine\n", "b.txt": "made\n"})
-        os.utime(folder / ".ipynb_checkpoints/a-checkpoint.txt", (time.time(), time.time()))
-    turn = tools.finish()
-    assert [change.path for change in turn.changes] == ["b.txt", "open.ipynb"]
-    assert tools.tracker.revert(turn).restored == ["b.txt"]
-
-
 def test_a_users_edit_during_an_edit_tool_is_not_listed(tools, folder):
     with tools.running("Write", file_path="new.txt"):
         write(folder, {"new.txt": "x\n", "a.txt": "mine\n"})
     assert rows(tools.finish()) == [("new.txt", "added", 1, 0, "tool")]
-
-
-def test_another_chats_work_is_not_claimed(tools, folder):
-    other = Tools(folder)
-    with tools.running(command="sleep 5; date > ours.txt") as step_id:
-        other.edit("edited.txt", "x\n")
-        other.shell("echo x > named.txt")
-        other.shell("echo x > $(echo vag)ue.txt")
-        write(folder, {"ours.txt": "x\n"})
-    ours, vague = tools.finish().changes
-    assert (ours.path, ours.tool_use_id, ours.note) == ("ours.txt", step_id, "")
-    assert (vague.path, vague.tool_use_id) == ("vague.txt", None)
-    assert vague.note.startswith("May not be this agent's")
-    assert [c.path for c in other.finish().changes] == ["edited.txt", "named.txt", "vague.txt"]
-
-
-def test_a_background_commands_files_are_listed_with_doubt(tools, folder):
-    with tools.running(command="python train.py", run_in_background=True):
-        pass
-    write(folder, {"model.txt": "x\n"})
-    turn = tools.finish()
-    assert "background" in turn.changes[0].note
-    assert "someone else's work" in str(tools.tracker.revert(turn))
-    assert tools.tracker.revert(turn, ["model.txt"]).restored == ["model.txt"]
 
 
 def test_edits_beyond_the_folder_and_through_links_are_tracked(tools, folder):
@@ -157,21 +123,24 @@ def test_a_large_file_is_noticed_but_not_copied(tools, folder):
         ("there.bin", "renamed"),
     ]
     assert sum(p.stat().st_size for p in store.store_path(folder).rglob("*")) < 2**20
-    report = tools.tracker.revert(turn)
+    report = tools.tracker.revert(turn, [change.path for change in turn.changes])
     assert report.restored == ["a.txt", "there.bin"]
-    assert "Could not restore big.bin: no copy" in str(report)
+    assert "Left big.bin: no copy" in str(report)
     assert (folder / "moved.bin").exists()
 
 
 def test_past_the_limit_files_that_a_tool_names_are_still_copied(folder, monkeypatch):
     monkeypatch.setattr(snapshots, "FIRST_COPY_LIMIT", 0)
     write(folder, {"data/named.csv": "1\n", "edited.csv": "2\n", "other.csv": "3\n"})
+    write(folder, {"globbed.csv": "4\n"})
     tools = Tools(folder)
     tools.shell("wc data/named.csv > /dev/null; touch -c none")
     assert tools.finish().changes == []
     tools.edit("edited.csv", "x\n")
-    report = tools.tracker.revert(tools.turn("rm ./data/named.csv o*.csv"))
-    assert (report.restored, list(report.left)) == (["data/named.csv", "edited.csv"], ["other.csv"])
+    turn = tools.turn("rm ./data/named.csv g*.csv $(echo oth)er.csv")
+    with pytest.raises(RevertError, match=r"no copy is kept: other\.csv") as refusal:
+        tools.tracker.revert(turn)
+    assert refusal.value.restorable == ["data/named.csv", "edited.csv", "globbed.csv"]
 
 
 def test_the_store_drops_its_oldest_content_first(tools, folder, monkeypatch):
@@ -180,9 +149,9 @@ def test_the_store_drops_its_oldest_content_first(tools, folder, monkeypatch):
     objects = store.store_path(folder).glob("objects/*/*")
     assert sum(path.stat().st_size for path in objects) < 500_000
     assert tools.tracker.revert(turns[-1]).restored == ["noise.bin"]
-    assert tools.tracker.revert(turns[2]).left == {
-        "noise.bin": "no copy of its earlier content is kept"
-    }
+    with pytest.raises(RevertError, match="Gone for good"):
+        for turn in reversed(turns[:-1]):
+            tools.tracker.revert(turn)
     assert tools.tracker.revert(tools.turn("rm a.txt")).restored == ["a.txt"]
 
 
@@ -234,7 +203,7 @@ def test_odd_files_do_no_harm(tools, folder):
         write(folder, {os.fsdecode(b"caf\xe9"): b"caf\xe9\n", "new\nline": "x"})
     turn = tools.finish()
     assert [change.path for change in turn.changes] == ["caf\\udce9", "loop", "new\nline"]
-    assert tools.tracker.revert(turn).restored == ["loop", "new\nline"]
+    assert tools.tracker.revert(turn).restored == ["caf\\udce9", "loop", "new\nline"]
 
 
 def test_the_users_repository_is_not_touched(tools, folder):
@@ -250,6 +219,6 @@ def test_newer_stores_and_logs_are_refused(tools, folder):
     tools.turn("touch x")
     (store.store_path(folder) / "store.json").write_text('{"version": 2}')
     assert "newer opencli-nb" in notices(tools.turn("touch y"))
-    (log_folder() / "later.jsonl").write_text('{"version": 2}\n')
+    (log_folder() / "later.jsonl").write_text('{"version": 3}\n')
     with pytest.raises(OpencliError, match="newer"):
         read_changes()

@@ -1,6 +1,5 @@
 """A turn that did not end well is never listed as one that has answered."""
 
-
 import psutil
 import pytest
 

@@ -192,15 +192,10 @@ def test_leaving_the_sandbox_and_the_network_have_cards_unlike_the_rest():
         assert [button.text for button in card.select("button")] == [allow, "Deny"]
 
 
-def test_the_panel_has_the_last_five_commands_and_one_row_for_each_file():
+def test_the_panel_has_the_last_five_commands_and_the_connectors():
     steps = [Step(id="s", kind="tool", tool="Bash", input={"command": f"c{n}"}) for n in range(7)]
-    turns = [
-        Turn(id="1", steps=steps, changes=[Change(path="a", action="added", added=2)]),
-        Turn(id="2", changes=[Change(path="a", action="changed", added=1, removed=1)]),
-        Turn(id="3", changes=[Change(path="b", action="added", reverted=True)]),
-    ]
+    turns = [Turn(id="1", steps=steps)]
     assert soup(panel.commands_html(turns)).text == "c6c5c4c3c2"
-    assert panel.changes_by_file(turns) == [Change(path="a", action="added", added=3, removed=1)]
     states = [{"name": "s", "status": state} for state in ("connected", "failed", "needs-auth")]
     dots = soup(panel.connectors_html(states)).select(".oc-dot")
     assert [dot["class"][1] for dot in dots] == ["oc-good", "oc-bad", "oc-warn"]

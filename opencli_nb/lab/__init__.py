@@ -1,0 +1,22 @@
+"""The extension of Jupyter's server."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jupyter_server.serverapp import ServerApp
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": __name__}]
+
+
+def _load_jupyter_server_extension(app: ServerApp) -> None:
+    def start() -> None:
+        from opencli_nb.lab.saves import report_saves
+
+        report_saves(app.contents_manager)
+
+    # Once all extensions are loaded, since some put another contents manager in place.
+    app.io_loop.add_callback(start)

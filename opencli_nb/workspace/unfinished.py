@@ -1,0 +1,33 @@
+"""Finding the turns whose process has died. It imports little, as there are seldom any."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+from opencli_nb import places
+from opencli_nb.errors import OpencliError
+
+_log = logging.getLogger(__name__)
+
+
+def abandoned() -> list[Path]:
+    """A ledger's name says whose it is, so that nobody need read that of a living process."""
+    if not (ledgers := sorted(places.ledgers_home().glob("[0-9]*_*_*.json"))):
+        return []
+    from opencli_nb.workspace.activity import is_alive
+
+    owners = (path.name.split("_") for path in ledgers)
+    alive = (is_alive(int(pid), float(born)) for pid, born, _ in owners)
+    return [path for path, is_living in zip(ledgers, alive, strict=True) if not is_living]
+
+
+def finish_abandoned() -> None:
+    """Give each turn that was cut off its changes. Call this before reading saved chats."""
+    for path in abandoned():
+        from opencli_nb.workspace.recovery import finish
+
+        try:
+            finish(path)
+        except (OpencliError, OSError) as error:  # it stays, for the next try
+            _log.warning("The changes of a turn that was cut off are still missing: %s", error)
