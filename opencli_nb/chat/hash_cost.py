@@ -7,10 +7,10 @@ from typing import Any
 
 from opencli_nb.chat.summaries import is_a
 
-MOST_CELLS = 400_000  # of a table or an array
+MOST_CELLS = 400_000
 MOST_COLUMNS = 200
 MOST_ITEMS = 10_000  # in containers, at all depths together
-MOST_CHARACTERS = 10_000_000
+MOST_BYTES = 10_000_000
 
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 
@@ -20,22 +20,21 @@ def is_quick_to_hash(value: Any) -> bool:
     if inspect.isfunction(value):
         return True
     if is_a(value, "numpy", "ndarray"):
-        return bool(value.size <= MOST_CELLS and _holds_plain_values(value))
-    if is_a(value, "pandas", "DataFrame"):
-        if value.size > MOST_CELLS or value.shape[1] > MOST_COLUMNS:
-            return False
-        return all(_holds_plain_values(column) for _, column in value.items())
+        return bool(not value.dtype.hasobject and value.nbytes <= MOST_BYTES)
     if is_a(value, "pandas", "Series"):
-        return bool(value.size <= MOST_CELLS and _holds_plain_values(value))
+        return _is_small_table(value.to_frame())
+    if is_a(value, "pandas", "DataFrame"):
+        return _is_small_table(value)
     return _is_small_and_plain(value)
 
 
-def _holds_plain_values(column: Any) -> bool:
-    if column.dtype != object:
-        return True
-    import numpy as np
-
-    return set(map(type, np.asarray(column).flat)) <= _PLAIN
+def _is_small_table(frame: Any) -> bool:
+    if frame.size > MOST_CELLS or frame.shape[1] > MOST_COLUMNS:
+        return False
+    for _, column in frame.items():
+        if column.dtype == object and not set(map(type, column.to_numpy())) <= _PLAIN:
+            return False
+    return bool(frame.memory_usage(deep=True).sum() <= MOST_BYTES)
 
 
 def _is_small_and_plain(value: object) -> bool:
@@ -54,4 +53,4 @@ def _is_small_and_plain(value: object) -> bool:
                 waiting += item.values()
         elif type(item) not in _PLAIN:
             return False
-    return characters <= MOST_CHARACTERS
+    return characters <= MOST_BYTES

@@ -44,14 +44,10 @@ def describe(value: Any) -> Summary:
         return Summary("traceback", "".join(traceback.format_exception(value)))
     if inspect.isroutine(value) or inspect.isclass(value):
         return Summary("class" if inspect.isclass(value) else "function", source_of(value))
-    if has_no_repr(value):
-        return Summary(kind, _without_a_repr(value))
-    return Summary(kind, value if isinstance(value, str) else bounded_repr(value))
-
-
-def has_no_repr(value: object) -> bool:
-    """Whether its repr would be only its class and its address."""
-    return type(value).__repr__ is object.__repr__
+    text = value if isinstance(value, str) else bounded_repr(value)
+    if text == object.__repr__(value):  # only its class and its address
+        text = _without_a_repr(value)
+    return Summary(kind, text)
 
 
 def _without_a_repr(value: object) -> str:

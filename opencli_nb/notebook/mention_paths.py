@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from opencli_nb.chat.summaries import has_no_repr, is_a
+from opencli_nb.chat.summaries import is_a
 from opencli_nb.errors import OpencliError
 from opencli_nb.text import shortened
 
@@ -55,6 +55,8 @@ def read_path(prompt: str, start: int) -> list[PathStep]:
             steps.append(_bracketed(prompt, position))
         else:
             break
+        if steps[-1].kind == "unclosed":
+            break
         position += len(steps[-1].text)
     return steps
 
@@ -74,7 +76,7 @@ def follow(
         owner, value = value, part
     if _is_method(value, owner) and _is_known(type(owner)):
         raise PathError(f"{name} is a method, not a value. {_ASSIGN}")
-    if is_a(owner, "pandas", "DataFrame", "Series", "Index") and _is_accessor(value):
+    if owner is not None and _is_accessor(value):
         raise PathError(f"{name} holds no data of its own. Name the rows or the column.")
     return name, value
 
@@ -229,7 +231,9 @@ def _is_method(value: object, owner: object) -> bool:
 
 def _is_accessor(value: object) -> bool:
     """Such as `df.iloc` or `names.str`."""
-    return type(value).__module__.startswith("pandas") and has_no_repr(value)
+    if is_a(value, "pandas", "DataFrame", "Series", "Index"):
+        return False  # without making a repr
+    return type(value).__module__.startswith("pandas") and repr(value) == object.__repr__(value)
 
 
 def _suggestion(wanted: object, names: Iterable[object]) -> str:

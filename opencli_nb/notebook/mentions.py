@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +34,11 @@ _MENTION = re.compile(
     r"|^(?:[ \t]*+@[\w.]++(?:\(.*\))?[ \t\r]*+\n){1,9}[ \t]*+(?:async def|def|class) \w+[(:]"
     # An ASCII letter before it makes an address; Chinese and Japanese put no space there.
     rf"|(?<![A-Za-z0-9_À-ɏ@/\\.+=-])@(?P<name>{NAME})"
-    r"(?![/\\@-]\w|\.\d|/)",  # these make it a file or a handle
+    r"(?![/\\@-]\w|\.\d|/(?!@))",  # these make it a file or a handle
     re.MULTILINE,
 )
+_NEXT_OPERAND = re.compile(rf"[-+/=]@({NAME})")  # as in `@a/@b`; elsewhere that is an address
+_BEFORE_UNSPACED_TEXT = re.compile(r"[^\u2e80-\ud7ff]*")  # Chinese, Japanese or Korean
 _FILE_NAME = re.compile(r"[\w./\\-]{0,255}\w")
 # A file that is yet to be made, or is misspelt, is Claude Code's to report.
 _FILE_SUFFIX = re.compile(
@@ -74,13 +77,9 @@ def mentions(prompt: str, folder: Path = Path()) -> dict[str, object]:
         return {}
     known = variables()
     found: dict[str, object] = {}
-    for match in _MENTION.finditer(prompt):
-        name = match["name"]
-        if name not in known and name not in ("In", "Out", TRACEBACK):
-            continue
-        steps = read_path(prompt, match.end())
+    for name, start, steps in _written(prompt, known):
         written = name + "".join(step.text for step in steps)
-        word = _FILE_NAME.match(prompt, match.start("name"))
+        word = _FILE_NAME.match(prompt, start)
         file_name = word[0] if word and word[0] != name else ""
         if written in found or (file_name and os.path.lexists(folder / file_name)):
             continue
@@ -112,6 +111,22 @@ def outline(value: Any) -> str:
     if kind in (str, bytes, list, tuple, dict, set):
         return f"{kind.__name__}, length {len(value):,}"
     return "class" if issubclass(kind, type) else kind.__name__
+
+
+def _written(prompt: str, known: dict[str, Any]) -> Iterator[tuple[str, int, list[PathStep]]]:
+    """Each name that a mention could start from, with its position and the path after it."""
+    for match in _MENTION.finditer(prompt):
+        name, start = match["name"], match.start("name")
+        if name and name not in known and (shorter := _BEFORE_UNSPACED_TEXT.match(name)):
+            name = shorter[0]
+        while name in known or name in ("In", "Out", TRACEBACK):
+            steps = read_path(prompt, start + len(name))
+            yield name, start, steps
+            end = start + len(name) + sum(len(step.text) for step in steps)
+            operand = _NEXT_OPERAND.match(prompt, end)
+            if not operand:
+                break
+            name, start = operand[1], operand.start(1)
 
 
 def _look_up(name: str, steps: list[PathStep], known: dict[str, Any]) -> dict[str, object]:
