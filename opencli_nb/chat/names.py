@@ -42,6 +42,19 @@ def id_for_name(name: str, options: Options) -> str:
     return in_chosen_folder
 
 
+def namesake_note(name: str, options: Options) -> str:
+    """For a new chat, if an older one that never said where it was named may be the one meant."""
+    if options.folder or options.fresh or options.chosen_folder() == usual_folder():
+        return ""
+    for header in _namesakes(name):
+        if not header.asked_from:
+            return (
+                f"This chat is new. There is another called {name!r}, which "
+                f"oc.Chat({name!r}, folder={header.folder!r}) opens."
+            )
+    return ""
+
+
 def _namesakes(name: str) -> list[ChatHeader]:
     """The latest first."""
     found = [header for header in list_chats() if header.name == name]

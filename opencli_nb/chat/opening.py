@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from opencli_nb.agent import runner
 from opencli_nb.chat import registry
 from opencli_nb.chat.following import find_or_restore, has_gone_on
-from opencli_nb.chat.names import asked_from, id_for_name
+from opencli_nb.chat.names import asked_from, id_for_name, namesake_note
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.state import State, cut_short
 from opencli_nb.transcripts.locate import find_transcript
@@ -59,6 +59,8 @@ def find_state(options: Options) -> State | Chat:
         recorded=bool(options.record),
     )
     state = State(header, [], None if options.background else ChatFile(header.id))
+    if options.name and (note := namesake_note(options.name, options)):
+        state.notes.append(note)
     if session_id:
         _take_history(state, session_id, keep_folder=bool(options.folder or options.department))
     return state

@@ -46,6 +46,8 @@ def test_a_chat_that_does_not_say_where_it_was_named_is_found_too(places, folder
     chat = made("report", folder=folder)
     save_settings(folder=str(places[0]))
     assert oc.Chat("report").id == chat.id
+    made("elsewhere", folder=places[1])
+    assert f"folder='{places[1]}'" in oc.Chat("elsewhere").notes[0]
 
 
 def test_a_fresh_start_is_in_the_new_folder_and_stays_the_one(places):

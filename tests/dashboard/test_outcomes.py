@@ -1,10 +1,13 @@
 """A turn that did not end well is never listed as one that has answered."""
 
+import subprocess
+import sys
+
 import psutil
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.testing import Reply
+from opencli_nb.testing import Reply, tool_use
 from opencli_nb.transcripts.status import live_sessions
 from opencli_nb.workspace.overview import overview
 from tests.histories import History, assistant, call, result, user
@@ -71,3 +74,23 @@ def test_a_failed_a_killed_and_a_stopped_turn(chat, model):
     until(lambda: len(model.requests) > requests)
     turn.stop()
     assert listed()[:3] == ("waiting", "stopped", "stopped before it finished")
+
+
+def test_a_run_whose_python_was_killed_shows_what_it_did(model):
+    ops = oc.Department("Ops").save()
+    (ops.folder / "orders.csv").write_text("id\n1\n")
+    duty = oc.Duty("clean", "Clean up.", department=ops, schedule="daily").save()
+    model.add(Reply(tool_use("Bash", command="rm orders.csv")), Reply("Too late.", delay=120))
+    script = "import opencli_nb as oc; oc.Duty('clean').run()"
+    with subprocess.Popen([sys.executable, "-c", script]) as process:
+        until(lambda: any(r.last_tool for r in model.requests), timeout=90)
+        process.kill()
+    until(lambda: not live_sessions())
+
+    assert (duty.last_run.status, duty.last_run.files_changed) == ("crashed", 1)
+    assert [(entry.status, entry.outcome) for entry in overview()] == [("resting", "stopped")]
+    model.add(Reply(tool_use("Bash", command="echo 1 > mine.txt")))
+    duty.last_run.chat().ask("Carry on")
+    found = {section.heading: section.items for section in oc.brief().page.sections}
+    assert found["Duties that failed"][0].details == ["orders.csv deleted"]
+    assert found["Done and changed"][0].details == ["mine.txt +1 −0"]
