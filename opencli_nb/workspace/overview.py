@@ -148,7 +148,9 @@ def _of_chat(chat: ChatHeader, sources: Sources) -> Entry:
     entry.department = chat.department or ""
     if chat.last_active > seen.last_active:  # else it has gone on in a terminal
         entry.last_active = chat.last_active
-        entry.last_answer = entry.last_answer or chat.last_answer
+        # The transcript has a long answer whole, but is written a moment later.
+        if not seen.last_answer.startswith(chat.last_answer):
+            entry.last_answer = chat.last_answer
         if chat.last_status:
             live = sources.live.get(session_id)
             entry.outcome = _outcome(chat.last_status, chat.last_active, live)

@@ -74,6 +74,7 @@ def test_a_closed_chat_keeps_its_mode_its_changes_and_revert(page, model, folder
 def test_asking_for_the_resume_command_ends_nothing(page, model, folder):
     chat = oc.Chat(mode="allow-all")
     chat.ask("Hello")
+    until(lambda: len(oc.sessions()) and any(chat.session_id in row for row in page.rows()))
     assert not page.on_row("terminal_command", chat.id)["fork"]
     assert chat.status == "waiting"
 
