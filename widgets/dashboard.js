@@ -12,6 +12,7 @@ import { PANE_TITLES, Stage } from "./dashboard-stage.js";
 import { ListStore, needsYou } from "./dashboard-store.js";
 import { SummaryStrip } from "./dashboard-strip.js";
 import { iconButton, keepKeys, make } from "./dom.js";
+import { keptField } from "./drafts.js";
 import { moveFocus } from "./focus.js";
 import { allowInserting } from "./notebook-cells.js";
 
@@ -53,6 +54,7 @@ class DashboardView {
     placeholder: "Start a task…",
     "aria-label": "Start a task",
   });
+  #keptTask = keptField(this.#task, "task");
   #problems = make("div", { class: "ocd-problems" });
   #nothing = make("div", { class: "ocd-nothing", role: "status" });
   #toast = make("div", { class: "ocd-toast", role: "status" });
@@ -156,6 +158,7 @@ class DashboardView {
     dashboardViews.delete(this.root);
     pageAttention().report(this, null);
     for (const part of [this.#list, this.#stage]) part.dispose();
+    this.#keptTask.close();
     this.#channel.close();
   }
 
@@ -308,6 +311,7 @@ class DashboardView {
     box.readOnly = true; // and the words stay if no chat can be started
     if (await this.#bringChat("new_chat", { task: box.value })) box.value = "";
     box.readOnly = false;
+    this.#keptTask.keep();
   }
 }
 

@@ -72,6 +72,25 @@ export class KeptDraft {
   }
 }
 
+/**
+ * Keep what is typed in a plain field. Call `keep` on the result after setting its value.
+ * @param {HTMLTextAreaElement} field
+ * @param {string} key
+ */
+export function keptField(field, key) {
+  const kept = new KeptDraft({
+    get draft() {
+      return { text: field.value, pictures: [] };
+    },
+    set draft({ text }) {
+      field.value = text;
+    },
+  });
+  field.addEventListener("input", () => kept.keep());
+  kept.use(key);
+  return kept;
+}
+
 /** @param {Draft} draft */
 const isEmptyDraft = ({ text, pictures }) => !text && !pictures.length;
 

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from opencli_nb.testing import Reply, tool_use
 from tests.chats import ENDLESS, ChatPage, newest_request, open_chat
 from tests.dashboards import DashboardPage
+from tests.histories import talk
 from tests.waiting import until
 
 SOCKET = "notebookPanel.sessionContext.session.kernel._ws"
@@ -31,6 +32,27 @@ def test_a_draft_outlasts_a_rerun_and_a_reload_and_is_never_saved(lab, model):
     chat.composer.press_sequentially("New")
     expect(chat.composer).to_have_value("New")
     expect(chat.find(PICTURES)).to_have_count(0)
+
+
+def test_the_dashboard_keeps_its_drafts_too(lab, model, folder):
+    talk("Earlier work", folder=folder)
+    board = DashboardPage(lab)
+    task, chat = board.root.get_by_label("Start a task"), ChatPage(board.root)
+
+    def open_the_conversation():
+        lab.execute("dashboard.selected = oc.sessions().session_id[0]")
+
+    open_the_conversation()
+    chat.composer.fill("Half a reply")
+    task.fill("Half a task")
+    lab.start_over()
+    lab.run()
+    lab.wait_for(0)
+    expect(task).to_have_value("Half a task")
+    open_the_conversation()
+    expect(chat.composer).to_have_value("Half a reply")
+    task.press("Enter")
+    expect(task).to_have_value("")
 
 
 def test_a_restart_keeps_the_draft_and_the_queue_and_withdraw_the_pictures(lab, model):
