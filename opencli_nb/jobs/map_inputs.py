@@ -19,14 +19,15 @@ from opencli_nb.runs.reads import Reads
 class FunctionInputs:
     """Their code, and the files that their arguments and the attachments name."""
 
-    def __init__(self, tools: Sequence[PythonTool]) -> None:
+    def __init__(self, tools: Sequence[PythonTool], *, with_files: bool) -> None:
+        self._with_files = with_files
         self._functions = function_digests(tools)
         self._differences: dict[bytes, str | None] = {}  # many rows read the same
         self.absent: set[str] = set()  # files that replayed rows read, and that are not here
 
     def note(self, entry: Entry, turn: Turn) -> None:
-        if self._functions:
-            entry.functions = self._functions
+        entry.functions = self._functions
+        if self._functions and self._with_files:
             entry.reads = self._reads.collect(turn, counted=(), excused=(), earlier=[])
             entry.place = self._reads.place
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Resumption:
     writes: bool  # whether rows may change their folders
     acts: bool  # whether running a row twice may do harm: it writes, or calls functions
     record: Path | None
+    difference: Callable[[Entry], str | None]  # what has changed about a row's functions
 
     def __post_init__(self) -> None:
         self.complete = False  # the caller gets a table in which every row has had its turn
@@ -102,7 +104,8 @@ class Resumption:
         if resume is False or not work.rows:
             return False
         if work.complete:  # if not, each row's recording decides
-            return changes_since(work.files, Path(folder), self.record, with_added=True) == []
+            changed = changes_since(work.files, Path(folder), self.record, with_added=True)
+            return changed == [] and not self._first_difference(work)
         if resume or not (doubt := self._doubt(folder, work)):
             return True
         finished = f"An earlier call finished {counted(len(work.rows), 'row')}, but {doubt}."
@@ -114,6 +117,9 @@ class Resumption:
         self.remarks.append(f"{finished} They run again.")
         return False
 
+    def _first_difference(self, work: Work) -> str:
+        return next(filter(None, map(self.difference, work.rows.values())), "")
+
     def _doubt(self, folder: str, work: Work) -> str:
         if folder and not work.writing:
             changed = changes_since(
@@ -123,6 +129,8 @@ class Resumption:
                 return f"{folder} has too many files to tell whether it has changed"
             if changed:
                 return f"{name_some(changed)} changed in {folder} since"
+        if difference := self._first_difference(work):
+            return difference
         latest = max(row.recorded_at for row in work.rows.values())
         if self.acts and time.time() - latest > HOURS_WITHOUT_ASKING * 3600:
             return f"that was over {HOURS_WITHOUT_ASKING} hours ago"

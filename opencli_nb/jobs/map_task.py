@@ -55,7 +55,8 @@ class Task:
         digests = [(item.name, item.digest) for item in self.attachments]
         self._keys = self._row_keys(self._shared_key(digests)) if self.record else []
         self._journal = Journal(self.record) if self.record and not self.mode else None
-        self._functions = FunctionInputs(self.profile.python_tools)
+        # With a mode, the whole folder is checked instead.
+        self._functions = FunctionInputs(self.profile.python_tools, with_files=not self.mode)
         self._recorded_turns: list[Turn] = []  # of the rows that are recorded as chats
         self._remarks: list[str] = []  # one for each row that its recording falls short of
         self.resumption = self._open_resumption()
@@ -185,6 +186,7 @@ class Task:
             writes=writes,
             acts=writes or bool(self.profile.python_tools),
             record=record,
+            difference=self._functions.difference,
         )
 
     def _folders(self) -> list[str]:
@@ -220,14 +222,14 @@ class Task:
         return keys
 
     def _replayed(self, entry: Entry) -> Outcome | None:
-        outcome = None if entry.masked else self._outcome_of(entry)
+        if entry.masked or self._functions.difference(entry):
+            return None
+        outcome = self._outcome_of(entry)
         if outcome and has_mask(entry.answer):  # an older journal may have one beside a whole value
             self._remarks.append("Part of its answer was masked when it was recorded.")
         return outcome
 
     def _outcome_of(self, entry: Entry) -> Outcome | None:
-        if self._functions.difference(entry):
-            return None
         try:
             value = self.schema.parse(entry.value) if self.schema else None
         except OpencliError:  # a validator has changed since

@@ -21,7 +21,7 @@ import opencli_nb as oc
 from opencli_nb import places
 from opencli_nb.jobs import map_checkpoint, map_resume
 from opencli_nb.jobs.map_folders import changes_since, look_at
-from opencli_nb.testing import Reply, demo_messy_data, tool_use
+from opencli_nb.testing import Reply, demo_messy_data, plan_limits, tool_use
 from tests.kernels import Kernel
 
 PROMPT = "Row: {value}"
@@ -152,6 +152,32 @@ def test_rows_that_read_run_again_where_the_folder_has_changed(script, folder, c
     (folder / "b/new.txt").write_text("news")
     assert run(["a", "b"], **options)["agent_replayed"].tolist() == [True, False]
     assert "new.txt changed" in capsys.readouterr().err
+
+
+def test_no_row_is_sent_past_a_plans_limit(script, model, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    for name, value in model.subscription_env.items():
+        monkeypatch.setenv(name, value)
+    model.add(Reply(status=429, headers=plan_limits(1), when="Row: b"))
+    with pytest.warns(UserWarning, match="3 of 4 rows have no result.*limit"):
+        table = run("abcd")
+    assert len(model.requests) == 2
+    assert table["agent_error"][2:].str.contains("^Not run.*resets").all()
+    assert run("abcd")["agent_replayed"].tolist() == [True, False, False, False]
+
+
+def test_changed_functions_are_not_called_again_unasked(script):
+    def send(text: str):
+        return "sent"
+
+    interrupted(["a", "stop"], tools=[send])
+
+    def send(text: str):
+        return "delivered"
+
+    with pytest.raises(oc.OpencliError, match=r"function send changed.*resume=True"):
+        run(["a"], tools=[send])
+    assert run(["a"], tools=[send], resume=True)["agent_replayed"].all()
 
 
 def test_a_disk_that_cannot_keep_rows_is_not_said_to(script):
