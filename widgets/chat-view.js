@@ -6,6 +6,7 @@ import { Composer } from "./composer.js";
 import { iconButton, keepKeys, make } from "./dom.js";
 import { moveFocus } from "./focus.js";
 import { Parts } from "./parts.js";
+import { RevertCard } from "./revert-card.js";
 import { SidePanel } from "./side-panel.js";
 import { drawBanners, Remark, StatusLine } from "./status-line.js";
 
@@ -69,6 +70,7 @@ export class ChatView {
     addCodeButtons(node, this.#request),
   );
   #remark = new Remark();
+  #revert = new RevertCard((data) => this.#act("revert", data), () => this.focus());
   #status = new StatusLine(() => this.#act("stop"));
   #resizes = new ResizeObserver(() => this.#onResize());
   /** @type {ResizeObserver | undefined} */
@@ -138,7 +140,7 @@ export class ChatView {
   }
 
   focus() {
-    if (this.#state) this.#composer.focus();
+    if (this.#composer.node.isConnected) this.#composer.focus();
     else moveFocus(this.#root);
   }
 
@@ -178,7 +180,7 @@ export class ChatView {
     root.dataset.layout = layout;
     root.classList.toggle("oc-in-cell", layout === "turn");
     this.#resizes.observe(root);
-    const below = [this.#cards, this.#remark.node, this.#status.node];
+    const below = [this.#cards, this.#revert.node, this.#remark.node, this.#status.node];
     if (layout !== "chat") return root.append(this.#scripted, this.#banners, this.#turns, ...below);
     const reading = make("div", { class: "oc-reading" }, this.#thread, this.#latest);
     const main = make("div", { class: "oc-main" }, reading, ...below, this.#composer.node);
@@ -261,7 +263,9 @@ export class ChatView {
       say(typeof result === "string" ? result : "");
       if (result?.draft) this.#composer.restore(result.draft);
       if (result?.leftOut?.length) say(`Attach ${result.leftOut.join(", ")} again with @.`, true);
-      if (action.endsWith("revert")) this.#panel.refresh();
+      if (result?.revert) this.#revert.show(result.revert);
+      else if (action.endsWith("revert")) this.#panel.refresh();
+      else if (action === "send") this.#revert.close();
       return true;
     } catch (error) {
       say(/** @type {Error} */ (error).message, true);

@@ -8,6 +8,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+from msgspec.structs import replace
+
 from opencli_nb.agent.modes import check_mode
 from opencli_nb.chat.attachments import in_full
 from opencli_nb.conversation.model import Image, Json, Turn
@@ -129,12 +132,22 @@ class ChatActions:
 
     # Files
 
-    async def on_revert(self, turn: str, path: str | None = None) -> str:
-        reverting = self._chat.turn(turn).revert(*filter(None, [path]))
-        return str(await asyncio.wrap_future(reverting))
+    async def on_preview_revert(self, turn: str, path: str | None = None) -> Json:
+        rows = await self._chat.turn(turn)._preview_revert()
+        if path is not None:  # the click on its own button has chosen it
+            rows = [replace(row, ticked=row.possible) for row in rows if row.path == path]
+        if not rows:
+            raise OpencliError("There is nothing left to revert.")
+        return {"revert": {"turn": turn, "rows": msgspec.to_builtins(rows)}}
 
-    async def on_undo_revert(self, turn: str) -> str:
-        return str(await asyncio.wrap_future(self._chat.turn(turn).undo_revert()))
+    async def on_revert(self, turn: str, paths: list[str]) -> str:
+        if not paths:
+            raise OpencliError("Tick the files to revert.")
+        return str(await asyncio.wrap_future(self._chat.turn(turn).revert(*paths)))
+
+    async def on_undo_revert(self, turn: str, path: str | None = None) -> str:
+        undoing = self._chat.turn(turn).undo_revert(*filter(None, [path]))
+        return str(await asyncio.wrap_future(undoing))
 
     async def on_complete(self, trigger: str, typed: str) -> list[Json]:
         return await completion.complete(self._chat, trigger, typed)

@@ -14,6 +14,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from opencli_nb.conversation import tools
+from opencli_nb.conversation.doubts import doubt_text
 from opencli_nb.conversation.model import Change, Conversation, Step, Turn
 from opencli_nb.render import words
 from opencli_nb.render.elements import image_html
@@ -109,7 +110,9 @@ def _change(change: Change) -> str:
     name = f"{change.old_path} → {change.path}" if change.old_path else change.path
     line = f"{change.action.capitalize()} {name} (+{change.added} −{change.removed})"
     line += ", reverted" if change.reverted else ""
-    return _fold(line, _fenced(change.diff, "diff"), _plain(change.note))
+    line += ", uncertain" if change.uncertain else ""
+    note = f"{doubt_text(change.uncertain)} {change.note}".strip()
+    return _fold(line, _fenced(change.diff, "diff"), _plain(note))
 
 
 def _fold(line: str, *blocks: str) -> str:

@@ -7,9 +7,9 @@ from html import escape
 
 from opencli_nb.conversation.model import Change, Json, Turn
 from opencli_nb.render import words
+from opencli_nb.render.changes import change_html
 from opencli_nb.render.code import line_counts_html, output_html
 from opencli_nb.render.elements import Look, first_line, fold
-from opencli_nb.render.turns import change_html
 
 COMMANDS_SHOWN = 5
 FILES_SHOWN = 200

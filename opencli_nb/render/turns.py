@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from html import escape
 
-from opencli_nb.conversation.model import Attachment, Change, Todo, Turn
+from opencli_nb.conversation.model import Attachment, Todo, Turn
 from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.render import words
-from opencli_nb.render.code import code_html, diff_html, line_counts_html, output_html
+from opencli_nb.render.changes import turn_changes_html
+from opencli_nb.render.code import code_html, output_html
 from opencli_nb.render.elements import Look, badge, button, fold, image_html
 from opencli_nb.render.steps import pretty_json
 
 _TODO_MARKS = {"completed": "☑", "in_progress": "▸"}
-_OPEN_UP_TO = 5  # changed files; a longer list starts folded
-_FILES_SHOWN = 200  # where the look has a limit
 
 
 def ending_key(turn: Turn) -> str:
@@ -53,26 +52,7 @@ def ending_html(turn: Turn, look: Look) -> str:
         withdraw = button("Withdraw", "withdraw", turn=turn.id)
         buttons = f"{send} {withdraw}" if look.live else ""
         return f'<div class="oc-footer">Not sent {buttons}</div>'
-    return html + _changes(turn, look) + _footer(turn)
-
-
-def change_html(change: Change, look: Look, *, key: str = "", action: str = "") -> str:
-    """A file's line, opening on its diff. In a turn, `key` names the part; `action` is HTML."""
-    name = f"{change.old_path} → {change.path}" if change.old_path else change.path
-    line = (
-        f'<span class="oc-mark"></span><span class="oc-action">{escape(change.action)}</span>'
-        f' <span class="oc-target" title="{escape(name)}">{escape(name)}</span>'
-        f"{line_counts_html(change.added, change.removed)} "
-    )
-    origin = "by a command" if change.tool_use_id else "seen in the folder"
-    if remark := change.note or (origin if key and change.source == "folder" else ""):
-        line += f'<span class="oc-remarked">{escape(remark)}</span> '
-    if change.reverted:
-        line += badge("Reverted")
-    body = look.clipped(change.diff, diff_html, key) if change.diff else ""
-    if change.note:
-        body += f'<div class="oc-cut">{escape(change.note)}</div>'
-    return fold(line + action, body, "oc-change oc-reverted" if change.reverted else "oc-change")
+    return html + turn_changes_html(turn, look, ending_key(turn)) + _footer(turn)
 
 
 def _chip(attachment: Attachment) -> str:
@@ -91,28 +71,6 @@ def _todos(todos: list[Todo]) -> str:
         for todo in todos
     )
     return items and f'<ul class="oc-todos" aria-label="Todos">{items}</ul>'
-
-
-def _changes(turn: Turn, look: Look) -> str:
-    changes = turn.changes
-    if not changes:
-        return ""
-    shown = changes if look.limit is None else changes[:_FILES_SHOWN]
-    rows = ""
-    for change in shown:
-        revertible = look.live and not change.reverted and len(changes) > 1
-        revert = button("Revert", "revert", turn=turn.id, path=change.path) if revertible else ""
-        rows += change_html(change, look, key=ending_key(turn), action=revert)
-    if hidden := len(changes) - len(shown):
-        rows += f'<div class="oc-cut">{words.counted(hidden, "more file")} in turn.changes</div>'
-    counts = line_counts_html(sum(c.added for c in changes), sum(c.removed for c in changes))
-    line = f'<span class="oc-mark"></span><b>{words.counted(len(changes), "file")} changed</b>'
-    line += f'{counts} <span class="oc-gap"></span>'
-    if look.live and any(change.reverted for change in changes):
-        line += button("Undo revert", "undo_revert", turn=turn.id)
-    if look.live and not all(change.reverted for change in changes):
-        line += button("Revert all" if len(changes) > 1 else "Revert", "revert", turn=turn.id)
-    return fold(line, rows, "oc-changes", opened=len(changes) <= _OPEN_UP_TO)
 
 
 def _footer(turn: Turn) -> str:

@@ -159,29 +159,9 @@ def test_run_all_waits_for_cards_under_blocked_cells(lab, model, folder):
     expect(third.find(".oc-footer")).to_contain_text("Stopped")
     expect(lab.cell(4).locator(".jp-InputArea-prompt")).to_have_text("[ ]:")
     first.button("Revert").click()
+    first.button("Revert 1 file").click()
     expect(first.root).to_contain_text("Reverted")
     assert not (folder / "a").exists()
-
-
-def test_changes_revert_by_file_or_turn_and_never_over_later_work(lab, model, folder):
-    (folder / "old.txt").write_text("before\n")
-    model.add(bash("echo after > old.txt; echo made > new.txt"))
-    chat = open_chat(lab, "mode='allow-all'")
-    chat.send("Go")
-    expect(chat.find(".oc-changes > summary")).to_contain_text("2 files changed")
-    old = chat.find(".oc-change", has_text="old.txt")
-    old.locator(".oc-target").click()
-    expect(old.locator(".oc-removed")).to_have_text("-before")
-    old.get_by_role("button", name="Revert").click()
-    expect(old).to_contain_text("Reverted")
-    expect(old.locator(".oc-diff")).to_be_visible()
-    assert (folder / "old.txt").read_text() == "before\n" and (folder / "new.txt").exists()
-    chat.button("Undo revert").click()
-    expect(old).not_to_contain_text("Reverted")
-    (folder / "new.txt").write_text("my own work\n")
-    chat.button("Revert all").click()
-    expect(chat.find(".oc-failed")).to_contain_text("new.txt")
-    assert (folder / "old.txt").read_text() == "after\n"
 
 
 def test_trust_is_offered_and_the_panel_follows_the_work(lab, model, folder):

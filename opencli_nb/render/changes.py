@@ -1,0 +1,67 @@
+"""The files that a turn changed, each opening on its diff."""
+
+from __future__ import annotations
+
+from html import escape
+
+from opencli_nb.conversation.doubts import doubt_text
+from opencli_nb.conversation.model import Change, Turn
+from opencli_nb.render import words
+from opencli_nb.render.code import diff_html, line_counts_html
+from opencli_nb.render.elements import Look, badge, button, fold
+
+_OPEN_UP_TO = 5  # changed files; a longer list starts folded
+_FILES_SHOWN = 200  # where the look has a limit
+
+
+def turn_changes_html(turn: Turn, look: Look, key: str) -> str:
+    changes = turn.changes
+    if not changes:
+        return ""
+    shown = changes if look.limit is None else changes[:_FILES_SHOWN]
+    with_buttons = look.live and len(changes) > 1
+    rows = "".join(
+        change_html(change, look, key=key, action=_own_button(turn, change) if with_buttons else "")
+        for change in shown
+    )
+    if hidden := len(changes) - len(shown):
+        rows += f'<div class="oc-cut">{words.counted(hidden, "more file")} in turn.changes</div>'
+    files = words.counted(len({change.path for change in changes}), "file")
+    counts = line_counts_html(sum(c.added for c in changes), sum(c.removed for c in changes))
+    line = f'<span class="oc-mark"></span><b>{files} changed</b>{counts} '
+    if uncertain := len({change.path for change in changes if change.uncertain}):
+        line += badge(f"{uncertain:,} uncertain", "oc-warn", "These may not be this agent's.")
+    line += '<span class="oc-gap"></span>'
+    if look.live and any(change.reverted for change in changes):
+        line += button("Undo revert", "undo_revert", turn=turn.id)
+    if look.live and not all(change.reverted for change in changes):
+        line += button("Revert all" if with_buttons else "Revert", "preview_revert", turn=turn.id)
+    return fold(line, rows, "oc-changes", opened=len(changes) <= _OPEN_UP_TO)
+
+
+def change_html(change: Change, look: Look, *, key: str = "", action: str = "") -> str:
+    """A file's line, opening on its diff. In a turn, `key` names the part; `action` is HTML."""
+    name = f"{change.old_path} → {change.path}" if change.old_path else change.path
+    line = (
+        f'<span class="oc-mark"></span><span class="oc-action">{escape(change.action)}</span>'
+        f' <span class="oc-target" title="{escape(name)}">{escape(name)}</span>'
+        f"{line_counts_html(change.added, change.removed)} "
+    )
+    note = f"{doubt_text(change.uncertain)} {change.note}".strip()
+    origin = "by a command" if change.tool_use_id else "seen in the folder"
+    if remark := note or (origin if key and change.source == "folder" else ""):
+        line += f'<span class="oc-remarked">{escape(remark)}</span> '
+    if change.reverted:
+        line += badge("Reverted")
+    elif change.uncertain:
+        line += badge("Uncertain", "oc-warn")
+    body = look.clipped(change.diff, diff_html, key) if change.diff else ""
+    if note:
+        body += f'<div class="oc-cut">{escape(note)}</div>'
+    return fold(line + action, body, "oc-change oc-reverted" if change.reverted else "oc-change")
+
+
+def _own_button(turn: Turn, change: Change) -> str:
+    if change.reverted:
+        return button("Undo", "undo_revert", turn=turn.id, path=change.path)
+    return button("Revert", "preview_revert", turn=turn.id, path=change.path)
