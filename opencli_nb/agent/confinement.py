@@ -20,6 +20,7 @@ from opencli_nb.agent.repository import git_folders
 from opencli_nb.conversation.model import Json, Mode
 
 _SECONDS_TO_START = 2.0  # ample, from our answer until the command's sandbox is built
+_SECONDS_BETWEEN_TRIES = (0.1, 0.4, 2.0)
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class Confiner:
         self._starting: dict[str, float] = {}  # by tool call: when it was let through
         self._one_at_a_time = asyncio.Lock()
         self._litter = Litter(policy.folder, litter_list(policy.folder))
+        self._retrying: asyncio.Task[None] | None = None
 
     async def before_message(self) -> None:
         """The model is told of its sandbox, and a skill's inline commands pass no hook."""
@@ -64,9 +66,24 @@ class Confiner:
 
     async def clear_up(self, *, ended: bool = False) -> None:
         """When a turn is over, or the process has `ended`."""
+        if self._retrying:
+            self._retrying.cancel()
+        if ended:
+            self._starting.clear()
+        await self._clear()
+        if self._litter.expected and not ended:
+            self._retrying = asyncio.create_task(self._clear_later())
+
+    async def _clear_later(self) -> None:
+        """The sandbox of a command that was stopped outlasts the turn by a moment."""
+        for seconds in _SECONDS_BETWEEN_TRIES:
+            await asyncio.sleep(seconds)
+            await asyncio.shield(self._clear())
+
+    async def _clear(self) -> None:
         if self._litter.expected:
             async with self._one_at_a_time:
-                if ended or not self._starting:  # else a subagent is at work, and a turn follows
+                if not self._starting:  # else a command is under way, and its turn will end too
                     await asyncio.to_thread(self._litter.clear)
 
     async def _update(self, mode: Mode, *, may_write: bool) -> None:

@@ -17,7 +17,8 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,11 +46,11 @@ class Litter:
     def __init__(self, folder: Path, free_names: Path) -> None:
         self._folder = folder
         self._free_names = free_names
-        self._lock: int | None = None
+        self._release: Callable[[], object] | None = None  # of our lock
 
     @property
     def expected(self) -> bool:
-        return self._lock is not None or os.path.lexists(self._free_names)
+        return self._release is not None or os.path.lexists(self._free_names)
 
     def before_command(self, cwd: Path, git_folders: Iterable[Path]) -> None:
         below = [place for place in (cwd, *cwd.parents) if self._folder in place.parents]
@@ -58,10 +59,12 @@ class Litter:
             paths += [git / name for name in _IN_GIT]
             paths += [git.parent / ".claude", git.parent / _STAGING]
         try:
-            if self._lock is None:
+            if self._release is None:
                 self.clear()  # after a crash of the whole machine
-                self._lock = os.open(self._folder, os.O_RDONLY)
-                _lock_shared(self._lock)
+                lock = os.open(self._folder, os.O_RDONLY)
+                # Also as Python exits, so that the guard can clear up.
+                self._release = weakref.finalize(self, _unlock, lock)
+                _lock_shared(lock)
         except OSError as error:
             _log.info("%s cannot be locked: %s", self._folder, error)
         try:
@@ -73,17 +76,18 @@ class Litter:
 
     def clear(self) -> None:
         """Give up our lock, and clear up unless a command may still be running."""
-        lock, self._lock = self._lock, None
+        if release := self._release:
+            self._release = None
+            release()
+        if not os.path.lexists(self._free_names):
+            return
         try:
-            if lock is None:
-                lock = os.open(self._folder, os.O_RDONLY)
+            lock = os.open(self._folder, os.O_RDONLY)
             try:
-                fcntl.flock(lock, fcntl.LOCK_UN)
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 self._remove_listed()
             finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)  # a fork may have a copy, which closing would miss
-                os.close(lock)
+                _unlock(lock)
         except OSError as error:
             _log.debug("%s is not cleared up now: %s", self._folder, error)
 
@@ -119,6 +123,12 @@ def _lock_shared(descriptor: int) -> None:
         time.sleep(0.01)
 
 
+def _unlock(descriptor: int) -> None:
+    with suppress(OSError):  # this disk has no locks
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # a fork may have a copy, which closing would miss
+    os.close(descriptor)
+
+
 def _remove_if_placeholder(path: Path) -> None:
     if path.parent.resolve() != path.parent:
         return  # a link has taken a folder's place, and may lead anywhere
@@ -133,8 +143,10 @@ def _remove_if_placeholder(path: Path) -> None:
 def _mount_points() -> set[Path]:
     """What any running sandbox has mounted something on. Only Linux has these."""
     points: set[bytes] = set()
-    for table in Path("/proc").glob("[0-9]*/mountinfo"):
-        with suppress(OSError):  # the process has ended
-            points.update(line.split(b" ")[4] for line in table.read_bytes().splitlines())
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it has ended
+            if (process / "comm").read_bytes() == b"bwrap\n":
+                table = (process / "mountinfo").read_bytes()
+                points.update(line.split(b" ")[4] for line in table.splitlines())
     unescaped = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), p) for p in points)
     return {Path(os.fsdecode(point)) for point in unescaped}

@@ -53,12 +53,11 @@ def _has_children() -> bool:
     return True
 
 
-def _clear_up_for_parent(scratch: str, litter_list: str) -> None:
+def _clear_litter(litter_list: str) -> None:
+    """The parent may have been killed, or be on its way out."""
     import runpy
-    import shutil
     from pathlib import Path
 
-    shutil.rmtree(scratch, ignore_errors=True)
     litter = runpy.run_path(str(Path(__file__).with_name("litter.py")))
     litter["Litter"](Path.cwd(), Path(litter_list)).clear()
 
@@ -94,7 +93,12 @@ def _guard(parent: int, scratch: str, litter_list: str, command: list[str]) -> i
         _kill(_descendants())
         time.sleep(0.01)
     if os.getppid() != parent:
-        _clear_up_for_parent(scratch, litter_list)
+        import shutil
+
+        shutil.rmtree(scratch, ignore_errors=True)
+    if os.path.lexists(litter_list):
+        with suppress(FileNotFoundError):  # the folder is gone
+            _clear_litter(litter_list)
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 

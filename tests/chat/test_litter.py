@@ -64,14 +64,18 @@ def test_nor_does_a_killed_claude_and_the_users_own_files_stay(model, repository
     assert listing(repository) == sorted([*before, ".mcp.json", ".zshrc"])
 
 
-def test_nor_does_a_killed_python(model, repository):
+@pytest.mark.parametrize("killed", [True, False])
+def test_nor_does_a_python_that_is_killed_or_exits(killed, model, repository):
     before = listing(repository)
     model.add(Reply(tool_use("Bash", command="sleep 600")))
-    script = "import opencli_nb as oc; oc.Chat(mode='sandbox').ask('Go')"
-    with subprocess.Popen([sys.executable, "-c", script]) as parent:
+    script = "import opencli_nb as oc; oc.Chat(mode='sandbox').send('Go'); input()"
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
         family = until(lambda: family_with_sleep(parent.pid), timeout=90)
         assert listing(repository) != before
-        parent.kill()
+        if killed:
+            parent.kill()
+        assert parent.communicate(b"\n")[1] == b""
     until(lambda: not alive(family), timeout=10)
     assert listing(repository) == before
 
@@ -106,3 +110,8 @@ def test_after_a_crash_of_everything_the_next_command_clears_up(folder, tmp_path
     litter.before_command(folder, [])
     assert not (folder / ".profile").exists() and (elsewhere / "hooks").exists()
     litter.clear()
+
+
+def test_nor_does_a_stopped_command(model, folder):
+    start_waiting(oc.Chat(mode="sandbox"), model, folder).stop()
+    until(lambda: not listing(folder), timeout=5)
