@@ -26,6 +26,7 @@ async def about_the_agent(chat: Chat) -> dict[str, str]:
         "Branch": (git.branch or f"Detached at {git.commit[:8]}") if git else "",
         "Model": details["model"] or used or "Your default",
         "Signed in": details["signed_in"],
+        "Secrets shown": ", ".join(chat.secrets),
     }
     return {
         "environment": encodable(panel.facts_html(facts)),

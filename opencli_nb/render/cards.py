@@ -153,7 +153,8 @@ def _choices(request: Request, refused: bool) -> str:
         scope = _visible(" and ".join(map(str, request.grants)))
         html += button(f"Allow for this chat: {scope}", "answer", kind="plain", choice="always")
     if request.sandboxed and not refused:
-        html += button(_ALLOW["unsandboxed"], "answer", kind="plain", choice="unsandboxed")
+        label, tip = _ALLOW["unsandboxed"], _WARNINGS["unsandboxed"]
+        html += button(label, "answer", kind="risky", tip=tip, choice="unsandboxed")
     deny = "Cancel" if refused else _DENY.get(kind, "Deny")
     html += f'<span class="oc-refusal">{button(deny, "answer", kind="plain", choice="deny")}'
     if not refused and kind != "question":
