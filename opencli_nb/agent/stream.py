@@ -43,6 +43,7 @@ class Stream:
         self._agents: dict[str, str] = {}  # tool call to agent id, while the subagent works
         self._writing = Writing(self.turn, self._append, step_changed)
         self._waiting = Waiting(state_changed)
+        self._subagent_waiting = Waiting(state_changed)
         self._doing = ""
         self._fallbacks = answers.Fallbacks()
         self._thinking_display: str | None = None  # subagents' messages do not name theirs
@@ -59,7 +60,7 @@ class Stream:
 
     @property
     def activity(self) -> str:
-        return self._waiting.words or self._doing
+        return self._waiting.words or self._subagent_waiting.words or self._doing
 
     def begin(self, turn: Turn) -> None:
         self.turn = turn
@@ -72,7 +73,8 @@ class Stream:
     def stop(self) -> None:
         """The turn is being ended early. What was holding it up stays on it."""
         if not self.stopping and not self.hopeless:
-            self.turn.error = f"{self.turn.error} {self._waiting.trouble}".strip()
+            trouble = self._waiting.trouble or self._subagent_waiting.trouble
+            self.turn.error = f"{self.turn.error} {trouble}".strip()
         self.stopping = True
 
     def handle(self, message: Json) -> None:
@@ -85,6 +87,8 @@ class Stream:
                 self._user(message)
             case "system":
                 self._system(message)
+            case "tool_progress" if "subagent_type" in message:
+                self._subagent_retry(message.get("subagent_retry"))
             case "rate_limit_event":
                 limit = message["rate_limit_info"]
                 self._resets_at = limit.get("resetsAt") if limit["status"] == "rejected" else None
@@ -108,6 +112,7 @@ class Stream:
         """Close what is still open. Background subagents go on for as long as the process."""
         self._writing.stop()
         self._waiting.over()
+        self._subagent_waiting.over()
         if process_ended:
             self._fallbacks = answers.Fallbacks()
             self._agents.clear()
@@ -229,6 +234,17 @@ class Stream:
         if event.get("error_status") == 401 and self._retries > _SIGN_IN_RETRIES:
             self.hopeless = cause
 
+    def _subagent_retry(self, event: Json | None) -> None:
+        """Progress that names no retry means that the subagent's request went through."""
+        if not event:
+            self._subagent_waiting.over()
+            return
+        named = event | {"error": event.get("error_category", "")}
+        cause = failures.retry_cause(named, None, self.sign_in_remedy)
+        attempt = f"{event.get('attempt')} of {event.get('max_retries')}"
+        seconds = event.get("retry_delay_ms", 0) / 1000
+        self._subagent_waiting.retry(f"A subagent is held up. {cause}", seconds, attempt)
+
     def _announced(self, message: Json) -> None:
         subtype = message["subtype"]
         self._writing.withdraw(message.get("retracted_message_uuids") or ())
@@ -296,6 +312,7 @@ class Stream:
 
     def _subagent_reported(self, call: str, message: Json) -> None:
         del self._agents[call]
+        self._subagent_waiting.over()
         turn, step = self._calls.pop(call)
         step.output, step.duration = message.get("summary", ""), time.time() - (step.timestamp or 0)
         status = message.get("status")

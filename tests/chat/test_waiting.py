@@ -51,6 +51,13 @@ def test_the_wait_for_a_retry_counts_down(chat, model, activities):
     assert turn.error.startswith("The rate limit was reached.")
 
 
+def test_a_subagents_retry_shows_until_it_goes_through(chat, model, activities):
+    task = tool_use("Agent", description="Look", prompt="Look", run_in_background=False)
+    model.add(Reply(task), Reply(status=529, kind="subagent"))
+    assert chat.ask("Go").error == chat.activity == ""
+    assert "A subagent is held up. Claude is overloaded. Retrying in 1 s (1 of 10)…" in activities
+
+
 def test_a_refused_key_gets_its_remedy_at_once_and_is_not_tried_for_minutes(
     chat, model, activities
 ):
