@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from opencli_nb.agent.failures import USAGE_LIMIT
 from opencli_nb.chat.chat import Chat
 from opencli_nb.chat.turn import Turn
 from opencli_nb.errors import AgentError, ReplayError
@@ -19,7 +20,7 @@ from opencli_nb.jobs.map_rows import Row
 
 INTERRUPTED = "Not finished: the map was interrupted."
 _LOOK_SECONDS = 0.1
-_HOLD_FOR_ALL_ROWS = ("usage_limit", "billing_error")  # kinds of failure
+_HOLD_FOR_ALL_ROWS = (USAGE_LIMIT, "billing_error")  # kinds of failure
 
 
 @dataclass(slots=True)
