@@ -142,6 +142,7 @@ class Chat(ChatAttributes):
         closing = runner.submit(self._driver.close())
         if not runner.on_runner():
             closing.result()
+        self._state.untold.tell()
 
     def delete(self) -> None:
         """Delete our copy of the chat, and the copies of files that only it needed for reverts.

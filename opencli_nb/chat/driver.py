@@ -334,7 +334,7 @@ class Driver:
             self.state.untold.drop()
         elif self.setup.replayer and not self.chat.background:
             for step in filter(is_notice, turn.steps):
-                self.state.untold.add(step.text)
+                self.state.untold.add(step.text, once=step.status != "error")
 
     def _conclude(self, job: Job) -> None:
         turn = job.record

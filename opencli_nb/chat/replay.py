@@ -33,9 +33,9 @@ from opencli_nb.runs.reasons import (
 from opencli_nb.runs.recorder import PREVIOUS, Recorder, key_of
 from opencli_nb.runs.recording import Recording, RecordingFiles, is_recording
 from opencli_nb.runs.replayed_changes import replayed_changes
+from opencli_nb.runs.replayed_sharing import ReplayedSharing
 from opencli_nb.text import name_some
 from opencli_nb.workspace.git_state import git_state
-from opencli_nb.workspace.private_files import mark_sharing
 from opencli_nb.workspace.redaction import Report, has_mask
 
 _RECORDED_FIELDS = (
@@ -71,6 +71,7 @@ class Replayer:
         self._policy = replay_policy(replay, record)
         self._inputs = Inputs(self._folder, inputs, whole_folder=folder_inputs)
         self._reads = Reads(self._inputs, notebook, instructions=folder_inputs)
+        self._sharing = ReplayedSharing(self._folder)
         self._whole_answers = whole_answers
         self.path = _usable_folder(record.resolve(), self._folder)
         self._recording, self._history = self._open()
@@ -165,7 +166,7 @@ class Replayer:
         if recorded.key is None:
             return "it is an export of a chat that was not recorded, so its inputs are unknown"
         history.ignored.update(self._inputs.drivers(now, self._notebook))
-        reasons = key_differences(recorded, question.key, turn, options)
+        reasons = key_differences(recorded, question.key, turn, options, self._folder)
         if reasons := reasons or input_differences(history, now, self._inputs):
             return "; ".join(reasons)
         finding = self._compare_reads(recorded, now)
@@ -196,7 +197,7 @@ class Replayer:
                 for source in code:
                     run_code(source)
         replayed.changes = replayed_changes(replayed.changes, recorded.outputs, plan)
-        mark_sharing(replayed.changes, self._folder)
+        self._sharing.mark(replayed.changes, history, now)
         self._fill_in(turn, replayed, recording, finding)
         return None
 
@@ -226,10 +227,7 @@ class Replayer:
             return Finding()
         history = self._history
         of_the_run = (read for each in history.turns for read in each.reads)
-        counted = self._inputs.counted(now, history.ignored, changed=())
-        # An instruction file that the turn itself writes is not there yet, or was never read.
-        known = counted.keys() | {output.path for output in recorded.outputs}
-        return self._reads.compare(recorded.reads, recorded.place, of_the_run, known)
+        return self._reads.compare(recorded.reads, recorded.place, of_the_run, now)
 
     def _record(
         self, turn: Turn, options: Json, facts: Json, question: _Question

@@ -17,11 +17,15 @@ class Untold:
 
     def __init__(self) -> None:
         self._texts: deque[str] = deque()
+        self._not_again: set[str] = set()
         weakref.finalize(self, _warn, self._texts)  # for a script that never waits
 
-    def add(self, text: str) -> None:
-        if text not in list(self._texts):
+    def add(self, text: str, *, once: bool = False) -> None:
+        """`once` is for what many turns would only repeat."""
+        if text not in self._not_again and text not in list(self._texts):
             self._texts.append(text)
+        if once:
+            self._not_again.add(text)
 
     def drop(self, start: str = "") -> None:
         """Forget what begins so, as it is no longer true or has been shown."""

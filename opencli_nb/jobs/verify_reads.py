@@ -11,7 +11,7 @@ from opencli_nb.runs.fingerprints import Fingerprints, TooMuch
 from opencli_nb.runs.format import Read, RecordedTurn
 from opencli_nb.runs.inputs import Inputs
 from opencli_nb.runs.mentions import place_of
-from opencli_nb.runs.reads import Reads
+from opencli_nb.runs.reads import Finding, Reads
 
 
 def levels_above(turns: list[RecordedTurn]) -> int:
@@ -21,27 +21,39 @@ def levels_above(turns: list[RecordedTurn]) -> int:
 
 
 class ReadFiles:
-    """Beyond the folder, only what is as recorded is copied: a stranger knew that already."""
+    """Beyond the folder, a stranger's recording gets only what is as recorded."""
 
     def __init__(self, source: Inputs, turns: list[RecordedTurn], folder: Path) -> None:
         self._source, self._turns, self._folder = source.folder, turns, folder
         self._reads = Reads(source, notebook=None, instructions=False)
 
     def lay_out(self, position: int) -> list[str]:
-        """Returns what is not as recorded. Like replay, it stops at the first that differs."""
+        """Returns what is not as recorded."""
         recorded = self._turns[position]
         # What the run itself wrote, the scratch run will write.
         written = {r.path for turn in self._turns[: position + 1] for r in turn.reads if r.written}
         written |= {output.path for turn in self._turns[:position] for output in turn.outputs}
         reads = [read for read in recorded.reads if read.path not in written]
-        finding = self._reads.compare(reads, recorded.place, (), counted=())
+        own = recorded.place == self._reads.place
         prints = Fingerprints(self._source)
+        differing = []
+        foreign = []
         for read in reads:
             path = place_of(read.path, self._source)
-            is_inner = path.is_relative_to(self._source) and not prints.is_personal(path)
-            if read.path in finding.same or (is_inner and path.is_file()):
+            is_inner = path.is_relative_to(self._source) and path.is_file()
+            if (own or is_inner) and not (prints.is_personal(path) or prints.is_off_limits(path)):
                 self._copy(read, prints)
-        return [*finding.absent, *filter(None, [finding.path])]
+                differing += self._compare([read], recorded).not_as_recorded
+            else:
+                foreign.append(read)
+        finding = self._compare(foreign, recorded)
+        for read in foreign:
+            if read.path in finding.same:
+                self._copy(read, prints)
+        return differing + finding.not_as_recorded
+
+    def _compare(self, reads: list[Read], recorded: RecordedTurn) -> Finding:
+        return self._reads.compare(reads, recorded.place, of_the_run=())
 
     def _copy(self, read: Read, prints: Fingerprints) -> None:
         if read.path.startswith(("/", "~/")) or read.by not in ("content", "cells"):

@@ -26,8 +26,10 @@ from opencli_nb import places
 from opencli_nb.files import write_atomically
 from opencli_nb.runs.format import Measure
 from opencli_nb.runs.inputs import UNREADABLE
+from opencli_nb.runs.mentions import WILDCARD
 from opencli_nb.workspace.private_files import is_secret_file
 from opencli_nb.workspace.snapshots import own_folders
+from opencli_nb.workspace.stored import lock_for
 from opencli_nb.workspace.versions import Stamp, blob_header, content_id, stamp_of
 from opencli_nb.workspace.walk import RECORDING_HEADER, SKIPPED_FOLDERS
 
@@ -44,7 +46,6 @@ _NOT_FILES = (Path("/dev"), Path("/proc"), Path("/sys"), Path("/run"))
 _DISKS = (Path("/run/media"), Path("/dev/shm"))
 _SYSTEM = re.compile(r"/(s?bin|lib\w*|usr|etc|boot|nix|System|Library|private/etc)(/|$)")
 _INSTALLED = frozenset({"site-packages", "dist-packages", *SKIPPED_FOLDERS})
-_WILDCARD = re.compile(r"[*?[]")
 
 
 class TooMuch(Exception):
@@ -75,9 +76,13 @@ class Fingerprints:
 
     def is_off_limits(self, path: Path) -> bool:
         """Devices and the like, and folders so wide that they never stay the same."""
-        real = Path(os.path.realpath(path))
-        if _is_no_file(real) or fixed_part(path) == Path(path.anchor):
+        start = fixed_part(path)
+        real = Path(os.path.realpath(start))
+        if _is_no_file(real) or real == Path(real.anchor):
             return True
+        narrowing = path.relative_to(start).parts
+        if any(part.strip("*") for part in narrowing) and "**" not in narrowing:
+            return False
         wide = (self._folder, Path.home().resolve(), Path(tempfile.gettempdir()).resolve())
         return any(place.is_relative_to(real) for place in wide)
 
@@ -139,7 +144,7 @@ class Fingerprints:
     ) -> Iterator[tuple[Path, tuple[str, ...]]]:
         if (place / RECORDING_HEADER).exists():
             return
-        if pattern and "**" in pattern[0]:
+        if pattern[:1] == ("**",):
             pattern = ()
         with os.scandir(place) as entries:
             for entry in entries:
@@ -177,7 +182,7 @@ class Fingerprints:
 
 def fixed_part(path: Path) -> Path:
     """The path up to its first wildcard. A file may have one in its very name."""
-    while _WILDCARD.search(str(path)) and not os.path.lexists(path):
+    while WILDCARD.search(str(path)) and not os.path.lexists(path):
         path = path.parent
     return path
 
@@ -241,8 +246,10 @@ def _own_key(path: Path) -> bytes:
     key = os.urandom(_KEY_BYTES)
     try:
         if not path.exists():
-            write_atomically(path, key)
+            with lock_for(path):  # the rows of a map all come here at once
+                if not path.exists():
+                    write_atomically(path, key)
         return path.read_bytes()
     except OSError as error:
-        log.warning("Cannot keep %s: %s", path, error)
+        log.info("Cannot keep %s: %s", path, error)
         return key

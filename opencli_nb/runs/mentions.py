@@ -26,6 +26,8 @@ from opencli_nb.conversation.tools import (
 
 log = logging.getLogger(__name__)
 
+WILDCARD = re.compile(r"[*?[]")
+
 _MOST_WORDS = 5_000  # different ones, of one command or script
 _MOST_STARTS = 8  # folders that commands have changed to
 _LARGEST_SCRIPT = 2**20
@@ -35,9 +37,10 @@ _SCRIPTS = frozenset({".py", ".sh", ".bash", ".r", ".jl", ".sql", ".js", ".mjs",
 _BARE = r"""(?:\\ |\$\{\w+\}|\{[\w,]*\}|[^\s'"`;|&<>(){}=,:\\])+"""
 _WORDS = [re.compile(f"({_BARE})"), re.compile(r"'([^'\n]+)'"), re.compile(r'"([^"\n]+)"')]
 _CD = re.compile(rf"""(?:\b(?:cd|pushd)[ \t]+|\b(?:chdir|setwd)\()('[^'\n]+'|"[^"\n]+"|{_BARE})""")
+_NOT_THE_SHELLS = re.compile(r"""'[^']*'|"[^"]*"|<<.*|\(\(.*?\)\)|[;|&]""", re.DOTALL)
 _UNKNOWN_PART = re.compile(r"\$?\{[^{}/]*\}|\$\w+")
 _AT_PATH = re.compile(r"""(?<!\S)@(?:"([^"\n]+)"|([^\s#]*[\w/]))""")
-_SHOWN_PATH = re.compile(r"""Path\(('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")\)""")
+_SHOWN_PATH = re.compile(r"""PosixPath\(('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")\)""")
 
 
 class Mention(NamedTuple):
@@ -53,7 +56,7 @@ class Mentions:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._starts: list[Path] = []
+        self._visited: list[Path] = []
         self._attached: dict[str, str] = {}  # the text last sent under each name
 
     def of(self, turn: Turn) -> Iterator[Mention]:
@@ -87,44 +90,83 @@ class Mentions:
                 if isinstance(word := step.input.get(key), str) and _could_be_a_path(word):
                     yield place_of(word, self._folder), True
         elif step.tool == "Bash":
-            yield from self._in_code(str(step.input.get("command", "")), self._folder)
+            yield from self._in_command(str(step.input.get("command", "")))
         elif step.tool.startswith("mcp__"):
             runs_here = step.tool.startswith((KERNEL_PREFIX, FUNCTION_PREFIX))
             start = Path.cwd() if runs_here else self._folder
             for text in _texts_in(step.input):
-                if _could_be_a_path(text):
+                if _could_be_a_path(text) and _has_a_name(text):
                     yield place_of(text, start), False
-                yield from self._in_code(text, start)
+                yield from self._in_code(text, _starts_in(text, [start]))
 
-    def _in_code(self, code: str, start: Path) -> Iterator[tuple[Path, bool]]:
-        named = dict(self._in_text(code, start))
-        yield from named.items()
-        for path in named:
-            if path.suffix.lower() in _SCRIPTS:
-                yield from self._in_text(read_small(path), start, path.parent)
+    def _in_command(self, command: str) -> Iterator[tuple[Path, bool]]:
+        starts = _starts_in(command, [self._folder, *self._visited])
+        # Claude Code takes the shell back to the folder if a command has left it.
+        self._visited = [path for path in starts[1:] if path.is_relative_to(self._folder)]
+        yield from self._in_code(command, starts)
+        # Only to the shell itself does a lone star mean every file.
+        if "*" in _NOT_THE_SHELLS.sub(" ", command).split():
+            yield from ((start / "*", False) for start in starts)
 
-    def _in_text(self, text: str, start: Path, *others: Path) -> Iterator[tuple[Path, bool]]:
-        for target in _CD.findall(text)[:_MOST_STARTS]:
-            for origin in [start, *self._starts]:
-                self._enter(place_of(_expanded(target.strip("'\""), start), origin))
-        starts = dict.fromkeys([*self._starts, *others])
+    def _in_code(self, code: str, starts: list[Path]) -> Iterator[tuple[Path, bool]]:
+        named = list(self._in_text(code, starts))
+        yield from named
+        for script in dict.fromkeys(path for path, _ in named if path.suffix.lower() in _SCRIPTS):
+            text = read_small(script)
+            yield from self._in_text(text, _starts_in(text, starts), script.parent)
+
+    def _in_text(
+        self, text: str, starts: list[Path], beside: Path | None = None
+    ) -> Iterator[tuple[Path, bool]]:
+        """`beside` is the folder of the script that the text is from."""
         for word in _words(_CD.sub(" ", text)):
-            expanded = _expanded(word, start)
-            for origin in starts:
-                yield place_of(expanded, origin), False
-            # The name of a file that is not there must not give away a variable's value.
-            yield place_of(expanded, start), "$" not in word
+            expanded = _expanded(word, starts[0])
+            if not _has_a_name(expanded):
+                continue
+            is_pattern = bool(WILDCARD.search(expanded))
+            origins = [*starts, beside] if beside and not is_pattern else starts
+            for origin in dict.fromkeys(origins):
+                # The name of a file that is not there must not give away a variable's value.
+                certain = origin == starts[0] and "$" not in word
+                may_be_missed = certain and expanded.startswith(("/", "~/", "../"))
+                if is_pattern or may_be_missed or os.path.lexists(_joined(expanded, origin)):
+                    yield place_of(expanded, origin), certain
 
-    def _enter(self, place: Path) -> None:
-        if place not in self._starts and os.path.isdir(place):  # noqa: PTH112 - never raises
-            self._starts = [*self._starts, place][-_MOST_STARTS:]
+
+def _starts_in(code: str, starts: list[Path]) -> list[Path]:
+    """Where relative paths may start: in `starts`, and wherever the code changes to from there."""
+    first, *others = starts
+    for target in _CD.findall(code)[:_MOST_STARTS]:
+        word = _expanded(target.strip("'\""), first)
+        found = (_joined(word, origin) for origin in [first, *others])
+        entered = [Path(place) for place in found if os.path.isdir(place)]  # noqa: PTH112 - never raises
+        others = [path for path in dict.fromkeys([*others, *entered]) if path != first]
+        others = others[-_MOST_STARTS:]
+    return [first, *others]
 
 
 def place_of(word: str, start: Path) -> Path:
     """Where a path leads from `start`, going by its text."""
+    return Path(_joined(word, start))
+
+
+def _joined(word: str, start: Path) -> str:
+    """As text, since a long script has thousands of words and pathlib is slow."""
     if word == "~" or word.startswith("~/"):
         word = str(Path.home()) + word[1:]
-    return Path(os.path.normpath(start / re.sub(r"^/+", "/", word)))
+    whole = word if word.startswith("/") else f"{start}/{word}"
+    return os.path.normpath("/" + whole.lstrip("/"))
+
+
+def _has_a_name(word: str) -> bool:
+    """`a * b`, `{}` and `$a/$b` say nothing of a file."""
+    return bool(word.strip("*?/ "))
+
+
+def shows_only_paths(summary: str) -> bool:
+    """Whether an attachment's summary is a `Path` or a list of them, and so its whole value."""
+    rest, count = _SHOWN_PATH.subn("", summary)
+    return count > 0 and not rest.strip("[](), ")
 
 
 def at_paths(text: str) -> list[str]:

@@ -35,6 +35,10 @@ class Finding:
     absent: list[str] = field(default_factory=list)  # the author's machine has them, this has not
     unchecked: list[str] = field(default_factory=list)
 
+    @property
+    def not_as_recorded(self) -> list[str]:
+        return [*self.absent, self.path] if self.difference else self.absent
+
     def differs(self, path: str, how: str) -> None:
         self.path = path
         self.difference = f"{how} input: {path}"
@@ -85,9 +89,16 @@ class Reads:
         return found
 
     def compare(
-        self, reads: list[Read], place: str, of_the_run: Iterable[Read], counted: Collection[str]
+        self,
+        reads: list[Read],
+        place: str,
+        of_the_run: Iterable[Read],
+        counted: Collection[str] = (),
     ) -> Finding:
-        """Stops at the first difference, so that a stranger cannot try many guesses at a file."""
+        """Stops at the first difference, so that a stranger cannot try many guesses at a file.
+
+        `counted` are the files that a scan of the folder found.
+        """
         finding = Finding()
         prints = Fingerprints(self._folder)
         own = place == self.place
@@ -128,10 +139,11 @@ class Reads:
         self, reads: list[Read], counted: Collection[str], prints: Fingerprints, *, own: bool
     ) -> Iterator[Read]:
         known = {read.path for read in reads}
-        for path in self._instruction_files(counted):
+        for path in self._instruction_files(()):
             name = name_of(path, self._folder)
             is_known = name in known or format.hidden_name(name) in known
-            if not is_known and (own or not prints.is_personal(path)):
+            is_compared = name in counted and not self._inputs.leaves_out(name)
+            if not (is_known or is_compared) and (own or not prints.is_personal(path)):
                 yield Read(path=name)
 
     def _is_covered(self, path: Path, counted: Collection[str]) -> bool:

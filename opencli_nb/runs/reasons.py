@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 
-from opencli_nb.conversation.model import Json, Turn
+from opencli_nb.conversation.model import Attachment, Json, Turn
 from opencli_nb.conversation.tools import FUNCTION_PREFIX, KERNEL_PREFIX
 from opencli_nb.render.words import counted
 from opencli_nb.runs.format import Key, RecordedTurn, attachment_key, is_hidden_name
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
+from opencli_nb.runs.mentions import shows_only_paths
+from opencli_nb.runs.portable import portable
 from opencli_nb.runs.reads import Finding
 from opencli_nb.text import name_some, shortened
 from opencli_nb.workspace.versions import content_id
@@ -18,7 +21,9 @@ _LARGEST_TEXT = 2**24
 _MOST_HINTS = 20
 
 
-def key_differences(recorded: RecordedTurn, now: Key, turn: Turn, options: Json) -> list[str]:
+def key_differences(
+    recorded: RecordedTurn, now: Key, turn: Turn, options: Json, folder: Path
+) -> list[str]:
     assert recorded.key
     then, reasons = recorded.key, []
     if then.prompt != now.prompt:
@@ -32,11 +37,31 @@ def key_differences(recorded: RecordedTurn, now: Key, turn: Turn, options: Json)
         changed = _differing(then.functions, now.functions)
         reasons += [f"the code of the function {name} changed" for name in changed]
     names = {attachment_key(a): a.name for a in (*recorded.turn.attachments, *turn.attachments)}
+    moved = _same_but_for_the_folder(recorded.turn.attachments, turn.attachments, folder)
     for name in _differing(then.attachments, now.attachments):
+        if name in moved:
+            continue
         how = "is gone" if name not in now.attachments else "changed"
         how = how if name in then.attachments else "is new"
         reasons.append(f"the attachment {names.get(name, 'with a masked name')} {how}")
     return reasons
+
+
+def _same_but_for_the_folder(
+    then: list[Attachment], now: list[Attachment], folder: Path
+) -> set[str]:
+    """The keys of attached paths, whose hashes change when the folder moves."""
+    earlier = {item.name: item for item in then}
+    same = set()
+    for item in now:
+        old = earlier.get(item.name)
+        if old is None or old.kind != item.kind:
+            continue
+        # If both were sent by name alone, an earlier turn has compared them.
+        as_before = old.unchanged and item.unchanged
+        if as_before or (shows_only_paths(item.text) and portable(item.text, folder) == old.text):
+            same.add(attachment_key(item))
+    return same
 
 
 def input_differences(history: History, now: Hashes, inputs: Inputs) -> list[str]:
@@ -60,8 +85,9 @@ def read_difference(finding: Finding) -> str:
 
 def what_was_checked(history: History, inputs: Inputs, finding: Finding, turn: Turn) -> str:
     recorded = history.turns[history.position]
-    compared = (path for path in history.expected if path not in history.ignored)
-    files = sum(not inputs.leaves_out(path) for path in compared) + len(finding.same)
+    compared = history.expected.keys() - history.ignored
+    left_out = sum(map(inputs.matches_a_pattern, compared)) if inputs.has_patterns else 0
+    files = len(compared) - left_out + len(finding.same)
     parts = ["the prompt", "options"]
     parts += ["attachments"] if turn.attachments else []
     parts += ["your functions' code"] if recorded.key and recorded.key.functions else []
@@ -95,7 +121,7 @@ def _unchecked(recorded: RecordedTurn, inputs: Inputs, finding: Finding) -> Iter
             "functions' code, of which this older recording knows nothing"
         )
     else:
-        yield "files beyond the folder that the turn did not name"
+        yield "other files beyond the folder"
     if not recorded.options.get("model"):
         then = f" (it was {shortened(recorded.turn.model, 60)})" if recorded.turn.model else ""
         yield f"the default model{then}"

@@ -12,7 +12,7 @@ import os
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -81,11 +81,17 @@ def sharing_of(paths: Collection[str], folder: Path | None) -> dict[str, Sharing
     return found
 
 
-def mark_sharing(changes: list[Change], folder: Path) -> None:
-    """Set `sharing` on the changes of a turn that has just ended."""
+def mark_sharing(
+    changes: list[Change], folder: Path, known: Mapping[str, Sharing] | None = None
+) -> None:
+    """Set `sharing` on the changes of a turn that has just ended.
+
+    `known` has answers of `sharing_of` that still hold.
+    """
+    known = known or {}
     originals = _originals(changes, folder)
     named = {path for change in changes for path in _paths(change)}
-    now = sharing_of(named.union(*originals.values()), folder)
+    now = {**known, **sharing_of(named.union(*originals.values()) - known.keys(), folder)}
     loosened = tuple(
         path.removesuffix(".gitignore") for change in changes for path in _loosened_rules(change)
     )

@@ -91,6 +91,56 @@ def test_however_a_command_names_it(folder, command):
     assert replay(folder, inputs=["!../my*"]).replayed
 
 
+def test_words_that_only_look_like_paths_make_no_input(folder):
+    script = folder.parent / "sum.py"
+    write(folder, {"../sum.py": "from os import *\nprint(f'../{sep}', 4 / 2)", "../data/a": "1"})
+    write(folder, {"other.ipynb": '"import opencli_nb"'})
+    commands = [
+        "cd ../data",
+        f"python {script} 2>/dev/null; ls . .. ~ /tmp > /dev/null",
+        "python -c 'print(2 * 3)'; echo $((2 * 3)) 'https://example.org/a' {} $none/$either",
+        "sed 's/a*/b/' <<END\nSELECT * FROM a; /* none */\nEND",
+    ]
+    steps = [step("Bash", command=command) for command in commands]
+    Recorded(folder).ask("Go", steps=steps)
+    assert [read.path for read in oc.Run("runs/a").recording.turns[0].reads] == ["../sum.py"]
+    run(Recorded(folder, "never"), "grep import *; true")
+    assert [read.path for read in oc.Run("runs/a").recording.turns[0].reads] == ["other.ipynb"]
+
+
+def test_the_shell_stays_in_a_subfolder_and_not_beyond_the_folder(model, folder):
+    write(folder, {"sub/x": "", "../data/a.csv": "1"})
+    for command in ("cd ../data", "pwd; cd sub", "cat ../../data/a.csv"):
+        model.add(Reply(tool_use("Bash", command=command)))
+    turn = oc.Chat(record="runs/a", mode="allow-all").ask("Go")
+    outputs = [step.output for step in turn.record.steps if step.tool]
+    assert outputs[1:] == [str(folder), "1"]
+    assert "../data/a.csv" in [read.path for read in oc.Run("runs/a").recording.turns[0].reads]
+
+
+def test_an_attached_path_follows_the_folder(model, folder, clone):
+    def run_all(place, name="a.csv", **options):
+        with oc.Chat(record="runs/a", **options) as chat:
+            return [chat.ask("Go", attach={"file": place / name}).replayed for _ in range(2)]
+
+    files = {"a.csv": "1", "b.csv": "2"}
+    write(folder, files)
+    run_all(folder)
+    there = clone(files)
+    assert run_all(there, replay="only") == [True, True]
+    with pytest.raises(oc.ReplayError, match="the attachment file changed"):
+        run_all(there, "b.csv", replay="only")
+
+
+def test_the_folders_own_instructions_count_once(folder):
+    write(folder, {"CLAUDE.md": "Be brief.", "CLAUDE.local.md": "Call me Al."})
+    run(Recorded(folder), "echo Be kind. >> CLAUDE.md")
+    assert replay(folder).replayed
+    write(folder, {"CLAUDE.local.md": "Call me Betty."})
+    with pytest.raises(oc.ReplayError, match=r"changed input: CLAUDE\.local\.md"):
+        replay(folder)
+
+
 def test_a_file_that_comes_or_goes_is_a_difference(folder):
     write(folder, {"../data/a.csv": "1"})
     run(Recorded(folder), "cat ../data/a.csv ../data/b.csv; true")
@@ -238,8 +288,12 @@ def test_verify_has_what_the_run_read(model, folder):
     row = oc.Run("runs/a").verify(mode="allow-all").iloc[0]
     assert (row.same, row.note) == (True, "")
     write(folder, {"../data/a.csv": "heron, and what a stranger has not seen\n"})
+    note = "Inputs not as recorded: ../data/a.csv."
     row = oc.Run("runs/a").verify(mode="allow-all").iloc[0]
-    assert (row.other_answer, row.note) == ("False True", "Inputs not as recorded: ../data/a.csv.")
+    assert (row.other_answer, row.note) == ("True True", note)
+    forge(folder, *json.loads((folder / "runs/a/turns/001.json").read_text())["reads"])
+    row = oc.Run("runs/a").verify(mode="allow-all").iloc[0]
+    assert (row.other_answer, row.note) == ("False True", note)
 
 
 def test_an_older_recording_says_what_it_cannot_know(folder):

@@ -11,7 +11,7 @@ from opencli_nb.conversation.model import Step
 from opencli_nb.conversation.tools import KERNEL_RUN
 from opencli_nb.runs import format
 from opencli_nb.testing import Reply, tool_use
-from tests.agents import Recorded, notices, write
+from tests.agents import Recorded, Tools, notices, write
 from tests.waiting import until
 
 KEY = "sk-ant-api03-" + "Ab3" * 30
@@ -63,6 +63,28 @@ def test_the_author_is_told_of_an_input_that_someone_else_changed_meanwhile(fold
     turn = Recorded(folder).ask("Go", steps=steps())
     assert "will not replay as the files are now: a.csv changed" in notices(turn)
     assert not Recorded(folder).ask("Go").replayed
+
+
+def test_an_uncertain_change_is_recorded_with_its_doubt(folder, clone):
+    with Tools(folder).running(command="another chat's long command"):
+        live = Recorded(folder).ask("Go", "sh -c 'echo x > $0.txt' out")
+    assert [change.uncertain for change in live.changes] == ["other-chat"]
+    there = clone({})
+    assert [change.uncertain for change in oc.Run("runs/a").turns[0].record.changes] == [
+        "other-chat"
+    ]
+    Recorded(there, "only").ask("Go")
+    assert (there / "out.txt").read_text() == "x\n"
+
+
+def test_a_replay_notes_what_git_ignores_at_each_turn(folder, clone):
+    commands = ["echo 1 > a.csv", "echo '*.csv' > .gitignore", "echo 2 > b.csv"]
+    chat = Recorded(folder)
+    for command in commands:
+        chat.ask(command, command)
+    chat = Recorded(clone({}), "only")
+    said = [chat.ask(command).changes[0].sharing for command in commands]
+    assert said == ["open", "open", "private"]
 
 
 def test_a_replayed_answer_is_the_live_one_or_an_error(model, folder, home):
