@@ -44,6 +44,11 @@ def on_runner() -> bool:
     return threading.current_thread().name == _THREAD_NAME
 
 
+def python_is_exiting() -> bool:
+    """The runner goes on for a moment after that begins, as at a kernel's restart."""
+    return not threading.main_thread().is_alive()
+
+
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
     """Run a coroutine on the runner, from any thread."""
     # An empty context keeps the calling cell's identity out of work that outlasts it.

@@ -15,6 +15,7 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from opencli_nb.agent import runner
 from opencli_nb.agent.approvals import Gate
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.launch import require_sandbox
@@ -381,6 +382,8 @@ class Driver:
         job.over.set()
 
     def _on_end(self, reason: str) -> None:
+        if runner.python_is_exiting():
+            self.stop()  # `claude` was ended for that, and what waits must stay unsent
         self.gate.dismiss_pending()
         self.stream.end(process_ended=True)
         if job := self._speaking:
