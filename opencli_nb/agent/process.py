@@ -238,6 +238,8 @@ class Process:
         if call["tool_name"] in SHELLS and decision not in ("deny", "ask"):
             cwd = Path(call.get("cwd") or self.launch.folder)
             await self._confiner.before_command(call["tool_use_id"], mode, cwd)
+        elif call["tool_name"] == "Skill":  # it can bring commands of its own
+            await self._confiner.before_message()
         return answer
 
     async def _after(self, call: Any, *_: object) -> Any:

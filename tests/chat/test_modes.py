@@ -246,6 +246,15 @@ def test_read_holds_from_the_next_step_and_lets_go_again(chat, model, folder, pe
     assert [path.name for path in folder.iterdir()] == ["made"]
 
 
+def test_read_outlasts_clear_and_a_changed_settings_file(model, folder, claude_settings):
+    chat = oc.Chat(mode="read")
+    assert "Read-only" in run(chat, model, "echo > x")[0]
+    chat.ask("/clear")
+    claude_settings(permissions={"deny": ["Bash(uname *)"]})
+    until(lambda: "denied" in run(chat, model, "uname -s")[0])
+    assert "Read-only" in run(chat, model, "echo > x")[0]
+
+
 def test_a_step_allowed_in_read_can_write_and_the_next_cannot(model, folder):
     commands = ["touch once", "echo > twice"]
     model.add(Reply(tool_use("Bash", command=commands[0])))
