@@ -22,10 +22,13 @@ from opencli_nb.conversation.requests import Request
 from opencli_nb.errors import OpencliError
 from opencli_nb.workspace import redaction_rules as rules
 from opencli_nb.workspace.redaction_rules import Rule
+from opencli_nb.workspace.redaction_values import is_secret_setting, looks_random
 from opencli_nb.workspace.settings import load_settings
 
 T = TypeVar("T")
 Span = tuple[int, int, str]  # start, end, kind
+
+MOST_REPEATED = 1_000  # passwords that are looked for elsewhere too; each costs a search
 
 _MASK = re.compile(r"\[masked:[a-z0-9-]+\]")
 _LOOKAROUND = re.compile(r"\(\?<?[=!](?:\\.|[^()\\])*\)")
@@ -64,7 +67,7 @@ class Redactor:
         given = [patterns] if isinstance(patterns, str | re.Pattern) else patterns
         self._patterns = [_compile(pattern) for pattern in (*load_settings().redact, *given)]
         self._values = rules.private_values()
-        self._home = rules.home_rule()
+        self._homes = {"": rules.home_rule()}  # by a conversation's folder
         self._discovered: dict[str, str] = {}
         self.report = Report()
 
@@ -73,7 +76,10 @@ class Redactor:
 
     def value(self, value: T) -> T:
         """A masked copy of a struct, JSON value, text or bytes."""
-        scanner = _scanner((*rules.shapes(), *_literals(self._values), self._home))
+        if isinstance(value, Conversation) and value.folder not in self._homes:
+            self._homes[value.folder] = rules.home_rule(value.folder)
+        homes = filter(None, dict.fromkeys(self._homes.values()))
+        scanner = _scanner((*rules.shapes(), *_literals(self._values), *homes))
         masked: T = _rewrite(value, functools.partial(self._mask, scanner, self._patterns))
         # A password that was recognised by its place, as in a URL, may be repeated anywhere.
         if discovered := {k: v for k, v in self._discovered.items() if k not in self._values}:
@@ -96,7 +102,7 @@ class Redactor:
         spans = scan(text)
         for pattern in patterns:
             spans += _matches(pattern, text, "your-pattern")
-        if key and rules.is_secret_setting(key, text):
+        if key and is_secret_setting(key, text):
             spans.append((0, len(text), "secret"))
         if not spans:
             return text
@@ -108,7 +114,8 @@ class Redactor:
             if start >= done:
                 pieces += [text[done:start], f"[masked:{kind}]"]
                 self.report[kind] += 1
-                if kind in rules.KNOWN_BY_PLACE and rules.looks_random(text[start:end]):
+                has_room = len(self._discovered) < MOST_REPEATED
+                if has_room and kind in rules.KNOWN_BY_PLACE and looks_random(text[start:end]):
                     self._discovered[text[start:end]] = kind
             done = max(done, end)
         return "".join([*pieces, text[done:]])
@@ -134,7 +141,10 @@ class _Scanner:
         spans: list[Span] = []
         for index in sorted(self._triggers.Match(text.encode(errors="replace")) or ()):
             rule = self._rules[index]
-            spans += _matches(re.compile(rule.pattern, re.ASCII), text, rule.kind, rule.accepts)
+            if rule.finds:
+                spans += [(start, end, rule.kind) for start, end in rule.finds(text)]
+            else:
+                spans += _matches(re.compile(rule.pattern, re.ASCII), text, rule.kind, rule.accepts)
         return spans
 
 
@@ -145,12 +155,12 @@ def _matches(
     pattern: re.Pattern[str],
     text: str,
     kind: str,
-    accepts: Callable[[re.Match[str]], bool] | None = None,
+    accepts: Callable[[str], bool] | None = None,
 ) -> Iterator[Span]:
     named = pattern.groupindex.get("secret", 0)
     for match in pattern.finditer(text):
         group = 0 if match[named] is None else named
-        if match[group] and (accepts is None or accepts(match)):
+        if match[group] and (accepts is None or accepts(match[group])):
             yield *match.span(group), kind
 
 
@@ -164,7 +174,7 @@ def _uncut_title(original: Conversation, masked: Conversation) -> str:
 
 
 def _literals(values: dict[str, str]) -> Iterator[Rule]:
-    return (Rule(kind, re.escape(value), re.escape(value[:40])) for value, kind in values.items())
+    return (rules.literal_rule(value, kind) for value, kind in values.items())
 
 
 def _compile(pattern: str | re.Pattern[str]) -> re.Pattern[str]:

@@ -8,7 +8,7 @@ import importlib.util
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,26 @@ from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.files import write_atomically
+from opencli_nb.secret_names import is_secret_variable
+from opencli_nb.workspace.redaction_arguments import (
+    SOME_ARGUMENT,
+    SOME_SERVER,
+    cookie_values,
+    secrets_in_calls,
+    secrets_in_commands,
+)
+from opencli_nb.workspace.redaction_names import STEMS, named_secrets
+from opencli_nb.workspace.redaction_values import (
+    is_literal,
+    is_secret,
+    is_surely_a_key,
+    is_surely_a_password,
+    is_telling,
+    looks_generated,
+    looks_like_a_key,
+    looks_like_a_password,
+    looks_random,
+)
 
 T = TypeVar("T")
 
@@ -27,81 +47,60 @@ class Rule(Struct, frozen=True):
     kind: str
     pattern: str
     trigger: str = ""  # for RE2, where `pattern` less its look-arounds will not do
-    accepts: Callable[[re.Match[str]], bool] | None = None
+    accepts: Callable[[str], bool] | None = None  # asked about what would be masked
+    finds: Callable[[str], Iterable[tuple[int, int]]] | None = None  # in place of `pattern`
 
 
 # A token does not start in the middle of a word, but may follow `\n`, `%20` or a colour code.
 _START = r"(?:^|[^A-Za-z0-9]|\\[nrt]|%[0-9A-F]{2}|[\[;]\d{0,3}[mK])"
-_PASSWORD = r"pass(?:word|wd|phrase)|[_-]pass|pwd"
-_KEY = (
-    r"secret|token|_authToken|credentials?|"
-    r"(?:api|access|account|auth|client|encryption|license|master|private|secret|signing)[_-]?key"
-)
-_SECRET_NAME = re.compile(rf"(?i)(?:{_PASSWORD}|{_KEY})$")
-_SECRET_VARIABLE = re.compile(
-    r"(?i)PASSW|SECRET|APIKEY|(?:^|_)(?:KEY|TOKEN|PASS|PAT|AUTH|COOKIE|CREDENTIALS?)(?:_|$)|_PWD$"
-)
-_ABOUT_A_SECRET = re.compile(r"(?i)_(?:FILE|PATH|DIR|SOCK|URL|NAME|TYPE|METHOD|MODE|BACKEND|MS)$")
-_STANDS_FOR_A_SECRET = re.compile(
-    r"""(?x)
-      \$[({] | \$([A-Z_][A-Z0-9_]*|[a-z_]+)$ | %\( | %\w+%$ | %s$     # a variable
-    | [<{\[]+[\w .:|-]*([>}\]]|$)                                    # a template, or a mask
-    | (?![A-Za-z0-9+/]{40,}=*$)(~|\.*)/[\w./ -]*$ | \w+://           # a place; not base64
-    | (?i:your|(x+|\*+|\.+|none|null|true|false|password|secret|string)$)
-    """
-)
-_CODE = re.compile(
-    r"(?:[A-Za-z_.]+|[a-z_][a-z0-9_.]*)[(\[]|"
-    r"[A-Za-z_]\w*(?:\.[a-z_]+)+$|[a-z_]*(?:password|token|key)_?\d$"
-)
-_PROMPT = re.compile(r"^[A-Z]\S* |[:.?] ?$")  # "Enter yours: ", as in a form or a translation
 _BASE64_LINES = r"(?:[\s\S]{0,160}?[A-Za-z0-9+/]{40,}={0,2})+"
-SHORTEST_SECRET = 6
 KNOWN_BY_PLACE = frozenset({"url-password", "authorization", "password", "secret"})
-
-
-def looks_random(value: str) -> bool:
-    return len(value) >= 8 and bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value))
-
-
-def is_secret_setting(name: str, value: str, *, quoted: bool = True) -> bool:
-    """Whether `name = value` gives a secret away, and is not code, prose or a placeholder."""
-    if not _SECRET_NAME.search(name) or len(value) < SHORTEST_SECRET:
-        return False
-    if _STANDS_FOR_A_SECRET.match(value) or (not quoted and _CODE.match(value)):
-        return False
-    if re.search(_PASSWORD, name, re.IGNORECASE):
-        return (quoted and not _PROMPT.search(value)) or name.isupper() or looks_random(value)
-    return " " not in value and (looks_random(value) or len(value) >= 32)
-
-
-def _assigns_secret(match: re.Match[str]) -> bool:
-    return is_secret_setting(match["name"], match["secret"], quoted=bool(match["quote"]))
-
-
-def _is_literal(match: re.Match[str]) -> bool:
-    return not _STANDS_FOR_A_SECRET.match(match["secret"])
-
-
-def _is_random(match: re.Match[str]) -> bool:
-    return looks_random(match["secret"])
-
-
-def _is_generated(match: re.Match[str]) -> bool:
-    return len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", match["secret"])) >= 3
-
-
-def _token(kind: str, shape: str) -> Rule:
-    return Rule(kind, rf"{_START}(?P<secret>{shape})")
-
-
-_GETS = r"""\\?["']?\]?(?:: \w{1,12} =|[ \t]{0,20}(?::=|=>|=|:))[ \t]{0,20}"""
-_ASSIGNS = rf"(?i)(?P<name>{_PASSWORD}|{_KEY}){_GETS}"
-_AFTER_A_WORD = (  # where a password follows with no sign between
-    r"--password[ =]|mysql[^\n]{0,60} -p|curl[^\n]{0,200} (?:-u|--user) ['\"]?[\w.@-]*:|"
-    r"login \S+\s+password |PASSWORD '|IDENTIFIED BY '|<password>"
+# Every container or cloud machine has one of these, so the name tells nothing of a person.
+_STOCK_ACCOUNTS = frozenset(
+    """admin app azureuser codespace coder ec2-user jovyan jupyter node root rstudio runner
+    sagemaker-user ubuntu user vagrant vscode""".split()
 )
-_OURS = (
+_HOMES = r"/home/|/Users/|[A-Z]:\\{1,2}Users\\{1,2}"
+# How vendors start their keys, as the rules of Betterleaks and CredSweeper have it.
+_PREFIXES = """
+    AGE-SECRET-KEY-1 AKCp ATATT3 ATBB ATCTT3 BBDC- CCIPAT_ CFPAT- EAAA HRKU- KGAT_ NRAK- PMAK-
+    SWMTKN-1- ABSK apify_api_ bkua_ cfat_ cfut_ csk- dbtc_ dbtu_ dckr_oat_ dckr_pat_ doo_v1_ dop_v1_
+    dor_v1_ dp.pt. dp.sa. dp.st. essu_ figd_ glc_ glsa_ gsk_ hvb. hvs. jina_ lin_api_ llx- lsv2_pt_
+    lsv2_sk_ mdb_sa_sk_ mlsn. napi_ npg_ ntn_ nvapi- ops_eyJ pat-eu1- pat-na1- pcsk_ phx_ pnb_ pnu_
+    pplx- pscale_pw_ pscale_tkn_ pul- r8_ rnd_ rpa_ rubygems_ sb_secret_ sbp_ secret_ sgp_ shpat_
+    shpca_ shppa_ shpss_ sk.eyJ sk_ sl. sntrys_ sntryu_ sq0atp- sqp_ squ_ tgp_v1_ tskey- tvly- vcp_
+    waka_ wandb_v1_ whsec_ xai- xkeysib- 1//0
+""".split()
+
+
+def _token(kind: str, shape: str, accepts: Callable[[str], bool] | None = None) -> Rule:
+    return Rule(kind, rf"{_START}(?P<secret>{shape})", accepts=accepts)
+
+
+def _password_after(context: str, accepts: Callable[[str], bool] = is_literal) -> Rule:
+    """A password with no name before it. A quoted one goes up to its closing quote."""
+    value = (
+        r"""(?<=')[^'\n]{6,200}(?=')|(?<=")[^"\n\\]{6,200}(?=\\?")|[^\s"'<;-][^\s"'<\\;]{5,200}"""
+    )
+    uncounted = re.sub(r"\{\d+,\d+\}", "*", context)  # counting is what makes RE2 slow
+    return Rule(
+        "password", rf"""(?:{context})(?:\\?["'])?(?P<secret>{value})""", uncounted, accepts
+    )
+
+
+def _is_no_port(value: str) -> bool:
+    return is_literal(value) and not re.fullmatch(r"[\d:.]+", value)
+
+
+def _is_no_name(value: str) -> bool:
+    return is_secret("password", value) and not re.fullmatch(r"[a-z]+(?:_[a-z]+)+", value)
+
+
+def _is_key_or_password(value: str) -> bool:
+    return looks_like_a_key(value) or looks_like_a_password(value)
+
+
+_FORMATS = (
     Rule("anthropic-key", r"sk-ant-[a-z]+\d*-[\w-]{16,}"),
     Rule(
         "private-key",
@@ -109,9 +108,7 @@ _OURS = (
         r"(?:[\s\S]{0,160}?END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-*)?",
         trigger=r"BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File-",
     ),
-    Rule(
-        "api-key", rf"{_START}(?P<secret>(?:sk-|[rs]k_(?:live|test)_)[\w-]{{20,}})", "", _is_random
-    ),
+    _token("api-key", r"(?:sk-|[rs]k_(?:live|test)_)[\w-]{20,}", looks_like_a_key),
     _token("github-token", r"gh[pousr]_\w{36,}|github_pat_\w{40,}"),
     _token("gitlab-token", r"gl(?:pat|dt|rt|cbt|ptt|oas)-[\w-]{20,}(?:\.\w{2}\.\w+)?"),
     _token("google-key", r"AIza[\w-]{35}|ya29\.[\w.-]{30,}|GOCSPX-[\w-]{28}"),
@@ -119,43 +116,127 @@ _OURS = (
     _token("databricks-token", r"dapi[0-9a-f]{32}"),
     _token("pypi-token", r"pypi-AgE[\w-]{50,}"),
     _token("slack-token", r"(?:xox[a-z]|xapp)-\d[\w-]{10,}"),
-    Rule("url-password", r"""://[^\s:/"'<>]*:(?P<secret>[^\s/"'<>]+)@[\w\[]""", "", _is_literal),
-    Rule("url-password", r"://[\w.-]+:(?P<secret>[A-Za-z+][\w+]*/[\w+/=]+)@\w", "", _is_random),
-    Rule("url-password", r"://(?P<secret>[\w-]{20,}):?@\w", "", _is_generated),
+    Rule(
+        "api-key",
+        rf"(?:(?<![\w+/.-])|(?<=\\[nrt]))(?:{'|'.join(map(re.escape, _PREFIXES))})"
+        r"[\w-]{12}[\w.=-]*[\w=]",
+        trigger=rf"(?:^|[^\w+/]|\\[nrt])(?:{'|'.join(map(re.escape, _PREFIXES))})[\w-]{{12}}",
+        accepts=looks_like_a_key,
+    ),
+    Rule("api-key", r"(?<![\d.])\d{8,10}:AA[\w-]{33}(?![\w-])"),  # Telegram
+    _token("api-key", r"[\w~.-]{3}\dQ~[\w~.-]{31,34}"),  # Microsoft Entra
+    _token("api-key", r"\w{14}\.atlasv1\.[\w-]{60,}|pat\w{14}\.[0-9a-f]{64}|key-[0-9a-f]{32}"),
+    Rule(
+        "api-key",
+        r"""username\\?["']: ?[^,]{3,60},[\s+]*\\?["']key\\?["']: ?\\?["'](?P<secret>\w{32})""",
+        "username",
+    ),  # kaggle.json
+    # A title is cut short, and no format knows half a key.
+    Rule("secret", r"(?<![^\s=:])[\w+-]{20,100}(?=…$)", trigger="…$", accepts=is_surely_a_key),
+)
+_IN_ADDRESSES = (
+    Rule("url-password", r"""://[^\s:/"'<>]*:(?P<secret>[^\s/"'<>]+)@[\w\[]""", "", is_literal),
+    Rule("url-password", r"://[\w.-]+:(?P<secret>[A-Za-z+][\w+]*/[\w+/=]+)@\w", "", looks_random),
+    Rule("url-password", r"://(?P<secret>[\w-]{20,}):?@\w", "", looks_generated),
+    Rule("url-password", r"""\w:(?P<secret>[^\s:/"']{6,64})@tcp\(""", r"@tcp\(", is_literal),
+    Rule(
+        "url-password",
+        r"""(?:oracle:\w+:|(?:sqlplus|expdp|impdp|sqlldr) (?:-\w )?|connect[ (]["']?)"""
+        r"""\w+/(?P<secret>[^\s"'/]{4,64})@\w""",
+        accepts=is_literal,
+    ),
     Rule("url-signature", r"(?i)[?&](?:sig|[\w-]{0,10}signature)=(?P<secret>[\w%+/=-]{20,})"),
+    Rule("url-password", r"/t/(?P<secret>[a-z]{2}-[0-9a-f-]{36})/"),  # a conda channel
+    Rule("password", r"""["']md5(?P<secret>[0-9a-f]{32})["']"""),  # PostgreSQL signs in with this
+    Rule("url-signature", r"[?&]code=(?P<secret>[\w%+/=.-]{30,})", accepts=looks_like_a_key),
+    Rule(
+        "url-signature",
+        r"(?i:webhooks?\w?|hooks\.[a-z.]+|infura\.io|alchemy\.com|hc-ping\.com)"
+        r"(?:/[\w@.-]{1,100}){0,6}?/(?P<secret>[\w-]{20,}(?:/[\w-]{20,})*)(?![\w@.-])",
+        trigger=r"(?i:webhooks?\w?|hooks\.[a-z.]+|infura\.io|alchemy\.com|hc-ping\.com)/",
+        accepts=looks_generated,
+    ),
+)
+_IN_HEADERS = (
     Rule(
         "authorization",
-        r"(?:[Bb]earer|Basic|uthorization: \w+) (?P<secret>[\w.~+/-]{14,}=*)",
-        accepts=_is_random,
+        r"""(?:[Bb]earer|Basic|uthorization\\?["']?[:=,] ?\\?["']?(?:[\w-]{2,12} )?)"""
+        r""" ?(?:" \+ ")?(?P<secret>[\w.~+/|:-]{14,}=*)""",
+        trigger=r"[Bb]earer|Basic [\w+/]{14}|uthorization",
+        accepts=looks_generated,
+    ),
+    Rule("authorization", "", trigger=r"(?i)cookie", finds=cookie_values),
+)
+_IN_COMMANDS = (
+    Rule("password", "", trigger=SOME_SERVER, finds=secrets_in_commands),
+    _password_after(r"(?:mysql|mariadb)[^\n]{0,120} -p"),
+    _password_after(
+        r"(?:sshpass|mongo(?:sh|dump|restore|export|import)?|[a-z] login|twine upload|beeline"
+        r"|cypher-shell|cqlsh|influx)(?: [^\n|;&]{0,160}?)? -p ?",
+        _is_no_port,
+    ),
+    _password_after(r"(?:sqlcmd|bcp|isql|mosquitto_\w+|zip)(?: [^\n|;&]{0,160}?)? -P ?"),
+    _password_after(r"redis-cli(?: [^\n|;&]{0,120}?)? -a |ldap\w+ [^\n|;&]{0,160}?-w "),
+    _password_after(r"(?:7z|7za|unrar) [^\n|;&]{0,120}?-p|htpasswd -\w*b\w* \S+ \S+ "),
+    _password_after(
+        r"""(?:curl|http|wget)[^\n]{0,200} (?:-[uUa]|--user|--auth) ['"]?[\w.@\\-]*:"""
     ),
     Rule(
         "password",
-        rf"(?:{_AFTER_A_WORD})(?P<secret>[^\s\"'<-][^\s\"'<\\]{{5,}})",
-        trigger=re.sub(r"\{0,\d+\}", "*", _AFTER_A_WORD),  # counting is what makes RE2 slow
-        accepts=_is_literal,
+        r"""curl [^\n]{0,200}?-u ['"]?(?P<secret>[\w-]{16,}):""",
+        "curl ",
+        looks_generated,
+    ),
+    _password_after(r"login \S+\s+password | pass:|_AUTH[:=] ?\w+/"),
+    _password_after(r"IDENTIFIED (?:WITH \w+ )?BY |(?:create|alter) user \S+ identified by "),
+    _password_after(
+        r" (?:-[pPwW] ?|/[pP]:|(?:-[uU]|--user)[ =]['\"]?[\w.@\\/-]+[%,:]|/user:\S+ )",
+        is_surely_a_password,
     ),
     Rule(
-        "secret",  # under a name that is often harmless, so the value has to show it
-        rf"(?:_KEY|(?i:key_base|auth|session_?id)){_GETS}\\?[\"']?(?P<secret>[\w+/-]{{16,}}=*)",
-        accepts=_is_generated,
+        "password",
+        r"(?i:log ?in|sign ?in|credentials|creds)\b[^\n]{0,60}?[ :/`]"
+        r"(?P<secret>[A-Z][A-Za-z]+[!#$%^&*@_-]?\d[\w!#$%^&*@]*)",
+        trigger=r"(?i:log ?in|sign ?in|credentials|creds)\b",
+        accepts=is_surely_a_password,
+    ),
+    _password_after(r"ConvertTo-SecureString (?:-String )?"),
+    _password_after(
+        r"\b(?:login|AUTH|authenticate) (?:--?[\w-]+ )?(?:[\w.@-]+ )??", _is_key_or_password
     ),
     Rule(
-        "secret",  # a line of a .env file, where no punctuation ends the value
-        r"(?m)(?P<name>PASSWORD|SECRET|SECRET_KEY)=(?P<quote>)"
-        r"""(?P<secret>[^\s"']\S{4,200}[^\s,"'])\r?$""",
-        trigger=r"(?:PASSWORD|SECRET|SECRET_KEY)=\S",
-        accepts=_assigns_secret,
+        "password",  # piped into a program that asks for one
+        r"""echo (?:-n )?["']?(?:\w+:)?(?P<secret>[^\s"'|]{6,200})["']? ?\|[^\n|]{0,100}"""
+        r"(?:password-stdin|with-token|chpasswd|sudo -S|kinit)",
+        trigger=r"password-stdin|with-token|chpasswd|sudo -S|kinit",
+        accepts=is_literal,
     ),
     Rule(
-        "secret",
-        _ASSIGNS + r"""\\?(?P<quote>["'])(?P<secret>[^\n"']{5,}[^\n"'\\])\\?["']""",
-        accepts=_assigns_secret,
+        "password",  # a line of .pgpass
+        r"""(?m)(?<![^\s+"'→])[A-Za-z*][\w.*-]{0,100}:(?:\d{4,5}|\*):[\w*-]+:[A-Za-z_*][\w.@*-]*:"""
+        r"""(?P<secret>[^\s"':]{6,100})(?:\r?$|["'])""",
+        trigger=r":(?:\d{4,5}|\*):[\w*-]+:[A-Za-z_*][\w.@*-]*:\S",
+        accepts=is_literal,
     ),
+)
+_TEXT = r"""[bu]?\\?["'](?P<secret>[^\s"'\\]{6,500})\\?["']"""
+_IN_CALLS = (
     Rule(
-        "secret",
-        _ASSIGNS + r"""(?P<quote>)(?P<secret>[^\s"'`,;\\=][^\s"'`,;\\]{4,}[^\s"'`,;\\).])""",
-        accepts=_assigns_secret,
+        "password",  # after a user's name
+        r"""(?:(?i:auth(?!or)|login|credentials?)\w{0,10}(?: ?[=:] ?|": )?|FTP\w{0,4})"""
+        rf"""[(\[]\s*(?:[^\s(),]{{1,80}},\s*){{1,2}}{_TEXT}\s*[)\]]""",
+        trigger=r"""(?i:auth|login|credential|FTP)\w*[ =:"]*[(\[]""",
+        accepts=_is_no_name,
     ),
+    Rule("secret", "", trigger=SOME_ARGUMENT, finds=secrets_in_calls),
+)
+_OURS = (
+    *_FORMATS,
+    *_IN_ADDRESSES,
+    *_IN_HEADERS,
+    *_IN_COMMANDS,
+    *_IN_CALLS,
+    Rule("secret", "", trigger=f"(?i){STEMS}", finds=named_secrets),
 )
 # Ours cover these without the scanner's own later checks, which need whole files.
 _NOT_FROM_THE_SCANNER = ("AzureStorageKeyDetector", "BasicAuthDetector", "PrivateKeyDetector")
@@ -218,27 +299,40 @@ def private_values() -> dict[str, str]:
             if found.oauth_account and found.oauth_account.email_address:
                 values[found.oauth_account.email_address] = "email"
     for name, value in variables:
-        secret = _SECRET_VARIABLE.search(name) and not _ABOUT_A_SECRET.search(name)
-        if secret and len(value := value.strip()) >= SHORTEST_SECRET and not os.path.exists(value):  # noqa: PTH110 - Path raises on long names
-            values[value] = "environment-variable"
+        if is_secret_variable(name, value) and is_telling(name, value.strip()):
+            values[value.strip()] = "environment-variable"
     return values
 
 
-def home_rule() -> Rule:
-    """This user's home however it is spelt, and the usual places of other people's."""
-    own = {str(home) for home in (Path.home(), Path.home().resolve()) if home.parent != home}
-    paths = [re.escape(home).replace(r"\\", r"(?:\\{1,2}|/)") for home in sorted(own)]
+def literal_rule(value: str, kind: str) -> Rule:
+    """A value wherever it stands. One that could be part of a word or a number must stand alone."""
+    pattern = re.escape(value)
+    if not looks_generated(value):
+        starts = (
+            r"(?:(?<![A-Za-z0-9])(?<!\d\.)|(?<=\\[nrt])|(?<=\d[mK])|(?<= -p)|(?<=%[0-9A-F]{2}))"
+        )
+        pattern = rf"{starts}{pattern}(?![A-Za-z0-9]|\.\d)"
+    return Rule(kind, pattern, re.escape(value[:40]))
+
+
+def home_rule(folder: str = "") -> Rule | None:
+    """This user's home however it is spelt, and the one that a conversation's `folder` is in."""
+    homes = {str(home) for home in (Path.home(), Path.home().resolve()) if home.parent != home}
+    if theirs := re.match(rf"(?:{_HOMES})[\w.-]+", folder):
+        homes.add(theirs[0])
+    names = {home: re.split(r"[/\\]", home)[-1] for home in sorted(homes)}
+    personal = [home for home, name in names.items() if name not in _STOCK_ACCOUNTS]
+    if not personal:
+        return None
+    paths = [re.escape(home).replace(r"\\", r"(?:\\{1,2}|/)") for home in personal]
+    # The same person's home on another machine
+    paths += [rf"(?:{_HOMES}){re.escape(names[home])}" for home in personal]
     # Claude Code names a project's folders after its path, with dashes.
-    dashed = [re.sub(r"[^A-Za-z0-9]", "-", home) for home in sorted(own)]
-    others = r"/(?:home|Users)/[\w.-]+(?=/)|[A-Z]:\\{1,2}Users\\{1,2}[\w.-]+"
+    dashed = [re.sub(r"[^A-Za-z0-9]", "-", home) for home in personal]
     before = r"(?:(?<![\w.~\]])|(?<=\\[nrt])|(?<=\d[mK])|(?<=-[IL]))"
     spellings = [rf"{before}{path}(?![\w-]|\.\w)" for path in paths]
     spellings += [rf"(?<=[/\\]){name}(?![A-Za-z0-9])" for name in dashed]
-    return Rule(
-        "home",
-        rf"(?=[/A-Z-])(?:{'|'.join([*spellings, f'{before}(?:{others})'])})",
-        trigger="|".join([*paths, *dashed, r"/home/|Users[/\\]"]),
-    )
+    return Rule("home", rf"(?=[/A-Z-])(?:{'|'.join(spellings)})", "|".join([*paths, *dashed]))
 
 
 def _read_json(path: Path, shape: type[T]) -> T | None:

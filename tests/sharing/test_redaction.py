@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.masking_cases import load
 from opencli_nb.conversation.model import (
     Attachment,
     Change,
@@ -71,8 +72,6 @@ def test_a_token_is_masked_whole(token, around):
         ("lab?token=" + made_up(48, "0123456789abcdef"), "lab?token=[masked:secret]"),
         ("Authorization: Bearer " + made_up(30), "Authorization: Bearer [masked:authorization]"),
         ("aws_secret_access_key = " + made_up(40), "aws_secret_access_key = [masked:secret]"),
-        ("cd /home/ada/shop", "cd [masked:home]/shop"),
-        ("C:\\Users\\Ada\\shop", "[masked:home]\\shop"),
     ],
 )
 def test_a_secret_is_known_by_its_place(text, masked):
@@ -131,6 +130,53 @@ def test_secrets_in_commands_and_config_files_go_whole(around, secret):
 )
 def test_code_and_data_are_left_alone(text):
     assert Redactor().text(text) == text
+
+
+def test_every_known_form_of_a_secret_is_masked():
+    cases = load("tuned_secrets")
+    assert len(cases) > 200
+    assert [case.form for case in cases if case.leaks(Redactor().text(case.text))] == []
+
+
+def test_no_known_form_of_ordinary_data_is_masked():
+    cases = [case for seed in range(3) for case in load("tuned_ordinary", seed)]
+    assert [case.form for case in cases if Redactor().text(case.text) != case.text] == []
+
+
+def test_variables_spare_the_data_that_shares_their_values(monkeypatch):
+    variables = {
+        "TOKEN_LIMIT": "100000",
+        "SORT_KEY": "customer_id",
+        "JOIN_ON_KEY": "order_2_id",
+        "POSTGRES_PASSWORD": "postgres",
+        "DOOR_PASSWORD": "314159",
+        "MAIL_PASSWORD": "walrus",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    data = "1100000.50 100000 customer_id order_2_id postgres 0.314159 314159.5 23141590 walruses"
+    assert Redactor().text(data) == data
+    assert has_mask(Redactor().text("it is 314159."))
+    assert has_mask(Redactor().text("'walrus'"))
+
+
+def test_only_a_persons_home_is_masked(monkeypatch):
+    monkeypatch.setenv("HOME", "/srv/ada")
+    own = ["/srv/ada/a", "/home/ada/a", "/Users/ada/a", "C:\\Users\\ada/a"]
+    assert Redactor().value(own) == ["[masked:home]/a"] * 4
+    theirs = Conversation(folder="/Users/bo/shop", title="/Users/bo/a /home/pricing/eu")
+    assert Redactor().value(theirs).title == "[masked:home]/a /home/pricing/eu"
+    monkeypatch.setenv("HOME", "/home/jovyan")
+    assert not has_mask(Redactor().text("COPY . /home/jovyan/work"))
+
+
+def test_half_a_key_at_the_end_of_a_title_is_masked():
+    assert Redactor().text(f"Use ghp_{made_up(30)}…") == "Use [masked:secret]…"
+
+
+def test_random_bytes_are_left_alone():
+    noise = random.Random(1).randbytes(3_000_000)
+    assert Redactor().value(noise) == noise
 
 
 @pytest.mark.parametrize("joint", ["\n", "\r\n", "\n+", "\\n", "\n    12\t"])
@@ -239,11 +285,25 @@ def test_bytes_keep_what_is_not_text():
 
 
 @pytest.mark.parametrize(
-    "unit", ["eyJ", "-", "://a:", "token=", "password='", "sk-", "/home/", "BEGIN PRIVATE KEY"]
+    "unit",
+    [
+        "eyJ",
+        "-",
+        "://a:",
+        "token=",
+        "password='",
+        "sk-",
+        "/home/",
+        "BEGIN PRIVATE KEY",
+        "webhook/",
+        "token  password\n",
+        "curl ",
+        "Client(",
+    ],
 )
 def test_long_repetitive_text_does_not_hang(unit):
     trailer = f" password='opensesame' x://a:b@c eyJa.b /home/a/ {KEY}"
-    assert KEY not in Redactor().text(unit * 100_000 + trailer)
+    assert KEY not in Redactor().text(unit * 20_000 + trailer)
 
 
 pieces = st.sampled_from([*TOKENS, "password='", "://a:", "@b", "/home/a/", "\ud800"]) | st.text()

@@ -1,0 +1,263 @@
+"""Secrets that are known by the name they are given, in code, commands, config files and prose.
+
+Text may be a diff, a numbered listing or escaped JSON, so no pattern counts on clean lines.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from opencli_nb.secret_names import NameKind, name_kind
+from opencli_nb.workspace import redaction_values as values
+from opencli_nb.workspace.redaction_arguments import ARGUMENT
+from opencli_nb.workspace.redaction_columns import Columns, Place
+
+STEMS = (
+    r"pass|pwd|pw\b|psw|kennwort|senha|wachtwoord|secret|token|key|auth|cred|cookie|appid|bearer"
+    r"|psk|jwt|salt|_pat\b|_pat_|_sas\b"
+)
+_SHORT_JSON_VALUE = r'": ?(?:"[^"]{0,5}"|\d{1,5})[,}]'
+_NAME_FROM_ITS_STEM = re.compile(rf"(?:{STEMS})[\w.-]{{0,100}}+(?!{_SHORT_JSON_VALUE})".encode())
+_NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_.-"
+_COULD_BE_RANDOM = re.compile(r"[A-Za-z][!#$%^&*@_.-]?\d\S|\d[A-Za-z]\S|[A-Za-z]{16}")
+_MOST_WORDS = 8  # between a name and its value, in a sentence
+_LONGEST_NAME = 60  # characters before the stem
+_JUNK = r"\x00-\x1f\x7f\udc80-\udcff"  # ends a value in a binary file
+_QUOTED = (
+    rf"""[bruN@]?(?P<escape>\\?)(?P<quote>["'`“])"""
+    rf"""(?P<quoted>(?:(?!(?P=escape)(?P=quote))[^{_JUNK}”]){{4,4000}}+)"""
+    r"""(?P=escape)(?:(?P=quote)|”)"""
+)
+_BARE = (
+    rf"""(?P<bare>[^\s"'`,;\\=&<{_JUNK}]"""
+    rf"""(?:[^\s"'`,;\\&<{_JUNK}]{{1,200}}+|&(?![\w.-]+=|&)){{1,20}}+)"""
+)
+_VALUE = rf"(?:{_QUOTED}|{_BARE})"
+_CLOSE = r"""(?:\\?["'`]|\*\*)?"""
+_GAP = r"(?:[\s+,]|\\n|-(?=\s)|\d+[\t→]){0,60}"  # to the next line of a diff or a listing
+
+# What may follow a name.
+_ASSIGNED = re.compile(
+    rf"{_CLOSE}\]?(?:: ?[\w.\[\]| ]{{1,30}}(?= =))?[ \t]{{0,40}}"
+    rf"(?P<sign>:=|=>|<-|\?=|:-|==?|:)(?:\*\*)?[ \t]{{0,40}}"
+    rf"(?:\w{{0,20}}Secret\w*\(|\w{{1,20}}\(default=)?{_VALUE}"
+)
+_PAIRED = [
+    re.compile(pattern)
+    for pattern in (
+        # Kubernetes, .NET, Hadoop, Terraform
+        rf"""{_CLOSE}{_GAP}\\?["']?(?:Parameter)?[vV]alue{_CLOSE} ?[:=] ?{_VALUE}""",
+        rf"</(?:name|key)>{_GAP}<(?:value|string)>{_VALUE}",
+        rf'" \{{[^{{}}]{{0,200}}?default\s*= {_QUOTED}',
+        # ODBC's braces, which are not those of a Python template
+        r"=\{(?P<quoted>(?=[^}]*[^\w.}])[^}\n]{6,128})\}(?=[;\"'])(?<![\])]\})(?<!![rs]\})",
+        rf">(?:<!\[CDATA\[)?{_VALUE}(?=</|\]\])",
+        # The fallback for a variable
+        rf"{_CLOSE}[)\]]? (?:or|\|\||\?\?|\?:) {_QUOTED}",
+        rf"{_CLOSE}, (?:default|unset|fallback) ?= ?{_QUOTED}",
+    )
+]
+_SECOND_ARGUMENT = re.compile(rf"""\\?["'],\s{{0,40}}{_QUOTED}""")
+_ONLY_ARGUMENT = re.compile(rf"\({_QUOTED}\)")
+_NEXT_WORD = re.compile(rf"[ \t]{{1,40}}(?:--(?:body|value) )?{_VALUE}")
+_NEXT_LINE = re.compile(rf"(?::|: [|>]-?| =(?: \()?)\r?\n{_GAP}{_VALUE}")
+_NEXT_IN_A_SENTENCE = re.compile(rf"\)?(?::| [-–=]|,)? [*(]{{0,2}}(?:{_VALUE}|[aI]\b)")
+
+# What may stand before a name.
+_TAKES_A_NAME_AND_A_VALUE = re.compile(
+    r"(?i)(?:env|get|fetch|default|define|option|set|put|config|property|variable|add)"
+    r"""\(\s*\\?["']$"""
+)
+_SETS_A_VARIABLE = re.compile(r"(?:\bENV|%env|%set_env|\bsetx|\b[sS]et[eE]nv|\bset(?: -\w+)*) +$")
+_STARTS_A_LINE = re.compile(r"(?:^|\n|\\n|[{,])[\s+>#-]*(?:\d+[\t→]\s*)?$")
+_ENDS_A_SETTING = re.compile(r"""[ \t]*(?:$|[\r\n}]|\\[nr]| #)|[;&"'`]""")
+_REST_OF_THE_LINE = re.compile(
+    rf"""[^\s"'\\{_JUNK}]{{0,200}}[^\s,;"'\\{_JUNK}](?=\r?$|\\n)""", re.M
+)
+_NEXT_SETTING = re.compile(r"[,;&][\w ]+=")
+
+_NEARBY = re.compile(r"[^\n]{0,200}(?:\n[\s+]*(?i:values)[^\n]{0,200}|(?<=[(\[])\n[^\])]{0,400})?")
+
+
+def named_secrets(text: str) -> Iterator[Place]:
+    columns = Columns(text)
+    for start, name, kind in _secret_names(text):
+        end = start + len(name)
+        before = text[max(0, start - 40) : start]
+        assigned = _ASSIGNED.match(text, end)
+        place = assigned and _assigned(assigned, before, name, kind)
+        if not place and assigned and assigned["quoted"]:
+            continue
+        if place := place or _value_after(text, end, before, name, kind):
+            yield place
+        else:
+            yield from columns.secrets_under(start, end)
+            yield from _quoted_nearby(text, end, name, kind)
+
+
+def _secret_names(text: str) -> Iterator[tuple[int, str, NameKind]]:
+    """Each one's start, the name, and its kind."""
+    lowered = text.encode("ascii", "replace").lower()  # one byte for each character
+    for stem in _NAME_FROM_ITS_STEM.finditer(lowered):
+        earlier = lowered[max(0, stem.start() - _LONGEST_NAME) : stem.start()]
+        start = stem.start() - len(earlier) + len(earlier.rstrip(_NAME_CHARACTERS))
+        if text[start - 1 : start + 1] in ("\\n", "\\t"):
+            start += 1
+        name = text[start : stem.end()].rstrip(".")
+        kind = name_kind(name)
+        if kind == "maybe" and not _COULD_BE_RANDOM.search(text, stem.end(), stem.end() + 120):
+            continue  # the common case of a `key` in data or code, settled quickly
+        if kind:
+            yield start, name, kind
+
+
+def _value_after(text: str, end: int, before: str, name: str, kind: NameKind) -> Place | None:
+    for pattern in _PAIRED:
+        if (match := pattern.match(text, end)) and values.is_secret_setting(name, _value(match)):
+            return _place(match)
+    # From here on the place alone may prove little, and then the value has to.
+    if match := _SECOND_ARGUMENT.match(text, end):
+        certain = name.startswith("-") or _TAKES_A_NAME_AND_A_VALUE.search(before)
+        if place := _if_secret(match, name, kind, certain=bool(certain)):
+            return place
+    if match := _ONLY_ARGUMENT.match(text, end):
+        sets = re.search(r"(?:^|\.)(?:set|with)|\.password$", name)
+        return _if_secret(match, name, kind, certain=bool(sets))
+    if match := _NEXT_WORD.match(text, end):
+        is_option = name.startswith("-") and not re.fullmatch(r"[A-Z_<>]+", _value(match))
+        is_option &= not before.endswith((" and ", " or ", "the "))
+        is_sql = match["quote"] == "'" and name.lower() in ("password", "secret")
+        certain = is_option or is_sql or name == "requirepass" or _SETS_A_VARIABLE.search(before)
+        if place := _if_secret(match, name, kind, certain=bool(certain)):
+            return place
+    return _in_prose(text, end, before, name)
+
+
+def _assigned(match: re.Match[str], before: str, name: str, kind: NameKind) -> Place | None:
+    value, (start, end) = _value(match), _place(match)
+    around = match.string[max(0, match.start() - 200) : match.start() - len(name)]
+    # A key in an address, under one or in a line of code is seldom a key of data.
+    is_given = before.endswith(("?", "&")) or (match["quoted"] and match["sign"] in ("=", "<-"))
+    is_given = is_given or (name == "key" and re.search(r"(?:url|host)\W.*\n\W*$", around))
+    if match["bare"] and match["sign"] == "=" and name.isupper() and kind != "maybe":
+        # In a .env file no punctuation ends the value.
+        rest = _REST_OF_THE_LINE.match(match.string, start)
+        if rest and not _NEXT_SETTING.search(rest[0]) and _STARTS_A_LINE.search(before):
+            value, end = rest[0], rest.end()
+    if is_given and kind == "maybe" and values.looks_like_a_key(value):
+        return start, end
+    if match["sign"] == "==" and not match["quoted"]:
+        return None
+    shouted = name.isupper() and kind == "token" and _is_a_long_word(value)
+    if not (values.is_secret_setting(name, value) or shouted):
+        return None
+    if match["bare"] and not _is_a_bare_literal(match, before, name, value):
+        return None
+    return start, end
+
+
+def _is_a_long_word(value: str) -> bool:
+    return len(value) >= 10 and value.isalpha() and value.islower() and values.is_literal(value)
+
+
+def _is_a_bare_literal(match: re.Match[str], before: str, name: str, value: str) -> bool:
+    """With no quotes, a word may as well be a variable, a type or the start of a sentence."""
+    if values.is_code(value):
+        return False
+    if match["sign"] in ("<-", ":=", "=>") or match[0].startswith(f":{value}"):
+        return values.looks_generated(value) or values.looks_like_a_password(value)
+    is_tight = match["sign"] in ("=", ":-") and " " not in match[0]
+    follows = match.string[_place(match)[1] :][:1]
+    is_a_name = re.fullmatch(r"[A-Z_]+|[a-z_]+\d*|[a-z]\w?\d_[a-z_]+|(?:[A-Z][a-z]+){2,}", value)
+    if not is_a_name:
+        return bool(re.search(r"[\d!#$%^&*@+/=-]", value)) or is_tight
+    if is_tight and (name.isupper() or name.startswith("-") or before.endswith((";", "?", "&"))):
+        return follows not in (",", ")")
+    if name_kind(value) and not name.isupper():
+        return False
+    if "_" in value or not value.islower() or name.startswith(("self.", "this.", "cls.")):
+        return False
+    if is_tight:
+        return follows not in (",", ")")
+    is_alone = _ENDS_A_SETTING.match(match.string, match.end()) and _STARTS_A_LINE.search(before)
+    return bool(is_alone) or values.looks_random(value)
+
+
+def _if_secret(match: re.Match[str], name: str, kind: NameKind, *, certain: bool) -> Place | None:
+    value = _value(match)
+    if certain:
+        found = values.is_secret_setting(name, value)
+    elif kind == "maybe":
+        found = values.is_surely_a_key(value)
+    else:
+        found = values.looks_like_a_key(value) or _is_a_password(kind, value)
+    if found and values.is_literal(value) and not _is_bare_code(match):
+        return _place(match)
+    return None
+
+
+def _in_prose(text: str, end: int, before: str, name: str) -> Place | None:
+    """As in "the key for the survey is ...". Each later word of the sentence gets a turn."""
+    qualifier = before.split()[-1:] if before.endswith(" ") else []
+    kind = name_kind(" ".join([*qualifier, name]))
+    if kind is None or not name.replace("-", "").replace("_", "").isalpha():
+        return None
+    # Of a plain "key", a hash is believed only if someone calls it theirs.
+    may_be_a_hash = kind != "maybe" or re.search(r"(?i)\b(?:my|our|your) (?:\w+ ){0,2}$", before)
+    position = end
+    for _ in range(_MOST_WORDS):
+        word = _NEXT_LINE.match(text, position) or _NEXT_IN_A_SENTENCE.match(text, position)
+        if word is None:
+            return None
+        if not (word["quoted"] or word["bare"]):
+            position = word.end()
+            continue
+        value, place = _value(word), _place(word)
+        is_told = position == end or re.search(
+            r"(?:\bis|:|\bto)\W+$", text[position - 3 : place[0]]
+        )
+        is_key = values.looks_like_a_key if is_told and may_be_a_hash else values.is_surely_a_key
+        if (is_key(value) or _is_a_password(kind, value)) and values.is_literal(value):
+            return None if _is_bare_code(word) else place
+        changes_the_subject = name_kind(f"{name} {value}") is None
+        if changes_the_subject or word["quoted"] or not re.fullmatch(r"[\w@.-]+", value):
+            return None
+        position = place[1]
+    return None
+
+
+def _quoted_nearby(text: str, end: int, name: str, kind: NameKind) -> Iterator[Place]:
+    """As in `password = quote("...")`, `keys = ["...", "..."]` or an SQL `INSERT`."""
+    if kind == "maybe" and not re.search(r"(?i)api_?keys|tokens|secrets|passwords", name):
+        return
+    nearby = _NEARBY.match(text, end)
+    for literal in ARGUMENT.finditer(text, end, nearby.end() if nearby else end):
+        value = literal[1]
+        is_password = "pass" in name.lower() and values.is_surely_a_password(value)
+        if (is_password or values.is_surely_a_key(value)) and values.is_literal(value):
+            yield literal.span(1)
+
+
+def _is_a_password(kind: NameKind, value: str) -> bool:
+    return kind == "password" and values.looks_like_a_password(value)
+
+
+def _is_bare_code(match: re.Match[str]) -> bool:
+    return not match["quoted"] and values.is_code(_value(match))
+
+
+def _value(match: re.Match[str]) -> str:
+    start, end = _place(match)
+    return match.string[start:end]
+
+
+def _place(match: re.Match[str]) -> Place:
+    """A bare value ends before the punctuation of what surrounds it."""
+    if match["quoted"]:
+        return match.span("quoted")
+    value = match["bare"].partition(")]")[0].rstrip(".:")
+    for opening, closing in ("()", "[]", "{}", ("**", "**")):
+        if opening == closing or opening not in value:
+            value = value.removesuffix(closing).removesuffix(closing)
+    return match.start("bare"), match.start("bare") + len(value)
