@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import msgspec
@@ -60,11 +60,14 @@ def _never_written(recorded: RecordedTurn) -> list[str]:
     return [path for path in paths if path not in written]
 
 
-def cut_short(turn: Turn) -> str:
-    """What follows from a turn that did some work and is not in the recording."""
+def cut_short(turn: Turn, needed: Container[str] | None = None) -> str:
+    """What follows from a turn that did some work and is not in the recording.
+
+    `needed` are the inputs that later turns found changed, once that is known.
+    """
     how = {"stopped": "was stopped", "failed": "failed"}.get(turn.status, "was not recorded")
     text = f"{how}, so it cannot be replayed."
-    if paths := [change.path for change in turn.changes if not change.reverted]:
+    if paths := [c.path for c in turn.changes if needed is None or c.path in needed]:
         text += f" Later turns replay only where its changes to {name_some(paths)} are in place."
     return text
 
@@ -74,6 +77,11 @@ def shortfalls_of(recording: Recording, folder: Path) -> Iterator[str]:
     if all(recorded.key is None for recorded in recording.turns):
         yield "None of its turns is recorded, so it can be read and continued, but not replayed."
         return
-    for number, recorded in enumerate(recording.all_turns, 1):
-        ends = foresee(recording, recorded, folder) if recorded.key else [cut_short(recorded.turn)]
+    turns = recording.all_turns
+    for number, recorded in enumerate(turns, 1):
+        if recorded.key:
+            ends = [*foresee(recording, recorded, folder)]
+        else:
+            needed = next((later.inputs for later in turns[number:] if later.key), {})
+            ends = [cut_short(recorded.turn, needed)]
         yield from (f"Turn {number} {end}" for end in ends)
