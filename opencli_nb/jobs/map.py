@@ -129,6 +129,7 @@ def map(
         _warn_of_gaps(outcomes, prefix, _way_on(task) if pool.cut_short else "")
         if pool.unkept:
             warnings.warn(f"Some results are not in the recording. {pool.unkept}", stacklevel=2)
+        task.warn_of_fallbacks()
         task.warn_of_the_recording()
         task.resumption.complete = not pool.cut_short
     return frame

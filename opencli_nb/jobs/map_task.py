@@ -59,6 +59,7 @@ class Task:
         self._functions = FunctionInputs(self.profile.python_tools, with_files=not self.mode)
         self._recorded_turns: list[Turn] = []  # of the rows that are recorded as chats
         self._remarks: list[str] = []  # one for each row that its recording falls short of
+        self._fallbacks: list[tuple[str, str]] = []  # the chosen model, and the one that answered
         self.resumption = self._open_resumption()
 
     @property
@@ -108,9 +109,20 @@ class Task:
             session_id=turn.session_id,
             recorded_at=time.time(),
         )
+        if turn.record.fallback_from:
+            self._fallbacks.append((turn.record.fallback_from, turn.record.model))
         self._functions.note(entry, turn.record)
         self.resumption.keep(position, entry)
         self._record(position, entry)
+
+    def warn_of_fallbacks(self) -> None:
+        for (chosen, other), count in Counter(self._fallbacks).items():
+            warnings.warn(
+                f"{count:,} of {len(self.rows):,} rows were answered by {other}: Claude Code fell "
+                f"back to it from {chosen}. oc.usage() has the model of each row's session.",
+                ChatWarning,
+                stacklevel=3,
+            )
 
     def warn_of_the_recording(self) -> None:
         """Once for all rows, where a chat would warn for each."""

@@ -137,6 +137,14 @@ def test_a_fallback_is_said_in_every_turn_that_it_lasts(chat, model):
         assert f"{older} in place of {chosen}" in shown(html, ".oc-footer")[-1]
 
 
+def test_a_fallback_in_a_map_is_said_and_ends_with_its_row(model, folder):
+    model.add(Reply(WRONG, refusal="cyber", times=2))
+    with pytest.warns(oc.ChatWarning, match="1 of 3 rows were answered by"):
+        table = oc.map(["first", "second", "third"], "Add up the {value}", concurrency=1)
+    assert table.agent_answer.tolist() == ["OK."] * 3
+    assert model.requests[-1].model == model.requests[0].model
+
+
 def test_a_stop_keeps_the_text_that_continued_a_cut_one(chat, model):
     model.add(cut_at_the_limit("The to"), Reply("tal is", cut="silence"))
     turn = chat.send("Add up")
