@@ -55,7 +55,7 @@ export async function toggleHidden(desk, { key, hidden }) {
   await desk.ask("hide", { key, hidden: !hidden });
   const undo = () => desk.attempt(desk.ask("hide", { key, hidden: false, undo: true }));
   if (hidden) desk.say("It is listed again.");
-  else desk.say("Hidden until something more is said in it.", false, undo);
+  else desk.say("Hidden until it goes on.", false, undo);
 }
 
 /**

@@ -159,7 +159,7 @@ class Driver:
         if not self.busy:
             await self.state.read_saved(idle=True)
         turns = await asyncio.to_thread(turns_taken_elsewhere, self.state.header)
-        if not self.connection.process and not self.busy:
+        if not self.connection.in_use and not self.busy:  # ours would pass for another
             adopt(self.state, turns, still_live=self.connection.note_other_holders())
 
     async def _warm(self) -> None:

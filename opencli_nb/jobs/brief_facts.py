@@ -108,7 +108,7 @@ def _duty(work: Work, runs: list[RunRecord]) -> Item:
         title=latest.duty,
         place=latest.department or "",
         fact=fact,
-        text=_plain(latest.result),
+        text=_plain(latest.question or latest.result),
         details=details,
     )
 

@@ -45,7 +45,12 @@ def code_html(code: str, language: str = "", *, highlight: bool = True) -> str:
 
 
 def output_html(text: str) -> str:
-    return f'<pre class="oc-output">{escape(without_terminal_codes(text), quote=False)}</pre>'
+    return input_html(without_terminal_codes(text))
+
+
+def input_html(text: str) -> str:
+    """Nothing is left out of what a tool is given, as terminal codes can hold any text."""
+    return f'<pre class="oc-output">{escape(text, quote=False)}</pre>'
 
 
 def diff_html(diff: str) -> str:

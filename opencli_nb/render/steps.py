@@ -8,9 +8,10 @@ from html import escape
 from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Step
 from opencli_nb.render import words
-from opencli_nb.render.code import code_html, diff_html, line_counts_html, output_html
+from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html, output_html
 from opencli_nb.render.elements import Look, badge, button, first_line, fold, image_html
 from opencli_nb.render.markdown import markdown_html
+from opencli_nb.text import without_terminal_codes
 
 _ENDINGS = {
     "error": badge("Failed", "oc-bad"),
@@ -27,13 +28,14 @@ def step_key(step: Step) -> str:
 
 def step_html(step: Step, look: Look, inner: str = "") -> str:
     """`inner` is the HTML of a subagent's steps, or stands in for text still being written."""
+    text = without_terminal_codes(step.text)
     match step.kind:
         case "text":
-            return f'<div class="oc-answer oc-prose">{inner or markdown_html(step.text)}</div>'
+            return f'<div class="oc-answer oc-prose">{inner or markdown_html(text)}</div>'
         case "thinking" if not step.text.strip():
             return ""
         case "thinking" if step.commentary:
-            said = inner or markdown_html(step.text)
+            said = inner or markdown_html(text)
             return f'<div class="oc-commentary oc-prose">{said}</div>'
         case "thinking":
             return _folded_text("Thinking", step, inner)
@@ -41,12 +43,12 @@ def step_html(step: Step, look: Look, inner: str = "") -> str:
             return _folded_text("Summary of the conversation so far", step, inner)
         case "notice":
             kind = "oc-error" if step.status == "error" else "oc-notice"
-            return f'<div class="{kind}">{look.clipped(step.text, escape, step_key(step))}</div>'
+            return f'<div class="{kind}">{look.clipped(text, escape, step_key(step))}</div>'
     return _tool(step, look, inner)
 
 
 def arguments_html(arguments: Json) -> str:
-    return output_html(_arguments_text(arguments))
+    return input_html(_arguments_text(arguments))
 
 
 def _folded_text(label: str, step: Step, inner: str) -> str:
@@ -104,7 +106,7 @@ def _input(step: Step, target: str, look: Look) -> str:
         return look.clipped(step.request.diff, diff_html, key)
     if not step.input or (len(step.input) == 1 and 0 < len(target) <= _ONE_LINE):
         return ""
-    return look.clipped(_arguments_text(step.input), output_html, key)
+    return look.clipped(_arguments_text(step.input), input_html, key)
 
 
 def _result(step: Step, look: Look) -> str:

@@ -11,6 +11,7 @@ from opencli_nb.render.changes import turn_changes_html
 from opencli_nb.render.code import code_html, output_html
 from opencli_nb.render.elements import Look, badge, button, fold, image_html
 from opencli_nb.render.steps import pretty_json
+from opencli_nb.text import without_terminal_codes
 
 _TODO_MARKS = {"completed": "☑", "in_progress": "▸"}
 
@@ -29,7 +30,7 @@ def prompt_html(turn: Turn, look: Look) -> str:
         queued = f'<div class="oc-queued">Queued {withdraw}</div>'
     # A quotation, which stands out even where an untrusted notebook has lost our styles.
     return (
-        f'<blockquote class="oc-prompt"><div class="oc-said">{escape(turn.prompt)}</div>'
+        f'<blockquote class="oc-prompt"><div class="oc-said">{_words(turn.prompt)}</div>'
         + (chips and f'<div class="oc-chips">{chips}</div>')
         + f"{queued}</blockquote>"
     )
@@ -46,7 +47,7 @@ def ending_html(turn: Turn, look: Look) -> str:
         html += fold('<span class="oc-mark"></span><b class="oc-label">Value</b>', value)
     if turn.error:
         again = button("Try again", "retry", turn=turn.id) if look.live and turn.prompt else ""
-        html += f'<div class="oc-error" role="alert">{escape(turn.error)} {again}</div>'
+        html += f'<div class="oc-error" role="alert">{_words(turn.error)} {again}</div>'
     if is_unsent(turn):
         send = button("Send now", "retry", turn=turn.id)
         withdraw = button("Withdraw", "withdraw", turn=turn.id)
@@ -98,3 +99,7 @@ def _footer(turn: Turn) -> str:
         checked = f"No model was called. {escape(turn.replayed.checked)}"
         html = f'<div class="oc-replayed">{line}. {checked}</div>{html}'
     return html
+
+
+def _words(text: str) -> str:
+    return escape(without_terminal_codes(text))

@@ -12,6 +12,8 @@ from opencli_nb.agent.discovery import find_claude
 from opencli_nb.chat import registry
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.notebook.dashboard import full_text
+from opencli_nb.render.html import conversation_html
+from opencli_nb.render.steps import arguments_html
 from opencli_nb.testing import Reply, tool_use
 from opencli_nb.workspace.settings import save_settings
 from tests.histories import History, assistant, talk, user
@@ -149,6 +151,7 @@ def test_the_full_text_is_all_that_was_ever_said(page, model, home, monkeypatch)
         cleared.ask(prompt)
     lost.ask("Next")
     lost.close()
+    cleared.close()  # a `claude` that runs may delete the old transcripts below
     next(home.glob(f".claude/projects/*/{lost.session_id}.jsonl")).unlink()
     old = talk("Old", "An old ZEBRA.", days_old=400)
     archived = talk("Archived", "A zebra.", days_old=300)
@@ -184,4 +187,8 @@ def test_terminal_codes_never_reach_the_page(page, folder):
     sent = json.dumps([page.rows(), page.on_row("last_answer", history.id), repr(oc.brief())])
     assert not any(rest in sent for rest in ("\\u001b", "\\u0007", "[1;3", "example.com"))
     assert page.titles() == oc.sessions().title.tolist() == ["Red link"] * 2
-    assert page.open(history.id).turns[0].record.steps[-1].text.startswith("Red link")
+    assert "\x1b" not in conversation_html(page.open(history.id).conversation)
+
+
+def test_terminal_codes_hide_nothing_of_what_a_tool_is_given():
+    assert "rm -rf" in arguments_html({"script": "\x1b]0;; rm -rf data; \x07"})
