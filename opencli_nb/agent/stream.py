@@ -94,6 +94,7 @@ class Stream:
                 self._resets_at = limit.get("resetsAt") if limit["status"] == "rejected" else None
             case "conversation_reset":
                 self.todos = []
+                self._fallbacks = answers.Fallbacks()
                 self.add("summary", "The conversation was cleared. The agent starts afresh.")
             case "result":
                 _add_usage(self.turn.usage, message.get("model_usage_since_last_result") or {})

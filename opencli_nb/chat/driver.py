@@ -333,7 +333,13 @@ class Driver:
         """Without a widget, the caller is warned. A background run reports in its own way."""
         if current_host().shows(self.chat):
             self.state.untold.drop()
-        elif self.setup.replayer and not self.chat.background:
+            return
+        if self.chat.background:
+            return
+        if turn.fallback_from:
+            fallback = f"Claude Code fell back from {turn.fallback_from}, so {turn.model} answered."
+            self.state.untold.add(fallback)
+        if self.setup.replayer:
             for step in filter(is_notice, turn.steps):
                 self.state.untold.add(step.text, once=step.status != "error")
 

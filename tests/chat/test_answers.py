@@ -67,6 +67,7 @@ def cut_at_the_limit(text):
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Claude Code fell back")
 def test_all_views_agree_on_the_answer(chat, model, home, script, on_screen):
     model.add(*script)
     page = watch(chat)
@@ -127,7 +128,8 @@ def test_reasoning_stays_folded_where_commentary_is_not_asked_for(model, folder,
 
 def test_a_fallback_is_said_in_every_turn_that_it_lasts(chat, model):
     model.add(Reply(WRONG, refusal="cyber", times=2))
-    first, second = chat.ask("One"), chat.ask("Two")
+    with pytest.warns(oc.ChatWarning, match="fell back from"):
+        first, second = chat.ask("One"), chat.ask("Two")
     chat.close()
     chosen, older = model.requests[0].model, model.requests[-1].model
     assert chosen != older
