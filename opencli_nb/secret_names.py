@@ -36,8 +36,8 @@ _LOGINS = _words(
 # In front, these make it a key of data, a token of a text or a list, or a question.
 _OF_DATA = _words(
     "bos business by cache cls column composite continuation cursor customer dedup dedupe eos "
-    "foreign gpg group hash host id idempotency index item join lock lookup mask merge natural next "
-    "object order pad page pagination partition primary product pub public publishable range "
+    "foreign gpg group hash host id idempotency index item join lock lookup mask merge natural "
+    "next object order pad page pagination partition primary product pub public publishable range "
     "record recv routing row s sep shard socket sort surrogate sync unique unk"
 )
 _QUESTIONS = _words("allow enable forgot has hide invalid is missing no show use wrong")

@@ -37,6 +37,7 @@ from opencli_nb.text import encodable
 from opencli_nb.workspace import trust
 from opencli_nb.workspace.chats import delete_chat
 from opencli_nb.workspace.folders import PathLike
+from opencli_nb.workspace.shown_text import shown_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -268,8 +269,9 @@ class Chat(ChatAttributes):
     @property
     def changes(self) -> pd.DataFrame:
         from opencli_nb.transcripts.frames import changes_frame
+        from opencli_nb.workspace.shown_tables import shown_table
 
-        return changes_frame(self.conversation)
+        return shown_table(changes_frame(self.conversation))
 
     def amend(self, turn: conversations.Turn, step: conversations.Step) -> None:
         """On the runner: a step changed after its turn was over."""
@@ -284,7 +286,7 @@ class Chat(ChatAttributes):
         current_host().display(self)
 
     def __repr__(self) -> str:
-        title = self.title or self.name or "New chat"
+        title = shown_text(self.title or self.name or "New chat")
         return (
             f"<Chat {title!r} in {self.folder.name}: {self.mode}, {len(self._state.turns)} turns>"
         )

@@ -17,9 +17,9 @@ from opencli_nb.errors import ChatWarning, ReplayError
 from opencli_nb.runs.notices import MASKED_ANSWER
 from opencli_nb.runs.recorder import PREVIOUS
 from opencli_nb.runs.recording import Recording, is_recording
-from opencli_nb.text import shortened
 from opencli_nb.workspace.folders import PathLike, absolute, default_folder
 from opencli_nb.workspace.redaction import Report, has_mask
+from opencli_nb.workspace.shown_text import shown_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,28 +73,28 @@ class Run:
     def messages(self) -> pd.DataFrame:
         from opencli_nb.transcripts.frames import messages_frame
 
-        return messages_frame(self.conversation)
+        return _shown(messages_frame(self.conversation))
 
     def tool_calls(self) -> pd.DataFrame:
         from opencli_nb.transcripts.frames import tool_calls_frame
 
-        return tool_calls_frame(self.conversation)
+        return _shown(tool_calls_frame(self.conversation))
 
     def changes(self) -> pd.DataFrame:
         from opencli_nb.transcripts.frames import changes_frame
 
-        return changes_frame(self.conversation)
+        return _shown(changes_frame(self.conversation))
 
     def usage(self) -> pd.DataFrame:
         from opencli_nb.transcripts.frames import usage_frame
 
-        return usage_frame(self.conversation)
+        return _shown(usage_frame(self.conversation))
 
     def todos(self) -> pd.DataFrame:
         from opencli_nb.transcripts.columns import from_rows, to_frame
 
         rows = [self._place() | msgspec.structs.asdict(todo) for todo in self._todos()]
-        return to_frame(from_rows("todos", rows))
+        return _shown(to_frame(from_rows("todos", rows)))
 
     def sessions(self) -> pd.DataFrame:
         from opencli_nb.transcripts.columns import TOKEN_COLUMNS, from_rows, microseconds, to_frame
@@ -122,7 +122,7 @@ class Run:
             "forked_from": None,
             "path": str(self.path),
         }
-        return to_frame(from_rows("sessions", [row]))
+        return _shown(to_frame(from_rows("sessions", [row])))
 
     def compare(self, other: Run | PathLike) -> pd.DataFrame:
         """One row for each turn: whether the answers, values and files agree, and both costs."""
@@ -173,12 +173,15 @@ class Run:
         return str(self.path)
 
     def __repr__(self) -> str:
-        return f"<Run {self.conversation.title!r}: {len(self.conversation.turns)} turns>"
+        return (
+            f"<Run {shown_text(self.conversation.title)!r}: {len(self.conversation.turns)} turns>"
+        )
 
     def _repr_html_(self) -> str:
         from opencli_nb.render import words
         from opencli_nb.render.elements import Look
         from opencli_nb.render.html import framed, stylesheet, turn_html
+        from opencli_nb.workspace.shown import shown_conversation
 
         facts = [words.counted(len(self.conversation.turns), "turn")]
         for last in self.recording.turns[-1:]:
@@ -187,9 +190,10 @@ class Run:
             facts += [last.commit and f"commit {last.commit[:8]}"]
         facts += [str(self.masked).removesuffix(".") if self.masked else ""]
         look = Look(folder=self.conversation.folder, limit=_SHOWN)
-        turns = "".join(turn_html(turn, look) for turn in self.conversation.turns)
+        masked = shown_conversation(self.conversation, self.recording.folder)
+        turns = "".join(turn_html(turn, look) for turn in masked.turns)
         # The heading's place for a folder takes the facts: a recording has no folder.
-        about = msgspec.structs.replace(self.conversation, folder=" · ".join(filter(None, facts)))
+        about = msgspec.structs.replace(masked, folder=" · ".join(filter(None, facts)))
         return f"<style>{stylesheet()}</style>{framed(turns, about, heading=True)}"
 
     def _place(self) -> dict[str, object]:
@@ -233,13 +237,19 @@ class RunTurn:
     def tool_calls(self) -> pd.DataFrame:
         from opencli_nb.transcripts.frames import tool_calls_frame
 
-        return tool_calls_frame(self._conversation, [self.record])
+        return _shown(tool_calls_frame(self._conversation, [self.record]))
 
     @property
     def changes(self) -> pd.DataFrame:
         from opencli_nb.transcripts.frames import changes_frame
 
-        return changes_frame(self._conversation, [self.record])
+        return _shown(changes_frame(self._conversation, [self.record]))
 
     def __repr__(self) -> str:
-        return f"<Recorded turn: {shortened(self.record.text, 200)!r}>"
+        return f"<Recorded turn: {shown_text(self.record.text, 200)!r}>"
+
+
+def _shown(frame: pd.DataFrame) -> pd.DataFrame:
+    from opencli_nb.workspace.shown_tables import shown_table
+
+    return shown_table(frame)

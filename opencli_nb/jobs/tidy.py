@@ -23,6 +23,7 @@ from opencli_nb.workspace.chats import list_chats
 from opencli_nb.workspace.duties import read_all_runs
 from opencli_nb.workspace.labels import editing_labels
 from opencli_nb.workspace.overview import Entry, overview
+from opencli_nb.workspace.shown_text import shown_text
 from opencli_nb.workspace.stored import Versioned, read_stored, write_stored
 
 if TYPE_CHECKING:
@@ -99,8 +100,12 @@ class Tidying:
     def frame(self) -> pd.DataFrame:
         import pandas as pd
 
+        from opencli_nb.workspace.shown_tables import shown_table
+
         rows = map(structs.astuple, self.proposals)
-        return pd.DataFrame(rows, columns=list(Proposal.__struct_fields__), dtype="string")
+        return shown_table(
+            pd.DataFrame(rows, columns=list(Proposal.__struct_fields__), dtype="string")
+        )
 
     def apply(self, session_ids: str | Iterable[str] | None = None) -> int:
         """Apply all the proposals, or some. Returns how many conversations changed."""
@@ -144,7 +149,9 @@ class Tidying:
 
     def _repr_html_(self) -> str:
         def row(tag: str, *cells: str) -> str:
-            return "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells)
+            return "".join(
+                f'<{tag} style="text-align:left">{escape(shown_text(c))}</{tag}>' for c in cells
+            )
 
         rows = [row("th", "Group", "Title", "New title", "Project")]
         rows += [

@@ -1,4 +1,4 @@
-"""The model's plain values, such as `turn.denied`, as a cell's value.
+"""Our plain structs, such as `turn.denied`, as a cell's value.
 
 Their `repr` has every field, so IPython is told to show a masked copy instead.
 """
@@ -8,9 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 from IPython.core.getipython import get_ipython
+from msgspec import Struct
 
-from opencli_nb.conversation.model import Attachment, Change, Conversation, Step, Todo, Turn
-from opencli_nb.conversation.requests import Request
 from opencli_nb.errors import OpencliError
 
 
@@ -18,12 +17,13 @@ def install() -> None:
     shell: Any = get_ipython()
     if shell is None:
         return
-    plain_text = shell.display_formatter.formatters["text/plain"]
-    for kind in (Conversation, Turn, Step, Change, Attachment, Todo, Request):
-        plain_text.for_type(kind, _print_masked)
+    shell.display_formatter.formatters["text/plain"].for_type(Struct, _print_masked)
 
 
 def _print_masked(value: object, printer: Any, cycle: bool) -> None:
+    if not type(value).__module__.startswith("opencli_nb."):
+        printer.text(repr(value))
+        return
     from opencli_nb.workspace.shown import shown_value
     from opencli_nb.workspace.shown_text import not_shown
 

@@ -25,7 +25,7 @@ from opencli_nb.transcripts.locate import (
 )
 from opencli_nb.transcripts.progress import Progress
 from opencli_nb.workspace.settings import load_settings
-from opencli_nb.workspace.shown_text import MaskedInCells
+from opencli_nb.workspace.shown_text import masked_in_cells
 from opencli_nb.workspace.stored import Versioned, lock_for, read_stored, write_stored
 
 VERSION = 1
@@ -38,13 +38,15 @@ class _Marker(Versioned):
 
 
 @dataclass
-class Archived(MaskedInCells):
+class Archived:
     """What one run did."""
 
     folders: list[Path] = field(default_factory=list)
     files: int = 0
     bytes: int = 0
     failed: dict[str, str] = field(default_factory=dict)  # the reason, by path
+
+    _repr_pretty_ = masked_in_cells
 
     def __repr__(self) -> str:
         where = ", ".join(map(str, self.folders))

@@ -25,6 +25,8 @@ from opencli_nb.transcripts.sources import Sources, sources_for
 from opencli_nb.transcripts.tables import Tables
 from opencli_nb.workspace import views
 from opencli_nb.workspace.settings import load_settings
+from opencli_nb.workspace.shown_tables import shown_table
+from opencli_nb.workspace.shown_text import masked_in_cells
 
 if TYPE_CHECKING:
     from opencli_nb.workspace.archive import Archived
@@ -53,6 +55,8 @@ class Catalog:
         self._paths = None if paths is None else _config_directories(paths)
         self._prices, self._quiet = dict(prices or {}), quiet
         own_rates(self._prices)
+
+    _repr_pretty_ = masked_in_cells
 
     def __repr__(self) -> str:
         return f"Catalog({[str(path) for path in self.paths]})"
@@ -105,7 +109,7 @@ class Catalog:
             frame = to_frame(tables.tool_calls(only).append_column("output", outputs))
             inputs = pd.Series([step.input for step in steps], dtype=object)
             frame.insert(len(frame.columns) - 1, "input", inputs)
-            return frame
+            return shown_table(frame)
 
         return self._query(with_payloads) if full else self._frame(lambda t: t.tool_calls(only))
 
@@ -156,7 +160,8 @@ class Catalog:
     ) -> pd.DataFrame:
         """One row for each line or file that could not be read."""
         only = Filter(since, until, project, session_id)
-        return to_frame(self._query(lambda tables: self._problems(tables, only), warn=False))
+        table = self._query(lambda tables: self._problems(tables, only), warn=False)
+        return shown_table(to_frame(table))
 
     def search(
         self,
@@ -267,7 +272,7 @@ class Catalog:
         return views.problems_table(tables, only, self._sources.unreadable)
 
     def _frame(self, build: Callable[[Tables], pa.Table], *, whole: bool = True) -> pd.DataFrame:
-        return to_frame(self._query(build, whole=whole))
+        return shown_table(to_frame(self._query(build, whole=whole)))
 
     def _query(self, build: Callable[[Tables], T], *, whole: bool = True, warn: bool = True) -> T:
         settings, sources = load_settings(), self._sources

@@ -14,7 +14,7 @@ from msgspec import Struct
 from opencli_nb import places
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError
-from opencli_nb.workspace.shown_text import MaskedInCells
+from opencli_nb.workspace.shown_text import shown_text
 from opencli_nb.workspace.stored import Versioned, lock_for, read_stored, write_stored
 
 VERSION = 1
@@ -33,7 +33,7 @@ class _Stored(Versioned):
     departments: dict[str, _Entry]
 
 
-class Department(MaskedInCells):
+class Department:
     """A standing area of work. Its chats open in its folder, with its instructions and mode.
 
     `save()` keeps the stored value of whatever is None, and clears whatever is "".
@@ -101,12 +101,15 @@ class Department(MaskedInCells):
         checked_text(self.instructions or "", "A department's instructions", MAX_INSTRUCTIONS)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Department) and repr(self) == repr(other)
+        return isinstance(other, Department) and self._described() == other._described()
 
     def __hash__(self) -> int:
         return hash(self.name)
 
     def __repr__(self) -> str:
+        return shown_text(self._described())
+
+    def _described(self) -> str:
         return (
             f"Department({self.name!r}, instructions={self.instructions!r}, "
             f"folder={str(self.folder)!r}, mode={self.mode!r})"

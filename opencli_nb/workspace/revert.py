@@ -11,6 +11,7 @@ from opencli_nb.errors import RevertError
 from opencli_nb.text import name_some
 from opencli_nb.workspace.restoring import carry_out
 from opencli_nb.workspace.revert_plan import Move, Obstacle, can_be_reverted, plan
+from opencli_nb.workspace.shown_text import masked_in_cells
 from opencli_nb.workspace.snapshots import Snapshots
 from opencli_nb.workspace.versions import folders_above, is_folder
 
@@ -29,6 +30,8 @@ class RevertReport:
     undo: bool
     restored: list[str] = field(default_factory=list)
     left: dict[str, str] = field(default_factory=dict)
+
+    _repr_pretty_ = masked_in_cells
 
     def __repr__(self) -> str:
         done = "Undid the revert of" if self.undo else "Reverted"

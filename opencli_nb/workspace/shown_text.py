@@ -27,8 +27,6 @@ def with_tilde(masked: str) -> str:
     return masked.replace("[masked:home]", "~")
 
 
-class MaskedInCells:
-    """For a value whose `repr` is also its message in a terminal, where paths must be real."""
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(shown_text(repr(self)))
+def masked_in_cells(value: object, printer: Any, cycle: bool) -> None:
+    """A `_repr_pretty_` for a value whose `repr` is also a message, where paths must be real."""
+    printer.text(shown_text(repr(value)))
