@@ -112,7 +112,7 @@ def test_a_second_run_all_replays_and_is_marked(kernel, model):
     (output,) = kernel.outputs(run)
     assert len(prompts(model)) == 2
     assert "Forty-two." in output["text/html"] and ">Replayed<" in output["text/html"]
-    assert "Databases and the network cannot be checked" in output["text/html"]
+    assert "Not checked: other files beyond the folder" in output["text/html"]
     assert "recorded chat" in refusal(kernel, "%%claude --fresh\nGo")
 
 
