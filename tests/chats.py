@@ -2,6 +2,7 @@
 
 import base64
 import io
+import threading
 
 from PIL import Image
 from playwright.sync_api import expect
@@ -47,6 +48,23 @@ def open_chat(lab, options="", *, before="", after=""):
     chat = ChatPage(lab.run())
     expect(chat.composer).to_be_visible()
     return chat
+
+
+def hold_back(model, reply):
+    """Give `reply` when the script has no other, but not before the returned function is called.
+
+    A state that must be seen on the page would outlast no fixed delay on a busy machine.
+    """
+    released = threading.Event()
+
+    def respond(request):
+        if request.kind != reply.kind:
+            return None
+        released.wait(60)
+        return reply
+
+    model.respond = respond
+    return released.set
 
 
 def newest_request(model):

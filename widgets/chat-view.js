@@ -50,8 +50,7 @@ import { drawBanners, Remark, StatusLine } from "./status-line.js";
  */
 
 export const PATIENCE_MS = 5000;
-export const NO_ANSWER =
-  "The kernel has not answered yet. This will go through when it can be reached.";
+export const NO_ANSWER = "The kernel has not answered yet. This goes through as soon as it can.";
 
 /** A chat on the page. `ChatView` in notebook/chat_view.py is the other end. */
 export class ChatView {
@@ -70,7 +69,10 @@ export class ChatView {
     addCodeButtons(node, this.#request),
   );
   #remark = new Remark();
-  #revert = new RevertCard((data) => this.#act("revert", data), () => this.focus());
+  #revert = new RevertCard(
+    (data) => this.#act("revert", data),
+    () => this.focus(),
+  );
   #status = new StatusLine(() => this.#act("stop"));
   #resizes = new ResizeObserver(() => this.#onResize());
   /** @type {ResizeObserver | undefined} */

@@ -45,7 +45,7 @@ export function insertCell(near, source) {
 function isSameCell(shown, cell) {
   const prompt = shown.querySelector(".jp-InputArea-prompt")?.textContent ?? "";
   if (prompt.includes("*")) return cell?.executionState === "running";
-  return prompt.includes(`[${cell?.execution_count}]`);
+  return Boolean(cell) && prompt.includes(`[${cell?.execution_count ?? " "}]`);
 }
 
 /**

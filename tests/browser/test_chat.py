@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from opencli_nb.testing import Reply, commentary, tool_use
-from tests.chats import ENDLESS, ChatPage, newest_request, open_chat
+from tests.chats import ENDLESS, ChatPage, hold_back, newest_request, open_chat
 from tests.waiting import until
 
 
@@ -48,8 +48,9 @@ def test_steps_fold_subagents_nest_and_todos_are_a_checklist(lab, model, folder,
         Reply(tool_use("TaskCreate", subject="Count rows", description="All")),
         Reply(tool_use("TaskUpdate", taskId="1", status="completed")),
         Reply(tool_use("Agent", **task)),
-        Reply(tool_use("Bash", command="ls"), kind="subagent", delay=1),
+        Reply(tool_use("Bash", command="ls"), kind="subagent"),
     )
+    let_subagent_end = hold_back(model, Reply("Looked.", kind="subagent"))
     chat = open_chat(lab)
     chat.send("Go")
     read = chat.step("Reads long.txt")
@@ -61,12 +62,15 @@ def test_steps_fold_subagents_nest_and_todos_are_a_checklist(lab, model, folder,
     expect(chat.root.get_by_text("A look first")).to_be_visible()
     expect(chat.find(".oc-todos .oc-is-completed")).to_contain_text("Count rows")
     expect(chat.step("Subagent Look around").locator(".oc-step")).to_contain_text("Command ls")
+    chat.wait_for_turns(1)
+    let_subagent_end()
     expect(chat.root).to_contain_text("Continued after background work")
     chat.wait_for_turns(2)
 
-    model.add(Reply("<summary>Rows were counted.</summary>", kind="compact", delay=1.5))
+    summarise = hold_back(model, Reply("<summary>Rows were counted.</summary>", kind="compact"))
     chat.send("/compact ")
     expect(chat.find(".oc-doing")).to_contain_text("Summarising")
+    summarise()
     chat.step("Summary of the conversation").locator("summary").click()
     expect(chat.root.get_by_text("Rows were counted.")).to_be_visible()
 

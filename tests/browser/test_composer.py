@@ -148,6 +148,25 @@ def test_code_is_inserted_in_order_once_and_whole(lab, model, folder):
     assert len({cell.id for cell in lab.save().cells}) == 6
 
 
+def test_code_is_inserted_from_a_running_cell_the_dashboard_and_a_tab(lab, model):
+    model.add(Reply("```python\nx = 1\n```\n\n" + ENDLESS, chunk_delay=0.3))
+    board = DashboardPage(lab, "%load_ext opencli_nb", "%%claude\nGo", "last = 1")
+    lab.run(1)
+    running = ChatPage(lab.run(2))
+    expect(running.find(".oc-answer")).to_contain_text("Partial")
+    running.button("Insert as cell").press("Enter")
+    until(lambda: lab.sources()[3:] == ["x = 1", "last = 1"])
+    lab.interrupt()
+    expect(running.find(".oc-footer")).to_contain_text("Stopped")
+    expect(lab.cell(2)).to_contain_text("KeyboardInterrupt")
+    lab.execute("dashboard.selected = dashboard.frame.session_id[0]")
+    ChatPage(board.root).button("Insert as cell").click()
+    until(lambda: lab.sources()[1] == "x = 1")
+    lab.command("notebook:create-output-view")
+    ChatPage(lab.page.locator(".jp-LinkedOutputView")).button("Insert as cell").click()
+    until(lambda: lab.sources()[5:] == ["last = 1", "x = 1"])
+
+
 def test_a_chat_that_appears_late_leaves_the_focus_and_the_active_cell(lab):
     board = DashboardPage(lab, "mine = 1")
     new_chat = board.root.get_by_title("New chat")

@@ -299,7 +299,7 @@ def test_docking_a_reload_and_a_restart(lab, folder):
     lab.reload()
     expect(board.root.locator(".oc-chat")).to_contain_text("From the side")
     expect(lab.page).to_have_title(re.compile(r"^\(1\) "))
-    lab.page.evaluate("notebookPanel.sessionContext.restartKernel()")
+    lab.restart()
     expect(board.root).to_contain_text("The kernel has gone")
     expect(lab.page).to_have_title(re.compile(r"^[^(]"))
 

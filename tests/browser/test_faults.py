@@ -12,7 +12,7 @@ import opencli_nb as oc
 from opencli_nb.jobs.brief import write_brief
 from opencli_nb.testing import Reply, tool_use
 from opencli_nb.workspace import duties
-from tests.chats import ChatPage
+from tests.chats import ChatPage, hold_back
 from tests.dashboards import DashboardPage
 from tests.transcript_lines import Transcript
 
@@ -149,24 +149,26 @@ def test_markup_in_the_dashboard_its_panes_and_the_brief(watched, model, folder,
 
 def test_a_connection_that_dies_mid_turn_loses_nothing(lab, model):
     words = "word " * 60
-    model.add(Reply(words, chunk_delay=0.05))
+    model.add(Reply("Starting.", tool_use("Bash", command="ls")))
+    go_on = hold_back(model, Reply(words, chunk_delay=0.01))
     board = DashboardPage(lab, "dashboard.selected")
     board.button("New chat").click()
-    expect(ChatPage(board.root).composer).to_be_focused()
+    expect(board.chat).to_be_visible()
     chat, in_dashboard = ChatPage(lab.run(1)), ChatPage(board.root)
     chat.send("Go")
-    expect(chat.find(".oc-answer")).to_contain_text("word")
+    expect(chat.find(".oc-answer")).to_contain_text("Starting.")
     # As when a laptop sleeps: the server sends on, and the page learns of it much later.
     lab.page.evaluate("""() => {
       window.socket = notebookPanel.sessionContext.session.kernel._ws;
       socket.onmessage = () => { window.lastLost = Date.now(); };
     }""")
+    go_on()
     lab.page.wait_for_function("Date.now() - window.lastLost > 4000")  # past the last reminder
     expect(chat.find(".oc-footer")).to_have_count(0)
     lab.page.evaluate("socket.close(4000)")
     for view in (chat, in_dashboard):
         view.wait_for_turns(1)
-        expect(view.find(".oc-answer")).to_have_text(words)
+        expect(view.find(".oc-answer").last).to_have_text(words)
     expect(board.groups).not_to_contain_text(["Working"])
     chat.send("Again")
     chat.wait_for_turns(2)
