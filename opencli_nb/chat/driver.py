@@ -108,7 +108,7 @@ class Driver:
             self.queue.remove(job)
             job.record.status = "stopped"
             job.future.set_result(None)
-        elif not is_unsent(job.record):
+        elif not is_unsent(job.record) or job.record not in self.state.turns:
             return False
         self.state.discard(job.record)
         return True

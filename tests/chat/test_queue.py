@@ -35,7 +35,7 @@ def test_queued_messages_outlast_their_process_and_are_sent_once(model, folder):
     chat.send_again(second.record.id).wait().check()
     assert "zebra" in model.requests[-1].newest_turn
     assert second.record.attachments[1].image.data in str(model.requests[-1].body)
-    assert third.withdraw()
+    assert third.withdraw() and not third.withdraw()
     registry.close_all()
     kept = [(turn.prompt, turn.status) for turn in oc.Chat("report").turns]
     assert kept == [("First", "stopped"), ("Second", "done")]
