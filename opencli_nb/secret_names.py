@@ -27,7 +27,7 @@ _KEYS = _words(
     "fernet hmac jwt licence license master preshared private secret service shared signing "
     "subscription webhook write"
 )
-_MAYBE = _words("key keys auth pat cookie appid bearer jwt sas salt passwords secrets tokens")
+_MAYBE = _words("key keys auth pat cookie appid bearer jwt sas salt login passwords secrets tokens")
 # Before `pass` or `pw`, these make it a password, and not a pass of an algorithm or a football.
 _LOGINS = _words(
     "admin api app auth basic db database default email ftp imap keystore ldap login mail mongo "
@@ -63,7 +63,7 @@ _HOLDS_A_PASSWORD = re.compile(r"(?i)://[^/\s:@]*:[^/\s@]+@|(?:^|[;?&\s])(?:pass
 def name_kind(name: str) -> NameKind | None:
     """What `DB_PASSWORD_PROD`, `--api-key` or `clientSecret` stands for; None if no secret."""
     words = [word.lower() for word in _WORD.findall(name) if not word.isdigit()]
-    if words[-3:] == ["access", "key", "id"]:
+    if words[-3:] in (["access", "key", "id"], ["private", "key", "id"]):
         return "token"
     if not words or words[0] in _QUESTIONS or words[:2] == ["public", "key"]:
         return None
@@ -93,8 +93,10 @@ def _word_kind(word: str, before: str, *, shouted: bool) -> NameKind | None:
         if before in _LOGINS or (word == "pw" and not before):
             return "password"
         return "token" if shouted and before else "maybe"
+    if word.endswith("key") and word.removesuffix("key") in _OF_DATA:
+        return None
     if word.endswith("key") and (word.removesuffix("key") or before) in _KEYS:
         return "password" if "secret" in (before, word.removesuffix("key")) else "token"
     if _TOKEN.fullmatch(word) or word.endswith("apikey"):
         return "password" if word == "secret" and before in _KEYS else "token"
-    return "maybe" if word in _MAYBE else None
+    return "maybe" if word in _MAYBE or word.endswith("key") else None

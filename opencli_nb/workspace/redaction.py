@@ -22,7 +22,7 @@ from opencli_nb.conversation.requests import Request
 from opencli_nb.errors import OpencliError
 from opencli_nb.workspace import redaction_rules as rules
 from opencli_nb.workspace.redaction_rules import Rule
-from opencli_nb.workspace.redaction_values import is_secret_setting, looks_random
+from opencli_nb.workspace.redaction_values import is_secret_setting, looks_generated, looks_random
 from opencli_nb.workspace.settings import load_settings
 
 T = TypeVar("T")
@@ -30,6 +30,9 @@ Span = tuple[int, int, str]  # start, end, kind
 
 MOST_REPEATED = 1_000  # passwords that are looked for elsewhere too; each costs a search
 
+_SHORTEST_TEXT = 16
+_TEXT_IN_A_BINARY = re.compile(rf"[ -~]{{{_SHORTEST_TEXT}}}")
+_ENCODED = re.compile(r"[\w+/-]{100}", re.ASCII)
 _MASK = re.compile(r"\[masked:[a-z0-9-]+\]")
 _LOOKAROUND = re.compile(r"\(\?<?[=!](?:\\.|[^()\\])*\)")
 # Fields that hold no one's words, and that a wide pattern of the user's must not break.
@@ -100,6 +103,9 @@ class Redactor:
 
     def _mask(self, scan: _Scanner, patterns: list[re.Pattern[str]], text: str, key: str) -> str:
         spans = scan(text)
+        if spans:
+            is_binary = "\0" in text
+            spans = [span for span in spans if not _is_chance(text, span, is_binary)]
         for pattern in patterns:
             spans += _matches(pattern, text, "your-pattern")
         if key and is_secret_setting(key, text):
@@ -162,6 +168,17 @@ def _matches(
         group = 0 if match[named] is None else named
         if match[group] and (accepts is None or accepts(match[group])):
             yield *match.span(group), kind
+
+
+def _is_chance(text: str, span: Span, is_binary: bool) -> bool:
+    """In megabytes of a picture, raw or as base64, `pw=a1b2c3` or `AKCp...` turns up by itself."""
+    start, end, kind = span
+    if kind in ("home", "environment-variable", "private-key", "anthropic-key"):
+        return False
+    if start >= 100 and (blob := _ENCODED.match(text, start - 100)) and looks_generated(blob[0]):
+        return kind not in rules.KNOWN_BY_PLACE
+    around = text[max(0, start - _SHORTEST_TEXT) : end + _SHORTEST_TEXT]
+    return is_binary and kind in rules.KNOWN_BY_PLACE and not _TEXT_IN_A_BINARY.search(around)
 
 
 def _uncut_title(original: Conversation, masked: Conversation) -> str:

@@ -9,9 +9,10 @@ from opencli_nb.workspace import redaction_values as values
 from opencli_nb.workspace.redaction_columns import Place
 
 # A quoted argument that has no keyword, and is no key of a dictionary.
-ARGUMENT = re.compile(r"""(?<![=\w])(?<![=:] )b?["']([^\s"'\\]{8,500})\\?["'](?!:)""")
+_ARGUMENT = re.compile(r"""(?<![=\w])(?<![=:] )b?["']([^\s"'\\]{8,500})\\?["'](?!:)""")
 # For RE2: text that may have an argument which is more than a word.
 SOME_ARGUMENT = r"""[(,]\s*b?\\?["'][^\s"']*[A-Za-z][!#$%^&*@_-]?[\dA-Z][^\s"']*["']\s*[,)]"""
+SOME_CONSTANT = r"""(?:[A-Z]=["']?|[\w] = ["'])[A-Za-z0-9]{24}"""
 SOME_SERVER = r"(?:://\S+|\.(?:com|org|net|io|local|internal)(?::\d+)?|[uU]ser) \S+ \S"
 
 _CALL = re.compile(r"(?<!\w)(\w{1,60}+)\(([^()]{10,600})")
@@ -19,8 +20,25 @@ _SIGNS_IN = re.compile(
     r"(?i:client|api|bot|auth(?!or)\w*|cred\w*|fernet|login|logon|sign_?in|connect(?:ion)?"
     r"|database|driver|ftp\w*|smtp|imap\w*|^init|token|secret|(?<!by_)(?<!get_)(?<!has_)key)$"
 )
+_DATA = (
+    r"ids?|uid|uuid|guid|hash|sha|sha\d+|md5|digest|checksum|etag|commit|rev|revision|ref|version|nonce"
+    r"|address|addr|cid|cursor|fingerprint|name|file|path|dir|folder|sheet|doc|document|run|job"
+    r"|request|session|trace|seq|sequence|smiles|data|text|sample|example|expected|encoded|chars"
+    r"|alphabet|boundary|public|wallet|account|mint|tx|signature|bucket|tag"
+)
+_LABELS_DATA = re.compile(rf"(?:(?i:(?<![a-z])(?:{_DATA}))|[a-z]I[dD]|[a-z]Hash)\d*\W*$")
+_TAKES_DATA = re.compile(
+    r"(?i)id$|hash|sha|md5|hex|decode|encode|digest|commit|path|^seq|^run|^get|^open(?:_|$)|^load|^read"
+    r"|^print|^len$|^str|^bytes|^int$|^Doc|^Sheet|^Drive|Pub|Addr|Equal|^Text|^Literal"
+)
+_A_METRIC = re.compile(r"(?i)(?:recall|precision|hits?|top|pass|acc\w*|ndcg|m?ap|mrr)@")
+_CONSTANT = re.compile(
+    r"""(?m)(?<![\w.-])(?P<label>[A-Z][A-Z0-9_]{1,60}=["']?|[A-Za-z_]\w{0,60} = ["'])"""
+    r"""(?!1|Qm)(?P<value>[A-Za-z0-9]{24,64})["']?(?=\r?$|[\s;]|\\n)"""  # no Drive or IPFS id
+)
 _A_SERVER = re.compile(
-    r"""(?i)["'](?:\w+://[^"']+|[\w.-]+\.(?:com|org|net|io|edu|gov|local|internal)|localhost)"""
+    r"""(?i)["'](?:\w+://[^"']+|[\w.-]+\.(?:com|org|net|io|edu|gov|local|internal)|localhost"""
+    r"""|postgres\w*|mysql|mssql|oracle)"""
     r"""(?::\d+)?["'],|\b(?:\w+_)?(?:url|uri|host|server|endpoint|user|username|email),"""
 )
 _AFTER_A_SERVER = re.compile(
@@ -31,19 +49,44 @@ _COOKIES = re.compile(r"""(?i)cookies?\\?["']? ?[:= ] ?([^\n]{1,4000})""")
 _COOKIE = re.compile(r"""(?:\w=|["']: ?["'])([\w%.+/|:-]{16,}=*)""")
 
 
+def is_about_data(label: str) -> bool:
+    """Whether the text before a random string says that it is an id, a hash or the like."""
+    return bool(_LABELS_DATA.search(label))
+
+
 def secrets_in_calls(text: str) -> Iterator[Place]:
     """As in `Client("...")`, or `Anything(url, "ada", "...")`."""
     for call in _CALL.finditer(text):
-        signs_in = _SIGNS_IN.search(call[1])
-        if not (signs_in or _A_SERVER.search(call[2])):
-            continue
-        for argument in ARGUMENT.finditer(text, *call.span(2)):
-            value = argument[1]
-            follows_another = "," in text[call.start(2) : argument.start()]
-            is_password = follows_another and values.is_surely_a_password(value)
-            is_key = values.looks_like_a_key(value) and (signs_in or value.count("-") != 4)  # UUID
-            if (is_password or is_key) and values.is_literal(value):
+        for argument in _ARGUMENT.finditer(text, *call.span(2)):
+            earlier = text[call.start(2) : argument.start()]
+            if _is_a_secret_argument(call[1], earlier, argument[1], call[2]):
                 yield argument.span(1)
+
+
+def _is_a_secret_argument(callee: str, earlier: str, value: str, arguments: str) -> bool:
+    if not values.is_literal(value):
+        return False
+    signs_in = _SIGNS_IN.search(callee)
+    has_a_server = _A_SERVER.search(arguments)
+    if "," in earlier and values.is_surely_a_password(value):
+        follows_a_user = re.search(r"""["'][a-z][\w.@-]*["'], $""", earlier)
+        has_a_sign = re.search(r"[!#$%^&*@]", value) and not _A_METRIC.match(value)
+        if signs_in or has_a_server or (follows_a_user and has_a_sign):
+            return True
+    if not values.looks_like_a_key(value) or (_TAKES_DATA.search(callee) and not signs_in):
+        return False
+    is_a_uuid = value.count("-") == 4
+    is_a_client = callee[0].isupper() and not earlier and len(value) in (32, 40) and value.isalnum()
+    return bool(signs_in or ((has_a_server or is_a_client) and not is_a_uuid))
+
+
+def keys_in_constants(text: str) -> Iterator[Place]:
+    """A long random string in a variable whose name does not say what else it is."""
+    for constant in _CONSTANT.finditer(text):
+        value = constant["value"]
+        is_mixed = not (value.islower() or value.isupper() or value.isalpha())
+        if is_mixed and values.is_surely_a_key(value) and not is_about_data(constant["label"]):
+            yield constant.span("value")
 
 
 def secrets_in_commands(text: str) -> Iterator[Place]:

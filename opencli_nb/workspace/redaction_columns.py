@@ -15,6 +15,7 @@ _NUMBERED = r"\d+[\t→]"  # as the Read tool lists a file
 _HEADING = re.compile(
     rf"""[\s"'*`+\ufeff-]*(?:{_NUMBERED}\ufeff?)?([A-Za-z][\w .-]{{0,40}})["'*`\s]*"""
 )
+_UNDERLINE = re.compile(r"\n[-+=|: ]+(?=\n)")
 _IN_A_CELL = re.compile(r"""[ "'`]*(.*[^ "'`\r])[ "'`\r]*""")
 _IN_THE_FIRST_CELL = re.compile(rf"""(?:\s*{_NUMBERED}|[+-])?{_IN_A_CELL.pattern}""")
 _PRINTED_HEADER = re.compile(r"(?=.*\w  +\w) *[A-Za-z_][\w-]*(?: +[A-Za-z_][\w-]*)+ *")
@@ -65,6 +66,8 @@ class Columns:
             rf"\n(?:{cell}{between}){{{column}}}({cell})(?:{between}{cell}){{{after}}}(?=\n|\Z)"
         )
         in_a_cell = _IN_A_CELL if column else _IN_THE_FIRST_CELL
+        if underline := _UNDERLINE.match(self._text, end):
+            end = underline.end()
         while match := row.match(self._text, end):
             end = self._rows_end = match.end()
             inside = in_a_cell.fullmatch(self._text, *match.span(1))

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 
 from opencli_nb.secret_names import NameKind, name_kind
 from opencli_nb.workspace import redaction_values as values
-from opencli_nb.workspace.redaction_arguments import ARGUMENT
+from opencli_nb.workspace.redaction_arguments import is_about_data
 from opencli_nb.workspace.redaction_columns import Columns, Place
 
 STEMS = (
     r"pass|pwd|pw\b|psw|kennwort|senha|wachtwoord|secret|token|key|auth|cred|cookie|appid|bearer"
-    r"|psk|jwt|salt|_pat\b|_pat_|_sas\b"
+    r"|psk|jwt|salt|_login\b|_pat\b|_pat_|_sas\b"
 )
 _SHORT_JSON_VALUE = r'": ?(?:"[^"]{0,5}"|\d{1,5})[,}]'
 _NAME_FROM_ITS_STEM = re.compile(rf"(?:{STEMS})[\w.-]{{0,100}}+(?!{_SHORT_JSON_VALUE})".encode())
@@ -39,7 +39,7 @@ _GAP = r"(?:[\s+,]|\\n|-(?=\s)|\d+[\t→]){0,60}"  # to the next line of a diff 
 
 # What may follow a name.
 _ASSIGNED = re.compile(
-    rf"{_CLOSE}\]?(?:: ?[\w.\[\]| ]{{1,30}}(?= =))?[ \t]{{0,40}}"
+    rf"{_CLOSE}\]?(?:: ?[\w.\[\]|&' ]{{1,30}}(?= =))?[ \t]{{0,40}}"
     rf"(?P<sign>:=|=>|<-|\?=|:-|==?|:)(?:\*\*)?[ \t]{{0,40}}"
     rf"(?:\w{{0,20}}Secret\w*\(|\w{{1,20}}\(default=)?{_VALUE}"
 )
@@ -52,7 +52,7 @@ _PAIRED = [
         rf'" \{{[^{{}}]{{0,200}}?default\s*= {_QUOTED}',
         # ODBC's braces, which are not those of a Python template
         r"=\{(?P<quoted>(?=[^}]*[^\w.}])[^}\n]{6,128})\}(?=[;\"'])(?<![\])]\})(?<!![rs]\})",
-        rf">(?:<!\[CDATA\[)?{_VALUE}(?=</|\]\])",
+        rf'(?: [\w:]+="[^"<>]{{0,200}}")*>(?:<!\[CDATA\[)?{_VALUE}(?=</|\]\])',
         # The fallback for a variable
         rf"{_CLOSE}[)\]]? (?:or|\|\||\?\?|\?:) {_QUOTED}",
         rf"{_CLOSE}, (?:default|unset|fallback) ?= ?{_QUOTED}",
@@ -75,8 +75,14 @@ _ENDS_A_SETTING = re.compile(r"""[ \t]*(?:$|[\r\n}]|\\[nr]| #)|[;&"'`]""")
 _REST_OF_THE_LINE = re.compile(
     rf"""[^\s"'\\{_JUNK}]{{0,200}}[^\s,;"'\\{_JUNK}](?=\r?$|\\n)""", re.M
 )
+_BESIDE_A_LOGIN = re.compile(
+    r"""\b(?:url|host|user(?:name)?|email)\\?["']? ?[:=][^\n,]*[\n,]\W*$"""
+)
 _NEXT_SETTING = re.compile(r"[,;&][\w ]+=")
 
+_WORD_WITH_A_DIGIT = re.compile(
+    r"""(?<![^\s"'`=:>(\[,|])(?=[A-Za-z!#$%^&*@+/_.-]{0,40}\d)[\w!#$%^&*@+/.~-]{8,500}+=*+(?![\w(=])"""
+)
 _NEARBY = re.compile(r"[^\n]{0,200}(?:\n[\s+]*(?i:values)[^\n]{0,200}|(?<=[(\[])\n[^\])]{0,400})?")
 
 
@@ -93,7 +99,7 @@ def named_secrets(text: str) -> Iterator[Place]:
             yield place
         else:
             yield from columns.secrets_under(start, end)
-            yield from _quoted_nearby(text, end, name, kind)
+            yield from _nearby(text, end, name, kind)
 
 
 def _secret_names(text: str) -> Iterator[tuple[int, str, NameKind]]:
@@ -137,9 +143,9 @@ def _value_after(text: str, end: int, before: str, name: str, kind: NameKind) ->
 def _assigned(match: re.Match[str], before: str, name: str, kind: NameKind) -> Place | None:
     value, (start, end) = _value(match), _place(match)
     around = match.string[max(0, match.start() - 200) : match.start() - len(name)]
-    # A key in an address, under one or in a line of code is seldom a key of data.
+    # A key in an address, beside a login or in a line of code is seldom a key of data.
     is_given = before.endswith(("?", "&")) or (match["quoted"] and match["sign"] in ("=", "<-"))
-    is_given = is_given or (name == "key" and re.search(r"(?:url|host)\W.*\n\W*$", around))
+    is_given = is_given or (name == "key" and _BESIDE_A_LOGIN.search(around))
     if match["bare"] and match["sign"] == "=" and name.isupper() and kind != "maybe":
         # In a .env file no punctuation ends the value.
         rest = _REST_OF_THE_LINE.match(match.string, start)
@@ -149,8 +155,9 @@ def _assigned(match: re.Match[str], before: str, name: str, kind: NameKind) -> P
         return start, end
     if match["sign"] == "==" and not match["quoted"]:
         return None
-    shouted = name.isupper() and kind == "token" and _is_a_long_word(value)
-    if not (values.is_secret_setting(name, value) or shouted):
+    is_no_word_of_a_text = name.isupper() or re.search(r"(?i)api|access|app|auth|key", name)
+    is_a_phrase = kind == "token" and is_no_word_of_a_text and _is_a_long_word(value)
+    if not (values.is_secret_setting(name, value) or is_a_phrase):
         return None
     if match["bare"] and not _is_a_bare_literal(match, before, name, value):
         return None
@@ -227,16 +234,20 @@ def _in_prose(text: str, end: int, before: str, name: str) -> Place | None:
     return None
 
 
-def _quoted_nearby(text: str, end: int, name: str, kind: NameKind) -> Iterator[Place]:
-    """As in `password = quote("...")`, `keys = ["...", "..."]` or an SQL `INSERT`."""
+def _nearby(text: str, end: int, name: str, kind: NameKind) -> Iterator[Place]:
+    """Whatever the syntax: what follows on the line and can hardly be anything but a secret."""
+    is_a_password = kind == "password" or "passwords" in name.lower()
     if kind == "maybe" and not re.search(r"(?i)api_?keys|tokens|secrets|passwords", name):
         return
     nearby = _NEARBY.match(text, end)
-    for literal in ARGUMENT.finditer(text, end, nearby.end() if nearby else end):
-        value = literal[1]
-        is_password = "pass" in name.lower() and values.is_surely_a_password(value)
-        if (is_password or values.is_surely_a_key(value)) and values.is_literal(value):
-            yield literal.span(1)
+    for word in _WORD_WITH_A_DIGIT.finditer(text, end, nearby.end() if nearby else end):
+        value = word[0].rstrip(".")
+        if is_about_data(text[max(end, word.start() - 40) : word.start()]) or values.is_code(value):
+            continue
+        is_secret = values.is_surely_a_key(value)
+        is_secret = is_secret or (is_a_password and values.is_surely_a_password(value))
+        if is_secret and values.is_literal(value):
+            yield word.start(), word.start() + len(value)
 
 
 def _is_a_password(kind: NameKind, value: str) -> bool:

@@ -20,8 +20,10 @@ from opencli_nb.files import write_atomically
 from opencli_nb.secret_names import is_secret_variable
 from opencli_nb.workspace.redaction_arguments import (
     SOME_ARGUMENT,
+    SOME_CONSTANT,
     SOME_SERVER,
     cookie_values,
+    keys_in_constants,
     secrets_in_calls,
     secrets_in_commands,
 )
@@ -63,7 +65,7 @@ _STOCK_ACCOUNTS = frozenset(
 _HOMES = r"/home/|/Users/|[A-Z]:\\{1,2}Users\\{1,2}"
 # How vendors start their keys, as the rules of Betterleaks and CredSweeper have it.
 _PREFIXES = """
-    AGE-SECRET-KEY-1 AKCp ATATT3 ATBB ATCTT3 BBDC- CCIPAT_ CFPAT- EAAA HRKU- KGAT_ NRAK- PMAK-
+    AGE-SECRET-KEY-1 AKCp ATATT3 ATBB ATCTT3 BBDC- CCIPAT_ CFPAT- HRKU- KGAT_ NRAK- PMAK-
     SWMTKN-1- ABSK apify_api_ bkua_ cfat_ cfut_ csk- dbtc_ dbtu_ dckr_oat_ dckr_pat_ doo_v1_ dop_v1_
     dor_v1_ dp.pt. dp.sa. dp.st. essu_ figd_ glc_ glsa_ gsk_ hvb. hvs. jina_ lin_api_ llx- lsv2_pt_
     lsv2_sk_ mdb_sa_sk_ mlsn. napi_ npg_ ntn_ nvapi- ops_eyJ pat-eu1- pat-na1- pcsk_ phx_ pnb_ pnu_
@@ -126,11 +128,6 @@ _FORMATS = (
     Rule("api-key", r"(?<![\d.])\d{8,10}:AA[\w-]{33}(?![\w-])"),  # Telegram
     _token("api-key", r"[\w~.-]{3}\dQ~[\w~.-]{31,34}"),  # Microsoft Entra
     _token("api-key", r"\w{14}\.atlasv1\.[\w-]{60,}|pat\w{14}\.[0-9a-f]{64}|key-[0-9a-f]{32}"),
-    Rule(
-        "api-key",
-        r"""username\\?["']: ?[^,]{3,60},[\s+]*\\?["']key\\?["']: ?\\?["'](?P<secret>\w{32})""",
-        "username",
-    ),  # kaggle.json
     # A title is cut short, and no format knows half a key.
     Rule("secret", r"(?<![^\s=:])[\w+-]{20,100}(?=…$)", trigger="…$", accepts=is_surely_a_key),
 )
@@ -167,6 +164,7 @@ _IN_HEADERS = (
     ),
     Rule("authorization", "", trigger=r"(?i)cookie", finds=cookie_values),
 )
+_SIGNING_IN = r"(?:^|[\s*#(])(?i:log ?in|sign ?in|credentials|creds|s?ftp|vpn)\b"
 _IN_COMMANDS = (
     Rule("password", "", trigger=SOME_SERVER, finds=secrets_in_commands),
     _password_after(r"(?:mysql|mariadb)[^\n]{0,120} -p"),
@@ -187,17 +185,17 @@ _IN_COMMANDS = (
         "curl ",
         looks_generated,
     ),
-    _password_after(r"login \S+\s+password | pass:|_AUTH[:=] ?\w+/"),
+    _password_after(r"login \S+\s+password | pass:|PRAGMA key ?= ?|_AUTH[:=] ?\w+/"),
     _password_after(r"IDENTIFIED (?:WITH \w+ )?BY |(?:create|alter) user \S+ identified by "),
     _password_after(
         r" (?:-[pPwW] ?|/[pP]:|(?:-[uU]|--user)[ =]['\"]?[\w.@\\/-]+[%,:]|/user:\S+ )",
         is_surely_a_password,
     ),
     Rule(
-        "password",
-        r"(?i:log ?in|sign ?in|credentials|creds)\b[^\n]{0,60}?[ :/`]"
-        r"(?P<secret>[A-Z][A-Za-z]+[!#$%^&*@_-]?\d[\w!#$%^&*@]*)",
-        trigger=r"(?i:log ?in|sign ?in|credentials|creds)\b",
+        "password",  # in a note on how to sign in
+        rf"{_SIGNING_IN}[^\n]{{0,60}}?(?:[:/,] |[:/`]| with | using )"
+        r"(?P<secret>[A-Za-z][\w!#$%^&*@-]{7,40})",
+        trigger=_SIGNING_IN,
         accepts=is_surely_a_password,
     ),
     _password_after(r"ConvertTo-SecureString (?:-String )?"),
@@ -229,6 +227,7 @@ _IN_CALLS = (
         accepts=_is_no_name,
     ),
     Rule("secret", "", trigger=SOME_ARGUMENT, finds=secrets_in_calls),
+    Rule("secret", "", trigger=SOME_CONSTANT, finds=keys_in_constants),
 )
 _OURS = (
     *_FORMATS,

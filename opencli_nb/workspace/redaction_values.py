@@ -42,7 +42,7 @@ _HOLDS_A_HASH = re.compile(r"(?i)^(?:sha\d+|md5)[:-]|[/:_-][0-9a-f]{32,}\b")
 _HEX = re.compile(r"(?i)(?:0x)?[0-9a-f]{16,}")
 _PUBLIC_ID = re.compile(r"[a-z]{2,8}[_-][A-Za-z0-9]{14,29}$")  # such as `req_...` and `cus_...`
 _FILE_OR_ADDRESS = re.compile(r"\.(?:[a-z]{2,8}|[a-z]{1,2}\d)$")
-_SAYS_WHAT_IT_IS = re.compile(r"ABCDEFG|Private|Token|Secret|Password|Key(?:[A-Z][a-z]|$)")
+_SAYS_WHAT_IT_IS = re.compile(r"ABCDEFG|abcdefg|Private|Token|Secret|Password|Key(?:[A-Z][a-z]|$)")
 _UNSPEAKABLE = re.compile(r"(?i)[b-df-hj-np-tv-xz]{5}")
 _WORD = re.compile(r"(?=.*[AEIOUaeiouy])[A-Za-z][a-z]{2,}|To|Of|By|In|Id")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
@@ -120,7 +120,7 @@ def is_secret(kind: NameKind, value: str) -> bool:
     if len(value) < SHORTEST_SECRET or not is_literal(value):
         return False
     if kind == "maybe":
-        has_a_sign = re.search(r"[!$%^&*]", value)
+        has_a_sign = re.search(r"[!$^&*]", value)
         return looks_like_a_key(value) or bool(has_a_sign and is_surely_a_password(value))
     if looks_generated(value):
         return True
@@ -142,7 +142,7 @@ def is_secret_setting(name: str, value: str) -> bool:
     if kind is None or (name == "pwd" and re.fullmatch(r"[a-z]+(?:_[a-z]+)+", value)):
         return False
     if kind == "maybe":
-        if re.search(r"(?i)pass|pw|auth|secret", name) and looks_like_a_password(value):
+        if re.search(r"(?i)pass|pw|auth|secret|login", name) and looks_like_a_password(value):
             return True
         # Data has keys too, but seldom in a variable of the environment or a header.
         is_a_setting = name.isupper() or "-" in name or not re.search(r"(?i)keys?$|tokens$", name)

@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import random
@@ -175,8 +176,10 @@ def test_half_a_key_at_the_end_of_a_title_is_masked():
 
 
 def test_random_bytes_are_left_alone():
-    noise = random.Random(1).randbytes(3_000_000)
-    assert Redactor().value(noise) == noise
+    noise = random.Random(1).randbytes(1_000_000)
+    assert Redactor().value(noise + b"\0pw=a1b2c3d\x93") == noise + b"\0pw=a1b2c3d\x93"
+    assert Redactor().value(base64.encodebytes(noise)) == base64.encodebytes(noise)
+    assert has_mask(Redactor().value(b"\0password=hunter22\x93"))
 
 
 @pytest.mark.parametrize("joint", ["\n", "\r\n", "\n+", "\\n", "\n    12\t"])
