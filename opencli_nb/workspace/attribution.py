@@ -70,7 +70,9 @@ def differences(
         steps = list(_explained(snapshots, path, earlier, now, by_path.get(path, [])))
         if steps:
             rivals = [writer for writer in writers if writer.covers(root + path)]
-            doubt = _rival(snapshots.folder, path, earlier, now, rivals) or unreported(path)
+            is_one_write = path in now.files and path not in by_path
+            since = None if is_one_write else earlier.start
+            doubt = _rival(snapshots.folder, path, since, rivals) or unreported(path)
             found += [replace(step, doubt=step.doubt or doubt) for step in steps]
     return found
 
@@ -104,10 +106,12 @@ def _explained(
         if before != after:
             yield Difference(path, before, after, now.start, writes[0].doubt or "editor")
         return
-    for write in writes:
+    for index, write in enumerate(writes):
         reached = write.after if write.doubt else write.before
         if reached != before:
-            yield Difference(path, before, reached, write.start, write.doubt)
+            # Another chat tells only how it last found the file, and not the steps on the way.
+            doubt = next((later.doubt for later in writes[index:] if later.doubt), "")
+            yield Difference(path, before, reached, write.start, doubt)
         before = write.after
     if before != after:
         yield Difference(path, before, after, now.start)
@@ -140,13 +144,15 @@ def _line_up(
     return last.end < now.start or last.after == after
 
 
-def _rival(folder: Path, path: str, earlier: Look, now: Look, writers: list[Presence]) -> Doubt:
-    """The doubt that a writer casts who has not said what it wrote."""
+def _rival(folder: Path, path: str, since: float | None, writers: list[Presence]) -> Doubt:
+    """The doubt that a writer casts who has not said what it wrote.
+
+    Without `since`, only the moment counts at which the file was last written.
+    """
     if not writers:
         return ""
     latest = _changed_by(folder, path)
-    # A file says when it was written. Of one that has gone, only its folder says by when.
-    earliest = latest - _CLOCK_SLACK if path in now.files else earlier.start
+    earliest = latest - _CLOCK_SLACK if since is None else since
     for writer in writers:
         if writer.start <= latest and (writer.end is None or writer.end >= earliest):
             return writer.doubt

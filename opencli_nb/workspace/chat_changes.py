@@ -37,8 +37,12 @@ def changes_by_file(turns: list[Turn], store: Path) -> list[Change]:
             life = _Life(None if change.action == "added" else start)
             lives.append(life)
         life.changes.append(change)
+        if (deleted := at.get(change.path)) and life.origin is None:
+            # A new file has moved into the place of one that was deleted.
+            deleted.changes += life.changes
+            life.changes, life = [], deleted
         at[change.path] = life
-    rows = filter(None, (_net(life, store) for life in lives))
+    rows = filter(None, (_net(life, store) for life in lives if life.changes))
     return sorted(rows, key=lambda row: row.path)
 
 

@@ -13,7 +13,7 @@ from opencli_nb.workspace.versions import Files, folders_above, printable, unrea
 
 _LONGEST_TEXT = 10_000
 _MOST_MATCHES = 1000  # of one pattern
-_QUOTED = re.compile(r"""'([^'\n]*)'|"([^"\n]*)\"""")
+_QUOTED = re.compile(r"""(?=(['"])([^'"\n]+)\1)""")  # also within other quotes
 _WORD = re.compile(r"""(?:\\.|[^\s'"`;|&<>()=,\\])+""")
 _ENTERS = re.compile(r"""\bcd\s+['"]?([^\s'";|&]+)""")
 
@@ -22,7 +22,7 @@ def named_paths(folder: Path, text: str) -> set[str]:
     """Those in `folder` that exist, printable and from the folder. A folder's ends in "/"."""
     text = text[:_LONGEST_TEXT]
     words = {re.sub(r"\\(.)", r"\1", word) for word in _WORD.findall(text)}
-    words |= {single or double for single, double in _QUOTED.findall(text)}
+    words |= {inside for _, inside in _QUOTED.findall(text)}
     entered = _ENTERS.findall(text)
     paths = set()
     for start in [folder, *(folder / name for name in entered)]:
