@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,19 @@ def person(monkeypatch):
     """Requests wait for `chat.answer`, as they do while a widget shows."""
     monkeypatch.setattr("opencli_nb.chat.host.Host.present", lambda *_: True)
     monkeypatch.setattr("opencli_nb.chat.host.Host._prompt", lambda *_: None)
+
+
+@pytest.fixture
+def zone(monkeypatch):
+    """Puts the process in a time zone."""
+
+    def move_to(name):
+        monkeypatch.setenv("TZ", name)
+        time.tzset()
+
+    yield move_to
+    monkeypatch.delenv("TZ", raising=False)
+    time.tzset()
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import time
 
 import pytest
 
@@ -23,17 +22,6 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(scan, "SMALL_FILE", 0)
     monkeypatch.setattr(store, "LONG_READ", 1)
     monkeypatch.setattr(store, "SMALLEST_BATCH", 1)
-
-
-@pytest.fixture
-def zone(monkeypatch):
-    def move_to(name):
-        monkeypatch.setenv("TZ", name)
-        time.tzset()
-
-    yield move_to
-    monkeypatch.undo()
-    time.tzset()
 
 
 def pytest_collection_modifyitems(items):

@@ -1,4 +1,3 @@
-import time
 
 import pytest
 
@@ -35,18 +34,5 @@ def let_pass():
 
 
 @pytest.fixture
-def time_zone(monkeypatch):
-    """Puts the process in a time zone."""
-
-    def move_to(name):
-        monkeypatch.setenv("TZ", name)
-        time.tzset()
-
-    yield move_to
-    monkeypatch.delenv("TZ", raising=False)
-    time.tzset()
-
-
-@pytest.fixture
-def berlin(time_zone):
-    time_zone("Europe/Berlin")
+def berlin(zone):
+    zone("Europe/Berlin")

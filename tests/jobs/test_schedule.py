@@ -107,7 +107,7 @@ def test_an_hourly_one_comes_every_real_hour(berlin, schedule):
 
 
 @pytest.mark.parametrize(
-    ("zone", "winter", "summer"),
+    ("name", "winter", "summer"),
     [
         ("Europe/Dublin", "+0000", "+0100"),  # whose winter time is the exception
         ("Africa/Casablanca", "+0100", "+0100"),
@@ -115,24 +115,24 @@ def test_an_hourly_one_comes_every_real_hour(berlin, schedule):
         ("CET-1CEST,M3.5.0,M10.5.0/3", "+0100", "+0200"),
     ],
 )
-def test_nine_is_nine_on_the_clock_and_the_zone_is_named(time_zone, zone, winter, summer):
-    time_zone(zone)
+def test_nine_is_nine_on_the_clock_and_the_zone_is_named(zone, name, winter, summer):
+    zone(name)
     assert following("every day at 9", "2026-01-10T12:00Z", 1) == [f"11 09:00{winter}"]
     assert following("every day at 9", "2026-07-10T12:00Z", 1) == [f"11 09:00{summer}"]
-    assert parse_schedule("every day at 9").describe() == f"At 09:00 every day ({zone})"
+    assert parse_schedule("every day at 9").describe() == f"At 09:00 every day ({name})"
 
 
 @given(
-    zone=st.sampled_from(["Europe/Dublin", "America/Santiago", "Australia/Lord_Howe"]),
+    name=st.sampled_from(["Europe/Dublin", "America/Santiago", "Australia/Lord_Howe"]),
     schedule=st.sampled_from(["30 1 * * *", "0 0 * * *", "15 * * * *", "15 2 * * sun"]),
     day=st.sampled_from(["2026-03-29", "2026-04-05", "2026-09-06", "2026-10-04", "2026-10-25"]),
     offset=st.integers(-90_000, 90_000),
 )
-def test_the_local_zone_agrees_with_the_same_zone_by_name(time_zone, zone, schedule, day, offset):
+def test_the_local_zone_agrees_with_the_same_zone_by_name(zone, name, schedule, day, offset):
     moment = datetime.fromisoformat(f"{day}T00:00Z").timestamp() + offset
-    time_zone("Asia/Tokyo")
-    by_name = parse_schedule(f"{schedule} {zone}").next_after(moment, 0)
-    time_zone(zone)
+    zone("Asia/Tokyo")
+    by_name = parse_schedule(f"{schedule} {name}").next_after(moment, 0)
+    zone(name)
     assert parse_schedule(schedule).next_after(moment, 0) == by_name
 
 
