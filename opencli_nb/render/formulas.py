@@ -29,6 +29,7 @@ _TOKEN = re.compile(
     | (?P<dollars> \$+ | \\\$ )
     | (?P<ticks>`++) (?: (?:(?!\n\n).){{1,2000}}? (?<!`) (?P=ticks) (?!`) )?  # code
     | https?://[^\s<>"]*
+    | \]\( [^\s()]* \)  # where a link leads
     | \\.
     """,
     re.VERBOSE | re.DOTALL,

@@ -34,6 +34,7 @@ _CODE_OR_MARKUP = re.compile(r"(?ms)(^ *```.*?^ *```$|`[^`\n]+`|\\.)|(<|!(?=\[))
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>|&~#]")
 _RUNS_CODE = re.compile(r"(?i)\s*(javascript|vbscript|data|file):")
 _ENDS_ATTRIBUTE = re.compile(r"[\"'<>&]")  # JupyterLab puts a fence's language in one, unescaped
+_OUR_TAGS = ("<span>", "</span>")
 _ENDINGS = {"error": " (failed)", "denied": " (refused)", "stopped": " (stopped)"}
 
 
@@ -140,14 +141,17 @@ def _prose(text: str) -> str:
         return with_formulas(marked)
     escaped = _CODE_OR_MARKUP.sub(lambda found: found[1] or f"\\{found[2]}", marked.text)
     for attempt in (marked, marked._replace(text=escaped)):
-        if _is_inert(with_formulas(attempt, spans=False)):
-            return with_formulas(attempt)
+        written = with_formulas(attempt)
+        # Once for tags of its own, and once as it will be read, for our spans can change that.
+        if _is_inert(with_formulas(attempt, spans=False)) and _is_inert(written, _OUR_TAGS):
+            return written
     return _fenced(text)
 
 
-def _is_inert(text: str) -> bool:
+def _is_inert(text: str, allowed_tags: tuple[str, ...] = ()) -> bool:
     blocks = _parser().parse(f"{text}\n\nThe end.")
     tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
+    tokens = [t for t in tokens if t.type != "html_inline" or t.content not in allowed_tags]
     return blocks[-1].type == "paragraph_close" and not any(
         token.type in ("html_block", "html_inline", "image", "definition")
         or _ENDS_ATTRIBUTE.search(token.info)

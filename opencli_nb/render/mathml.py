@@ -37,9 +37,10 @@ _ATTRIBUTES = """
     lspace mathvariant maxsize minsize movablelimits notation rspace scriptlevel stretchy style
     symmetric voffset width
     """
+# Not `width`: its percentages make aligned equations endless in a box that fits its content.
 _STYLES = """
     border-bottom border-left border-right border-top font-size font-style font-weight justify-items
-    margin-left math-shift padding-bottom padding-left padding-right padding-top text-align width
+    margin-left math-shift padding-bottom padding-left padding-right padding-top text-align
     """
 _CLEANER = nh3.Cleaner(
     tags=set(_TAGS.split()),

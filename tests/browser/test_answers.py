@@ -61,3 +61,12 @@ def test_exports_keep_formulas_and_money_in_an_untrusted_notebook(lab, folder):
         )
     expect(lab.cell(0).get_by_role("heading")).to_contain_text("Is it $5 or $10?")
     expect(lab.cell(0).locator("mjx-container")).to_have_count(0)
+
+
+def test_aligned_equations_are_in_view_on_an_exported_page(lab, folder):
+    text = r"\begin{align} a &= b \tag{1} \\ &= c \end{align}"
+    turn = Turn(id="t", prompt="Go", steps=[Step(id="s", kind="text", text=text)])
+    oc.export(Conversation(turns=[turn]), "chat.html")
+    with lab.page.context.new_page() as page:
+        page.goto((folder / "chat.html").as_uri())
+        expect(page.locator("mi", has_text="c")).to_be_in_viewport()

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -100,6 +100,7 @@ def test_tex_that_cannot_be_typeset_safely_stays_as_written(tex):
 
 
 @given(mixtures)
+@example("[a]($$![a](b))")
 def test_no_mixture_runs_anything_or_loses_its_source(text):
     html = markdown_html(text)
     assert_inert(html)
