@@ -108,7 +108,7 @@ def pack_recording(
         yield from turn_entries(replace(header, title=title), turns, unrecorded)
 
     write_entries(entries(), path)
-    return files_report(turns)
+    return files_report([*turns, *(_only_to_read(turn) for _, turn in others)])
 
 
 def _split(

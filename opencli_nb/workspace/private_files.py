@@ -21,7 +21,6 @@ from msgspec.structs import replace
 from opencli_nb.conversation.model import Change, Sharing, Turn
 from opencli_nb.text import name_some
 from opencli_nb.workspace.git_command import GitFailed, git_in, run
-from opencli_nb.workspace.snapshots import snapshots_of
 from opencli_nb.workspace.versions import content_of
 
 log = logging.getLogger(__name__)
@@ -155,6 +154,8 @@ def _paths(change: Change) -> list[str]:
 
 def _originals(changes: list[Change], folder: Path) -> dict[str, list[str]]:
     """By content, the files that a command may have copied: `cp .env notes.txt`."""
+    from opencli_nb.workspace.snapshots import snapshots_of  # which an export does not need
+
     written = {content_of(c.after) for c in changes if c.after and _only_a_snapshot_saw(c)}
     if not written:
         return {}

@@ -18,7 +18,7 @@ SOME_SERVER = r"(?:://\S+|\.(?:com|org|net|io|local|internal)(?::\d+)?|[uU]ser) 
 _CALL = re.compile(r"(?<!\w)(\w{1,60}+)\(([^()]{10,600})")
 _SIGNS_IN = re.compile(
     r"(?i:client|api|bot|auth(?!or)\w*|cred\w*|fernet|login|logon|sign_?in|connect(?:ion)?"
-    r"|database|driver|ftp\w*|smtp|imap\w*|^init|token|secret|(?<!by_)(?<!get_)(?<!has_)key)$"
+    r"|database|driver|crypt|ftp\w*|smtp|imap\w*|^init|token|secret|(?<!by_)(?<!get_)(?<!has_)key)$"
 )
 _DATA = (
     r"ids?|uid|uuid|guid|hash|sha|sha\d+|md5|digest|checksum|etag|commit|rev|revision|ref|version|nonce"

@@ -70,6 +70,7 @@ _TAKES_A_NAME_AND_A_VALUE = re.compile(
     r"""\(\s*\\?["']$"""
 )
 _SETS_A_VARIABLE = re.compile(r"(?:\bENV|%env|%set_env|\bsetx|\b[sS]et[eE]nv|\bset(?: -\w+)*) +$")
+_WITH_THE = re.compile(r"\b(?:with|using|use|and) (?:the )?$")
 _STARTS_A_LINE = re.compile(r"(?:^|\n|\\n|[{,])[\s+>#-]*(?:\d+[\t→]\s*)?$")
 _ENDS_A_SETTING = re.compile(r"""[ \t]*(?:$|[\r\n}]|\\[nr]| #)|[;&"'`]""")
 _REST_OF_THE_LINE = re.compile(
@@ -83,7 +84,10 @@ _NEXT_SETTING = re.compile(r"[,;&][\w ]+=")
 _WORD_WITH_A_DIGIT = re.compile(
     r"""(?<![^\s"'`=:>(\[,|])(?=[A-Za-z!#$%^&*@+/_.-]{0,40}\d)[\w!#$%^&*@+/.~-]{8,500}+=*+(?![\w(=])"""
 )
-_NEARBY = re.compile(r"[^\n]{0,200}(?:\n[\s+]*(?i:values)[^\n]{0,200}|(?<=[(\[])\n[^\])]{0,400})?")
+_NEARBY = re.compile(
+    r"[^\n]{0,200}(?:(?<=:)(?:\n +[^\n]{0,100}){1,2}"
+    r"|\n[\s+]*(?i:values)[^\n]{0,200}|(?<=[(\[])\n[^\])]{0,400})?"
+)
 
 
 def named_secrets(text: str) -> Iterator[Place]:
@@ -134,7 +138,9 @@ def _value_after(text: str, end: int, before: str, name: str, kind: NameKind) ->
         is_option = name.startswith("-") and not re.fullmatch(r"[A-Z_<>]+", _value(match))
         is_option &= not before.endswith((" and ", " or ", "the "))
         is_sql = match["quote"] == "'" and name.lower() in ("password", "secret")
-        certain = is_option or is_sql or name == "requirepass" or _SETS_A_VARIABLE.search(before)
+        is_told = match["quoted"] and kind == "password" and _WITH_THE.search(before)
+        certain = is_option or is_sql or is_told or name == "requirepass"
+        certain = certain or _SETS_A_VARIABLE.search(before)
         if place := _if_secret(match, name, kind, certain=bool(certain)):
             return place
     return _in_prose(text, end, before, name)
@@ -225,7 +231,12 @@ def _in_prose(text: str, end: int, before: str, name: str) -> Place | None:
             r"(?:\bis|:|\bto)\W+$", text[position - 3 : place[0]]
         )
         is_key = values.looks_like_a_key if is_told and may_be_a_hash else values.is_surely_a_key
-        if (is_key(value) or _is_a_password(kind, value)) and values.is_literal(value):
+        is_password = "pass" in name.lower() and values.is_surely_a_password(value)
+        if is_password and kind == "maybe":  # as in "pass `Winter#2026`", but not "pass Model2026"
+            is_password = position == end and bool(re.search(r"[!#$%^&*@_-]", value))
+        if (is_key(value) or is_password or _is_a_password(kind, value)) and values.is_literal(
+            value
+        ):
             return None if _is_bare_code(word) else place
         changes_the_subject = name_kind(f"{name} {value}") is None
         if changes_the_subject or word["quoted"] or not re.fullmatch(r"[\w@.-]+", value):

@@ -127,6 +127,7 @@ _FORMATS = (
     ),
     Rule("api-key", r"(?<![\d.])\d{8,10}:AA[\w-]{33}(?![\w-])"),  # Telegram
     _token("api-key", r"[\w~.-]{3}\dQ~[\w~.-]{31,34}"),  # Microsoft Entra
+    _token("api-key", r"[0-9a-f]{8}-[0-9a-f-]{27}:fx\b"),  # DeepL
     _token("api-key", r"\w{14}\.atlasv1\.[\w-]{60,}|pat\w{14}\.[0-9a-f]{64}|key-[0-9a-f]{32}"),
     # A title is cut short, and no format knows half a key.
     Rule("secret", r"(?<![^\s=:])[\w+-]{20,100}(?=…$)", trigger="…$", accepts=is_surely_a_key),
@@ -161,6 +162,13 @@ _IN_HEADERS = (
         r""" ?(?:" \+ ")?(?P<secret>[\w.~+/|:-]{14,}=*)""",
         trigger=r"[Bb]earer|Basic [\w+/]{14}|uthorization",
         accepts=looks_generated,
+    ),
+    Rule(
+        "authorization",  # a vendor's own header
+        r"(?i)\bx-(?![\w-]*(?:id|hash|sum|md5|sha\d*|tag|nonce)\b)"
+        r"[\w-]{3,40}[=:] ?(?P<secret>\w{20,})",
+        trigger=r"(?i)\bx-[\w-]+[=:]",
+        accepts=is_surely_a_key,
     ),
     Rule("authorization", "", trigger=r"(?i)cookie", finds=cookie_values),
 )
@@ -221,9 +229,9 @@ _TEXT = r"""[bu]?\\?["'](?P<secret>[^\s"'\\]{6,500})\\?["']"""
 _IN_CALLS = (
     Rule(
         "password",  # after a user's name
-        r"""(?:(?i:auth(?!or)|login|credentials?)\w{0,10}(?: ?[=:] ?|": )?|FTP\w{0,4})"""
+        r"""(?:(?i:auth(?!or)|login|credential|creds)\w{0,10}(?: ?[=:] ?|": )?|FTP\w{0,4})"""
         rf"""[(\[]\s*(?:[^\s(),]{{1,80}},\s*){{1,2}}{_TEXT}\s*[)\]]""",
-        trigger=r"""(?i:auth|login|credential|FTP)\w*[ =:"]*[(\[]""",
+        trigger=r"""(?i:auth|login|cred|FTP)\w*[ =:"]*[(\[]""",
         accepts=_is_no_name,
     ),
     Rule("secret", "", trigger=SOME_ARGUMENT, finds=secrets_in_calls),

@@ -19,7 +19,7 @@ _STANDS_FOR_A_SECRET = re.compile(
     | (?i: your | (insert|enter|replace|put|paste)[ _-] | .*[ _-]here$ | .*(x{5}|\*{4}|\.{3}|…)$
          | (none|null|true|false|undefined|\(?redacted.*)$
          | (pass|pwd|passw(or)?d|passwort|secret|string\??)$ )
-    | [\w -]*%[sd]\b | \^?\[.*\][+*]\$?$                               # a format, or a pattern
+    | [\w -]*%([sd]\b|0?\.\d?f) | \^?\[.*\][+*]\$?$                    # a format, or a pattern
     """
 )
 _PLAIN_WORDS = frozenset(
@@ -75,7 +75,7 @@ def looks_generated(value: str) -> bool:
     start = value[:_ENOUGH]
     runs = re.findall(r"[A-Za-z0-9]+", start)
     if re.fullmatch(r"[A-Za-z0-9+/]+=*", start) and _is_noise("".join(runs)):
-        return not (start.islower() and "/" in start)  # base64, which a slash does not divide
+        return len(runs) == 1 or not start.islower()  # base64, which a slash does not divide
     noise = sum(len(run) for run in runs if len(run) >= 4 and _is_noise(run))
     return noise >= max(11, 0.55 * len(start))
 
