@@ -128,22 +128,28 @@ def _value_after(text: str, end: int, before: str, name: str, kind: NameKind) ->
             return _place(match)
     # From here on the place alone may prove little, and then the value has to.
     if match := _SECOND_ARGUMENT.match(text, end):
-        certain = name.startswith("-") or _TAKES_A_NAME_AND_A_VALUE.search(before)
-        if place := _if_secret(match, name, kind, certain=bool(certain)):
+        certain = name.startswith("-") or bool(_TAKES_A_NAME_AND_A_VALUE.search(before))
+        if place := _if_secret(match, name, kind, certain=certain):
             return place
     if match := _ONLY_ARGUMENT.match(text, end):
         sets = re.search(r"(?:^|\.)(?:set|with)|\.password$", name)
         return _if_secret(match, name, kind, certain=bool(sets))
     if match := _NEXT_WORD.match(text, end):
-        is_option = name.startswith("-") and not re.fullmatch(r"[A-Z_<>]+", _value(match))
-        is_option &= not before.endswith((" and ", " or ", "the "))
-        is_sql = match["quote"] == "'" and name.lower() in ("password", "secret")
-        is_told = match["quoted"] and kind == "password" and _WITH_THE.search(before)
-        certain = is_option or is_sql or is_told or name == "requirepass"
-        certain = certain or _SETS_A_VARIABLE.search(before)
-        if place := _if_secret(match, name, kind, certain=bool(certain)):
+        certain = _takes_the_next_word(match, before, name, kind)
+        if place := _if_secret(match, name, kind, certain=certain):
             return place
     return _in_prose(text, end, before, name)
+
+
+def _takes_the_next_word(match: re.Match[str], before: str, name: str, kind: NameKind) -> bool:
+    is_help = re.fullmatch(r"[A-Z_<>]+", _value(match)) or before.endswith(
+        (" and ", " or ", "the ")
+    )
+    is_option = name.startswith("-") and not is_help
+    is_sql = match["quote"] == "'" and name.lower() in ("password", "secret")
+    is_told = match["quoted"] and kind == "password" and _WITH_THE.search(before)
+    is_set = name == "requirepass" or _SETS_A_VARIABLE.search(before)
+    return bool(is_option or is_sql or is_told or is_set)
 
 
 def _assigned(match: re.Match[str], before: str, name: str, kind: NameKind) -> Place | None:
