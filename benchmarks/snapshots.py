@@ -66,6 +66,7 @@ def command(tracker: Tracker, folder: Path, line: str) -> Turn:
     )
     tracker.after_tool("step")
     tracker.finish(turn, None, 1)
+    tracker.saved()
     turn.duration = time.perf_counter() - start - ran
     return turn
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -19,4 +20,5 @@ def _load_jupyter_server_extension(app: ServerApp) -> None:
         report_saves(app.contents_manager)
 
     # Once all extensions are loaded, since some put another contents manager in place.
-    app.io_loop.add_callback(start)
+    if os.name == "posix":  # elsewhere there are no chats to tell
+        app.io_loop.add_callback(start)

@@ -11,18 +11,17 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
 import msgspec
-import psutil
 from msgspec import Struct, field
 
 from opencli_nb import places
 from opencli_nb.conversation.doubts import Doubt
 from opencli_nb.files import make_private_folder, write_atomically
+from opencli_nb.workspace import liveness
 
 T = TypeVar("T")
 _KEPT_SECONDS = 24 * 3600  # for a turn that was cut off, and is looked at later
@@ -40,8 +39,8 @@ class Presence(Struct, kw_only=True, omit_defaults=True):
     doubt: Doubt = ""  # what a writer casts on others' changes
     start: float = field(default_factory=time.time)
     end: float | None = None  # of a writer that has left without saying what it wrote
-    pid: int = 0
-    born: float = 0  # since process ids are used again
+    pid: int = field(default_factory=os.getpid)
+    process: str = ""  # for `is_alive`
     id: str = field(default_factory=lambda: os.urandom(8).hex())
 
     def covers(self, path: str) -> bool:
@@ -64,33 +63,10 @@ class Write(Struct, kw_only=True, omit_defaults=True):
     contents: dict[str, str] = {}  # the same versions, for a watcher that has not read the file
 
 
-def this_process() -> tuple[int, float]:
-    return os.getpid(), _born(os.getpid())
-
-
-@cache
-def _born(own_pid: int) -> float:
-    return _start_of(psutil.Process(own_pid))
-
-
-def _start_of(process: psutil.Process) -> float:
-    """Counted from boot, so that setting the clock changes nothing."""
-    return process.create_time() - psutil.boot_time()
-
-
-def is_alive(pid: int, born: float) -> bool:
-    if pid == os.getpid():
-        return born == _born(pid)
-    try:
-        process = psutil.Process(pid)
-        return abs(_start_of(process) - born) < 2 and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
 def announce(presence: Presence) -> Presence:
-    presence.pid, presence.born = this_process()
-    _write(_folder("present") / presence.id, presence)
+    with _trying_to_tell():
+        presence.process = liveness.own_name()
+        _write(_folder("present") / presence.id, presence)
     return presence
 
 
@@ -110,7 +86,7 @@ def present(except_owner: str | None = None) -> list[Presence]:
     """Those who are there now, and writers that have left unexplained."""
     found = []
     for presence in _read_all(_folder("present"), Presence):
-        if presence.end is None and not is_alive(presence.pid, presence.born):
+        if presence.end is None and not liveness.is_alive(presence.process):
             if presence.role != "writer":
                 withdraw(presence)
                 continue
@@ -137,6 +113,7 @@ def writes_since(since: float, except_owner: str) -> list[Write]:
 
 def clear_old() -> None:
     """Remove what no watcher can still need."""
+    liveness.clear_the_dead()
     everyone = present()
     now = time.time()
     oldest = min([now, *(each.start for each in everyone if each.role == "watcher")])
@@ -153,9 +130,15 @@ def _folder(name: str) -> Path:
 
 
 def _write(path: Path, value: object) -> None:
-    try:
+    with _trying_to_tell():
         make_private_folder(path.parent.parent)
         write_atomically(path, msgspec.json.encode(value))
+
+
+@contextmanager
+def _trying_to_tell() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:  # the others then list a change that they might have told apart
         _log.warning("Other chats cannot be told about this one's work: %s", error)
 

@@ -90,8 +90,9 @@ def _with_renames(changes: list[Change]) -> list[Change]:
         if change.before and not change.after and not is_empty(change.before):
             gone[change.before, change.uncertain].append(change)
     moved = set()
-    for change in simple if gone else ():
-        if not change.before and (candidates := gone.get((change.after or "", change.uncertain))):
+    appeared = [change for change in simple if not change.before and change.source == "folder"]
+    for change in appeared:
+        if candidates := gone.get((change.after or "", change.uncertain)):
             name = PurePath(change.path).name
             alike = (i for i, old in enumerate(candidates[:50]) if PurePath(old.path).name == name)
             old = candidates.pop(next(alike, 0))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from opencli_nb import places
 from opencli_nb.files import write_atomically
-from opencli_nb.workspace import activity
+from opencli_nb.workspace import activity, liveness
 from opencli_nb.workspace.activity import Presence
 from opencli_nb.workspace.findings import Findings
 from opencli_nb.workspace.store import store_path
@@ -36,8 +36,6 @@ class LedgerKeeper:
     def __init__(self, chat_id: str, findings: Findings) -> None:
         self.lock = threading.Lock()  # held to change the findings, and to call `write`
         self._ledger = Ledger(VERSION, chat_id, "", findings, turn_is_over=True)
-        pid, born = activity.this_process()
-        self._path = places.ledgers_home() / f"{pid}_{born!r}_{findings.owner}.json"
         self._watcher: Presence | None = None
         self._writer: Presence | None = None
 
@@ -61,13 +59,14 @@ class LedgerKeeper:
             self._writer = None
             ledger = replace(ledger, findings=replace(findings, look=None, edits=[]))
         try:
+            path = places.ledgers_home() / f"{liveness.own_name()}-{findings.owner}.json"
             if may_be_writing or findings.found or findings.editing or not ledger.turn_is_over:
                 self._watcher = self._watcher or self._announce("watcher")
-                write_atomically(self._path, msgspec.json.encode(ledger))
+                write_atomically(path, msgspec.json.encode(ledger))
             else:
                 activity.withdraw(self._watcher)
                 self._watcher = None
-                self._path.unlink(missing_ok=True)
+                path.unlink(missing_ok=True)
         except OSError as error:
             _log.warning("If Python ends now, this turn's changes will be lost: %s", error)
 

@@ -48,7 +48,7 @@ def preview(moves: list[Move], later: Mapping[str, int]) -> list[PreviewRow]:
 
 def _effect(move: Move) -> str:
     if move.obstacle:
-        return "stays as it is"
+        return "cannot be restored" if move.obstacle == "gone" else "stays as it is"
     if not move.needed:
         return "is back already"
     if move.renames:

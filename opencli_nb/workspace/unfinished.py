@@ -7,19 +7,15 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
+from opencli_nb.workspace.liveness import is_alive
 
 _log = logging.getLogger(__name__)
 
 
 def abandoned() -> list[Path]:
     """A ledger's name says whose it is, so that nobody need read that of a living process."""
-    if not (ledgers := sorted(places.ledgers_home().glob("[0-9]*_*_*.json"))):
-        return []
-    from opencli_nb.workspace.activity import is_alive
-
-    owners = (path.name.split("_") for path in ledgers)
-    alive = (is_alive(int(pid), float(born)) for pid, born, _ in owners)
-    return [path for path, is_living in zip(ledgers, alive, strict=True) if not is_living]
+    ledgers = sorted(places.ledgers_home().glob("[0-9a-f]*-*.json"))
+    return [path for path in ledgers if not is_alive(path.name.partition("-")[0])]
 
 
 def finish_abandoned() -> None:

@@ -1,4 +1,3 @@
-
 import pytest
 
 from opencli_nb.transcripts import scan, store

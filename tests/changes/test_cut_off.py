@@ -69,7 +69,9 @@ def test_a_duty_that_was_cut_off_counts_its_files_and_reverts(model, folder):
     model.add(bash("rm orders.csv"), bash("touch waiting; sleep 60"))
     oc.Department("shop", folder=folder).save()
     duty = oc.Duty("tidy", "Tidy up", department="shop", schedule="daily at 9:00").save()
-    with subprocess.Popen([sys.executable, "-m", "opencli_nb.cli", "duties", "run", "tidy"]) as python:
+    with subprocess.Popen(
+        [sys.executable, "-m", "opencli_nb.cli", "duties", "run", "tidy"]
+    ) as python:
         until((folder / "waiting").exists)
         python.kill()
     run = duty.last_run

@@ -222,3 +222,11 @@ def test_newer_stores_and_logs_are_refused(tools, folder):
     (log_folder() / "later.jsonl").write_text('{"version": 3}\n')
     with pytest.raises(OpencliError, match="newer"):
         read_changes()
+
+
+def test_a_file_that_an_edit_tool_wrote_is_no_rename(tools):
+    tools.edit("alike.txt", "bee\n")
+    assert [row[:2] for row in rows(tools.turn("mv b.txt z.txt"))] == [
+        ("alike.txt", "added"),
+        ("z.txt", "renamed"),
+    ]

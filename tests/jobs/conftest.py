@@ -1,4 +1,3 @@
-
 import pytest
 
 import opencli_nb as oc

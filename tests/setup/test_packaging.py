@@ -53,4 +53,5 @@ def test_it_installs_with_pip_and_works_outside_the_checkout(source, folder, hom
     assert python(site / "bin/opencli-nb", "--version", env=environment).startswith("opencli-nb")
     for name in ("welcome.ipynb", "shop/orders.csv", "Bookkeeping/invoices.csv"):
         assert (home / ".opencli/workspace" / name).is_file()
-    assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "opencli_nb"}
+    assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "etc", "opencli_nb"}
+    assert (site / "etc/jupyter/jupyter_server_config.d/opencli_nb.json").is_file()
