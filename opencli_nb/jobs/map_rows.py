@@ -48,10 +48,7 @@ def plan_rows(
     choices = list(itertools.product(*compared.values()))
     if frame is not None and len(frame) * len(choices) > MAX_ROWS:
         raise OpencliError(f"map takes up to {MAX_ROWS:,} rows. Pass a part of the data.")
-    if frame is None:
-        own = [Row(Template(prompt, {}).fill(0), model, folder)]
-    else:
-        own = _fill(frame, prompt, model, folder)
+    own = [Row(prompt, model, folder)] if frame is None else _fill(frame, prompt, model, folder)
     chosen = [dict(zip(compared, choice, strict=True)) for choice in choices]
     rows = [
         Row(row.prompt, one.get("model", row.model), one.get("folder", row.folder), row.problem)

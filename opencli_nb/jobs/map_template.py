@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import re
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -23,11 +25,11 @@ _FIELD = re.compile(
 )
 _CONVERSIONS: dict[str, Callable[[object], str]] = {"r": repr, "s": str, "a": ascii}
 _NAME = re.compile(r"[^\W\d][\w .-]*")
-# After a colon and a space comes a value, as in {n: int}, unless it can only be a format.
-_SPACED_STYLE = re.compile(r" ([<>^]\d+|,?\.\d+[efg%]|,d?)")
+_SURELY_A_STYLE = re.compile(r" ?([<>^]\d+|[+,]*\.\d+[efg%]|,d?|0\d+d|%[a-zA-Z].*)")
 _KEY = re.compile(r"""\s*(?:(["']).*?\1\s*:|[\w -]+\??: )""")
-_LOOKUP = re.compile(r"""\s*[^\W\d]\w*(\.\w+\(|\[["'])""")
-_LIST = re.compile(r"""[\w "'.…-]*(,[\w "'.…-]*)+""")
+_ROW_LOOKUP = re.compile(r"""(row|df)\[["']""")
+_LIST = re.compile(r"""[\w "'.…-]*([,|][\w "'.…-]*)+""")
+_LATEX_BEFORE = re.compile(r"([_^]|\\[a-zA-Z]+(\[\w+\])?(\{.*\})?)\Z")
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class _Field:
 class Template:
     """Text with `{column}` in it, which may have a slice, a conversion and a format.
 
-    Braces that hold data, as in JSON, stay as written. Any others that seem to ask for a value
+    Braces that hold data, code or LaTeX stay as written. Any others that seem to ask for a value
     are refused, since a model would answer even a prompt that lacks it.
     """
 
@@ -58,10 +60,18 @@ class Template:
         self._text = text
         self._fields: dict[str, _Field] = {}
         self._values: dict[str, list[Any]] = {}
+        others = []
         for match in _PLACEHOLDER.finditer(text):
-            if match[2] and (field := _read_field(match[2], columns)):
+            if not match[2]:
+                continue
+            if field := _read_field(match[2], columns):
                 self._fields[match[2]] = field
                 self._values[field.column] = _values_of(field.column, columns)
+            else:
+                others.append(match)
+        spaced = any(written.startswith(" ") for written in self._fields)
+        for match in others:
+            _refuse_a_request(match, columns, spaced=spaced)
 
     @property
     def varies(self) -> bool:
@@ -78,44 +88,69 @@ class Template:
 
 
 def _read_field(inside: str, columns: Collection[str]) -> _Field | None:
-    """What a pair of braces asks for; None if it is only text."""
-    literally = f"For the braces themselves, write {{{{{inside}}}}}."
     # A column's own name may hold any sign, so the longest one that fits is tried first.
     for name in sorted(columns, key=len, reverse=True):
         for written in (inside, inside.strip()):
             if written.startswith(name) and (field := _field_after(name, written[len(name) :])):
-                return field
+                # As in {n: int} and { n:1 }, a space means data, unless it can only be a format.
+                is_spaced = written != inside or field.style.startswith(" ")
+                if not (field.style and is_spaced) or _SURELY_A_STYLE.fullmatch(field.style):
+                    return field
+    return None
+
+
+def _refuse_a_request(braces: re.Match[str], columns: Collection[str], *, spaced: bool) -> None:
+    """Raise unless the braces are only text. `spaced`: the template writes fields as { column }."""
+    inside = braces[2]
+    code = inside.strip()
     if _KEY.match(inside) or _LIST.fullmatch(inside) or ";" in inside:
-        return None
-    unknown = _FIELD.fullmatch(inside.strip())
-    if unknown and _NAME.fullmatch(unknown["name"]):
-        known = f"There are: {', '.join(map(repr, columns))}." if columns else "There is no data."
-        raise OpencliError(f"There is no column {unknown['name'].strip()!r}. {known} {literally}")
-    named = [name for name in columns if _is_word_in(inside, name)]
-    if named or _LOOKUP.match(inside):
-        name = named[0] if named else "column"
+        return
+    literally = f"For the braces themselves, write {{{{{inside}}}}}."
+    looks_like_a_field = spaced or not inside[0].isspace()  # unlike a block of code
+    unknown = _FIELD.fullmatch(code)
+    if looks_like_a_field and unknown and _NAME.fullmatch(unknown["name"]):
+        raise OpencliError(
+            f"There is no column {unknown['name'].strip()!r}. "
+            f"There are: {', '.join(map(repr, columns))}. {literally}"
+        )
+    named = [name for name in columns if re.match(rf"{re.escape(name)}(\[|!|\.[^\W\d])", code)]
+    before = braces.string[max(0, braces.start() - 80) : braces.start()]
+    if looks_like_a_field and not _LATEX_BEFORE.search(before):
+        named += [name for name in _names_in(code) if name in columns]
+        named += ["column"] if _ROW_LOOKUP.match(code) else []
+    if named:
+        name = named[0]
         raise OpencliError(
             f"{{{inside}}} cannot be filled in. Write {{{name}}}, {{{name}[:200]}}, "
             f"{{{name}!r}} or {{{name}:.2f}}, or make a column of the result. {literally}"
         )
-    return None
 
 
-def _is_word_in(text: str, name: str) -> bool:
-    return bool(_NAME.match(name) and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
+def _names_in(code: str) -> list[str]:
+    """The variables, attributes and keys that it would use in an f-string, if it is code."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(f"f'''{{{code}}}'''")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    names = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(id=name) | ast.Attribute(attr=name):
+                names.append(name)
+            case ast.Subscript(slice=ast.Constant(value=str(name))):
+                names.append(name)
+    return names
 
 
 def _field_after(column: str, rest: str) -> _Field | None:
     parts = _FIELD.fullmatch(rest)
     if not parts or parts["name"].strip():
         return None
-    style = parts["style"] or ""
-    if style.startswith(" ") and not _SPACED_STYLE.fullmatch(style):
-        return None
     part = None
     if parts["start"] or parts["stop"]:
         part = slice(*(int(end) if end else None for end in parts.group("start", "stop")))
-    return _Field(column, part, parts["conversion"] or "", style)
+    return _Field(column, part, parts["conversion"] or "", parts["style"] or "")
 
 
 def _values_of(name: str, columns: Columns) -> list[Any]:

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import opencli_nb as oc
+from opencli_nb.jobs.map_rows import plan_rows
 from opencli_nb.jobs.map_template import Template
 
 ROW = {
@@ -40,6 +41,10 @@ def test_a_value_is_filled_in_as_python_would(template, filled):
     [
         *('{"text": "…"}', '{ "n":1 }', "{'text': text}", "{n: 5}", "{ text: string, n?: int }"),
         *("{text, n}", '{"text", ...}', "{yes|no}", r"\d{1,3} {4} {} { }", "f() { return n; }"),
+        *("{ n:1 }", "{ text:string }", "p { color:red }", "{text|image}", '{"text"}', "{<text>}"),
+        *("import { useState } from", "if x { return text }", '{ console.log("x") }', "{ f(n) }"),
+        *("{items.map(f)}", "{% if text %}", "{() => go(text)}", "{ print $n }", '{env["HOME"]}'),
+        *(r"x_{n+1} e^{-n} \sum_{i=1}^{2n} \frac{n+1}{n*2} \sqrt[3]{n/2}", r"\{n \mid n > 0\}"),
     ],
 )
 def test_data_and_code_stay_as_written(text):
@@ -50,9 +55,8 @@ def test_data_and_code_stay_as_written(text):
     "braces",
     [
         *(
-            "{txet.upper()}",
+            "{ text.upper() }",
             "{row['txet']}",
-            "{ txet }",
             "{txet[:200]}",
             "{txet!r}",
             "{row.text}",
@@ -60,7 +64,7 @@ def test_data_and_code_stay_as_written(text):
             "{text[::2]}",
         ),
         *("{text[:n]}", "{text!x}", "{text=}", "{len(text)}", "{text.upper()}", "{row['text']}"),
-        *("{n * 2}", "{text|truncate(20)}", "{text or 'none'}", "{'text'}", "{', '.join(tags)}"),
+        *("{n * 2}", "{text|truncate(20)}", "{text or 'none'}", "{', '.join(tags)}"),
     ],
 )
 def test_any_other_request_for_a_value_is_refused(braces):
@@ -70,13 +74,21 @@ def test_any_other_request_for_a_value_is_refused(braces):
     assert Template(escaped, COLUMNS).fill(0) == braces
 
 
-def test_a_column_without_data_is_refused():
-    with pytest.raises(oc.OpencliError, match="There is no data"):
-        oc.map("Classify: {text}", models=["haiku", "sonnet"])
+def test_spaced_braces_are_fields_in_a_prompt_that_writes_its_fields_so():
+    with pytest.raises(oc.OpencliError, match="no column 'txet'"):
+        Template("{ n }: { txet }", COLUMNS)
 
 
-@given(st.sampled_from(" [!.(=-"), st.text(" []!.()=-r0", max_size=6), st.text(" ", max_size=2))
-def test_braces_that_start_with_a_column_are_never_sent_as_they_are(sign, rest, space):
+def test_without_data_the_prompt_is_sent_as_written():
+    prompt = r"Simplify \frac{a}{b} and {{x}}"
+    (row,), _ = plan_rows(None, prompt, model=None, folder=None, models=["haiku"], folders=None)
+    assert row.prompt == prompt
+
+
+@given(
+    st.sampled_from(["[", "!", ".r"]), st.text(" []!.()=-r0", max_size=6), st.text(" ", max_size=2)
+)
+def test_braces_that_take_a_part_of_a_column_are_never_sent_as_they_are(sign, rest, space):
     try:
         filled = Template(f"{{{space}text{sign}{rest}}}", COLUMNS).fill(0)
     except oc.OpencliError:
