@@ -286,7 +286,8 @@ class Driver:
 
     def _content(self, turn: Turn) -> list[Json]:
         header, notes = self.state.header, []
-        if not turn.prompt.startswith("/"):  # a built-in command would drop them
+        is_command = turn.prompt.startswith("/") and not self.gate.policy.profile.verbatim
+        if not is_command:  # a built-in command would drop them
             notes = [f"<notebook-note>{note}</notebook-note>" for note in header.notes_for_agent]
             header.notes_for_agent = []
         texts = [{"type": "text", "text": text} for text in (*notes, turn.prompt)]

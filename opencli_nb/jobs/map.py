@@ -107,6 +107,7 @@ def map(
             outcomes=task.known_outcomes(),
             open_chat=task.open_chat,
             send=task.send,
+            watch=task.resumption.watch,
             keep=task.keep,
             reuse=mode is None,
             budget_usd=budget_usd,

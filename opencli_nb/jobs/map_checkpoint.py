@@ -9,13 +9,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from filelock import BaseFileLock, FileLock, Timeout
 
 from opencli_nb import places
 from opencli_nb.files import PRIVATE, append_lines, make_private_folder, write_atomically, writing
+from opencli_nb.jobs.map_attempts import Call
 from opencli_nb.jobs.map_folders import Files
 from opencli_nb.jobs.map_journal import Entry
 from opencli_nb.workspace.stored import Versioned, refuse_newer
@@ -27,11 +30,14 @@ log = logging.getLogger(__name__)
 
 
 class Line(Versioned, kw_only=True, omit_defaults=True):
-    """A finished row, or else how its folder stands."""
+    """A finished row, a call of an unfinished one, or else how their folder stands."""
 
     folder: str = ""  # empty for rows without built-in tools
     row: Entry | None = None
+    call: Call | None = None
+    ended: str = ""  # the key of a row that has finished, and is kept only by its own recording
     files: Files | None = None
+    record: str = ""
     writing: bool = False
     complete: bool = False
 
@@ -41,9 +47,32 @@ class Work:
     """What was done in one folder."""
 
     rows: dict[str, Entry] = field(default_factory=dict)  # by key
+    begun: dict[str, dict[str, Call]] = field(default_factory=dict)  # by key, then by id
     files: Files | None = None  # as the rows found or left them
+    record: str = ""  # where they were recorded
     writing: bool = False  # rows were changing the folder, so `files` is not known
     complete: bool = False  # the map returned, and these are kept only to spare their writes
+
+    @property
+    def started(self) -> set[str]:
+        """The keys of the rows that have finished or begun."""
+        return self.rows.keys() | self.begun.keys()
+
+    def forget(self, key: str) -> None:
+        self.rows.pop(key, None)
+        self.begun.pop(key, None)
+
+    def follow(self, line: Line) -> None:
+        if line.row:
+            self.forget(line.row.key)
+            self.rows[line.row.key] = line.row
+        elif line.call:
+            self.begun.setdefault(line.call.key, {})[line.call.id] = line.call
+        elif line.ended:
+            self.forget(line.ended)
+        else:
+            self.files, self.record = line.files, line.record
+            self.writing, self.complete = line.writing, line.complete
 
 
 class Checkpoint:
@@ -62,22 +91,17 @@ class Checkpoint:
             self._take_best(job, worth)
             self._lock = self._lock or _try_lock(self._path)
 
-    def add_row(self, folder: str, row: Entry) -> None:
-        self.work[folder].rows[row.key] = row
-        self._append(Line(VERSION, folder=folder, row=row))
-
-    def note_folder(self, folder: str, files: Files | None, *, writing: bool = False) -> None:
-        work = self.work[folder]
-        work.files, work.writing, work.complete = files, writing, False
-        self._append(_state_of(folder, work))
+    def add(self, folder: str, **fields: Any) -> None:
+        """Note what a `Line` with these fields says."""
+        line = Line(VERSION, folder=folder, **fields)
+        self.work[folder].follow(line)
+        with self._going_on_regardless():
+            self._path.touch(PRIVATE)
+            append_lines(self._path, msgspec.json.encode(line) + b"\n")
 
     def rewrite(self) -> None:
         """Make the file hold just `work`."""
-        lines = []
-        for folder, work in self.work.items():
-            if work.rows:
-                lines.append(_state_of(folder, work))
-                lines += [Line(VERSION, folder=folder, row=row) for row in work.rows.values()]
+        lines = [line for folder, work in self.work.items() for line in _lines_of(folder, work)]
         with self._going_on_regardless():
             if lines:
                 write_atomically(self._path, msgspec.json.Encoder().encode_lines(lines))
@@ -85,15 +109,10 @@ class Checkpoint:
                 self._path.unlink(missing_ok=True)
 
     def close(self) -> None:
-        if not any(work.rows for work in self.work.values()):
+        if not any(work.started for work in self.work.values()):
             self.rewrite()
         if self._lock:
             _let_go(self._path, self._lock)
-
-    def _append(self, line: Line) -> None:
-        with self._going_on_regardless():
-            self._path.touch(PRIVATE)
-            append_lines(self._path, msgspec.json.encode(line) + b"\n")
 
     def _take_best(self, job: str, worth: Callable[[dict[str, Work]], int]) -> None:
         best = 0
@@ -140,18 +159,20 @@ def read_work(path: Path) -> dict[str, Work]:
             except (ValueError, RecursionError) as error:
                 log.warning("A line of %s is passed over: %s", path, error)
                 continue
-            work = found[line.folder]
-            if line.row:
-                work.rows[line.row.key] = line.row
-            else:
-                work.files, work.writing, work.complete = line.files, line.writing, line.complete
+            found[line.folder].follow(line)
     return found
 
 
-def _state_of(folder: str, work: Work) -> Line:
-    return Line(
-        VERSION, folder=folder, files=work.files, writing=work.writing, complete=work.complete
-    )
+def _lines_of(folder: str, work: Work) -> Iterator[Line]:
+    if not work.started:
+        return
+    line = partial(Line, VERSION, folder=folder)
+    yield line(files=work.files, record=work.record, writing=work.writing, complete=work.complete)
+    for row in work.rows.values():
+        yield line(row=row)
+    for calls in work.begun.values():
+        for call in calls.values():
+            yield line(call=call)
 
 
 def _try_lock(path: Path) -> BaseFileLock | None:

@@ -15,6 +15,7 @@ from typing import Any
 from opencli_nb.agent.failures import USAGE_LIMIT
 from opencli_nb.chat.chat import Chat
 from opencli_nb.chat.turn import Turn
+from opencli_nb.conversation import model
 from opencli_nb.errors import AgentError, ReplayError
 from opencli_nb.jobs.map_rows import Row
 
@@ -39,7 +40,8 @@ class Pool:
     rows: list[Row]
     outcomes: list[Outcome | None]
     open_chat: Callable[[int], Chat]
-    send: Callable[[Chat, Row], Turn]
+    send: Callable[[Chat, int], Turn]
+    watch: Callable[[int, model.Turn], None]  # given each row as it goes on
     keep: Callable[[int, Turn], None]  # given each row that succeeds, one at a time
     reuse: bool  # a chat forgets each turn, so it can take the next row too
     budget_usd: float | None
@@ -104,8 +106,9 @@ class Pool:
             return self._waiting.popleft() if go_on else None
 
     def _ask(self, chat: Chat, position: int) -> None:
-        turn = self.send(chat, self.rows[position])
-        reason = self._wait(turn)
+        turn = self.send(chat, position)
+        reason = self._wait(turn, position)
+        self.watch(position, turn.record)
         value = error = None
         try:
             value = turn.check().value
@@ -119,10 +122,11 @@ class Pool:
         )
         self._note(position, outcome, turn)
 
-    def _wait(self, turn: Turn) -> str:
+    def _wait(self, turn: Turn, position: int) -> str:
         """Why the turn had to be stopped, if it had."""
         deadline = time.monotonic() + (self.timeout or math.inf)
         while not concurrent.futures.wait([turn.future], _LOOK_SECONDS).done:
+            self.watch(position, turn.record)
             if self._stopping or time.monotonic() > deadline:
                 turn.stop()
                 turn.future.result()

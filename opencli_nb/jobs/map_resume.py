@@ -9,9 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
+from opencli_nb.jobs.map_attempts import calls_of, note_on
 from opencli_nb.jobs.map_checkpoint import Checkpoint, Work
-from opencli_nb.jobs.map_folders import changes_since, look_at
+from opencli_nb.jobs.map_folders import Files, changes_since, look_at
 from opencli_nb.jobs.map_journal import Entry
 from opencli_nb.render.words import counted
 from opencli_nb.text import name_some
@@ -24,6 +26,7 @@ HOURS_WITHOUT_ASKING = 12
 class Resumption:
     job: str  # a hash of what all rows share
     rows: dict[int, tuple[str, str]]  # the folder and key of each row to keep, by position
+    recorded_apart: set[int]  # rows whose own recording knows best, once they have finished
     writes: bool  # whether rows may change their folders
     acts: bool  # whether running a row twice may do harm: it writes, or calls functions
     record: Path | None
@@ -36,6 +39,7 @@ class Resumption:
         for folder, key in self.rows.values():
             self._keys[folder].add(key)
         self._entered: set[str] = set()
+        self._record_name = str(self.record or "")
         self._lock = threading.Lock()
         self._checkpoint = Checkpoint(self.job, self._count_own)
 
@@ -59,19 +63,36 @@ class Resumption:
             if folder in work and key in work[folder].rows
         }
 
-    def before_row(self, position: int) -> None:
-        folder, _ = self.rows.get(position, ("", ""))
+    def before_row(self, position: int) -> str:
+        """What its agent has to know of an earlier attempt, if anything."""
+        folder, key = self.rows.get(position, ("", ""))
         with self._lock:
             if folder and folder not in self._entered:
                 self._entered.add(folder)
                 files = None if self.writes else look_at(Path(folder), self.record)
-                self._checkpoint.note_folder(folder, files, writing=self.writes)
+                self._note_folder(folder, files, writing=self.writes)
+            calls = self._checkpoint.work[folder].begun.get(key)
+            return note_on(calls.values()) if calls else ""
+
+    def watch(self, position: int, turn: Turn) -> None:
+        """Keep what a row under way has done so far."""
+        if not self.acts or turn.replayed or position not in self.rows:
+            return
+        folder, key = self.rows[position]
+        with self._lock:
+            known = self._checkpoint.work[folder].begun.get(key, {})
+            for call in calls_of(key, turn):
+                if call.id not in known or known[call.id].text != call.text:
+                    self._checkpoint.add(folder, call=call)
 
     def keep(self, position: int, row: Entry) -> None:
         if position in self.rows:
             folder, row.key = self.rows[position]
             with self._lock:
-                self._checkpoint.add_row(folder, row)
+                if position in self.recorded_apart:
+                    self._checkpoint.add(folder, ended=row.key)
+                else:
+                    self._checkpoint.add(folder, row=row)
 
     def close(self) -> None:
         work = self._checkpoint.work
@@ -80,17 +101,21 @@ class Resumption:
         try:
             if self.complete and not spare_writes:
                 for folder, keys in self._keys.items():
-                    rows = work[folder].rows
-                    work[folder].rows = {key: rows[key] for key in rows if key not in keys}
+                    for key in keys:
+                        work[folder].forget(key)
             for folder in self._keys:
-                if work[folder].rows and work[folder].writing and self._is_ours(folder):
-                    self._checkpoint.note_folder(folder, look_at(Path(folder), self.record))
+                if work[folder].started and work[folder].writing and self._is_ours(folder):
+                    self._note_folder(folder, look_at(Path(folder), self.record))
             if self.complete:
                 for folder in self._keys:
                     work[folder].complete = spare_writes
+                    work[folder].record = self._record_name
                 self._checkpoint.rewrite()
         finally:
             self._checkpoint.close()
+
+    def _note_folder(self, folder: str, files: Files | None, *, writing: bool = False) -> None:
+        self._checkpoint.add(folder, files=files, record=self._record_name, writing=writing)
 
     def _is_ours(self, folder: str) -> bool:
         """Whether the folder's present state is one that this call has accepted or made."""
@@ -98,17 +123,22 @@ class Resumption:
 
     def _count_own(self, work: dict[str, Work]) -> int:
         shared = self._keys.keys() & work.keys()
-        return sum(len(self._keys[folder] & work[folder].rows.keys()) for folder in shared)
+        return sum(len(self._keys[folder] & work[folder].started) for folder in shared)
 
     def _holds(self, folder: str, work: Work, resume: bool | None) -> bool:
-        if resume is False or not work.rows:
+        if resume is False or not work.started:
+            return False
+        same_record = work.record == self._record_name
+        recording_is_gone = same_record and self.record and not self.record.exists()
+        if work.rows and recording_is_gone and resume is None:
             return False
         if work.complete:  # if not, each row's recording decides
             changed = changes_since(work.files, Path(folder), self.record, with_added=True)
-            return changed == [] and not self._first_difference(work)
+            return same_record and changed == [] and not self._first_difference(work)
         if resume or not (doubt := self._doubt(folder, work)):
             return True
-        finished = f"An earlier call finished {counted(len(work.rows), 'row')}, but {doubt}."
+        begun = f" and began {len(work.begun):,}" if work.begun else ""
+        finished = f"An earlier call finished {counted(len(work.rows), 'row')}{begun}, but {doubt}."
         if self.acts:
             raise OpencliError(
                 f"{finished} Nothing was run. Pass resume=True to keep those and run the rest, or "
@@ -121,7 +151,11 @@ class Resumption:
         return next(filter(None, map(self.difference, work.rows.values())), "")
 
     def _doubt(self, folder: str, work: Work) -> str:
-        if folder and not work.writing:
+        if work.record != self._record_name:
+            return "its `record=` was different, and what it did cannot be recorded afterwards"
+        if work.writing:
+            return f"its process died, so it is not known whether {folder} has changed since"
+        if folder:
             changed = changes_since(
                 work.files, Path(folder), self.record, with_added=not self.writes
             )
@@ -131,7 +165,8 @@ class Resumption:
                 return f"{name_some(changed)} changed in {folder} since"
         if difference := self._first_difference(work):
             return difference
-        latest = max(row.recorded_at for row in work.rows.values())
-        if self.acts and time.time() - latest > HOURS_WITHOUT_ASKING * 3600:
+        times = [row.recorded_at for row in work.rows.values()]
+        times += [call.time for calls in work.begun.values() for call in calls.values()]
+        if self.acts and time.time() - max(times) > HOURS_WITHOUT_ASKING * 3600:
             return f"that was over {HOURS_WITHOUT_ASKING} hours ago"
         return ""

@@ -76,7 +76,6 @@ class Task:
 
     def open_chat(self, position: int) -> Chat:
         row = self.rows[position]
-        self.resumption.before_row(position)
         record = self.record / self._keys[position] if self.record and self.mode else None
         return Chat(
             folder=row.folder,
@@ -89,9 +88,11 @@ class Task:
             profile=self.profile,
         )
 
-    def send(self, chat: Chat, row: Row) -> Turn:
+    def send(self, chat: Chat, position: int) -> Turn:
+        if note := self.resumption.before_row(position):
+            chat._state.header.notes_for_agent.append(note)
         attach = {item.name: Summary(item.kind, item.text, item.image) for item in self.attachments}
-        turn = chat.send(row.prompt, attach=attach, schema=self.schema)
+        turn = chat.send(self.rows[position].prompt, attach=attach, schema=self.schema)
         if chat.record:
             self._recorded_turns.append(turn)
         return turn
@@ -151,8 +152,7 @@ class Task:
 
     def _resume(self, outcomes: list[Outcome | None]) -> None:
         resume = self.resume
-        recording_is_gone = self.mode and self.record and not self.record.exists()
-        if resume is None and (self.replay == "never" or recording_is_gone):
+        if resume is None and self.replay == "never":
             resume = False
         taken = 0
         for position, entry in self.resumption.finished_rows(resume).items():
@@ -181,20 +181,20 @@ class Task:
         writes = self.mode not in (None, "read")
         folders = self._folders()
         positions = [position for position, row in enumerate(self.rows) if not row.problem]
-        if self.replay == "only":
-            positions = []
-        elif self.record and self.mode:
-            # A row's own recording knows best, unless other rows change its folder.
-            sharing = Counter(folders)
-            positions = [each for each in positions if writes and sharing[folders[each]] > 1]
         record = self.record if self.mode else None
+        if self.replay == "only" or (record and not writes):
+            positions = []
+        # A row's own recording knows best, unless other rows change its folder.
+        sharing = Counter(folders)
+        recorded_apart = {each for each in positions if record and sharing[folders[each]] == 1}
         # Another endpoint may well be a scripted model.
-        setting = [str(record), os.environ.get("ANTHROPIC_BASE_URL")]
+        endpoint = os.environ.get("ANTHROPIC_BASE_URL")
         sent = [(item.name, item.text, item.image and item.image.data) for item in self.attachments]
         keys = self._row_keys("")
         return Resumption(
-            job=self._shared_key([setting, sent])[:32],
+            job=self._shared_key([endpoint, sent])[:32],
             rows={position: (folders[position], keys[position]) for position in positions},
+            recorded_apart=recorded_apart,
             writes=writes,
             acts=writes or bool(self.profile.python_tools),
             record=record,

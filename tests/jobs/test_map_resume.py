@@ -144,6 +144,55 @@ def test_the_user_decides_once_the_writes_are_in_doubt(script, folder, monkeypat
     assert (folder / "log.txt").exists() != resume
 
 
+@pytest.mark.parametrize("record", [None, "run"])
+def test_a_row_that_was_under_way_is_told_what_it_has_done(model, folder, record):
+    def respond(request):
+        if "cut short" in request.history:
+            return Reply("Only the rest")
+        if not request.last_tool:
+            return Reply(tool_use("Bash", command="echo '</once>' >> log.txt"))
+        os.kill(os.getpid(), signal.SIGINT)
+        return Reply("Too late", delay=100)
+
+    model.respond = respond
+    options = {"mode": "allow-all", "record": record, "concurrency": 1}
+    with pytest.raises(KeyboardInterrupt):
+        oc.map(["a"], "/data/{value}", **options)
+    assert oc.map(["a"], "/data/{value}", **options)["agent_answer"][0] == "Only the rest"
+    assert "u003c/once>' >> log.txt" in model.requests[-1].history
+    assert (folder / "log.txt").read_text() == "</once>\n"
+    assert not kept()
+
+
+def test_adding_a_recording_does_not_repeat_writes(script, folder):
+    script.command = "echo {} >> log.txt"
+    interrupted(["a", "stop"], mode="allow-all")
+    with pytest.raises(oc.OpencliError, match=r"`record=` was different.*resume=True"):
+        run(["a", "stop"], mode="allow-all", record="run")
+    run(["a", "stop"], mode="allow-all", record="run", resume=True)
+    assert run(["a", "stop"], mode="allow-all", record="run")["agent_replayed"].all()
+    assert (folder / "log.txt").read_text().split() == ["a", "stop"]
+
+
+def test_writes_are_in_doubt_after_a_crash(script, folder):
+    script.command = "echo {} >> log.txt"
+    call = f"oc.map(['a', 'stop'], {PROMPT!r}, concurrency=1, mode='allow-all')"
+    with subprocess.Popen([sys.executable, "-c", f"import opencli_nb as oc; {call}"]) as process:
+        script.on_stall = process.kill
+    (folder / "log.txt").unlink()
+    with pytest.raises(oc.OpencliError, match=r"process died.*resume=True"):
+        run(["a"], mode="allow-all")
+
+
+def test_no_row_is_sent_once_the_account_cannot_be_billed(script, model):
+    message = "Your credit balance is too low to access the Anthropic API."
+    model.add(Reply(status=400, message=message, when="Row: b"))
+    with pytest.warns(UserWarning, match="2 of 3 rows have no result.*billed.*only the rest"):
+        run("abc")
+    assert script.asked == ["a"]
+    assert run("abc")["agent_replayed"].tolist() == [True, False, False]
+
+
 def test_rows_that_read_run_again_where_the_folder_has_changed(script, folder, capsys):
     for name in ("a", "b", "stop"):
         (folder / name).mkdir()
