@@ -110,7 +110,7 @@ def _explained(
         reached = write.after if write.doubt else write.before
         if reached != before:
             # Another chat tells only how it last found the file, and not the steps on the way.
-            doubt = next((later.doubt for later in writes[index:] if later.doubt), "")
+            doubt: Doubt = next((later.doubt for later in writes[index:] if later.doubt), "")
             yield Difference(path, before, reached, write.start, doubt)
         before = write.after
     if before != after:
