@@ -48,6 +48,22 @@ def test_a_saved_message_takes_its_place_when_it_starts():
     assert [turn.id for turn in load_turns("a")] == ["background", "1", "2"]
 
 
+def test_a_message_that_another_kernel_sends_after_all_stops_being_unsent(model, folder):
+    chat = oc.Chat("shared")
+    chat.ask("First")
+    elsewhere = ChatFile(chat.id)
+    header = ChatHeader(**elsewhere.read_news()[0])
+    elsewhere.save(header, [Turn(id="2", prompt="Second", status="queued")], [])
+    registry.close_all()
+    chat = oc.Chat("shared")
+    assert is_unsent(chat.turn("2").record)
+    later = [Turn(id="2", prompt="Second"), Turn(id="3", prompt="Still theirs", status="queued")]
+    elsewhere.save(header, later, [])
+    chat.ask("Mine")
+    seen = [(turn.prompt, turn.status) for turn in chat.turns]
+    assert seen == [("First", "done"), ("Second", "done"), ("Mine", "done")]
+
+
 def test_a_value_is_not_called_unchanged_after_another_version_may_have_arrived(chat, model):
     def version(number):
         return {"df": pd.DataFrame({"n": [number]}), "plot": Image.new("RGB", (9, 9))}
