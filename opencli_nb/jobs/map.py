@@ -102,9 +102,13 @@ def map(
     with closing(task.resumption):
         if clash := {prefix + fact for fact in _FACTS} & set(task.fields):
             raise OpencliError(f"The schema has a field {clash.pop()}. Choose another `prefix=`.")
+        try:
+            known = task.known_outcomes()
+        except OpencliError as refusal:
+            raise refusal.with_traceback(None) from None  # our frames would push it off the screen
         pool = Pool(
             rows=rows,
-            outcomes=task.known_outcomes(),
+            outcomes=known,
             open_chat=task.open_chat,
             send=task.send,
             watch=task.resumption.watch,

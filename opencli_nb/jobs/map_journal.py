@@ -61,11 +61,13 @@ class Journal:
             raise ReplayError(f"Cannot read {self.path}: {error.strerror}.") from None
         entries = {}
         for number, line in enumerate(lines, 1):
-            if not line.strip() or _is_torn(line):
+            if not line.strip():
                 continue
             try:
                 entry = decode_stored(line, Entry, VERSION, Path(f"{self.path}, line {number},"))
             except OpencliError as error:
+                if _is_torn(line):
+                    continue
                 raise ReplayError(str(error)) from None
             entries[entry.key] = entry
         return entries

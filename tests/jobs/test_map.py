@@ -155,7 +155,8 @@ def test_a_budget_stops_new_rows_and_a_recording_resumes_and_replays(labeller, f
     assert [word_of(request) for request in labeller.requests] == ["a", "bb", "a"]
 
     journal = folder / "run/rows.jsonl"
-    journal.write_bytes(b"\xef\xbb\xbf" + journal.read_bytes().replace(b"\n", b"\r\n"))
+    edited = journal.read_bytes().replace(b"false}\n", b'false,"note":"checked"}\n')
+    journal.write_bytes(b"\xef\xbb\xbf" + edited.replace(b"\n", b"\r\n"))
     monkeypatch.setenv("OPENCLI_NB_REPLAY", "only")
     pd.testing.assert_frame_equal(run(["bb", "a", "a"]), second.assign(agent_replayed=True))
     with pytest.raises(oc.ReplayError, match="row 1, 'Label: new': its prompt is not recorded"):
