@@ -113,6 +113,8 @@ def _of_type_by_msgspec(annotation: Any) -> tuple[Json, Convert]:
         raise OpencliError(
             f"{annotation!r} cannot be described as JSON ({error}). Use {_KINDS}."
         ) from None
+    # msgspec misses a field such as `größe` unless Python has the name's UTF-8 form at hand.
+    msgspec.json.encode(schema)
     return schema, lambda value: msgspec.convert(value, annotation, strict=False, str_keys=True)
 
 

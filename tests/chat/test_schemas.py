@@ -181,3 +181,11 @@ def test_fields_may_have_any_name(model, folder):
 
     model.add(Reply(tool_use("StructuredOutput", value={"größe": 42})))
     assert oc.map(["a boot"], "What size is {value}?", schema=Shoe)["größe"].tolist() == [42]
+
+
+@pytest.mark.parametrize("required", [True, False])
+def test_a_typed_dict_keeps_a_key_that_is_not_ascii(required):
+    key = f"größe {required}"  # made now, so that nothing else has encoded it
+    shoe = TypedDict("Shoe", {key: int}, total=required)
+    answer = {"value": {f"größe {required}": 42}}
+    assert Schema(shoe).parse(answer) == answer["value"]
