@@ -125,7 +125,8 @@ class Gate:
         for request, _ in list(self.pending.values()):
             verdict = self.policy.judge(request, self.cwd)
             if verdict == "run":
-                self.answer(request.id, Allow(outside=True))
+                unsandboxed = self.policy.mode == "allow-all"
+                self.answer(request.id, Allow(outside=True, unsandboxed=unsandboxed))
             elif self.policy.settle(request) == "refuse":
                 self.answer(request.id, Deny(self.policy.why_refused(request)))
 

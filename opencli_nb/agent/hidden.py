@@ -76,6 +76,7 @@ _JUPYTERS_FILES = [
 # The sandbox sets its own proxies, and git fails if one of its numbered settings is missing.
 _MUST_STAY = re.compile(r"(?i)\w+_proxy|GIT_CONFIG_KEY_\d+")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_LIKE_A_TOKEN = re.compile(r"(?=.*[a-z]).*[A-Za-z0-9]{20}")
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ def find_hidden(
 
 
 def _checked(secret: object) -> str:
-    if isinstance(secret, str) and _VARIABLE.fullmatch(secret):
+    if isinstance(secret, str) and _VARIABLE.fullmatch(secret) and not _is_a_value(secret):
         if _JUPYTERS_OWN.match(secret):
             raise OpencliError(_cannot_be_named(secret))
         return secret
@@ -158,6 +159,14 @@ def _checked(secret: object) -> str:
     if _within(path, [Path(os.path.realpath(own)) for own in _never_shown()]):
         raise OpencliError(_cannot_be_named(path))
     return str(path)
+
+
+def _is_a_value(word: str) -> bool:
+    """As in `secrets=[os.environ["HF_TOKEN"]]`. Many tokens are spelt like a variable's name."""
+    if word in os.environ:
+        return False
+    holders = (name for name, value in os.environ.items() if value == word)
+    return bool(_LIKE_A_TOKEN.match(word)) or any(is_secret_variable(n, word) for n in holders)
 
 
 def _cannot_be_named(secret: object) -> str:

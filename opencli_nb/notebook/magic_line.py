@@ -76,6 +76,8 @@ def _known(name: str) -> _Option:
 
 def _converted(key: str, value: str, earlier: dict[str, Any]) -> object:
     match key:
+        case "secrets" if value.lower() == "none":
+            return []
         case "inputs" | "secrets":
             return [*earlier.get(key, ()), value]
         case "budget_usd":
