@@ -23,16 +23,39 @@ def user_instructions() -> str:
 
 
 def folder_instructions(folder: Path) -> str:
-    """Those of the folder and the ones above it. AGENTS.md counts where there is no CLAUDE.md."""
+    """Those of the folder and the ones above it."""
+    return "".join(_instructions(file, within=place) for place, file in _files_down_to(folder))
+
+
+class SubfolderInstructions:
+    """An agent gets those of a subfolder once, when it first reads a file in there."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._given: set[tuple[str | None, Path]] = set()
+
+    def new_for(self, read: Path, agent: str | None) -> str:
+        text = ""
+        for place, file in _files_down_to(read.parent):
+            if self._folder in place.parents and (agent, file) not in self._given:
+                self._given.add((agent, file))
+                text += _instructions(file, within=self._folder)
+        return text.strip()
+
+    def forget(self) -> None:
+        """The conversation no longer holds them."""
+        self._given.clear()
+
+
+def _files_down_to(folder: Path) -> Iterator[tuple[Path, Path]]:
+    """Each with the folder that it is for. AGENTS.md counts where there is no CLAUDE.md."""
     nested = (*reversed(folder.parents), folder)
     has_claudes = any(next(_present(place, _CLAUDES), None) for place in nested)
-    text = ""
     for place in nested:
         files = list(_present(place, _CLAUDES if has_claudes else _AGENTS))
         if f"{place}/.claude" != str(places.claude_home()):
             files += _rules(f"{place}/.claude/rules")
-        text += "".join(_instructions(file, within=place) for file in files)
-    return text
+        yield from ((place, file) for file in files)
 
 
 def _present(place: Path, names: tuple[str, ...]) -> Iterator[Path]:

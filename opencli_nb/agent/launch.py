@@ -51,6 +51,11 @@ class Launch:
     tools: dict[str, list[PythonTool]] = field(compare=False)  # by server
     tight: bool = field(compare=False)
 
+    @property
+    def brings_instructions(self) -> bool:
+        """Whether the folder's instruction files are wanted, and Claude Code will not load them."""
+        return self.profile.user_context and "project" not in self.sources
+
 
 def plan_launch(
     policy: Policy,

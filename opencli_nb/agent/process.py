@@ -11,7 +11,6 @@ import asyncio
 import json
 import logging
 import os
-import shlex
 import sys
 from collections import deque
 from collections.abc import AsyncIterator, Callable
@@ -25,14 +24,16 @@ import msgspec
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 
 from opencli_nb.agent.approvals import Gate, outside_the_sandbox
-from opencli_nb.agent.caches import cache_script, litter_list
+from opencli_nb.agent.caches import litter_list
 from opencli_nb.agent.claude_settings import merged
 from opencli_nb.agent.confinement import Confiner
 from opencli_nb.agent.failures import process_failure
+from opencli_nb.agent.instructions import SubfolderInstructions
 from opencli_nb.agent.launch import Launch, write_protection
-from opencli_nb.agent.modes import SHELLS
+from opencli_nb.agent.modes import SHELLS, path_of
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.agent.scratch import FOR_COMMANDS, make_scratch
+from opencli_nb.agent.shell import shell_environment
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Deny
 from opencli_nb.errors import OpencliError
@@ -81,6 +82,7 @@ class Process:
         self._stderr: deque[str] = deque(maxlen=8)
         self._scratch = make_scratch()
         self._confiner = Confiner(gate.policy, self._apply_settings)
+        self._subfolders = SubfolderInstructions(launch.folder)
         gate.policy.variables = {**os.environ, **launch.variables}
         options = replace(
             self._options(Path(self._scratch.name)),
@@ -148,6 +150,8 @@ class Process:
             case {"type": "user", "message": {"content": list(blocks)}}:
                 for block in blocks:
                     self._confiner.after_command(block.get("tool_use_id", ""))
+            case {"subtype": "compact_boundary"} | {"type": "conversation_reset"}:
+                self._subfolders.forget()
             case {"type": "result"}:
                 await self._confiner.clear_up()
 
@@ -198,7 +202,7 @@ class Process:
             include_partial_messages=True,
             forward_subagent_text=True,
             max_buffer_size=LARGEST_MESSAGE,
-            env=launch.environment | _for_commands(scratch / FOR_COMMANDS, launch.folder),
+            env=launch.environment | shell_environment(scratch / FOR_COMMANDS, launch.folder),
             extra_args=flags,
             stderr=self._stderr.append,
         )
@@ -244,7 +248,13 @@ class Process:
 
     async def _after(self, call: Any, *_: object) -> Any:
         await self._gate.watcher.after_tool(call["tool_use_id"])
-        return {}
+        has_read = call["hook_event_name"] == "PostToolUse" and call["tool_name"] == "Read"
+        if not has_read or not self.launch.brings_instructions:
+            return {}
+        file = path_of(call["tool_input"], Path(call["cwd"]))
+        text = await asyncio.to_thread(self._subfolders.new_for, file, call.get("agent_id"))
+        context = {"hookEventName": "PostToolUse", "additionalContext": text}
+        return {"hookSpecificOutput": context} if text else {}
 
     async def _can_use_tool(
         self, tool: str, arguments: Json, context: sdk.ToolPermissionContext
@@ -280,20 +290,3 @@ def _storable(message: Json) -> Json:
             Json, json.loads(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
         )
     return message
-
-
-def _for_commands(scratch: Path, folder: Path) -> dict[str, str]:
-    """Set caches, and make `python` and `pip` ours even after a shell profile has changed PATH."""
-    shims, python = scratch / "bin", shlex.quote(sys.executable)
-    shims.mkdir()
-    for name, command in {"python": python, "pip": f"{python} -m pip"}.items():
-        for shim in (shims / name, shims / f"{name}3"):
-            shim.write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
-            shim.chmod(0o700)
-    first = shlex.quote(os.pathsep.join([str(shims), str(Path(sys.executable).parent)]))
-    theirs = os.environ.get("CLAUDE_ENV_FILE")
-    script = scratch / "environment.sh"
-    lines = [f". {shlex.quote(theirs)}"] if theirs else []
-    lines += [f'export PATH={first}:"$PATH"', cache_script(folder, as_new_as=shims)]
-    script.write_bytes(os.fsencode("\n".join(lines)))
-    return {"CLAUDE_ENV_FILE": str(script)}

@@ -115,3 +115,19 @@ def test_after_a_crash_of_everything_the_next_command_clears_up(folder, tmp_path
 def test_nor_does_a_stopped_command(model, folder):
     start_waiting(oc.Chat(mode="sandbox"), model, folder).stop()
     until(lambda: not listing(folder), timeout=5)
+
+
+def test_git_overlooks_placeholders_and_still_ignores_what_the_user_does(model, repository, home):
+    (home / ".gitconfig").write_text("[core]\nexcludesFile = ~/ignored\n")
+    (home / "ignored").write_text("*.log")
+    (inner := repository / "a [b]").mkdir()
+    for name in ("src/.bashrc", "a [b]/new.py", "run.log"):
+        (repository / name).write_text("x")
+    listed = "git status --short -uall"
+    for folder, command in ((inner, f"cd ..; {listed}"), (repository, listed)):
+        [status] = run(oc.Chat(folder=folder, mode="sandbox"), model, command)
+        assert status.splitlines()[:2] == ['?? "a [b]/new.py"', "?? src/.bashrc"]
+        assert status.count("??") == 2
+    add = "cd src; git -C .. add -A && git ls-files ..; git config core.excludesFile"
+    [added] = run(oc.Chat(mode="sandbox"), model, add)
+    assert added.splitlines() == ["../a [b]/new.py", ".bashrc", "~/ignored"]

@@ -152,3 +152,26 @@ def test_on_macos_local_ports_open_only_where_a_person_is_asked(folder, home, mo
     asked, unasked = (sandbox_settings(policy, m, read_only=False) for m in ("ask", "unattended"))
     assert asked["network"] == {"allowLocalBinding": True} and "network" not in unasked
     assert str(keychains) in asked["filesystem"]["denyRead"]
+
+
+def test_a_hidden_profile_adds_nothing_to_a_commands_output(model, folder, home):
+    (home / ".bashrc").write_text("export WANDB_API_KEY=secret-profile\n")
+    assert run(oc.Chat(mode="sandbox"), model, "echo one") == ["one"]
+
+
+@pytest.mark.parametrize("value", ["albatross", "hf_" + "aB" * 17])
+def test_a_secret_given_in_place_of_its_name_is_refused_unseen(value, folder, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "albatross")
+    with pytest.raises(oc.OpencliError, match="Do not give the secret itself") as refusal:
+        oc.Chat(secrets=[value])
+    assert value not in str(refusal.value)
+    assert oc.Chat(secrets=["not_set_until_later_token"]).secrets == ["not_set_until_later_token"]
+
+
+def test_a_command_that_waits_leaves_the_sandbox_with_allow_all(chat, model, person, tmp_path):
+    model.add(Reply(tool_use("Bash", command=f"touch {tmp_path}/outside")))
+    turn = chat.send("Go")
+    until(lambda: chat.requests)
+    chat.mode = "allow-all"
+    turn.wait(30)
+    assert (tmp_path / "outside").exists()

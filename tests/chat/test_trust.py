@@ -77,3 +77,24 @@ def test_a_rule_for_some_paths_says_so_and_none_leads_out_of_the_folder(chat, mo
     chat.ask("Hello")
     sent = model.requests[-1].system
     assert "sql.md, only for files that match" in sent and "My diary." not in sent
+
+
+@pytest.mark.parametrize("name", ["CLAUDE.md", "AGENTS.md"])
+def test_a_subfolders_instructions_come_once_with_a_file_read_there(name, model, folder):
+    for place in ("a", "a/b", "other"):
+        (folder / place).mkdir()
+        (folder / place / name).write_text(f"MARK[{place}]")
+        (folder / place / "data.txt").write_text("x")
+
+    def marks_sent(chat):
+        for place in ("a/b", "a"):
+            model.add(Reply(tool_use("Read", file_path=str(folder / place / "data.txt"))))
+        chat.ask("Read")
+        return re.findall(r"MARK\[(.*?)\]", json.dumps(model.requests[-1].body))
+
+    chat = oc.Chat()
+    assert marks_sent(chat) == ["a", "a/b"]
+    chat.ask("/clear")
+    assert marks_sent(chat) == ["a", "a/b"]
+    chat.trust_folder()
+    assert marks_sent(oc.Chat()) == ["a", "a/b"]
