@@ -27,6 +27,7 @@ _TOKEN = re.compile(
       (?P<opener> \$\$?(?!\$) | \\[(\[]
         | \\begin\{{(?P<environment>(?:{"|".join(_ENVIRONMENTS.split())})\*?)\}} )
     | (?P<dollars> \$+ | \\\$ )
+    | (?P<bare> \\[A-Za-z]+ \{{[^\s{{}}`$]*\}} _ (?: \{{[^\s{{}}`$]*\}} | \w ) )  # no delimiters
     | (?P<ticks>`++) (?: (?:(?!\n\n).){{1,2000}}? (?<!`) (?P=ticks) (?!`) )?  # code
     | https?://[^\s<>"]*
     | \]\( [^\s()]* \)  # where a link leads
@@ -38,10 +39,14 @@ _CLOSERS = {"$": "$", "$$": "$$", "\\(": "\\)", "\\[": "\\]"}
 _BLANK_LINE = re.compile(r"\n[ \t>\r]*\n")
 _QUOTE_MARKS = re.compile(r"(?m)^[ \t]*(?:> ?)+")
 _TEX_SIGN = re.compile(r"\\[A-Za-z|]|[\^_]\{")
-_OPERATOR = re.compile(r"[\\^_=+<>]")
+_OPERATOR = re.compile(r"[\\^_=+<>]|[A-Za-z]\(")
+# No amount or variable begins so. Such a formula may touch a word, as in `CO$_2$` and `$\mu$m`.
+_OPENS_AS_TEX = re.compile(r"\\[A-Za-z]{2}|[\^_](?:[{\\]|(?:[0-9]+|[a-z*+-])$)")
+_LETTER_THEN_OPERATOR = re.compile(r"\s*[A-Za-z]\s*[\^_=+*<>(]")
 _AMOUNT = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
 _AMOUNT_THEN_WORDS = re.compile(r"\s*[\d.,]+[kKmMbB]?[+,;:.)*]*\s+(?:\(?[^\W\d]{2}|\|)")
-_TWO_WORDS = re.compile(r"(?<![\w{])[a-z]{2,}+,?\s+[A-Za-z]{2}")
+_NO_WORD = r"(?:log|ln|exp|sin|cos|tan|d[txyz])\b"
+_TWO_WORDS = re.compile(rf"(?<![\w{{])(?!{_NO_WORD})[a-z]{{2,}}+,?\s+(?!{_NO_WORD})[A-Za-z]{{2}}")
 # What stands between the dollars of `$HOME/$USER` or `Price ($) and tax ($)` is only half a thing.
 _LOOSE_END = re.compile(r"""^[)\],;:/"'*]|(?<![\^_\\])[-–/:_,;(\["=+*]$""")
 _WORD_GOES_ON = re.compile(r"(?!(?:th|st|nd|rd|s)\b)[A-Za-z0-9{($]")  # but `$n$th` is a formula
@@ -101,6 +106,8 @@ def _find(text: str) -> Iterator[tuple[int, Formula]]:
         elif token["opener"] and (formula := _formula_at(token)):
             yield start, formula
             position = start + len(formula.source)
+        elif token["bare"]:
+            yield start, Formula("unfinished", token[0])
         elif "$" in token[0] and (token["opener"] or token["dollars"]):
             amount = _AMOUNT.match(text, position)
             position = amount.end() if amount else position
@@ -170,14 +177,17 @@ def _is_formula(token: re.Match[str], body: str, end: int) -> bool:
         return True
     if opener == "\\[":  # else brackets that were escaped, as in \[1\]
         return is_padded or bool(_OPERATOR.search(body))
+    if _OPENS_AS_TEX.match(body) and not body[-1].isspace():
+        return True
     before = text[token.start() - 1 : token.start()]
     if (before.isascii() and before.isalnum()) or _WORD_GOES_ON.match(text, end):
         return opener == "$$" and bool(_TEX_SIGN.search(body))
     if opener == "$$":
         return not _LOOSE_END.match(body)
     if body != body.strip():
-        return is_padded and bool(_TEX_SIGN.search(body))
-    return not _LOOSE_END.search(body)
+        return is_padded and bool(_TEX_SIGN.search(body) or _LETTER_THEN_OPERATOR.match(body))
+    spans_cells = body.count("|") == 1 and body != body.strip("|")  # as in the row |$5|$|
+    return not spans_cells and not _LOOSE_END.search(body)
 
 
 def _is_prose(body: str) -> bool:

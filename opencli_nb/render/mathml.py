@@ -27,6 +27,7 @@ _REFUSED = re.compile(
 _HUGE_LENGTH = re.compile(r'[":]-?\d{3,}[.\d]*[a-z]{2,3}[";]')
 _ESCAPE_OR_PERCENT = re.compile(r"\\\\\[[-\d.]+[a-z]{2}\]|\\.|%", re.DOTALL)
 _TEXT = re.compile(r"(\\text[a-z]{0,2})\{([^{}]*)\}")
+_LABEL = re.compile(r"\\label\{[^{}]*\}|\\no(?:number|tag)\b")
 _NUMBERED = re.compile(r"(\\(?:begin|end)\{(?:align|alignat|equation|gather|multline))\}")
 _TAGS = """
     math menclose merror mfrac mi mmultiscripts mn mo mover mpadded mphantom mprescripts mroot mrow
@@ -93,6 +94,8 @@ def typeset(formula: Formula) -> str:
 def as_commonly_meant(tex: str) -> str:
     """Models write for forgiving typesetters. A strict one would drop or misread these."""
     tex = _ESCAPE_OR_PERCENT.sub(_plain_escape, tex)
+    tex = _LABEL.sub("", tex)
+    tex = tex.replace(r"\mbox{", r"\text{")
     tex = _TEXT.sub(_plain_text, tex)
     tex = tex.replace("{split}", "{aligned}")
     tex = re.sub(r"\\math(?:bbm|ds)\b", r"\\mathbb", tex)

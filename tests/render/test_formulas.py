@@ -46,6 +46,10 @@ def exported(text):
         ("```math\nx^2\n```", ["x2"]),
         (r"$$50% \times \text{unit_price}$$", ["50%×unit_price"]),
         (r"$\$5 + x$", ["$5+x"]),
+        (r"CO$_2$ per m$^2$, 5 $\mu$m, $\pm$3$\sigma$", ["2", "2", "μ", "±", "σ"]),
+        (r"With $\beta =$ 5 and $ a*b + c*d $", ["β=", "a∗b+c∗d"]),
+        (r"\(O(n log log n)\), $dx dy$ and \[f(x)\]", ["O(nloglogn)", "dxdy", "f(x)"]),
+        (r"$$\mbox{a} \label{eq:a} \nonumber$$", ["a"]),
     ],
 )
 def test_formulas_are_typeset(text, formulas):
@@ -64,6 +68,9 @@ def test_formulas_are_typeset(text, formulas):
         "Rated $$ or $$$",
         "$HOME/$USER, $PATH:$HOME, ${A}_${B} and $(pwd)/$(date)",
         "df$price and df$tax",
+        "$_GET[$key]",
+        "|$5|$|",
+        r"Bare \hat{y}_{i} and \hat{y}_{j}",
         "https://a.test/?$top=1&$skip",
     ],
 )
