@@ -13,7 +13,7 @@ from opencli_nb.agent.writing import Writing
 from opencli_nb.conversation import answers
 from opencli_nb.conversation.model import Json, Step, StepKind, Todo, Turn, Usage
 from opencli_nb.conversation.steps import finish_step, read_content, step_from_block, todos_after
-from opencli_nb.conversation.tools import label
+from opencli_nb.conversation.tools import SUBAGENT_TOOLS, label
 
 _TOKEN_KEYS = {
     "input_tokens": "inputTokens",
@@ -44,6 +44,7 @@ class Stream:
         self._writing = Writing(self.turn, self._append, step_changed)
         self._waiting = Waiting(state_changed)
         self._subagent_waiting = Waiting(state_changed)
+        self._subagent_silence = Waiting(state_changed, "A subagent")
         self._doing = ""
         self._fallbacks = answers.Fallbacks()
         self._thinking_display: str | None = None  # subagents' messages do not name theirs
@@ -60,7 +61,8 @@ class Stream:
 
     @property
     def activity(self) -> str:
-        return self._waiting.words or self._subagent_waiting.words or self._doing
+        held_up = self._waiting.words or self._subagent_waiting.words
+        return held_up or self._doing or self._subagent_silence.words
 
     def begin(self, turn: Turn) -> None:
         self.turn = turn
@@ -73,7 +75,8 @@ class Stream:
     def stop(self) -> None:
         """The turn is being ended early. What was holding it up stays on it."""
         if not self.stopping and not self.hopeless:
-            trouble = self._waiting.trouble or self._subagent_waiting.trouble
+            waits = (self._waiting, self._subagent_waiting, self._subagent_silence)
+            trouble = next((wait.trouble for wait in waits if wait.trouble), "")
             self.turn.error = f"{self.turn.error} {trouble}".strip()
         self.stopping = True
 
@@ -98,6 +101,8 @@ class Stream:
                 self.add("summary", "The conversation was cleared. The agent starts afresh.")
             case "result":
                 _add_usage(self.turn.usage, message.get("model_usage_since_last_result") or {})
+        if message.get("parent_tool_use_id") and message["type"] in ("assistant", "user"):
+            self._time_subagents()
 
     def failure(self, result: Json) -> str:
         """Why the turn failed, in words. The turn is told the kind."""
@@ -117,6 +122,7 @@ class Stream:
         if process_ended:
             self._fallbacks = answers.Fallbacks()
             self._agents.clear()
+            self._subagent_silence.over()
             self.tasks = []
         for turn, step in list(self._calls.values()):
             if step.id not in self._agents and step.parent not in self._agents:
@@ -246,6 +252,15 @@ class Stream:
         seconds = event.get("retry_delay_ms", 0) / 1000
         self._subagent_waiting.retry(f"A subagent is held up. {cause}", seconds, attempt)
 
+    def _time_subagents(self) -> None:
+        """Their responses are not streamed, so one with no tool call out is waiting for its own."""
+        steps = [step for _, step in self._calls.values()]
+        subagents = {s.id for s in steps if s.id in self._agents and s.tool in SUBAGENT_TOOLS}
+        if subagents - {step.parent for step in steps}:
+            self._subagent_silence.requested()
+        else:
+            self._subagent_silence.over()
+
     def _announced(self, message: Json) -> None:
         subtype = message["subtype"]
         self._writing.withdraw(message.get("retracted_message_uuids") or ())
@@ -308,6 +323,7 @@ class Stream:
                 self._announced(message)
             case "task_started" if call in self._calls and message.get("task_type") in _AGENT_TASKS:
                 self._agents[call] = message["task_id"]
+                self._time_subagents()
             case "task_notification" if call in self._agents:
                 self._subagent_reported(call, message)
 
@@ -315,6 +331,7 @@ class Stream:
         del self._agents[call]
         self._subagent_waiting.over()
         turn, step = self._calls.pop(call)
+        self._time_subagents()
         step.output, step.duration = message.get("summary", ""), time.time() - (step.timestamp or 0)
         status = message.get("status")
         step.status = (

@@ -13,8 +13,9 @@ SILENT_SECONDS = 30.0
 class Waiting:
     """Keeps `words` true from second to second, and calls `changed` when they change."""
 
-    def __init__(self, changed: Callable[[], None]) -> None:
+    def __init__(self, changed: Callable[[], None], who: str = "The model") -> None:
         self.words = ""
+        self._who = who
         self._changed = changed
         self._since: float | None = None  # the last sign of life, or when a retry is due
         self._cause = ""  # why the last request failed, until one is answered
@@ -25,7 +26,7 @@ class Waiting:
     def trouble(self) -> str:
         """Why a turn that is stopped now has no answer; empty if nothing was wrong."""
         silence = self._silence()
-        silent = f"The model had sent nothing for {silence}." if silence else ""
+        silent = f"{self._who} had sent nothing for {silence}." if silence else ""
         return f"{self._cause} {silent}".strip()
 
     def requested(self) -> None:
@@ -74,8 +75,8 @@ class Waiting:
     def _words(self, waited: float) -> str:
         silence = self._silence()
         if not self._cause:
-            advice = "It may be thinking at length, or out of reach."
-            return f"The model has sent nothing for {silence}. {advice}" if silence else ""
+            advice = "It may be thinking or writing at length, or out of reach."
+            return f"{self._who} has sent nothing for {silence}. {advice}" if silence else ""
         if waited < 0:
             return f"{self._cause} Retrying in {math.ceil(-waited)} s ({self._attempt})…"
         if silence:

@@ -58,6 +58,23 @@ def test_a_subagents_retry_shows_until_it_goes_through(chat, model, activities):
     assert "A subagent is held up. Claude is overloaded. Retrying in 1 s (1 of 10)…" in activities
 
 
+@pytest.mark.parametrize("background", [False, True])
+def test_a_subagents_silence_is_said_but_not_its_slow_tool(chat, model, activities, background):
+    chat.mode = "allow-all"
+    model.add(
+        Reply(tool_use("Agent", description="Look", prompt="Look", run_in_background=background)),
+        Reply(tool_use("Bash", command="sleep 1.5"), kind="subagent"),
+        Reply(delay=600, kind="subagent"),
+    )
+    turn = chat.send("Go")
+    until(lambda: any(step.tool == "Bash" for step in turn.record.steps))
+    until(lambda: chat.activity.startswith("A subagent has sent nothing for"))
+    assert [step.status for step in turn.record.steps if step.tool == "Bash"] == ["done"]
+    chat.stop()
+    until(lambda: chat.activity == "")
+    assert turn.error.startswith("A subagent had sent nothing") != background
+
+
 def test_a_refused_key_gets_its_remedy_at_once_and_is_not_tried_for_minutes(
     chat, model, activities
 ):
