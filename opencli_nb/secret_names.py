@@ -10,6 +10,11 @@ from typing import Literal
 # How much a name says. Any value of a "password" is one. A "token" has to be more than a word.
 # Under a "maybe", which is often harmless, the value has to look like a key or a password.
 NameKind = Literal["password", "token", "maybe"]
+# Every such name holds one of these, in lower case, which is quick to search a text for.
+STEMS = (
+    r"pass|pwd|pw\b|psw|kennwort|senha|wachtwoord|secret|token|key|auth|cred|cookie|appid|bearer"
+    r"|psk|jwt|salt|_login\b|_pat\b|_pat_|_sas\b"
+)
 
 
 def _words(text: str) -> frozenset[str]:

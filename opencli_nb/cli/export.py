@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 from pathlib import Path
 
 import click
@@ -31,6 +33,7 @@ def export(
     SOURCE is a session id or its start, a transcript file, or a recording. PATH is by default a
     new web page in this folder, named after the conversation.
     """
+    atexit.register(gc.freeze)  # collecting garbage on the way out takes an eighth of the time
     exported = exporting.export(
         source, path, patterns=mask, redact=redact, all_diffs=all_diffs, overwrite=overwrite
     )

@@ -8,6 +8,8 @@ import pandas as pd
 
 from opencli_nb.conversation.model import Turn
 from opencli_nb.runs.format import RecordedTurn
+from opencli_nb.text import name_some
+from opencli_nb.workspace.private_files import withheld_paths
 from opencli_nb.workspace.shown_tables import shown_table
 
 _TYPES = {
@@ -49,6 +51,9 @@ def _row(
         note = note or f"Only {'this' if one else 'the other'} run has this turn."
     elif ours.prompt != theirs.prompt:
         note = f"The prompts differ. {note}"
+    exported = [recorded.turn for recorded in (one, other) if recorded and recorded.key is None]
+    if both and (private := withheld_paths(exported)):
+        note += f" Only the line counts of {name_some(private)} could be compared."
     return {
         "turn": number,
         "prompt": ours.prompt or theirs.prompt,
@@ -68,5 +73,7 @@ def _files(recorded: RecordedTurn | None) -> dict[str, str | None]:
     if recorded is None:
         return {}
     if recorded.key is None:
-        return {change.path: f"{change.action} {change.diff}" for change in recorded.turn.changes}
+        return {
+            c.path: f"{c.action} +{c.added} -{c.removed} {c.diff}" for c in recorded.turn.changes
+        }
     return {out.path: out.stored if out.portable else out.after for out in recorded.outputs}

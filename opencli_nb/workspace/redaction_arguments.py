@@ -6,14 +6,10 @@ import re
 from collections.abc import Iterator
 
 from opencli_nb.workspace import redaction_values as values
-from opencli_nb.workspace.redaction_columns import Place
+from opencli_nb.workspace.redaction_values import Place
 
 # A quoted argument that has no keyword, and is no key of a dictionary.
 _ARGUMENT = re.compile(r"""(?<![=\w])(?<![=:] )b?["']([^\s"'\\]{8,500})\\?["'](?!:)""")
-# For RE2: text that may have an argument which is more than a word.
-SOME_ARGUMENT = r"""[(,]\s*b?\\?["'][^\s"']*[A-Za-z][!#$%^&*@_-]?[\dA-Z][^\s"']*["']\s*[,)]"""
-SOME_CONSTANT = r"""(?:[A-Z]=["']?|[\w] = ["'])[A-Za-z0-9]{24}"""
-SOME_SERVER = r"(?:://\S+|\.(?:com|org|net|io|local|internal)(?::\d+)?|[uU]ser) \S+ \S"
 
 _CALL = re.compile(r"(?<!\w)(\w{1,60}+)\(([^()]{10,600})")
 _SIGNS_IN = re.compile(
@@ -54,7 +50,13 @@ def is_about_data(label: str) -> bool:
     return bool(_LABELS_DATA.search(label))
 
 
-def secrets_in_calls(text: str) -> Iterator[Place]:
+def nameless_secrets(text: str) -> Iterator[Place]:
+    yield from _secrets_in_calls(text)
+    yield from _secrets_in_commands(text)
+    yield from _keys_in_constants(text)
+
+
+def _secrets_in_calls(text: str) -> Iterator[Place]:
     """As in `Client("...")`, or `Anything(url, "ada", "...")`."""
     for call in _CALL.finditer(text):
         for argument in _ARGUMENT.finditer(text, *call.span(2)):
@@ -80,7 +82,7 @@ def _is_a_secret_argument(callee: str, earlier: str, value: str, arguments: str)
     return bool(signs_in or ((has_a_server or is_a_client) and not is_a_uuid))
 
 
-def keys_in_constants(text: str) -> Iterator[Place]:
+def _keys_in_constants(text: str) -> Iterator[Place]:
     """A long random string in a variable whose name does not say what else it is."""
     for constant in _CONSTANT.finditer(text):
         value = constant["value"]
@@ -89,7 +91,7 @@ def keys_in_constants(text: str) -> Iterator[Place]:
             yield constant.span("value")
 
 
-def secrets_in_commands(text: str) -> Iterator[Place]:
+def _secrets_in_commands(text: str) -> Iterator[Place]:
     """The word after a server and a user's name."""
     for match in _AFTER_A_SERVER.finditer(text):
         if values.is_surely_a_password(match[1]) or values.is_surely_a_key(match[1]):

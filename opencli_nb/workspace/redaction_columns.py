@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 from opencli_nb.secret_names import NameKind, name_kind
 from opencli_nb.workspace import redaction_values as values
-
-Place = tuple[int, int]
+from opencli_nb.workspace.redaction_values import Place
 
 _LONGEST_HEADER = 2000  # characters
 _NUMBERED = r"\d+[\t→]"  # as the Read tool lists a file

@@ -8,15 +8,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from opencli_nb.secret_names import NameKind, name_kind
+from opencli_nb.secret_names import STEMS, NameKind, name_kind
 from opencli_nb.workspace import redaction_values as values
 from opencli_nb.workspace.redaction_arguments import is_about_data
-from opencli_nb.workspace.redaction_columns import Columns, Place
+from opencli_nb.workspace.redaction_columns import Columns
+from opencli_nb.workspace.redaction_values import Place
 
-STEMS = (
-    r"pass|pwd|pw\b|psw|kennwort|senha|wachtwoord|secret|token|key|auth|cred|cookie|appid|bearer"
-    r"|psk|jwt|salt|_login\b|_pat\b|_pat_|_sas\b"
-)
 _SHORT_JSON_VALUE = r'": ?(?:"[^"]{0,5}"|\d{1,5})[,}]'
 _NAME_FROM_ITS_STEM = re.compile(rf"(?:{STEMS})[\w.-]{{0,100}}+(?!{_SHORT_JSON_VALUE})".encode())
 _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyz0123456789_.-"

@@ -17,18 +17,9 @@ from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.files import write_atomically
-from opencli_nb.secret_names import is_secret_variable
-from opencli_nb.workspace.redaction_arguments import (
-    SOME_ARGUMENT,
-    SOME_CONSTANT,
-    SOME_SERVER,
-    cookie_values,
-    keys_in_constants,
-    secrets_in_calls,
-    secrets_in_commands,
-)
-from opencli_nb.workspace.redaction_names import STEMS, named_secrets
+from opencli_nb.secret_names import STEMS, is_secret_variable
 from opencli_nb.workspace.redaction_values import (
+    Place,
     is_literal,
     is_secret,
     is_surely_a_key,
@@ -50,7 +41,7 @@ class Rule(Struct, frozen=True):
     pattern: str
     trigger: str = ""  # for RE2, where `pattern` less its look-arounds will not do
     accepts: Callable[[str], bool] | None = None  # asked about what would be masked
-    finds: Callable[[str], Iterable[tuple[int, int]]] | None = None  # in place of `pattern`
+    finds: Callable[[str], Iterable[Place]] | None = None  # in place of `pattern`
 
 
 # A token does not start in the middle of a word, but may follow `\n`, `%20` or a colour code.
@@ -101,6 +92,31 @@ def _is_no_name(value: str) -> bool:
 def _is_key_or_password(value: str) -> bool:
     return looks_like_a_key(value) or looks_like_a_password(value)
 
+
+# Compiling the patterns behind these three would slow the start of every export.
+def _by_name(text: str) -> Iterable[Place]:
+    from opencli_nb.workspace.redaction_names import named_secrets
+
+    return named_secrets(text)
+
+
+def _nameless(text: str) -> Iterable[Place]:
+    from opencli_nb.workspace.redaction_arguments import nameless_secrets
+
+    return nameless_secrets(text)
+
+
+def _in_cookies(text: str) -> Iterable[Place]:
+    from opencli_nb.workspace.redaction_arguments import cookie_values
+
+    return cookie_values(text)
+
+
+# For RE2: text that may have an argument which is more than a word.
+_SOME_ARGUMENT = r"""[(,]\s*b?\\?["'][^\s"']*[A-Za-z][!#$%^&*@_-]?[\dA-Z][^\s"']*["']\s*[,)]"""
+_SOME_CONSTANT = r"""(?:[A-Z]=["']?|[\w] = ["'])[A-Za-z0-9]{24}"""
+_SOME_SERVER = r"(?:://\S+|\.(?:com|org|net|io|local|internal)(?::\d+)?|[uU]ser) \S+ \S"
+_SOME_NAMELESS = f"{_SOME_ARGUMENT}|{_SOME_CONSTANT}|{_SOME_SERVER}"
 
 _FORMATS = (
     Rule("anthropic-key", r"sk-ant-[a-z]+\d*-[\w-]{16,}"),
@@ -170,11 +186,10 @@ _IN_HEADERS = (
         trigger=r"(?i)\bx-[\w-]+[=:]",
         accepts=is_surely_a_key,
     ),
-    Rule("authorization", "", trigger=r"(?i)cookie", finds=cookie_values),
+    Rule("authorization", "", trigger=r"(?i)cookie", finds=_in_cookies),
 )
 _SIGNING_IN = r"(?:^|[\s*#(])(?i:log ?in|sign ?in|credentials|creds|s?ftp|vpn)\b"
 _IN_COMMANDS = (
-    Rule("password", "", trigger=SOME_SERVER, finds=secrets_in_commands),
     _password_after(r"(?:mysql|mariadb)[^\n]{0,120} -p"),
     _password_after(
         r"(?:sshpass|mongo(?:sh|dump|restore|export|import)?|[a-z] login|twine upload|beeline"
@@ -234,8 +249,6 @@ _IN_CALLS = (
         trigger=r"""(?i:auth|login|cred|FTP)\w*[ =:"]*[(\[]""",
         accepts=_is_no_name,
     ),
-    Rule("secret", "", trigger=SOME_ARGUMENT, finds=secrets_in_calls),
-    Rule("secret", "", trigger=SOME_CONSTANT, finds=keys_in_constants),
 )
 _OURS = (
     *_FORMATS,
@@ -243,7 +256,8 @@ _OURS = (
     *_IN_HEADERS,
     *_IN_COMMANDS,
     *_IN_CALLS,
-    Rule("secret", "", trigger=f"(?i){STEMS}", finds=named_secrets),
+    Rule("secret", "", trigger=_SOME_NAMELESS, finds=_nameless),
+    Rule("secret", "", trigger=f"(?i){STEMS}", finds=_by_name),
 )
 # Ours cover these without the scanner's own later checks, which need whole files.
 _NOT_FROM_THE_SCANNER = ("AzureStorageKeyDetector", "BasicAuthDetector", "PrivateKeyDetector")

@@ -7,6 +7,8 @@ import re
 
 from opencli_nb.secret_names import NameKind, name_kind
 
+Place = tuple[int, int]  # where a value starts and ends in its text
+
 SHORTEST_SECRET = 6
 _ENOUGH = 120  # characters to judge a value by
 

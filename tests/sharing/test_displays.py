@@ -99,3 +99,21 @@ def test_nothing_that_a_cell_can_display_holds_a_secret(model, folder, home):
         assert [output[:200] for output in outputs if private in output] == []
     assert any("oc-saved" in output and "Diff left out" in output for output in outputs)
     assert "Wilma" in diffs
+
+
+def test_the_widget_shows_the_rows_that_its_saved_copy_leaves_out(model, folder):
+    (folder / "patients.csv").write_text(ROWS)
+    model.add(Reply(tool_use("Bash", command="rm patients.csv")))
+    kernel = Kernel(folder)
+    try:
+        kernel.run("import opencli_nb as oc; chat = oc.Chat(approve=lambda request: True)")
+        cell = kernel.start("chat.ask('Tidy up'); chat")
+        kernel.finish(cell)
+        live = kernel.request(kernel.widget(cell), "snapshot")
+        stored = json.dumps([kernel.outputs(cell), kernel.sent("comm_open")])
+        shown = json.dumps([live, kernel.custom(kernel.widget(cell))])
+    finally:
+        kernel.close()
+    assert "Wilma" in shown
+    assert "Wilma" not in stored
+    assert "Diff left out" in stored

@@ -132,6 +132,12 @@ def test_the_original_keeps_its_diffs(repository):
     assert conversation.turns[0].changes == [seen(".env")]
 
 
+def test_a_comparison_says_what_it_could_not_see(folder):
+    conversation = Conversation(turns=[Turn(id="1", prompt="Go", changes=[seen(".env")])])
+    run = oc.Run(oc.export(conversation, "a.zip"))
+    assert run.compare(run).note[0] == "Only the line counts of .env could be compared."
+
+
 def test_secret_files_are_known_by_name():
     secret = """.env app/.env.local prod.env .env.bak .Renviron id_rsa tls/server.key kaggle.json
         .streamlit/secrets.toml gcp-credentials.json ada_accessKeys.csv .aws/config api_key.txt"""
