@@ -1,7 +1,7 @@
 """What follows a variable's name in a mention, such as `.iloc[0:2]`, and the part that it picks.
 
-Sending a message must not run the user's code, so nothing here is given to `eval`. Attributes and
-items are read where they are stored, or through the code of a library that is known to only look.
+Attributes and items are read as Python reads them. Nothing is given to `eval`, as a call that is
+only talked about, such as `@order.pay()`, must not be made.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ import ast
 import difflib
 import inspect
 import re
-import types
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -22,11 +21,8 @@ from opencli_nb.text import shortened
 NAME = r"[^\W\d]\w*+"
 LONGEST_PATH = 150  # characters; with its variable's name, a path names an attachment
 
-_STANDARD = ("builtins", "collections", "datetime", "enum", "os", "pathlib", "types")
-_TABLES = ("numpy", "pandas", "polars", "pyarrow", "xarray")
-_MODELS = ("matplotlib", "pydantic", "scipy", "sklearn", "statsmodels", "torch")
-_KNOWN_LIBRARIES = frozenset(_STANDARD + _TABLES + _MODELS)
-_TABLE_METHODS = ("head", "tail", "describe")
+# These change nothing, and whoever writes one means less than the whole table.
+_TABLE_METHODS = ("head", "tail", "describe", "drop", "filter", "select")
 _NAMES_COMPARED = 2_000  # to suggest one for a misspelt name
 _ATTRIBUTE = re.compile(rf"\.{NAME}")
 _QUOTED_OR_BRACKET = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|[][()\n]""")
@@ -68,14 +64,19 @@ def follow(
     if sum(len(step.text) for step in steps) > LONGEST_PATH:
         raise PathError(f"it is over {LONGEST_PATH} characters long. {_ASSIGN}")
     owner = None
+    table = None  # the last table or array on the way, with its name
     for step in steps:
-        if step.text.startswith("(") and not _is_method(value, owner):
+        if step.text.startswith("(") and not _is_table_method(value, owner):
             break  # `@clean(df)` is about the function, and `@df(the old one)` is prose
-        part = _take(name, value, step, owner, variables)
+        if _is_data(value):
+            table = name, value
+        owner, value = value, _take(name, value, step, variables)
         name += step.text
-        owner, value = value, part
-    if _is_method(value, owner) and _is_known(type(owner)):
-        raise PathError(f"{name} is a method, not a value. {_ASSIGN}")
+    is_method = inspect.ismethod(value) or inspect.isbuiltin(value)
+    if table and is_method and (_is_data(owner) or _is_accessor(owner)):
+        return table  # `@df.groupby("shop").sum()` is about df
+    if owner is not None and inspect.isbuiltin(value):
+        raise PathError(f"{name} is a method, which a mention does not call. {_ASSIGN}")
     if owner is not None and _is_accessor(value):
         raise PathError(f"{name} holds no data of its own. Name the rows or the column.")
     return name, value
@@ -103,7 +104,7 @@ def _bracketed(prompt: str, start: int) -> PathStep:
     return PathStep("unclosed", prompt[start])
 
 
-def _take(name: str, value: Any, step: PathStep, owner: Any, variables: Mapping[str, Any]) -> Any:
+def _take(name: str, value: Any, step: PathStep, variables: Mapping[str, Any]) -> Any:
     try:
         match step.kind:
             case "attribute":
@@ -111,10 +112,10 @@ def _take(name: str, value: Any, step: PathStep, owner: Any, variables: Mapping[
             case "item":
                 return _item(name, value, literal_of(step, variables))
             case "call":
-                return _call(value, owner, step, variables)
+                return _call(value, step, variables)
     except PathError:
         raise
-    except Exception as error:  # libraries raise many kinds for a key that they cannot use
+    except Exception as error:  # a property or `__getitem__` may raise anything
         cause = shortened(f"{type(error).__name__}: {error}", 200)
         raise PathError(f"{name}{step.text} fails with {cause}") from None
     raise PathError(f"its {step.text} is not closed within {LONGEST_PATH} characters of the line.")
@@ -124,46 +125,33 @@ def _attribute(name: str, value: Any, attribute: str) -> Any:
     is_table = is_a(value, "pandas", "DataFrame") or is_a(value, "polars", "DataFrame")
     if is_table and attribute in value.columns:
         return value[attribute]  # also `count` or `size`, which Python would take for pandas' own
-    stored = inspect.getattr_static(value, attribute, _MISSING)
-    if stored is _MISSING:
-        _refuse_foreign(value, "__getattr__")
-    elif not _is_computed(stored):
-        return stored
-    elif not _is_field_or_method(stored):
-        if not _owner_of(value, attribute) and not _is_known(type(stored)):
-            return stored  # `value` is a class, and this is a descriptor of the user's in it
-        _refuse_foreign(value, attribute)
-    _refuse_foreign(value, "__getattribute__")
-    found = getattr(value, attribute, _MISSING)
-    if found is _MISSING:
-        names = value.columns if is_table else getattr(value, "__dict__", ())
-        what = "column" if is_table else "attribute"
-        raise PathError(f"{name} has no {what} {attribute!r}.{_suggestion(attribute, names)}")
-    return found
+    try:
+        return getattr(value, attribute)
+    except AttributeError:
+        if inspect.getattr_static(value, attribute, _MISSING) is not _MISSING:
+            raise  # from inside a property
+    names = value.columns if is_table else [n for n in dir(value) if not n.startswith("_")]
+    what = "column" if is_table else "attribute"
+    raise PathError(f"{name} has no {what} {attribute!r}.{_suggestion(attribute, names)}")
 
 
 def _item(name: str, value: Any, key: Any) -> Any:
-    if not _owner_of(value, "__getitem__"):
+    if not hasattr(type(value), "__getitem__"):
         raise PathError(f"{name} is of type {type(value).__name__}, which has no items.")
-    _refuse_foreign(value, "__getitem__")
-    if isinstance(value, Mapping):
-        _refuse_foreign(value, "__contains__")
-        if key not in value:  # a defaultdict would gain the key
-            raise PathError(f"{name} has no key {key!r}.{_suggestion(key, value)}")
+    if isinstance(value, Mapping) and key not in value:  # a defaultdict would gain the key
+        raise PathError(f"{name} has no key {key!r}.{_suggestion(key, value)}")
     if is_a(value, "pandas", "DataFrame") and isinstance(key, str) and key not in value.columns:
         raise PathError(f"{name} has no column {key!r}.{_suggestion(key, value.columns)}")
     return value[key]
 
 
-def _call(method: Any, owner: Any, step: PathStep, variables: Mapping[str, Any]) -> Any:
+def _call(method: Any, step: PathStep, variables: Mapping[str, Any]) -> Any:
     call = _parsed(step)
     assert isinstance(call, ast.Call)
-    is_table = any(is_a(owner, library, "DataFrame", "Series") for library in ("pandas", "polars"))
-    if not is_table or method.__name__ not in _TABLE_METHODS:
-        raise PathError(f"a mention calls only a table's head, tail and describe. {_ASSIGN}")
-    _refuse_foreign(owner, method.__name__)
     arguments = [_key(argument, variables) for argument in call.args]
     named = {str(keyword.arg): _key(keyword.value, variables) for keyword in call.keywords}
+    if named.get("inplace"):
+        raise PathError("a mention changes nothing, so leave out inplace.")
     return method(*arguments, **named)
 
 
@@ -195,38 +183,20 @@ def _key(node: ast.expr | None, variables: Mapping[str, Any]) -> Any:
 
 def _is_plain_key(key: Any) -> bool:
     """pandas would call a function that is given as a key."""
-    if type(key) in (list, tuple):
-        return all(_is_known(kind) and kind is not types.FunctionType for kind in map(type, key))
-    return _is_known(type(key)) and not callable(key)
+    members = key if isinstance(key, tuple) else [key]
+    return not any(map(callable, members))
 
 
-def _owner_of(value: Any, attribute: str) -> type | None:
-    """The class whose code would supply this attribute of `value`."""
-    return next((kind for kind in type(value).__mro__ if attribute in vars(kind)), None)
+def _is_table(value: object) -> bool:
+    return any(is_a(value, library, "DataFrame", "Series") for library in ("pandas", "polars"))
 
 
-def _refuse_foreign(value: Any, method: str) -> None:
-    code = _owner_of(value, method)
-    if code and not _is_known(code):
-        raise PathError(f"reading it would run code of {code.__name__}. {_ASSIGN}")
+def _is_data(value: object) -> bool:
+    return _is_table(value) or is_a(value, "numpy", "ndarray") or is_a(value, "pandas", "Index")
 
 
-def _is_known(kind: type) -> bool:
-    return str(kind.__module__).partition(".")[0] in _KNOWN_LIBRARIES
-
-
-def _is_computed(stored: object) -> bool:
-    return hasattr(type(stored), "__get__")
-
-
-def _is_field_or_method(stored: object) -> bool:
-    """Descriptors that run none of their class's code when they are read."""
-    harmless = (types.MemberDescriptorType, types.FunctionType, classmethod, staticmethod)
-    return isinstance(stored, harmless) or type(stored).__name__ == "_tuplegetter"
-
-
-def _is_method(value: object, owner: object) -> bool:
-    return owner is not None and (inspect.ismethod(value) or inspect.isbuiltin(value))
+def _is_table_method(value: object, owner: object) -> bool:
+    return _is_table(owner) and inspect.ismethod(value) and value.__name__ in _TABLE_METHODS
 
 
 def _is_accessor(value: object) -> bool:

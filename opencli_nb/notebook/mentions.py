@@ -27,6 +27,7 @@ from opencli_nb.text import shortened
 
 TRACEBACK = "traceback"
 RECENT_CELLS = 20  # offered by the composer
+MOST_MENTIONS = 5_000  # in one message, counting repeats
 
 _MENTION = re.compile(
     r"^[ \t]*+(?P<fence>```|~~~)(?s:.*?)(?:^[ \t]*+(?P=fence)|\Z)"  # code and decorators stay
@@ -42,7 +43,8 @@ _BEFORE_UNSPACED_TEXT = re.compile(r"[^\u2e80-\ud7ff]*")  # Chinese, Japanese or
 _FILE_NAME = re.compile(r"[\w./\\-]{0,255}\w")
 # A file that is yet to be made, or is misspelt, is Claude Code's to report.
 _FILE_SUFFIX = re.compile(
-    r"\.(csv|tsv|jsonl?|parquet|xlsx?|txt|md|py|ipynb|sql|html|ya?ml|toml|pdf|png|jpe?g|zip|gz)$"
+    r"\.(csv|tsv|jsonl?|parquet|xlsx?|txt|md|py|ipynb|sql|html|ya?ml|toml|pdf|png|jpe?g|zip|gz"
+    r"|arrow|feather|db|sqlite|h5|nc|np[yz]|pkl|pickle|joblib|pth?|onnx|svg|xml|docx|tex|log|ini)$"
 )
 _MISSING = object()
 
@@ -77,7 +79,11 @@ def mentions(prompt: str, folder: Path = Path()) -> dict[str, object]:
         return {}
     known = variables()
     found: dict[str, object] = {}
-    for name, start, steps in _written(prompt, known):
+    for count, (name, start, steps) in enumerate(_written(prompt, known)):
+        if count == MOST_MENTIONS:
+            raise OpencliError(
+                f"A message takes up to {MOST_MENTIONS:,} mentions. Put the rest in a code block."
+            )
         written = name + "".join(step.text for step in steps)
         word = _FILE_NAME.match(prompt, start)
         file_name = word[0] if word and word[0] != name else ""

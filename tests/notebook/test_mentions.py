@@ -43,6 +43,9 @@ def shell(monkeypatch):
         ("@df(the old one) and @df.price/100", ["df", "df.price"]),
         ("me@df me+x@df.com josé@df https://example.org/@df @@df", []),
         ("@data.csv @data/ @data/x @data-old @data.2026 @dfs @json @exit @_ @In @Out", []),
+        ("@data.pkl @data.npy", []),
+        ("@df.groupby('price').sum(), @data.plot.bar() @df.head", ["df", "data"]),
+        ("@df.price.mean() and @df.price.values.sum()", ["df.price", "df.price.values"]),
         ("`@df` and\n```python\nx = 1\n@cache\n```\n@data", ["data"]),
         ("@cache\n@df.pipe(1)\ndef f(): ...", []),
     ],
@@ -61,14 +64,15 @@ def spy(*_): ran.append(1)
 class Colour(enum.Enum):
     RED = 1
 class Lazy:
-    __getattr__ = __getitem__ = spy
+    __getattr__ = __getitem__ = lambda self, key: [key]
 class Keyed(dict):
-    __getitem__ = spy
+    def __getitem__(self, key): return key * 2
 @dataclasses.dataclass
 class Order:
     rows: list
-    total = property(spy)
-    cached = functools.cached_property(spy)
+    total = property(lambda self: 5)
+    cached = functools.cached_property(lambda self: 6)
+    broken = property(lambda self: self.gone)
     def pay(self): spy()
 lazy, keyed, order, keys = Lazy(), Keyed(a=1), Order([{"n": 5}]), (spy, "price")
 ran.clear()
@@ -92,6 +96,12 @@ ran.clear()
         "point.y",
         "Colour.RED",
         'order.rows[0]["n"]',
+        "order.total",
+        "order.cached",
+        "keyed['a']",
+        "lazy.rows",
+        "lazy[0]",
+        "sales.drop(columns='price')",
     ],
 )
 def test_a_part_is_what_python_would_give(shell, written):
@@ -111,23 +121,23 @@ def test_a_part_is_what_python_would_give(shell, written):
         ("sales.iloc[9]", "fails with IndexError"),
         ("sales.iloc", "holds no data of its own"),
         ("sales.plot", "holds no data of its own"),
-        ("sales.head", "is a method"),
+        ("config.get('name')", "is a method"),
+        ("order.rows.clear()", "is a method"),
+        ("order.broken", "no attribute 'gone'"),
+        ("order.totl", "Did you mean 'total'?"),
         ("sales[price]", "there is no variable price"),
         ("sales[sales.price > 15]", "does not work out sales.price > 15"),
         ("sales[“price”]", "is not Python"),
         ("sales.iloc[0:2", "is not closed"),
-        ("sales.drop(columns='price')", "calls only"),
+        ("sales.drop(columns='price', inplace=True)", "changes nothing"),
         ("order[0]", "has no items"),
         ("sales" + ".T" * 99, "over 150 characters"),
         ("In[1:2]", "by its number"),
-        *((name, "would run code") for name in ("order.total", "order.cached", "keyed['a']")),
-        *((name, "would run code") for name in ("lazy.rows", "lazy[0]")),
         *((name, "does not work out") for name in ("sales[spy]", "sales.loc[keys]")),
         *((name, "does not work out") for name in ("text[spy()]", "sales.head(spy())")),
-        ("order.pay()", "calls only"),
     ],
 )
-def test_what_cannot_be_sent_says_why_and_runs_no_code(shell, written, why):
+def test_what_cannot_be_sent_says_why_and_calls_nothing(shell, written, why):
     shell.run_cell(PARTS)
     with pytest.raises(OpencliError, match=f"cannot be sent: .*{re.escape(why)}"):
         mentions(f"Look at @{written}")
@@ -141,6 +151,20 @@ def test_a_column_or_a_file_comes_before_an_attribute_of_its_name(shell, tmp_pat
     for name in ("sales.price", "sales.feather"):
         (tmp_path / name).touch()
         assert mentions(f"Read @{name}.", tmp_path) == {}
+
+
+def test_a_call_that_is_talked_about_is_not_made(shell):
+    shell.run_cell(PARTS)
+    found = mentions("Why do @order.pay() and @sales.pop('price') fail?")
+    assert list(found) == ["order.pay", "sales"]
+    assert shell.ev("ran, list(sales)") == ([], ["price", "count"])
+
+
+def test_a_flood_of_mentions_is_refused_unless_it_is_code(shell):
+    flood = "@df(" * 500_000
+    with pytest.raises(OpencliError, match="up to 5,000 mentions"):
+        mentions(flood)
+    assert mentions(f"```\n{flood}\n```") == {}
 
 
 def test_any_text_gives_only_values_that_it_names(shell):
