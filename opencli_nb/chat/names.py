@@ -18,9 +18,9 @@ def asked_from(options: Options) -> str | None:
     if options.folder or not options.name:
         return None
     if isinstance(options.department, Department):
-        return f"department {options.department.name.casefold()}"
+        return _of_department(options.department.name)
     if options.department:
-        return f"department {options.department.casefold()}"
+        return _of_department(options.department)
     return encodable(str(usual_folder()))
 
 
@@ -34,17 +34,21 @@ def id_for_name(name: str, options: Options) -> str:
     for header in namesakes:
         if origin in header.asked_from:
             return header.id
-    ids = {header.id for header in namesakes}
-    if in_chosen_folder not in ids and not options.department:
-        before_the_setting = named_id(name, usual_folder())
-        if before_the_setting in ids:
-            return before_the_setting
+    if any(header.id == in_chosen_folder for header in namesakes):
+        return in_chosen_folder
+    for header in namesakes:
+        if options.department:
+            is_meant = _of_department(header.department or "") == origin
+        else:
+            is_meant = header.id == named_id(name, usual_folder())  # from before the setting
+        if is_meant:
+            return header.id
     return in_chosen_folder
 
 
 def namesake_note(name: str, options: Options) -> str:
     """For a new chat, if an older one that never said where it was named may be the one meant."""
-    if options.folder or options.fresh or options.chosen_folder() == usual_folder():
+    if options.folder or options.fresh:
         return ""
     for header in _namesakes(name):
         if not header.asked_from:
@@ -53,6 +57,10 @@ def namesake_note(name: str, options: Options) -> str:
                 f"oc.Chat({name!r}, folder={header.folder!r}) opens."
             )
     return ""
+
+
+def _of_department(name: str) -> str:
+    return f"department {name.casefold()}"
 
 
 def _namesakes(name: str) -> list[ChatHeader]:

@@ -64,3 +64,16 @@ def test_a_department_that_moves_keeps_its_named_chats(places):
     chat = made("weekly", department="Sales")
     oc.Department("Sales", folder=places[1]).save()
     assert oc.Chat("weekly", department="sales").id == chat.id
+
+
+def test_a_department_has_its_chat_that_does_not_say_where_it_was_named(places):
+    oc.Department("Sales", folder=places[1]).save()
+    oc.Department("Ops").save()
+    chat = made("weekly", department="Sales", folder=places[0])
+    assert oc.Chat("weekly", department="Ops").id != chat.id
+    assert oc.Chat("weekly", department="sales").id == chat.id
+
+
+def test_with_no_setting_a_new_chat_points_to_such_a_namesake_too(places):
+    made("report", folder=places[0])
+    assert f"folder='{places[0]}'" in oc.Chat("report").notes[0]
