@@ -130,6 +130,12 @@ class Driver:
                 self._leave_unsent(each)
         return chosen
 
+    def end_early(self) -> None:
+        """End the running turn as done, for it has done what it was for."""
+        if job := self.current:
+            job.has_done_enough = True
+        self.stop()
+
     async def close(self) -> None:
         self._call_off_warming()
         self.stop()
@@ -353,7 +359,10 @@ class Driver:
                 job.value = job.schema.parse(turn.value)
             except Exception as error:  # users' own validators run here
                 job.error = error
-        turn.status = "stopped" if job.stopping else "failed" if job.error else "done"
+        if job.stopping:
+            turn.status = "done" if job.has_done_enough else "stopped"
+        else:
+            turn.status = "failed" if job.error else "done"
         if job.error and not job.stopping:
             plain = isinstance(job.error, OpencliError | OSError)
             turn.error = str(job.error) if plain else repr(job.error)

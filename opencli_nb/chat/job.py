@@ -33,6 +33,7 @@ class Job:
     error: Exception | None = None
     future: Future[None] = field(default_factory=_uncancellable)
     stopping: bool = False
+    has_done_enough: bool = False  # so it counts as done, though it is interrupted
     preparing: asyncio.Task[bool] | None = None  # cancelled by a stop, as nothing has been sent
     result: model.Json | None = None
     over: asyncio.Event = field(default_factory=asyncio.Event)  # `claude` has no more to say

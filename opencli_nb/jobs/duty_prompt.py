@@ -8,6 +8,7 @@ from concurrent.futures import wait
 from contextlib import suppress
 from itertools import islice
 
+from opencli_nb.agent import runner
 from opencli_nb.agent.profile import Profile
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat import registry
@@ -123,7 +124,7 @@ def _take_turn(run: ActiveRun, chat: Chat) -> Turn:
     def stop_once_filed(event: Event) -> None:
         step = event.step
         if step and step.tool.endswith("__escalate") and step.status == "done":
-            chat.stop()
+            runner.call(chat._driver.end_early)
 
     unsubscribe = chat.subscribe(stop_once_filed)
     try:

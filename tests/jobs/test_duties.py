@@ -16,6 +16,7 @@ from opencli_nb.jobs.starter import install_starter
 from opencli_nb.testing import Reply, demo_jobs, tool_use
 from opencli_nb.workspace import duties as store
 from opencli_nb.workspace.chats import list_chats
+from opencli_nb.workspace.overview import overview
 from tests.jobs.model_requests import asked
 from tests.waiting import until
 
@@ -77,6 +78,8 @@ def test_a_reply_in_the_runs_chat_answers_the_duty(model, hourly):
     model.add(Reply(duty_tool("escalate", question="Pay 1099?")))
     chat = duty.run().chat()
     assert chat.notes == ["Your reply here answers the duty check. It asked: Pay 1099?"]
+    assert chat.turns[0].status == "done"
+    until(lambda: [entry.outcome for entry in overview()] == ["done"])
     chat.ask("/context")
     assert duty.status == "waiting"
 
