@@ -22,7 +22,12 @@ _TIMES_LAST = re.compile(rf"(?P<days>.+?),? (?:at )?(?P<times>{_TIMES})")
 _TIMES_FIRST = re.compile(rf"(?:at )?(?P<times>{_TIMES}),? (?P<days>.+)")
 _TIMES_ALONE = re.compile(rf"at (?P<times>{_TIMES})(?P<days>)")
 _CLOCK = re.compile(r"(\d+)(?:[:.](\d\d))?(?: ?([ap])m)?")
-_IN_THE_MONTH = re.compile(r"month(?:ly)? on the (?:(\d{1,2})(?:st|nd|rd|th)|(first|last))( day)?")
+_MORNING_OR_NOT = re.compile(r"(?:[1-9]|1[0-2])(?:[:.]\d\d)?(?: o'clock)?")
+_NTH = r"(?:(\d{1,2})(?:st|nd|rd|th)|(first|last))(?: day)?"
+_MONTH_FIRST = re.compile(rf"month(?:ly)? on the {_NTH}")
+_MONTH_LAST = re.compile(rf"(?:the )?{_NTH} of (?:every|each|the) month")
+_SHORTEST_MONTH = 28
+_DOTTED_AM_OR_PM = re.compile(r"([ap])\.m\.?")
 _LEAD_IN = re.compile(r"^(?:(?:every|each|on) )?(?:week(?:ly)? on )?")
 _THROUGH = re.compile(r" ?[-–] ?| to | through ")
 
@@ -32,6 +37,7 @@ def cron_line(words: str) -> str | None:
 
     Raises `ValueError` for a time that cannot be kept. Days without a time start at midnight.
     """
+    words = _DOTTED_AM_OR_PM.sub(r"\1m", words)
     if days := _days(words):
         return f"0 0 {days}"
     for form in (_TIMES_ALONE, _TIMES_LAST, _TIMES_FIRST):
@@ -46,7 +52,11 @@ def _days(words: str) -> str | None:
     words = _LEAD_IN.sub("", words)
     if words in _DAY_SETS:
         return f"* * {_DAY_SETS[words]}"
-    if match := _IN_THE_MONTH.fullmatch(words):
+    if words in ("month", "monthly"):
+        return "1 * *"
+    if match := _MONTH_FIRST.fullmatch(words) or _MONTH_LAST.fullmatch(words):
+        if match[1] and int(match[1]) > _SHORTEST_MONTH:
+            raise ValueError(f'Not every month has a day {match[1]}; say "the last day" instead')
         day = match[1] or {"first": "1", "last": "l"}[match[2]]
         return f"{day} * *"
     chosen = []
@@ -72,8 +82,8 @@ def _span(first: str, last: str) -> str:
 def _times(words: str) -> str:
     """The first two fields of a cron line."""
     parts = re.split(_AND, words)
-    with_am_or_pm = [part.endswith(("am", "pm")) for part in parts]
-    if any(with_am_or_pm) and any(part.isdecimal() for part in parts):
+    has_am_or_pm = any(part.endswith(("am", "pm")) for part in parts)
+    if has_am_or_pm and any(_MORNING_OR_NOT.fullmatch(part) for part in parts):
         raise ValueError("Give each time its am or pm")
     times = [_clock(part) for part in parts]
     minutes = {minute for _, minute in times}
