@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import signal
 import sys
 from collections.abc import Iterable
 from datetime import datetime
@@ -91,10 +92,19 @@ def process_failure(error: Exception | None, stderr: Iterable[str], *, started: 
             "A tool's result was too large to receive. Ask for a smaller part of it; "
             "the next message continues the conversation."
         )
-    reason = " ".join(stderr)[-1500:] or str(error or "no reason given").partition("\n")[0]
+    reason = " ".join(stderr)[-1500:] or _how_it_ended(error)
     if started:
         return f"Claude Code ended unexpectedly ({reason}). The next message resumes the chat."
     return f"Claude Code could not start: {reason}. `{_doctor()}` checks the installation."
+
+
+def _how_it_ended(error: Exception | None) -> str:
+    exit_code = getattr(error, "exit_code", None)
+    if exit_code in (-signal.SIGKILL, 128 + signal.SIGKILL):
+        return "it was killed, perhaps for lack of memory"
+    if exit_code:
+        return f"exit code {exit_code}"
+    return str(error or "no reason given").partition("\n")[0]
 
 
 def _doctor() -> str:
