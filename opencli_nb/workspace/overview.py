@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 import psutil
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from opencli_nb import places
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Status, TurnStatus
@@ -19,7 +19,7 @@ from opencli_nb.transcripts.status import LiveSession, live_sessions, status_of
 from opencli_nb.workspace.chats import ChatHeader, list_chats
 from opencli_nb.workspace.labels import NO_LABEL, Label, load_labels
 from opencli_nb.workspace.settings import load_settings
-from opencli_nb.workspace.titles import decide_title, title_in
+from opencli_nb.workspace.titles import Title, decide_title, title_in
 
 SECONDS_A_DAY = 24 * 3600
 UNTITLED = "Untitled"
@@ -109,6 +109,19 @@ def merge(sources: Sources, *, background: bool = False) -> list[Entry]:
     if sources.departments:
         _place_in_departments(entries, sources.departments)
     return entries
+
+
+def with_label(entry: Entry, labels: Mapping[str, Label]) -> Entry:
+    """For a row that was taken from a table, as Claude Code no longer has its transcript."""
+    label = labels.get(entry.label_key, NO_LABEL)
+    title = decide_title(Title(entry.title), label)
+    return structs.replace(
+        entry,
+        title=title.text,
+        titled_by_user=title.by_user,
+        group=label.group,
+        hidden=bool(label.hidden_at) and entry.last_active <= label.hidden_at,
+    )
 
 
 def _of_transcript(seen: Glance, sources: Sources, chat: ChatHeader | None = None) -> Entry:

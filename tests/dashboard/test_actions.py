@@ -178,6 +178,19 @@ def test_the_full_text_is_all_that_was_ever_said(page, model, home, monkeypatch)
     assert page.titles() == ["Cleared", "Lost"]
 
 
+def test_a_row_that_only_the_archive_has_is_renamed_and_hidden(page):
+    archived = talk("Archived", "A zebra.", days_old=300)
+    oc.archive()
+    archived.path.unlink()
+    picked = oc.Dashboard(oc.sessions())
+    page.ask("search", query="zebra", full_text=True)
+    page.on_row("rename", archived.id, title="Stripes")
+    page.on_row("hide", archived.id, hidden=True)
+    for frame in (page.dashboard.frame, picked.frame):
+        assert (frame.title.item(), frame.hidden.item()) == ("Stripes", True)
+    picked.close()
+
+
 def test_terminal_codes_never_reach_the_page(page, folder):
     codes = "\x1b[1;31mRed\x1b[0m \x1b]8;;https://example.com\x1b\\link\x1b]8;;\x1b\\\x07\x1b(B"
     output = user(f"<local-command-stdout>{codes}</local-command-stdout>")

@@ -21,7 +21,7 @@ from opencli_nb.transcripts.listing import Listing
 from opencli_nb.transcripts.status import is_alive, live_sessions
 from opencli_nb.workspace.chats import ChatHeader, chats_folder, list_chats
 from opencli_nb.workspace.labels import load_labels
-from opencli_nb.workspace.overview import SECONDS_A_DAY, Entry, Sources, merge
+from opencli_nb.workspace.overview import SECONDS_A_DAY, Entry, Sources, merge, with_label
 from opencli_nb.workspace.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -189,13 +189,14 @@ class Board:
         archived = [entry for key, entry in found.older.items() if key not in known]
         wanted = found.ids | found.older.keys()
         kept = [e for e in entries if self.hidden or not e.hidden or e.is_among(wanted)]
-        return kept + archived
+        return kept + [with_label(entry, self._sources.labels) for entry in archived]
 
     def _only_picked(self, entries: list[Entry], picked: Mapping[str, Entry]) -> list[Entry]:
         known = {session_id: entry for entry in entries for session_id in entry.session_ids}
         known |= {entry.key: entry for entry in entries}
         own = [entry for entry in entries if entry.key in self.own_chats]
-        rows = own + [known.get(key, fallback) for key, fallback in picked.items()]
+        labels = self._sources.labels
+        rows = own + [known.get(key) or with_label(row, labels) for key, row in picked.items()]
         for rank, entry in enumerate(rows):
             entry.rank = rank
         return rows
