@@ -56,7 +56,7 @@ class Work:
         self._entries = {id_: e for e in entries for id_ in (*e.session_ids, e.key)}
         self._runs: defaultdict[str, list[RunRecord]] = defaultdict(list)
         for run in runs:
-            if entry := self._entry_of(run):
+            for entry in self._entries_of(run):
                 self._runs[entry.key].append(run)
         self._responses = defaultdict(list)
         columns = "session_id", "cost_usd", "unpriced_tokens"
@@ -96,7 +96,7 @@ class Work:
     def edits_of(self, runs: list[RunRecord]) -> list[Edit]:
         edits = []
         for run in runs:
-            if entry := self._entry_of(run):
+            for entry in self._entries_of(run):
                 end = run.lasted_until(self._turns(entry))
                 edits += [edit for edit in self._edits(entry) if run.started <= edit.started < end]
         return sorted(edits, key=lambda edit: edit.started)
@@ -111,8 +111,9 @@ class Work:
         files = {(e.project, e.change.path) for e in standing if not e.change.reverted}
         return sum(not path.endswith("/") for _, path in files)
 
-    def _entry_of(self, run: RunRecord) -> Entry | None:
-        return self._entries.get(run.chat_id or "") or self._entries.get(run.session_id or "")
+    def _entries_of(self, run: RunRecord) -> list[Entry]:
+        last = self._entries.get(run.chat_id or "") or self._entries.get(run.session_id or "")
+        return list(filter(None, [*map(self._entries.get, run.other_chat_ids), last]))
 
     def _in_a_run(self, entry: Entry, moment: float) -> bool:
         runs = self._runs.get(entry.key, ())

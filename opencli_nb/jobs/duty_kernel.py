@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -11,7 +12,7 @@ from opencli_nb.chat.host import Host, current_host, set_host
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.jobs.duty_run import RunningDuty, schedulers_code, working_folder
-from opencli_nb.workspace.duties import changed_files, load_state, refusals
+from opencli_nb.workspace.duties import RunRecord, changed_files, load_state, refusals
 from opencli_nb.workspace.folders import absolute
 
 if TYPE_CHECKING:
@@ -63,7 +64,8 @@ class _DutyHost(Host):
         self._check_budget()
         if not chat.background:  # so that a run that ends in this turn still leads to it
             with suppress(OpencliError, OSError), self.duty.editing() as (_, run):
-                run.chat_id, run.session_id = chat.id, chat.session_id
+                _note_chat(run, chat)
+                run.last_turn_began = time.time()
 
     def after_turn(self, chat: Chat, turn: Turn) -> None:
         cost = 0 if turn.replayed else turn.usage.cost_usd
@@ -74,11 +76,16 @@ class _DutyHost(Host):
             run.refused += refusals(turn)
             run.files_changed += changed_files(turn)
             if not chat.background:
-                run.chat_id, run.session_id = chat.id, chat.session_id
+                _note_chat(run, chat)
 
     def _check_budget(self) -> None:
         if self._left <= 0:
             raise OpencliError(f"The duty's budget of ${self._plan.budget_usd:g} is spent.")
+
+
+def _note_chat(run: RunRecord, chat: Chat) -> None:
+    run.other_chat_ids = tuple(chat_id for chat_id in run.chat_ids if chat_id != chat.id)
+    run.chat_id, run.session_id = chat.id, chat.session_id
 
 
 def begin(name: str, run_id: str) -> None:

@@ -12,6 +12,7 @@ import nbformat
 from jupyter_client.kernelspec import NoSuchKernel
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
+from nbclient.util import ensure_async
 from nbformat import NotebookNode, v4
 
 from opencli_nb.errors import OpencliError
@@ -61,11 +62,24 @@ def perform(run: ActiveRun) -> str:
 async def _execute(client: NotebookClient, run: ActiveRun) -> None:
     execution = asyncio.ensure_future(
         client.async_execute(
+            cleanup_kc=False,  # else cancelling could cut into the kernel's shutdown
             env={**os.environ, "PYTHONSAFEPATH": "1"},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
     )
+    try:
+        await _watch(execution, client, run)
+    finally:
+        if client.km and client.km.has_kernel:
+            await ensure_async(client.km.shutdown_kernel())
+        if client.kc:
+            client.kc.stop_channels()
+
+
+async def _watch(
+    execution: asyncio.Future[NotebookNode], client: NotebookClient, run: ActiveRun
+) -> None:
     while not execution.done():
         await asyncio.wait([execution], timeout=LOOK_EVERY)
         spent = (run.record.cost_usd or 0) > run.plan.budget_usd

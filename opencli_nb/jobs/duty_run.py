@@ -176,7 +176,7 @@ class ActiveRun:
             run.status, error = self._outcome(run, error)
             run.finished, run.result, run.error = time.time(), _short(result), _short(error)
             if self.plan.kind == "notebook" and run.status != "done":
-                run.count_from_chat()  # its kernel may have ended in the middle of a turn
+                run.count_from_chats()  # its kernel may have ended in the middle of a turn
             if not (state and state.last_run is run):  # the duty was removed meanwhile
                 store.log_run(run)
             elif run.status == "done":

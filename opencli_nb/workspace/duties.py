@@ -82,6 +82,12 @@ class RunRecord(Versioned, kw_only=True, omit_defaults=True):
     cost_usd: float | None = None
     chat_id: str | None = None
     session_id: str | None = None
+    other_chat_ids: tuple[str, ...] = ()  # a notebook's, besides its last
+    last_turn_began: float | None = None  # a notebook's
+
+    @property
+    def chat_ids(self) -> list[str]:
+        return [*self.other_chat_ids, *filter(None, [self.chat_id])]
 
     @property
     def failed(self) -> bool:
@@ -92,20 +98,23 @@ class RunRecord(Versioned, kw_only=True, omit_defaults=True):
         if self.finished:
             return self.finished
         starts = [turn.started for turn in turns if turn.started and turn.started >= self.started]
-        if self.status == "crashed" and len(starts) > 1:
-            return starts[1]
-        return math.inf
+        if self.status != "crashed" or not starts:
+            return math.inf
+        last_own = self.last_turn_began or starts[0]  # a prompt's run is one turn
+        return min((start for start in starts if start > last_own), default=math.inf)
 
-    def count_from_chat(self) -> None:
+    def count_from_chats(self) -> None:
         """For a run whose process ended in a turn, and so never counted what that turn did."""
         finish_abandoned()
-        try:
-            turns = load_turns(self.chat_id) if self.chat_id else []
-        except (OpencliError, OSError):
-            _log.debug("Cannot read the chat of the run %s", self.id, exc_info=True)
-            return
-        end = self.lasted_until(turns)
-        own = [turn for turn in turns if self.started <= (turn.started or 0) < end]
+        own = []
+        for chat_id in self.chat_ids:
+            try:
+                turns = load_turns(chat_id)
+            except (OpencliError, OSError):
+                _log.debug("Cannot read a chat of the run %s", self.id, exc_info=True)
+                continue
+            end = self.lasted_until(turns)
+            own += [turn for turn in turns if self.started <= (turn.started or 0) < end]
         self.files_changed = max(self.files_changed, sum(map(changed_files, own)))
         self.refused = max(self.refused, sum(map(refusals, own)))
 
@@ -208,7 +217,7 @@ def editing_if_stored(name: str) -> Iterator[DutyState | None]:
             lock.release()
             state.last_run.status = "crashed"
             state.last_run.error = "The process that ran it ended before the run did."
-            state.last_run.count_from_chat()
+            state.last_run.count_from_chats()
         yield state
         if state and msgspec.json.encode(state) != before:
             state.version = VERSION

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import nbformat
 import psutil
 import pytest
@@ -5,6 +8,7 @@ from nbformat import v4
 
 import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
+from opencli_nb.transcripts.status import live_sessions
 from tests.waiting import until
 
 
@@ -67,6 +71,31 @@ def test_its_chats_are_unattended_in_the_department_and_share_the_budget(
     assert not (ops.folder.parent / "beside").exists()
     assert "OPS-STAMP" in model.requests[-1].system
     assert run.chat().mode == "unattended"
+
+
+def test_all_its_chats_and_turns_are_the_dutys_even_after_a_crash(hourly, notebook, model):
+    def writing(name):
+        return Reply(tool_use("Bash", command=f"echo 1 > {name}"))
+
+    model.add(writing("a"), Reply("A."), writing("b"), Reply("B."), writing("c"))
+    model.add(Reply("Too late.", delay=120))
+    cell = "import opencli_nb as oc; oc.Chat().ask('A'); c = oc.Chat(); c.ask('B'); c.ask('C')"
+    duty = hourly(notebook=notebook(cell))
+    script = "import opencli_nb as oc; oc.Duty('check').run()"
+    with subprocess.Popen([sys.executable, "-c", script]) as process:
+        until(lambda: sum(r.kind == "main" for r in model.requests) == 6, timeout=90)
+        children = psutil.Process(process.pid).children()
+        process.kill()
+        for child in children:
+            child.kill()
+    until(lambda: not live_sessions())
+
+    assert (duty.last_run.status, duty.last_run.files_changed) == ("crashed", 3)
+    model.add(writing("mine"))
+    duty.last_run.chat().ask("Carry on")
+    found = {section.heading: section.items for section in oc.brief().page.sections}
+    assert found["Duties that failed"][0].details == ["a +1 −0", "b +1 −0", "c +1 −0"]
+    assert [item.details for item in found["Done and changed"]] == [["mine +1 −0"]]
 
 
 def test_a_stopped_notebook_leaves_no_kernel(ops, hourly, notebook):
