@@ -19,7 +19,7 @@ from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
 from opencli_nb.workspace.chats import ChatFile, ChatHeader
 from opencli_nb.workspace.labels import label_of
-from opencli_nb.workspace.titles import Title, decide_title
+from opencli_nb.workspace.titles import Title, decide_title, label_of_chat
 from opencli_nb.workspace.unfinished import abandoned, finish_abandoned
 
 _LAST_ANSWER_CHARACTERS = 2000
@@ -46,7 +46,7 @@ class State:
 
     @property
     def title(self) -> str:
-        label = label_of(self.header.session_id)
+        label = label_of_chat(self.header, label_of)
         return decide_title(self.transcript_title, label, self.header).text
 
     @property

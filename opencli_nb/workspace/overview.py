@@ -19,7 +19,7 @@ from opencli_nb.transcripts.status import LiveSession, live_sessions, status_of
 from opencli_nb.workspace.chats import ChatHeader, list_chats
 from opencli_nb.workspace.labels import NO_LABEL, Label, load_labels
 from opencli_nb.workspace.settings import load_settings
-from opencli_nb.workspace.titles import Title, decide_title, title_in
+from opencli_nb.workspace.titles import Title, decide_title, label_of_chat, title_in
 
 SECONDS_A_DAY = 24 * 3600
 UNTITLED = "Untitled"
@@ -126,7 +126,10 @@ def with_label(entry: Entry, labels: Mapping[str, Label]) -> Entry:
 
 def _of_transcript(seen: Glance, sources: Sources, chat: ChatHeader | None = None) -> Entry:
     session_id = seen.session_id
-    label = sources.labels.get(session_id, NO_LABEL)
+    if chat:
+        label = label_of_chat(chat, sources.labels.get)
+    else:
+        label = sources.labels.get(session_id, NO_LABEL)
     live = sources.live.get(session_id)
     open_todos = sources.open_todos.get(session_id, 0)
     title = decide_title(title_in(seen), label, chat)

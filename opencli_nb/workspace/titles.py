@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import structs
 
 from opencli_nb.conversation.model import Conversation
 from opencli_nb.text import plain_text
@@ -38,6 +41,19 @@ def decide_title(in_transcript: Title, label: Label, chat: ChatHeader | None = N
     return Title(plain_text(text), by_user)
 
 
+def label_of_chat(chat: ChatHeader, find: Callable[[str], Label | None]) -> Label:
+    """A chat is one row across `/clear`, so it keeps what tidying gave its earlier part."""
+    label = find(chat.session_id or "") or NO_LABEL
+    for session_id in reversed(chat.earlier_session_ids):
+        earlier = find(session_id) or NO_LABEL
+        label = structs.replace(
+            label,
+            tidy_title=label.tidy_title or earlier.tidy_title,
+            group=label.group or earlier.group,
+        )
+    return label
+
+
 def title_in(seen: Glance | None) -> Title:
     """The title that Claude Code's transcript has."""
     if seen is None:
@@ -55,8 +71,9 @@ class Titles:
         self.session_ids = self._labels.keys() | self._chats.keys()  # the others keep their own
 
     def of(self, session_id: str, in_transcript: Title) -> str:
-        label = self._labels.get(session_id, NO_LABEL)
-        return decide_title(in_transcript, label, self._chats.get(session_id)).text
+        if chat := self._chats.get(session_id):
+            return decide_title(in_transcript, label_of_chat(chat, self._labels.get), chat).text
+        return decide_title(in_transcript, self._labels.get(session_id, NO_LABEL)).text
 
 
 def retitle(conversation: Conversation, transcript: Path) -> None:

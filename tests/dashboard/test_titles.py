@@ -51,6 +51,16 @@ def test_renaming_and_tidying_show_everywhere_and_can_be_taken_back(model, folde
     assert title_everywhere(session_id) == "By command"
 
 
+def test_a_chat_keeps_its_tidy_title_and_topic_across_clear(chat):
+    tidying = tidied(chat.ask("um so").session_id, "Tidy")
+    chat.ask("/clear")
+    chat.ask("Go on")
+    assert [(entry.title, entry.group) for entry in overview()] == [("Tidy", "Topic")]
+    assert (chat.title, set(oc.sessions().title)) == ("Tidy", {"Tidy"})
+    tidying.undo()
+    assert [(entry.title, entry.group) for entry in overview()] == [("um so", "")]
+
+
 def test_undo_reaches_a_chat_that_stored_the_tidy_title_as_its_own(folder):
     session_id = talk("um so", folder=folder).id
     tidying = tidied(session_id, "Tidy")
