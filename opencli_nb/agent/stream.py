@@ -46,7 +46,7 @@ class Stream:
         self._subagent_waiting = Waiting(state_changed)
         self._subagent_silence = Waiting(state_changed, "A subagent")
         self._doing = ""
-        self._fallbacks = answers.Fallbacks()
+        self.fallbacks = answers.Fallbacks()
         self._thinking_display: str | None = None  # subagents' messages do not name theirs
         self.sign_in_remedy = ""
         self.hopeless = ""  # why the turn should be ended now, though `claude` would go on trying
@@ -70,6 +70,7 @@ class Stream:
         self.hopeless = ""
         self._error = ""
         self._retries = 0
+        self.fallbacks.follow(turn)
         self._writing = Writing(turn, self._append, self._step_changed)
 
     def stop(self) -> None:
@@ -97,7 +98,7 @@ class Stream:
                 self._resets_at = limit.get("resetsAt") if limit["status"] == "rejected" else None
             case "conversation_reset":
                 self.todos = []
-                self._fallbacks = answers.Fallbacks()
+                self.fallbacks = answers.Fallbacks()
                 self.add("summary", "The conversation was cleared. The agent starts afresh.")
             case "result":
                 _add_usage(self.turn.usage, message.get("model_usage_since_last_result") or {})
@@ -120,7 +121,6 @@ class Stream:
         self._waiting.over()
         self._subagent_waiting.over()
         if process_ended:
-            self._fallbacks = answers.Fallbacks()
             self._agents.clear()
             self._subagent_silence.over()
             self.tasks = []
@@ -190,7 +190,7 @@ class Stream:
         if not parent and body.get("model") != "<synthetic>":
             turn.model = body.get("model", "")
             self._writing.enter_response(body.get("id", ""))
-            turn.fallback_from = self._fallbacks.replaced_by(turn.model)
+            turn.fallback_from = self.fallbacks.replaced_by(turn.model)
         display = message.get("thinking_display", self._thinking_display)
         for block in body["content"]:
             if not (step := step_from_block(block, uuid.uuid4().hex, display)):
@@ -265,7 +265,7 @@ class Stream:
         subtype = message["subtype"]
         self._writing.withdraw(message.get("retracted_message_uuids") or ())
         if subtype in answers.FALLBACKS:
-            self._fallbacks.add(message["original_model"], message["fallback_model"])
+            self.fallbacks.add(message["original_model"], message["fallback_model"])
         level, content = message.get("level"), message.get("content")
         self._notice(answers.notice_of_announcement(subtype, level, content))
 

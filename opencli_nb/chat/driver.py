@@ -50,6 +50,8 @@ class Driver:
         self.gate = Gate(policy, self.books, self._approvals_changed)
         self.stream = Stream(self.gate, self._step_changed, state.changed)
         self.stream.todos = next((turn.todos for turn in reversed(state.turns) if turn.todos), [])
+        for turn in state.turns:
+            self.stream.fallbacks.follow(turn)
         self.connection = Connection(state, self.gate, self._on_message, self._on_end)
         self.queue: deque[Job] = deque()
         self.jobs: dict[str, Job] = {}  # by turn
@@ -285,6 +287,7 @@ class Driver:
     def _open(self, job: Job) -> None:
         self._speaking, self.gate.trouble = job, ""
         self.stream.sign_in_remedy = self.connection.sign_in_remedy
+        self.stream.fallbacks.choose(self.state.header.model or "")
         self.stream.begin(job.record)
 
     def _queue_first(self, job: Job) -> None:

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    from opencli_nb.conversation.model import Turn
 
 FALLBACKS = frozenset({"model_fallback", "model_refusal_fallback"})
 ANNOUNCEMENTS = FALLBACKS | {"informational"}  # the subtypes of `system` that may be for people
@@ -83,13 +88,26 @@ def notice_of_announcement(subtype: str, level: str | None, content: str | None)
 
 
 class Fallbacks:
-    """Which models stand in for which. After a refusal, that lasts beyond the turn."""
+    """Which models stand in for which. After a refusal, that outlasts turn and process."""
 
     def __init__(self) -> None:
         self._chosen: dict[str, str] = {}  # by the model that stands in
 
     def add(self, original: str, fallback: str) -> None:
         self._chosen[_bare(fallback)] = self.replaced_by(original) or _bare(original)
+
+    def follow(self, turn: Turn) -> None:
+        """Take note of a turn, whether it is about to run or was saved long ago."""
+        if turn.prompt.startswith("/model "):
+            self._chosen.clear()
+        if turn.fallback_from:
+            self.add(turn.fallback_from, turn.model)
+
+    def choose(self, name: str) -> None:
+        """A model that is asked for, by its name or an alias, stands in for none."""
+        for other, chosen in list(self._chosen.items()):
+            if _bare(name) in other and _bare(name) not in chosen:
+                del self._chosen[other]
 
     def replaced_by(self, model: str) -> str:
         """The chosen model that this one stands in for; empty if there is none."""

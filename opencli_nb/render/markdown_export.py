@@ -76,6 +76,8 @@ def _turn(turn: Turn, folder: str) -> Iterator[str]:
         said = _plain(turn.error)
         yield said if turn.status == "stopped" else f"**Failed:** {said}"
     yield from map(_change, turn.changes)
+    if turn.fallback_from:
+        yield f"*{_plain(turn.model)} answered in place of {_plain(turn.fallback_from)}.*"
     if turn.replayed:
         yield f"*Replayed from a recording of {words.date(turn.replayed.recorded_at)}.*"
     if turn.status == "stopped":

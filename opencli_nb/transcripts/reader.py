@@ -262,7 +262,9 @@ class _Builder:
     def _user(self, record: Record, blocks: list[Block]) -> list[Step]:
         said, text = what_user_said(record, blocks)
         if said in ("prompt", "command"):
-            self._start_turn(record, text).attachments = _attachments(blocks)
+            turn = self._start_turn(record, text)
+            turn.attachments = _attachments(blocks)
+            self._fallbacks.follow(turn)
             return []
         if said == "background":
             self._start_turn(record, "")

@@ -139,6 +139,34 @@ def test_a_fallback_is_said_in_every_turn_that_it_lasts(chat, model):
         assert f"{older} in place of {chosen}" in shown(html, ".oc-footer")[-1]
 
 
+@pytest.mark.filterwarnings("ignore:Claude Code fell back")
+def test_a_fallback_is_said_after_a_restart_until_that_model_is_chosen(model, folder):
+    model.add(Reply(WRONG, refusal="cyber", times=2))
+    with oc.Chat(name="sums") as chat:
+        chat.ask("One")
+    chosen, older = model.requests[0].model, model.requests[-1].model
+    with oc.Chat(name="sums") as chat:
+        assert chat.ask("Two").record.fallback_from == chosen
+        chat.ask(f"/model {older}")
+        assert chat.ask("Three").record.fallback_from == ""
+    assert [turn.fallback_from for turn in oc.show(chat.session_id).turns] == [
+        chosen,
+        chosen,
+        "",
+        "",
+    ]
+    oc.export(chat, "chat.md")
+    assert (folder / "chat.md").read_text().count(f"{older} answered in place of {chosen}") == 2
+
+
+@pytest.mark.filterwarnings("ignore:Claude Code fell back")
+def test_the_older_model_is_no_fallback_once_it_is_asked_for(chat, model):
+    model.add(Reply(WRONG, refusal="cyber", times=2))
+    chat.model = chat.ask("One").record.model
+    second = chat.ask("Two").record
+    assert (second.model, second.fallback_from) == (chat.model, "")
+
+
 def test_a_fallback_in_a_map_is_said_and_ends_with_its_row(model, folder):
     model.add(Reply(WRONG, refusal="cyber", times=2))
     with pytest.warns(oc.ChatWarning, match="1 of 3 rows were answered by"):
