@@ -135,6 +135,11 @@ class Lab:
         assert self.page.evaluate("notebookPanel.sessionContext.session.kernel.handleComms")
         self.start_over()
 
+    def switch_to(self, name):
+        """Drive another notebook that is open."""
+        self.path = self.root / name
+        self._wait_for_notebook()
+
     def start_over(self):
         self.execute(starting_over())
 

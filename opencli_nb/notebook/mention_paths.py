@@ -26,6 +26,7 @@ _TABLE_METHODS = ("head", "tail", "describe", "drop", "filter", "select")
 _NAMES_COMPARED = 2_000  # to suggest one for a misspelt name
 _ATTRIBUTE = re.compile(rf"\.{NAME}")
 _QUOTED_OR_BRACKET = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|[][()\n]""")
+_UNSPACED_TEXT = re.compile(r"[\u2e80-\ud7ff].*")
 _MISSING = object()
 _ASSIGN = "Put the value in a variable, and mention that."
 
@@ -57,6 +58,11 @@ def read_path(prompt: str, start: int) -> list[PathStep]:
     return steps
 
 
+def before_unspaced_text(word: str) -> str:
+    """Chinese, Japanese and Korean go on right after a name."""
+    return _UNSPACED_TEXT.sub("", word)
+
+
 def follow(
     name: str, value: Any, steps: list[PathStep], variables: Mapping[str, Any]
 ) -> tuple[str, object]:
@@ -70,6 +76,10 @@ def follow(
             break  # `@clean(df)` is about the function, and `@df(the old one)` is prose
         if _is_data(value):
             table = name, value
+        shorter = before_unspaced_text(step.text)
+        runs_on = step.kind == "attribute" and shorter not in (step.text, ".")
+        if runs_on and not _has(value, step.text.removeprefix(".")):
+            return follow(name, value, read_path(shorter, 0), variables)
         owner, value = value, _take(name, value, step, variables)
         name += step.text
     is_method = inspect.ismethod(value) or inspect.isbuiltin(value)
@@ -122,7 +132,7 @@ def _take(name: str, value: Any, step: PathStep, variables: Mapping[str, Any]) -
 
 
 def _attribute(name: str, value: Any, attribute: str) -> Any:
-    is_table = is_a(value, "pandas", "DataFrame") or is_a(value, "polars", "DataFrame")
+    is_table = _has_columns(value)
     if is_table and attribute in value.columns:
         return value[attribute]  # also `count` or `size`, which Python would take for pandas' own
     try:
@@ -185,6 +195,14 @@ def _is_plain_key(key: Any) -> bool:
     """pandas would call a function that is given as a key."""
     members = key if isinstance(key, tuple) else [key]
     return not any(map(callable, members))
+
+
+def _has(value: Any, attribute: str) -> bool:
+    return (_has_columns(value) and attribute in value.columns) or hasattr(value, attribute)
+
+
+def _has_columns(value: object) -> bool:
+    return is_a(value, "pandas", "DataFrame") or is_a(value, "polars", "DataFrame")
 
 
 def _is_table(value: object) -> bool:

@@ -19,6 +19,7 @@ from opencli_nb.notebook.mention_paths import (
     NAME,
     PathError,
     PathStep,
+    before_unspaced_text,
     follow,
     literal_of,
     read_path,
@@ -39,7 +40,6 @@ _MENTION = re.compile(
     re.MULTILINE,
 )
 _NEXT_OPERAND = re.compile(rf"[-+/=]@({NAME})")  # as in `@a/@b`; elsewhere that is an address
-_BEFORE_UNSPACED_TEXT = re.compile(r"[^\u2e80-\ud7ff]*")  # Chinese, Japanese or Korean
 _FILE_NAME = re.compile(r"[\w./\\-]{0,255}\w")
 # A file that is yet to be made, or is misspelt, is Claude Code's to report.
 _FILE_SUFFIX = re.compile(
@@ -123,8 +123,8 @@ def _written(prompt: str, known: dict[str, Any]) -> Iterator[tuple[str, int, lis
     """Each name that a mention could start from, with its position and the path after it."""
     for match in _MENTION.finditer(prompt):
         name, start = match["name"], match.start("name")
-        if name and name not in known and (shorter := _BEFORE_UNSPACED_TEXT.match(name)):
-            name = shorter[0]
+        if name and name not in known:
+            name = before_unspaced_text(name)
         while name in known or name in ("In", "Out", TRACEBACK):
             steps = read_path(prompt, start + len(name))
             yield name, start, steps

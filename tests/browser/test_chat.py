@@ -35,8 +35,7 @@ def test_keys_stay_in_the_widget_and_answers_are_markdown(lab, model):
     assert not [url for url in fetched if ".invalid" in url] and not lab.page.evaluate("window.ran")
 
     chat.button("Insert as cell").click()
-    expect(chat.button("Inserted")).to_be_attached()
-    assert lab.sources()[1:] == ["import os"]
+    until(lambda: lab.sources()[1:] == ["import os"])
 
 
 def test_steps_fold_subagents_nest_and_todos_are_a_checklist(lab, model, folder, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
@@ -82,6 +83,7 @@ def test_a_restart_keeps_the_draft_and_the_queue_and_withdraw_the_pictures(lab, 
     expect(chat.composer).to_have_value("A draft")
     chat.button("Withdraw").last.click()
     expect(chat.composer).to_have_value("Third\n\nA draft")
+    expect(chat.button("Send now")).to_have_count(1)
     chat.button("Send now").click()
     expect(chat.find(".oc-answer").last).to_have_text("OK.")
     expect(chat.find(".oc-said")).to_have_text(["Go", "Second again"])
@@ -127,8 +129,9 @@ def test_code_is_inserted_in_order_once_and_whole(lab, model, folder):
     chat.wait_for_turns(1)
 
     def insert(block):
+        before = lab.sources()
         block.get_by_role("button", name="Insert as cell").dblclick()
-        expect(block.get_by_role("button", name="Inserted")).to_be_attached()
+        until(lambda: lab.sources() != before)
 
     for block in chat.find(".oc-answer .oc-code").all():
         insert(block)
@@ -165,6 +168,26 @@ def test_code_is_inserted_from_a_running_cell_the_dashboard_and_a_tab(lab, model
     lab.command("notebook:create-output-view")
     ChatPage(lab.page.locator(".jp-LinkedOutputView")).button("Insert as cell").click()
     until(lambda: lab.sources()[5:] == ["last = 1", "x = 1"])
+
+
+def test_code_is_never_inserted_in_another_notebook_of_the_kernel(lab, model):
+    model.add(Reply("```python\nx = 1\n```"))
+    first = open_chat(lab)
+    first.send("Go")
+    first.wait_for_turns(1)
+    second = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("chat")])
+    nbformat.write(second, lab.root / "second.ipynb")
+    lab.page.evaluate("""async () => {
+      const kernel = { id: notebookPanel.sessionContext.session.kernel.id };
+      window.firstPanel = notebookPanel;
+      await jupyterapp.commands.execute("docmanager:open", { path: "second.ipynb", kernel });
+    }""")
+    lab.switch_to("second.ipynb")
+    lab.run()
+    lab.page.evaluate("navigator.clipboard.writeText('')")
+    lab.page.get_by_role("button", name="Insert as cell").click()
+    until(lambda: lab.page.evaluate("navigator.clipboard.readText()") == "x = 1")
+    assert lab.page.evaluate("firstPanel.model.cells.length") == 1
 
 
 def test_a_chat_that_appears_late_leaves_the_focus_and_the_active_cell(lab):
