@@ -66,8 +66,11 @@ _PREFIXES = """
 """.split()
 
 
-def _token(kind: str, shape: str, accepts: Callable[[str], bool] | None = None) -> Rule:
-    return Rule(kind, rf"{_START}(?P<secret>{shape})", accepts=accepts)
+def _token(
+    kind: str, shape: str, accepts: Callable[[str], bool] | None = None, trigger: str = ""
+) -> Rule:
+    """A shape that starts with no fixed text needs a `trigger`, or RE2 counts in every word."""
+    return Rule(kind, rf"{_START}(?P<secret>{shape})", trigger, accepts)
 
 
 def _password_after(context: str, accepts: Callable[[str], bool] = is_literal) -> Rule:
@@ -141,10 +144,11 @@ _FORMATS = (
         trigger=rf"(?:^|[^\w+/]|\\[nrt])(?:{'|'.join(map(re.escape, _PREFIXES))})[\w-]{{12}}",
         accepts=looks_like_a_key,
     ),
-    Rule("api-key", r"(?<![\d.])\d{8,10}:AA[\w-]{33}(?![\w-])"),  # Telegram
-    _token("api-key", r"[\w~.-]{3}\dQ~[\w~.-]{31,34}"),  # Microsoft Entra
-    _token("api-key", r"[0-9a-f]{8}-[0-9a-f-]{27}:fx\b"),  # DeepL
-    _token("api-key", r"\w{14}\.atlasv1\.[\w-]{60,}|pat\w{14}\.[0-9a-f]{64}|key-[0-9a-f]{32}"),
+    Rule("api-key", r"(?<![\d.])\d{8,10}:AA[\w-]{33}(?![\w-])", r"\d:AA"),  # Telegram
+    _token("api-key", r"[\w~.-]{3}\dQ~[\w~.-]{31,34}", trigger=r"\dQ~"),  # Microsoft Entra
+    _token("api-key", r"[0-9a-f]{8}-[0-9a-f-]{27}:fx\b", trigger=":fx"),  # DeepL
+    _token("api-key", r"\w{14}\.atlasv1\.[\w-]{60,}", trigger="atlasv1"),
+    _token("api-key", r"pat\w{14}\.[0-9a-f]{64}|key-[0-9a-f]{32}"),
     # A title is cut short, and no format knows half a key.
     Rule("secret", r"(?<![^\s=:])[\w+-]{20,100}(?=…$)", trigger="…$", accepts=is_surely_a_key),
 )
@@ -275,7 +279,13 @@ def shapes() -> tuple[Rule, ...]:
         formats = list(_scanner_formats())
         with contextlib.suppress(OSError):
             write_atomically(cache, msgspec.json.encode((edition, formats)))
-    return (*_OURS, *(Rule(kind, pattern) for kind, pattern in formats))
+    return (*_OURS, *(Rule(kind, pattern, _fixed_end(pattern)) for kind, pattern in formats))
+
+
+def _fixed_end(pattern: str) -> str:
+    """As a trigger for a key that is known by its end, such as Mailchimp's `...-us1`."""
+    found = re.search(r"<secret>\[[^]]+\]\{\d+\}(-\w+)", pattern)
+    return found[1] if found else ""
 
 
 def _scanner_formats() -> Iterator[tuple[str, str]]:
