@@ -25,7 +25,6 @@ from opencli_nb.workspace.walk import is_left_out, is_noise, may_be_placeholder
 from opencli_nb.workspace.writing import name_of
 
 _CLOCK_SLACK = 0.02  # a file's time lags behind the clock by up to a tick
-_CAN_BE_LISTED = 0o500
 
 
 class Look(Struct):
@@ -181,6 +180,6 @@ def _only_came_into_view_or_left_it(folder: Path, path: str, earlier: Look, now:
 
 def _is_out_of_view(path: str, files: Files) -> bool:
     for version in filter(None, map(files.get, folders_above(path))):
-        if version == UNKEPT or versions.mode_of(version) & _CAN_BE_LISTED != _CAN_BE_LISTED:
+        if version == UNKEPT or versions.is_closed(version):
             return True
     return False

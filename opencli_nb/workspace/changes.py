@@ -15,6 +15,7 @@ from opencli_nb.workspace.versions import (
     UNKEPT,
     content_of,
     folders_above,
+    is_closed,
     is_empty,
     is_folder,
     is_link,
@@ -22,7 +23,7 @@ from opencli_nb.workspace.versions import (
     mode_of,
 )
 
-_TOO_LARGE = "over 50 MB, unreadable or past the snapshots' limit"
+_TOO_LARGE = "over 50 MB or unreadable, or the snapshots had no room for it"
 _HISTORY_NOTES: dict[Action, str] = {
     "added": "A new git repository.",
     "changed": "Git history was destroyed. A copy of it is kept.",
@@ -67,12 +68,16 @@ def _without_implied(changes: list[Change]) -> list[Change]:
     came_or_went = [change for change in changes if change.action != "changed"]
     holding = {(folder, c.action) for c in came_or_went for folder in folders_above(c.path)}
     lost = {change.path for change in changes if (change.before, change.after) == (UNKEPT, None)}
+    came = [change.path for change in changes if (change.before, change.after) == (None, UNKEPT)]
+    came_by_name = {PurePath(path).name: path for path in came}
     implied: dict[tuple[str, Action], int] = {}
     listed = []
     for change in changes:
         version = change.after or change.before or ""
         if UNKEPT in (change.before, change.after):
             if change.after is None and lost.isdisjoint(folders_above(change.path)):
+                if namesake := came_by_name.get(PurePath(change.path).name):
+                    change.note = f"No copy is kept. It is gone, unless it moved to {namesake}."
                 listed.append(change)
         elif is_folder(version) and (change.path, change.action) in holding:
             implied[change.path, change.action] = mode_of(version)
@@ -125,9 +130,11 @@ def describe(change: Change, store: Store, room: int = file_diffs.LONGEST_DIFF) 
     """Fill in the diff and the counts, or a note on why there are none."""
     before, after = change.before, change.after
     if before == UNKEPT:
-        change.note = "Gone for good: snapshots keep no copy of this."
+        change.note = change.note or "Gone for good: snapshots keep no copy of this."
     elif lineage_of(before or after):
         change.note = _HISTORY_NOTES[change.action]
+    elif is_closed(before or "") or is_closed(after or ""):
+        change.note = "The folder could not be looked into, so what happened in it is not known."
     elif before and after and content_of(before) == content_of(after):
         modes = [f"{mode_of(version) & 0o7777:o}" for version in (before, after)]
         change.note = f"Only the permissions changed, from {modes[0]} to {modes[1]}."

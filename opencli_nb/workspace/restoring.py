@@ -90,6 +90,8 @@ class _Restorer:
 
     def _make(self, move: Move) -> None:
         source, target = self._place(move.source), self._place(move.target)
+        self._open_read_only_folders(move.source)
+        self._open_read_only_folders(move.target)
         if move.present:
             self._open_folders_above(move.source, move.change.folders)
         if not holds(self._snapshots, move.source, move.present):
@@ -120,9 +122,10 @@ class _Restorer:
         if move.present is None:
             return
         if is_folder(move.present):
+            self._open_folder(place, self._modes.get(place, place.stat().st_mode))
             _remove_if_empty(place)
         elif lineage_of(move.present):
-            shutil.rmtree(place)  # looking at it has brought its mirror up to date
+            _remove_tree(place)  # looking at it has brought its mirror up to date
         elif self._store.touch(content_of(move.present)):
             place.unlink()
         else:
@@ -150,6 +153,16 @@ class _Restorer:
             if has_no_copy and move.present:
                 _move(self._aside(move.source, move.present), place)
             raise
+
+    def _open_read_only_folders(self, path: str) -> None:
+        """A command can rewrite a file in one, or unlock it for a moment."""
+        for place in map(self._place, ["", *folders_above(path)]):
+            if place.is_symlink() or not place.is_dir():
+                return
+            status = place.stat()
+            is_ours = place.is_relative_to(self._snapshots.folder) and status.st_uid == os.getuid()
+            if is_ours and not status.st_mode & stat.S_IWUSR:
+                self._open_folder(place, status.st_mode)
 
     def _open_folders_above(self, path: str, came_with_it: dict[str, int]) -> None:
         for folder in filter(came_with_it.__contains__, folders_above(path)):
@@ -215,6 +228,13 @@ def _move(source: Path, target: Path) -> None:
         with replacing(target) as draft:
             shutil.copy2(source, draft, follow_symlinks=False)
         source.unlink()
+
+
+def _remove_tree(top: Path) -> None:
+    """A read-only folder in it would stop the removal half way."""
+    for folder, _, _ in os.walk(top):
+        _set_mode(Path(folder), stat.S_IRWXU)
+    shutil.rmtree(top)
 
 
 def _remove_if_empty(folder: Path) -> bool:

@@ -10,7 +10,13 @@ from opencli_nb.conversation.model import Change
 from opencli_nb.errors import RevertError
 from opencli_nb.text import name_some
 from opencli_nb.workspace.restoring import carry_out
-from opencli_nb.workspace.revert_plan import Move, Obstacle, can_be_reverted, plan
+from opencli_nb.workspace.revert_plan import (
+    Move,
+    Obstacle,
+    can_be_reverted,
+    plan,
+    remains_of_the_gone,
+)
 from opencli_nb.workspace.shown_text import masked_in_cells
 from opencli_nb.workspace.snapshots import Snapshots
 from opencli_nb.workspace.versions import folders_above, is_folder
@@ -18,6 +24,7 @@ from opencli_nb.workspace.versions import folders_above, is_folder
 _WHY_NOT: dict[Obstacle, str] = {
     "gone": "no copy of the earlier content is kept, so that is gone for good",
     "unseen": "no snapshot covers it",
+    "closed": "a folder above it is closed to you",
     "changed": "it has changed since",
     "superseded": "someone else changed it in the middle of the turn, and that version stays",
 }
@@ -137,8 +144,12 @@ def _refusal(
     lines = ["Nothing was changed."]
     if gone := paths("gone"):
         lines.append(f"Gone for good, as no copy is kept: {name_some(gone)}.")
+    if remains := remains_of_the_gone([*refusing, *possible]):
+        lines.append(f"What is left of that may be in {name_some(sorted(remains))}.")
     if unseen := paths("unseen"):
         lines.append(f"No snapshot covers {name_some(unseen)}.")
+    if closed := paths("closed"):
+        lines.append(f"In a folder that is closed to you: {name_some(closed)}.")
     if changed := paths("changed"):
         since = "the revert" if undo else "this turn"
         lines.append(f"Later work would be lost. Changed since {since}: {name_some(changed)}.")
@@ -146,7 +157,7 @@ def _refusal(
             lines.append(f"Revert turn {', then '.join(map(str, turns))} first.")
     if superseded := paths("superseded"):
         lines.append(f"Someone else changed {name_some(superseded)} in the middle of the turn.")
-    restorable = sorted({move.change.path for move in possible})
+    restorable = sorted({move.change.path for move in possible} - remains)
     if restorable:
         verb = "undo the revert of" if undo else "revert"
         lines.append(f"To {verb} what can be, pass the names: {name_some(restorable)}.")

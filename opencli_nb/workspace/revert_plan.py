@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,7 @@ from opencli_nb.workspace.versions import (
 Obstacle = Literal[
     "gone",  # there is no copy of what is wanted
     "unseen",  # no snapshot was taken, as for a terminal's turn
+    "closed",  # the permissions of a folder above it hide it
     "changed",  # it holds later work
     "superseded",  # someone else changed it between two of this turn's changes
 ]
@@ -84,12 +86,27 @@ def plan(snapshots: Snapshots, changes: list[Change], *, undo: bool = False) -> 
     return moves
 
 
+def remains_of_the_gone(moves: list[Move]) -> set[str]:
+    """The paths that may hold all that is left of something that cannot come back, as a `.gz`."""
+    if not any(move.obstacle == "gone" for move in moves):
+        return set()
+    return {move.change.path for move in moves if _takes_new_content_away(move)}
+
+
+def _takes_new_content_away(move: Move) -> bool:
+    if move.obstacle or move.renames or not move.present or is_folder(move.present):
+        return False
+    return move.wanted is None or not was_read(move.present)
+
+
 def _check(
     snapshots: Snapshots, move: Move, planned: dict[str, str | None], leaving: set[Path]
 ) -> None:
     def will_hold(path: str, version: str | None) -> bool:
         if path in planned:
             return same_content(planned[path], version)
+        if _is_behind_a_link(folder, path):  # what is found there belongs to another path
+            return version is None
         return holds(snapshots, path, version)
 
     def is_at(path: str, version: str | None, free: str) -> bool:
@@ -101,6 +118,10 @@ def _check(
         move.obstacle = "unseen"
     elif move.wanted == UNKEPT:
         move.obstacle = "gone"
+    elif _is_out_of_reach(folder, move.source) or _is_out_of_reach(folder, move.target):
+        move.obstacle = "closed"
+    elif move.present and _is_behind_a_link(folder, move.source):
+        move.obstacle, move.in_the_way = "changed", move.source
     elif is_at(move.source, move.present, free=move.target):
         if not _has_a_copy(snapshots.store, move):
             move.obstacle = "gone"
@@ -143,11 +164,28 @@ def holds(snapshots: Snapshots, path: str, version: str | None) -> bool:
         return False
 
 
+def _is_out_of_reach(folder: Path, path: str) -> bool:
+    try:
+        (folder / on_disk(path)).lstat()
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
+def _is_behind_a_link(folder: Path, path: str) -> bool:
+    return any(map(os.path.islink, _places_above(folder, path)))
+
+
+def _places_above(folder: Path, path: str) -> list[Path]:
+    """From the outside in: past the first link or file, the rest leads somewhere else."""
+    target = folder / on_disk(path)
+    return [place for place in reversed(target.parents) if not folder.is_relative_to(place)]
+
+
 def is_blocked(folder: Path, path: str, leaving: set[Path]) -> bool:
     """Whether writing `path` would follow a link or hit other files, once `leaving` are gone."""
     target = folder / on_disk(path)
-    # From the outside in: past the first link or file, the rest of the path leads somewhere else.
-    places = [place for place in reversed(target.parents) if not folder.is_relative_to(place)]
+    places = _places_above(folder, path)
     for place in [*places, target] if path.endswith("/") else places:
         if place.is_symlink() or place.is_file():
             return place not in leaving

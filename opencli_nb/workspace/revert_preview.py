@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from opencli_nb.conversation.doubts import doubt_text
 from opencli_nb.workspace.revert import why_not
-from opencli_nb.workspace.revert_plan import Move
+from opencli_nb.workspace.revert_plan import Move, remains_of_the_gone
 from opencli_nb.workspace.versions import is_folder, lineage_of, same_content
 
 
@@ -23,7 +23,7 @@ class PreviewRow(Struct, kw_only=True, omit_defaults=True):
 
 def preview(moves: list[Move], later: Mapping[str, int]) -> list[PreviewRow]:
     """One row for each file, those that need a decision first."""
-    something_is_gone = any(move.obstacle == "gone" for move in moves)
+    remains = remains_of_the_gone(moves)
     rows: dict[str, PreviewRow] = {}
     for move in moves:
         change = move.change
@@ -33,7 +33,7 @@ def preview(moves: list[Move], later: Mapping[str, int]) -> list[PreviewRow]:
         warning = doubt_text(change.uncertain)
         if move.obstacle:
             warning = _sentence(why_not(move, later))
-        elif something_is_gone and move.wanted is None:
+        elif change.path in remains:
             warning = warning or "It may hold all that is left of what is gone."
         rows[change.path] = PreviewRow(
             path=change.path,

@@ -29,6 +29,7 @@ stamp_of: Callable[[os.stat_result], Stamp] = operator.attrgetter(
 
 Files = dict[str, str]  # versions by path
 UNKEPT = "~0:0"
+_CAN_BE_LISTED = stat.S_IRUSR | stat.S_IXUSR
 _ESCAPED_BYTE = re.compile(r"\\udc(5c|[89a-f][0-9a-f])")
 
 
@@ -114,6 +115,11 @@ def is_link(version: str) -> bool:
 
 def is_folder(version: str | None) -> bool:
     return version is not None and version.startswith("folder:")
+
+
+def is_closed(version: str) -> bool:
+    """Whether a folder's permissions keep its owner from seeing what is in it."""
+    return is_folder(version) and mode_of(version) & _CAN_BE_LISTED != _CAN_BE_LISTED
 
 
 def is_empty(version: str) -> bool:

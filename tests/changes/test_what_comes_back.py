@@ -1,5 +1,6 @@
 """A revert restores all, or says what it cannot and changes nothing."""
 
+import ctypes
 import errno
 import os
 import shutil
@@ -40,10 +41,73 @@ def test_nothing_changes_if_a_part_cannot_come_back(tools, folder):
     shell(f"{LARGE} big.csv")
     turn = tools.turn("gzip -1 big.csv; echo 1 >> a.txt")
     after = files_in(folder)
-    with pytest.raises(RevertError, match=r"Gone for good, as no copy is kept: big\.csv\."):
+    with pytest.raises(RevertError, match=r"Gone for good, as no copy is kept: big\.csv\.") as no:
         tools.tracker.revert(turn)
     assert files_in(folder) == after
-    assert tools.tracker.revert(turn, ["a.txt"]).restored == ["a.txt"]
+    assert tools.tracker.revert(turn, no.value.restorable).restored == ["a.txt"]
+    assert (folder / "big.csv.gz").exists()
+
+
+def test_a_folder_that_was_moved_and_linked_to_comes_back(tools, folder):
+    before = tree(folder)
+    turn = tools.turn("mv d e; ln -s e d")
+    after = tree(folder)
+    with pytest.raises(RevertError, match=r"d/c\.txt"):
+        tools.tracker.revert(turn, ["d/c.txt", "e/c.txt"])
+    tools.tracker.revert(turn)
+    assert tree(folder) == before
+    tools.tracker.undo_revert(turn)
+    assert tree(folder) == after
+
+
+def test_an_environment_that_may_have_moved_is_not_called_gone_for_good(tools, folder):
+    write(folder, {"d/.venv/bin/python": "x"})
+    assert "unless it moved to e/.venv/" in tools.turn("mv d e").changes[0].note
+
+
+@pytest.fixture
+def permissions_count():
+    """Root is let into any folder, so drop that right for the length of a test."""
+    if os.getuid():
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    header = (ctypes.c_uint32 * 2)(0x20080522, 0)  # version 3, this thread and those it starts
+    rights = (ctypes.c_uint32 * 6)()
+    assert libc.capget(header, rights) == 0
+    effective = rights[0]
+    rights[0] &= ~0b110  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH
+    assert libc.capset(header, rights) == 0
+    yield
+    rights[0] = effective
+    libc.capset(header, rights)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo 2 > d/c.txt",
+        "chmod u+w d; mv d/c.txt d/e.txt; echo 1 > d/new; chmod u-w d",
+        "git init -q new; echo 1 > new/x; chmod -R a-w new",
+        "mkdir -m 000 closed",
+    ],
+)
+def test_read_only_folders_do_not_stop_a_revert(permissions_count, tools, folder, command):
+    shell("chmod 555 d")
+    before = tree(folder), files_in(folder)
+    tools.tracker.revert(tools.turn(command))
+    assert (tree(folder), files_in(folder)) == before
+
+
+def test_a_file_in_a_closed_folder_is_not_taken_for_removed(permissions_count, tools, folder):
+    tools.shell("echo 1 > d/new")
+    turn = tools.turn("chmod 000 d")
+    assert "not known" in turn.changes[0].note
+    with pytest.raises(RevertError, match="closed to you: d/new") as no:
+        tools.tracker.revert(turn)
+    tools.tracker.revert(turn, no.value.restorable)
+    assert tools.tracker.revert(turn).restored == ["d/new"]
+    assert not (folder / "d/new").exists()
 
 
 @pytest.mark.parametrize("other_disk", [False, True])
