@@ -125,6 +125,8 @@ class Chat(ChatAttributes):
         """Send a turn's message as it was then. One that was never sent makes way for it."""
         earlier = self.turn(turn_id)
         job = earlier._job
+        if is_unsent(job.record) and not runner.call(self._state.confirm_unsent, job.record):
+            raise OpencliError("That message has been sent or withdrawn in another kernel.")
         attachments = in_full(job.record, list(self._state.turns))
         again = self._send(
             job.record.prompt, None, job.schema, allowed=job.allowed, ready=attachments

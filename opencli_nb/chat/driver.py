@@ -32,7 +32,6 @@ from opencli_nb.chat.surroundings import after_message, look_again
 from opencli_nb.conversation.attachment_blocks import content_blocks
 from opencli_nb.conversation.model import Json, Mode, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
-from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
 from opencli_nb.runs.notices import is_notice
 
@@ -110,7 +109,7 @@ class Driver:
             self.queue.remove(job)
             job.record.status = "stopped"
             job.future.set_result(None)
-        elif not is_unsent(job.record) or job.record not in self.state.turns:
+        elif not self.state.confirm_unsent(job.record):
             return False
         self.state.discard(job.record)
         return True
@@ -228,6 +227,9 @@ class Driver:
             try:
                 async with AsyncExitStack() as held:
                     await self._run(job, held)
+                    if self.state.withdrawn_elsewhere(job.record) and not job.over.is_set():
+                        self._drop(job)
+                        continue
                     if job not in self.queue:
                         await self._settle(job)
             except Exception as error:  # not even a fault of ours may strand those who wait
@@ -237,6 +239,13 @@ class Driver:
             if job.record.finished and not job.future.done():
                 job.future.set_result(None)
         self._end_when_idle()
+
+    def _drop(self, job: Job) -> None:
+        """Another kernel withdrew the message while it waited here."""
+        self.current = None
+        job.record.status = "stopped"
+        self.state.remove(job.record)
+        job.future.set_result(None)
 
     async def _run(self, job: Job, held: AsyncExitStack) -> None:
         turn = job.record
@@ -262,8 +271,10 @@ class Driver:
             job.error = error
 
     async def _prepare(self, job: Job, held: AsyncExitStack) -> bool:
-        """Get a process ready for the turn. False if it was replayed instead."""
+        """Get a process ready for the turn. False if it was replayed or withdrawn instead."""
         await held.enter_async_context(self.state.exclusive())
+        if self.state.withdrawn_elsewhere(job.record):
+            return False
         if not self.gate.policy.profile.background:
             await self.connection.take_over()
         current_host().before_turn(self.chat)

@@ -17,7 +17,7 @@ from opencli_nb.chat.untold import Untold
 from opencli_nb.conversation.model import Attachment, Conversation, Step, Turn
 from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
-from opencli_nb.workspace.chats import ChatFile, ChatHeader
+from opencli_nb.workspace.chats import ChatFile, ChatHeader, load_turns
 from opencli_nb.workspace.labels import label_of
 from opencli_nb.workspace.titles import Title, decide_title, label_of_chat
 from opencli_nb.workspace.unfinished import abandoned, finish_abandoned
@@ -91,6 +91,21 @@ class State:
         if self.saved:
             self._withdrawn.append(turn.id)
             self.save()
+
+    def withdrawn_elsewhere(self, turn: Turn) -> bool:
+        return bool(self.file and turn.id in self.file.withdrawn)
+
+    def confirm_unsent(self, turn: Turn) -> bool:
+        """False, and the message goes, if another kernel has since sent or withdrawn it."""
+        if not is_unsent(turn) or turn not in self.turns:
+            return False
+        if not self.saved or turn.id in self._unsaved:
+            return True
+        saved = map(cut_short, load_turns(self.header.id))
+        if any(other.id == turn.id and is_unsent(other) for other in saved):
+            return True
+        self.remove(turn)
+        return False
 
     def update(self, fields: dict[str, object]) -> None:
         for key, value in fields.items():
@@ -198,6 +213,9 @@ class State:
         fields.pop("mode", None)  # another kernel must not change what this one's agent may do
         for key, value in fields.items():
             setattr(self.header, key, value)
+        for turn in list(filter(is_unsent, self.turns)):
+            if self.withdrawn_elsewhere(turn):
+                self.remove(turn)
         known = {turn.id: turn for turn in self.turns} if turns else {}
         for turn in turns:
             if turn.status == "queued":

@@ -56,7 +56,7 @@ class ChatActions:
         queued = self._chat.turn(turn)
         attached = in_full(queued.record, self._chat.conversation.turns)
         if not queued.withdraw():
-            raise OpencliError("That message has already started. Stop ends it.")
+            raise OpencliError("That message has already been sent or withdrawn.")
         unnamed = [item for item in attached if f"@{item.name}" not in queued.prompt]
         pictures = [
             {"name": item.name, "mediaType": item.image.media_type, "data": item.image.data}

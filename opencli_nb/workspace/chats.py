@@ -123,6 +123,7 @@ class ChatFile:
         self.path = chats_folder() / f"{chat_id}.jsonl"
         self._first_line, self._offset = b"", 0
         self._known: dict[str, Any] = {}
+        self.withdrawn: set[str] = set()  # ids of messages, as far as the news has been read
 
     def lock(self, purpose: str) -> BaseFileLock:
         from filelock import FileLock  # slow to import, and listing needs no lock
@@ -148,6 +149,7 @@ class ChatFile:
         lines = list(filter(None, map(_parse, whole.split(b"\n"))))
         if version == 1:
             _upgrade(lines)
+        self.withdrawn.update(line.withdrawn for line in lines if line.withdrawn)
         headers = [line.header for line in lines if line.header]
         return self._changes(headers[-1]) if headers else {}, _turns_of(lines)
 

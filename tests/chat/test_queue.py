@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+import threading
 
 import pandas as pd
+import pytest
 from PIL import Image
 
 import opencli_nb as oc
@@ -23,6 +25,10 @@ chat.send("Second", attach={"rows": ["zebra"], "plot": Image.new("RGB", (9, 9))}
 chat.send("Withdrawn").withdraw()
 chat.send("Third")
 os._exit(0)
+"""
+WITHDRAWING = """
+import opencli_nb as oc
+assert all(turn.withdraw() for turn in oc.Chat("report").turns[1:])
 """
 
 
@@ -62,6 +68,33 @@ def test_a_message_that_another_kernel_sends_after_all_stops_being_unsent(model,
     chat.ask("Mine")
     seen = [(turn.prompt, turn.status) for turn in chat.turns]
     assert seen == [("First", "done"), ("Second", "done"), ("Mine", "done")]
+
+
+def test_messages_that_another_kernel_withdrew_go_and_are_not_sent_again(model, folder):
+    subprocess.run([sys.executable, "-c", KILLED_WITH_A_QUEUE], check=True)
+    chat = oc.Chat("report")
+    _, second, _ = chat.turns
+    subprocess.run([sys.executable, "-c", WITHDRAWING], check=True)
+    with pytest.raises(oc.OpencliError, match="another kernel"):
+        chat.send_again(second.record.id)
+    chat.catch_up()
+    assert [turn.prompt for turn in chat.turns] == ["First"]
+
+
+def test_a_queued_message_that_another_kernel_withdrew_is_not_sent(model, folder):
+    withdrawn = threading.Event()
+    model.respond = lambda _request: withdrawn.wait(60) and None
+    chat = oc.Chat("report")
+    chat.send("First")
+    second = chat.send("Second")
+    until(lambda: model.requests)
+    subprocess.run([sys.executable, "-c", WITHDRAWING], check=True)
+    withdrawn.set()
+    assert second.wait().status == "stopped"
+    chat.ask("Last")
+    assert "Second" not in model.requests[-1].history
+    assert [turn.prompt for turn in chat.turns] == ["First", "Last"]
+    assert [turn.prompt for turn in load_turns(chat.id)] == ["First", "Last"]
 
 
 def test_a_value_is_not_called_unchanged_after_another_version_may_have_arrived(chat, model):
