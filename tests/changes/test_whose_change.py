@@ -1,6 +1,5 @@
 """A change is left out only when someone else has owned up to it."""
 
-import asyncio
 import json
 import os
 import subprocess
@@ -10,6 +9,7 @@ import pytest
 from jupyter_core.paths import jupyter_runtime_dir
 from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
 
+from opencli_nb.agent import runner
 from opencli_nb.lab.saves import report_saves
 from opencli_nb.workspace import snapshots
 from tests.agents import Tools, files_in, write
@@ -79,7 +79,7 @@ def test_uploads_renames_and_copied_folders_of_the_usual_server(tools, folder):
         await manager.copy("lib", "")
 
     with tools.running(command="make"):
-        asyncio.run(work())
+        runner.submit(work()).result()
     assert (folder / "named.txt").read_text() == "abcabcabc"
     assert doubts(tools.finish()) == {"lib-Copy1/util.py": "editor"}
 

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import zipfile
 
@@ -13,6 +12,7 @@ from nbclient import NotebookClient
 
 import opencli_nb as oc
 from opencli_nb import places
+from opencli_nb.agent import runner
 from opencli_nb.cli import main
 from opencli_nb.conversation.model import Attachment, Change, Conversation, Step, Todo, Turn
 from opencli_nb.jobs.export import FORMATS, export_name
@@ -218,5 +218,7 @@ def test_a_second_export_with_the_same_default_name_keeps_the_first(folder):
     assert "Walrus" in contents(first.path)
     assert contents(folder / "same-title-2.html") == "my own work"
     assert oc.export(titled("Beluga"), overwrite=True).path == first.path
-    downloads = [asyncio.run(exported_file(titled("Orca"), "Twice", ".md")) for _ in range(2)]
+    downloads = [
+        runner.submit(exported_file(titled("Orca"), "Twice", ".md")).result() for _ in range(2)
+    ]
     assert [download["name"] for download in downloads] == ["twice.md", "twice-2.md"]
