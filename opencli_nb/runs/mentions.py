@@ -31,6 +31,7 @@ WILDCARD = re.compile(r"[*?[]")
 _MOST_WORDS = 5_000  # different ones, of one command or script
 _MOST_STARTS = 8  # folders that commands have changed to
 _LARGEST_SCRIPT = 2**20
+_MOST_SCRIPTS = 200  # of one command, with the modules that they import
 _LONGEST_PATH = 1024
 _SCRIPTS = frozenset({".py", ".sh", ".bash", ".r", ".jl", ".sql", ".js", ".mjs", ".pl", ".rb"})
 
@@ -39,6 +40,12 @@ _WORDS = [re.compile(f"({_BARE})"), re.compile(r"'([^'\n]+)'"), re.compile(r'"([
 _CD = re.compile(rf"""(?:\b(?:cd|pushd)[ \t]+|\b(?:chdir|setwd)\()('[^'\n]+'|"[^"\n]+"|{_BARE})""")
 _NOT_THE_SHELLS = re.compile(r"""'[^']*'|"[^"]*"|<<.*|\(\(.*?\)\)|[;|&]""", re.DOTALL)
 _UNKNOWN_PART = re.compile(r"\$?\{[^{}/]*\}|\$\w+")
+_BARE_LISTING = re.compile(r"\b(?:ls|find|du|tree)(?: +-\S+)* *(?:$|[;|&>])", re.MULTILINE)
+_IMPORT = re.compile(r"(?:\bfrom +\.*([\w.]*) +)?(?:\bimport|\s-m) +([\w., ]+)")
+_JOIN_CALL = re.compile(r"\b(?:join|joinpath|Path|file\.path)\([^()\[\n]*")
+_COMMA_BETWEEN_TEXTS = re.compile(r"""(['"]), *f?\1""")
+_SLASH_BETWEEN_TEXTS = re.compile(r"""(['"])\)? */ *f?\1""")
+_FROM_A_PARENT = re.compile(r"""\.parent(?:\.parent|s\[1\]) */ *f?['"]([^'"\n]+)""")
 _AT_PATH = re.compile(r"""(?<!\S)@(?:"([^"\n]+)"|([^\s#]*[\w/]))""")
 _SHOWN_PATH = re.compile(r"""PosixPath\(('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")\)""")
 
@@ -107,18 +114,32 @@ class Mentions:
         # Only to the shell itself does a lone star mean every file.
         if "*" in _NOT_THE_SHELLS.sub(" ", command).split():
             yield from ((start / "*", False) for start in starts)
+        elif _BARE_LISTING.search(command):
+            beyond = (start for start in starts if not start.is_relative_to(self._folder))
+            yield from ((start / "*", False) for start in beyond)
 
     def _in_code(self, code: str, starts: list[Path]) -> Iterator[tuple[Path, bool]]:
         named = list(self._in_text(code, starts))
         yield from named
-        for script in dict.fromkeys(path for path, _ in named if path.suffix.lower() in _SCRIPTS):
+        modules = list(_modules_in(code, starts))
+        yield from ((module, False) for module in modules)
+        scripts = list(dict.fromkeys([*(path for path, _ in named if _is_script(path)), *modules]))
+        for script in scripts:  # which grows meanwhile
             text = read_small(script)
             yield from self._in_text(text, _starts_in(text, starts), script.parent)
+            for module in _modules_in(text, [script.parent, *starts]):
+                if module not in scripts and len(scripts) < _MOST_SCRIPTS:
+                    scripts.append(module)
+                    yield module, False
 
     def _in_text(
         self, text: str, starts: list[Path], beside: Path | None = None
     ) -> Iterator[tuple[Path, bool]]:
         """`beside` is the folder of the script that the text is from."""
+        text = _with_paths_joined(text)
+        if beside:
+            for word in filter(_could_be_a_path, _FROM_A_PARENT.findall(text)[:_MOST_WORDS]):
+                yield place_of(_expanded(word, starts[0]), beside.parent), False
         for word in _words(_CD.sub(" ", text)):
             expanded = _expanded(word, starts[0])
             if not _has_a_name(expanded):
@@ -131,6 +152,29 @@ class Mentions:
                 may_be_missed = certain and expanded.startswith(("/", "~/", "../"))
                 if is_pattern or may_be_missed or os.path.lexists(_joined(expanded, origin)):
                     yield place_of(expanded, origin), certain
+
+
+def _is_script(path: Path) -> bool:
+    if path.suffix:
+        return path.suffix.lower() in _SCRIPTS
+    return read_small(path).startswith("#!")
+
+
+def _modules_in(code: str, starts: list[Path]) -> Iterator[Path]:
+    """The Python files that the code imports from one of `starts`."""
+    for package, names in dict.fromkeys(_IMPORT.findall(code)[:_MOST_SCRIPTS]):
+        modules = [package, *(f"{package}.{name.strip()}" for name in names.split(","))]
+        for module, start in itertools.product(modules, starts):
+            stem = module.partition(" ")[0].strip(".").replace(".", "/")
+            for file in (f"{start}/{stem}.py", f"{start}/{stem}/__init__.py"):
+                if stem and os.path.isfile(file):  # noqa: PTH113 - never raises
+                    yield Path(file)
+
+
+def _with_paths_joined(code: str) -> str:
+    """`Path("..") / "data"` and `join("..", "data")` as `"../data"`."""
+    code = _JOIN_CALL.sub(lambda call: _COMMA_BETWEEN_TEXTS.sub("/", call[0]), code)
+    return _SLASH_BETWEEN_TEXTS.sub("/", code)
 
 
 def _starts_in(code: str, starts: list[Path]) -> list[Path]:

@@ -79,10 +79,27 @@ def test_each_way_of_reading_counts(model, folder):
         'for n in p; do cat "../my data/$n.csv"; done',
         "python -c \"print(open('../my data/p.csv').read())\"",
         "sh load.sh",
+        "sh load",
+        "cd '../my data' && ls -l",
+        "python main.py",
+        """python -c 'print(" ".join(["cat", "../my data/p.csv"]))' """,
+        "python -m lib.paths",
+        "python beside.py",
+        """python -c 'import os; open(os.path.join("..", "my data", "p.csv"))' """,
+        """python -c 'from pathlib import Path; open(Path("..") / "my data" / "p.csv")' """,
     ],
 )
 def test_however_a_command_names_it(folder, command):
-    write(folder, {"../my data/p.csv": "1", "load.sh": "cat '../my data/p.csv'"})
+    files = {
+        "../my data/p.csv": "1",
+        "load.sh": "cat '../my data/p.csv'",
+        "load": "#!/bin/sh\ncat '../my data/p.csv'",
+        "main.py": "from lib import paths as p\nopen(p.PRICES)",
+        "lib/paths.py": "PRICES = '../my data/p.csv'",
+        "beside.py": "import pathlib\n"
+        "open(pathlib.Path(__file__).resolve().parent.parent / 'my data' / 'p.csv')",
+    }
+    write(folder, files)
     run(Recorded(folder), command)
     assert replay(folder).replayed
     write(folder, {"../my data/p.csv": "2"})
