@@ -137,7 +137,7 @@ class Fingerprints:
 
     @cached_property
     def _key(self) -> bytes:
-        return _own_key(places.cache_home() / "recording-key")
+        return _own_key(places.state_home() / "recording-key")
 
     def _children(
         self, place: Path, pattern: tuple[str, ...], floor: int
