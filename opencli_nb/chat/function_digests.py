@@ -1,8 +1,7 @@
 """A hash of what a user's function does, for matching recordings.
 
 It covers the function's code, the user's own functions and classes that it refers to, and the
-numbers that they use. Other values are left out: they are often credentials, connections or paths,
-which differ between machines, or lists that the function itself fills.
+data that they use without changing it.
 """
 
 from __future__ import annotations
@@ -11,42 +10,76 @@ import dis
 import functools
 import inspect
 import site
+import sys
 import sysconfig
 import textwrap
 from collections.abc import Iterable, Iterator
+from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.digests import digest
+from opencli_nb.chat.function_data import changed_names, data_in
+
+Named = list[tuple[str, Any]]  # values, each with the name that the code knows it by
 
 _MOST_FUNCTIONS = 500
-_NUMBERS = (bool, int, float, complex)
 _STORES = ("STORE_GLOBAL", "STORE_DEREF")
+_CONSTRUCTORS = ("__init__", "__post_init__")
 
 
 def function_digests(tools: Iterable[PythonTool]) -> dict[str, str]:
     """By the tools' names."""
-    return {tool.name: function_digest(tool.function) for tool in tools if tool.function}
+    used = {tool.name: _used_by(tool.function) for tool in tools if tool.function}
+    # What any of them changes is their state. Replay calls none, so it would never match.
+    state: set[str] = set()
+    for functions, _ in used.values():
+        for function in functions:
+            state |= _changed_by(function.__code__)
+    return {name: _digest(*parts, state) for name, parts in used.items()}
 
 
-def function_digest(function: Any) -> str:
+def _digest(functions: list[FunctionType], values: Named, state: set[str]) -> str:
+    texts = [_text_of(function.__code__) for function in functions]
+    if not all(isinstance(text, str) for text in texts):
+        # Only the source tells which containers are changed in place.
+        values = [(name, value) for name, value in values if isinstance(value, Number | str)]
+    data = [(name, data_in(name, value)) for name, value in values if name not in state]
+    data = [(name, value) for name, value in data if value is not None]
+    return digest([texts, data])
+
+
+def _used_by(function: Any) -> tuple[list[FunctionType], Named]:
+    """The function and the user's code behind it, and the values that they refer to."""
     functions = list(dict.fromkeys(_functions_in(function)))
-    numbers: list[tuple[str, Any]] = []
+    values: Named = []
     if isinstance(function, functools.partial):
-        numbers += [("", value) for value in function.args] + sorted(function.keywords.items())
-    counters: set[str] = set()  # what the functions assign to is their state, and no input
+        values += [("", value) for value in function.args] + sorted(function.keywords.items())
+    if inspect.ismethod(function):
+        values.append(("self", function.__self__))
     for each in functions:  # which grows meanwhile
-        counters |= _assigned(each.__code__)
         for name, value in _referred_to(each):
-            numbers.append((name, value))
+            values.append((name, value))
             for helper in _functions_in(value):
                 is_new = helper not in functions and len(functions) < _MOST_FUNCTIONS
                 if is_new and not _is_installed(helper.__code__.co_filename):
                     functions.append(helper)
-    numbers = [(name, v) for name, v in numbers if type(v) in _NUMBERS and name not in counters]
-    return digest([[_text_of(each.__code__) for each in functions], numbers])
+    mentioned = {name for f in functions for code in _nested(f.__code__) for name in code.co_names}
+    attributes = [pair for _, value in values for pair in _attributes(value, mentioned)]
+    return functions, values + attributes
+
+
+def _attributes(value: Any, names: set[str]) -> Iterator[tuple[str, Any]]:
+    """Those that one of the user's own classes or objects has."""
+    kind = value if isinstance(value, type) else type(value)
+    module = sys.modules.get(kind.__module__)
+    is_built_in = kind.__module__ in sys.stdlib_module_names
+    if is_built_in or _is_installed(getattr(module, "__file__", None) or ""):
+        return
+    for name in sorted(names):
+        yield name, inspect.getattr_static(value, name, None)
 
 
 def _functions_in(value: Any) -> Iterator[FunctionType]:
@@ -78,9 +111,9 @@ def _methods_of(kind: type) -> Iterator[FunctionType]:
                 method = member.fget
             if not isinstance(method, FunctionType):
                 continue
-            # What `dataclass` generates differs between Python's versions.
+            # What `dataclass` and `NamedTuple` generate differs between Python's versions.
             file = method.__code__.co_filename
-            generated = "__create_fn__" in method.__code__.co_qualname
+            generated = file.startswith("<") and base.__name__ not in method.__code__.co_qualname
             if not generated and not _is_installed(file):
                 yield method
 
@@ -104,7 +137,9 @@ def _referred_to(function: FunctionType) -> Iterator[tuple[str, Any]]:
             yield name, value
         elif not _is_installed(vars(value).get("__file__") or "<frozen"):
             yield from ((key, vars(value)[key]) for key in attributes if key in vars(value))
-    yield from (("", value) for value in function.__defaults__ or ())
+    defaults = function.__defaults__ or ()
+    parameters = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+    yield from zip(parameters, defaults, strict=False)
     yield from (function.__kwdefaults__ or {}).items()
 
 
@@ -115,9 +150,17 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _assigned(code: CodeType) -> set[str]:
+def _changed_by(code: CodeType) -> set[str]:
+    """The names of what a function assigns to, or changes in place."""
+    if code.co_name in _CONSTRUCTORS:
+        return set()
     steps = (step for inner in _nested(code) for step in dis.get_instructions(inner))
-    return {step.argval for step in steps if step.opname in _STORES}
+    assigned = {step.argval for step in steps if step.opname in _STORES}
+    source = _text_of(code)
+    if not isinstance(source, str):
+        return assigned
+    own = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :]
+    return assigned | changed_names(source, own)
 
 
 def _text_of(code: CodeType) -> Any:

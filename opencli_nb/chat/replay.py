@@ -49,6 +49,7 @@ class _Question:
 
     key: Key
     files: Hashes
+    tools: Sequence[PythonTool]
 
 
 class Replayer:
@@ -97,7 +98,7 @@ class Replayer:
         """Fill in `turn` and write its files. False if it must run live."""
         now = self._history.as_recorded(self._inputs.scan())
         key = key_of(turn, options, function_digests(tools), self._folder)
-        self._question = _Question(key, now)
+        self._question = _Question(key, now, tools)
         if self.live:
             return False
         reason = self._try(turn, options, self._question, approve_code, run_code)
@@ -268,6 +269,11 @@ class Replayer:
         self._recorder.add(recorded, counted, after)
         ends = [*obstacles.foresee(RecordingFiles(self.path), recorded, self._folder)]
         ends += self._changed_by_others(counted, after, changed | set(leftovers))
+        if used_tools and function_digests(question.tools) != question.key.functions:
+            ends.append(
+                "changed data that your functions use. Replay calls no function, "
+                "so later turns will run live."
+            )
         return recorded, ends
 
     def _changed_by_others(self, found: Hashes, after: Hashes, ours: set[str]) -> Iterator[str]:

@@ -14,6 +14,7 @@ from opencli_nb.conversation.model import Turn
 from opencli_nb.jobs.map_journal import Entry
 from opencli_nb.runs.inputs import Inputs
 from opencli_nb.runs.reads import Reads
+from opencli_nb.runs.reasons import function_difference
 
 
 class FunctionInputs:
@@ -35,7 +36,7 @@ class FunctionInputs:
         """Why a row cannot be replayed, in words."""
         for name, code in entry.functions.items():
             if self._functions.get(name) != code:
-                return f"the code of the function {name} changed"
+                return function_difference(name)
         if not entry.reads:
             return None
         key = msgspec.json.encode([entry.place, entry.reads])

@@ -35,7 +35,7 @@ def key_differences(
         reasons.append(f"the option {name} changed{shown}")
     if recorded.version > 1 and not reasons:
         changed = _differing(then.functions, now.functions)
-        reasons += [f"the code of the function {name} changed" for name in changed]
+        reasons += map(function_difference, changed)
     names = {attachment_key(a): a.name for a in (*recorded.turn.attachments, *turn.attachments)}
     moved = _same_but_for_the_folder(recorded.turn.attachments, turn.attachments, folder)
     for name in _differing(then.attachments, now.attachments):
@@ -45,6 +45,10 @@ def key_differences(
         how = how if name in then.attachments else "is new"
         reasons.append(f"the attachment {names.get(name, 'with a masked name')} {how}")
     return reasons
+
+
+def function_difference(name: str) -> str:
+    return f"the code of the function {name} changed, or data that it uses"
 
 
 def _same_but_for_the_folder(

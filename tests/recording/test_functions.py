@@ -1,15 +1,17 @@
 """The code of a `tools=` function is part of the question."""
 
 import functools
+import heapq
 import linecache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.chat.function_digests import function_digest
+from opencli_nb.chat.function_digests import function_digests
 from opencli_nb.testing import Reply, tool_use
-from tests.agents import write
+from tests.agents import notices, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::opencli_nb.errors.ChatWarning")
 
@@ -39,12 +41,16 @@ def price(item: str, extra: int = 0) -> str:
 '''
 
 
+def function_digest(function):
+    return function_digests([SimpleNamespace(name="f", function=function)])["f"]
+
+
 def defined(source, *, keep_source=True):
     """As a notebook's cell would define it."""
     name = f"<cell {hash(source)} {keep_source}>"
     if keep_source:
         linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-    names = {}
+    names = {"__name__": "__main__"}
     exec(compile(source, name, "exec"), names)
     return names["price"]
 
@@ -69,6 +75,75 @@ def test_what_counts_as_a_functions_code(old, new, differs, keep_source):
     assert function_digest(function) == before
     other = defined(CELL.replace(old, new), keep_source=keep_source)
     assert (function_digest(other) != before) == differs
+
+
+DATA = """
+import typing, pandas as pd
+class Row(typing.NamedTuple):
+    name: str
+QUERY = "select 1"
+PRICES = {"tea": [3, 4]}
+HEADERS = {"Authorization": "Bearer mine"}
+DATABASE = "postgres://me:" + "mine@db/shop"
+ROOT = "/home/me"
+frame = pd.DataFrame({"stock": [10]})
+cache = {}
+
+class Shop:
+    def __init__(self):
+        self.currency = "EUR"
+        self.sold = []
+
+shop = Shop()
+
+def price(item: str, notes=[], unit="kg") -> str:
+    cache[item] = 1
+    notes.append(item)
+    shop.sold.append(item)
+    return str([QUERY, PRICES, HEADERS, DATABASE, ROOT, frame, shop.currency, Row(item)])
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "differs"),
+    [
+        ("select 1", "select 2", True),
+        ("[3, 4]", "[3, 5]", True),
+        ("[10]", "[11]", True),
+        ("EUR", "USD", True),
+        ("mine", "yours", False),
+        ("/home/me", "/home/you", False),
+    ],
+)
+def test_the_data_that_a_function_uses_counts_and_its_state_does_not(old, new, differs):
+    function = defined(DATA)
+    before = function_digest(function)
+    function("tea")
+    assert function_digest(function) == before
+    assert (function_digest(defined(DATA.replace(old, new))) != before) == differs
+
+
+def test_state_is_shared_and_the_author_hears_of_any_that_was_not_foreseen(model, folder):
+    seen, heap = [], []
+
+    def note(item: str) -> None:
+        """Note an item."""
+        seen.append(item)
+
+    def count() -> int:
+        """Count the items."""
+        return len(seen)
+
+    def push(item: str) -> None:
+        """Queue an item."""
+        heapq.heappush(heap, item)
+
+    chat = oc.Chat(record="runs/a", mode="allow-all", tools=[note, count, push])
+    for name, is_told in [("note", False), ("push", True)]:
+        model.add(Reply(tool_use(f"mcp__python__{name}", item="tea")))
+        said = notices(chat.ask("Go").record)
+        assert ("changed data that your functions use" in said) == is_told
+    assert seen == heap == ["tea"]
 
 
 def test_a_partials_numbers_count_and_any_callable_has_a_digest():
