@@ -18,7 +18,7 @@ from opencli_nb.runs.format import VERSION, Key, RecordedTurn
 from opencli_nb.runs.history import History
 from opencli_nb.runs.inputs import Hashes, Inputs
 from opencli_nb.runs.notices import MASKED_ANSWER, is_notice, notify
-from opencli_nb.runs.outputs import masked_error, plan_outputs
+from opencli_nb.runs.outputs import masked_error, plan_empty_folders, plan_outputs
 from opencli_nb.runs.packing import write_entries
 from opencli_nb.runs.policy import replay_policy, why_only
 from opencli_nb.runs.portable import local
@@ -192,6 +192,8 @@ class Replayer:
                 "This turn ran code in the kernel, which needs approval again and did not get it. "
                 "Nothing was replayed. Allow it in the chat, or pass `approve=`."
             )
+        if mode != "read":
+            plan.empty_folders = plan_empty_folders(recorded, self._folder)
         plan.carry_out()
         if code and run_code:
             with plan.keeping(recorded.outputs):

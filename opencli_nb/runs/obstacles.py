@@ -10,7 +10,7 @@ import msgspec
 from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.tools import KERNEL_RUN
 from opencli_nb.runs.format import RecordedTurn
-from opencli_nb.runs.outputs import plan_for_a_fresh_copy
+from opencli_nb.runs.outputs import empty_folders_of, plan_for_a_fresh_copy
 from opencli_nb.runs.reads import UNSETTLED
 from opencli_nb.runs.recording import Recording, RecordingFiles
 from opencli_nb.text import name_some
@@ -53,7 +53,7 @@ def foresee(files: RecordingFiles, recorded: RecordedTurn, folder: Path) -> Iter
 
 
 def _never_written(recorded: RecordedTurn) -> list[str]:
-    written = {output.path for output in recorded.outputs}
+    written = {output.path for output in recorded.outputs} | set(empty_folders_of(recorded))
     # A folder comes into being with its files.
     written |= {f"{parent}/" for path in written for parent in Path(path).parents}
     paths = [change.path for change in recorded.turn.changes if not has_mask(change.path)]

@@ -41,6 +41,7 @@ class Plan:
     moves: list[Output] = field(default_factory=list)
     removals: list[Output] = field(default_factory=list)
     writes: list[tuple[Output, bytes]] = field(default_factory=list)
+    empty_folders: list[str] = field(default_factory=list)  # each ends in a slash
     in_the_way: list[str] = field(default_factory=list)
     not_kept: list[str] = field(default_factory=list)
     left_out: list[Output] = field(default_factory=list)
@@ -91,10 +92,12 @@ class Plan:
     def carry_out(self) -> None:
         outputs = [*self.moves, *self.removals, *(output for output, _ in self.writes)]
         paths = [path for output in outputs for path in (output.path, output.moved_from) if path]
+        paths += self.empty_folders
         above = {folder for path in paths for folder in folders_above(path)}
-        self.made_folders = {folder for folder in above if not (self.folder / folder).is_dir()}
+        missing = {folder for folder in above if not (self.folder / folder).is_dir()}
         with announced(self.folder, paths):
             self._write()
+        self.made_folders = {folder for folder in missing if (self.folder / folder).is_dir()}
 
     def _write(self) -> None:
         snapshots = snapshots_of(self.folder)
@@ -111,6 +114,9 @@ class Plan:
                 kept = stat.S_IMODE(path.stat().st_mode)  # a private file stays private
                 mode = kept | (kept & 0o444) >> 2 if output.kind == "executable" else kept & 0o666
             write_file(path, content, mode)
+        for name in self.empty_folders:
+            if not is_blocked(self.folder, name, set()):  # by what was just written
+                self._place(name).mkdir(parents=True, exist_ok=True)
 
     @contextmanager
     def keeping(self, outputs: list[Output]) -> Iterator[None]:
@@ -176,6 +182,22 @@ def plan_outputs(recording: Recording, history: History, now: Hashes, folder: Pa
                 (output, local_bytes(content, folder) if output.portable else content)
             )
     return plan
+
+
+def empty_folders_of(recorded: RecordedTurn) -> list[str]:
+    """Those that the turn made, and that a recording may make."""
+    added = (change.path for change in recorded.turn.changes if change.action == "added")
+    folders = (path for path in added if path.endswith("/") and not has_mask(path))
+    return [path for path in folders if format.may_write(path.removesuffix("/"))]
+
+
+def plan_empty_folders(recorded: RecordedTurn, folder: Path) -> list[str]:
+    return [
+        path
+        for path in empty_folders_of(recorded)[: format.MOST_OUTPUTS]
+        if not is_blocked(folder, path, set())
+        and not is_left_out(folder, f"{path}*", own_folders())
+    ]
 
 
 def plan_for_a_fresh_copy(files: RecordingFiles, recorded: RecordedTurn, folder: Path) -> Plan:

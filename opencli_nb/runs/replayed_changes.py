@@ -40,7 +40,12 @@ def replayed_changes(told: list[Change], outputs: list[Output], plan: Plan) -> l
         elif known or output.moved_from:
             others.append(_as_recorded(change, output, plan, snapshots))
     for change in by_path.values():
-        why = "holds only files" if change.path.endswith("/") else "may not write there"
+        if change.path in plan.empty_folders and (made := snapshots.look(change.path)):
+            others.append(replace(change, old_path=None, before=None, after=made))
+            continue
+        why = "may not write there"
+        if change.path.endswith("/") and change.action != "added":
+            why = "does not change folders"
         note = f"Not replayed: a recording {why}."
         others.append(replace(change, note=note, old_path=None, before=UNKEPT, after=UNKEPT))
     assert snapshots.store

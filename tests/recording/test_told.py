@@ -53,6 +53,21 @@ def test_the_author_is_told_of_changes_that_are_not_replayed(folder):
     assert "will replay without its changes to .claude/" in notices(turn)
 
 
+def test_empty_folders_are_replayed_within_the_folder(model, folder, clone):
+    model.add(Reply(tool_use("Bash", command="mkdir -p out/plots linked/deep")))
+    assert not notices(oc.Chat(record="runs/a", mode="allow-all").ask("Go").record)
+    there = clone({})
+    (there / "linked").symlink_to(there.parent)
+    for _ in range(2):
+        turn = oc.Chat(record="runs/a", mode="allow-all", replay="only", inputs=["!linked"]).ask(
+            "Go"
+        )
+        assert (there / "out/plots").is_dir()
+        assert not (there.parent / "deep").exists()
+    turn.revert("out/plots/")
+    assert not (there / "out/plots").exists()
+
+
 def test_the_author_is_told_of_an_input_that_someone_else_changed_meanwhile(folder):
     write(folder, {"a.csv": "1"})
 
