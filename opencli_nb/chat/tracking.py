@@ -24,13 +24,13 @@ from opencli_nb.conversation.tools import EDIT_TOOLS, SUBAGENT_TOOLS, TODO_TOOLS
 from opencli_nb.errors import OpencliError
 from opencli_nb.workspace import activity
 from opencli_nb.workspace.activity import Presence
+from opencli_nb.workspace.announcements import Announcement, name_of, with_missing_folders
 from opencli_nb.workspace.findings import Findings
 from opencli_nb.workspace.ledger import LedgerKeeper
 from opencli_nb.workspace.named_files import named_paths, without_a_copy, worth_copying
 from opencli_nb.workspace.revert import RevertReport, revert, undo_revert
 from opencli_nb.workspace.revert_plan import Move, can_be_reverted, plan
 from opencli_nb.workspace.snapshots import TooManyFiles, snapshots_of
-from opencli_nb.workspace.writing import Writing, name_of, with_missing_folders
 
 Span = tuple[float, float | None]  # a start, and an end unless it goes on
 
@@ -64,7 +64,7 @@ class Tracker:
         self._queued_scan: Future[None] | None = None
         self._timer: threading.Timer | None = None
         self._commands: dict[str, float] = {}  # calls that may write anywhere, and their ends
-        self._edits: dict[str, Writing] = {}
+        self._edits: dict[str, Announcement] = {}
         self._scan_asked_at = 0.0
         self._detached = False  # a command of this turn left something running
         self._awaited = False  # Claude Code will start a turn when a background command ends
@@ -84,7 +84,7 @@ class Tracker:
     def before_tool(self, step_id: str, tool: str, arguments: Json) -> None:
         self.withdraw_tool(step_id)
         if file := self._edited_file(tool, arguments):
-            self._edits[step_id] = Writing(
+            self._edits[step_id] = Announcement(
                 with_missing_folders(file), "other-chat", self._findings.owner
             )
             self._run(self._start_edit, step_id, file).result()
@@ -99,9 +99,9 @@ class Tracker:
 
     def withdraw_tool(self, step_id: str) -> None:
         """The tool is not running after all: it waits for an answer, or was refused."""
-        if writing := self._edits.pop(step_id, None):
+        if announcement := self._edits.pop(step_id, None):
             self._findings.editing.pop(step_id, None)
-            writing.end()
+            announcement.end()
         elif not self._commands.pop(step_id, None):
             return
         if self._ran_since(self._scan_asked_at):
@@ -109,9 +109,9 @@ class Tracker:
         self._write_down()
 
     def after_tool(self, step_id: str) -> None:
-        if writing := self._edits.pop(step_id, None):
+        if announcement := self._edits.pop(step_id, None):
             self._run(self._end_edit, step_id).result()
-            writing.end()
+            announcement.end()
         elif step_id in self._commands:
             self._commands[step_id] = time.time()
             if self._snapshots.is_large:

@@ -15,9 +15,14 @@ from jupyter_server.services.contents.fileio import FileManagerMixin
 
 from opencli_nb.workspace import activity
 from opencli_nb.workspace.activity import Presence
-from opencli_nb.workspace.versions import UNKEPT, printable
+from opencli_nb.workspace.announcements import (
+    MOST_PATHS,
+    Announcement,
+    name_of,
+    with_missing_folders,
+)
+from opencli_nb.workspace.versions import is_unkept, printable
 from opencli_nb.workspace.walk import walk
-from opencli_nb.workspace.writing import MOST_PATHS, Writing, name_of, with_missing_folders
 
 
 def report_saves(manager: Any) -> None:
@@ -34,7 +39,7 @@ class _Reporter:
     def __init__(self, manager: Any) -> None:
         self._manager = manager
         self.root = Path(manager.root_dir).resolve()
-        self._saving: dict[Path, Writing] = {}
+        self._saving: dict[Path, Announcement] = {}
 
     def install(self) -> None:
         self._manager.register_pre_save_hook(self._before_saving)
@@ -50,55 +55,55 @@ class _Reporter:
             file = self._place(path).resolve()
             self._end_saving(file)  # one that failed has had no end
             name = name_of(file, folder=model.get("type") == "directory")
-            self._saving[file] = Writing(with_missing_folders(name), "editor")
+            self._saving[file] = Announcement(with_missing_folders(name), "editor")
 
     def _after_saving(self, os_path: str, **_: object) -> None:
         with self._never_failing():
             self._end_saving(Path(os_path).resolve())
 
     def _end_saving(self, file: Path) -> None:
-        if writing := self._saving.pop(file, None):
-            writing.end()
+        if announcement := self._saving.pop(file, None):
+            announcement.end()
 
-    def _moving(self, old_path: str, new_path: str) -> Writing:
+    def _moving(self, old_path: str, new_path: str) -> Announcement:
         old, new = self._place(old_path), self._place(new_path)
         if old.is_symlink() or not old.is_dir():
-            return Writing([name_of(old), name_of(new)], "editor")
+            return Announcement([name_of(old), name_of(new)], "editor")
         ends = [name_of(old, folder=True), name_of(new, folder=True)]
         listing = walk(str(old), frozenset(), MOST_PATHS, thorough=True)
-        if listing is None or UNKEPT in listing.others.values():
-            return Writing(ends, "editor", exactly=False)
+        if listing is None or any(map(is_unkept, listing.others.values())):
+            return Announcement(ends, "editor", exactly=False)
         inside = ["", *map(printable, [*listing.stamps, *listing.others])]
-        return Writing([end + name for end in ends for name in inside], "editor")
+        return Announcement([end + name for end in ends for name in inside], "editor")
 
-    def _copying(self, from_path: str, to_path: str | None = None) -> Writing | None:
+    def _copying(self, from_path: str, to_path: str | None = None) -> Announcement | None:
         """A file is copied by saving it. A folder is not, and Jupyter picks the copy's name."""
         source = self._place(from_path)
         if not source.is_dir():
             return None
         place = source if to_path is None else self._place(to_path)
         holder = place if to_path is not None and place.is_dir() else place.parent
-        return Writing([name_of(holder, folder=True)], "editor", exactly=False)
+        return Announcement([name_of(holder, folder=True)], "editor", exactly=False)
 
     def _place(self, path: str) -> Path:
         """With no link in the folders above it, as chats know it."""
         place = self.root / path.strip("/")
         return Path(os.path.realpath(place.parent)) / place.name
 
-    def _wrap(self, name: str, begin: Callable[..., Writing | None]) -> None:
+    def _wrap(self, name: str, begin: Callable[..., Announcement | None]) -> None:
         method = getattr(self._manager, name)
 
         @contextmanager
         def reporting(*arguments: Any, **named: Any) -> Iterator[None]:
-            writing = None
+            announcement = None
             with self._never_failing():
-                writing = begin(*arguments, **named)
+                announcement = begin(*arguments, **named)
             try:
                 yield
             finally:
-                if writing:
+                if announcement:
                     with self._never_failing():
-                        writing.end()
+                        announcement.end()
 
         def plain(*arguments: Any, **named: Any) -> Any:
             with reporting(*arguments, **named):

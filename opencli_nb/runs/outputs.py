@@ -1,4 +1,4 @@
-"""Writing a recorded turn's files, and nothing else."""
+"""Announcement a recorded turn's files, and nothing else."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from opencli_nb.runs.portable import local_bytes
 from opencli_nb.runs.recording import Recording, RecordingFiles
 from opencli_nb.runs.sealing import stored_content
 from opencli_nb.text import name_some
+from opencli_nb.workspace.announcements import announced
 from opencli_nb.workspace.redaction import has_mask
 from opencli_nb.workspace.restoring import write_file
 from opencli_nb.workspace.revert import revert
@@ -28,7 +29,6 @@ from opencli_nb.workspace.revert_plan import is_blocked
 from opencli_nb.workspace.snapshots import own_folders, snapshots_of
 from opencli_nb.workspace.versions import folders_above
 from opencli_nb.workspace.walk import is_left_out
-from opencli_nb.workspace.writing import announced
 
 _MODES = {"file": SHARED, "executable": 0o777, "link": stat.S_IFLNK}
 

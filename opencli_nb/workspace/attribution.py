@@ -18,11 +18,11 @@ from msgspec.structs import replace
 from opencli_nb.conversation.doubts import Doubt
 from opencli_nb.workspace import versions
 from opencli_nb.workspace.activity import Presence, Write
+from opencli_nb.workspace.announcements import name_of
 from opencli_nb.workspace.repositories import is_repository_path
 from opencli_nb.workspace.snapshots import Snapshots, own_folders
 from opencli_nb.workspace.versions import UNKEPT, Files, folders_above, on_disk
 from opencli_nb.workspace.walk import is_left_out, is_noise, may_be_placeholder
-from opencli_nb.workspace.writing import name_of
 
 _CLOCK_SLACK = 0.02  # a file's time lags behind the clock by up to a tick
 
@@ -180,6 +180,6 @@ def _only_came_into_view_or_left_it(folder: Path, path: str, earlier: Look, now:
 
 def _is_out_of_view(path: str, files: Files) -> bool:
     for version in filter(None, map(files.get, folders_above(path))):
-        if version == UNKEPT or versions.is_closed(version):
+        if versions.is_unkept(version) or versions.is_closed(version):
             return True
     return False

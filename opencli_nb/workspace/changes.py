@@ -19,6 +19,7 @@ from opencli_nb.workspace.versions import (
     is_empty,
     is_folder,
     is_link,
+    is_unkept,
     lineage_of,
     mode_of,
 )
@@ -67,25 +68,35 @@ def _without_implied(changes: list[Change]) -> list[Change]:
     """A folder that came or went with its files is noted with those, and gets no row."""
     came_or_went = [change for change in changes if change.action != "changed"]
     holding = {(folder, c.action) for c in came_or_went for folder in folders_above(c.path)}
-    lost = {change.path for change in changes if (change.before, change.after) == (UNKEPT, None)}
-    came = [change.path for change in changes if (change.before, change.after) == (None, UNKEPT)]
-    came_by_name = {PurePath(path).name: path for path in came}
     implied: dict[tuple[str, Action], int] = {}
-    listed = []
+    unkept, listed = [], []
     for change in changes:
         version = change.after or change.before or ""
-        if UNKEPT in (change.before, change.after):
-            if change.after is None and lost.isdisjoint(folders_above(change.path)):
-                if namesake := came_by_name.get(PurePath(change.path).name):
-                    change.note = f"No copy is kept. It is gone, unless it moved to {namesake}."
-                listed.append(change)
+        if is_unkept(change.before) or is_unkept(change.after):
+            unkept.append(change)
         elif is_folder(version) and (change.path, change.action) in holding:
             implied[change.path, change.action] = mode_of(version)
         else:
             listed.append(change)
+    listed += _lost_or_moved(unkept)
     for change in listed if implied else ():
-        above = ((folder, change.action) for folder in folders_above(change.path))
+        sides = [(change.path, change.action)]
+        if change.old_path:
+            sides = [(change.path, "added"), (change.old_path, "deleted")]
+        above = ((folder, action) for path, action in sides for folder in folders_above(path))
         change.folders = {key[0]: implied[key] for key in above if key in implied}
+    return listed
+
+
+def _lost_or_moved(unkept: list[Change]) -> list[Change]:
+    """Of what snapshots leave out, only the outermost things that have gone from their place."""
+    gone = {change.path: change for change in unkept if change.after is None}
+    arrivals = {c.after: c.path for c in unkept if c.before is None and c.after != UNKEPT}
+    listed = [c for path, c in gone.items() if gone.keys().isdisjoint(folders_above(path))]
+    for change in listed:
+        if new_path := arrivals.get(change.before):
+            change.action, change.after = "renamed", change.before
+            change.old_path, change.path = change.path, new_path
     return listed
 
 
@@ -129,8 +140,8 @@ def _described(changes: list[Change], store_path: Path) -> list[Change]:
 def describe(change: Change, store: Store, room: int = file_diffs.LONGEST_DIFF) -> None:
     """Fill in the diff and the counts, or a note on why there are none."""
     before, after = change.before, change.after
-    if before == UNKEPT:
-        change.note = change.note or "Gone for good: snapshots keep no copy of this."
+    if is_unkept(before):
+        change.note = "Snapshots keep no copy of this. Unless it was moved, it is gone for good."
     elif lineage_of(before or after):
         change.note = _HISTORY_NOTES[change.action]
     elif is_closed(before or "") or is_closed(after or ""):

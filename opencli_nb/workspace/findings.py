@@ -15,6 +15,7 @@ from opencli_nb.conversation.doubts import Doubt
 from opencli_nb.conversation.model import Change, Turn
 from opencli_nb.workspace import activity
 from opencli_nb.workspace.activity import Presence, Write
+from opencli_nb.workspace.announcements import name_of, with_missing_folders
 from opencli_nb.workspace.attribution import Difference, Look, differences
 from opencli_nb.workspace.change_log import log_changes
 from opencli_nb.workspace.changes import action_between, net_changes
@@ -23,7 +24,6 @@ from opencli_nb.workspace.snapshots import Snapshots, snapshots_of
 from opencli_nb.workspace.store import Store
 from opencli_nb.workspace.unreported_saves import UnreportedSaves
 from opencli_nb.workspace.versions import content_of, on_disk
-from opencli_nb.workspace.writing import name_of, with_missing_folders
 
 
 class Findings(Struct, kw_only=True):

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from opencli_nb.errors import OpencliError
 from opencli_nb.workspace import activity
+from opencli_nb.workspace.announcements import name_of
 from opencli_nb.workspace.change_log import forget_diffs
 from opencli_nb.workspace.chats import ChatHeader, list_chats, load_turns
 from opencli_nb.workspace.revert_plan import aside_name
 from opencli_nb.workspace.snapshots import TooManyFiles, snapshots_of
 from opencli_nb.workspace.unfinished import finish_abandoned
 from opencli_nb.workspace.versions import content_of
-from opencli_nb.workspace.writing import name_of
 
 
 def forget_files(header: ChatHeader) -> None:

@@ -13,10 +13,10 @@ from opencli_nb import places
 from opencli_nb.files import write_atomically
 from opencli_nb.workspace import activity, liveness
 from opencli_nb.workspace.activity import Presence
+from opencli_nb.workspace.announcements import name_of
 from opencli_nb.workspace.findings import Findings
 from opencli_nb.workspace.store import store_path
 from opencli_nb.workspace.stored import Versioned
-from opencli_nb.workspace.writing import name_of
 
 VERSION = 1
 

@@ -15,10 +15,12 @@ from opencli_nb.errors import RevertError
 from opencli_nb.files import make_private_folder, replacing, write_atomically
 from opencli_nb.text import name_some
 from opencli_nb.workspace import repositories
+from opencli_nb.workspace.announcements import announced
 from opencli_nb.workspace.revert_plan import Move, aside_name, holds
 from opencli_nb.workspace.snapshots import Snapshots
 from opencli_nb.workspace.versions import (
     content_of,
+    file_id,
     folders_above,
     is_folder,
     is_link,
@@ -28,7 +30,6 @@ from opencli_nb.workspace.versions import (
     same_content,
 )
 from opencli_nb.workspace.walk import REBUILT_FOLDERS
-from opencli_nb.workspace.writing import announced
 
 _log = logging.getLogger(__name__)
 
@@ -123,7 +124,7 @@ class _Restorer:
             return
         if is_folder(move.present):
             self._open_folder(place, self._modes.get(place, place.stat().st_mode))
-            _remove_if_empty(place)
+            self._remove_if_empty(place)
         elif lineage_of(move.present):
             _remove_tree(place)  # looking at it has brought its mirror up to date
         elif self._store.touch(content_of(move.present)):
@@ -187,10 +188,29 @@ class _Restorer:
             if place.is_symlink() or not place.is_dir():
                 continue  # a file has taken its place
             try:
-                if not (place in self._emptied and _remove_if_empty(place)):
+                if not (place in self._emptied and self._remove_if_empty(place)):
                     _set_mode(place, self._modes[place])
             except OSError as error:
                 _log.warning("The folder %s was left as it is: %s", place, error)
+
+    def _remove_if_empty(self, folder: Path) -> bool:
+        inside = list(folder.iterdir())
+        if not all(map(self._is_dispensable, inside)):
+            return False
+        with suppress(OSError):
+            for leftover in inside:
+                shutil.rmtree(leftover)
+            folder.rmdir()
+        return not folder.exists()
+
+    def _is_dispensable(self, item: Path) -> bool:
+        """A cache that Python makes again, or checkpoints of which the store has copies."""
+        if item.is_symlink() or not item.is_dir():
+            return False
+        if item.name == ".ipynb_checkpoints":
+            checkpoints = item.iterdir()
+            return all(each.is_file() and self._store.touch(file_id(each)) for each in checkpoints)
+        return item.name in REBUILT_FOLDERS
 
     def _place(self, path: str) -> Path:
         return self._snapshots.folder / on_disk(path)
@@ -235,18 +255,6 @@ def _remove_tree(top: Path) -> None:
     for folder, _, _ in os.walk(top):
         _set_mode(Path(folder), stat.S_IRWXU)
     shutil.rmtree(top)
-
-
-def _remove_if_empty(folder: Path) -> bool:
-    """Caches that Python makes again do not keep a folder alive."""
-    inside = list(folder.iterdir())
-    if not all(item.name in REBUILT_FOLDERS and item.is_dir() for item in inside):
-        return False
-    with suppress(OSError):
-        for cache in inside:
-            shutil.rmtree(cache)
-        folder.rmdir()
-    return not folder.exists()
 
 
 def _make_way(path: Path) -> None:

@@ -21,6 +21,7 @@ from opencli_nb.workspace.shown_text import masked_in_cells
 from opencli_nb.workspace.snapshots import Snapshots
 from opencli_nb.workspace.versions import folders_above, is_folder
 
+_NOT_EMPTY = "the folder holds other things than this turn's files"
 _WHY_NOT: dict[Obstacle, str] = {
     "gone": "no copy of the earlier content is kept, so that is gone for good",
     "unseen": "no snapshot covers it",
@@ -69,7 +70,11 @@ def revert(
                 doubt = f"it may not be this agent's, as {REASONS[change.uncertain]}"
                 report.left[change.path] = f"{doubt}. To revert it, pass its name"
         chosen = [change for change in chosen if not change.uncertain]
-    return _carry_out(snapshots, plan(snapshots, chosen), report, bool(named), later)
+    _carry_out(snapshots, plan(snapshots, chosen), report, bool(named), later)
+    for folder in _folders_due_to_go(changes, chosen):
+        if snapshots.look(folder):
+            report.left[folder] = _NOT_EMPTY
+    return report
 
 
 def undo_revert(
@@ -87,6 +92,16 @@ def why_not(move: Move, later: Mapping[str, int]) -> str:
     if move.obstacle == "changed" and move.in_the_way in later:
         return f"turn {later[move.in_the_way]} has changed it since"
     return _WHY_NOT[move.obstacle]
+
+
+def _folders_due_to_go(changes: list[Change], chosen: list[Change]) -> set[str]:
+    """Those that the turn made, and in which none of its changes stands any more."""
+
+    def made_for(some: Iterable[Change]) -> set[str]:
+        with_a_file = (change for change in some if change.after)
+        return {f for c in with_a_file for f in folders_above(c.path) if f in c.folders}
+
+    return made_for(chosen) - made_for(change for change in changes if not change.reverted)
 
 
 def _named(changes: list[Change], names: set[str]) -> list[Change]:
@@ -127,7 +142,7 @@ def _carry_out(
         if move.obstacle:
             report.left[move.change.path] = why_not(move, later)
         elif is_folder(move.present) and move.wanted is None and snapshots.look(move.source):
-            report.left[move.change.path] = "the folder is no longer empty"
+            report.left[move.change.path] = _NOT_EMPTY
         else:
             move.change.reverted = not report.undo
             report.restored.append(move.change.path)

@@ -18,6 +18,7 @@ from opencli_nb.workspace.versions import (
     content_of,
     file_id,
     is_folder,
+    is_unkept,
     lineage_of,
     on_disk,
     same_content,
@@ -116,7 +117,7 @@ def _check(
     folder = snapshots.folder
     if move.present is None and move.wanted is None:
         move.obstacle = "unseen"
-    elif move.wanted == UNKEPT:
+    elif is_unkept(move.wanted) and not move.renames:
         move.obstacle = "gone"
     elif _is_out_of_reach(folder, move.source) or _is_out_of_reach(folder, move.target):
         move.obstacle = "closed"
@@ -154,6 +155,8 @@ def holds(snapshots: Snapshots, path: str, version: str | None) -> bool:
     """Whether `path` has the content of `version` now. Where it can, this keeps a copy."""
     file = snapshots.folder / on_disk(path)
     now = snapshots.look(path)
+    if now and version and is_unkept(version):  # the same folder, whatever is in it by now
+        return content_of(version).endswith(f"-{file.stat().st_ino}")
     if now is None or version is None or was_read(now) == was_read(version):
         return same_content(now, version)
     try:

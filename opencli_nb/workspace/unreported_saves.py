@@ -11,8 +11,8 @@ from jupyter_core.paths import jupyter_runtime_dir
 
 from opencli_nb.conversation.doubts import Doubt
 from opencli_nb.workspace.activity import Presence
+from opencli_nb.workspace.announcements import name_of
 from opencli_nb.workspace.versions import on_disk
-from opencli_nb.workspace.writing import name_of
 
 
 class UnreportedSaves:

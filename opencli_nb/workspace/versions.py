@@ -6,7 +6,7 @@
 | `~size-time-inode` | a file that was not read |
 | `folder` | a folder, whatever is in it |
 | `git.lineage.state` | a repository's history |
-| `~0` | something that snapshots leave out, and only notice when it goes |
+| `~0`, `~0-time-inode` | what snapshots leave out, and notice only if it goes or moves; mode 0 |
 
 Paths are printable, and that of a folder ends in "/".
 """
@@ -83,6 +83,11 @@ def unread_version(stamp: Stamp) -> str:
     return make_version(f"~{stamp[SIZE]}-{stamp[MODIFIED]}-{stamp[INODE]}", stamp)
 
 
+def unkept_version(status: os.stat_result) -> str:
+    """Of a folder that is left out. It stays the same when the folder is moved."""
+    return f"~0-{status.st_mtime_ns}-{status.st_ino}:0"
+
+
 def folder_version(mode: int) -> str:
     return f"folder:{mode:o}"
 
@@ -115,6 +120,10 @@ def is_link(version: str) -> bool:
 
 def is_folder(version: str | None) -> bool:
     return version is not None and version.startswith("folder:")
+
+
+def is_unkept(version: str | None) -> bool:
+    return version is not None and version.endswith(":0")
 
 
 def is_closed(version: str) -> bool:

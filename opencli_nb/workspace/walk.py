@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections import deque
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from opencli_nb.workspace.versions import (
     folder_version,
     is_file_or_link,
     stamp_of,
+    unkept_version,
 )
 
 RECORDING_HEADER = "opencli-run.json"
@@ -195,7 +197,8 @@ class _Walk:
         """Note the names in a folder that is left out, those nearest its top first."""
         if not self._thorough:
             return
-        self.others[path] = UNKEPT
+        with suppress(OSError):  # it has gone meanwhile
+            self.others[path] = unkept_version(os.lstat(self._root + path))
         most = len(self.others) + MOST_WATCHED
         waiting = deque([(path, depth)] if depth else [])
         while waiting and len(self.others) < most:

@@ -60,11 +60,6 @@ def test_a_folder_that_was_moved_and_linked_to_comes_back(tools, folder):
     assert tree(folder) == after
 
 
-def test_an_environment_that_may_have_moved_is_not_called_gone_for_good(tools, folder):
-    write(folder, {"d/.venv/bin/python": "x"})
-    assert "unless it moved to e/.venv/" in tools.turn("mv d e").changes[0].note
-
-
 @pytest.fixture
 def permissions_count():
     """Root is let into any folder, so drop that right for the length of a test."""
@@ -202,7 +197,26 @@ def test_a_new_folder_that_holds_later_work_stays(tools, folder):
     turn = tools.turn("mkdir out idle; echo 1 > out/a")
     write(folder, {"out/mine": "x", "idle/mine": "x"})
     report = tools.tracker.revert(turn)
-    assert (report.restored, report.left) == (["out/a"], {"idle/": "the folder is no longer empty"})
+    assert (report.restored, sorted(report.left)) == (["out/a"], ["idle/", "out/"])
+
+
+@pytest.mark.parametrize(("checkpoint", "stays"), [("1\n", False), ("only here\n", True)])
+def test_opening_a_new_file_in_jupyter_does_not_keep_its_folder(tools, folder, checkpoint, stays):
+    turn = tools.turn("mkdir out; echo 1 > out/a.py")
+    write(folder, {"out/.ipynb_checkpoints/a-checkpoint.py": checkpoint})
+    assert ("out/" in tools.tracker.revert(turn).left) == (folder / "out").exists() == stays
+
+
+def test_what_has_no_copy_moves_back(tools, folder):
+    write(folder, {"web/node_modules/x/y.js": "x", "web/.cache/a": "x", "web/app.js": "y"})
+    before = tree(folder)
+    turn = tools.turn("mv web site")
+    assert {change.action for change in turn.changes} == {"renamed"}
+    write(folder, {"site/.cache/a": "used since"})
+    tools.tracker.revert(turn)
+    assert tree(folder) == before
+    tools.tracker.undo_revert(turn)
+    assert (folder / "site/node_modules/x/y.js").exists() and not (folder / "web").exists()
 
 
 def test_a_folders_name_stands_for_its_files(tools, folder):

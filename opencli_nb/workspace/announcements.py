@@ -31,7 +31,7 @@ def with_missing_folders(path: str) -> list[str]:
     return [*(folder for folder in above if not os.path.lexists(on_disk(folder))), path]
 
 
-class Writing:
+class Announcement:
     """Made just before some absolute paths are written, and ended just after.
 
     Unless that is known `exactly`, what changes there meanwhile gets the `doubt`.
@@ -122,8 +122,10 @@ class Writing:
 def announced(folder: Path, paths: Iterable[str]) -> Iterator[None]:
     """Around a revert or a replay, which writes these printable paths of `folder`."""
     names = (name_of(folder / on_disk(path), folder=path.endswith("/")) for path in paths)
-    writing = Writing((each for name in names for each in with_missing_folders(name)), "other-chat")
+    announcement = Announcement(
+        (each for name in names for each in with_missing_folders(name)), "other-chat"
+    )
     try:
         yield
     finally:
-        writing.end()
+        announcement.end()
