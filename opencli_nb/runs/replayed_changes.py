@@ -40,8 +40,8 @@ def replayed_changes(told: list[Change], outputs: list[Output], plan: Plan) -> l
         elif known or output.moved_from:
             others.append(_as_recorded(change, output, plan, snapshots))
     for change in by_path.values():
-        if change.path in plan.empty_folders and (made := snapshots.look(change.path)):
-            others.append(replace(change, old_path=None, before=None, after=made))
+        if change.path in plan.empty_folders and (version := snapshots.look(change.path)):
+            others.append(replace(change, old_path=None, before=None, after=version))
             continue
         why = "may not write there"
         if change.path.endswith("/") and change.action != "added":
