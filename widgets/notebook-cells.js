@@ -1,3 +1,5 @@
+const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
+
 /** The model that each widget's element shows. @type {WeakMap<Element, import("./channel.js").Model>} */
 const modelsByElement = new WeakMap();
 
@@ -18,13 +20,16 @@ export function allowInserting(element, model) {
  * @returns {"below" | "end" | null} where it went; null if this front end offers no notebook
  */
 export function insertCell(near, source) {
-  const notebook = notebookAround(near);
-  if (!notebook || notebook.readOnly) return null;
+  const model = modelAround(near);
+  const notebook = model?.widget_manager?.context?.model;
+  if (!model || !notebook || notebook.readOnly) return null;
   /** @type {string[]} */
   const ids = notebook.sharedModel.cells.map((/** @type {{id: string}} */ cell) => cell.id);
   const own = near.closest(".jp-Cell");
   const index = own ? Number(own.getAttribute("data-windowed-list-index")) : ids.length - 1;
+  // Where two notebooks share a kernel, widgets are told only of the first.
   if (own && !isSameCell(own, notebook.sharedModel.cells[index])) return null;
+  if (!own && !showsWidget(notebook, model.get("own_id"))) return null;
   // The id tells where a cell came from, which keeps the order through a rerun or a reload.
   const origin = `from-${ids[index]?.slice(-12)}-`;
   const last = ids.findLastIndex((id) => id.startsWith(origin));
@@ -38,7 +43,17 @@ export function insertCell(near, source) {
 }
 
 /**
- * Where two notebooks share a kernel, widgets are told only of the first.
+ * @param {any} notebook JupyterLab's `INotebookModel`
+ * @param {string} id
+ */
+function showsWidget(notebook, id) {
+  /** @type {{outputs?: {data?: Record<string, any>}[]}[]} */
+  const cells = notebook.sharedModel.cells;
+  const outputs = cells.flatMap((cell) => cell.outputs ?? []);
+  return outputs.some((output) => output.data?.[WIDGET_VIEW]?.model_id === id);
+}
+
+/**
  * @param {Element} shown
  * @param {{execution_count: number | null, executionState: string} | undefined} cell
  */
@@ -50,10 +65,9 @@ function isSameCell(shown, cell) {
 
 /**
  * @param {Element | null} node
- * @returns {any} JupyterLab's `INotebookModel`
+ * @returns {import("./channel.js").Model | undefined}
  */
-function notebookAround(node) {
+function modelAround(node) {
   if (!node) return undefined;
-  const model = modelsByElement.get(node);
-  return model ? model.widget_manager?.context?.model : notebookAround(node.parentElement);
+  return modelsByElement.get(node) ?? modelAround(node.parentElement);
 }

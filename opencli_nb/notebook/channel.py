@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+import uuid
 from typing import Any
 
 import anywidget
+import traitlets
 
 from opencli_nb.agent import runner
 from opencli_nb.conversation.model import Json
@@ -26,9 +28,11 @@ class MessageWidget(anywidget.AnyWidget):
     """
 
     ever_heard = False  # from any page; a console, or a server without anywidget, never speaks
+    own_id = traitlets.Unicode().tag(sync=True)  # anywidget keeps `model_id` from the page
 
     def __init__(self, **traits: Any) -> None:
-        super().__init__(**traits)
+        own_id = uuid.uuid4().hex
+        super().__init__(model_id=own_id, own_id=own_id, **traits)
         # These change only on the runner.
         self._served: dict[str, bool] = {}  # whether each request has been answered
         self._replies: dict[str, Json] = {}

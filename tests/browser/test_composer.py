@@ -184,9 +184,15 @@ def test_code_is_never_inserted_in_another_notebook_of_the_kernel(lab, model):
     }""")
     lab.switch_to("second.ipynb")
     lab.run()
-    lab.page.evaluate("navigator.clipboard.writeText('')")
-    lab.page.get_by_role("button", name="Insert as cell").click()
-    until(lambda: lab.page.evaluate("navigator.clipboard.readText()") == "x = 1")
+
+    def only_copies(view):
+        lab.page.evaluate("navigator.clipboard.writeText('')")
+        view.get_by_role("button", name="Insert as cell").click()
+        until(lambda: lab.page.evaluate("navigator.clipboard.readText()") == "x = 1")
+
+    only_copies(lab.page)
+    lab.command("notebook:create-output-view")
+    only_copies(lab.page.locator(".jp-LinkedOutputView"))
     assert lab.page.evaluate("firstPanel.model.cells.length") == 1
 
 
