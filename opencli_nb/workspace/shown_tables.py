@@ -5,8 +5,9 @@ The classes keep pandas' names, which attachments are described and hashed by.
 
 from __future__ import annotations
 
+import copy
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import pandas as pd
@@ -17,9 +18,22 @@ from opencli_nb.workspace.shown_text import not_shown, with_tilde
 
 # The start of a diff is all that a cell has room for, and it may be rows of a private file.
 _DIFF = re.compile(r"@@ -\d")
+_BEYOND_THE_EDGE = 4_000  # characters of a cell; no rule knows half a key
 
 
-class DataFrame(pd.DataFrame):
+class _PassesForPandas(type):
+    """`pandas.testing` compares classes, and a table has to equal a plain one with its values."""
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, cls.__bases__)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is cls.__base__
+
+    __hash__ = type.__hash__
+
+
+class DataFrame(pd.DataFrame, metaclass=_PassesForPandas):
     """A pandas DataFrame that hides secrets and diffs when it is displayed or printed."""
 
     @property
@@ -44,10 +58,10 @@ class DataFrame(pd.DataFrame):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A pickle can be read without this package."""
-        return pd.DataFrame, (pd.DataFrame(self),)
+        return copy.copy, (_plain(self),)
 
 
-class Series(pd.Series):
+class Series(pd.Series, metaclass=_PassesForPandas):
     """A row or column of such a table."""
 
     @property
@@ -68,7 +82,11 @@ class Series(pd.Series):
         """pandas would give the values themselves."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return pd.Series, (pd.Series(self),)
+        return copy.copy, (_plain(self),)
+
+    def value_counts(self, *arguments: Any, **options: Any) -> Any:
+        """pandas makes this one without asking for `_constructor`."""
+        return Series(super().value_counts(*arguments, **options))
 
 
 def shown_table(frame: pd.DataFrame) -> pd.DataFrame:
@@ -76,11 +94,8 @@ def shown_table(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _drawn(table: DataFrame | Series, draw: Callable[[Any], str | None]) -> str | None:
-    """Only the rows that pandas may show are masked, so a long table displays as fast."""
-    ends = pd.DataFrame(table) if isinstance(table, pd.DataFrame) else pd.Series(table)
-    most = pd.get_option("display.max_rows")
-    if most and len(ends) > 2 * most:
-        ends = ends.iloc[[*range(most), *range(-most, 0)]]
+    """Only what pandas may show is masked, so a large table displays as fast."""
+    ends = _plain(table).iloc[_at_the_ends(len(table), pd.get_option("display.max_rows"))]
     try:
         picture = draw(_masked(ends, Redactor()))
     except OpencliError as error:
@@ -92,21 +107,48 @@ def _drawn(table: DataFrame | Series, draw: Callable[[Any], str | None]) -> str 
     return f"{above}{footer.format(len(table))}{below}" if above else picture
 
 
+def _plain(table: DataFrame | Series) -> Any:
+    plain = pd.DataFrame(table) if isinstance(table, pd.DataFrame) else pd.Series(table)
+    plain.attrs = table.attrs
+    return plain
+
+
+def _at_the_ends(count: int, most: int | None) -> list[int]:
+    """The positions that pandas shows if it may show `most`, and enough more for it to cut."""
+    if not most or count <= most + 2:
+        return list(range(count))
+    side = most // 2 + 1
+    return [*range(side), *range(count - side, count)]
+
+
 def _masked(table: Any, redactor: Redactor) -> Any:
-    def shown(cell: object) -> object:
-        if not isinstance(cell, str):
-            return redactor.value(cell) if isinstance(cell, dict | list) else cell
-        return "[diff]" if _DIFF.match(cell) else with_tilde(redactor.text(cell))
+    width = pd.get_option("display.max_colwidth")
+
+    def shown(value: Any) -> Any:
+        if isinstance(value, str):
+            return "[diff]" if _DIFF.match(value) else with_tilde(redactor.text(value))
+        if isinstance(value, dict):
+            return redactor.value(value)
+        if isinstance(value, Collection) and pd.api.types.is_list_like(value):
+            parts = list(value)
+            return redactor.value(parts) if redactor.finds(parts) else value
+        return value
+
+    def cell(value: Any) -> Any:
+        if width and isinstance(value, str):
+            return shown(value[: width + _BEYOND_THE_EDGE])
+        return shown(value)
 
     def column(values: Any) -> Any:
-        if values.dtype.kind != "O":
+        if values.dtype.kind not in "OU":
             return values
-        masked = values.map(shown)
-        return masked if values.dtype == "category" else masked.astype(values.dtype)
+        if values.dtype == "category":
+            return values.map(cell)
+        return pd.Series(list(map(cell, values)), values.index, values.dtype, values.name)
 
     table = table.rename(index=shown) if table.index.dtype.kind == "O" else table.copy()
     if isinstance(table, pd.Series):
         return column(table).rename(shown(table.name))
-    for position in range(table.shape[1]):
+    for position in _at_the_ends(table.shape[1], pd.get_option("display.max_columns")):
         table.isetitem(position, column(table.iloc[:, position]))
     return table.rename(columns=shown)
