@@ -34,6 +34,7 @@ from opencli_nb.conversation.model import Json, Mode, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import OpencliError
 from opencli_nb.runs.notices import is_notice
+from opencli_nb.workspace.private_files import inherit_sharing
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -336,6 +337,7 @@ class Driver:
             job.session_id = header.session_id
             number = next(n for n, other in enumerate(self.state.turns, 1) if other is turn)
             await self.books.finish(turn, header.session_id, number)
+        inherit_sharing(turn, self.state.turns)
         self.spent += 0 if turn.replayed else turn.usage.cost_usd or 0
         self._conclude(job)
         if ran:
@@ -429,6 +431,7 @@ class Driver:
         begun = [(n, turn) for n, turn in enumerate(self.state.turns, 1) if turn.steps]
         for number, turn in begun[-1:]:
             await self.books.finish_background(turn, self.state.header.session_id, number)
+            inherit_sharing(turn, self.state.turns)
             self.state.save(turn)
             self.state.turn_changed(turn)
             await self.books.saved()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from opencli_nb.workspace.private_files import (
     withheld_paths,
 )
 from opencli_nb.workspace.redaction import Redactor
-from opencli_nb.workspace.versions import content_id
+from opencli_nb.workspace.versions import content_id, content_of
 
 _EMPTY = content_id(b"")
 
@@ -37,12 +36,13 @@ class Copier:
     def __init__(
         self,
         recorded: RecordedTurn,
-        earlier_turns: Iterable[RecordedTurn],
+        earlier_turns: list[RecordedTurn],
         before: Hashes,
         folder: Path | None,
         redactor: Redactor | None,
     ) -> None:
         self._turn = recorded.turn
+        self._earlier_turns = earlier_turns
         self._before = before
         self._folder = folder
         self._redactor = redactor
@@ -65,9 +65,10 @@ class Copier:
 
     def copy(self, output: Output, content: bytes) -> bytes | None:
         """The bytes to store, or None. Sets the fields of `output` that describe them."""
+        source = output.sealed_with or self._made_from(output)  # an export never unseals
         output.stored = output.sealed_with = None
         try:
-            if source := self._made_from(output):
+            if source:
                 stored = self._sealed(output, content, source)
             else:
                 self._refuse_unseen_secrets(output.path, content)
@@ -83,10 +84,10 @@ class Copier:
         """The id of private content that `output` is a later state of, or a copy of."""
         if output.kind == "link":
             return None
-        had_content = output.before not in (None, _EMPTY)
-        is_own = (output.path, output.before) in self._own
-        if had_content and not is_own and output.path in self._not_open:
+        if output.path in self._not_open and self._was_found(output.path, output.before):
             return output.before
+        if output.after in self._other_versions:
+            return self._other_versions[output.after]
         return output.after if self._is_private(output.after) else None
 
     def _sealed(self, output: Output, content: bytes, source: str) -> bytes:
@@ -139,15 +140,37 @@ class Copier:
             raise _LeftOut(f"it {error}") from None
 
     def _is_private(self, content: str | None) -> bool:
-        """Whether the turn found this content in a file that may not be shared."""
+        """Whether the run found this content in a file that may not be shared."""
         if not content or content == _EMPTY:
             return False
-        paths = [
-            p for p in self._paths_by_content.get(content, ()) if (p, content) not in self._own
-        ]
+        if content in self._other_versions:
+            return True
+        paths = [p for p in self._paths_by_content.get(content, ()) if self._was_found(p, content)]
         if self._not_open.intersection(paths):
             return True
         return any(self._sharing_of_inputs[path] == "private" for path in paths)
+
+    @cached_property
+    def _other_versions(self) -> dict[str, str]:
+        """What private files held in earlier turns and hold after this one, and what seals it."""
+        sealed_with = {}
+        for recorded in self._earlier_turns:
+            hidden = {c.path for c in recorded.turn.changes if c.sharing in ("private", "withheld")}
+            for output in (output for output in recorded.outputs if output.path in hidden):
+                for content in (output.before, output.after):
+                    if content and self._was_found(output.path, content):
+                        sealed_with[content] = content
+        for change in self._turn.changes:
+            before = self._before.get(change.path)
+            is_private = change.sharing == "private" and self._was_found(change.path, before)
+            if is_private and before and change.after:
+                sealed_with[content_of(change.after)] = before
+        sealed_with.pop(_EMPTY, None)
+        return sealed_with
+
+    def _was_found(self, path: str, content: str | None) -> bool:
+        """Whether it is content that the run did not write itself."""
+        return content not in (None, _EMPTY) and (path, content) not in self._own
 
     @cached_property
     def _paths_by_content(self) -> dict[str, list[str]]:

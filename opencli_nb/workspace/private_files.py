@@ -13,6 +13,7 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -110,6 +111,23 @@ def mark_sharing(
             change.sharing = "open"
 
 
+def inherit_sharing(turn: Turn, turns: list[Turn]) -> None:
+    """What was private in an earlier one of `turns` stays so, under a new name too.
+
+    After `mv patients.csv old.csv`, git has nothing against the rows of `old.csv`.
+    """
+    if not turn.changes:
+        return
+    earlier = takewhile(lambda other: other is not turn, turns)
+    private = [c for other in earlier for c in other.changes if c.sharing == "private"]
+    paths = {change.path for change in private}
+    contents = {content_of(change.after) for change in private if change.after}
+    for change in turn.changes:
+        is_a_copy = _only_a_snapshot_saw(change) and content_of(change.after or "") in contents
+        if is_a_copy or paths.intersection(_paths(change)):
+            change.sharing = "private"
+
+
 def verdicts(changes: list[Change], folder: Path | None) -> list[Sharing]:
     """For each change, whether its content may be shared: "open", or why not.
 
@@ -161,8 +179,9 @@ def _originals(changes: list[Change], folder: Path) -> dict[str, list[str]]:
         return {}
     earlier = {change.path: change.before or "" for change in reversed(changes)}
     earlier = snapshots_of(folder).latest | earlier
+    rewritten = [(c.path, c.after) for c in changes if c.before and c.after]
     originals = defaultdict(list)
-    for path, version in earlier.items():
+    for path, version in (*earlier.items(), *rewritten):
         if content_of(version) in written:
             originals[content_of(version)].append(path)
     return originals

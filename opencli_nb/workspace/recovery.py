@@ -16,6 +16,7 @@ from opencli_nb.transcripts.status import live_sessions
 from opencli_nb.workspace.chats import ChatFile, ChatHeader
 from opencli_nb.workspace.findings import Findings
 from opencli_nb.workspace.ledger import VERSION, Ledger
+from opencli_nb.workspace.private_files import inherit_sharing
 from opencli_nb.workspace.snapshots import TooManyFiles
 from opencli_nb.workspace.stored import lock_for, read_stored
 
@@ -42,6 +43,7 @@ def _finish(ledger: Ledger) -> None:
     findings = ledger.findings
     _look_a_last_time(findings)
     turn.changes += findings.conclude(turn, header.session_id, number)
+    inherit_sharing(turn, turns)
     file.save(header, [turn], turns)
 
 

@@ -229,3 +229,29 @@ def test_what_cannot_be_examined_says_why(content, reason):
 def test_a_plain_file_hides_nothing():
     for content in (b"", b"x^2 + 1", b"BZh", b"PACKAGE = 1", np.arange(999.0).tobytes()):
         assert not list(Unpacker().parts(content))
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ("mv patients.csv a.txt", "cp a.txt b.txt; echo Bo,flu >> a.txt", "rm a.txt b.txt"),
+        ("echo Bo,flu >> patients.csv; cp patients.csv a.txt",),
+        ("mv patients.csv ..", "mv ../patients.csv ."),
+    ],
+)
+def test_content_stays_private_under_another_name(commands, model, folder, tmp_path):
+    project(folder)
+    chat = record(model, *commands)
+    shared = [everything_in(folder / "runs/a"), chat.turns[-1]._repr_html_().encode()]
+    shared += [everything_in(oc.export(chat, tmp_path / name).path) for name in ("a.md", "a.zip")]
+    turns = replay(tmp_path / "a.zip", project(tmp_path / "theirs"), len(commands))
+    shared.append(turns[-1]._repr_html_().encode())
+    assert [b"Wilma" in content for content in shared] == [False] * 5
+    for file in (*folder.glob("*.csv"), *folder.glob("*.txt")):
+        assert (tmp_path / "theirs" / file.name).read_text() == file.read_text()
+
+
+def test_a_private_file_is_known_in_an_archive_after_it_changed(model, folder):
+    project(folder)
+    record(model, "echo Bo,flu >> patients.csv; tar czf rows.tgz patients.csv")
+    assert outputs(folder / "runs/a")["rows.tgz"]["left_out"] == "it holds a copy of a private file"
