@@ -70,6 +70,8 @@ def name_kind(name: str) -> NameKind | None:
     words = [word.lower() for word in _WORD.findall(name) if not word.isdigit()]
     if words[-3:] in (["access", "key", "id"], ["private", "key", "id"]):
         return "token"
+    if words == ["use", "auth", "token"]:  # no question: Hugging Face takes the token there
+        return "token"
     if not words or words[0] in _QUESTIONS or words[:2] == ["public", "key"]:
         return None
     for position in reversed(range(len(words))):

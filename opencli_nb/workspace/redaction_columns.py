@@ -92,7 +92,7 @@ class Columns:
 
 
 def _is_a_secret(kind: NameKind, heading: str, value: str) -> bool:
-    if " " in value or not value.strip("-:=+"):
+    if " " in value or not value.strip("-:=+") or re.fullmatch(r"-?\d+\.\d+", value):
         return False
     if kind == "password":
         return values.is_secret(kind, value) and not values.is_code(value)

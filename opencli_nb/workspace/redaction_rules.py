@@ -149,8 +149,9 @@ _FORMATS = (
     _token("api-key", r"[0-9a-f]{8}-[0-9a-f-]{27}:fx\b", trigger=":fx"),  # DeepL
     _token("api-key", r"\w{14}\.atlasv1\.[\w-]{60,}", trigger="atlasv1"),
     _token("api-key", r"pat\w{14}\.[0-9a-f]{64}|key-[0-9a-f]{32}"),
-    # A title is cut short, and no format knows half a key.
-    Rule("secret", r"(?<![^\s=:])[\w+-]{20,100}(?=…$)", trigger="…$", accepts=is_surely_a_key),
+    # A title is cut short, and no format knows half a key. It is a guess, so of a kind that is not
+    # looked for elsewhere.
+    Rule("api-key", r"(?<![^\s=:])[\w+-]{20,100}(?=…$)", trigger="…$", accepts=is_surely_a_key),
 )
 _IN_ADDRESSES = (
     Rule("url-password", r"""://[^\s:/"'<>]*:(?P<secret>[^\s/"'<>]+)@[\w\[]""", "", is_literal),

@@ -22,6 +22,7 @@ _STANDS_FOR_A_SECRET = re.compile(
          | (none|null|true|false|undefined|\(?redacted.*)$
          | (pass|pwd|passw(or)?d|passwort|secret|string\??)$ )
     | [\w -]*%([sd]\b|0?\.\d?f) | \^?\[.*\][+*]\$?$                    # a format, or a pattern
+    | .*(a-[fz]|A-[FZ]|0-9)[\\_.-]*\]                                # with a range of characters
     """
 )
 _PLAIN_WORDS = frozenset(

@@ -22,6 +22,7 @@ from opencli_nb.conversation.model import (
     Todo,
     Turn,
 )
+from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.conversation.requests import Request
 from opencli_nb.errors import OpencliError
 from opencli_nb.workspace.redaction import Redactor, has_mask
@@ -141,6 +142,14 @@ def test_the_known_forms_of_secrets_are_masked():
     assert missed == ["kaggle", 'cx_Oracle.connect("etl",']
 
 
+def test_an_id_that_the_title_cuts_stays_whole_in_the_prompt():
+    prompt = "Read the rows of the sheet with id " + "1Bx7MVs0XR5nFM4dKv9BZj8gmU2qptlb" * 2
+    turns = [Turn(id="1", prompt=prompt)]
+    conversation = Conversation(title=title_from_prompt(prompt), turns=turns)
+    assert conversation.title.endswith("…")
+    assert Redactor().value(conversation) == conversation
+
+
 def test_no_known_form_of_ordinary_data_is_masked():
     cases = [case for seed in range(3) for case in load("tuned_ordinary", seed)]
     assert [case.form for case in cases if Redactor().text(case.text) != case.text] == []
@@ -174,7 +183,7 @@ def test_only_a_persons_home_is_masked(monkeypatch):
 
 
 def test_half_a_key_at_the_end_of_a_title_is_masked():
-    assert Redactor().text(f"Use ghp_{made_up(30)}…") == "Use [masked:secret]…"
+    assert Redactor().text(f"Use ghp_{made_up(30)}…") == "Use [masked:api-key]…"
 
 
 def test_random_bytes_are_left_alone():
