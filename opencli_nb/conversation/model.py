@@ -81,6 +81,7 @@ class Change(Struct, kw_only=True, omit_defaults=True):
     folders: dict[str, int] = {}  # those above it that came or went with it, and their modes
     reverted: bool = False
     sharing: Sharing = "unknown"
+    made_from: str | None = None  # the id of private content whose lines it repeats
 
 
 class Step(Struct, kw_only=True, omit_defaults=True):

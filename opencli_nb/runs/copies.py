@@ -63,6 +63,9 @@ class Copier:
             if output.stored and not output.sealed_with
         }
 
+        own_contents = {content for _, content in self._own}
+        self._repeated = {c.path: c.made_from for c in changes if c.made_from not in own_contents}
+
     def copy(self, output: Output, content: bytes) -> bytes | None:
         """The bytes to store, or None. Sets the fields of `output` that describe them."""
         source = output.sealed_with or self._made_from(output)  # an export never unseals
@@ -88,7 +91,9 @@ class Copier:
             return output.before
         if output.after in self._other_versions:
             return self._other_versions[output.after]
-        return output.after if self._is_private(output.after) else None
+        if self._is_private(output.after):
+            return output.after
+        return self._repeated.get(output.path)
 
     def _sealed(self, output: Output, content: bytes, source: str) -> bytes:
         earlier = content_with_id(source, self._folder, self._before)

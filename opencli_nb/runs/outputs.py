@@ -1,4 +1,4 @@
-"""Announcement a recorded turn's files, and nothing else."""
+"""Writing a recorded turn's files, and nothing else."""
 
 from __future__ import annotations
 

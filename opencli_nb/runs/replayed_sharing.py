@@ -17,9 +17,7 @@ class ReplayedSharing:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._rules: dict[
-            str, str | None
-        ] = {}  # the ids of the .gitignore files, when it was asked
+        self._rules: dict[str, str | None] = {}  # the ids of the .gitignore files, when asked
         self._answers: dict[str, Sharing] = {}
 
     def mark(self, changes: list[Change], history: History, found: Hashes) -> None:
@@ -33,3 +31,6 @@ class ReplayedSharing:
             self._rules = rules
             self._answers = sharing_of(paths, self._folder)
         mark_sharing(changes, self._folder, self._answers)
+        for change in changes:
+            if change.made_from:
+                change.sharing = "private"

@@ -63,6 +63,13 @@ def forget_diffs(session_id: str) -> None:
         write_atomically(path, msgspec.json.Encoder().encode_lines(rows))
 
 
+def private_paths(session_id: str | None) -> set[str]:
+    """The files that a conversation's earlier turns found to be private."""
+    path = log_folder() / f"{session_id}.jsonl"
+    rows = _read(path) if path.exists() else []
+    return {row.change.path for row in rows if row.change.sharing == "private"}
+
+
 def read_changes() -> list[LoggedChange]:
     """Every logged change. While the log stays the same, so does the list object."""
     global _by_file, _all

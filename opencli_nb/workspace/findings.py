@@ -17,9 +17,10 @@ from opencli_nb.workspace import activity
 from opencli_nb.workspace.activity import Presence, Write
 from opencli_nb.workspace.announcements import name_of, with_missing_folders
 from opencli_nb.workspace.attribution import Difference, Look, differences
-from opencli_nb.workspace.change_log import log_changes
+from opencli_nb.workspace.change_log import log_changes, private_paths
 from opencli_nb.workspace.changes import action_between, net_changes
-from opencli_nb.workspace.private_files import mark_sharing
+from opencli_nb.workspace.derived_files import mark_derived, possible_sources
+from opencli_nb.workspace.private_files import mark_sharing, sharing_of
 from opencli_nb.workspace.snapshots import Snapshots, snapshots_of
 from opencli_nb.workspace.store import Store
 from opencli_nb.workspace.unreported_saves import UnreportedSaves
@@ -107,15 +108,27 @@ class Findings(Struct, kw_only=True):
             )
         changes = net_changes(steps, snapshots.store)
         if changes:
-            mark_sharing(changes, snapshots.folder)
+            self._mark_sharing(changes, turn, session_id)
         unseen = [step for step in steps if step.source == "folder"]
         if unseen and session_id:
-            logged = changes if len(unseen) == len(steps) else net_changes(unseen, snapshots.store)
+            logged = changes
+            if len(unseen) < len(steps):
+                logged = net_changes(unseen, snapshots.store)
+                self._mark_sharing(logged, turn, session_id)
             # The tables place a row in its turn by this time.
             ended = max([turn.started or 0, *(step.timestamp or 0 for step in turn.steps)])
             when = ended if turn.finished and ended else time.time()
             log_changes(session_id, self.folder.removesuffix("/"), number, logged, when)
         return changes
+
+    def _mark_sharing(self, changes: list[Change], turn: Turn, session_id: str | None) -> None:
+        snapshots = self.snapshots
+        sources = possible_sources(turn, changes, snapshots)
+        said = sharing_of({*sources, *(change.path for change in changes)}, snapshots.folder)
+        mark_sharing(changes, snapshots.folder, said)
+        earlier = private_paths(session_id) if sources else set()
+        private = {p: v for p, v in sources.items() if said[p] == "private" or p in earlier}
+        mark_derived(changes, private, snapshots)
 
     def _inside(self, path: str) -> str:
         return path.removeprefix(self.folder)

@@ -44,7 +44,7 @@ _SECRET_FILE = re.compile(
 )
 _TEMPLATE = re.compile(r"(?i)\.(?:example|sample|template|dist)$")
 _REASONS: dict[Sharing, str] = {
-    "private": "Diff left out: the file is git-ignored or holds secrets.",
+    "private": "Diff left out: the file is git-ignored, holds secrets, or repeats such a file.",
     "unknown": "Diff left out: the file is not known to be one that git shares.",
 }
 

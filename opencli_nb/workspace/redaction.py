@@ -35,11 +35,12 @@ _TEXT_IN_A_BINARY = re.compile(rf"[ -~]{{{_SHORTEST_TEXT}}}")
 _ENCODED = re.compile(r"[\w+/-]{100}", re.ASCII)
 _MASK = re.compile(r"\[masked:[a-z0-9-]+\]")
 _LOOKAROUND = re.compile(r"\(\?<?[=!](?:\\.|[^()\\])*\)")
+_IDS_OF_CONTENT = ("before", "after", "made_from")
 # Fields that hold no one's words, and that a wide pattern of the user's must not break.
 _STRUCTURE: dict[type, set[str]] = {
     Turn: {"id", "status"},
     Step: {"id", "kind", "status", "parent", "agent_id"},
-    Change: {"action", "source", "tool_use_id", "agent_id", "before", "after", "sharing"},
+    Change: {"action", "source", "tool_use_id", "agent_id", "sharing", *_IDS_OF_CONTENT},
     Request: {"id", "kind", "tool_use_id", "agent_id"},
     Attachment: {"digest"},
     Image: {"media_type", "data"},

@@ -19,6 +19,7 @@ from opencli_nb.testing import Reply, tool_use
 from opencli_nb.workspace import containers
 from opencli_nb.workspace.containers import CannotExamine, Unpacker
 from opencli_nb.workspace.redaction import Redactor
+from opencli_nb.workspace.store import LARGEST_COPY
 from tests.sharing.test_private_files import ROWS, everything_in
 
 TOKEN = "ghp_" + "4fJk9" * 7 + "Z"
@@ -237,6 +238,9 @@ def test_a_plain_file_hides_nothing():
         ("mv patients.csv a.txt", "cp a.txt b.txt; echo Bo,flu >> a.txt", "rm a.txt b.txt"),
         ("echo Bo,flu >> patients.csv; cp patients.csv a.txt",),
         ("mv patients.csv ..", "mv ../patients.csv ."),
+        ("grep gout patients.csv > a.txt", "(echo few; cat a.txt) > b.txt"),
+        ("tail -n 1 patients.csv >> notes.txt; tail -n 1 *.csv > ignored.csv",),
+        ("mv patients.csv a.txt; echo Bo,flu >> a.txt",),
     ],
 )
 def test_content_stays_private_under_another_name(commands, model, folder, tmp_path):
@@ -249,6 +253,17 @@ def test_content_stays_private_under_another_name(commands, model, folder, tmp_p
     assert [b"Wilma" in content for content in shared] == [False] * 5
     for file in (*folder.glob("*.csv"), *folder.glob("*.txt")):
         assert (tmp_path / "theirs" / file.name).read_text() == file.read_text()
+
+
+def test_rows_of_a_file_too_large_to_copy_stay_out(model, folder, tmp_path):
+    project(folder)
+    with (folder / "patients.csv").open("ab") as file:
+        file.writelines([b"x" * 999 + b"\n"] * (LARGEST_COPY // 999) + [b"Walter Wombat,flu"])
+    chat = record(model, "tail -n 1 patients.csv > a.txt; head -n 1 patients.csv > names.txt")
+    shared = everything_in(folder / "runs/a") + oc.export(chat, tmp_path / "a.md").path.read_bytes()
+    assert b"Wombat" not in shared
+    written = outputs(folder / "runs/a")
+    assert [path for path in written if written[path].get("left_out")] == ["a.txt"]
 
 
 def test_a_private_file_is_known_in_an_archive_after_it_changed(model, folder):
