@@ -8,8 +8,6 @@ from pathlib import Path
 
 import click
 
-from opencli_nb.jobs import export as exporting
-
 
 @click.command()
 @click.argument("source")
@@ -33,7 +31,11 @@ def export(
     SOURCE is a session id or its start, a transcript file, or a recording. PATH is by default a
     new web page in this folder, named after the conversation.
     """
-    atexit.register(gc.freeze)  # collecting garbage on the way out takes an eighth of the time
+    # Collecting garbage among the imports and on the way out takes a sixth of a small export.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    from opencli_nb.jobs import export as exporting
+
     exported = exporting.export(
         source, path, patterns=mask, redact=redact, all_diffs=all_diffs, overwrite=overwrite
     )
