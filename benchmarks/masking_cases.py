@@ -55,7 +55,7 @@ def load(name: str, seed: int = 0) -> list[Case]:
     for file_name, form in zip(parts[::2], parts[1::2], strict=True):
         filled = _filled(form, random.Random(f"{seed} {form}"))
         text = filled.replace("«", "").replace("»", "")
-        cases.append(Case(file_name, form.strip(), text, tuple(re.findall("«(.*?)»", filled))))
+        cases.append(Case(file_name, form.strip(), text, tuple(re.findall("«([^»]*)»", filled))))
     return cases
 
 

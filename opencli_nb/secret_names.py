@@ -13,7 +13,7 @@ NameKind = Literal["password", "token", "maybe"]
 # Every such name holds one of these, in lower case, which is quick to search a text for.
 STEMS = (
     r"pass|pwd|pw\b|psw|kennwort|senha|wachtwoord|secret|token|key|auth|cred|cookie|appid|bearer"
-    r"|psk|jwt|salt|_login\b|_pat\b|_pat_|_sas\b"
+    r"|psk|jwt|salt|mnemonic|_login\b|_pat\b|_pat_|_sas\b"
 )
 
 
@@ -24,7 +24,7 @@ def _words(text: str) -> frozenset[str]:
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _PASSWORD = re.compile(
     r"[a-z]*(?:pass(?:word|wd|phrase|code|wort)|pwd)|(?:require|ssh|db|store|key|root|admin)pass"
-    r"|psk|rootpw|bindpw|psw|pswd|kennwort|senha|wachtwoord"
+    r"|psk|rootpw|bindpw|psw|pswd|authtok|mnemonic|kennwort|senha|wachtwoord"
 )
 _TOKEN = re.compile(r"[a-z]*(?:token|secret)|credentials?|creds")
 _KEYS = _words(
@@ -35,8 +35,9 @@ _KEYS = _words(
 _MAYBE = _words("key keys auth pat cookie appid bearer jwt sas salt login passwords secrets tokens")
 # Before `pass` or `pw`, these make it a password, and not a pass of an algorithm or a football.
 _LOGINS = _words(
-    "admin api app auth basic db database default email ftp imap keystore ldap login mail mongo "
-    "mysql pg postgres proxy redis root sftp smtp sql ssh user"
+    "admin api app auth basic db database default email ftp imap key keystore ldap login mail "
+    "mongo mssql mysql oracle pg postgres proxy redis redshift root sftp smtp snowflake sql ssh "
+    "user"
 )
 # In front, these make it a key of data, a token of a text or a list, or a question.
 _OF_DATA = _words(
@@ -73,6 +74,8 @@ def name_kind(name: str) -> NameKind | None:
     if words == ["use", "auth", "token"]:  # no question: Hugging Face takes the token there
         return "token"
     if not words or words[0] in _QUESTIONS or words[:2] == ["public", "key"]:
+        return None
+    if words == ["client", "request", "token"]:  # AWS's id of a request
         return None
     for position in reversed(range(len(words))):
         before = words[position - 1] if position else ""

@@ -11,10 +11,11 @@ from opencli_nb.workspace.redaction_values import Place
 # A quoted argument that has no keyword, and is no key of a dictionary.
 _ARGUMENT = re.compile(r"""(?<![=\w])(?<![=:] )b?["']([^\s"'\\]{8,500})\\?["'](?!:)""")
 
-_CALL = re.compile(r"(?<!\w)(\w{1,60}+)\(([^()]{10,600})")
+_CALL = re.compile(r"(?<!\w)((?:hmac\.|jwt\.)?\w{1,60}+)\((?=([^()]{10,600}))")
 _SIGNS_IN = re.compile(
     r"(?i:client|api|bot|auth(?!or)\w*|cred\w*|fernet|login|logon|sign_?in|connect(?:ion)?"
-    r"|database|driver|crypt|ftp\w*|smtp|imap\w*|^init|token|secret|(?<!by_)(?<!get_)(?<!has_)key)$"
+    r"|database|driver|crypt|ftp\w*|smtp|imap\w*|^init|token|secret|set_password"
+    r"|^(?:hmac|jwt)\.\w+|(?<!by_)(?<!get_)(?<!has_)key)$"
 )
 _DATA = (
     r"ids?|uid|uuid|guid|hash|sha|sha\d+|md5|digest|checksum|etag|commit|rev|revision|ref|version|nonce"
@@ -26,7 +27,9 @@ _LABELS_DATA = re.compile(rf"(?:(?i:(?<![a-z])(?:{_DATA}))|[a-z]I[dD]|[a-z]Hash)
 _TAKES_DATA = re.compile(
     r"(?i)id$|hash|sha|md5|hex|decode|encode|digest|commit|path|^seq|^run|^get|^open(?:_|$)|^load|^read"
     r"|^print|^len$|^str|^bytes|^int$|^Doc|^Sheet|^Drive|Pub|Addr|Equal|^Text|^Literal"
+    r"|^(?:Model|Experiment|Dataset|Artifact|Task|Job|Protein)$"
 )
+_AFTER_A_USER = re.compile(r"""["'][a-z][\w.@-]*["'], $""")
 _A_METRIC = re.compile(r"(?i)(?:recall|precision|hits?|top|pass|acc\w*|ndcg|m?ap|mrr)@")
 _CONSTANT = re.compile(
     r"""(?m)(?<![\w.-])(?P<label>[A-Z][A-Z0-9_]{1,60}=["']?|[A-Za-z_]\w{0,60} = ["'])"""
@@ -70,15 +73,26 @@ def _is_a_secret_argument(callee: str, earlier: str, value: str, arguments: str)
         return False
     signs_in = _SIGNS_IN.search(callee)
     has_a_server = _A_SERVER.search(arguments)
+    follows_a_user = _AFTER_A_USER.search(earlier)
+    takes_a_password = re.search(r"(?i)crypt$|^quote(?:_plus)?$|^hmac|^jwt", callee)
+    if takes_a_password and values.is_surely_a_password(value):
+        return True
+    # Before the user's name comes the server's, and after the password the database's.
+    is_second = earlier.count(",") == (2 if has_a_server else 1) or callee == "set_password"
+    is_given = (follows_a_user and is_second) or callee.startswith("jwt.")
+    if signs_in and is_given and values.looks_like_a_passphrase(value):
+        return True
     if "," in earlier and values.is_surely_a_password(value):
-        follows_a_user = re.search(r"""["'][a-z][\w.@-]*["'], $""", earlier)
         has_a_sign = re.search(r"[!#$%^&*@]", value) and not _A_METRIC.match(value)
         if signs_in or has_a_server or (follows_a_user and has_a_sign):
             return True
     if not values.looks_like_a_key(value) or (_TAKES_DATA.search(callee) and not signs_in):
         return False
     is_a_uuid = value.count("-") == 4
-    is_a_client = callee[0].isupper() and not earlier and len(value) in (32, 40) and value.isalnum()
+    is_a_whole_key = len(value) in (32, 40) or (
+        values.is_surely_a_key(value) and not value.isupper()
+    )
+    is_a_client = callee[0].isupper() and not earlier and is_a_whole_key and value.isalnum()
     return bool(signs_in or ((has_a_server or is_a_client) and not is_a_uuid))
 
 

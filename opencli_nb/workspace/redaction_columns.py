@@ -80,10 +80,11 @@ class Columns:
             return
         self._header_start = end - len(header)
         while row := _PRINTED_ROW.match(self._text, end):
-            cells = _PRINTED_CELL.finditer(self._text, *row.span(1))
+            cells = list(_PRINTED_CELL.finditer(self._text, *row.span(1)))
             start = row.start(1)
             lined_up = (c for c in cells if c.start() == start + left or c.end() == start + right)
-            cell = next(lined_up, None)
+            is_whole = len(cells) - len(header.split()) in (0, 1)  # pandas' index has no heading
+            cell = next(lined_up, cells[-len(header[left:].split())] if is_whole else None)
             if cell is None:
                 return
             end = self._rows_end = row.end()

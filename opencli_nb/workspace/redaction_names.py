@@ -40,6 +40,9 @@ _ASSIGNED = re.compile(
     rf"(?P<sign>:=|=>|<-|\?=|:-|==?|:)(?:\*\*)?[ \t]{{0,40}}"
     rf"(?:\w{{0,20}}Secret\w*\(|\w{{1,20}}\(default=)?{_VALUE}"
 )
+_ASSIGNED_AMONG_OTHERS = re.compile(  # the last of `user, password = ...`
+    rf""" (?P<sign>=) (?:["'][^"'\n]{{1,80}}["'], ){{1,8}}{_VALUE}"""
+)
 _PAIRED = [
     re.compile(pattern)
     for pattern in (
@@ -50,6 +53,7 @@ _PAIRED = [
         # ODBC's braces, which are not those of a Python template
         r"=\{(?P<quoted>(?=[^}]*[^\w.}])[^}\n]{6,128})\}(?=[;\"'])(?<![\])]\})(?<!![rs]\})",
         rf'(?: [\w:]+="[^"<>]{{0,200}}")*>(?:<!\[CDATA\[)?{_VALUE}(?=</|\]\])',
+        rf"""(?<=[\w"']) --(?:value|body|secret-string) {_VALUE}""",
         # The fallback for a variable
         rf"{_CLOSE}[)\]]? (?:or|\|\||\?\?|\?:) {_QUOTED}",
         rf"{_CLOSE}, (?:default|unset|fallback) ?= ?{_QUOTED}",
@@ -57,7 +61,9 @@ _PAIRED = [
 ]
 _SECOND_ARGUMENT = re.compile(rf"""\\?["'],\s{{0,40}}{_QUOTED}""")
 _ONLY_ARGUMENT = re.compile(rf"\({_QUOTED}\)")
-_NEXT_WORD = re.compile(rf"[ \t]{{1,40}}(?:--(?:body|value) )?{_VALUE}")
+_TYPED_INTO_IT = re.compile(rf"""[\]"']{{1,3}}\)\.(?:send_keys|fill|type)\({_QUOTED}""")
+_NEXT_WORD = re.compile(rf"[ \t]{{1,40}}{_VALUE}")
+_NEXT_CELL = re.compile(rf"{_CLOSE} {{1,40}}\| {{1,40}}{_VALUE}(?= +\|)")
 _NEXT_LINE = re.compile(rf"(?::|: [|>]-?| =(?: \()?)\r?\n{_GAP}{_VALUE}")
 _NEXT_IN_A_SENTENCE = re.compile(rf"\)?(?::| [-–=]|,)? [*(]{{0,2}}(?:{_VALUE}|[aI]\b)")
 
@@ -68,6 +74,7 @@ _TAKES_A_NAME_AND_A_VALUE = re.compile(
 )
 _SETS_A_VARIABLE = re.compile(r"(?:\bENV|%env|%set_env|\bsetx|\b[sS]et[eE]nv|\bset(?: -\w+)*) +$")
 _WITH_THE = re.compile(r"\b(?:with|using|use|and) (?:the )?$")
+_SETS_OR_SIGNS_IN = re.compile(r" (?:set|modify) [^\n]*$|\b(?:with|using) (?:the )?$")
 _STARTS_A_LINE = re.compile(r"(?:^|\n|\\n|[{,])[\s+>#-]*(?:\d+[\t→]\s*)?$")
 _ENDS_A_SETTING = re.compile(r"""[ \t]*(?:$|[\r\n}]|\\[nr]| #)|[;&"'`]""")
 _REST_OF_THE_LINE = re.compile(
@@ -76,14 +83,23 @@ _REST_OF_THE_LINE = re.compile(
 _BESIDE_A_LOGIN = re.compile(
     r"""\b(?:url|host|user(?:name)?|email)\\?["']? ?[:=][^\n,]*[\n,]\W*$"""
 )
+_AFTER_A_USER = re.compile(r"""(?i)(?<![a-z])(?:user(?:name)?|uid)\W{1,8}[\w.@-]+\W+(?:and )?$""")
+_IN_A_REQUEST = re.compile(r"\b(?:params|payload|headers|query) ?= ?\{[^{}]*$")
 _NEXT_SETTING = re.compile(r"[,;&][\w ]+=")
 
 _WORD_WITH_A_DIGIT = re.compile(
     r"""(?<![^\s"'`=:>(\[,|])(?=[A-Za-z!#$%^&*@+/_.-]{0,40}\d)[\w!#$%^&*@+/.~-]{8,500}+=*+(?![\w(=])"""
 )
+_LAST_INSERTED = re.compile(
+    rf"""\)\s+(?i:values) ?\((?:["'][^"'\n]{{1,80}}["'], ?){{0,8}}{_QUOTED}\)"""
+)
+_NAMED_AFTERWARDS = re.compile(
+    r"""(?<![^\s"'`])(?P<value>[\w!#$%^&*@+/.~=-]{8,200})["'`]?"""
+    r"(?: \(?(?:that's|is) (?:the|my|our) (?:\w+ ){0,2}| >>? ?[\w~/.]*)$"
+)
 _NEARBY = re.compile(
     r"[^\n]{0,200}(?:(?<=:)(?:\n +[^\n]{0,100}){1,2}"
-    r"|\n[\s+]*(?i:values)[^\n]{0,200}|(?<=[(\[])\n[^\])]{0,400})?"
+    r"|(?<=s\])(?:\n[^\n\[]{1,100}){1,9}|\n[\s+]*(?i:values)[^\n]{0,200}|(?<=[(\[])\n[^\])]{0,400})?"
 )
 
 
@@ -92,7 +108,10 @@ def named_secrets(text: str) -> Iterator[Place]:
     for start, name, kind in _secret_names(text):
         end = start + len(name)
         before = text[max(0, start - 40) : start]
-        assigned = _ASSIGNED.match(text, end)
+        if name.lower() in ("pass", "pw") and _AFTER_A_USER.search(before):
+            name, kind = "password", "password"
+        assigned = _ASSIGNED_AMONG_OTHERS.match(text, end) if before.endswith(", ") else None
+        assigned = assigned or _ASSIGNED.match(text, end)
         place = assigned and _assigned(assigned, before, name, kind)
         if not place and assigned and assigned["quoted"]:
             continue
@@ -100,7 +119,8 @@ def named_secrets(text: str) -> Iterator[Place]:
             yield place
         else:
             yield from columns.secrets_under(start, end)
-            yield from _nearby(text, end, name, kind)
+            yield from _nearby(text, end, _with_its_qualifier(name, before))
+            yield from _named_afterwards(text, start, _with_its_qualifier(name, before))
 
 
 def _secret_names(text: str) -> Iterator[tuple[int, str, NameKind]]:
@@ -113,7 +133,11 @@ def _secret_names(text: str) -> Iterator[tuple[int, str, NameKind]]:
             start += 1
         name = text[start : stem.end()].rstrip(".")
         kind = name_kind(name)
-        if kind == "maybe" and not _COULD_BE_RANDOM.search(text, stem.end(), stem.end() + 120):
+        may_be_plain = name.lower() in ("pass", "pw") or text.endswith("API ", 0, start)
+        could_be_random = may_be_plain or _COULD_BE_RANDOM.search(
+            text, stem.end(), stem.end() + 120
+        )
+        if kind == "maybe" and not could_be_random:
             continue  # the common case of a `key` in data or code, settled quickly
         if kind:
             yield start, name, kind
@@ -128,12 +152,25 @@ def _value_after(text: str, end: int, before: str, name: str, kind: NameKind) ->
         certain = name.startswith("-") or bool(_TAKES_A_NAME_AND_A_VALUE.search(before))
         if place := _if_secret(match, name, kind, certain=certain):
             return place
+        is_a_pair = re.search(r"\(\W{1,3}$", before) and text.startswith(")", match.end())
+        if is_a_pair and (place := _if_a_phrase(match, kind)):
+            return place
+    if match := _TYPED_INTO_IT.match(text, end):
+        return _if_secret(match, name, kind, certain=kind == "password")
+    if match := _NEXT_CELL.match(text, end):
+        label = _with_its_qualifier(name, before)
+        place = _if_secret(match, label, name_kind(label) or kind, certain=False)
+        if place := place or _if_a_phrase(match, kind):
+            return place
     if match := _ONLY_ARGUMENT.match(text, end):
         sets = re.search(r"(?:^|\.)(?:set|with)|\.password$", name)
         return _if_secret(match, name, kind, certain=bool(sets))
     if match := _NEXT_WORD.match(text, end):
         certain = _takes_the_next_word(match, before, name, kind)
         if place := _if_secret(match, name, kind, certain=certain):
+            return place
+        is_set = _AFTER_A_USER.search(before) or _SETS_OR_SIGNS_IN.search(before)
+        if is_set and (place := _if_a_phrase(match, kind)):
             return place
     return _in_prose(text, end, before, name)
 
@@ -155,12 +192,15 @@ def _assigned(match: re.Match[str], before: str, name: str, kind: NameKind) -> P
     # A key in an address, beside a login or in a line of code is seldom a key of data.
     is_given = before.endswith(("?", "&")) or (match["quoted"] and match["sign"] in ("=", "<-"))
     is_given = is_given or (name == "key" and _BESIDE_A_LOGIN.search(around))
+    is_given = is_given or (name == "key" and _IN_A_REQUEST.search(around))
     if match["bare"] and match["sign"] == "=" and name.isupper() and kind != "maybe":
         # In a .env file no punctuation ends the value.
         rest = _REST_OF_THE_LINE.match(match.string, start)
         if rest and not _NEXT_SETTING.search(rest[0]) and _STARTS_A_LINE.search(before):
             value, end = rest[0], rest.end()
     if is_given and kind == "maybe" and values.looks_like_a_key(value):
+        return start, end
+    if kind == "maybe" and _is_a_login(name, value):
         return start, end
     if match["sign"] == "==" and not match["quoted"]:
         return None
@@ -171,6 +211,13 @@ def _assigned(match: re.Match[str], before: str, name: str, kind: NameKind) -> P
     if match["bare"] and not _is_a_bare_literal(match, before, name, value):
         return None
     return start, end
+
+
+def _is_a_login(name: str, value: str) -> bool:
+    """As in `auth: ada:Winter#2026`."""
+    _, colon, secret = value.partition(":")
+    is_secret = values.looks_like_a_password(secret) or values.looks_like_a_key(secret)
+    return bool(colon and is_secret and re.search(r"(?i)auth|login", name))
 
 
 def _is_a_long_word(value: str) -> bool:
@@ -197,7 +244,7 @@ def _is_a_bare_literal(match: re.Match[str], before: str, name: str, value: str)
     if is_tight:
         return follows not in (",", ")")
     is_alone = _ENDS_A_SETTING.match(match.string, match.end()) and _STARTS_A_LINE.search(before)
-    return bool(is_alone) or values.looks_random(value)
+    return bool(is_alone) or values.looks_random(value) or values.looks_like_a_passphrase(value)
 
 
 def _if_secret(match: re.Match[str], name: str, kind: NameKind, *, certain: bool) -> Place | None:
@@ -213,10 +260,21 @@ def _if_secret(match: re.Match[str], name: str, kind: NameKind, *, certain: bool
     return None
 
 
+def _if_a_phrase(match: re.Match[str], kind: NameKind) -> Place | None:
+    if kind == "password" and values.looks_like_a_passphrase(_value(match)):
+        return _place(match)
+    return None
+
+
+def _with_its_qualifier(name: str, before: str) -> str:
+    """In a sentence, "API key" and "primary key" are two words."""
+    qualifier = before.split()[-1:] if before.endswith(" ") else []
+    return " ".join([*qualifier, name])
+
+
 def _in_prose(text: str, end: int, before: str, name: str) -> Place | None:
     """As in "the key for the survey is ...". Each later word of the sentence gets a turn."""
-    qualifier = before.split()[-1:] if before.endswith(" ") else []
-    kind = name_kind(" ".join([*qualifier, name]))
+    kind = name_kind(name if name == "pw" else _with_its_qualifier(name, before))
     if kind is None or not name.replace("-", "").replace("_", "").isalpha():
         return None
     # Of a plain "key", a hash is believed only if someone calls it theirs.
@@ -241,6 +299,8 @@ def _in_prose(text: str, end: int, before: str, name: str) -> Place | None:
             value
         ):
             return None if _is_bare_code(word) else place
+        if is_told and text[position - 2 : position] == "is" and _if_a_phrase(word, kind):
+            return place
         changes_the_subject = name_kind(f"{name} {value}") is None
         if changes_the_subject or word["quoted"] or not re.fullmatch(r"[\w@.-]+", value):
             return None
@@ -248,18 +308,35 @@ def _in_prose(text: str, end: int, before: str, name: str) -> Place | None:
     return None
 
 
-def _nearby(text: str, end: int, name: str, kind: NameKind) -> Iterator[Place]:
-    """Whatever the syntax: what follows on the line and can hardly be anything but a secret."""
-    is_a_password = kind == "password" or "passwords" in name.lower()
-    if kind == "maybe" and not re.search(r"(?i)api_?keys|tokens|secrets|passwords", name):
+def _named_afterwards(text: str, start: int, name: str) -> Iterator[Place]:
+    """As in "... is the password", or `echo ... > .token`."""
+    kind = name_kind(name)
+    if kind is None or kind == "maybe":
         return
+    line_start = max(text.rfind("\n", max(0, start - 250), start), start - 250, 0)
+    match = _NAMED_AFTERWARDS.search(text, line_start, start)
+    if match and (values.looks_like_a_key(match["value"]) or _is_a_password(kind, match["value"])):
+        yield match.span("value")
+
+
+def _nearby(text: str, end: int, name: str) -> Iterator[Place]:
+    """Whatever the syntax: what follows on the line and can hardly be anything but a secret."""
+    kind = name_kind(name)
+    lists_secrets = re.search(r"(?i)api_?keys|tokens|secrets|passwords", name)
+    if kind is None or (kind == "maybe" and not lists_secrets):
+        return
+    is_a_password = kind == "password" or "passwords" in name.lower()
+    heads_a_block = lists_secrets and text.startswith(":\n", end)
+    is_a_key = values.looks_like_a_key if heads_a_block else values.is_surely_a_key
     nearby = _NEARBY.match(text, end)
+    last = _LAST_INSERTED.match(text, end)
+    if last and is_a_password and values.looks_like_a_passphrase(last["quoted"]):
+        yield last.span("quoted")
     for word in _WORD_WITH_A_DIGIT.finditer(text, end, nearby.end() if nearby else end):
         value = word[0].rstrip(".")
         if is_about_data(text[max(end, word.start() - 40) : word.start()]) or values.is_code(value):
             continue
-        is_secret = values.is_surely_a_key(value)
-        is_secret = is_secret or (is_a_password and values.is_surely_a_password(value))
+        is_secret = is_a_key(value) or (is_a_password and values.is_surely_a_password(value))
         if is_secret and values.is_literal(value):
             yield word.start(), word.start() + len(value)
 

@@ -89,7 +89,9 @@ def _is_no_port(value: str) -> bool:
 
 
 def _is_no_name(value: str) -> bool:
-    return is_secret("password", value) and not re.fullmatch(r"[a-z]+(?:_[a-z]+)+", value)
+    return is_secret("password", value) and not re.fullmatch(
+        r"[a-z]+(?:_[a-z]+)+|\D*auth\D*", value
+    )
 
 
 def _is_key_or_password(value: str) -> bool:
@@ -116,7 +118,9 @@ def _in_cookies(text: str) -> Iterable[Place]:
 
 
 # For RE2: text that may have an argument which is more than a word.
-_SOME_ARGUMENT = r"""[(,]\s*b?\\?["'][^\s"']*[A-Za-z][!#$%^&*@_-]?[\dA-Z][^\s"']*["']\s*[,)]"""
+_SOME_ARGUMENT = (
+    r"""[(,]\s*b?\\?["'][^\s"']*(?:[A-Za-z][!#$%^&*@_-]?[\dA-Z]|[a-z]{10})[^\s"']*["']\s*[,)]"""
+)
 _SOME_CONSTANT = r"""(?:[A-Z]=["']?|[\w] = ["'])[A-Za-z0-9]{24}"""
 _SOME_SERVER = r"(?:://\S+|\.(?:com|org|net|io|local|internal)(?::\d+)?|[uU]ser) \S+ \S"
 _SOME_NAMELESS = f"{_SOME_ARGUMENT}|{_SOME_CONSTANT}|{_SOME_SERVER}"
@@ -194,6 +198,7 @@ _IN_HEADERS = (
     Rule("authorization", "", trigger=r"(?i)cookie", finds=_in_cookies),
 )
 _SIGNING_IN = r"(?:^|[\s*#(])(?i:log ?in|sign ?in|credentials|creds|s?ftp|vpn)\b"
+_PASSWORD_ELSEWHERE = "密码|密碼|パスワード|비밀번호|пароль|Пароль|[Cc]ontraseña|[Mm]ot de passe"
 _IN_COMMANDS = (
     _password_after(r"(?:mysql|mariadb)[^\n]{0,120} -p"),
     _password_after(
@@ -226,15 +231,30 @@ _IN_COMMANDS = (
         trigger=_SIGNING_IN,
         accepts=is_surely_a_password,
     ),
-    _password_after(r"ConvertTo-SecureString (?:-String )?"),
+    _password_after(r"ConvertTo-SecureString (?:-String )?|lftp [^\n]{0,80}?-u [\w.@-]+,"),
+    _password_after(r"openssl [^\n|;&]{0,120}? -k |secret[^\n|;&]{0,120}? --(?:string-)?value "),
+    Rule(
+        "password",  # after the word for it in another language
+        rf"(?:{_PASSWORD_ELSEWHERE})[^\n]{{0,12}}?(?P<secret>[A-Za-z][\w!#$%^&*@-]{{7,40}})",
+        trigger=_PASSWORD_ELSEWHERE,
+        accepts=looks_like_a_password,
+    ),
+    _password_after(r"(?:^|\s)(?:admin|root) ?[/:] ?", is_surely_a_password),
+    Rule(
+        "password",  # as Google shows an app password
+        r"""(?:ogin\(.*, |(?i:password).{1,4})["'](?P<secret>(?:[a-z]{4} ){3}[a-z]{4})["']""",
+        trigger=r"""["'](?:[a-z]{4} ){3}[a-z]{4}["']""",
+    ),
     _password_after(
-        r"\b(?:login|AUTH|authenticate) (?:--?[\w-]+ )?(?:[\w.@-]+ )??", _is_key_or_password
+        r"\b(?:login|AUTH|authenticate) (?:--?[\w-]+ )?"
+        r"(?:(?!(?:by|from|for|to|on|at|as|in) )[\w.@-]+ )??",
+        _is_key_or_password,
     ),
     Rule(
         "password",  # piped into a program that asks for one
         r"""echo (?:-n )?["']?(?:\w+:)?(?P<secret>[^\s"'|]{6,200})["']? ?\|[^\n|]{0,100}"""
-        r"(?:password-stdin|with-token|chpasswd|sudo -S|kinit)",
-        trigger=r"password-stdin|with-token|chpasswd|sudo -S|kinit",
+        r"(?:password-stdin|with-token|chpasswd|sudo -S|kinit|secrets? (?:create|set|put))",
+        trigger=r"password-stdin|with-token|chpasswd|sudo -S|kinit|secrets? (?:create|set|put)",
         accepts=is_literal,
     ),
     Rule(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 
-from opencli_nb.secret_names import NameKind, name_kind
+from opencli_nb.secret_names import STEMS, NameKind, name_kind
 
 Place = tuple[int, int]  # where a value starts and ends in its text
 
@@ -17,22 +17,30 @@ _STANDS_FOR_A_SECRET = re.compile(
       \$[({] | \$([A-Z_][A-Z0-9_]*|[a-z_]+|env:\w+|[A-Za-z]+)$ | %\( | %\w+%$ | %s$  # a variable
     | [<{\[]+[\w .:|=!'"()\[-]*([>}\]]|$) | [\w :/.-]*\{[\w.\[\]'"!]*\}     # a template, or a mask
     | (?![A-Za-z0-9+/]{40,}=*$)(~|\.*)/[\w./ -]*$ | \w+:// | [A-Z]:\\      # a place; not base64
+    | -\d+$ | \$\w+(::|->|\[)                                        # an error's code, or Perl
     | [:@!][a-z_]+$ | --?[a-z][a-z-]*$ | arn:                        # a parameter, option or name
-    | (?i: your | (insert|enter|replace|put|paste)[ _-] | .*[ _-]here$ | .*(x{5}|\*{4}|\.{3}|…)$
+    | (?i: your | (insert|enter|replace|put|paste)[ _-] | .*[ _-]here$ | .*(x{5}|\*{3}|\.{3}|…)$
          | (none|null|true|false|undefined|\(?redacted.*)$
-         | (pass|pwd|passw(or)?d|passwort|secret|string\??)$ )
+         | (pass|pwd|passw(or)?d|secret|string\??)$
+         | (passwort|kennwort|contraseña|senha|wachtwoord|hasło|lösenord|пароль)$ )  # a label
     | [\w -]*%([sd]\b|0?\.\d?f) | \^?\[.*\][+*]\$?$                    # a format, or a pattern
     | .*(a-[fz]|A-[FZ]|0-9)[\\_.-]*\]                                # with a range of characters
     """
 )
 _PLAIN_WORDS = frozenset(
-    """allowed binary boolean changed correct default disabled enabled encrypted expired failed
-    hashed hidden incorrect inherit integer invalid masked missing nullable number object optional
-    passed prompt provided required success unchanged unicode unknown updated varchar""".split()
+    """allowed binary boolean category changed correct default disabled enabled encrypted expired
+    failed hashed hidden incorrect inherit integer invalid masked missing nullable number object
+    optional passed prompt provided required sensitive success unchanged unicode unknown updated
+    username varchar""".split()
 )
 # What a local database is set up with. To mask these wherever they stand would ruin the rest.
 _STOCK_PASSWORDS = frozenset(
     "airflow changeme docker example jupyter minioadmin postgres superset testing".split()
+)
+_ENDS_LIKE_A_WORD = re.compile(
+    r"(?:ed|ing|ly|ble|ive|al|ary|ory|[ae]nt|[ae]nce|ect|ous|ful|ess|[st]ion|ity|ate|ure|i[sz]e|wise"
+    r"|tic|[^u]s|text|name|holder|eter|ator|where|thing|self|base|host|file|line|end"
+    r"|ship|stamp|code|type|number)$"
 )
 _CODE = re.compile(
     r"(?:[A-Za-z_.]+|[a-z_][a-z0-9_.]*)[(\[]|[*&]*[A-Za-z_]\w*(?:(?:\.|->|::)[A-Za-z_]\w*)+(?:$|[(\[])"
@@ -47,7 +55,8 @@ _PUBLIC_ID = re.compile(r"[a-z]{2,8}[_-][A-Za-z0-9]{14,29}$")  # such as `req_..
 _FILE_OR_ADDRESS = re.compile(r"\.(?:[a-z]{2,8}|[a-z]{1,2}\d)$")
 _SAYS_WHAT_IT_IS = re.compile(r"ABCDEFG|abcdefg|Private|Token|Secret|Password|Key(?:[A-Z][a-z]|$)")
 _UNSPEAKABLE = re.compile(r"(?i)[b-df-hj-np-tv-xz]{5}")
-_WORD = re.compile(r"(?=.*[AEIOUaeiouy])[A-Za-z][a-z]{2,}|To|Of|By|In|Id")
+_NOT_IN_ENGLISH = r"(?i:q[a-tv-z]|[jv][b-df-hj-np-tv-xz]|[b-df-hj-np-tv-xz]{5}|[b-dfgjkpvw][xz])"
+_WORD = re.compile(rf"(?!.*{_NOT_IN_ENGLISH})(?=.*[AEIOUaeiouy])[A-Za-z][a-z]{{2,}}|To|Of|By|In|Id")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _WORDS_AND_NUMBERS = re.compile(r"(?:[a-z]+\d{0,2}|\d+)(?:[_./:-](?:[a-z]+\d{0,2}|\d+))+", re.I)
 
@@ -106,6 +115,12 @@ def looks_like_a_password(value: str) -> bool:
     )
 
 
+def looks_like_a_passphrase(value: str) -> bool:
+    """Whether it is letters run together, such as `correcthorse`, and not one long English word."""
+    is_plain = re.fullmatch(r"[a-z]{10,40}\d{0,4}", value) and not re.search(STEMS, value)
+    return bool(is_plain) and is_literal(value) and not _ENDS_LIKE_A_WORD.search(value)
+
+
 def is_surely_a_password(value: str) -> bool:
     """The same, where there is little else to go by."""
     has_both_cases = not (value.islower() or value.isupper())
@@ -129,10 +144,11 @@ def is_secret(kind: NameKind, value: str) -> bool:
         return True
     if kind == "password":
         is_a_name = re.fullmatch(r"[A-Za-z]+(?:[_.:-][A-Za-z]+)+", value)
-        names_one = is_a_name and (name_kind(value) or value.count(".") > 1 or ":" in value)
+        names_one = is_a_name and (name_kind(value) or re.search(r"passw|:|\..*\.", value))
         is_prose = " " in value and _SENTENCE.search(value)
         return not (names_one or is_prose or value.endswith(":"))
-    if " " in value or _FILE_OR_ADDRESS.search(value):
+    is_a_word_of_a_text = re.fullmatch(r"[A-Za-z][a-z]+\d\d?", value)
+    if " " in value or _FILE_OR_ADDRESS.search(value) or is_a_word_of_a_text:
         return False
     if _WORDS_AND_NUMBERS.fullmatch(value):
         return looks_like_a_password(value)
