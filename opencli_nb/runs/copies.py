@@ -64,6 +64,10 @@ class Copier:
         }
 
         own_contents = {content for _, content in self._own}
+        # A live turn has no outputs yet, and a recorded one's private changes have no `after`.
+        new_contents = {content_of(change.after) for change in changes if change.after}
+        new_contents |= {output.after for output in recorded.outputs if output.after}
+        own_contents |= new_contents.difference(before.values())
         self._repeated = {c.path: c.made_from for c in changes if c.made_from not in own_contents}
 
     def copy(self, output: Output, content: bytes) -> bytes | None:

@@ -34,6 +34,7 @@ class Findings(Struct, kw_only=True):
     found: list[Difference] = []
     edits: list[Write] = []  # by edit tools, which the next look must not put down to a command
     editing: dict[str, list[Write]] = {}  # by step, those under way; they have no `after` yet
+    saved_over: dict[str, str] = {}  # by path, what a file held before somebody else wrote it
 
     @property
     def snapshots(self) -> Snapshots:
@@ -56,6 +57,8 @@ class Findings(Struct, kw_only=True):
             return []
         present = activity.present(self.owner)
         writes = activity.writes_since(self.look.start, self.owner) + self.edits
+        for path in {self._inside(write.path) for write in writes} & self.look.files.keys():
+            self.saved_over.setdefault(path, self.look.files[path])
         writers = [*(presence for presence in present if presence.role == "writer"), *cells]
         unreported = UnreportedSaves(self.snapshots.folder, notebook, present)
         found = differences(self.snapshots, self.look, now, writes, writers, unreported.doubt)
@@ -128,7 +131,10 @@ class Findings(Struct, kw_only=True):
         mark_sharing(changes, snapshots.folder, said)
         earlier = private_paths(session_id) if sources else set()
         private = {p: v for p, v in sources.items() if said[p] == "private" or p in earlier}
-        mark_derived(changes, private, snapshots)
+        shared = {p: v for p, v in sources.items() if said[p] == "open" and p not in private}
+        if saved_over := {p: v for p, v in self.saved_over.items() if p in private}:
+            mark_derived(turn, changes, saved_over, shared, snapshots)
+        mark_derived(turn, changes, private, shared, snapshots)
 
     def _inside(self, path: str) -> str:
         return path.removeprefix(self.folder)

@@ -21,8 +21,7 @@ _ENTERS = re.compile(r"""\bcd\s+['"]?([^\s'";|&]+)""")
 def named_paths(folder: Path, text: str) -> set[str]:
     """Those in `folder` that exist, printable and from the folder. A folder's ends in "/"."""
     text = text[:_LONGEST_TEXT]
-    words = {re.sub(r"\\(.)", r"\1", word) for word in _WORD.findall(text)}
-    words |= {inside for _, inside in _QUOTED.findall(text)}
+    words = words_of(text)
     entered = _ENTERS.findall(text)
     paths = set()
     for start in [folder, *(folder / name for name in entered)]:
@@ -32,6 +31,13 @@ def named_paths(folder: Path, text: str) -> set[str]:
                 name = printable(place.relative_to(folder).as_posix())
                 paths.add(f"{name}/" if is_folder else name)
     return paths
+
+
+def words_of(text: str) -> set[str]:
+    """Whatever in a command or in code could be a path."""
+    text = text[:_LONGEST_TEXT]
+    words = {re.sub(r"\\(.)", r"\1", word) for word in _WORD.findall(text)}
+    return words | {inside for _, inside in _QUOTED.findall(text)}
 
 
 def _places(start: Path, word: str, folder: Path) -> list[Path]:

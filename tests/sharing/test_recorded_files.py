@@ -15,11 +15,13 @@ import pyarrow as pa
 import pytest
 
 import opencli_nb as oc
+from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.testing import Reply, tool_use
 from opencli_nb.workspace import containers
 from opencli_nb.workspace.containers import CannotExamine, Unpacker
 from opencli_nb.workspace.redaction import Redactor
 from opencli_nb.workspace.store import LARGEST_COPY
+from tests.agents import Tools
 from tests.sharing.test_private_files import ROWS, everything_in
 
 TOKEN = "ghp_" + "4fJk9" * 7 + "Z"
@@ -241,6 +243,8 @@ def test_a_plain_file_hides_nothing():
         ("grep gout patients.csv > a.txt", "(echo few; cat a.txt) > b.txt"),
         ("tail -n 1 patients.csv >> notes.txt; tail -n 1 *.csv > ignored.csv",),
         ("mv patients.csv a.txt; echo Bo,flu >> a.txt",),
+        ("grep -Hn gout patients.csv > a.txt; cat -n patients.csv > b.txt",),
+        ("sed -i s/gout/flu/ patients.csv; tail -n 1 patients.csv > a.txt",),
     ],
 )
 def test_content_stays_private_under_another_name(commands, model, folder, tmp_path):
@@ -253,6 +257,37 @@ def test_content_stays_private_under_another_name(commands, model, folder, tmp_p
     assert [b"Wilma" in content for content in shared] == [False] * 5
     for file in (*folder.glob("*.csv"), *folder.glob("*.txt")):
         assert (tmp_path / "theirs" / file.name).read_text() == file.read_text()
+
+
+@pytest.mark.parametrize(
+    "commands", [("grep -r gout data > a.txt",), ("cd data", "tail -n 1 rows.csv > ../a.txt")]
+)
+def test_rows_stay_out_when_their_path_is_not_spelled_out(commands, model, folder, tmp_path):
+    project(folder)
+    (folder / "data").mkdir()
+    (folder / "patients.csv").rename(folder / "data/rows.csv")
+    chat = record(model, *commands)
+    assert "Wilma" in (folder / "a.txt").read_text()
+    shared = everything_in(folder / "runs/a") + oc.export(chat, tmp_path / "a.md").path.read_bytes()
+    assert b"Wilma" not in shared
+
+
+def test_rows_of_a_new_ignored_file_stay_out_of_exports_and_replay(model, folder, tmp_path):
+    project(folder)
+    chat = record(model, "seq 7000000001 7000000009 > ids.csv; tail -n 4 ids.csv > a.txt")
+    assert "7000000008" not in oc.export(chat, tmp_path / "a.md").path.read_text()
+    assert not outputs(folder / "runs/a")["a.txt"].get("sealed_with")
+    theirs = project(tmp_path / "theirs")
+    replay(oc.export(chat, tmp_path / "a.zip").path, theirs)
+    assert "7000000008" in (theirs / "a.txt").read_text()
+
+
+def test_lines_that_give_nothing_away_hide_nothing(model, folder):
+    project(folder)
+    (folder / "log.csv").write_text("log\nan ordinary line\n------------\n")
+    copy = "wc log.csv .env; cp notes.txt a.txt; printf %12s | tr ' ' - > b.txt"
+    chat = record(model, copy + "; echo WAREHOUSE=atlantis > .env.example")
+    assert [change.sharing for change in chat.turns[0].record.changes] == ["open"] * 3
 
 
 def test_rows_of_a_file_too_large_to_copy_stay_out(model, folder, tmp_path):
@@ -270,3 +305,16 @@ def test_a_private_file_is_known_in_an_archive_after_it_changed(model, folder):
     project(folder)
     record(model, "echo Bo,flu >> patients.csv; tar czf rows.tgz patients.csv")
     assert outputs(folder / "runs/a")["rows.tgz"]["left_out"] == "it holds a copy of a private file"
+
+
+def test_rows_stay_private_when_somebody_saves_over_their_file_meanwhile(folder):
+    tools = Tools(project(folder))
+    command = "tail -n 1 patients.csv > a.txt"
+    tools.shell(command)
+    with tools.running(command="sleep 1"):
+        other = Tools(folder)
+        other.edit("patients.csv", "name,diagnosis\n")
+        other.finish()
+    step = Step(id="a", kind="tool", input={"command": command})
+    turn = tools.finish(Turn(id="1", steps=[step]))
+    assert [(change.path, change.sharing) for change in turn.changes] == [("a.txt", "private")]
