@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -73,8 +74,7 @@ def _salvage(text: str) -> Line:
     records: list[Record] = []
     outside: list[str] = []
     position = kept_until = false_starts = 0
-    # NaN is not JSON, so it could not be written back.
-    decoder = json.JSONDecoder(parse_constant=lambda _: None)
+    decoder = json.JSONDecoder(parse_constant=_number, parse_float=_number, parse_int=_number)
     while false_starts < MOST_FALSE_STARTS and (start := _OBJECT_START.search(text, position)):
         try:
             value, position = decoder.raw_decode(text, start.start())
@@ -91,6 +91,13 @@ def _salvage(text: str) -> Line:
         return Line(records, f"{len(records)} records on one line; all kept" * (len(records) > 1))
     what = "NUL bytes" if not lost.strip("\0") else "characters that are not a whole record"
     return Line(records, f"{len(lost):,} {what}" + "; the rest was kept" * bool(records))
+
+
+def _number(text: str) -> int | float | None:
+    """None for NaN and for one beyond a float's range, which could not be written back."""
+    if not math.isfinite(number := float(text)):
+        return None
+    return int(text) if text.lstrip("-").isdigit() else number
 
 
 def _encode(value: Any) -> bytes:

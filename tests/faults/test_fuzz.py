@@ -28,6 +28,16 @@ def test_a_call_without_an_id_can_be_read_in_full(home):
     assert oc.tool_calls(full=True).input.tolist() == [{"command": "ls"}]
 
 
+@pytest.mark.parametrize("number", ["9" * 5000, "1e999"], ids=["long", "infinite"])
+def test_a_call_beside_an_impossible_number_can_be_read_in_full(number, home):
+    log = Transcript(home / ".claude")
+    log.turn(answer={"type": "tool_use", "id": "a", "name": "Bash", "input": {"command": "ls"}})
+    *earlier, last = log.path.read_text().splitlines()
+    damaged = f'{last[:-1]},"uuid":{number},"toolUseResult":[{number}]}}'
+    log.path.write_text("\n".join([*earlier, damaged, ""]))
+    assert oc.tool_calls(full=True).input.tolist() == [{"command": "ls"}]
+
+
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
 def test_a_zip_that_hides_its_size_is_never_inflated(method, folder):
     with zipfile.ZipFile("a.zip", "w", method) as archive:
