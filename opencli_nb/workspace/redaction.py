@@ -137,7 +137,7 @@ class _Scanner:
         self._rules = wanted
         self._triggers = re2.Set.SearchSet(options)
         for rule in wanted:
-            trigger = rule.trigger or _LOOKAROUND.sub("", rule.pattern)
+            trigger = _LOOKAROUND.sub("", rule.trigger or rule.pattern)
             try:
                 self._triggers.Add(trigger.encode(errors="replace"))
             except re2.error:  # a later scanner's pattern may be beyond RE2: run it on everything

@@ -39,7 +39,7 @@ class Rule(Struct, frozen=True):
 
     kind: str
     pattern: str
-    trigger: str = ""  # for RE2, where `pattern` less its look-arounds will not do
+    trigger: str = ""  # for RE2, where `pattern` will not do; look-arounds are dropped
     accepts: Callable[[str], bool] | None = None  # asked about what would be masked
     finds: Callable[[str], Iterable[Place]] | None = None  # in place of `pattern`
 
@@ -247,7 +247,7 @@ _IN_COMMANDS = (
     ),
     _password_after(
         r"\b(?:login|AUTH|authenticate) (?:--?[\w-]+ )?"
-        r"(?:(?!(?:by|from|for|to|on|at|as|in) )[\w.@-]+ )??",
+        r"(?:(?!by |from |for |to |on |at |as |in )[\w.@-]+ )??",
         _is_key_or_password,
     ),
     Rule(

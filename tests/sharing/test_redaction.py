@@ -25,7 +25,8 @@ from opencli_nb.conversation.model import (
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.conversation.requests import Request
 from opencli_nb.errors import OpencliError
-from opencli_nb.workspace.redaction import Redactor, has_mask
+from opencli_nb.workspace.redaction import Redactor, _Scanner, has_mask
+from opencli_nb.workspace.redaction_rules import shapes
 from opencli_nb.workspace.settings import save_settings
 
 
@@ -141,6 +142,11 @@ def test_the_known_forms_of_secrets_are_masked():
     # Their values, or the names beside them, look just like data.
     like_data = "kaggle wifi key: openweather: [passwords] USERS PIN url Recovery CREATE"
     assert missed == like_data.split()
+
+
+def test_plain_text_sets_off_no_rule():
+    """A pattern that RE2 cannot read would run on every text, and double the time."""
+    assert not _Scanner(shapes())._triggers.Match(b"Plain words.")
 
 
 def test_an_id_that_the_title_cuts_stays_whole_in_the_prompt():
