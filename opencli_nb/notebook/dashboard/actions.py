@@ -85,7 +85,7 @@ def delete(entry: Entry) -> None:
     chat = chat_of(entry)
     chat.close()  # first, as a turn that is stopped adds to the transcript
     with editing_labels() as labels:
-        for session_id in {*entry.session_ids, *filter(None, [chat.session_id])}:
+        for session_id in {*entry.session_ids, *chat.session_ids}:  # the row may lag behind
             labels[session_id].hidden_at = time.time()
         if chat.session_id and chat._state.header.titled_by_user:
             labels[chat.session_id].title = chat.title
