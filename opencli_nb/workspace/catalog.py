@@ -27,6 +27,7 @@ from opencli_nb.workspace import views
 from opencli_nb.workspace.settings import load_settings
 from opencli_nb.workspace.shown_tables import shown_table
 from opencli_nb.workspace.shown_text import masked_in_cells
+from opencli_nb.workspace.unfinished import finish_abandoned
 
 if TYPE_CHECKING:
     from opencli_nb.workspace.archive import Archived
@@ -278,6 +279,7 @@ class Catalog:
         settings, sources = load_settings(), self._sources
         for path in self._paths or ():
             _check_exists(path)
+        finish_abandoned()  # first, as it waits for their `claude` to write its last lines
         gaps = self._see_to_archives(settings.archive)
 
         def build_and_check(tables: Tables) -> T:

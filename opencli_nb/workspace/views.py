@@ -14,7 +14,6 @@ from opencli_nb.transcripts.filters import Filter
 from opencli_nb.transcripts.tables import Tables
 from opencli_nb.transcripts.todos import OPEN, todo_lists
 from opencli_nb.workspace.change_log import read_changes
-from opencli_nb.workspace.unfinished import finish_abandoned
 
 
 def sessions_table(tables: Tables, only: Filter, homes: Iterable[Path]) -> pa.Table:
@@ -76,7 +75,6 @@ def problems_table(tables: Tables, only: Filter, unreadable: list[tuple[str, str
 
 
 def _seen_in_folders(tables: Tables, only: Filter) -> pa.Table:
-    finish_abandoned()
     snapshot = tables.snapshot
     logged = [row for row in read_changes() if row.session_id in snapshot.session_number]
     sessions = np.array([snapshot.session_number[row.session_id] for row in logged], "q")

@@ -19,10 +19,17 @@ def bash(command, **more):
     return Reply(tool_use("Bash", command=command, **more))
 
 
+def is_in_a_transcript(text):
+    """Claude Code writes it a moment later."""
+    transcripts = places.claude_home().glob("projects/**/*.jsonl")
+    return any(text.encode() in path.read_bytes() for path in transcripts)
+
+
 def cut_off(folder, code, how="kill"):
     script = f"import opencli_nb as oc\n{code}\ninput()"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as python:
         until((folder.parent / "waiting").exists)
+        until(lambda: is_in_a_transcript(WAITS))
         if how == "kill":
             python.kill()
         else:
