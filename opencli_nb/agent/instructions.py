@@ -14,6 +14,8 @@ LARGEST_INSTRUCTIONS = 400_000  # characters of one file
 MOST_RULES = 200  # files in one `rules` folder
 _CLAUDES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _AGENTS = ("AGENTS.md", ".claude/AGENTS.md")
+_RULES = ".claude/rules"
+INSTRUCTION_NAMES = (*_CLAUDES, *_AGENTS, _RULES)
 _FOR_SOME_PATHS = re.compile(r"---\r?\n(?:(?!---).*\n)*?paths:")
 
 
@@ -54,7 +56,7 @@ def _files_down_to(folder: Path) -> Iterator[tuple[Path, Path]]:
     for place in nested:
         files = list(_present(place, _CLAUDES if has_claudes else _AGENTS))
         if f"{place}/.claude" != str(places.claude_home()):
-            files += _rules(f"{place}/.claude/rules")
+            files += _rules(f"{place}/{_RULES}")
         yield from ((place, file) for file in files)
 
 

@@ -6,15 +6,15 @@ import os
 from pathlib import Path
 
 from opencli_nb import places
+from opencli_nb.agent.instructions import INSTRUCTION_NAMES
 from opencli_nb.runs.mentions import at_paths, place_of, read_small
 
-_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules")
 _MOST_FILES = 200
 
 
 def instruction_files(folder: Path) -> list[Path]:
     """Those of the folder, of each folder above it and of the user, and what they name with `@`."""
-    wanted = [place / name for place in (folder, *folder.parents) for name in _NAMES]
+    wanted = [place / name for place in (folder, *folder.parents) for name in INSTRUCTION_NAMES]
     wanted += [places.claude_home() / "CLAUDE.md", places.claude_home() / "rules"]
     found = [path for path in dict.fromkeys(wanted) if os.path.exists(path)]  # noqa: PTH110 - never raises
     for file in found:  # which grows meanwhile

@@ -164,7 +164,8 @@ def test_a_file_that_comes_or_goes_is_a_difference(folder):
     for files, message in [
         ({"../data/b.csv": "2"}, "new input: ../data/b.csv"),
         ({"../data/b.csv": None, "../CLAUDE.md": "Shout."}, "new input: ../CLAUDE.md"),
-        ({"../CLAUDE.md": None, "../data/a.csv": None}, "missing input: ../data/a.csv"),
+        ({"../CLAUDE.md": None, "../AGENTS.md": "Shout."}, "new input: ../AGENTS.md"),
+        ({"../AGENTS.md": None, "../data/a.csv": None}, "missing input: ../data/a.csv"),
     ]:
         write(folder, files)
         with pytest.raises(oc.ReplayError, match=message):
