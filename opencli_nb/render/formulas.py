@@ -28,6 +28,7 @@ _TOKEN = re.compile(
         | \\begin\{{(?P<environment>(?:{"|".join(_ENVIRONMENTS.split())})\*?)\}} )
     | (?P<dollars> \$+ | \\\$ )
     | (?P<bare> \\[A-Za-z]+ \{{[^\s{{}}`$]*\}} _ (?: \{{[^\s{{}}`$]*\}} | \w ) )  # no delimiters
+    | (?P<norm> (?<!\w) \\\| [A-Za-z][\w-]{{0,20}} \\\| (?![A-Za-z0-9]) )
     | (?P<ticks>`++) (?: (?:(?!\n\n).){{1,2000}}? (?<!`) (?P=ticks) (?!`) )?  # code
     | https?://[^\s<>"]*
     | \]\( [^\s()]* \)  # where a link leads
@@ -37,6 +38,8 @@ _TOKEN = re.compile(
 )
 _CLOSERS = {"$": "$", "$$": "$$", "\\(": "\\)", "\\[": "\\]"}
 _BLANK_LINE = re.compile(r"\n[ \t>\r]*\n")
+_CELL_EDGE = re.compile(r"(?<!\\)\|")
+_LONGEST_CELL = 500  # characters
 _QUOTE_MARKS = re.compile(r"(?m)^[ \t]*(?:> ?)+")
 _TEX_SIGN = re.compile(r"\\[A-Za-z|]|[\^_]\{")
 _OPERATOR = re.compile(r"[\\^_=+<>]|[A-Za-z]\(")
@@ -106,12 +109,20 @@ def _find(text: str) -> Iterator[tuple[int, Formula]]:
         elif token["opener"] and (formula := _formula_at(token)):
             yield start, formula
             position = start + len(formula.source)
-        elif token["bare"]:
+        elif token["bare"] or (token["norm"] and not _is_in_a_table(token)):
             yield start, Formula("unfinished", token[0])
         elif "$" in token[0] and (token["opener"] or token["dollars"]):
             amount = _AMOUNT.match(text, position)
             position = amount.end() if amount else position
             yield start, Formula("dollar", text[start:position])
+
+
+def _is_in_a_table(token: re.Match[str]) -> bool:
+    """There `\\|` is how a plain bar is written."""
+    start, end = token.span()
+    before = token.string[max(0, start - _LONGEST_CELL) : start].rpartition("\n")[2]
+    after = token.string[end : end + _LONGEST_CELL].partition("\n")[0]
+    return bool(_CELL_EDGE.search(before + after))
 
 
 def _code_edges(text: str) -> list[int]:

@@ -141,3 +141,9 @@ def test_text_full_of_openers_is_read_quickly(piece):
 
 def test_deep_nesting_does_not_bring_the_process_down():
     assert len(drawn("$" + "{" * 2400 + "x" + "}" * 2400 + "$")) == 1
+
+
+def test_a_norm_without_delimiters_keeps_its_bars():
+    assert r"\|w\|" in markdown_html(r"The penalty is \|w\|^2.")
+    assert "a|b|c" in markdown_html(r"One of a\|b\|c.")
+    assert "<td>|x|</td>" in markdown_html("| size |\n|---|\n| \\|x\\| |")
