@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import sys
 from typing import Any
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -45,3 +46,13 @@ class RevertError(OpencliError):
 
 class ChatWarning(UserWarning):
     """What a chat's widget would say about saving, recording or replaying it."""
+
+
+def frames_to_caller(within: str) -> int:
+    """The `stacklevel` of the first line outside the modules whose names start with `within`."""
+    frame = sys._getframe(1)
+    level = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(within):
+        frame = frame.f_back
+        level += 1
+    return level

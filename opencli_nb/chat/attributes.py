@@ -40,8 +40,7 @@ class ChatAttributes:
 
     @property
     def session_ids(self) -> list[str]:
-        header = self._state.header
-        return [*header.earlier_session_ids, *filter(None, [header.session_id])]
+        return self._state.header.session_ids
 
     @property
     def department(self) -> str | None:

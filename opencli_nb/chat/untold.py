@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 import weakref
 from collections import deque
 from contextlib import suppress
 
 from opencli_nb.agent import runner
-from opencli_nb.errors import ChatWarning
+from opencli_nb.errors import ChatWarning, frames_to_caller
 
 
 class Untold:
@@ -44,14 +43,4 @@ def _warn(texts: deque[str]) -> None:
             text = texts.popleft()
         except IndexError:  # another thread is telling it
             return
-        warnings.warn(text, ChatWarning, stacklevel=_frames_to_caller())
-
-
-def _frames_to_caller() -> int:
-    """The `stacklevel` at which the function that calls this names the user's own line."""
-    frame = sys._getframe(1)
-    level = 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("opencli_nb."):
-        frame = frame.f_back
-        level += 1
-    return level
+        warnings.warn(text, ChatWarning, stacklevel=frames_to_caller("opencli_nb."))

@@ -9,10 +9,11 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from opencli_nb.conversation.model import Step, Turn
+from opencli_nb.conversation.tools import READ_TOOLS
 
 MOST_CALLS_TOLD = 100
 _LONGEST_PART = 500  # characters of a call's input, and of its result
-_NO_EFFECT = frozenset({"Read", "Glob", "Grep", "StructuredOutput"})
+_NO_EFFECT = READ_TOOLS | {"StructuredOutput"}
 _ENDINGS = {"done": "It returned", "error": "It failed with"}
 
 

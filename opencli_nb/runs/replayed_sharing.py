@@ -31,6 +31,3 @@ class ReplayedSharing:
             self._rules = rules
             self._answers = sharing_of(paths, self._folder)
         mark_sharing(changes, self._folder, self._answers)
-        for change in changes:
-            if change.made_from:
-                change.sharing = "private"

@@ -12,8 +12,7 @@ import numpy as np
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.arrays import Numbers
 from opencli_nb.transcripts.locate import only_match
-from opencli_nb.transcripts.moments import When as When
-from opencli_nb.transcripts.moments import moment
+from opencli_nb.transcripts.moments import When, moment
 from opencli_nb.transcripts.snapshot import Snapshot
 
 Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,10 +14,11 @@ import pyarrow as pa
 from opencli_nb import places
 from opencli_nb.conversation.model import Conversation, Step
 from opencli_nb.conversation.pricing import OwnPrices, own_rates
-from opencli_nb.errors import OpencliError
+from opencli_nb.errors import OpencliError, frames_to_caller
 from opencli_nb.transcripts.columns import TEXT, to_frame
-from opencli_nb.transcripts.filters import Filter, Folders, Ids, When, as_texts
+from opencli_nb.transcripts.filters import Filter, Folders, Ids, as_texts
 from opencli_nb.transcripts.locate import archived_homes, find_transcript
+from opencli_nb.transcripts.moments import When
 from opencli_nb.transcripts.paths import SUFFIX
 from opencli_nb.transcripts.prices import Prices
 from opencli_nb.transcripts.sources import Sources, sources_for
@@ -291,7 +291,7 @@ class Catalog:
         result = sources.query(build_and_check, prices, whole=whole, quiet=self._quiet)
         if warn and not self._quiet:
             for message in dict.fromkeys(gaps[key] for key in gaps if key not in sources.warned_of):
-                warnings.warn(message, CatalogWarning, stacklevel=_frames_to_caller())
+                warnings.warn(message, CatalogWarning, stacklevel=frames_to_caller(__name__))
             sources.warned_of.update(gaps)
         return result
 
@@ -323,13 +323,6 @@ def _gaps(tables: Tables, sources: Sources) -> dict[str, str]:
             "`unpriced_tokens`. Add one with Catalog(prices=...) or the setting `prices`.",
         )
     )
-
-
-def _frames_to_caller() -> int:
-    level = 1
-    while sys._getframe(level).f_globals is globals():
-        level += 1
-    return level
 
 
 def _config_directories(paths: Folders) -> tuple[Path, ...]:

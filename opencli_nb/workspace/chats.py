@@ -62,6 +62,10 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     last_error: str = ""
     unseen: bool = False
 
+    @property
+    def session_ids(self) -> list[str]:
+        return [*self.earlier_session_ids, *filter(None, [self.session_id])]
+
     def stands_for(self, earlier_session_id: str, last_message: float) -> bool:
         """Whether an earlier conversation is only a part of this chat, and has not gone on."""
         return last_message <= self.left_at.get(earlier_session_id, self.last_active)

@@ -23,15 +23,11 @@ def forget_files(header: ChatHeader) -> None:
     """For a chat that has been deleted."""
     finish_abandoned()
     others = list_chats()
-    shared = {session for other in others for session in _sessions(other)}
-    for session_id in _sessions(header) - shared:
+    shared = {session for other in others for session in other.session_ids}
+    for session_id in set(header.session_ids) - shared:
         forget_diffs(session_id)
     neighbours = [other for other in others if other.folder == header.folder]
     _drop_copies(Path(header.folder), neighbours)
-
-
-def _sessions(header: ChatHeader) -> set[str]:
-    return {*header.earlier_session_ids, *filter(None, [header.session_id])}
 
 
 def _drop_copies(folder: Path, neighbours: list[ChatHeader]) -> None:

@@ -25,6 +25,9 @@ class Label(Struct, kw_only=True, omit_defaults=True):
     group: str = ""
     hidden_at: float = 0  # it is off the list until something is said in it after this
 
+    def hides(self, last_active: float) -> bool:
+        return bool(self.hidden_at) and last_active <= self.hidden_at
+
 
 NO_LABEL = Label()
 

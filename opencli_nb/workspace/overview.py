@@ -104,8 +104,8 @@ def merge(sources: Sources, *, background: bool = False) -> list[Entry]:
     for entry in entries:
         if entry.status in AT_WORK:  # which is never out of sight, and has no outcome yet
             entry.outcome = entry.error = ""
-        elif hidden_at := sources.labels.get(entry.label_key, NO_LABEL).hidden_at:
-            entry.hidden = entry.last_active <= hidden_at
+        else:
+            entry.hidden = sources.labels.get(entry.label_key, NO_LABEL).hides(entry.last_active)
     if sources.departments:
         _place_in_departments(entries, sources.departments)
     return entries
@@ -120,7 +120,7 @@ def with_label(entry: Entry, labels: Mapping[str, Label]) -> Entry:
         title=title.text,
         titled_by_user=title.by_user,
         group=label.group,
-        hidden=bool(label.hidden_at) and entry.last_active <= label.hidden_at,
+        hidden=label.hides(entry.last_active),
     )
 
 

@@ -97,6 +97,9 @@ def mark_sharing(
     )
     repositories = _Repositories(folder.resolve())
     for change in changes:
+        if change.made_from:  # as a recording has it
+            change.sharing = "private"
+            continue
         if change.sharing == "withheld" and not change.diff:
             continue
         said = {now[path] for path in _paths(change)}
