@@ -13,6 +13,7 @@ from opencli_nb import places
 from opencli_nb.testing.demo import demo
 from opencli_nb.testing.environment import scratch_environment
 
+pytest_plugins = ["tests.duties", "tests.recordings"]
 collect_ignore_glob = ["notebooks/*.py"]  # samples for agents to work on
 
 

@@ -15,10 +15,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from benchmarks.report import Row, seconds
-from opencli_nb.chat.attachments import summarise
-from opencli_nb.chat.schemas import Schema
 from opencli_nb.notebook.mentions import completions, mentions
 from opencli_nb.testing import Reply, ScriptedModel, tool_use
+from opencli_nb.values.attachments import summarise
+from opencli_nb.values.schemas import Schema
 from tests.kernels import Kernel
 
 

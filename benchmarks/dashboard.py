@@ -20,7 +20,7 @@ from opencli_nb.testing import ScriptedModel
 from opencli_nb.testing.corpus import generate
 from tests.dashboards import DashboardPage
 from tests.histories import History, assistant, call, result, talk, user
-from tests.lab import Lab, running_lab
+from tests.jupyterlab import Lab, running_lab
 from tests.terminals import Terminal
 from tests.waiting import until
 
@@ -35,7 +35,7 @@ imported = time.perf_counter()
 assert len({rows}) >= 30
 print(imported - start, time.perf_counter() - imported)
 """
-_BOARD = "from opencli_nb.notebook.dashboard.board import Board"
+_BOARD = "from opencli_nb.views.dashboard.board import Board"
 _NEXT_FRAME = "await new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 _TYPE = f"""async (box) => {{
   const times = [];

@@ -18,11 +18,11 @@ from pathlib import Path
 import opencli_nb as oc
 from benchmarks.report import Row, seconds
 from opencli_nb import places
-from opencli_nb.jobs.export import FORMATS
+from opencli_nb.masking.redaction import Redactor
 from opencli_nb.render.markdown import markdown_html
+from opencli_nb.sharing.export import FORMATS
 from opencli_nb.testing.corpus import generate
 from opencli_nb.transcripts.reader import read_conversation
-from opencli_nb.workspace.redaction import Redactor
 
 PEER = "claude-code-log"
 OURS = [sys.executable, "-m", "opencli_nb.cli", "export"]

@@ -16,10 +16,10 @@ import opencli_nb as oc
 from benchmarks.report import Row, seconds
 from opencli_nb import places
 from opencli_nb.agent.discovery import find_claude
-from opencli_nb.jobs.scheduler import run_due
+from opencli_nb.duty.scheduler import run_due
+from opencli_nb.saved import duties as store
 from opencli_nb.testing import ScriptedModel, demo_jobs
 from opencli_nb.testing.corpus import generate
-from opencli_nb.workspace import duties as store
 
 OURS = (sys.executable, "-m", "opencli_nb.cli")
 

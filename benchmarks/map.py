@@ -17,8 +17,8 @@ import psutil
 import opencli_nb as oc
 from benchmarks.report import Row, seconds
 from opencli_nb.agent.discovery import find_claude
-from opencli_nb.chat.schemas import Schema
 from opencli_nb.testing import Reply, ScriptedModel, tool_use
+from opencli_nb.values.schemas import Schema
 
 CONCURRENCY = 8
 # The loop costs the same for each row, so by default a part of it is timed and scaled up.

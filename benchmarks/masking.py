@@ -20,7 +20,7 @@ from pathlib import Path
 
 from benchmarks.masking_cases import Case, load
 from benchmarks.report import Row
-from opencli_nb.workspace.redaction import Redactor
+from opencli_nb.masking.redaction import Redactor
 
 SETS = ("tuned", "held_out")
 DRAWS = 5  # of each form, with other random values

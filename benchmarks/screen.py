@@ -15,7 +15,7 @@ from opencli_nb.render.html import conversation_html
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.testing import Reply, ScriptedModel, wire
 from tests.chats import ChatPage, open_chat
-from tests.lab import Lab, running_lab
+from tests.jupyterlab import Lab, running_lab
 
 TOKENS = 200  # of 16 characters, as the scripted model cuts an answer of this size
 ANSWER = """The **total** for region {n} is higher than in `orders.csv`, for two reasons:

@@ -13,11 +13,11 @@ from pathlib import Path
 import opencli_nb as oc
 from benchmarks.report import Row, seconds
 from opencli_nb.agent.profile import Profile
-from opencli_nb.chat.tracking import Tracker
 from opencli_nb.conversation.model import Turn
+from opencli_nb.file_changes.git_state import changes_since_commit, git_state
+from opencli_nb.file_changes.tracking import Tracker
 from opencli_nb.testing import ModelRequest, Reply, ScriptedModel, tool_use
 from opencli_nb.testing.scenes import read_exchange
-from opencli_nb.workspace.git_state import changes_since_commit, git_state
 
 MB = 2**20
 GIT = ("git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.org")

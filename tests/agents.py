@@ -5,9 +5,9 @@ import time
 import uuid
 from contextlib import contextmanager
 
-from opencli_nb.chat.replay import Replayer
-from opencli_nb.chat.tracking import Tracker
 from opencli_nb.conversation.model import Step, Turn
+from opencli_nb.file_changes.tracking import Tracker
+from opencli_nb.recording.replay import Replayer
 
 
 def files_in(folder):

@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, settings
 
 from opencli_nb.testing import ScriptedModel
 from opencli_nb.testing.environment import scratch_environment
+from tests.transcript_lines import Transcript
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
@@ -42,6 +43,17 @@ def home(tmp_path, monkeypatch):
     yield path
     if registry := sys.modules.get("opencli_nb.chat.registry"):
         registry.close_all()
+
+
+@pytest.fixture
+def config(home):
+    """Claude Code's default config directory."""
+    return home / ".claude"
+
+
+@pytest.fixture
+def log(config):
+    return Transcript(config)
 
 
 @pytest.fixture

@@ -12,13 +12,13 @@ from opencli_nb.agent.hidden import Secrets, check_secrets
 from opencli_nb.agent.modes import check_mode
 from opencli_nb.chat.driver import Driver
 from opencli_nb.chat.state import State
+from opencli_nb.config.folders import PathLike, absolute
 from opencli_nb.conversation import model as conversations
 from opencli_nb.conversation.model import Json, Mode
 from opencli_nb.conversation.prompts import title_from_prompt
+from opencli_nb.saved.labels import editing_labels, label_of
 from opencli_nb.text import one_line
 from opencli_nb.transcripts.status import status_of
-from opencli_nb.workspace.folders import PathLike, absolute
-from opencli_nb.workspace.labels import editing_labels, label_of
 
 
 class ChatAttributes:

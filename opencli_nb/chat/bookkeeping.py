@@ -13,7 +13,7 @@ from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.errors import RevertError
 
 if TYPE_CHECKING:
-    from opencli_nb.chat.tracking import Tracker
+    from opencli_nb.file_changes.tracking import Tracker
 
 T = TypeVar("T")
 
@@ -82,7 +82,7 @@ class Bookkeeping:
         return None
 
     def _open(self) -> Tracker:
-        from opencli_nb.chat.tracking import Tracker
+        from opencli_nb.file_changes.tracking import Tracker
 
         folder = self._policy.folder
         if not self._tracker or self._tracker[0] != folder:

@@ -14,7 +14,6 @@ from opencli_nb.agent.hidden import Secrets
 from opencli_nb.agent.modes import Policy
 from opencli_nb.agent.profile import Profile
 from opencli_nb.chat import registry
-from opencli_nb.chat.attachments import in_full, summarise
 from opencli_nb.chat.attributes import ChatAttributes
 from opencli_nb.chat.driver import Driver
 from opencli_nb.chat.events import Event
@@ -27,22 +26,23 @@ from opencli_nb.chat.setup import Setup
 from opencli_nb.chat.state import State
 from opencli_nb.chat.surroundings import look_around
 from opencli_nb.chat.turn import Turn
+from opencli_nb.config import trust
+from opencli_nb.config.folders import PathLike
 from opencli_nb.conversation import model as conversations
 from opencli_nb.conversation.model import Mode
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Grant, Request
 from opencli_nb.conversation.tools import label, target
 from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
+from opencli_nb.masking.shown_text import shown_text
+from opencli_nb.saved.chats import delete_chat
 from opencli_nb.text import encodable
-from opencli_nb.workspace import trust
-from opencli_nb.workspace.chats import delete_chat
-from opencli_nb.workspace.folders import PathLike
-from opencli_nb.workspace.shown_text import shown_text
+from opencli_nb.values.attachments import in_full, summarise
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from opencli_nb.workspace.departments import Department
+    from opencli_nb.saved.departments import Department
 
 LONGEST_PROMPT = 10_000_000  # characters; far more than any model takes
 
@@ -152,7 +152,7 @@ class Chat(ChatAttributes):
 
         Claude Code's transcript stays.
         """
-        from opencli_nb.workspace.forgetting import forget_files
+        from opencli_nb.saved.forgetting import forget_files
 
         async def close_and_forget() -> None:
             await self._driver.close()
@@ -270,8 +270,8 @@ class Chat(ChatAttributes):
 
     @property
     def changes(self) -> pd.DataFrame:
-        from opencli_nb.transcripts.frames import changes_frame
-        from opencli_nb.workspace.shown_tables import shown_table
+        from opencli_nb.catalog.frames import changes_frame
+        from opencli_nb.masking.shown_tables import shown_table
 
         return shown_table(changes_frame(self.conversation))
 
@@ -319,7 +319,7 @@ class Chat(ChatAttributes):
             record.attachments = summarise(items, earlier=earlier, digests=recorded)
         job = Job(record, allowed=list(allowed), timeout=timeout)
         if schema is not None:
-            from opencli_nb.chat.schemas import Schema
+            from opencli_nb.values.schemas import Schema
 
             job.schema = schema if isinstance(schema, Schema) else Schema(schema)
         if not self.background:

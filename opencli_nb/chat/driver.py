@@ -33,8 +33,8 @@ from opencli_nb.conversation.attachment_blocks import content_blocks
 from opencli_nb.conversation.model import Json, Mode, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import OpencliError
-from opencli_nb.runs.notices import is_notice
-from opencli_nb.workspace.private_files import inherit_sharing
+from opencli_nb.file_changes.private_files import inherit_sharing
+from opencli_nb.recording.notices import is_notice
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.prompts import makes_a_title
 from opencli_nb.errors import OpencliError
+from opencli_nb.saved import duties as store
+from opencli_nb.saved.chats import ChatHeader
+from opencli_nb.saved.duties import DutyState
 from opencli_nb.text import plain_text
-from opencli_nb.workspace import duties as store
-from opencli_nb.workspace.chats import ChatHeader
-from opencli_nb.workspace.duties import DutyState
 
 _LONGEST_REPLY = 4000
 _log = logging.getLogger(__name__)

@@ -7,12 +7,12 @@ from pathlib import Path
 from opencli_nb.chat.state import State, cut_short
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
+from opencli_nb.saved.chats import ChatHeader
+from opencli_nb.saved.titles import Title, title_in
 from opencli_nb.transcripts.glance import glance, last_message_time
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.transcripts.status import live_sessions
-from opencli_nb.workspace.chats import ChatHeader
-from opencli_nb.workspace.titles import Title, title_in
 
 _transcripts: dict[str, Path] = {}  # by session; finding one lists every project
 
@@ -22,7 +22,7 @@ def find_or_restore(session_id: str) -> Path:
     try:
         return find_transcript(session_id)
     except OpencliError as missing:
-        from opencli_nb.workspace.archive import restore
+        from opencli_nb.catalog.archive import restore
 
         try:
             restore(session_id)

@@ -61,7 +61,7 @@ class Host:
         raise OpencliError("`kernel=True` needs a Jupyter kernel. In a script, pass `tools=`.")
 
     def function_tool(self, chat: Chat, function: Callable[..., object]) -> PythonTool:
-        from opencli_nb.chat.functions import as_tool
+        from opencli_nb.values.functions import as_tool
 
         return as_tool(function)
 

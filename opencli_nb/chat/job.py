@@ -11,7 +11,7 @@ from opencli_nb.conversation import model
 from opencli_nb.conversation.requests import Request
 
 if TYPE_CHECKING:
-    from opencli_nb.chat.schemas import Schema
+    from opencli_nb.values.schemas import Schema
 
 
 def _uncancellable() -> Future[None]:

@@ -7,10 +7,10 @@ and those can change. So a chat also remembers from where it was asked for.
 from __future__ import annotations
 
 from opencli_nb.chat.options import Options
+from opencli_nb.config.folders import usual_folder
+from opencli_nb.saved.chats import ChatHeader, list_chats, named_id
+from opencli_nb.saved.departments import Department
 from opencli_nb.text import encodable
-from opencli_nb.workspace.chats import ChatHeader, list_chats, named_id
-from opencli_nb.workspace.departments import Department
-from opencli_nb.workspace.folders import usual_folder
 
 
 def asked_from(options: Options) -> str | None:

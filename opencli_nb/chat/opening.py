@@ -12,13 +12,13 @@ from opencli_nb.chat.following import find_or_restore, has_gone_on
 from opencli_nb.chat.names import asked_from, id_for_name, namesake_note
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.state import State, cut_short
+from opencli_nb.config.folders import absolute
+from opencli_nb.saved.chats import ChatFile, ChatHeader, list_chats, named_id
+from opencli_nb.saved.labels import label_of
+from opencli_nb.saved.unfinished import finish_abandoned
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.transcripts.status import live_sessions
-from opencli_nb.workspace.chats import ChatFile, ChatHeader, list_chats, named_id
-from opencli_nb.workspace.folders import absolute
-from opencli_nb.workspace.labels import label_of
-from opencli_nb.workspace.unfinished import finish_abandoned
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat

@@ -14,12 +14,12 @@ from opencli_nb.agent.modes import check_mode
 from opencli_nb.agent.profile import Profile
 from opencli_nb.chat.driver import Driver
 from opencli_nb.chat.host import current_host
+from opencli_nb.config.folders import PathLike, absolute, default_folder
+from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError
-from opencli_nb.runs.policy import replay_policy
-from opencli_nb.workspace.departments import Department, load_department
-from opencli_nb.workspace.folders import PathLike, absolute, default_folder
-from opencli_nb.workspace.settings import load_settings
+from opencli_nb.recording.policy import replay_policy
+from opencli_nb.saved.departments import Department, load_department
 
 
 @dataclass(kw_only=True)
@@ -90,7 +90,7 @@ def apply_options(driver: Driver, options: Options) -> None:
     if len({tool.name for tool in functions}) < len(functions):
         raise OpencliError("Two of `tools` have the same name. Rename one.")
     if options.record:
-        from opencli_nb.chat.replay import Replayer
+        from opencli_nb.recording.replay import Replayer
 
         setup.replayer = Replayer(
             absolute(options.record),

@@ -15,16 +15,16 @@ from opencli_nb.agent.modes import Policy
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.host import current_host, running_notebook
 from opencli_nb.chat.job import Job
+from opencli_nb.config.settings import load_settings, standing_secrets
+from opencli_nb.config.trust import is_trusted, kept_off
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
-from opencli_nb.workspace.chats import ChatHeader
-from opencli_nb.workspace.departments import departments
-from opencli_nb.workspace.settings import load_settings, standing_secrets
-from opencli_nb.workspace.trust import is_trusted, kept_off
+from opencli_nb.saved.chats import ChatHeader
+from opencli_nb.saved.departments import departments
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
-    from opencli_nb.chat.replay import Replayer
+    from opencli_nb.recording.replay import Replayer
 
 
 @dataclass

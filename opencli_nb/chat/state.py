@@ -17,10 +17,10 @@ from opencli_nb.chat.untold import Untold
 from opencli_nb.conversation.model import Attachment, Conversation, Step, Turn
 from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
-from opencli_nb.workspace.chats import ChatFile, ChatHeader, load_turns
-from opencli_nb.workspace.labels import label_of
-from opencli_nb.workspace.titles import Title, decide_title, label_of_chat
-from opencli_nb.workspace.unfinished import abandoned, finish_abandoned
+from opencli_nb.saved.chats import ChatFile, ChatHeader, load_turns
+from opencli_nb.saved.labels import label_of
+from opencli_nb.saved.titles import Title, decide_title, label_of_chat
+from opencli_nb.saved.unfinished import abandoned, finish_abandoned
 
 _LAST_ANSWER_CHARACTERS = 2000
 _NOT_SAVED = "This chat could not be saved"

@@ -8,7 +8,7 @@ from opencli_nb.chat.following import title_in_transcript
 from opencli_nb.chat.state import State
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
-from opencli_nb.workspace.chats import ChatHeader
+from opencli_nb.saved.chats import ChatHeader
 
 
 def look_around(state: State) -> None:

@@ -15,15 +15,15 @@ from opencli_nb.chat.job import Job
 from opencli_nb.conversation import model
 from opencli_nb.conversation.requests import Request
 from opencli_nb.errors import AgentError, OpencliError, ReplayError, RevertError
-from opencli_nb.workspace.shown_text import shown_text
+from opencli_nb.masking.shown_text import shown_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from opencli_nb.chat.driver import Driver
-    from opencli_nb.chat.tracking import Tracker
-    from opencli_nb.workspace.revert import RevertReport
-    from opencli_nb.workspace.revert_preview import PreviewRow
+    from opencli_nb.file_changes.revert import RevertReport
+    from opencli_nb.file_changes.revert_preview import PreviewRow
+    from opencli_nb.file_changes.tracking import Tracker
 
 _SECONDS_TO_STOP = 5
 
@@ -92,22 +92,22 @@ class Turn:
 
     @property
     def tool_calls(self) -> pd.DataFrame:
-        from opencli_nb.transcripts.frames import tool_calls_frame
-        from opencli_nb.workspace.shown_tables import shown_table
+        from opencli_nb.catalog.frames import tool_calls_frame
+        from opencli_nb.masking.shown_tables import shown_table
 
         return shown_table(tool_calls_frame(self._driver.state.conversation, [self.record]))
 
     @property
     def changes(self) -> pd.DataFrame:
         """Every file that changed during the turn, with its diff."""
-        from opencli_nb.transcripts.frames import changes_frame
-        from opencli_nb.workspace.shown_tables import shown_table
+        from opencli_nb.catalog.frames import changes_frame
+        from opencli_nb.masking.shown_tables import shown_table
 
         return shown_table(changes_frame(self._driver.state.conversation, [self.record]))
 
     def frame(self) -> pd.DataFrame:
         """A value that is a list of records, as a DataFrame."""
-        from opencli_nb.chat.schemas import records_frame
+        from opencli_nb.values.schemas import records_frame
 
         schema = self._job.schema
         return schema.frame(self.value) if schema else records_frame(self.value)
@@ -162,7 +162,7 @@ class Turn:
         return f"<Turn {self.status}: {shown_text(said, 200)!r}>"
 
     def _repr_html_(self) -> str | None:
-        from opencli_nb.workspace.shown import ShownConversation
+        from opencli_nb.catalog.shown import ShownConversation
 
         if not self.done:
             return None  # the picture would go stale; the chat's widget shows it live
@@ -210,7 +210,7 @@ class Turn:
 
     async def _preview_revert(self) -> list[PreviewRow]:
         """On the runner: what a revert would do to each file."""
-        from opencli_nb.workspace.revert_preview import preview
+        from opencli_nb.file_changes.revert_preview import preview
 
         await self._ready_to_restore()
         moves = await self._driver.books.run(lambda tracker: tracker.plan_revert(self.record))

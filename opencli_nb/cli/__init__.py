@@ -20,8 +20,8 @@ _MODULE_OF = {
     "usage": "tables",
     "search": "tables",
     "archive": "tables",
-    "duties": "jobs",
-    "brief": "jobs",
+    "duties": "duties",
+    "brief": "duties",
 }
 
 

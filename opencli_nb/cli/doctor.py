@@ -16,8 +16,8 @@ import click
 from opencli_nb import __version__, places
 from opencli_nb.agent.discovery import find_claude, sign_in
 from opencli_nb.agent.sandbox import has_gpu, sandbox_problem
+from opencli_nb.config.settings import Settings, load_settings, settings_path, standing_secrets
 from opencli_nb.errors import OpencliError
-from opencli_nb.workspace.settings import Settings, load_settings, settings_path, standing_secrets
 
 Verdict = Literal["ok", "note", "fail"]
 Finding = tuple[Verdict, str, str]

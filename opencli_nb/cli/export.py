@@ -34,7 +34,7 @@ def export(
     # Collecting garbage among the imports and on the way out takes a sixth of a small export.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    from opencli_nb.jobs import export as exporting
+    from opencli_nb.sharing import export as exporting
 
     exported = exporting.export(
         source, path, patterns=mask, redact=redact, all_diffs=all_diffs, overwrite=overwrite

@@ -21,10 +21,10 @@ import click
 
 from opencli_nb import places
 from opencli_nb.agent.discovery import find_claude, sign_in
+from opencli_nb.catalog.archive import archive_if_enabled
+from opencli_nb.config.settings import load_settings
+from opencli_nb.config.starter_notebooks import WELCOME, add_notebooks
 from opencli_nb.errors import OpencliError
-from opencli_nb.workspace.archive import archive_if_enabled
-from opencli_nb.workspace.settings import load_settings
-from opencli_nb.workspace.starter_notebooks import WELCOME, add_notebooks
 
 SECONDS_BETWEEN_ARCHIVES = 3600
 
@@ -192,8 +192,8 @@ def _serve(command: Sequence[str], cwd: Path | None = None) -> int:
 
 @contextmanager
 def _background_work() -> Iterator[None]:
-    from opencli_nb.jobs.scheduler import Scheduler
-    from opencli_nb.jobs.starter import install_starter
+    from opencli_nb.duty.scheduler import Scheduler
+    from opencli_nb.duty.starter import install_starter
 
     with _reporting("The sample department was not added"):
         install_starter()

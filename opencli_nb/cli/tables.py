@@ -15,7 +15,7 @@ from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 if TYPE_CHECKING:
     import pandas as pd
 
-    from opencli_nb.workspace.catalog import Catalog
+    from opencli_nb.catalog.catalog import Catalog
 
 F = TypeVar("F", bound=Callable[..., None])
 GROUPS = {name: name for name in ("day", "month", "project", "branch", "model", "kind")} | {
@@ -82,7 +82,7 @@ def sessions(form: str, limit: int | None, background: bool, **choice: Any) -> N
 @_table_options
 def usage(by: tuple[str, ...], form: str, **choice: Any) -> None:
     """Add up tokens and their cost at list prices."""
-    from opencli_nb.transcripts.columns import TOKEN_COLUMNS
+    from opencli_nb.catalog.columns import TOKEN_COLUMNS
 
     table = _ask(lambda catalog, only: catalog.usage(**only), **choice)
     keys = [GROUPS[name] for name in dict.fromkeys(by)]
@@ -124,8 +124,8 @@ def search(text: str, regex: bool, case: bool, form: str, limit: int | None, **c
 @_directories
 def archive(restore: str | None, auto: bool | None, directories: tuple[str, ...]) -> None:
     """Keep a copy of the transcripts, which Claude Code deletes after 30 days."""
-    from opencli_nb.workspace.catalog import Catalog
-    from opencli_nb.workspace.settings import save_settings
+    from opencli_nb.catalog.catalog import Catalog
+    from opencli_nb.config.settings import save_settings
 
     catalog = Catalog(directories or None)
     if auto is not None:
@@ -146,8 +146,8 @@ def _ask(
     session: tuple[str, ...],
     **times: str | None,
 ) -> pd.DataFrame:
-    from opencli_nb.transcripts.moments import moment
-    from opencli_nb.workspace.catalog import Catalog, CatalogWarning
+    from opencli_nb.catalog.catalog import Catalog, CatalogWarning
+    from opencli_nb.catalog.moments import moment
 
     only: dict[str, Any] = {"project": project or None, "session_id": session or None}
     only |= {name: moment(time, name, local=True) for name, time in times.items() if time}

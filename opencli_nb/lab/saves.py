@@ -13,16 +13,16 @@ from typing import Any
 
 from jupyter_server.services.contents.fileio import FileManagerMixin
 
-from opencli_nb.workspace import activity
-from opencli_nb.workspace.activity import Presence
-from opencli_nb.workspace.announcements import (
+from opencli_nb.file_changes import activity
+from opencli_nb.file_changes.activity import Presence
+from opencli_nb.file_changes.announcements import (
     MOST_PATHS,
     Announcement,
     name_of,
     with_missing_folders,
 )
-from opencli_nb.workspace.versions import is_unkept, printable
-from opencli_nb.workspace.walk import walk
+from opencli_nb.file_changes.versions import is_unkept, printable
+from opencli_nb.file_changes.walk import walk
 
 
 def report_saves(manager: Any) -> None:

@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 class MessageWidget(anywidget.AnyWidget):
-    """Serves the requests of `Channel` in widgets/channel.js, also while a cell is running.
+    """Serves the requests of `Channel` in widgets/shared/channel.js, also while a cell is running.
 
     A request is served once, however often it arrives: early, the usual way, or sent again by a
     page that lost its connection. A page that missed a reply can ask for it.

@@ -10,10 +10,10 @@ from opencli_nb.agent import runner
 from opencli_nb.conversation.model import Json
 from opencli_nb.notebook.assets import script
 from opencli_nb.notebook.channel import MessageWidget
-from opencli_nb.notebook.chat_view import ChatView, Layout
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.notebook.saved_copy import SavedCopy
 from opencli_nb.render.html import stylesheet
+from opencli_nb.views.chat.view import ChatView, Layout
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat

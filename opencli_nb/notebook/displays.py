@@ -24,8 +24,8 @@ def _print_masked(value: object, printer: Any, cycle: bool) -> None:
     if not type(value).__module__.startswith("opencli_nb."):
         printer.text(repr(value))
         return
-    from opencli_nb.workspace.shown import shown_value
-    from opencli_nb.workspace.shown_text import not_shown
+    from opencli_nb.catalog.shown import shown_value
+    from opencli_nb.masking.shown_text import not_shown
 
     try:
         printer.text(repr(shown_value(value)))

@@ -166,7 +166,7 @@ class _Asker:
 
 
 def _is_on_screen(chat: Chat) -> bool:
-    from opencli_nb.notebook.chat_view import views_of
+    from opencli_nb.views.chat.view import views_of
 
     return any(view.showing and view.layout == "chat" for view in views_of(chat))
 

@@ -19,13 +19,13 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from opencli_nb.agent.python_tools import ToolResult
-from opencli_nb.chat.functions import result_of
-from opencli_nb.chat.pictures import picture_of
-from opencli_nb.chat.summaries import ITEM_LIMIT, cut_mark
 from opencli_nb.conversation.model import Image, Json
 from opencli_nb.notebook.kernel_stop import raise_if_interrupted
 from opencli_nb.notebook.mentions import traceback_text
 from opencli_nb.text import encodable, without_terminal_codes
+from opencli_nb.values.functions import result_of
+from opencli_nb.values.pictures import picture_of
+from opencli_nb.values.summaries import ITEM_LIMIT, cut_mark
 
 MAX_FIGURES = 10
 _HEAD = ITEM_LIMIT * 2 // 3

@@ -7,15 +7,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
-from opencli_nb.chat.functions import as_tool
-from opencli_nb.chat.schemas import object_schema
-from opencli_nb.chat.summaries import cut, describe
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.notebook import mentions
 from opencli_nb.notebook.kernel_code import Output, run_code
 from opencli_nb.notebook.kernel_queue import INTERRUPTED, in_kernel, pump
 from opencli_nb.text import encodable
+from opencli_nb.values.functions import as_tool
+from opencli_nb.values.schemas import object_schema
+from opencli_nb.values.summaries import cut, describe
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat

@@ -15,11 +15,11 @@ from IPython.display import display
 from opencli_nb.chat import registry
 from opencli_nb.chat.chat import Chat
 from opencli_nb.chat.turn import Turn
+from opencli_nb.config.folders import absolute
 from opencli_nb.errors import ChatWarning, OpencliError
 from opencli_nb.notebook import host, kernel
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.notebook.magic_line import HELP, parse_line
-from opencli_nb.workspace.folders import absolute
 
 # An open chat takes these; others make a chat.
 _SETTABLE = ("folder", "mode", "model", "kernel", "secrets")

@@ -14,9 +14,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from opencli_nb.chat.summaries import is_a
 from opencli_nb.errors import OpencliError
 from opencli_nb.text import shortened
+from opencli_nb.values.summaries import is_a
 
 NAME = r"[^\W\d]\w*+"
 LONGEST_PATH = 150  # characters; with its variable's name, a path names an attachment

@@ -12,7 +12,6 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from opencli_nb.chat.summaries import Summary
 from opencli_nb.errors import OpencliError
 from opencli_nb.notebook.last_error import last_error
 from opencli_nb.notebook.mention_paths import (
@@ -25,6 +24,7 @@ from opencli_nb.notebook.mention_paths import (
     read_path,
 )
 from opencli_nb.text import shortened
+from opencli_nb.values.summaries import Summary
 
 TRACEBACK = "traceback"
 RECENT_CELLS = 20  # offered by the composer

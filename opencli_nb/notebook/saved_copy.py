@@ -17,14 +17,14 @@ from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Json, Turn
 from opencli_nb.errors import OpencliError
+from opencli_nb.file_changes.private_files import without_private
+from opencli_nb.masking.redaction import Redactor
+from opencli_nb.masking.shown_text import with_tilde
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.render import words
 from opencli_nb.render.elements import Look
 from opencli_nb.render.html import framed, stylesheet, turn_html
 from opencli_nb.text import encodable
-from opencli_nb.workspace.private_files import without_private
-from opencli_nb.workspace.redaction import Redactor
-from opencli_nb.workspace.shown_text import with_tilde
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat

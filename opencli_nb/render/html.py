@@ -72,7 +72,7 @@ def parents(steps: list[Step]) -> list[str | None]:
 
 @functools.cache
 def stylesheet(name: str = "conversation") -> str:
-    """The CSS of `widgets/<name>.css`, made small, as saved notebooks hold copies of it."""
-    css = (places.shipped("widgets") / f"{name}.css").read_text(encoding="utf-8")
+    """The CSS of `widgets/styles/<name>.css`, made small, as saved notebooks hold copies of it."""
+    css = (places.shipped("widgets") / f"styles/{name}.css").read_text(encoding="utf-8")
     css = re.sub(r"/\*.*?\*/", "", css, flags=re.DOTALL)
     return re.sub(r"\s*([{};])\s*|\s+", lambda found: found[1] or " ", css).strip()

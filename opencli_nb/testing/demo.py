@@ -14,12 +14,12 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.agent.discovery import find_claude
-from opencli_nb.jobs.starter import install_starter
+from opencli_nb.config.settings import load_settings, save_settings
+from opencli_nb.config.starter_notebooks import add_notebooks
+from opencli_nb.duty.starter import install_starter
 from opencli_nb.testing import samples, tour
 from opencli_nb.testing.environment import skip_first_run_questions
 from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel
-from opencli_nb.workspace.settings import load_settings, save_settings
-from opencli_nb.workspace.starter_notebooks import add_notebooks
 
 # Any of these could name a real account, endpoint or config directory.
 _SET_ASIDE = ("ANTHROPIC_", "CLAUDE", "OPENCLI_NB_")

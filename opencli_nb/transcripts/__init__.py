@@ -1,1 +1,1 @@
-"""Claude Code's files: records, live status, the cache and the tables."""
+"""Claude Code's files as conversations and as rows, and which of them are live."""

@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from tests.chat.processes import alive, family_with_sleep
+from tests.processes import alive, family_with_sleep
 from tests.waiting import until
 
 AS_ON_MACOS = (

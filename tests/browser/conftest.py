@@ -1,6 +1,6 @@
 import pytest
 
-from tests.lab import running_lab
+from tests.jupyterlab import running_lab
 
 
 @pytest.fixture(scope="session")

@@ -202,7 +202,7 @@ def test_dropped_updates_are_made_good_even_the_last(lab, model):
     model.add(Reply("word " * 60, chunk_delay=0.03))
     chat = open_chat(lab)
     lab.execute("""
-from opencli_nb.notebook.chat_view import views_of
+from opencli_nb.views.chat.view import views_of
 (view,) = views_of(chat)
 def drop_some(update, send=view._send):
     if "parts" not in update or (update["number"] % 3 and "oc-footer" not in str(update)):

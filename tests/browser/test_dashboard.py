@@ -8,10 +8,10 @@ import psutil
 from playwright.sync_api import expect
 
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
+from opencli_nb.saved.chats import list_chats
 from opencli_nb.testing import Reply, tool_use
 from opencli_nb.testing.environment import skip_first_run_questions
 from opencli_nb.transcripts.status import live_sessions
-from opencli_nb.workspace.chats import list_chats
 from tests.dashboards import DashboardPage
 from tests.histories import History, assistant, talk, todos, user
 from tests.terminals import Terminal

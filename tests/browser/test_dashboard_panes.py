@@ -2,10 +2,10 @@ from playwright.sync_api import expect
 
 import opencli_nb as oc
 from opencli_nb.agent.discovery import find_claude
-from opencli_nb.jobs.starter import install_starter
+from opencli_nb.config.settings import load_settings, settings_path
+from opencli_nb.duty.starter import install_starter
+from opencli_nb.saved.departments import load_department
 from opencli_nb.testing import Reply, demo_jobs, tool_use
-from opencli_nb.workspace.departments import load_department
-from opencli_nb.workspace.settings import load_settings, settings_path
 from tests.dashboards import DashboardPage
 from tests.histories import talk
 from tests.waiting import until

@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 import opencli_nb as oc
-from opencli_nb.jobs.brief import write_brief
+from opencli_nb.briefing.brief import write_brief
+from opencli_nb.saved import duties
 from opencli_nb.testing import Reply, tool_use
-from opencli_nb.workspace import duties
 from tests.chats import ChatPage, hold_back
 from tests.dashboards import DashboardPage
 from tests.transcript_lines import Transcript

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from opencli_nb.testing import Reply, demo_jobs
-from tests.jobs.model_requests import asked
+from tests.model_requests import asked
 from tests.waiting import until
 
 SET_UP = """\

@@ -1,18 +1,7 @@
 import pytest
 
-from opencli_nb.transcripts import scan, store
-from tests.transcript_lines import Transcript
-
-
-@pytest.fixture
-def config(home):
-    """Claude Code's default config directory."""
-    return home / ".claude"
-
-
-@pytest.fixture
-def log(config):
-    return Transcript(config)
+from opencli_nb.catalog import cache as store
+from opencli_nb.transcripts import scan
 
 
 @pytest.fixture
@@ -26,5 +15,5 @@ def as_if_large(monkeypatch):
 def pytest_collection_modifyitems(items):
     for item in items:
         if "/catalog/" in item.nodeid:
-            strict = "error::opencli_nb.workspace.catalog.CatalogWarning"
+            strict = "error::opencli_nb.catalog.catalog.CatalogWarning"
             item.add_marker(pytest.mark.filterwarnings(strict))

@@ -5,8 +5,8 @@ import time
 import pytest
 
 import opencli_nb as oc
+from opencli_nb.config.settings import save_settings
 from opencli_nb.transcripts.locate import archive_home
-from opencli_nb.workspace.settings import save_settings
 from tests.transcript_lines import Transcript
 
 

@@ -15,10 +15,12 @@ from pandas.testing import assert_frame_equal
 
 import opencli_nb as oc
 from opencli_nb import places
+from opencli_nb.catalog import cache as store
+from opencli_nb.catalog import progress, sources, worker, workers
+from opencli_nb.catalog.catalog import CatalogWarning
 from opencli_nb.testing.corpus import generate
-from opencli_nb.transcripts import progress, scan, sources, store, worker, workers
+from opencli_nb.transcripts import scan
 from opencli_nb.transcripts.decoding import read_line
-from opencli_nb.workspace.catalog import CatalogWarning
 from tests.transcript_lines import MODEL, Transcript, call, encode
 
 TABLES = ("usage", "sessions", "messages", "tool_calls", "changes", "todos", "problems")

@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.workspace.catalog import CatalogWarning
+from opencli_nb.catalog.catalog import CatalogWarning
 from tests.transcript_lines import MODEL, Transcript, call, encode
 
 MILLION = {"input_tokens": 0, "output_tokens": 1_000_000}

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from opencli_nb.catalog import matching
 from opencli_nb.testing.corpus import generate
-from opencli_nb.transcripts import matching, scan
+from opencli_nb.transcripts import scan
 from opencli_nb.transcripts.rows import Scanned
 
 LETTERS = "aAsSßẞſkKKiİσςΣé中 \n"

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 import opencli_nb as oc
+from opencli_nb.catalog.moments import moment
 from opencli_nb.cli import main
-from opencli_nb.transcripts.moments import moment
 from tests.transcript_lines import Transcript
 
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import opencli_nb as oc
+from opencli_nb.catalog.catalog import CatalogWarning
 from opencli_nb.testing import Reply
 from opencli_nb.transcripts.glance import glance
-from opencli_nb.workspace.catalog import CatalogWarning
 from tests.transcript_lines import MODEL, Transcript
 
 OPUS = "claude-opus-4-6"  # $5 in, $25 out

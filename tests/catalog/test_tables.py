@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.transcripts import frames
-from opencli_nb.transcripts.columns import COLUMNS
-from opencli_nb.workspace.labels import editing_labels
+from opencli_nb.catalog import frames
+from opencli_nb.catalog.columns import COLUMNS
+from opencli_nb.saved.labels import editing_labels
 from tests.transcript_lines import START, Transcript, call
 
 

@@ -9,9 +9,9 @@ import pytest
 
 import opencli_nb as oc
 from opencli_nb.agent.discovery import find_claude
+from opencli_nb.catalog.catalog import CatalogWarning
 from opencli_nb.testing import Reply, thinking, tool_use
 from opencli_nb.testing.corpus import generate
-from opencli_nb.workspace.catalog import CatalogWarning
 from tests.transcript_lines import MODEL, Transcript
 
 HAIKU = "claude-haiku-4-5-20251001"
@@ -110,7 +110,7 @@ def test_an_unknown_model_is_unpriced_not_free(log, config):
 
 
 def test_users_give_their_own_prices(log):
-    from opencli_nb.workspace.settings import save_settings
+    from opencli_nb.config.settings import save_settings
 
     log.turn(model="homemade", usage={"cache_read_input_tokens": 1000})
     save_settings(prices={"homemade": {"input": 1e3, "output": 1e4}})

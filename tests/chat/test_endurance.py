@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 import opencli_nb as oc
+from opencli_nb.saved.chats import load_turns, named_id
 from opencli_nb.testing import Reply, tool_use
-from opencli_nb.workspace.chats import load_turns, named_id
-from tests.chat.processes import alive
+from tests.processes import alive
 from tests.waiting import until
 
 pytestmark = pytest.mark.timeout(1800)

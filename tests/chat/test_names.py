@@ -4,7 +4,7 @@ import pytest
 
 import opencli_nb as oc
 from opencli_nb.chat import registry
-from opencli_nb.workspace.settings import save_settings
+from opencli_nb.config.settings import save_settings
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ import opencli_nb as oc
 from opencli_nb.chat import registry
 from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.unsent import is_unsent
+from opencli_nb.saved.chats import ChatFile, ChatHeader, load_turns
 from opencli_nb.testing import Reply
-from opencli_nb.workspace.chats import ChatFile, ChatHeader, load_turns
 from tests.waiting import until
 
 KILLED_WITH_A_QUEUE = """

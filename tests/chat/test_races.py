@@ -8,9 +8,9 @@ import pytest
 import opencli_nb as oc
 from opencli_nb.agent import runner
 from opencli_nb.chat.setup import Setup
-from opencli_nb.chat.tracking import Tracker
+from opencli_nb.file_changes.tracking import Tracker
+from opencli_nb.saved.chats import load_turns
 from opencli_nb.testing import Reply, tool_use
-from opencli_nb.workspace.chats import load_turns
 from tests.waiting import until
 
 WAIT_FOR_GO = "until [ -e go ]; do sleep 0.02; done"

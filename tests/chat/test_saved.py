@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 import opencli_nb as oc
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.chat import registry
+from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import Turn
+from opencli_nb.saved.chats import ChatFile, ChatHeader, chats_folder, list_chats, load_turns
 from opencli_nb.testing import Reply
-from opencli_nb.workspace.chats import ChatFile, ChatHeader, chats_folder, list_chats, load_turns
-from opencli_nb.workspace.settings import save_settings
 from tests.waiting import until
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import opencli_nb as oc
 from opencli_nb import places
-from opencli_nb.workspace.overview import overview
+from opencli_nb.catalog.overview import overview
 from tests.transcript_lines import Transcript, call
 
 MEMORY, CPU_SECONDS = 2 << 30, 10  # the time is for each case

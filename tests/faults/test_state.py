@@ -9,8 +9,8 @@ import pytest
 
 import opencli_nb as oc
 from opencli_nb import places
-from opencli_nb.workspace.labels import load_labels
-from opencli_nb.workspace.settings import load_settings
+from opencli_nb.config.settings import load_settings
+from opencli_nb.saved.labels import load_labels
 from tests.histories import talk
 
 SAMPLES = Path(__file__).parents[1] / "formats/1"
@@ -20,7 +20,7 @@ import contextlib, pathlib, shutil, sys, pytest, opencli_nb as oc
 from click.testing import CliRunner
 from opencli_nb import places
 from opencli_nb.cli import main
-from opencli_nb.workspace.settings import save_settings
+from opencli_nb.config.settings import save_settings
 
 source, cause, home = pathlib.Path(sys.argv[1]), sys.argv[2], places.state_home()
 if cause == "No space":
@@ -52,8 +52,8 @@ assert len(oc.duty_runs()) == 3 and not list(home.rglob("*.tmp"))
 
 WRITER = """
 import sys, opencli_nb as oc
-from opencli_nb.workspace.labels import editing_labels
-from opencli_nb.workspace.settings import save_settings
+from opencli_nb.saved.labels import editing_labels
+from opencli_nb.config.settings import save_settings
 
 me, setting = sys.argv[1:]
 oc.sessions, oc.Duty

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from opencli_nb import places
-from opencli_nb.workspace import change_log, chats
-from opencli_nb.workspace.unfinished import finish_abandoned
+from opencli_nb.file_changes import change_log
+from opencli_nb.saved import chats
+from opencli_nb.saved.unfinished import finish_abandoned
 from tests.formats.test_version_1 import assert_whole, lines
 
 SAMPLES = Path(__file__).parent

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import opencli_nb as oc
-from opencli_nb.workspace import duties
+from opencli_nb.saved import duties
 
 SAMPLES = Path(__file__).parent
 

@@ -14,12 +14,13 @@ import pytest
 
 import opencli_nb as oc
 from opencli_nb import places
-from opencli_nb.jobs.brief import write_brief
-from opencli_nb.workspace import change_log, chats, duties
-from opencli_nb.workspace.labels import Label, load_labels
-from opencli_nb.workspace.settings import load_settings
-from opencli_nb.workspace.store import Store, store_path
-from opencli_nb.workspace.versions import content_of
+from opencli_nb.briefing.brief import write_brief
+from opencli_nb.config.settings import load_settings
+from opencli_nb.file_changes import change_log
+from opencli_nb.file_changes.store import Store, store_path
+from opencli_nb.file_changes.versions import content_of
+from opencli_nb.saved import chats, duties
+from opencli_nb.saved.labels import Label, load_labels
 
 SAMPLES = Path(__file__).with_name("1")
 SHOP = Path("/home/sample/shop")
@@ -99,7 +100,9 @@ def test_departments_duties_and_runs(state):
 def test_the_brief(state, monkeypatch):
     (state / "settings.toml").unlink()
     stored = json.loads((state / "briefs/latest.json").read_bytes())
-    monkeypatch.setattr("opencli_nb.jobs.brief.local_time", lambda _: pd.Timestamp(stored["day"]))
+    monkeypatch.setattr(
+        "opencli_nb.briefing.brief.local_time", lambda _: pd.Timestamp(stored["day"])
+    )
     page = write_brief().page
     assert (page.summary, page.summary_note) == ("Scripted summary.", "Written by a script.")
 

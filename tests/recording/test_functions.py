@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.chat.function_digests import function_digests
 from opencli_nb.testing import Reply, tool_use
+from opencli_nb.values.function_digests import function_digests
 from tests.agents import notices, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::opencli_nb.errors.ChatWarning")

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import opencli_nb as oc
 from opencli_nb.conversation.model import Step
 from opencli_nb.conversation.tools import KERNEL_RUN
-from opencli_nb.runs import format
+from opencli_nb.recording import format
 from tests.agents import Recorded, files_in, notices, write
 
 KEY = "sk-ant-api03-" + "Ab3" * 30

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 import opencli_nb as oc
 from opencli_nb.conversation.model import Step, Turn
-from opencli_nb.runs import fingerprints
-from opencli_nb.runs.mentions import Mentions
+from opencli_nb.file_changes.versions import content_id
+from opencli_nb.recording import fingerprints
+from opencli_nb.recording.mentions import Mentions
 from opencli_nb.testing import Reply, tool_use
-from opencli_nb.workspace.versions import content_id
 from tests.agents import Recorded, files_in, notices, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::opencli_nb.errors.ChatWarning")

@@ -9,7 +9,7 @@ import pytest
 import opencli_nb as oc
 from opencli_nb.conversation.model import Step
 from opencli_nb.conversation.tools import KERNEL_RUN
-from opencli_nb.runs import format
+from opencli_nb.recording import format
 from opencli_nb.testing import Reply, tool_use
 from tests.agents import Recorded, Tools, notices, write
 from tests.waiting import until

@@ -7,9 +7,9 @@ import zipfile
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.runs import format
+from opencli_nb.file_changes.versions import content_id
+from opencli_nb.recording import format
 from opencli_nb.testing import Reply, tool_use
-from opencli_nb.workspace.versions import content_id
 from tests.agents import files_in, write
 
 TURN, HEADER = "turns/001.json", "opencli-run.json"

@@ -6,7 +6,7 @@ from opencli_nb.render.live import FIRST_LIMIT, LiveThread
 
 
 def apply(page, parts):
-    """What widgets/parts.js does, less the drawing."""
+    """What widgets/chat/parts.js does, less the drawing."""
     for key, parent, html in parts:
         if html is None:
             del page[key]

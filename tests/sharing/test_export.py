@@ -15,11 +15,11 @@ from opencli_nb import places
 from opencli_nb.agent import runner
 from opencli_nb.cli import main
 from opencli_nb.conversation.model import Attachment, Change, Conversation, Step, Todo, Turn
-from opencli_nb.jobs.export import FORMATS, export_name
-from opencli_nb.notebook.downloads import exported_file
 from opencli_nb.render.markdown_export import conversation_markdown
+from opencli_nb.saved.chats import delete_chat
+from opencli_nb.sharing.export import FORMATS, export_name
 from opencli_nb.testing import Reply, thinking, tool_use
-from opencli_nb.workspace.chats import delete_chat
+from opencli_nb.views.downloads import exported_file
 
 SECRET = "4fJk9" * 7 + "Z"
 TOKEN = f"ghp_{SECRET}"

@@ -1,0 +1,1 @@
+"""The morning brief, and tidying the list of conversations."""

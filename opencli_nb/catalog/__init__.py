@@ -1,0 +1,1 @@
+"""All transcripts together: the cache, tables, search, the archive and Parquet."""

@@ -1,0 +1,240 @@
+"""The cache of one config directory: an index of files and segments, kept up with the disk.
+
+Segments never change, and the index is replaced in one step, so reading needs no lock.
+"""
+
+from __future__ import annotations
+
+import atexit
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from msgspec import Struct
+
+from opencli_nb import __version__, places
+from opencli_nb.catalog.arrays import LoadedSegment, rewrite
+from opencli_nb.catalog.progress import Progress
+from opencli_nb.catalog.segments import LAYOUT, Segment
+from opencli_nb.errors import OpencliError
+from opencli_nb.transcripts.locate import folder_name_for
+from opencli_nb.transcripts.paths import Signature
+from opencli_nb.transcripts.rows import Scanned
+from opencli_nb.transcripts.sealed import peek_seal, read_sealed, write_sealed
+
+if TYPE_CHECKING:
+    from opencli_nb.catalog.worker import Done
+
+RULES = 2  # raise it when the same lines should give other rows
+_EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode()
+
+LONG_READ = 24_000_000  # bytes from which other processes are worth starting
+COST_OF_OPENING = 30_000  # a file, in bytes read
+SMALLEST_BATCH, LARGEST_BATCH = 6_000_000, 100_000_000
+MERGE_AT = 12  # segments of one level
+TOP_LEVEL = 3  # where long reads put theirs; never merged
+
+
+class Index(Struct, gc=False):
+    files: dict[str, Scanned] = {}
+    segments: list[Segment] = []
+
+
+class Store:
+    def __init__(self, home: Path, folder: Path) -> None:
+        self.index = Index()
+        self.unreadable: dict[str, str] = {}
+        self._home, self.folder = home, folder
+        self.seal = b""  # the index's, when we last read or wrote it
+        self._loaded: dict[str, LoadedSegment] = {}
+
+    def segments(self) -> list[LoadedSegment]:
+        self._loaded = {each.name: self._open(each) for each in self.index.segments}
+        return list(self._loaded.values())
+
+    def refresh(
+        self,
+        files: dict[str, Signature],
+        whole: bool,
+        progress: Progress,
+        meanwhile: Callable[[], object],
+    ) -> None:
+        """Make the index hold exactly `files`. Unless `whole`, a long read is for `usage` only."""
+        self.unreadable = {}
+        if self._holds(files, whole) or (self._reload() and self._holds(files, whole)):
+            return
+        with self._locked():
+            self._update(files, whole, progress, meanwhile)
+
+    def recover(self, segment: str) -> None:
+        """Another process may just have merged the segment away. If not, start over."""
+        if any(each.name == segment for each in self.index.segments):
+            with self._locked():
+                if any(each.name == segment for each in self.index.segments):
+                    self._save(Index())
+
+    def _reload(self) -> bool:
+        """Take up what another process has stored. Returns whether there was anything."""
+        path, before = self.folder / "index", self.seal
+        if not self.seal or peek_seal(path) != self.seal:
+            index, seal = read_sealed(path, Index, _EDITION)
+            if index or self.seal:
+                self.index, self.seal = index or Index(), seal
+        return self.seal != before
+
+    def _holds(self, files: dict[str, Signature], whole: bool) -> bool:
+        if not self.seal:  # nothing is loaded, which says nothing of what is stored
+            return not files and not (self.folder / "index").exists()
+        return len(files) == len(self.index.files) and not any(self._stale(files, whole))
+
+    def _stale(self, files: dict[str, Signature], whole: bool) -> Iterator[str]:
+        known = self.index.files.get
+        return (
+            path
+            for path, signature in files.items()
+            if not (file := known(path)) or file.signature != signature or whole > file.whole
+        )
+
+    def _update(
+        self,
+        files: dict[str, Signature],
+        whole: bool,
+        progress: Progress,
+        meanwhile: Callable[[], object],
+    ) -> None:
+        from opencli_nb.catalog.worker import Batch, read_batch
+        from opencli_nb.catalog.workers import read_apart, worker_count
+
+        known = self.index.files
+        first_id = max((file.id for file in known.values()), default=0) + 1
+        stale = [
+            known.get(path) or Scanned(first_id + number, path, "", "", whole)
+            for number, path in enumerate(self._stale(files, whole))
+        ]
+        work = {file.id: _work(file, files[file.path][0], whole) for file in stale}
+        total = sum(work.values())
+        results: list[Done] = []
+        try:
+            if total < LONG_READ:
+                whole = whole or sum(files[file.path][0] for file in stale) < LONG_READ
+                results.append(read_batch(Batch(str(self.folder), 0, whole, stale)))
+                return
+            groups = _in_batches(stale, work, worker_count())
+            batches = [Batch(str(self.folder), TOP_LEVEL, whole, group) for group in groups]
+            so_far = 0
+            with closing(read_apart(batches, meanwhile)) as finished:
+                for batch, done in finished:
+                    results.append(done)
+                    so_far += sum(work[file.id] for file in batch.files)
+                    progress.advance(so_far, total)
+        finally:  # an interrupted read keeps what it has
+            self._commit(files, results)
+
+    def _commit(self, files: dict[str, Signature], results: list[Done]) -> None:
+        failed = {path: why for done in results for path, why in done.unreadable.items()}
+        self.unreadable = {path: why for path, why in failed.items() if why}
+        known = self.index.files
+        kept = {path: file for path, file in known.items() if path in files and path not in failed}
+        outdated = {file.id for path, file in known.items() if path not in kept}
+        if self.seal and not outdated and not any(done.files for done in results):
+            return
+        for done in results:
+            kept.update((file.path, file) for file in done.files)
+            outdated.update(done.replaced)
+        segments = [
+            each if outdated.isdisjoint(each.files) else self._rewrite([each], outdated, each.level)
+            for each in self.index.segments
+        ]
+        segments += [done.segment for done in results]
+        self._save(Index(kept, self._merged(list(filter(None, segments)))))
+
+    def _merged(self, segments: list[Segment]) -> list[Segment]:
+        for level in range(TOP_LEVEL):
+            alike = [each for each in segments if each.level == level]
+            if len(alike) >= MERGE_AT and (merged := self._rewrite(alike, set(), level + 1)):
+                segments = [*(each for each in segments if each.level != level), merged]
+        return segments
+
+    def _rewrite(self, segments: list[Segment], without: set[int], level: int) -> Segment | None:
+        return rewrite(list(map(self._open, segments)), without, level)
+
+    def _open(self, segment: Segment) -> LoadedSegment:
+        return self._loaded.get(segment.name) or LoadedSegment(str(self.folder), segment)
+
+    def _save(self, index: Index) -> None:
+        self.index, self.seal = index, write_sealed(self.folder / "index", index, _EDITION)
+        needed = {"index", "home", "lock", *(segment.name for segment in index.segments)}
+        for path in self.folder.iterdir():
+            if path.name not in needed:
+                with suppress(OSError):
+                    path.unlink()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        from filelock import FileLock
+
+        try:
+            self._make_folder()
+        except OSError:  # a read-only home, say: the cache then lasts as long as the process
+            self.folder = Path(tempfile.mkdtemp(prefix="opencli-nb-"))
+            atexit.register(shutil.rmtree, self.folder, ignore_errors=True)
+        try:
+            with FileLock(self.folder / "lock", mode=0o600):
+                self._reload()
+                yield
+        except OSError as error:
+            raise OpencliError(
+                f"Cannot write the cache in {self.folder}: {error.strerror}. Make room there, "
+                "or set OPENCLI_NB_CACHE to another folder."
+            ) from error
+
+    def _make_folder(self) -> None:
+        for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.folder / "home").touch(0o600)
+        (self.folder / "home").write_bytes(bytes(self._home))
+
+
+_stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
+
+
+def store_for(home: Path) -> Store:
+    """The process's one store for a config directory."""
+    caches = places.cache_home() / "catalog"
+    folder = caches / folder_name_for(home)
+    _forget_vanished(caches)
+    return _stores.setdefault(folder, Store(home, folder))
+
+
+def _forget_vanished(caches: Path) -> None:
+    """A directory that was deleted whole is never refreshed again, so its cache goes here."""
+    for note in caches.glob("*/home"):
+        with suppress(OSError, ValueError):
+            if not Path(note.read_text("utf-8")).exists():
+                shutil.rmtree(note.parent)
+
+
+def _work(file: Scanned, size: int, whole: bool) -> int:
+    likely_appended = file.whole >= whole and size >= file.signature[0]
+    return COST_OF_OPENING + size - (file.offset if likely_appended else 0)
+
+
+def _in_batches(
+    files: list[Scanned], work: dict[int, int], workers: int
+) -> Iterator[list[Scanned]]:
+    """Large files first and ever smaller batches, so that the workers finish together."""
+    left = sum(work.values())
+    batch: list[Scanned] = []
+    size = 0
+    for file in sorted(files, key=lambda file: -work[file.id]):
+        batch.append(file)
+        size += work[file.id]
+        if size >= min(max(left // (2 * workers), SMALLEST_BATCH), LARGEST_BATCH):
+            yield batch
+            batch, size, left = [], 0, left - size
+    if batch:
+        yield batch

@@ -1,0 +1,163 @@
+"""The cached rows of some config directories at one moment, as whole columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from opencli_nb.catalog.arrays import Numbers
+from opencli_nb.catalog.cache import Store
+from opencli_nb.catalog.segments import LAYOUT
+from opencli_nb.transcripts.rows import Scanned
+
+_TIME_BITS = 42  # milliseconds until the year 2109
+
+
+class Snapshot:
+    """Files and sessions are numbered by their place in `files` and `sessions`."""
+
+    def __init__(self, stores: list[Store]) -> None:
+        self._indexes = [store.index for store in stores]
+        self.folder, self.basis = stores[0].folder, b"".join(store.seal for store in stores)
+        self.files: list[Scanned] = []
+        self._segments = []
+        for store in stores:
+            files = [store.index.files[path] for path in sorted(store.index.files)]
+            ids = np.array([file.id for file in files], "q")
+            numbers = np.zeros(ids.max(initial=0) + 1, "q")
+            numbers[ids] = len(self.files) + np.arange(len(files))
+            self._segments += [(segment, numbers) for segment in store.segments()]
+            self.files += files
+        # Each session's main file; of several copies, the one that went on longest.
+        main: dict[str, int] = {}
+        for number, file in enumerate(self.files):
+            other = main.get(file.session_id)
+            if other is None or _standing(file) > _standing(self.files[other]):
+                main[file.session_id] = number
+        self.main_file = np.array(list(main.values()), "q")
+        self.sessions = [self.files[number] for number in main.values()]
+        self.session_number = {session_id: number for number, session_id in enumerate(main)}
+        self.session_of = np.array([self.session_number[f.session_id] for f in self.files], "q")
+        self.is_subagent = np.array([bool(file.agent_id) for file in self.files], bool)
+        self._columns: dict[tuple[str, str], Any] = {}
+
+    def is_of(self, stores: list[Store]) -> bool:
+        return all(store.index is index for store, index in zip(stores, self._indexes, strict=True))
+
+    def numbers(self, table: str, column: str) -> Numbers:
+        if (table, column) not in self._columns:
+            parts = [
+                numbers[part] if column == "file" else part
+                for segment, numbers in self._segments
+                if len(part := segment.column(table, column))
+            ]
+            empty = np.empty(0, LAYOUT[table][column])
+            self._columns[table, column] = np.concatenate([empty, *parts])
+        found: Numbers = self._columns[table, column]
+        return found
+
+    def text(self, table: str, column: str, rows: Numbers | None = None) -> pa.ChunkedArray:
+        """A column of text, or some of its rows, each at most once."""
+        parts = [segment.column(table, column) for segment, _ in self._segments]
+        whole = pa.chunked_array([part for part in parts if len(part)], pa.large_string())
+        if rows is None:
+            return whole
+        if len(rows) > len(whole) // 4:
+            return whole.take(rows)
+        # Taking joins all the chunks first, which for a few rows is nearly all the work.
+        wanted = np.zeros(len(whole), bool)
+        wanted[rows] = True
+        return whole.filter(wanted).take(np.searchsorted(np.flatnonzero(wanted), rows))
+
+    def codes(self, table: str, column: str) -> tuple[Numbers, pa.Array]:
+        """A number for each distinct text in a column, and those texts."""
+        return encode(self.text(table, column))
+
+    def session(self, table: str) -> Numbers:
+        if (table, "session") not in self._columns:
+            self._columns[table, "session"] = self.session_of[self.numbers(table, "file")]
+        found: Numbers = self._columns[table, "session"]
+        return found
+
+    def of_turn(self, table: str, column: str, rows: Numbers) -> Numbers:
+        """`turn` or `exits`. A subagent's file knows neither, so its parent's then counts."""
+        values: Numbers = self.numbers(table, column)[rows]
+        inner = np.flatnonzero(self.is_subagent[self.numbers(table, "file")[rows]])
+        sessions, times = self.session(table)[rows[inner]], self.numbers(table, "time")[rows[inner]]
+        values[inner] = self.at_time(column, sessions, times)
+        return values
+
+    def at_time(self, column: str, sessions: Numbers, times: Numbers) -> Numbers:
+        """A column of the turn that each session was in at each time; 0 before the first."""
+        order, keys = self._turn_starts
+        if not len(order):
+            return np.zeros(len(sessions), "q")
+        files = self.main_file[sessions]
+        found = np.searchsorted(keys, _file_and_time(files, times), side="right") - 1
+        same_file = (found >= 0) & (keys[found] >> _TIME_BITS == files)
+        return np.where(same_file, self.numbers("turns", column)[order[found]], 0)
+
+    def in_order(self, table: str, rows: Numbers) -> Numbers:
+        place = self.place(self.numbers(table, "file")[rows], self.numbers(table, "offset")[rows])
+        if "block" in LAYOUT[table]:
+            place += self.numbers(table, "block")[rows]
+        return rows[in_time_order(self.numbers(table, "time")[rows], place)]
+
+    def place(self, files: Numbers, offsets: Numbers) -> Numbers:
+        """Where lines would be if all the files were joined."""
+        places: Numbers = self._file_starts[files] + offsets
+        return places
+
+    @cached_property
+    def session_ids(self) -> pa.Array:
+        return texts_or_null(self.session_number)
+
+    @cached_property
+    def projects(self) -> pa.Array:
+        return texts_or_null(file.project for file in self.sessions)
+
+    @cached_property
+    def is_listed(self) -> Numbers:
+        """Which sessions are conversations: not empty, and not a subagent left alone."""
+        return np.array([file.has_messages and not file.agent_id for file in self.sessions], bool)
+
+    @cached_property
+    def _file_starts(self) -> Numbers:
+        return np.cumsum([0, *(file.offset for file in self.files)])
+
+    @cached_property
+    def _turn_starts(self) -> tuple[Numbers, Numbers]:
+        keys = _file_and_time(self.numbers("turns", "file"), self.numbers("turns", "time"))
+        order = np.lexsort((self.numbers("turns", "turn"), keys))
+        return order, keys[order]
+
+
+def in_time_order(times: Numbers, places: Numbers) -> Numbers:
+    """Ties go by place on disk, so that the history of the cache does not show."""
+    return np.lexsort((places, times))
+
+
+def encode(texts: pa.ChunkedArray) -> tuple[Numbers, pa.Array]:
+    if not len(texts):
+        return np.empty(0, "q"), pa.array([], pa.large_string())
+    chunks = texts.dictionary_encode().chunks  # they share one dictionary
+    codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks], dtype="q")
+    return codes, chunks[-1].dictionary
+
+
+def texts_or_null(texts: Iterable[str]) -> pa.Array:
+    return pa.array([text or None for text in texts], pa.large_string())
+
+
+def _standing(file: Scanned) -> tuple[bool, bool, float, int]:
+    return not file.agent_id, file.has_messages, file.clock, file.offset
+
+
+def _file_and_time(files: Numbers, times: Numbers) -> Numbers:
+    milliseconds = np.rint(times * 1000).astype("q").clip(0, (1 << _TIME_BITS) - 1)
+    keys: Numbers = files << _TIME_BITS | milliseconds
+    return keys

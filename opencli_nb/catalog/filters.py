@@ -1,0 +1,75 @@
+"""`since`, `until`, `project` and `session_id`, as every table takes them."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import numpy as np
+
+from opencli_nb.catalog.arrays import Numbers
+from opencli_nb.catalog.cached_rows import Snapshot
+from opencli_nb.catalog.moments import When, moment
+from opencli_nb.errors import OpencliError
+from opencli_nb.transcripts.locate import only_match
+
+Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+Ids = str | Iterable[str] | None
+
+
+class Filter:
+    def __init__(
+        self,
+        since: When = None,
+        until: When = None,
+        project: Folders = None,
+        session_id: Ids = None,
+    ) -> None:
+        self.since = -math.inf if since is None else moment(since, "since").timestamp()
+        self.until = math.inf if until is None else moment(until, "until").timestamp()
+        self._projects = None if project is None else _spellings(as_texts(project, "project"))
+        self._ids = None if session_id is None else as_texts(session_id, "session_id")
+
+    def rows(
+        self, snapshot: Snapshot, session: Numbers, time: Numbers, began: Numbers | None = None
+    ) -> Numbers:
+        """Which rows pass. One that lasts from `began` to `time` passes if any of it does."""
+        passed = (time >= self.since) & ((time if began is None else began) < self.until)
+        if self._projects is not None:
+            projects = {file.project for file in snapshot.sessions}
+            wanted = set(filter(self.has_project, projects))
+            passed &= np.array([f.project in wanted for f in snapshot.sessions], bool)[session]
+        if self._ids is not None:
+            numbers = snapshot.session_number
+            passed &= np.isin(session, [numbers[each] for each in self.ids_among(numbers)])
+        return passed
+
+    def has_project(self, project: str) -> bool:
+        names = (project, project.replace("\\", "/").rpartition("/")[2])
+        return self._projects is None or not self._projects.isdisjoint(names)
+
+    def ids_among(self, known: Collection[str]) -> set[str]:
+        """The known ids that pass; a prefix must not fit several."""
+        if self._ids is None:
+            return set(known)
+        return {
+            given if given in known else only_match(given, known, "conversation")
+            for given in self._ids
+            if given in known or (given and any(each.startswith(given) for each in known))
+        }
+
+
+def as_texts(value: object, name: str) -> list[str]:
+    """One string or path, or several."""
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        raise OpencliError(f"{name}= takes a string or a list of strings, not {value!r:.80}.")
+    return list(map(str, items))
+
+
+def _spellings(projects: list[str]) -> set[str]:
+    """As typed, since it may be another machine's, and as a path from here."""
+    here = (str(Path(os.path.expanduser(project)).resolve()) for project in projects)  # noqa: PTH111
+    return {*projects, *(project.rstrip("/\\") for project in projects if len(project) > 1), *here}

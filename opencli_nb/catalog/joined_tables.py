@@ -1,0 +1,94 @@
+"""The tables that also draw on what is not in a transcript: processes, labels and snapshots."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import asdict
+
+from opencli_nb.catalog.columns import TEXT, from_rows, microseconds, to_table
+from opencli_nb.catalog.filters import Filter
+from opencli_nb.catalog.tables import Tables
+from opencli_nb.catalog.todos import OPEN, todo_lists
+from opencli_nb.file_changes.change_log import read_changes
+
+
+def sessions_table(tables: Tables, only: Filter, homes: Iterable[Path]) -> pa.Table:
+    from opencli_nb.transcripts.status import live_sessions, status_of
+
+    rows = tables.listed(only)
+    columns = {name: values.take(rows) for name, values in tables.sessions.items()}
+    ids, lists = columns["session_id"].to_pylist(), todo_lists(tables.snapshot)
+    open_todos = [sum(todo.status in OPEN for todo in lists.get(n, ())) for n in rows.tolist()]
+    live = {key: value for home in homes for key, value in live_sessions(home).items()}
+    columns["open_todos"] = open_todos
+    columns["status"] = list(map(status_of, map(live.get, ids), open_todos))
+    columns["title"] = _titles(tables, rows.tolist(), columns["title"].to_pylist())
+    return to_table("sessions", columns)
+
+
+def _titles(tables: Tables, rows: list[int], in_transcripts: list[str]) -> list[str]:
+    from opencli_nb.saved.titles import RENAMED, Title, Titles
+
+    known, files = Titles(), tables.snapshot.sessions
+    titles = []
+    for row, title in zip(rows, in_transcripts, strict=True):
+        file = files[row]
+        if file.session_id in known.session_ids or not title.isprintable():
+            titles.append(known.of(file.session_id, Title(title, bool(file.titles.get(RENAMED)))))
+        else:
+            titles.append(title)
+    return titles
+
+
+def todos_table(tables: Tables, only: Filter) -> pa.Table:
+    lists, sessions = todo_lists(tables.snapshot), tables.snapshot.sessions
+    items = [(sessions[n], todo) for n in tables.listed(only).tolist() for todo in lists.get(n, ())]
+    columns = {
+        "session_id": [session.session_id for session, _ in items],
+        "project": [session.project or None for session, _ in items],
+        "text": [todo.text for _, todo in items],
+        "status": [todo.status for _, todo in items],
+    }
+    return to_table("todos", columns)
+
+
+def changes_table(tables: Tables, only: Filter, *, diff: bool) -> pa.Table:
+    table = tables.changes(only)
+    if diff:
+        from opencli_nb.catalog.payloads import read_calls
+
+        changes = (step.change for step in read_calls(tables, tables.change_rows(only)))
+        diffs = [change.diff if change else "" for change in changes]
+        table = table.append_column("diff", pa.array(diffs, TEXT))
+    seen = _seen_in_folders(tables, only).select(table.column_names)
+    return pa.concat_tables([table, seen]).sort_by("timestamp") if len(seen) else table
+
+
+def problems_table(tables: Tables, only: Filter, unreadable: list[tuple[str, str]]) -> pa.Table:
+    """What cannot be read may belong to any conversation, so no filter hides it."""
+    whole_files = [{"path": path, "line": 0, "reason": reason} for path, reason in unreadable]
+    return pa.concat_tables([from_rows("problems", whole_files), tables.problems(only)])
+
+
+def _seen_in_folders(tables: Tables, only: Filter) -> pa.Table:
+    snapshot = tables.snapshot
+    logged = [row for row in read_changes() if row.session_id in snapshot.session_number]
+    sessions = np.array([snapshot.session_number[row.session_id] for row in logged], "q")
+    times = np.array([row.timestamp for row in logged], "d")
+    turns = snapshot.at_time("turn", sessions, times).tolist()
+    rows = [
+        {
+            **asdict(logged[index].change),
+            "uncertain": bool(logged[index].change.uncertain),
+            "session_id": logged[index].session_id,
+            "project": snapshot.sessions[sessions[index]].project,
+            "turn": turns[index],
+            "timestamp": microseconds(logged[index].timestamp),
+        }
+        for index in np.flatnonzero(only.rows(snapshot, sessions, times)).tolist()
+    ]
+    return from_rows("changes", rows, diff=TEXT)

@@ -1,0 +1,101 @@
+"""Config directories and their archives, as tables that are up to date at every call."""
+
+from __future__ import annotations
+
+import gc
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+from opencli_nb import places
+from opencli_nb.catalog.cache import Store, store_for
+from opencli_nb.catalog.cached_rows import Snapshot
+from opencli_nb.catalog.progress import Progress
+from opencli_nb.catalog.segments import DamagedCache
+from opencli_nb.catalog.tables import Tables
+from opencli_nb.errors import OpencliError
+from opencli_nb.transcripts.locate import Listing, archive_home, archived_homes
+from opencli_nb.transcripts.prices import Prices
+
+T = TypeVar("T")
+ATTEMPTS = 8  # each one after the first follows a change by another process, or a rebuild
+
+_one_at_a_time = threading.RLock()
+
+
+class Sources:
+    def __init__(self, homes: tuple[Path, ...]) -> None:
+        self.homes = homes
+        self.unreadable: list[tuple[str, str]] = []  # a file or folder, and the reason
+        self.warned_of: set[str] = set()
+        self._stores: dict[Path, Store] = {}
+        self._tables: Tables | None = None
+
+    def query(self, build: Callable[[Tables], T], prices: Prices, *, whole: bool, quiet: bool) -> T:
+        """Bring the cache up to date and build something from it."""
+        with _one_at_a_time, _collector_paused():
+            for _ in range(ATTEMPTS):
+                try:
+                    with closing(Progress("Reading transcripts", quiet=quiet)) as progress:
+                        return build(self._refresh(prices, whole, progress))
+                except DamagedCache as damage:
+                    self._tables = None
+                    for store in self._stores.values():
+                        store.recover(damage.segment)
+        raise OpencliError(
+            f"The cache in {places.cache_home()} is damaged again each time it is rebuilt. "
+            "Set OPENCLI_NB_CACHE to a folder on another disk."
+        )
+
+    def _refresh(self, prices: Prices, whole: bool, progress: Progress) -> Tables:
+        stores, self.unreadable = [], []
+        for home, listing in self._listings():
+            store = self._stores[home] = self._stores.get(home) or store_for(home)
+            store.refresh(listing.files, whole, progress, prices.prepare)
+            self.unreadable += sorted([*listing.problems, *store.unreadable.items()])
+            stores.append(store)
+        tables = self._tables
+        if not (tables and tables.snapshot.is_of(stores)):
+            tables = Tables(Snapshot(stores), prices)
+        elif tables.prices.basis != prices.basis:
+            tables = Tables(tables.snapshot, prices)
+        self._tables = tables
+        return tables
+
+    def _listings(self) -> Iterator[tuple[Path, Listing]]:
+        for home in self.homes:
+            live = Listing([home])
+            yield home, live
+            archive = archive_home(home)
+            kept = Listing(archived_homes(home))
+            for path, (size, *_) in live.files.items() if kept.files else ():
+                copy = str(archive) + path.removeprefix(str(home))
+                if copy in kept.files and kept.files[copy][0] <= size:
+                    del kept.files[copy]
+            yield archive, kept
+
+
+def sources_for(homes: tuple[Path, ...]) -> Sources:
+    """Shared within the process, so that what one call has loaded serves the next."""
+    with _one_at_a_time:
+        return _shared(homes, places.cache_home())
+
+
+@lru_cache(maxsize=4)
+def _shared(homes: tuple[Path, ...], cache: Path) -> Sources:
+    return Sources(homes)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Making many objects sets off collections, which in a kernel walk a large heap for nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -1,0 +1,234 @@
+"""The catalogue's tables, in Arrow, from one snapshot of the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from opencli_nb.catalog.arrays import Numbers
+from opencli_nb.catalog.cached_rows import Snapshot, in_time_order, texts_or_null
+from opencli_nb.catalog.columns import COUNT, MONEY, TEXT, to_table
+from opencli_nb.catalog.filters import Filter
+from opencli_nb.catalog.originals import Originals
+from opencli_nb.catalog.session_sums import SessionSums, add_up
+from opencli_nb.catalog.spend import Spend
+from opencli_nb.conversation.pricing import unmarked
+from opencli_nb.transcripts.prices import Prices
+from opencli_nb.transcripts.records import TITLE_TYPES
+from opencli_nb.transcripts.rows import ACTIONS, KINDS, Scanned
+from opencli_nb.transcripts.sealed import read_sealed, write_sealed
+
+
+class Tables:
+    def __init__(self, snapshot: Snapshot, prices: Prices) -> None:
+        self.snapshot, self.prices = snapshot, prices
+        self.originals = Originals(snapshot)
+
+    @cached_property
+    def spend(self) -> Spend:
+        return Spend(self.snapshot, self.originals, self.prices)
+
+    def unpriced_models(self) -> list[str]:
+        """None until something has been priced."""
+        priced = vars(self).get("spend") or vars(self).get("_sums")
+        return priced.unpriced_models if priced else []
+
+    @cached_property
+    def damaged_files(self) -> list[str]:
+        return [file.path for file in self.snapshot.files if file.damaged_lines]
+
+    def usage(self, only: Filter) -> pa.Table:
+        spend, snapshot = self.spend, self.snapshot
+        rows = np.flatnonzero(only.rows(snapshot, spend.session, spend.time))
+        place = snapshot.place(spend.numbers("file")[rows], spend.numbers("offset")[rows])
+        rows = rows[in_time_order(spend.time[rows], place)]
+        turn = spend.numbers("turn")
+        turn[~spend.is_overhead] = snapshot.of_turn("responses", "turn", spend.response_rows)
+        columns = {
+            **self._session(spend.session[rows]),
+            "agent_id": _or_null(spend.text("agent").take(rows)),
+            "turn": turn[rows],
+            "timestamp": timestamps(spend.time[rows]),
+            "message_id": spend.text("id").take(rows),
+            "branch": _or_null(spend.text("branch", of_overhead=True).take(rows)),
+            "model": _named(list(map(unmarked, spend.models)), spend.model[rows]),
+            "kind": _named(("response", "overhead"), spend.is_overhead[rows].view("b")),
+            **{name: values[rows] for name, values in spend.tokens._asdict().items()},
+            "cost_usd": spend.cost[rows],
+            "unpriced_tokens": spend.unpriced[rows],
+            "fast": spend.is_fast[rows],
+        }
+        return to_table("usage", columns)
+
+    def messages(self, only: Filter) -> pa.Table:
+        return self._messages(self._chosen("texts", self._texts, only))
+
+    def search(self, text: str, only: Filter, *, regex: bool, case: bool) -> pa.Table:
+        from opencli_nb.catalog.matching import matching_rows
+
+        found = matching_rows(self.snapshot.text("texts", "text"), text, regex=regex, case=case)
+        rows = self.originals.texts(found)
+        return self._messages(self._chosen("texts", rows, only))
+
+    def call_rows(self, only: Filter) -> Numbers:
+        return self._chosen("calls", self.originals.calls, only)
+
+    def change_rows(self, only: Filter) -> Numbers:
+        rows = self.originals.calls
+        return self._chosen("calls", rows[self.snapshot.numbers("calls", "action")[rows] > 0], only)
+
+    def tool_calls(self, only: Filter) -> pa.Table:
+        rows = self.call_rows(only)
+        number, text = self._readers("calls", rows)
+        seconds = (number("result_time") - number("time")).clip(min=0)
+        columns = {
+            **self._place("calls", rows),
+            "tool_use_id": text("id"),
+            "tool": text("tool"),
+            "target": text("target"),
+            "duration": _microseconds(seconds, missing=number("result_offset") < 0),
+            "is_error": number("is_error") != 0,
+            "denied": number("denied") != 0,
+        }
+        return to_table("tool_calls", columns)
+
+    def changes(self, only: Filter) -> pa.Table:
+        rows = self.change_rows(only)
+        number, text = self._readers("calls", rows)
+        columns = {
+            **self._place("calls", rows),
+            "tool_use_id": text("id"),
+            "path": text("path"),
+            "action": _named(ACTIONS, number("action")),
+            "added": number("added"),
+            "removed": number("removed"),
+            "source": pa.repeat("tool", len(rows)),
+            "uncertain": pa.repeat(False, len(rows)),
+        }
+        return to_table("changes", columns)
+
+    def problems(self, only: Filter) -> pa.Table:
+        snapshot = self.snapshot
+        files, lines = snapshot.numbers("problems", "file"), snapshot.numbers("problems", "line")
+        modified = np.array([file.signature[1] / 1e9 for file in snapshot.files])[files]
+        rows = np.lexsort((lines, files))
+        rows = rows[only.rows(snapshot, snapshot.session("problems"), modified)[rows]]
+        columns = {
+            "path": [snapshot.files[file].path for file in files[rows].tolist()],
+            "line": lines[rows],
+            "reason": snapshot.text("problems", "reason", rows),
+        }
+        return to_table("problems", columns)
+
+    def listed(self, only: Filter) -> Numbers:
+        """The sessions that were active in the filter's period, the latest first."""
+        snapshot, last_active = self.snapshot, self._last_active
+        started = np.array([file.started for file in snapshot.sessions], "d")
+        everyone = np.arange(len(started))
+        chosen = np.flatnonzero(
+            snapshot.is_listed & only.rows(snapshot, everyone, last_active, started)
+        )
+        return chosen[np.argsort(-last_active[chosen], kind="stable")]
+
+    @cached_property
+    def sessions(self) -> dict[str, pa.Array]:
+        """The columns that the transcripts alone decide, for every session of the snapshot."""
+        snapshot, sums, files = self.snapshot, self._sums, self.snapshot.sessions
+        return {
+            "session_id": snapshot.session_ids,
+            "project": snapshot.projects,
+            "title": pa.array(map(_title, files), TEXT),
+            "branch": texts_or_null(file.branch for file in files),
+            "source": texts_or_null(file.entrypoint for file in files),
+            "model": texts_or_null(file.model for file in files),
+            "started": timestamps(np.array([file.started for file in files], "d")),
+            "last_active": timestamps(self._last_active),
+            "last_answer": texts_or_null(file.last_answer for file in files),
+            "forked_from": texts_or_null(sums.parents),
+            "path": texts_or_null(file.path for file in files),
+            "cost_usd": pa.array(sums.cost_usd, MONEY),
+            **{name: pa.array(values, COUNT) for name, values in sums.counts.items()},
+        }
+
+    @cached_property
+    def _sums(self) -> SessionSums:
+        path, basis = self.snapshot.folder / "sums", self.snapshot.basis + self.prices.basis
+        sums, _ = read_sealed(path, SessionSums, basis)
+        if sums is None:
+            sums = add_up(self.snapshot, self.originals, self.spend)
+            if self.snapshot.files:
+                with suppress(OSError):
+                    write_sealed(path, sums, basis)
+        return sums
+
+    @cached_property
+    def _texts(self) -> Numbers:
+        return self.originals.texts(np.arange(len(self.snapshot.numbers("texts", "file"))))
+
+    @cached_property
+    def _last_active(self) -> Numbers:
+        snapshot = self.snapshot
+        latest = np.zeros(len(snapshot.sessions))
+        np.maximum.at(latest, snapshot.session_of, [file.last_active for file in snapshot.files])
+        return latest
+
+    def _messages(self, rows: Numbers) -> pa.Table:
+        number, text = self._readers("texts", rows)
+        columns = {
+            "message_id": text("id"),
+            "kind": _named(KINDS, number("kind")),
+            "text": text("text"),
+        }
+        return to_table("messages", self._place("texts", rows) | columns)
+
+    def _chosen(self, table: str, rows: Numbers, only: Filter) -> Numbers:
+        snapshot = self.snapshot
+        session, time = snapshot.session(table)[rows], snapshot.numbers(table, "time")[rows]
+        return snapshot.in_order(table, rows[only.rows(snapshot, session, time)])
+
+    def _readers(self, table: str, rows: Numbers) -> tuple[Any, Any]:
+        return (
+            lambda column: self.snapshot.numbers(table, column)[rows],
+            lambda column: self.snapshot.text(table, column, rows),
+        )
+
+    def _place(self, table: str, rows: Numbers) -> dict[str, Any]:
+        snapshot = self.snapshot
+        return {
+            **self._session(snapshot.session(table)[rows]),
+            "agent_id": _or_null(snapshot.text(table, "agent", rows)),
+            "turn": snapshot.of_turn(table, "turn", rows),
+            "timestamp": timestamps(snapshot.numbers(table, "time")[rows]),
+        }
+
+    def _session(self, numbers: Numbers) -> dict[str, Any]:
+        ids, projects = self.snapshot.session_ids, self.snapshot.projects
+        return {"session_id": ids.take(numbers), "project": projects.take(numbers)}
+
+
+def timestamps(seconds: Numbers) -> pa.Array:
+    return _microseconds(seconds, missing=seconds == 0)
+
+
+def _microseconds(seconds: Numbers, missing: Numbers) -> pa.Array:
+    """Transcripts keep milliseconds; anything finer is an error of rounding."""
+    whole = np.rint(seconds * 1000).astype("q") * 1000
+    return pa.array(whole, mask=missing if missing.any() else None)
+
+
+def _named(names: Sequence[str], codes: Numbers) -> pa.Array:
+    return texts_or_null(names).take(codes)
+
+
+def _or_null(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.equal(texts, ""), pa.scalar(None, TEXT), texts)
+
+
+def _title(file: Scanned) -> str:
+    return next(filter(None, map(file.titles.get, TITLE_TYPES)), file.first_prompt)

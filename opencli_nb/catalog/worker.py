@@ -1,0 +1,51 @@
+"""Reading a batch of transcripts into one segment, here or as a process that `workers` starts."""
+
+from __future__ import annotations
+
+import marshal
+import sys
+
+from msgspec import Struct, msgpack
+
+from opencli_nb.catalog.segments import Segment, SegmentBuilder
+from opencli_nb.transcripts.rows import Scanned
+from opencli_nb.transcripts.scan import scan
+
+
+class Batch(Struct):
+    folder: str
+    level: int
+    whole: bool
+    files: list[Scanned]
+
+
+class Done(Struct):
+    segment: Segment | None = None
+    files: list[Scanned] = []
+    replaced: list[int] = []  # files whose earlier rows no longer hold
+    unreadable: dict[str, str] = {}  # the reason, by path
+
+
+def read_batch(batch: Batch) -> Done:
+    done, builder = Done(), SegmentBuilder()
+    for before in batch.files:
+        try:
+            result = scan(before, batch.whole)
+        except OSError as error:
+            gone = isinstance(error, FileNotFoundError)
+            done.unreadable[before.path] = "" if gone else error.strerror or str(error)
+            continue
+        builder.add(before.id, result.rows())
+        done.files.append(result.state)
+        if not result.appended:
+            done.replaced.append(before.id)
+    done.segment = builder.write(batch.folder, batch.level)
+    return done
+
+
+def serve() -> None:
+    """Answer batches until the parent hangs up. `marshal` only frames the messages."""
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        batch = msgpack.decode(marshal.load(sys.stdin.buffer), type=Batch)
+        marshal.dump(msgpack.encode(read_batch(batch)), sys.stdout.buffer)
+        sys.stdout.buffer.flush()

@@ -1,0 +1,159 @@
+"""`opencli-nb duties` and `opencli-nb brief`."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opencli_nb.cli.printing import FORMATS, show
+from opencli_nb.duty.duties import Duty, duty_runs, list_duties, load_duty
+from opencli_nb.duty.duties import duties as duties_table
+from opencli_nb.duty.run import DutyRun
+from opencli_nb.duty.schedule import local_time
+from opencli_nb.duty.scheduler import run_due
+from opencli_nb.text import without_controls
+
+_format = click.option("--format", "-f", "form", type=click.Choice(FORMATS), default="table")
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def duties(context: click.Context) -> None:
+    """List, run and manage recurring duties."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_)
+
+
+@duties.command("list")
+@_format
+def list_(form: str) -> None:
+    """List the duties. This is the default."""
+    table = duties_table()
+    if form == "table":
+        shown = ["name", "department", "schedule", "status", "next_run", "last_status"]
+        table = table[shown].assign(needs=table["problem"].fillna(table["question"]))
+    show(table, form)
+
+
+@duties.command()
+@click.argument("name", required=False)
+@_format
+@click.option("--limit", "-n", type=click.IntRange(min=0), help="[default: 30 in a table; 0: all]")
+def runs(name: str | None, form: str, limit: int | None) -> None:
+    """List past runs, or those of the duty NAME, the latest first."""
+    table = duty_runs(name)
+    table = table.head((30 if limit is None and form == "table" else limit) or len(table))
+    if form == "table":
+        said = table["error"].fillna(table["question"]).fillna(table["result"])
+        table = table[["duty", "started", "status", "cost_usd", "session_id"]].assign(said=said)
+    else:
+        table = table.assign(duration=table["duration"].dt.total_seconds())
+    show(table, form)
+
+
+@duties.command()
+@click.argument("name", required=False)
+def run(name: str | None) -> None:
+    """Run what is due and exit, or run the duty NAME now.
+
+    Prints nothing when nothing is due. Exits with 1 if a run failed or a duty is broken.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run is recorded
+    failed = False
+    for ended in [Duty(name).run()] if name else run_due():
+        click.echo(_report(ended))
+        failed |= ended.failed
+    if failed or (not name and any(duty.problem for duty in list_duties())):
+        sys.exit(1)
+
+
+@duties.command()
+@click.argument("name")
+@click.argument("task", required=False)
+@click.option("--department", help="Whose folder and instructions it uses.")
+@click.option("--schedule", help='Such as "weekdays at 7:30", "every 2 hours" or a cron line.')
+@click.option("--notebook", type=click.Path(path_type=Path), help="Run a copy of this instead.")
+@click.option("--escalate", help="When it should stop and ask.")
+@click.option("--time-limit", help='For each run.  [default: "30 minutes"]')
+@click.option("--budget-usd", type=float, help="For each run.  [default: 2]")
+@click.option("--model")
+def save(name: str, task: str | None, **options: Any) -> None:
+    """Add the duty NAME, or change the given parts of it."""
+    _say(Duty(name, task, **options).save())
+
+
+@duties.command()
+@click.argument("name")
+def pause(name: str) -> None:
+    """Take NAME off its schedule."""
+    Duty(name).pause()
+    _say(load_duty(name))
+
+
+@duties.command()
+@click.argument("name")
+def resume(name: str) -> None:
+    """Put NAME back on its schedule."""
+    Duty(name).resume()
+    _say(load_duty(name))
+
+
+@duties.command()
+@click.argument("name")
+def stop(name: str) -> None:
+    """End the run of NAME that is in progress."""
+    Duty(name).stop()
+
+
+@duties.command()
+@click.argument("name")
+@click.argument("text")
+def answer(name: str, text: str) -> None:
+    """Answer the question that NAME is waiting with."""
+    Duty(name).answer(text)
+    click.echo("The answer is saved, and the next run is given it.")
+    _say(load_duty(name))
+
+
+@duties.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Delete NAME and its notes. Its past runs stay."""
+    Duty(name).remove()
+    click.echo(f"Removed {name}.")
+
+
+@click.command()
+@click.option("--open", "in_browser", is_flag=True, help="Show it in a browser.")
+@click.option("--summary", is_flag=True, help="Have an agent add a summary. This calls the model.")
+@click.option("--schedule", help="Make it with a summary on this schedule, in place of now.")
+def brief(in_browser: bool, summary: bool, schedule: str | None) -> None:
+    """Show who waits, and what happened since the last brief."""
+    from opencli_nb.briefing import brief as briefs
+
+    if schedule is not None:
+        _say(briefs.schedule_brief(schedule))
+        click.echo(f"Its prompt is yours to edit: {briefs.prompt_path()}")
+        return
+    made = briefs.brief(summary=summary)
+    if in_browser:
+        click.launch(made.path.absolute().as_uri())
+    else:
+        click.echo(f"{made!r}\n")
+    click.echo(f"Kept as {made.path}")
+
+
+def _say(duty: Duty) -> None:
+    upcoming = f" Next run: {next_run:%F %H:%M %Z}." if (next_run := duty.next_run) else ""
+    click.echo(f"{duty.name}: {duty.status}. {duty.schedule_text}.{upcoming}")
+
+
+def _report(ended: DutyRun) -> str:
+    said = ended.error or ended.question or ended.result
+    refused = f" Steps refused: {ended.refused}." if ended.refused else ""
+    heading = f"{local_time(ended.started):%F %H:%M} {ended.duty}: {ended.status}.{refused}"
+    return without_controls(f"{heading}\n{said}".strip())

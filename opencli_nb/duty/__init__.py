@@ -1,0 +1,1 @@
+"""Work that is done on a schedule, with nobody watching."""

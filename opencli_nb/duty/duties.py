@@ -1,0 +1,295 @@
+"""Duties: tasks that a department does on a schedule, with nobody watching."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from concurrent.futures import Future
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec import structs
+
+from opencli_nb.duty.run import DutyRun, claim, next_due, working_folder
+from opencli_nb.duty.schedule import DAY, local_time, parse_duration, parse_schedule
+from opencli_nb.errors import OpencliError
+from opencli_nb.files import write_atomically
+from opencli_nb.imports import import_quickly
+from opencli_nb.masking.shown_text import shown_text
+from opencli_nb.saved import duties as store
+from opencli_nb.saved.departments import (
+    Department,
+    checked_name,
+    checked_text,
+    load_department,
+)
+from opencli_nb.saved.duties import MAX_TEXT, DutyState, DutyStatus, Plan
+from opencli_nb.stored import write_stored
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Duty:
+    """A prompt or a notebook that runs unattended in a department's folder.
+
+    `schedule` is days and a time ("weekdays at 7:30"), an interval ("every 2 hours") or a cron
+    line. `escalate` says when the agent should stop and ask. `time_limit` (30 minutes) and
+    `budget_usd` (2) hold for each run.
+    `save()` keeps the stored value of whatever is None, so `Duty(name)` alone is a handle.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        task: str | None = None,
+        *,
+        department: str | Department | None = None,
+        schedule: str | timedelta | None = None,
+        notebook: str | os.PathLike[str] | None = None,
+        escalate: str | None = None,
+        time_limit: str | float | timedelta | None = None,
+        budget_usd: float | None = None,
+        model: str | None = None,
+    ) -> None:
+        self.name = checked_name(name, "duty")
+        self.task = task
+        self.department = department.name if isinstance(department, Department) else department
+        self.schedule = schedule
+        self.notebook = notebook
+        self.escalate = escalate
+        self.time_limit = time_limit
+        self.budget_usd = budget_usd
+        self.model = model
+
+    def save(self, *, paused: bool | None = None) -> Duty:
+        """Store or update the duty. Its notes and its place in the schedule are kept."""
+        stored = store.read_state(self.name)
+        plan = self._plan(stored.plan if stored else None)
+        if self.notebook is not None:
+            notebooks = import_quickly("opencli_nb.duty.notebook")
+            copy = notebooks.notebook_copy(Path(self.notebook).expanduser())
+            write_atomically(store.notebook_path(self.name), copy)
+        save_plan(plan, paused=paused)
+        return self._adopt(plan)
+
+    def run(self) -> DutyRun:
+        """Run it now, even if paused, and return how that went. An interrupt stops the run."""
+        return claim(self.name).wait()
+
+    def start(self) -> Future[DutyRun]:
+        """Run it now, in the background."""
+        return claim(self.name).future
+
+    def stop(self) -> None:
+        """End the run in progress, whichever process has it."""
+        with store.editing(self.name) as state:
+            state.stop_requested = state.running
+
+    def pause(self) -> None:
+        with store.editing(self.name) as state:
+            state.paused = True
+
+    def resume(self) -> None:
+        """Go back to the schedule. Runs that fell in the pause are not made up."""
+        with store.editing(self.name) as state:
+            _resume(state)
+
+    def answer(self, text: str) -> Duty:
+        """Answer its question. The next run is given the answer. Returns the duty."""
+        if not checked_text(text, "An answer", MAX_TEXT).strip():
+            raise OpencliError("The answer is empty. Say what the duty should do.")
+        with store.editing(self.name) as state:
+            if not (state.question and state.open_question):
+                raise OpencliError(f"{state.plan.name} has no question to answer.")
+            state.question.answer = text
+        return self
+
+    def remove(self) -> None:
+        """Delete the duty and its notes, stopping a run in progress. Past runs stay listed."""
+        store.delete_duty(self.name)
+
+    def history(self) -> list[DutyRun]:
+        """Its runs, newest first."""
+        return [DutyRun.of(run) for run in store.read_runs(self.name)]
+
+    @property
+    def status(self) -> DutyStatus:
+        state, problem = self._look()
+        return state.status if state else "broken" if problem else "unsaved"
+
+    @property
+    def problem(self) -> str | None:
+        """Why it is broken."""
+        return self._look()[1]
+
+    @property
+    def schedule_text(self) -> str:
+        state, _ = self._look()
+        return parse_schedule(state.plan.schedule).describe() if state else ""
+
+    @property
+    def next_run(self) -> datetime | None:
+        """In the past while it is due; None while it is paused or waits for an answer."""
+        state, _ = self._look()
+        return local_time(due) if state and (due := next_due(state)) else None
+
+    @property
+    def question(self) -> str | None:
+        state, _ = self._look()
+        return state.open_question if state else None
+
+    @property
+    def given_answer(self) -> str | None:
+        """Your answer to its question, until a run that was given it has succeeded."""
+        state, _ = self._look()
+        return state.question.answer if state and state.question else None
+
+    @property
+    def last_run(self) -> DutyRun | None:
+        state, _ = self._look()
+        return DutyRun.of(state.last_run) if state and state.last_run else None
+
+    @property
+    def notes(self) -> str:
+        """What the agent keeps from one run to the next. They can be set, too."""
+        return store.load_state(self.name).notes
+
+    @notes.setter
+    def notes(self, text: str) -> None:
+        with store.editing(self.name) as state:
+            state.notes = checked_text(text, "Notes", MAX_TEXT)
+
+    def _look(self) -> tuple[DutyState | None, str | None]:
+        try:
+            if state := store.read_state(self.name):
+                parse_schedule(state.plan.schedule)
+        except OpencliError as error:
+            return None, str(error)
+        return state, None
+
+    def _plan(self, stored: Plan | None) -> Plan:
+        if stored and stored.kind == "brief":
+            raise OpencliError(f"{stored.name} writes the brief. Use oc.schedule_brief().")
+        if self.task is not None and self.notebook is not None:
+            raise OpencliError("A duty is a task or a notebook. Give only one of them.")
+        changes: dict[str, Any] = {}
+        if self.task is not None:
+            changes |= {"kind": "prompt", "task": checked_text(self.task, "A task", MAX_TEXT)}
+        if self.notebook is not None:
+            changes |= {"kind": "notebook", "task": ""}
+        if self.department is not None:
+            changes["department"] = load_department(self.department).name
+            working_folder(changes["department"])
+        if self.schedule is not None:
+            changes["schedule"] = str(parse_schedule(self.schedule))
+        if self.escalate is not None:
+            changes["escalate"] = checked_text(self.escalate, "escalate=", MAX_TEXT)
+        if self.time_limit is not None:
+            changes["time_limit"] = parse_duration(self.time_limit)
+        if self.budget_usd is not None:
+            changes["budget_usd"] = self.budget_usd
+        if self.model is not None:
+            changes["model"] = checked_text(self.model, "A model's name", 1000)
+        if stored:
+            return checked_plan(structs.replace(stored, **changes))
+        needed = {
+            "kind": "a task or notebook=",
+            "department": "department=",
+            "schedule": "schedule=",
+        }
+        if missing := [words for field, words in needed.items() if field not in changes]:
+            raise OpencliError(f"The new duty {self.name!r} needs {' and '.join(missing)}.")
+        return checked_plan(Plan(name=self.name, **changes))
+
+    def _adopt(self, plan: Plan) -> Duty:
+        self.name, self.department, self.schedule = plan.name, plan.department, plan.schedule
+        self.task = plan.task or None
+        self.notebook = store.notebook_path(plan.name) if plan.kind == "notebook" else None
+        self.escalate, self.model = plan.escalate, plan.model
+        self.time_limit, self.budget_usd = plan.time_limit, plan.budget_usd
+        return self
+
+    def __repr__(self) -> str:
+        facts = [self.status, self.problem or self.question or self.schedule_text]
+        if self.given_answer:
+            facts.append("has your answer")
+        if next_run := self.next_run:
+            facts.append(f"next {next_run:%a %d %b %H:%M %Z}")
+        return shown_text(f"<Duty {self.name!r}: {'; '.join(filter(None, facts))}>")
+
+
+def checked_plan(plan: Plan) -> Plan:
+    if plan.kind == "prompt" and not plan.task.strip():
+        raise OpencliError("The task is empty. Say what the duty should do.")
+    if not 0 < plan.time_limit <= DAY:
+        raise OpencliError("A duty's time limit must be above zero and at most 24 hours.")
+    budget = plan.budget_usd
+    if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 < budget < math.inf:
+        raise OpencliError(f"budget_usd must be a number above zero, not {budget!r}.")
+    return structs.replace(plan, time_limit=float(plan.time_limit), budget_usd=float(budget))
+
+
+def save_plan(plan: Plan, *, paused: bool | None = None) -> None:
+    now = float(int(time.time()))
+    with store.editing_if_stored(plan.name) as state:
+        if state is None:
+            new = DutyState(store.VERSION, plan=plan, start=now, served_until=now)
+            write_stored(store.state_path(plan.name), structs.replace(new, paused=bool(paused)))
+            return
+        if plan.schedule != state.plan.schedule:
+            state.start = state.served_until = now
+        state.plan = plan
+        if paused:
+            state.paused = True
+        elif paused is not None:
+            _resume(state)
+
+
+def load_duty(name: str) -> Duty:
+    """The stored duty of that name."""
+    duty = Duty(name)
+    return duty._adopt(store.load_state(duty.name).plan)
+
+
+def list_duties() -> list[Duty]:
+    """Every duty, by name. One that cannot be read is there too, as broken."""
+    found = []
+    for duty in map(Duty, store.stored_names()):
+        state, problem = duty._look()
+        if state or problem:
+            found.append(duty._adopt(state.plan) if state else duty)
+    return found
+
+
+def duties() -> pd.DataFrame:
+    """One row for each duty."""
+    from opencli_nb.duty.tables import duties_frame
+
+    return duties_frame({name: Duty(name)._look() for name in store.stored_names()})
+
+
+def duty_runs(name: str | None = None) -> pd.DataFrame:
+    """One row for each run of one duty, or of all, newest first. `duty_run(id)` opens one."""
+    from opencli_nb.duty.tables import runs_frame
+
+    if name is None:
+        return runs_frame(store.read_all_runs())
+    if not store.duty_folder(name := checked_name(name, "duty")).is_dir():
+        store.no_such_duty(name)
+    return runs_frame(store.read_runs(name))
+
+
+def duty_run(run_id: str) -> DutyRun:
+    """One past run, from its id in `duty_runs()`."""
+    for run in store.read_all_runs():
+        if run.id == run_id:
+            return DutyRun.of(run)
+    raise OpencliError(f"No run has the id {run_id!r}. They are listed by oc.duty_runs().")
+
+
+def _resume(state: DutyState) -> None:
+    if state.paused:
+        state.paused, state.served_until = False, time.time()

@@ -1,0 +1,226 @@
+"""A duty that is a prompt: one turn of an unattended chat."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import wait
+from contextlib import suppress
+from itertools import islice
+
+from opencli_nb.agent import runner
+from opencli_nb.agent.profile import Profile
+from opencli_nb.agent.python_tools import PythonTool, ToolResult
+from opencli_nb.chat import registry
+from opencli_nb.chat.chat import Chat, open_saved
+from opencli_nb.chat.events import Event
+from opencli_nb.chat.turn import Turn
+from opencli_nb.conversation import tools
+from opencli_nb.conversation.model import Json, Step
+from opencli_nb.duty.run import (
+    LOOK_EVERY,
+    MAX_NOTES,
+    ActiveRun,
+    DutyRun,
+    RunningDuty,
+    schedulers_code,
+    working_folder,
+)
+from opencli_nb.duty.schedule import duration_text, local_time, parse_schedule
+from opencli_nb.errors import OpencliError
+from opencli_nb.saved.chats import ChatFile, ChatHeader, delete_chat
+from opencli_nb.saved.duties import RUNS_KEPT_IN_FULL, changed_files, logged_runs, refusals
+from opencli_nb.saved.forgetting import forget_files
+from opencli_nb.text import one_line, shortened
+
+_STANDING = """\
+This conversation is one run of the recurring duty "{name}" ({schedule}). Nobody is watching, and \
+nobody can approve anything. Work only in the current folder. The run is cut off after {limit} or \
+${budget:g}.
+The next run starts with no memory of this one, except for what you pass to `save_notes`. Before \
+you finish, save what it needs to know.
+To ask the user something, call `escalate`. That ends this run and pauses the duty until they \
+answer, so first do all that does not depend on the answer.
+End with a short report of what you found and did. Any later message comes from the user, after \
+the run."""
+_WHEN_TO_ESCALATE = "when you cannot go on without a decision that is the user's to make"
+_BOOKKEEPING = {"ToolSearch", *tools.TODO_TOOLS, *tools.SUBAGENT_TOOLS}  # none is the work itself
+
+
+def perform(run: ActiveRun) -> str:
+    plan = run.plan
+    folder = working_folder(plan.department)
+    standing = _STANDING.format(
+        name=plan.name,
+        schedule=parse_schedule(plan.schedule).describe(),
+        limit=duration_text(plan.time_limit),
+        budget=plan.budget_usd,
+    )
+    profile = Profile(
+        python_tools=_tools(run.duty),
+        read_only=schedulers_code(folder),
+        in_one_turn=True,
+        connectors=False,  # the mode refuses their tools anyway
+        verbatim=True,  # else an `@path` in the agent's own notes would read any file
+    )
+    with Chat(
+        department=plan.department,
+        mode="unattended",
+        model=plan.model or None,
+        budget_usd=plan.budget_usd,
+        instructions=standing,
+        profile=profile,
+    ) as chat:
+        chat.title = _title(DutyRun.of(run.record))
+        run.note(chat_id=chat.id)
+        turn = _take_turn(run, chat)
+        run.note(refused=refusals(turn.record), files_changed=changed_files(turn.record))
+        chat.unseen = False  # the duty's own line says when it needs the user
+    registry.remove(chat.id)  # opened again, it is free of this run's tools and budget
+    _forget_an_old_chat(plan.name)
+    if turn.status == "failed":
+        raise OpencliError(turn.record.error)
+    if refusal := _all_refused(turn.record.steps):
+        run.end_as("refused", refusal)
+    return turn.text
+
+
+def see_through(run: ActiveRun, chat: Chat, turn: Turn) -> None:
+    """Wait for the turn, within the run's limits, and note its conversation and cost."""
+    while not turn.future.done():
+        wait([turn.future], timeout=LOOK_EVERY)
+        if run.must_end():
+            chat.stop()
+        if chat.session_id != run.record.session_id:
+            run.note(session_id=chat.session_id)
+    if turn.status == "stopped":  # which the chat's own Stop button can do too
+        run.stop()
+    run.note(cost_usd=turn.cost_usd)
+
+
+def chat_of(run: DutyRun) -> Chat:
+    if run.chat_id:
+        with suppress(OpencliError):  # it may have been deleted, or never saved
+            return open_saved(run.chat_id)
+    if run.session_id:
+        with suppress(OpencliError):
+            return Chat(resume=run.session_id, department=run.department)
+    facts = [f"The user may ask about a run of the duty {run.duty}. Its status is {run.status}."]
+    facts += [
+        f"It said:\n{_quoted(said)}" for said in (run.error, run.question, run.result) if said
+    ]
+    facts += [f"Its notebook, with the outputs, is {run.notebook}."] if run.notebook else []
+    chat = Chat(
+        department=run.department,
+        instructions="\n".join(facts),
+        read_folders=[run.notebook.parent] if run.notebook else [],
+    )
+    chat._set(title=_title(run), about_run=run.id)
+    chat.catch_up()  # with the run's question
+    return chat
+
+
+def _take_turn(run: ActiveRun, chat: Chat) -> Turn:
+    def stop_once_filed(event: Event) -> None:
+        step = event.step
+        if step and step.tool.endswith("__escalate") and step.status == "done":
+            runner.call(chat._driver.end_early)
+
+    unsubscribe = chat.subscribe(stop_once_filed)
+    try:
+        turn = chat.send(_prompt(run))
+        see_through(run, chat, turn)
+    finally:
+        unsubscribe()
+    return turn
+
+
+def _all_refused(steps: list[Step]) -> str:
+    """Why the run did nothing, if something was refused and nothing succeeded."""
+    work = [
+        step
+        for step in steps
+        if step.kind == "tool"
+        and step.tool not in _BOOKKEEPING
+        and not step.tool.startswith(tools.FUNCTION_PREFIX)
+    ]
+    refused = [step for step in work if step.status == "denied"]
+    if not refused or any(step.status == "done" for step in work):
+        return ""
+    first = f"{tools.label(refused[0].tool)} {tools.target(refused[0].input)}"
+    return (
+        f"No step succeeded, and {len(refused):,} of {len(work):,} were refused, starting with: "
+        f"{shortened(one_line(first), 200)}. Open the run to allow that once, or change the task."
+    )
+
+
+def _forget_an_old_chat(name: str) -> None:
+    """Else a frequent duty would fill the dashboard. One that the user has taken up stays."""
+    with suppress(OpencliError, OSError):
+        for old in islice(logged_runs(name), RUNS_KEPT_IN_FULL - 1, RUNS_KEPT_IN_FULL):
+            if old.chat_id:
+                header, turns = ChatFile(old.chat_id).read_news()
+                if len(turns) == 1 and not header.get("pinned"):
+                    delete_chat(old.chat_id)
+                    forget_files(ChatHeader(**header))
+
+
+def _prompt(run: ActiveRun) -> str:
+    parts = [run.plan.task, f"When to escalate: {run.plan.escalate or _WHEN_TO_ESCALATE}"]
+    if run.notes:
+        parts.append(f"Your notes from earlier runs:\n{_quoted(run.notes)}")
+    if run.answered:
+        parts.append(f"You asked:\n{_quoted(run.answered.text)}")
+        parts.append(f"The user answered: {run.answered.answer}")
+    if run.answered and run.answered.reply is not None:
+        parts.append(
+            "They answered in that run's conversation, where you may have acted on it already. "
+            f"Check before you repeat anything. You replied there:\n{_quoted(run.answered.reply)}"
+        )
+    return "\n\n".join(parts)
+
+
+def _quoted(text: str) -> str:
+    """So that what an agent wrote cannot pass for the user's words."""
+    return "\n".join(f"> {line}" for line in text.splitlines())
+
+
+def _title(run: DutyRun) -> str:
+    return f"{run.duty}, {local_time(run.started):%d %b %H:%M}"
+
+
+def _tools(duty: RunningDuty) -> list[PythonTool]:
+    def save_notes(arguments: Json) -> str:
+        duty.save_notes(arguments["notes"])
+        return "Saved."
+
+    def escalate(arguments: Json) -> str:
+        if "notes" in arguments:
+            duty.save_notes(arguments["notes"])
+        duty.escalate(arguments["question"])
+        return "Filed. This run is over."
+
+    notes = {"type": "string", "description": f"All of them, up to {MAX_NOTES} characters."}
+    question = {"type": "string", "description": "One question, with the facts needed to answer."}
+    return [
+        _tool(save_notes, "Replace the notes that this duty's next run is given.", notes=notes),
+        _tool(
+            escalate,
+            "Ask the user one question, and end this run. `notes` are saved first, if given.",
+            question=question,
+            notes=notes,
+        ),
+    ]
+
+
+def _tool(act: Callable[[Json], str], description: str, **properties: Json) -> PythonTool:
+    """Only the first of `properties` is required."""
+
+    async def run(arguments: Json) -> ToolResult:
+        try:
+            return ToolResult(await asyncio.to_thread(act, arguments))
+        except OpencliError as error:
+            return ToolResult(str(error), is_error=True)
+
+    schema = {"type": "object", "properties": properties, "required": [next(iter(properties))]}
+    return PythonTool(act.__name__, description, schema, run)

@@ -1,0 +1,185 @@
+"""What a chat's commands did between two looks at its folder.
+
+A difference is taken out only where someone else has reported writing exactly that. Where someone
+may have written it, it stays, with a doubt.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from opencli_nb.conversation.doubts import Doubt
+from opencli_nb.file_changes import versions
+from opencli_nb.file_changes.activity import Presence, Write
+from opencli_nb.file_changes.announcements import name_of
+from opencli_nb.file_changes.repositories import is_repository_path
+from opencli_nb.file_changes.snapshots import Snapshots, own_folders
+from opencli_nb.file_changes.versions import UNKEPT, Files, folders_above, on_disk
+from opencli_nb.file_changes.walk import is_left_out, is_noise, may_be_placeholder
+
+_CLOCK_SLACK = 0.02  # a file's time lags behind the clock by up to a tick
+
+
+class Look(Struct):
+    """Each path was seen at some moment from `start` to `end`."""
+
+    start: float
+    end: float
+    files: Files
+
+
+class Difference(Struct, omit_defaults=True):
+    path: str
+    before: str | None
+    after: str | None
+    time: float  # by when it had happened
+    doubt: Doubt = ""
+    step_id: str | None = None
+    by_edit_tool: bool = False
+
+
+def differences(
+    snapshots: Snapshots,
+    earlier: Look,
+    now: Look,
+    writes: list[Write],
+    writers: list[Presence],
+    unreported: Callable[[str], Doubt],
+) -> list[Difference]:
+    """`writes` and `writers` are the others'. `unreported` tells of any more who may write."""
+    root = name_of(snapshots.folder, folder=True)
+    by_path: dict[str, list[Write]] = defaultdict(list)
+    for write in sorted(writes, key=lambda write: write.end):
+        if write.path.startswith(root) and write.path != root:
+            by_path[write.path.removeprefix(root)].append(write)
+    paths = {path for path, _ in earlier.files.items() ^ now.files.items()}
+    # A save that a command has overwritten may leave no difference behind.
+    paths |= {path for path in by_path if path in now.files or _would_be_seen(snapshots, path)}
+    found = []
+    for path in sorted(paths):
+        if _only_came_into_view_or_left_it(snapshots.folder, path, earlier, now):
+            continue
+        steps = list(_explained(snapshots, path, earlier, now, by_path.get(path, [])))
+        if steps:
+            rivals = [writer for writer in writers if writer.covers(root + path)]
+            is_one_write = path in now.files and path not in by_path
+            since = None if is_one_write else earlier.start
+            doubt = _rival(snapshots.folder, path, since, rivals) or unreported(path)
+            found += [replace(step, doubt=step.doubt or doubt) for step in steps]
+    return found
+
+
+def _changed_by(folder: Path, path: str) -> float:
+    """The latest time at which a path can have been written or removed."""
+    file = folder / on_disk(path)
+    for place in (file, *file.parents):
+        with suppress(OSError):
+            return place.lstat().st_ctime + _CLOCK_SLACK
+    return math.inf
+
+
+def _explained(
+    snapshots: Snapshots, path: str, earlier: Look, now: Look, writes: list[Write]
+) -> Iterator[Difference]:
+    """The steps from one look to the next that the others' `writes` leave over."""
+    contents = {unread: read for write in writes for unread, read in write.contents.items()}
+
+    def known(version: str | None) -> str | None:
+        return snapshots.as_read(version and contents.get(version, version))
+
+    before, after = known(earlier.files.get(path)), known(now.files.get(path))
+    if may_be_placeholder(path):  # looks pass over it while it is empty
+        if before is None and writes and versions.is_empty(writes[0].before or UNKEPT):
+            before = writes[0].before
+        if after is None and (before or writes):
+            after = snapshots.look(path)
+    writes = _between(writes, before, after, earlier, now)
+    if writes and not _line_up(writes, before, after, earlier, now):
+        if before != after:
+            yield Difference(path, before, after, now.start, writes[0].doubt or "editor")
+        return
+    for index, write in enumerate(writes):
+        reached = write.after if write.doubt else write.before
+        if reached != before:
+            # Another chat tells only how it last found the file, and not the steps on the way.
+            doubt: Doubt = next((later.doubt for later in writes[index:] if later.doubt), "")
+            yield Difference(path, before, reached, write.start, doubt)
+        before = write.after
+    if before != after:
+        yield Difference(path, before, after, now.start)
+
+
+def _between(
+    writes: list[Write], before: str | None, after: str | None, earlier: Look, now: Look
+) -> list[Write]:
+    """Leave out those that the first look had seen already, or that the second had yet to see."""
+    writes = [write for write in writes if write.doubt or write.start <= now.end]
+    for index in reversed(range(len(writes))):
+        if writes[index].start <= earlier.end and writes[index].after == before:
+            writes = writes[index + 1 :]
+            break
+    while writes and writes[-1].end >= now.start:
+        last = writes[-1]
+        if last.doubt or last.after == after or last.before != after:
+            break
+        writes.pop()
+    return writes
+
+
+def _line_up(
+    writes: list[Write], before: str | None, after: str | None, earlier: Look, now: Look
+) -> bool:
+    """A look that was taken during a write may have seen anything, even half a file."""
+    first, last = writes[0], writes[-1]
+    if first.start <= earlier.end and (first.doubt or first.before != before):
+        return False
+    return last.end < now.start or last.after == after
+
+
+def _rival(folder: Path, path: str, since: float | None, writers: list[Presence]) -> Doubt:
+    """The doubt that a writer casts who has not said what it wrote.
+
+    Without `since`, only the moment counts at which the file was last written.
+    """
+    if not writers:
+        return ""
+    latest = _changed_by(folder, path)
+    earliest = latest - _CLOCK_SLACK if since is None else since
+    for writer in writers:
+        if writer.start <= latest and (writer.end is None or writer.end >= earliest):
+            return writer.doubt
+    return ""
+
+
+def _would_be_seen(snapshots: Snapshots, path: str) -> bool:
+    if is_noise(Path(path).name) or is_repository_path(path):
+        return False
+    a_file_in_it = f"{path}file" if path.endswith("/") else path
+    return not is_left_out(snapshots.folder, on_disk(a_file_in_it), own_folders())
+
+
+def _only_came_into_view_or_left_it(folder: Path, path: str, earlier: Look, now: Look) -> bool:
+    """Such as the files of a folder that has been closed, or has become an environment."""
+    if path not in now.files and _is_out_of_view(path, now.files):
+        try:
+            (folder / on_disk(path)).lstat()
+        except OSError as error:
+            return isinstance(error, PermissionError)
+        return True
+    if path not in earlier.files and _is_out_of_view(path, earlier.files):
+        return _changed_by(folder, path) < earlier.start + _CLOCK_SLACK
+    return False
+
+
+def _is_out_of_view(path: str, files: Files) -> bool:
+    for version in filter(None, map(files.get, folders_above(path))):
+        if versions.is_unkept(version) or versions.is_closed(version):
+            return True
+    return False

@@ -1,0 +1,169 @@
+"""From the versions that a turn's files went through to its list of changes."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+
+from msgspec.structs import replace
+
+from opencli_nb.conversation.model import Action, Change
+from opencli_nb.file_changes import file_diffs, sidecar
+from opencli_nb.file_changes.store import Store
+from opencli_nb.file_changes.versions import (
+    UNKEPT,
+    content_of,
+    folders_above,
+    is_closed,
+    is_empty,
+    is_folder,
+    is_link,
+    is_unkept,
+    lineage_of,
+    mode_of,
+)
+
+_TOO_LARGE = "over 50 MB or unreadable, or the snapshots had no room for it"
+_HISTORY_NOTES: dict[Action, str] = {
+    "added": "A new git repository.",
+    "changed": "Git history was destroyed. A copy of it is kept.",
+    "deleted": "A git repository. A copy of its history is kept.",
+}
+
+
+def action_between(before: object, after: object) -> Action:
+    return "added" if before is None else "deleted" if after is None else "changed"
+
+
+def net_changes(steps: Iterable[Change], store: Store) -> list[Change]:
+    """One change a file, with its diff. A file that someone else changed in between gets two."""
+    changes = _with_renames(_without_implied(_joined(steps)))
+    changes.sort(key=lambda change: change.path)
+    return sidecar.call(len(changes), _described, changes, store.path)
+
+
+def _joined(steps: Iterable[Change]) -> list[Change]:
+    changes: list[Change] = []
+    latest: dict[str, Change] = {}
+    for step in steps:
+        last = latest.get(step.path)
+        if last and last.after == step.before:
+            last.after, last.action = step.after, action_between(last.before, step.after)
+            last.tool_use_id, last.agent_id = step.tool_use_id, step.agent_id
+            last.source = "folder" if step.source != last.source else last.source
+            last.uncertain = last.uncertain or step.uncertain
+        elif not _is_ordinary_git_work(step.before, step.after):
+            latest[step.path] = replace(step)
+            changes.append(latest[step.path])
+    return [change for change in changes if change.before != change.after]
+
+
+def _is_ordinary_git_work(before: str | None, after: str | None) -> bool:
+    """Commits and the like are git's own to undo."""
+    return lineage_of(before) is not None and lineage_of(before) == lineage_of(after)
+
+
+def _without_implied(changes: list[Change]) -> list[Change]:
+    """A folder that came or went with its files is noted with those, and gets no row."""
+    came_or_went = [change for change in changes if change.action != "changed"]
+    holding = {(folder, c.action) for c in came_or_went for folder in folders_above(c.path)}
+    implied: dict[tuple[str, Action], int] = {}
+    unkept, listed = [], []
+    for change in changes:
+        version = change.after or change.before or ""
+        if is_unkept(change.before) or is_unkept(change.after):
+            unkept.append(change)
+        elif is_folder(version) and (change.path, change.action) in holding:
+            implied[change.path, change.action] = mode_of(version)
+        else:
+            listed.append(change)
+    listed += _lost_or_moved(unkept)
+    for change in listed if implied else ():
+        sides = [(change.path, change.action)]
+        if change.old_path:
+            sides = [(change.path, "added"), (change.old_path, "deleted")]
+        above = ((folder, action) for path, action in sides for folder in folders_above(path))
+        change.folders = {key[0]: implied[key] for key in above if key in implied}
+    return listed
+
+
+def _lost_or_moved(unkept: list[Change]) -> list[Change]:
+    """Of what snapshots leave out, only the outermost things that have gone from their place."""
+    gone = {change.path: change for change in unkept if change.after is None}
+    arrivals = {c.after: c.path for c in unkept if c.before is None and c.after != UNKEPT}
+    listed = [c for path, c in gone.items() if gone.keys().isdisjoint(folders_above(path))]
+    for change in listed:
+        if new_path := arrivals.get(change.before):
+            change.action, change.after = "renamed", change.before
+            change.old_path, change.path = change.path, new_path
+    return listed
+
+
+def _with_renames(changes: list[Change]) -> list[Change]:
+    gone, simple = defaultdict(list), _simple(changes)
+    for change in simple:
+        if change.before and not change.after and not is_empty(change.before):
+            gone[change.before, change.uncertain].append(change)
+    moved = set()
+    appeared = [change for change in simple if not change.before and change.source == "folder"]
+    for change in appeared:
+        if candidates := gone.get((change.after or "", change.uncertain)):
+            name = PurePath(change.path).name
+            alike = (i for i, old in enumerate(candidates[:50]) if PurePath(old.path).name == name)
+            old = candidates.pop(next(alike, 0))
+            change.action, change.old_path, change.before = "renamed", old.path, old.before
+            change.folders = old.folders | change.folders
+            moved.add(id(old))
+    return [change for change in changes if id(change) not in moved]
+
+
+def _simple(changes: list[Change]) -> list[Change]:
+    """Files whose path no other change has or passes through, so that any order reverts them."""
+    paths = Counter(change.path.removesuffix("/") for change in changes)
+    above = {path: {folder[:-1] for folder in folders_above(path)} for path in paths}
+    both = set().union(*above.values()) & paths.keys()
+    both -= {change.path[:-1] for change in changes if change.path.endswith("/")}
+    files = (change for change in changes if not change.path.endswith("/"))
+    return [c for c in files if paths[c.path] == 1 and both.isdisjoint({c.path, *above[c.path]})]
+
+
+def _described(changes: list[Change], store_path: Path) -> list[Change]:
+    store, room = Store(store_path), file_diffs.ALL_DIFFS
+    for change in changes:
+        if change.action != "renamed":
+            describe(change, store, room)
+        room -= len(change.diff)
+    return changes
+
+
+def describe(change: Change, store: Store, room: int = file_diffs.LONGEST_DIFF) -> None:
+    """Fill in the diff and the counts, or a note on why there are none."""
+    before, after = change.before, change.after
+    if is_unkept(before):
+        change.note = "Snapshots keep no copy of this. Unless it was moved, it is gone for good."
+    elif lineage_of(before or after):
+        change.note = _HISTORY_NOTES[change.action]
+    elif is_closed(before or "") or is_closed(after or ""):
+        change.note = "The folder could not be looked into, so what happened in it is not known."
+    elif before and after and content_of(before) == content_of(after):
+        modes = [f"{mode_of(version) & 0o7777:o}" for version in (before, after)]
+        change.note = f"Only the permissions changed, from {modes[0]} to {modes[1]}."
+    elif is_folder(before or after):
+        change.note = "An empty folder."
+    else:
+        _describe_content(change, store, room)
+
+
+def _describe_content(change: Change, store: Store, room: int) -> None:
+    before, after = change.before, change.after
+    old, new = (store.get(content_of(version)) if version else b"" for version in (before, after))
+    if old is None:
+        what = "it" if after is None else "its earlier content"
+        change.note = f"Gone for good: no copy of {what} was kept. It was {_TOO_LARGE}."
+    elif new is None:
+        change.note = f"No diff: the file is {_TOO_LARGE}."
+    else:
+        file_diffs.describe(change, old, new, room)
+        if is_link(after or before or ""):
+            change.note = "A symbolic link; the diff shows its target."

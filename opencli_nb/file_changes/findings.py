@@ -1,0 +1,168 @@
+"""What a running turn has been found to change so far.
+
+It is written down after every step, so that a turn whose process dies can still be reverted.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from opencli_nb.conversation.doubts import Doubt
+from opencli_nb.conversation.model import Change, Turn
+from opencli_nb.file_changes import activity
+from opencli_nb.file_changes.activity import Presence, Write
+from opencli_nb.file_changes.announcements import name_of, with_missing_folders
+from opencli_nb.file_changes.attribution import Difference, Look, differences
+from opencli_nb.file_changes.change_log import log_changes, private_paths
+from opencli_nb.file_changes.changes import action_between, net_changes
+from opencli_nb.file_changes.derived_files import mark_derived, possible_sources
+from opencli_nb.file_changes.private_files import mark_sharing, sharing_of
+from opencli_nb.file_changes.snapshots import Snapshots, snapshots_of
+from opencli_nb.file_changes.store import Store
+from opencli_nb.file_changes.unreported_saves import UnreportedSaves
+from opencli_nb.file_changes.versions import content_of, on_disk
+
+
+class Findings(Struct, kw_only=True):
+    owner: str  # how others know this chat's tracker
+    folder: str  # as `name_of` gives it
+    look: Look | None = None  # the latest
+    found: list[Difference] = []
+    edits: list[Write] = []  # by edit tools, which the next look must not put down to a command
+    editing: dict[str, list[Write]] = {}  # by step, those under way; they have no `after` yet
+    saved_over: dict[str, str] = {}  # by path, what a file held before somebody else wrote it
+
+    @property
+    def snapshots(self) -> Snapshots:
+        return snapshots_of(Path(on_disk(self.folder)))
+
+    def take_look(self) -> Look:
+        start = time.time()
+        files = self.snapshots.survey()
+        for write in [write for writes in list(self.editing.values()) for write in writes]:
+            if (path := self._inside(write.path)) != write.path:
+                files.pop(path, None)
+                files |= {path: write.before} if write.before else {}
+        return Look(start, time.time(), files)
+
+    def compare(
+        self, now: Look, notebook: Path | None, cells: Sequence[Presence] = ()
+    ) -> list[Difference]:
+        """What has happened since the latest look that nobody else has owned up to."""
+        if self.look is None:
+            return []
+        present = activity.present(self.owner)
+        writes = activity.writes_since(self.look.start, self.owner) + self.edits
+        for path in {self._inside(write.path) for write in writes} & self.look.files.keys():
+            self.saved_over.setdefault(path, self.look.files[path])
+        writers = [*(presence for presence in present if presence.role == "writer"), *cells]
+        unreported = UnreportedSaves(self.snapshots.folder, notebook, present)
+        found = differences(self.snapshots, self.look, now, writes, writers, unreported.doubt)
+        self._tell_others(found, now, present)
+        return found
+
+    def advance(self, now: Look, found: list[Difference]) -> None:
+        self.found += found
+        self.edits = [write for write in self.edits if write.end >= now.start]
+        self.look = now
+
+    def start_edit(self, step_id: str, file: str) -> None:
+        start = time.time()
+        writes = [
+            Write(path=path, before=self.snapshots.look(self._inside(path)), start=start, end=start)
+            for path in with_missing_folders(file)
+        ]
+        self.editing[step_id] = writes
+
+    def end_edit(self, step_id: str, doubt: Doubt = "") -> None:
+        for write in self.editing.get(step_id, ()):
+            path = self._inside(write.path)
+            write.after, write.end = self.snapshots.look(path), time.time()
+            if write.after != write.before:
+                self.edits.append(write)
+                self.found.append(
+                    Difference(path, write.before, write.after, write.end, doubt, step_id, True)
+                )
+        self.editing.pop(step_id, None)
+
+    def conclude(self, turn: Turn, session_id: str | None, number: int) -> list[Change]:
+        """The turn's changes. Those that its transcript lacks are logged."""
+        snapshots = self.snapshots
+        assert snapshots.store
+        agents: dict[str | None, str | None] = {step.id: step.agent_id for step in turn.steps}
+        steps = []
+        for found in sorted(self.found, key=lambda found: found.time):
+            before, after = snapshots.as_read(found.before), snapshots.as_read(found.after)
+            steps.append(
+                Change(
+                    path=found.path,
+                    action=action_between(before, after),
+                    before=before,
+                    after=after,
+                    source="tool" if found.by_edit_tool else "folder",
+                    uncertain=found.doubt,
+                    tool_use_id=found.step_id,
+                    agent_id=agents.get(found.step_id),
+                )
+            )
+        changes = net_changes(steps, snapshots.store)
+        if changes:
+            self._mark_sharing(changes, turn, session_id)
+        unseen = [step for step in steps if step.source == "folder"]
+        if unseen and session_id:
+            logged = changes
+            if len(unseen) < len(steps):
+                logged = net_changes(unseen, snapshots.store)
+                self._mark_sharing(logged, turn, session_id)
+            # The tables place a row in its turn by this time.
+            ended = max([turn.started or 0, *(step.timestamp or 0 for step in turn.steps)])
+            when = ended if turn.finished and ended else time.time()
+            log_changes(session_id, self.folder.removesuffix("/"), number, logged, when)
+        return changes
+
+    def _mark_sharing(self, changes: list[Change], turn: Turn, session_id: str | None) -> None:
+        snapshots = self.snapshots
+        sources = possible_sources(turn, changes, snapshots)
+        said = sharing_of({*sources, *(change.path for change in changes)}, snapshots.folder)
+        mark_sharing(changes, snapshots.folder, said)
+        earlier = private_paths(session_id) if sources else set()
+        private = {p: v for p, v in sources.items() if said[p] == "private" or p in earlier}
+        shared = {p: v for p, v in sources.items() if said[p] == "open" and p not in private}
+        if saved_over := {p: v for p, v in self.saved_over.items() if p in private}:
+            mark_derived(turn, changes, saved_over, shared, snapshots)
+        mark_derived(turn, changes, private, shared, snapshots)
+
+    def _inside(self, path: str) -> str:
+        return path.removeprefix(self.folder)
+
+    def _tell_others(self, found: list[Difference], now: Look, present: list[Presence]) -> None:
+        """A chat whose command ran meanwhile may be the one that wrote these."""
+        own_store = self.snapshots.store
+        assert own_store
+        writes = {}
+        for watcher in (presence for presence in present if presence.role == "watcher"):
+            for path in {difference.path for difference in found}:
+                if watcher.covers(self.folder + path):
+                    version = now.files.get(path)
+                    writes[path] = Write(
+                        path=self.folder + path,
+                        after=version,
+                        start=now.start,
+                        end=now.end,
+                        doubt="other-chat",
+                        owner=self.owner,
+                    )
+                    if version and watcher.store != name_of(own_store.path):
+                        _hand_over(version, own_store, Store(Path(on_disk(watcher.store))))
+        activity.report(list(writes.values()))
+
+
+def _hand_over(version: str, ours: Store, theirs: Store) -> None:
+    """For a chat in a folder above or below ours, which has copies of its own."""
+    if (content := ours.get(content_of(version))) is not None:
+        theirs.put(content)
+        theirs.account(theirs.added, None)

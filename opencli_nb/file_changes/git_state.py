@@ -1,0 +1,206 @@
+"""A folder's repository, and what differs from its last commit.
+
+A repository's own settings can name programs (filters, a file monitor, a way to fetch), which
+`git status` and `git diff` would run. So files are compared in a scratch repository that borrows
+the objects and a copy of the index, and has none of the settings.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from opencli_nb.conversation.model import Change
+from opencli_nb.file_changes import file_diffs
+from opencli_nb.file_changes.changes import action_between
+from opencli_nb.file_changes.git_command import GitFailed, git_in, run
+from opencli_nb.file_changes.store import LARGEST_COPY
+from opencli_nb.file_changes.versions import (
+    MODE,
+    SIZE,
+    Stamp,
+    content_id,
+    printable,
+    read_content,
+    stamp_of,
+)
+from opencli_nb.file_changes.walk import SKIPPED_FOLDERS
+
+MOST_DIFFS = 1000
+_SUBMODULE = "160000"
+
+
+class GitState(NamedTuple):
+    repository: str  # its top folder
+    branch: str  # empty when no branch is checked out
+    commit: str  # empty before the first
+
+
+class _Difference(NamedTuple):
+    """A file that may differ: its committed content's id and mode, and how it looks on disk."""
+
+    path: str
+    blob: str | None
+    mode: int
+    stamp: Stamp | None
+
+
+class _Compared(NamedTuple):
+    change: Change | None  # None: the same after all
+    content: str | None  # the id of an added or deleted file's content
+
+
+_earlier: dict[Path, dict[_Difference, _Compared]] = {}  # the panel asks every ten seconds
+
+
+def git_state(folder: Path) -> GitState | None:
+    """None outside a repository, or without git."""
+    if not any((place / ".git").exists() for place in (folder, *folder.resolve().parents)):
+        return None
+    try:
+        git = _reader(folder)
+        top = os.fsdecode(run(git, "rev-parse", "--show-toplevel"))
+        branch = run(git, "symbolic-ref", "-q", "--short", "HEAD", fine=(0, 1))
+        commit = run(git, "rev-parse", "-q", "--verify", "HEAD", fine=(0, 1))
+    except GitFailed:
+        return None
+    return GitState(top, branch.decode(errors="replace"), commit.decode())
+
+
+def changes_since_commit(folder: Path) -> list[Change]:
+    """What differs in `folder` from the last commit, staged or not, and new files git would add."""
+    folder = folder.resolve()
+    state = git_state(folder)
+    if state is None or not folder.is_relative_to(state.repository):
+        return []
+    with tempfile.TemporaryDirectory() as scratch:
+        git = _stand_in(folder, state, Path(scratch))
+        try:
+            compared = _compare_all(git, folder, _differences(git, folder, state.commit))
+        finally:
+            git.clear_cache()
+    return _with_renames(compared)
+
+
+def _reader(folder: Path) -> Any:
+    """For commands that only read names and settings; the user's `safe.directory` counts."""
+    git = git_in(folder)
+    git.update_environment(GIT_CONFIG_GLOBAL=None, GIT_CONFIG_NOSYSTEM=None)
+    return git
+
+
+def _stand_in(folder: Path, state: GitState, scratch: Path) -> Any:
+    reader = _reader(folder)
+    asked = ("--absolute-git-dir", "--git-common-dir", "--show-object-format")
+    own, common, object_format = os.fsdecode(run(reader, "rev-parse", *asked)).split("\n")
+    for name in ("refs", "info"):
+        (scratch / name).mkdir()
+    (scratch / "HEAD").write_text("ref: refs/heads/none\n")
+    (scratch / "config").write_text(
+        f"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {object_format}\n"
+    )
+    for index in (Path(own, "index"), *Path(own).glob("sharedindex.*")):
+        with suppress(FileNotFoundError):
+            shutil.copy2(index, scratch)
+    with suppress(FileNotFoundError):
+        shutil.copy(folder / common / "info" / "exclude", scratch / "info")
+    harmless = r"^core\.(excludesfile|autocrlf|eol|filemode|ignorecase|symlinks|precomposeunicode)$"
+    found = os.fsdecode(run(reader, "config", "-z", "--get-regexp", harmless, fine=(0, 1)))
+    settings = dict(item.partition("\n")[::2] for item in found.split("\0") if item)
+    environment = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for number, (key, value) in enumerate(settings.items()):
+        environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return git_in(
+        folder,
+        GIT_DIR=str(scratch),
+        GIT_WORK_TREE=state.repository,
+        GIT_OBJECT_DIRECTORY=str(folder / common / "objects"),
+        **environment,
+    )
+
+
+def _differences(git: Any, folder: Path, commit: str) -> list[_Difference]:
+    committed: dict[str, tuple[str | None, int]] = {}
+    if commit:
+        options = ("--raw", "-z", "--relative", "--no-renames", "--ignore-submodules=all")
+        fields = os.fsdecode(run(git, "diff", *options, "--no-abbrev", commit, "--")).split("\0")
+        for details, path in zip(fields[::2], fields[1::2], strict=False):
+            mode, _, blob, _, kind = details[1:].split(" ")
+            if mode != _SUBMODULE:
+                committed[path] = (None if kind == "A" else blob, int(mode, 8))
+    skipped = [f"--exclude={name}/" for name in SKIPPED_FOLDERS]
+    kinds = ["--others"] if commit else ["--others", "--cached"]
+    new = os.fsdecode(run(git, "ls-files", "-z", *kinds, "--exclude-standard", *skipped))
+    paths = {*committed, *(path for path in new.split("\0") if path and not path.endswith("/"))}
+    return [
+        _Difference(path, *committed.get(path, (None, 0)), _stamp(folder, path))
+        for path in sorted(paths)
+    ]
+
+
+def _stamp(folder: Path, path: str) -> Stamp | None:
+    file = folder / path
+    with suppress(OSError):
+        stamp = stamp_of(file.lstat())
+        is_file = stat.S_ISREG(stamp[MODE]) or stat.S_ISLNK(stamp[MODE])
+        if is_file and ("/" not in path or file.parent.resolve() == file.parent):
+            return stamp
+    return None
+
+
+def _compare_all(git: Any, folder: Path, differences: list[_Difference]) -> list[_Compared]:
+    earlier, compared = _earlier.get(folder, {}), {}
+    room = file_diffs.ALL_DIFFS
+    for number, difference in enumerate(differences):
+        result = earlier.get(difference) or _compare(git, folder, difference, number, room)
+        room -= len(result.change.diff) if result.change else 0
+        compared[difference] = result
+    _earlier[folder] = compared
+    return list(compared.values())
+
+
+def _compare(git: Any, folder: Path, difference: _Difference, number: int, room: int) -> _Compared:
+    path, blob, mode, stamp = difference
+    if blob is None and stamp is None:
+        return _Compared(None, None)
+    change = Change(path=printable(path), action=action_between(blob, stamp), source="folder")
+    if number >= MOST_DIFFS:
+        change.note = f"Only the first {MOST_DIFFS:,} files are compared."
+        return _Compared(change, None)
+    try:
+        sizes = (git.get_object_header(blob)[2] if blob else 0, stamp[SIZE] if stamp else 0)
+        if max(sizes) > LARGEST_COPY:
+            change.note = "Too large to compare."
+            return _Compared(change, None)
+        before = git.get_object_data(blob)[3] if blob else b""
+        after = read_content(folder / path, stamp[MODE]) if stamp else b""
+    except (OSError, ValueError):  # ValueError: a partial clone lacks the object
+        change.note = "Its content could not be read."
+        return _Compared(change, None)
+    if blob and stamp and before == after:
+        change.note = "Only the permissions changed."
+        return _Compared(change if (mode ^ stamp[MODE]) & stat.S_IXUSR else None, None)
+    if b"\r\n" not in before and blob and b"\0" not in after:
+        after = after.replace(b"\r\n", b"\n")  # as git checks files out on Windows
+    file_diffs.describe(change, before, after, room)
+    whole = before or after if change.action != "changed" else b""
+    return _Compared(change, content_id(whole) if whole else None)
+
+
+def _with_renames(compared: list[_Compared]) -> list[Change]:
+    gone = {
+        id_: change for change, id_ in compared if id_ and change and change.action == "deleted"
+    }
+    changes = {change.path: change for change, _ in compared if change}
+    for change, content in compared:
+        if change and change.action == "added" and (old := gone.pop(content or "", None)):
+            del changes[old.path]
+            changes[change.path] = Change(
+                path=change.path, action="renamed", old_path=old.path, source="folder"
+            )
+    return list(changes.values())

@@ -1,0 +1,280 @@
+"""The version of every file in a folder, reading only those that changed since the last look."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import shutil
+import stat
+import threading
+import time
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from opencli_nb import places
+from opencli_nb.errors import OpencliError
+from opencli_nb.file_changes import repositories, sidecar, versions
+from opencli_nb.file_changes.store import LARGEST_COPY, MB, Store, folder_key, store_path
+from opencli_nb.file_changes.versions import (
+    CHANGED,
+    MODE,
+    SIZE,
+    Files,
+    Stamp,
+    content_of,
+    on_disk,
+    printable,
+    stamp_of,
+    unread_version,
+    was_read,
+)
+from opencli_nb.file_changes.walk import NO_LISTING, Listing, walk
+from opencli_nb.files import write_atomically
+
+MOST_FILES = 200_000
+FIRST_COPY_LIMIT = 1024 * MB  # of a folder's files at first sight, smallest first
+COPY_LIMIT = 1536 * MB  # of its present files later on, which leaves room for the agent's
+
+# In the place of a file's stamp, these have it read again: at the next look, or when there is room.
+_UNSETTLED: Stamp = (0, 0, 0, 0, 0)
+_AWAITS_ROOM: Stamp = (0, 0, 0, 0, 1)
+_SECOND = 10**9
+
+
+class TooManyFiles(OpencliError):
+    pass
+
+
+class Snapshots:
+    """With a `store`, files are copied as far as the limits go. Without, all are only hashed."""
+
+    def __init__(self, folder: Path, store: Store | None, index: Path) -> None:
+        self.folder, self.store = folder, store
+        self._index = index
+        self._stamps: dict[str, Stamp] = {}
+        self._files: Files = {}
+        self._listing = NO_LISTING
+        self._up_to_date = False  # every file was read as the listing has it
+        self._store_id: str | None = None  # of the store that `_files` were copied to
+        self._read_later: dict[str, str] = {}  # what unread versions turned out to hold
+        self._surveyed: tuple[Files, Listing, Files] = {}, NO_LISTING, {}
+        self._lock = threading.RLock()
+
+    @property
+    def is_large(self) -> bool:
+        return len(self._files) > 1000
+
+    @property
+    def latest(self) -> Files:
+        """The files as the last refresh found them."""
+        return self._files
+
+    @property
+    def recordings(self) -> list[str]:
+        return self._listing.recordings
+
+    def refresh(self) -> Files:
+        """Every file's version now, by its name on disk. The result is never changed afterwards."""
+        with self._lock:
+            self._open()
+            listing = self._list()
+            if listing.token != self._listing.token:
+                self._listing, self._up_to_date = listing, False
+            if not self._up_to_date and self._listing.stamps != self._stamps:
+                self._update(self._listing.stamps)
+            self._up_to_date = self._up_to_date or self._listing.stamps == self._stamps
+            return self._files
+
+    def survey(self) -> Files:
+        """Also folders, repositories and what is only watched. The result is the caller's."""
+        with self._lock:
+            files, listing = self.refresh(), self._listing
+            if self._surveyed[0] is not files or self._surveyed[1] is not listing:
+                found = (files | listing.others).items()
+                self._surveyed = files, listing, {printable(path): it for path, it in found}
+            paths = sorted(filter(repositories.is_repository_path, listing.others), key=len)
+            return self._surveyed[2] | self._histories(paths[: repositories.MOST_REPOSITORIES])
+
+    def look(self, path: str) -> str | None:
+        """One path's version now, copied whatever the folder's limit; None if nothing is there."""
+        with self._lock:
+            self._open()
+            name = on_disk(path)
+            try:
+                stamp = stamp_of((self.folder / name).lstat())
+            except (OSError, ValueError):
+                return None
+            if not name.endswith("/"):
+                return self._look_at_file(name, stamp)
+            if not stat.S_ISDIR(stamp[MODE]):
+                return None
+            if repositories.is_repository_path(name):
+                return self._histories([name])[path]
+            return versions.folder_version(stamp[MODE])
+
+    def as_read(self, version: str | None) -> str | None:
+        """The same version by its content, if a file that was not read then has been since."""
+        return version and self._read_later.get(version, version)
+
+    def _look_at_file(self, name: str, stamp: Stamp) -> str | None:
+        if not versions.is_file_or_link(stamp[MODE]):
+            return None
+        known = self._files.get(name)
+        if known and self._stamps[name] == stamp and self._has_copy(known):
+            return known
+        if self.store and stamp[SIZE] > LARGEST_COPY:
+            return unread_version(stamp)
+        version = self._read({name: stamp})[name]
+        if known and not was_read(known) and was_read(version):
+            self._read_later[unread_version(stamp)] = version
+            self._stamps[name], self._up_to_date = _settled(stamp), False
+            self._files = {**self._files, name: version}
+        return version
+
+    def _histories(self, names: list[str]) -> Files:
+        if not names or not self.store:
+            return {}
+        kept = sidecar.call(MOST_FILES, repositories.keep_all, self.folder, names, self.store.path)
+        return {printable(name): version for name, version in kept.items()}
+
+    def _has_copy(self, version: str) -> bool:
+        return bool(self.store and self.store.touch(content_of(version)))
+
+    def _open(self) -> None:
+        store_id = self.store.open() if self.store else ""
+        if store_id == self._store_id:
+            return
+        self._store_id, self._stamps, self._files, self._up_to_date = store_id, {}, {}, False
+        with suppress(OSError, EOFError, ValueError, TypeError):
+            self._stamps, self._files = marshal.loads(self._index.read_bytes())
+        if self.store:
+            self.store.clear_aside()
+
+    def _list(self) -> Listing:
+        arguments = str(self.folder), own_folders()
+        options = self._listing.token, self.store is not None
+        few = sidecar.FEW_FILES * 3  # listing a file takes fewer calls than reading it
+        listing = None
+        if max(len(self._files), len(self._listing.others)) <= few:
+            listing = walk(*arguments, few, *options)
+        listing = listing or sidecar.call(MOST_FILES, walk, *arguments, MOST_FILES, *options)
+        if listing is None:
+            raise TooManyFiles(f"{self.folder} holds more than {MOST_FILES:,} files")
+        return listing
+
+    def _update(self, stamps: dict[str, Stamp]) -> None:
+        stale = {path: stamp for path, stamp in stamps.items() if self._stamps.get(path) != stamp}
+        files = {path: self._files[path] for path in stamps if path not in stale}
+        wanted = self._within_limits(stale, files) if self.store else stale
+        reading = self._fitting_on_the_disk(wanted) if self.store else wanted
+        files |= {path: unread_version(stamp) for path, stamp in stale.items()}
+        if self.store:
+            for path, version in self._files.items():
+                if path in stale or path not in files:  # what was replaced is what a revert needs
+                    self.store.touch(content_of(version))
+        files |= self._read(reading, files)
+        unread = {version for version in self._files.values() if not was_read(version)}
+        stamps = dict(stamps)
+        for path, stamp in wanted.items():
+            if was_read(files[path]):
+                stamps[path] = _settled(stamp)
+                if unread and unread_version(stamp) in unread:
+                    self._read_later[unread_version(stamp)] = files[path]
+            elif os.access(self.folder / path, os.R_OK):
+                stamps[path] = _AWAITS_ROOM
+        self._stamps, self._files = stamps, files
+        if len(reading) > 50 or _size(reading) > 10 * MB:
+            with suppress(OSError):
+                write_atomically(self._index, marshal.dumps((stamps, files)))
+
+    def _within_limits(self, stale: dict[str, Stamp], unchanged: Files) -> dict[str, Stamp]:
+        copied = (path for path, version in unchanged.items() if was_read(version))
+        room = COPY_LIMIT if self._files else FIRST_COPY_LIMIT
+        return _smallest(stale, room - sum(self._stamps[path][SIZE] for path in copied))
+
+    def _fitting_on_the_disk(self, wanted: dict[str, Stamp]) -> dict[str, Stamp]:
+        """Copies take a quarter of the free space at most. The other files are tried again."""
+        waiting = {p: stamp for p, stamp in wanted.items() if self._stamps.get(p) == _AWAITS_ROOM}
+        if not waiting and _size(wanted) <= LARGEST_COPY:
+            return wanted
+        room = shutil.disk_usage(self._index.parent).free // 4
+        if _size(wanted) <= room:
+            return wanted
+        # Those that wait go all together, or each look would take another quarter.
+        return _smallest({p: stamp for p, stamp in wanted.items() if p not in waiting}, room)
+
+    def _read(self, stamps: dict[str, Stamp], others: Files | None = None) -> Files:
+        copies = self.store.path if self.store else None
+        files, added = sidecar.call(len(stamps), _read_files, self.folder, stamps, copies)
+        if self.store and added:
+            current = [*files.values(), *(self._files if others is None else others).values()]
+            self.store.account(added, map(content_of, current))
+        return files
+
+
+def own_folders() -> frozenset[str]:
+    """Ours and Claude Code's, which may lie inside a chat's folder but are no part of it."""
+    return _real_paths(places.state_home(), places.cache_home(), places.claude_home())
+
+
+@lru_cache(maxsize=4)
+def _real_paths(*folders: Path) -> frozenset[str]:
+    return frozenset(map(os.path.realpath, folders))
+
+
+def snapshots_of(folder: Path) -> Snapshots:
+    """The snapshots that keep copies, shared by all chats in `folder`."""
+    folder = folder.resolve()
+    return _shared(folder, store_path(folder), store_path(folder) / "index")
+
+
+def hashes_of(folder: Path) -> Snapshots:
+    """The snapshots that hash every file, however large, and copy none."""
+    folder = folder.resolve()
+    return _shared(folder, None, places.cache_home() / "hashes" / folder_key(folder))
+
+
+@lru_cache(maxsize=32)
+def _shared(folder: Path, store: Path | None, index: Path) -> Snapshots:
+    return Snapshots(folder, Store(store) if store else None, index)
+
+
+def read_version(file: Path, stamp: Stamp, store: Store | None) -> str:
+    """A file's version, by copying it to `store`, or by hashing it if there is none."""
+    try:
+        if store:
+            content = store.put(versions.read_content(file, stamp[MODE]))
+        elif stamp[SIZE] < MB:
+            content = versions.content_id(versions.read_content(file, stamp[MODE]))
+        else:
+            content = versions.file_id(file)
+    except OSError:  # unreadable, gone again, or no room for the copy
+        return unread_version(stamp)
+    return versions.make_version(content, stamp)
+
+
+def _read_files(folder: Path, stamps: dict[str, Stamp], copies: Path | None) -> tuple[Files, int]:
+    store = Store(copies) if copies else None
+    files = {path: read_version(folder / path, stamp, store) for path, stamp in stamps.items()}
+    return files, store.added if store else 0
+
+
+def _smallest(stamps: dict[str, Stamp], room: int) -> dict[str, Stamp]:
+    chosen = {}
+    for path, stamp in sorted(stamps.items(), key=lambda item: item[1][SIZE]):
+        if stamp[SIZE] > min(room, LARGEST_COPY):
+            break
+        chosen[path] = stamp
+        room -= stamp[SIZE]
+    return chosen
+
+
+def _size(stamps: dict[str, Stamp]) -> int:
+    return sum(stamp[SIZE] for stamp in stamps.values())
+
+
+def _settled(stamp: Stamp) -> Stamp:
+    """A file written again within one tick of its clock keeps its stamp, so read it again."""
+    tick = _SECOND // 50 if stamp[CHANGED] % _SECOND else 2 * _SECOND
+    return _UNSETTLED if abs(time.time_ns() - stamp[CHANGED]) < tick else stamp

@@ -1,0 +1,167 @@
+"""Copies of a folder's files: a git object database of our own, bounded in size."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import shutil
+import time
+import zlib
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from opencli_nb import places
+from opencli_nb.errors import OpencliError
+from opencli_nb.file_changes.versions import blob_header, content_id, was_read
+from opencli_nb.stored import Versioned, read_stored, write_stored
+
+VERSION = 1
+MB = 1024 * 1024
+LARGEST_COPY = 50 * MB
+FOLDER_LIMIT = 2048 * MB
+TOTAL_LIMIT = 8192 * MB
+DAYS_SET_ASIDE = 30
+_CREDIT = 64 * 1024  # counted ahead, so that small files do not each rewrite the count
+_BLOCK = 4096  # the least that a file takes on disk
+
+
+class _Header(Versioned):
+    size: int = 0
+    id: str = "unnamed"  # tells a store from one that was made in its place
+
+
+def folder_key(folder: Path) -> str:
+    return hashlib.sha256(os.fsencode(folder)).hexdigest()[:24]
+
+
+def store_path(folder: Path) -> Path:
+    return places.state_home() / "snapshots" / folder_key(folder)
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.added = 0  # bytes that this object wrote
+        self._credit = 0
+
+    def open(self) -> str:
+        """Make the store if need be, and mark it as in use. Returns its id."""
+        if header := _header(self.path):
+            os.utime(self.path)
+            return header.id
+        header = _Header(VERSION, id=os.urandom(8).hex())
+        write_stored(self.path / "store.json", header)
+        (self.path / "objects").mkdir(exist_ok=True)
+        return header.id
+
+    def put(self, content: bytes) -> str:
+        from gitdb import IStream  # type: ignore[import-untyped]
+
+        name = content_id(content)
+        if not self.touch(name):
+            # Compressing would make a first snapshot several times slower.
+            packer = zlib.compressobj(0)
+            packed = packer.compress(blob_header(len(content))) + packer.compress(content)
+            packed += packer.flush()
+            stream = IStream("blob", len(content), io.BytesIO(packed), bytes.fromhex(name))
+            self._database.store(stream)
+            self.added += max(len(packed), _BLOCK)
+        return name
+
+    def get(self, name: str) -> bytes | None:
+        """The content with that id, if it is here and intact."""
+        if not was_read(name):
+            return None
+        try:
+            content = zlib.decompress(self._object(name).read_bytes()).partition(b"\0")[2]
+        except (OSError, zlib.error):
+            return None
+        return content
+
+    def touch(self, name: str) -> bool:
+        """Make some content the last to be dropped. False if it is not here."""
+        try:
+            os.utime(self._object(name))
+        except OSError:
+            return False
+        return True
+
+    def set_aside(self, name: str) -> Path:
+        """The place of what is kept whole: a repository's mirror, or a file too large to copy."""
+        return self.path / "aside" / name
+
+    def account(self, added: int, current: Iterable[str] | None) -> None:
+        """Count new bytes, and make room. Content that is `current` in the folder goes last.
+
+        A caller that does not know what is current leaves making room to the next one.
+        """
+        self._credit -= added
+        if self._credit >= 0 or not (header := _header(self.path)):
+            return
+        header.size += _CREDIT - self._credit
+        self._credit = _CREDIT
+        if header.size > FOLDER_LIMIT and current is not None:
+            header.size = self._drop_oldest(set(current))
+        write_stored(self.path / "store.json", header)
+        if added > MB:
+            self._drop_other_stores(header.size)
+
+    def keep_only(self, needed: Collection[str], used_since: float) -> None:
+        """Drop all that is neither `needed`, by its name, nor used since that time."""
+        size = 0
+        for path in self.path.glob("objects/??/*"):
+            status = path.stat()
+            if path.parent.name + path.name in needed or status.st_mtime >= used_since:
+                size += max(status.st_size, _BLOCK)
+            else:
+                path.unlink(missing_ok=True)
+        self.clear_aside(used_since, needed)
+        if header := _header(self.path):
+            header.size = size
+            write_stored(self.path / "store.json", header)
+
+    def clear_aside(self, used_since: float | None = None, needed: Collection[str] = ()) -> None:
+        """Drop what was set aside before that time; by default, what has expired."""
+        if used_since is None:
+            used_since = time.time() - DAYS_SET_ASIDE * 24 * 3600
+        for path in self.path.glob("aside/*"):
+            if path.name not in needed and path.stat().st_mtime < used_since:
+                shutil.rmtree(path, ignore_errors=True)
+
+    def _drop_oldest(self, current: set[str]) -> int:
+        objects = [(path.stat(), path) for path in self.path.glob("objects/??/*")]
+        size = sum(max(status.st_size, _BLOCK) for status, _ in objects)
+        objects.sort(key=lambda o: (o[1].parent.name + o[1].name in current, o[0].st_mtime_ns))
+        for status, path in objects:
+            if size <= FOLDER_LIMIT * 0.9:
+                break
+            with suppress(OSError):
+                path.unlink()
+            size -= max(status.st_size, _BLOCK)
+        return size
+
+    def _drop_other_stores(self, total: int) -> None:
+        others = [path for path in self.path.parent.iterdir() if path != self.path]
+        for path in sorted(others, key=os.path.getmtime, reverse=True):
+            with suppress(OpencliError):  # a newer version's store is not ours to drop
+                header = _header(path)
+                total += header.size if header else 0
+                if total > TOTAL_LIMIT:
+                    shutil.rmtree(path, ignore_errors=True)
+
+    def _object(self, name: str) -> Path:
+        return self.path / f"objects/{name[:2]}/{name[2:]}"
+
+    @cached_property
+    def _database(self) -> Any:
+        from gitdb import LooseObjectDB
+
+        return LooseObjectDB(str(self.path / "objects"))
+
+
+def _header(path: Path) -> _Header | None:
+    return read_stored(path / "store.json", _Header, VERSION)

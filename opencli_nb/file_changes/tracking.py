@@ -1,0 +1,317 @@
+"""When to look at a chat's folder, so as to find what its tools change.
+
+An edit tool names its file, which is looked at before and after. Any other tool may write
+anywhere, so the whole folder is. What changes while no tool runs is someone else's.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from opencli_nb.agent.commands import programs_to_approve
+from opencli_nb.conversation.model import Change, Json, Step, Turn
+from opencli_nb.conversation.tools import EDIT_TOOLS, SUBAGENT_TOOLS, TODO_TOOLS
+from opencli_nb.errors import OpencliError
+from opencli_nb.file_changes import activity
+from opencli_nb.file_changes.activity import Presence
+from opencli_nb.file_changes.announcements import Announcement, name_of, with_missing_folders
+from opencli_nb.file_changes.findings import Findings
+from opencli_nb.file_changes.ledger import LedgerKeeper
+from opencli_nb.file_changes.named_files import named_paths, without_a_copy, worth_copying
+from opencli_nb.file_changes.revert import RevertReport, revert, undo_revert
+from opencli_nb.file_changes.revert_plan import Move, can_be_reverted, plan
+from opencli_nb.file_changes.snapshots import TooManyFiles, snapshots_of
+
+Span = tuple[float, float | None]  # a start, and an end unless it goes on
+
+# A subagent's own tools are seen one by one.
+_WRITE_NO_FILES = SUBAGENT_TOOLS | TODO_TOOLS | {"StructuredOutput", "ToolSearch", "WebSearch"}
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|<<.*""", re.DOTALL)
+_DETACHES = re.compile(r"(?<![&>|])&(?![&>])")
+_BACKGROUNDED = re.compile(r"Command .{0,120}background")  # as one is that outlasts its timeout
+_JUST_NOW = 0.25  # seconds for which a look at a large folder stays good
+
+
+class Tracker:
+    """Methods block only as long as they must; the looking is done on a thread of its own."""
+
+    def __init__(
+        self,
+        folder: Path,
+        chat_id: str,
+        notebook: Path | None = None,
+        cells: Callable[[], Sequence[Span]] = tuple,
+    ) -> None:
+        """`notebook` is the one being edited. `cells` says when the user's own code ran."""
+        self.notebook = notebook
+        self._snapshots = snapshots_of(folder)
+        self._folder = self._snapshots.folder
+        self._cells = cells
+        place = name_of(self._folder, folder=True)
+        self._findings = Findings(owner=os.urandom(8).hex(), folder=place)
+        self._ledger = LedgerKeeper(chat_id, self._findings)
+        self._worker = ThreadPoolExecutor(1, "opencli-nb-snapshots")
+        self._queued_scan: Future[None] | None = None
+        self._timer: threading.Timer | None = None
+        self._commands: dict[str, float] = {}  # calls that may write anywhere, and their ends
+        self._edits: dict[str, Announcement] = {}
+        self._scan_asked_at = 0.0
+        self._detached = False  # a command of this turn left something running
+        self._awaited = False  # Claude Code will start a turn when a background command ends
+        self._problem = ""
+        self._too_large = False
+        self._run(activity.clear_old)
+
+    def prepare(self) -> None:
+        """Copy what is new ahead of time, so that the first tool need not wait."""
+        self._scan_soon()
+
+    def begin(self, turn_id: str) -> None:
+        self._ledger.begin(turn_id)
+        self._write_down()
+        self._scan_soon()
+
+    def before_tool(self, step_id: str, tool: str, arguments: Json) -> None:
+        self.withdraw_tool(step_id)
+        if file := self._edited_file(tool, arguments):
+            self._edits[step_id] = Announcement(
+                with_missing_folders(file), "other-chat", self._findings.owner
+            )
+            self._run(self._start_edit, step_id, file).result()
+        elif text := _text_that_may_write(tool, arguments):
+            self._ledger.watch()
+            self._scan_before_a_command()
+            self._run(self._copy_named, text).result()
+            self._commands[step_id] = math.inf
+            self._awaited |= tool == "Bash" and bool(arguments.get("run_in_background"))
+            self._detached |= tool == "Bash" and bool(_DETACHES.search(_QUOTED.sub("", text)))
+            self._write_down()
+
+    def withdraw_tool(self, step_id: str) -> None:
+        """The tool is not running after all: it waits for an answer, or was refused."""
+        if announcement := self._edits.pop(step_id, None):
+            self._findings.editing.pop(step_id, None)
+            announcement.end()
+        elif not self._commands.pop(step_id, None):
+            return
+        if self._ran_since(self._scan_asked_at):
+            self._scan_soon()
+        self._write_down()
+
+    def after_tool(self, step_id: str) -> None:
+        if announcement := self._edits.pop(step_id, None):
+            self._run(self._end_edit, step_id).result()
+            announcement.end()
+        elif step_id in self._commands:
+            self._commands[step_id] = time.time()
+            if self._snapshots.is_large:
+                self._call_off_timer()
+                self._timer = threading.Timer(_JUST_NOW, self._scan_soon)  # while the model thinks
+                self._timer.daemon = True
+                self._timer.start()
+            else:
+                self._scan_soon().result()
+
+    def unrestorable(self, tool: str, arguments: Json) -> list[str]:
+        """What a call names that a revert could not bring back."""
+        if file := self._edited_file(tool, arguments):
+            paths = {file.removeprefix(self._findings.folder)}
+        else:
+            paths = named_paths(self._folder, _text_that_may_write(tool, arguments))
+        if paths:
+            self._scan_soon().result()
+        look = self._findings.look
+        return without_a_copy(paths, look.files) if paths and look else []
+
+    def finish(self, turn: Turn, session_id: str | None, turn_number: int) -> None:
+        """Set `turn.changes`. Call `saved` once the turn is."""
+        steps = {step.id: step for step in turn.steps}
+        going_on = any(_goes_on(steps[id_]) for id_ in self._commands if id_ in steps)
+        self._awaited |= going_on
+        running = [id_ for id_, end in self._commands.items() if end == math.inf]
+        for step_id in [*running, *self._edits]:
+            if step_id in steps and steps[step_id].status == "denied":
+                self.withdraw_tool(step_id)
+            else:
+                self.after_tool(step_id)
+        self._call_off_timer()
+        if self._ran_since(self._scan_asked_at) or self._in_background:
+            self._scan_soon()
+        elif not (self._commands or self._findings.found):
+            return
+        reported = turn.changes
+        self._run(self._conclude, turn, session_id, turn_number, []).result()
+        self._detached = False
+        self._awaited &= bool(turn.prompt) or going_on
+        if self._problem:
+            known = {change.path for change in turn.changes}
+            turn.changes = [*turn.changes, *(c for c in reported if c.path not in known)]
+            text = f"Changes made by commands may be missing here: {self._problem}."
+            turn.steps.append(Step(id=f"{turn.id}-changes", kind="notice", text=text))
+            self._problem = self._problem if self._too_large else ""
+
+    def finish_background(self, turn: Turn, session_id: str | None, turn_number: int) -> None:
+        """`claude` has ended between turns. Add what it left running did to the last of them."""
+        self._scan_soon()
+        self._run(self._conclude, turn, session_id, turn_number, turn.changes).result()
+        self._awaited = False
+
+    def saved(self) -> None:
+        """The turn is stored with its changes, so its ledger can go."""
+        self._ledger.end()
+        self._write_down()
+
+    def plan_revert(self, turn: Turn) -> list[Move]:
+        changes = list(filter(can_be_reverted, turn.changes))
+        return self._worker.submit(plan, self._snapshots, changes).result()
+
+    def revert(
+        self, turn: Turn, paths: Iterable[str | Path] = (), later: Mapping[str, int] = {}
+    ) -> RevertReport:
+        named = self._as_listed(turn, paths)
+        return self._worker.submit(revert, self._snapshots, turn.changes, named, later).result()
+
+    def undo_revert(self, turn: Turn, paths: Iterable[str | Path] = ()) -> RevertReport:
+        named = self._as_listed(turn, paths)
+        return self._worker.submit(undo_revert, self._snapshots, turn.changes, named).result()
+
+    @property
+    def has_loose_ends(self) -> bool:
+        """Whether background work may have changed files since the last turn."""
+        return self._in_background or bool(self._commands or self._findings.found)
+
+    @property
+    def _in_background(self) -> bool:
+        return self._detached or self._awaited
+
+    def _as_listed(self, turn: Turn, paths: Iterable[str | Path]) -> list[str]:
+        listed = {path for change in turn.changes for path in (change.path, change.old_path)}
+        names = []
+        for path in map(str, paths):
+            if path not in listed:
+                file = self._folder / path
+                path = name_of(file.parent.resolve() / file.name)
+            names.append(path.removeprefix(self._findings.folder))
+        return names
+
+    def _edited_file(self, tool: str, arguments: Json) -> str | None:
+        named = arguments.get("file_path") or arguments.get("notebook_path")
+        if tool not in EDIT_TOOLS or not isinstance(named, str) or "\0" in named:
+            return None
+        file = self._folder / os.path.expanduser(named)  # noqa: PTH111
+        return name_of(Path(os.path.realpath(file)))
+
+    def _ran_since(self, moment: float) -> list[str]:
+        return [id_ for id_, end in list(self._commands.items()) if end >= moment]
+
+    def _write_down(self) -> None:
+        with self._ledger.lock:
+            look = self._findings.look
+            unseen = self._ran_since(look.start if look else time.time())
+            self._ledger.write(may_be_writing=bool(unseen) or self._in_background)
+
+    def _run(self, job: Callable[..., None], *arguments: object) -> Future[None]:
+        """A full disk or an oversized folder is reported with the turn, and does not stop it."""
+
+        def guarded() -> None:
+            try:
+                job(*arguments)
+            except (OSError, OpencliError) as error:
+                self._problem = str(error).removesuffix(".")
+                self._too_large |= isinstance(error, TooManyFiles)
+
+        return self._worker.submit(guarded)
+
+    def _scan_before_a_command(self) -> None:
+        """In a large folder, commands that follow each other at once count as one."""
+        if self._call_off_timer():
+            return
+        if not self._snapshots.is_large or time.time() - self._scan_asked_at >= _JUST_NOW:
+            self._scan_soon()
+
+    def _call_off_timer(self) -> bool:
+        """Whether the scan after the last command had yet to begin."""
+        timer, self._timer = self._timer, None
+        if timer is None or timer.finished.is_set():
+            return False
+        timer.cancel()
+        return True
+
+    def _scan_soon(self) -> Future[None]:
+        self._scan_asked_at = time.time()
+        scan = self._queued_scan
+        if scan is None or scan.running() or scan.done():
+            scan = self._queued_scan = self._run(self._scan)
+        return scan
+
+    # What follows runs on the worker.
+
+    def _scan(self) -> None:
+        if self._too_large:
+            return
+        findings = self._findings
+        now = findings.take_look()
+        commands = self._ran_since(findings.look.start if findings.look else 0)
+        found = []
+        if commands or self._in_background:
+            found = findings.compare(now, self.notebook, self._cells_as_writers())
+        for difference in found:
+            if not commands:
+                difference.doubt = difference.doubt or "background"
+            if len(commands) == 1 and not difference.doubt:
+                difference.step_id = commands[0]
+        with self._ledger.lock:
+            findings.advance(now, found)
+        if commands or self._in_background:
+            self._write_down()
+
+    def _cells_as_writers(self) -> list[Presence]:
+        place = self._findings.folder
+        return [
+            Presence(role="writer", place=place, doubt="cell", start=start, end=end)
+            for start, end in self._cells()
+        ]
+
+    def _copy_named(self, text: str) -> None:
+        if look := self._findings.look:
+            for path in worth_copying(named_paths(self._folder, text), look.files):
+                self._snapshots.look(path)
+
+    def _start_edit(self, step_id: str, file: str) -> None:
+        self._findings.start_edit(step_id, file)
+        self._write_down()
+
+    def _end_edit(self, step_id: str) -> None:
+        with self._ledger.lock:
+            self._findings.end_edit(step_id)
+        self._write_down()
+
+    def _conclude(
+        self, turn: Turn, session_id: str | None, number: int, earlier: list[Change]
+    ) -> None:
+        findings = replace(self._findings)
+        self._commands, self._findings.found = {}, []
+        turn.changes = earlier + findings.conclude(turn, session_id, number)
+
+
+def _text_that_may_write(tool: str, arguments: Json) -> str:
+    """The command, the code or the arguments of a call; nothing if it is known only to read."""
+    if tool in _WRITE_NO_FILES:
+        return ""
+    text = str(arguments.get("command") or arguments.get("code") or json.dumps(arguments))
+    only_reads = tool == "Bash" and programs_to_approve(text, lambda _: True) in ([], ["sleep"])
+    return "" if only_reads else text
+
+
+def _goes_on(step: Step) -> bool:
+    return step.status == "running" or bool(_BACKGROUNDED.match(step.output))

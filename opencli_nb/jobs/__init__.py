@@ -1,1 +1,0 @@
-"""What is built from chats: map, verify, duties, the brief and tidying."""

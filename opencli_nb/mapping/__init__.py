@@ -1,0 +1,1 @@
+"""`oc.map`: one prompt over many rows."""

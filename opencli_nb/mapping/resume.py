@@ -1,0 +1,172 @@
+"""Which rows of an earlier, unfinished `map` still hold, so that they need not run again."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from opencli_nb.conversation.model import Turn
+from opencli_nb.errors import OpencliError
+from opencli_nb.mapping.checkpoint import Checkpoint, Work
+from opencli_nb.mapping.earlier_attempts import calls_of, note_on
+from opencli_nb.mapping.folders import Files, changes_since, look_at
+from opencli_nb.mapping.journal import Entry
+from opencli_nb.render.words import counted
+from opencli_nb.text import name_some
+
+# Rows that act may be meant to act again by then, as in a job that runs every night.
+HOURS_WITHOUT_ASKING = 12
+
+
+@dataclass(kw_only=True)
+class Resumption:
+    job: str  # a hash of what all rows share
+    rows: dict[int, tuple[str, str]]  # the folder and key of each row to keep, by position
+    recorded_apart: set[int]  # rows whose own recording knows best, once they have finished
+    writes: bool  # whether rows may change their folders
+    acts: bool  # whether running a row twice may do harm: it writes, or calls functions
+    record: Path | None
+    difference: Callable[[Entry], str | None]  # what has changed about a row's functions
+
+    def __post_init__(self) -> None:
+        self.complete = False  # the caller gets a table in which every row has had its turn
+        self.remarks: list[str] = []  # on finished rows that have to run again
+        self._keys: dict[str, set[str]] = defaultdict(set)  # by folder
+        for folder, key in self.rows.values():
+            self._keys[folder].add(key)
+        self._entered: set[str] = set()
+        self._record_name = str(self.record or "")
+        self._lock = threading.Lock()
+        self._checkpoint = Checkpoint(self.job, self._count_own)
+
+    @property
+    def problem(self) -> str:
+        """Why some finished rows are not on disk."""
+        return self._checkpoint.problem
+
+    def finished_rows(self, resume: bool | None) -> dict[int, Entry]:
+        """Those to use, by position. The others are forgotten."""
+        work = self._checkpoint.work
+        earlier = [folder for folder in self._keys if folder in work]
+        outdated = [each for each in earlier if not self._holds(each, work[each], resume)]
+        for folder in outdated:
+            del work[folder]
+        if outdated:
+            self._checkpoint.rewrite()
+        return {
+            position: work[folder].rows[key]
+            for position, (folder, key) in self.rows.items()
+            if folder in work and key in work[folder].rows
+        }
+
+    def before_row(self, position: int) -> str:
+        """What its agent has to know of an earlier attempt, if anything."""
+        folder, key = self.rows.get(position, ("", ""))
+        with self._lock:
+            if folder and folder not in self._entered:
+                self._entered.add(folder)
+                files = None if self.writes else look_at(Path(folder), self.record)
+                self._note_folder(folder, files, writing=self.writes)
+            calls = self._checkpoint.work[folder].begun.get(key)
+            return note_on(calls.values()) if calls else ""
+
+    def watch(self, position: int, turn: Turn) -> None:
+        """Keep what a row under way has done so far."""
+        if not self.acts or turn.replayed or position not in self.rows:
+            return
+        folder, key = self.rows[position]
+        with self._lock:
+            known = self._checkpoint.work[folder].begun.get(key, {})
+            for call in calls_of(key, turn):
+                if call.id not in known or known[call.id].text != call.text:
+                    self._checkpoint.add(folder, call=call)
+
+    def keep(self, position: int, row: Entry) -> None:
+        if position in self.rows:
+            folder, row.key = self.rows[position]
+            with self._lock:
+                if position in self.recorded_apart:
+                    self._checkpoint.add(folder, ended=row.key)
+                else:
+                    self._checkpoint.add(folder, row=row)
+
+    def close(self) -> None:
+        work = self._checkpoint.work
+        # Rows that share a folder each record a passing state of it, and do not replay in its last.
+        spare_writes = self.writes and self.record is not None
+        try:
+            if self.complete and not spare_writes:
+                for folder, keys in self._keys.items():
+                    for key in keys:
+                        work[folder].forget(key)
+            for folder in self._keys:
+                if work[folder].started and work[folder].writing and self._is_ours(folder):
+                    self._note_folder(folder, look_at(Path(folder), self.record))
+            if self.complete:
+                for folder in self._keys:
+                    work[folder].complete = spare_writes
+                    work[folder].record = self._record_name
+                self._checkpoint.rewrite()
+        finally:
+            self._checkpoint.close()
+
+    def _note_folder(self, folder: str, files: Files | None, *, writing: bool = False) -> None:
+        self._checkpoint.add(folder, files=files, record=self._record_name, writing=writing)
+
+    def _is_ours(self, folder: str) -> bool:
+        """Whether the folder's present state is one that this call has accepted or made."""
+        return self.complete or folder in self._entered
+
+    def _count_own(self, work: dict[str, Work]) -> int:
+        shared = self._keys.keys() & work.keys()
+        return sum(len(self._keys[folder] & work[folder].started) for folder in shared)
+
+    def _holds(self, folder: str, work: Work, resume: bool | None) -> bool:
+        if resume is False or not work.started:
+            return False
+        same_record = work.record == self._record_name
+        recording_is_gone = same_record and self.record and not self.record.exists()
+        if work.rows and recording_is_gone and resume is None:
+            return False
+        if work.complete:  # if not, each row's recording decides
+            changed = changes_since(work.files, Path(folder), self.record, with_added=True)
+            return same_record and changed == [] and not self._first_difference(work)
+        if resume or not (doubt := self._doubt(folder, work)):
+            return True
+        begun = f" and began {len(work.begun):,}" if work.begun else ""
+        finished = f"An earlier call finished {counted(len(work.rows), 'row')}{begun}, but {doubt}."
+        if self.acts:
+            raise OpencliError(
+                f"{finished} Nothing was run. Pass resume=True to keep those and run the rest, or "
+                "resume=False to start over, which repeats what they did."
+            )
+        self.remarks.append(f"{finished} They run again.")
+        return False
+
+    def _first_difference(self, work: Work) -> str:
+        return next(filter(None, map(self.difference, work.rows.values())), "")
+
+    def _doubt(self, folder: str, work: Work) -> str:
+        if work.record != self._record_name:
+            return "its `record=` was different, and what it did cannot be recorded afterwards"
+        if work.writing:
+            return f"its process died, so it is not known whether {folder} has changed since"
+        if folder:
+            changed = changes_since(
+                work.files, Path(folder), self.record, with_added=not self.writes
+            )
+            if changed is None:
+                return f"{folder} has too many files to tell whether it has changed"
+            if changed:
+                return f"{name_some(changed)} changed in {folder} since"
+        if difference := self._first_difference(work):
+            return difference
+        times = [row.recorded_at for row in work.rows.values()]
+        times += [call.time for calls in work.begun.values() for call in calls.values()]
+        if self.acts and time.time() - max(times) > HOURS_WITHOUT_ASKING * 3600:
+            return f"that was over {HOURS_WITHOUT_ASKING} hours ago"
+        return ""

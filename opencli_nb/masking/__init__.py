@@ -1,0 +1,1 @@
+"""Masking secrets in whatever is shared or displayed."""

@@ -1,0 +1,182 @@
+"""The files that a recorded turn depends on, and their hashes."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+import sys
+import zipfile
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.file_changes.snapshots import TooManyFiles, hashes_of
+from opencli_nb.file_changes.versions import (
+    Files,
+    Stamp,
+    content_of,
+    file_id,
+    is_link,
+    printable,
+    stamp_of,
+    was_read,
+)
+from opencli_nb.file_changes.walk import RECORDING_HEADER
+
+Hashes = dict[str, str]  # content ids by path
+NAMED = "inputs="  # starts the key of each file beyond the folder that `inputs=` names
+UNREADABLE = "0" * 40
+_PERSONAL = (".claude/settings.local.json", "CLAUDE.local.md")
+
+
+class Inputs:
+    """The folder's files and `named` paths. A named `!pattern` leaves matching files out."""
+
+    def __init__(
+        self, folder: Path, named: Iterable[str | os.PathLike[str]], *, whole_folder: bool = True
+    ) -> None:
+        self.folder, self.whole_folder = folder, whole_folder
+        self.recordings: list[Path] = []  # those in the folder, at the last scan
+        self.named: dict[str, Path] = {}
+        self._patterns: list[str] = []
+        self._files: Files = {}  # at the last scan, so that only what changed is looked at
+        self._hashes: Hashes = {}
+        self._links: set[str] = set()
+        for item in named:
+            if not isinstance(item, str | os.PathLike):
+                raise OpencliError(
+                    f"`inputs` takes paths, not a {type(item).__name__}. Use `attach=` for it."
+                )
+            if isinstance(item, str) and item.startswith("!"):
+                pattern = item[1:].removeprefix("./").rstrip("/")
+                self._patterns += [fnmatch.translate(pattern), fnmatch.translate(f"{pattern}/*")]
+            else:
+                self._name(Path(item).expanduser())
+
+    def scan(self) -> Hashes:
+        try:
+            hashes = self._folder_hashes() if self.whole_folder else {}
+            for name, path in self.named.items():
+                hashes |= _hashes_at(path, name)
+        except TooManyFiles as error:
+            raise ReplayError(
+                f"{error}, too many to check for a recording. Give the chat a smaller `folder`."
+            ) from None
+        return hashes
+
+    @property
+    def has_patterns(self) -> bool:
+        return bool(self._patterns)
+
+    def matches_a_pattern(self, path: str) -> bool:
+        return any(re.match(pattern, path) for pattern in self._patterns)
+
+    def leaves_out(self, path: str) -> bool:
+        return path in _PERSONAL or self.matches_a_pattern(path)
+
+    def counted(self, hashes: Hashes, ignored: Collection[str], changed: Collection[str]) -> Hashes:
+        """Those of a scan's files that a turn depends on, whether or not it opened them."""
+        return {
+            path: content
+            for path, content in hashes.items()
+            if path in changed
+            or not (path in ignored or self.leaves_out(path) or self.is_export(path, content))
+        }
+
+    def drivers(self, hashes: Hashes, notebook: Path | None) -> list[str]:
+        """The notebook or script being edited, and other notebooks that run chats."""
+        script = getattr(sys.modules.get("__main__"), "__file__", None)
+        own = [Path(path).resolve() for path in (notebook, script) if path]
+        found = {
+            p.relative_to(self.folder).as_posix() for p in own if p.is_relative_to(self.folder)
+        }
+        notebooks = (path for path in hashes if path.endswith(".ipynb"))
+        found |= {path for path in notebooks if _runs_chats(self.folder / path, hashes[path])}
+        return sorted((found & hashes.keys()) - self.named.keys())
+
+    def is_export(self, path: str, content: str) -> bool:
+        exportable = path.endswith((".zip", ".html", ".md", ".ipynb"))
+        return exportable and _is_export(self.folder / path, content)
+
+    def _name(self, given: Path) -> None:
+        path = next((p for p in (self.folder / given, given.absolute()) if p.exists()), None)
+        if path is None:
+            raise OpencliError(f"The input {given} does not exist. Name a file or a folder.")
+        if (real := path.resolve()).is_relative_to(self.folder):
+            self.named[printable(real.relative_to(self.folder).as_posix())] = real
+            return
+        # Known by name alone, since it lies somewhere else on another machine.
+        name = NAMED + printable(Path(os.path.abspath(path)).name)  # noqa: PTH100 - keeps links
+        self.named[name if name not in self.named else f"{name} {len(self.named) + 1}"] = path
+
+    def _folder_hashes(self) -> Hashes:
+        snapshots = hashes_of(self.folder)
+        files = snapshots.refresh()
+        self.recordings = [self.folder / path for path in snapshots.recordings]
+        if files is not self._files:
+            for path in self._files.keys() - files.keys():
+                self._hashes.pop(printable(path), None)
+            fresh = {p: version for p, version in files.items() if self._files.get(p) != version}
+            self._hashes |= _ids(fresh)
+            links = (*self._links, *fresh)
+            self._links = {path for path in links if path in files and is_link(files[path])}
+            self._files = files
+        hashes = dict(self._hashes)
+        for path in self._links:  # data is often linked in from elsewhere
+            target = Path(os.path.realpath(self.folder / path))
+            if not (target.is_relative_to(self.folder) or self.folder.is_relative_to(target)):
+                del hashes[printable(path)]
+                hashes |= _hashes_at(target, printable(path))
+        return hashes
+
+
+def _ids(files: Files, prefix: str = "") -> Hashes:
+    return {
+        prefix + printable(path): content_of(version) if was_read(version) else UNREADABLE
+        for path, version in files.items()
+    }
+
+
+def _hashes_at(path: Path, name: str) -> Hashes:
+    with suppress(OSError):
+        if path.is_dir():
+            return _ids(hashes_of(path).refresh(), "" if name == "." else f"{name}/")
+        if path.is_file():
+            stamp = stamp_of(path.stat())
+            small = path.stat().st_size < 2**20  # small ones may change twice in a clock tick
+            return {name: file_id(path) if small else _large_file_id(path, stamp)}
+    return {}
+
+
+def is_export(path: Path) -> bool:
+    """Whether `export` wrote this file."""
+    from opencli_nb.render.page import EXPORT_MARK
+
+    with suppress(OSError, zipfile.BadZipFile):
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                return RECORDING_HEADER in archive.namelist()
+        with path.open("rb") as file:
+            # The first lines only: a notebook may well mention the command in a cell.
+            return EXPORT_MARK.encode() in file.read(90)
+    return False
+
+
+@lru_cache(maxsize=2**16)
+def _is_export(path: Path, _: str) -> bool:
+    return is_export(path)
+
+
+@lru_cache(maxsize=4096)
+def _large_file_id(path: Path, _: Stamp) -> str:
+    return file_id(path)
+
+
+@lru_cache(maxsize=4096)
+def _runs_chats(path: Path, _: str) -> bool:
+    with suppress(OSError):
+        return b"opencli_nb" in path.read_bytes()
+    return False

@@ -1,0 +1,160 @@
+"""Writing a whole recording, as a folder or a zip, masked for sharing."""
+
+from __future__ import annotations
+
+import io
+import time
+import zipfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec.structs import replace
+
+from opencli_nb.conversation.model import Conversation, Turn
+from opencli_nb.conversation.prompts import title_from_prompt
+from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.file_changes.private_files import FilesReport, withheld_paths, without_private
+from opencli_nb.files import SHARED, write_atomically
+from opencli_nb.recording import format
+from opencli_nb.recording.copies import Copier, files_report
+from opencli_nb.recording.format import Header, RecordedTurn, apply_states, hidden_name
+from opencli_nb.recording.inputs import Hashes
+from opencli_nb.recording.portable import portable
+from opencli_nb.recording.reads import without_masked_names
+from opencli_nb.recording.recording import Entry, Recording, disarm, turn_entries
+from opencli_nb.recording.sealing import stored_content
+
+if TYPE_CHECKING:
+    from opencli_nb.masking.redaction import Redactor
+
+T = TypeVar("T")
+
+
+def write_entries(entries: Iterable[Entry], path: Path) -> None:
+    """Write into a folder or, if `path` ends in .zip, write a zip."""
+    if path.suffix.lower() != ".zip":
+        for name, content in entries:
+            if (path / name).parent.is_symlink() and "/" in name:
+                raise ReplayError(f"{(path / name).parent} is a link. Remove it to record there.")
+            write_atomically(path / name, content, mode=SHARED)
+        return
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in entries:
+            archive.writestr(name, content)
+    write_atomically(path, buffer.getvalue(), mode=SHARED)
+
+
+def write_recording(conversation: Conversation, path: Path, *, redactor: Redactor | None) -> None:
+    """Any conversation as a recording to read and continue. It lacks the inputs to replay."""
+    if path.is_dir() and any(path.iterdir()):
+        raise OpencliError(f"{path} is not empty. Choose a new folder for the recording.")
+    copy = _shareable(conversation, redactor)
+    turns = [_only_to_read(turn) for turn in copy.turns]
+    write_entries(turn_entries(Header(title=copy.title, scripted=copy.scripted), turns), path)
+
+
+def pack_recording(
+    conversation: Conversation,
+    source: Path,
+    path: Path,
+    *,
+    redactor: Redactor | None,
+    folder: Path | None = None,
+) -> FilesReport:
+    """Write a conversation with its recording's files and inputs, masking them again.
+
+    What the recording has of it still replays, and its other turns can be read. `folder` is where
+    it worked, if that is known.
+    """
+    recording = Recording(source)
+    turns, others = _split(conversation, recording)
+    if not turns:
+        write_recording(conversation, path, redactor=redactor)
+        return FilesReport(withheld_paths(conversation.turns))
+    header = replace(recording.header, folder=None, unrecorded=[after for after, _ in others])
+    titled_by_prompt = header.title == title_from_prompt(turns[0].turn.prompt)
+
+    def mask(value: T) -> T:
+        return redactor.value(value) if redactor else value
+
+    def entries() -> Iterator[Entry]:
+        written: set[str] = set()
+        found: Hashes = {}
+        for number, recorded in enumerate(turns):
+            apply_states(found, recorded.inputs)
+            copier = Copier(recorded, turns[:number], found, folder, redactor)
+            (turn,) = without_private([recorded.turn], folder)
+            recorded.turn, recorded.options = mask((turn, recorded.options))
+            for output in [output for output in recorded.outputs if output.stored]:
+                content = stored_content(recording, output, folder, found)
+                if content is None:  # sealed, and so it stays
+                    stored: bytes | None = recording.file(output.stored or "")
+                else:
+                    stored = copier.copy(output, content)
+                if stored is not None and output.stored and output.stored not in written:
+                    written.add(output.stored)
+                    yield f"files/{output.stored}", stored
+            apply_states(found, {output.path: output.after for output in recorded.outputs})
+        if redactor:
+            for recorded in turns:
+                hide_names(recorded, redactor)
+        # A title that was cut from a prompt may hold half a secret, which no pattern matches.
+        title = title_from_prompt(turns[0].turn.prompt) if titled_by_prompt else mask(header.title)
+        rest = _shareable(replace(conversation, turns=[turn for _, turn in others]), redactor)
+        unrecorded = [_only_to_read(turn) for turn in rest.turns]
+        yield from turn_entries(replace(header, title=title), turns, unrecorded)
+
+    write_entries(entries(), path)
+    return files_report([*turns, *(_only_to_read(turn) for _, turn in others)])
+
+
+def _split(
+    conversation: Conversation, recording: Recording
+) -> tuple[list[RecordedTurn], list[tuple[int, Turn]]]:
+    """The turns that the recording has; and the others, with how many of those came before."""
+    waiting = deque(recording.turns)
+    recorded: list[RecordedTurn] = []
+    others = []
+    for turn in conversation.turns:
+        if waiting and _is_the_same(turn, waiting[0]):
+            recorded.append(waiting.popleft())
+        else:
+            others.append((len(recorded), turn))
+    return recorded, others
+
+
+def _is_the_same(turn: Turn, recorded: RecordedTurn) -> bool:
+    if turn.replayed:  # which gave it an id of its own
+        return turn.replayed.recorded_at == recorded.recorded_at
+    return turn.id == recorded.turn.id
+
+
+def _shareable(conversation: Conversation, redactor: Redactor | None) -> Conversation:
+    copy = portable(conversation, conversation.folder)
+    for turn in copy.turns:
+        disarm(turn)
+    return redactor.value(copy) if redactor else copy
+
+
+def _only_to_read(turn: Turn) -> RecordedTurn:
+    return RecordedTurn(version=format.VERSION, recorded_at=turn.started or time.time(), turn=turn)
+
+
+def hide_names(recorded: RecordedTurn, redactor: Redactor) -> None:
+    """A file whose very name is masked is known by the name's hash, and cannot be written."""
+    recorded.reads = without_masked_names(recorded.reads, redactor)
+    paths = [*recorded.inputs, *recorded.leftovers, *recorded.reworked, *recorded.ignored]
+    paths += [path for out in recorded.outputs for path in (out.path, out.moved_from) if path]
+    if redactor.text(text := "\n".join(paths)) == text:
+        return
+    names = {path: path if redactor.text(path) == path else hidden_name(path) for path in paths}
+    recorded.inputs = {names[path]: content for path, content in recorded.inputs.items()}
+    recorded.leftovers = [names[path] for path in recorded.leftovers]
+    recorded.reworked = [names[path] for path in recorded.reworked]
+    recorded.ignored = [names[path] for path in recorded.ignored]
+    for output in recorded.outputs:
+        output.path = names[output.path]
+        output.moved_from = output.moved_from and names[output.moved_from]

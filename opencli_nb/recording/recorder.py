@@ -1,0 +1,212 @@
+"""Adding live turns to a recording, and setting aside what they replace."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from opencli_nb import places
+from opencli_nb.conversation.model import Change, Json, Turn
+from opencli_nb.conversation.prompts import title_from_prompt
+from opencli_nb.errors import ReplayError
+from opencli_nb.file_changes.private_files import without_private
+from opencli_nb.file_changes.versions import read_content
+from opencli_nb.file_changes.walk import RECORDING_HEADER
+from opencli_nb.masking.redaction import Redactor
+from opencli_nb.recording import format
+from opencli_nb.recording.copies import Copier
+from opencli_nb.recording.format import (
+    Header,
+    Key,
+    Output,
+    RecordedTurn,
+    attachment_key,
+    digest,
+    turn_name,
+    unrecorded_name,
+)
+from opencli_nb.recording.history import states_after
+from opencli_nb.recording.inputs import Hashes
+from opencli_nb.recording.notices import is_notice
+from opencli_nb.recording.outputs import link_stays_inside
+from opencli_nb.recording.packing import hide_names, write_entries
+from opencli_nb.recording.portable import portable, portable_answer
+from opencli_nb.recording.recording import ATTRIBUTES, Entry, disarm, encoded, is_recording
+
+PREVIOUS = "previous"
+KEPT_PREVIOUS = 20
+
+
+def key_of(turn: Turn, options: Json, functions: dict[str, str], folder: Path) -> Key:
+    given = portable(options, folder)
+    return Key(
+        prompt=digest(portable(turn.prompt, folder)),
+        options={name: digest(value) for name, value in given.items() if value},
+        attachments={attachment_key(item): item.digest for item in turn.attachments},
+        functions=functions,
+    )
+
+
+class Recorder:
+    """Continues the recording at `path` after `kept`, its first turns."""
+
+    def __init__(
+        self, path: Path, folder: Path, kept: list[RecordedTurn], old: Header | None
+    ) -> None:
+        self.path, self.folder, self.turns = path, folder, list(kept)
+        self._known = states_after(kept)
+        self._title = old.title if old and kept else ""
+        self._scripted = bool(old and kept and old.scripted)
+        self._unrecorded = [after for after in old.unrecorded if after < len(kept)] if old else []
+        self._redactor = Redactor()
+        self._stale = False  # files of a replaced recording are still there
+
+    def add(self, recorded: RecordedTurn, before: Hashes, after: Hashes) -> None:
+        """Mask, complete and write a live turn. `before` and `after` are the inputs around it."""
+        turn, options = recorded.turn, recorded.options
+        copy = portable(turn, self.folder)
+        disarm(copy)
+        (copy,) = without_private([copy], self.folder)
+        # Why this run went live is no part of the conversation.
+        copy.steps = [step for step in copy.steps if not is_notice(step)]
+        for step in copy.steps:
+            step.text = portable_answer(step.text)
+        given = portable({name: value for name, value in options.items() if value}, self.folder)
+        self._redactor.report.clear()
+        copier = Copier(recorded, self.turns, before, self.folder, self._redactor)
+        # A secret that only the conversation gives away is then known in the files too.
+        recorded.turn, recorded.options = self._redactor.value((copy, given))
+        self._make_room()
+        write_entries(self._files(recorded, turn.changes, before, after, copier), self.path)
+        recorded.inputs = dict(before.items())
+        hide_names(recorded, self._redactor)
+        whole = recorded.inputs
+        differing = sorted({path for path, _ in whole.items() ^ self._known.items()})
+        recorded.inputs = {path: whole.get(path) for path in differing}
+        recorded.masked = dict(self._redactor.report)
+        content = encoded(recorded)
+        if len(content) > format.LARGEST_TURN or len(recorded.outputs) > format.MOST_OUTPUTS:
+            raise ReplayError("it is larger than a recorded turn may be")
+        if fault := format.fault_of(recorded):
+            raise ReplayError(f"it {fault}")
+        self._title = self._title or title_from_prompt(recorded.turn.prompt)
+        self._scripted |= places.in_demo()
+        turns = [*self.turns, recorded]
+        write_entries([(turn_name(len(turns)), content), self._header(turns)], self.path)
+        self.turns, self._known = turns, states_after(turns)
+        self._drop_unused()
+
+    def _files(
+        self,
+        recorded: RecordedTurn,
+        changes: list[Change],
+        before: Hashes,
+        after: Hashes,
+        copier: Copier,
+    ) -> Iterator[Entry]:
+        """Fill in `recorded.outputs`, and give the copies to keep."""
+        moves = {c.path: c.old_path for c in changes if c.old_path and c.old_path in before}
+        paths = {path for change in changes for path in (change.path, change.old_path) if path}
+        # An older recording's output that was written again may look unchanged.
+        paths |= {path for path in recorded.leftovers if self._written_since(path, recorded.turn)}
+        room = format.LARGEST_TOTAL
+        for path in sorted(paths & (before.keys() | after.keys())):
+            output = Output(path=path, before=before.get(path), after=after.get(path))
+            content = self._content(output) if output.after else None
+            leaves = output.kind == "link" and not link_stays_inside(
+                path, os.fsdecode(content or b"")
+            )
+            if leaves or not format.may_write(path):
+                recorded.ignored.append(path)
+                continue
+            recorded.outputs.append(output)
+            if (
+                path in moves
+                and before[moves[path]] == output.after
+                and format.may_write(moves[path])
+            ):
+                output.moved_from = moves[path]
+            elif content is not None and (room := room - len(content)) >= 0:
+                stored = copier.copy(output, content)
+                if stored is not None:
+                    yield f"files/{output.stored}", stored
+        yield from [ATTRIBUTES] if any(output.stored for output in recorded.outputs) else []
+
+    def _content(self, output: Output) -> bytes | None:
+        file = self.folder / output.path
+        with suppress(OSError):
+            status = file.lstat()
+            if stat.S_ISLNK(status.st_mode):
+                output.kind = "link"
+            elif status.st_mode & stat.S_IXUSR:
+                output.kind = "executable"
+            if status.st_size <= format.LARGEST_FILE:
+                return read_content(file, status.st_mode)
+        return None
+
+    def _written_since(self, path: str, turn: Turn) -> bool:
+        with suppress(OSError):
+            return (self.folder / path).lstat().st_mtime >= (turn.started or 0) - 0.01
+        return False
+
+    def _header(self, turns: list[RecordedTurn]) -> Entry:
+        near = format.are_near(self.path, self.folder)
+        header = Header(
+            title=self._title,
+            scripted=self._scripted,
+            folder=os.path.relpath(self.folder, self.path).replace(os.sep, "/") if near else None,
+            turns=[recorded.turn.id for recorded in turns],
+            unrecorded=self._unrecorded,
+        )
+        return RECORDING_HEADER, encoded(header)
+
+    def _make_room(self) -> None:
+        """Set aside whatever follows our turns, so that the recording is whole at every moment."""
+        ours, on_disk = [recorded.turn.id for recorded in self.turns], self._ids_on_disk()
+        if on_disk == ours:
+            return
+        if ours and (on_disk or [])[: len(ours)] != ours:
+            raise ReplayError("the recording was replaced or removed since this chat began")
+        if is_recording(self.path):
+            self._set_aside()
+        write_entries([self._header(self.turns)], self.path)
+
+    def _ids_on_disk(self) -> list[str] | None:
+        with suppress(OSError, ValueError, RecursionError):
+            header = (self.path / RECORDING_HEADER).read_text("utf-8-sig")
+            return msgspec.json.decode(header, type=Header).turns
+        return None
+
+    def _set_aside(self) -> None:
+        # Kept out of git: it is there in case the old recording was never committed.
+        write_entries([(f"{PREVIOUS}/.gitignore", b"*\n")], self.path)
+        previous = self.path / PREVIOUS
+        name = datetime.now(UTC).strftime("%Y-%m-%dT%H-%M-%S.%f")
+        skip = shutil.ignore_patterns(PREVIOUS)
+        try:
+            shutil.copytree(self.path, previous / name, symlinks=True, ignore=skip)
+        except shutil.Error as error:  # which lists every file; half a copy would pass as whole
+            shutil.rmtree(previous / name, ignore_errors=True)
+            raise ReplayError(f"the old recording cannot be kept ({error.args[0][0][2]})") from None
+        for old in sorted(previous.glob("????-??-??T*"))[:-KEPT_PREVIOUS]:
+            shutil.rmtree(old, ignore_errors=True)
+        self._stale = True
+
+    def _drop_unused(self) -> None:
+        if not self._stale:
+            return
+        used = {f"files/{output.stored}" for turn in self.turns for output in turn.outputs}
+        used |= {turn_name(number) for number in range(1, len(self.turns) + 1)}
+        used |= {unrecorded_name(number) for number in range(1, len(self._unrecorded) + 1)}
+        patterns = ("turns/[0-9]*.json", "unrecorded/[0-9]*.json", "files/" + "?" * 40)
+        for file in [file for pattern in patterns for file in self.path.glob(pattern)]:
+            if file.relative_to(self.path).as_posix() not in used and not file.parent.is_symlink():
+                file.unlink()
+        self._stale = False

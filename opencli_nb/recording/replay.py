@@ -1,0 +1,302 @@
+"""Deciding, turn by turn, whether a recording stands in for the model, and recording if not."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.conversation.model import Json, Replayed, Turn
+from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.file_changes.git_state import git_state
+from opencli_nb.masking.redaction import Report, has_mask
+from opencli_nb.recording import obstacles
+from opencli_nb.recording.copies import files_report
+from opencli_nb.recording.format import VERSION, Key, RecordedTurn
+from opencli_nb.recording.history import History
+from opencli_nb.recording.inputs import Hashes, Inputs
+from opencli_nb.recording.notices import MASKED_ANSWER, is_notice, notify
+from opencli_nb.recording.outputs import masked_error, plan_empty_folders, plan_outputs
+from opencli_nb.recording.packing import write_entries
+from opencli_nb.recording.policy import replay_policy, why_only
+from opencli_nb.recording.portable import local
+from opencli_nb.recording.reads import Finding, Reads
+from opencli_nb.recording.reasons import (
+    absent_inputs,
+    input_differences,
+    key_differences,
+    read_difference,
+    what_was_checked,
+)
+from opencli_nb.recording.recorder import PREVIOUS, Recorder, key_of
+from opencli_nb.recording.recording import Recording, RecordingFiles, is_recording
+from opencli_nb.recording.replayed_changes import replayed_changes
+from opencli_nb.recording.replayed_sharing import ReplayedSharing
+from opencli_nb.text import name_some
+from opencli_nb.values.function_digests import function_digests
+
+_RECORDED_FIELDS = (
+    *("steps", "status", "started", "duration", "model", "usage", "changes", "todos", "value"),
+)
+
+
+@dataclass
+class _Question:
+    """A turn as it was put, before anything ran."""
+
+    key: Key
+    files: Hashes
+    tools: Sequence[PythonTool]
+
+
+class Replayer:
+    """Call `replay` before every turn, and `record` after each that ran live.
+
+    With `whole_answers`, a turn whose answer was masked does not match.
+    """
+
+    def __init__(
+        self,
+        record: Path,
+        folder: Path,
+        replay: str = "auto",
+        inputs: Iterable[str | os.PathLike[str]] = (),
+        notebook: Path | None = None,
+        folder_inputs: bool = True,
+        whole_answers: bool = False,
+    ) -> None:
+        self._folder, self._notebook = folder.resolve(), notebook
+        self._policy = replay_policy(replay, record)
+        self._inputs = Inputs(self._folder, inputs, whole_folder=folder_inputs)
+        self._reads = Reads(self._inputs, notebook, instructions=folder_inputs)
+        self._sharing = ReplayedSharing(self._folder)
+        self._whole_answers = whole_answers
+        self.path = _usable_folder(record.resolve(), self._folder)
+        self._recording, self._history = self._open()
+        self._recorder: Recorder | None = None
+        self._diverged = self._policy == "never"
+        self._question: _Question | None = None
+        self._broken = False
+
+    @property
+    def live(self) -> bool:
+        """Whether the next turn will call the model, whatever it is."""
+        used_up = self._history.position == len(self._history.turns)
+        return self._policy != "only" and (self._diverged or used_up)
+
+    def replay(
+        self,
+        turn: Turn,
+        options: Json,
+        approve_code: Callable[[str], bool] | None = None,
+        run_code: Callable[[str], None] | None = None,
+        tools: Sequence[PythonTool] = (),
+    ) -> bool:
+        """Fill in `turn` and write its files. False if it must run live."""
+        now = self._history.as_recorded(self._inputs.scan())
+        key = key_of(turn, options, function_digests(tools), self._folder)
+        self._question = _Question(key, now, tools)
+        if self.live:
+            return False
+        reason = self._try(turn, options, self._question, approve_code, run_code)
+        if reason is None:
+            self._history.advance()
+            return True
+        number = self._history.position + 1
+        if self._policy == "only":
+            raise ReplayError(
+                f"Turn {number} cannot be replayed from {self.path}: {reason}. "
+                f"Since {why_only()}, no model was called. Undo the change, or record it again."
+            )
+        self._diverged = True
+        text = f"Running live from turn {number} on: {reason}. "
+        text += f"The old recording will be kept in {self.path.name}/{PREVIOUS}."
+        if reworked := self._history.left_by_replaced_turns(now)[1]:
+            text += f" Its changes to {name_some(reworked)} are still in place."
+        notify(turn, text)
+        return False
+
+    def record(self, turn: Turn, options: Json, facts: Json) -> None:
+        """Add a turn that succeeded. A failed one must not cost anyone the old recording."""
+        question, self._question = self._question, None
+        if question is None:
+            return
+        if turn.status != "done":
+            if turn.changes or any(step.kind in ("text", "tool") for step in turn.steps):
+                notify(turn, f"This turn {obstacles.cut_short(turn)}", falls_short=True)
+            return
+        try:
+            recorded, ends = self._record(turn, options, facts, question)
+        except (OpencliError, OSError, UnicodeError) as error:
+            cause = str(error).removesuffix(".")
+            notify(turn, f"This turn was not recorded: {cause}.", falls_short=True)
+            self._broken = True
+            return
+        said = [str(Report(recorded.masked))] if recorded.masked else []
+        said += [str(files_report([recorded])), *(f"This turn {end}" for end in ends)]
+        if any(said):
+            notify(turn, " ".join(["Recorded.", *filter(None, said)]), falls_short=bool(ends))
+
+    def _open(self) -> tuple[Recording | None, History]:
+        try:
+            recording = Recording(self.path) if is_recording(self.path) else None
+            return recording, History(recording, self._folder)
+        except ReplayError:
+            if self._policy != "never":
+                raise
+            return None, History(None, self._folder)
+
+    def _try(
+        self,
+        turn: Turn,
+        options: Json,
+        question: _Question,
+        approve_code: Callable[[str], bool] | None,
+        run_code: Callable[[str], None] | None,
+    ) -> str | None:
+        """Replay the turn, or say why not."""
+        history, recording, now = self._history, self._recording, question.files
+        if recording is None:
+            return "nothing is recorded there"
+        if history.position == len(history.turns):
+            return f"the recording ends after turn {history.position}"
+        recorded = history.turns[history.position]
+        if recorded.key is None:
+            return "it is an export of a chat that was not recorded, so its inputs are unknown"
+        history.ignored.update(self._inputs.drivers(now, self._notebook))
+        reasons = key_differences(recorded, question.key, turn, options, self._folder)
+        if reasons := reasons or input_differences(history, now, self._inputs):
+            return "; ".join(reasons)
+        finding = self._compare_reads(recorded, now)
+        if finding.difference:
+            return read_difference(finding)
+        plan = plan_outputs(recording, history, now, self._folder)
+        mode = options.get("mode") if self._inputs.whole_folder else "read"
+        if obstacles.writes_in_read_mode(recorded, mode):
+            return "it changes files, which this chat may not"
+        if obstacle := plan.obstacle():
+            return obstacle
+        replayed = local(recorded.turn, self._folder)
+        if part := obstacles.masked_part(replayed):
+            raise masked_error(part)
+        if self._whole_answers and has_mask(replayed.text) and recorded.version > 1:
+            return "part of its answer was masked"
+        code = obstacles.kernel_code(replayed)
+        if code and not (approve_code and run_code):
+            return "it ran code in the kernel, and this chat has no kernel"
+        if approve_code and not all(map(approve_code, code)):
+            raise ReplayError(
+                "This turn ran code in the kernel, which needs approval again and did not get it. "
+                "Nothing was replayed. Allow it in the chat, or pass `approve=`."
+            )
+        if mode != "read":
+            plan.empty_folders = plan_empty_folders(recorded, self._folder)
+        plan.carry_out()
+        if code and run_code:
+            with plan.keeping(recorded.outputs):
+                for source in code:
+                    run_code(source)
+        replayed.changes = replayed_changes(replayed.changes, recorded.outputs, plan)
+        self._sharing.mark(replayed.changes, history, now)
+        self._fill_in(turn, replayed, recording, finding)
+        return None
+
+    def _fill_in(self, turn: Turn, replayed: Turn, recording: Recording, finding: Finding) -> None:
+        recorded = recording.turns[self._history.position]
+        for name in _RECORDED_FIELDS:
+            setattr(turn, name, getattr(replayed, name))
+        # Only this chat says what became of its recording.
+        turn.steps = [step for step in turn.steps if not is_notice(step)]
+        self._reads.mentions.follow(turn)
+        checked = what_was_checked(self._history, self._inputs, finding, turn)
+        checked += " Its model was scripted." if recording.header.scripted else ""
+        turn.replayed = Replayed(
+            recorded_at=recorded.recorded_at,
+            checked=checked,
+            # Version 1 never told its authors, and its recordings must go on replaying.
+            masked_answer=has_mask(turn.text) and recorded.version > 1,
+        )
+        if finding.absent:
+            text = f"Replayed without checking {absent_inputs(finding.absent)}."
+            notify(turn, text, falls_short=True)
+        if has_mask(turn.text):
+            notify(turn, MASKED_ANSWER, falls_short=True)
+
+    def _compare_reads(self, recorded: RecordedTurn, now: Hashes) -> Finding:
+        if recorded.version < 2:
+            return Finding()
+        history = self._history
+        of_the_run = (read for each in history.turns for read in each.reads)
+        return self._reads.compare(recorded.reads, recorded.place, of_the_run, now)
+
+    def _record(
+        self, turn: Turn, options: Json, facts: Json, question: _Question
+    ) -> tuple[RecordedTurn, list[str]]:
+        """Also gives the ways in which a replay will fall short."""
+        history, inputs, before = self._history, self._inputs, question.files
+        if self._broken:
+            raise ReplayError("an earlier turn is missing from the recording")
+        if not self._recorder:
+            old = self._recording.header if self._recording else None
+            kept = history.turns[: history.position]
+            self._recorder = Recorder(self.path, self._folder, kept, old)
+        repository = git_state(self._folder) if inputs.whole_folder else None
+        leftovers, reworked = history.left_by_replaced_turns(before)
+        ignored = inputs.drivers(before, self._notebook)
+        used_tools = any(step.kind == "tool" for step in turn.steps)
+        after = before
+        if turn.changes or leftovers or used_tools:
+            after = history.as_recorded(inputs.scan())
+        changed = {path for c in turn.changes for path in (c.path, c.old_path) if path}
+        counted = inputs.counted(before, ignored, changed)
+        earlier = [read for each in self._recorder.turns for read in each.reads]
+        covered = counted.keys() | (changed & (before.keys() | after.keys()))
+        recorded = RecordedTurn(
+            version=VERSION,
+            recorded_at=time.time(),
+            cli_version=facts.get("cli_version") or "",
+            commit=repository.commit if repository else "",
+            options=options,
+            turn=turn,
+            key=question.key,
+            ignored=ignored,
+            leftovers=leftovers,
+            reworked=reworked,
+            reads=self._reads.collect(turn, covered, before.keys() - covered, earlier),
+            place=self._reads.place,
+        )
+        self._recorder.add(recorded, counted, after)
+        ends = [*obstacles.foresee(RecordingFiles(self.path), recorded, self._folder)]
+        ends += self._changed_by_others(counted, after, changed | set(leftovers))
+        if used_tools and function_digests(question.tools) != question.key.functions:
+            ends.append(
+                "changed data that your functions use. Replay calls no function, "
+                "so later turns will run live."
+            )
+        return recorded, ends
+
+    def _changed_by_others(self, found: Hashes, after: Hashes, ours: set[str]) -> Iterator[str]:
+        left = self._inputs.counted(after, self._inputs.drivers(after, self._notebook), changed=())
+        if paths := sorted({path for path, _ in found.items() ^ left.items()} - ours):
+            yield (
+                f"will not replay as the files are now: {name_some(paths)} changed while it ran, "
+                "and not by its listed changes."
+            )
+
+
+def _usable_folder(path: Path, folder: Path) -> Path:
+    """Where to record. A zip is unpacked beside itself, once."""
+    if path.suffix.lower() == ".zip" and not path.is_dir():
+        archive, path = path, path.with_suffix("")
+        if not path.exists():
+            write_entries([*Recording(archive).entries()], path)
+    occupied = path.is_file() or (path.is_dir() and any(p.name[0] != "." for p in path.iterdir()))
+    if folder.is_relative_to(path) or (occupied and not is_recording(path)):
+        raise ReplayError(
+            f"{path} holds other things than a recording. "
+            "Give `record` a folder of its own, such as runs/first."
+        )
+    return path

@@ -1,1 +1,0 @@
-"""Recordings: their format, matching and redaction."""

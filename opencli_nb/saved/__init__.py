@@ -1,0 +1,1 @@
+"""What is kept for the user: chats, titles, departments and duties' records."""

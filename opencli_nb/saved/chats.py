@@ -1,0 +1,268 @@
+"""Saved chats: one file each, only ever added to, so that saving is as quick at turn 500 as at 1.
+
+Each line is a JSON object. The first has `version`; the others have a `turn` or a `header`, and a
+later one replaces an earlier one. A line with `withdrawn` removes the turn of that id. Every write
+ends with a header, so listing reads only the end.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import mmap
+import os
+import re
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from opencli_nb import places
+from opencli_nb.conversation.model import Mode, Turn, TurnStatus
+from opencli_nb.conversation.older_changes import upgrade_change
+from opencli_nb.conversation.requests import Grant
+from opencli_nb.errors import OpencliError
+from opencli_nb.files import append_lines, make_private_folder, write_atomically
+from opencli_nb.stored import refuse_newer
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+VERSION = 2
+
+
+class ChatHeader(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    folder: str
+    mode: Mode
+    name: str | None = None
+    title: str = ""
+    titled_by_user: bool = False
+    pinned: bool = False
+    session_id: str | None = None
+    earlier_session_ids: list[str] = []  # before `/clear` or a lost transcript
+    left_at: dict[str, float] = {}  # when it went on from each of those
+    asked_from: list[str] = []  # where its name was given with no folder; see chat/names.py
+    department: str | None = None
+    about_run: str | None = None  # a duty's run that had no chat of its own
+    model: str | None = None
+    instructions: str = ""
+    read_folders: list[str] = []
+    secrets: list[str] = []  # names of variables, and paths, that the sandbox does not hide
+    grants: list[Grant] = []
+    notes_for_agent: list[str] = []  # such as a revert; sent with the next message
+    recorded: bool = False
+    last_active: float = 0
+    last_answer: str = ""
+    last_status: TurnStatus | None = None  # of the latest turn that began
+    last_error: str = ""
+    unseen: bool = False
+
+    @property
+    def session_ids(self) -> list[str]:
+        return [*self.earlier_session_ids, *filter(None, [self.session_id])]
+
+    def stands_for(self, earlier_session_id: str, last_message: float) -> bool:
+        """Whether an earlier conversation is only a part of this chat, and has not gone on."""
+        return last_message <= self.left_at.get(earlier_session_id, self.last_active)
+
+
+class _Line(Struct, omit_defaults=True):
+    version: int | None = None
+    file_id: str | None = None  # tells a chat that was started over from the one it replaced
+    turn: Turn | None = None
+    withdrawn: str | None = None
+    header: ChatHeader | None = None
+
+
+_decode = msgspec.json.Decoder(_Line).decode
+_encode = msgspec.json.Encoder().encode_lines
+
+
+def chats_folder() -> Path:
+    return places.state_home() / "chats"
+
+
+def named_id(name: str, folder: Path) -> str:
+    return hashlib.sha256(os.fsencode(f"{folder}\0{name}")).hexdigest()[:32]
+
+
+def list_chats() -> list[ChatHeader]:
+    """The headers are shared between callers, so do not change them."""
+    headers = []
+    for path in chats_folder().glob("*.jsonl"):
+        with suppress(OSError, OpencliError):  # opening that chat says what is wrong with it
+            stat = path.stat()
+            headers.append(_listed_header(path, stat.st_ino, stat.st_mtime_ns, stat.st_size))
+    return headers
+
+
+@functools.lru_cache(maxsize=100_000)
+def _listed_header(path: Path, *_version: int) -> ChatHeader:
+    """The dashboard lists all chats again whenever one of them changes."""
+    return _last_header(path)
+
+
+def load_turns(chat_id: str) -> list[Turn]:
+    return ChatFile(chat_id).read_news()[1]
+
+
+def delete_chat(chat_id: str) -> None:
+    file = ChatFile(chat_id)
+    if file.path.exists():
+        with file.lock("write"):
+            file.path.unlink(missing_ok=True)
+
+
+class ChatFile:
+    """One process's view of a saved chat, which other processes may write to as well."""
+
+    def __init__(self, chat_id: str) -> None:
+        if not re.fullmatch(r"\w+", chat_id):
+            raise OpencliError(f"{chat_id!r} is not the id of a chat.")
+        self.path = chats_folder() / f"{chat_id}.jsonl"
+        self._first_line, self._offset = b"", 0
+        self._known: dict[str, Any] = {}
+        self.withdrawn: set[str] = set()  # ids of messages, as far as the news has been read
+
+    def lock(self, purpose: str) -> BaseFileLock:
+        from filelock import FileLock  # slow to import, and listing needs no lock
+
+        locks = self.path.parent / "locks"
+        for folder in (places.state_home(), self.path.parent, locks):
+            make_private_folder(folder)
+        return FileLock(locks / f"{self.path.stem}.{purpose}", thread_local=False)
+
+    def read_news(self) -> tuple[dict[str, Any], list[Turn]]:
+        """The header's fields and the turns that were written since this view last looked."""
+        try:
+            with self.path.open("rb") as file:
+                first = file.readline()
+                version = _version(first, self.path)
+                if first != self._first_line:
+                    self._first_line, self._offset = first, len(first)
+                file.seek(self._offset)
+                whole, newline, _ = file.read().rpartition(b"\n")
+        except FileNotFoundError:
+            return {}, []
+        self._offset += len(whole + newline)
+        lines = list(filter(None, map(_parse, whole.split(b"\n"))))
+        if version == 1:
+            _upgrade(lines)
+        self.withdrawn.update(line.withdrawn for line in lines if line.withdrawn)
+        headers = [line.header for line in lines if line.header]
+        return self._changes(headers[-1]) if headers else {}, _turns_of(lines)
+
+    def save(
+        self,
+        header: ChatHeader,
+        changed: Sequence[Turn],
+        turns: Sequence[Turn],
+        withdrawn: Sequence[str] = (),
+    ) -> None:
+        """Add the `changed` turns, or all `turns` to a new file. Others' changes are kept."""
+        with self.lock("write"):
+            if not self.path.exists():
+                self._create(header, turns)
+                return
+            self._upgrade_file()
+            known = self._known
+            latest = structs.replace(_last_header(self.path), **self._changes(header))
+            lines = [_Line(turn=turn) for turn in changed]
+            lines += [_Line(withdrawn=turn_id) for turn_id in withdrawn]
+            lines.append(_Line(header=latest))
+            try:
+                self._append(_encode(lines), nothing_new=latest == header)
+            except OSError:
+                self._known = known
+                raise
+
+    def set_aside(self) -> None:
+        """Free the chat's name. Its messages go on as an unnamed chat, unless they are recorded."""
+        with self.lock("write"):
+            fields, turns = ChatFile(self.path.stem).read_news()
+            if turns and fields and not fields["recorded"]:
+                fields |= {"id": uuid.uuid4().hex, "name": None, "pinned": False}
+                ChatFile(fields["id"])._create(ChatHeader(**fields), turns)
+            self.path.unlink(missing_ok=True)
+
+    def _create(self, header: ChatHeader, turns: Sequence[Turn]) -> None:
+        first = _encode([_Line(version=VERSION, file_id=uuid.uuid4().hex)])
+        content = first + _encode([*(_Line(turn=turn) for turn in turns), _Line(header=header)])
+        write_atomically(self.path, content)
+        self._first_line, self._offset = first, len(content)
+        self._changes(header)
+
+    def _upgrade_file(self) -> None:
+        """Before adding to an older file, which its own release could no longer read rightly."""
+        with self.path.open("rb") as file:
+            if _version(file.readline(), self.path) == VERSION:
+                return
+            lines = list(filter(None, map(_parse, file)))
+        _upgrade(lines)
+        first = _Line(version=VERSION, file_id=uuid.uuid4().hex)
+        write_atomically(self.path, _encode([first, *lines]))
+
+    def _append(self, content: bytes, *, nothing_new: bool) -> None:
+        before, after = append_lines(self.path, content)
+        if before == self._offset and nothing_new:
+            self._offset = after
+
+    def _changes(self, header: ChatHeader) -> dict[str, Any]:
+        fields = structs.asdict(header)
+        known = self._known
+        self._known = {k: list(v) if isinstance(v, list) else v for k, v in fields.items()}
+        return {key: value for key, value in fields.items() if known.get(key, ...) != value}
+
+
+def _turns_of(lines: list[_Line]) -> list[Turn]:
+    """A queued message takes its place when it starts, as other turns may go ahead of it."""
+    turns: dict[str, Turn] = {}
+    queued: dict[str, Turn] = {}
+    for line in lines:
+        if line.withdrawn:
+            turns.pop(line.withdrawn, None)
+            queued.pop(line.withdrawn, None)
+        elif line.turn and line.turn.status == "queued":
+            turns.pop(line.turn.id, None)
+            queued[line.turn.id] = line.turn
+        elif line.turn:
+            queued.pop(line.turn.id, None)
+            turns[line.turn.id] = line.turn
+    return [*turns.values(), *queued.values()]
+
+
+def _parse(line: bytes) -> _Line | None:
+    try:
+        return _decode(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _upgrade(lines: list[_Line]) -> None:
+    for turn in (line.turn for line in lines if line.turn):
+        for change in turn.changes:
+            upgrade_change(change)
+
+
+def _version(first_line: bytes, path: Path) -> int:
+    if not (line := _parse(first_line)) or not line.version:
+        raise OpencliError(f"The saved chat {path} is damaged. Move it away to start again.")
+    refuse_newer(line.version, VERSION, path)
+    return line.version
+
+
+def _last_header(path: Path) -> ChatHeader:
+    with path.open("rb") as file:
+        _version(file.readline(), path)
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            end = len(content)
+            while (end := content.rfind(b'\n{"header":', 0, end)) >= 0:
+                content.seek(end + 1)
+                if (line := _parse(content.readline())) and line.header:
+                    return line.header
+    raise OpencliError(f"The saved chat {path} is damaged. Move it away to start again.")

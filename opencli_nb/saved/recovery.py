@@ -1,0 +1,81 @@
+"""Making a stopped turn, with its changes, of the ledger that a dead process has left."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from opencli_nb.conversation.model import Turn
+from opencli_nb.errors import OpencliError
+from opencli_nb.file_changes.findings import Findings
+from opencli_nb.file_changes.ledger import VERSION, Ledger
+from opencli_nb.file_changes.private_files import inherit_sharing
+from opencli_nb.file_changes.snapshots import TooManyFiles
+from opencli_nb.saved.chats import ChatFile, ChatHeader
+from opencli_nb.stored import lock_for, read_stored
+from opencli_nb.transcripts.locate import find_transcript
+from opencli_nb.transcripts.reader import read_conversation
+from opencli_nb.transcripts.status import live_sessions
+
+_SECONDS_TO_END = 3  # the guard has ended `claude` and its commands by then
+
+
+def finish(path: Path) -> None:
+    with lock_for(path.with_name("finishing")):
+        if ledger := read_stored(path, Ledger, VERSION):
+            _finish(ledger)
+            path.unlink()
+
+
+def _finish(ledger: Ledger) -> None:
+    file = ChatFile(ledger.chat_id)
+    fields, turns = file.read_news()
+    numbers = {turn.id: number for number, turn in enumerate(turns, 1)}
+    if not (number := numbers.get(ledger.turn_id)):
+        return  # the chat was deleted, or never saved
+    header, turn = ChatHeader(**fields), turns[number - 1]
+    _wait_for_claude(header.session_id)
+    if not ledger.turn_is_over:
+        _stop(turn, header)
+    findings = ledger.findings
+    _look_a_last_time(findings)
+    turn.changes += findings.conclude(turn, header.session_id, number)
+    inherit_sharing(turn, turns)
+    file.save(header, [turn], turns)
+
+
+def _wait_for_claude(session_id: str | None) -> None:
+    """Just after a kill, its command may still be writing."""
+    deadline = time.monotonic() + _SECONDS_TO_END
+    while session_id in live_sessions() and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
+def _stop(turn: Turn, header: ChatHeader) -> None:
+    """The saved turn has only its prompt. What was said and done is in the transcript."""
+    with suppress(OpencliError, OSError):  # there may be none yet
+        told = read_conversation(find_transcript(header.session_id or ""))
+        for same in (other for other in told.turns if other.id == turn.id):
+            turn.steps, turn.model, turn.usage = same.steps, same.model, same.usage
+            turn.todos, turn.duration = same.todos, same.duration
+            # Else the transcript's version, which has no snapshots, would take this one's place.
+            header.last_active = max(header.last_active, (same.started or 0) + 0.001)
+    turn.status, turn.changes = "stopped", []
+    for step in turn.steps:
+        if step.status == "running":
+            step.status = "stopped"
+    header.last_status = "stopped"
+
+
+def _look_a_last_time(findings: Findings) -> None:
+    """Anything may have happened since the kill, so nothing that is found now is certain."""
+    for step_id in list(findings.editing):
+        findings.end_edit(step_id, "interrupted")
+    if findings.look and findings.snapshots.folder.is_dir():
+        with suppress(TooManyFiles):
+            now = findings.take_look()
+            found = findings.compare(now, None)
+            findings.advance(now, [replace(each, doubt="interrupted") for each in found])

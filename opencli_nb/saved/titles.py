@@ -1,0 +1,82 @@
+"""What a conversation is called. The list, the tables, chats and exports all ask here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import structs
+
+from opencli_nb.conversation.model import Conversation
+from opencli_nb.saved.chats import ChatHeader, list_chats
+from opencli_nb.saved.labels import NO_LABEL, Label, load_labels
+from opencli_nb.text import plain_text
+from opencli_nb.transcripts.glance import Glance, glance
+
+RENAMED = "custom-title"  # the record that Claude Code's `/rename` writes
+
+
+class Title(NamedTuple):
+    text: str = ""
+    by_user: bool = False
+
+
+def decide_title(in_transcript: Title, label: Label, chat: ChatHeader | None = None) -> Title:
+    """The user's own title, else tidying's, else the one that the conversation began with."""
+    if chat and chat.titled_by_user:
+        text, by_user = chat.title, True
+    elif label.title:
+        text, by_user = label.title, True
+    elif in_transcript.by_user:
+        text, by_user = in_transcript
+    elif chat and chat.name:  # a chat that the user named is not for tidying to retitle
+        text, by_user = chat.title or in_transcript.text, True
+    elif label.tidy_title:
+        text, by_user = label.tidy_title, False
+    elif chat and chat.title:
+        text, by_user = chat.title, False
+    else:
+        text, by_user = in_transcript
+    return Title(plain_text(text), by_user)
+
+
+def label_of_chat(chat: ChatHeader, find: Callable[[str], Label | None]) -> Label:
+    """A chat is one row across `/clear`, so it keeps what tidying gave its earlier part."""
+    label = find(chat.session_id or "") or NO_LABEL
+    for session_id in reversed(chat.earlier_session_ids):
+        earlier = find(session_id) or NO_LABEL
+        label = structs.replace(
+            label,
+            tidy_title=label.tidy_title or earlier.tidy_title,
+            group=label.group or earlier.group,
+        )
+    return label
+
+
+def title_in(seen: Glance | None) -> Title:
+    """The title that Claude Code's transcript has."""
+    if seen is None:
+        return Title()
+    return Title(seen.title, seen.title_type == RENAMED)
+
+
+class Titles:
+    """The labels and the saved chats as they are now, for titling many transcripts."""
+
+    def __init__(self) -> None:
+        self._labels = load_labels()
+        by_age = sorted(list_chats(), key=lambda chat: chat.last_active)
+        self._chats = {chat.session_id: chat for chat in by_age if chat.session_id}
+        self.session_ids = self._labels.keys() | self._chats.keys()  # the others keep their own
+
+    def of(self, session_id: str, in_transcript: Title) -> str:
+        if chat := self._chats.get(session_id):
+            return decide_title(in_transcript, label_of_chat(chat, self._labels.get), chat).text
+        return decide_title(in_transcript, self._labels.get(session_id, NO_LABEL)).text
+
+
+def retitle(conversation: Conversation, transcript: Path) -> None:
+    """Give a conversation that was read from this transcript the title that it has elsewhere."""
+    in_transcript = Title(conversation.title, title_in(glance(transcript)).by_user)
+    conversation.title = Titles().of(transcript.stem, in_transcript)

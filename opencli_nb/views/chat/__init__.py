@@ -1,0 +1,1 @@
+"""One chat on a page."""

@@ -1,0 +1,96 @@
+"""Searching all that was ever said: every transcript, however old, and every saved chat."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection
+
+import pandas as pd
+from msgspec import Struct
+
+from opencli_nb.catalog.catalog import Catalog
+from opencli_nb.catalog.overview import Entry
+from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
+from opencli_nb.errors import OpencliError
+from opencli_nb.render.words import counted
+from opencli_nb.saved.chats import chats_folder, load_turns
+from opencli_nb.views.dashboard.table import picked_from
+
+MOST_OLDER = 500  # each is opened to be listed
+_log = logging.getLogger(__name__)
+_chat_texts: dict[tuple[str, int, int], str] = {}  # by a file's path, time and size
+
+
+class Found(Struct, kw_only=True):
+    ids: set[str]  # of conversations and of chats
+    older: dict[str, Entry] = {}  # those that the list does not reach, by session id
+    older_left_out: int = 0
+    background_left_out: int = 0
+
+    @property
+    def note(self) -> str:
+        """What the rows alone do not tell."""
+        parts = []
+        if self.older:
+            parts.append(f"Includes {counted(len(self.older), 'older conversation')}.")
+        if self.older_left_out:
+            parts.append(f"{self.older_left_out:,} more match; oc.search() has them all.")
+        if self.background_left_out:
+            runs = counted(self.background_left_out, "background run")
+            parts.append(f"Also found in {runs}, not shown.")
+        return " ".join(parts)
+
+
+def find(query: str, listed: Collection[str] | None, *, background: bool) -> Found:
+    """`listed` are the session ids that have a row. None asks for no further rows."""
+    catalog = Catalog(quiet=True)
+    mentioning = set(catalog.search(query)["session_id"].unique())
+    found = Found(ids=mentioning | _chats_mentioning(query))
+    if listed is None:
+        return found
+    sessions = catalog.sessions()
+    sessions = sessions[~sessions["session_id"].isin(list(listed))]
+    sessions = sessions[sessions["session_id"].isin(list(mentioning)) | _titled(sessions, query)]
+    if not background:
+        is_background = sessions["source"].isin([BACKGROUND_ENTRYPOINT])
+        found.background_left_out = int(is_background.sum())
+        sessions = sessions[~is_background]
+    found.older = picked_from(sessions.head(MOST_OLDER))
+    found.older_left_out = len(sessions) - len(found.older)
+    return found
+
+
+def _titled(sessions: pd.DataFrame, query: str) -> pd.Series[bool]:
+    titles = sessions["title"].fillna("").str.lower()
+    matches = pd.Series(True, index=sessions.index)
+    for word in query.lower().split():
+        matches &= titles.str.contains(word, regex=False).astype(bool)
+    return matches
+
+
+def _chats_mentioning(query: str) -> set[str]:
+    """A saved chat has what no transcript has: replayed turns, and those of a deleted one."""
+    global _chat_texts
+    wanted = query.casefold()
+    texts = {}
+    chat_ids = set()
+    for path in chats_folder().glob("*.jsonl"):
+        try:
+            stat = path.stat()
+            version = str(path), stat.st_mtime_ns, stat.st_size
+            texts[version] = _chat_texts.get(version) or _text_of(path.stem)
+        except (OSError, OpencliError):  # opening that chat says what is wrong with it
+            _log.debug("Cannot search %s", path, exc_info=True)
+            continue
+        if wanted in texts[version]:
+            chat_ids.add(path.stem)
+    _chat_texts = texts
+    return chat_ids
+
+
+def _text_of(chat_id: str) -> str:
+    """What `oc.search()` looks at in a transcript: all but the tools' input and output."""
+    parts = []
+    for turn in load_turns(chat_id):
+        parts += [turn.prompt, turn.error, *(step.text for step in turn.steps)]
+    return "\n".join(parts).casefold()

@@ -1,0 +1,101 @@
+"""The list as a DataFrame, a DataFrame as a list, and the search that narrows both."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
+
+from opencli_nb.catalog.overview import UNTITLED, Entry
+from opencli_nb.errors import OpencliError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = {
+    "session_id": "string",
+    "title": "string",
+    "project": "string",
+    "status": "string",
+    "last_active": "float64",
+    "open_todos": "int64",
+    "last_answer": "string",
+    "outcome": "string",
+    "error": "string",
+    "hidden": "bool",
+    "pinned": "bool",
+    "unseen": "bool",
+    "department": "string",
+    "group": "string",
+    "source": "string",
+    "chat_id": "string",
+    "duty": "string",
+}
+
+
+def matching(entries: Iterable[Entry], query: str, mentioned_in: Collection[str]) -> list[Entry]:
+    """Those with every word in their title, project or last answer, or found by full text."""
+    wanted = query.lower().split()
+
+    def matches(entry: Entry) -> bool:
+        text = f"{entry.title}\n{entry.project}\n{entry.last_answer}".lower()
+        return all(word in text for word in wanted) or entry.is_among(mentioned_in)
+
+    return list(filter(matches, entries) if wanted else entries)
+
+
+def frame_of(entries: Iterable[Entry]) -> pd.DataFrame:
+    import pandas as pd
+
+    from opencli_nb.masking.shown_tables import shown_table
+
+    rows = sorted(entries, key=lambda entry: (entry.rank, -entry.last_active))
+    columns = {
+        name: pd.Series([getattr(entry, name) for entry in rows], dtype=kind)
+        for name, kind in _COLUMNS.items()
+    }
+    for name, kind in _COLUMNS.items():
+        if kind == "string":
+            columns[name] = columns[name].replace("", pd.NA)
+    microseconds = (columns["last_active"] * 1e6).round().astype("int64")
+    columns["last_active"] = pd.to_datetime(microseconds, unit="us", utc=True).dt.as_unit("us")
+    return shown_table(pd.DataFrame(columns))
+
+
+def picked_from(rows: object) -> dict[str, Entry]:
+    """What the rows say of each conversation, for those whose transcript is not here."""
+    import pandas as pd
+
+    frame = rows.to_frame() if isinstance(rows, pd.Series) else rows
+    if isinstance(frame, pd.DataFrame) and "session_id" not in frame.columns:
+        frame = frame.reset_index(allow_duplicates=True)
+    if not isinstance(frame, pd.DataFrame) or "session_id" not in frame.columns:
+        raise OpencliError(
+            "Dashboard() takes a DataFrame with a session_id column, such as rows of oc.sessions()."
+        )
+    keys = frame["session_id"].astype("string")
+    if "chat_id" in frame.columns:
+        keys = keys.fillna(frame["chat_id"].astype("string"))
+    chosen = (keys.notna() & ~keys.duplicated()).to_numpy()
+    frame, keys = frame[chosen], keys[chosen]
+
+    def texts(column: str) -> list[str]:
+        values = frame[column].astype("string").fillna("") if column in frame else [""] * len(frame)
+        return list(values)
+
+    times = [0.0] * len(frame)
+    if "last_active" in frame:
+        moments = pd.to_datetime(frame["last_active"], utc=True, errors="coerce")
+        times = list((moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().fillna(0))
+    return {
+        key: Entry(
+            key=key,
+            session_id=key,
+            title=title or UNTITLED,
+            project=project,
+            last_answer=answer,
+            last_active=when,
+        )
+        for key, title, project, answer, when in zip(
+            keys, texts("title"), texts("project"), texts("last_answer"), times, strict=True
+        )
+    }

@@ -1,0 +1,42 @@
+"""Exports that the browser saves, as the kernel may be on another machine."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from opencli_nb.conversation.model import Json
+from opencli_nb.errors import OpencliError
+
+LARGEST = 200_000_000  # bytes
+
+_offered: set[str] = set()  # not every browser renames a download whose name is taken
+
+
+def formats() -> dict[str, str]:
+    """What to call each format, by its suffix."""
+    from opencli_nb.sharing.export import FORMATS
+
+    return dict(FORMATS)
+
+
+async def exported_file(source: Any, title: str, suffix: str) -> Json:
+    """What `exportMenu` in widgets/shared/export.js needs. `source` is whatever `export` takes."""
+    return await asyncio.to_thread(_export, source, title, suffix)
+
+
+def _export(source: Any, title: str, suffix: str) -> Json:
+    from opencli_nb.sharing.export import export, export_name, numbered_names
+
+    names = numbered_names(export_name(title, suffix))
+    name = next(name for name in names if name not in _offered)
+    with tempfile.TemporaryDirectory() as scratch:
+        exported = export(source, Path(scratch, name))
+        if exported.path.stat().st_size > LARGEST:
+            raise OpencliError("That is too large to download. Write it with `oc.export` instead.")
+        content = base64.b64encode(exported.path.read_bytes()).decode()
+    _offered.add(name)
+    return {"name": name, "base64": content, "masked": exported.note}

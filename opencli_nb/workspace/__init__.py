@@ -1,1 +1,0 @@
-"""What the user keeps: settings, saved chats, snapshots and departments."""

@@ -1,0 +1,73 @@
+import { copyText, make } from "../shared/dom.js";
+import { insertCell } from "../shared/notebook-cells.js";
+
+const CELL_PREFIXES = new Map([
+  ...["", "python", "python3", "py", "ipython"].map((name) => /** @type {const} */ ([name, ""])),
+  ...["bash", "sh", "shell"].map((name) => /** @type {const} */ ([name, "%%bash\n"])),
+]);
+
+const OUTCOME_MS = 2000;
+
+/**
+ * Give each block of code its Copy button, and code that was written or run "Insert as cell".
+ * @param {HTMLElement} node
+ * @param {import("../shared/channel.js").Ask} request
+ */
+export function addCodeButtons(node, request) {
+  for (const block of node.querySelectorAll(".oc-code")) {
+    if (block.closest(".oc-card")) continue;
+    const code = block.querySelector("code")?.textContent ?? "";
+    const prefix = CELL_PREFIXES.get(block.getAttribute("data-language") ?? "") ?? "";
+    const step = stepThatRan(block);
+    // The page may have only the start of a step's code, and half a command is not the command.
+    const isCut = step && block.nextElementSibling?.matches(".oc-cut");
+    const copy = codeButton("Copy", async () => {
+      await copyText(isCut ? (await request("step_code", { step })).code : code);
+      return "Copied";
+    });
+    const insert = codeButton("Insert as cell", async () =>
+      insertOrCopy(node, step ? (await request("step_code", { step })).cell : prefix + code),
+    );
+    const buttons = step || block.closest(".oc-prose") ? [insert, copy] : [copy];
+    block.append(make("div", { class: "oc-code-buttons" }, ...buttons));
+  }
+}
+
+/**
+ * The id of the step whose command or kernel code this is, if it is one.
+ * @param {Element} block
+ */
+function stepThatRan(block) {
+  if (!block.matches(".oc-step > .oc-body > .oc-code")) return undefined;
+  return block.closest("[data-part]")?.getAttribute("data-part")?.replace("step:", "");
+}
+
+/**
+ * @param {string} label
+ * @param {() => Promise<string>} act resolves to what the button says for a moment
+ */
+function codeButton(label, act) {
+  const button = make("button", { type: "button", class: "oc-button oc-plain" }, label);
+  button.addEventListener("click", async (event) => {
+    // One press does it. The second half of a double click may even land on the other button.
+    if (event.detail > 1 || button.ariaBusy || button.textContent !== label) return;
+    button.ariaBusy = "true";
+    button.textContent = await act().catch((error) =>
+      error instanceof DOMException ? "The browser refused" : error.message,
+    );
+    button.ariaBusy = null;
+    setTimeout(() => button.replaceChildren(label), OUTCOME_MS);
+  });
+  return button;
+}
+
+/**
+ * @param {Element} near
+ * @param {string} source
+ */
+async function insertOrCopy(near, source) {
+  const place = insertCell(near, source);
+  if (place) return place === "end" ? "Inserted at the end" : "Inserted";
+  await copyText(source);
+  return "Copied: paste it in a cell";
+}

@@ -1,0 +1,203 @@
+import { Completer } from "./completer.js";
+import { icon, iconButton, make } from "../shared/dom.js";
+import { KeptDraft } from "../shared/drafts.js";
+import { moveFocus } from "../shared/focus.js";
+
+/** @typedef {import("../shared/drafts.js").Picture} Picture */
+/** @typedef {import("../shared/drafts.js").Draft} Draft */
+
+const LONGEST_SIDE = 1568; // pixels; the model sees no more
+const MOST_BYTES = 8_000_000; // Jupyter closes the connection at a message of 10 MiB
+
+/** Where a message is written. */
+export class Composer {
+  #field = make("textarea", {
+    rows: "1",
+    "aria-label": "Message",
+    placeholder: "Message Claude…   @ adds a variable or file,  / runs a skill",
+    "data-jp-suppress-context-menu": true,
+  });
+  #tray = make("div", { class: "oc-tray" });
+  #send = iconButton("send", "Send (Enter)", () => this.#submit());
+  /** @type {Picture[]} */
+  #pictures = [];
+  #pasted = 0;
+  #sending = false;
+  #completer;
+  /** @type {KeptDraft} */
+  #kept = new KeptDraft(this);
+  #actions;
+  node = make("div", { class: "oc-composer" });
+
+  /** @param {import("./view.js").Actions} actions */
+  constructor(actions) {
+    const field = this.#field;
+    this.#actions = actions;
+    this.#completer = new Completer(field, wordToComplete, actions.request);
+    this.#send.classList.add("oc-send");
+    const row = make("div", { class: "oc-compose" }, field, this.#send);
+    this.node.append(this.#tray, row, this.#completer.list);
+    field.addEventListener("input", () => this.#change(this.draft));
+    field.addEventListener("focus", () => actions.request("warm").catch(() => {}));
+    field.addEventListener("keydown", (event) => this.#onKey(event));
+    field.addEventListener("paste", (event) => this.#takePictures(event, event.clipboardData));
+    field.addEventListener("drop", (event) => this.#takePictures(event, event.dataTransfer));
+    this.#send.disabled = true;
+  }
+
+  focus() {
+    moveFocus(this.#field);
+  }
+
+  /** @param {string} key under which the browser keeps the draft */
+  keepUnder(key) {
+    this.#kept.use(key);
+  }
+
+  dispose() {
+    this.#kept.close();
+  }
+
+  /** @returns {Draft} */
+  get draft() {
+    return { text: this.#field.value, pictures: this.#pictures };
+  }
+
+  set draft({ text, pictures }) {
+    if (text !== this.#field.value) this.#field.value = text; // else the caret would jump
+    if (pictures !== this.#pictures) this.#showPictures(pictures);
+    this.#fit();
+  }
+
+  /**
+   * Put a withdrawn message back, before whatever is being written.
+   * @param {Draft} message
+   */
+  restore({ text, pictures }) {
+    const renamed = pictures.map((picture) => ({ ...picture, name: this.#pictureName() }));
+    this.#change({
+      text: [text, this.#field.value].filter(Boolean).join("\n\n"),
+      pictures: [...renamed, ...this.#pictures],
+    });
+    this.focus();
+  }
+
+  /** @param {Partial<Draft>} change */
+  #change(change) {
+    this.draft = { ...this.draft, ...change };
+    this.#kept.keep();
+  }
+
+  #pictureName() {
+    const taken = new Set(this.#pictures.map(({ name }) => name));
+    do this.#pasted++;
+    while (taken.has(`image-${this.#pasted}`));
+    return `image-${this.#pasted}`;
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    if (event.isComposing || this.#completer.handleKey(event) || event.key !== "Enter") return;
+    if (event.shiftKey) return;
+    event.preventDefault();
+    // Unlike setting the value, this can be undone.
+    if (event.altKey) document.execCommand("insertText", false, "\n");
+    else this.#submit();
+  }
+
+  /** The draft stays until the kernel has taken it, so no failure loses it. */
+  async #submit() {
+    const draft = this.#field.value;
+    const images = [...this.#pictures];
+    const prompt = draft.trim() || (images.length ? "Look at this." : "");
+    if (!prompt || this.#sending) return;
+    const bytes = images.reduce((sum, image) => sum + image.data.length, new Blob([prompt]).size);
+    if (bytes > MOST_BYTES) {
+      return this.#actions.say("That is over 8 MB. Save it in the folder and name the file.", true);
+    }
+    this.#completer.close();
+    this.#sending = true;
+    const sent = await this.#actions.act("send", { prompt, images });
+    this.#sending = false;
+    if (!sent) return;
+    const now = this.#field.value;
+    const names = new Set(images.map(({ name }) => name));
+    this.#change({
+      text: now.startsWith(draft) ? now.slice(draft.length) : now,
+      pictures: this.#pictures.filter(({ name }) => !names.has(name)),
+    });
+  }
+
+  /**
+   * @param {Event} event
+   * @param {DataTransfer | null} transfer
+   */
+  async #takePictures(event, transfer) {
+    const files = [...(transfer?.files ?? [])].filter((file) => file.type.startsWith("image/"));
+    // A spreadsheet copies its cells both as text and as a picture, and the text is what is meant.
+    const cells = transfer?.types.includes("text/html") && transfer.getData("text/plain");
+    if (!files.length || (cells && event.type === "paste")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    for (const file of files) {
+      try {
+        const picture = await fittedPicture(file, this.#pictureName());
+        this.#change({ pictures: [...this.#pictures, picture] });
+      } catch {
+        this.#actions.say("That picture cannot be read. Use PNG, JPEG, GIF or WebP.", true);
+      }
+    }
+  }
+
+  /** @param {Picture[]} pictures */
+  #showPictures(pictures) {
+    this.#pictures = pictures;
+    const chips = pictures.map((picture) => {
+      const remove = () => {
+        this.focus();
+        this.#change({ pictures: this.#pictures.filter((other) => other !== picture) });
+      };
+      const src = `data:${picture.mediaType};base64,${picture.data}`;
+      const label = `Remove ${picture.name}`;
+      const attributes = { type: "button", title: label, "aria-label": label, onclick: remove };
+      return make("button", attributes, make("img", { src, alt: "" }), icon("close"));
+    });
+    this.#tray.replaceChildren(...chips);
+  }
+
+  #fit() {
+    const field = this.#field;
+    this.#send.disabled = !field.value.trim() && !this.#pictures.length;
+    field.style.height = "";
+    if (field.value && field.scrollHeight) field.style.height = `${field.scrollHeight}px`;
+  }
+}
+
+/**
+ * @param {string} beforeCaret
+ * @returns {import("./completer.js").Word | null}
+ */
+function wordToComplete(beforeCaret) {
+  const end = beforeCaret.slice(-500);
+  const found =
+    /^(\/)([\w:.-]*)$/.exec(beforeCaret) ?? /(?:^|[\s(])(@)("[^"\n]*|[^\s"]*)$/.exec(end);
+  if (!found) return null;
+  const [, trigger, word] = found;
+  return { trigger, typed: word.replace(/^"/, ""), start: beforeCaret.length - word.length };
+}
+
+/**
+ * @param {File} file
+ * @param {string} name
+ * @returns {Promise<Picture>}
+ */
+async function fittedPicture(file, name) {
+  const bitmap = await createImageBitmap(file);
+  const scale = Math.min(1, LONGEST_SIDE / Math.max(bitmap.width, bitmap.height));
+  const canvas = make("canvas");
+  canvas.width = Math.ceil(bitmap.width * scale);
+  canvas.height = Math.ceil(bitmap.height * scale);
+  canvas.getContext("2d")?.drawImage(bitmap, 0, 0, canvas.width, canvas.height);
+  const mediaType = file.type === "image/jpeg" ? file.type : "image/png";
+  return { name, mediaType, data: canvas.toDataURL(mediaType).split(",")[1] };
+}

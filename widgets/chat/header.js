@@ -1,0 +1,159 @@
+import { Completer } from "./completer.js";
+import { icon, iconButton, make } from "../shared/dom.js";
+import { moveFocus } from "../shared/focus.js";
+import { exportMenu } from "../shared/export.js";
+import { openMenu } from "../shared/menu.js";
+
+/** @typedef {import("./view.js").ChatState} ChatState */
+
+/** @param {string} mode */
+export function modeName(mode) {
+  return mode[0].toUpperCase() + mode.slice(1).replace("-", " ");
+}
+
+/** The title, the folder, and what the agent may do. */
+export class ChatHeader {
+  #actions;
+  /** @type {ChatState | undefined} */
+  #state;
+  #title = headerButton("oc-title", () => this.#editTitle());
+  #folder = headerButton("oc-folder", () => this.#editFolder());
+  #grants = headerButton("oc-grants", () => this.#openGrants());
+  #mode = headerButton("oc-mode", () => this.#openModes());
+  #confined = make("span");
+  #export = iconButton("export", "Export", () => {
+    exportMenu(this.#export, this.#actions.request, this.#actions.say);
+  });
+  node = make("div", { class: "oc-header" });
+
+  /**
+   * @param {import("./view.js").Actions} actions
+   * @param {HTMLElement} scripted
+   * @param {HTMLElement} panelButton
+   */
+  constructor(actions, scripted, panelButton) {
+    this.#actions = actions;
+    this.#title.title = "Rename";
+    for (const button of [this.#grants, this.#mode, this.#export]) {
+      button.setAttribute("aria-haspopup", "menu");
+    }
+    const controls = [scripted, this.#confined, this.#grants, this.#mode, this.#export];
+    this.node.append(
+      make("div", { class: "oc-names" }, this.#title, this.#folder),
+      make("div", { class: "oc-controls" }, ...controls, panelButton),
+    );
+  }
+
+  /** @param {ChatState} state */
+  update(state) {
+    this.#state = state;
+    const { folder, folderIsOpen, grants, mode } = state;
+    this.#title.replaceChildren(make("span", {}, state.title || "New chat"));
+    const name = folder.split(/[\\/]/).findLast(Boolean) ?? folder;
+    this.#folder.replaceChildren(icon("folder"), make("span", {}, name));
+    this.#folder.title = folderIsOpen ? `${folder}\nChoose another folder` : folder;
+    this.#folder.disabled = !folderIsOpen;
+    this.#grants.replaceChildren(`${grants.length} allowed`, icon("down"));
+    this.#grants.hidden = !grants.length;
+    this.#mode.replaceChildren(modeName(mode), icon("down"));
+    this.#mode.title = state.modes[mode];
+    this.#mode.setAttribute("aria-label", `Mode: ${modeName(mode)}`);
+    this.#mode.dataset.mode = mode;
+    this.#export.hidden = !state.turns;
+    this.#confined.hidden = state.confined === null;
+    this.#confined.className = `oc-badge oc-confined ${state.confined ? "" : "oc-warn"}`;
+    this.#confined.textContent = state.confined ? "Sandboxed" : "No sandbox";
+    this.#confined.title = state.confined
+      ? "Commands can write only in the folder, and ask before they reach the network."
+      : "A command that runs can do anything that you can.";
+  }
+
+  #openModes() {
+    if (!this.#state) return;
+    const { mode, modes, kernel } = this.#state;
+    const { act } = this.#actions;
+    openMenu(this.#mode, [
+      ...Object.entries(modes).map(([name, hint]) => ({
+        label: modeName(name),
+        hint,
+        checked: name === mode,
+        run: () => act("mode", { mode: name }),
+      })),
+      { heading: "From the next message" },
+      {
+        label: "Kernel tools",
+        hint: "Claude can ask to see variables and to run code here.",
+        checked: kernel,
+        run: () => act("kernel", { on: !kernel }),
+      },
+    ]);
+  }
+
+  #openGrants() {
+    const items = (this.#state?.grants ?? []).map((grant) => ({
+      label: `Revoke ${grant}`,
+      run: () => this.#actions.act("revoke", { grant }),
+    }));
+    openMenu(this.#grants, [{ heading: "Allowed for this chat" }, ...items]);
+  }
+
+  #editTitle() {
+    const field = make("input", { class: "oc-input", "aria-label": "Title" });
+    field.value = this.#state?.title ?? "";
+    editInPlace(this.#title, field, (title) => this.#actions.act("rename", { title }));
+    field.select();
+  }
+
+  #editFolder() {
+    const field = make("input", { class: "oc-input", "aria-label": "Folder", spellcheck: "false" });
+    field.value = this.#state?.folder ?? "";
+    const whole = (/** @type {string} */ typed) => ({ trigger: "folder", typed, start: 0 });
+    const completer = new Completer(field, whole, this.#actions.request);
+    editInPlace(
+      this.#folder,
+      field,
+      (folder) => this.#actions.act("folder", { folder }),
+      completer,
+    );
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {() => void} onclick
+ */
+function headerButton(name, onclick) {
+  return make("button", { type: "button", class: `oc-button oc-tool ${name}`, onclick });
+}
+
+/**
+ * Put a field in a button's place. Enter or leaving saves, and Escape does not.
+ * @param {HTMLElement} button
+ * @param {HTMLInputElement} field
+ * @param {(value: string) => Promise<boolean>} save
+ * @param {Completer} [completer]
+ */
+function editInPlace(button, field, save, completer) {
+  let saved = field.value;
+  const finish = () => {
+    if (field.value !== saved) save(field.value);
+    saved = field.value;
+    button.hidden = false;
+    completer?.list.remove();
+    queueMicrotask(() => field.remove());
+  };
+  field.addEventListener("blur", finish, { once: true });
+  field.addEventListener("keydown", async (event) => {
+    if (event.isComposing || completer?.handleKey(event)) return;
+    if (event.key !== "Enter" && event.key !== "Escape") return;
+    event.preventDefault();
+    const changed = field.value !== saved;
+    saved = field.value;
+    if (event.key === "Enter" && changed && !(await save(saved))) return; // let it be corrected
+    button.hidden = false;
+    moveFocus(button);
+  });
+  button.after(field, completer?.list ?? "");
+  field.focus();
+  button.hidden = true;
+}

@@ -1,0 +1,134 @@
+import { make } from "../shared/dom.js";
+import { moveFocus } from "../shared/focus.js";
+
+/**
+ * `PreviewRow` in file_changes/revert_preview.py.
+ * @typedef {object} RevertRow
+ * @property {string} path
+ * @property {string} effect
+ * @property {boolean} possible
+ * @property {boolean} ticked
+ * @property {string} [warning]
+ * @property {boolean} [snapshot_only]
+ */
+
+const REVERT_ROWS_AT_ONCE = 200;
+const SNAPSHOT_ONLY =
+  "Snapshot: no edit tool named the file. It changed while the agent’s command ran, so an edit " +
+  "that you made outside Jupyter at that moment would look the same.";
+
+/** Shows what a revert will do, and lets the person choose the files. */
+export class RevertCard {
+  node = make("div", { class: "oc-revert", hidden: true });
+  #revert;
+  #giveBackFocus;
+  #turn = "";
+  /** @type {RevertRow[]} */
+  #rows = [];
+  #files = make("div", { class: "oc-revert-files" });
+  #all = make("input", { type: "checkbox", onchange: () => this.#tickAll() });
+  #confirm = make("button", { type: "submit", class: "oc-button oc-primary" });
+
+  /**
+   * @param {(choice: {turn: string, paths: string[]}) => Promise<boolean>} revert
+   * @param {() => void} giveBackFocus
+   */
+  constructor(revert, giveBackFocus) {
+    this.#revert = revert;
+    this.#giveBackFocus = giveBackFocus;
+    this.node.addEventListener("keydown", (event) => event.key === "Escape" && this.close());
+  }
+
+  /** @param {{turn: string, rows: RevertRow[]}} preview */
+  show({ turn, rows }) {
+    this.#turn = turn;
+    this.#rows = rows;
+    this.#files.replaceChildren();
+    this.#showMore();
+    const title = rows.length > 1 ? "Revert these files?" : "Revert this file?";
+    const tone = rows.some((row) => row.warning) ? "oc-caution" : "";
+    const closing = { type: "button", class: "oc-button oc-plain", onclick: () => this.close() };
+    const cancel = make("button", closing, "Cancel");
+    const card = make(
+      "form",
+      { class: `oc-card ${tone}`, "aria-label": title, onsubmit: (event) => this.#submit(event) },
+      make("div", { class: "oc-card-title" }, make("b", {}, title)),
+      rows.length > 2 ? make("label", {}, this.#all, "All") : "",
+      this.#files,
+      rows.some((row) => row.snapshot_only) ? make("p", { class: "oc-purpose" }, SNAPSHOT_ONLY) : "",
+      make("div", { class: "oc-choices" }, this.#confirm, cancel),
+    );
+    this.node.replaceChildren(card);
+    this.node.hidden = false;
+    this.#count();
+    moveFocus(this.#confirm.disabled ? cancel : this.#confirm);
+    card.scrollIntoView({ block: "nearest" });
+  }
+
+  close() {
+    if (this.node.contains(document.activeElement)) this.#giveBackFocus();
+    this.node.hidden = true;
+    this.node.replaceChildren();
+  }
+
+  #showMore() {
+    const shown = this.#files.querySelectorAll("label").length;
+    const next = this.#rows.slice(shown, shown + REVERT_ROWS_AT_ONCE).map((row) => this.#line(row));
+    this.#files.append(...next);
+    const rest = this.#rows.length - shown - next.length;
+    if (!rest) return next;
+    const onclick = () => {
+      this.#showMore()[0].querySelector("input")?.focus();
+      more.remove();
+    };
+    const label = `Show more (${rest.toLocaleString()})`;
+    const more = make("button", { type: "button", class: "oc-button oc-link", onclick }, label);
+    this.#files.append(more);
+    return next;
+  }
+
+  /**
+   * @param {RevertRow} row
+   * @returns {HTMLLabelElement}
+   */
+  #line(row) {
+    const box = make("input", { type: "checkbox", checked: row.ticked, disabled: !row.possible });
+    box.addEventListener("change", () => {
+      row.ticked = box.checked;
+      this.#count();
+    });
+    const text = make("span", {}, make("b", {}, row.path), ` ${row.effect}`);
+    if (row.snapshot_only) text.append(make("span", { class: "oc-badge" }, "Snapshot"));
+    if (row.warning) text.append(make("span", { class: "oc-revert-warning" }, row.warning));
+    return make("label", {}, box, text);
+  }
+
+  #tickAll() {
+    for (const row of this.#rows) row.ticked = row.possible && this.#all.checked;
+    for (const box of this.#files.querySelectorAll("input")) {
+      box.checked = !box.disabled && this.#all.checked;
+    }
+    this.#count();
+  }
+
+  #count() {
+    const ticked = this.#rows.filter((row) => row.ticked).length;
+    const possible = this.#rows.filter((row) => row.possible).length;
+    this.#all.checked = ticked > 0 && ticked === possible;
+    this.#all.indeterminate = ticked > 0 && ticked < possible;
+    this.#confirm.disabled = !ticked;
+    this.#confirm.textContent = `Revert ${ticked.toLocaleString()} file${ticked === 1 ? "" : "s"}`;
+  }
+
+  /** @param {SubmitEvent} event */
+  async #submit(event) {
+    event.preventDefault();
+    if (this.#confirm.ariaBusy) return;
+    const paths = this.#rows.filter((row) => row.ticked).map((row) => row.path);
+    this.#confirm.ariaBusy = "true";
+    await this.#revert({ turn: this.#turn, paths });
+    this.#confirm.ariaBusy = null;
+    // After a refusal too: the list would no longer be true.
+    this.close();
+  }
+}

@@ -1,0 +1,81 @@
+import { iconButton, make } from "../shared/dom.js";
+import { redraw } from "./parts.js";
+
+const PANEL_SECTIONS = ["Environment", "Context", "Connectors", "Changes", "Output"];
+const PANEL_REFRESH_MS = 10_000;
+
+/** Environment, context, connectors, changes and output, beside the chat. */
+export class SidePanel {
+  #request;
+  /** @type {Record<string, {body: HTMLElement, html: string}>} */
+  #sections = {};
+  /** @type {Map<string, boolean>} requests that are out, and whether to repeat each afterwards */
+  #asking = new Map();
+  #timer = 0;
+  #scope = make(
+    "select",
+    { class: "oc-input", "aria-label": "Which changes", onchange: () => this.refresh() },
+    make("option", {}, "By this chat"),
+    make("option", {}, "Since the last commit"),
+  );
+  node = make("aside", { class: "oc-panel", "aria-label": "Details", hidden: true });
+  button = iconButton("panel", "Details", () => this.#toggle());
+
+  /** @param {import("../shared/channel.js").Ask} request */
+  constructor(request) {
+    this.#request = request;
+    this.button.setAttribute("aria-pressed", "false");
+    for (const name of PANEL_SECTIONS) {
+      const body = make("div", {}, make("p", { class: "oc-cut" }, "…"));
+      this.#sections[name.toLowerCase()] = { body, html: "" };
+      const heading = make("h4", {}, name, name === "Changes" ? this.#scope : "");
+      this.node.append(make("section", { "aria-label": name }, heading, body));
+    }
+  }
+
+  refresh() {
+    if (this.node.hidden) return;
+    this.#ask("panel_work", "changes");
+    this.#ask("panel_agent", "environment");
+  }
+
+  dispose() {
+    clearInterval(this.#timer);
+  }
+
+  #toggle() {
+    const open = this.node.hidden;
+    this.node.hidden = !open;
+    this.button.setAttribute("aria-pressed", String(open));
+    clearInterval(this.#timer);
+    if (!open) return;
+    this.refresh();
+    this.#timer = setInterval(() => {
+      if (!document.hidden && this.node.offsetParent) this.refresh();
+    }, PANEL_REFRESH_MS);
+  }
+
+  /**
+   * One request of each kind at a time, so that a slow kernel gets no pile of them.
+   * @param {string} action
+   * @param {string} section where to show a failure
+   */
+  async #ask(action, section) {
+    const busy = this.#asking.has(action);
+    this.#asking.set(action, busy);
+    if (busy) return;
+    const data = section === "changes" ? { since_commit: this.#scope.selectedIndex === 1 } : {};
+    /** @type {Record<string, string>} */
+    const sections = await this.#request(action, data).catch((error) => ({
+      [section]: make("p", { class: "oc-error" }, error.message).outerHTML,
+    }));
+    for (const [name, html] of Object.entries(sections)) {
+      const shown = this.#sections[name];
+      if (shown.html !== html) redraw(shown.body, html);
+      shown.html = html;
+    }
+    const again = this.#asking.get(action);
+    this.#asking.delete(action);
+    if (again) this.#ask(action, section);
+  }
+}

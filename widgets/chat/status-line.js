@@ -1,0 +1,114 @@
+import { modeName } from "./header.js";
+import { icon, iconButton, make } from "../shared/dom.js";
+import { redraw } from "./parts.js";
+
+const SECONDS = /(\d+ min )?\d+ s\b/g;
+
+/** What the agent is doing, for how long, and Stop. */
+export class StatusLine {
+  #doing = make("span", { class: "oc-doing", role: "status" });
+  #clock = make("span", { class: "oc-clock" });
+  #mode = make("span", { class: "oc-clock" });
+  #timer = 0;
+  node = make("div", { class: "oc-status" });
+
+  /** @param {() => unknown} stop */
+  constructor(stop) {
+    const attributes = { type: "button", class: "oc-button oc-tool oc-stop", onclick: stop };
+    const button = make("button", attributes, icon("stop"), "Stop");
+    const mark = make("span", { class: "oc-pulse" });
+    const gap = make("span", { class: "oc-gap" });
+    this.node.append(mark, this.#doing, this.#clock, gap, this.#mode, button);
+  }
+
+  /**
+   * @param {import("./view.js").ChatState} state
+   * @param {number} skew how many seconds the kernel's clock is ahead of this one
+   */
+  update({ status, activity, started, layout, mode }, skew) {
+    const asking = status === "approval";
+    const working = started ? "Working…" : "Working in the background…";
+    this.node.dataset.status = asking || status === "working" ? status : "idle";
+    const doing = asking ? "Waiting for you" : activity || working;
+    this.#say(this.node.dataset.status === "idle" ? "" : doing);
+    this.#mode.textContent = layout === "chat" ? "" : `${modeName(mode)} mode`;
+    const tick = () => {
+      const seconds = started && !asking ? Math.floor(Date.now() / 1000 + skew - started) : 0;
+      const minutes = seconds >= 60 ? `${Math.floor(seconds / 60)} min ` : "";
+      this.#clock.textContent = seconds > 1 ? `${minutes}${seconds % 60} s` : "";
+    };
+    tick();
+    clearInterval(this.#timer);
+    if (started) this.#timer = setInterval(tick, 1000);
+  }
+
+  /** @param {string} text */
+  #say(text) {
+    const before = this.#doing.textContent ?? "";
+    if (text === before) return;
+    // A screen reader is not to read out each second of a countdown.
+    const onlyCounts = text.replace(SECONDS, "") === before.replace(SECONDS, "");
+    this.#doing.setAttribute("aria-live", onlyCounts ? "off" : "polite");
+    this.#doing.textContent = text;
+  }
+
+  dispose() {
+    clearInterval(this.#timer);
+  }
+}
+
+/** What became of the last action: good news fades, and a failure stays until dismissed. */
+export class Remark {
+  #text = make("span", { role: "status" });
+  #timer = 0;
+  node = make("div", { class: "oc-remark", hidden: true });
+
+  constructor() {
+    this.node.append(
+      this.#text,
+      iconButton("close", "Dismiss", () => this.say("")),
+    );
+  }
+
+  /**
+   * @param {string} text
+   * @param {boolean} [failed]
+   */
+  say = (text, failed = false) => {
+    this.#text.textContent = text;
+    this.node.hidden = !text;
+    this.node.classList.toggle("oc-failed", failed);
+    clearTimeout(this.#timer);
+    if (text && !failed) this.#timer = setTimeout(this.say, 8000 + 50 * text.length, "");
+  };
+}
+
+/**
+ * Draw a chat's notes, and the offer to trust its folder.
+ * @param {HTMLElement} node
+ * @param {import("./view.js").ChatState} state
+ */
+export function drawBanners(node, { notes, untrusted }) {
+  /** @type {HTMLElement[]} */
+  const banners = notes.map((note) => make("div", { class: "oc-banner" }, note));
+  if (untrusted.length) {
+    const line = make(
+      "summary",
+      { class: "oc-line" },
+      make("span", { class: "oc-mark" }),
+      make("span", { class: "oc-label" }, "This folder has programs of its own. They are off."),
+    );
+    const trust = { type: "button", class: "oc-button oc-plain", "data-action": "trust" };
+    const body = make(
+      "div",
+      { class: "oc-body" },
+      "If you trust it, these run without asking and outside the sandbox:",
+      make("pre", { class: "oc-output" }, untrusted.join("\n")),
+      make("button", trust, "Trust this folder"),
+    );
+    banners.push(make("details", { class: "oc-banner oc-trust" }, line, body));
+  }
+  const html = banners.map((banner) => banner.outerHTML).join("");
+  if (node.dataset.drawn !== html) redraw(node, html);
+  node.dataset.drawn = html;
+}

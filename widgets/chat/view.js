@@ -1,0 +1,338 @@
+import { cardAnswer, wireCards } from "./cards.js";
+import { NO_KERNEL } from "../shared/channel.js";
+import { ChatHeader } from "./header.js";
+import { addCodeButtons } from "./code-blocks.js";
+import { Composer } from "./composer.js";
+import { iconButton, keepKeys, make } from "../shared/dom.js";
+import { moveFocus } from "../shared/focus.js";
+import { Parts } from "./parts.js";
+import { RevertCard } from "./revert-card.js";
+import { SidePanel } from "./side-panel.js";
+import { drawBanners, Remark, StatusLine } from "./status-line.js";
+
+/**
+ * @typedef {object} ChatState
+ * @property {"chat" | "turn" | "cards"} layout
+ * @property {string} draftKey
+ * @property {string} title
+ * @property {string} folder
+ * @property {boolean} folderIsOpen whether another can still be chosen
+ * @property {string} mode
+ * @property {Record<string, string>} modes
+ * @property {boolean | null} confined
+ * @property {boolean} kernel
+ * @property {string[]} grants
+ * @property {boolean} scripted
+ * @property {string} status
+ * @property {string} activity
+ * @property {number | null} started
+ * @property {number} turns
+ * @property {number} finished
+ * @property {number} earlier turns that are not shown yet
+ * @property {boolean} unseen
+ * @property {string[]} notes
+ * @property {string[]} untrusted
+ */
+
+/**
+ * @typedef {object} Update
+ * @property {number} number
+ * @property {import("./parts.js").Part[]} [parts]
+ * @property {import("./parts.js").Part[]} [earlier]
+ * @property {ChatState} [state]
+ */
+
+/**
+ * @typedef {object} Actions
+ * @property {import("../shared/channel.js").Ask} request
+ * @property {(action: string, data?: object) => Promise<boolean>} act shows the outcome itself
+ * @property {(text: string, failed?: boolean) => void} say
+ */
+
+export const PATIENCE_MS = 5000;
+export const NO_ANSWER = "The kernel has not answered yet. This goes through as soon as it can.";
+
+/** A chat on the page. `ChatView` in views/chat/view.py is the other end. */
+export class ChatView {
+  /** @type {import("../shared/channel.js").Ask} */
+  #request;
+  #root = make("div", { class: "oc-root oc-chat", tabindex: "-1" });
+  #banners = make("div");
+  #turns = make("div", { class: "oc-turns" });
+  #cards = make("div", { class: "oc-cards", "aria-live": "polite" });
+  #earlier = make("button", { type: "button", class: "oc-button oc-link oc-earlier" });
+  #welcome = make("p", { class: "oc-welcome" });
+  #thread = make("div", { class: "oc-thread" }, this.#earlier, this.#welcome, this.#turns);
+  #latest = iconButton("latest", "Go to the latest", () => this.#follow(true));
+  #scripted = make("span", { class: "oc-badge oc-warn oc-scripted" }, "Scripted");
+  #parts = new Parts({ thread: this.#turns, cards: this.#cards }, (node) =>
+    addCodeButtons(node, this.#request),
+  );
+  #remark = new Remark();
+  #revert = new RevertCard(
+    (data) => this.#act("revert", data),
+    () => this.focus(),
+  );
+  #status = new StatusLine(() => this.#act("stop"));
+  #resizes = new ResizeObserver(() => this.#onResize());
+  /** @type {ResizeObserver | undefined} */
+  #tabResizes;
+  #header;
+  #composer;
+  #panel;
+  /** @type {ChatState | undefined} */
+  #state;
+  #number = 0;
+  /** @type {Update[] | null} those that arrive while a snapshot is on its way */
+  #held = null;
+  #snapshotsAsked = 0;
+  #skew = 0;
+  #following = true;
+  #lastTop = 0;
+  #height = 0;
+
+  /**
+   * @param {HTMLElement} host
+   * @param {import("../shared/channel.js").Ask} request
+   * @param {{fill?: boolean}} [options] `fill` takes the host's whole height
+   */
+  constructor(host, request, { fill = false } = {}) {
+    this.#request = request;
+    const actions = { request, act: this.#act, say: this.#remark.say };
+    this.#panel = new SidePanel(request);
+    this.#header = new ChatHeader(actions, this.#scripted, this.#panel.button);
+    this.#composer = new Composer(actions);
+    this.#scripted.title = "A script stands in for the model. The tools are real.";
+    this.#earlier.dataset.action = "earlier";
+    this.#latest.classList.add("oc-latest");
+    this.#root.classList.toggle("oc-fill", fill);
+    this.#listen();
+    host.append(this.#root);
+    this.catchUp();
+  }
+
+  /** @param {Update} update */
+  receive(update) {
+    if (this.#held) return void this.#held.push(update);
+    if (update.number <= this.#number) return;
+    // Jupyter drops messages when there are too many.
+    const missed = update.number > this.#number + 1 || !(update.parts ?? update.earlier);
+    if (missed) return void this.catchUp();
+    this.#number = update.number;
+    this.#keepingFocus(() => {
+      const first = this.#turns.firstElementChild;
+      const top = update.earlier && first?.getBoundingClientRect().top;
+      this.#parts.apply(update.earlier ?? [], first);
+      this.#parts.apply(update.parts ?? []);
+      if (update.state) this.#show(update.state);
+      if (first && top) this.#thread.scrollTop += first.getBoundingClientRect().top - top;
+    });
+  }
+
+  /** The kernel has gone, so nothing is at work any more. */
+  lose() {
+    if (!this.#state) return;
+    this.#status.update({ ...this.#state, status: "resting", started: null }, 0);
+    if (this.#state.layout === "chat" || this.#state.started) this.warn(NO_KERNEL);
+  }
+
+  /** @param {string} text stays until it is dismissed */
+  warn(text) {
+    this.#remark.say(text, true);
+  }
+
+  focus() {
+    if (this.#composer.node.isConnected) this.#composer.focus();
+    else moveFocus(this.#root);
+  }
+
+  dispose() {
+    this.#composer.dispose();
+    this.#resizes.disconnect();
+    this.#tabResizes?.disconnect();
+    this.#panel.dispose();
+    this.#status.dispose();
+    this.#root.remove();
+  }
+
+  async catchUp() {
+    this.#held ??= [];
+    const asked = ++this.#snapshotsAsked;
+    const snapshot = await this.#request("snapshot").catch((error) => {
+      this.#root.append(this.#remark.node);
+      this.#remark.say(error.message, true);
+    });
+    const held = this.#held;
+    // An earlier one may be from before the connection was lost.
+    if (!snapshot || !held || asked !== this.#snapshotsAsked) return;
+    this.#held = null;
+    this.#number = snapshot.number;
+    this.#skew = snapshot.now - Date.now() / 1000;
+    if (!this.#state) this.#build(snapshot.state.layout);
+    this.#keepingFocus(() => {
+      this.#parts.reset(snapshot.parts);
+      this.#show(snapshot.state);
+    });
+    for (const update of held) this.receive(update);
+  }
+
+  /** @param {ChatState["layout"]} layout */
+  #build(layout) {
+    const root = this.#root;
+    root.dataset.layout = layout;
+    root.classList.toggle("oc-in-cell", layout === "turn");
+    this.#resizes.observe(root);
+    const below = [this.#cards, this.#revert.node, this.#remark.node, this.#status.node];
+    if (layout !== "chat") return root.append(this.#scripted, this.#banners, this.#turns, ...below);
+    const reading = make("div", { class: "oc-reading" }, this.#thread, this.#latest);
+    const main = make("div", { class: "oc-main" }, reading, ...below, this.#composer.node);
+    const columns = make("div", { class: "oc-columns" }, main, this.#panel.node);
+    root.append(this.#header.node, this.#banners, columns);
+    this.#resizes.observe(this.#turns);
+    this.#resizes.observe(this.#thread);
+    if (document.activeElement === root) this.#composer.focus();
+  }
+
+  /** @param {ChatState} state */
+  #show(state) {
+    const turnEnded = state.finished !== this.#state?.finished;
+    this.#state = state;
+    if (state.layout === "cards") this.#root.dataset.status = state.status;
+    if (state.layout === "chat") this.#composer.keepUnder(state.draftKey);
+    this.#header.update(state);
+    this.#status.update(state, this.#skew);
+    drawBanners(this.#banners, state);
+    this.#scripted.hidden = !state.scripted;
+    this.#earlier.hidden = !state.earlier;
+    this.#earlier.textContent = `Show earlier messages (${state.earlier.toLocaleString()})`;
+    this.#welcome.hidden = state.turns > 0;
+    this.#welcome.replaceChildren(
+      make("span", {}, "Claude works in ", make("b", {}, state.folder)),
+      state.modes[state.mode],
+    );
+    if (turnEnded) this.#panel.refresh();
+    this.#noteSeen();
+  }
+
+  #listen() {
+    const root = this.#root;
+    // A click on the text under `%%claude` selects the cell, as with any other output.
+    keepKeys(root, ({ target }) => target === root && this.#state?.layout === "turn");
+    wireCards(this.#cards);
+    root.addEventListener("click", (event) => this.#onClick(event));
+    root.addEventListener("pointerenter", () => this.#noteSeen());
+    const thread = this.#thread;
+    thread.addEventListener("scroll", () => {
+      const atEnd = thread.scrollHeight - thread.scrollTop - thread.clientHeight < 24;
+      // Growing content also moves the end away, but only a person scrolls up.
+      if (atEnd || thread.scrollTop < this.#lastTop) this.#setFollowing(atEnd);
+      this.#lastTop = thread.scrollTop;
+      this.#latest.hidden = this.#following;
+    });
+  }
+
+  /** @param {MouseEvent} event */
+  async #onClick(event) {
+    const target = event.target instanceof Element ? event.target : null;
+    const button = target?.closest("[data-action]");
+    if (!(button instanceof HTMLButtonElement)) {
+      // What someone opens in order to read it must not scroll away.
+      if (target?.closest(".oc-thread summary") && this.#state?.status !== "working") {
+        this.#setFollowing(false);
+      }
+      return;
+    }
+    event.preventDefault();
+    // The second half of a double click would land on whatever came next, such as another card.
+    if (event.detail > 1 || button.ariaBusy) return;
+    const { action = "", ...values } = button.dataset;
+    const card = button.closest("form");
+    const data = card ? cardAnswer(card, values.choice ?? "") : values;
+    if (!data) return;
+    if (action === "earlier") this.#setFollowing(false);
+    button.ariaBusy = "true";
+    await this.#act(action, data);
+    button.ariaBusy = null;
+  }
+
+  /** @type {Actions["act"]} */
+  #act = async (action, data) => {
+    const { say } = this.#remark;
+    const slow = setTimeout(say, PATIENCE_MS, NO_ANSWER, true);
+    if (["send", "retry", "reconsider", "answer"].includes(action)) this.#follow(true);
+    try {
+      const result = await this.#request(action, data);
+      say(typeof result === "string" ? result : "");
+      if (result?.draft) this.#composer.restore(result.draft);
+      if (result?.leftOut?.length) say(`Attach ${result.leftOut.join(", ")} again with @.`, true);
+      if (result?.revert) this.#revert.show(result.revert);
+      else if (action.endsWith("revert")) this.#panel.refresh();
+      else if (action === "send") this.#revert.close();
+      return true;
+    } catch (error) {
+      say(/** @type {Error} */ (error).message, true);
+      return false;
+    } finally {
+      clearTimeout(slow);
+    }
+  };
+
+  /** In "New View for Cell Output" a chat has a tab to itself. */
+  #fillOwnTab() {
+    const tab = this.#root.closest(".jp-LinkedOutputView");
+    if (!tab || this.#state?.layout !== "chat" || this.#root.matches(".oc-fill")) return;
+    const fit = () => this.#root.style.setProperty("height", `${tab.clientHeight - 12}px`);
+    this.#root.classList.add("oc-fill");
+    this.#tabResizes = new ResizeObserver(fit);
+    this.#tabResizes.observe(tab);
+  }
+
+  #onResize() {
+    if (!this.#height) this.#fillOwnTab();
+    this.#follow(this.#following);
+    const { bottom, height } = this.#root.getBoundingClientRect();
+    const grown = this.#height ? height - this.#height : 0;
+    this.#height = height;
+    // Growing must not push the composer or a card off the screen, if the end was on it.
+    const needed = this.#composer.node.matches(":focus-within") || this.#cards.firstChild;
+    if (grown > 0 && needed && bottom > 0 && bottom - grown < innerHeight) {
+      const end = this.#composer.node.isConnected ? this.#composer.node : this.#status.node;
+      end.scrollIntoView({ block: "nearest" });
+    }
+  }
+
+  /** @param {boolean} following whether the thread stays at its end as it grows */
+  #follow(following) {
+    const thread = this.#thread;
+    this.#setFollowing(following);
+    if (following) thread.scrollTop = thread.scrollHeight;
+    this.#latest.hidden = thread.scrollHeight - thread.scrollTop - thread.clientHeight < 24;
+  }
+
+  /** @param {boolean} following */
+  #setFollowing(following) {
+    this.#following = following;
+    // The browser holds a reader's place as turns above get their real height.
+    this.#thread.style.overflowAnchor = following ? "none" : "auto";
+  }
+
+  /**
+   * When the focused button goes, the next key must not become a notebook command.
+   * @param {() => void} change
+   */
+  #keepingFocus(change) {
+    const focused = document.activeElement;
+    const ours = this.#root.contains(focused);
+    change();
+    if (!ours || (focused?.isConnected && !focused.closest("[hidden], [data-status=idle]"))) return;
+    if (this.#root.contains(document.activeElement) && !focused?.isConnected) return;
+    if (this.#composer.node.isConnected) this.#composer.focus();
+    else moveFocus(this.#root);
+  }
+
+  #noteSeen() {
+    if (!this.#state?.unseen || document.hidden) return;
+    const { top, bottom, height } = this.#root.getBoundingClientRect();
+    if (height && bottom > 0 && top < innerHeight) this.#request("seen").catch(() => {});
+  }
+}

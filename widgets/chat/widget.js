@@ -1,0 +1,47 @@
+import { Channel } from "../shared/channel.js";
+import { ChatView } from "./view.js";
+import { make } from "../shared/dom.js";
+import { allowInserting } from "../shared/notebook-cells.js";
+
+const COPY_LAG_MS = 5000;
+const COPY_IS_STALE =
+  "Since the page was reloaded, the copy that is saved in this notebook has not kept up. " +
+  "Show the chat in a new cell to save it, or export it.";
+
+export default {
+  /** @param {{model: import("../shared/channel.js").Model, el: HTMLElement}} context */
+  render({ model, el }) {
+    const saved = `.${model.get("saved_class")}`;
+    let timer = 0;
+    let warned = false;
+    /**
+     * Jupyter forgets, at a reload, which output an update is for.
+     * @param {number} finished turns
+     */
+    const checkCopy = (finished) => {
+      const copied = document.querySelector(saved)?.getAttribute("data-finished");
+      if (warned || !copied || Number(copied) >= finished) return;
+      warned = true;
+      view.warn(COPY_IS_STALE);
+    };
+    /** @param {any} update */
+    const receive = (update) => {
+      view.receive(update);
+      if (update.state?.layout !== "chat") return;
+      clearTimeout(timer);
+      timer = setTimeout(checkCopy, COPY_LAG_MS, update.state.finished);
+    };
+    const channel = new Channel(model, receive, () => view.catchUp());
+    const view = new ChatView(el, channel.request);
+    allowInserting(el, model);
+    model.on("comm_live_update", () => view.lose()); // at a restart
+    // For as long as this view is there, it stands in for that copy.
+    el.append(make("style", {}, `${saved} { display: none; }`));
+    return () => {
+      clearTimeout(timer);
+      channel.request("left").catch(() => {});
+      channel.close();
+      view.dispose();
+    };
+  },
+};

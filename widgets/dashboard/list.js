@@ -1,0 +1,373 @@
+import { ageOf, drawMark } from "./parts.js";
+import { isOpenChat, projectName } from "./store.js";
+import { icon, iconButton, make } from "../shared/dom.js";
+
+/**
+ * @typedef {import("./store.js").Row} Row
+ * @typedef {import("./store.js").Group} Group
+ * @typedef {{id: string, group: Group} & (
+ *   | {kind: "group", open: boolean} | {kind: "row", row: Row, position: number}
+ *   | {kind: "more", all: boolean} | {kind: "empty"})} Line
+ *
+ * @typedef {object} ListHandlers
+ * @property {(row: Row, byKeyboard: boolean) => void} open
+ * @property {(row: Row, anchor: HTMLElement) => void} menu
+ * @property {(row: Row) => void} close
+ * @property {(row: Row) => void} hide
+ * @property {(row: Row, title: string) => void} rename
+ * @property {(place: import("./store.js").Place) => void} newChat
+ * @property {(row: Row | null, node?: HTMLElement) => void} point
+ */
+
+const LINE_HEIGHT = 28;
+const LINES_PER_GROUP = 8;
+const SPARE_LINES = 10; // drawn beyond each edge, so that scrolling shows no gap
+
+/** Groups of rows as a tree. Only the lines in sight exist, so its length does not matter. */
+export class ConversationList {
+  #handlers;
+  #canvas = make("div", { class: "ocd-canvas", role: "presentation" });
+  node = make(
+    "div",
+    { class: "ocd-list", role: "tree", tabindex: "0", "aria-label": "Conversations" },
+    this.#canvas,
+  );
+  /** Stands in for a row while its menu is open, as the row itself may move or go. */
+  anchor = make("div", {
+    class: "ocd-anchor",
+    tabindex: "-1",
+    onfocus: () => this.node.focus({ preventScroll: true }),
+  });
+  /** @type {Group[]} */
+  #groups = [];
+  /** @type {Line[]} */
+  #lines = [];
+  /** @type {Map<string, HTMLElement>} */
+  #nodes = new Map();
+  /** What each node shows, so that scrolling fills only the new ones. @type {WeakMap<HTMLElement, Line>} */
+  #filled = new WeakMap();
+  /** The groups that the user opened or closed. @type {Map<string, boolean>} */
+  #opened = new Map();
+  /** @type {Set<string>} */
+  #shownInFull = new Set();
+  /** @type {Line | undefined} */
+  #cursor;
+  #selected = "";
+  #searching = false;
+  #prefix = `ocd-${Math.random().toString(36).slice(2)}-`;
+  #nodesMade = 0;
+  #resizing = new ResizeObserver(() => this.#draw());
+
+  /** @param {ListHandlers} handlers */
+  constructor(handlers) {
+    this.#handlers = handlers;
+    this.node.addEventListener("scroll", () => {
+      handlers.point(null);
+      this.#draw();
+    });
+    this.node.addEventListener("keydown", (event) => this.#onKey(event));
+    this.node.addEventListener("focus", () => {
+      if (this.node.matches(":focus-visible") && !this.#cursor) this.enter();
+    });
+    this.node.addEventListener("blur", () => handlers.point(null));
+    this.node.addEventListener("pointerleave", () => handlers.point(null));
+    this.node.addEventListener("contextmenu", (event) => {
+      if (event.target !== this.node) return; // the menu key, which has no pointer
+      event.preventDefault();
+      this.#openMenu(this.#cursor);
+    });
+    this.#resizing.observe(this.node);
+  }
+
+  /**
+   * @param {Group[]} groups
+   * @param {{selected: string, searching: boolean}} state
+   */
+  show(groups, { selected, searching }) {
+    if (searching !== this.#searching) {
+      for (const id of this.#opened.keys()) if (id.startsWith("?")) this.#opened.delete(id);
+    }
+    [this.#groups, this.#selected, this.#searching] = [groups, selected, searching];
+    this.#layOut();
+  }
+
+  /** Put the keyboard on the first row, or else the first line. */
+  enter() {
+    this.#moveTo(
+      Math.max(
+        0,
+        this.#lines.findIndex((line) => line.kind === "row"),
+      ),
+    );
+    this.node.focus({ preventScroll: true });
+  }
+
+  /** @param {Row} row */
+  startRenaming(row) {
+    this.#moveTo(this.#lines.findIndex((line) => line.id === row.key));
+    const input = make("input", { class: "oc-input", "aria-label": "Title", maxlength: "200" });
+    input.value = row.title;
+    input.addEventListener("blur", () => {
+      if (input.value !== row.title) this.#handlers.rename(row, input.value);
+      queueMicrotask(() => input.remove());
+    });
+    input.addEventListener("keydown", (event) => {
+      if (event.isComposing || !["Enter", "Escape"].includes(event.key)) return;
+      if (event.key === "Escape") input.value = row.title;
+      this.node.focus({ preventScroll: true });
+    });
+    this.#handlers.point(null);
+    this.#nodes.get(row.key)?.append(input);
+    input.focus({ preventScroll: true });
+    input.select();
+  }
+
+  dispose() {
+    this.#resizing.disconnect();
+  }
+
+  /** A search opens every group, and leaves them as they were when it ends. @param {Group} group */
+  #openingId = (group) => (this.#searching ? `?${group.id}` : group.id);
+
+  #layOut() {
+    const place = this.#cursorIndex();
+    /** @type {Line[]} */
+    const lines = [];
+    for (const group of this.#groups) {
+      const open = this.#opened.get(this.#openingId(group)) ?? (this.#searching || !group.closed);
+      lines.push({ kind: "group", id: `group/${group.id}`, group, open });
+      if (!open) continue;
+      const all = this.#shownInFull.has(group.id);
+      (all ? group.rows : group.rows.slice(0, LINES_PER_GROUP)).forEach((row, position) => {
+        lines.push({ kind: "row", id: row.key, group, row, position });
+      });
+      if (group.rows.length > LINES_PER_GROUP) {
+        lines.push({ kind: "more", id: `more/${group.id}`, group, all });
+      } else if (!group.rows.length) lines.push({ kind: "empty", id: `empty/${group.id}`, group });
+    }
+    this.#lines = lines;
+    const id = this.#cursor?.id;
+    if (id) this.#cursor = lines.find((line) => line.id === id) ?? lines[place] ?? lines.at(-1);
+    this.#canvas.style.height = `${lines.length * LINE_HEIGHT}px`;
+    this.#draw();
+  }
+
+  #cursorIndex = () => (this.#cursor ? this.#lines.indexOf(this.#cursor) : -1);
+
+  #draw() {
+    const { scrollTop, clientHeight } = this.node;
+    const first = Math.max(0, Math.floor(scrollTop / LINE_HEIGHT) - SPARE_LINES);
+    const end = Math.ceil((scrollTop + clientHeight) / LINE_HEIGHT) + SPARE_LINES;
+    const indexes = this.#lines.slice(first, end).map((_, offset) => first + offset);
+    const cursor = this.#cursorIndex(); // always drawn: screen readers and renaming need it
+    if (cursor >= end) indexes.push(cursor);
+    else if (cursor >= 0 && cursor < first) indexes.unshift(cursor);
+
+    // Nodes are kept and changed in place. Replacing one would lose a click that has begun on it.
+    const wanted = new Set(indexes.map((index) => this.#lines[index].id));
+    for (const [id, node] of this.#nodes) {
+      if (!wanted.has(id) && this.#nodes.delete(id)) node.remove();
+    }
+    let next = this.#canvas.firstElementChild;
+    for (const index of indexes) {
+      const line = this.#lines[index];
+      const node = this.#nodes.get(line.id) ?? this.#makeLine(line);
+      node.classList.toggle("ocd-cursor", line === this.#cursor);
+      if (this.#filled.get(node) !== line) {
+        this.#filled.set(node, line);
+        node.style.top = `${index * LINE_HEIGHT}px`;
+        fillLine(node, line, this.#selected);
+      }
+      if (node === next) next = next.nextElementSibling;
+      else if (!node.contains(document.activeElement)) this.#canvas.insertBefore(node, next);
+    }
+    this.node.setAttribute(
+      "aria-activedescendant",
+      this.#nodes.get(this.#cursor?.id ?? "")?.id ?? "",
+    );
+  }
+
+  /** @param {Line} line */
+  #makeLine({ id, kind }) {
+    const parts = [make("span", { class: "ocd-title" }), make("span", { class: "ocd-aside" })];
+    const node = make(
+      "div",
+      {
+        id: this.#prefix + this.#nodesMade++,
+        class: `ocd-line ocd-${kind}`,
+        role: "treeitem",
+        "aria-level": kind === "group" ? "1" : "2",
+        onclick: this.#onLine(id, (line) => this.#activate(line, false)),
+        oncontextmenu: this.#onLine(id, (line) => this.#openMenu(line)),
+        onpointerenter: () => {
+          if (!node.querySelector("button")) node.append(...this.#buttonsOf(id, kind));
+          this.#point(this.#lines.find((line) => line.id === id));
+        },
+      },
+      ...(kind === "row" ? [make("i")] : kind === "group" ? [icon("down")] : []),
+      ...parts,
+    );
+    this.#nodes.set(id, node);
+    return node;
+  }
+
+  /**
+   * Made only once a line is pointed at, as most lines just scroll by.
+   * @param {string} id
+   * @param {Line["kind"]} kind
+   */
+  #buttonsOf(id, kind) {
+    /** @type {(name: "close" | "more" | "plus", label: string, act: (line: Line) => unknown) => HTMLElement} */
+    const button = (name, label, act) => {
+      const node = iconButton(name, label, this.#onLine(id, act));
+      node.classList.add(`ocd-${name}-button`);
+      node.tabIndex = -1; // the list is one stop, and has keys for these
+      return node;
+    };
+    const { close, newChat } = this.#handlers;
+    if (kind === "group") {
+      return [button("plus", "New chat here", ({ group }) => group.place && newChat(group.place))];
+    }
+    if (kind !== "row") return [];
+    return [
+      button("close", "Close chat", (line) => line.kind === "row" && close(line.row)),
+      button("more", "Actions", (line) => this.#openMenu(line)),
+    ];
+  }
+
+  /**
+   * A listener that puts the cursor on a line and acts on it as it is by then.
+   * @param {string} id
+   * @param {(line: Line) => unknown} act
+   */
+  #onLine(id, act) {
+    return (/** @type {MouseEvent} */ event) => {
+      const line = this.#lines.find((each) => each.id === id);
+      if (!line || event.target instanceof HTMLInputElement) return;
+      event.stopPropagation();
+      event.preventDefault();
+      this.#cursor = line;
+      this.node.focus({ preventScroll: true });
+      this.#handlers.point(null);
+      this.#draw();
+      act(line);
+    };
+  }
+
+  /** @param {Line | undefined} line */
+  #point(line) {
+    this.#handlers.point(line?.kind === "row" ? line.row : null, this.#nodes.get(line?.id ?? ""));
+  }
+
+  /** @param {Line | undefined} line */
+  #openMenu(line) {
+    if (line?.kind !== "row") return;
+    this.#handlers.point(null);
+    this.#moveTo(this.#lines.indexOf(line));
+    const top = this.node.offsetTop + this.#cursorIndex() * LINE_HEIGHT - this.node.scrollTop;
+    this.anchor.style.top = `${top}px`;
+    this.#handlers.menu(line.row, this.anchor);
+  }
+
+  /**
+   * @param {Line} line
+   * @param {boolean} byKeyboard
+   */
+  #activate(line, byKeyboard) {
+    if (line.kind === "row") return this.#handlers.open(line.row, byKeyboard);
+    const index = this.#cursorIndex();
+    if (line.kind === "group") this.#opened.set(this.#openingId(line.group), !line.open);
+    const showAll = line.kind === "more" && !line.all;
+    if (showAll) this.#shownInFull.add(line.group.id);
+    else this.#shownInFull.delete(line.group.id);
+    this.#layOut();
+    this.#moveTo(showAll ? index : this.#cursorIndex());
+  }
+
+  /** @param {number} index */
+  #moveTo(index) {
+    const place = Math.max(0, Math.min(index, this.#lines.length - 1));
+    this.#cursor = this.#lines[place];
+    const [top, { scrollTop, clientHeight }] = [place * LINE_HEIGHT, this.node];
+    this.node.scrollTop = Math.min(top, Math.max(scrollTop, top + LINE_HEIGHT - clientHeight));
+    this.#draw();
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    if (event.target !== this.node || event.ctrlKey || event.metaKey || event.altKey) return;
+    const [line, index] = [this.#cursor, this.#cursorIndex()];
+    const row = line?.kind === "row" ? line.row : undefined;
+    const page = Math.floor(this.node.clientHeight / LINE_HEIGHT) - 1;
+    const heading = () => this.#lines.findIndex((each) => each.group === line?.group);
+    /** @param {number} place */
+    const go = (place) => () => {
+      this.#moveTo(place);
+      requestAnimationFrame(() => this.#point(this.#cursor)); // after the scroll, which ends pointing
+    };
+    const activate = () => line && this.#activate(line, true);
+    /** @type {Record<string, () => unknown>} */
+    const keys = {
+      ArrowDown: go(index + 1),
+      ArrowUp: go(index - 1),
+      PageDown: go(index + page),
+      PageUp: go(index - page),
+      Home: go(0),
+      End: go(this.#lines.length),
+      ArrowRight: line?.kind === "group" && !line.open ? activate : go(index + Number(!row)),
+      ArrowLeft: line?.kind === "group" && line.open ? activate : () => go(heading())(),
+      Enter: activate,
+      " ": () => line && this.#activate(line, false),
+      F2: () => row && !row.duty && this.startRenaming(row),
+      F10: () => event.shiftKey && this.#openMenu(line),
+      m: () => this.#openMenu(line),
+      h: () => row && !row.duty && this.#handlers.hide(row),
+      Delete: () => row?.chatId && this.#handlers.close(row),
+      Escape: () => this.#handlers.point(null),
+    };
+    if (!Object.hasOwn(keys, event.key)) return;
+    event.preventDefault();
+    keys[event.key]();
+  }
+}
+
+/**
+ * @param {HTMLElement} node
+ * @param {Line} line
+ * @param {string} selected
+ */
+function fillLine(node, line, selected) {
+  const { group } = line;
+  let [title, aside] = [group.empty ?? "", ""];
+  if (line.kind === "row") {
+    const { row } = line;
+    title = row.title;
+    aside = [row.hidden && "Hidden", ageOf(row.lastActive), projectName(row.project)]
+      .filter(Boolean)
+      .join(" · ");
+    drawMark(/** @type {HTMLElement} */ (node.firstElementChild), row);
+    node.ariaSelected = String(row.key === selected);
+    node.ariaPosInSet = String(line.position + 1);
+    node.ariaSetSize = String(group.rows.length);
+    if (row.pinned !== node.classList.contains("ocd-pinned")) {
+      if (node.classList.toggle("ocd-pinned")) node.children[1].after(icon("pin"));
+      else node.children[2].remove();
+    }
+    const isShown = row.chatId !== null && row.key === selected;
+    node.classList.toggle("ocd-hidden", row.hidden);
+    node.classList.toggle("ocd-unseen", row.unseen);
+    node.classList.toggle("ocd-closable", isOpenChat(row) || isShown);
+  } else if (line.kind === "group") {
+    [title, aside] = [group.name, group.rows.length ? group.rows.length.toLocaleString() : ""];
+    node.ariaExpanded = String(line.open);
+    node.title = group.place?.folder ?? "";
+    node.classList.toggle("ocd-has-place", group.place !== undefined);
+  } else if (line.kind === "more") {
+    title = line.all ? "Show fewer" : "Show more";
+    aside = line.all ? "" : (group.rows.length - LINES_PER_GROUP).toLocaleString();
+  }
+  for (const [selector, text] of Object.entries({ ".ocd-title": title, ".ocd-aside": aside })) {
+    const part = node.querySelector(selector);
+    if (part && part.textContent !== text) part.textContent = text;
+  }
+}
