@@ -6,6 +6,7 @@ import asyncio
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from opencli_nb import places
@@ -18,7 +19,6 @@ from opencli_nb.chat.following import adopt, find_or_restore, turns_taken_elsewh
 from opencli_nb.chat.state import State
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
-from opencli_nb.imports import import_quickly
 from opencli_nb.transcripts.status import live_processes, registered_pids
 from opencli_nb.transcripts.write import write_transcript
 
@@ -104,7 +104,7 @@ class Connection:
 
     async def _start(self, launch: Launch, budget: float | None, *, fork: bool) -> None:
         claude = await asyncio.to_thread(find_claude, launch.claude)
-        await asyncio.to_thread(import_quickly, "opencli_nb.agent.process")
+        await asyncio.to_thread(import_module, "opencli_nb.agent.process")
         from opencli_nb.agent.process import Process
 
         alone = launch.profile.separate_turns

@@ -16,7 +16,6 @@ from opencli_nb.duty.run import DutyRun, claim, next_due, working_folder
 from opencli_nb.duty.schedule import DAY, local_time, parse_duration, parse_schedule
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
-from opencli_nb.imports import import_quickly
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved import duties as store
 from opencli_nb.saved.departments import (
@@ -69,8 +68,9 @@ class Duty:
         stored = store.read_state(self.name)
         plan = self._plan(stored.plan if stored else None)
         if self.notebook is not None:
-            notebooks = import_quickly("opencli_nb.duty.notebook")
-            copy = notebooks.notebook_copy(Path(self.notebook).expanduser())
+            from opencli_nb.duty.notebook import notebook_copy  # nbformat is slow to import
+
+            copy = notebook_copy(Path(self.notebook).expanduser())
             write_atomically(store.notebook_path(self.name), copy)
         save_plan(plan, paused=paused)
         return self._adopt(plan)

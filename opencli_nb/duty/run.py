@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,6 @@ from msgspec import structs
 from opencli_nb import places
 from opencli_nb.duty.schedule import duration_text, local_time, parse_schedule
 from opencli_nb.errors import OpencliError
-from opencli_nb.imports import import_quickly
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved import duties as store
 from opencli_nb.saved.departments import checked_text, load_department
@@ -163,7 +163,7 @@ class ActiveRun:
 
     def _perform(self) -> tuple[str, str]:
         try:
-            performer = import_quickly(f"opencli_nb.{_PERFORMERS[self.plan.kind]}")
+            performer = import_module(f"opencli_nb.{_PERFORMERS[self.plan.kind]}")
             return performer.perform(self), ""
         except OpencliError as error:
             return "", str(error)

@@ -12,7 +12,6 @@ import msgspec
 
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
-from opencli_nb.imports import import_quickly
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -119,7 +118,6 @@ def _of_type_by_msgspec(annotation: Any) -> tuple[Json, Convert]:
 
 
 def _of_json(schema: Json) -> tuple[Json, Convert]:
-    import_quickly("jsonschema")
     import jsonschema
     import referencing
 

@@ -24,17 +24,6 @@ def test_importing_loads_nothing_heavy():
     assert not {"pandas", "claude_agent_sdk", "nest_asyncio", "IPython"} & set(loaded)
 
 
-def test_the_slow_grammar_is_put_off_but_still_checks():
-    code = """
-import sys
-from opencli_nb.imports import import_quickly
-checker = import_quickly("jsonschema").FormatChecker()
-assert "rfc3987_syntax" not in sys.modules
-assert checker.conforms("http://é.example/", "iri") and not checker.conforms("no iri", "iri")
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-
 def test_every_public_name_exists():
     assert all(getattr(oc, name) is not None for name in dir(oc))
 
