@@ -1,0 +1,38 @@
+"""What every command and event is made of, whether it travels by a call, a widget or a socket."""
+
+from __future__ import annotations
+
+from types import UnionType
+from typing import Any, Generic, TypeVar, get_args, get_origin
+
+import msgspec
+
+from opencli_nb.errors import OpencliError
+from opencli_nb.text import one_line, shortened
+
+ReplyT = TypeVar("ReplyT", covariant=True)
+
+
+class Message(msgspec.Struct, tag_field="type", tag=True, forbid_unknown_fields=True):
+    """It travels as a JSON object with its class's name under `type`."""
+
+
+class Command(Message, Generic[ReplyT]):
+    """A message that is answered. `class Rename(Command[str])` is answered with a string."""
+
+
+def reply_type(command: type[Command[object]]) -> Any:
+    bases = command.__orig_bases__  # type: ignore[attr-defined]  # Python 3.12 has a call for it
+    return next(get_args(base)[0] for base in bases if get_origin(base) is Command)
+
+
+def decoded(data: object, expected: type | UnionType) -> Any:
+    """Parsed JSON from outside as one of the `expected` messages."""
+    try:
+        return msgspec.convert(data, expected)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        cause = shortened(one_line(str(error)), 200)
+        raise OpencliError(
+            f"That message was not understood: {cause}. "
+            "If opencli-nb was upgraded, restart the kernel and reload the page."
+        ) from None
