@@ -14,6 +14,7 @@ import opencli_nb as oc
 from benchmarks.report import Row, seconds
 from opencli_nb.agent.profile import Profile
 from opencli_nb.conversation.model import Turn
+from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.file_changes.git_state import changes_since_commit, git_state
 from opencli_nb.file_changes.tracking import Tracker
 from opencli_nb.testing import ModelRequest, Reply, ScriptedModel, tool_use
@@ -60,7 +61,7 @@ def command(tracker: Tracker, folder: Path, line: str) -> Turn:
     """One turn with one command. Its duration is the time spent on snapshots and diffs."""
     time.sleep(0.6)  # so that no earlier snapshot serves this turn
     turn, start = Turn(id="turn"), time.perf_counter()
-    tracker.before_tool("step", "Bash", {"command": line})
+    tracker.before_tool("step", ToolCall("Bash", {"command": line}))
     ran = (
         seconds(lambda: subprocess.run(line, shell=True, cwd=folder, check=True), 1) if line else 0
     )
@@ -110,7 +111,7 @@ def timed(chat: oc.Chat, prompt: str) -> tuple[float, float]:
 
 def wait_before_a_command(tracker: Tracker) -> float:
     time.sleep(0.6)
-    wait = seconds(lambda: tracker.before_tool("step", "Bash", {"command": "make"}), 1)
+    wait = seconds(lambda: tracker.before_tool("step", ToolCall("Bash", {"command": "make"})), 1)
     tracker.after_tool("step")
     return wait
 

@@ -6,6 +6,7 @@ import uuid
 from contextlib import contextmanager
 
 from opencli_nb.conversation.model import Step, Turn
+from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.file_changes.tracking import Tracker
 from opencli_nb.recording.replay import Replayer
 
@@ -36,7 +37,7 @@ class Tools:
     @contextmanager
     def running(self, tool="Bash", **arguments):
         step_id = uuid.uuid4().hex
-        self.tracker.before_tool(step_id, tool, arguments)
+        self.tracker.before_tool(step_id, ToolCall(tool, arguments))
         yield step_id
         self.tracker.after_tool(step_id)
 

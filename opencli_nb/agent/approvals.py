@@ -16,7 +16,7 @@ from opencli_nb.agent.modes import MAY_WRITE, Policy, path_of
 from opencli_nb.agent.preview import preview
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Request
-from opencli_nb.conversation.tools import EDIT_TOOLS, label, target
+from opencli_nb.conversation.tools import ToolCall, label, target
 
 Approve = Callable[[Request], "bool | Decision | Awaitable[bool | Decision]"]
 
@@ -30,10 +30,10 @@ _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say wh
 class Watcher(Protocol):
     """Is told when a tool that may write starts and ends."""
 
-    async def before_tool(self, step_id: str, tool: str, arguments: Json) -> None: ...
+    async def before_tool(self, step_id: str, call: ToolCall) -> None: ...
     async def withdraw_tool(self, step_id: str) -> None: ...
     async def after_tool(self, step_id: str) -> None: ...
-    async def unrestorable(self, tool: str, arguments: Json) -> list[str]: ...
+    async def unrestorable(self, call: ToolCall) -> list[str]: ...
 
 
 class Gate:
@@ -70,10 +70,10 @@ class Gate:
         if verdict == "ask":
             return _hook_answer("ask")
         if self.policy.needs_watching(request):
-            await self.watcher.before_tool(call["tool_use_id"], request.tool, request.input)
+            await self.watcher.before_tool(call["tool_use_id"], request.call)
         if verdict == "defer" or call.get("permission_mode") == "plan":
             return {}
-        if self.policy.mode == "allow-all" and request.kind == "command" and request.tool == "Bash":
+        if self.policy.mode == "allow-all" and request.kind == "command" and request.call.is_bash:
             return _hook_answer("allow", updatedInput=outside_the_sandbox(request.input))
         return _hook_answer("allow")
 
@@ -105,7 +105,7 @@ class Gate:
         if decision.remember or request.kind == "kernel-look":
             self.remember(request)
         if self.policy.needs_watching(request) and request.tool_use_id:
-            await self.watcher.before_tool(request.tool_use_id, tool, arguments)
+            await self.watcher.before_tool(request.tool_use_id, request.call)
         return decision
 
     async def permits(self, tool: str, arguments: Json) -> bool:
@@ -142,11 +142,11 @@ class Gate:
 
     async def _add_consequences(self, request: Request) -> None:
         if request.kind in MAY_WRITE:
-            request.unrestorable = await self.watcher.unrestorable(request.tool, request.input)
-        if request.tool in EDIT_TOOLS:
-            path = path_of(request.input, self.cwd)
+            request.unrestorable = await self.watcher.unrestorable(request.call)
+        if request.call.kind == "edit":
+            path = path_of(request.call, self.cwd)
             with suppress(OSError):
-                request.diff = await asyncio.to_thread(preview, request.tool, request.input, path)
+                request.diff = await asyncio.to_thread(preview, request.call, path)
 
     async def _ask(self, request: Request) -> Decision:
         if self.approve:

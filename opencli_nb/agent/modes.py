@@ -20,9 +20,9 @@ from opencli_nb.agent.hidden import Hidden, find_hidden
 from opencli_nb.agent.profile import Profile
 from opencli_nb.agent.sandbox import has_gpu
 from opencli_nb.agent.scratch import FOR_COMMANDS
-from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Mode
 from opencli_nb.conversation.requests import Grant, Request, RequestKind
+from opencli_nb.conversation.tools import BASH, ToolCall, ToolKind
 from opencli_nb.errors import OpencliError
 
 DESCRIPTIONS: dict[Mode, str] = {
@@ -54,19 +54,16 @@ _TABLE: dict[RequestKind, tuple[Verdict, ...]] = {
     "question": ("defer", "defer", "defer", "defer", "refuse"),
     "plan": ("defer", "defer", "defer", "defer", "refuse"),
 }
-_KINDS: dict[str, RequestKind] = {
-    "AskUserQuestion": "question",
-    "EnterPlanMode": "plan",
-    "ExitPlanMode": "plan",
-    "SandboxNetworkAccess": "network",
-    tools.KERNEL_RUN: "kernel-run",
-    **dict.fromkeys(tools.READ_TOOLS, "read"),
+_KINDS: dict[ToolKind, RequestKind] = {
+    "read": "read",
+    "network": "network",
+    "kernel-look": "kernel-look",
+    "kernel-run": "kernel-run",
+    "question": "question",
+    "plan": "plan",
 }
-SHELLS = frozenset({"Bash", "Monitor", "PowerShell"})
 # These only steer the conversation. What a subagent or a skill then does is judged call by call.
-_STEERING = tools.SUBAGENT_TOOLS | tools.TODO_TOOLS
-_STEERING |= {"ListAgents", "ReportFindings", "Skill", "StructuredOutput"}
-_STEERING |= {"TaskOutput", "TaskStop", "ToolSearch"}
+_STEERING: set[ToolKind] = {"subagent", "skill", "todo", "answer", "tool-search", "steering"}
 # Writing one of these makes some program run code later, outside the sandbox.
 _CONFIGURES_PROGRAMS = frozenset(
     """
@@ -136,19 +133,21 @@ class Policy:
         self.allowed_once = [replace(request, tool_use_id=None) for request in requests]
 
     def describe(self, request_id: str, tool: str, arguments: Json, cwd: Path) -> Request:
-        kind = self._kind(tool, arguments, cwd)
-        grants = self._grants_for(kind, tool, arguments, cwd)
+        call = ToolCall(tool, arguments)
+        kind = self._kind(call, cwd)
+        grants = self._grants_for(kind, call, cwd)
         request = Request(id=request_id, kind=kind, tool=tool, input=arguments, grants=grants)
-        if kind == "command" and tool == "Bash" and self.confined and self.mode not in RUN_UNASKED:
+        if kind == "command" and call.is_bash and self.confined and self.mode not in RUN_UNASKED:
             request.sandboxed = True
             request.gpu_outside = has_gpu()
         return request
 
     def judge(self, request: Request, cwd: Path) -> Verdict:
-        tool, kind = request.tool, request.kind
-        if tool in self.profile.allowed_tools or tool.startswith(tools.FUNCTION_PREFIX):
+        call = request.call
+        kind = request.kind
+        if call.tool in self.profile.allowed_tools or call.kind == "function":
             return "run"
-        if self.profile.only_allowed_tools and tool != "StructuredOutput":
+        if self.profile.only_allowed_tools and call.kind != "answer":
             return "refuse"
         if self._spend_allowance(request):
             return "run"
@@ -161,7 +160,7 @@ class Policy:
         if kind == "read" and self._in_read_folders(request, cwd):
             return "run"
         verdict = self._by_mode(request)
-        if verdict == "defer" and tool in tools.SUBAGENT_TOOLS:
+        if verdict == "defer" and call.kind == "subagent":
             verdict = "ask"  # Claude Code would make its worktree unasked
         granted = request.grants and all(grant in self.grants for grant in request.grants)
         return "run" if granted and (verdict != "refuse" or kind == "kernel-look") else verdict
@@ -179,7 +178,7 @@ class Policy:
 
     def may_change_things(self, request: Request, cwd: Path) -> bool:
         if request.kind == "command":
-            return self._programs(request.input, cwd) != []
+            return self._programs(request.call, cwd) != []
         return request.kind in MAY_WRITE and not self._is_harmless(request, cwd)
 
     def needs_watching(self, request: Request) -> bool:
@@ -196,9 +195,9 @@ class Policy:
         return f"{reason} Do not work around it."
 
     def edits_the_notebook(self, request: Request, cwd: Path) -> bool:
-        if request.tool not in tools.EDIT_TOOLS or not self.notebook:
+        if request.call.kind != "edit" or not self.notebook:
             return False
-        return _caseless(path_of(request.input, cwd)) == _caseless(self.notebook)
+        return _caseless(path_of(request.call, cwd)) == _caseless(self.notebook)
 
     @property
     def _sandbox_holds(self) -> bool:
@@ -210,44 +209,44 @@ class Policy:
             return verdict
         if not self._sandbox_holds:
             return "ask" if self.mode == "sandbox" else "refuse"
-        if self.mode == "read" and plainly_writes(str(request.input["command"])):
+        if self.mode == "read" and plainly_writes(request.call.command):
             return "refuse"  # it would only fail, whereas a refused step can be allowed
         return "run"
 
-    def _kind(self, tool: str, arguments: Json, cwd: Path) -> RequestKind:
-        if tool in SHELLS and "command" in arguments:
-            leaves = self.confined and arguments.get("dangerouslyDisableSandbox")
+    def _kind(self, call: ToolCall, cwd: Path) -> RequestKind:
+        if call.kind == "command" and "command" in call.input:
+            leaves = self.confined and call.input.get("dangerouslyDisableSandbox")
             return "unsandboxed" if leaves else "command"
-        if tool in tools.SUBAGENT_TOOLS and arguments.get("isolation"):
+        if call.kind == "subagent" and call.input.get("isolation"):
             return "write-outside"  # a worktree: git writes to `.git` and runs its hooks
-        if tool in tools.EDIT_TOOLS:
-            return "edit" if self._is_work_file(path_of(arguments, cwd)) else "write-outside"
-        return _KINDS.get(tool, "kernel-look" if tool.startswith(tools.KERNEL_PREFIX) else "tool")
+        if call.kind == "edit":
+            return "edit" if self._is_work_file(path_of(call, cwd)) else "write-outside"
+        return _KINDS.get(call.kind, "tool")
 
-    def _grants_for(self, kind: RequestKind, tool: str, arguments: Json, cwd: Path) -> list[Grant]:
+    def _grants_for(self, kind: RequestKind, call: ToolCall, cwd: Path) -> list[Grant]:
         match kind:
             case "command":
-                return [Grant("Bash", name) for name in self._programs(arguments, cwd) or ()]
+                return [Grant(BASH, name) for name in self._programs(call, cwd) or ()]
             case "edit":
                 return [Grant("Edit")]
             case "kernel-look":
                 return [Grant(kind)]
             case "tool":
-                return [Grant(tool)]
+                return [Grant(call.tool)]
         return []
 
     def _is_harmless(self, request: Request, cwd: Path) -> bool:
         if request.kind == "command":
             if self.mode != "read" or self._sandbox_holds:
                 return False
-            return self._programs(request.input, cwd) == []
+            return self._programs(request.call, cwd) == []
         if request.kind == "write-outside":
-            return request.tool in tools.EDIT_TOOLS and self._is_own_note(request, cwd)
-        return request.tool in _STEERING
+            return request.call.kind == "edit" and self._is_own_note(request, cwd)
+        return request.call.kind in _STEERING
 
     def _is_own_note(self, request: Request, cwd: Path) -> bool:
         """Claude Code tells the model to write these."""
-        path = path_of(request.input, cwd)
+        path = path_of(request.call, cwd)
         if self.memory and path.is_relative_to(self.memory) and path.suffix == ".md":
             return self.mode != "read"
         plans = (places.claude_home() / "plans").resolve()
@@ -255,17 +254,17 @@ class Policy:
 
     def _reads_a_hidden_file(self, request: Request, cwd: Path) -> bool:
         """Where the folder holds it, as a home folder does. Beyond that, reading asks anyway."""
-        path = path_of(request.input, cwd)
+        path = path_of(request.call, cwd)
         inside = any(map(path.is_relative_to, [self.folder, *self.read_folders]))
         return inside and self.hidden(self.mode).covers(path)
 
-    def _programs(self, arguments: Json, cwd: Path) -> list[str] | None:
+    def _programs(self, call: ToolCall, cwd: Path) -> list[str] | None:
         roots = [self.folder, *self.read_folders]
 
         def readable(word: str) -> bool:
             return any(map(_resolve(word, cwd).is_relative_to, roots))
 
-        return programs_to_approve(str(arguments["command"]), readable)
+        return programs_to_approve(str(call.input["command"]), readable)
 
     def _is_work_file(self, path: Path) -> bool:
         if not path.is_relative_to(self.folder):
@@ -276,10 +275,9 @@ class Policy:
         return not ours and not parts & _CONFIGURES_PROGRAMS
 
     def _in_read_folders(self, request: Request, cwd: Path) -> bool:
-        arguments = request.input
-        pattern = str(arguments.get("glob" if request.tool == "Grep" else "pattern", ""))
-        escapes = pattern.startswith(("/", "~")) or "../" in pattern
-        return not escapes and any(map(path_of(arguments, cwd).is_relative_to, self.read_folders))
+        call = request.call
+        escapes = call.glob.startswith(("/", "~")) or "../" in call.glob
+        return not escapes and any(map(path_of(call, cwd).is_relative_to, self.read_folders))
 
     def _spend_allowance(self, request: Request) -> bool:
         """An allowance is bound to the first call that fits, which is judged more than once."""
@@ -291,10 +289,9 @@ class Policy:
         return False
 
 
-def path_of(arguments: Json, cwd: Path) -> Path:
+def path_of(call: ToolCall, cwd: Path) -> Path:
     """The file that a call names, with links and `..` followed."""
-    named = arguments.get("file_path") or arguments.get("notebook_path") or arguments.get("path")
-    return _resolve(str(named or "."), cwd)
+    return _resolve(call.paths[0] if call.paths else ".", cwd)
 
 
 def _resolve(name: str, cwd: Path) -> Path:

@@ -6,17 +6,18 @@ import json
 from pathlib import Path
 
 from opencli_nb.conversation.diffs import unified
-from opencli_nb.conversation.model import Json
+from opencli_nb.conversation.tools import ToolCall
 
 LARGEST_FILE = 5_000_000  # beyond this, the diff is of the replaced text alone
 
 
-def preview(tool: str, arguments: Json, path: Path) -> str:
+def preview(call: ToolCall, path: Path) -> str:
+    arguments = call.input
     small = path.is_file() and path.stat().st_size <= LARGEST_FILE
     before = path.read_text(encoding="utf-8", errors="replace") if small else ""
-    if tool == "Write":
+    if call.tool == "Write":
         return unified(before, str(arguments.get("content", "")))
-    if tool == "NotebookEdit":
+    if call.tool == "NotebookEdit":
         mode = arguments.get("edit_mode")
         old = "" if mode == "insert" else _cell_source(before, arguments.get("cell_id"))
         return unified(old, "" if mode == "delete" else str(arguments.get("new_source", "")))

@@ -30,12 +30,13 @@ from opencli_nb.agent.confinement import Confiner
 from opencli_nb.agent.failures import process_failure
 from opencli_nb.agent.instructions import SubfolderInstructions
 from opencli_nb.agent.launch import Launch, write_protection
-from opencli_nb.agent.modes import SHELLS, path_of
+from opencli_nb.agent.modes import path_of
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.agent.scratch import FOR_COMMANDS, make_scratch
 from opencli_nb.agent.shell import shell_environment
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Deny
+from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.errors import OpencliError
 
 LARGEST_MESSAGE = 256 * 2**20
@@ -239,10 +240,11 @@ class Process:
         mode = self._gate.policy.mode  # the one that judges it; it may change while we wait
         answer = await self._gate.before_tool(_storable(call))
         decision = answer.get("hookSpecificOutput", {}).get("permissionDecision")
-        if call["tool_name"] in SHELLS and decision not in ("deny", "ask"):
+        kind = ToolCall(call["tool_name"], call["tool_input"]).kind
+        if kind == "command" and decision not in ("deny", "ask"):
             cwd = Path(call.get("cwd") or self.launch.folder)
             await self._confiner.before_command(call["tool_use_id"], mode, cwd)
-        elif call["tool_name"] == "Skill":  # it can bring commands of its own
+        elif kind == "skill":  # it can bring commands of its own
             await self._confiner.before_message()
         return answer
 
@@ -251,7 +253,7 @@ class Process:
         has_read = call["hook_event_name"] == "PostToolUse" and call["tool_name"] == "Read"
         if not has_read or not self.launch.brings_instructions:
             return {}
-        file = path_of(call["tool_input"], Path(call["cwd"]))
+        file = path_of(ToolCall(call["tool_name"], call["tool_input"]), Path(call["cwd"]))
         text = await asyncio.to_thread(self._subfolders.new_for, file, call.get("agent_id"))
         context = {"hookEventName": "PostToolUse", "additionalContext": text}
         return {"hookSpecificOutput": context} if text else {}
@@ -264,7 +266,7 @@ class Process:
         decision = await self._gate.decide(tool, _storable(arguments), vars(context))
         if isinstance(decision, Deny):
             return sdk.PermissionResultDeny(message=decision.reason)
-        if tool in SHELLS:
+        if ToolCall(tool, arguments).kind == "command":
             await self._confiner.before_command(call, self._gate.policy.mode, self._gate.cwd)
         if decision.unsandboxed:
             arguments = outside_the_sandbox(arguments)

@@ -13,7 +13,7 @@ from opencli_nb.agent.writing import Writing
 from opencli_nb.conversation import answers
 from opencli_nb.conversation.model import Json, Step, StepKind, Todo, Turn, Usage
 from opencli_nb.conversation.steps import finish_step, read_content, step_from_block, todos_after
-from opencli_nb.conversation.tools import SUBAGENT_TOOLS, label
+from opencli_nb.conversation.tools import label
 
 _TOKEN_KEYS = {
     "input_tokens": "inputTokens",
@@ -255,7 +255,7 @@ class Stream:
     def _time_subagents(self) -> None:
         """Their responses are not streamed, so one with no tool call out is waiting for its own."""
         steps = [step for _, step in self._calls.values()]
-        subagents = {s.id for s in steps if s.id in self._agents and s.tool in SUBAGENT_TOOLS}
+        subagents = {s.id for s in steps if s.id in self._agents and s.call.kind == "subagent"}
         if subagents - {step.parent for step in steps}:
             self._subagent_silence.requested()
         else:

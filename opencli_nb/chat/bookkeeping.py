@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from opencli_nb.agent.modes import Policy
 from opencli_nb.chat.host import current_host
-from opencli_nb.conversation.model import Json, Step, Turn
+from opencli_nb.conversation.model import Step, Turn
+from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.errors import RevertError
 
 if TYPE_CHECKING:
@@ -38,8 +39,8 @@ class Bookkeeping:
     async def begin(self, turn: Turn) -> None:
         await self._try(lambda tracker: tracker.begin(turn.id))
 
-    async def before_tool(self, step_id: str, tool: str, arguments: Json) -> None:
-        await self._try(lambda tracker: tracker.before_tool(step_id, tool, arguments))
+    async def before_tool(self, step_id: str, call: ToolCall) -> None:
+        await self._try(lambda tracker: tracker.before_tool(step_id, call))
 
     async def withdraw_tool(self, step_id: str) -> None:
         await self._try(lambda tracker: tracker.withdraw_tool(step_id))
@@ -47,8 +48,8 @@ class Bookkeeping:
     async def after_tool(self, step_id: str) -> None:
         await self._try(lambda tracker: tracker.after_tool(step_id))
 
-    async def unrestorable(self, tool: str, arguments: Json) -> list[str]:
-        return await self._try(lambda tracker: tracker.unrestorable(tool, arguments)) or []
+    async def unrestorable(self, call: ToolCall) -> list[str]:
+        return await self._try(lambda tracker: tracker.unrestorable(call)) or []
 
     async def finish(self, turn: Turn, session_id: str | None, number: int) -> None:
         turn.changes = [step.change for step in turn.steps if step.change]

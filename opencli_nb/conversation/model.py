@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from opencli_nb.conversation.answers import Answer
 from opencli_nb.conversation.doubts import Doubt
 from opencli_nb.conversation.requests import Request
+from opencli_nb.conversation.tools import ToolCall
 
 Json = dict[str, Any]
 Mode = Literal["read", "ask", "edit", "sandbox", "unattended", "allow-all"]
@@ -103,6 +104,11 @@ class Step(Struct, kw_only=True, omit_defaults=True):
     images: list[Image] = []
     change: Change | None = None  # what an edit tool reported
     request: Request | None = None  # kept on a refused step until someone allows it
+
+    @property
+    def call(self) -> ToolCall:
+        """What kind of thing its tool does, and to which paths or with which command."""
+        return ToolCall(self.tool, self.input)
 
 
 class Replayed(Struct, kw_only=True):

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from opencli_nb.conversation.tools import ToolCall
+
 RequestKind = Literal[
     "command",  # a shell command
     "edit",  # a file in the chat's folder
@@ -52,6 +54,11 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     grants: list[Grant] = []  # what "Allow for this chat" covers; empty where it is not offered
     sandboxed: bool = False  # a command that runs in the sandbox, unless the answer takes it out
     gpu_outside: bool = False  # and this machine has a GPU, which it could use only there
+
+    @property
+    def call(self) -> ToolCall:
+        """What kind of thing its tool does, and to which paths or with which command."""
+        return ToolCall(self.tool, self.input)
 
 
 class Allow(Struct, frozen=True, kw_only=True):

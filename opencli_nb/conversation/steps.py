@@ -6,7 +6,6 @@ from typing import Any
 
 from opencli_nb.conversation.diffs import change_from_input, change_from_result
 from opencli_nb.conversation.model import Image, Json, Step, Todo
-from opencli_nb.conversation.tools import EDIT_TOOLS
 
 
 def step_from_block(block: Json, step_id: str, thinking_display: str | None = None) -> Step | None:
@@ -41,7 +40,7 @@ def finish_step(step: Step, content: Any, *, is_error: bool, details: Any, folde
     step.output, step.images = read_content(content)
     if step.status != "denied":
         step.status = "error" if is_error else "done"
-    if step.status == "done" and step.tool in EDIT_TOOLS:
+    if step.status == "done" and step.call.kind == "edit":
         reported = change_from_result(details, folder) if isinstance(details, dict) else None
         step.change = reported or change_from_input(step.input, step.output, folder)
         if step.change:

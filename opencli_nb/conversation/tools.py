@@ -1,34 +1,89 @@
-"""What a tool call is called, and what it worked on."""
+"""What each tool does, and what a call of it works on. A new tool is one entry in `_TOOLS`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-EDIT_TOOLS = frozenset({"Edit", "MultiEdit", "Write", "NotebookEdit"})
-READ_TOOLS = frozenset({"Read", "Glob", "Grep"})
-SUBAGENT_TOOLS = frozenset({"Agent", "Task"})
-TODO_TOOLS = frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList"})
+from msgspec import Struct
+
+ToolKind = Literal[
+    "edit",  # changes the file that it names
+    "read",
+    "command",
+    "network",  # not the model's call: a sandboxed command wants to reach a host
+    "web-search",
+    "kernel-look",
+    "kernel-run",
+    "function",  # a Python function that the chat was given
+    "subagent",
+    "skill",
+    "todo",
+    "question",
+    "plan",
+    "answer",  # hands over the data that a schema asked for
+    "tool-search",
+    "steering",  # looks at or stops the agent's own background work
+    "connector",  # any other MCP server's
+    "other",
+]
+
+BASH = "Bash"
 KERNEL_PREFIX = "mcp__kernel__"
 KERNEL_RUN = f"{KERNEL_PREFIX}run_python"
 FUNCTION_PREFIX = "mcp__python__"
+_FILE_KEYS = ("file_path", "notebook_path", "path")
 
-_LABELS = {
-    "Bash": "Command",
-    "Read": "Reads",
-    "Glob": "Finds",
-    "Grep": "Searches",
-    "WebFetch": "Fetches",
-    "WebSearch": "Searches the web",
-    "AskUserQuestion": "Question",
-    "EnterPlanMode": "Plans",
-    "ExitPlanMode": "Plan",
-    "ToolSearch": "Loads tools",
-    "StructuredOutput": "Returns data",
-    "SandboxNetworkAccess": "Network",
-    **dict.fromkeys(EDIT_TOOLS, "Changes"),
-    **dict.fromkeys(SUBAGENT_TOOLS, "Subagent"),
-    **dict.fromkeys(TODO_TOOLS, "Todos"),
+
+class ToolTraits(Struct, frozen=True):
+    kind: ToolKind
+    label: str = ""  # if not its name
+    path_keys: tuple[str, ...] = ()  # the inputs that name a file or folder
+    glob_key: str = ""  # the input that picks files below that folder
+
+
+_EDIT = ToolTraits("edit", "Changes", _FILE_KEYS)
+_SUBAGENT = ToolTraits("subagent", "Subagent")
+_TODO = ToolTraits("todo", "Todos")
+_TOOLS = {
+    "Edit": _EDIT,
+    "MultiEdit": _EDIT,
+    "Write": _EDIT,
+    "NotebookEdit": _EDIT,
+    "Read": ToolTraits("read", "Reads", _FILE_KEYS),
+    "Glob": ToolTraits("read", "Finds", _FILE_KEYS, glob_key="pattern"),
+    "Grep": ToolTraits("read", "Searches", _FILE_KEYS, glob_key="glob"),
+    BASH: ToolTraits("command", "Command"),
+    "Monitor": ToolTraits("command"),
+    "PowerShell": ToolTraits("command"),
+    "SandboxNetworkAccess": ToolTraits("network", "Network"),
+    "WebFetch": ToolTraits("other", "Fetches"),
+    "WebSearch": ToolTraits("web-search", "Searches the web"),
+    KERNEL_RUN: ToolTraits("kernel-run"),
+    "Agent": _SUBAGENT,
+    "Task": _SUBAGENT,
+    "Skill": ToolTraits("skill"),
+    "TodoWrite": _TODO,
+    "TaskCreate": _TODO,
+    "TaskUpdate": _TODO,
+    "TaskGet": _TODO,
+    "TaskList": _TODO,
+    "AskUserQuestion": ToolTraits("question", "Question"),
+    "EnterPlanMode": ToolTraits("plan", "Plans"),
+    "ExitPlanMode": ToolTraits("plan", "Plan"),
+    "StructuredOutput": ToolTraits("answer", "Returns data"),
+    "ToolSearch": ToolTraits("tool-search", "Loads tools"),
+    "ListAgents": ToolTraits("steering"),
+    "ReportFindings": ToolTraits("steering"),
+    "TaskOutput": ToolTraits("steering"),
+    "TaskStop": ToolTraits("steering"),
+}
+# For a tool with no entry, the first of these that begins its name.
+_BY_PREFIX = {
+    KERNEL_PREFIX: ToolTraits("kernel-look"),
+    FUNCTION_PREFIX: ToolTraits("function"),
+    "mcp__": ToolTraits("connector"),
+    "": ToolTraits("other"),
 }
 # The first of these that an input has says most about the call.
 TARGET_KEYS = (
@@ -48,11 +103,73 @@ TARGET_KEYS = (
 )
 
 
+class ToolCall(Struct, frozen=True):
+    """A tool's name and input, and what they mean. It is derived, and never stored."""
+
+    tool: str
+    input: dict[str, Any]
+
+    @property
+    def kind(self) -> ToolKind:
+        return _traits(self.tool).kind
+
+    @property
+    def paths(self) -> list[str]:
+        """The files or folders that it names, as it spells them. Not those inside a command."""
+        return list(filter(None, map(self._text, _traits(self.tool).path_keys)))
+
+    @property
+    def glob(self) -> str:
+        """The pattern with which it picks files."""
+        return self._text(_traits(self.tool).glob_key)
+
+    @property
+    def command(self) -> str:
+        return self._text("command") if self.kind == "command" else ""
+
+    @property
+    def is_bash(self) -> bool:
+        """Other shells' commands cannot be read as bash, or be taken out of the sandbox."""
+        return self.tool == BASH
+
+    @property
+    def code(self) -> str:
+        """The Python that it runs in the kernel."""
+        return self._text("code") if self.kind == "kernel-run" else ""
+
+    @property
+    def in_background(self) -> bool:
+        return bool(self.input.get("run_in_background"))
+
+    def _text(self, key: str) -> str:
+        value = self.input.get(key)
+        return value if isinstance(value, str) else ""
+
+
+def _traits(tool: str) -> ToolTraits:
+    if tool in _TOOLS:
+        return _TOOLS[tool]
+    return next(traits for prefix, traits in _BY_PREFIX.items() if tool.startswith(prefix))
+
+
+def tools_of_kind(kind: ToolKind) -> frozenset[str]:
+    """For loops over whole histories, which cannot afford a `ToolCall` for each line."""
+    return frozenset(name for name, traits in _TOOLS.items() if traits.kind == kind)
+
+
+EDIT_TOOLS = tools_of_kind("edit")
+READ_TOOLS = tools_of_kind("read")
+SUBAGENT_TOOLS = tools_of_kind("subagent")
+TODO_TOOLS = tools_of_kind("todo")
+
+
 def label(tool: str) -> str:
-    if tool.startswith("mcp__"):
-        server, _, name = tool.removeprefix("mcp__").partition("__")
-        return f"{server.replace('_', ' ').capitalize()}: {name.replace('_', ' ')}"
-    return _LABELS.get(tool, tool)
+    if named := _traits(tool).label:
+        return named
+    if not tool.startswith("mcp__"):
+        return tool
+    server, _, name = tool.removeprefix("mcp__").partition("__")
+    return f"{server.replace('_', ' ').capitalize()}: {name.replace('_', ' ')}"
 
 
 def target(arguments: Mapping[str, Any], folder: str = "") -> str:

@@ -19,8 +19,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from opencli_nb.agent.commands import programs_to_approve
-from opencli_nb.conversation.model import Change, Json, Step, Turn
-from opencli_nb.conversation.tools import EDIT_TOOLS, SUBAGENT_TOOLS, TODO_TOOLS
+from opencli_nb.conversation.model import Change, Step, Turn
+from opencli_nb.conversation.tools import ToolCall, ToolKind
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import activity
 from opencli_nb.file_changes.activity import Presence
@@ -35,7 +35,7 @@ from opencli_nb.file_changes.snapshots import TooManyFiles, snapshots_of
 Span = tuple[float, float | None]  # a start, and an end unless it goes on
 
 # A subagent's own tools are seen one by one.
-_WRITE_NO_FILES = SUBAGENT_TOOLS | TODO_TOOLS | {"StructuredOutput", "ToolSearch", "WebSearch"}
+_WRITE_NO_FILES: set[ToolKind] = {"subagent", "todo", "answer", "tool-search", "web-search"}
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|<<.*""", re.DOTALL)
 _DETACHES = re.compile(r"(?<![&>|])&(?![&>])")
 _BACKGROUNDED = re.compile(r"Command .{0,120}background")  # as one is that outlasts its timeout
@@ -81,20 +81,20 @@ class Tracker:
         self._write_down()
         self._scan_soon()
 
-    def before_tool(self, step_id: str, tool: str, arguments: Json) -> None:
+    def before_tool(self, step_id: str, call: ToolCall) -> None:
         self.withdraw_tool(step_id)
-        if file := self._edited_file(tool, arguments):
+        if file := self._edited_file(call):
             self._edits[step_id] = Announcement(
                 with_missing_folders(file), "other-chat", self._findings.owner
             )
             self._run(self._start_edit, step_id, file).result()
-        elif text := _text_that_may_write(tool, arguments):
+        elif text := _text_that_may_write(call):
             self._ledger.watch()
             self._scan_before_a_command()
             self._run(self._copy_named, text).result()
             self._commands[step_id] = math.inf
-            self._awaited |= tool == "Bash" and bool(arguments.get("run_in_background"))
-            self._detached |= tool == "Bash" and bool(_DETACHES.search(_QUOTED.sub("", text)))
+            self._awaited |= call.is_bash and call.in_background
+            self._detached |= call.is_bash and bool(_DETACHES.search(_QUOTED.sub("", text)))
             self._write_down()
 
     def withdraw_tool(self, step_id: str) -> None:
@@ -122,12 +122,12 @@ class Tracker:
             else:
                 self._scan_soon().result()
 
-    def unrestorable(self, tool: str, arguments: Json) -> list[str]:
+    def unrestorable(self, call: ToolCall) -> list[str]:
         """What a call names that a revert could not bring back."""
-        if file := self._edited_file(tool, arguments):
+        if file := self._edited_file(call):
             paths = {file.removeprefix(self._findings.folder)}
         else:
-            paths = named_paths(self._folder, _text_that_may_write(tool, arguments))
+            paths = named_paths(self._folder, _text_that_may_write(call))
         if paths:
             self._scan_soon().result()
         look = self._findings.look
@@ -204,11 +204,10 @@ class Tracker:
             names.append(path.removeprefix(self._findings.folder))
         return names
 
-    def _edited_file(self, tool: str, arguments: Json) -> str | None:
-        named = arguments.get("file_path") or arguments.get("notebook_path")
-        if tool not in EDIT_TOOLS or not isinstance(named, str) or "\0" in named:
+    def _edited_file(self, call: ToolCall) -> str | None:
+        if call.kind != "edit" or not call.paths or "\0" in call.paths[0]:
             return None
-        file = self._folder / os.path.expanduser(named)  # noqa: PTH111
+        file = self._folder / os.path.expanduser(call.paths[0])  # noqa: PTH111
         return name_of(Path(os.path.realpath(file)))
 
     def _ran_since(self, moment: float) -> list[str]:
@@ -304,12 +303,13 @@ class Tracker:
         turn.changes = earlier + findings.conclude(turn, session_id, number)
 
 
-def _text_that_may_write(tool: str, arguments: Json) -> str:
+def _text_that_may_write(call: ToolCall) -> str:
     """The command, the code or the arguments of a call; nothing if it is known only to read."""
-    if tool in _WRITE_NO_FILES:
+    if call.kind in _WRITE_NO_FILES:
         return ""
-    text = str(arguments.get("command") or arguments.get("code") or json.dumps(arguments))
-    only_reads = tool == "Bash" and programs_to_approve(text, lambda _: True) in ([], ["sleep"])
+    # A connector's tool may run commands or code too.
+    text = str(call.input.get("command") or call.input.get("code") or json.dumps(call.input))
+    only_reads = call.is_bash and programs_to_approve(text, lambda _: True) in ([], ["sleep"])
     return "" if only_reads else text
 
 

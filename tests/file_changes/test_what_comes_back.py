@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.errors import RevertError
 from opencli_nb.file_changes import restoring, snapshots, store
 from opencli_nb.file_changes.chat_changes import changes_by_file
@@ -242,7 +243,7 @@ def test_what_snapshots_leave_out_is_said_to_be_gone(tools, folder, command, los
     names = [".cache/models/a/weights", "runs/first/opencli-run.json", "runs/first/turns/001.json"]
     names += ["env/pyvenv.cfg", "env/lib/x.py", "web/node_modules/x/y.js", ".hg/store/x"]
     write(folder, dict.fromkeys(names, "x"))
-    assert tools.tracker.unrestorable("Bash", {"command": command}) == [lost]
+    assert tools.tracker.unrestorable(ToolCall("Bash", {"command": command})) == [lost]
     turn = tools.turn(command)
     assert rows(turn.changes) == [(lost, "deleted")]
     with pytest.raises(RevertError, match=f"Gone for good, as no copy is kept: {lost}"):
@@ -267,13 +268,15 @@ def test_a_card_names_only_what_has_no_copy(tools, folder):
     shell(f"mkdir raw; {LARGE} raw/big.csv 'my big.csv'")
 
     def warned(command):
-        return tools.tracker.unrestorable("Bash", {"command": command})
+        return tools.tracker.unrestorable(ToolCall("Bash", {"command": command}))
 
     assert warned("rm a.txt; pytest .") == warned("head raw/big.csv") == []
     for command in ("rm -r raw", "gzip raw/*.csv", "cd raw && rm big.csv", f"rm {folder}/raw/b*"):
         assert warned(command) == ["raw/big.csv"]
     assert warned("rm my\\ big.csv") == warned("""python -c "f('my big.csv')" """) == ["my big.csv"]
-    assert tools.tracker.unrestorable("Write", {"file_path": "raw/big.csv"}) == ["raw/big.csv"]
+    assert tools.tracker.unrestorable(ToolCall("Write", {"file_path": "raw/big.csv"})) == [
+        "raw/big.csv"
+    ]
 
 
 @pytest.mark.parametrize(
