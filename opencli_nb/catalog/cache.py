@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from opencli_nb import __version__, places
 from opencli_nb.catalog.arrays import LoadedSegment, rewrite
@@ -27,7 +27,7 @@ from opencli_nb.transcripts.rows import Scanned
 from opencli_nb.transcripts.sealed import peek_seal, read_sealed, write_sealed
 
 if TYPE_CHECKING:
-    from opencli_nb.catalog.worker import Done
+    from opencli_nb.catalog.batches import Done
 
 RULES = 2  # raise it when the same lines should give other rows
 _EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode()
@@ -44,7 +44,7 @@ class Index(Struct, gc=False):
     segments: list[Segment] = []
 
 
-class Store:
+class Cache:
     def __init__(self, home: Path, folder: Path) -> None:
         self.index = Index()
         self.unreadable: dict[str, str] = {}
@@ -106,8 +106,9 @@ class Store:
         progress: Progress,
         meanwhile: Callable[[], object],
     ) -> None:
-        from opencli_nb.catalog.worker import Batch, read_batch
-        from opencli_nb.catalog.workers import read_apart, worker_count
+        # A query that finds the cache up to date need not load the scanner.
+        from opencli_nb import workers
+        from opencli_nb.catalog.batches import Batch, Done, read_batch, read_packed
 
         known = self.index.files
         first_id = max((file.id for file in known.values()), default=0) + 1
@@ -123,13 +124,14 @@ class Store:
                 whole = whole or sum(files[file.path][0] for file in stale) < LONG_READ
                 results.append(read_batch(Batch(str(self.folder), 0, whole, stale)))
                 return
-            groups = _in_batches(stale, work, worker_count())
+            groups = list(_in_batches(stale, work, workers.CORES))
             batches = [Batch(str(self.folder), TOP_LEVEL, whole, group) for group in groups]
+            jobs = list(map(msgpack.encode, batches))
             so_far = 0
-            with closing(read_apart(batches, meanwhile)) as finished:
-                for batch, done in finished:
-                    results.append(done)
-                    so_far += sum(work[file.id] for file in batch.files)
+            with closing(workers.share(read_packed, jobs, meanwhile)) as finished:
+                for number, packed in finished:
+                    results.append(msgpack.decode(packed, type=Done))
+                    so_far += sum(work[file.id] for file in groups[number])
                     progress.advance(so_far, total)
         finally:  # an interrupted read keeps what it has
             self._commit(files, results)
@@ -199,15 +201,15 @@ class Store:
         (self.folder / "home").write_bytes(bytes(self._home))
 
 
-_stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
+_caches: WeakValueDictionary[Path, Cache] = WeakValueDictionary()
 
 
-def store_for(home: Path) -> Store:
-    """The process's one store for a config directory."""
+def cache_for(home: Path) -> Cache:
+    """The process's one cache for a config directory."""
     caches = places.cache_home() / "catalog"
     folder = caches / folder_name_for(home)
     _forget_vanished(caches)
-    return _stores.setdefault(folder, Store(home, folder))
+    return _caches.setdefault(folder, Cache(home, folder))
 
 
 def _forget_vanished(caches: Path) -> None:

@@ -10,27 +10,27 @@ import numpy as np
 import pyarrow as pa
 
 from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cache import Store
+from opencli_nb.catalog.cache import Cache
 from opencli_nb.catalog.segments import LAYOUT
 from opencli_nb.transcripts.rows import Scanned
 
 _TIME_BITS = 42  # milliseconds until the year 2109
 
 
-class Snapshot:
+class CachedRows:
     """Files and sessions are numbered by their place in `files` and `sessions`."""
 
-    def __init__(self, stores: list[Store]) -> None:
-        self._indexes = [store.index for store in stores]
-        self.folder, self.basis = stores[0].folder, b"".join(store.seal for store in stores)
+    def __init__(self, caches: list[Cache]) -> None:
+        self._indexes = [cache.index for cache in caches]
+        self.folder, self.basis = caches[0].folder, b"".join(cache.seal for cache in caches)
         self.files: list[Scanned] = []
         self._segments = []
-        for store in stores:
-            files = [store.index.files[path] for path in sorted(store.index.files)]
+        for cache in caches:
+            files = [cache.index.files[path] for path in sorted(cache.index.files)]
             ids = np.array([file.id for file in files], "q")
             numbers = np.zeros(ids.max(initial=0) + 1, "q")
             numbers[ids] = len(self.files) + np.arange(len(files))
-            self._segments += [(segment, numbers) for segment in store.segments()]
+            self._segments += [(segment, numbers) for segment in cache.segments()]
             self.files += files
         # Each session's main file; of several copies, the one that went on longest.
         main: dict[str, int] = {}
@@ -45,8 +45,8 @@ class Snapshot:
         self.is_subagent = np.array([bool(file.agent_id) for file in self.files], bool)
         self._columns: dict[tuple[str, str], Any] = {}
 
-    def is_of(self, stores: list[Store]) -> bool:
-        return all(store.index is index for store, index in zip(stores, self._indexes, strict=True))
+    def is_of(self, caches: list[Cache]) -> bool:
+        return all(cache.index is index for cache, index in zip(caches, self._indexes, strict=True))
 
     def numbers(self, table: str, column: str) -> Numbers:
         if (table, column) not in self._columns:

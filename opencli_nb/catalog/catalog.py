@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from opencli_nb import places
-from opencli_nb.catalog import joined_tables as views
+from opencli_nb.catalog import joined_tables
 from opencli_nb.catalog.columns import TEXT, to_frame
 from opencli_nb.catalog.filters import Filter, Folders, Ids, as_texts
 from opencli_nb.catalog.moments import When
@@ -76,7 +76,7 @@ class Catalog:
     ) -> pd.DataFrame:
         """One row for each conversation, the latest first. Totals cover the whole conversation."""
         only = Filter(since, until, project, session_id)
-        return self._frame(lambda tables: views.sessions_table(tables, only, self.paths))
+        return self._frame(lambda tables: joined_tables.sessions_table(tables, only, self.paths))
 
     def messages(
         self,
@@ -125,7 +125,7 @@ class Catalog:
     ) -> pd.DataFrame:
         """One row for each change to a file. `diff` adds a column of that name."""
         only = Filter(since, until, project, session_id)
-        return self._frame(lambda tables: views.changes_table(tables, only, diff=diff))
+        return self._frame(lambda tables: joined_tables.changes_table(tables, only, diff=diff))
 
     def usage(
         self,
@@ -149,7 +149,7 @@ class Catalog:
     ) -> pd.DataFrame:
         """One row for each item of each conversation's list, as it stands."""
         only = Filter(since, until, project, session_id)
-        return self._frame(lambda tables: views.todos_table(tables, only))
+        return self._frame(lambda tables: joined_tables.todos_table(tables, only))
 
     def problems(
         self,
@@ -233,12 +233,12 @@ class Catalog:
 
         def everything(tables: Tables) -> dict[str, pa.Table]:
             return {
-                "sessions": views.sessions_table(tables, only, self.paths),
+                "sessions": joined_tables.sessions_table(tables, only, self.paths),
                 "messages": tables.messages(only),
                 "tool_calls": tables.tool_calls(only),
-                "changes": views.changes_table(tables, only, diff=False),
+                "changes": joined_tables.changes_table(tables, only, diff=False),
                 "usage": tables.usage(only),
-                "todos": views.todos_table(tables, only),
+                "todos": joined_tables.todos_table(tables, only),
                 "problems": self._problems(tables, only),
             }
 
@@ -270,7 +270,7 @@ class Catalog:
         return sources_for(self.paths)
 
     def _problems(self, tables: Tables, only: Filter) -> pa.Table:
-        return views.problems_table(tables, only, self._sources.unreadable)
+        return joined_tables.problems_table(tables, only, self._sources.unreadable)
 
     def _frame(self, build: Callable[[Tables], pa.Table], *, whole: bool = True) -> pd.DataFrame:
         return shown_table(to_frame(self._query(build, whole=whole)))

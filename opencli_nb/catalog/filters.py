@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import Snapshot
+from opencli_nb.catalog.cached_rows import CachedRows
 from opencli_nb.catalog.moments import When, moment
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.locate import only_match
@@ -33,16 +33,16 @@ class Filter:
         self._ids = None if session_id is None else as_texts(session_id, "session_id")
 
     def rows(
-        self, snapshot: Snapshot, session: Numbers, time: Numbers, began: Numbers | None = None
+        self, cached: CachedRows, session: Numbers, time: Numbers, began: Numbers | None = None
     ) -> Numbers:
         """Which rows pass. One that lasts from `began` to `time` passes if any of it does."""
         passed = (time >= self.since) & ((time if began is None else began) < self.until)
         if self._projects is not None:
-            projects = {file.project for file in snapshot.sessions}
+            projects = {file.project for file in cached.sessions}
             wanted = set(filter(self.has_project, projects))
-            passed &= np.array([f.project in wanted for f in snapshot.sessions], bool)[session]
+            passed &= np.array([f.project in wanted for f in cached.sessions], bool)[session]
         if self._ids is not None:
-            numbers = snapshot.session_number
+            numbers = cached.session_number
             passed &= np.isin(session, [numbers[each] for each in self.ids_among(numbers)])
         return passed
 

@@ -21,7 +21,7 @@ def sessions_table(tables: Tables, only: Filter, homes: Iterable[Path]) -> pa.Ta
 
     rows = tables.listed(only)
     columns = {name: values.take(rows) for name, values in tables.sessions.items()}
-    ids, lists = columns["session_id"].to_pylist(), todo_lists(tables.snapshot)
+    ids, lists = columns["session_id"].to_pylist(), todo_lists(tables.cached)
     open_todos = [sum(todo.status in OPEN for todo in lists.get(n, ())) for n in rows.tolist()]
     live = {key: value for home in homes for key, value in live_sessions(home).items()}
     columns["open_todos"] = open_todos
@@ -33,7 +33,7 @@ def sessions_table(tables: Tables, only: Filter, homes: Iterable[Path]) -> pa.Ta
 def _titles(tables: Tables, rows: list[int], in_transcripts: list[str]) -> list[str]:
     from opencli_nb.saved.titles import RENAMED, Title, Titles
 
-    known, files = Titles(), tables.snapshot.sessions
+    known, files = Titles(), tables.cached.sessions
     titles = []
     for row, title in zip(rows, in_transcripts, strict=True):
         file = files[row]
@@ -45,7 +45,7 @@ def _titles(tables: Tables, rows: list[int], in_transcripts: list[str]) -> list[
 
 
 def todos_table(tables: Tables, only: Filter) -> pa.Table:
-    lists, sessions = todo_lists(tables.snapshot), tables.snapshot.sessions
+    lists, sessions = todo_lists(tables.cached), tables.cached.sessions
     items = [(sessions[n], todo) for n in tables.listed(only).tolist() for todo in lists.get(n, ())]
     columns = {
         "session_id": [session.session_id for session, _ in items],
@@ -75,20 +75,20 @@ def problems_table(tables: Tables, only: Filter, unreadable: list[tuple[str, str
 
 
 def _seen_in_folders(tables: Tables, only: Filter) -> pa.Table:
-    snapshot = tables.snapshot
-    logged = [row for row in read_changes() if row.session_id in snapshot.session_number]
-    sessions = np.array([snapshot.session_number[row.session_id] for row in logged], "q")
+    cached = tables.cached
+    logged = [row for row in read_changes() if row.session_id in cached.session_number]
+    sessions = np.array([cached.session_number[row.session_id] for row in logged], "q")
     times = np.array([row.timestamp for row in logged], "d")
-    turns = snapshot.at_time("turn", sessions, times).tolist()
+    turns = cached.at_time("turn", sessions, times).tolist()
     rows = [
         {
             **asdict(logged[index].change),
             "uncertain": bool(logged[index].change.uncertain),
             "session_id": logged[index].session_id,
-            "project": snapshot.sessions[sessions[index]].project,
+            "project": cached.sessions[sessions[index]].project,
             "turn": turns[index],
             "timestamp": microseconds(logged[index].timestamp),
         }
-        for index in np.flatnonzero(only.rows(snapshot, sessions, times)).tolist()
+        for index in np.flatnonzero(only.rows(cached, sessions, times)).tolist()
     ]
     return from_rows("changes", rows, diff=TEXT)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import Snapshot, encode
+from opencli_nb.catalog.cached_rows import CachedRows, encode
 from opencli_nb.conversation.pricing import Tokens
 from opencli_nb.transcripts.rows import PROMPT
 
@@ -22,21 +22,21 @@ class Responses(NamedTuple):
 
 
 class Originals:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cached: CachedRows) -> None:
+        self._cached = cached
 
     @cached_property
     def responses(self) -> Responses:
-        snapshot, keys = self._snapshot, self._response_keys
+        cached, keys = self._cached, self._response_keys
         shared = self._ranked("responses", _repeated(keys))
         original, final = np.arange(len(keys)), np.arange(len(keys))
         original[shared] = _first_of_each(keys, shared)
-        output = snapshot.numbers("responses", "output_tokens")
+        output = cached.numbers("responses", "output_tokens")
         by_output = shared[np.argsort(-output[shared], kind="stable")]
         final[by_output] = _first_of_each(keys, by_output)
-        session = snapshot.session("responses")
+        session = cached.session("responses")
         elsewhere = shared[session[shared] != session[original[shared]]]
-        pairs = keys[elsewhere] * len(snapshot.sessions) + session[elsewhere]
+        pairs = keys[elsewhere] * len(cached.sessions) + session[elsewhere]
         repeated = elsewhere[np.unique(pairs, return_index=True)[1]]
         return Responses(
             np.flatnonzero(original == np.arange(len(keys))), repeated, final, original
@@ -44,32 +44,30 @@ class Originals:
 
     def tokens(self, rows: Numbers) -> Tokens:
         final = self.responses.final[rows]
-        return Tokens(
-            *(self._snapshot.numbers("responses", name)[final] for name in Tokens._fields)
-        )
+        return Tokens(*(self._cached.numbers("responses", name)[final] for name in Tokens._fields))
 
     @cached_property
     def calls(self) -> Numbers:
-        keys, _ = self._snapshot.codes("calls", "id")
+        keys, _ = self._cached.codes("calls", "id")
         shared = self._ranked("calls", _repeated(keys))
-        unfinished = self._snapshot.numbers("calls", "result_offset")[shared] < 0
+        unfinished = self._cached.numbers("calls", "result_offset")[shared] < 0
         return _without_copies(keys, shared[np.argsort(unfinished, kind="stable")])
 
     @cached_property
     def prompts(self) -> Numbers:
-        return self.texts(np.flatnonzero(self._snapshot.numbers("texts", "kind") == PROMPT))
+        return self.texts(np.flatnonzero(self._cached.numbers("texts", "kind") == PROMPT))
 
     def texts(self, rows: Numbers) -> Numbers:
         """Those of `rows` that count. Copies have one text, so a filter on it may go first."""
-        snapshot = self._snapshot
-        rows = rows[self._has_messages[snapshot.session("texts")[rows]]]
-        ids, copy_of = snapshot.text("texts", "id", rows), snapshot.text("texts", "copy_of", rows)
+        cached = self._cached
+        rows = rows[self._has_messages[cached.session("texts")[rows]]]
+        ids, copy_of = cached.text("texts", "id", rows), cached.text("texts", "copy_of", rows)
         renamed = pc.not_equal(copy_of, "")
         if pc.any(renamed).as_py():
             copy_of_a_copy = pc.is_in(copy_of, ids.filter(renamed).combine_chunks())
             ids = pc.if_else(renamed, copy_of, ids).filter(pc.invert(copy_of_a_copy))
             rows = rows[~copy_of_a_copy.to_numpy()]
-        exact = encode(ids)[0] << 32 | snapshot.numbers("texts", "digest")[rows]
+        exact = encode(ids)[0] << 32 | cached.numbers("texts", "digest")[rows]
         keys = np.unique(exact, return_inverse=True)[1]
         shared = _repeated(keys)
         return rows[_without_copies(keys, shared[self._order("texts", rows[shared])])]
@@ -77,39 +75,39 @@ class Originals:
     @cached_property
     def parents(self) -> list[str]:
         """Each session's `forked_from`: as stored, else whose history it repeats last."""
-        snapshot, responses = self._snapshot, self.responses
-        session, rows = snapshot.session("responses"), responses.repeated
-        rows = rows[~snapshot.is_subagent[snapshot.numbers("responses", "file")[rows]]]
-        rows = snapshot.in_order("responses", rows)
+        cached, responses = self._cached, self.responses
+        session, rows = cached.session("responses"), responses.repeated
+        rows = rows[~cached.is_subagent[cached.numbers("responses", "file")[rows]]]
+        rows = cached.in_order("responses", rows)
         owners = session[responses.original[rows]]
         found = dict(zip(session[rows].tolist(), owners.tolist(), strict=True))
         return [
-            file.forked_from or (snapshot.sessions[found[n]].session_id if n in found else "")
-            for n, file in enumerate(snapshot.sessions)
+            file.forked_from or (cached.sessions[found[n]].session_id if n in found else "")
+            for n, file in enumerate(cached.sessions)
         ]
 
     @cached_property
     def went_own_way(self) -> Numbers:
         """For each session, the time of its first response that no other has, else of its file."""
-        snapshot, keys = self._snapshot, self._response_keys
-        session = snapshot.session("responses")
+        cached, keys = self._cached, self._response_keys
+        session = cached.session("responses")
         some_session = np.zeros(len(keys), "q")
         some_session[keys] = session
         in_several = np.zeros(len(keys), bool)
         in_several[keys[some_session[keys] != session]] = True
         own = ~in_several[keys]
-        first = np.full(len(snapshot.sessions), np.inf)
-        np.minimum.at(first, session[own], snapshot.numbers("responses", "time")[own])
-        modified = [file.signature[1] / 1e9 for file in snapshot.sessions]
+        first = np.full(len(cached.sessions), np.inf)
+        np.minimum.at(first, session[own], cached.numbers("responses", "time")[own])
+        modified = [file.signature[1] / 1e9 for file in cached.sessions]
         return np.where(np.isinf(first), modified, first)
 
     @cached_property
     def _response_keys(self) -> Numbers:
-        return self._snapshot.codes("responses", "id")[0]
+        return self._cached.codes("responses", "id")[0]
 
     @cached_property
     def _has_messages(self) -> Numbers:
-        return np.array([file.has_messages for file in self._snapshot.sessions], bool)
+        return np.array([file.has_messages for file in self._cached.sessions], bool)
 
     @cached_property
     def _file_rank(self) -> Numbers:
@@ -118,16 +116,16 @@ class Originals:
         Most copies are marked, and so are younger than their original. Of two that look alike,
         the copy is the one that has something of its own last.
         """
-        snapshot = self._snapshot
-        session = snapshot.session_of
-        own_since = np.array([file.own_since for file in snapshot.sessions], "d")
-        is_spare = snapshot.main_file[session] != np.arange(len(session))
+        cached = self._cached
+        session = cached.session_of
+        own_since = np.array([file.own_since for file in cached.sessions], "d")
+        is_spare = cached.main_file[session] != np.arange(len(session))
         keys = (is_spare, session, self.went_own_way[session], own_since[session])
-        return np.argsort(np.lexsort((*keys, snapshot.is_subagent)))
+        return np.argsort(np.lexsort((*keys, cached.is_subagent)))
 
     def _order(self, table: str, rows: Numbers) -> Numbers:
-        rank = self._file_rank[self._snapshot.numbers(table, "file")[rows]]
-        return np.lexsort((self._snapshot.numbers(table, "offset")[rows], rank))
+        rank = self._file_rank[self._cached.numbers(table, "file")[rows]]
+        return np.lexsort((self._cached.numbers(table, "offset")[rows], rank))
 
     def _ranked(self, table: str, rows: Numbers) -> Numbers:
         return rows[self._order(table, rows)]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import Snapshot
+from opencli_nb.catalog.cached_rows import CachedRows
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.conversation.pricing import IN_US, Tokens, plain_model
 
@@ -27,11 +27,11 @@ class Overhead(NamedTuple):
 
 
 def find_overhead(
-    snapshot: Snapshot, originals: Originals, models: tuple[Numbers, list[str]]
+    cached: CachedRows, originals: Originals, models: tuple[Numbers, list[str]]
 ) -> Overhead:
     """`models` are the responses' models: a code for each row, and the names."""
-    session, number = snapshot.session("totals"), snapshot.numbers("totals", "exits")
-    rows = np.flatnonzero(snapshot.main_file[session] == snapshot.numbers("totals", "file"))
+    session, number = cached.session("totals"), cached.numbers("totals", "exits")
+    rows = np.flatnonzero(cached.main_file[session] == cached.numbers("totals", "file"))
     if not len(rows):
         return Overhead(rows, [], Tokens(*np.zeros((_KINDS, 0), "q")))
     keys, first, exit_of_row = np.unique(
@@ -39,28 +39,28 @@ def find_overhead(
     )
     exits = rows[first]
 
-    codes, stated = snapshot.codes("totals", "model")
+    codes, stated = cached.codes("totals", "model")
     names = sorted({plain_model(name) for name in (*stated.to_pylist(), *models[1])})
 
     def column_of(some: list[str]) -> Numbers:
         return np.array([names.index(plain_model(name)) for name in some], "q")
 
     shape = len(exits), len(names)
-    stated_tokens = Tokens(*(snapshot.numbers("totals", name)[rows] for name in Tokens._fields))
+    stated_tokens = Tokens(*(cached.numbers("totals", name)[rows] for name in Tokens._fields))
     claimed = _sums(exit_of_row, column_of(stated.to_pylist())[codes[rows]], stated_tokens, shape)
 
     # A count is a run of exits with one starting time.
-    since = snapshot.numbers("totals", "counted_since")[exits]
+    since = cached.numbers("totals", "counted_since")[exits]
     begins = np.r_[True, (np.diff(session[exits]) != 0) | (np.diff(since) != 0)]
     count = np.cumsum(begins) - 1
-    inherited, since = _inheritance(snapshot, originals, exits, claimed, since, count)
+    inherited, since = _inheritance(cached, originals, exits, claimed, since, count)
 
     lines = np.concatenate([originals.responses.counted, originals.responses.repeated])
-    line_keys = snapshot.session("responses")[lines] << 32
-    line_keys |= snapshot.of_turn("responses", "exits", lines)
+    line_keys = cached.session("responses")[lines] << 32
+    line_keys |= cached.of_turn("responses", "exits", lines)
     exit_of_line = np.searchsorted(keys, line_keys).clip(max=len(keys) - 1)
     covered = keys[exit_of_line] == line_keys
-    covered &= snapshot.numbers("responses", "time")[lines] >= since[exit_of_line]
+    covered &= cached.numbers("responses", "time")[lines] >= since[exit_of_line]
     lines, exit_of_line = lines[covered], exit_of_line[covered]
     model_of_line = column_of(models[1])[models[0][lines]]
     each = _sums(exit_of_line, model_of_line, originals.tokens(lines), shape)
@@ -89,7 +89,7 @@ def _sums(exit_of: Numbers, model_of: Numbers, tokens: Tokens, shape: tuple[int,
 
 
 def _inheritance(
-    snapshot: Snapshot,
+    cached: CachedRows,
     originals: Originals,
     exits: Numbers,
     claimed: Numbers,
@@ -97,13 +97,13 @@ def _inheritance(
     count: Numbers,
 ) -> tuple[Numbers, Numbers]:
     """What each total took over from a parent, and the time from which lines are not in that."""
-    session, times = snapshot.session("totals")[exits], snapshot.numbers("totals", "time")[exits]
+    session, times = cached.session("totals")[exits], cached.numbers("totals", "time")[exits]
     inherited, own_since = np.zeros_like(claimed), since.copy()
-    parents = np.array([snapshot.session_number.get(p, -1) for p in originals.parents])[session]
+    parents = np.array([cached.session_number.get(p, -1) for p in originals.parents])[session]
     starts = np.searchsorted(count, np.arange(count[-1] + 2))
     for first in starts[:-1][parents[starts[:-1]] >= 0].tolist():
-        forked = min(snapshot.sessions[session[first]].own_since, times[first] + 1)
-        if not snapshot.sessions[session[first]].forked_from:
+        forked = min(cached.sessions[session[first]].own_since, times[first] + 1)
+        if not cached.sessions[session[first]].forked_from:
             forked = originals.went_own_way[session[first]]
         low, high = np.searchsorted(session, [parents[first], parents[first] + 1])
         for earlier in range(high - 1, low - 1, -1):

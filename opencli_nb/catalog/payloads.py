@@ -21,25 +21,25 @@ from opencli_nb.transcripts.rows import Scanned
 
 
 def find_call(tables: Tables, prefix: str) -> Step:
-    snapshot = tables.snapshot
-    rows = np.flatnonzero(pc.starts_with(snapshot.text("calls", "id"), prefix).to_numpy())
+    cached = tables.cached
+    rows = np.flatnonzero(pc.starts_with(cached.text("calls", "id"), prefix).to_numpy())
     rows = rows[np.isin(rows, tables.originals.calls)]
-    ids = snapshot.text("calls", "id", rows).to_pylist()
+    ids = cached.text("calls", "id", rows).to_pylist()
     call_id = only_match(prefix, ids, "tool call")
     return read_calls(tables, rows[[ids.index(call_id)]])[0]
 
 
 def read_calls(tables: Tables, rows: Numbers) -> list[Step]:
     """The steps for some rows of the table "calls"."""
-    snapshot = tables.snapshot
-    texts = (snapshot.text("calls", name, rows).to_pylist() for name in ("id", "agent"))
+    cached = tables.cached
+    texts = (cached.text("calls", name, rows).to_pylist() for name in ("id", "agent"))
     numbers = (
-        snapshot.numbers("calls", n)[rows].tolist() for n in ("file", "offset", "result_offset")
+        cached.numbers("calls", n)[rows].tolist() for n in ("file", "offset", "result_offset")
     )
     steps = []
     for call_id, agent, file, offset, result_offset in zip(*texts, *numbers, strict=True):
-        source = snapshot.files[file]
-        main = snapshot.sessions[snapshot.session_of[file]]
+        source = cached.files[file]
+        main = cached.sessions[cached.session_of[file]]
         steps.append(_read_call(source, main, call_id, agent, offset, result_offset))
     return steps
 

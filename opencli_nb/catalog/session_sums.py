@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import Snapshot
+from opencli_nb.catalog.cached_rows import CachedRows
 from opencli_nb.catalog.columns import TOKEN_COLUMNS
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.catalog.spend import Spend
@@ -21,15 +21,15 @@ class SessionSums(Struct):
     unpriced_models: list[str]
 
 
-def add_up(snapshot: Snapshot, originals: Originals, spend: Spend) -> SessionSums:
+def add_up(cached: CachedRows, originals: Originals, spend: Spend) -> SessionSums:
     def total(session: Numbers, values: Numbers | int = 1) -> list[int]:
-        sums = np.zeros(len(snapshot.sessions), "q")
+        sums = np.zeros(len(cached.sessions), "q")
         np.add.at(sums, session, values)
         return list(sums.tolist())
 
     counts = {
-        "prompts": total(snapshot.session("texts")[originals.prompts]),
-        "tool_calls": total(snapshot.session("calls")[originals.calls]),
+        "prompts": total(cached.session("texts")[originals.prompts]),
+        "tool_calls": total(cached.session("calls")[originals.calls]),
         **{name: total(spend.session, getattr(spend.tokens, name)) for name in TOKEN_COLUMNS},
         "unpriced_tokens": total(spend.session, spend.unpriced),
     }

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from opencli_nb import places
-from opencli_nb.catalog.cache import Store, store_for
-from opencli_nb.catalog.cached_rows import Snapshot
+from opencli_nb.catalog.cache import Cache, cache_for
+from opencli_nb.catalog.cached_rows import CachedRows
 from opencli_nb.catalog.progress import Progress
 from opencli_nb.catalog.segments import DamagedCache
 from opencli_nb.catalog.tables import Tables
@@ -31,7 +31,7 @@ class Sources:
         self.homes = homes
         self.unreadable: list[tuple[str, str]] = []  # a file or folder, and the reason
         self.warned_of: set[str] = set()
-        self._stores: dict[Path, Store] = {}
+        self._caches: dict[Path, Cache] = {}
         self._tables: Tables | None = None
 
     def query(self, build: Callable[[Tables], T], prices: Prices, *, whole: bool, quiet: bool) -> T:
@@ -43,25 +43,25 @@ class Sources:
                         return build(self._refresh(prices, whole, progress))
                 except DamagedCache as damage:
                     self._tables = None
-                    for store in self._stores.values():
-                        store.recover(damage.segment)
+                    for cache in self._caches.values():
+                        cache.recover(damage.segment)
         raise OpencliError(
             f"The cache in {places.cache_home()} is damaged again each time it is rebuilt. "
             "Set OPENCLI_NB_CACHE to a folder on another disk."
         )
 
     def _refresh(self, prices: Prices, whole: bool, progress: Progress) -> Tables:
-        stores, self.unreadable = [], []
+        caches, self.unreadable = [], []
         for home, listing in self._listings():
-            store = self._stores[home] = self._stores.get(home) or store_for(home)
-            store.refresh(listing.files, whole, progress, prices.prepare)
-            self.unreadable += sorted([*listing.problems, *store.unreadable.items()])
-            stores.append(store)
+            cache = self._caches[home] = self._caches.get(home) or cache_for(home)
+            cache.refresh(listing.files, whole, progress, prices.prepare)
+            self.unreadable += sorted([*listing.problems, *cache.unreadable.items()])
+            caches.append(cache)
         tables = self._tables
-        if not (tables and tables.snapshot.is_of(stores)):
-            tables = Tables(Snapshot(stores), prices)
+        if not (tables and tables.cached.is_of(caches)):
+            tables = Tables(CachedRows(caches), prices)
         elif tables.prices.basis != prices.basis:
-            tables = Tables(tables.snapshot, prices)
+            tables = Tables(tables.cached, prices)
         self._tables = tables
         return tables
 

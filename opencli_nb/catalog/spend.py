@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import Snapshot
+from opencli_nb.catalog.cached_rows import CachedRows
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.catalog.overhead import find_overhead
 from opencli_nb.conversation.pricing import FAST, IN_US, Tokens
@@ -18,10 +18,10 @@ from opencli_nb.transcripts.prices import Prices
 class Spend:
     """Parallel arrays: first the responses, in `response_rows`, then the `overhead_rows`."""
 
-    def __init__(self, snapshot: Snapshot, originals: Originals, prices: Prices) -> None:
-        self._snapshot = snapshot
-        codes, names = snapshot.codes("responses", "model")
-        overhead = find_overhead(snapshot, originals, (codes, names.to_pylist()))
+    def __init__(self, cached: CachedRows, originals: Originals, prices: Prices) -> None:
+        self._cached = cached
+        codes, names = cached.codes("responses", "model")
+        overhead = find_overhead(cached, originals, (codes, names.to_pylist()))
         self.response_rows, self.overhead_rows = originals.responses.counted, overhead.rows
         self.models: list[str] = list(dict.fromkeys([*names.to_pylist(), *overhead.models]))
         numbers = {model: number for number, model in enumerate(self.models)}
@@ -33,7 +33,7 @@ class Spend:
         )
         both = zip(originals.tokens(self.response_rows), overhead.tokens, strict=True)
         self.tokens = Tokens(*map(np.concatenate, both))
-        self.session = self._both(snapshot.session("responses"), snapshot.session("totals"))
+        self.session = self._both(cached.session("responses"), cached.session("totals"))
         self.time = self.numbers("time")
         self.is_overhead = np.arange(len(self.model)) >= len(self.response_rows)
         self.cost = self._costs(prices)
@@ -41,12 +41,12 @@ class Spend:
         self.unpriced: Numbers = np.where(np.isnan(self.cost), everything, 0)
 
     def numbers(self, column: str) -> Numbers:
-        return self._both(*(self._snapshot.numbers(t, column) for t in ("responses", "totals")))
+        return self._both(*(self._cached.numbers(t, column) for t in ("responses", "totals")))
 
     def text(self, column: str, *, of_overhead: bool = False) -> pa.ChunkedArray:
-        responses = self._snapshot.text("responses", column, self.response_rows)
+        responses = self._cached.text("responses", column, self.response_rows)
         if of_overhead:
-            overhead = self._snapshot.text("totals", column).take(self.overhead_rows).chunks
+            overhead = self._cached.text("totals", column).take(self.overhead_rows).chunks
         else:
             overhead = [pa.nulls(len(self.overhead_rows), responses.type)]
         return pa.chunked_array([*responses.chunks, *overhead], responses.type)

@@ -1,4 +1,4 @@
-"""The catalogue's tables, in Arrow, from one snapshot of the cache."""
+"""The catalogue's tables, in Arrow, from the cached rows of one moment."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import Snapshot, in_time_order, texts_or_null
+from opencli_nb.catalog.cached_rows import CachedRows, in_time_order, texts_or_null
 from opencli_nb.catalog.columns import COUNT, MONEY, TEXT, to_table
 from opencli_nb.catalog.filters import Filter
 from opencli_nb.catalog.originals import Originals
@@ -26,13 +26,13 @@ from opencli_nb.transcripts.sealed import read_sealed, write_sealed
 
 
 class Tables:
-    def __init__(self, snapshot: Snapshot, prices: Prices) -> None:
-        self.snapshot, self.prices = snapshot, prices
-        self.originals = Originals(snapshot)
+    def __init__(self, cached: CachedRows, prices: Prices) -> None:
+        self.cached, self.prices = cached, prices
+        self.originals = Originals(cached)
 
     @cached_property
     def spend(self) -> Spend:
-        return Spend(self.snapshot, self.originals, self.prices)
+        return Spend(self.cached, self.originals, self.prices)
 
     def unpriced_models(self) -> list[str]:
         """None until something has been priced."""
@@ -41,15 +41,15 @@ class Tables:
 
     @cached_property
     def damaged_files(self) -> list[str]:
-        return [file.path for file in self.snapshot.files if file.damaged_lines]
+        return [file.path for file in self.cached.files if file.damaged_lines]
 
     def usage(self, only: Filter) -> pa.Table:
-        spend, snapshot = self.spend, self.snapshot
-        rows = np.flatnonzero(only.rows(snapshot, spend.session, spend.time))
-        place = snapshot.place(spend.numbers("file")[rows], spend.numbers("offset")[rows])
+        spend, cached = self.spend, self.cached
+        rows = np.flatnonzero(only.rows(cached, spend.session, spend.time))
+        place = cached.place(spend.numbers("file")[rows], spend.numbers("offset")[rows])
         rows = rows[in_time_order(spend.time[rows], place)]
         turn = spend.numbers("turn")
-        turn[~spend.is_overhead] = snapshot.of_turn("responses", "turn", spend.response_rows)
+        turn[~spend.is_overhead] = cached.of_turn("responses", "turn", spend.response_rows)
         columns = {
             **self._session(spend.session[rows]),
             "agent_id": _or_null(spend.text("agent").take(rows)),
@@ -72,7 +72,7 @@ class Tables:
     def search(self, text: str, only: Filter, *, regex: bool, case: bool) -> pa.Table:
         from opencli_nb.catalog.matching import matching_rows
 
-        found = matching_rows(self.snapshot.text("texts", "text"), text, regex=regex, case=case)
+        found = matching_rows(self.cached.text("texts", "text"), text, regex=regex, case=case)
         rows = self.originals.texts(found)
         return self._messages(self._chosen("texts", rows, only))
 
@@ -81,7 +81,7 @@ class Tables:
 
     def change_rows(self, only: Filter) -> Numbers:
         rows = self.originals.calls
-        return self._chosen("calls", rows[self.snapshot.numbers("calls", "action")[rows] > 0], only)
+        return self._chosen("calls", rows[self.cached.numbers("calls", "action")[rows] > 0], only)
 
     def tool_calls(self, only: Filter) -> pa.Table:
         rows = self.call_rows(only)
@@ -114,35 +114,35 @@ class Tables:
         return to_table("changes", columns)
 
     def problems(self, only: Filter) -> pa.Table:
-        snapshot = self.snapshot
-        files, lines = snapshot.numbers("problems", "file"), snapshot.numbers("problems", "line")
-        modified = np.array([file.signature[1] / 1e9 for file in snapshot.files])[files]
+        cached = self.cached
+        files, lines = cached.numbers("problems", "file"), cached.numbers("problems", "line")
+        modified = np.array([file.signature[1] / 1e9 for file in cached.files])[files]
         rows = np.lexsort((lines, files))
-        rows = rows[only.rows(snapshot, snapshot.session("problems"), modified)[rows]]
+        rows = rows[only.rows(cached, cached.session("problems"), modified)[rows]]
         columns = {
-            "path": [snapshot.files[file].path for file in files[rows].tolist()],
+            "path": [cached.files[file].path for file in files[rows].tolist()],
             "line": lines[rows],
-            "reason": snapshot.text("problems", "reason", rows),
+            "reason": cached.text("problems", "reason", rows),
         }
         return to_table("problems", columns)
 
     def listed(self, only: Filter) -> Numbers:
         """The sessions that were active in the filter's period, the latest first."""
-        snapshot, last_active = self.snapshot, self._last_active
-        started = np.array([file.started for file in snapshot.sessions], "d")
+        cached, last_active = self.cached, self._last_active
+        started = np.array([file.started for file in cached.sessions], "d")
         everyone = np.arange(len(started))
         chosen = np.flatnonzero(
-            snapshot.is_listed & only.rows(snapshot, everyone, last_active, started)
+            cached.is_listed & only.rows(cached, everyone, last_active, started)
         )
         return chosen[np.argsort(-last_active[chosen], kind="stable")]
 
     @cached_property
     def sessions(self) -> dict[str, pa.Array]:
-        """The columns that the transcripts alone decide, for every session of the snapshot."""
-        snapshot, sums, files = self.snapshot, self._sums, self.snapshot.sessions
+        """The columns that the transcripts alone decide, for every session."""
+        cached, sums, files = self.cached, self._sums, self.cached.sessions
         return {
-            "session_id": snapshot.session_ids,
-            "project": snapshot.projects,
+            "session_id": cached.session_ids,
+            "project": cached.projects,
             "title": pa.array(map(_title, files), TEXT),
             "branch": texts_or_null(file.branch for file in files),
             "source": texts_or_null(file.entrypoint for file in files),
@@ -158,24 +158,24 @@ class Tables:
 
     @cached_property
     def _sums(self) -> SessionSums:
-        path, basis = self.snapshot.folder / "sums", self.snapshot.basis + self.prices.basis
+        path, basis = self.cached.folder / "sums", self.cached.basis + self.prices.basis
         sums, _ = read_sealed(path, SessionSums, basis)
         if sums is None:
-            sums = add_up(self.snapshot, self.originals, self.spend)
-            if self.snapshot.files:
+            sums = add_up(self.cached, self.originals, self.spend)
+            if self.cached.files:
                 with suppress(OSError):
                     write_sealed(path, sums, basis)
         return sums
 
     @cached_property
     def _texts(self) -> Numbers:
-        return self.originals.texts(np.arange(len(self.snapshot.numbers("texts", "file"))))
+        return self.originals.texts(np.arange(len(self.cached.numbers("texts", "file"))))
 
     @cached_property
     def _last_active(self) -> Numbers:
-        snapshot = self.snapshot
-        latest = np.zeros(len(snapshot.sessions))
-        np.maximum.at(latest, snapshot.session_of, [file.last_active for file in snapshot.files])
+        cached = self.cached
+        latest = np.zeros(len(cached.sessions))
+        np.maximum.at(latest, cached.session_of, [file.last_active for file in cached.files])
         return latest
 
     def _messages(self, rows: Numbers) -> pa.Table:
@@ -188,27 +188,27 @@ class Tables:
         return to_table("messages", self._place("texts", rows) | columns)
 
     def _chosen(self, table: str, rows: Numbers, only: Filter) -> Numbers:
-        snapshot = self.snapshot
-        session, time = snapshot.session(table)[rows], snapshot.numbers(table, "time")[rows]
-        return snapshot.in_order(table, rows[only.rows(snapshot, session, time)])
+        cached = self.cached
+        session, time = cached.session(table)[rows], cached.numbers(table, "time")[rows]
+        return cached.in_order(table, rows[only.rows(cached, session, time)])
 
     def _readers(self, table: str, rows: Numbers) -> tuple[Any, Any]:
         return (
-            lambda column: self.snapshot.numbers(table, column)[rows],
-            lambda column: self.snapshot.text(table, column, rows),
+            lambda column: self.cached.numbers(table, column)[rows],
+            lambda column: self.cached.text(table, column, rows),
         )
 
     def _place(self, table: str, rows: Numbers) -> dict[str, Any]:
-        snapshot = self.snapshot
+        cached = self.cached
         return {
-            **self._session(snapshot.session(table)[rows]),
-            "agent_id": _or_null(snapshot.text(table, "agent", rows)),
-            "turn": snapshot.of_turn(table, "turn", rows),
-            "timestamp": timestamps(snapshot.numbers(table, "time")[rows]),
+            **self._session(cached.session(table)[rows]),
+            "agent_id": _or_null(cached.text(table, "agent", rows)),
+            "turn": cached.of_turn(table, "turn", rows),
+            "timestamp": timestamps(cached.numbers(table, "time")[rows]),
         }
 
     def _session(self, numbers: Numbers) -> dict[str, Any]:
-        ids, projects = self.snapshot.session_ids, self.snapshot.projects
+        ids, projects = self.cached.session_ids, self.cached.projects
         return {"session_id": ids.take(numbers), "project": projects.take(numbers)}
 
 

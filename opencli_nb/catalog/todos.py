@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from opencli_nb.catalog.cached_rows import Snapshot
+from opencli_nb.catalog.cached_rows import CachedRows
 from opencli_nb.conversation.model import Todo
 
 OPEN = ("pending", "in_progress")
@@ -19,13 +19,13 @@ class _Task(msgspec.Struct):
     status: str
 
 
-def todo_lists(snapshot: Snapshot) -> dict[int, list[Todo]]:
+def todo_lists(cached: CachedRows) -> dict[int, list[Todo]]:
     """By the session's number, for those that have one."""
-    lists = {number: file.todos for number, file in enumerate(snapshot.sessions) if file.todos}
+    lists = {number: file.todos for number, file in enumerate(cached.sessions) if file.todos}
     # Subagents tick off their parent's tasks, which only the task files then show.
-    for number in lists.keys() & set(snapshot.session_of[snapshot.is_subagent].tolist()):
+    for number in lists.keys() & set(cached.session_of[cached.is_subagent].tolist()):
         if any(todo.id and todo.status in OPEN for todo in lists[number]):
-            lists[number] = _task_files(Path(snapshot.sessions[number].path)) or lists[number]
+            lists[number] = _task_files(Path(cached.sessions[number].path)) or lists[number]
     return lists
 
 

@@ -8,8 +8,9 @@ from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
+from opencli_nb import workers
 from opencli_nb.conversation.model import Action, Change
-from opencli_nb.file_changes import file_diffs, sidecar
+from opencli_nb.file_changes import file_diffs
 from opencli_nb.file_changes.store import Store
 from opencli_nb.file_changes.versions import (
     UNKEPT,
@@ -40,7 +41,7 @@ def net_changes(steps: Iterable[Change], store: Store) -> list[Change]:
     """One change a file, with its diff. A file that someone else changed in between gets two."""
     changes = _with_renames(_without_implied(_joined(steps)))
     changes.sort(key=lambda change: change.path)
-    return sidecar.call(len(changes), _described, changes, store.path)
+    return workers.call(len(changes), _described, changes, store.path)
 
 
 def _joined(steps: Iterable[Change]) -> list[Change]:

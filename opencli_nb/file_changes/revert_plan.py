@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from opencli_nb import workers
 from opencli_nb.conversation.model import Change
-from opencli_nb.file_changes import sidecar
 from opencli_nb.file_changes.snapshots import Snapshots, TooManyFiles
 from opencli_nb.file_changes.store import Store
 from opencli_nb.file_changes.versions import (
@@ -71,7 +71,7 @@ def plan(snapshots: Snapshots, changes: list[Change], *, undo: bool = False) -> 
     moves = [Move.back(change) for change in reversed(changes)]
     if undo:
         moves = [move.reversed() for move in reversed(moves)]
-    if len(moves) > sidecar.FEW_FILES:
+    if len(moves) > workers.FEW_FILES:
         with suppress(TooManyFiles):
             snapshots.refresh()  # reads them all in one go
     leaving = {

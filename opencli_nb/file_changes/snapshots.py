@@ -12,9 +12,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from opencli_nb import places
+from opencli_nb import places, workers
 from opencli_nb.errors import OpencliError
-from opencli_nb.file_changes import repositories, sidecar, versions
+from opencli_nb.file_changes import repositories, versions
 from opencli_nb.file_changes.store import LARGEST_COPY, MB, Store, folder_key, store_path
 from opencli_nb.file_changes.versions import (
     CHANGED,
@@ -29,7 +29,7 @@ from opencli_nb.file_changes.versions import (
     unread_version,
     was_read,
 )
-from opencli_nb.file_changes.walk import NO_LISTING, Listing, walk
+from opencli_nb.file_changes.walk import NO_LISTING, FolderContents, walk
 from opencli_nb.files import write_atomically
 
 MOST_FILES = 200_000
@@ -58,7 +58,7 @@ class Snapshots:
         self._up_to_date = False  # every file was read as the listing has it
         self._store_id: str | None = None  # of the store that `_files` were copied to
         self._read_later: dict[str, str] = {}  # what unread versions turned out to hold
-        self._surveyed: tuple[Files, Listing, Files] = {}, NO_LISTING, {}
+        self._surveyed: tuple[Files, FolderContents, Files] = {}, NO_LISTING, {}
         self._lock = threading.RLock()
 
     @property
@@ -135,7 +135,7 @@ class Snapshots:
     def _histories(self, names: list[str]) -> Files:
         if not names or not self.store:
             return {}
-        kept = sidecar.call(MOST_FILES, repositories.keep_all, self.folder, names, self.store.path)
+        kept = workers.call(MOST_FILES, repositories.keep_all, self.folder, names, self.store.path)
         return {printable(name): version for name, version in kept.items()}
 
     def _has_copy(self, version: str) -> bool:
@@ -151,14 +151,14 @@ class Snapshots:
         if self.store:
             self.store.clear_aside()
 
-    def _list(self) -> Listing:
+    def _list(self) -> FolderContents:
         arguments = str(self.folder), own_folders()
         options = self._listing.token, self.store is not None
-        few = sidecar.FEW_FILES * 3  # listing a file takes fewer calls than reading it
+        few = workers.FEW_FILES * 3  # listing a file takes fewer calls than reading it
         listing = None
         if max(len(self._files), len(self._listing.others)) <= few:
             listing = walk(*arguments, few, *options)
-        listing = listing or sidecar.call(MOST_FILES, walk, *arguments, MOST_FILES, *options)
+        listing = listing or workers.call(MOST_FILES, walk, *arguments, MOST_FILES, *options)
         if listing is None:
             raise TooManyFiles(f"{self.folder} holds more than {MOST_FILES:,} files")
         return listing
@@ -206,7 +206,7 @@ class Snapshots:
 
     def _read(self, stamps: dict[str, Stamp], others: Files | None = None) -> Files:
         copies = self.store.path if self.store else None
-        files, added = sidecar.call(len(stamps), _read_files, self.folder, stamps, copies)
+        files, added = workers.call(len(stamps), _read_files, self.folder, stamps, copies)
         if self.store and added:
             current = [*files.values(), *(self._files if others is None else others).values()]
             self.store.account(added, map(content_of, current))

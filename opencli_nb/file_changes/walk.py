@@ -57,7 +57,7 @@ _PLACEHOLDERS = frozenset(
 )
 
 
-class Listing(NamedTuple):
+class FolderContents(NamedTuple):
     """Paths are from the root, with "/"."""
 
     token: int  # stays the same for as long as the listing does
@@ -76,12 +76,12 @@ class _Folder(NamedTuple):
 
 _NOTHING = _Folder([], [], [], {}, {})
 _GONE: Stamp = (0, 0, 0, 0, 0)
-NO_LISTING = Listing(0, {}, [], {})
+NO_LISTING = FolderContents(0, {}, [], {})
 
 
 def walk(
     root: str, skipped: frozenset[str], limit: int, known: int = 0, thorough: bool = False
-) -> Listing | None:
+) -> FolderContents | None:
     """List `root`, following no link and entering no path in `skipped`; None past `limit` paths.
 
     If the listing's token is `known`, the caller has it already, and its content is left out.
@@ -95,13 +95,15 @@ def walk(
     same_others = (found.recordings, found.others) == (listing.recordings, listing.others)
     if not same_others or _files(found.folders) != _files(earlier):
         stamps = {path: stamp for files in _files(found.folders) for path, stamp in files.items()}
-        listing = Listing(int.from_bytes(os.urandom(8)), stamps, found.recordings, found.others)
+        listing = FolderContents(
+            int.from_bytes(os.urandom(8)), stamps, found.recordings, found.others
+        )
     memory[0] = found.folders, listing
     return NO_LISTING._replace(token=known) if listing.token == known else listing
 
 
 @lru_cache(maxsize=8)
-def _memory(*_walk: object) -> list[tuple[dict[str, _Folder], Listing]]:
+def _memory(*_walk: object) -> list[tuple[dict[str, _Folder], FolderContents]]:
     """Holds the last walk, so that a folder that looks the same costs only its system calls."""
     return [({}, NO_LISTING._replace(token=1))]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from opencli_nb.catalog import cache as store
+from opencli_nb.catalog import cache
 from opencli_nb.transcripts import scan
 
 
@@ -8,8 +8,8 @@ from opencli_nb.transcripts import scan
 def as_if_large(monkeypatch):
     """Small files take the ways of large ones: read on from the end, and by other processes."""
     monkeypatch.setattr(scan, "SMALL_FILE", 0)
-    monkeypatch.setattr(store, "LONG_READ", 1)
-    monkeypatch.setattr(store, "SMALLEST_BATCH", 1)
+    monkeypatch.setattr(cache, "LONG_READ", 1)
+    monkeypatch.setattr(cache, "SMALLEST_BATCH", 1)
 
 
 def pytest_collection_modifyitems(items):

@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import opencli_nb as oc
-from opencli_nb import places
-from opencli_nb.catalog import cache as store
-from opencli_nb.catalog import progress, sources, worker, workers
+from opencli_nb import places, workers
+from opencli_nb.catalog import batches, cache, progress, sources
 from opencli_nb.catalog.catalog import CatalogWarning
 from opencli_nb.testing.corpus import generate
 from opencli_nb.transcripts import scan
@@ -32,8 +31,8 @@ def everything(catalog):
 
 def fresh(home):
     with (
-        tempfile.TemporaryDirectory() as cache,
-        mock.patch.dict(os.environ, OPENCLI_NB_CACHE=cache),
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, OPENCLI_NB_CACHE=folder),
     ):
         return everything(oc.Catalog(home, quiet=True))
 
@@ -46,7 +45,7 @@ def assert_same(tables, expected):
 def restart():
     """Forget all that is not on disk, as a new process would."""
     sources._shared.cache_clear()
-    store._stores.clear()
+    cache._caches.clear()
 
 
 def cache_files():
@@ -87,7 +86,7 @@ def test_after_any_history_the_cache_equals_a_fresh_read(scripts, events, small)
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(scan, "SMALL_FILE", small),
-        mock.patch.object(store, "MERGE_AT", 2),
+        mock.patch.object(cache, "MERGE_AT", 2),
     ):
         catalog, written = oc.Catalog(folder, quiet=True), dict.fromkeys(scripts, 0)
         for kind, which, amount in events:
@@ -145,7 +144,7 @@ def test_an_append_reads_only_what_is_new_and_segments_stay_few(log, monkeypatch
         assert starts.pop() == size
     assert oc.sessions().prompts[0] == 31
     assert not starts
-    assert len(list(places.cache_home().rglob("*.columns"))) < store.MERGE_AT
+    assert len(list(places.cache_home().rglob("*.columns"))) < cache.MERGE_AT
 
 
 def test_the_cache_is_private_and_forgets_what_was_deleted(config, log, tmp_path):
@@ -195,7 +194,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(log, tmp_path, monkeypat
 
 
 def test_an_unreadable_file_hides_nothing_else(log, config, monkeypatch):
-    locked, real = Transcript(config, "locked").turn(), worker.scan
+    locked, real = Transcript(config, "locked").turn(), batches.scan
     log.turn()
     (log.path.parent / "folder.jsonl").mkdir()
 
@@ -205,7 +204,7 @@ def test_an_unreadable_file_hides_nothing_else(log, config, monkeypatch):
         return real(file, whole)
 
     with monkeypatch.context() as patch, pytest.warns(CatalogWarning, match="2 transcripts"):
-        patch.setattr(worker, "scan", as_another_user)
+        patch.setattr(batches, "scan", as_another_user)
         assert list(oc.sessions().session_id) == ["aaaa-1"]
         assert list(oc.problems().reason) == ["not a file", "Permission denied"]
     assert len(oc.sessions()) == 2
@@ -244,7 +243,7 @@ def test_an_interrupt_ends_the_workers_and_keeps_what_was_read(config, as_if_lar
         patch.setattr(progress.Progress, "advance", mock.Mock(side_effect=KeyboardInterrupt))
         oc.sessions()
     assert set(psutil.Process().children()) <= before
-    assert 0 < len(store.store_for(config).index.files) < truth.sessions
+    assert 0 < len(cache.cache_for(config).index.files) < truth.sessions
     assert_same(everything(oc), fresh(config))
 
 
@@ -254,9 +253,9 @@ def test_workers_do_the_reading_and_a_broken_one_loses_nothing(
 ):
     for name in "abcd":
         Transcript(config, name).turn()
-    monkeypatch.setattr(workers, "read_batch", here := mock.Mock(wraps=worker.read_batch))
+    monkeypatch.setattr(batches, "read_batch", here := mock.Mock(wraps=batches.read_batch))
     if broken:
-        monkeypatch.setattr(workers, "_START", "raise SystemExit(1)")
+        monkeypatch.setattr(workers, "_SCRIPT", os.devnull)
     assert len(oc.sessions()) == 4
     assert here.called == broken
 

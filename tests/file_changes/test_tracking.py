@@ -164,7 +164,7 @@ def test_stores_of_other_folders_go_when_all_are_too_large(tools, folder, monkey
     assert tools.tracker.revert(tools.turn("rm noise.bin")).restored == ["noise.bin"]
 
 
-def test_many_files_go_through_a_sidecar(folder):
+def test_many_files_go_through_a_worker(folder):
     write(folder, {f"d{n % 7}/{n}.txt": f"{n}\n" for n in range(1200)})
     before, tools = files_in(folder), Tools(folder)
     tools.shell("sed -i s/$/x/ d1/*")
@@ -179,7 +179,7 @@ def test_many_files_go_through_a_sidecar(folder):
 
 def test_too_many_files_are_reported_and_edit_tools_still_tracked(tools, monkeypatch):
     monkeypatch.setattr(snapshots, "MOST_FILES", 2)
-    monkeypatch.setattr(snapshots.sidecar, "FEW_FILES", 0)
+    monkeypatch.setattr(snapshots.workers, "FEW_FILES", 0)
     tools.edit("x.txt", "x\n")
     turn = tools.turn("touch y.txt")
     assert rows(turn) == [("x.txt", "added", 1, 0, "tool")]

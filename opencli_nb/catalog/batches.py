@@ -1,9 +1,6 @@
-"""Reading a batch of transcripts into one segment, here or as a process that `workers` starts."""
+"""Reading a batch of transcripts into one segment, here or in a worker."""
 
 from __future__ import annotations
-
-import marshal
-import sys
 
 from msgspec import Struct, msgpack
 
@@ -27,7 +24,8 @@ class Done(Struct):
 
 
 def read_batch(batch: Batch) -> Done:
-    done, builder = Done(), SegmentBuilder()
+    done = Done()
+    builder = SegmentBuilder()
     for before in batch.files:
         try:
             result = scan(before, batch.whole)
@@ -43,9 +41,6 @@ def read_batch(batch: Batch) -> Done:
     return done
 
 
-def serve() -> None:
-    """Answer batches until the parent hangs up. `marshal` only frames the messages."""
-    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        batch = msgpack.decode(marshal.load(sys.stdin.buffer), type=Batch)
-        marshal.dump(msgpack.encode(read_batch(batch)), sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+def read_packed(batch: bytes) -> bytes:
+    """For a worker. Thousands of structs travel far quicker this way than pickled."""
+    return msgpack.encode(read_batch(msgpack.decode(batch, type=Batch)))

@@ -1,0 +1,143 @@
+"""Running functions in other Python processes, or in this one if those are lost.
+
+Workers are started afresh. A kernel has threads, so forking it is unsafe, and `multiprocessing`
+would run a user's unguarded script again.
+"""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+FEW_FILES = 100  # up to here, staying in this process is quicker than starting another
+CORES = min(os.cpu_count() or 1, 8)
+
+_SCRIPT = Path(__file__).with_name("serve.py")
+_log = logging.getLogger(__name__)
+
+
+class WorkerLost(Exception):
+    """It could not be started, or someone ended it."""
+
+
+class Worker:
+    """One process. A `lasting` one collects its garbage and does not hold the current folder."""
+
+    def __init__(self, *, lasting: bool) -> None:
+        try:
+            # Modules in the current folder may be a stranger's, or the agent's.
+            here = Path.cwd()
+            paths = [path for path in map(Path, sys.path) if path.is_absolute() and path != here]
+            isolated_and_quick = [sys.executable, "-I", "-S"]
+            self._process = subprocess.Popen(
+                [*isolated_and_quick, _SCRIPT, str(lasting), *paths, Path(__file__).parents[2]],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                cwd=sys.prefix if lasting else None,
+                start_new_session=True,  # interrupting the kernel must not reach it
+            )
+        except OSError as error:
+            raise WorkerLost from error
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        process = self._process
+        assert process.stdin and process.stdout
+        try:
+            process.stdin.write(pickle.dumps((function, arguments)))
+            process.stdin.flush()
+            result: T | Exception = pickle.load(process.stdout)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
+            raise WorkerLost from error
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def stop(self) -> None:
+        with suppress(OSError), self._process:
+            self._process.kill()
+
+
+_idle: list[Worker] = []
+
+
+def call(files: int, function: Callable[..., T], *arguments: Any) -> T:
+    """`function(*arguments)`, in a worker if it will touch more than a few `files`.
+
+    Every system call gives up the GIL, and beside a busy cell a thread waits 5 ms to get it back.
+    Listing 10,000 files would then take minutes.
+    """
+    if files <= FEW_FILES:
+        return function(*arguments)
+    try:
+        return _call_in_kept_worker(function, *arguments)
+    except WorkerLost:
+        _log.info("A worker was lost, so its job is done here", exc_info=True)
+    return function(*arguments)
+
+
+def _call_in_kept_worker(function: Callable[..., T], *arguments: Any) -> T:
+    try:
+        worker = _idle.pop()
+    except IndexError:
+        worker = Worker(lasting=True)
+    try:
+        result = worker.call(function, *arguments)
+    except BaseException:  # after an interrupt, its answer would go to the next caller
+        worker.stop()
+        raise
+    _idle.append(worker)
+    return result
+
+
+@atexit.register
+def _stop_idle() -> None:
+    while _idle:
+        _idle.pop().stop()
+
+
+def share(
+    function: Callable[[bytes], T], jobs: Sequence[bytes], meanwhile: Callable[[], object]
+) -> Generator[tuple[int, T], None, None]:
+    """Each job's number and result, as they come. Closing the generator ends the processes."""
+    started: list[Worker] = []
+    free: SimpleQueue[Worker] = SimpleQueue()
+
+    def run(job: bytes) -> T:
+        if not started:
+            raise WorkerLost
+        worker = free.get()
+        try:
+            return worker.call(function, job)
+        finally:
+            free.put(worker)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        try:
+            with suppress(WorkerLost):  # those that did start take all the jobs
+                for _ in jobs[:CORES]:
+                    started.append(Worker(lasting=False))
+                    free.put(started[-1])
+            numbers = {pool.submit(run, job): number for number, job in enumerate(jobs)}
+            meanwhile()
+            for future in as_completed(numbers):
+                number = numbers[future]
+                if isinstance(lost := future.exception(), WorkerLost):
+                    _log.info("A worker was lost, so its job is done here", exc_info=lost)
+                    yield number, function(jobs[number])
+                else:
+                    yield number, future.result()
+        finally:
+            for worker in started:
+                worker.stop()
