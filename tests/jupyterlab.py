@@ -87,10 +87,10 @@ class Lab:
 
     def __init__(self, page, root):
         self.page, self.root = page, root
-        self.errors = []  # thrown by widgets' scripts, which are loaded from blobs
+        self.errors = []  # thrown by widgets' scripts
         self._names = (f"notebook-{number}.ipynb" for number in itertools.count())
         self._kernel = None
-        page.on("pageerror", lambda e: "blob:" in (e.stack or "") and self.errors.append(e.stack))
+        page.on("pageerror", self._note_error)
         page.on("dialog", lambda dialog: dialog.accept())
         self._wait_for_app()
         page.evaluate("jupyterapp.shell.collapseLeft()")
@@ -245,6 +245,11 @@ class Lab:
         if self.page.evaluate(running):
             self.interrupt()
             self.page.wait_for_function(f"!({running})")
+
+    def _note_error(self, error):
+        """The loader runs from a blob, and names each module that it loads."""
+        if re.search(r"blob:|opencli-nb/\S+\.js", error.stack or ""):
+            self.errors.append(error.stack)
 
     def _wait_for_app(self):
         self.page.wait_for_function("window.jupyterapp", timeout=120_000)

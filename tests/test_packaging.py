@@ -13,13 +13,15 @@ import sys
 from pathlib import Path
 import opencli_nb
 from opencli_nb.duty.starter import install_starter
-from opencli_nb.notebook.assets import script
+from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
 from opencli_nb import places
 from opencli_nb.config.starter_notebooks import add_notebooks
 
 assert Path(opencli_nb.__file__).is_relative_to(sys.argv[1])
-assert "export default" in script("chat") and "export default" in script("dashboard")
+modules = read_modules("chat", "dashboard")
+for entry in ("chat/widget.js", "dashboard/widget.js"):
+    assert "export default" in modules[entry] and "export default" in widget_script(entry, modules)
 assert ".oc-root" in stylesheet()
 add_notebooks(places.default_workspace(), examples=True)
 install_starter()

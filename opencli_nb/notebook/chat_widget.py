@@ -8,10 +8,10 @@ import traitlets
 
 from opencli_nb.agent import runner
 from opencli_nb.conversation.model import Json
-from opencli_nb.notebook.assets import script
 from opencli_nb.notebook.channel import MessageWidget
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.notebook.saved_copy import SavedCopy
+from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
 from opencli_nb.views.chat.view import ChatView, Layout
 
@@ -22,7 +22,7 @@ _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 class ChatWidget(MessageWidget):
-    _esm = script("chat")
+    _esm = widget_script("chat/widget.js", read_modules("shared", "chat"))
     _css = "".join(map(stylesheet, ("conversation", "controls", "chat")))
 
     saved_class = traitlets.Unicode().tag(sync=True)

@@ -9,8 +9,8 @@ from opencli_nb.agent import runner
 from opencli_nb.chat.chat import Chat
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
-from opencli_nb.notebook.assets import script
 from opencli_nb.notebook.channel import MessageWidget
+from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
 from opencli_nb.views.dashboard.board import Board
 from opencli_nb.views.dashboard.desk import Desk
@@ -30,7 +30,7 @@ class Dashboard(MessageWidget):
     runs, such as those of `map`. `height` is in pixels.
     """
 
-    _esm = script("dashboard")
+    _esm = widget_script("dashboard/widget.js", read_modules("shared", "chat", "dashboard"))
     _css = "".join(map(stylesheet, ("conversation", "controls", "chat", "dashboard")))
 
     def __init__(

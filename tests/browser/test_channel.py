@@ -1,18 +1,21 @@
 from playwright.sync_api import expect
 
 WIDGET = '''
-from opencli_nb.notebook.assets import script
+from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.notebook.channel import MessageWidget
 from opencli_nb.errors import OpencliError
 
+SCRIPT = """
+import { Channel } from "./shared/channel.js";
+export default { async render({ model, el }) {
+  const channel = new Channel(model, () => {});
+  const count = await channel.request("count");
+  const refusal = await channel.request("other").catch((error) => error.message);
+  el.textContent = `${count} ${refusal}`;
+} };"""
+
 class Counter(MessageWidget):
-    _esm = script("channel") + """
-    export default { async render({ model, el }) {
-      const channel = new Channel(model, () => {});
-      const count = await channel.request("count");
-      const refusal = await channel.request("other").catch((error) => error.message);
-      el.textContent = `${count} ${refusal}`;
-    } };"""
+    _esm = widget_script("counter.js", read_modules("shared") | {"counter.js": SCRIPT})
     count = 0
 
     async def handle(self, action, data):

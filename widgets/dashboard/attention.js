@@ -64,7 +64,7 @@ function notifyOf(rows, open) {
   };
 }
 
-/** Each dashboard loads its own copy of this script, and all must share one title. */
+/** Kernels with other versions bring other copies of this file, and all must share one title. */
 export function pageAttention() {
   const page = /** @type {{opencliAttention?: Attention}} */ (globalThis);
   page.opencliAttention ??= new Attention();

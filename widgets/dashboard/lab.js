@@ -47,8 +47,6 @@ export async function runInTerminal(near, command) {
   return typed;
 }
 
-/** The views of this dashboard that are on the page. @type {Set<Element>} */
-export const dashboardViews = new Set();
 let dockRequestedAt = 0;
 
 /**
@@ -59,7 +57,8 @@ let dockRequestedAt = 0;
  * @param {object} [args]
  */
 export function commandLab(root, command, args) {
-  const inCell = [...dashboardViews].find((view) => view.isConnected && view.closest(".jp-Cell"));
+  const dashboard = root.getAttribute("data-dashboard");
+  const inCell = document.querySelector(`.jp-Cell .ocd[data-dashboard="${dashboard}"]`);
   runLabCommand(inCell ?? root, command, args);
 }
 

@@ -3,7 +3,7 @@ import { NO_ANSWER, PATIENCE_MS } from "../chat/view.js";
 import { pageAttention } from "./attention.js";
 import { hasFailed } from "./duties.js";
 import { Finder } from "./finder.js";
-import { dashboardViews, dockBeside, labConfig, settleInDock } from "./lab.js";
+import { dockBeside, labConfig, settleInDock } from "./lab.js";
 import { ConversationList } from "./list.js";
 import { closeRow, openRowMenu, toggleHidden } from "./menu.js";
 import { messageOf, problemLine, textButton } from "./parts.js";
@@ -65,6 +65,7 @@ class DashboardView {
   #opening = "";
   #attachingSince = 0;
   #live = true;
+  #disposed = false;
   #ageTimer = setInterval(() => this.#draw(), 30_000);
 
   /** @param {import("../shared/channel.js").Model} model */
@@ -112,7 +113,7 @@ class DashboardView {
     const body = make("div", { class: "ocd-body" }, side, this.#stage.node);
     this.root.append(this.#strip.node, this.#problems, body, this.#card.node, this.#toast);
     keepKeys(this.root);
-    dashboardViews.add(this.root);
+    this.root.dataset.dashboard = model.get("own_id");
     window.addEventListener("pagehide", this.#detach);
     model.on("comm_live_update", this.#doubtKernel);
     this.#draw();
@@ -155,7 +156,7 @@ class DashboardView {
     window.removeEventListener("pagehide", this.#detach);
     this.#model.off("comm_live_update", this.#doubtKernel);
     clearInterval(this.#ageTimer);
-    dashboardViews.delete(this.root);
+    this.#disposed = true;
     pageAttention().report(this, null);
     for (const part of [this.#list, this.#stage]) part.dispose();
     this.#keptTask.close();
@@ -205,7 +206,7 @@ class DashboardView {
 
   /** @param {boolean} quietly */
   #changed(quietly) {
-    if (!dashboardViews.has(this.root)) return; // a reply that came after the view had gone
+    if (this.#disposed) return; // a reply that came after the view had gone
     const rows = this.#live ? this.#store.sorted.filter(needsYou) : [];
     pageAttention().report(this, { rows, open: (row) => this.#open(row, false) }, quietly);
     this.#draw();
