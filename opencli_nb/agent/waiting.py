@@ -7,6 +7,8 @@ import math
 import time
 from collections.abc import Callable
 
+from opencli_nb.durations import clock_text
+
 SILENT_SECONDS = 30.0
 
 
@@ -56,8 +58,7 @@ class Waiting:
     def _silence(self) -> str:
         if self._since is None or time.monotonic() - self._since < SILENT_SECONDS:
             return ""
-        minutes, seconds = divmod(int(time.monotonic() - self._since), 60)
-        return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+        return clock_text(int(time.monotonic() - self._since))
 
     def _update(self) -> None:
         if self._timer:

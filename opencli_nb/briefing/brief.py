@@ -9,8 +9,9 @@ from pathlib import Path
 from msgspec import structs
 
 from opencli_nb import places
+from opencli_nb.durations import DAY
 from opencli_nb.duty.duties import Duty, checked_plan, load_duty, save_plan
-from opencli_nb.duty.schedule import DAY, local_time, parse_schedule
+from opencli_nb.duty.schedule import local_time, parse_schedule
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
 from opencli_nb.render.brief import Page, brief_document, brief_html, brief_text

@@ -21,9 +21,10 @@ from opencli_nb.catalog.columns import TOKEN_COLUMNS
 from opencli_nb.catalog.overview import AT_WORK, Entry, overview
 from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Change
+from opencli_nb.durations import DAY, age_text
 from opencli_nb.duty.duties import Duty, list_duties
 from opencli_nb.duty.local_zone import zone_name
-from opencli_nb.duty.schedule import DAY, HOUR, local_time
+from opencli_nb.duty.schedule import local_time
 from opencli_nb.masking.redaction import Redactor
 from opencli_nb.render.brief import Item, Page, Section
 from opencli_nb.render.words import counted, dollars, short_number
@@ -152,7 +153,7 @@ def _waiting(entries: list[Entry], duties: list[Duty], now: float) -> Section:
         state = _BAD_ENDINGS.get(waiting.outcome, "has answered")
         if waiting.status == "approval":
             state = "needs approval"
-        return _item(waiting, fact=f"{state}, {_age(now - waiting.last_active)}")
+        return _item(waiting, fact=f"{state}, {age_text(now - waiting.last_active)}")
 
     asking: list[Duty | Entry] = [duty for duty in duties if duty.question]
     asking += [e for status in ("approval", "waiting") for e in entries if e.status == status]
@@ -296,12 +297,6 @@ def _plain(markdown: str) -> str:
 
 def _name(project: str) -> str:
     return PurePath(project).name or project
-
-
-def _age(seconds: float) -> str:
-    if seconds < HOUR:
-        return f"{seconds // 60:.0f} min ago" if seconds >= 60 else "just now"
-    return f"{seconds // HOUR:.0f} h ago" if seconds < 2 * DAY else f"{seconds // DAY:.0f} days ago"
 
 
 def _moment(moment: float) -> str:

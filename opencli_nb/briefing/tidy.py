@@ -16,7 +16,7 @@ from opencli_nb.agent.profile import Profile
 from opencli_nb.catalog.overview import Entry, overview
 from opencli_nb.chat import registry
 from opencli_nb.conversation.model import Json
-from opencli_nb.duty.schedule import duration_text
+from opencli_nb.durations import duration_text
 from opencli_nb.errors import AgentError, OpencliError
 from opencli_nb.files import make_private_folder
 from opencli_nb.masking.shown_text import shown_text

@@ -8,19 +8,13 @@ from datetime import UTC, date, datetime, time, timedelta
 import numpy as np
 import pandas as pd
 
+from opencli_nb.durations import SECONDS_BY_UNIT
 from opencli_nb.errors import OpencliError
 
 When = str | date | timedelta | np.datetime64 | None
 
 _LONGEST_SPAN = timedelta(days=36_500)  # further back, pandas overflows
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) *([a-z]+)(?: ago)?")
-_SECONDS = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), 86_400),
-    **dict.fromkeys(("w", "week", "weeks"), 7 * 86_400),
-}
 _MONTHS = {"mo": 1, "month": 1, "months": 1, "y": 12, "year": 12, "years": 12}
 _DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _CLOCK = re.compile(r"(\d\d?)(?::(\d\d))?(?::(\d\d))? ?([ap]m)?")
@@ -67,8 +61,8 @@ def _span_ago(text: str) -> pd.Timestamp | None:
     now = pd.Timestamp.now(UTC)
     if unit == "m" and "M" in text:
         raise _Unclear(f'could be months or minutes. Write "{number}mo" or "{number}min".')
-    if unit in _SECONDS:
-        seconds = min(float(number) * _SECONDS[unit], _LONGEST_SPAN.total_seconds())
+    if unit in SECONDS_BY_UNIT:
+        seconds = min(float(number) * SECONDS_BY_UNIT[unit], _LONGEST_SPAN.total_seconds())
         return now - timedelta(seconds=seconds)
     if unit in _MONTHS:
         months = min(float(number) * _MONTHS[unit], 1200.0)

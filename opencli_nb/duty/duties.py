@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
+from opencli_nb.durations import DAY, parse_duration
 from opencli_nb.duty.run import DutyRun, claim, next_due, working_folder
-from opencli_nb.duty.schedule import DAY, local_time, parse_duration, parse_schedule
+from opencli_nb.duty.schedule import local_time, parse_schedule
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
 from opencli_nb.masking.shown_text import shown_text

@@ -17,6 +17,7 @@ from opencli_nb.chat.events import Event
 from opencli_nb.chat.turn import Turn
 from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Step
+from opencli_nb.durations import duration_text
 from opencli_nb.duty.run import (
     LOOK_EVERY,
     MAX_NOTES,
@@ -26,7 +27,7 @@ from opencli_nb.duty.run import (
     schedulers_code,
     working_folder,
 )
-from opencli_nb.duty.schedule import duration_text, local_time, parse_schedule
+from opencli_nb.duty.schedule import local_time, parse_schedule
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatFile, ChatHeader, delete_chat
 from opencli_nb.saved.duties import RUNS_KEPT_IN_FULL, changed_files, logged_runs, refusals

@@ -17,7 +17,8 @@ from filelock import FileLock
 from msgspec import structs
 
 from opencli_nb import places
-from opencli_nb.duty.schedule import duration_text, local_time, parse_schedule
+from opencli_nb.durations import duration_text
+from opencli_nb.duty.schedule import local_time, parse_schedule
 from opencli_nb.errors import OpencliError
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved import duties as store

@@ -10,20 +10,13 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
+from opencli_nb.durations import DAY, MINUTE, duration_text, seconds_in
 from opencli_nb.duty.local_zone import LOCAL, zone_name
 from opencli_nb.duty.schedule_words import cron_line
 from opencli_nb.errors import OpencliError
 
-MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 604_800
 LONGEST_INTERVAL = 366 * DAY
 LONGEST_SCHEDULE = 1000  # characters
-_UNITS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": 1}
-_SPELLINGS = {
-    spelling: seconds
-    for unit, seconds in _UNITS.items()
-    for spelling in (unit, f"{unit}s", unit[0])
-} | {"min": MINUTE, "mins": MINUTE, "hr": HOUR, "hrs": HOUR, "sec": 1, "secs": 1}
-_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)?\s*([a-z]+)\s*")
 _ZONE_AT_THE_END = re.compile(r",? (?:in )?\(?(utc|gmt|[a-z]{2,}/[a-z][\w/+-]*)\)?$")
 _CRON_NAMES = {
     "hourly": "0 * * * *",
@@ -90,7 +83,7 @@ def parse_schedule(schedule: str | timedelta) -> Cron | Interval:
 @functools.lru_cache(maxsize=1024)  # a scheduler asks every few seconds
 def _parse(schedule: str) -> Cron | Interval:
     text = " ".join(schedule.lower().split())
-    if seconds := _seconds_in(text.removeprefix("every ")):
+    if seconds := seconds_in(text.removeprefix("every ")):
         return _interval(seconds)
     try:
         return _cron(text)
@@ -109,7 +102,7 @@ def _cron(text: str) -> Cron:
     if named := _ZONE_AT_THE_END.search(text):
         zone = _zone_called(named[1])
         text = text[: named.start()]
-        if _seconds_in(text.removeprefix("every ")):
+        if seconds_in(text.removeprefix("every ")):
             raise ValueError("An interval has no time zone")
     line = _CRON_NAMES.get(text.removeprefix("@")) or cron_line(text) or text
     if len(line.split()) != 5 or line[0].isalpha():
@@ -126,23 +119,6 @@ def _zone_called(lower_case: str) -> str:
     raise ValueError(f"No time zone is called {lower_case}; they are named like Europe/Dublin")
 
 
-def parse_duration(duration: str | float | timedelta) -> float:
-    """Seconds, from seconds, a timedelta or words such as "1h 30m"."""
-    if isinstance(duration, timedelta):
-        return duration.total_seconds()
-    if isinstance(duration, int | float):
-        return duration
-    if seconds := _seconds_in(str(duration).strip().lower()):
-        return seconds
-    raise OpencliError(f'{duration!r:.80} is not a length of time. Write it like "20 minutes".')
-
-
-def duration_text(seconds: float) -> str:
-    unit = next((unit for unit, size in _UNITS.items() if seconds % size == 0), "second")
-    count = seconds / _UNITS[unit]
-    return f"{count:.10g} {unit}{'' if count == 1 else 's'}"
-
-
 def local_time(moment: float) -> datetime:
     return datetime.fromtimestamp(moment, LOCAL)
 
@@ -151,13 +127,3 @@ def _interval(seconds: float) -> Interval:
     if not MINUTE <= seconds <= LONGEST_INTERVAL:
         raise OpencliError("A duty's interval must be between a minute and a year.")
     return Interval(round(seconds))
-
-
-def _seconds_in(text: str) -> float | None:
-    amounts = _AMOUNT.findall(text[:100])
-    if _AMOUNT.sub("", text[:100]) or any(unit not in _SPELLINGS for _, unit in amounts):
-        return None
-    # "hour" alone is one hour, but "second week" is not a week and a second.
-    if len(text) > 100 or (len(amounts) > 1 and not all(count for count, _ in amounts)):
-        return None
-    return sum(float(count or 1) * _SPELLINGS[unit] for count, unit in amounts)

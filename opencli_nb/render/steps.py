@@ -7,7 +7,7 @@ from html import escape
 
 from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Step
-from opencli_nb.render import words
+from opencli_nb.durations import elapsed_text
 from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html, output_html
 from opencli_nb.render.elements import Look, badge, button, first_line, fold, image_html
 from opencli_nb.render.markdown import markdown_html
@@ -68,7 +68,7 @@ def _tool(step: Step, look: Look, inner: str) -> str:
         line += line_counts_html(step.change.added, step.change.removed)
     line += _ENDINGS.get(step.status, "")
     if step.duration and step.duration >= _WORTH_TIMING and step.status != "denied":
-        line += f' <span class="oc-time">{words.duration(step.duration)}</span>'
+        line += f' <span class="oc-time">{elapsed_text(step.duration)}</span>'
     if step.tool in tools.SUBAGENT_TOOLS:
         body, opened = _subagent(step, look, inner), look.live
     else:

@@ -6,6 +6,7 @@ from html import escape
 
 from opencli_nb.conversation.model import Attachment, Todo, Turn
 from opencli_nb.conversation.unsent import is_unsent
+from opencli_nb.durations import elapsed_text
 from opencli_nb.render import words
 from opencli_nb.render.changes import turn_changes_html
 from opencli_nb.render.code import code_html, output_html
@@ -81,7 +82,7 @@ def _footer(turn: Turn) -> str:
     if turn.fallback_from:
         facts.append(f"{turn.model} in place of {turn.fallback_from}")
     if turn.duration is not None:
-        facts.append(words.duration(turn.duration))
+        facts.append(elapsed_text(turn.duration))
     if usage.tokens:
         facts.append(f"{words.short_number(usage.tokens)} tokens")
     if usage.cost_usd:

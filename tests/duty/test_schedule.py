@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opencli_nb import OpencliError
-from opencli_nb.duty.schedule import local_time, parse_duration, parse_schedule
+from opencli_nb.durations import parse_duration
+from opencli_nb.duty.schedule import local_time, parse_schedule
 
 
 def following(schedule, start, count):

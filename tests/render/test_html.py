@@ -17,6 +17,7 @@ from opencli_nb.conversation.model import (
     Usage,
 )
 from opencli_nb.conversation.requests import Grant, Request
+from opencli_nb.durations import elapsed_text
 from opencli_nb.render import panel, words
 from opencli_nb.render.cards import _TITLES, card_html, needs_card
 from opencli_nb.render.code import code_html
@@ -172,7 +173,7 @@ def test_a_turn_ends_with_its_time_tokens_and_cost(usage, footer):
 
 def test_numbers_do_not_round_into_nonsense():
     assert [words.short_number(n) for n in (999, 1000, 999_999)] == ["999", "1k", "1M"]
-    assert [words.duration(s) for s in (59.7, 3599.9)] == ["1 min 0 s", "1 h 0 min"]
+    assert [elapsed_text(s) for s in (59.7, 3599.9)] == ["1 min 0 s", "1 h 0 min"]
     assert words.dollars(0.0001) == "<$0.001"
 
 
