@@ -21,6 +21,7 @@ lint: .venv/installed-dev node_modules/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry opencli_nb
 	npm run --silent check
 
 format: .venv/installed-dev
