@@ -21,11 +21,11 @@ from opencli_nb.render.words import counted
 from opencli_nb.stored import Versioned, lock_for, read_stored, write_stored
 from opencli_nb.transcripts.locate import (
     EARLIER,
-    Listing,
     archive_home,
     archived_homes,
     find_transcript,
     subagent_files,
+    transcripts_in,
 )
 
 VERSION = 1
@@ -60,9 +60,9 @@ def archive_transcripts(homes: Iterable[Path], *, quiet: bool = False) -> Archiv
     """Copy whatever is new, with all that a resume needs."""
     report = Archived()
     for home in homes:
-        listing = Listing([home])
-        report.failed.update(listing.problems)
-        _archive(home, listing.files, report, quiet)
+        found = transcripts_in(home)
+        report.failed.update(found.problems)
+        _archive(home, found.files, report, quiet)
     return report
 
 
@@ -71,10 +71,10 @@ def archive_if_enabled(*, quiet: bool = True) -> Archived:
     report, home = Archived(), places.claude_home().resolve()
     if load_settings().archive:
         archive, recently = archive_home(home), (time.time() - SECONDS_BETWEEN_COPIES) * 1e9
-        kept = Listing([archive]).files
+        kept = transcripts_in(archive).files
         due = [
             path
-            for path, signature in Listing([home]).files.items()
+            for path, signature in transcripts_in(home).files.items()
             if not (copy := kept.get(str(archive) + path.removeprefix(str(home))))
             or (copy[:2] != signature[:2] and copy[2] < recently)
         ]

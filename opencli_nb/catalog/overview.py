@@ -18,7 +18,7 @@ from opencli_nb.saved.labels import NO_LABEL, Label, load_labels
 from opencli_nb.saved.titles import Title, decide_title, label_of_chat, title_in
 from opencli_nb.text import plain_text
 from opencli_nb.transcripts.glance import Ending, Glance
-from opencli_nb.transcripts.listing import Listing
+from opencli_nb.transcripts.recent import RecentConversations
 from opencli_nb.transcripts.status import LiveSession, live_sessions, status_of
 
 SECONDS_A_DAY = 24 * 3600
@@ -86,7 +86,7 @@ def overview(days: float | None = None, *, hidden: bool = False) -> list[Entry]:
     """The list as the dashboard has it, newest first, without counting todos."""
     home = places.claude_home()
     sources = Sources(live=live_sessions(home), labels=load_labels(), chats=list_chats())
-    listing = Listing(home)
+    listing = RecentConversations(home)
     listing.scan()
     since = time.time() - (days or load_settings().dashboard_days) * SECONDS_A_DAY
     sources.glances, _ = listing.read(since, sources.needed())

@@ -17,7 +17,7 @@ from opencli_nb.catalog.progress import Progress
 from opencli_nb.catalog.segments import DamagedCache
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.errors import OpencliError
-from opencli_nb.transcripts.locate import Listing, archive_home, archived_homes
+from opencli_nb.transcripts.locate import Inventory, archive_home, archived_homes, transcripts_in
 from opencli_nb.transcripts.prices import Prices
 
 T = TypeVar("T")
@@ -52,10 +52,10 @@ class Sources:
 
     def _refresh(self, prices: Prices, whole: bool, progress: Progress) -> Tables:
         caches, self.unreadable = [], []
-        for home, listing in self._listings():
+        for home, inventory in self._inventories():
             cache = self._caches[home] = self._caches.get(home) or cache_for(home)
-            cache.refresh(listing.files, whole, progress, prices.prepare)
-            self.unreadable += sorted([*listing.problems, *cache.unreadable.items()])
+            cache.refresh(inventory.files, whole, progress, prices.prepare)
+            self.unreadable += sorted([*inventory.problems, *cache.unreadable.items()])
             caches.append(cache)
         tables = self._tables
         if not (tables and tables.cached.is_of(caches)):
@@ -65,12 +65,12 @@ class Sources:
         self._tables = tables
         return tables
 
-    def _listings(self) -> Iterator[tuple[Path, Listing]]:
+    def _inventories(self) -> Iterator[tuple[Path, Inventory]]:
         for home in self.homes:
-            live = Listing([home])
+            live = transcripts_in(home)
             yield home, live
             archive = archive_home(home)
-            kept = Listing(archived_homes(home))
+            kept = transcripts_in(*archived_homes(home))
             for path, (size, *_) in live.files.items() if kept.files else ():
                 copy = str(archive) + path.removeprefix(str(home))
                 if copy in kept.files and kept.files[copy][0] <= size:

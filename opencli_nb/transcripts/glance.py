@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, Literal
 
 from msgspec import Struct
 
 from opencli_nb.conversation.prompts import STARTS_A_TURN, makes_a_title, title_from_prompt
 from opencli_nb.transcripts.decoding import read_line
 from opencli_nb.transcripts.last_answer import LastAnswer
+from opencli_nb.transcripts.paths import SUFFIX
 from opencli_nb.transcripts.records import (
     TITLE_TYPES,
     Block,
@@ -32,12 +32,6 @@ _TITLE_ENDS = (b'title"', b'"summary"')
 _TYPED_ANSWER = "StructuredOutput"  # the one call with which a turn ends well
 
 
-class TranscriptFile(NamedTuple):
-    path: str
-    modified: float
-    size: int
-
-
 class Glance(Struct, kw_only=True, gc=False):
     session_id: str
     title: str = ""
@@ -52,24 +46,9 @@ class Glance(Struct, kw_only=True, gc=False):
     ended: bool = False  # its process has written the totals that it writes on leaving
 
 
-def is_conversation(file_name: str) -> bool:
-    return file_name.endswith(".jsonl") and not file_name.startswith("agent-")
-
-
-def transcripts_in(project: str | Path) -> Iterator[TranscriptFile]:
-    with suppress(OSError), os.scandir(project) as entries:
-        for entry in entries:
-            try:
-                if is_conversation(entry.name) and entry.is_file():
-                    stat = entry.stat()
-                    yield TranscriptFile(entry.path, stat.st_mtime, stat.st_size)
-            except OSError:
-                continue
-
-
 def glance(path: str | Path) -> Glance | None:
     """None if the file cannot be read or holds no message."""
-    seen = Glance(session_id=os.path.basename(path).removesuffix(".jsonl"))  # noqa: PTH119
+    seen = Glance(session_id=os.path.basename(path).removesuffix(SUFFIX))  # noqa: PTH119
     titles: dict[str, str] = {}
     try:
         with open(path, "rb") as file:  # noqa: PTH123 - making a Path costs as much as the read

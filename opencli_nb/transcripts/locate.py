@@ -4,48 +4,62 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
 from opencli_nb.text import encodable
 from opencli_nb.transcripts.decoding import records_in
-from opencli_nb.transcripts.paths import AGENT_PREFIX, SUBAGENTS, SUFFIX, Signature, signature
+from opencli_nb.transcripts.paths import (
+    AGENT_PREFIX,
+    SIZE,
+    SUBAGENTS,
+    SUFFIX,
+    Signature,
+    is_conversation,
+    signature,
+)
 
 EARLIER = "earlier"
+LONGEST_PROJECT_NAME = 200
 DEEPEST_SUBAGENT_FOLDER = 8
 
 
-class Listing:
-    """Every transcript under some config directories, and what could not be looked at."""
+class Inventory:
+    """The transcripts in the folders that it was shown, and what could not be looked at."""
 
-    def __init__(self, homes: Iterable[Path]) -> None:
+    def __init__(self) -> None:
         self.files: dict[str, Signature] = {}
-        self.problems: list[tuple[str, str]] = []
-        for home in homes:
-            for project in self._entries(str(home / "projects")):
-                for entry in self._entries(project.path):
-                    if entry.name.endswith(SUFFIX):
-                        self._add(entry)
-                    elif entry.name == SUBAGENTS:
-                        self._add_subagents(entry.path)
-                    else:
-                        self._add_subagents(f"{entry.path}{os.sep}{SUBAGENTS}")
+        self.problems: list[tuple[str, str]] = []  # a file or folder, and the reason
 
-    def _add_subagents(self, folder: str, depth: int = 0) -> None:
-        for entry in self._entries(folder):
-            name = entry.name
-            if name.endswith(SUFFIX) and name.startswith(AGENT_PREFIX):
+    def add_project(self, project: str | Path) -> None:
+        for entry in self.entries(project):
+            if entry.name.endswith(SUFFIX):
                 self._add(entry)
-            elif "." not in name and name != "model-calls" and depth < DEEPEST_SUBAGENT_FOLDER:
-                self._add_subagents(entry.path, depth + 1)
+            elif entry.name == SUBAGENTS:
+                self.add_subagents(entry.path)
+            else:
+                self.add_subagents(f"{entry.path}{os.sep}{SUBAGENTS}")
+
+    def add_conversations(self, project: str | Path, id_prefix: str = "") -> None:
+        for entry in self.entries(project):
+            if entry.name.startswith(id_prefix) and is_conversation(entry.name):
+                self._add(entry)
+
+    def add_subagents(self, folder: str | Path, depth: int = DEEPEST_SUBAGENT_FOLDER) -> None:
+        for entry in self.entries(folder):
+            name = entry.name
+            if name.startswith(AGENT_PREFIX) and name.endswith(SUFFIX):
+                self._add(entry)
+            elif depth and "." not in name and name != "model-calls":
+                self.add_subagents(entry.path, depth - 1)
 
     def _add(self, entry: os.DirEntry[str]) -> None:
         try:
-            if not entry.path.isascii() and (shown := encodable(entry.path)) != entry.path:
-                self.problems.append((shown, "its name is not UTF-8"))
-            elif entry.is_file():
+            if entry.is_file():
                 self.files[entry.path] = signature(entry.stat())
             else:
                 self.problems.append((entry.path, "not a file"))
@@ -54,23 +68,47 @@ class Listing:
         except OSError as error:
             self.problems.append((entry.path, error.strerror or str(error)))
 
-    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+    def entries(self, folder: str | Path) -> list[os.DirEntry[str]]:
         try:
             with os.scandir(folder) as entries:
                 return list(entries)
         except (FileNotFoundError, NotADirectoryError):
             pass
         except OSError as error:
-            self.problems.append((folder, error.strerror or str(error)))
+            self.problems.append((str(folder), error.strerror or str(error)))
         return []
+
+
+def transcripts_in(*homes: Path) -> Inventory:
+    """Every conversation and subagent of some config directories whose path can be stored."""
+    found = Inventory()
+    for home in homes:
+        for project in found.entries(home / "projects"):
+            found.add_project(project.path)
+    for path in list(filterfalse(str.isascii, found.files)):
+        if encodable(path) != path:
+            del found.files[path]
+            found.problems.append((path, "its name is not UTF-8"))
+    found.problems = [(encodable(path), reason) for path, reason in found.problems]
+    return found
+
+
+def conversations_in(home: Path, id_prefix: str = "") -> dict[str, Signature]:
+    found = Inventory()
+    for project in found.entries(home / "projects"):
+        found.add_conversations(project.path, id_prefix)
+    return found.files
 
 
 def subagent_files(transcript: Path) -> Iterator[Path]:
     """Those in the conversation's own folder, and those in its project's whose lines name it."""
-    pattern = f"{AGENT_PREFIX}*{SUFFIX}"
-    project = transcript.parent
-    yield from sorted((transcript.with_suffix("") / SUBAGENTS).rglob(pattern))
-    for path in sorted([*project.glob(pattern), *(project / SUBAGENTS).rglob(pattern)]):
+    own = Inventory()
+    own.add_subagents(transcript.with_suffix("") / SUBAGENTS)
+    yield from map(Path, sorted(own.files))
+    shared = Inventory()
+    shared.add_subagents(transcript.parent, depth=0)
+    shared.add_subagents(transcript.parent / SUBAGENTS)
+    for path in map(Path, sorted(shared.files)):
         if _session_named_in(path) == transcript.stem:
             yield path
 
@@ -82,6 +120,11 @@ def _session_named_in(path: Path) -> str:
         return ""
 
 
+def project_folder(home: Path, cwd: str | Path) -> Path:
+    """Where the conversations that start in `cwd` are kept."""
+    return home / "projects" / re.sub("[^A-Za-z0-9]", "-", str(cwd))[:LONGEST_PROJECT_NAME]
+
+
 def archive_home(home: Path | None = None) -> Path:
     """Our copy of a config directory's transcripts, laid out as it is."""
     return places.state_home() / "archive" / folder_name_for(home or places.claude_home())
@@ -90,9 +133,9 @@ def archive_home(home: Path | None = None) -> Path:
 def archived_homes(home: Path) -> list[Path]:
     """The archive, if there is one, then the copies that rewritten transcripts pushed out of it."""
     archive = archive_home(home)
-    return (
-        [archive, *sorted((archive / EARLIER).glob("*"), reverse=True)] if archive.is_dir() else []
-    )
+    if not archive.is_dir():
+        return []
+    return [archive, *sorted((archive / EARLIER).glob("*"), reverse=True)]
 
 
 def folder_name_for(home: Path) -> str:
@@ -108,14 +151,9 @@ def find_transcript(session_id: str, homes: Iterable[Path] | None = None) -> Pat
     homes = [places.claude_home()] if homes is None else list(homes)
     found: dict[str, Path] = {}
     for home in reversed(homes):
-        copies = [
-            project / name
-            for project in (home / "projects").glob("*/")
-            for name in _names(project)
-            if name.startswith(session_id) and name.endswith(SUFFIX)
-            if not name.startswith(AGENT_PREFIX)
-        ]
-        found |= {path.stem: path for path in sorted(copies, key=lambda p: p.lstat().st_size)}
+        copies = conversations_in(home, session_id)
+        for path in map(Path, sorted(copies, key=lambda path: copies[path][SIZE])):
+            found[path.stem] = path
     where = " or ".join(map(str, homes))
     return found[only_match(session_id, found, f"conversation in {where}")]
 
@@ -129,10 +167,3 @@ def only_match(prefix: str, ids: Iterable[str], what: str) -> str:
         some = ", ".join(matches[:3])
         raise OpencliError(f"{len(matches)} ids start with {prefix!r}, such as {some}. Give more.")
     raise OpencliError(f"No {what} has an id that starts with {prefix!r}.")
-
-
-def _names(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)  # noqa: PTH208  # a Path for each of 20,000 names is slow
-    except OSError:
-        return []

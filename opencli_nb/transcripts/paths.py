@@ -11,9 +11,14 @@ AGENT_PREFIX = "agent-"
 SUBAGENTS = "subagents"
 
 Signature = tuple[int, int, int, int]
+SIZE, MODIFIED, CHANGED = range(3)  # places in a signature; times are in nanoseconds
 signature: Callable[[os.stat_result], Signature] = attrgetter(
     "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino"
 )
+
+
+def is_conversation(file_name: str) -> bool:
+    return file_name.endswith(SUFFIX) and not file_name.startswith(AGENT_PREFIX)
 
 
 def owner_of(path: str) -> tuple[str, str]:

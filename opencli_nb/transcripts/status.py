@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,7 +15,9 @@ from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.conversation.model import Status
-from opencli_nb.transcripts.glance import Glance, glance, transcripts_in
+from opencli_nb.transcripts.glance import Glance, glance
+from opencli_nb.transcripts.locate import Inventory, project_folder
+from opencli_nb.transcripts.paths import MODIFIED
 
 # Only the registry tells a slow tool from one that waits for approval. Without it, we guess.
 SECONDS_UNTIL_APPROVAL_IS_LIKELY = 30
@@ -144,13 +145,13 @@ def _unregistered(home: Path, registered: list[LiveSession]) -> Iterator[LiveSes
             if not known and time.time() - process.create_time() > _SECONDS_TO_REGISTER:
                 by_folder[process.cwd()].append((process.create_time(), process.pid))
     for folder, processes in by_folder.items():
-        project = home / "projects" / re.sub("[^A-Za-z0-9]", "-", folder)
-        files = sorted(transcripts_in(project), key=lambda file: file.modified, reverse=True)
+        project = Inventory()
+        project.add_conversations(project_folder(home, folder))
+        modified = {path: file[MODIFIED] / 1e9 for path, file in project.files.items()}
+        newest_first = sorted(modified, key=modified.__getitem__, reverse=True)
         for started, pid in sorted(processes, reverse=True):
-            written = filter(
-                None, (glance(file.path) for file in files if file.modified >= started)
-            )
-            for seen in written:
+            written = (path for path in newest_first if modified[path] >= started)
+            for seen in filter(None, map(glance, written)):
                 if seen.last_active >= started and not (seen.ended or seen.session_id in taken):
                     taken.add(seen.session_id)
                     yield LiveSession(

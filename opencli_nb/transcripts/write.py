@@ -17,8 +17,8 @@ from pathlib import Path
 from opencli_nb.conversation.attachment_blocks import content_blocks, picture_blocks
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.files import write_atomically
+from opencli_nb.transcripts.locate import project_folder
 
-_LONGEST_FOLDER_NAME = 200
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
 Message = tuple[str, list[Json]]  # "user", "assistant" or "summary", and the content
@@ -54,8 +54,7 @@ def write_transcript(turns: Iterable[Turn], folder: Path, home: Path) -> str:
             if index == 0:
                 record |= {"promptSource": "sdk"} if turn.prompt else {"isMeta": True}
             lines.append(_line(record))
-    project = re.sub("[^A-Za-z0-9]", "-", str(folder))[:_LONGEST_FOLDER_NAME]
-    write_atomically(home / "projects" / project / f"{session_id}.jsonl", "".join(lines))
+    write_atomically(project_folder(home, folder) / f"{session_id}.jsonl", "".join(lines))
     return session_id
 
 

@@ -21,7 +21,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatHeader, chats_folder, list_chats
 from opencli_nb.saved.labels import load_labels
 from opencli_nb.text import one_line
-from opencli_nb.transcripts.listing import Listing
+from opencli_nb.transcripts.recent import RecentConversations
 from opencli_nb.transcripts.status import is_alive, live_sessions
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Board:
         self.found: Found | None = None  # by a search of the full text, and listed while it lasts
         self._listed: set[str] = set()  # the conversations that have a row without that search
         self._lock = threading.Lock()
-        self._listing = Listing(self.home)
+        self._listing = RecentConversations(self.home)
         self._sources = Sources()
         self._saved_chats: list[ChatHeader] = []
         self._settings = Settings()

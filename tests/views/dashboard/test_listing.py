@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import opencli_nb as oc
 from opencli_nb.testing.corpus import generate
 from opencli_nb.transcripts.glance import _lines_backwards, glance
-from opencli_nb.transcripts.listing import Listing
+from opencli_nb.transcripts.recent import RecentConversations
 from tests.histories import History, assistant, call, result, talk, user
 
 PICTURE = {"type": "image", "source": {"type": "base64", "data": "A" * 3_000_000}}
@@ -16,7 +16,7 @@ PICTURE = {"type": "image", "source": {"type": "base64", "data": "A" * 3_000_000
 
 def test_glances_agree_with_the_catalogue(tmp_path):
     generate(tmp_path / "corpus", 60, 12)
-    listing = Listing(tmp_path / "corpus")
+    listing = RecentConversations(tmp_path / "corpus")
     listing.scan()
     glances, _ = listing.read(0)
     sessions = oc.Catalog(tmp_path / "corpus").sessions().set_index("session_id")
@@ -86,14 +86,14 @@ def test_files_without_a_message_and_subagents_are_not_listed(home):
     History({"type": "mode", "mode": "normal"})
     real.path.with_name("agent-1.jsonl").write_bytes(real.path.read_bytes())
     real.path.with_name("folder.jsonl").mkdir()
-    listing = Listing(home / ".claude")
+    listing = RecentConversations(home / ".claude")
     listing.scan()
     assert list(listing.read(0)[0]) == [real.id]
 
 
 def test_the_newest_are_read_first_and_the_needed_always(home):
     histories = [talk(f"Day {age}", days_old=age) for age in (1, 2, 3, 50, 60)]
-    listing = Listing(home / ".claude")
+    listing = RecentConversations(home / ".claude")
     listing.scan()
     found, left = listing.read(time.time() - 30 * 86400, {histories[-1].id}, at_most=1)
     assert (sorted(seen.title for seen in found.values()), left) == (["Day 1", "Day 60"], 2)
@@ -101,7 +101,7 @@ def test_the_newest_are_read_first_and_the_needed_always(home):
 
 def test_noticed_paths_are_read_again(home):
     kept, gone = talk("Kept"), talk("Gone")
-    listing = Listing(home / ".claude")
+    listing = RecentConversations(home / ".claude")
     listing.scan()
     listing.read(0)
     kept.add(assistant("Later."))
