@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from opencli_nb.conversation.model import Change, Json
-from opencli_nb.conversation.tools import relative_path
+from opencli_nb.conversation.tools import ToolCall, relative_path
 
 
 def unified(before: str, after: str) -> str:
@@ -41,12 +41,12 @@ def change_from_result(
     return Change(path=path, action="changed", added=added, removed=removed)
 
 
-def change_from_input(arguments: Json, output: str, folder: str) -> Change | None:
+def change_from_input(call: ToolCall, output: str, folder: str) -> Change | None:
     """The change that a successful edit asked for; subagents' results come with no details."""
-    path = arguments.get("file_path") or arguments.get("notebook_path")
-    if not isinstance(path, str):
+    if not call.paths:
         return None
-    path = relative_path(path, folder)
+    path = relative_path(call.paths[0], folder)
+    arguments = call.input
     if "content" in arguments:
         change = _created(path, _text(arguments["content"]), with_diff=True)
         if not output.startswith(("File created", "Created")):

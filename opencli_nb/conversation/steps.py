@@ -42,7 +42,7 @@ def finish_step(step: Step, content: Any, *, is_error: bool, details: Any, folde
         step.status = "error" if is_error else "done"
     if step.status == "done" and step.call.kind == "edit":
         reported = change_from_result(details, folder) if isinstance(details, dict) else None
-        step.change = reported or change_from_input(step.input, step.output, folder)
+        step.change = reported or change_from_input(step.call, step.output, folder)
         if step.change:
             step.change.tool_use_id, step.change.agent_id = step.id, step.agent_id
 

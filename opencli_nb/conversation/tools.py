@@ -83,8 +83,8 @@ _BY_PREFIX = {
     KERNEL_PREFIX: ToolTraits("kernel-look"),
     FUNCTION_PREFIX: ToolTraits("function"),
     "mcp__": ToolTraits("connector"),
-    "": ToolTraits("other"),
 }
+_OTHER = ToolTraits("other")
 # The first of these that an input has says most about the call.
 TARGET_KEYS = (
     "command",
@@ -138,6 +138,15 @@ class ToolCall(Struct, frozen=True):
         return self._text("code") if self.kind == "kernel-run" else ""
 
     @property
+    def plan(self) -> str:
+        """The plan that it puts to the user, as Markdown."""
+        return self._text("plan") if self.kind == "plan" else ""
+
+    @property
+    def runs_in_our_process(self) -> bool:
+        return self.kind in ("kernel-look", "kernel-run", "function")
+
+    @property
     def in_background(self) -> bool:
         return bool(self.input.get("run_in_background"))
 
@@ -149,7 +158,10 @@ class ToolCall(Struct, frozen=True):
 def _traits(tool: str) -> ToolTraits:
     if tool in _TOOLS:
         return _TOOLS[tool]
-    return next(traits for prefix, traits in _BY_PREFIX.items() if tool.startswith(prefix))
+    for prefix, traits in _BY_PREFIX.items():
+        if tool.startswith(prefix):
+            return traits
+    return _OTHER
 
 
 def tools_of_kind(kind: ToolKind) -> frozenset[str]:
@@ -158,7 +170,6 @@ def tools_of_kind(kind: ToolKind) -> frozenset[str]:
 
 
 EDIT_TOOLS = tools_of_kind("edit")
-READ_TOOLS = tools_of_kind("read")
 SUBAGENT_TOOLS = tools_of_kind("subagent")
 TODO_TOOLS = tools_of_kind("todo")
 

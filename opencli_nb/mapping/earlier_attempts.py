@@ -9,11 +9,10 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from opencli_nb.conversation.model import Step, Turn
-from opencli_nb.conversation.tools import READ_TOOLS
 
 MOST_CALLS_TOLD = 100
 _LONGEST_PART = 500  # characters of a call's input, and of its result
-_NO_EFFECT = READ_TOOLS | {"StructuredOutput"}
+_NO_EFFECT = ("read", "answer")
 _ENDINGS = {"done": "It returned", "error": "It failed with"}
 
 
@@ -29,7 +28,7 @@ def calls_of(key: str, turn: Turn) -> list[Call]:
     return [
         Call(key, step.id, _describe(step), time.time())
         for step in list(turn.steps)
-        if step.kind == "tool" and step.status != "denied" and step.tool not in _NO_EFFECT
+        if step.kind == "tool" and step.status != "denied" and step.call.kind not in _NO_EFFECT
     ]
 
 

@@ -16,13 +16,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from opencli_nb.conversation.model import Step, Turn
-from opencli_nb.conversation.tools import (
-    EDIT_TOOLS,
-    FUNCTION_PREFIX,
-    KERNEL_PREFIX,
-    READ_TOOLS,
-)
+from opencli_nb.conversation.model import Turn
+from opencli_nb.conversation.tools import ToolCall
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +70,8 @@ class Mentions:
                 continue
             start = step.timestamp or began
             end = math.inf if step.duration is None else start + step.duration
-            for path, certain in self._in_step(step):
-                yield Mention(path, start, end, step.tool not in READ_TOOLS, certain)
+            for path, certain in self._in_call(step.call):
+                yield Mention(path, start, end, step.call.kind != "read", certain)
 
     def follow(self, turn: Turn) -> None:
         """Take note of a replayed turn's attachments, which are not sent a second time."""
@@ -91,17 +86,14 @@ class Mentions:
                 yield place_of(word, self._folder)
                 yield place_of(word, Path.cwd())
 
-    def _in_step(self, step: Step) -> Iterator[tuple[Path, bool]]:
-        if step.tool in READ_TOOLS | EDIT_TOOLS:
-            for key in ("file_path", "notebook_path", "path"):
-                if isinstance(word := step.input.get(key), str) and _could_be_a_path(word):
-                    yield place_of(word, self._folder), True
-        elif step.tool == "Bash":
-            yield from self._in_command(str(step.input.get("command", "")))
-        elif step.tool.startswith("mcp__"):
-            runs_here = step.tool.startswith((KERNEL_PREFIX, FUNCTION_PREFIX))
-            start = Path.cwd() if runs_here else self._folder
-            for text in _texts_in(step.input):
+    def _in_call(self, call: ToolCall) -> Iterator[tuple[Path, bool]]:
+        for word in filter(_could_be_a_path, call.paths):
+            yield place_of(word, self._folder), True
+        if call.is_bash:
+            yield from self._in_command(call.command)
+        elif call.runs_in_our_process or call.kind == "connector":
+            start = Path.cwd() if call.runs_in_our_process else self._folder
+            for text in _texts_in(call.input):
                 if _could_be_a_path(text) and _has_a_name(text):
                     yield place_of(text, start), False
                 yield from self._in_code(text, _starts_in(text, [start]))

@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 
 from opencli_nb.conversation.model import Turn
-from opencli_nb.conversation.tools import KERNEL_RUN
 from opencli_nb.masking.redaction import has_mask
 from opencli_nb.recording.format import RecordedTurn
 from opencli_nb.recording.outputs import empty_folders_of, plan_for_a_fresh_copy
@@ -18,8 +17,8 @@ from opencli_nb.text import name_some
 
 
 def kernel_code(turn: Turn) -> list[str]:
-    ran = [step for step in turn.steps if step.tool == KERNEL_RUN and step.status != "denied"]
-    return [str(step.input.get("code", "")) for step in ran]
+    calls = (step.call for step in turn.steps if step.status != "denied")
+    return [call.code for call in calls if call.kind == "kernel-run"]
 
 
 def masked_part(turn: Turn) -> str | None:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opencli_nb.conversation.model import Attachment, Json, Turn
-from opencli_nb.conversation.tools import FUNCTION_PREFIX, KERNEL_PREFIX
 from opencli_nb.file_changes.versions import content_id
 from opencli_nb.recording.format import Key, RecordedTurn, attachment_key, is_hidden_name
 from opencli_nb.recording.history import History
@@ -117,7 +116,7 @@ def _unchecked(recorded: RecordedTurn, inputs: Inputs, finding: Finding) -> Iter
         yield "this notebook's outputs"
     if inputs.has_patterns:
         yield "what inputs= leaves out"
-    if any(step.tool.startswith((KERNEL_PREFIX, FUNCTION_PREFIX)) for step in recorded.turn.steps):
+    if any(step.call.runs_in_our_process for step in recorded.turn.steps):
         yield "what the agent got from the kernel or your functions"
     if recorded.version < 2:
         yield (

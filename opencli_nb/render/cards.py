@@ -96,9 +96,9 @@ def _body(request: Request, folder: str) -> str:
         case "command" | "unsandboxed":
             purpose = _visible(str(arguments.get("description", "")))
             said = purpose and f'<p class="oc-purpose">{escape(purpose)}</p>'
-            return _program(str(arguments.get("command", "")), "bash") + said
+            return _program(request.call.command, "bash") + said
         case "kernel-run":
-            return _program(str(arguments.get("code", "")), "python")
+            return _program(request.call.code, "python")
         case "edit" | "write-outside" if request.diff:
             path = _visible(tools.target(arguments, folder))
             counts = line_counts_html(*count(request.diff.split("\n")))
@@ -112,7 +112,7 @@ def _body(request: Request, folder: str) -> str:
         case "kernel-look":
             return "<p>Claude could list and inspect variables, and read the cells you ran.</p>"
         case "plan":
-            plan = str(arguments.get("plan") or "Claude wrote no plan beyond what it said above.")
+            plan = request.call.plan or "Claude wrote no plan beyond what it said above."
             return f'<div class="oc-prose">{markdown_html(plan)}</div>'
         case "question":
             return "".join(map(_question, arguments.get("questions", ())))

@@ -98,13 +98,13 @@ def _step(step: Step, folder: str, inner: list[str]) -> str:
     line = f"{tools.label(step.tool)}: {target}".removesuffix(": ") + _ENDINGS.get(step.status, "")
     if step.change and step.change.diff:
         return _fold(line, _fenced(step.change.diff, "diff"))
-    match step.tool, step.input:
-        case "Bash", {"command": str(command)}:
-            given = _fenced(command, "sh")
-        case tools.KERNEL_RUN, {"code": str(code)}:
-            given = _fenced(code, "python")
-        case _:
-            given = _fenced(pretty_json(step.input), "json") if step.input else ""
+    call = step.call
+    if call.is_bash and call.command:
+        given = _fenced(call.command, "sh")
+    elif call.code:
+        given = _fenced(call.code, "python")
+    else:
+        given = _fenced(pretty_json(step.input), "json") if step.input else ""
     pictures = (image_html(image, "A picture from this step") for image in step.images)
     return _fold(line, given, *inner, _fenced(step.output), *pictures)
 

@@ -77,11 +77,11 @@ def commands_html(turns: list[Turn]) -> str:
         step
         for turn in reversed(turns)
         for step in reversed(turn.steps)
-        if step.tool == "Bash" and step.status != "denied"
+        if step.call.is_bash and step.status != "denied"
     )
     html = ""
     for step in itertools.islice(ran, COMMANDS_SHOWN):
-        command = first_line(str(step.input.get("command", "")))
+        command = first_line(step.call.command)
         line = f'<span class="oc-mark"></span><span class="oc-target">{command}</span>'
         printed = "…" * (len(step.output) > _OUTPUT_END) + step.output[-_OUTPUT_END:]
         body = printed and output_html(printed)

@@ -21,7 +21,6 @@ from opencli_nb.conversation.model import (
 )
 from opencli_nb.conversation.pricing import NO_MODEL, OwnPrices, Tokens, add_response
 from opencli_nb.conversation.steps import finish_step, step_from_block, todos_after
-from opencli_nb.conversation.tools import SUBAGENT_TOOLS, TODO_TOOLS
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.decoding import read_value, records_in
 from opencli_nb.transcripts.locate import subagent_files
@@ -192,7 +191,7 @@ class _Builder:
                 if step.id in self._calls:
                     continue
                 self._calls[step.id] = turn, step
-                if step.tool in SUBAGENT_TOOLS:
+                if step.call.kind == "subagent":
                     self._call_of_brief[str(step.input.get("prompt"))] = step.id
             turn.steps.append(step)
 
@@ -314,9 +313,10 @@ class _Builder:
                 self._call_of_agent.setdefault(str(details["agentId"]), step.id)
             if block.is_error or step.parent:
                 continue
-            if step.tool == "StructuredOutput":
+            kind = step.call.kind
+            if kind == "answer":
                 turn.value = step.input
-            elif step.tool in TODO_TOOLS:
+            elif kind == "todo":
                 todos = todos_after(self._todos, step.tool, step.input, details)
                 if todos is not None:
                     turn.todos = self._todos = todos

@@ -19,7 +19,7 @@ from opencli_nb.conversation.diffs import change_from_input, change_from_result
 from opencli_nb.conversation.model import Change
 from opencli_nb.conversation.pricing import NO_MODEL
 from opencli_nb.conversation.steps import read_content, todos_after
-from opencli_nb.conversation.tools import EDIT_TOOLS, TODO_TOOLS, target
+from opencli_nb.conversation.tools import EDIT_TOOLS, TODO_TOOLS, ToolCall, target
 from opencli_nb.transcripts import rows
 from opencli_nb.transcripts.decoding import (
     UNREADABLE,
@@ -367,7 +367,8 @@ class Scan:
         for call in self._bare_edits:
             result = block_at(file, call.result_offset, call.id, result=True)
             output = read_content(read_value(result[1].content))[0] if result else ""
-            if change := change_from_input(_input_of(call, file), output, state.project):
+            edit = ToolCall(call.tool, _input_of(call, file))
+            if change := change_from_input(edit, output, state.project):
                 _put_change(call, change)
         for call, details in self._todo_calls:
             before = [] if call.tool == "TodoWrite" else state.todos

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opencli_nb.conversation.model import Json
-from opencli_nb.conversation.tools import KERNEL_RUN
 from opencli_nb.errors import OpencliError
 
 if TYPE_CHECKING:
@@ -18,10 +17,10 @@ def code_of(chat: Chat, step_id: str) -> Json:
     """The step's `code`, and the source of a `cell` that runs it."""
     steps = (step for turn in chat.conversation.turns for step in turn.steps)
     step = next((step for step in steps if step.id == step_id), None)
-    if step and step.tool == KERNEL_RUN:
-        return {"code": step.input["code"], "cell": step.input["code"]}
-    if step and step.tool == "Bash":
-        command = step.input["command"]
+    if step and step.call.kind == "kernel-run":
+        return {"code": step.call.code, "cell": step.call.code}
+    if step and step.call.is_bash:
+        command = step.call.command
         lines = ["%%bash", command]
         if chat.folder != Path.cwd():  # its paths start from the chat's folder
             lines.insert(1, f"cd {shlex.quote(str(chat.folder))} || exit")
