@@ -45,7 +45,7 @@ answer, so first do all that does not depend on the answer.
 End with a short report of what you found and did. Any later message comes from the user, after \
 the run."""
 _WHEN_TO_ESCALATE = "when you cannot go on without a decision that is the user's to make"
-_BOOKKEEPING = {"ToolSearch", *tools.TODO_TOOLS, *tools.SUBAGENT_TOOLS}  # none is the work itself
+_BOOKKEEPING = ("tool-search", "todo", "subagent", "function")  # none is the work itself
 
 
 def perform(run: ActiveRun) -> str:
@@ -138,13 +138,7 @@ def _take_turn(run: ActiveRun, chat: Chat) -> Turn:
 
 def _all_refused(steps: list[Step]) -> str:
     """Why the run did nothing, if something was refused and nothing succeeded."""
-    work = [
-        step
-        for step in steps
-        if step.kind == "tool"
-        and step.tool not in _BOOKKEEPING
-        and not step.tool.startswith(tools.FUNCTION_PREFIX)
-    ]
+    work = [step for step in steps if step.kind == "tool" and step.call.kind not in _BOOKKEEPING]
     refused = [step for step in work if step.status == "denied"]
     if not refused or any(step.status == "done" for step in work):
         return ""
