@@ -88,15 +88,14 @@ class Kernel:
         shown = self.until(lambda: [data[WIDGET] for data in self.outputs(run) if WIDGET in data])
         return shown[0]["model_id"]
 
-    def request(self, widget, action, /, **data):
-        """Do what a click in a `MessageWidget` does, and return the reply."""
+    def request(self, widget, command, /, **fields):
+        """Do what a click in a `MessageWidget` does, and return the outcome."""
         self._requests += 1
-        request = {"request": f"test-{self._requests}", "action": action, "data": data}
-        content = {"comm_id": widget, "data": {"method": "custom", "content": request}}
+        call_id = f"test-{self._requests}"
+        call = {"type": "Call", "id": call_id, "command": {"type": command, **fields}}
+        content = {"comm_id": widget, "data": {"method": "custom", "content": call}}
         self.client.shell_channel.send(self.client.session.msg("comm_msg", content))
-        return self.until(
-            lambda: [m for m in self.custom(widget) if m.get("reply") == request["request"]]
-        )[0]
+        return self.until(lambda: [m for m in self.custom(widget) if m.get("id") == call_id])[0]
 
     def custom(self, widget):
         """The messages that a widget has sent to its views."""

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 import traitlets
 
 from opencli_nb.agent import runner
-from opencli_nb.conversation.model import Json
+from opencli_nb.chat.messages import Message
 from opencli_nb.notebook.channel import MessageWidget
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.notebook.saved_copy import SavedCopy
 from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
-from opencli_nb.views.chat.view import ChatView, Layout
+from opencli_nb.views.chat.protocol import ChatCommand, Layout
+from opencli_nb.views.chat.view import ChatView
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -27,12 +28,8 @@ class ChatWidget(MessageWidget):
 
     saved_class = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, view_of: ChatOutput, saved_class: str) -> None:
-        self._output = view_of
-        super().__init__(saved_class=saved_class)
-
-    async def handle(self, action: str, data: Json) -> object:
-        return await self._output.view.handle(action, data)
+    def push(self, event: Message) -> None:
+        self._calls.push(event)
 
 
 class ChatOutput:
@@ -58,7 +55,9 @@ class ChatOutput:
             self.view.place = f"{self.chat.folder}:{self.cell.id}:{position}"
         _outputs.append(self)
         if self.cell.on_a_page:
-            self._widget = ChatWidget(self, self._copy.css_class)
+            self._widget = ChatWidget(
+                ChatCommand, self.view.handle, saved_class=self._copy.css_class
+            )
             view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 1}
             self._display_id = self.cell.show({_WIDGET_VIEW: view, "text/plain": ""})
         if self.view.layout != "cards":
@@ -79,9 +78,9 @@ class ChatOutput:
         if self._widget:
             self._widget.close()
 
-    def _push(self, message: Json) -> None:
+    def _push(self, event: Message) -> None:
         if self._widget:
-            self._widget.push(message)
+            self._widget.push(event)
 
 
 _outputs: list[ChatOutput] = []

@@ -13,7 +13,7 @@ from opencli_nb.notebook.channel import MessageWidget
 from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
 from opencli_nb.views.dashboard.board import Board
-from opencli_nb.views.dashboard.desk import Desk
+from opencli_nb.views.dashboard.desk import Desk, DeskAction
 from opencli_nb.views.dashboard.table import frame_of, matching, picked_from
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ class Dashboard(MessageWidget):
                 raise OpencliError(f"`{name}` must be a number above zero, not {value!r}.")
         picked = None if rows is None else picked_from(rows)
         self._board = Board(days, picked, background=background)
-        self._desk = Desk(self._board, self.push, height)
-        super().__init__()
+        self._desk = Desk(self._board, lambda event: self._calls.push(event), height)
+        super().__init__(DeskAction, lambda command: self.handle(command.action, command.data))
 
     @property
     def frame(self) -> pd.DataFrame:

@@ -148,15 +148,26 @@ def _question(question: Json) -> str:
 def _choices(request: Request, refused: bool) -> str:
     kind = request.kind
     style = "risky" if kind in LEAVES_SANDBOX else "primary"
-    html = button(_ALLOW.get(kind, "Allow once"), "answer", kind=style, choice="once")
+    html = button(
+        _ALLOW.get(kind, "Allow once"), "Answer", request=request.id, kind=style, choice="once"
+    )
     if request.grants and kind != "kernel-look":
         scope = _visible(" and ".join(map(str, request.grants)))
-        html += button(f"Allow for this chat: {scope}", "answer", kind="plain", choice="always")
+        html += button(
+            f"Allow for this chat: {scope}",
+            "Answer",
+            request=request.id,
+            kind="plain",
+            choice="always",
+        )
     if request.sandboxed and not refused:
         label, tip = _ALLOW["unsandboxed"], _WARNINGS["unsandboxed"]
-        html += button(label, "answer", kind="risky", tip=tip, choice="unsandboxed")
+        html += button(
+            label, "Answer", request=request.id, kind="risky", tip=tip, choice="unsandboxed"
+        )
     deny = "Cancel" if refused else _DENY.get(kind, "Deny")
-    html += f'<span class="oc-refusal">{button(deny, "answer", kind="plain", choice="deny")}'
+    refusal = button(deny, "Answer", request=request.id, kind="plain", choice="deny")
+    html += f'<span class="oc-refusal">{refusal}'
     if not refused and kind != "question":
         html += (
             '<input class="oc-input oc-reason" aria-label="Reason for refusing" '

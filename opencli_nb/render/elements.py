@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,16 +29,16 @@ class Look:
         if self.limit is None or len(text) <= self.limit:
             return draw(text)
         rest = words.counted(len(text) - self.limit, "more character")
-        more = button("Show more", "expand", key=key) if self.live and key else ""
+        more = button("Show more", "Expand", key=key) if self.live and key else ""
         return f'{draw(text[: self.limit])}<div class="oc-cut">{rest} not shown {more}</div>'
 
 
-def button(label: str, action: str, *, kind: str = "link", tip: str = "", **values: object) -> str:
-    """A button whose click reaches the view as `action`, with `values` as text."""
-    data = "".join(f' data-{name}="{escape(str(value))}"' for name, value in values.items())
+def button(label: str, command: str, *, kind: str = "link", tip: str = "", **fields: object) -> str:
+    """A button that sends the command of that name in views/chat/protocol.py."""
+    sent = escape(json.dumps({"type": command, **fields}))
     title = f' title="{escape(tip)}"' if tip else ""
     return (
-        f'<button type="button" class="oc-button oc-{kind}" data-action="{action}"{data}{title}>'
+        f'<button type="button" class="oc-button oc-{kind}" data-command="{sent}"{title}>'
         f"{escape(label)}</button>"
     )
 

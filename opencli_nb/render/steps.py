@@ -69,14 +69,14 @@ def _tool(step: Step, look: Look, inner: str) -> str:
     line += _ENDINGS.get(step.status, "")
     if step.duration and step.duration >= _WORTH_TIMING and step.status != "denied":
         line += f' <span class="oc-time">{elapsed_text(step.duration)}</span>'
-    if step.tool in tools.SUBAGENT_TOOLS:
+    if step.call.kind == "subagent":
         body, opened = _subagent(step, look, inner), look.live
     else:
         body = _input(step, target, look) + inner + _result(step, look)
-        opened = step.tool == tools.KERNEL_RUN and bool(step.images)
+        opened = step.call.kind == "kernel-run" and bool(step.images)
     html = fold(line, body, f"oc-step oc-is-{escape(step.status)}", opened=opened)
     if step.request and look.live:
-        allow = button("Allow and continue", "reconsider", request=step.request.id)
+        allow = button("Allow and continue", "Reconsider", request=step.request.id)
         html += f'<div class="oc-afterthought">{allow}</div>'
     return html
 
@@ -95,13 +95,13 @@ def _input(step: Step, target: str, look: Look) -> str:
     key = step_key(step)
     if step.change:
         return ""
-    match step.tool, step.input:
-        case "Bash", {"command": str(command)}:
-            return look.clipped(command, code_html, key)
-        case tools.KERNEL_RUN, {"code": str(code)}:
-            return look.clipped(code, lambda text: code_html(text, "python"), key)
-        case "ExitPlanMode", {"plan": str(plan)}:
-            return f'<div class="oc-prose">{look.clipped(plan, markdown_html, key)}</div>'
+    call = step.call
+    if call.is_bash and call.command:
+        return look.clipped(call.command, code_html, key)
+    if call.code:
+        return look.clipped(call.code, lambda text: code_html(text, "python"), key)
+    if call.plan:
+        return f'<div class="oc-prose">{look.clipped(call.plan, markdown_html, key)}</div>'
     if step.request and step.request.diff:
         return look.clipped(step.request.diff, diff_html, key)
     if not step.input or (len(step.input) == 1 and 0 < len(target) <= _ONE_LINE):

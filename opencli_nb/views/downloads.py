@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
+from opencli_nb.views.protocol import Download
 
 LARGEST = 200_000_000  # bytes
 
@@ -23,12 +23,12 @@ def formats() -> dict[str, str]:
     return dict(FORMATS)
 
 
-async def exported_file(source: Any, title: str, suffix: str) -> Json:
-    """What `exportMenu` in widgets/shared/export.js needs. `source` is whatever `export` takes."""
+async def exported_file(source: Any, title: str, suffix: str) -> Download:
+    """`source` is whatever `export` takes."""
     return await asyncio.to_thread(_export, source, title, suffix)
 
 
-def _export(source: Any, title: str, suffix: str) -> Json:
+def _export(source: Any, title: str, suffix: str) -> Download:
     from opencli_nb.sharing.export import export, export_name, numbered_names
 
     names = numbered_names(export_name(title, suffix))
@@ -39,4 +39,4 @@ def _export(source: Any, title: str, suffix: str) -> Json:
             raise OpencliError("That is too large to download. Write it with `oc.export` instead.")
         content = base64.b64encode(exported.path.read_bytes()).decode()
     _offered.add(name)
-    return {"name": name, "base64": content, "masked": exported.note}
+    return Download(name, content, exported.note)

@@ -3,23 +3,30 @@ from playwright.sync_api import expect
 WIDGET = '''
 from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.notebook.channel import MessageWidget
+from opencli_nb.chat.messages import Command
 from opencli_nb.errors import OpencliError
 
 SCRIPT = """
 import { Channel } from "./shared/channel.js";
 export default { async render({ model, el }) {
   const channel = new Channel(model, () => {});
-  const count = await channel.request("count");
-  const refusal = await channel.request("other").catch((error) => error.message);
+  const count = await channel.ask({ type: "Count" });
+  const refusal = await channel.ask({ type: "Other" }).catch((error) => error.message);
   el.textContent = `${count} ${refusal}`;
 } };"""
+
+class Count(Command[int]): pass
+class Other(Command[None]): pass
 
 class Counter(MessageWidget):
     _esm = widget_script("counter.js", read_modules("shared") | {"counter.js": SCRIPT})
     count = 0
 
-    async def handle(self, action, data):
-        if action != "count":
+    def __init__(self):
+        super().__init__(Count | Other, self.handle)
+
+    async def handle(self, command):
+        if command != Count():
             raise OpencliError("No such action.")
         self.count += 1
         return self.count

@@ -204,10 +204,10 @@ def test_dropped_updates_are_made_good_even_the_last(lab, model):
     lab.execute("""
 from opencli_nb.views.chat.view import views_of
 (view,) = views_of(chat)
-def drop_some(update, send=view._send):
-    if "parts" not in update or (update["number"] % 3 and "oc-footer" not in str(update)):
-        send(update)
-view._send = drop_some
+def drop_some(event, send=view._updates._send):
+    if not hasattr(event, "parts") or (event.number % 3 and "oc-footer" not in str(event)):
+        send(event)
+view._updates._send = drop_some
 """)
     chat.send("Go")
     chat.wait_for_turns(1)

@@ -109,7 +109,7 @@ def test_the_widget_shows_the_rows_that_its_saved_copy_leaves_out(model, folder)
         kernel.run("import opencli_nb as oc; chat = oc.Chat(approve=lambda request: True)")
         cell = kernel.start("chat.ask('Tidy up'); chat")
         kernel.finish(cell)
-        live = kernel.request(kernel.widget(cell), "snapshot")
+        live = kernel.request(kernel.widget(cell), "GetChat")
         stored = json.dumps([kernel.outputs(cell), kernel.sent("comm_open")])
         shown = json.dumps([live, kernel.custom(kernel.widget(cell))])
     finally:

@@ -23,7 +23,7 @@ def write(folder, name):
 
 def card_in(kernel, widget):
     """The id of the request that a widget shows, once it does."""
-    kernel.request(widget, "snapshot")
+    kernel.request(widget, "GetChat")
     found = kernel.until(lambda: re.findall(r"'card:(\w+)'", str(kernel.custom(widget))))
     return found[-1]
 
@@ -39,7 +39,7 @@ def test_a_click_reaches_a_blocked_cell_and_queued_cells_keep_their_order(
         blocked = kernel.start(code)
         queued = [kernel.start(f"order.append(({n}, chat.turns[-1].status))") for n in (1, 2)]
         widget = kernel.widget(blocked)
-        kernel.request(widget, "answer", request=card_in(kernel, widget), choice="once")
+        kernel.request(widget, "Answer", request=card_in(kernel, widget), choice="once")
         assert [kernel.finish(run)["status"] for run in (blocked, *queued)] == ["ok"] * 3
         assert (folder / f"file{number}").exists()
     assert kernel.run("print(order == [(1, 'done'), (2, 'done')] * 3)") == "True"
@@ -54,10 +54,10 @@ def test_an_interrupt_ends_the_turn_and_the_queue_but_no_chat(kept_kernel, model
     for code in WAYS_TO_WAIT:
         model.add(Reply(ENDLESS, chunk_delay=1, when="Go"))
         watcher = kernel.widget(kernel.start("chat"))
-        kernel.request(watcher, "snapshot")
+        kernel.request(watcher, "GetChat")
         blocked, queued = kernel.start(code), kernel.start("ran_on = True")
         kernel.until(
-            lambda w=watcher: any("Partial" in str(m.get("push")) for m in kernel.custom(w))
+            lambda w=watcher: any("Partial" in str(m.get("event")) for m in kernel.custom(w))
         )
         kernel.interrupt()
         assert kernel.finish(blocked)["status"] == "error"
@@ -76,8 +76,8 @@ def test_an_early_click_is_not_served_again_when_the_cell_ends(kept_kernel, mode
     )
     widget = kernel.widget(blocked)
     card = card_in(kernel, widget)
-    kernel.request(widget, "send", prompt="Once", images=[])
-    kernel.request(widget, "answer", request=card, choice="deny", reason="")
+    kernel.request(widget, "Send", prompt="Once", pictures={})
+    kernel.request(widget, "Answer", request=card, choice="deny", reason="")
     kernel.finish(blocked)
     assert kernel.run("print([turn.wait().prompt for turn in chat.turns])") == "['Go', 'Once']"
     assert sum(WIDGET in output for output in kernel.outputs(blocked)) == 1
@@ -89,8 +89,8 @@ def test_clicks_arrive_during_an_unrelated_cell_on_ipykernel_7(kept_kernel, mode
     model.add(write(folder, "file"))
     widget = kernel.widget(kernel.start("import opencli_nb as oc\noc.Chat()"))
     busy = kernel.start("import os, time\nwhile not os.path.exists('file'): time.sleep(0.01)")
-    kernel.request(widget, "send", prompt="Go", images=[])
-    kernel.request(widget, "answer", request=card_in(kernel, widget), choice="once")
+    kernel.request(widget, "Send", prompt="Go", pictures={})
+    kernel.request(widget, "Answer", request=card_in(kernel, widget), choice="once")
     assert kernel.finish(busy)["status"] == "ok"
     assert not kernel.outputs(busy)
 
@@ -104,7 +104,7 @@ def test_a_card_with_no_view_appears_under_the_cell_that_sent_and_then_goes(
     sender = kernel.start("import opencli_nb as oc\nturn = oc.Chat().send('Go')")
     later = kernel.start("import os, time\nwhile not os.path.exists('file'): time.sleep(0.01)")
     widget = kernel.widget(sender)
-    kernel.request(widget, "answer", request=card_in(kernel, widget), choice="once")
+    kernel.request(widget, "Answer", request=card_in(kernel, widget), choice="once")
     kernel.finish(later)
     kernel.until(lambda: kernel.outputs(sender) == [{"text/plain": ""}])
     assert not kernel.outputs(later)
@@ -152,7 +152,7 @@ def test_running_a_cell_again_leaves_no_idle_process_behind(kept_kernel):
 
 def test_a_name_typed_in_full_is_the_first_completion(kept_kernel):
     shown = kept_kernel.start("import opencli_nb as oc\nold_df = dfs = df = 1\noc.Chat()")
-    offers = kept_kernel.request(kept_kernel.widget(shown), "complete", trigger="@", typed="df")
+    offers = kept_kernel.request(kept_kernel.widget(shown), "Complete", trigger="@", typed="df")
     assert [offer["text"] for offer in offers["value"]] == ["df", "dfs", "old_df"]
 
 

@@ -141,7 +141,7 @@ def test_stop_and_interrupt_end_the_code_and_nothing_else(each_kernel, model, fo
     ]:
         begin(code, cell)
         after = kernel.start("time.sleep(0.6); print(turn.wait().status, tidied)")
-        kernel.request(widget, "stop")
+        kernel.request(widget, "Stop")
         assert kernel.finish(after)["status"] == "ok"
         assert kernel.printed(after) == "stopped True"
         until(lambda: steps(kernel) == [["stopped", "so far", 0]])

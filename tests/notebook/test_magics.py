@@ -131,7 +131,7 @@ def test_a_turn_that_background_work_starts_lands_under_the_cell(kernel, model, 
     model.add(Reply("It has ended."))
     kernel.finish(run := kernel.start("%%claude --mode allow-all\nGo"))
     widget = kernel.widget(run)
-    kernel.request(widget, "snapshot")
+    kernel.request(widget, "GetChat")
     (folder / "go").touch()
     kernel.until(lambda: "It has ended." in str(kernel.custom(widget)))
     kernel.until(lambda: "It has ended." in kernel.outputs(run)[1]["text/html"])

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -24,7 +25,7 @@ from opencli_nb.render.code import code_html
 from opencli_nb.render.html import conversation_html
 from opencli_nb.render.markdown import GrowingMarkdown, _parse, _render, markdown_html
 
-HOSTILE = "\"'><script>alert(1)</script><img src=x onerror=alert(1)><b data-action=trust>"
+HOSTILE = "\"'><script>alert(1)</script><img src=x onerror=alert(1)><b data-command=trust>"
 BLOCKS = [
     "A paragraph\nof two lines.",
     "# Heading",
@@ -53,7 +54,7 @@ def assert_inert(html):
         assert not any(name.startswith("on") for name in tag.attrs)
         assert tag.get("src", "data:image/png;base64,").startswith("data:image/png;base64,")
         assert re.match("https?:|mailto:", tag.get("href", "https:"))
-        assert tag.get("data-action", "answer") == "answer"
+        assert json.loads(tag.get("data-command", '{"type": "Answer"}'))["type"] == "Answer"
 
 
 def test_text_in_every_field_stays_text():

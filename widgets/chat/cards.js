@@ -1,13 +1,13 @@
 /**
- * What a card says, for the kernel's `answer`; null while a question lacks its answer.
+ * A button's answer with what is typed and ticked in its card; null while a question lacks that.
  * @param {HTMLElement} card
- * @param {string} choice
+ * @param {Protocol.Answer} answer
+ * @returns {Protocol.Answer | null}
  */
-export function cardAnswer(card, choice) {
-  const request = card.dataset.request;
+export function filledIn(card, answer) {
   const reason = card.querySelector(".oc-reason");
-  if (choice === "deny") {
-    return { request, choice, reason: reason instanceof HTMLInputElement ? reason.value : "" };
+  if (answer.choice === "deny") {
+    return { ...answer, reason: reason instanceof HTMLInputElement ? reason.value : "" };
   }
   const answers = [];
   for (const question of card.querySelectorAll("fieldset")) {
@@ -21,7 +21,7 @@ export function cardAnswer(card, choice) {
     }
     answers.push([question.dataset.question, given.map((field) => field.value.trim()).join(", ")]);
   }
-  return { request, choice, answers: answers.length ? Object.fromEntries(answers) : null };
+  return { ...answer, answers: answers.length ? Object.fromEntries(answers) : null };
 }
 
 /**
@@ -34,8 +34,8 @@ export function wireCards(cards) {
     const field = event.target;
     if (event.key !== "Enter" || event.isComposing || !(field instanceof HTMLInputElement)) return;
     event.preventDefault();
-    const choice = field.closest("fieldset") ? "once" : "deny";
-    const button = field.form?.querySelector(`[data-choice="${choice}"]`);
+    const choice = field.closest("fieldset") ? ".oc-choices > button" : ".oc-refusal > button";
+    const button = field.form?.querySelector(choice);
     if (button instanceof HTMLElement) button.click();
   });
   // Where only one answer is wanted, an option and the person's own words exclude each other.

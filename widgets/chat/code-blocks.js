@@ -11,9 +11,9 @@ const OUTCOME_MS = 2000;
 /**
  * Give each block of code its Copy button, and code that was written or run "Insert as cell".
  * @param {HTMLElement} node
- * @param {import("../shared/channel.js").Ask} request
+ * @param {import("./view.js").Ask} ask
  */
-export function addCodeButtons(node, request) {
+export function addCodeButtons(node, ask) {
   for (const block of node.querySelectorAll(".oc-code")) {
     if (block.closest(".oc-card")) continue;
     const code = block.querySelector("code")?.textContent ?? "";
@@ -22,11 +22,11 @@ export function addCodeButtons(node, request) {
     // The page may have only the start of a step's code, and half a command is not the command.
     const isCut = step && block.nextElementSibling?.matches(".oc-cut");
     const copy = codeButton("Copy", async () => {
-      await copyText(isCut ? (await request("step_code", { step })).code : code);
+      await copyText(isCut ? (await ask({ type: "GetStepCode", step })).code : code);
       return "Copied";
     });
     const insert = codeButton("Insert as cell", async () =>
-      insertOrCopy(node, step ? (await request("step_code", { step })).cell : prefix + code),
+      insertOrCopy(node, step ? (await ask({ type: "GetStepCode", step })).cell : prefix + code),
     );
     const buttons = step || block.closest(".oc-prose") ? [insert, copy] : [copy];
     block.append(make("div", { class: "oc-code-buttons" }, ...buttons));

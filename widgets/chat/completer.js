@@ -1,19 +1,16 @@
 import { make } from "../shared/dom.js";
 import { showBeside } from "../shared/menu.js";
 
-/**
- * @typedef {{name: string, text: string, description: string}} Offer
- * @typedef {{trigger: string, typed: string, start: number}} Word what is being completed
- */
+/** @typedef {{trigger: Protocol.Complete["trigger"], typed: string, start: number}} Word */
 
 /** A list of offers beside a text field. Arrows choose, Tab or Enter takes, Escape dismisses. */
 export class Completer {
   #field;
   #findWord;
-  #request;
+  #ask;
   #id = `oc-offers-${Math.random().toString(36).slice(2)}`;
   list = make("div", { class: "oc-menu oc-offers", role: "listbox", popover: "manual" });
-  /** @type {Offer[]} */
+  /** @type {Protocol.Offer[]} */
   #offers = [];
   /** @type {Word | null} */
   #word = null;
@@ -22,12 +19,12 @@ export class Completer {
   /**
    * @param {HTMLInputElement | HTMLTextAreaElement} field
    * @param {(beforeCaret: string) => Word | null} findWord
-   * @param {import("../shared/channel.js").Ask} request
+   * @param {import("./view.js").Ask} ask
    */
-  constructor(field, findWord, request) {
+  constructor(field, findWord, ask) {
     this.#field = field;
     this.#findWord = findWord;
-    this.#request = request;
+    this.#ask = ask;
     this.list.id = this.#id;
     field.setAttribute("aria-controls", this.#id);
     field.addEventListener("input", () => this.#update());
@@ -72,12 +69,12 @@ export class Completer {
     this.#word = word;
     // Until the kernel answers, Enter must not take an offer for what was typed before.
     this.#show(this.#offers.filter((offer) => offer.text.includes(word.typed)));
-    const asked = { trigger: word.trigger, typed: word.typed };
-    const offers = await this.#request("complete", asked).catch(() => []);
+    const { trigger, typed } = word;
+    const offers = await this.#ask({ type: "Complete", trigger, typed }).catch(() => []);
     if (this.#word === word) this.#show(offers);
   }
 
-  /** @param {Offer[]} offers */
+  /** @param {Protocol.Offer[]} offers */
   #show(offers) {
     this.#offers = offers;
     this.#field.removeAttribute("aria-activedescendant");

@@ -33,12 +33,12 @@ export class Composer {
   constructor(actions) {
     const field = this.#field;
     this.#actions = actions;
-    this.#completer = new Completer(field, wordToComplete, actions.request);
+    this.#completer = new Completer(field, wordToComplete, actions.ask);
     this.#send.classList.add("oc-send");
     const row = make("div", { class: "oc-compose" }, field, this.#send);
     this.node.append(this.#tray, row, this.#completer.list);
     field.addEventListener("input", () => this.#change(this.draft));
-    field.addEventListener("focus", () => actions.request("warm").catch(() => {}));
+    field.addEventListener("focus", () => actions.ask({ type: "Warm" }).catch(() => {}));
     field.addEventListener("keydown", (event) => this.#onKey(event));
     field.addEventListener("paste", (event) => this.#takePictures(event, event.clipboardData));
     field.addEventListener("drop", (event) => this.#takePictures(event, event.dataTransfer));
@@ -71,13 +71,15 @@ export class Composer {
 
   /**
    * Put a withdrawn message back, before whatever is being written.
-   * @param {Draft} message
+   * @param {Protocol.TakenBack} message
    */
-  restore({ text, pictures }) {
-    const renamed = pictures.map((picture) => ({ ...picture, name: this.#pictureName() }));
+  restore({ prompt, pictures }) {
+    const named = pictures.map(({ media_type, data }) => {
+      return { name: this.#pictureName(), mediaType: media_type, data };
+    });
     this.#change({
-      text: [text, this.#field.value].filter(Boolean).join("\n\n"),
-      pictures: [...renamed, ...this.#pictures],
+      text: [prompt, this.#field.value].filter(Boolean).join("\n\n"),
+      pictures: [...named, ...this.#pictures],
     });
     this.focus();
   }
@@ -117,7 +119,11 @@ export class Composer {
     }
     this.#completer.close();
     this.#sending = true;
-    const sent = await this.#actions.act("send", { prompt, images });
+    /** @type {Record<string, Protocol.Image>} */
+    const pictures = {};
+    for (const { name, mediaType, data } of images)
+      pictures[name] = { media_type: mediaType, data };
+    const sent = await this.#actions.act({ type: "Send", prompt, pictures });
     this.#sending = false;
     if (!sent) return;
     const now = this.#field.value;
@@ -182,7 +188,8 @@ function wordToComplete(beforeCaret) {
   const found =
     /^(\/)([\w:.-]*)$/.exec(beforeCaret) ?? /(?:^|[\s(])(@)("[^"\n]*|[^\s"]*)$/.exec(end);
   if (!found) return null;
-  const [, trigger, word] = found;
+  const trigger = found[1] === "/" ? "/" : "@";
+  const word = found[2];
   return { trigger, typed: word.replace(/^"/, ""), start: beforeCaret.length - word.length };
 }
 

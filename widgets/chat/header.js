@@ -4,8 +4,6 @@ import { moveFocus } from "../shared/focus.js";
 import { exportMenu } from "../shared/export.js";
 import { openMenu } from "../shared/menu.js";
 
-/** @typedef {import("./view.js").ChatState} ChatState */
-
 /** @param {string} mode */
 export function modeName(mode) {
   return mode[0].toUpperCase() + mode.slice(1).replace("-", " ");
@@ -14,7 +12,7 @@ export function modeName(mode) {
 /** The title, the folder, and what the agent may do. */
 export class ChatHeader {
   #actions;
-  /** @type {ChatState | undefined} */
+  /** @type {Protocol.ViewState | undefined} */
   #state;
   #title = headerButton("oc-title", () => this.#editTitle());
   #folder = headerButton("oc-folder", () => this.#editFolder());
@@ -22,7 +20,9 @@ export class ChatHeader {
   #mode = headerButton("oc-mode", () => this.#openModes());
   #confined = make("span");
   #export = iconButton("export", "Export", () => {
-    exportMenu(this.#export, this.#actions.request, this.#actions.say);
+    const { ask, say } = this.#actions;
+    const listFormats = () => ask({ type: "ListFormats" });
+    exportMenu(this.#export, listFormats, (suffix) => ask({ type: "ExportChat", suffix }), say);
   });
   node = make("div", { class: "oc-header" });
 
@@ -44,15 +44,15 @@ export class ChatHeader {
     );
   }
 
-  /** @param {ChatState} state */
+  /** @param {Protocol.ViewState} state */
   update(state) {
     this.#state = state;
-    const { folder, folderIsOpen, grants, mode } = state;
+    const { folder, folder_is_open, grants, mode } = state;
     this.#title.replaceChildren(make("span", {}, state.title || "New chat"));
     const name = folder.split(/[\\/]/).findLast(Boolean) ?? folder;
     this.#folder.replaceChildren(icon("folder"), make("span", {}, name));
-    this.#folder.title = folderIsOpen ? `${folder}\nChoose another folder` : folder;
-    this.#folder.disabled = !folderIsOpen;
+    this.#folder.title = folder_is_open ? `${folder}\nChoose another folder` : folder;
+    this.#folder.disabled = !folder_is_open;
     this.#grants.replaceChildren(`${grants.length} allowed`, icon("down"));
     this.#grants.hidden = !grants.length;
     this.#mode.replaceChildren(modeName(mode), icon("down"));
@@ -72,19 +72,20 @@ export class ChatHeader {
     if (!this.#state) return;
     const { mode, modes, kernel } = this.#state;
     const { act } = this.#actions;
+    const names = /** @type {(typeof mode)[]} */ (Object.keys(modes));
     openMenu(this.#mode, [
-      ...Object.entries(modes).map(([name, hint]) => ({
+      ...names.map((name) => ({
         label: modeName(name),
-        hint,
+        hint: modes[name],
         checked: name === mode,
-        run: () => act("mode", { mode: name }),
+        run: () => act({ type: "SetMode", mode: name }),
       })),
       { heading: "From the next message" },
       {
         label: "Kernel tools",
         hint: "Claude can ask to see variables and to run code here.",
         checked: kernel,
-        run: () => act("kernel", { on: !kernel }),
+        run: () => act({ type: "SetKernel", on: !kernel }),
       },
     ]);
   }
@@ -92,7 +93,7 @@ export class ChatHeader {
   #openGrants() {
     const items = (this.#state?.grants ?? []).map((grant) => ({
       label: `Revoke ${grant}`,
-      run: () => this.#actions.act("revoke", { grant }),
+      run: () => this.#actions.act({ type: "Revoke", grant }),
     }));
     openMenu(this.#grants, [{ heading: "Allowed for this chat" }, ...items]);
   }
@@ -100,19 +101,20 @@ export class ChatHeader {
   #editTitle() {
     const field = make("input", { class: "oc-input", "aria-label": "Title" });
     field.value = this.#state?.title ?? "";
-    editInPlace(this.#title, field, (title) => this.#actions.act("rename", { title }));
+    editInPlace(this.#title, field, (title) => this.#actions.act({ type: "Rename", title }));
     field.select();
   }
 
   #editFolder() {
     const field = make("input", { class: "oc-input", "aria-label": "Folder", spellcheck: "false" });
     field.value = this.#state?.folder ?? "";
-    const whole = (/** @type {string} */ typed) => ({ trigger: "folder", typed, start: 0 });
-    const completer = new Completer(field, whole, this.#actions.request);
+    /** @type {(typed: string) => import("./completer.js").Word} */
+    const whole = (typed) => ({ trigger: "folder", typed, start: 0 });
+    const completer = new Completer(field, whole, this.#actions.ask);
     editInPlace(
       this.#folder,
       field,
-      (folder) => this.#actions.act("folder", { folder }),
+      (folder) => this.#actions.act({ type: "SetFolder", folder }),
       completer,
     );
   }

@@ -1,11 +1,6 @@
 import { make } from "../shared/dom.js";
 import { moveFocus } from "../shared/focus.js";
 
-/**
- * A key, its parent's key, and HTML that the kernel has escaped; null removes the part.
- * @typedef {[string, string, string | null]} Part
- */
-
 /** @type {WeakMap<Element, boolean>} whether each fold was open when the kernel drew it */
 const drawnOpen = new WeakMap();
 
@@ -27,7 +22,7 @@ export class Parts {
 
   /**
    * Have exactly these parts. Those that are the same stay as they are.
-   * @param {Part[]} parts
+   * @param {Protocol.Part[]} parts
    */
   reset(parts) {
     const wanted = new Set(parts.map(([key]) => key));
@@ -45,7 +40,7 @@ export class Parts {
   }
 
   /**
-   * @param {Part[]} parts
+   * @param {Protocol.Part[]} parts
    * @param {Element | null} [first] new turns go before this one, and not at the end
    */
   apply(parts, first = null) {

@@ -1,17 +1,6 @@
 import { make } from "../shared/dom.js";
 import { moveFocus } from "../shared/focus.js";
 
-/**
- * `PreviewRow` in file_changes/revert_preview.py.
- * @typedef {object} RevertRow
- * @property {string} path
- * @property {string} effect
- * @property {boolean} possible
- * @property {boolean} ticked
- * @property {string} [warning]
- * @property {boolean} [snapshot_only]
- */
-
 const REVERT_ROWS_AT_ONCE = 200;
 const SNAPSHOT_ONLY =
   "Snapshot: no edit tool named the file. It changed while the agent’s command ran, so an edit " +
@@ -23,14 +12,14 @@ export class RevertCard {
   #revert;
   #giveBackFocus;
   #turn = "";
-  /** @type {RevertRow[]} */
+  /** @type {Protocol.PreviewRow[]} */
   #rows = [];
   #files = make("div", { class: "oc-revert-files" });
   #all = make("input", { type: "checkbox", onchange: () => this.#tickAll() });
   #confirm = make("button", { type: "submit", class: "oc-button oc-primary" });
 
   /**
-   * @param {(choice: {turn: string, paths: string[]}) => Promise<boolean>} revert
+   * @param {(command: Protocol.Revert) => Promise<boolean>} revert
    * @param {() => void} giveBackFocus
    */
   constructor(revert, giveBackFocus) {
@@ -39,8 +28,11 @@ export class RevertCard {
     this.node.addEventListener("keydown", (event) => event.key === "Escape" && this.close());
   }
 
-  /** @param {{turn: string, rows: RevertRow[]}} preview */
-  show({ turn, rows }) {
+  /**
+   * @param {string} turn
+   * @param {Protocol.PreviewRow[]} rows
+   */
+  show(turn, rows) {
     this.#turn = turn;
     this.#rows = rows;
     this.#files.replaceChildren();
@@ -55,7 +47,9 @@ export class RevertCard {
       make("div", { class: "oc-card-title" }, make("b", {}, title)),
       rows.length > 2 ? make("label", {}, this.#all, "All") : "",
       this.#files,
-      rows.some((row) => row.snapshot_only) ? make("p", { class: "oc-purpose" }, SNAPSHOT_ONLY) : "",
+      rows.some((row) => row.snapshot_only)
+        ? make("p", { class: "oc-purpose" }, SNAPSHOT_ONLY)
+        : "",
       make("div", { class: "oc-choices" }, this.#confirm, cancel),
     );
     this.node.replaceChildren(card);
@@ -88,7 +82,7 @@ export class RevertCard {
   }
 
   /**
-   * @param {RevertRow} row
+   * @param {Protocol.PreviewRow} row
    * @returns {HTMLLabelElement}
    */
   #line(row) {
@@ -126,7 +120,7 @@ export class RevertCard {
     if (this.#confirm.ariaBusy) return;
     const paths = this.#rows.filter((row) => row.ticked).map((row) => row.path);
     this.#confirm.ariaBusy = "true";
-    await this.#revert({ turn: this.#turn, paths });
+    await this.#revert({ type: "Revert", turn: this.#turn, paths });
     this.#confirm.ariaBusy = null;
     // After a refusal too: the list would no longer be true.
     this.close();

@@ -6,7 +6,7 @@ const PANEL_REFRESH_MS = 10_000;
 
 /** Environment, context, connectors, changes and output, beside the chat. */
 export class SidePanel {
-  #request;
+  #ask;
   /** @type {Record<string, {body: HTMLElement, html: string}>} */
   #sections = {};
   /** @type {Map<string, boolean>} requests that are out, and whether to repeat each afterwards */
@@ -21,9 +21,9 @@ export class SidePanel {
   node = make("aside", { class: "oc-panel", "aria-label": "Details", hidden: true });
   button = iconButton("panel", "Details", () => this.#toggle());
 
-  /** @param {import("../shared/channel.js").Ask} request */
-  constructor(request) {
-    this.#request = request;
+  /** @param {import("./view.js").Ask} ask */
+  constructor(ask) {
+    this.#ask = ask;
     this.button.setAttribute("aria-pressed", "false");
     for (const name of PANEL_SECTIONS) {
       const body = make("div", {}, make("p", { class: "oc-cut" }, "…"));
@@ -35,8 +35,8 @@ export class SidePanel {
 
   refresh() {
     if (this.node.hidden) return;
-    this.#ask("panel_work", "changes");
-    this.#ask("panel_agent", "environment");
+    this.#fill("changes");
+    this.#fill("environment");
   }
 
   dispose() {
@@ -57,16 +57,17 @@ export class SidePanel {
 
   /**
    * One request of each kind at a time, so that a slow kernel gets no pile of them.
-   * @param {string} action
-   * @param {string} section where to show a failure
+   * @param {"changes" | "environment"} section the first of those that one command fills
    */
-  async #ask(action, section) {
-    const busy = this.#asking.has(action);
-    this.#asking.set(action, busy);
+  async #fill(section) {
+    const busy = this.#asking.has(section);
+    this.#asking.set(section, busy);
     if (busy) return;
-    const data = section === "changes" ? { since_commit: this.#scope.selectedIndex === 1 } : {};
-    /** @type {Record<string, string>} */
-    const sections = await this.#request(action, data).catch((error) => ({
+    const asked =
+      section === "changes"
+        ? this.#ask({ type: "GetWorkPanel", since_commit: this.#scope.selectedIndex === 1 })
+        : this.#ask({ type: "GetAgentPanel" });
+    const sections = await asked.catch((error) => ({
       [section]: make("p", { class: "oc-error" }, error.message).outerHTML,
     }));
     for (const [name, html] of Object.entries(sections)) {
@@ -74,8 +75,8 @@ export class SidePanel {
       if (shown.html !== html) redraw(shown.body, html);
       shown.html = html;
     }
-    const again = this.#asking.get(action);
-    this.#asking.delete(action);
-    if (again) this.#ask(action, section);
+    const again = this.#asking.get(section);
+    this.#asking.delete(section);
+    if (again) this.#fill(section);
   }
 }

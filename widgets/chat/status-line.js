@@ -22,7 +22,7 @@ export class StatusLine {
   }
 
   /**
-   * @param {import("./view.js").ChatState} state
+   * @param {Protocol.ViewState} state
    * @param {number} skew how many seconds the kernel's clock is ahead of this one
    */
   update({ status, activity, started, layout, mode }, skew) {
@@ -86,7 +86,7 @@ export class Remark {
 /**
  * Draw a chat's notes, and the offer to trust its folder.
  * @param {HTMLElement} node
- * @param {import("./view.js").ChatState} state
+ * @param {Protocol.ViewState} state
  */
 export function drawBanners(node, { notes, untrusted }) {
   /** @type {HTMLElement[]} */
@@ -98,13 +98,20 @@ export function drawBanners(node, { notes, untrusted }) {
       make("span", { class: "oc-mark" }),
       make("span", { class: "oc-label" }, "This folder has programs of its own. They are off."),
     );
-    const trust = { type: "button", class: "oc-button oc-plain", "data-action": "trust" };
+    /** @type {Protocol.TrustFolder} */
+    const command = { type: "TrustFolder" };
+    const trust = make(
+      "button",
+      { type: "button", class: "oc-button oc-plain" },
+      "Trust this folder",
+    );
+    trust.dataset.command = JSON.stringify(command);
     const body = make(
       "div",
       { class: "oc-body" },
       "If you trust it, these run without asking and outside the sandbox:",
       make("pre", { class: "oc-output" }, untrusted.join("\n")),
-      make("button", trust, "Trust this folder"),
+      trust,
     );
     banners.push(make("details", { class: "oc-banner oc-trust" }, line, body));
   }

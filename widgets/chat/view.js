@@ -1,4 +1,4 @@
-import { cardAnswer, wireCards } from "./cards.js";
+import { filledIn, wireCards } from "./cards.js";
 import { NO_KERNEL } from "../shared/channel.js";
 import { ChatHeader } from "./header.js";
 import { addCodeButtons } from "./code-blocks.js";
@@ -9,53 +9,27 @@ import { Parts } from "./parts.js";
 import { RevertCard } from "./revert-card.js";
 import { SidePanel } from "./side-panel.js";
 import { drawBanners, Remark, StatusLine } from "./status-line.js";
+import { Updates } from "../shared/updates.js";
 
-/**
- * @typedef {object} ChatState
- * @property {"chat" | "turn" | "cards"} layout
- * @property {string} draftKey
- * @property {string} title
- * @property {string} folder
- * @property {boolean} folderIsOpen whether another can still be chosen
- * @property {string} mode
- * @property {Record<string, string>} modes
- * @property {boolean | null} confined
- * @property {boolean} kernel
- * @property {string[]} grants
- * @property {boolean} scripted
- * @property {string} status
- * @property {string} activity
- * @property {number | null} started
- * @property {number} turns
- * @property {number} finished
- * @property {number} earlier turns that are not shown yet
- * @property {boolean} unseen
- * @property {string[]} notes
- * @property {string[]} untrusted
- */
-
-/**
- * @typedef {object} Update
- * @property {number} number
- * @property {import("./parts.js").Part[]} [parts]
- * @property {import("./parts.js").Part[]} [earlier]
- * @property {ChatState} [state]
- */
+/** @typedef {import("../shared/channel.js").Ask<Protocol.ChatCommand>} Ask */
 
 /**
  * @typedef {object} Actions
- * @property {import("../shared/channel.js").Ask} request
- * @property {(action: string, data?: object) => Promise<boolean>} act shows the outcome itself
+ * @property {Ask} ask
+ * @property {(command: Protocol.ChatCommand) => Promise<boolean>} act shows the outcome itself
  * @property {(text: string, failed?: boolean) => void} say
  */
+
+/** @type {Protocol.ChatCommand["type"][]} */
+const MOVES_THE_CHAT_ON = ["Send", "SendAgain", "Reconsider", "Answer"];
 
 export const PATIENCE_MS = 5000;
 export const NO_ANSWER = "The kernel has not answered yet. This goes through as soon as it can.";
 
 /** A chat on the page. `ChatView` in views/chat/view.py is the other end. */
 export class ChatView {
-  /** @type {import("../shared/channel.js").Ask} */
-  #request;
+  /** @type {Ask} */
+  #ask;
   #root = make("div", { class: "oc-root oc-chat", tabindex: "-1" });
   #banners = make("div");
   #turns = make("div", { class: "oc-turns" });
@@ -66,26 +40,32 @@ export class ChatView {
   #latest = iconButton("latest", "Go to the latest", () => this.#follow(true));
   #scripted = make("span", { class: "oc-badge oc-warn oc-scripted" }, "Scripted");
   #parts = new Parts({ thread: this.#turns, cards: this.#cards }, (node) =>
-    addCodeButtons(node, this.#request),
+    addCodeButtons(node, this.#ask),
   );
   #remark = new Remark();
   #revert = new RevertCard(
-    (data) => this.#act("revert", data),
+    (command) => this.#act(command),
     () => this.focus(),
   );
-  #status = new StatusLine(() => this.#act("stop"));
+  #status = new StatusLine(() => this.#act({ type: "Stop" }));
   #resizes = new ResizeObserver(() => this.#onResize());
   /** @type {ResizeObserver | undefined} */
   #tabResizes;
   #header;
   #composer;
   #panel;
-  /** @type {ChatState | undefined} */
+  /** @type {Protocol.ViewState | undefined} */
   #state;
-  #number = 0;
-  /** @type {Update[] | null} those that arrive while a snapshot is on its way */
-  #held = null;
-  #snapshotsAsked = 0;
+  /** @type {Updates<Protocol.ChatSnapshot, Protocol.ChatUpdate>} */
+  #updates = new Updates({
+    fetch: () => this.#ask({ type: "GetChat" }),
+    reset: (snapshot) => this.#reset(snapshot),
+    apply: (update) => this.#apply(update),
+    fail: (error) => {
+      if (!this.#state) this.#root.append(this.#remark.node);
+      this.warn(error.message);
+    },
+  });
   #skew = 0;
   #following = true;
   #lastTop = 0;
@@ -93,17 +73,19 @@ export class ChatView {
 
   /**
    * @param {HTMLElement} host
-   * @param {import("../shared/channel.js").Ask} request
+   * @param {Ask} ask
    * @param {{fill?: boolean}} [options] `fill` takes the host's whole height
    */
-  constructor(host, request, { fill = false } = {}) {
-    this.#request = request;
-    const actions = { request, act: this.#act, say: this.#remark.say };
-    this.#panel = new SidePanel(request);
+  constructor(host, ask, { fill = false } = {}) {
+    this.#ask = ask;
+    const actions = { ask, act: this.#act, say: this.#remark.say };
+    this.#panel = new SidePanel(ask);
     this.#header = new ChatHeader(actions, this.#scripted, this.#panel.button);
     this.#composer = new Composer(actions);
     this.#scripted.title = "A script stands in for the model. The tools are real.";
-    this.#earlier.dataset.action = "earlier";
+    /** @type {Protocol.ShowEarlier} */
+    const showEarlier = { type: "ShowEarlier" };
+    this.#earlier.dataset.command = JSON.stringify(showEarlier);
     this.#latest.classList.add("oc-latest");
     this.#root.classList.toggle("oc-fill", fill);
     this.#listen();
@@ -111,22 +93,9 @@ export class ChatView {
     this.catchUp();
   }
 
-  /** @param {Update} update */
-  receive(update) {
-    if (this.#held) return void this.#held.push(update);
-    if (update.number <= this.#number) return;
-    // Jupyter drops messages when there are too many.
-    const missed = update.number > this.#number + 1 || !(update.parts ?? update.earlier);
-    if (missed) return void this.catchUp();
-    this.#number = update.number;
-    this.#keepingFocus(() => {
-      const first = this.#turns.firstElementChild;
-      const top = update.earlier && first?.getBoundingClientRect().top;
-      this.#parts.apply(update.earlier ?? [], first);
-      this.#parts.apply(update.parts ?? []);
-      if (update.state) this.#show(update.state);
-      if (first && top) this.#thread.scrollTop += first.getBoundingClientRect().top - top;
-    });
+  /** @param {Protocol.ChatEvent} event */
+  receive(event) {
+    this.#updates.receive(event);
   }
 
   /** The kernel has gone, so nothing is at work any more. */
@@ -155,28 +124,33 @@ export class ChatView {
     this.#root.remove();
   }
 
-  async catchUp() {
-    this.#held ??= [];
-    const asked = ++this.#snapshotsAsked;
-    const snapshot = await this.#request("snapshot").catch((error) => {
-      this.#root.append(this.#remark.node);
-      this.#remark.say(error.message, true);
+  catchUp() {
+    this.#updates.catchUp();
+  }
+
+  /** @param {Protocol.ChatUpdate} update */
+  #apply({ earlier, parts, state }) {
+    this.#keepingFocus(() => {
+      const first = this.#turns.firstElementChild;
+      const top = earlier.length && first?.getBoundingClientRect().top;
+      this.#parts.apply(earlier, first);
+      this.#parts.apply(parts);
+      if (state) this.#show(state);
+      if (first && top) this.#thread.scrollTop += first.getBoundingClientRect().top - top;
     });
-    const held = this.#held;
-    // An earlier one may be from before the connection was lost.
-    if (!snapshot || !held || asked !== this.#snapshotsAsked) return;
-    this.#held = null;
-    this.#number = snapshot.number;
+  }
+
+  /** @param {Protocol.ChatSnapshot} snapshot */
+  #reset(snapshot) {
     this.#skew = snapshot.now - Date.now() / 1000;
     if (!this.#state) this.#build(snapshot.state.layout);
     this.#keepingFocus(() => {
       this.#parts.reset(snapshot.parts);
       this.#show(snapshot.state);
     });
-    for (const update of held) this.receive(update);
   }
 
-  /** @param {ChatState["layout"]} layout */
+  /** @param {Protocol.ViewState["layout"]} layout */
   #build(layout) {
     const root = this.#root;
     root.dataset.layout = layout;
@@ -193,12 +167,12 @@ export class ChatView {
     if (document.activeElement === root) this.#composer.focus();
   }
 
-  /** @param {ChatState} state */
+  /** @param {Protocol.ViewState} state */
   #show(state) {
     const turnEnded = state.finished !== this.#state?.finished;
     this.#state = state;
     if (state.layout === "cards") this.#root.dataset.status = state.status;
-    if (state.layout === "chat") this.#composer.keepUnder(state.draftKey);
+    if (state.layout === "chat") this.#composer.keepUnder(state.draft_key);
     this.#header.update(state);
     this.#status.update(state, this.#skew);
     drawBanners(this.#banners, state);
@@ -234,7 +208,7 @@ export class ChatView {
   /** @param {MouseEvent} event */
   async #onClick(event) {
     const target = event.target instanceof Element ? event.target : null;
-    const button = target?.closest("[data-action]");
+    const button = target?.closest("[data-command]");
     if (!(button instanceof HTMLButtonElement)) {
       // What someone opens in order to read it must not scroll away.
       if (target?.closest(".oc-thread summary") && this.#state?.status !== "working") {
@@ -245,29 +219,24 @@ export class ChatView {
     event.preventDefault();
     // The second half of a double click would land on whatever came next, such as another card.
     if (event.detail > 1 || button.ariaBusy) return;
-    const { action = "", ...values } = button.dataset;
-    const card = button.closest("form");
-    const data = card ? cardAnswer(card, values.choice ?? "") : values;
-    if (!data) return;
-    if (action === "earlier") this.#setFollowing(false);
+    /** @type {Protocol.ChatCommand | null} */
+    let command = JSON.parse(button.dataset.command ?? "");
+    if (button.form && command?.type === "Answer") command = filledIn(button.form, command);
+    if (!command) return;
     button.ariaBusy = "true";
-    await this.#act(action, data);
+    await this.#act(command);
     button.ariaBusy = null;
   }
 
   /** @type {Actions["act"]} */
-  #act = async (action, data) => {
+  #act = async (command) => {
     const { say } = this.#remark;
     const slow = setTimeout(say, PATIENCE_MS, NO_ANSWER, true);
-    if (["send", "retry", "reconsider", "answer"].includes(action)) this.#follow(true);
+    if (command.type === "ShowEarlier") this.#setFollowing(false);
+    if (MOVES_THE_CHAT_ON.includes(command.type)) this.#follow(true);
     try {
-      const result = await this.#request(action, data);
-      say(typeof result === "string" ? result : "");
-      if (result?.draft) this.#composer.restore(result.draft);
-      if (result?.leftOut?.length) say(`Attach ${result.leftOut.join(", ")} again with @.`, true);
-      if (result?.revert) this.#revert.show(result.revert);
-      else if (action.endsWith("revert")) this.#panel.refresh();
-      else if (action === "send") this.#revert.close();
+      const outcome = await this.#carryOut(command);
+      say(outcome ?? "", command.type === "TakeBack");
       return true;
     } catch (error) {
       say(/** @type {Error} */ (error).message, true);
@@ -276,6 +245,36 @@ export class ChatView {
       clearTimeout(slow);
     }
   };
+
+  /**
+   * @param {Protocol.ChatCommand} command
+   * @returns {Promise<string | undefined>} what to tell the person
+   */
+  async #carryOut(command) {
+    switch (command.type) {
+      case "TakeBack": {
+        const message = await this.#ask(command);
+        this.#composer.restore(message);
+        const missing = message.left_out.join(", ");
+        return missing && `Attach ${missing} again with @.`;
+      }
+      case "PreviewRevert":
+        this.#revert.show(command.turn, await this.#ask(command));
+        return;
+      case "Revert":
+      case "UndoRevert": {
+        const outcome = await this.#ask(command);
+        this.#panel.refresh();
+        return outcome;
+      }
+      case "TrustFolder":
+        await this.#ask(command);
+        return "This folder is trusted from the next message on.";
+      default:
+        await this.#ask(command);
+        if (command.type === "Send") this.#revert.close();
+    }
+  }
 
   /** In "New View for Cell Output" a chat has a tab to itself. */
   #fillOwnTab() {
@@ -333,6 +332,6 @@ export class ChatView {
   #noteSeen() {
     if (!this.#state?.unseen || document.hidden) return;
     const { top, bottom, height } = this.#root.getBoundingClientRect();
-    if (height && bottom > 0 && top < innerHeight) this.#request("seen").catch(() => {});
+    if (height && bottom > 0 && top < innerHeight) this.#ask({ type: "MarkSeen" }).catch(() => {});
   }
 }

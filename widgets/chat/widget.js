@@ -24,22 +24,23 @@ export default {
       warned = true;
       view.warn(COPY_IS_STALE);
     };
-    /** @param {any} update */
-    const receive = (update) => {
-      view.receive(update);
-      if (update.state?.layout !== "chat") return;
+    /** @param {Protocol.ChatEvent} event */
+    const receive = (event) => {
+      view.receive(event);
+      if (event.type !== "ChatUpdate" || event.state?.layout !== "chat") return;
       clearTimeout(timer);
-      timer = setTimeout(checkCopy, COPY_LAG_MS, update.state.finished);
+      timer = setTimeout(checkCopy, COPY_LAG_MS, event.state.finished);
     };
+    /** @type {Channel<Protocol.ChatCommand, Protocol.ChatEvent>} */
     const channel = new Channel(model, receive, () => view.catchUp());
-    const view = new ChatView(el, channel.request);
+    const view = new ChatView(el, channel.ask);
     allowInserting(el, model);
     model.on("comm_live_update", () => view.lose()); // at a restart
     // For as long as this view is there, it stands in for that copy.
     el.append(make("style", {}, `${saved} { display: none; }`));
     return () => {
       clearTimeout(timer);
-      channel.request("left").catch(() => {});
+      channel.ask({ type: "Leave" }).catch(() => {});
       channel.close();
       view.dispose();
     };

@@ -296,6 +296,6 @@ export class DutiesPane {
     if (agreed) this.#ask(action, { name, what: "remove" });
   }
 
-  /** @type {import("../shared/channel.js").Ask} */
+  /** @type {import("./parts.js").Desk["ask"]} */
   #ask = (action, data) => this.#desk.attempt(this.#desk.ask(action, data));
 }

@@ -20,11 +20,11 @@ export function openRowMenu(desk, row, anchor, { open, rename }) {
   if (row.duty) return openMenu(anchor, [{ label: "Answer the question", run: open }]);
   const { key, sessionId, chatId, pinned } = row;
   const inLab = labConfig() !== undefined;
-  /** @type {import("../shared/channel.js").Ask} */
+  /** @type {import("./parts.js").Desk["ask"]} */
   const askOfRow = (action, data) => desk.ask(action, { ...data, key });
   const exportRow = () => {
     anchor.ariaExpanded = "false"; // this menu has closed, but says so only later
-    return exportMenu(anchor, askOfRow, desk.say);
+    return exportMenu(anchor, () => askOfRow("export_formats"), (suffix) => askOfRow("export", { suffix }), desk.say);
   };
   /** @type {[unknown, string, () => unknown][]} */
   const items = [

@@ -4,7 +4,7 @@ import { make } from "../shared/dom.js";
  * What the parts of a dashboard can ask of it.
  * @typedef {object} Desk
  * @property {HTMLElement} root
- * @property {import("../shared/channel.js").Ask} ask
+ * @property {(action: string, data?: object) => Promise<any>} ask
  * @property {(text: string, failed?: boolean, undo?: () => unknown) => void} say
  * @property {<T>(work: Promise<T>) => Promise<T | undefined>} attempt Shows a failure.
  * @property {(action: string, data?: object) => Promise<void>} openChat

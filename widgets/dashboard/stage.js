@@ -77,8 +77,8 @@ export class Stage {
     const id = store.facts.selected?.chat;
     if (id !== this.#chat?.id) {
       this.dispose();
-      /** @type {import("../shared/channel.js").Ask} */
-      const ask = (action, data = {}) => this.#desk.ask("chat", { chat: id, action, data });
+      /** @type {import("../chat/view.js").Ask} */
+      const ask = (command) => this.#desk.ask("chat", { chat: id, command });
       const host = make("div");
       this.#chatHost.replaceChildren(host);
       this.#chatHost.hidden = !id || this.pane !== null;

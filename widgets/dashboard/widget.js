@@ -72,7 +72,10 @@ class DashboardView {
   constructor(model) {
     this.#model = model;
     this.#channel = new Channel(model, (push) => this.#receive(push), this.#catchUp);
-    this.ask = this.#channel.request;
+    /** @type {any} */
+    const ask = this.#channel.ask;
+    /** @type {import("./parts.js").Desk["ask"]} */
+    this.ask = (action, data = {}) => ask({ type: "DeskAction", action, data });
     this.#strip = new SummaryStrip(this.#tools());
     this.#card = new AnswerCard(this);
     this.#finder = new Finder(this, {
@@ -113,7 +116,7 @@ class DashboardView {
     const body = make("div", { class: "ocd-body" }, side, this.#stage.node);
     this.root.append(this.#strip.node, this.#problems, body, this.#card.node, this.#toast);
     keepKeys(this.root);
-    this.root.dataset.dashboard = model.get("own_id");
+    this.root.dataset.dashboard = model.get("_own_id");
     window.addEventListener("pagehide", this.#detach);
     model.on("comm_live_update", this.#doubtKernel);
     this.#draw();

@@ -8,7 +8,13 @@
  * @property {{kernel?: any, context?: any}} [widget_manager] JupyterLab's connection and document
  */
 
-/** @typedef {(action: string, data?: object) => Promise<any>} Ask */
+/**
+ * Send one of these commands. Resolves to its reply, or rejects with its error's message.
+ * @template {{type: keyof Protocol.Replies}} Commands
+ * @typedef {<Name extends Commands["type"]>(
+ *   command: {type: Name} & Extract<Commands, {type: Name}>
+ * ) => Promise<Protocol.Replies[Name]>} Ask
+ */
 
 export const NO_KERNEL = "This view has lost its kernel. Run the cell again.";
 
@@ -16,92 +22,90 @@ const FIRST_INQUIRY_MS = 4000;
 const LONGEST_INQUIRY_MS = 60_000;
 
 /**
- * @typedef {object} Waiting a request without its reply
- * @property {{action: string, data: object}} content
+ * @typedef {object} Waiting a call without its outcome
+ * @property {Protocol.Call} call
  * @property {(value: any) => void} resolve
  * @property {(error: Error) => void} reject
  * @property {number} [timer]
  */
 
 /**
- * One view's line to `MessageWidget` in the kernel. A request or its reply can be lost with the
+ * One view's line to `CallServer` in views/calls.py. A call or its outcome can be lost with the
  * connection, so we ask after those that stay unanswered. The kernel serves each only once.
+ * @template {{type: keyof Protocol.Replies}} Commands
+ * @template Events
  */
 export class Channel {
   #model;
-  #onPush;
+  #onEvent;
   #onReconnect;
   #connection;
   /** @type {Map<string, Waiting>} */
   #waiting = new Map();
-  /** @type {string[]} replies that the kernel need keep no longer */
+  /** @type {string[]} calls whose outcomes the kernel need keep no longer */
   #received = [];
-  // Replies reach every view on every page, so ids must not repeat between them.
+  // Outcomes reach every view on every page, so ids must not repeat between them.
   #prefix = Math.random().toString(36).slice(2);
   #count = 0;
 
   /**
    * @param {Model} model
-   * @param {(message: any) => void} onPush
+   * @param {(event: Events) => void} onEvent
    * @param {() => void} [onReconnect] what was pushed to a connection that had died is lost
    */
-  constructor(model, onPush, onReconnect) {
+  constructor(model, onEvent, onReconnect) {
     this.#model = model;
-    this.#onPush = onPush;
+    this.#onEvent = onEvent;
     this.#onReconnect = onReconnect;
     this.#connection = model.widget_manager?.kernel?.connectionStatusChanged;
     this.#connection?.connect(this.#onConnection);
     model.on("msg:custom", this.#receive);
   }
 
-  /**
-   * Resolves to what `handle(action, data)` returns, or rejects with its error's message.
-   * @type {Ask}
-   */
-  request = (action, data = {}) =>
+  /** @type {Ask<Commands>} */
+  ask = (command) =>
     new Promise((resolve, reject) => {
-      const request = `${this.#prefix}-${this.#count++}`;
-      this.#waiting.set(request, { content: { action, data }, resolve, reject });
-      this.#inquireAfter(request, FIRST_INQUIRY_MS);
-      this.#send(request, { action, data, received: this.#received.splice(0) });
+      const id = `${this.#prefix}-${this.#count++}`;
+      /** @type {Protocol.Call} */
+      const call = { type: "Call", id, command, received: this.#received.splice(0) };
+      this.#waiting.set(id, { call, resolve, reject });
+      this.#inquireAfter(id, FIRST_INQUIRY_MS);
+      this.#send(call);
     });
 
   close() {
     this.#model.off("msg:custom", this.#receive);
     this.#connection?.disconnect(this.#onConnection);
-    for (const request of this.#waiting.keys()) this.#take(request);
+    for (const id of this.#waiting.keys()) this.#take(id);
   }
 
-  /**
-   * @param {string} request
-   * @param {object} content without an `action`, this asks what became of the request
-   */
-  #send(request, content) {
+  /** @param {Protocol.FromPage} message */
+  #send(message) {
     try {
-      this.#model.send({ request, ...content });
+      this.#model.send(message);
     } catch {
-      this.#take(request)?.reject(new Error(NO_KERNEL));
+      this.#take(message.id)?.reject(new Error(NO_KERNEL));
     }
   }
 
   /**
-   * @param {string} request
+   * @param {string} id
    * @param {number} delay
    */
-  #inquireAfter(request, delay) {
-    const waiting = this.#waiting.get(request);
+  #inquireAfter(id, delay) {
+    const waiting = this.#waiting.get(id);
     if (!waiting) return;
     clearTimeout(waiting.timer);
     waiting.timer = setTimeout(() => {
-      this.#inquireAfter(request, Math.min(2 * delay, LONGEST_INQUIRY_MS));
-      this.#send(request, {});
+      this.#inquireAfter(id, Math.min(2 * delay, LONGEST_INQUIRY_MS));
+      this.#send({ type: "Inquire", id });
     }, delay);
   }
 
-  /** @param {string} request */
-  #take(request) {
-    const waiting = this.#waiting.get(request);
-    this.#waiting.delete(request);
+  /** @param {string} id */
+  #take(id) {
+    const waiting = this.#waiting.get(id);
+    this.#waiting.delete(id);
     clearTimeout(waiting?.timer);
     return waiting;
   }
@@ -109,22 +113,22 @@ export class Channel {
   /** @type {(kernel: unknown, status: string) => void} */
   #onConnection = (_, status) => {
     if (status !== "connected") return;
-    for (const request of this.#waiting.keys()) {
-      this.#inquireAfter(request, FIRST_INQUIRY_MS);
-      this.#send(request, {});
+    for (const id of this.#waiting.keys()) {
+      this.#inquireAfter(id, FIRST_INQUIRY_MS);
+      this.#send({ type: "Inquire", id });
     }
     this.#onReconnect?.();
   };
 
-  /** @param {{push?: any, reply: string, unknown?: true, value?: any, error?: string}} message */
+  /** @param {Protocol.ToPage} message */
   #receive = (message) => {
-    if (message.push) return this.#onPush(message.push);
-    const waiting = this.#waiting.get(message.reply);
+    if (message.type === "Push") return this.#onEvent(message.event);
+    const waiting = this.#waiting.get(message.id);
     if (!waiting) return;
-    if (message.unknown) return this.#send(message.reply, waiting.content);
-    this.#take(message.reply);
-    this.#received.push(message.reply);
-    if (message.error === undefined) waiting.resolve(message.value);
+    if (message.type === "NeverArrived") return this.#send(waiting.call);
+    this.#take(message.id);
+    this.#received.push(message.id);
+    if (message.type === "Returned") waiting.resolve(message.value);
     else waiting.reject(new Error(message.error));
   };
 }

@@ -86,7 +86,7 @@ export async function copyText(text) {
   document.execCommand("copy");
 }
 
-/** @param {{name: string, base64: string}} file */
+/** @param {Protocol.Download} file */
 export function download({ name, base64 }) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));

@@ -5,24 +5,24 @@ import { openMenu } from "./menu.js";
 /**
  * Offer the formats, and download the one that is picked.
  * @param {HTMLElement} anchor
- * @param {import("./channel.js").Ask} request
+ * @param {() => Promise<Protocol.Replies["ListFormats"]>} listFormats
+ * @param {(suffix: string) => Promise<Protocol.Download>} exportAs
  * @param {(text: string, failed?: boolean) => void} say
  */
-export async function exportMenu(anchor, request, say) {
+export async function exportMenu(anchor, listFormats, exportAs, say) {
   if (anchor.getAttribute("aria-expanded") === "true") return;
   /** @param {string} suffix */
   const save = async (suffix) => {
     say("Exporting…");
     try {
-      const file = await request("export", { suffix });
+      const file = await exportAs(suffix);
       download(file);
       say(`Downloaded ${file.name}. ${file.masked}`);
     } catch (error) {
       say(/** @type {Error} */ (error).message, true);
     }
   };
-  /** @type {Record<string, string> | undefined} */
-  const formats = await request("export_formats").catch((error) => say(error.message, true));
+  const formats = await listFormats().catch((error) => say(error.message, true));
   if (!formats || hasLeftWidget(anchor)) return;
   const items = Object.entries(formats).map(([suffix, name]) => ({
     label: `${name} (${suffix})`,

@@ -29,7 +29,7 @@ export function insertCell(near, source) {
   const index = own ? Number(own.getAttribute("data-windowed-list-index")) : ids.length - 1;
   // Where two notebooks share a kernel, widgets are told only of the first.
   if (own && !isSameCell(own, notebook.sharedModel.cells[index])) return null;
-  if (!own && !showsWidget(notebook, model.get("own_id"))) return null;
+  if (!own && !showsWidget(notebook, model.get("_own_id"))) return null;
   // The id tells where a cell came from, which keeps the order through a rerun or a reload.
   const origin = `from-${ids[index]?.slice(-12)}-`;
   const last = ids.findLastIndex((id) => id.startsWith(origin));

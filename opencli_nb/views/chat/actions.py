@@ -3,81 +3,102 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec.structs import replace
 
-from opencli_nb.agent.modes import check_mode
-from opencli_nb.conversation.model import Image, Json, Turn
+from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Request
 from opencli_nb.errors import OpencliError
+from opencli_nb.file_changes.revert_preview import PreviewRow
 from opencli_nb.notebook import host
 from opencli_nb.render.cards import needs_card
 from opencli_nb.values.attachments import in_full
 from opencli_nb.views import downloads
-from opencli_nb.views.chat import code_cells, completion, side_panel
+from opencli_nb.views.chat import code_cells, completion, protocol, side_panel
+from opencli_nb.views.protocol import ListFormats
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
 
 
 class ChatActions:
-    """A page's action `x` calls `on_x` with its data. Text that is returned is shown."""
-
     def __init__(
         self, chat: Chat, changed: Callable[[], None], began: Callable[[Turn], None]
     ) -> None:
         self.reconsidered: dict[str, Request] = {}  # refused requests that have a card again
         self._chat, self._changed, self._began = chat, changed, began
 
-    async def handle(self, action: str, data: Json) -> object:
-        result = getattr(self, f"on_{action}")(**data)
-        return await result if inspect.isawaitable(result) else result
+    async def handle(self, command: protocol.ChatCommand) -> object:
+        chat = self._chat
+        match command:
+            case protocol.Warm():
+                chat.warm()
+            case protocol.MarkSeen():
+                chat.unseen = False
+            case protocol.Send():
+                await self._send(command.prompt, command.pictures)
+            case protocol.SendAgain():
+                self._began(chat.send_again(command.turn).record)
+            case protocol.TakeBack():
+                return self._take_back(command.turn)
+            case protocol.GetStepCode():
+                return code_cells.code_of(chat, command.step)
+            case protocol.Stop():
+                chat.stop()
+            case protocol.Answer():
+                self._answer(command.request, command.choice, command.reason, command.answers)
+            case protocol.Reconsider():
+                self._reconsider(command.request)
+            case protocol.Revoke():
+                chat.revoke(command.grant)
+            case protocol.TrustFolder():
+                chat.trust_folder()
+            case protocol.Rename():
+                chat.title = command.title
+            case protocol.SetFolder():
+                chat.folder = chat.folder / Path(command.folder.strip()).expanduser()
+                chat.warm()
+            case protocol.SetMode():
+                chat.mode = command.mode
+            case protocol.SetKernel():
+                chat.kernel = command.on
+            case ListFormats():
+                return downloads.formats()
+            case protocol.ExportChat():
+                return await downloads.exported_file(chat, chat.title, command.suffix)
+            case protocol.PreviewRevert():
+                return await self._preview_revert(command.turn, command.path)
+            case protocol.Revert():
+                if not command.paths:
+                    raise OpencliError("Tick the files to revert.")
+                reverting = chat.turn(command.turn).revert(*command.paths)
+                return str(await asyncio.wrap_future(reverting))
+            case protocol.UndoRevert():
+                undoing = chat.turn(command.turn).undo_revert(*filter(None, [command.path]))
+                return str(await asyncio.wrap_future(undoing))
+            case protocol.Complete():
+                return await completion.complete(chat, command.trigger, command.typed)
+            case protocol.GetAgentPanel():
+                return await side_panel.about_the_agent(chat)
+            case protocol.GetWorkPanel():
+                return await side_panel.about_the_work(chat, since_commit=command.since_commit)
+        return None
 
-    # Talking
-
-    def on_warm(self) -> None:
-        self._chat.warm()
-
-    def on_seen(self) -> None:
-        self._chat.unseen = False
-
-    async def on_send(self, prompt: str, images: list[Json]) -> None:
-        pictures = {image["name"]: Image(image["mediaType"], image["data"]) for image in images}
-        await self._send(prompt, pictures)
-
-    def on_retry(self, turn: str) -> None:
-        self._began(self._chat.send_again(turn).record)
-
-    def on_withdraw(self, turn: str) -> Json:
-        """The message goes back to the composer. Its mentions are looked up again from there."""
+    def _take_back(self, turn: str) -> protocol.TakenBack:
         queued = self._chat.turn(turn)
         attached = in_full(queued.record, self._chat.conversation.turns)
         if not queued.withdraw():
             raise OpencliError("That message has already been sent or withdrawn.")
         unnamed = [item for item in attached if f"@{item.name}" not in queued.prompt]
-        pictures = [
-            {"name": item.name, "mediaType": item.image.media_type, "data": item.image.data}
-            for item in unnamed
-            if item.image
-        ]
+        pictures = [item.image for item in unnamed if item.image]
         left_out = [item.name for item in unnamed if not item.image]
-        return {"draft": {"text": queued.prompt, "pictures": pictures}, "leftOut": left_out}
+        return protocol.TakenBack(queued.prompt, pictures, left_out)
 
-    def on_step_code(self, step: str) -> Json:
-        return code_cells.code_of(self._chat, step)
-
-    def on_stop(self) -> None:
-        self._chat.stop()
-
-    # Approving
-
-    def on_answer(
-        self, request: str, choice: str, reason: str = "", answers: dict[str, str] | None = None
+    def _answer(
+        self, request: str, choice: str, reason: str, answers: dict[str, str] | None
     ) -> None:
         refused = self.reconsidered.pop(request, None)
         asked = refused or next((r for r in self._chat.requests if r.id == request), None)
@@ -96,7 +117,7 @@ class ChatActions:
         elif isinstance(decision, Allow):
             self._began(self._chat.allow(self._refused(request), decision).record)
 
-    def on_reconsider(self, request: str) -> None:
+    def _reconsider(self, request: str) -> None:
         refused = self._refused(request)
         if needs_card(refused, str(self._chat.folder)):
             self.reconsidered[request] = refused
@@ -104,61 +125,13 @@ class ChatActions:
         else:
             self._began(self._chat.allow(refused).record)
 
-    def on_revoke(self, grant: str) -> None:
-        self._chat.revoke(grant)
-
-    def on_trust(self) -> str:
-        self._chat.trust_folder()
-        return "This folder is trusted from the next message on."
-
-    # The header
-
-    def on_rename(self, title: str) -> None:
-        self._chat.title = title
-
-    def on_folder(self, folder: str) -> None:
-        self._chat.folder = self._chat.folder / Path(folder.strip()).expanduser()
-        self._chat.warm()
-
-    def on_mode(self, mode: str) -> None:
-        self._chat.mode = check_mode(mode)
-
-    def on_kernel(self, on: bool) -> None:
-        self._chat.kernel = on
-
-    def on_export_formats(self) -> dict[str, str]:
-        return downloads.formats()
-
-    async def on_export(self, suffix: str) -> Json:
-        return await downloads.exported_file(self._chat, self._chat.title, suffix)
-
-    # Files
-
-    async def on_preview_revert(self, turn: str, path: str | None = None) -> Json:
+    async def _preview_revert(self, turn: str, path: str | None) -> list[PreviewRow]:
         rows = await self._chat.turn(turn)._preview_revert()
         if path is not None:  # the click on its own button has chosen it
             rows = [replace(row, ticked=row.possible) for row in rows if row.path == path]
         if not rows:
             raise OpencliError("There is nothing left to revert.")
-        return {"revert": {"turn": turn, "rows": msgspec.to_builtins(rows)}}
-
-    async def on_revert(self, turn: str, paths: list[str]) -> str:
-        if not paths:
-            raise OpencliError("Tick the files to revert.")
-        return str(await asyncio.wrap_future(self._chat.turn(turn).revert(*paths)))
-
-    async def on_undo_revert(self, turn: str, path: str | None = None) -> str:
-        undoing = self._chat.turn(turn).undo_revert(*filter(None, [path]))
-        return str(await asyncio.wrap_future(undoing))
-
-    async def on_complete(self, trigger: str, typed: str) -> list[Json]:
-        return await completion.complete(self._chat, trigger, typed)
-
-    async def on_panel_agent(self) -> dict[str, str]:
-        return await side_panel.about_the_agent(self._chat)
-
-    async def on_panel_work(self, since_commit: bool) -> dict[str, str]:
-        return await side_panel.about_the_work(self._chat, since_commit=since_commit)
+        return rows
 
     async def _send(self, prompt: str, attach: Mapping[str, object]) -> None:
         """On another thread, as summarising a large table would hold up every chat."""

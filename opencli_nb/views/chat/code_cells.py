@@ -6,23 +6,22 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
+from opencli_nb.views.chat.protocol import StepCode
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
 
 
-def code_of(chat: Chat, step_id: str) -> Json:
-    """The step's `code`, and the source of a `cell` that runs it."""
+def code_of(chat: Chat, step_id: str) -> StepCode:
     steps = (step for turn in chat.conversation.turns for step in turn.steps)
     step = next((step for step in steps if step.id == step_id), None)
     if step and step.call.kind == "kernel-run":
-        return {"code": step.call.code, "cell": step.call.code}
+        return StepCode(step.call.code, step.call.code)
     if step and step.call.is_bash:
         command = step.call.command
         lines = ["%%bash", command]
         if chat.folder != Path.cwd():  # its paths start from the chat's folder
             lines.insert(1, f"cd {shlex.quote(str(chat.folder))} || exit")
-        return {"code": command, "cell": "\n".join(lines)}
+        return StepCode(command, "\n".join(lines))
     raise OpencliError("That step ran no code.")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from opencli_nb.conversation.model import Json
 from opencli_nb.notebook import mentions
+from opencli_nb.views.chat.protocol import Offer
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
@@ -19,8 +20,7 @@ OFFERED = 30
 _ENTRIES_READ = 20_000  # of one folder
 
 
-async def complete(chat: Chat, trigger: str, typed: str) -> list[Json]:
-    """Each offer has a `name` to show, a `text` to put in place of `typed`, and a `description`."""
+async def complete(chat: Chat, trigger: str, typed: str) -> list[Offer]:
     if trigger == "/":
         if not chat.commands:
             await chat.details(context=False)  # returns once Claude Code has started
@@ -31,7 +31,7 @@ async def complete(chat: Chat, trigger: str, typed: str) -> list[Json]:
     return (_best(mentions.completions(), typed) + files)[:OFFERED]
 
 
-def _best(candidates: Iterable[Json], typed: str) -> list[Json]:
+def _best(candidates: Iterable[Json], typed: str) -> list[Offer]:
     """Those whose name contains what was typed; first itself, then those that start with it."""
     wanted = typed.lower()
     found = [item for item in candidates if wanted in item["name"].lower()]
@@ -39,12 +39,11 @@ def _best(candidates: Iterable[Json], typed: str) -> list[Json]:
         key=lambda item: (item["name"] != typed, not item["name"].lower().startswith(wanted))
     )
     return [
-        {"name": item["name"], "text": item["name"], "description": item.get("description", "")}
-        for item in found[:OFFERED]
+        Offer(item["name"], item["name"], item.get("description", "")) for item in found[:OFFERED]
     ]
 
 
-def _files(folder: Path, typed: str, *, only_folders: bool) -> list[Json]:
+def _files(folder: Path, typed: str, *, only_folders: bool) -> list[Offer]:
     start, slash, name = typed.rpartition("/")
     try:
         with os.scandir(folder / Path(start + slash).expanduser()) as entries:
@@ -60,8 +59,8 @@ def _files(folder: Path, typed: str, *, only_folders: bool) -> list[Json]:
         return []
     offers = _best(sorted(listed, key=lambda item: item["name"].lower()), name)
     for offer in offers:
-        path = start + slash + offer["name"]
+        path = start + slash + offer.name
         is_file = not path.endswith("/")
-        offer["text"] = f'"{path}"' if " " in path and not only_folders else path
-        offer["description"] = "file" if is_file else ""
+        offer.text = f'"{path}"' if " " in path and not only_folders else path
+        offer.description = "file" if is_file else ""
     return offers

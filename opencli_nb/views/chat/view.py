@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from opencli_nb.agent.modes import DESCRIPTIONS
-from opencli_nb.conversation.model import Json, Turn
+from opencli_nb.chat.messages import Message
+from opencli_nb.conversation.model import Turn
 from opencli_nb.render.cards import card_html
 from opencli_nb.render.elements import home_shortened
 from opencli_nb.render.live import LiveThread, Part
+from opencli_nb.views.chat import protocol
 from opencli_nb.views.chat.actions import ChatActions
+from opencli_nb.views.chat.protocol import ChatSnapshot, ChatUpdate, Layout, ViewState
+from opencli_nb.views.updates import Updates
 
 if TYPE_CHECKING:
     from opencli_nb.chat.chat import Chat
     from opencli_nb.chat.events import Event
 
-# The whole chat; a cell's own turn and what follows from it; or only what waits for an answer.
-Layout = Literal["chat", "turn", "cards"]
-
-BATCH_SECONDS = 0.02  # Jupyter drops messages above 1,000 a second, from all chats together
-QUIET_SECONDS = 3.5  # then the last number is repeated, in case that message was the one dropped
 PAGE_STEPS = 150  # turns are shown a page at a time, until they have about this many steps
 
 _views: WeakSet[ChatView] = WeakSet()
@@ -39,53 +37,49 @@ class ChatView:
     def __init__(
         self,
         chat: Chat,
-        send: Callable[[Json], None],
+        send: Callable[[Message], None],
         layout: Layout = "chat",
         turn_id: str | None = None,
     ) -> None:
         self.chat, self.layout = chat, layout
         self.showing = True  # until a page says that it has let go
         self.place = ""  # names the output that shows it, and is the same after a rerun
-        self._send = send
+        self._updates = Updates(send, self._collect)
         self._own = {turn_id}  # in a cell: its turn, and those that its buttons began
         self._actions = ChatActions(chat, self._schedule, self._adopt)
         self._thread = LiveThread()
-        self._number = 0
-        self._state: Json | None = None  # None until a page asks: nothing is drawn for nobody
+        self._state: ViewState | None = None  # None until a page asks: nothing is drawn for nobody
         self._cards: dict[str, Part] = {}
         self._earlier: set[str] = set()  # ids of the turns before the first page
         self._stale: dict[str, tuple[Turn, set[str] | None]] = {}  # None: all of the turn
         self._removals: list[Part] = []
         self._state_is_stale = self._is_history = False
-        self._timer: asyncio.Handle | None = None
-        self._quiet: asyncio.Handle | None = None
-        self._not_before = 0.0
+        self._wants_earlier = False
         self._unsubscribe = chat.subscribe(self._on_event)
         _views.add(self)
 
     def close(self) -> None:
         self._unsubscribe()
         _views.discard(self)
-        for timer in filter(None, (self._timer, self._quiet)):
-            timer.cancel()
+        self._updates.close()
 
-    async def handle(self, action: str, data: Json) -> object:
-        """Answer a page's request."""
-        self.showing = action != "left"
-        match action:
-            case "left":
-                return None
-            case "snapshot":
+    async def handle(self, command: protocol.ChatCommand) -> object:
+        """Answer a page's command."""
+        self.showing = not isinstance(command, protocol.Leave)
+        match command:
+            case protocol.Leave():
+                pass
+            case protocol.GetChat():
                 return self._snapshot()
-            case "earlier":
-                self._flush()
-                self._publish({"earlier": self._draw_page(), "state": self._refresh_state()})
-                return None
-            case "expand":
-                if turn_id := self._thread.expand(data["key"]):
+            case protocol.ShowEarlier():
+                self._wants_earlier = self._state_is_stale = True
+                self._updates.flush()
+            case protocol.Expand():
+                if turn_id := self._thread.expand(command.key):
                     self._mark(self.chat.turn(turn_id).record)
-                return None
-        return await self._actions.handle(action, data)
+            case _:
+                return await self._actions.handle(command)
+        return None
 
     def turns(self) -> list[Turn]:
         """The turns that this view is about."""
@@ -129,55 +123,40 @@ class ChatView:
 
     def _schedule(self, *, state: bool = True) -> None:
         self._state_is_stale |= state
-        if not self._timer and self._state is not None:
-            wait = self._not_before - time.monotonic()
-            self._timer = asyncio.get_running_loop().call_later(max(wait, 0), self._flush)
+        if self._state is not None:
+            self._updates.schedule()
 
-    def _flush(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer, started = None, time.monotonic()
+    def _collect(self) -> ChatUpdate | None:
         parts, self._removals = self._removals, []
         stale, self._stale = self._stale, {}
         self._thread.folder = str(self.chat.folder)
         for turn, steps in stale.values():
             if self._thread.has(turn) or self._is_new(turn):
                 parts += self._thread.draw(turn, steps)
-        update: Json = {}
+        earlier = self._draw_page() if self._wants_earlier else []
+        self._wants_earlier = False
+        state = None
         if self._state_is_stale:
             parts += self._draw_cards()
             before = self._state
             if self._refresh_state() != before:
-                update["state"] = self._state
-        if parts or update:
-            self._publish({"parts": parts, **update})
-            # A block that is slow to draw is drawn less often, so other chats keep their share.
-            now = time.monotonic()
-            self._not_before = now + max(BATCH_SECONDS, 4 * (now - started))
+                state = self._state
+        return ChatUpdate(parts, earlier, state) if parts or earlier or state else None
 
     def _is_new(self, turn: Turn) -> bool:
         return turn.id not in self._earlier and any(turn is own for own in self.turns())
 
-    def _publish(self, update: Json) -> None:
-        self._number += 1
-        self._send({"number": self._number, **update})
-        if self._quiet:
-            self._quiet.cancel()
-        self._quiet = asyncio.get_running_loop().call_later(
-            QUIET_SECONDS, self._send, {"number": self._number}
-        )
-
-    def _snapshot(self) -> Json:
+    def _snapshot(self) -> ChatSnapshot:
         if self._state is None:
             self._earlier = {turn.id for turn in self.turns()}
             self._draw_page()
             self._draw_cards()
-            self._refresh_state()
+            self._state = self._refresh_state()
         else:
             self._state_is_stale = True
-            self._flush()
+            self._updates.flush()
         parts = [*self._thread.parts(self.turns()), *self._cards.values()]
-        return {"number": self._number, "parts": parts, "state": self._state, "now": time.time()}
+        return ChatSnapshot(self._updates.number, parts, self._state, time.time())
 
     def _draw_page(self) -> list[Part]:
         """Draw the newest of the turns that are not shown yet."""
@@ -216,7 +195,7 @@ class ChatView:
             return chat.id
         return self.place or next(iter(chat.session_ids), chat.id)
 
-    def _refresh_state(self) -> Json:
+    def _refresh_state(self) -> ViewState:
         chat, turns, everything = self.chat, self.turns(), self.chat.conversation.turns
         at_work = self._at_work(turns)
         latest = self.layout == "chat" or bool(turns and turns[-1] is everything[-1])
@@ -224,26 +203,26 @@ class ChatView:
         begun = any(turn.steps or not turn.finished for turn in turns)
         self._state_is_stale = False
         self._is_history = not at_work and not latest
-        self._state = {
-            "layout": self.layout,
-            "draftKey": self._draft_key(),
-            "title": chat.title or chat.name or "",
-            "folder": home_shortened(chat.folder),
-            "folderIsOpen": not begun or not chat.folder.is_dir(),
-            "mode": chat.mode,
-            "modes": DESCRIPTIONS,
-            "confined": chat.confined,
-            "kernel": chat.kernel,
-            "grants": [str(grant) for grant in chat.grants],
-            "scripted": chat.conversation.scripted,
-            "status": chat.status if at_work else "resting",
-            "activity": chat.activity if at_work else "",
-            "started": running.started if running and at_work else None,
-            "finished": sum(turn.finished for turn in turns),
-            "turns": len(turns),
-            "earlier": len(self._earlier),
-            "unseen": latest and chat.unseen,
-            "notes": list(chat.notes) if latest else [],
-            "untrusted": list(chat.untrusted) if latest else [],
-        }
+        self._state = ViewState(
+            layout=self.layout,
+            draft_key=self._draft_key(),
+            title=chat.title or chat.name or "",
+            folder=home_shortened(chat.folder),
+            folder_is_open=not begun or not chat.folder.is_dir(),
+            mode=chat.mode,
+            modes=DESCRIPTIONS,
+            confined=chat.confined,
+            kernel=chat.kernel,
+            grants=[str(grant) for grant in chat.grants],
+            scripted=chat.conversation.scripted,
+            status=chat.status if at_work else "resting",
+            activity=chat.activity if at_work else "",
+            started=running.started if running and at_work else None,
+            finished=sum(turn.finished for turn in turns),
+            turns=len(turns),
+            earlier=len(self._earlier),
+            unseen=latest and chat.unseen,
+            notes=list(chat.notes) if latest else [],
+            untrusted=list(chat.untrusted) if latest else [],
+        )
         return self._state

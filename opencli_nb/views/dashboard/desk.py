@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -16,17 +16,20 @@ from opencli_nb.agent import runner
 from opencli_nb.catalog.overview import AT_WORK, Entry
 from opencli_nb.chat import registry
 from opencli_nb.chat.chat import Chat
+from opencli_nb.chat.messages import Command, Message, decoded
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.notebook import host
 from opencli_nb.text import plain_text
 from opencli_nb.views import downloads
-from opencli_nb.views.chat.view import QUIET_SECONDS, ChatView
+from opencli_nb.views.chat.protocol import ChatCommand
+from opencli_nb.views.chat.view import ChatView
 from opencli_nb.views.dashboard import actions
 from opencli_nb.views.dashboard.board import Board, Sheet
 from opencli_nb.views.dashboard.feed import ANSWER_SENT, Feed
 from opencli_nb.views.dashboard.monitor import Monitor
 from opencli_nb.views.dashboard.table import matching
+from opencli_nb.views.updates import QUIET_SECONDS
 
 if TYPE_CHECKING:
     from opencli_nb.briefing.tidy import Tidying
@@ -42,6 +45,11 @@ _PLAIN_REQUESTS = {
         *("write_brief", "can_undo_tidy", "undo_tidy"),
     ),
 }
+
+
+class DeskAction(Command[Any]):
+    action: str
+    data: Json
 
 
 class Desk:
@@ -192,7 +200,7 @@ class Desk:
     async def _on_chat(self, data: Json) -> object:
         if not (self._chat_view and self.chat and self.chat.id == data["chat"]):
             raise OpencliError("That chat is no longer the open one.")
-        return await self._chat_view.handle(data["action"], data["data"])
+        return await self._chat_view.handle(decoded(data["command"], ChatCommand))
 
     async def _open(self, find: Callable[[], Chat]) -> Chat:
         self._openings += 1
@@ -222,7 +230,7 @@ class Desk:
             self.chat.close()  # it was only looked at, but a click in its box starts a process
         self.chat = self._chat_view = None
 
-    def _push_from_chat(self, chat_id: str, message: Json) -> None:
+    def _push_from_chat(self, chat_id: str, message: Message) -> None:
         self._push({"chat": chat_id, "message": message})
 
     # A row's menu
