@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path, PurePath
 
 from msgspec.structs import replace
@@ -92,31 +92,49 @@ def _without_implied(changes: list[Change]) -> list[Change]:
 def _lost_or_moved(unkept: list[Change]) -> list[Change]:
     """Of what snapshots leave out, only the outermost things that have gone from their place."""
     gone = {change.path: change for change in unkept if change.after is None}
-    arrivals = {c.after: c.path for c in unkept if c.before is None and c.after != UNKEPT}
     listed = [c for path, c in gone.items() if gone.keys().isdisjoint(folders_above(path))]
-    for change in listed:
-        if new_path := arrivals.get(change.before):
-            change.action, change.after = "renamed", change.before
-            change.old_path, change.path = change.path, new_path
+    arrived = [c for c in unkept if c.before is None and c.after != UNKEPT]
+    for old, new in find_renames([*listed, *arrived], lambda change: change.before or change.after):
+        old.action = "renamed"
+        old.after = old.before
+        old.old_path = old.path
+        old.path = new.path
     return listed
 
 
-def _with_renames(changes: list[Change]) -> list[Change]:
-    gone, simple = defaultdict(list), _simple(changes)
-    for change in simple:
-        if change.before and not change.after and not is_empty(change.before):
-            gone[change.before, change.uncertain].append(change)
-    moved = set()
-    appeared = [change for change in simple if not change.before and change.source == "folder"]
-    for change in appeared:
-        if candidates := gone.get((change.after or "", change.uncertain)):
-            name = PurePath(change.path).name
+def find_renames(
+    changes: list[Change], content: Callable[[Change], Hashable]
+) -> list[tuple[Change, Change]]:
+    """Pairs of a deleted and an added file with the same `content`, unless that is None."""
+    gone = defaultdict(list)
+    for change in changes:
+        if change.action == "deleted" and content(change) is not None:
+            gone[content(change)].append(change)
+    pairs = []
+    for new in changes:
+        if new.action == "added" and (candidates := gone.get(content(new))):
+            name = PurePath(new.path).name
             alike = (i for i, old in enumerate(candidates[:50]) if PurePath(old.path).name == name)
-            old = candidates.pop(next(alike, 0))
-            change.action, change.old_path, change.before = "renamed", old.path, old.before
-            change.folders = old.folders | change.folders
-            moved.add(id(old))
+            pairs.append((candidates.pop(next(alike, 0)), new))
+    return pairs
+
+
+def _with_renames(changes: list[Change]) -> list[Change]:
+    moved = set()
+    for old, new in find_renames(_simple(changes), _moved_content):
+        new.action = "renamed"
+        new.old_path = old.path
+        new.before = old.before
+        new.folders = old.folders | new.folders
+        moved.add(id(old))
     return [change for change in changes if id(change) not in moved]
+
+
+def _moved_content(change: Change) -> Hashable:
+    """An edit tool moves nothing, and all empty files are alike."""
+    version = change.before or change.after or ""
+    is_written = change.action == "added" and change.source == "tool"
+    return None if is_written or is_empty(version) else (version, change.uncertain)
 
 
 def _simple(changes: list[Change]) -> list[Change]:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from opencli_nb.conversation.model import Change
 from opencli_nb.file_changes import file_diffs
-from opencli_nb.file_changes.changes import action_between
+from opencli_nb.file_changes.changes import action_between, find_renames
 from opencli_nb.file_changes.git_command import GitFailed, git_in, run
 from opencli_nb.file_changes.store import LARGEST_COPY
 from opencli_nb.file_changes.versions import (
@@ -193,14 +193,11 @@ def _compare(git: Any, folder: Path, difference: _Difference, number: int, room:
 
 
 def _with_renames(compared: list[_Compared]) -> list[Change]:
-    gone = {
-        id_: change for change, id_ in compared if id_ and change and change.action == "deleted"
-    }
     changes = {change.path: change for change, _ in compared if change}
-    for change, content in compared:
-        if change and change.action == "added" and (old := gone.pop(content or "", None)):
-            del changes[old.path]
-            changes[change.path] = Change(
-                path=change.path, action="renamed", old_path=old.path, source="folder"
-            )
+    contents = {change.path: content for change, content in compared if change}
+    for old, new in find_renames(list(changes.values()), lambda change: contents[change.path]):
+        del changes[old.path]
+        changes[new.path] = Change(
+            path=new.path, action="renamed", old_path=old.path, source="folder"
+        )
     return list(changes.values())
