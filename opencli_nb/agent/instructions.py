@@ -1,4 +1,4 @@
-"""Instruction files as text, for when Claude Code may not load them along with their settings."""
+"""Instruction files: which there are, and their text for when Claude Code may not load them."""
 
 from __future__ import annotations
 
@@ -15,8 +15,31 @@ MOST_RULES = 200  # files in one `rules` folder
 _CLAUDES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _AGENTS = ("AGENTS.md", ".claude/AGENTS.md")
 _RULES = ".claude/rules"
-INSTRUCTION_NAMES = (*_CLAUDES, *_AGENTS, _RULES)
+_LONGEST_READ = 2**20  # characters in which imports are looked for
+_MOST_FILES = 200
+_AT_PATH = re.compile(r"""(?<!\S)@(?:"([^"\n\0]+)"|([^\s#\0]*[\w/]))""")
 _FOR_SOME_PATHS = re.compile(r"---\r?\n(?:(?!---).*\n)*?paths:")
+
+
+def at_paths(text: str) -> list[str]:
+    """What `@path` names in a prompt or an instruction file, which Claude Code reads unasked."""
+    return list(dict.fromkeys(quoted or bare for quoted, bare in _AT_PATH.findall(text)))
+
+
+def instruction_files(folder: Path) -> list[Path]:
+    """All that may reach an agent: the folder's, those above it, the user's, and their imports."""
+    names = (*_CLAUDES, *_AGENTS, _RULES)
+    wanted = [place / name for place in (folder, *folder.parents) for name in names]
+    wanted += [places.claude_home() / "CLAUDE.md", places.claude_home() / "rules"]
+    found = [path for path in dict.fromkeys(wanted) if os.path.exists(path)]  # noqa: PTH110 (never raises)
+    for file in found:  # which grows meanwhile
+        if file.suffix != ".md":
+            continue
+        for named in _imports(file, _read(file) or ""):
+            path = Path(os.path.normpath(named))
+            if path not in found and len(found) < _MOST_FILES and os.path.isfile(path):  # noqa: PTH113
+                found.append(path)
+    return found
 
 
 def user_instructions() -> str:
@@ -75,15 +98,24 @@ def _rules(folder: str) -> list[Path]:
 
 def _instructions(path: Path, *, within: Path | None = None, depth: int = 3) -> str:
     """One such file and those that it names with `@`. None may lead out of `within`."""
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):  # noqa: PTH113 (never raises)
+    text = _read(path)
+    if text is None or (within and not path.resolve().is_relative_to(within)):
         return ""
-    if within and not path.resolve().is_relative_to(within):
-        return ""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(LARGEST_INSTRUCTIONS)
-    named = dict.fromkeys(re.findall(r"(?<!\S)@([\w./-]+\.md)\b", text) if depth else ())
-    more = (
-        _instructions(path.parent / name, within=within, depth=depth - 1) for name in [*named][:9]
-    )
+    text = text[:LARGEST_INSTRUCTIONS]
     scope = ", only for files that match its `paths`" if _FOR_SOME_PATHS.match(text) else ""
-    return f"\n\nInstructions from {path}{scope}:\n\n{text}{''.join(more)}"
+    parts = [f"\n\nInstructions from {path}{scope}:\n\n{text}"]
+    if depth:
+        named = [file for file in _imports(path, text) if file.suffix == ".md"]
+        parts += [_instructions(file, within=within, depth=depth - 1) for file in named[:9]]
+    return "".join(parts)
+
+
+def _imports(path: Path, text: str) -> list[Path]:
+    return [path.parent / os.path.expanduser(word) for word in at_paths(text)]  # noqa: PTH111 (never raises)
+
+
+def _read(path: Path) -> str | None:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):  # noqa: PTH113 (never raises)
+        return None
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(_LONGEST_READ)

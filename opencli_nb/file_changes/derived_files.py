@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from opencli_nb.conversation.model import Change, Turn
-from opencli_nb.file_changes.named_files import named_paths, words_of
+from opencli_nb.file_changes.named_files import LONGEST_TEXT, named_paths, words_of
 from opencli_nb.file_changes.snapshots import Snapshots
 from opencli_nb.file_changes.versions import content_of, is_folder, is_link, on_disk, was_read
 
@@ -124,7 +124,7 @@ def _named(texts: set[str], snapshots: Snapshots) -> set[str]:
     """Also what is in a named folder, and a bare name anywhere: `cd` outlasts its command."""
     named = {path for text in texts for path in named_paths(snapshots.folder, text)}
     folders = tuple(path for path in named if path.endswith("/"))
-    names = {word.rpartition("/")[2] for text in texts for word in words_of(text)}
+    names = {word.rpartition("/")[2] for text in texts for word in words_of(text[:LONGEST_TEXT])}
     names -= {"", *(path.rpartition("/")[2] for path in named)}
     further = (
         path

@@ -11,21 +11,40 @@ from pathlib import Path
 from opencli_nb.file_changes.store import LARGEST_COPY
 from opencli_nb.file_changes.versions import Files, folders_above, printable, unread_size, was_read
 
-_LONGEST_TEXT = 10_000
+LONGEST_TEXT = 10_000
 _MOST_MATCHES = 1000  # of one pattern
-_QUOTED = re.compile(r"""(?=(['"])([^'"\n]+)\1)""")  # also within other quotes
-_WORD = re.compile(r"""(?:\\.|[^\s'"`;|&<>()=,\\])+""")
-_ENTERS = re.compile(r"""\bcd\s+['"]?([^\s'";|&]+)""")
+_SHELL_WORD = re.compile(r"""(?:\\.|[^\s'"`;|&<>()=,\\])+""")
+_CODE_WORD = re.compile(r"""(?:\\ |\$\{\w+\}|\{[\w,]*\}|[^\s'"`;|&<>(){}=,:\\])+""")
+# Any quote may open a text, as an apostrophe must not hide the next one. Not so between two words.
+_QUOTED = [re.compile(rf"{q}(?!(?<=\w{q})[^{q}\n]+{q}\w)(?=([^{q}\n]+){q})") for q in "'\""]
+CHANGES_FOLDER = re.compile(
+    r"""(?:\b(?:cd|pushd)[ \t]+|\b(?:chdir|setwd)\()"""
+    r"""('[^'\n]+'|"[^"\n]+"|(?:\\ |[^\s'"`;|&<>()])+)"""
+)
+
+
+def words_of(text: str) -> list[str]:
+    """Whatever in a command or in code could be a path, each once."""
+    words = _CODE_WORD.findall(text) + _SHELL_WORD.findall(text)
+    words = list(map(_unescaped, dict.fromkeys(words)))
+    for pattern in _QUOTED:
+        words += pattern.findall(text)
+    return list(dict.fromkeys(words))
+
+
+def entered_folders(text: str) -> list[str]:
+    """Those that a command or code changes to, in order."""
+    return [_unescaped(word.strip("'\"")) for word in CHANGES_FOLDER.findall(text)]
 
 
 def named_paths(folder: Path, text: str) -> set[str]:
     """Those in `folder` that exist, printable and from the folder. A folder's ends in "/"."""
-    text = text[:_LONGEST_TEXT]
-    words = words_of(text)
-    entered = _ENTERS.findall(text)
+    text = text[:LONGEST_TEXT]
+    entered = entered_folders(text)
+    words = set(words_of(text)).difference(entered)
     paths = set()
     for start in [folder, *(folder / name for name in entered)]:
-        for word in words.difference(entered):
+        for word in words:
             for place in _places(start, word, folder):
                 is_folder = place.is_dir() and not place.is_symlink()
                 name = printable(place.relative_to(folder).as_posix())
@@ -33,11 +52,8 @@ def named_paths(folder: Path, text: str) -> set[str]:
     return paths
 
 
-def words_of(text: str) -> set[str]:
-    """Whatever in a command or in code could be a path."""
-    text = text[:_LONGEST_TEXT]
-    words = {re.sub(r"\\(.)", r"\1", word) for word in _WORD.findall(text)}
-    return words | {inside for _, inside in _QUOTED.findall(text)}
+def _unescaped(word: str) -> str:
+    return re.sub(r"\\(.)", r"\1", word) if "\\" in word else word
 
 
 def _places(start: Path, word: str, folder: Path) -> list[Path]:

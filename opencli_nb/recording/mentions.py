@@ -12,12 +12,14 @@ import logging
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from opencli_nb.agent.instructions import at_paths
 from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.tools import ToolCall
+from opencli_nb.file_changes.named_files import CHANGES_FOLDER, entered_folders, words_of
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +32,6 @@ _MOST_SCRIPTS = 200  # of one command, with the modules that they import
 _LONGEST_PATH = 1024
 _SCRIPTS = frozenset({".py", ".sh", ".bash", ".r", ".jl", ".sql", ".js", ".mjs", ".pl", ".rb"})
 
-_BARE = r"""(?:\\ |\$\{\w+\}|\{[\w,]*\}|[^\s'"`;|&<>(){}=,:\\])+"""
-_WORDS = [re.compile(f"({_BARE})"), re.compile(r"'([^'\n]+)'"), re.compile(r'"([^"\n]+)"')]
-_CD = re.compile(rf"""(?:\b(?:cd|pushd)[ \t]+|\b(?:chdir|setwd)\()('[^'\n]+'|"[^"\n]+"|{_BARE})""")
 _NOT_THE_SHELLS = re.compile(r"""'[^']*'|"[^"]*"|<<.*|\(\(.*?\)\)|[;|&]""", re.DOTALL)
 _UNKNOWN_PART = re.compile(r"\$?\{[^{}/]*\}|\$\w+")
 _BARE_LISTING = re.compile(r"\b(?:ls|find|du|tree)(?: +-\S+)* *(?:$|[;|&>])", re.MULTILINE)
@@ -41,7 +40,6 @@ _JOIN_CALL = re.compile(r"\b(?:join|joinpath|Path|file\.path)\([^()\[\n]*")
 _COMMA_BETWEEN_TEXTS = re.compile(r"""(['"]), *f?\1""")
 _SLASH_BETWEEN_TEXTS = re.compile(r"""(['"])\)? */ *f?\1""")
 _FROM_A_PARENT = re.compile(r"""\.parent(?:\.parent|s\[1\]) */ *f?['"]([^'"\n]+)""")
-_AT_PATH = re.compile(r"""(?<!\S)@(?:"([^"\n]+)"|([^\s#]*[\w/]))""")
 _SHOWN_PATH = re.compile(r"""PosixPath\(('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")\)""")
 
 
@@ -78,7 +76,7 @@ class Mentions:
         self._attached |= {item.name: item.text for item in turn.attachments if not item.unchanged}
 
     def _in_message(self, turn: Turn) -> Iterator[Path]:
-        for word in at_paths(turn.prompt):
+        for word in _most_like_paths(at_paths(turn.prompt)):
             yield place_of(word, self._folder)
         self.follow(turn)
         for item in turn.attachments:
@@ -117,7 +115,7 @@ class Mentions:
         yield from ((module, False) for module in modules)
         scripts = list(dict.fromkeys([*(path for path, _ in named if _is_script(path)), *modules]))
         for script in scripts:  # which grows meanwhile
-            text = read_small(script)
+            text = _read_script(script)
             yield from self._in_text(text, _starts_in(text, starts), script.parent)
             for module in _modules_in(text, [script.parent, *starts]):
                 if module not in scripts and len(scripts) < _MOST_SCRIPTS:
@@ -132,7 +130,7 @@ class Mentions:
         if beside:
             for word in filter(_could_be_a_path, _FROM_A_PARENT.findall(text)[:_MOST_WORDS]):
                 yield place_of(_expanded(word, starts[0]), beside.parent), False
-        for word in _words(_CD.sub(" ", text)):
+        for word in _most_like_paths(words_of(CHANGES_FOLDER.sub(" ", text))):
             expanded = _expanded(word, starts[0])
             if not _has_a_name(expanded):
                 continue
@@ -149,7 +147,7 @@ class Mentions:
 def _is_script(path: Path) -> bool:
     if path.suffix:
         return path.suffix.lower() in _SCRIPTS
-    return read_small(path).startswith("#!")
+    return _read_script(path).startswith("#!")
 
 
 def _modules_in(code: str, starts: list[Path]) -> Iterator[Path]:
@@ -172,8 +170,8 @@ def _with_paths_joined(code: str) -> str:
 def _starts_in(code: str, starts: list[Path]) -> list[Path]:
     """Where relative paths may start: in `starts`, and wherever the code changes to from there."""
     first, *others = starts
-    for target in _CD.findall(code)[:_MOST_STARTS]:
-        word = _expanded(target.strip("'\""), first)
+    for target in entered_folders(code)[:_MOST_STARTS]:
+        word = _expanded(target, first)
         found = (_joined(word, origin) for origin in [first, *others])
         entered = [Path(place) for place in found if os.path.isdir(place)]  # noqa: PTH112 - never raises
         others = [path for path in dict.fromkeys([*others, *entered]) if path != first]
@@ -205,14 +203,8 @@ def shows_only_paths(summary: str) -> bool:
     return count > 0 and not rest.strip("[](), ")
 
 
-def at_paths(text: str) -> list[str]:
-    """What `@path` names, which Claude Code reads with no tool call."""
-    words = (quoted or bare for quoted, bare in _AT_PATH.findall(text))
-    return [*filter(_could_be_a_path, dict.fromkeys(words))][:_MOST_WORDS]
-
-
-def read_small(path: Path) -> str:
-    """The text of a script or of instructions; nothing for what is no small, regular file."""
+def _read_script(path: Path) -> str:
+    """Nothing for what is no small, regular file."""
     try:
         if path.is_file() and 0 < path.stat().st_size <= _LARGEST_SCRIPT:
             return path.read_text("utf-8", errors="replace")
@@ -221,11 +213,9 @@ def read_small(path: Path) -> str:
     return ""
 
 
-def _words(text: str) -> Iterable[str]:
-    found = dict.fromkeys(word for pattern in _WORDS for word in pattern.findall(text))
-    # If there are too many, those that look most like paths come first.
-    ranked = sorted(filter(_could_be_a_path, found), key=lambda word: "/" not in word)
-    return itertools.islice(ranked, _MOST_WORDS)
+def _most_like_paths(words: list[str]) -> list[str]:
+    """If there are too many, those with a slash come first."""
+    return sorted(filter(_could_be_a_path, words), key=lambda word: "/" not in word)[:_MOST_WORDS]
 
 
 def _could_be_a_path(word: str) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opencli_nb.agent.instructions import instruction_files
 from opencli_nb.conversation.model import Turn
 from opencli_nb.file_changes.snapshots import own_folders
 from opencli_nb.file_changes.versions import printable
@@ -18,7 +19,6 @@ from opencli_nb.recording import format
 from opencli_nb.recording.fingerprints import Fingerprints, Member, TooMuch, fixed_part
 from opencli_nb.recording.format import Measure, Read
 from opencli_nb.recording.inputs import Inputs
-from opencli_nb.recording.instructions import instruction_files
 from opencli_nb.recording.mentions import Mention, Mentions, place_of
 
 UNSETTLED = "f" * 40  # the id of what changed after it was read; nothing matches it

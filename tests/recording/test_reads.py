@@ -329,3 +329,21 @@ def test_any_text_gives_only_plain_absolute_paths(text):
     for mention in Mentions(Path("/no/where")).of(Turn(id="", prompt=text, steps=steps)):
         assert mention.path.is_absolute()
         assert ".." not in mention.path.parts and "\0" not in str(mention.path)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("echo \"it's\"; cat '../my data.csv'", "../my data.csv"),
+        ("cd ../year=2020 && cat a.csv", "../year=2020/a.csv"),
+        ("cat ../12:30.log", "../12:30.log"),
+        (r"cat ../a\(1\).csv", "../a(1).csv"),
+    ],
+)
+def test_a_file_counts_however_the_shell_spells_it(folder, command, name):
+    write(folder, {name: "1"})
+    run(Recorded(folder), command)
+    assert replay(folder).replayed
+    write(folder, {name: "2"})
+    with pytest.raises(oc.ReplayError, match="changed input"):
+        replay(folder)
