@@ -84,6 +84,11 @@ class Change(Struct, kw_only=True, omit_defaults=True):
     sharing: Sharing = "unknown"
     made_from: str | None = None  # the id of private content whose lines it repeats
 
+    @property
+    def paths(self) -> list[str]:
+        """Its path and, after a rename, the one that it had."""
+        return [self.path, self.old_path] if self.old_path else [self.path]
+
 
 class Step(Struct, kw_only=True, omit_defaults=True):
     """One thing the agent said or did. A tool step's id is its `tool_use_id`."""

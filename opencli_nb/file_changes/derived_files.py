@@ -9,12 +9,14 @@ import io
 import logging
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from opencli_nb.conversation.model import Change, Turn
+from opencli_nb.file_changes.file_diffs import is_binary
 from opencli_nb.file_changes.named_files import LONGEST_TEXT, named_paths, words_of
 from opencli_nb.file_changes.snapshots import Snapshots
 from opencli_nb.file_changes.versions import content_of, is_folder, is_link, on_disk, was_read
@@ -31,66 +33,78 @@ _BLOCK = 1 << 22
 _HAS_A_HEADER = (".csv", ".tsv")
 
 
-def possible_sources(turn: Turn, changes: list[Change], snapshots: Snapshots) -> dict[str, str]:
-    """The files that the turn changed or names, each with the version that it found."""
-    if not any(map(_may_be_derived, changes)):
-        return {}
-    latest = snapshots.latest
-    named = _named(_texts(turn), snapshots)
-    versions: dict[str, str | None] = {path: latest.get(path) for path in named}
-    versions |= {change.path: None for change in changes}
-    versions |= {change.old_path or change.path: change.before for change in changes}
-    return {path: version for path, version in versions.items() if version and _is_file(version)}
+class Source(NamedTuple):
+    """A file, in a version whose lines a command may have copied."""
+
+    path: str
+    version: str
+
+
+def named_sources(turn: Turn, changes: list[Change], snapshots: Snapshots) -> list[Source]:
+    """The files that the turn names and left as they were."""
+    changed = {path for change in changes for path in change.paths}
+    unchanged = _named(_texts(turn), snapshots) - changed
+    return _files({path: snapshots.latest.get(path) for path in unchanged})
+
+
+def changed_sources(changes: list[Change]) -> list[Source]:
+    """The files as the changes found them."""
+    return _files({change.old_path or change.path: change.before for change in changes})
 
 
 def mark_derived(
     turn: Turn,
     changes: list[Change],
-    private: Mapping[str, str],
-    shared: Mapping[str, str],
+    private: list[Source],
+    shared: list[Source],
     snapshots: Snapshots,
 ) -> None:
     """Make private each change that adds a line which only `private` files had."""
-    written = list(filter(_may_be_derived, changes))
+    written = list(filter(may_be_derived, changes))
     rewritten = [change for change in written if change.sharing == "private"]
     if not private and not rewritten:
         return
     added = [(change, _added_lines(change, snapshots)) for change in written]
-    known = _KnownLines("\n".join(_texts(turn)), shared, snapshots)
-    for change, path in _repeats(added, private, known, snapshots):
-        change.sharing, change.made_from = "private", content_of(private[path])
+    known = _KnownLines("\n".join(_texts(turn)).encode(errors="replace"), shared, snapshots)
+    for change, source in _repeats(added, private, known, snapshots):
+        change.sharing = "private"
+        change.made_from = content_of(source.version)
 
     # `python fetch.py > patients.csv; head patients.csv > few.csv`. Only new files count, as the
     # log of a test run quotes the source that was just edited.
-    new = [pair for pair in added if pair[0].action == "added" and pair[0].sharing != "private"]
-    latest = {change.path: change.after for change in rewritten if change.after}
-    origins = {change.path: change.made_from or change.before for change in rewritten}
-    for change, path in _repeats(new, latest, known, snapshots):
-        change.sharing, change.made_from = "private", content_of(origins[path] or latest[path])
+    new = [(c, lines) for c, lines in added if c.action == "added" and c.sharing != "private"]
+    origins: dict[Source, str | None] = {}
+    for change in rewritten:
+        origins.setdefault(
+            Source(change.path, change.after or ""), change.made_from or change.before
+        )
+    for change, source in _repeats(new, list(origins), known, snapshots):
+        change.sharing = "private"
+        change.made_from = content_of(origins[source] or source.version)
 
 
+@dataclass
 class _KnownLines:
     """Lines that give nothing away, such as the source code that an ignored log quotes."""
 
-    def __init__(self, typed: str, shared: Mapping[str, str], snapshots: Snapshots) -> None:
-        self._typed = typed.encode(errors="replace")
-        self._shared = shared
-        self._snapshots = snapshots
+    typed: bytes
+    shared: list[Source]
+    snapshots: Snapshots
 
     def cover(self, lines: set[bytes]) -> bool:
         return all(map(self._covers, lines))
 
     def _covers(self, line: bytes) -> bool:
-        return not _WORDY.search(line) or line.strip() in self._typed or line in self._of_files
+        return not _WORDY.search(line) or line.strip() in self.typed or line in self._of_files
 
     @cached_property
     def _of_files(self) -> set[bytes]:
         """Tables do not count: a second copy of the rows is no reason to share them."""
         lines: set[bytes] = set()
         room = _MOST_SHARED
-        for path, version in sorted(self._shared.items()):
+        for path, version in self.shared:
             if room > 0 and not path.endswith(_HAS_A_HEADER):
-                content = _copy_of(version, self._snapshots) or b""
+                content = _copy_of(version, self.snapshots) or b""
                 room -= len(content)
                 lines.update(content.splitlines())
         return lines
@@ -98,20 +112,20 @@ class _KnownLines:
 
 def _repeats(
     added: list[tuple[Change, set[bytes]]],
-    files: Mapping[str, str],
+    sources: list[Source],
     known: _KnownLines,
     snapshots: Snapshots,
-) -> Iterator[tuple[Change, str]]:
-    """The changes not yet traced to a file, each with one of `files` whose lines it adds."""
+) -> Iterator[tuple[Change, Source]]:
+    """The changes not yet traced to a file, each with the first source whose lines it adds."""
     wanted = set(chain.from_iterable(lines for _, lines in added))
     if not wanted:
         return
-    for path, block in _blocks(files, snapshots):
+    for source, block in _blocks(sources, snapshots):
         if repeated := wanted.intersection(block):
             for change, lines in added:
-                is_untraced = not change.made_from and change.path != path
+                is_untraced = not change.made_from and change.path != source.path
                 if is_untraced and not known.cover(repeated & lines):
-                    yield change, path
+                    yield change, source
             if all(change.made_from for change, _ in added):
                 return
 
@@ -134,8 +148,12 @@ def _named(texts: set[str], snapshots: Snapshots) -> set[str]:
     return named.union(islice(further, _MOST_FURTHER))
 
 
-def _may_be_derived(change: Change) -> bool:
+def may_be_derived(change: Change) -> bool:
     return change.source == "folder" and bool(change.after and _is_file(change.after))
+
+
+def _files(versions: Mapping[str, str | None]) -> list[Source]:
+    return [Source(path, it) for path, it in sorted(versions.items()) if it and _is_file(it)]
 
 
 def _is_file(version: str) -> bool:
@@ -150,7 +168,7 @@ def _copy_of(version: str | None, snapshots: Snapshots) -> bytes | None:
 
 def _added_lines(change: Change, snapshots: Snapshots) -> set[bytes]:
     after = _copy_of(change.after, snapshots) or b""
-    if _is_binary(after):
+    if is_binary(after):
         return set()
     before = _copy_of(change.before, snapshots) or b""
     lines = set(after.splitlines()).difference(before.splitlines())
@@ -158,28 +176,24 @@ def _added_lines(change: Change, snapshots: Snapshots) -> set[bytes]:
     return {line for line in lines if len(line.strip()) >= _SHORTEST_LINE}
 
 
-def _blocks(files: Mapping[str, str], snapshots: Snapshots) -> Iterator[tuple[str, list[bytes]]]:
+def _blocks(sources: list[Source], snapshots: Snapshots) -> Iterator[tuple[Source, list[bytes]]]:
     """The files' lines, a few megabytes at a time."""
     room = MOST_COMPARED
-    for path, version in sorted(files.items()):
+    for source in sources:
         try:
-            with _opened(path, version, snapshots) as file:
-                if path.endswith(_HAS_A_HEADER):
+            with _opened(source, snapshots) as file:
+                if source.path.endswith(_HAS_A_HEADER):
                     file.readline(_BLOCK)
-                while room > 0 and (block := file.read(_BLOCK)) and not _is_binary(block):
+                while room > 0 and (block := file.read(_BLOCK)) and not is_binary(block):
                     room -= len(block)
-                    yield path, (block + file.readline(_BLOCK)).splitlines()
+                    yield source, (block + file.readline(_BLOCK)).splitlines()
         except OSError as error:
-            log.info("%s cannot be compared with what was made of it: %s", path, error)
+            log.info("%s cannot be compared with what was made of it: %s", source.path, error)
 
 
-def _opened(path: str, version: str, snapshots: Snapshots) -> BinaryIO:
+def _opened(source: Source, snapshots: Snapshots) -> BinaryIO:
     """A file that is too large to copy is read as it is now."""
-    copy = _copy_of(version, snapshots)
+    copy = _copy_of(source.version, snapshots)
     if copy is None:
-        return Path(snapshots.folder, on_disk(path)).open("rb")
+        return Path(snapshots.folder, on_disk(source.path)).open("rb")
     return io.BytesIO(copy)
-
-
-def _is_binary(content: bytes) -> bool:
-    return b"\0" in content[:8000]

@@ -30,7 +30,7 @@ class _Notebook(Struct):
 
 def describe(change: Change, before: bytes, after: bytes, room: int = LONGEST_DIFF) -> None:
     """Fill in the diff, the counts and the note. A missing side is empty."""
-    if b"\0" in before[:8000] or b"\0" in after[:8000]:
+    if is_binary(before) or is_binary(after):
         sizes = " → ".join(f"{len(content):,}" for content in (before, after) if content)
         change.note = f"Binary file, {sizes} bytes."
         return
@@ -51,6 +51,10 @@ def describe(change: Change, before: bytes, after: bytes, room: int = LONGEST_DI
     elif not diff and change.action == "changed":
         change.note = SAME_CELLS if cells else "Only the last line ending or the encoding changed."
     change.diff = diff
+
+
+def is_binary(content: bytes) -> bool:
+    return b"\0" in content[:8000]
 
 
 def _compare(old: str, new: str, room: int) -> tuple[str, int, int]:

@@ -19,7 +19,13 @@ from opencli_nb.file_changes.announcements import name_of, with_missing_folders
 from opencli_nb.file_changes.attribution import Difference, Look, differences
 from opencli_nb.file_changes.change_log import log_changes, private_paths
 from opencli_nb.file_changes.changes import action_between, net_changes
-from opencli_nb.file_changes.derived_files import mark_derived, possible_sources
+from opencli_nb.file_changes.derived_files import (
+    Source,
+    changed_sources,
+    mark_derived,
+    may_be_derived,
+    named_sources,
+)
 from opencli_nb.file_changes.private_files import mark_sharing, sharing_of
 from opencli_nb.file_changes.snapshots import Snapshots, snapshots_of
 from opencli_nb.file_changes.store import Store
@@ -110,31 +116,42 @@ class Findings(Struct, kw_only=True):
                 )
             )
         changes = net_changes(steps, snapshots.store)
-        if changes:
-            self._mark_sharing(changes, turn, session_id)
-        unseen = [step for step in steps if step.source == "folder"]
+        unseen = [step for step in steps if step.source == "folder"] if session_id else []
+        # Where edit tools had a part, the log gets only what commands did.
+        by_commands = net_changes(unseen, snapshots.store) if len(unseen) < len(steps) else []
+        if changes or by_commands:
+            self._mark_sharing(changes, by_commands, turn, session_id)
         if unseen and session_id:
-            logged = changes
-            if len(unseen) < len(steps):
-                logged = net_changes(unseen, snapshots.store)
-                self._mark_sharing(logged, turn, session_id)
+            logged = by_commands if len(unseen) < len(steps) else changes
             # The tables place a row in its turn by this time.
             ended = max([turn.started or 0, *(step.timestamp or 0 for step in turn.steps)])
             when = ended if turn.finished and ended else time.time()
             log_changes(session_id, self.folder.removesuffix("/"), number, logged, when)
         return changes
 
-    def _mark_sharing(self, changes: list[Change], turn: Turn, session_id: str | None) -> None:
+    def _mark_sharing(
+        self, changes: list[Change], by_commands: list[Change], turn: Turn, session_id: str | None
+    ) -> None:
+        """For both lists in one go, as private files may be large."""
         snapshots = self.snapshots
-        sources = possible_sources(turn, changes, snapshots)
-        said = sharing_of({*sources, *(change.path for change in changes)}, snapshots.folder)
+        both = changes + by_commands
+        at_start = midway = []
+        if any(map(may_be_derived, both)):
+            at_start = sorted(named_sources(turn, changes, snapshots) + changed_sources(changes))
+            midway = changed_sources(by_commands)
+        sources = at_start + midway
+        paths = {source.path for source in sources} | {change.path for change in both}
+        said = sharing_of(paths, snapshots.folder)
         mark_sharing(changes, snapshots.folder, said)
-        earlier = private_paths(session_id) if sources else set()
-        private = {p: v for p, v in sources.items() if said[p] == "private" or p in earlier}
-        shared = {p: v for p, v in sources.items() if said[p] == "open" and p not in private}
-        if saved_over := {p: v for p, v in self.saved_over.items() if p in private}:
-            mark_derived(turn, changes, saved_over, shared, snapshots)
-        mark_derived(turn, changes, private, shared, snapshots)
+        mark_sharing(by_commands, snapshots.folder, said)
+        hidden = private_paths(session_id) if sources else set()
+        hidden |= {path for path in said if said[path] == "private"}
+        private = [source for source in sources if source.path in hidden]
+        overwritten = sorted({source.path for source in private} & self.saved_over.keys())
+        private = [Source(path, self.saved_over[path]) for path in overwritten] + private
+        # What a file held midway does not vouch for a line: it may be the very copy.
+        shared = [it for it in at_start if said[it.path] == "open" and it.path not in hidden]
+        mark_derived(turn, both, list(dict.fromkeys(private)), shared, snapshots)
 
     def _inside(self, path: str) -> str:
         return path.removeprefix(self.folder)

@@ -5,10 +5,12 @@ import zipfile
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.conversation.model import Change, Conversation, Turn
+from opencli_nb.conversation.model import Change, Conversation, Step, Turn
+from opencli_nb.file_changes.change_log import read_changes
 from opencli_nb.file_changes.private_files import is_secret_file, mark_sharing, without_private
 from opencli_nb.sharing.export import FORMATS
 from opencli_nb.testing import Reply, tool_use
+from tests.agents import Tools
 
 ROWS = "name,diagnosis\nWilma Walrus,gout\n"
 SETTINGS = "WAREHOUSE=atlantis\n"
@@ -143,3 +145,17 @@ def test_secret_files_are_known_by_name():
         .streamlit/secrets.toml gcp-credentials.json ada_accessKeys.csv .aws/config api_key.txt"""
     ordinary = ".env.example environment.yml secrets.py tokenizer.json keys.csv id_rsa.pub env.py"
     assert list(filter(is_secret_file, f"{secret} {ordinary}".split())) == secret.split()
+
+
+def test_copied_rows_stay_private_in_the_log_when_an_edit_comes_between(repository):
+    (repository / "patients.csv").write_text(ROWS)
+    tools = Tools(repository)
+    commands = ["cat patients.csv > few.txt; echo x >> few.txt", "echo more >> few.txt"]
+    tools.shell(commands[0])
+    tools.edit("few.txt", f"{ROWS}edited\n")
+    tools.shell(commands[1])
+    steps = [Step(id=line, kind="tool", tool="Bash", input={"command": line}) for line in commands]
+    turn = tools.finish(Turn(id="1", prompt="Go", steps=steps))
+    logged = [row.change for row in read_changes()]
+    with_rows = [change for change in turn.changes + logged if "+Wilma" in change.diff]
+    assert [change.sharing for change in with_rows] == ["private", "private"]
