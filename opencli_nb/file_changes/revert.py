@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 
 from opencli_nb.conversation.doubts import REASONS
 from opencli_nb.conversation.model import Change
 from opencli_nb.errors import RevertError
+from opencli_nb.file_changes.reports import RevertReport as RevertReport
 from opencli_nb.file_changes.restoring import carry_out
 from opencli_nb.file_changes.revert_plan import (
     Move,
@@ -18,7 +18,6 @@ from opencli_nb.file_changes.revert_plan import (
 )
 from opencli_nb.file_changes.snapshots import Snapshots
 from opencli_nb.file_changes.versions import folders_above, is_folder
-from opencli_nb.masking.shown_text import masked_in_cells
 from opencli_nb.text import name_some
 
 _NOT_EMPTY = "the folder holds other things than this turn's files"
@@ -29,25 +28,6 @@ _WHY_NOT: dict[Obstacle, str] = {
     "changed": "it has changed since",
     "superseded": "someone else changed it in the middle of the turn, and that version stays",
 }
-
-
-@dataclass(repr=False)
-class RevertReport:
-    """`restored` lists the files that were put back; `left` says why each other one was not."""
-
-    undo: bool
-    restored: list[str] = field(default_factory=list)
-    left: dict[str, str] = field(default_factory=dict)
-
-    _repr_pretty_ = masked_in_cells
-
-    def __repr__(self) -> str:
-        done = "Undid the revert of" if self.undo else "Reverted"
-        lines = [f"{done} {name_some(self.restored)}."] if self.restored else []
-        for reason in dict.fromkeys(self.left.values()):
-            paths = [path for path in self.left if self.left[path] == reason]
-            lines.append(f"Left {name_some(paths)}: {reason}.")
-        return "\n".join(lines) or f"Nothing to {'undo' if self.undo else 'revert'}."
 
 
 def revert(

@@ -4,21 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from msgspec import Struct
-
 from opencli_nb.conversation.doubts import doubt_text
+from opencli_nb.file_changes.reports import PreviewRow as PreviewRow
 from opencli_nb.file_changes.revert import why_not
 from opencli_nb.file_changes.revert_plan import Move, remains_of_the_gone
 from opencli_nb.file_changes.versions import is_folder, lineage_of, same_content
-
-
-class PreviewRow(Struct, kw_only=True, omit_defaults=True):
-    path: str
-    effect: str
-    possible: bool
-    ticked: bool
-    warning: str = ""  # why it is not possible, or not ticked
-    snapshot_only: bool = False  # no edit tool named it, so anyone may have written it
 
 
 def preview(moves: list[Move], later: Mapping[str, int]) -> list[PreviewRow]:

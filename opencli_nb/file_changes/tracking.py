@@ -28,7 +28,8 @@ from opencli_nb.file_changes.announcements import Announcement, name_of, with_mi
 from opencli_nb.file_changes.findings import Findings
 from opencli_nb.file_changes.ledger import LedgerKeeper
 from opencli_nb.file_changes.named_files import named_paths, without_a_copy, worth_copying
-from opencli_nb.file_changes.revert import RevertReport, revert, undo_revert
+from opencli_nb.file_changes.reports import RevertReport
+from opencli_nb.file_changes.revert import revert, undo_revert
 from opencli_nb.file_changes.revert_plan import Move, can_be_reverted, plan
 from opencli_nb.file_changes.snapshots import TooManyFiles, snapshots_of
 
