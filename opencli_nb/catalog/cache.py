@@ -29,7 +29,7 @@ from opencli_nb.transcripts.sealed import peek_seal, read_sealed, write_sealed
 if TYPE_CHECKING:
     from opencli_nb.catalog.batches import Done
 
-RULES = 2  # raise it when the same lines should give other rows
+RULES = 3  # raise it when the same lines should give other rows
 _EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode()
 
 LONG_READ = 24_000_000  # bytes from which other processes are worth starting

@@ -20,7 +20,7 @@ from opencli_nb.catalog.session_sums import SessionSums, add_up
 from opencli_nb.catalog.spend import Spend
 from opencli_nb.conversation.pricing import unmarked
 from opencli_nb.transcripts.prices import Prices
-from opencli_nb.transcripts.records import TITLE_TYPES
+from opencli_nb.transcripts.records import title_type
 from opencli_nb.transcripts.rows import ACTIONS, KINDS, Scanned
 from opencli_nb.transcripts.sealed import read_sealed, write_sealed
 
@@ -231,4 +231,4 @@ def _or_null(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _title(file: Scanned) -> str:
-    return next(filter(None, map(file.titles.get, TITLE_TYPES)), file.first_prompt)
+    return file.titles.get(title_type(file.titles), file.first_prompt)

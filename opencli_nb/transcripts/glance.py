@@ -14,10 +14,13 @@ from opencli_nb.transcripts.decoding import read_line
 from opencli_nb.transcripts.last_answer import LastAnswer
 from opencli_nb.transcripts.paths import SUFFIX
 from opencli_nb.transcripts.records import (
+    BEST_TITLE,
     TITLE_TYPES,
     Block,
     Record,
     stored_title,
+    title_rank,
+    title_type,
     user_blocks,
     what_user_said,
 )
@@ -59,8 +62,8 @@ def glance(path: str | Path) -> Glance | None:
             _read_start(file, seen, titles)
     except OSError:
         return None
-    if kind := next((kind for kind in TITLE_TYPES if titles.get(kind)), None):
-        seen.title, seen.title_type = titles[kind], kind
+    seen.title_type = title_type(titles)
+    seen.title = titles.get(seen.title_type, seen.title)
     seen.last_active = seen.last_active or stat.st_mtime
     return seen
 
@@ -131,7 +134,8 @@ def _note_ending(record: Record, blocks: list[Block], seen: Glance) -> None:
 
 def _read_start(file: BinaryIO, seen: Glance, titles: dict[str, str]) -> None:
     early_titles: dict[str, str] = {}
-    has_good_title, patience = False, _PATIENCE
+    best = 0
+    patience = _PATIENCE
     has_begun = False
     file.seek(0)
     for line in file:
@@ -140,14 +144,15 @@ def _read_start(file: BinaryIO, seen: Glance, titles: dict[str, str]) -> None:
             seen.entrypoint = seen.entrypoint or record.entrypoint
             if record.type in TITLE_TYPES:
                 early_titles[record.type] = stored_title(record)
-            elif not (has_good_title or record.is_sidechain) and (blocks := user_blocks(record)):
+            elif best < BEST_TITLE and not record.is_sidechain and (blocks := user_blocks(record)):
                 said, text = what_user_said(record, blocks)
                 has_begun |= said in STARTS_A_TURN
-                has_good_title = said == "prompt" and makes_a_title(text)
-                if has_good_title or (said in ("prompt", "command") and not seen.title):
+                if (rank := title_rank(said, text)) > best:
+                    best = rank
                     seen.title = title_from_prompt(text)
         patience -= len(line) if has_begun else 0
-        if patience < 0 or (seen.folder and (titles or has_good_title)):
+        has_title = titles or best == BEST_TITLE
+        if patience < 0 or (seen.folder and has_title):
             break
     titles.update({**early_titles, **titles})
 

@@ -31,8 +31,9 @@ class LastAnswer:
     @property
     def text(self) -> str:
         answer = Answer()
+        said: set[tuple[str, str]] = set()  # by response, as its lines may be there twice
         for record in reversed(self._records):
-            _follow(record, answer)
+            _follow(record, answer, said)
         return answer.text
 
 
@@ -40,7 +41,7 @@ def _texts(record: Record) -> list[str]:
     message = record.message
     if record.type != "assistant" or not message or message.model == NO_MODEL:
         return []
-    return [block.text.strip() for block in message.blocks()]
+    return [block.text.strip() for block in message.blocks() if block.type == "text"]
 
 
 def _ends_a_run(record: Record) -> bool:
@@ -50,15 +51,19 @@ def _ends_a_run(record: Record) -> bool:
     return record.type == "user" and what_user_said(record, blocks)[0] in STARTS_A_TURN
 
 
-def _follow(record: Record, answer: Answer) -> None:
+def _follow(record: Record, answer: Answer, said: set[tuple[str, str]]) -> None:
     if record.type == "assistant" and (message := record.message):
+        response = message.id or record.uuid
         for block in message.blocks():
             if block.type == "tool_use":
                 answer.end()
-            elif block.text and message.model == NO_MODEL:
+            elif block.type != "text" or not block.text:
+                continue
+            elif message.model == NO_MODEL:
                 answer.interrupt()
-            elif block.text:
-                answer.add(block.text, message.id or record.uuid)
+            elif (response, block.text) not in said:
+                said.add((response, block.text))
+                answer.add(block.text, response)
     elif asks_for_the_rest(record):
         answer.cut()
     elif system_notice(record) or what_user_said(record, user_blocks(record))[0] != "context":

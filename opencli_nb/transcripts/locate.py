@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
 from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 from pathlib import Path
@@ -24,7 +23,6 @@ from opencli_nb.transcripts.paths import (
 )
 
 EARLIER = "earlier"
-LONGEST_PROJECT_NAME = 200
 DEEPEST_SUBAGENT_FOLDER = 8
 
 
@@ -118,11 +116,6 @@ def _session_named_in(path: Path) -> str:
         return next((record.session_id for record in records_in(path) if record.session_id), "")
     except OSError:  # `problems` reports it
         return ""
-
-
-def project_folder(home: Path, cwd: str | Path) -> Path:
-    """Where the conversations that start in `cwd` are kept."""
-    return home / "projects" / re.sub("[^A-Za-z0-9]", "-", str(cwd))[:LONGEST_PROJECT_NAME]
 
 
 def archive_home(home: Path | None = None) -> Path:

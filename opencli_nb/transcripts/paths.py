@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from operator import attrgetter
 
 SUFFIX = ".jsonl"
 AGENT_PREFIX = "agent-"
 SUBAGENTS = "subagents"
+LONGEST_PROJECT_NAME = 200
 
 Signature = tuple[int, int, int, int]
 SIZE, MODIFIED, CHANGED = range(3)  # places in a signature; times are in nanoseconds
@@ -19,6 +21,11 @@ signature: Callable[[os.stat_result], Signature] = attrgetter(
 
 def is_conversation(file_name: str) -> bool:
     return file_name.endswith(SUFFIX) and not file_name.startswith(AGENT_PREFIX)
+
+
+def project_name(cwd: str) -> str:
+    """Of the folder in `projects/` for the conversations that start in `cwd`."""
+    return re.sub("[^A-Za-z0-9]", "-", cwd)[:LONGEST_PROJECT_NAME]
 
 
 def owner_of(path: str) -> tuple[str, str]:

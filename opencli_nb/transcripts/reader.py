@@ -27,6 +27,7 @@ from opencli_nb.transcripts.locate import subagent_files
 from opencli_nb.transcripts.paths import owner_of
 from opencli_nb.transcripts.prices import Prices
 from opencli_nb.transcripts.records import (
+    BEST_TITLE,
     TITLE_TYPES,
     UNNAMED_AGENT,
     Block,
@@ -36,6 +37,8 @@ from opencli_nb.transcripts.records import (
     asks_for_the_rest,
     stored_title,
     system_notice,
+    title_rank,
+    title_type,
     user_blocks,
     was_denied,
     what_user_said,
@@ -58,9 +61,7 @@ def read_conversation(path: Path | str, prices: OwnPrices | None = None) -> Conv
         builder.add(record)
     builder.add_subagents(_subagents(path, records))
     turns = builder.finish(Prices(prices))
-    return Conversation(
-        session_id=path.stem, title=_title(records, turns), folder=folder, turns=turns
-    )
+    return Conversation(session_id=path.stem, title=_title(records), folder=folder, turns=turns)
 
 
 def step_of(block: Block, step_id: str, thinking_display: str | None = None) -> Step | None:
@@ -84,11 +85,17 @@ def put_result(step: Step, record: Record, result: Block, folder: str) -> None:
         step.duration = max(0, round(record.timestamp.timestamp() - step.timestamp, 3))
 
 
-def _title(records: list[Record], turns: list[Turn]) -> str:
-    stored = {r.type: stored_title(r) for r in records if r.type in TITLE_TYPES}
-    said = [turn.prompt for turn in turns if turn.prompt]
-    first = next(filter(prompts.makes_a_title, said), said[0] if said else "")
-    return next(filter(None, map(stored.get, TITLE_TYPES)), prompts.title_from_prompt(first))
+def _title(records: list[Record]) -> str:
+    stored = {record.type: stored_title(record) for record in records if record.type in TITLE_TYPES}
+    title = ""
+    best = 0
+    for record in records:
+        if best < BEST_TITLE and not record.is_sidechain:
+            said, text = what_user_said(record, user_blocks(record))
+            if (rank := title_rank(said, text)) > best:
+                best = rank
+                title = prompts.title_from_prompt(text)
+    return stored.get(title_type(stored), title)
 
 
 def _current_branch(records: list[Record]) -> list[Record]:
@@ -154,6 +161,7 @@ class _Builder:
         self._call_of_agent: dict[str, str] = {}
         self._call_of_brief: dict[str, str] = {}
         self._responses: dict[str, tuple[Turn, str, Tokens, float]] = {}
+        self._said: set[tuple[str, str, str]] = set()  # by response, kind and text
         self._todos: list[Todo] = []
         self._clock: float | None = None
         self._answer = Answer()
@@ -294,7 +302,14 @@ class _Builder:
             self._count(turn, key, message.usage.priced_numbers(message.model))
             for advice_key, numbers in message.usage.advice(key).items():
                 self._count(turn, advice_key, numbers)
-        return steps
+        return [step for step in steps if self._is_new(step, message.id or record.uuid)]
+
+    def _is_new(self, step: Step, response: str) -> bool:
+        """A response may be written again under new line ids, as it grows."""
+        said = response, step.kind, step.text
+        is_repeat = bool(response and step.text) and said in self._said
+        self._said.add(said)
+        return not is_repeat
 
     def _count(self, turn: Turn, key: str, numbers: PricedNumbers) -> None:
         tokens = Tokens(*numbers[1:])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, TypedDict
 
@@ -10,7 +11,7 @@ from msgspec.structs import astuple
 
 from opencli_nb.conversation import answers
 from opencli_nb.conversation.pricing import FAST, IN_US
-from opencli_nb.conversation.prompts import Said, is_hook_feedback, read_user_text
+from opencli_nb.conversation.prompts import Said, is_hook_feedback, makes_a_title, read_user_text
 from opencli_nb.conversation.tools import TARGET_KEYS
 
 # Far above any real count, and low enough that sums stay within 64 bits.
@@ -218,6 +219,7 @@ class Record(CommonRecord, gc=False):
 
 
 TITLE_TYPES = ("custom-title", "ai-title", "summary")  # the first that a file has is its title
+BEST_TITLE = 3
 _NO_OTHER_AUTHOR = ("", "human", "unclassified")  # any other origin is an agent or a program
 _OTHER_AGENTS = ("peer", "coordinator")  # their messages wake the agent, even if marked `isMeta`
 _OLD_REFUSALS = (
@@ -229,6 +231,18 @@ _OLD_REFUSALS = (
 
 def stored_title(record: Record) -> str:
     return record.custom_title or record.ai_title or record.summary
+
+
+def title_type(titles: Mapping[str, str]) -> str:
+    """Which of a file's stored titles, by their types, is its title. Empty if none is."""
+    return next(filter(titles.get, TITLE_TYPES), "")
+
+
+def title_rank(said: Said, text: str) -> int:
+    """With no stored title, the first words of the highest rank give one. Those of 0 never do."""
+    if said == "prompt" and text:
+        return BEST_TITLE if makes_a_title(text) else 2
+    return 1 if said == "command" else 0
 
 
 def user_blocks(record: Record) -> list[Block]:

@@ -125,7 +125,9 @@ class Scanned(Struct, gc=False, array_like=True):
     turn: int = 0
     exits: int = 0
     titles: dict[str, str] = {}
-    first_prompt: str = ""
+    first_prompt: str = ""  # as a title
+    title_rank: int = 0
+    said: tuple[int, ...] = ()  # hashes of the ids of the user's lines; only kept to read on
     answer: Answer = field(default_factory=Answer)
     last_answer_digests: list[int] = []  # of the texts of its latest response
     last_response: str = ""

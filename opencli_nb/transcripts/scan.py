@@ -7,10 +7,12 @@ import os
 import time
 from collections.abc import Callable
 from math import inf
+from pathlib import Path
 from typing import Any, BinaryIO
 from zlib import crc32
 
 import msgspec
+import stringzilla
 from msgspec.structs import astuple, replace
 
 from opencli_nb.conversation import prompts
@@ -27,9 +29,10 @@ from opencli_nb.transcripts.decoding import (
     block_at,
     read_line,
     read_value,
+    records_in,
 )
 from opencli_nb.transcripts.fingerprint import BLOCK, HashedFile
-from opencli_nb.transcripts.paths import owner_of, signature
+from opencli_nb.transcripts.paths import SUFFIX, owner_of, project_name, signature
 from opencli_nb.transcripts.records import (
     TITLE_TYPES,
     UNNAMED_AGENT,
@@ -43,6 +46,7 @@ from opencli_nb.transcripts.records import (
     asks_for_the_rest,
     stored_title,
     system_notice,
+    title_rank,
     user_blocks,
     was_denied,
     what_user_said,
@@ -68,6 +72,7 @@ CLOCK_TICK = 0.02  # seconds within which a second write may leave a file's time
 _decode_bare: Callable[[bytes], Any] = msgspec.json.Decoder(BareRecord).decode
 _decode_common: Callable[[bytes], Any] = msgspec.json.Decoder(CommonRecord).decode
 _RARER_TYPES = frozenset({"user", "assistant", "cost-state", *TITLE_TYPES})
+_WORDS = frozenset({"text", "thinking"})
 _SYSTEM_NOTICES = ANNOUNCEMENTS | {"compact_boundary"}
 _PLACE_OF_RESPONSE = Response.__struct_fields__.index("model")
 
@@ -106,6 +111,7 @@ class Scan:
         self._texts: list[Text] = []
         self._calls: list[Call] = []
         self._problems: list[Problem] = []
+        self._said = set(state.said)
         self._first_offset = state.offset
         self._last_answer: Text | None = None
         self.amends_earlier_rows = False  # then the file has to be read from its start
@@ -173,6 +179,7 @@ class Scan:
                 self._add_line(read_line(line), offset, number)
         state.offset, state.lines = end, number
         state.fingerprint = hashed.fingerprint if can_read_on and end > SMALL_FILE else None
+        state.said = tuple(self._said) if state.fingerprint else ()
         self._use_inputs(file)
         file.detach()  # the caller closes it
 
@@ -213,9 +220,9 @@ class Scan:
         """Note what holds for the whole file, from the first record that says it."""
         state = self.state
         if not state.project:
-            state.project = record.cwd
             state.entrypoint = state.entrypoint or record.entrypoint
             state.session_id = state.session_id or record.session_id
+            state.project = _project_of(state, record.cwd)
         if not state.started and record.timestamp:
             state.started = state.own_since = record.timestamp.timestamp()
 
@@ -283,7 +290,7 @@ class Scan:
                 state.running[call_id] = call
                 if not agent:
                     state.answer.end()
-            elif text := block.text or block.thinking:
+            elif block.type in _WORDS and (text := block.text or block.thinking):
                 kind = NOTICE if message.model == NO_MODEL else ANSWER if block.text else THINKING
                 digest = crc32(text.encode(), kind)
                 row = Text(offset, when, state.turn, agent, key, "", digest, kind, text)
@@ -318,6 +325,10 @@ class Scan:
         self._begin(record)
         if state.agent_id or record.is_sidechain:
             return  # a subagent's brief is the input of the call that started it
+        line_id = stringzilla.hash(record.uuid)
+        if record.uuid and line_id in self._said:
+            return  # the line is there twice
+        self._said.add(line_id)
         state.last_active = max(state.last_active, when)
         state.branch = record.git_branch or state.branch
         state.answer.interrupt()
@@ -327,9 +338,9 @@ class Scan:
             self._turns.append(TurnStart(offset, when, state.turn, state.exits))
         if said == "prompt":
             state.has_messages = True
-            title = state.first_prompt
-            if not title or (not prompts.makes_a_title(title) and prompts.makes_a_title(text)):
-                state.first_prompt = prompts.title_from_prompt(text)
+        if state.title_rank < (rank := title_rank(said, text)):
+            state.title_rank = rank
+            state.first_prompt = prompts.title_from_prompt(text)
         if state.whole and not record.is_imported:
             code = rows.KINDS.index(said) if said in rows.KINDS else NOTICE
             key = record.uuid or f"{state.session_id}:{offset}"
@@ -357,8 +368,6 @@ class Scan:
             else:
                 self._bare_edits.append(call)
         elif call.tool in TODO_TOOLS and not call.agent:
-            if call.tool == "TodoWrite":  # it replaces the list, so earlier calls do not matter
-                self._todo_calls.clear()
             self._todo_calls.append((call, details))
         return call
 
@@ -370,10 +379,29 @@ class Scan:
             edit = ToolCall(call.tool, _input_of(call, file))
             if change := change_from_input(edit, output, state.project):
                 _put_change(call, change)
-        for call, details in self._todo_calls:
-            before = [] if call.tool == "TodoWrite" else state.todos
-            after = todos_after(before, call.tool, _input_of(call, file), details)
-            state.todos = before if after is None else after
+        latest = []
+        for call, details in reversed(self._todo_calls):
+            latest.append((call.tool, _input_of(call, file), details))
+            if call.tool == "TodoWrite" and todos_after([], *latest[-1]) is not None:
+                break  # it replaced the list, so earlier calls do not matter
+        for each in reversed(latest):
+            if (after := todos_after(state.todos, *each)) is not None:
+                state.todos = after
+
+
+def _project_of(state: Scanned, cwd: str) -> str:
+    """A subagent starts wherever its parent had moved to, but works in its parent's project."""
+    if not (state.agent_id and cwd):
+        return cwd
+    home, _, inside = state.path.rpartition(f"{os.sep}projects{os.sep}")
+    name = inside.partition(os.sep)[0]
+    if name == project_name(cwd):
+        return cwd
+    try:
+        parent = records_in(Path(home, "projects", name, Path(state.session_id + SUFFIX).name))
+        return next((record.cwd for record in parent if record.cwd), cwd)
+    except (OSError, ValueError):  # it has none, so it stands for the conversation itself
+        return cwd
 
 
 def _is_finished(line: Line, content: bytes) -> bool:

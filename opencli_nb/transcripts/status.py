@@ -16,8 +16,8 @@ from msgspec import Struct
 from opencli_nb import places
 from opencli_nb.conversation.model import Status
 from opencli_nb.transcripts.glance import Glance, glance
-from opencli_nb.transcripts.locate import Inventory, project_folder
-from opencli_nb.transcripts.paths import MODIFIED
+from opencli_nb.transcripts.locate import Inventory
+from opencli_nb.transcripts.paths import MODIFIED, project_name
 
 # Only the registry tells a slow tool from one that waits for approval. Without it, we guess.
 SECONDS_UNTIL_APPROVAL_IS_LIKELY = 30
@@ -146,7 +146,7 @@ def _unregistered(home: Path, registered: list[LiveSession]) -> Iterator[LiveSes
                 by_folder[process.cwd()].append((process.create_time(), process.pid))
     for folder, processes in by_folder.items():
         project = Inventory()
-        project.add_conversations(project_folder(home, folder))
+        project.add_conversations(home / "projects" / project_name(folder))
         modified = {path: file[MODIFIED] / 1e9 for path, file in project.files.items()}
         newest_first = sorted(modified, key=modified.__getitem__, reverse=True)
         for started, pid in sorted(processes, reverse=True):

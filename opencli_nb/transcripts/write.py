@@ -17,7 +17,7 @@ from pathlib import Path
 from opencli_nb.conversation.attachment_blocks import content_blocks, picture_blocks
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.files import write_atomically
-from opencli_nb.transcripts.locate import project_folder
+from opencli_nb.transcripts.paths import SUFFIX, project_name
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
@@ -54,7 +54,8 @@ def write_transcript(turns: Iterable[Turn], folder: Path, home: Path) -> str:
             if index == 0:
                 record |= {"promptSource": "sdk"} if turn.prompt else {"isMeta": True}
             lines.append(_line(record))
-    write_atomically(project_folder(home, folder) / f"{session_id}.jsonl", "".join(lines))
+    project = home / "projects" / project_name(str(folder))
+    write_atomically(project / f"{session_id}{SUFFIX}", "".join(lines))
     return session_id
 
 
