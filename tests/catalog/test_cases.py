@@ -11,6 +11,7 @@ import opencli_nb as oc
 from opencli_nb.catalog.catalog import CatalogWarning
 from tests.transcript_lines import MODEL, Transcript, call, encode
 
+pytestmark = pytest.mark.usefixtures("readers_agree")
 MILLION = {"input_tokens": 0, "output_tokens": 1_000_000}
 
 
@@ -95,6 +96,7 @@ def test_a_fork_of_a_fork_by_the_sdk_repeats_nothing(log):
     ]
 
 
+@pytest.mark.readers_differ("no step started that subagent")
 def test_a_side_question_repeats_its_parent_at_no_cost(log):
     log.turn()
     aside = log.subagent("aside_question-1")
@@ -362,6 +364,7 @@ def test_a_prompt_typed_during_a_call_is_a_prompt(log):
     assert texts("prompt") == [turn.prompt for turn in oc.show("aaaa").turns] == ["Go", "Be brief"]
 
 
+@pytest.mark.readers_differ("only the tables keep what was rewound")
 def test_tables_keep_every_branch_and_the_chat_shows_the_current_one(log):
     rewound_to = log.turn("One").parent
     log.turn("Abandoned").parent = rewound_to
@@ -386,6 +389,7 @@ def test_todos_of_both_kinds_count(config):
     assert oc.sessions()[["open_todos", "status"]].values.tolist() == [[2, "todos"], [1, "todos"]]
 
 
+@pytest.mark.readers_differ("no step started that subagent")
 def test_a_task_that_a_subagent_finished_is_finished(log, config):
     log.use("TaskCreate", {"task": {"id": "1"}}, subject="Survey")
     log.subagent("x").use("TaskUpdate", taskId="1", status="completed")

@@ -10,6 +10,7 @@ from opencli_nb.testing import Reply
 from opencli_nb.transcripts.glance import glance
 from tests.transcript_lines import MODEL, Transcript
 
+pytestmark = pytest.mark.usefixtures("readers_agree")
 OPUS = "claude-opus-4-6"  # $5 in, $25 out
 MILLION = {"input_tokens": 0, "output_tokens": 1_000_000}
 ADVICE = {"type": "advisor_message", "model": OPUS, "input_tokens": 100_000, "output_tokens": 4000}
