@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from opencli_nb.conversation.model import Attachment, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.text import encodable
-from opencli_nb.values.digests import digest
-from opencli_nb.values.hash_cost import is_quick_to_hash
+from opencli_nb.values.digests import digest, is_quick_to_hash
 from opencli_nb.values.summaries import ITEM_LIMIT, Summary, cut, describe
 
 MESSAGE_LIMIT = 60_000  # characters
@@ -35,18 +34,15 @@ def summarise(
         item = Attachment(name=name, kind=summary.kind)
         if digests or is_quick_to_hash(value):
             item.digest = digest(value)
-        text, sent = _contained(summary.text, shares[name]), last_sent.get(name)
+        text = _contained(summary.text, shares[name])
+        sent = last_sent.get(name)
         # Equal summaries do not make equal values: most rows of a table are in neither.
-        comparable = item.digest or summary.image or isinstance(value, Summary)
-        if (
-            sent
-            and comparable
-            and (sent.kind, sent.image, sent.digest) == (item.kind, summary.image, item.digest)
-            and sent.text in (text, _contained(summary.text, ITEM_LIMIT))
-        ):
-            item.unchanged = True
-        else:
-            item.text, item.image = text, summary.image
+        if sent and (item.digest or summary.image or isinstance(value, Summary)):
+            same = (sent.kind, sent.image, sent.digest) == (item.kind, summary.image, item.digest)
+            item.unchanged = same and sent.text in (text, _contained(summary.text, ITEM_LIMIT))
+        if not item.unchanged:
+            item.text = text
+            item.image = summary.image
         attachments.append(item)
     return attachments
 
@@ -81,7 +77,8 @@ def _describe(name: str, value: object) -> Summary:
 
 def _shares(sizes: dict[str, int]) -> dict[str, int]:
     """Short items go whole; the long ones split what is left evenly."""
-    shares, left = {}, MESSAGE_LIMIT
+    shares = {}
+    left = MESSAGE_LIMIT
     for position, name in enumerate(sorted(sizes, key=sizes.__getitem__)):
         shares[name] = min(ITEM_LIMIT, left // (len(sizes) - position))
         left -= min(sizes[name], shares[name])

@@ -18,6 +18,11 @@ from opencli_nb.values.summaries import as_pandas, is_a, source_of
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _MAX_DEPTH = 100
+# What can be hashed whole while a message is sent
+MOST_CELLS = 400_000
+MOST_COLUMNS = 200
+MOST_ITEMS = 10_000  # in containers, at all depths together
+MOST_BYTES = 10_000_000
 
 
 def digest(value: object) -> str:
@@ -65,7 +70,8 @@ def _members(value: Any) -> list[Any] | tuple[Any, ...]:
         return [picture_of(value) or str(value)]
     if is_a(value, "numpy", "ndarray"):
         return [value.shape, value.ravel().tolist()]
-    if (table := as_pandas(value)) is not None:
+    table = as_pandas(value)
+    if table is not None:
         value = table
     if is_a(value, "pandas", "DataFrame"):
         return [value.index, value.columns, *(_column(column) for _, column in value.items())]
@@ -108,3 +114,45 @@ def _column(column: Any) -> list[Any]:
     if isinstance(dtype, pd.DatetimeTZDtype):
         present = present.tz_convert(None)
     return [str(dtype), missing, np.asarray(present)]
+
+
+def is_quick_to_hash(value: Any) -> bool:
+    """False for large values, and for objects whose state may reach anywhere."""
+    if inspect.isfunction(value):
+        return True
+    if is_a(value, "numpy", "ndarray"):
+        return bool(not value.dtype.hasobject and value.nbytes <= MOST_BYTES)
+    if is_a(value, "pandas", "Series"):
+        return _is_small_table(value.to_frame())
+    if is_a(value, "pandas", "DataFrame"):
+        return _is_small_table(value)
+    return _is_small_and_plain(value)
+
+
+def _is_small_table(frame: Any) -> bool:
+    if frame.size > MOST_CELLS or frame.shape[1] > MOST_COLUMNS:
+        return False
+    for _, column in frame.items():
+        if column.dtype == object and not set(map(type, column.to_numpy())) <= _PLAIN:
+            return False
+    return bool(frame.memory_usage(deep=True).sum() <= MOST_BYTES)
+
+
+def _is_small_and_plain(value: object) -> bool:
+    waiting: list[Any] = [value]
+    items = 0
+    characters = 0
+    while waiting:
+        item = waiting.pop()
+        if type(item) in (str, bytes):
+            characters += len(item)
+        elif type(item) in (list, tuple, set, frozenset, dict):
+            items += len(item)
+            if items > MOST_ITEMS:
+                return False
+            waiting += item
+            if type(item) is dict:
+                waiting += item.values()
+        elif type(item) not in _PLAIN:
+            return False
+    return characters <= MOST_BYTES

@@ -36,7 +36,10 @@ def data_in(name: str, value: Any, inside: tuple[int, ...] = ()) -> Any:
         return None if _is_personal(name, value) else value
     inside = (*inside, id(value))
     if isinstance(value, dict):
-        return {key: data_in(_as_name(key), item, inside) for key, item in list(value.items())}
+        return {
+            key: data_in(key if isinstance(key, str) else "", item, inside)
+            for key, item in list(value.items())
+        }
     if isinstance(value, list | tuple):
         return [data_in(name, item, inside) for item in value]
     if isinstance(value, set | frozenset):
@@ -84,10 +87,6 @@ def _is_personal(name: str, text: str) -> bool:
     if name_kind(name) or name.lower() == "authorization":
         return True
     return text.startswith(("/", "~/")) or is_secret_variable(name, text)
-
-
-def _as_name(key: object) -> str:
-    return key if isinstance(key, str) else ""
 
 
 def _is_a_table(value: object) -> bool:

@@ -26,7 +26,6 @@ from opencli_nb.values.function_data import changed_names, data_in
 Named = list[tuple[str, Any]]  # values, each with the name that the code knows it by
 
 _MOST_FUNCTIONS = 500
-_STORES = ("STORE_GLOBAL", "STORE_DEREF")
 _CONSTRUCTORS = ("__init__", "__post_init__")
 
 
@@ -66,7 +65,7 @@ def _used_by(function: Any) -> tuple[list[FunctionType], Named]:
                 is_new = helper not in functions and len(functions) < _MOST_FUNCTIONS
                 if is_new and not _is_installed(helper.__code__.co_filename):
                     functions.append(helper)
-    mentioned = {name for f in functions for code in _nested(f.__code__) for name in code.co_names}
+    mentioned = {name for each in functions for name in _names_in(each.__code__)}
     attributes = [pair for _, value in values for pair in _attributes(value, mentioned)]
     return functions, values + attributes
 
@@ -91,8 +90,8 @@ def _functions_in(value: Any) -> Iterator[FunctionType]:
     elif inspect.ismethod(value):
         yield from _functions_in(value.__func__)
         yield from _methods_of(type(value.__self__))
-    elif isinstance(wrapped := inspect.getattr_static(value, "__wrapped__", None), FunctionType):
-        yield from _functions_in(wrapped)  # as by `functools.cache`
+    elif isinstance(inspect.getattr_static(value, "__wrapped__", None), FunctionType):
+        yield from _functions_in(inspect.getattr_static(value, "__wrapped__"))  # `functools.cache`
     else:
         yield from _methods_of(value if isinstance(value, type) else type(value))
 
@@ -122,15 +121,14 @@ def _referred_to(function: FunctionType) -> Iterator[tuple[str, Any]]:
     code = function.__code__
     if _is_installed(code.co_filename):
         return
-    steps = [step for inner in _nested(code) for step in dis.get_instructions(inner)]
-    used = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    used = _operands(code, "LOAD_GLOBAL", "LOAD_NAME")
     values = {name: function.__globals__[name] for name in used if name in function.__globals__}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         try:
             values[name] = cell.cell_contents
         except ValueError:  # not assigned yet
             continue
-    attributes = sorted({name for inner in _nested(code) for name in inner.co_names})
+    attributes = sorted(_names_in(code))
     for name in sorted(values):
         value = values[name]
         if not isinstance(value, ModuleType):
@@ -150,12 +148,20 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
+def _names_in(code: CodeType) -> set[str]:
+    return {name for inner in _nested(code) for name in inner.co_names}
+
+
+def _operands(code: CodeType, *operations: str) -> set[str]:
+    steps = (step for inner in _nested(code) for step in dis.get_instructions(inner))
+    return {step.argval for step in steps if step.opname in operations}
+
+
 def _changed_by(code: CodeType) -> set[str]:
     """The names of what a function assigns to, or changes in place."""
     if code.co_name in _CONSTRUCTORS:
         return set()
-    steps = (step for inner in _nested(code) for step in dis.get_instructions(inner))
-    assigned = {step.argval for step in steps if step.opname in _STORES}
+    assigned = _operands(code, "STORE_GLOBAL", "STORE_DEREF")
     source = _text_of(code)
     if not isinstance(source, str):
         return assigned

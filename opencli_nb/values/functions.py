@@ -72,9 +72,10 @@ def result_of(value: Any) -> ToolResult:
     """A small table goes whole, since it is the answer; anything else as it would be attached."""
     if isinstance(value, ToolResult):
         return value
-    small = is_a(value, "pandas", "DataFrame", "Series") and value.size <= _WHOLE_TABLE_CELLS
-    if small and len(text := value.to_csv(lineterminator="\n")) <= ITEM_LIMIT:
-        return ToolResult(encodable(text))
+    if is_a(value, "pandas", "DataFrame", "Series") and value.size <= _WHOLE_TABLE_CELLS:
+        text = value.to_csv(lineterminator="\n")
+        if len(text) <= ITEM_LIMIT:
+            return ToolResult(encodable(text))
     summary = describe(value)
     if summary.image:
         return ToolResult(f"A {summary.kind}.", [summary.image])
@@ -84,20 +85,20 @@ def result_of(value: Any) -> ToolResult:
 def _parameters(
     function: Callable[..., Any], named: Any, name: str
 ) -> tuple[inspect.Signature, Json, dict[str, Convert]]:
-    annotated = (
-        named if inspect.isroutine(named) or hasattr(named, "__wrapped__") else named.__call__
-    )
+    is_a_function = inspect.isroutine(named) or hasattr(named, "__wrapped__")
+    annotated = named if is_a_function else named.__call__
     try:
         signature = inspect.signature(function)
         hints = get_type_hints(annotated, include_extras=True)
     except (NameError, TypeError, ValueError) as error:
         raise OpencliError(f"The types of {name} cannot be read: {error}") from None
     fixed = getattr(function, "keywords", {})  # what a partial has set stays the user's choice
-    properties, required, converters = {}, [], {}
+    properties = {}
+    converters = {}
+    required = []
     for key, parameter in signature.parameters.items():
         if key in fixed or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        optional = parameter.default is not parameter.empty
         if key not in hints:
             raise OpencliError(f"{name} needs a type for {key}, as in {name}({key}: str).")
         try:
@@ -107,7 +108,7 @@ def _parameters(
                 f"An agent cannot pass {key} to {name}, as its type is not made of JSON. "
                 f"Fix it with functools.partial({name}, {key}=...)."
             ) from None
-        if not optional:
+        if parameter.default is parameter.empty:
             required.append(key)
     return signature, object_schema(properties, required), converters
 

@@ -45,9 +45,8 @@ def figure_of(value: Any) -> Any:
         return None
     if type(value).__name__ == "ndarray" and value.dtype == object and value.size:
         value = value.flat[0]
-    if not any(
-        kind.__module__.startswith(("matplotlib.", "seaborn.")) for kind in type(value).__mro__
-    ):
+    modules = [kind.__module__ for kind in type(value).__mro__]
+    if not any(module.startswith(("matplotlib.", "seaborn.")) for module in modules):
         return None
     figure = getattr(value, "figure", None)
     return figure if hasattr(figure, "savefig") else None
@@ -61,7 +60,8 @@ def _image_source(value: Any) -> Any:
     if isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ())):
         return value
     for method in ("_repr_png_", "_repr_jpeg_"):
-        if hasattr(type(value), method) and (shown := getattr(value, method)()):
+        shown = hasattr(type(value), method) and getattr(value, method)()
+        if shown:
             data = shown[0] if isinstance(shown, tuple) else shown
             return data if isinstance(data, str) else io.BytesIO(data)
     return None

@@ -86,7 +86,8 @@ def of_type(annotation: Any) -> tuple[Json, Convert]:
 
     if annotation is None or isinstance(annotation, str | list | tuple | set):
         raise OpencliError(f"{annotation!r} is not a type. Pass {_KINDS}.")
-    if not callable(annotation) and not get_origin(annotation) and not _is_alias(annotation):
+    is_an_alias = type(annotation).__name__ == "TypeAliasType"
+    if not (callable(annotation) or get_origin(annotation) or is_an_alias):
         raise OpencliError(f"Got a {type(annotation).__name__} object. Pass {_KINDS}.")
     try:
         adapter = pydantic.TypeAdapter(annotation)
@@ -162,7 +163,8 @@ def object_schema(properties: Mapping[str, Json], required: list[str]) -> Json:
             shared = reference.startswith(tuple(f"#/{key}/" for key in _DEFINITIONS))
             return reference if shared else f"#/properties/{name}{reference[1:]}"
 
-        whole["properties"][name] = part = _with_references(schema, moved)
+        part = _with_references(schema, moved)
+        whole["properties"][name] = part
         for key in _DEFINITIONS:
             if key in part:
                 whole.setdefault(key, {}).update(part.pop(key))
@@ -195,7 +197,8 @@ def records_frame(value: Any) -> pd.DataFrame:
             f"The value is a {type(value).__name__}, not a list of records. "
             "Ask with a schema such as list[Invoice]."
         )
-    rows = [{WRAPPER: item} if (row := record_fields(item)) is None else row for item in value]
+    records = zip(value, map(record_fields, value), strict=True)
+    rows = [{WRAPPER: item} if row is None else row for item, row in records]
     return columns_frame(rows, pd.RangeIndex(len(rows)))
 
 
@@ -248,22 +251,16 @@ def _with_references(node: Any, change: Callable[[str], str]) -> Any:
         return [_with_references(item, change) for item in node]
     if not isinstance(node, dict):
         return node
-    return {
-        key: change(value)
-        if key == "$ref" and isinstance(value, str)
-        else _with_references(value, change)
-        for key, value in node.items()
-    }
+    changed = {key: _with_references(value, change) for key, value in node.items()}
+    if isinstance(node.get("$ref"), str):
+        changed["$ref"] = change(node["$ref"])
+    return changed
 
 
 def _only_local(reference: str) -> str:
     if not reference.startswith("#"):
         raise OpencliError(f"The schema refers to {reference}. Copy that part into its $defs.")
     return reference
-
-
-def _is_alias(annotation: Any) -> bool:
-    return type(annotation).__name__ == "TypeAliasType"
 
 
 def _has(value: Any, key: str) -> bool:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import inspect
 import sys
 import traceback
-from collections import deque
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from opencli_nb.conversation.model import Image
 from opencli_nb.values.pictures import picture_of
+from opencli_nb.values.reprs import bounded_repr
 
 ITEM_LIMIT = 30_000  # characters
-_MAX_DEPTH = 20
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,8 @@ def describe(value: Any) -> Summary:
     if picture := picture_of(value):
         return Summary(picture.kind, image=picture.image)
     kind = type(value).__name__
-    if (table := as_pandas(value)) is not None:
+    table = as_pandas(value)
+    if table is not None:
         from opencli_nb.values.table_summaries import describe_table
 
         return Summary(kind, describe_table(table))
@@ -44,7 +43,7 @@ def describe(value: Any) -> Summary:
         return Summary("traceback", "".join(traceback.format_exception(value)))
     if inspect.isroutine(value) or inspect.isclass(value):
         return Summary("class" if inspect.isclass(value) else "function", source_of(value))
-    text = value if isinstance(value, str) else bounded_repr(value)
+    text = value if isinstance(value, str) else bounded_repr(value, ITEM_LIMIT)
     if text == object.__repr__(value):  # only its class and its address
         text = _without_a_repr(value)
     return Summary(kind, text)
@@ -100,50 +99,3 @@ def source_of(definition: Any) -> str:
     except (ValueError, TypeError):
         name += "(...)"
     return f"{name}\n{inspect.getdoc(definition) or ''}\n[The source is not available.]"
-
-
-def bounded_repr(value: object, limit: int = ITEM_LIMIT) -> str:
-    """A repr that stops reading a container once it has enough."""
-    text = ""
-    for piece in _pieces(value, limit, ()):
-        text += piece
-        if len(text) > limit:
-            counted = isinstance(value, list | tuple | dict | set | frozenset | deque | bytes)
-            mark = f"… [cut: {len(value):,} items in all]" if counted else "… [cut]"  # type: ignore[arg-type]
-            return text[: limit - len(mark)] + mark
-    return text
-
-
-def _pieces(value: Any, limit: int, inside: tuple[int, ...]) -> Iterator[str]:
-    kind = type(value)
-    if id(value) in inside or len(inside) > _MAX_DEPTH:
-        yield "..."
-    elif kind in (str, bytes, bytearray):
-        yield repr(value[:limit])
-    elif kind.__module__ in ("builtins", "collections") and (ends := _brackets(value)):
-        inside = (*inside, id(value))
-        yield ends[0]
-        for position, item in enumerate(value):
-            if position:
-                yield ", "
-            yield from _pieces(item, limit, inside)
-            if isinstance(value, Mapping):
-                yield ": "
-                yield from _pieces(value[item], limit, inside)
-        yield ends[1]
-    else:
-        try:
-            yield repr(value)
-        except Exception as error:
-            yield f"<{kind.__name__} whose repr raised {type(error).__name__}>"
-
-
-def _brackets(value: Any) -> tuple[str, str] | None:
-    if not isinstance(value, list | tuple | dict | set | frozenset | deque) or not value:
-        return None
-    if isinstance(value, tuple):
-        return "(", ",)" if len(value) == 1 else ")"
-    start, end = "[]" if isinstance(value, list | deque) else "{}"
-    if type(value) in (list, dict, set):
-        return start, end
-    return f"{type(value).__name__}({start}", f"{end})"

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from opencli_nb.values.summaries import bounded_repr
+from opencli_nb.values.reprs import bounded_repr
 
 EXACT_CELLS = 400_000  # statistics read all values of a table up to this size
 EXACT_ELEMENTS = 2_000_000  # and of an array
@@ -54,16 +55,17 @@ def describe_array(array: np.ndarray[Any, Any]) -> str:
     if array.size and array.dtype.kind in "biuf":
         positions = _sample(array.size, EXACT_ELEMENTS, SAMPLED_CELLS)
         plain = array if np.ma.isMaskedArray(array) else np.asarray(array)
-        values = (
-            plain.ravel() if positions is None else plain[np.unravel_index(positions, array.shape)]
-        )
+        if positions is None:
+            values = plain.ravel()
+        else:
+            values = plain[np.unravel_index(positions, array.shape)]
         basis = "all values" if positions is None else f"a random sample of {len(values):,} only"
         lines.append(f"Statistics from {basis}: {_statistics(pd.Series(values))}")
-    corner = array[tuple(slice(0, 1) for _ in array.shape[:-4])] if array.ndim > 4 else array
-    if corner is not array:
-        lines.append(f"[Cut: only the first block, of shape {corner.shape}, is shown]")
+    if array.ndim > 4:
+        array = array[tuple(slice(0, 1) for _ in array.shape[:-4])]
+        lines.append(f"[Cut: only the first block, of shape {array.shape}, is shown]")
     with np.printoptions(threshold=500, edgeitems=3, linewidth=120, precision=8):
-        return "\n".join([*lines, str(corner)])
+        return "\n".join([*lines, str(array)])
 
 
 def _sample(size: int, most: int, keep: int) -> np.ndarray[Any, Any] | None:
@@ -79,9 +81,9 @@ def _take(frame: pd.DataFrame, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
     columns = []
     for _, column in frame.items():
         if isinstance(column.array, pd.arrays.ArrowExtensionArray):
-            import pyarrow as pa
-
-            whole, parts, start = column.array.__arrow_array__(), [], 0
+            whole = column.array.__arrow_array__()
+            parts = []
+            start = 0
             for chunk in whole.chunks:
                 low, high = np.searchsorted(positions, [start, start + len(chunk)])
                 parts.append(chunk.take(positions[low:high] - start))

@@ -20,7 +20,7 @@ from opencli_nb.conversation.attachment_blocks import content_blocks
 from opencli_nb.conversation.model import Image
 from opencli_nb.values.attachments import summarise
 from opencli_nb.values.digests import digest
-from opencli_nb.values.summaries import bounded_repr
+from opencli_nb.values.reprs import bounded_repr
 
 nested = st.recursive(
     st.none() | st.integers() | st.text() | st.binary(),
@@ -121,7 +121,7 @@ def test_other_values(value, kind, expected):
 
 @given(nested)
 def test_a_bounded_repr_is_the_start_of_the_real_one(value):
-    assert bounded_repr(value) == repr(value)
+    assert bounded_repr(value, 30_000) == repr(value)
     assert len(bounded_repr(value, 50)) <= 50
 
 
