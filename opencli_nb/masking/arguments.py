@@ -89,9 +89,8 @@ def _is_a_secret_argument(callee: str, earlier: str, value: str, arguments: str)
     if not values.looks_like_a_key(value) or (_TAKES_DATA.search(callee) and not signs_in):
         return False
     is_a_uuid = value.count("-") == 4
-    is_a_whole_key = len(value) in (32, 40) or (
-        values.is_surely_a_key(value) and not value.isupper()
-    )
+    is_a_mixed_key = values.is_surely_a_key(value) and not value.isupper()
+    is_a_whole_key = len(value) in (32, 40) or is_a_mixed_key
     is_a_client = callee[0].isupper() and not earlier and is_a_whole_key and value.isalnum()
     return bool(signs_in or ((has_a_server or is_a_client) and not is_a_uuid))
 

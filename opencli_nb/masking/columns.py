@@ -68,7 +68,8 @@ class Columns:
         if underline := _UNDERLINE.match(self._text, end):
             end = underline.end()
         while match := row.match(self._text, end):
-            end = self._rows_end = match.end()
+            end = match.end()
+            self._rows_end = end
             inside = in_a_cell.fullmatch(self._text, *match.span(1))
             if inside and _is_a_secret(kind, headings[column], inside[1]):
                 yield inside.span(1)
@@ -87,7 +88,8 @@ class Columns:
             cell = next(lined_up, cells[-len(header[left:].split())] if is_whole else None)
             if cell is None:
                 return
-            end = self._rows_end = row.end()
+            end = row.end()
+            self._rows_end = end
             if values.looks_random(cell[0]) and _is_a_secret(kind, header[left:right], cell[0]):
                 yield cell.span()
 

@@ -25,7 +25,9 @@ LARGEST_TOTAL = 1024 << 20  # of all that one `Unpacker` opens
 MOST_PARTS = 50_000
 DEEPEST = 5
 
-_GZIP, _ZSTD, _LZ4 = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18"
+_GZIP = b"\x1f\x8b\x08"
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_LZ4 = b"\x04\x22\x4d\x18"
 _BZIP2 = re.compile(rb"BZh[1-9]1AY&SY")
 _ZLIB = re.compile(rb"\x78[\x01\x9c\xda]|\x78\x5e(?=.{0,64}[\x00-\x08])", re.DOTALL)
 _NO_READER = (
@@ -52,7 +54,7 @@ class CannotExamine(Exception):
     """The message completes "it ..."."""
 
 
-class Part(NamedTuple):
+class PackedFile(NamedTuple):
     name: str  # empty where the format has no names
     content: bytes
 
@@ -64,7 +66,7 @@ class Unpacker:
         self._room = LARGEST_TOTAL
         self._parts = 0
 
-    def parts(self, content: bytes, depth: int = 0) -> Iterator[Part]:
+    def parts(self, content: bytes, depth: int = 0) -> Iterator[PackedFile]:
         """All that `content` hides, at any depth. Nothing, for a plain file."""
         try:
             for part in self._inside(content):
@@ -78,14 +80,16 @@ class Unpacker:
         except _DAMAGED as error:
             raise CannotExamine("is damaged or encrypted, so it cannot be examined") from error
 
-    def _inside(self, content: bytes) -> Iterator[Part]:
+    def _inside(self, content: bytes) -> Iterator[PackedFile]:
         if content.startswith(_NO_READER):
             raise CannotExamine("is packed in a format that cannot be examined")
         if opener := _decompressor(content):
             with opener(io.BytesIO(content)) as stream:
-                yield Part(_gzip_name(content), self._read(stream))
+                yield PackedFile(_gzip_name(content), self._read(stream))
         elif _ZLIB.match(content):
-            yield Part("", self._counted(zlib.decompressobj().decompress(content, self._most + 1)))
+            yield PackedFile(
+                "", self._counted(zlib.decompressobj().decompress(content, self._most + 1))
+            )
         elif content[257:262] == b"ustar" and b"\0" in content[:257]:
             yield from self._tar(content)
         elif content.startswith(b"PK\x03\x04") or zipfile.is_zipfile(io.BytesIO(content)):
@@ -93,33 +97,32 @@ class Unpacker:
         elif content.startswith((b"PAR1\x15", b"ARROW1\0")):
             yield from self._table(content)
         elif text := _narrowed(content):
-            yield Part("", text)
+            yield PackedFile("", text)
 
-    def _tar(self, content: bytes) -> Iterator[Part]:
+    def _tar(self, content: bytes) -> Iterator[PackedFile]:
         with tarfile.open(fileobj=io.BytesIO(content), mode="r:", ignore_zeros=True) as archive:
             for member in archive:
                 stream = archive.extractfile(member) if member.isfile() else None
-                yield Part(member.name, self._read(stream) if stream else b"")
+                yield PackedFile(member.name, self._read(stream) if stream else b"")
 
-    def _zip(self, content: bytes) -> Iterator[Part]:
+    def _zip(self, content: bytes) -> Iterator[PackedFile]:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             for member in archive.infolist():
                 # `zipfile` inflates the other kinds all at once, whatever their size.
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise CannotExamine("is packed in a format that cannot be examined")
                 with archive.open(member) as stream:
-                    yield Part(member.filename, self._read(stream))
+                    yield PackedFile(member.filename, self._read(stream))
 
-    def _table(self, content: bytes) -> Iterator[Part]:
+    def _table(self, content: bytes) -> Iterator[PackedFile]:
         """The text in a Parquet or Feather file, whose columns are compressed."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         if content.startswith(b"PAR1"):
             about = pq.read_metadata(pa.BufferReader(content))
-            self._spend(
-                sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
-            )
+            groups = map(about.row_group, range(about.num_row_groups))
+            self._spend(sum(group.total_byte_size for group in groups))
             columns = (about.schema.column(n) for n in range(about.num_columns))
             texts = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
             # As dictionaries, so that one long value in a million rows is held once.
@@ -134,7 +137,7 @@ class Unpacker:
                 # With its name before each value, a column of passwords is known for one.
                 label = name.encode() + b": "
                 lines = b"\n".join(label + value for value in _distinct_texts(column))
-                yield Part("", self._counted(lines))
+                yield PackedFile("", self._counted(lines))
 
     @property
     def _most(self) -> int:
@@ -177,10 +180,8 @@ def _gzip_name(content: bytes) -> str:
 
 def _feather_size(content: bytes) -> int:
     """Each compressed buffer follows its unpacked size. An absurd one is a chance match."""
-    starts = (
-        found.start() for found in re.finditer(re.escape(_ZSTD) + b"|" + re.escape(_LZ4), content)
-    )
-    sizes = (int.from_bytes(content[start - 8 : start], "little") for start in starts)
+    buffers = re.finditer(re.escape(_ZSTD) + b"|" + re.escape(_LZ4), content)
+    sizes = (int.from_bytes(content[each.start() - 8 : each.start()], "little") for each in buffers)
     return sum(size for size in sizes if size < 1 << 48)
 
 
@@ -194,7 +195,8 @@ def _distinct_texts(column: Any) -> Iterator[bytes]:
         for field in column.flatten():
             yield from _distinct_texts(field)
     elif pa.types.is_nested(kind):
-        yield from _distinct_texts(column.values) if hasattr(column, "values") else ()
+        if hasattr(column, "values"):
+            yield from _distinct_texts(column.values)
     elif re.search("string|binary", str(kind)):
         yield from column.cast(pa.large_binary()).drop_null().unique().to_pylist()
 

@@ -109,7 +109,8 @@ def named_secrets(text: str) -> Iterator[Place]:
         end = start + len(name)
         before = text[max(0, start - 40) : start]
         if name.lower() in ("pass", "pw") and _AFTER_A_USER.search(before):
-            name, kind = "password", "password"
+            name = "password"
+            kind = "password"
         assigned = _ASSIGNED_AMONG_OTHERS.match(text, end) if before.endswith(", ") else None
         assigned = assigned or _ASSIGNED.match(text, end)
         place = assigned and _assigned(assigned, before, name, kind)
@@ -119,8 +120,9 @@ def named_secrets(text: str) -> Iterator[Place]:
             yield place
         else:
             yield from columns.secrets_under(start, end)
-            yield from _nearby(text, end, _with_its_qualifier(name, before))
-            yield from _named_afterwards(text, start, _with_its_qualifier(name, before))
+            label = _with_its_qualifier(name, before)
+            yield from _nearby(text, end, label)
+            yield from _named_afterwards(text, start, label)
 
 
 def _secret_names(text: str) -> Iterator[tuple[int, str, NameKind]]:
@@ -134,10 +136,8 @@ def _secret_names(text: str) -> Iterator[tuple[int, str, NameKind]]:
         name = text[start : stem.end()].rstrip(".")
         kind = name_kind(name)
         may_be_plain = name.lower() in ("pass", "pw") or text.endswith("API ", 0, start)
-        could_be_random = may_be_plain or _COULD_BE_RANDOM.search(
-            text, stem.end(), stem.end() + 120
-        )
-        if kind == "maybe" and not could_be_random:
+        needs_a_random_value = kind == "maybe" and not may_be_plain
+        if needs_a_random_value and not _COULD_BE_RANDOM.search(text, stem.end(), stem.end() + 120):
             continue  # the common case of a `key` in data or code, settled quickly
         if kind:
             yield start, name, kind
@@ -145,40 +145,35 @@ def _secret_names(text: str) -> Iterator[tuple[int, str, NameKind]]:
 
 def _value_after(text: str, end: int, before: str, name: str, kind: NameKind) -> Place | None:
     for pattern in _PAIRED:
-        if (match := pattern.match(text, end)) and values.is_secret_setting(name, _value(match)):
+        match = pattern.match(text, end)
+        if match and values.is_secret_setting(name, _value(match)):
             return _place(match)
     # From here on the place alone may prove little, and then the value has to.
     if match := _SECOND_ARGUMENT.match(text, end):
         certain = name.startswith("-") or bool(_TAKES_A_NAME_AND_A_VALUE.search(before))
-        if place := _if_secret(match, name, kind, certain=certain):
-            return place
         is_a_pair = re.search(r"\(\W{1,3}$", before) and text.startswith(")", match.end())
-        if is_a_pair and (place := _if_a_phrase(match, kind)):
-            return place
+        if _is_secret(match, name, kind, certain) or (is_a_pair and _is_a_phrase(match, kind)):
+            return _place(match)
     if match := _TYPED_INTO_IT.match(text, end):
-        return _if_secret(match, name, kind, certain=kind == "password")
+        return _place(match) if _is_secret(match, name, kind, kind == "password") else None
     if match := _NEXT_CELL.match(text, end):
         label = _with_its_qualifier(name, before)
-        place = _if_secret(match, label, name_kind(label) or kind, certain=False)
-        if place := place or _if_a_phrase(match, kind):
-            return place
+        if _is_secret(match, label, name_kind(label) or kind) or _is_a_phrase(match, kind):
+            return _place(match)
     if match := _ONLY_ARGUMENT.match(text, end):
-        sets = re.search(r"(?:^|\.)(?:set|with)|\.password$", name)
-        return _if_secret(match, name, kind, certain=bool(sets))
+        certain = bool(re.search(r"(?:^|\.)(?:set|with)|\.password$", name))
+        return _place(match) if _is_secret(match, name, kind, certain) else None
     if match := _NEXT_WORD.match(text, end):
         certain = _takes_the_next_word(match, before, name, kind)
-        if place := _if_secret(match, name, kind, certain=certain):
-            return place
         is_set = _AFTER_A_USER.search(before) or _SETS_OR_SIGNS_IN.search(before)
-        if is_set and (place := _if_a_phrase(match, kind)):
-            return place
+        if _is_secret(match, name, kind, certain) or (is_set and _is_a_phrase(match, kind)):
+            return _place(match)
     return _in_prose(text, end, before, name)
 
 
 def _takes_the_next_word(match: re.Match[str], before: str, name: str, kind: NameKind) -> bool:
-    is_help = re.fullmatch(r"[A-Z_<>]+", _value(match)) or before.endswith(
-        (" and ", " or ", "the ")
-    )
+    is_talked_about = before.endswith((" and ", " or ", "the "))
+    is_help = is_talked_about or re.fullmatch(r"[A-Z_<>]+", _value(match))
     is_option = name.startswith("-") and not is_help
     is_sql = match["quote"] == "'" and name.lower() in ("password", "secret")
     is_told = match["quoted"] and kind == "password" and _WITH_THE.search(before)
@@ -187,7 +182,8 @@ def _takes_the_next_word(match: re.Match[str], before: str, name: str, kind: Nam
 
 
 def _assigned(match: re.Match[str], before: str, name: str, kind: NameKind) -> Place | None:
-    value, (start, end) = _value(match), _place(match)
+    value = _value(match)
+    start, end = _place(match)
     around = match.string[max(0, match.start() - 200) : match.start() - len(name)]
     # A key in an address, beside a login or in a line of code is seldom a key of data.
     is_given = before.endswith(("?", "&")) or (match["quoted"] and match["sign"] in ("=", "<-"))
@@ -197,7 +193,8 @@ def _assigned(match: re.Match[str], before: str, name: str, kind: NameKind) -> P
         # In a .env file no punctuation ends the value.
         rest = _REST_OF_THE_LINE.match(match.string, start)
         if rest and not _NEXT_SETTING.search(rest[0]) and _STARTS_A_LINE.search(before):
-            value, end = rest[0], rest.end()
+            value = rest[0]
+            end = rest.end()
     if is_given and kind == "maybe" and values.looks_like_a_key(value):
         return start, end
     if kind == "maybe" and _is_a_login(name, value):
@@ -247,7 +244,8 @@ def _is_a_bare_literal(match: re.Match[str], before: str, name: str, value: str)
     return bool(is_alone) or values.looks_random(value) or values.looks_like_a_passphrase(value)
 
 
-def _if_secret(match: re.Match[str], name: str, kind: NameKind, *, certain: bool) -> Place | None:
+def _is_secret(match: re.Match[str], name: str, kind: NameKind, certain: bool = False) -> bool:
+    """`certain` says that the place is one for a value of that name."""
     value = _value(match)
     if certain:
         found = values.is_secret_setting(name, value)
@@ -255,15 +253,11 @@ def _if_secret(match: re.Match[str], name: str, kind: NameKind, *, certain: bool
         found = values.is_surely_a_key(value)
     else:
         found = values.looks_like_a_key(value) or _is_a_password(kind, value)
-    if found and values.is_literal(value) and not _is_bare_code(match):
-        return _place(match)
-    return None
+    return found and values.is_literal(value) and not _is_bare_code(match)
 
 
-def _if_a_phrase(match: re.Match[str], kind: NameKind) -> Place | None:
-    if kind == "password" and values.looks_like_a_passphrase(_value(match)):
-        return _place(match)
-    return None
+def _is_a_phrase(match: re.Match[str], kind: NameKind) -> bool:
+    return kind == "password" and values.looks_like_a_passphrase(_value(match))
 
 
 def _with_its_qualifier(name: str, before: str) -> str:
@@ -287,19 +281,18 @@ def _in_prose(text: str, end: int, before: str, name: str) -> Place | None:
         if not (word["quoted"] or word["bare"]):
             position = word.end()
             continue
-        value, place = _value(word), _place(word)
-        is_told = position == end or re.search(
-            r"(?:\bis|:|\bto)\W+$", text[position - 3 : place[0]]
-        )
+        value = _value(word)
+        place = _place(word)
+        lead_in = text[position - 3 : place[0]]
+        is_told = position == end or re.search(r"(?:\bis|:|\bto)\W+$", lead_in)
         is_key = values.looks_like_a_key if is_told and may_be_a_hash else values.is_surely_a_key
         is_password = "pass" in name.lower() and values.is_surely_a_password(value)
         if is_password and kind == "maybe":  # as in "pass `Winter#2026`", but not "pass Model2026"
             is_password = position == end and bool(re.search(r"[!#$%^&*@_-]", value))
-        if (is_key(value) or is_password or _is_a_password(kind, value)) and values.is_literal(
-            value
-        ):
+        is_secret = is_key(value) or is_password or _is_a_password(kind, value)
+        if is_secret and values.is_literal(value):
             return None if _is_bare_code(word) else place
-        if is_told and text[position - 2 : position] == "is" and _if_a_phrase(word, kind):
+        if is_told and text[position - 2 : position] == "is" and _is_a_phrase(word, kind):
             return place
         changes_the_subject = name_kind(f"{name} {value}") is None
         if changes_the_subject or word["quoted"] or not re.fullmatch(r"[\w@.-]+", value):

@@ -86,7 +86,8 @@ class Redactor:
         scanner = _scanner((*rules.shapes(), *_literals(self._values), *homes))
         masked: T = _rewrite(value, functools.partial(self._mask, scanner, self._patterns))
         # A password that was recognised by its place, as in a URL, may be repeated anywhere.
-        if discovered := {k: v for k, v in self._discovered.items() if k not in self._values}:
+        found = self._discovered.items()
+        if discovered := {secret: kind for secret, kind in found if secret not in self._values}:
             self._values |= discovered
             repeats = _scanner(tuple(_literals(discovered)))
             masked = _rewrite(masked, functools.partial(self._mask, repeats, []))
@@ -114,7 +115,8 @@ class Redactor:
         if not spans:
             return text
         masks = {at for mask in _MASK.finditer(text) for at in range(*mask.span())}
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1])):
             if start in masks and end - 1 in masks:
                 continue
@@ -159,10 +161,7 @@ _scanner = functools.lru_cache(maxsize=4)(_Scanner)
 
 
 def _matches(
-    pattern: re.Pattern[str],
-    text: str,
-    kind: str,
-    accepts: Callable[[str], bool] | None = None,
+    pattern: re.Pattern[str], text: str, kind: str, accepts: Callable[[str], bool] | None = None
 ) -> Iterator[Span]:
     named = pattern.groupindex.get("secret", 0)
     for match in pattern.finditer(text):
@@ -176,7 +175,8 @@ def _is_chance(text: str, span: Span, is_binary: bool) -> bool:
     start, end, kind = span
     if kind in ("home", "environment-variable", "private-key", "anthropic-key"):
         return False
-    if start >= 100 and (blob := _ENCODED.match(text, start - 100)) and looks_generated(blob[0]):
+    blob = start >= 100 and _ENCODED.match(text, start - 100)
+    if blob and looks_generated(blob[0]):
         return kind not in rules.KNOWN_BY_PLACE
     around = text[max(0, start - _SHORTEST_TEXT) : end + _SHORTEST_TEXT]
     return is_binary and kind in rules.KNOWN_BY_PLACE and not _TEXT_IN_A_BINARY.search(around)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib.util
+import logging
 import os
 import re
 import warnings
@@ -32,6 +32,7 @@ from opencli_nb.masking.values import (
 from opencli_nb.secret_names import STEMS, is_secret_variable
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 class Rule(Struct, frozen=True):
@@ -79,9 +80,8 @@ def _password_after(context: str, accepts: Callable[[str], bool] = is_literal) -
         r"""(?<=')[^'\n]{6,200}(?=')|(?<=")[^"\n\\]{6,200}(?=\\?")|[^\s"'<;-][^\s"'<\\;]{5,200}"""
     )
     uncounted = re.sub(r"\{\d+,\d+\}", "*", context)  # counting is what makes RE2 slow
-    return Rule(
-        "password", rf"""(?:{context})(?:\\?["'])?(?P<secret>{value})""", uncounted, accepts
-    )
+    pattern = rf"""(?:{context})(?:\\?["'])?(?P<secret>{value})"""
+    return Rule("password", pattern, uncounted, accepts)
 
 
 def _is_no_port(value: str) -> bool:
@@ -89,9 +89,8 @@ def _is_no_port(value: str) -> bool:
 
 
 def _is_no_name(value: str) -> bool:
-    return is_secret("password", value) and not re.fullmatch(
-        r"[a-z]+(?:_[a-z]+)+|\D*auth\D*", value
-    )
+    is_a_name = re.fullmatch(r"[a-z]+(?:_[a-z]+)+|\D*auth\D*", value)
+    return is_secret("password", value) and not is_a_name
 
 
 def _is_key_or_password(value: str) -> bool:
@@ -298,8 +297,10 @@ def shapes() -> tuple[Rule, ...]:
     known_at, formats = _read_json(cache, tuple[int, list[tuple[str, str]]]) or (0, [])
     if known_at != edition:
         formats = list(_scanner_formats())
-        with contextlib.suppress(OSError):
+        try:
             write_atomically(cache, msgspec.json.encode((edition, formats)))
+        except OSError as error:
+            log.debug("The scanner's patterns are not kept: %s", error)
     return (*_OURS, *(Rule(kind, pattern, _fixed_end(pattern)) for kind, pattern in formats))
 
 
@@ -310,8 +311,6 @@ def _fixed_end(pattern: str) -> str:
 
 
 def _scanner_formats() -> Iterator[tuple[str, str]]:
-    import logging
-
     show_warning = warnings.showwarning
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
@@ -343,7 +342,8 @@ class _ClaudeFile(Struct, rename="camel"):
 
 def private_values() -> dict[str, str]:
     """The secret-looking variables that the agent inherits and the account's address, by kind."""
-    variables, values = list(os.environ.items()), {}
+    variables = list(os.environ.items())
+    values = {}
     home = places.claude_home()
     for path in (home / "settings.json", home / ".claude.json", Path.home() / ".claude.json"):
         if found := _read_json(path, _ClaudeFile):
@@ -390,5 +390,6 @@ def home_rule(folder: str = "") -> Rule | None:
 def _read_json(path: Path, shape: type[T]) -> T | None:
     try:
         return msgspec.json.decode(path.read_text("utf-8-sig"), type=shape)
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        log.debug("Masking goes on without %s: %s", path, error)
         return None

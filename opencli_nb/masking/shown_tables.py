@@ -25,30 +25,17 @@ class _PassesForPandas(type):
     """`pandas.testing` compares classes, and a table has to equal a plain one with its values."""
 
     def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, cls.__bases__)
+        return isinstance(value, cls.__bases__[-1])
 
     def __eq__(cls, other: object) -> bool:
-        return other is cls or other is cls.__base__
+        return other is cls or other is cls.__bases__[-1]
 
     __hash__ = type.__hash__
 
 
-class DataFrame(pd.DataFrame, metaclass=_PassesForPandas):
-    """A pandas DataFrame that hides secrets and diffs when it is displayed or printed."""
-
-    @property
-    def _constructor(self) -> type[DataFrame]:
-        return DataFrame
-
-    @property
-    def _constructor_sliced(self) -> type[Series]:
-        return Series
-
+class _MaskedWhenShown:
     def __repr__(self) -> str:
         return _drawn(self, repr) or ""
-
-    def _repr_html_(self) -> str | None:
-        return _drawn(self, lambda table: table._repr_html_())
 
     def _repr_latex_(self) -> None:
         """pandas would draw every row."""
@@ -61,7 +48,22 @@ class DataFrame(pd.DataFrame, metaclass=_PassesForPandas):
         return copy.copy, (_plain(self),)
 
 
-class Series(pd.Series, metaclass=_PassesForPandas):
+class DataFrame(_MaskedWhenShown, pd.DataFrame, metaclass=_PassesForPandas):
+    """A pandas DataFrame that hides secrets and diffs when it is displayed or printed."""
+
+    @property
+    def _constructor(self) -> type[DataFrame]:
+        return DataFrame
+
+    @property
+    def _constructor_sliced(self) -> type[Series]:
+        return Series
+
+    def _repr_html_(self) -> str | None:
+        return _drawn(self, lambda table: table._repr_html_())  # noqa: SLF001 - IPython's protocol
+
+
+class Series(_MaskedWhenShown, pd.Series, metaclass=_PassesForPandas):
     """A row or column of such a table."""
 
     @property
@@ -72,18 +74,6 @@ class Series(pd.Series, metaclass=_PassesForPandas):
     def _constructor_expanddim(self) -> type[DataFrame]:
         return DataFrame
 
-    def __repr__(self) -> str:
-        return _drawn(self, repr) or ""
-
-    def _repr_latex_(self) -> None:
-        """pandas would draw every row."""
-
-    def _repr_data_resource_(self) -> None:
-        """pandas would give the values themselves."""
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return copy.copy, (_plain(self),)
-
     def value_counts(self, *arguments: Any, **options: Any) -> Any:
         """pandas makes this one without asking for `_constructor`."""
         return Series(super().value_counts(*arguments, **options))
@@ -93,7 +83,7 @@ def shown_table(frame: pd.DataFrame) -> pd.DataFrame:
     return DataFrame(frame)
 
 
-def _drawn(table: DataFrame | Series, draw: Callable[[Any], str | None]) -> str | None:
+def _drawn(table: Any, draw: Callable[[Any], str | None]) -> str | None:
     """Only what pandas may show is masked, so a large table displays as fast."""
     ends = _plain(table).iloc[_at_the_ends(len(table), pd.get_option("display.max_rows"))]
     try:
@@ -107,7 +97,7 @@ def _drawn(table: DataFrame | Series, draw: Callable[[Any], str | None]) -> str 
     return f"{above}{footer.format(len(table))}{below}" if above else picture
 
 
-def _plain(table: DataFrame | Series) -> Any:
+def _plain(table: Any) -> Any:
     plain = pd.DataFrame(table) if isinstance(table, pd.DataFrame) else pd.Series(table)
     plain.attrs = table.attrs
     return plain

@@ -110,9 +110,9 @@ def looks_like_a_password(value: str) -> bool:
         return False
     has_a_sign = re.search(r"[!#$%^&*@]", value)
     word_and_number = re.fullmatch(r"(?:[A-Z][a-z]{2,}[_.-]?){1,3}\d{2,}", value)
-    return bool(has_a_sign or word_and_number) or (
-        looks_generated(value) and not is_hash_or_id(value)
-    )
+    if has_a_sign or word_and_number:
+        return True
+    return looks_generated(value) and not is_hash_or_id(value)
 
 
 def looks_like_a_passphrase(value: str) -> bool:
@@ -124,9 +124,8 @@ def looks_like_a_passphrase(value: str) -> bool:
 def is_surely_a_password(value: str) -> bool:
     """The same, where there is little else to go by."""
     has_both_cases = not (value.islower() or value.isupper())
-    return (
-        has_both_cases and not re.fullmatch(r"\w+_\w+_\w+", value) and looks_like_a_password(value)
-    )
+    is_a_name = re.fullmatch(r"\w+_\w+_\w+", value)
+    return has_both_cases and not is_a_name and looks_like_a_password(value)
 
 
 def is_surely_a_key(value: str) -> bool:
