@@ -50,7 +50,7 @@ class ChatWarning(UserWarning):
 
 def frames_to_caller(within: str) -> int:
     """The `stacklevel` of the first line outside the modules whose names start with `within`."""
-    frame = sys._getframe(1)
+    frame = sys._getframe(1)  # noqa: SLF001 - documented, and `inspect` is slow to import
     level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(within):
         frame = frame.f_back

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -67,7 +68,7 @@ def standing_secrets(settings: Settings) -> list[str]:
 
 def save_settings(**values: Any) -> Settings:
     """Change some keys, keeping the user's comments. None puts a key back to its default."""
-    import tomlkit
+    import tomlkit  # slow to import, and only writing needs it
 
     path = settings_path()
     with lock_for(path):
@@ -79,7 +80,8 @@ def save_settings(**values: Any) -> Settings:
                 document.pop(key, None)
             else:
                 document[key] = value
-        settings = _parse(text := tomlkit.dumps(document))
+        text = tomlkit.dumps(document)
+        settings = _parse(text)
         write_atomically(path.resolve(), text)
     return settings
 
@@ -102,8 +104,8 @@ def _parse(text: str) -> Settings:
         values = tomllib.loads(text + "\n")  # else a mistake in the last line gets no number
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise OpencliError(f"{path} has a mistake: {error}. Correct or remove that line.") from None
-    if isinstance(version := values.get("version"), int):
-        refuse_newer(version, VERSION, path)
+    if isinstance(values.get("version"), int):
+        refuse_newer(values["version"], VERSION, path)
     try:
         return msgspec.convert(values, Settings)
     except msgspec.ValidationError:
@@ -113,8 +115,6 @@ def _parse(text: str) -> Settings:
 
 def _mistake(key: str, value: object) -> str:
     if key not in Settings.__struct_fields__:
-        from difflib import get_close_matches
-
         close = get_close_matches(key.lower(), Settings.__struct_fields__, 1)
         known = ", ".join(Settings.__struct_fields__)
         way_out = f"Did you mean `{close[0]}`?" if close else f"The settings are: {known}."

@@ -17,9 +17,6 @@ def add_notebooks(folder: Path, *, examples: bool) -> None:
     shipped = places.shipped("notebooks")
     for source in shipped.rglob("*") if examples else [shipped / WELCOME]:
         name = source.relative_to(shipped)
-        if (
-            source.is_file()
-            and _LITTER.isdisjoint(name.parts)
-            and not os.path.lexists(folder / name)
-        ):
+        is_wanted = source.is_file() and _LITTER.isdisjoint(name.parts)
+        if is_wanted and not os.path.lexists(folder / name):
             write_atomically(folder / name, source.read_bytes(), mode=SHARED)

@@ -23,7 +23,8 @@ def is_trusted(folder: Path) -> bool:
 
 
 def trust(folder: Path) -> None:
-    if str(folder) not in (trusted := load_settings().trusted_folders):
+    trusted = load_settings().trusted_folders
+    if str(folder) not in trusted:
         save_settings(trusted_folders=[*trusted, str(folder)])
 
 

@@ -30,7 +30,6 @@ def report_saves(manager: Any) -> None:
     if not isinstance(manager, FileManagerMixin):
         return
     reporter = _Reporter(manager)
-    reporter.install()
     root = name_of(reporter.root, folder=True)
     atexit.register(activity.withdraw, activity.announce(Presence(role="jupyter", place=root)))
 
@@ -40,10 +39,8 @@ class _Reporter:
         self._manager = manager
         self.root = Path(manager.root_dir).resolve()
         self._saving: dict[Path, Announcement] = {}
-
-    def install(self) -> None:
-        self._manager.register_pre_save_hook(self._before_saving)
-        self._manager.register_post_save_hook(self._after_saving)
+        manager.register_pre_save_hook(self._before_saving)
+        manager.register_post_save_hook(self._after_saving)
         # These have no hooks.
         self._wrap("delete_file", lambda path: self._moving(path, path))
         self._wrap("rename_file", self._moving)
@@ -66,7 +63,8 @@ class _Reporter:
             announcement.end()
 
     def _moving(self, old_path: str, new_path: str) -> Announcement:
-        old, new = self._place(old_path), self._place(new_path)
+        old = self._place(old_path)
+        new = self._place(new_path)
         if old.is_symlink() or not old.is_dir():
             return Announcement([name_of(old), name_of(new)], "editor")
         ends = [name_of(old, folder=True), name_of(new, folder=True)]
@@ -101,8 +99,8 @@ class _Reporter:
             try:
                 yield
             finally:
-                if announcement:
-                    with self._never_failing():
+                with self._never_failing():
+                    if announcement:
                         announcement.end()
 
         def plain(*arguments: Any, **named: Any) -> Any:

@@ -18,8 +18,8 @@ class CellTimes:
         shell.events.register("post_run_cell", self._end)
 
     def spans(self) -> list[tuple[float, float | None]]:
-        started = self._started
-        return [*list(self._ended), *([(started, None)] if started else [])]
+        started = self._started  # read once, as the cell's thread changes it
+        return [*self._ended, (started, None)] if started else [*self._ended]
 
     def leave_out_this_cell(self) -> None:
         """A cell that sends a message or waits for one is driving the chat, not working."""

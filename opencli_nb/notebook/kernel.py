@@ -26,7 +26,7 @@ def current_kernel() -> Any:
 
 def cell_is_running() -> bool:
     """True during a cell's `await` too, when the kernel's loop is free but the cell is not done."""
-    return bool(current_kernel().shell.display_trap._nested_level)  # `is_active` is too new
+    return bool(current_kernel().shell.display_trap._nested_level)  # IPython 8 has no `is_active`
 
 
 @dataclass(frozen=True)
@@ -64,18 +64,19 @@ class Cell:
         display_id = secrets.token_hex(8)
         if threading.current_thread() is threading.main_thread():
             sys.stdout.flush()  # what the cell has printed comes first
-        self._publish("display_data", data, display_id)
+        _publish(self, "display_data", data, display_id)
         return display_id
 
     def update(self, display_id: str, data: Json) -> None:
         # nbconvert listens only to the cell that it is running, which may be a later one by now.
         sender = self if self.on_a_page else Cell.running()
-        sender._publish("update_display_data", data, display_id)
+        _publish(sender, "update_display_data", data, display_id)
 
-    def _publish(self, kind: str, data: Json, display_id: str) -> None:
-        kernel = current_kernel()
-        content = {"data": data, "metadata": {}, "transient": {"display_id": display_id}}
-        kernel.session.send(kernel.iopub_socket, kind, content, parent=self.request)
+
+def _publish(cell: Cell, kind: str, data: Json, display_id: str) -> None:
+    kernel = current_kernel()
+    content = {"data": data, "metadata": {}, "transient": {"display_id": display_id}}
+    kernel.session.send(kernel.iopub_socket, kind, content, parent=cell.request)
 
 
 def deliver_early(comm_id: str, handler: Callable[[Json], None]) -> None:

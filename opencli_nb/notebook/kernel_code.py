@@ -39,7 +39,8 @@ class Output:
         self.images: list[Image] = []
         self._head = ""
         self._tail: deque[str] = deque(maxlen=_TAIL)
-        self._size = self._figures = 0
+        self._size = 0
+        self._figures = 0
 
     def write(self, text: str) -> None:
         self._size += len(text)
@@ -49,7 +50,8 @@ class Output:
 
     def add_picture(self, value: object) -> None:
         self._figures += 1
-        if self._figures <= MAX_FIGURES and (picture := picture_of(value)):
+        picture = self._figures <= MAX_FIGURES and picture_of(value)
+        if picture:
             self.images.append(picture.image)
 
     def add_display(self, data: Json) -> None:
@@ -95,11 +97,15 @@ def captured(output: Output) -> Iterator[None]:
         output.add_display(message["content"].get("data", {}))
 
     with ExitStack() as undo:
-        for stream in (sys.stdout, sys.stderr):
-            undo.enter_context(_replaced(stream, "write", _diverted(stream, output)))
-        undo.enter_context(_replaced(builtins, "input", _no_keyboard))
-        undo.enter_context(_replaced(getpass, "getpass", _no_keyboard))
-        undo.enter_context(_replaced(shell, "ask_exit", sys.exit))  # `exit()` would end the kernel
+        for owner, name, replacement in (
+            (sys.stdout, "write", _diverted(sys.stdout, output)),
+            (sys.stderr, "write", _diverted(sys.stderr, output)),
+            (builtins, "input", _no_keyboard),
+            (getpass, "getpass", _no_keyboard),
+            (shell, "ask_exit", sys.exit),  # `exit()` would end the kernel
+        ):
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, replacement)
         shell.display_pub.register_hook(take_display)  # for this thread only
         undo.callback(shell.display_pub.unregister_hook, take_display)
         undo.enter_context(_own_figures(output))
@@ -111,10 +117,12 @@ def _execute(shell: Any, code: str) -> object:
     source = shell.transform_cell(code)
     name = shell.compile.cache(source, 0, raw_code=code)  # so that tracebacks show its lines
     tree = ast.parse(source, name)
-    last: Any = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    ends_in_a_value = tree.body and isinstance(tree.body[-1], ast.Expr)
+    last: Any = tree.body.pop() if ends_in_a_value else None
     compiler: Any = codeop.Compile()  # remembers `from __future__` from one part to the next
     parts = [compiler(ast.Module([statement], []), name, "exec") for statement in tree.body]
-    parts += [compiler(ast.Expression(last.value), name, "eval")] if last else []
+    if last:
+        parts.append(compiler(ast.Expression(last.value), name, "eval"))
     value = None
     for part in parts:
         value = eval(part, shell.user_global_ns, shell.user_ns)
@@ -158,18 +166,9 @@ def _own_figures(output: Output) -> Iterator[None]:
 
 
 def _open_figures() -> dict[int, Any]:
+    """Matplotlib has no public way to set figures aside without closing them."""
     helpers = sys.modules.get("matplotlib._pylab_helpers")
     return helpers.Gcf.figs if helpers else {}
-
-
-@contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)
 
 
 def _no_keyboard(*_: object, **__: object) -> str:

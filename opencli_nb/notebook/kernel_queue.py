@@ -12,13 +12,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
-
-from IPython.core.getipython import get_ipython
+from dataclasses import dataclass, field
 
 from opencli_nb.agent.python_tools import ToolResult
 from opencli_nb.errors import OpencliError
-from opencli_nb.notebook.kernel import cell_is_running
+from opencli_nb.notebook.kernel import cell_is_running, current_kernel
 from opencli_nb.notebook.kernel_stop import Stoppable
 
 WAIT_LIMIT = 600  # seconds that work waits for a busy kernel
@@ -26,16 +24,16 @@ INTERRUPTED = ToolResult("The user interrupted this before it finished.", is_err
 _TICK = 0.1
 
 
-class _Job:
-    def __init__(self, chat: object, work: Callable[[], ToolResult]) -> None:
-        self.chat = chat
-        self.work = Stoppable(work)
-        self.outcome: Future[ToolResult] = Future()
-        self.offered = False  # the kernel's loop has a callback for it
+@dataclass(eq=False)
+class _KernelJob:
+    chat: object
+    work: Stoppable[ToolResult]
+    outcome: Future[ToolResult] = field(default_factory=Future)
+    offered: bool = False  # the kernel's loop has a callback for it
 
 
-_waiting: list[_Job] = []
-_running: list[_Job] = []  # several only when an agent's code asks another agent
+_waiting: list[_KernelJob] = []
+_running: list[_KernelJob] = []  # several only when an agent's code asks another agent
 _one_at_a_time = threading.RLock()
 
 
@@ -48,8 +46,7 @@ async def in_kernel(
 
     In that last case `when_stopped` is called, on the runner, once the work is over.
     """
-    shell: Any = get_ipython()
-    job = _Job(chat, work)
+    job = _KernelJob(chat, Stoppable(work))
     _waiting.append(job)
     outcome = asyncio.wrap_future(job.outcome)
     deadline = time.monotonic() + WAIT_LIMIT
@@ -64,7 +61,7 @@ async def in_kernel(
                 )
             elif not job.offered:
                 job.offered = True
-                shell.kernel.io_loop.add_callback(_run_if_idle, job)
+                current_kernel().io_loop.add_callback(_run_if_idle, job)
             await asyncio.wait([outcome], timeout=_TICK)
         return outcome.result()
     except asyncio.CancelledError:
@@ -90,35 +87,35 @@ def _may_run_here() -> bool:
     main = threading.main_thread()
     if threading.current_thread() is main:
         return True
-    doing = sys._current_frames()[main.ident or 0].f_globals.get("__name__")
+    frames = sys._current_frames()  # noqa: SLF001 - documented
+    doing = frames[main.ident or 0].f_globals.get("__name__")
     return cell_is_running() and doing in ("threading", "selectors")
 
 
-def _run_if_idle(job: _Job) -> None:
+def _run_if_idle(job: _KernelJob) -> None:
     job.offered = False
     if not cell_is_running() and not _running:
         _run(job)
 
 
-def _run(job: _Job) -> None:
+def _run(job: _KernelJob) -> None:
     if not _one_at_a_time.acquire(blocking=False):
         return
     try:
-        if job.outcome.running() or job.outcome.done():
-            return
-        if job.outcome.set_running_or_notify_cancel():
+        is_taken = job.outcome.running() or job.outcome.done()
+        if not is_taken and job.outcome.set_running_or_notify_cancel():
             _finish(job)
     finally:
         _one_at_a_time.release()
 
 
-def _finish(job: _Job) -> None:
+def _finish(job: _KernelJob) -> None:
     result = INTERRUPTED
     _running.append(job)
     try:
         result = job.work.run()
     except KeyboardInterrupt:
-        pass
+        pass  # which `result` says already
     except (Exception, asyncio.CancelledError) as error:
         result = ToolResult(f"{type(error).__name__}: {error}", is_error=True)
     finally:
@@ -129,7 +126,7 @@ def _finish(job: _Job) -> None:
         signal.raise_signal(signal.SIGINT)
 
 
-def _stop(job: _Job) -> None:
+def _stop(job: _KernelJob) -> None:
     if not job.outcome.done():
         job.work.stop()
         asyncio.get_running_loop().call_later(0.5, _stop, job)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import ctypes
 import signal
 import sys
@@ -29,7 +28,8 @@ class Stopped(KeyboardInterrupt):
 
 def raise_if_interrupted() -> None:
     """For after code that may swallow an interrupt, as `!command` and some training loops do."""
-    if (work := _current.get()) and work.interruption:
+    work = _current.get()
+    if work and work.interruption:
         raise work.interruption
 
 
@@ -95,9 +95,8 @@ class Stoppable(Generic[T]):
             # An exception from a trace function is raised inside the `except:` block itself.
             sys.settrace(lambda *_: None)
             while frame and frame.f_code is not Stoppable._enter.__code__:
-                if not frame.f_globals.get("__name__", "").startswith(
-                    ("opencli_nb.", "contextlib")
-                ):
+                module = frame.f_globals.get("__name__", "")
+                if not module.startswith(("opencli_nb.", "contextlib")):
                     frame.f_trace = _raise_at_next_line
                 frame = frame.f_back
         self.interruption = self.interruption or KeyboardInterrupt
@@ -120,7 +119,5 @@ def _raise_at_next_line(_frame: FrameType, event: str, _argument: object) -> Any
 
 
 def _signal_main_thread(number: signal.Signals) -> None:
-    if hasattr(signal, "pthread_kill"):  # a real signal also wakes a blocked system call
-        signal.pthread_kill(threading.main_thread().ident or 0, number)
-    else:
-        _thread.interrupt_main(number)
+    """A real signal also wakes a blocked system call."""
+    signal.pthread_kill(threading.main_thread().ident or 0, number)

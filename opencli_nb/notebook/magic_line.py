@@ -53,16 +53,18 @@ def parse_line(line: str) -> tuple[dict[str, Any], str]:
     options: dict[str, Any] = {}
     at = 0
     while named := _NAME.match(line, at):
-        option, at = _known(named[1]), named.end()
+        option = _known(named[1])
+        at = named.end()
         if not option.value:
             if named[2]:
                 raise OpencliError(f"{named[1]} takes no value.")
             options[option.key] = True
             continue
-        if not (given := _VALUE.match(line, at)) or not any(given.groups()):
+        given = _VALUE.match(line, at)
+        if not given or not any(given.groups()):
             raise OpencliError(f"{named[1]} needs a value: {named[1]} {option.value}")
-        value, at = next(filter(None, given.groups())), given.end()
-        options[option.key] = _converted(option.key, value, options)
+        options[option.key] = _converted(option.key, "".join(given.groups("")), options)
+        at = given.end()
     return options, line[at:].strip()
 
 

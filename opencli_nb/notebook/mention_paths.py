@@ -12,6 +12,7 @@ import inspect
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
 
 from opencli_nb.errors import OpencliError
@@ -80,7 +81,8 @@ def follow(
         runs_on = step.kind == "attribute" and shorter not in (step.text, ".")
         if runs_on and not _has(value, step.text.removeprefix(".")):
             return follow(name, value, read_path(shorter, 0), variables)
-        owner, value = value, _take(name, value, step, variables)
+        owner = value
+        value = _take(name, owner, step, variables)
         name += step.text
     is_method = inspect.ismethod(value) or inspect.isbuiltin(value)
     if table and is_method and (_is_data(owner) or _is_accessor(owner)):
@@ -227,6 +229,6 @@ def _is_accessor(value: object) -> bool:
 def _suggestion(wanted: object, names: Iterable[object]) -> str:
     if not isinstance(wanted, str):
         return ""
-    first = zip(names, range(_NAMES_COMPARED), strict=False)
-    close = difflib.get_close_matches(wanted, [n for n, _ in first if isinstance(n, str)], n=1)
+    first = [name for name in islice(names, _NAMES_COMPARED) if isinstance(name, str)]
+    close = difflib.get_close_matches(wanted, first, n=1)
     return f" Did you mean {close[0]!r}?" if close else ""

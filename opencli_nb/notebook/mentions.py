@@ -13,16 +13,9 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from opencli_nb.errors import OpencliError
+from opencli_nb.notebook import mention_paths as paths
 from opencli_nb.notebook.last_error import last_error
-from opencli_nb.notebook.mention_paths import (
-    NAME,
-    PathError,
-    PathStep,
-    before_unspaced_text,
-    follow,
-    literal_of,
-    read_path,
-)
+from opencli_nb.notebook.mention_paths import NAME, PathError, PathStep, follow
 from opencli_nb.text import shortened
 from opencli_nb.values.summaries import Summary
 
@@ -122,17 +115,19 @@ def outline(value: Any) -> str:
 def _written(prompt: str, known: dict[str, Any]) -> Iterator[tuple[str, int, list[PathStep]]]:
     """Each name that a mention could start from, with its position and the path after it."""
     for match in _MENTION.finditer(prompt):
-        name, start = match["name"], match.start("name")
+        name = match["name"]
+        start = match.start("name")
         if name and name not in known:
-            name = before_unspaced_text(name)
+            name = paths.before_unspaced_text(name)
         while name in known or name in ("In", "Out", TRACEBACK):
-            steps = read_path(prompt, start + len(name))
+            steps = paths.read_path(prompt, start + len(name))
             yield name, start, steps
             end = start + len(name) + sum(len(step.text) for step in steps)
             operand = _NEXT_OPERAND.match(prompt, end)
             if not operand:
                 break
-            name, start = operand[1], operand.start(1)
+            name = operand[1]
+            start = operand.start(1)
 
 
 def _look_up(name: str, steps: list[PathStep], known: dict[str, Any]) -> dict[str, object]:
@@ -147,7 +142,7 @@ def _look_up(name: str, steps: list[PathStep], known: dict[str, Any]) -> dict[st
         return {name: Summary("traceback", traceback_text(error))}
     if not steps or steps[0].kind != "item":
         return {}
-    cell = _cell(name, literal_of(steps[0], known))
+    cell = _cell(name, paths.literal_of(steps[0], known))
     return dict([follow(name + steps[0].text, cell, steps[1:], known)])
 
 
@@ -159,7 +154,8 @@ def _cell(which: str, number: object) -> object:
         sources.pop()  # that is the cell which is asking
     if which == "In" and 0 < abs(number) < len(sources):
         return Summary("cell", sources[number])
-    results = getattr(get_ipython(), "user_ns", {}).get("_oh", {})
+    shell: Any = get_ipython()
+    results = shell.history_manager.output_hist
     if which == "Out" and number in results:
         return results[number]
     what = "has not been run" if which == "In" else "gave no result"
@@ -169,8 +165,7 @@ def _cell(which: str, number: object) -> object:
 def traceback_text(error: BaseException) -> str:
     """Without the frames of the machinery that ran the code."""
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(
-        ("IPython.", "opencli_nb.")
-    ):
+    machinery = ("IPython.", "opencli_nb.")
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(machinery):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from IPython.core.getipython import get_ipython
 
 _SECONDS = 2
+log = logging.getLogger(__name__)
 
 
 def notebook_file() -> Path | None:
@@ -23,11 +24,11 @@ def notebook_file() -> Path | None:
 
 def _ask_the_server() -> Path | None:
     """The kernel only knows the name it started with, and Untitled.ipynb seldom keeps that."""
-    import urllib.request
+    import urllib.request  # slow to import
 
     from ipykernel.connect import get_connection_file
 
-    with suppress(OSError, ValueError, LookupError, RuntimeError):
+    try:
         connection = Path(get_connection_file())
         about = connection.with_name(f"jpserver-{os.environ['JPY_PARENT_PID']}.json")
         server = json.loads(about.read_bytes())
@@ -40,4 +41,6 @@ def _ask_the_server() -> Path | None:
                 path = Path(server["root_dir"], session["path"])
                 if connection.stem.endswith(session["kernel"]["id"]) and path.is_file():
                     return path
+    except (OSError, ValueError, LookupError, RuntimeError) as error:
+        log.debug("The server does not say which notebook this is: %s", error)
     return None
