@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from opencli_nb.errors import OpencliError
-from opencli_nb.files import make_private_folder, write_atomically, writing
+from opencli_nb.files import PRIVATE, make_private_folder, write_atomically, writing
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 
 class Versioned(Struct):
@@ -60,3 +63,15 @@ def lock_for(path: Path) -> Iterator[None]:
             make_private_folder(path.parent)
             held.enter_context(FileLock(path.with_suffix(".lock")))
         yield
+
+
+def try_lock(path: Path) -> BaseFileLock | None:
+    """The lock of `path`, unless someone holds it. Any thread may release it."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path.with_suffix(".lock"), mode=PRIVATE, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        return None
+    return lock

@@ -13,18 +13,14 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 
 from opencli_nb.durations import DAY, parse_duration
-from opencli_nb.duty.run import DutyRun, claim, next_due, working_folder
+from opencli_nb.duty.claims import claim, next_due
+from opencli_nb.duty.run import DutyRun, working_folder
 from opencli_nb.duty.schedule import local_time, parse_schedule
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved import duties as store
-from opencli_nb.saved.departments import (
-    Department,
-    checked_name,
-    checked_text,
-    load_department,
-)
+from opencli_nb.saved.departments import Department, checked_name, checked_text, load_department
 from opencli_nb.saved.duties import MAX_TEXT, DutyState, DutyStatus, Plan
 from opencli_nb.stored import write_stored
 
@@ -35,10 +31,18 @@ if TYPE_CHECKING:
 class Duty:
     """A prompt or a notebook that runs unattended in a department's folder.
 
-    `schedule` is days and a time ("weekdays at 7:30"), an interval ("every 2 hours") or a cron
-    line. `escalate` says when the agent should stop and ask. `time_limit` (30 minutes) and
-    `budget_usd` (2) hold for each run.
     `save()` keeps the stored value of whatever is None, so `Duty(name)` alone is a handle.
+
+    Args:
+        name: Letters and digits, with spaces or `. & + - _` between them. Case does not count.
+        task: The prompt of each run.
+        department: Whose folder and instructions it uses.
+        schedule: Days and a time ("weekdays at 7:30"), an interval ("every 2 hours") or cron.
+        notebook: A notebook to run in place of a task. `save()` takes a copy of it.
+        escalate: When the agent should stop and ask, in words.
+        time_limit: For each run, in seconds or as words. The default is 30 minutes.
+        budget_usd: For each run. The default is 2.
+        model: Any model name that Claude Code takes.
     """
 
     def __init__(
@@ -65,7 +69,11 @@ class Duty:
         self.model = model
 
     def save(self, *, paused: bool | None = None) -> Duty:
-        """Store or update the duty. Its notes and its place in the schedule are kept."""
+        """Store or update the duty. Its notes and its place in the schedule are kept.
+
+        Args:
+            paused: True pauses it and False resumes it. None leaves that as it is.
+        """
         stored = store.read_state(self.name)
         plan = self._plan(stored.plan if stored else None)
         if self.notebook is not None:
@@ -74,7 +82,8 @@ class Duty:
             copy = notebook_copy(Path(self.notebook).expanduser())
             write_atomically(store.notebook_path(self.name), copy)
         save_plan(plan, paused=paused)
-        return self._adopt(plan)
+        vars(self).update(vars(_duty_of(plan)))
+        return self
 
     def run(self) -> DutyRun:
         """Run it now, even if paused, and return how that went. An interrupt stops the run."""
@@ -99,7 +108,11 @@ class Duty:
             _resume(state)
 
     def answer(self, text: str) -> Duty:
-        """Answer its question. The next run is given the answer. Returns the duty."""
+        """Answer its question, and return the duty.
+
+        Args:
+            text: The answer, which the next run is given.
+        """
         if not checked_text(text, "An answer", MAX_TEXT).strip():
             raise OpencliError("The answer is empty. Say what the duty should do.")
         with store.editing(self.name) as state:
@@ -118,39 +131,42 @@ class Duty:
 
     @property
     def status(self) -> DutyStatus:
-        state, problem = self._look()
-        return state.status if state else "broken" if problem else "unsaved"
+        state, problem = _look_up(self.name)
+        if problem:
+            return "broken"
+        return state.status if state else "unsaved"
 
     @property
     def problem(self) -> str | None:
         """Why it is broken."""
-        return self._look()[1]
+        return _look_up(self.name)[1]
 
     @property
     def schedule_text(self) -> str:
-        state, _ = self._look()
+        state, _ = _look_up(self.name)
         return parse_schedule(state.plan.schedule).describe() if state else ""
 
     @property
     def next_run(self) -> datetime | None:
         """In the past while it is due; None while it is paused or waits for an answer."""
-        state, _ = self._look()
-        return local_time(due) if state and (due := next_due(state)) else None
+        state, _ = _look_up(self.name)
+        due = next_due(state) if state else None
+        return local_time(due) if due else None
 
     @property
     def question(self) -> str | None:
-        state, _ = self._look()
+        state, _ = _look_up(self.name)
         return state.open_question if state else None
 
     @property
     def given_answer(self) -> str | None:
         """Your answer to its question, until a run that was given it has succeeded."""
-        state, _ = self._look()
+        state, _ = _look_up(self.name)
         return state.question.answer if state and state.question else None
 
     @property
     def last_run(self) -> DutyRun | None:
-        state, _ = self._look()
+        state, _ = _look_up(self.name)
         return DutyRun.of(state.last_run) if state and state.last_run else None
 
     @property
@@ -162,14 +178,6 @@ class Duty:
     def notes(self, text: str) -> None:
         with store.editing(self.name) as state:
             state.notes = checked_text(text, "Notes", MAX_TEXT)
-
-    def _look(self) -> tuple[DutyState | None, str | None]:
-        try:
-            if state := store.read_state(self.name):
-                parse_schedule(state.plan.schedule)
-        except OpencliError as error:
-            return None, str(error)
-        return state, None
 
     def _plan(self, stored: Plan | None) -> Plan:
         if stored and stored.kind == "brief":
@@ -205,14 +213,6 @@ class Duty:
             raise OpencliError(f"The new duty {self.name!r} needs {' and '.join(missing)}.")
         return checked_plan(Plan(name=self.name, **changes))
 
-    def _adopt(self, plan: Plan) -> Duty:
-        self.name, self.department, self.schedule = plan.name, plan.department, plan.schedule
-        self.task = plan.task or None
-        self.notebook = store.notebook_path(plan.name) if plan.kind == "notebook" else None
-        self.escalate, self.model = plan.escalate, plan.model
-        self.time_limit, self.budget_usd = plan.time_limit, plan.budget_usd
-        return self
-
     def __repr__(self) -> str:
         facts = [self.status, self.problem or self.question or self.schedule_text]
         if self.given_answer:
@@ -241,7 +241,8 @@ def save_plan(plan: Plan, *, paused: bool | None = None) -> None:
             write_stored(store.state_path(plan.name), structs.replace(new, paused=bool(paused)))
             return
         if plan.schedule != state.plan.schedule:
-            state.start = state.served_until = now
+            state.start = now
+            state.served_until = now
         state.plan = plan
         if paused:
             state.paused = True
@@ -250,18 +251,21 @@ def save_plan(plan: Plan, *, paused: bool | None = None) -> None:
 
 
 def load_duty(name: str) -> Duty:
-    """The stored duty of that name."""
-    duty = Duty(name)
-    return duty._adopt(store.load_state(duty.name).plan)
+    """The stored duty of that name.
+
+    Args:
+        name: As listed by `oc.duties()`.
+    """
+    return _duty_of(store.load_state(checked_name(name, "duty")).plan)
 
 
 def list_duties() -> list[Duty]:
     """Every duty, by name. One that cannot be read is there too, as broken."""
     found = []
-    for duty in map(Duty, store.stored_names()):
-        state, problem = duty._look()
+    for name in store.stored_names():
+        state, problem = _look_up(name)
         if state or problem:
-            found.append(duty._adopt(state.plan) if state else duty)
+            found.append(_duty_of(state.plan) if state else Duty(name))
     return found
 
 
@@ -269,22 +273,31 @@ def duties() -> pd.DataFrame:
     """One row for each duty."""
     from opencli_nb.duty.tables import duties_frame
 
-    return duties_frame({name: Duty(name)._look() for name in store.stored_names()})
+    return duties_frame({name: _look_up(name) for name in store.stored_names()})
 
 
 def duty_runs(name: str | None = None) -> pd.DataFrame:
-    """One row for each run of one duty, or of all, newest first. `duty_run(id)` opens one."""
+    """One row for each run, newest first. `oc.duty_run(id)` opens one.
+
+    Args:
+        name: The duty whose runs to list. The default is all of them.
+    """
     from opencli_nb.duty.tables import runs_frame
 
     if name is None:
         return runs_frame(store.read_all_runs())
-    if not store.duty_folder(name := checked_name(name, "duty")).is_dir():
+    name = checked_name(name, "duty")
+    if not store.duty_folder(name).is_dir():
         store.no_such_duty(name)
     return runs_frame(store.read_runs(name))
 
 
 def duty_run(run_id: str) -> DutyRun:
-    """One past run, from its id in `duty_runs()`."""
+    """One past run.
+
+    Args:
+        run_id: Its `id` in `oc.duty_runs()`.
+    """
     for run in store.read_all_runs():
         if run.id == run_id:
             return DutyRun.of(run)
@@ -293,4 +306,22 @@ def duty_run(run_id: str) -> DutyRun:
 
 def _resume(state: DutyState) -> None:
     if state.paused:
-        state.paused, state.served_until = False, time.time()
+        state.paused = False
+        state.served_until = time.time()
+
+
+def _look_up(name: str) -> tuple[DutyState | None, str | None]:
+    """The stored state, or else the problem with it. Neither, if nothing is stored."""
+    try:
+        if state := store.read_state(name):
+            parse_schedule(state.plan.schedule)
+    except OpencliError as error:
+        return None, str(error)
+    return state, None
+
+
+def _duty_of(plan: Plan) -> Duty:
+    fields = structs.asdict(plan)
+    fields["task"] = plan.task or None
+    notebook = store.notebook_path(plan.name) if fields.pop("kind") == "notebook" else None
+    return Duty(**fields, notebook=notebook)

@@ -30,13 +30,14 @@ if __import__("importlib.util").util.find_spec("opencli_nb"):
 
 def notebook_copy(path: Path) -> str:
     """The notebook without its outputs."""
-    return _text(_read(path))
+    return str(v4.writes(_read(path)))
 
 
 def perform(run: ActiveRun) -> str:
     folder = working_folder(run.plan.department)
     notebook = _read(notebook_path(run.plan.name))
-    notebook.cells.insert(0, _code_cell(_SET_UP.format(name=run.plan.name, run=run.record.id)))
+    set_up = _SET_UP.format(name=run.plan.name, run=run.record.id)
+    notebook.cells.insert(0, v4.new_code_cell(set_up))
     client = NotebookClient(
         notebook,
         resources={"metadata": {"path": str(folder)}},
@@ -95,11 +96,11 @@ def _read(path: Path) -> NotebookNode:
     try:
         if path.stat().st_size > LARGEST_NOTEBOOK:
             raise OpencliError(f"{path} is over 200 MB. Clear its outputs first.")
-        notebook: NotebookNode = nbformat.reads(path.read_text("utf-8-sig"), as_version=4)  # type: ignore[no-untyped-call]
+        notebook: NotebookNode = nbformat.reads(path.read_text("utf-8-sig"), as_version=4)
         language = notebook.metadata.get("kernelspec", {}).get("language", "python")
         for cell in notebook.cells:
             if cell.cell_type == "code":
-                cell.outputs, cell.execution_count = [], None
+                cell.update(outputs=[], execution_count=None)
     except OSError as error:
         raise OpencliError(f"Cannot read the notebook {path}: {error.strerror}.") from None
     except (ValueError, AttributeError, TypeError, nbformat.ValidationError) as error:
@@ -111,7 +112,7 @@ def _read(path: Path) -> NotebookNode:
 
 
 def _keep(notebook: NotebookNode, path: Path) -> None:
-    write_atomically(path, _text(notebook))
+    write_atomically(path, v4.writes(notebook))
     for old in sorted(path.parent.glob("*.ipynb"))[:-RUNS_KEPT_IN_FULL]:
         old.unlink()
 
@@ -126,11 +127,3 @@ def _last_output(notebook: NotebookNode) -> str:
         if any(texts):
             return "\n".join(text.rstrip() for text in texts if text)
     return ""
-
-
-def _code_cell(source: str) -> NotebookNode:
-    return v4.new_code_cell(source)  # type: ignore[no-untyped-call, no-any-return]
-
-
-def _text(notebook: NotebookNode) -> str:
-    return v4.writes(notebook)  # type: ignore[no-untyped-call, no-any-return]

@@ -1,24 +1,23 @@
-"""One run of a duty: claiming it, watching its limits and recording how it ended."""
+"""One run of a duty: watching its limits and recording how it ended."""
 
 from __future__ import annotations
 
-import secrets
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from importlib import import_module
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock
+from filelock import BaseFileLock
 from msgspec import structs
 
 from opencli_nb import places
 from opencli_nb.durations import duration_text
-from opencli_nb.duty.schedule import local_time, parse_schedule
+from opencli_nb.duty.schedule import local_time
 from opencli_nb.errors import OpencliError
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved import duties as store
@@ -33,8 +32,6 @@ LOOK_EVERY = 0.1
 MAX_NOTES = 20_000
 MAX_QUESTION = 4000
 MAX_RESULT = 4000
-# Each has `perform(run)`, which returns the run's result. They are slow to import.
-_PERFORMERS = {"prompt": "duty.prompt", "notebook": "duty.notebook", "brief": "briefing.summary"}
 
 
 class DutyRun(RunRecord, kw_only=True):
@@ -47,7 +44,8 @@ class DutyRun(RunRecord, kw_only=True):
     @property
     def notebook(self) -> Path | None:
         """A notebook duty's notebook, with this run's outputs."""
-        return path if (path := store.output_path(self)).exists() else None
+        path = store.output_path(self)
+        return path if path.exists() else None
 
     def chat(self) -> Chat:
         """The run's conversation. For a run that had none, a new chat that is told about it."""
@@ -61,11 +59,12 @@ class DutyRun(RunRecord, kw_only=True):
         return f"<Run of {self.duty!r} on {when}: {self.status}. {shown_text(said, 300)}>"
 
 
+@dataclass
 class RunningDuty:
     """All that a run can do to its duty: keep notes and ask one question."""
 
-    def __init__(self, name: str, run_id: str) -> None:
-        self.name, self._run_id = name, run_id
+    name: str
+    run_id: str
 
     @property
     def notes(self) -> str:
@@ -89,12 +88,13 @@ class RunningDuty:
         with self.editing() as (state, run):
             if state.open_question:
                 raise OpencliError("This run has filed its one question already.")
-            state.question, run.question = Question(text=question, run_id=run.id), question
+            state.question = Question(text=question, run_id=run.id)
+            run.question = question
 
     @contextmanager
     def editing(self) -> Iterator[tuple[DutyState, RunRecord]]:
         with store.editing(self.name) as state:
-            if not (state.running and state.last_run and state.last_run.id == self._run_id):
+            if not (state.running and state.last_run and state.last_run.id == self.run_id):
                 raise OpencliError("That run is over, so it can no longer change its duty.")
             yield state, state.last_run
 
@@ -102,8 +102,10 @@ class RunningDuty:
 class ActiveRun:
     """A claimed run, at work on a thread of its own."""
 
-    def __init__(self, state: DutyState, record: RunRecord, lock: FileLock) -> None:
-        self.plan, self.notes, self.answered = state.plan, state.notes, state.question
+    def __init__(self, state: DutyState, record: RunRecord, lock: BaseFileLock) -> None:
+        self.plan = state.plan
+        self.notes = state.notes
+        self.answered = state.question
         self.record = record
         self.duty = RunningDuty(self.plan.name, record.id)
         self.future: Future[DutyRun] = Future()
@@ -112,8 +114,10 @@ class ActiveRun:
         self._deadline = time.monotonic() + self.plan.time_limit
         self._cut_short: tuple[RunStatus, str] | None = None
 
-    def start(self) -> None:
-        threading.Thread(target=self._work, name=f"duty {self.plan.name}", daemon=True).start()
+    def start(self, perform: Callable[[ActiveRun], str]) -> None:
+        """`perform` does the work, and returns the run's result."""
+        name = f"duty {self.plan.name}"
+        threading.Thread(target=self._work, args=[perform], name=name, daemon=True).start()
 
     def wait(self) -> DutyRun:
         try:
@@ -155,27 +159,27 @@ class ActiveRun:
         run = state.last_run if state else None
         return run if run and run.id == self.record.id else None
 
-    def _work(self) -> None:
+    def _work(self, perform: Callable[[ActiveRun], str]) -> None:
         try:
-            self.future.set_result(self._finish(*self._perform()))
+            self.future.set_result(self._finish(*self._attempt(perform)))
         except BaseException as error:
             self._lock.release()
             self.future.set_exception(error)
 
-    def _perform(self) -> tuple[str, str]:
+    def _attempt(self, perform: Callable[[ActiveRun], str]) -> tuple[str, str]:
+        """The result and the error."""
         try:
-            performer = import_module(f"opencli_nb.{_PERFORMERS[self.plan.kind]}")
-            return performer.perform(self), ""
-        except OpencliError as error:
-            return "", str(error)
+            return perform(self), ""
         except Exception as error:
-            return "", repr(error)
+            return "", str(error) if isinstance(error, OpencliError) else repr(error)
 
     def _finish(self, result: str, error: str) -> DutyRun:
         with store.editing_if_stored(self.plan.name) as state:
             run = self._own_record(state) or self.record
             run.status, error = self._outcome(run, error)
-            run.finished, run.result, run.error = time.time(), _short(result), _short(error)
+            run.finished = time.time()
+            run.result = shortened(plain_text(result), MAX_RESULT)
+            run.error = shortened(plain_text(error), MAX_RESULT)
             if self.plan.kind == "notebook" and run.status != "done":
                 run.count_from_chats()  # its kernel may have ended in the middle of a turn
             if not (state and state.last_run is run):  # the duty was removed meanwhile
@@ -193,59 +197,6 @@ class ActiveRun:
         if error and (run.cost_usd or 0) >= self.plan.budget_usd:
             return "over-budget", f"It was stopped at its budget of ${self.plan.budget_usd:g}."
         return "failed" if error else "done", error
-
-
-def next_due(state: DutyState) -> float | None:
-    if state.paused or state.open_question:
-        return None
-    return parse_schedule(state.plan.schedule).next_after(state.served_until, state.start)
-
-
-def is_due(state: DutyState, now: float) -> bool:
-    return not state.running and (due := next_due(state)) is not None and due <= now
-
-
-def claim(name: str) -> ActiveRun:
-    """Start a run that someone asked for."""
-    if run := _claim(name, only_if_due=False):
-        return run
-    raise OpencliError(f"{name} is running already. Wait for it, or stop it.")
-
-
-def claim_if_due(name: str) -> ActiveRun | None:
-    return _claim(name, only_if_due=True)
-
-
-def _claim(name: str, *, only_if_due: bool) -> ActiveRun | None:
-    now, lock = time.time(), None
-    try:
-        with store.editing(name) as state:
-            if only_if_due and not is_due(state, now):
-                return None
-            if question := state.open_question:
-                raise OpencliError(f"{name} is waiting for an answer. It asked: {question}")
-            if not (lock := store.try_run_lock(name)):
-                return None
-            record = RunRecord(
-                store.VERSION,
-                id=f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{secrets.token_hex(3)}",
-                duty=state.plan.name,
-                department=state.plan.department,
-                status="running",
-                started=now,
-                due=next_due(state) if only_if_due else None,
-            )
-            if state.last_run:
-                store.log_run(state.last_run)
-            # Every run that was missed until now is made up by this one.
-            state.last_run, state.served_until, state.stop_requested = record, now, False
-    except BaseException:
-        if lock:
-            lock.release()
-        raise
-    run = ActiveRun(state, record, lock)
-    run.start()
-    return run
 
 
 def working_folder(department: str | None) -> Path:
@@ -266,7 +217,3 @@ def schedulers_code(folder: Path) -> list[Path]:
     """It runs outside the sandbox, so no agent may change it, even in the department's folder."""
     code = Path(sys.prefix).resolve(), Path(__file__).resolve().parents[1]
     return [path for path in code if path.is_relative_to(folder)]
-
-
-def _short(text: str) -> str:
-    return shortened(plain_text(text), MAX_RESULT)

@@ -56,9 +56,9 @@ class Interval:
     def next_after(self, moment: float, start: float) -> float:
         """Counted from `start`, so late runs do not push back the ones after them."""
         count = max(1, int((moment - start) // self.seconds))
-        while (due := self._nth(count, start)) <= moment:
+        while self._nth(count, start) <= moment:
             count += 1
-        return due
+        return self._nth(count, start)
 
     def _nth(self, count: int, start: float) -> float:
         if self.seconds % DAY:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-_WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WEEK = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 _DAY_NAMES = {
     spelling: day[:3] for day in _WEEK for spelling in (day, f"{day}s", day[:3], day[:4])
 } | {"weds": "wed", "thurs": "thu"}
@@ -42,7 +42,8 @@ def cron_line(words: str) -> str | None:
         return f"0 0 {days}"
     for form in (_TIMES_ALONE, _TIMES_LAST, _TIMES_FIRST):
         match = form.fullmatch(words)
-        if match and (days := _days(match["days"] or "day")):
+        days = _days(match["days"] or "day") if match else None
+        if match and days:
             return f"{_times(match['times'])} {days}"
     return None
 
@@ -70,8 +71,9 @@ def _days(words: str) -> str | None:
 
 def _span(first: str, last: str) -> str:
     """Cron's week runs from Sunday to Saturday, and its ranges cannot wrap around."""
-    week = [day[:3] for day in (_WEEK[-1], *_WEEK[:-1])]
-    start, end = week.index(first), week.index(last)
+    week = [day[:3] for day in _WEEK]
+    start = week.index(first)
+    end = week.index(last)
     if start < end:
         return f"{first}-{last}"
     if start == end:

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
 
-from opencli_nb.duty.run import ActiveRun, DutyRun, claim_if_due, is_due
+from opencli_nb.duty.claims import is_due, try_claim
+from opencli_nb.duty.run import ActiveRun, DutyRun
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.duties import read_state, stored_names
 
@@ -69,7 +70,8 @@ class _Runs:
         due = []
         for name in names:
             with self._reporting(name):
-                if (state := read_state(name)) and is_due(state, now):
+                state = read_state(name)
+                if state and is_due(state, now):
                     due.append((state.served_until, name, state.plan.department))
         queued = []
         for _, name, department in sorted(due):
@@ -78,7 +80,7 @@ class _Runs:
                 queued.append(name)
                 continue
             with self._reporting(name):
-                if run := claim_if_due(name):
+                if run := try_claim(name, only_if_due=True):
                     self.active.append(run)
         return queued
 
@@ -102,6 +104,7 @@ class _Runs:
         try:
             yield
         except (OpencliError, OSError) as error:
-            if (message := f"The duty {name!r} cannot run: {error}") not in self._reported:
+            message = f"The duty {name!r} cannot run: {error}"
+            if message not in self._reported:
                 self._reported.add(message)
                 log.warning(message)

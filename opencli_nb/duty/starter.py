@@ -9,7 +9,8 @@ from opencli_nb.duty.duties import Duty
 from opencli_nb.files import SHARED, write_atomically
 from opencli_nb.saved.departments import Department, departments
 
-DEPARTMENT, DUTY = "Bookkeeping", "check-invoices"
+DEPARTMENT = "Bookkeeping"
+DUTY = "check-invoices"
 INSTRUCTIONS = (
     "You keep the books in this folder. Never change invoices.csv or payments.csv: report what is "
     "wrong with them. Work out figures with code, and name the invoice behind each one."

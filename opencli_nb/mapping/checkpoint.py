@@ -14,27 +14,28 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock
 
 from opencli_nb import places
+from opencli_nb.durations import DAY
 from opencli_nb.files import PRIVATE, append_lines, make_private_folder, write_atomically, writing
-from opencli_nb.mapping.earlier_attempts import Call
+from opencli_nb.mapping.earlier_attempts import EarlierCall
 from opencli_nb.mapping.folders import Files
 from opencli_nb.mapping.journal import Entry
-from opencli_nb.stored import Versioned, refuse_newer
+from opencli_nb.stored import Versioned, refuse_newer, try_lock
 
 VERSION = 1
-SECONDS_KEPT = 30 * 86_400
+SECONDS_KEPT = 30 * DAY
 
 log = logging.getLogger(__name__)
 
 
-class Line(Versioned, kw_only=True, omit_defaults=True):
+class CheckpointLine(Versioned, kw_only=True, omit_defaults=True):
     """A finished row, a call of an unfinished one, or else how their folder stands."""
 
     folder: str = ""  # empty for rows without built-in tools
     row: Entry | None = None
-    call: Call | None = None
+    call: EarlierCall | None = None
     ended: str = ""  # the key of a row that has finished, and is kept only by its own recording
     files: Files | None = None
     record: str = ""
@@ -43,11 +44,11 @@ class Line(Versioned, kw_only=True, omit_defaults=True):
 
 
 @dataclass
-class Work:
+class FolderWork:
     """What was done in one folder."""
 
     rows: dict[str, Entry] = field(default_factory=dict)  # by key
-    begun: dict[str, dict[str, Call]] = field(default_factory=dict)  # by key, then by id
+    begun: dict[str, dict[str, EarlierCall]] = field(default_factory=dict)  # by key, then by id
     files: Files | None = None  # as the rows found or left them
     record: str = ""  # where they were recorded
     writing: bool = False  # rows were changing the folder, so `files` is not known
@@ -62,7 +63,7 @@ class Work:
         self.rows.pop(key, None)
         self.begun.pop(key, None)
 
-    def follow(self, line: Line) -> None:
+    def follow(self, line: CheckpointLine) -> None:
         if line.row:
             self.forget(line.row.key)
             self.rows[line.row.key] = line.row
@@ -71,16 +72,18 @@ class Work:
         elif line.ended:
             self.forget(line.ended)
         else:
-            self.files, self.record = line.files, line.record
-            self.writing, self.complete = line.writing, line.complete
+            self.files = line.files
+            self.record = line.record
+            self.writing = line.writing
+            self.complete = line.complete
 
 
 class Checkpoint:
     """Not thread-safe. If it cannot be written the map goes on, and `problem` says why."""
 
-    def __init__(self, job: str, worth: Callable[[dict[str, Work]], int]) -> None:
+    def __init__(self, job: str, worth: Callable[[dict[str, FolderWork]], int]) -> None:
         """Take over the job's file that is worth most and that no running map holds, if any."""
-        self.work: dict[str, Work] = defaultdict(Work)
+        self.work: dict[str, FolderWork] = defaultdict(FolderWork)
         self.problem = ""
         self._folder = places.state_home() / "maps"
         self._path = self._folder / f"{job}-{uuid.uuid4().hex[:12]}.jsonl"
@@ -89,11 +92,11 @@ class Checkpoint:
             make_private_folder(self._folder)
             self._forget_old()
             self._take_best(job, worth)
-            self._lock = self._lock or _try_lock(self._path)
+            self._lock = self._lock or try_lock(self._path)
 
     def add(self, folder: str, **fields: Any) -> None:
-        """Note what a `Line` with these fields says."""
-        line = Line(VERSION, folder=folder, **fields)
+        """Note what a `CheckpointLine` with these fields says."""
+        line = CheckpointLine(VERSION, folder=folder, **fields)
         self.work[folder].follow(line)
         with self._going_on_regardless():
             self._path.touch(PRIVATE)
@@ -114,28 +117,33 @@ class Checkpoint:
         if self._lock:
             _let_go(self._path, self._lock)
 
-    def _take_best(self, job: str, worth: Callable[[dict[str, Work]], int]) -> None:
+    def _take_best(self, job: str, worth: Callable[[dict[str, FolderWork]], int]) -> None:
         best = 0
         for path in sorted(self._folder.glob(f"{job}-*.jsonl")):
-            if not (lock := _try_lock(path)):
+            lock = try_lock(path)
+            if not lock:
                 continue
             try:
                 work = read_work(path)
             except BaseException:
                 lock.release()
                 raise
-            if (value := worth(work)) <= best:
+            if worth(work) <= best:
                 _let_go(path, lock)
                 continue
             if self._lock:
                 self._lock.release()
-            best, self.work, self._path, self._lock = value, work, path, lock
+            best = worth(work)
+            self.work = work
+            self._path = path
+            self._lock = lock
 
     def _forget_old(self) -> None:
         for path in self._folder.iterdir():
             with suppress(FileNotFoundError):  # another map was quicker
                 is_old = path.stat().st_mtime < time.time() - SECONDS_KEPT
-                if is_old and (lock := _try_lock(path)):
+                lock = is_old and try_lock(path)
+                if lock:
                     path.unlink()
                     _let_go(path, lock)
 
@@ -148,14 +156,14 @@ class Checkpoint:
             self.problem = str(error)
 
 
-def read_work(path: Path) -> dict[str, Work]:
+def read_work(path: Path) -> dict[str, FolderWork]:
     """By folder. A damaged line costs only its row, which runs again."""
-    found: dict[str, Work] = defaultdict(Work)
+    found: dict[str, FolderWork] = defaultdict(FolderWork)
     with suppress(FileNotFoundError), path.open("rb") as file:
         for text in file:
             try:
                 refuse_newer(msgspec.json.decode(text, type=Versioned).version, VERSION, path)
-                line = msgspec.json.decode(text, type=Line)
+                line = msgspec.json.decode(text, type=CheckpointLine)
             except (ValueError, RecursionError) as error:
                 log.warning("A line of %s is passed over: %s", path, error)
                 continue
@@ -163,10 +171,10 @@ def read_work(path: Path) -> dict[str, Work]:
     return found
 
 
-def _lines_of(folder: str, work: Work) -> Iterator[Line]:
+def _lines_of(folder: str, work: FolderWork) -> Iterator[CheckpointLine]:
     if not work.started:
         return
-    line = partial(Line, VERSION, folder=folder)
+    line = partial(CheckpointLine, VERSION, folder=folder)
     yield line(files=work.files, record=work.record, writing=work.writing, complete=work.complete)
     for row in work.rows.values():
         yield line(row=row)
@@ -175,17 +183,10 @@ def _lines_of(folder: str, work: Work) -> Iterator[Line]:
             yield line(call=call)
 
 
-def _try_lock(path: Path) -> BaseFileLock | None:
-    lock = FileLock(path.with_suffix(".lock"), mode=PRIVATE, thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        return None
-    return lock
-
-
 def _let_go(path: Path, lock: BaseFileLock) -> None:
     lock.release()
     if not path.exists():  # names are never used again, so nobody has a use for the lock
-        with suppress(OSError):
+        try:
             path.with_suffix(".lock").unlink()
+        except OSError as error:
+            log.debug("A map's lock file stays: %s", error)

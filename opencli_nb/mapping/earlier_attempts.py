@@ -16,23 +16,23 @@ _NO_EFFECT = ("read", "answer")
 _ENDINGS = {"done": "It returned", "error": "It failed with"}
 
 
-class Call(Struct):
+class EarlierCall(Struct):
     key: str  # of its row
     id: str
     text: str
     time: float
 
 
-def calls_of(key: str, turn: Turn) -> list[Call]:
+def calls_of(key: str, turn: Turn) -> list[EarlierCall]:
     """Those that may have changed something."""
     return [
-        Call(key, step.id, _describe(step), time.time())
+        EarlierCall(key, step.id, _describe(step), time.time())
         for step in list(turn.steps)
         if step.kind == "tool" and step.status != "denied" and step.call.kind not in _NO_EFFECT
     ]
 
 
-def note_on(calls: Collection[Call]) -> str:
+def note_on(calls: Collection[EarlierCall]) -> str:
     """For the agent that takes the row up again."""
     lines = [f"- {call.text}" for call in calls][-MOST_CALLS_TOLD:]
     return (

@@ -21,13 +21,13 @@ MOST_HASHED_BYTES = 200_000_000
 log = logging.getLogger(__name__)
 
 
-class File(Struct, array_like=True, gc=False):
+class FileStamp(Struct, array_like=True, gc=False):
     size: int
     modified: int  # in nanoseconds
     digest: str = ""
 
 
-Files = dict[str, File]
+Files = dict[str, FileStamp]
 
 
 def look_at(folder: Path, record: Path | None) -> Files | None:
@@ -66,10 +66,10 @@ def _list(folder: Path, record: Path | None) -> Files | None:
     if listing is None:
         return None
     stamps = listing.stamps.items()
-    return {printable(name): File(size, modified) for name, (_, size, modified, *_) in stamps}
+    return {printable(name): FileStamp(size, modified) for name, (_, size, modified, *_) in stamps}
 
 
-def _is_same(earlier: File, now: File | None, path: Path) -> bool:
+def _is_same(earlier: FileStamp, now: FileStamp | None, path: Path) -> bool:
     if now is None or now.size != earlier.size:
         return False
     if now.modified == earlier.modified:

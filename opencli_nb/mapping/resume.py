@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opencli_nb.conversation.model import Turn
+from opencli_nb.durations import HOUR
 from opencli_nb.errors import OpencliError
-from opencli_nb.mapping.checkpoint import Checkpoint, Work
+from opencli_nb.mapping.checkpoint import Checkpoint, FolderWork
 from opencli_nb.mapping.earlier_attempts import calls_of, note_on
 from opencli_nb.mapping.folders import Files, changes_since, look_at
 from opencli_nb.mapping.journal import Entry
@@ -121,11 +122,11 @@ class Resumption:
         """Whether the folder's present state is one that this call has accepted or made."""
         return self.complete or folder in self._entered
 
-    def _count_own(self, work: dict[str, Work]) -> int:
+    def _count_own(self, work: dict[str, FolderWork]) -> int:
         shared = self._keys.keys() & work.keys()
         return sum(len(self._keys[folder] & work[folder].started) for folder in shared)
 
-    def _holds(self, folder: str, work: Work, resume: bool | None) -> bool:
+    def _holds(self, folder: str, work: FolderWork, resume: bool | None) -> bool:
         if resume is False or not work.started:
             return False
         same_record = work.record == self._record_name
@@ -135,7 +136,8 @@ class Resumption:
         if work.complete:  # if not, each row's recording decides
             changed = changes_since(work.files, Path(folder), self.record, with_added=True)
             return same_record and changed == [] and not self._first_difference(work)
-        if resume or not (doubt := self._doubt(folder, work)):
+        doubt = "" if resume else self._doubt(folder, work)
+        if not doubt:
             return True
         begun = f" and began {len(work.begun):,}" if work.begun else ""
         finished = f"An earlier call finished {counted(len(work.rows), 'row')}{begun}, but {doubt}."
@@ -147,18 +149,17 @@ class Resumption:
         self.remarks.append(f"{finished} They run again.")
         return False
 
-    def _first_difference(self, work: Work) -> str:
+    def _first_difference(self, work: FolderWork) -> str:
         return next(filter(None, map(self.difference, work.rows.values())), "")
 
-    def _doubt(self, folder: str, work: Work) -> str:
+    def _doubt(self, folder: str, work: FolderWork) -> str:
         if work.record != self._record_name:
             return "its `record=` was different, and what it did cannot be recorded afterwards"
         if work.writing:
             return f"its process died, so it is not known whether {folder} has changed since"
         if folder:
-            changed = changes_since(
-                work.files, Path(folder), self.record, with_added=not self.writes
-            )
+            with_added = not self.writes
+            changed = changes_since(work.files, Path(folder), self.record, with_added=with_added)
             if changed is None:
                 return f"{folder} has too many files to tell whether it has changed"
             if changed:
@@ -167,6 +168,6 @@ class Resumption:
             return difference
         times = [row.recorded_at for row in work.rows.values()]
         times += [call.time for calls in work.begun.values() for call in calls.values()]
-        if self.acts and time.time() - max(times) > HOURS_WITHOUT_ASKING * 3600:
+        if self.acts and time.time() - max(times) > HOURS_WITHOUT_ASKING * HOUR:
             return f"that was over {HOURS_WITHOUT_ASKING} hours ago"
         return ""

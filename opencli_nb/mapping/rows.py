@@ -37,7 +37,8 @@ def plan_rows(
 ) -> tuple[list[Row], pd.Index[Any]]:
     """The rows, and the index of the result."""
     if isinstance(data, str) and prompt is None:
-        data, prompt = None, data
+        prompt = data
+        data = None
     if not isinstance(prompt, str) or not prompt.strip():
         raise OpencliError('map needs a prompt, as in oc.map(df, "Classify: {text}").')
     compared = _compared("model", model, models) | _compared("folder", folder, folders)
@@ -108,7 +109,8 @@ def _compared(name: str, one: object, several: Sequence[PathLike] | None) -> dic
         return {}
     if one is not None:
         raise OpencliError(f"Pass `{name}=` or `{name}s=`, not both.")
-    if isinstance(several, str | os.PathLike) or not (names := [os.fspath(n) for n in several]):
+    names = [] if isinstance(several, str | os.PathLike) else [os.fspath(each) for each in several]
+    if not names:
         raise OpencliError(f"`{name}s=` takes a list with at least one {name}.")
     return {name: names}
 
@@ -119,9 +121,10 @@ def _index(
     """The data's own index, with a level for each thing that is compared."""
     if frame is not None and not compared:
         return frame.index
-    levels, times = [], 1
+    levels = []
+    times = 1 if frame is None else len(frame)
     if frame is not None:
-        repeated, times = frame.index.repeat(len(choices)), len(frame)
+        repeated = frame.index.repeat(len(choices))
         levels = [repeated.get_level_values(level) for level in range(repeated.nlevels)]
     for name, values in zip(compared, zip(*choices, strict=True), strict=True):
         levels.append(pd.Index(values * times, name=name))

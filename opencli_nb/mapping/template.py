@@ -79,7 +79,8 @@ class Template:
 
     def fill(self, position: int) -> str:
         def replace(match: re.Match[str]) -> str:
-            if not (field := self._fields.get(match[2])):
+            field = self._fields.get(match[2])
+            if not field:
                 return match[1] or match[0]
             value = self._values[field.column][position]
             return "" if value is None else field.text_of(value)
@@ -91,7 +92,7 @@ def _read_field(inside: str, columns: Collection[str]) -> _Field | None:
     # A column's own name may hold any sign, so the longest one that fits is tried first.
     for name in sorted(columns, key=len, reverse=True):
         for written in (inside, inside.strip()):
-            if written.startswith(name) and (field := _field_after(name, written[len(name) :])):
+            if field := _field_of(name, written):
                 # As in {n: int} and { n:1 }, a space means data, unless it can only be a format.
                 is_spaced = written != inside or field.style.startswith(" ")
                 if not (field.style and is_spaced) or _SURELY_A_STYLE.fullmatch(field.style):
@@ -143,8 +144,8 @@ def _names_in(code: str) -> list[str]:
     return names
 
 
-def _field_after(column: str, rest: str) -> _Field | None:
-    parts = _FIELD.fullmatch(rest)
+def _field_of(column: str, written: str) -> _Field | None:
+    parts = written.startswith(column) and _FIELD.fullmatch(written, len(column))
     if not parts or parts["name"].strip():
         return None
     part = None
@@ -154,7 +155,8 @@ def _field_after(column: str, rest: str) -> _Field | None:
 
 
 def _values_of(name: str, columns: Columns) -> list[Any]:
-    if (column := columns[name]) is None:
+    column = columns[name]
+    if column is None:
         raise OpencliError(f"Several columns are called {name!r}. Rename one.")
     values = zip(column.array, column.isna(), strict=True)
     return [None if missing else value for value, missing in values]

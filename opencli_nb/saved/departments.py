@@ -37,6 +37,12 @@ class Department:
     """A standing area of work. Its chats open in its folder, with its instructions and mode.
 
     `save()` keeps the stored value of whatever is None, and clears whatever is "".
+
+    Args:
+        name: Letters and digits, with spaces or `. & + - _` between them. Case does not count.
+        instructions: Given to each of its chats and duties.
+        folder: Where they work. The default is `~/.opencli/workspace/<name>`.
+        mode: That of its new chats. Duties are always unattended.
     """
 
     def __init__(

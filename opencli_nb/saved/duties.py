@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 import msgspec
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock
 from msgspec import Struct
 
 from opencli_nb import places
@@ -25,7 +25,7 @@ from opencli_nb.files import append_lines
 from opencli_nb.saved.chats import load_turns
 from opencli_nb.saved.departments import is_name
 from opencli_nb.saved.unfinished import finish_abandoned
-from opencli_nb.stored import Versioned, lock_for, read_stored, refuse_newer, write_stored
+from opencli_nb.stored import Versioned, lock_for, read_stored, refuse_newer, try_lock, write_stored
 
 VERSION = 2
 MAX_TEXT = 100_000  # characters of a task, notes or an answer
@@ -232,13 +232,8 @@ def editing(name: str) -> Iterator[DutyState]:
         yield state or no_such_duty(name)
 
 
-def try_run_lock(name: str) -> FileLock | None:
-    lock = FileLock(duty_folder(name) / "run.lock", thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        return None
-    return lock
+def try_run_lock(name: str) -> BaseFileLock | None:
+    return try_lock(duty_folder(name) / "run")
 
 
 def delete_duty(name: str) -> None:
