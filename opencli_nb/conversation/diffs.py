@@ -22,6 +22,10 @@ def count(lines: Iterable[str]) -> tuple[int, int]:
     return signs.count("+"), signs.count("-")
 
 
+def count_lines(text: str) -> int:
+    return text.count("\n") + (text[-1:] not in ("", "\n"))
+
+
 def change_from_result(
     details: Mapping[str, Any], folder: str, *, with_diff: bool = True
 ) -> Change | None:
@@ -50,7 +54,8 @@ def change_from_input(call: ToolCall, output: str, folder: str) -> Change | None
     if "content" in arguments:
         change = _created(path, _text(arguments["content"]), with_diff=True)
         if not output.startswith(("File created", "Created")):
-            change.action, change.note = "changed", "What it replaced was not stored."
+            change.action = "changed"
+            change.note = "What it replaced was not stored."
         return change
     if "new_source" in arguments:
         return _changed(path, [_between(arguments, "old_source", "new_source")])
@@ -59,10 +64,8 @@ def change_from_input(call: ToolCall, output: str, folder: str) -> Change | None
 
 
 def _created(path: str, content: str, with_diff: bool) -> Change:
-    added = content.count("\n") + (content[-1:] not in ("", "\n"))
-    return Change(
-        path=path, action="added", added=added, diff=unified("", content) if with_diff else ""
-    )
+    diff = unified("", content) if with_diff else ""
+    return Change(path=path, action="added", added=count_lines(content), diff=diff)
 
 
 def _changed(path: str, hunks: Iterable[str]) -> Change:

@@ -44,14 +44,16 @@ def finish_step(step: Step, content: Any, *, is_error: bool, details: Any, folde
         reported = change_from_result(details, folder) if isinstance(details, dict) else None
         step.change = reported or change_from_input(step.call, step.output, folder)
         if step.change:
-            step.change.tool_use_id, step.change.agent_id = step.id, step.agent_id
+            step.change.tool_use_id = step.id
+            step.change.agent_id = step.agent_id
 
 
 def read_content(content: Any) -> tuple[str, list[Image]]:
     """The text and the pictures of a message or a tool result."""
     if not isinstance(content, list):
         return (content if isinstance(content, str) else ""), []
-    texts, images = [], []
+    texts = []
+    images = []
     for block in content:
         match block:
             case {"type": "text", "text": str(text)}:
@@ -82,5 +84,6 @@ def todos_after(todos: list[Todo], tool: str, arguments: Json, details: Any) -> 
 
 
 def _updated(todo: Todo, arguments: Json) -> Todo:
-    text, status = arguments.get("subject") or todo.text, arguments.get("status") or todo.status
+    text = arguments.get("subject") or todo.text
+    status = arguments.get("status") or todo.status
     return Todo(text=str(text), status=str(status), id=todo.id)

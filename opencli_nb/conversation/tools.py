@@ -78,6 +78,9 @@ _TOOLS = {
     "TaskOutput": ToolTraits("steering"),
     "TaskStop": ToolTraits("steering"),
 }
+# For loops over whole histories, which cannot afford a `ToolCall` for each line.
+EDIT_TOOLS = frozenset(name for name, traits in _TOOLS.items() if traits.kind == "edit")
+TODO_TOOLS = frozenset(name for name, traits in _TOOLS.items() if traits.kind == "todo")
 # For a tool with no entry, the first of these that begins its name.
 _BY_PREFIX = {
     KERNEL_PREFIX: ToolTraits("kernel-look"),
@@ -164,16 +167,6 @@ def _traits(tool: str) -> ToolTraits:
     return _OTHER
 
 
-def tools_of_kind(kind: ToolKind) -> frozenset[str]:
-    """For loops over whole histories, which cannot afford a `ToolCall` for each line."""
-    return frozenset(name for name, traits in _TOOLS.items() if traits.kind == kind)
-
-
-EDIT_TOOLS = tools_of_kind("edit")
-SUBAGENT_TOOLS = tools_of_kind("subagent")
-TODO_TOOLS = tools_of_kind("todo")
-
-
 def label(tool: str) -> str:
     if named := _traits(tool).label:
         return named
@@ -186,7 +179,10 @@ def label(tool: str) -> str:
 def target(arguments: Mapping[str, Any], folder: str = "") -> str:
     """The command, file or pattern of a call, with files in `folder` named from there."""
     for key in TARGET_KEYS:
-        if key in arguments and (value := arguments[key]) and isinstance(value, str):
+        if key not in arguments:
+            continue
+        value = arguments[key]
+        if value and isinstance(value, str):
             return relative_path(value, folder) if "path" in key else value
     return ""
 

@@ -11,7 +11,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -72,8 +72,8 @@ def announce(presence: Presence) -> Presence:
 
 def withdraw(presence: Presence | None) -> None:
     if presence:
-        with suppress(OSError):
-            (_folder("present") / presence.id).unlink()
+        with _trying_to_tell():
+            (_folder("present") / presence.id).unlink(missing_ok=True)
 
 
 def leave_unexplained(presence: Presence) -> None:
@@ -154,5 +154,7 @@ def _time_in_name(path: Path) -> float:
 def _read_all(folder: Path, kind: type[T], since: float | None = None) -> Iterator[T]:
     for path in _files(folder):
         if since is None or _time_in_name(path) >= since:
-            with suppress(OSError, msgspec.DecodeError):  # taken away meanwhile, or damaged
+            try:
                 yield msgspec.json.decode(path.read_bytes(), type=kind)
+            except (OSError, msgspec.DecodeError) as error:
+                _log.debug("%s was taken away meanwhile, or is damaged: %s", path, error)

@@ -14,14 +14,7 @@ from opencli_nb.file_changes import activity, versions
 from opencli_nb.file_changes.activity import Presence, Write
 from opencli_nb.file_changes.snapshots import read_version
 from opencli_nb.file_changes.store import LARGEST_COPY, Store
-from opencli_nb.file_changes.versions import (
-    MODE,
-    SIZE,
-    on_disk,
-    printable,
-    stamp_of,
-    unread_version,
-)
+from opencli_nb.file_changes.versions import MODE, SIZE, on_disk, printable, unread_version
 
 MOST_PATHS = 500  # of more, only the place and the time are told
 
@@ -49,7 +42,8 @@ class Announcement:
     ) -> None:
         self._paths = list(dict.fromkeys(paths))
         self._exactly = exactly and len(self._paths) <= MOST_PATHS
-        self._doubt, self._owner = doubt, owner
+        self._doubt = doubt
+        self._owner = owner
         self._start = time.time()
         self._contents: dict[str, dict[str, str]] = {}
         self._presence: Presence | None = None
@@ -108,9 +102,8 @@ class Announcement:
 
     def _version(self, path: str, stores: set[str]) -> str | None:
         file = Path(on_disk(path))
-        try:
-            stamp = stamp_of(file.lstat())
-        except OSError:
+        stamp = versions.stamp_at(file)
+        if stamp is None:
             return None
         if path.endswith("/"):
             return versions.folder_version(stamp[MODE]) if stat.S_ISDIR(stamp[MODE]) else None
@@ -129,9 +122,8 @@ class Announcement:
 def announced(folder: Path, paths: Iterable[str]) -> Iterator[None]:
     """Around a revert or a replay, which writes these printable paths of `folder`."""
     names = (name_of(folder / on_disk(path), folder=path.endswith("/")) for path in paths)
-    announcement = Announcement(
-        (each for name in names for each in with_missing_folders(name)), "other-chat"
-    )
+    written = (each for name in names for each in with_missing_folders(name))
+    announcement = Announcement(written, "other-chat")
     try:
         yield
     finally:

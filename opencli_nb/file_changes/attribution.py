@@ -7,11 +7,16 @@ may have written it, it stays, with a doubt.
 from __future__ import annotations
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import psutil
+from jupyter_core.paths import jupyter_runtime_dir
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -27,7 +32,7 @@ from opencli_nb.file_changes.walk import is_left_out, is_noise, may_be_placehold
 _CLOCK_SLACK = 0.02  # a file's time lags behind the clock by up to a tick
 
 
-class Look(Struct):
+class FolderLook(Struct):
     """Each path was seen at some moment from `start` to `end`."""
 
     start: float
@@ -45,10 +50,41 @@ class Difference(Struct, omit_defaults=True):
     by_edit_tool: bool = False
 
 
+@dataclass
+class UnreportedSaves:
+    """A Jupyter server reports its saves only if this package is installed beside it."""
+
+    folder: Path
+    notebook: Path | None
+    servers: list[Presence]  # those that do report
+
+    def doubt(self, path: str) -> Doubt:
+        file = self.folder / on_disk(path)
+        if file == self.notebook:
+            is_reported = any(server.covers(name_of(file)) for server in self.servers)
+            return "" if is_reported else "editor"
+        if not self._a_silent_server_runs:
+            return ""
+        # JupyterLab makes a checkpoint of each file that it opens.
+        checkpoint = file.parent / ".ipynb_checkpoints" / f"{file.stem}-checkpoint{file.suffix}"
+        return "editor" if checkpoint.exists() else ""
+
+    @cached_property
+    def _a_silent_server_runs(self) -> bool:
+        reporting = {server.pid for server in self.servers}
+        for record in Path(jupyter_runtime_dir()).glob("jpserver-*.json"):
+            with suppress(ValueError, OSError, psutil.Error):  # it has ended
+                server = psutil.Process(int(record.stem.removeprefix("jpserver-")))
+                wrote_the_record = server.create_time() < record.stat().st_mtime + 2
+                if wrote_the_record and server.pid not in reporting:
+                    return True
+        return False
+
+
 def differences(
     snapshots: Snapshots,
-    earlier: Look,
-    now: Look,
+    earlier: FolderLook,
+    now: FolderLook,
     writes: list[Write],
     writers: list[Presence],
     unreported: Callable[[str], Doubt],
@@ -80,13 +116,13 @@ def _changed_by(folder: Path, path: str) -> float:
     """The latest time at which a path can have been written or removed."""
     file = folder / on_disk(path)
     for place in (file, *file.parents):
-        with suppress(OSError):
-            return place.lstat().st_ctime + _CLOCK_SLACK
+        if stamp := versions.stamp_at(place):
+            return stamp[versions.CHANGED] / 1e9 + _CLOCK_SLACK
     return math.inf
 
 
 def _explained(
-    snapshots: Snapshots, path: str, earlier: Look, now: Look, writes: list[Write]
+    snapshots: Snapshots, path: str, earlier: FolderLook, now: FolderLook, writes: list[Write]
 ) -> Iterator[Difference]:
     """The steps from one look to the next that the others' `writes` leave over."""
     contents = {unread: read for write in writes for unread, read in write.contents.items()}
@@ -94,7 +130,8 @@ def _explained(
     def known(version: str | None) -> str | None:
         return snapshots.as_read(version and contents.get(version, version))
 
-    before, after = known(earlier.files.get(path)), known(now.files.get(path))
+    before = known(earlier.files.get(path))
+    after = known(now.files.get(path))
     if may_be_placeholder(path):  # looks pass over it while it is empty
         if before is None and writes and versions.is_empty(writes[0].before or UNKEPT):
             before = writes[0].before
@@ -117,7 +154,7 @@ def _explained(
 
 
 def _between(
-    writes: list[Write], before: str | None, after: str | None, earlier: Look, now: Look
+    writes: list[Write], before: str | None, after: str | None, earlier: FolderLook, now: FolderLook
 ) -> list[Write]:
     """Leave out those that the first look had seen already, or that the second had yet to see."""
     writes = [write for write in writes if write.doubt or write.start <= now.end]
@@ -134,13 +171,13 @@ def _between(
 
 
 def _line_up(
-    writes: list[Write], before: str | None, after: str | None, earlier: Look, now: Look
+    writes: list[Write], before: str | None, after: str | None, earlier: FolderLook, now: FolderLook
 ) -> bool:
     """A look that was taken during a write may have seen anything, even half a file."""
-    first, last = writes[0], writes[-1]
+    first = writes[0]
     if first.start <= earlier.end and (first.doubt or first.before != before):
         return False
-    return last.end < now.start or last.after == after
+    return writes[-1].end < now.start or writes[-1].after == after
 
 
 def _rival(folder: Path, path: str, since: float | None, writers: list[Presence]) -> Doubt:
@@ -165,21 +202,18 @@ def _would_be_seen(snapshots: Snapshots, path: str) -> bool:
     return not is_left_out(snapshots.folder, on_disk(a_file_in_it), own_folders())
 
 
-def _only_came_into_view_or_left_it(folder: Path, path: str, earlier: Look, now: Look) -> bool:
+def _only_came_into_view_or_left_it(
+    folder: Path, path: str, earlier: FolderLook, now: FolderLook
+) -> bool:
     """Such as the files of a folder that has been closed, or has become an environment."""
     if path not in now.files and _is_out_of_view(path, now.files):
-        try:
-            (folder / on_disk(path)).lstat()
-        except OSError as error:
-            return isinstance(error, PermissionError)
-        return True
+        file = folder / on_disk(path)
+        return os.path.lexists(file) or versions.is_out_of_reach(file)
     if path not in earlier.files and _is_out_of_view(path, earlier.files):
         return _changed_by(folder, path) < earlier.start + _CLOCK_SLACK
     return False
 
 
 def _is_out_of_view(path: str, files: Files) -> bool:
-    for version in filter(None, map(files.get, folders_above(path))):
-        if versions.is_unkept(version) or versions.is_closed(version):
-            return True
-    return False
+    above = filter(None, map(files.get, folders_above(path)))
+    return any(versions.is_unkept(version) or versions.is_closed(version) for version in above)

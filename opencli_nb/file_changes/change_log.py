@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,6 +18,8 @@ from opencli_nb.files import append_lines, make_private_folder, write_atomically
 from opencli_nb.stored import Versioned, refuse_newer
 
 VERSION = 2
+
+_log = logging.getLogger(__name__)
 
 
 class LoggedChange(Struct, kw_only=True):
@@ -48,24 +51,23 @@ def log_changes(
     ]
     if rows:
         make_private_folder(log_folder())
-        append_lines(
-            log_folder() / f"{session_id}.jsonl", msgspec.json.Encoder().encode_lines(rows)
-        )
+        append_lines(_log_of(session_id), msgspec.json.Encoder().encode_lines(rows))
 
 
 def forget_diffs(session_id: str) -> None:
     """Keep a conversation's rows, without anything of the files' content."""
-    path = log_folder() / f"{session_id}.jsonl"
+    path = _log_of(session_id)
     if path.exists():
         rows = _read(path)
         for row in rows:
-            row.version, row.change.diff = VERSION, ""
+            row.version = VERSION
+            row.change.diff = ""
         write_atomically(path, msgspec.json.Encoder().encode_lines(rows))
 
 
 def private_paths(session_id: str | None) -> set[str]:
     """The files that a conversation's earlier turns found to be private."""
-    path = log_folder() / f"{session_id}.jsonl"
+    path = _log_of(session_id)
     rows = _read(path) if path.exists() else []
     return {row.change.path for row in rows if row.change.sharing == "private"}
 
@@ -84,13 +86,20 @@ def read_changes() -> list[LoggedChange]:
     return _all
 
 
+def _log_of(session_id: str | None) -> Path:
+    return log_folder() / f"{session_id}.jsonl"
+
+
 def _read(path: Path) -> list[LoggedChange]:
     rows = []
     for line in path.read_bytes().splitlines():
-        with suppress(msgspec.DecodeError, UnicodeError):
+        try:
             refuse_newer(msgspec.json.decode(line, type=Versioned).version, VERSION, path)
             row = msgspec.json.decode(line, type=LoggedChange)
-            if row.version == 1:
-                upgrade_change(row.change)
-            rows.append(row)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            _log.info("A line of %s is passed over: %s", path, error)
+            continue
+        if row.version == 1:
+            upgrade_change(row.change)
+        rows.append(row)
     return rows

@@ -10,20 +10,9 @@ from msgspec.structs import replace
 
 from opencli_nb import workers
 from opencli_nb.conversation.model import Action, Change
-from opencli_nb.file_changes import file_diffs
+from opencli_nb.file_changes import file_diffs, versions
 from opencli_nb.file_changes.store import Store
-from opencli_nb.file_changes.versions import (
-    UNKEPT,
-    content_of,
-    folders_above,
-    is_closed,
-    is_empty,
-    is_folder,
-    is_link,
-    is_unkept,
-    lineage_of,
-    mode_of,
-)
+from opencli_nb.file_changes.versions import UNKEPT, content_of, folders_above, is_folder, is_unkept
 
 _TOO_LARGE = "over 50 MB or unreadable, or the snapshots had no room for it"
 _HISTORY_NOTES: dict[Action, str] = {
@@ -34,7 +23,9 @@ _HISTORY_NOTES: dict[Action, str] = {
 
 
 def action_between(before: object, after: object) -> Action:
-    return "added" if before is None else "deleted" if after is None else "changed"
+    if before is None:
+        return "added"
+    return "deleted" if after is None else "changed"
 
 
 def net_changes(steps: Iterable[Change], store: Store) -> list[Change]:
@@ -50,8 +41,10 @@ def _joined(steps: Iterable[Change]) -> list[Change]:
     for step in steps:
         last = latest.get(step.path)
         if last and last.after == step.before:
-            last.after, last.action = step.after, action_between(last.before, step.after)
-            last.tool_use_id, last.agent_id = step.tool_use_id, step.agent_id
+            last.after = step.after
+            last.action = action_between(last.before, step.after)
+            last.tool_use_id = step.tool_use_id
+            last.agent_id = step.agent_id
             last.source = "folder" if step.source != last.source else last.source
             last.uncertain = last.uncertain or step.uncertain
         elif not _is_ordinary_git_work(step.before, step.after):
@@ -62,7 +55,8 @@ def _joined(steps: Iterable[Change]) -> list[Change]:
 
 def _is_ordinary_git_work(before: str | None, after: str | None) -> bool:
     """Commits and the like are git's own to undo."""
-    return lineage_of(before) is not None and lineage_of(before) == lineage_of(after)
+    lineage = versions.lineage_of(before)
+    return lineage is not None and lineage == versions.lineage_of(after)
 
 
 def _without_implied(changes: list[Change]) -> list[Change]:
@@ -70,17 +64,20 @@ def _without_implied(changes: list[Change]) -> list[Change]:
     came_or_went = [change for change in changes if change.action != "changed"]
     holding = {(folder, c.action) for c in came_or_went for folder in folders_above(c.path)}
     implied: dict[tuple[str, Action], int] = {}
-    unkept, listed = [], []
+    unkept = []
+    listed = []
     for change in changes:
         version = change.after or change.before or ""
         if is_unkept(change.before) or is_unkept(change.after):
             unkept.append(change)
         elif is_folder(version) and (change.path, change.action) in holding:
-            implied[change.path, change.action] = mode_of(version)
+            implied[change.path, change.action] = versions.mode_of(version)
         else:
             listed.append(change)
     listed += _lost_or_moved(unkept)
-    for change in listed if implied else ():
+    if not implied:
+        return listed
+    for change in listed:
         sides = [(change.path, change.action)]
         if change.old_path:
             sides = [(change.path, "added"), (change.old_path, "deleted")]
@@ -111,8 +108,8 @@ def find_renames(
         if change.action == "deleted" and content(change) is not None:
             gone[content(change)].append(change)
     pairs = []
-    for new in changes:
-        if new.action == "added" and (candidates := gone.get(content(new))):
+    for new in [change for change in changes if change.action == "added"]:
+        if candidates := gone.get(content(new)):
             name = PurePath(new.path).name
             alike = (i for i, old in enumerate(candidates[:50]) if PurePath(old.path).name == name)
             pairs.append((candidates.pop(next(alike, 0)), new))
@@ -134,7 +131,7 @@ def _moved_content(change: Change) -> Hashable:
     """An edit tool moves nothing, and all empty files are alike."""
     version = change.before or change.after or ""
     is_written = change.action == "added" and change.source == "tool"
-    return None if is_written or is_empty(version) else (version, change.uncertain)
+    return None if is_written or versions.is_empty(version) else (version, change.uncertain)
 
 
 def _simple(changes: list[Change]) -> list[Change]:
@@ -148,7 +145,8 @@ def _simple(changes: list[Change]) -> list[Change]:
 
 
 def _described(changes: list[Change], store_path: Path) -> list[Change]:
-    store, room = Store(store_path), file_diffs.ALL_DIFFS
+    store = Store(store_path)
+    room = file_diffs.ALL_DIFFS
     for change in changes:
         if change.action != "renamed":
             describe(change, store, room)
@@ -158,15 +156,16 @@ def _described(changes: list[Change], store_path: Path) -> list[Change]:
 
 def describe(change: Change, store: Store, room: int = file_diffs.LONGEST_DIFF) -> None:
     """Fill in the diff and the counts, or a note on why there are none."""
-    before, after = change.before, change.after
+    before = change.before or ""
+    after = change.after or ""
     if is_unkept(before):
         change.note = "Snapshots keep no copy of this. Unless it was moved, it is gone for good."
-    elif lineage_of(before or after):
+    elif versions.lineage_of(before or after):
         change.note = _HISTORY_NOTES[change.action]
-    elif is_closed(before or "") or is_closed(after or ""):
+    elif versions.is_closed(before) or versions.is_closed(after):
         change.note = "The folder could not be looked into, so what happened in it is not known."
     elif before and after and content_of(before) == content_of(after):
-        modes = [f"{mode_of(version) & 0o7777:o}" for version in (before, after)]
+        modes = [f"{versions.mode_of(version) & 0o7777:o}" for version in (before, after)]
         change.note = f"Only the permissions changed, from {modes[0]} to {modes[1]}."
     elif is_folder(before or after):
         change.note = "An empty folder."
@@ -175,14 +174,14 @@ def describe(change: Change, store: Store, room: int = file_diffs.LONGEST_DIFF) 
 
 
 def _describe_content(change: Change, store: Store, room: int) -> None:
-    before, after = change.before, change.after
-    old, new = (store.get(content_of(version)) if version else b"" for version in (before, after))
+    old = store.get(content_of(change.before)) if change.before else b""
+    new = store.get(content_of(change.after)) if change.after else b""
     if old is None:
-        what = "it" if after is None else "its earlier content"
+        what = "it" if change.after is None else "its earlier content"
         change.note = f"Gone for good: no copy of {what} was kept. It was {_TOO_LARGE}."
     elif new is None:
         change.note = f"No diff: the file is {_TOO_LARGE}."
     else:
         file_diffs.describe(change, old, new, room)
-        if is_link(after or before or ""):
+        if versions.is_link(change.after or change.before or ""):
             change.note = "A symbolic link; the diff shows its target."

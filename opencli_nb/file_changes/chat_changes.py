@@ -10,12 +10,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Action, Change, Turn
-from opencli_nb.file_changes.changes import describe
+from opencli_nb.file_changes.changes import action_between, describe
 from opencli_nb.file_changes.store import Store
 
 
 @dataclass
-class _Life:
+class _FileStory:
     """One file, through its changes and renames."""
 
     origin: str | None  # where it was before the chat; None if the chat made it
@@ -28,34 +28,38 @@ class _Life:
 
 def changes_by_file(turns: list[Turn], store: Path) -> list[Change]:
     """One row for each file. Changes that were reverted, or that cancel out, are left out."""
-    lives: list[_Life] = []
-    at: dict[str, _Life] = {}  # by where each is now, or was when it was deleted
+    stories: list[_FileStory] = []
+    at: dict[str, _FileStory] = {}  # by where each is now, or was when it was deleted
     for change in [change for turn in turns for change in turn.changes if not change.reverted]:
         start = change.old_path or change.path
-        life = at.pop(start, None)
-        if life is None:
-            life = _Life(None if change.action == "added" else start)
-            lives.append(life)
-        life.changes.append(change)
-        if (deleted := at.get(change.path)) and life.origin is None:
+        story = at.pop(start, None)
+        if story is None:
+            story = _FileStory(None if change.action == "added" else start)
+            stories.append(story)
+        story.changes.append(change)
+        deleted = at.get(change.path)
+        if deleted and story.origin is None:
             # A new file has moved into the place of one that was deleted.
-            deleted.changes += life.changes
-            life.changes, life = [], deleted
-        at[change.path] = life
-    rows = filter(None, (_net(life, store) for life in lives if life.changes))
+            deleted.changes += story.changes
+            story.changes = []
+            story = deleted
+        at[change.path] = story
+    rows = filter(None, (_net(story, store) for story in stories if story.changes))
     return sorted(rows, key=lambda row: row.path)
 
 
-def _net(life: _Life, store: Path) -> Change | None:
-    changes = life.changes
-    first, last = changes[0], changes[-1]
+def _net(story: _FileStory, store: Path) -> Change | None:
+    changes = story.changes
+    first = changes[0]
+    last = changes[-1]
     if len(changes) == 1:
         return first
-    if life.origin is None and not life.exists:
+    if story.origin is None and not story.exists:
         return None
-    path = last.path if life.exists else life.origin or ""
-    old_path = life.origin if life.origin not in (None, path) else None
-    action = _action(life, old_path)
+    place = last.path if story.exists else None
+    path = place or story.origin or ""
+    old_path = story.origin if story.origin not in (None, path) else None
+    action = "renamed" if old_path else action_between(story.origin, place)
     doubt = next((change.uncertain for change in changes if change.uncertain), "")
     seen_whole = all(change.before or change.after for change in changes)
     if seen_whole and all(one.after == other.before for one, other in pairwise(changes)):
@@ -72,14 +76,6 @@ def _net(life: _Life, store: Path) -> Change | None:
             note=last.note,
         )
     return replace(row, old_path=old_path, uncertain=doubt)
-
-
-def _action(life: _Life, old_path: str | None) -> Action:
-    if life.origin is None:
-        return "added"
-    if not life.exists:
-        return "deleted"
-    return "renamed" if old_path else "changed"
 
 
 @lru_cache(maxsize=2000)  # the panel asks every ten seconds

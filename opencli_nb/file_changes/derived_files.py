@@ -19,9 +19,9 @@ from opencli_nb.conversation.model import Change, Turn
 from opencli_nb.file_changes.file_diffs import is_binary
 from opencli_nb.file_changes.named_files import LONGEST_TEXT, named_paths, words_of
 from opencli_nb.file_changes.snapshots import Snapshots
-from opencli_nb.file_changes.versions import content_of, is_folder, is_link, on_disk, was_read
+from opencli_nb.file_changes.versions import content_of, is_folder, is_link, on_disk
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 MOST_COMPARED = 1 << 30  # bytes of private files, in one turn
 _SHORTEST_LINE = 10  # shorter ones are the same by chance
@@ -161,7 +161,7 @@ def _is_file(version: str) -> bool:
 
 
 def _copy_of(version: str | None, snapshots: Snapshots) -> bytes | None:
-    if version and was_read(version) and snapshots.store:
+    if version:
         return snapshots.store.get(content_of(version))
     return None
 
@@ -184,11 +184,14 @@ def _blocks(sources: list[Source], snapshots: Snapshots) -> Iterator[tuple[Sourc
             with _opened(source, snapshots) as file:
                 if source.path.endswith(_HAS_A_HEADER):
                     file.readline(_BLOCK)
-                while room > 0 and (block := file.read(_BLOCK)) and not is_binary(block):
+                while room > 0:
+                    block = file.read(_BLOCK)
+                    if not block or is_binary(block):
+                        break
                     room -= len(block)
                     yield source, (block + file.readline(_BLOCK)).splitlines()
         except OSError as error:
-            log.info("%s cannot be compared with what was made of it: %s", source.path, error)
+            _log.info("%s cannot be compared with what was made of it: %s", source.path, error)
 
 
 def _opened(source: Source, snapshots: Snapshots) -> BinaryIO:

@@ -19,13 +19,13 @@ _DIFFLIB_LINES = 600  # past this its worst case takes seconds
 _CELL = "┄┄ "
 
 
-class _Cell(Struct):
-    cell_type: str
+class NotebookCell(Struct):
+    cell_type: str = ""
     source: str | list[str] = ""
 
 
-class _Notebook(Struct):
-    cells: list[_Cell]
+class _NotebookFile(Struct):
+    cells: list[NotebookCell]
 
 
 def describe(change: Change, before: bytes, after: bytes, room: int = LONGEST_DIFF) -> None:
@@ -34,7 +34,7 @@ def describe(change: Change, before: bytes, after: bytes, room: int = LONGEST_DI
         sizes = " → ".join(f"{len(content):,}" for content in (before, after) if content)
         change.note = f"Binary file, {sizes} bytes."
         return
-    cells = _cell_sources(before, after) if change.path.endswith(".ipynb") else None
+    cells = _as_cells(before, after) if change.path.endswith(".ipynb") else None
     old, new = cells or (before.decode(errors="replace"), after.decode(errors="replace"))
     room = max(0, min(room, LONGEST_DIFF))
     try:
@@ -59,10 +59,12 @@ def is_binary(content: bytes) -> bool:
 
 def _compare(old: str, new: str, room: int) -> tuple[str, int, int]:
     """At least `room` characters of the diff, and the lines added and removed."""
-    old_lines, new_lines = _count_lines(old), _count_lines(new)
+    old_lines = diffs.count_lines(old)
+    new_lines = diffs.count_lines(new)
     if not old or not new:
         header = f"@@ -{_span(old_lines)} +{_span(new_lines)} @@\n"
-        sign, text = ("+", new) if new else ("-", old)
+        sign = "+" if new else "-"
+        text = new or old
         body = sign + text.removesuffix("\n")[:room].replace("\n", f"\n{sign}")
         return header + body if text else "", new_lines, old_lines
     small = max(old_lines, new_lines) <= _DIFFLIB_LINES
@@ -80,25 +82,25 @@ def _git_diff(old: str, new: str) -> str:
     return output.decode().partition("+++ b/new\n")[2]
 
 
-def _count_lines(text: str) -> int:
-    return text.count("\n") + (not text.endswith("\n")) if text else 0
-
-
 def _span(lines: int) -> str:
     return {0: "0,0", 1: "1"}.get(lines, f"1,{lines}")
 
 
-def _cell_sources(before: bytes, after: bytes) -> tuple[str, str] | None:
+def cells_of(notebook: bytes) -> list[NotebookCell] | None:
+    """None if the content is no notebook."""
     try:
-        return _cells(before), _cells(after)
+        return msgspec.json.decode(notebook, type=_NotebookFile).cells
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
 
 
-def _cells(content: bytes) -> str:
-    cells = msgspec.json.decode(content, type=_Notebook).cells if content else []
-    sources = ("".join(cell.source).removesuffix("\n") for cell in cells)
-    return "".join(
-        f"{_CELL}{cell.cell_type} cell\n{source}\n"
-        for cell, source in zip(cells, sources, strict=True)
-    )
+def _as_cells(before: bytes, after: bytes) -> tuple[str, str] | None:
+    old, new = (cells_of(content) if content else [] for content in (before, after))
+    if old is None or new is None:
+        return None
+    return "".join(map(_cell_text, old)), "".join(map(_cell_text, new))
+
+
+def _cell_text(cell: NotebookCell) -> str:
+    source = "".join(cell.source).removesuffix("\n")
+    return f"{_CELL}{cell.cell_type} cell\n{source}\n"

@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from opencli_nb.conversation.doubts import Doubt
 from opencli_nb.conversation.model import Change, Turn
 from opencli_nb.file_changes import activity
 from opencli_nb.file_changes.activity import Presence, Write
 from opencli_nb.file_changes.announcements import name_of, with_missing_folders
-from opencli_nb.file_changes.attribution import Difference, Look, differences
+from opencli_nb.file_changes.attribution import Difference, FolderLook, UnreportedSaves, differences
 from opencli_nb.file_changes.change_log import log_changes, private_paths
 from opencli_nb.file_changes.changes import action_between, net_changes
 from opencli_nb.file_changes.derived_files import (
@@ -29,14 +30,13 @@ from opencli_nb.file_changes.derived_files import (
 from opencli_nb.file_changes.private_files import mark_sharing, sharing_of
 from opencli_nb.file_changes.snapshots import Snapshots, snapshots_of
 from opencli_nb.file_changes.store import Store
-from opencli_nb.file_changes.unreported_saves import UnreportedSaves
 from opencli_nb.file_changes.versions import content_of, on_disk
 
 
 class Findings(Struct, kw_only=True):
     owner: str  # how others know this chat's tracker
     folder: str  # as `name_of` gives it
-    look: Look | None = None  # the latest
+    look: FolderLook | None = None  # the latest
     found: list[Difference] = []
     edits: list[Write] = []  # by edit tools, which the next look must not put down to a command
     editing: dict[str, list[Write]] = {}  # by step, those under way; they have no `after` yet
@@ -46,17 +46,18 @@ class Findings(Struct, kw_only=True):
     def snapshots(self) -> Snapshots:
         return snapshots_of(Path(on_disk(self.folder)))
 
-    def take_look(self) -> Look:
+    def take_look(self) -> FolderLook:
         start = time.time()
         files = self.snapshots.survey()
         for write in [write for writes in list(self.editing.values()) for write in writes]:
             if (path := self._inside(write.path)) != write.path:
                 files.pop(path, None)
-                files |= {path: write.before} if write.before else {}
-        return Look(start, time.time(), files)
+                if write.before:
+                    files[path] = write.before
+        return FolderLook(start, time.time(), files)
 
     def compare(
-        self, now: Look, notebook: Path | None, cells: Sequence[Presence] = ()
+        self, now: FolderLook, notebook: Path | None, cells: Sequence[Presence] = ()
     ) -> list[Difference]:
         """What has happened since the latest look that nobody else has owned up to."""
         if self.look is None:
@@ -66,28 +67,29 @@ class Findings(Struct, kw_only=True):
         for path in {self._inside(write.path) for write in writes} & self.look.files.keys():
             self.saved_over.setdefault(path, self.look.files[path])
         writers = [*(presence for presence in present if presence.role == "writer"), *cells]
-        unreported = UnreportedSaves(self.snapshots.folder, notebook, present)
+        servers = [presence for presence in present if presence.role == "jupyter"]
+        unreported = UnreportedSaves(self.snapshots.folder, notebook, servers)
         found = differences(self.snapshots, self.look, now, writes, writers, unreported.doubt)
         self._tell_others(found, now, present)
         return found
 
-    def advance(self, now: Look, found: list[Difference]) -> None:
+    def advance(self, now: FolderLook, found: list[Difference]) -> None:
         self.found += found
         self.edits = [write for write in self.edits if write.end >= now.start]
         self.look = now
 
     def start_edit(self, step_id: str, file: str) -> None:
         start = time.time()
-        writes = [
+        self.editing[step_id] = [
             Write(path=path, before=self.snapshots.look(self._inside(path)), start=start, end=start)
             for path in with_missing_folders(file)
         ]
-        self.editing[step_id] = writes
 
     def end_edit(self, step_id: str, doubt: Doubt = "") -> None:
         for write in self.editing.get(step_id, ()):
             path = self._inside(write.path)
-            write.after, write.end = self.snapshots.look(path), time.time()
+            write.after = self.snapshots.look(path)
+            write.end = time.time()
             if write.after != write.before:
                 self.edits.append(write)
                 self.found.append(
@@ -98,11 +100,11 @@ class Findings(Struct, kw_only=True):
     def conclude(self, turn: Turn, session_id: str | None, number: int) -> list[Change]:
         """The turn's changes. Those that its transcript lacks are logged."""
         snapshots = self.snapshots
-        assert snapshots.store
         agents: dict[str | None, str | None] = {step.id: step.agent_id for step in turn.steps}
         steps = []
         for found in sorted(self.found, key=lambda found: found.time):
-            before, after = snapshots.as_read(found.before), snapshots.as_read(found.after)
+            before = snapshots.as_read(found.before)
+            after = snapshots.as_read(found.after)
             steps.append(
                 Change(
                     path=found.path,
@@ -116,7 +118,7 @@ class Findings(Struct, kw_only=True):
                 )
             )
         changes = net_changes(steps, snapshots.store)
-        unseen = [step for step in steps if step.source == "folder"] if session_id else []
+        unseen = [step for step in steps if step.source == "folder" and session_id]
         # Where edit tools had a part, the log gets only what commands did.
         by_commands = net_changes(unseen, snapshots.store) if len(unseen) < len(steps) else []
         if changes or by_commands:
@@ -156,23 +158,18 @@ class Findings(Struct, kw_only=True):
     def _inside(self, path: str) -> str:
         return path.removeprefix(self.folder)
 
-    def _tell_others(self, found: list[Difference], now: Look, present: list[Presence]) -> None:
+    def _tell_others(
+        self, found: list[Difference], now: FolderLook, present: list[Presence]
+    ) -> None:
         """A chat whose command ran meanwhile may be the one that wrote these."""
         own_store = self.snapshots.store
-        assert own_store
+        seen = Write(path="", start=now.start, end=now.end, doubt="other-chat", owner=self.owner)
         writes = {}
         for watcher in (presence for presence in present if presence.role == "watcher"):
             for path in {difference.path for difference in found}:
                 if watcher.covers(self.folder + path):
                     version = now.files.get(path)
-                    writes[path] = Write(
-                        path=self.folder + path,
-                        after=version,
-                        start=now.start,
-                        end=now.end,
-                        doubt="other-chat",
-                        owner=self.owner,
-                    )
+                    writes[path] = replace(seen, path=self.folder + path, after=version)
                     if version and watcher.store != name_of(own_store.path):
                         _hand_over(version, own_store, Store(Path(on_disk(watcher.store))))
         activity.report(list(writes.values()))

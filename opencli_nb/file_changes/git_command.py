@@ -33,6 +33,13 @@ def git_in(folder: Path, **environment: str) -> Any:
     return git
 
 
+def git_as_the_user(folder: Path) -> Any:
+    """For commands that only read names and settings. `safe.directory` and the like then count."""
+    git = git_in(folder)
+    git.update_environment(GIT_CONFIG_GLOBAL=None, GIT_CONFIG_NOSYSTEM=None)
+    return git
+
+
 def run(
     git: Any,
     *arguments: str,

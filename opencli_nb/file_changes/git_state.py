@@ -7,6 +7,7 @@ the objects and a copy of the index, and has none of the settings.
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 import stat
@@ -16,23 +17,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opencli_nb.conversation.model import Change
-from opencli_nb.file_changes import file_diffs
+from opencli_nb.file_changes import file_diffs, versions
 from opencli_nb.file_changes.changes import action_between, find_renames
-from opencli_nb.file_changes.git_command import GitFailed, git_in, run
+from opencli_nb.file_changes.git_command import GitFailed, git_as_the_user, git_in, run
 from opencli_nb.file_changes.store import LARGEST_COPY
-from opencli_nb.file_changes.versions import (
-    MODE,
-    SIZE,
-    Stamp,
-    content_id,
-    printable,
-    read_content,
-    stamp_of,
-)
+from opencli_nb.file_changes.versions import MODE, SIZE, Stamp, content_id, printable, read_content
 from opencli_nb.file_changes.walk import SKIPPED_FOLDERS
 
 MOST_DIFFS = 1000
 _SUBMODULE = "160000"
+
+_log = logging.getLogger(__name__)
 
 
 class GitState(NamedTuple):
@@ -41,7 +36,7 @@ class GitState(NamedTuple):
     commit: str  # empty before the first
 
 
-class _Difference(NamedTuple):
+class _Candidate(NamedTuple):
     """A file that may differ: its committed content's id and mode, and how it looks on disk."""
 
     path: str
@@ -55,7 +50,7 @@ class _Compared(NamedTuple):
     content: str | None  # the id of an added or deleted file's content
 
 
-_earlier: dict[Path, dict[_Difference, _Compared]] = {}  # the panel asks every ten seconds
+_earlier: dict[Path, dict[_Candidate, _Compared]] = {}  # the panel asks every ten seconds
 
 
 def git_state(folder: Path) -> GitState | None:
@@ -63,11 +58,12 @@ def git_state(folder: Path) -> GitState | None:
     if not any((place / ".git").exists() for place in (folder, *folder.resolve().parents)):
         return None
     try:
-        git = _reader(folder)
+        git = git_as_the_user(folder)
         top = os.fsdecode(run(git, "rev-parse", "--show-toplevel"))
         branch = run(git, "symbolic-ref", "-q", "--short", "HEAD", fine=(0, 1))
         commit = run(git, "rev-parse", "-q", "--verify", "HEAD", fine=(0, 1))
-    except GitFailed:
+    except GitFailed as error:
+        _log.info("Git cannot say what repository %s is in: %s", folder, error)
         return None
     return GitState(top, branch.decode(errors="replace"), commit.decode())
 
@@ -81,21 +77,14 @@ def changes_since_commit(folder: Path) -> list[Change]:
     with tempfile.TemporaryDirectory() as scratch:
         git = _stand_in(folder, state, Path(scratch))
         try:
-            compared = _compare_all(git, folder, _differences(git, folder, state.commit))
+            compared = _compare_all(git, folder, _candidates(git, folder, state.commit))
         finally:
             git.clear_cache()
     return _with_renames(compared)
 
 
-def _reader(folder: Path) -> Any:
-    """For commands that only read names and settings; the user's `safe.directory` counts."""
-    git = git_in(folder)
-    git.update_environment(GIT_CONFIG_GLOBAL=None, GIT_CONFIG_NOSYSTEM=None)
-    return git
-
-
 def _stand_in(folder: Path, state: GitState, scratch: Path) -> Any:
-    reader = _reader(folder)
+    reader = git_as_the_user(folder)
     asked = ("--absolute-git-dir", "--git-common-dir", "--show-object-format")
     own, common, object_format = os.fsdecode(run(reader, "rev-parse", *asked)).split("\n")
     for name in ("refs", "info"):
@@ -124,7 +113,7 @@ def _stand_in(folder: Path, state: GitState, scratch: Path) -> Any:
     )
 
 
-def _differences(git: Any, folder: Path, commit: str) -> list[_Difference]:
+def _candidates(git: Any, folder: Path, commit: str) -> list[_Candidate]:
     committed: dict[str, tuple[str | None, int]] = {}
     if commit:
         options = ("--raw", "-z", "--relative", "--no-renames", "--ignore-submodules=all")
@@ -138,34 +127,34 @@ def _differences(git: Any, folder: Path, commit: str) -> list[_Difference]:
     new = os.fsdecode(run(git, "ls-files", "-z", *kinds, "--exclude-standard", *skipped))
     paths = {*committed, *(path for path in new.split("\0") if path and not path.endswith("/"))}
     return [
-        _Difference(path, *committed.get(path, (None, 0)), _stamp(folder, path))
+        _Candidate(path, *committed.get(path, (None, 0)), _stamp(folder, path))
         for path in sorted(paths)
     ]
 
 
 def _stamp(folder: Path, path: str) -> Stamp | None:
     file = folder / path
-    with suppress(OSError):
-        stamp = stamp_of(file.lstat())
-        is_file = stat.S_ISREG(stamp[MODE]) or stat.S_ISLNK(stamp[MODE])
-        if is_file and ("/" not in path or file.parent.resolve() == file.parent):
-            return stamp
-    return None
+    stamp = versions.stamp_at(file)
+    if stamp is None or not versions.is_file_or_link(stamp[MODE]):
+        return None
+    is_behind_a_link = "/" in path and file.parent.resolve() != file.parent
+    return None if is_behind_a_link else stamp
 
 
-def _compare_all(git: Any, folder: Path, differences: list[_Difference]) -> list[_Compared]:
-    earlier, compared = _earlier.get(folder, {}), {}
+def _compare_all(git: Any, folder: Path, candidates: list[_Candidate]) -> list[_Compared]:
+    earlier = _earlier.get(folder, {})
+    compared = {}
     room = file_diffs.ALL_DIFFS
-    for number, difference in enumerate(differences):
-        result = earlier.get(difference) or _compare(git, folder, difference, number, room)
+    for number, candidate in enumerate(candidates):
+        result = earlier.get(candidate) or _compare(git, folder, candidate, number, room)
         room -= len(result.change.diff) if result.change else 0
-        compared[difference] = result
+        compared[candidate] = result
     _earlier[folder] = compared
     return list(compared.values())
 
 
-def _compare(git: Any, folder: Path, difference: _Difference, number: int, room: int) -> _Compared:
-    path, blob, mode, stamp = difference
+def _compare(git: Any, folder: Path, candidate: _Candidate, number: int, room: int) -> _Compared:
+    path, blob, mode, stamp = candidate
     if blob is None and stamp is None:
         return _Compared(None, None)
     change = Change(path=printable(path), action=action_between(blob, stamp), source="folder")

@@ -14,7 +14,6 @@ from opencli_nb.file_changes import activity, liveness
 from opencli_nb.file_changes.activity import Presence
 from opencli_nb.file_changes.announcements import name_of
 from opencli_nb.file_changes.findings import Findings
-from opencli_nb.file_changes.store import store_path
 from opencli_nb.files import write_atomically
 from opencli_nb.stored import Versioned
 
@@ -40,7 +39,8 @@ class LedgerKeeper:
         self._writer: Presence | None = None
 
     def begin(self, turn_id: str) -> None:
-        self._ledger.turn_id, self._ledger.turn_is_over = turn_id, False
+        self._ledger.turn_id = turn_id
+        self._ledger.turn_is_over = False
 
     def end(self) -> None:
         self._ledger.turn_is_over = True
@@ -51,7 +51,8 @@ class LedgerKeeper:
 
     def write(self, *, may_be_writing: bool) -> None:
         """`may_be_writing`: a command runs, or has run since the latest look."""
-        ledger, findings = self._ledger, self._ledger.findings
+        ledger = self._ledger
+        findings = ledger.findings
         if may_be_writing:
             self._writer = self._writer or self._announce("writer")
         else:
@@ -72,13 +73,8 @@ class LedgerKeeper:
 
     def _announce(self, role: Literal["watcher", "writer"]) -> Presence:
         findings = self._ledger.findings
-        store = name_of(store_path(findings.snapshots.folder))
-        return activity.announce(
-            Presence(
-                role=role,
-                place=findings.folder,
-                owner=findings.owner,
-                store=store,
-                doubt="other-chat",
-            )
+        store = name_of(findings.snapshots.store.path)
+        presence = Presence(
+            role=role, place=findings.folder, owner=findings.owner, store=store, doubt="other-chat"
         )
+        return activity.announce(presence)

@@ -13,6 +13,7 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -20,11 +21,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Change, Sharing, Turn
-from opencli_nb.file_changes.git_command import GitFailed, git_in, run
+from opencli_nb.file_changes.git_command import GitFailed, git_as_the_user, run
 from opencli_nb.file_changes.versions import content_of
 from opencli_nb.text import name_some
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 _SECRET_FILE = re.compile(
     r"""(?ix) (?:^|/) (?:
@@ -90,22 +91,22 @@ def mark_sharing(
     """
     known = known or {}
     originals = _originals(changes, folder)
-    named = {path for change in changes for path in _paths(change)}
+    named = {path for change in changes for path in change.paths}
     now = {**known, **sharing_of(named.union(*originals.values()) - known.keys(), folder)}
     loosened = tuple(
         path.removesuffix(".gitignore") for change in changes for path in _loosened_rules(change)
     )
-    repositories = _Repositories(folder.resolve())
+    repositories = _repositories_around(folder.resolve(), (change.path for change in changes))
     for change in changes:
         if change.made_from:  # as a recording has it
             change.sharing = "private"
             continue
         if change.sharing == "withheld" and not change.diff:
             continue
-        said = {now[path] for path in _paths(change)}
+        said = {now[path] for path in change.paths}
         copied = {now[path] for path in originals.get(content_of(change.after or ""), ())}
         # With no repository, nobody has said which of the files that were there are for sharing.
-        unvouched = not repositories.around(change.path) or change.path.startswith(loosened)
+        unvouched = not repositories[change.path] or change.path.startswith(loosened)
         if "private" in said | copied:
             change.sharing = "private"
         elif "unknown" in said or (unvouched and change.action != "added"):
@@ -127,7 +128,7 @@ def inherit_sharing(turn: Turn, turns: list[Turn]) -> None:
     contents = {content_of(change.after) for change in private if change.after}
     for change in turn.changes:
         is_a_copy = _only_a_snapshot_saw(change) and content_of(change.after or "") in contents
-        if is_a_copy or paths.intersection(_paths(change)):
+        if is_a_copy or paths.intersection(change.paths):
             change.sharing = "private"
 
 
@@ -169,10 +170,6 @@ def _only_a_snapshot_saw(change: Change) -> bool:
     return change.source == "folder" and bool(change.diff)
 
 
-def _paths(change: Change) -> list[str]:
-    return [path for path in (change.path, change.old_path) if path]
-
-
 def _originals(changes: list[Change], folder: Path) -> dict[str, list[str]]:
     """By content, the files that a command may have copied: `cp .env notes.txt`."""
     from opencli_nb.file_changes.snapshots import snapshots_of  # which an export does not need
@@ -199,37 +196,27 @@ def _is_inside(path: str) -> bool:
 def _loosened_rules(change: Change) -> list[str]:
     """The `.gitignore` files that may cover less now than when the turn began."""
     only_more_rules = change.diff and not change.removed and "\n+!" not in change.diff
-    rule_files = [path for path in _paths(change) if PurePosixPath(path).name == ".gitignore"]
+    rule_files = [path for path in change.paths if PurePosixPath(path).name == ".gitignore"]
     return [] if only_more_rules else rule_files
 
 
-class _Repositories:
-    """Finds the repositories whose rules cover a path."""
+def _repositories_around(folder: Path, paths: Iterable[str]) -> dict[str, set[Path]]:
+    """Whose rules cover each path: the folder's own repository, and a nested one that holds it."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._nearest: dict[Path, Path | None] = {}
+    @cache
+    def top_of(place: Path) -> Path | None:
+        if os.path.lexists(place / ".git"):
+            return place
+        return None if place.parent == place else top_of(place.parent)
 
-    def around(self, path: str) -> set[Path]:
-        """The folder's own repository, and a nested one that holds `path`."""
-        places = (self._folder, (self._folder / path).parent)
-        return {top for top in map(self._top_of, places) if top}
-
-    def _top_of(self, place: Path) -> Path | None:
-        if place not in self._nearest:
-            if os.path.lexists(place / ".git"):
-                self._nearest[place] = place
-            else:
-                self._nearest[place] = None if place.parent == place else self._top_of(place.parent)
-        return self._nearest[place]
+    return {p: set(filter(None, [top_of(folder), top_of((folder / p).parent)])) for p in paths}
 
 
 def _ask_git(paths: list[str], folder: Path) -> dict[str, Sharing]:
     folder = folder.resolve()
-    repositories = _Repositories(folder)
     by_top: dict[Path, dict[str, str]] = defaultdict(dict)
-    for path in paths:
-        for top in repositories.around(path) or {folder}:
+    for path, tops in _repositories_around(folder, paths).items():
+        for top in tops or {folder}:
             by_top[top][f"./{(folder / path).relative_to(top).as_posix()}"] = path
     unknown: list[str] = []
     ignored: list[str] = []
@@ -237,7 +224,7 @@ def _ask_git(paths: list[str], folder: Path) -> dict[str, Sharing]:
         try:
             ignored += [names[name] for name in _ignored(names, top)]
         except (GitFailed, OSError) as error:
-            log.info("Git cannot say what is ignored in %s: %s", top, error)
+            _log.info("Git cannot say what is ignored in %s: %s", top, error)
             unknown += names.values()
     found: dict[str, Sharing] = dict.fromkeys(paths, "open")
     found |= dict.fromkeys(unknown, "unknown")
@@ -247,9 +234,7 @@ def _ask_git(paths: list[str], folder: Path) -> dict[str, Sharing]:
 
 def _ignored(names: Iterable[str], top: Path) -> list[str]:
     """The index is not read, since a repository's settings could make that start a program."""
-    git = git_in(top)
-    # The user's own `core.excludesFile` and `safe.directory` count.
-    git.update_environment(GIT_CONFIG_GLOBAL=None, GIT_CONFIG_NOSYSTEM=None)
+    git = git_as_the_user(top)  # whose `core.excludesFile` counts
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as question:
         if not os.path.lexists(top / ".git"):  # a .gitignore counts without a repository too
             run(git, "init", "--quiet", "--bare", "--template=", scratch)

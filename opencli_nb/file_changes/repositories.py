@@ -107,7 +107,8 @@ def _holds_history_of(repository: Path, copy: Path) -> bool:
         tips = set(git_command.run(old, "rev-parse", "--all").decode().split())
         options = ("--objects", "--quiet", "--missing=allow-promisor")
         git_command.run(new, "rev-list", *options, "--all", *tips)
-    except git_command.GitFailed:
+    except git_command.GitFailed as error:
+        _log.info("%s has lost some of its history: %s", repository, error)
         return False
     return True
 
@@ -125,7 +126,9 @@ class _Mirror:
     """The differences between two `.git` folders, and the way to remove them."""
 
     def __init__(self, source: Path, copy: Path, room: int | None) -> None:
-        self._source, self._copy, self._room = source, copy, room
+        self._source = source
+        self._copy = copy
+        self._room = room
         self._new: list[str] = []  # files
         self._gone: list[str] = []
         self._folders: dict[str, int] = {}  # those that were looked into, with their times
@@ -164,10 +167,10 @@ class _Mirror:
                 continue
             status = entry.stat(follow_symlinks=False)
             same = copied is not None and _look_alike(status, copied.stat(follow_symlinks=False))
-            if not name.endswith("/"):
-                self._new += [] if same else [path]
-            elif not (same and _holds_loose_objects(path)):
+            if name.endswith("/") and not (same and _holds_loose_objects(path)):
                 self._compare(path, status.st_mtime_ns)
+            elif not same:
+                self._new.append(path)
 
     def _check_room(self) -> None:
         same_disk = self._source.stat().st_dev == self._copy.parent.stat().st_dev
@@ -177,7 +180,8 @@ class _Mirror:
             raise OSError(errno.EFBIG, "it is on another disk, and too large to copy")
 
     def _bring(self, path: str) -> None:
-        source, copy = self._source / path, self._copy / path
+        source = self._source / path
+        copy = self._copy / path
         copy.unlink(missing_ok=True)
         if _is_in_objects(path):
             try:

@@ -8,25 +8,14 @@ import os
 import shutil
 import stat
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 from opencli_nb.errors import RevertError
-from opencli_nb.file_changes import repositories
+from opencli_nb.file_changes import repositories, versions
 from opencli_nb.file_changes.announcements import announced
 from opencli_nb.file_changes.revert_plan import Move, aside_name, holds
 from opencli_nb.file_changes.snapshots import Snapshots
-from opencli_nb.file_changes.versions import (
-    content_of,
-    file_id,
-    folders_above,
-    is_folder,
-    is_link,
-    lineage_of,
-    mode_of,
-    on_disk,
-    same_content,
-)
+from opencli_nb.file_changes.versions import content_of, folders_above, is_folder, is_link, on_disk
 from opencli_nb.file_changes.walk import REBUILT_FOLDERS
 from opencli_nb.files import make_private_folder, replacing, write_atomically
 from opencli_nb.text import name_some
@@ -67,8 +56,8 @@ def write_file(path: Path, content: bytes, mode: int) -> None:
 
 class _Restorer:
     def __init__(self, snapshots: Snapshots) -> None:
-        assert snapshots.store
-        self._snapshots, self._store = snapshots, snapshots.store
+        self._snapshots = snapshots
+        self._store = snapshots.store
         # Folders stay open to us until the end, as they may be read-only before or after.
         self._modes: dict[Path, int] = {}
         self._emptied: set[Path] = set()
@@ -90,7 +79,8 @@ class _Restorer:
         return done, ""
 
     def _make(self, move: Move) -> None:
-        source, target = self._place(move.source), self._place(move.target)
+        source = self._place(move.source)
+        target = self._place(move.target)
         self._open_read_only_folders(move.source)
         self._open_read_only_folders(move.target)
         if move.present:
@@ -105,14 +95,14 @@ class _Restorer:
         if is_folder(move.wanted):
             target.mkdir(parents=True, exist_ok=True)
             self._open_folder(target, mode)
-        elif lineage_of(move.wanted):
+        elif versions.lineage_of(move.wanted):
             self._remove(move)
             repositories.restore(move.wanted, target, self._store)
         else:
             if move.renames:
                 _make_way(target)
                 source.rename(target)
-            elif not same_content(move.present, move.wanted):
+            elif not versions.same_content(move.present, move.wanted):
                 self._replace(move, mode)
             if not is_link(move.wanted):
                 target.chmod(stat.S_IMODE(mode))
@@ -125,7 +115,7 @@ class _Restorer:
         if is_folder(move.present):
             self._open_folder(place, self._modes.get(place, place.stat().st_mode))
             self._remove_if_empty(place)
-        elif lineage_of(move.present):
+        elif versions.lineage_of(move.present):
             _remove_tree(place)  # looking at it has brought its mirror up to date
         elif self._store.touch(content_of(move.present)):
             place.unlink()
@@ -136,7 +126,8 @@ class _Restorer:
 
     def _replace(self, move: Move, mode: int) -> None:
         assert move.wanted
-        place, aside = self._place(move.target), self._aside(move.target, move.wanted)
+        place = self._place(move.target)
+        aside = self._aside(move.target, move.wanted)
         content = self._store.get(content_of(move.wanted))
         if content is None and not aside.exists():
             raise OSError("the copy of its earlier content is damaged")
@@ -197,10 +188,12 @@ class _Restorer:
         inside = list(folder.iterdir())
         if not all(map(self._is_dispensable, inside)):
             return False
-        with suppress(OSError):
+        try:
             for leftover in inside:
                 shutil.rmtree(leftover)
             folder.rmdir()
+        except OSError as error:
+            _log.info("The folder %s cannot be removed: %s", folder, error)
         return not folder.exists()
 
     def _is_dispensable(self, item: Path) -> bool:
@@ -208,8 +201,10 @@ class _Restorer:
         if item.is_symlink() or not item.is_dir():
             return False
         if item.name == ".ipynb_checkpoints":
-            checkpoints = item.iterdir()
-            return all(each.is_file() and self._store.touch(file_id(each)) for each in checkpoints)
+            has_copy = self._store.touch
+            return all(
+                each.is_file() and has_copy(versions.file_id(each)) for each in item.iterdir()
+            )
         return item.name in REBUILT_FOLDERS
 
     def _place(self, path: str) -> Path:
@@ -228,9 +223,9 @@ def _mode_to_give(source: Path, move: Move) -> int:
     assert move.wanted
     if move.present and not is_link(move.present) and not is_link(move.wanted):
         now = source.stat().st_mode
-        if now != mode_of(move.present):
+        if now != versions.mode_of(move.present):
             return now
-    return mode_of(move.wanted)
+    return versions.mode_of(move.wanted)
 
 
 def _set_mode(place: Path, mode: int) -> None:

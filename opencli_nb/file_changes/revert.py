@@ -7,15 +7,10 @@ from collections.abc import Iterable, Mapping
 from opencli_nb.conversation.doubts import REASONS
 from opencli_nb.conversation.model import Change
 from opencli_nb.errors import RevertError
+from opencli_nb.file_changes import revert_plan
 from opencli_nb.file_changes.reports import RevertReport as RevertReport
 from opencli_nb.file_changes.restoring import carry_out
-from opencli_nb.file_changes.revert_plan import (
-    Move,
-    Obstacle,
-    can_be_reverted,
-    plan,
-    remains_of_the_gone,
-)
+from opencli_nb.file_changes.revert_plan import Move, Obstacle, can_be_reverted, plan
 from opencli_nb.file_changes.snapshots import Snapshots
 from opencli_nb.file_changes.versions import folders_above, is_folder
 from opencli_nb.text import name_some
@@ -88,12 +83,12 @@ def _named(changes: list[Change], names: set[str]) -> list[Change]:
     """A folder's name stands for all that changed in it, unless it has a row of its own."""
     if not names:
         return changes
-    listed = {path for change in changes for path in (change.path, change.old_path)}
-    chosen, found = [], set()
+    listed = {path for change in changes for path in change.paths}
+    chosen = []
+    found = set()
     for change in changes:
-        paths = [path for path in (change.path, change.old_path) if path]
-        above = [folder for path in paths for folder in folders_above(path)]
-        known_as = {*paths, *(folder for folder in above if folder not in listed)}
+        above = [folder for path in change.paths for folder in folders_above(path)]
+        known_as = {*change.paths, *(folder for folder in above if folder not in listed)}
         known_as |= {name[:-1] for name in known_as if name[-1] == "/" and name[:-1] not in listed}
         if matching := names & known_as:
             chosen.append(change)
@@ -139,7 +134,7 @@ def _refusal(
     lines = ["Nothing was changed."]
     if gone := paths("gone"):
         lines.append(f"Gone for good, as no copy is kept: {name_some(gone)}.")
-    if remains := remains_of_the_gone([*refusing, *possible]):
+    if remains := revert_plan.remains_of_the_gone([*refusing, *possible]):
         lines.append(f"What is left of that may be in {name_some(sorted(remains))}.")
     if unseen := paths("unseen"):
         lines.append(f"No snapshot covers {name_some(unseen)}.")

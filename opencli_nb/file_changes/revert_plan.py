@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,21 +12,12 @@ from typing import Literal
 
 from opencli_nb import workers
 from opencli_nb.conversation.model import Change
+from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.snapshots import Snapshots, TooManyFiles
 from opencli_nb.file_changes.store import Store
-from opencli_nb.file_changes.versions import (
-    UNKEPT,
-    content_of,
-    file_id,
-    is_folder,
-    is_unkept,
-    lineage_of,
-    on_disk,
-    same_content,
-    stamp_of,
-    unread_version,
-    was_read,
-)
+from opencli_nb.file_changes.versions import content_of, is_folder, on_disk, same_content, was_read
+
+_log = logging.getLogger(__name__)
 
 Obstacle = Literal[
     "gone",  # there is no copy of what is wanted
@@ -56,6 +48,10 @@ class Move:
     def reversed(self) -> Move:
         return Move(self.change, self.target, self.source, self.wanted, self.present)
 
+    def meets_later_work(self, path: str) -> None:
+        self.obstacle = "changed"
+        self.in_the_way = path
+
     @property
     def renames(self) -> bool:
         return self.source != self.target
@@ -63,7 +59,7 @@ class Move:
 
 def can_be_reverted(change: Change) -> bool:
     """A replayed turn also lists what was not replayed, with nothing on either side."""
-    return not change.reverted and not change.before == change.after == UNKEPT
+    return not change.reverted and not change.before == change.after == versions.UNKEPT
 
 
 def plan(snapshots: Snapshots, changes: list[Change], *, undo: bool = False) -> list[Move]:
@@ -72,7 +68,7 @@ def plan(snapshots: Snapshots, changes: list[Change], *, undo: bool = False) -> 
     if undo:
         moves = [move.reversed() for move in reversed(moves)]
     if len(moves) > workers.FEW_FILES:
-        with suppress(TooManyFiles):
+        with suppress(TooManyFiles):  # then each is read by itself
             snapshots.refresh()  # reads them all in one go
     leaving = {
         snapshots.folder / on_disk(move.source)
@@ -113,23 +109,22 @@ def _check(
     def is_at(path: str, version: str | None, free: str) -> bool:
         return will_hold(path, version) and (not move.renames or will_hold(free, None))
 
-    assert snapshots.store
     folder = snapshots.folder
     if move.present is None and move.wanted is None:
         move.obstacle = "unseen"
-    elif is_unkept(move.wanted) and not move.renames:
+    elif versions.is_unkept(move.wanted) and not move.renames:
         move.obstacle = "gone"
-    elif _is_out_of_reach(folder, move.source) or _is_out_of_reach(folder, move.target):
+    elif any(versions.is_out_of_reach(folder / on_disk(p)) for p in (move.source, move.target)):
         move.obstacle = "closed"
     elif move.present and _is_behind_a_link(folder, move.source):
-        move.obstacle, move.in_the_way = "changed", move.source
+        move.meets_later_work(move.source)
     elif is_at(move.source, move.present, free=move.target):
         if not _has_a_copy(snapshots.store, move):
             move.obstacle = "gone"
         elif move.present and is_blocked(folder, move.source, set()):
-            move.obstacle, move.in_the_way = "changed", move.source
+            move.meets_later_work(move.source)
         elif move.wanted and is_blocked(folder, move.target, leaving):
-            move.obstacle, move.in_the_way = "changed", move.target
+            move.meets_later_work(move.target)
     elif is_at(move.target, move.wanted, free=move.source):
         move.needed = False
     else:
@@ -141,38 +136,31 @@ def _has_a_copy(store: Store, move: Move) -> bool:
     wanted = move.wanted
     if wanted is None or move.renames or is_folder(wanted) or same_content(move.present, wanted):
         return True
-    return (
-        store.touch(content_of(wanted)) or store.set_aside(aside_name(move.target, wanted)).exists()
-    )
+    aside = store.set_aside(aside_name(move.target, wanted))
+    return store.touch(content_of(wanted)) or aside.exists()
 
 
 def aside_name(path: str, version: str) -> str:
     """Under which the store keeps a version that it has no ordinary copy of."""
-    return lineage_of(version) or hashlib.sha256(f"{path}\0{version}".encode()).hexdigest()[:24]
+    digest = hashlib.sha256(f"{path}\0{version}".encode()).hexdigest()
+    return versions.lineage_of(version) or digest[:24]
 
 
 def holds(snapshots: Snapshots, path: str, version: str | None) -> bool:
     """Whether `path` has the content of `version` now. Where it can, this keeps a copy."""
     file = snapshots.folder / on_disk(path)
     now = snapshots.look(path)
-    if now and version and is_unkept(version):  # the same folder, whatever is in it by now
+    if now and version and versions.is_unkept(version):  # the same folder, whatever is in it by now
         return content_of(version).endswith(f"-{file.stat().st_ino}")
     if now is None or version is None or was_read(now) == was_read(version):
         return same_content(now, version)
     try:
         if was_read(version):
-            return file_id(file) == content_of(version)
-        return same_content(unread_version(stamp_of(file.lstat())), version)
-    except OSError:
-        return False
-
-
-def _is_out_of_reach(folder: Path, path: str) -> bool:
-    try:
-        (folder / on_disk(path)).lstat()
+            return versions.file_id(file) == content_of(version)
+        return same_content(versions.unread_version(versions.stamp_of(file.lstat())), version)
     except OSError as error:
-        return isinstance(error, PermissionError)
-    return False
+        _log.info("%s counts as changed: %s", file, error)
+        return False
 
 
 def _is_behind_a_link(folder: Path, path: str) -> bool:

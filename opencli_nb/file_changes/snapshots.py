@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import marshal
 import os
 import shutil
 import stat
 import threading
 import time
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,19 +16,7 @@ from opencli_nb import places, workers
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import repositories, versions
 from opencli_nb.file_changes.store import LARGEST_COPY, MB, Store, folder_key, store_path
-from opencli_nb.file_changes.versions import (
-    CHANGED,
-    MODE,
-    SIZE,
-    Files,
-    Stamp,
-    content_of,
-    on_disk,
-    printable,
-    stamp_of,
-    unread_version,
-    was_read,
-)
+from opencli_nb.file_changes.versions import MODE, SIZE, Files, Stamp, unread_version, was_read
 from opencli_nb.file_changes.walk import NO_LISTING, FolderContents, walk
 from opencli_nb.files import write_atomically
 
@@ -41,16 +29,20 @@ _UNSETTLED: Stamp = (0, 0, 0, 0, 0)
 _AWAITS_ROOM: Stamp = (0, 0, 0, 0, 1)
 _SECOND = 10**9
 
+_log = logging.getLogger(__name__)
+
 
 class TooManyFiles(OpencliError):
     pass
 
 
 class Snapshots:
-    """With a `store`, files are copied as far as the limits go. Without, all are only hashed."""
+    """Files are copied to `store` as far as the limits go or, without `copies`, all only hashed."""
 
-    def __init__(self, folder: Path, store: Store | None, index: Path) -> None:
-        self.folder, self.store = folder, store
+    def __init__(self, folder: Path, store: Store, index: Path, *, copies: bool) -> None:
+        self.folder = folder
+        self.store = store
+        self._copies = copies
         self._index = index
         self._stamps: dict[str, Stamp] = {}
         self._files: Files = {}
@@ -80,7 +72,8 @@ class Snapshots:
             self._open()
             listing = self._list()
             if listing.token != self._listing.token:
-                self._listing, self._up_to_date = listing, False
+                self._listing = listing
+                self._up_to_date = False
             if not self._up_to_date and self._listing.stamps != self._stamps:
                 self._update(self._listing.stamps)
             self._up_to_date = self._up_to_date or self._listing.stamps == self._stamps
@@ -89,10 +82,15 @@ class Snapshots:
     def survey(self) -> Files:
         """Also folders, repositories and what is only watched. The result is the caller's."""
         with self._lock:
-            files, listing = self.refresh(), self._listing
+            files = self.refresh()
+            listing = self._listing
             if self._surveyed[0] is not files or self._surveyed[1] is not listing:
                 found = (files | listing.others).items()
-                self._surveyed = files, listing, {printable(path): it for path, it in found}
+                self._surveyed = (
+                    files,
+                    listing,
+                    {versions.printable(path): it for path, it in found},
+                )
             paths = sorted(filter(repositories.is_repository_path, listing.others), key=len)
             return self._surveyed[2] | self._histories(paths[: repositories.MOST_REPOSITORIES])
 
@@ -100,10 +98,9 @@ class Snapshots:
         """One path's version now, copied whatever the folder's limit; None if nothing is there."""
         with self._lock:
             self._open()
-            name = on_disk(path)
-            try:
-                stamp = stamp_of((self.folder / name).lstat())
-            except (OSError, ValueError):
+            name = versions.on_disk(path)
+            stamp = versions.stamp_at(self.folder / name)
+            if stamp is None:
                 return None
             if not name.endswith("/"):
                 return self._look_at_file(name, stamp)
@@ -123,37 +120,43 @@ class Snapshots:
         known = self._files.get(name)
         if known and self._stamps[name] == stamp and self._has_copy(known):
             return known
-        if self.store and stamp[SIZE] > LARGEST_COPY:
+        if self._copies and stamp[SIZE] > LARGEST_COPY:
             return unread_version(stamp)
         version = self._read({name: stamp})[name]
         if known and not was_read(known) and was_read(version):
             self._read_later[unread_version(stamp)] = version
-            self._stamps[name], self._up_to_date = _settled(stamp), False
+            self._stamps[name] = _settled(stamp)
+            self._up_to_date = False
             self._files = {**self._files, name: version}
         return version
 
     def _histories(self, names: list[str]) -> Files:
-        if not names or not self.store:
+        if not names or not self._copies:
             return {}
         kept = workers.call(MOST_FILES, repositories.keep_all, self.folder, names, self.store.path)
-        return {printable(name): version for name, version in kept.items()}
+        return {versions.printable(name): version for name, version in kept.items()}
 
     def _has_copy(self, version: str) -> bool:
-        return bool(self.store and self.store.touch(content_of(version)))
+        return self._copies and self.store.touch(versions.content_of(version))
 
     def _open(self) -> None:
-        store_id = self.store.open() if self.store else ""
+        store_id = self.store.open() if self._copies else ""
         if store_id == self._store_id:
             return
-        self._store_id, self._stamps, self._files, self._up_to_date = store_id, {}, {}, False
-        with suppress(OSError, EOFError, ValueError, TypeError):
+        self._store_id = store_id
+        self._up_to_date = False
+        try:
             self._stamps, self._files = marshal.loads(self._index.read_bytes())
-        if self.store:
+        except (OSError, EOFError, ValueError, TypeError) as error:
+            _log.debug("With no index, all of %s is read: %s", self.folder, error)
+            self._stamps = {}
+            self._files = {}
+        if self._copies:
             self.store.clear_aside()
 
     def _list(self) -> FolderContents:
         arguments = str(self.folder), own_folders()
-        options = self._listing.token, self.store is not None
+        options = self._listing.token, self._copies
         few = workers.FEW_FILES * 3  # listing a file takes fewer calls than reading it
         listing = None
         if max(len(self._files), len(self._listing.others)) <= few:
@@ -166,13 +169,13 @@ class Snapshots:
     def _update(self, stamps: dict[str, Stamp]) -> None:
         stale = {path: stamp for path, stamp in stamps.items() if self._stamps.get(path) != stamp}
         files = {path: self._files[path] for path in stamps if path not in stale}
-        wanted = self._within_limits(stale, files) if self.store else stale
-        reading = self._fitting_on_the_disk(wanted) if self.store else wanted
+        wanted = self._within_limits(stale, files) if self._copies else stale
+        reading = self._fitting_on_the_disk(wanted) if self._copies else wanted
         files |= {path: unread_version(stamp) for path, stamp in stale.items()}
-        if self.store:
+        if self._copies:
             for path, version in self._files.items():
                 if path in stale or path not in files:  # what was replaced is what a revert needs
-                    self.store.touch(content_of(version))
+                    self.store.touch(versions.content_of(version))
         files |= self._read(reading, files)
         unread = {version for version in self._files.values() if not was_read(version)}
         stamps = dict(stamps)
@@ -183,10 +186,13 @@ class Snapshots:
                     self._read_later[unread_version(stamp)] = files[path]
             elif os.access(self.folder / path, os.R_OK):
                 stamps[path] = _AWAITS_ROOM
-        self._stamps, self._files = stamps, files
+        self._stamps = stamps
+        self._files = files
         if len(reading) > 50 or _size(reading) > 10 * MB:
-            with suppress(OSError):
+            try:
                 write_atomically(self._index, marshal.dumps((stamps, files)))
+            except OSError as error:
+                _log.info("The next process will read all of %s again: %s", self.folder, error)
 
     def _within_limits(self, stale: dict[str, Stamp], unchanged: Files) -> dict[str, Stamp]:
         copied = (path for path, version in unchanged.items() if was_read(version))
@@ -205,11 +211,11 @@ class Snapshots:
         return _smallest({p: stamp for p, stamp in wanted.items() if p not in waiting}, room)
 
     def _read(self, stamps: dict[str, Stamp], others: Files | None = None) -> Files:
-        copies = self.store.path if self.store else None
+        copies = self.store.path if self._copies else None
         files, added = workers.call(len(stamps), _read_files, self.folder, stamps, copies)
-        if self.store and added:
+        if self._copies and added:
             current = [*files.values(), *(self._files if others is None else others).values()]
-            self.store.account(added, map(content_of, current))
+            self.store.account(added, map(versions.content_of, current))
         return files
 
 
@@ -226,18 +232,19 @@ def _real_paths(*folders: Path) -> frozenset[str]:
 def snapshots_of(folder: Path) -> Snapshots:
     """The snapshots that keep copies, shared by all chats in `folder`."""
     folder = folder.resolve()
-    return _shared(folder, store_path(folder), store_path(folder) / "index")
+    return _shared(folder, store_path(folder), store_path(folder) / "index", copies=True)
 
 
 def hashes_of(folder: Path) -> Snapshots:
     """The snapshots that hash every file, however large, and copy none."""
     folder = folder.resolve()
-    return _shared(folder, None, places.cache_home() / "hashes" / folder_key(folder))
+    index = places.cache_home() / "hashes" / folder_key(folder)
+    return _shared(folder, store_path(folder), index, copies=False)
 
 
 @lru_cache(maxsize=32)
-def _shared(folder: Path, store: Path | None, index: Path) -> Snapshots:
-    return Snapshots(folder, Store(store) if store else None, index)
+def _shared(folder: Path, store: Path, index: Path, *, copies: bool) -> Snapshots:
+    return Snapshots(folder, Store(store), index, copies=copies)
 
 
 def read_version(file: Path, stamp: Stamp, store: Store | None) -> str:
@@ -249,7 +256,8 @@ def read_version(file: Path, stamp: Stamp, store: Store | None) -> str:
             content = versions.content_id(versions.read_content(file, stamp[MODE]))
         else:
             content = versions.file_id(file)
-    except OSError:  # unreadable, gone again, or no room for the copy
+    except OSError as error:  # unreadable, gone again, or no room for the copy
+        _log.debug("%s stays unread: %s", file, error)
         return unread_version(stamp)
     return versions.make_version(content, stamp)
 
@@ -276,5 +284,6 @@ def _size(stamps: dict[str, Stamp]) -> int:
 
 def _settled(stamp: Stamp) -> Stamp:
     """A file written again within one tick of its clock keeps its stamp, so read it again."""
-    tick = _SECOND // 50 if stamp[CHANGED] % _SECOND else 2 * _SECOND
-    return _UNSETTLED if abs(time.time_ns() - stamp[CHANGED]) < tick else stamp
+    changed = stamp[versions.CHANGED]
+    tick = _SECOND // 50 if changed % _SECOND else 2 * _SECOND
+    return _UNSETTLED if abs(time.time_ns() - changed) < tick else stamp

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+import logging
 import os
 import shutil
 import time
@@ -28,8 +29,10 @@ DAYS_SET_ASIDE = 30
 _CREDIT = 64 * 1024  # counted ahead, so that small files do not each rewrite the count
 _BLOCK = 4096  # the least that a file takes on disk
 
+_log = logging.getLogger(__name__)
 
-class _Header(Versioned):
+
+class _StoreHeader(Versioned):
     size: int = 0
     id: str = "unnamed"  # tells a store from one that was made in its place
 
@@ -53,7 +56,7 @@ class Store:
         if header := _header(self.path):
             os.utime(self.path)
             return header.id
-        header = _Header(VERSION, id=os.urandom(8).hex())
+        header = _StoreHeader(VERSION, id=os.urandom(8).hex())
         write_stored(self.path / "store.json", header)
         (self.path / "objects").mkdir(exist_ok=True)
         return header.id
@@ -77,10 +80,10 @@ class Store:
         if not was_read(name):
             return None
         try:
-            content = zlib.decompress(self._object(name).read_bytes()).partition(b"\0")[2]
-        except (OSError, zlib.error):
+            return zlib.decompress(self._object(name).read_bytes()).partition(b"\0")[2]
+        except (OSError, zlib.error) as error:
+            _log.debug("There is no copy of %s: %s", name, error)
             return None
-        return content
 
     def touch(self, name: str) -> bool:
         """Make some content the last to be dropped. False if it is not here."""
@@ -100,7 +103,8 @@ class Store:
         A caller that does not know what is current leaves making room to the next one.
         """
         self._credit -= added
-        if self._credit >= 0 or not (header := _header(self.path)):
+        header = _header(self.path) if self._credit < 0 else None
+        if header is None:
             return
         header.size += _CREDIT - self._credit
         self._credit = _CREDIT
@@ -139,8 +143,10 @@ class Store:
         for status, path in objects:
             if size <= FOLDER_LIMIT * 0.9:
                 break
-            with suppress(OSError):
+            try:
                 path.unlink()
+            except OSError as error:
+                _log.debug("A copy cannot be dropped: %s", error)
             size -= max(status.st_size, _BLOCK)
         return size
 
@@ -163,5 +169,5 @@ class Store:
         return LooseObjectDB(str(self.path / "objects"))
 
 
-def _header(path: Path) -> _Header | None:
-    return read_stored(path / "store.json", _Header, VERSION)
+def _header(path: Path) -> _StoreHeader | None:
+    return read_stored(path / "store.json", _StoreHeader, VERSION)

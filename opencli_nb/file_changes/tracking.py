@@ -85,17 +85,17 @@ class Tracker:
     def before_tool(self, step_id: str, call: ToolCall) -> None:
         self.withdraw_tool(step_id)
         if file := self._edited_file(call):
-            self._edits[step_id] = Announcement(
-                with_missing_folders(file), "other-chat", self._findings.owner
-            )
+            paths = with_missing_folders(file)
+            self._edits[step_id] = Announcement(paths, "other-chat", self._findings.owner)
             self._run(self._start_edit, step_id, file).result()
         elif text := _text_that_may_write(call):
             self._ledger.watch()
             self._scan_before_a_command()
             self._run(self._copy_named, text).result()
             self._commands[step_id] = math.inf
-            self._awaited |= call.is_bash and call.in_background
-            self._detached |= call.is_bash and bool(_DETACHES.search(_QUOTED.sub("", text)))
+            if call.is_bash:
+                self._awaited |= call.in_background
+                self._detached |= bool(_DETACHES.search(_QUOTED.sub("", text)))
             self._write_down()
 
     def withdraw_tool(self, step_id: str) -> None:
@@ -129,10 +129,11 @@ class Tracker:
             paths = {file.removeprefix(self._findings.folder)}
         else:
             paths = named_paths(self._folder, _text_that_may_write(call))
-        if paths:
-            self._scan_soon().result()
+        if not paths:
+            return []
+        self._scan_soon().result()
         look = self._findings.look
-        return without_a_copy(paths, look.files) if paths and look else []
+        return without_a_copy(paths, look.files) if look else []
 
     def finish(self, turn: Turn, session_id: str | None, turn_number: int) -> None:
         """Set `turn.changes`. Call `saved` once the turn is."""
@@ -159,7 +160,8 @@ class Tracker:
             turn.changes = [*turn.changes, *(c for c in reported if c.path not in known)]
             text = f"Changes made by commands may be missing here: {self._problem}."
             turn.steps.append(Step(id=f"{turn.id}-changes", kind="notice", text=text))
-            self._problem = self._problem if self._too_large else ""
+            if not self._too_large:
+                self._problem = ""
 
     def finish_background(self, turn: Turn, session_id: str | None, turn_number: int) -> None:
         """`claude` has ended between turns. Add what it left running did to the last of them."""
@@ -196,7 +198,7 @@ class Tracker:
         return self._detached or self._awaited
 
     def _as_listed(self, turn: Turn, paths: Iterable[str | Path]) -> list[str]:
-        listed = {path for change in turn.changes for path in (change.path, change.old_path)}
+        listed = {path for change in turn.changes for path in change.paths}
         names = []
         for path in map(str, paths):
             if path not in listed:
@@ -241,7 +243,8 @@ class Tracker:
 
     def _call_off_timer(self) -> bool:
         """Whether the scan after the last command had yet to begin."""
-        timer, self._timer = self._timer, None
+        timer = self._timer
+        self._timer = None
         if timer is None or timer.finished.is_set():
             return False
         timer.cancel()
@@ -300,7 +303,8 @@ class Tracker:
         self, turn: Turn, session_id: str | None, number: int, earlier: list[Change]
     ) -> None:
         findings = replace(self._findings)
-        self._commands, self._findings.found = {}, []
+        self._commands = {}
+        self._findings.found = []
         turn.changes = earlier + findings.conclude(turn, session_id, number)
 
 

@@ -50,6 +50,23 @@ def folders_above(path: str) -> list[str]:
     return [path[: at + 1] for at, character in enumerate(path[:-1]) if character == "/"]
 
 
+def stamp_at(path: Path | bytes) -> Stamp | None:
+    """None if nothing can be seen there. A link is not followed."""
+    try:
+        return stamp_of(os.lstat(path))
+    except (OSError, ValueError):  # ValueError: no path at all
+        return None
+
+
+def is_out_of_reach(path: Path) -> bool:
+    """Whether the permissions of a folder above it hide it."""
+    try:
+        path.lstat()
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
 def blob_header(size: int) -> bytes:
     return b"blob %d\0" % size
 

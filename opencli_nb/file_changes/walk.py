@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import stat
 from collections import deque
@@ -10,17 +11,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from opencli_nb.file_changes.versions import (
-    MODE,
-    SIZE,
-    UNKEPT,
-    Files,
-    Stamp,
-    folder_version,
-    is_file_or_link,
-    stamp_of,
-    unkept_version,
-)
+from opencli_nb.file_changes import versions
+from opencli_nb.file_changes.versions import MODE, SIZE, Files, Stamp, is_file_or_link, stamp_of
+
+_log = logging.getLogger(__name__)
 
 RECORDING_HEADER = "opencli-run.json"
 
@@ -95,9 +89,8 @@ def walk(
     same_others = (found.recordings, found.others) == (listing.recordings, listing.others)
     if not same_others or _files(found.folders) != _files(earlier):
         stamps = {path: stamp for files in _files(found.folders) for path, stamp in files.items()}
-        listing = FolderContents(
-            int.from_bytes(os.urandom(8)), stamps, found.recordings, found.others
-        )
+        token = int.from_bytes(os.urandom(8))
+        listing = FolderContents(token, stamps, found.recordings, found.others)
     memory[0] = found.folders, listing
     return NO_LISTING._replace(token=known) if listing.token == known else listing
 
@@ -140,7 +133,8 @@ class _Walk:
     def _list(self, prefix: str) -> _Folder | None:
         try:
             names = os.listdir(self._root + prefix)  # noqa: PTH208
-        except OSError:
+        except OSError as error:
+            _log.debug("A folder cannot be listed: %s", error)
             return None
         if prefix and not _MARKERS.keys().isdisjoint(names):
             marker = next(name for name in _MARKERS if name in names)
@@ -160,7 +154,7 @@ class _Walk:
         try:
             stamps = list(map(stamp_of, map(os.lstat, paths)))
         except OSError:
-            stamps = list(map(_stamp_if_there, paths))
+            stamps = [versions.stamp_at(path) or _GONE for path in paths]
         if same_names and stamps == earlier.stamps:
             return earlier
         folder = _Folder(names, paths, stamps, {}, {})
@@ -192,7 +186,7 @@ class _Walk:
             entered.append(path)
             # The sandbox makes `.claude` and folders in it while a command runs.
             if self._thorough and name != ".claude" and not prefix.endswith(".claude/"):
-                self.others[path] = folder_version(mode)
+                self.others[path] = versions.folder_version(mode)
         return entered
 
     def _watch(self, path: str, depth: int) -> None:
@@ -200,13 +194,13 @@ class _Walk:
         if not self._thorough:
             return
         with suppress(OSError):  # it has gone meanwhile
-            self.others[path] = unkept_version(os.lstat(self._root + path))
+            self.others[path] = versions.unkept_version(os.lstat(self._root + path))
         most = len(self.others) + MOST_WATCHED
         waiting = deque([(path, depth)] if depth else [])
         while waiting and len(self.others) < most:
             prefix, depth = waiting.popleft()
             for name in self._names_in(prefix)[: most - len(self.others)]:
-                self.others[prefix + name] = UNKEPT
+                self.others[prefix + name] = versions.UNKEPT
                 if depth > 1 and name.endswith("/"):
                     waiting.append((prefix + name, depth - 1))
 
@@ -220,15 +214,9 @@ class _Walk:
                     and entry.name not in _IGNORED_FOLDERS
                     and not is_noise(entry.name)
                 ]
-        except OSError:
+        except OSError as error:
+            _log.debug("A folder cannot be watched: %s", error)
             return []
-
-
-def _stamp_if_there(path: bytes) -> Stamp:
-    try:
-        return stamp_of(os.lstat(path))
-    except OSError:
-        return _GONE
 
 
 def is_left_out(root: Path, path: str, skipped: frozenset[str]) -> bool:

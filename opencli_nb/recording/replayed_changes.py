@@ -48,7 +48,6 @@ def replayed_changes(told: list[Change], outputs: list[Output], plan: Plan) -> l
             why = "does not change folders"
         note = f"Not replayed: a recording {why}."
         others.append(replace(change, note=note, old_path=None, before=UNKEPT, after=UNKEPT))
-    assert snapshots.store
     changes = sorted([*net_changes(written, snapshots.store), *others], key=lambda c: c.path)
     for change in changes:
         made = plan.made_folders.intersection(folders_above(change.path))

@@ -34,7 +34,7 @@ def _drop_copies(folder: Path, neighbours: list[ChatHeader]) -> None:
     """`neighbours` are the saved chats that still work in the folder."""
     snapshots = snapshots_of(folder)
     store = snapshots.store
-    if not store or not store.path.exists():
+    if not store.path.exists():
         return
     at_work = [each for each in activity.watchers() if each.store == name_of(store.path)]
     if not neighbours and not at_work:
