@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
@@ -29,9 +30,7 @@ Leave out whatever needs nothing from me.
 """
 
 
-class _Day(Versioned, kw_only=True):
-    """The latest brief."""
-
+class _LatestBrief(Versioned, kw_only=True):
     day: str
     since: float
     until: float
@@ -39,11 +38,12 @@ class _Day(Versioned, kw_only=True):
     summary_note: str = ""
 
 
+@dataclass(repr=False, eq=False)
 class Brief:
     """As a cell's value, the page. `path` is the day's file."""
 
-    def __init__(self, page: Page, path: Path) -> None:
-        self.page, self.path = page, path
+    page: Page
+    path: Path
 
     @property
     def html(self) -> str:
@@ -59,13 +59,15 @@ class Brief:
 def brief(*, summary: bool = False) -> Brief:
     """Who waits, and what happened since the last brief of an earlier day.
 
-    No model is called, unless `summary` asks an agent for a new summary first.
+    Args:
+        summary: Have an agent write a new summary first. Otherwise no model is called.
     """
     if summary:
         state = read_state(SUMMARY_DUTY)
         if not state or state.plan.kind != "brief":
             save_plan(_summary_plan(), paused=True)
-        if (run := Duty(SUMMARY_DUTY).run()).status != "done":
+        run = Duty(SUMMARY_DUTY).run()
+        if run.status != "done":
             cause = run.error or "It was stopped."
             raise OpencliError(f"No summary was written. {cause} The brief works without one.")
     return write_brief()
@@ -80,7 +82,11 @@ def schedule_brief(
 ) -> Duty:
     """Have the brief made on a schedule, with a summary. Returns the duty that does it.
 
-    `prompt` replaces the text of `briefs/prompt.md`, which you may also edit.
+    Args:
+        schedule: Days and a time, an interval or a cron line, as for a `Duty`.
+        prompt: Replaces the text of `briefs/prompt.md`, which you may also edit.
+        budget_usd: The most that one summary may cost. None keeps what was set before.
+        model: The model that writes the summary. None keeps what was set before.
     """
     changes = {"schedule": str(parse_schedule(schedule)), "budget_usd": budget_usd, "model": model}
     given = {name: value for name, value in changes.items() if value is not None}
@@ -94,21 +100,23 @@ def schedule_brief(
 
 def write_brief(summary: str | None = None, summary_note: str = "") -> Brief:
     """A day's briefs all start where the last day's ended, so looking twice loses nothing."""
-    from opencli_nb.briefing.facts import gather
+    from opencli_nb.briefing.sections import gather  # pandas is slow to import
 
     record = briefs_folder() / "latest.json"
     with lock_for(record):
         now = time.time()
         today = f"{local_time(now):%Y-%m-%d}"
-        day = read_stored(record, _Day, VERSION)
+        day = read_stored(record, _LatestBrief, VERSION)
         if day is None or day.day != today:
             since = min(day.until, now) if day else now - DAY
-            day = _Day(VERSION, day=today, since=since, until=now)
+            day = _LatestBrief(VERSION, day=today, since=since, until=now)
         day.until = now
         if summary is not None:
-            day.summary, day.summary_note = summary, summary_note
+            day.summary = summary
+            day.summary_note = summary_note
         page = gather(day.since, now, day.summary, day.summary_note)
-        write_atomically(path := briefs_folder() / f"{today}.html", brief_document(page))
+        path = briefs_folder() / f"{today}.html"
+        write_atomically(path, brief_document(page))
         write_stored(record, day)
     return Brief(page, path)
 
@@ -123,7 +131,8 @@ def prompt_path() -> Path:
 
 def summary_prompt() -> str:
     """The user's prompt. The file is made on first use, so that there is something to edit."""
-    if not (path := prompt_path()).exists():
+    path = prompt_path()
+    if not path.exists():
         write_atomically(path, DEFAULT_PROMPT)
     try:
         prompt = path.read_text(encoding="utf-8-sig").strip()
@@ -133,7 +142,8 @@ def summary_prompt() -> str:
 
 
 def _summary_plan() -> Plan:
-    if not (state := read_state(SUMMARY_DUTY)):
+    state = read_state(SUMMARY_DUTY)
+    if state is None:
         return Plan(
             name=SUMMARY_DUTY,
             kind="brief",

@@ -6,9 +6,10 @@ chat where there is one, as only that knows of reverts and of a turn that was cu
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -33,14 +34,14 @@ class Spent(NamedTuple):
         return dollars(self.cost) + rest
 
 
-class Edit(NamedTuple):
+class TimedChange(NamedTuple):
     project: str
     started: float  # the turn's times, where the change has none of its own
     ended: float
     change: Change
 
 
-class Work:
+class Period:
     """`usage` and `changes` are the catalogue's tables from `since` on."""
 
     def __init__(
@@ -52,17 +53,19 @@ class Work:
         since: float,
     ) -> None:
         self._since = since
-        self._turns_by_chat: dict[str, list[Turn]] = {}
-        self._entries = {id_: e for e in entries for id_ in (*e.session_ids, e.key)}
+        self._turns_by_chat = functools.cache(_saved_turns)
+        self._entries = {key: entry for entry in entries for key in (*entry.session_ids, entry.key)}
         self._runs: defaultdict[str, list[RunRecord]] = defaultdict(list)
         for run in runs:
             for entry in self._entries_of(run):
                 self._runs[entry.key].append(run)
         self._responses = defaultdict(list)
-        columns = "session_id", "cost_usd", "unpriced_tokens"
-        for when, session_id, cost, unpriced in _timed_rows(usage.fillna({"cost_usd": 0}), columns):
+        rows = _timed_rows(
+            usage.fillna({"cost_usd": 0}), "session_id", "cost_usd", "unpriced_tokens"
+        )
+        for when, session_id, cost, unpriced in rows:
             self._responses[session_id].append((when, cost, unpriced))
-        self._logged: defaultdict[str, list[Edit]] = defaultdict(list)
+        self._logged: defaultdict[str, list[TimedChange]] = defaultdict(list)
         self._session_of_call: dict[str | None, str] = {}
         for session_id, edit in _edits_in(changes):
             self._logged[session_id].append(edit)
@@ -89,11 +92,11 @@ class Work:
         cost = sum(cost for _, cost, _ in responses)
         return Spent(cost, sum(unpriced for _, _, unpriced in responses))
 
-    def edits_in(self, entry: Entry) -> list[Edit]:
+    def edits_in(self, entry: Entry) -> list[TimedChange]:
         recent = (edit for edit in self._edits(entry) if edit.ended >= self._since)
         return [edit for edit in recent if not self._in_a_run(entry, edit.started)]
 
-    def edits_of(self, runs: list[RunRecord]) -> list[Edit]:
+    def edits_of(self, runs: list[RunRecord]) -> list[TimedChange]:
         edits = []
         for run in runs:
             for entry in self._entries_of(run):
@@ -107,8 +110,8 @@ class Work:
         edits = [edit for entry in active.values() for edit in self._edits(entry)]
         for session_id in self._logged.keys() - self._entries.keys():
             edits += self._logged[session_id]
-        standing = (edit for edit in edits if edit.ended >= self._since)
-        files = {(e.project, e.change.path) for e in standing if not e.change.reverted}
+        recent = (edit for edit in edits if edit.ended >= self._since)
+        files = {(edit.project, edit.change.path) for edit in recent if not edit.change.reverted}
         return sum(not path.endswith("/") for _, path in files)
 
     def _entries_of(self, run: RunRecord) -> list[Entry]:
@@ -124,13 +127,13 @@ class Work:
         return [turn for turn in recent if not self._in_a_run(entry, turn.started or 0)]
 
     def _own_responses(self, entry: Entry) -> list[tuple[float, float, int]]:
-        responses = (row for id_ in entry.session_ids for row in self._responses.get(id_, ()))
+        responses = (row for key in entry.session_ids for row in self._responses.get(key, ()))
         return [row for row in responses if not self._in_a_run(entry, row[0])]
 
-    def _edits(self, entry: Entry) -> list[Edit]:
+    def _edits(self, entry: Entry) -> list[TimedChange]:
         """The saved chat's, and those that its transcript has gained since, in a terminal."""
         session_ids = entry.session_ids
-        logged = [edit for id_ in session_ids for edit in self._logged.get(id_, ())]
+        logged = [edit for key in session_ids for edit in self._logged.get(key, ())]
         turns = self._turns(entry)
         if not turns:
             return logged
@@ -142,38 +145,40 @@ class Work:
                 calls.add(change.tool_use_id)
                 made_in = self._session_of_call.get(change.tool_use_id)
                 if made_in is None or made_in in session_ids:  # else this chat is a fork of that
-                    edits.append(Edit(entry.project, turn.started or 0, _end_of(turn), change))
+                    edits.append(
+                        TimedChange(entry.project, turn.started or 0, _end_of(turn), change)
+                    )
         return edits + [edit for edit in logged if edit.change.tool_use_id not in calls]
 
     def _turns(self, entry: Entry) -> list[Turn]:
-        if entry.chat_id is None:
-            return []
-        if entry.chat_id not in self._turns_by_chat:
-            try:
-                self._turns_by_chat[entry.chat_id] = load_turns(entry.chat_id)
-            except (OpencliError, OSError):  # its transcript tells most of the same
-                _log.debug("Cannot read the chat %s", entry.chat_id, exc_info=True)
-                self._turns_by_chat[entry.chat_id] = []
-        return self._turns_by_chat[entry.chat_id]
+        return self._turns_by_chat(entry.chat_id) if entry.chat_id else []
+
+
+def _saved_turns(chat_id: str) -> list[Turn]:
+    try:
+        return load_turns(chat_id)
+    except (OpencliError, OSError):  # its transcript tells most of the same
+        _log.debug("Cannot read the chat %s", chat_id, exc_info=True)
+        return []
 
 
 def rows_of(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:
     return zip(*(frame[column].tolist() for column in columns), strict=True)
 
 
-def _timed_rows(frame: pd.DataFrame, columns: Iterable[str]) -> Iterator[tuple[Any, ...]]:
+def _timed_rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:
     seconds = (frame["timestamp"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
     return rows_of(frame.assign(seconds=seconds), "seconds", *columns)
 
 
-def _edits_in(changes: pd.DataFrame) -> Iterator[tuple[str, Edit]]:
+def _edits_in(changes: pd.DataFrame) -> Iterator[tuple[str, TimedChange]]:
     columns = "session_id", "project", "tool_use_id", "path", "action", "added", "removed"
-    rows = _timed_rows(changes.fillna({"project": "", "tool_use_id": ""}), columns)
+    rows = _timed_rows(changes.fillna({"project": "", "tool_use_id": ""}), *columns)
     for when, session_id, project, call, path, action, added, removed in rows:
         change = Change(
             path=path, action=action, added=added, removed=removed, tool_use_id=call or None
         )
-        yield session_id, Edit(project, when, when, change)
+        yield session_id, TimedChange(project, when, when, change)
 
 
 def _end_of(turn: Turn) -> float:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -15,7 +14,7 @@ from msgspec import structs
 
 from opencli_nb import places
 from opencli_nb.agent.claude_settings import user_settings
-from opencli_nb.briefing.work import Edit, Spent, Work, rows_of
+from opencli_nb.briefing.period import Period, Spent, TimedChange, rows_of
 from opencli_nb.catalog.catalog import Catalog
 from opencli_nb.catalog.columns import TOKEN_COLUMNS
 from opencli_nb.catalog.overview import AT_WORK, Entry, overview
@@ -30,12 +29,15 @@ from opencli_nb.render.brief import Item, Page, Section
 from opencli_nb.render.words import counted, dollars, short_number
 from opencli_nb.saved.duties import RunRecord, read_all_runs
 from opencli_nb.text import plain_text
-from opencli_nb.transcripts.locate import archive_home
+from opencli_nb.transcripts.locate import archive_home, conversations_in
+from opencli_nb.transcripts.paths import MODIFIED, SIZE
 
 T = TypeVar("T")
 
-ITEMS_SHOWN, DETAILS_SHOWN = 12, 4
-KEPT_DAYS, WARNING_DAYS = 30, 7  # the first is Claude Code's default
+ITEMS_SHOWN = 12
+DETAILS_SHOWN = 4
+KEPT_DAYS = 30  # Claude Code's default
+WARNING_DAYS = 7
 _MASKED_LENGTH = 2000  # more than is shown, so that a secret is masked before it is cut
 _BAD_ENDINGS = {"failed": "failed", "stopped": "stopped before it finished"}
 _CODE_OR_TABLE = re.compile(r"^ *```(?s:.*?)(?:^ *```|\Z)|(?:^\|.*\n)*^\|.*", re.M)
@@ -46,35 +48,37 @@ def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
     catalog = Catalog()
     start = pd.Timestamp(since, unit="s", tz="UTC")
     # In this order the transcripts are read once, as usage alone needs only a part of them.
-    changes, usage = catalog.changes(since=start), catalog.usage(since=start)
+    changes = catalog.changes(since=start)
+    usage = catalog.usage(since=start)
     everything = overview(max(load_settings().dashboard_days, (now - since) / DAY), hidden=True)
     entries = [entry for entry in everything if not entry.hidden]
-    duties, runs = list_duties(), read_all_runs(since)
-    work = Work(usage, changes, everything, runs, since)
+    duties = list_duties()
+    runs = read_all_runs(since)
+    period = Period(usage, changes, everything, runs, since)
 
-    active = [entry for entry in entries if work.has_own_part(entry)]
+    active = [entry for entry in entries if period.has_own_part(entry)]
     without_error = [run for run in runs if run.department and not run.failed]  # not the summary
     waiting = _waiting(entries, duties, now)
     todos, open_todos = _todos(catalog.todos(), entries)
     sections = [
         waiting,
-        _failures(duties, runs, work),
-        _section("Done and changed", active, partial(_conversation, work)),
-        _section("Duties that ran", _by_duty(without_error), partial(_duty, work)),
+        _failures(duties, runs, period),
+        _section("Done and changed", active, partial(_conversation, period)),
+        _section("Duties that ran", _by_duty(without_error), partial(_duty, period)),
         todos,
         _costs(usage),
         _expiring(catalog, now),
     ]
     today = local_time(now)
+    demo_note = " Demo: the conversations are scripted." if places.in_demo() else ""
     page = Page(
         title=f"Brief for {today:%A} {today.day} {today:%B %Y}",
-        period=f"From {_moment(since)} to {_moment(now)} ({zone_name()})."
-        + (" Demo: the conversations are scripted." if places.in_demo() else ""),
+        period=f"From {_moment(since)} to {_moment(now)} ({zone_name()}).{demo_note}",
         figures=[
             (f"{len(waiting.items) + waiting.more:,}", "waiting for you"),
             _figure(open_todos, "open todo"),
             _figure(len(active), "conversation"),
-            _figure(work.changed_files(), "changed file"),
+            _figure(period.changed_files(), "changed file"),
             (str(Spent(usage.cost_usd.sum(), int(usage.unpriced_tokens.sum()))), "spent"),
         ],
         sections=[section for section in sections if section.items],
@@ -84,19 +88,19 @@ def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
     return Redactor().value(page)
 
 
-def _conversation(work: Work, entry: Entry) -> Item:
-    if own := work.overtaken_turn(entry):
+def _conversation(period: Period, entry: Entry) -> Item:
+    if own := period.overtaken_turn(entry):
         outcome = own.status if own.status in ("done", "failed") else "stopped"
         entry = structs.replace(entry, last_answer=own.text, outcome=outcome, error=own.error)
     state = "at work" if entry.status in AT_WORK else _BAD_ENDINGS.get(entry.outcome, "")
-    fact = ", ".join(filter(None, [state, str(work.spent_in(entry))]))
-    return _item(entry, fact=fact, details=_files(work.edits_in(entry)))
+    fact = ", ".join(filter(None, [state, str(period.spent_in(entry))]))
+    return _item(entry, fact=fact, details=_files(period.edits_in(entry)))
 
 
-def _duty(work: Work, runs: list[RunRecord]) -> Item:
+def _duty(period: Period, runs: list[RunRecord]) -> Item:
     """The report is that of the latest run that got as far as one."""
     latest = next((run for run in runs if run.status == "done"), runs[0])
-    details = _files(work.edits_of(runs))
+    details = _files(period.edits_of(runs))
     if refused := sum(run.refused for run in runs):
         details.append(f"Refused: {counted(refused, 'step')}")
     fact = counted(len(runs), "run")
@@ -114,7 +118,7 @@ def _duty(work: Work, runs: list[RunRecord]) -> Item:
     )
 
 
-def _files(edits: list[Edit]) -> list[str]:
+def _files(edits: list[TimedChange]) -> list[str]:
     """The changes that stand, the largest first. The reverted are only counted."""
     by_path = defaultdict(list)
     for edit in edits:
@@ -148,7 +152,8 @@ def _file(changes: list[Change]) -> str:
 def _waiting(entries: list[Entry], duties: list[Duty], now: float) -> Section:
     def item(waiting: Duty | Entry) -> Item:
         if isinstance(waiting, Duty):
-            place, question = waiting.department or "", plain_text(waiting.question or "")
+            place = waiting.department or ""
+            question = plain_text(waiting.question or "")
             return Item(title=waiting.name, place=place, fact="asks", text=question, in_full=True)
         state = _BAD_ENDINGS.get(waiting.outcome, "has answered")
         if waiting.status == "approval":
@@ -156,16 +161,19 @@ def _waiting(entries: list[Entry], duties: list[Duty], now: float) -> Section:
         return _item(waiting, fact=f"{state}, {age_text(now - waiting.last_active)}")
 
     asking: list[Duty | Entry] = [duty for duty in duties if duty.question]
-    asking += [e for status in ("approval", "waiting") for e in entries if e.status == status]
+    for status in ("approval", "waiting"):
+        asking += [entry for entry in entries if entry.status == status]
     return _section("Waiting for you", asking, item, urgent=True)
 
 
-def _failures(duties: list[Duty], runs: list[RunRecord], work: Work) -> Section:
+def _failures(duties: list[Duty], runs: list[RunRecord], period: Period) -> Section:
     def item(failed: Duty | list[RunRecord]) -> Item:
         if isinstance(failed, Duty):
             return Item(title=failed.name, fact="broken", text=failed.problem or "", in_full=True)
-        latest, earlier = failed[0], f", and {len(failed) - 1} earlier" if failed[1:] else ""
-        fact = f"{latest.status}, {_moment(latest.started)}{earlier}"
+        latest = failed[0]
+        fact = f"{latest.status}, {_moment(latest.started)}"
+        if len(failed) > 1:
+            fact += f", and {len(failed) - 1} earlier"
         later = (run for run in runs if run.duty == latest.duty and run.started > latest.started)
         if any(run.status == "done" for run in later):
             fact += "; it has succeeded since"
@@ -174,21 +182,22 @@ def _failures(duties: list[Duty], runs: list[RunRecord], work: Work) -> Section:
             place=latest.department or "",
             fact=fact,
             text=plain_text(latest.error),
-            details=_files(work.edits_of(failed)),
+            details=_files(period.edits_of(failed)),
             in_full=True,
         )
 
     # A failure stays in the brief for as long as it is the duty's last run.
     known = {run.id for run in runs}
-    older = [run for duty in duties if (run := duty.last_run) and run.id not in known]
+    last_runs = (duty.last_run for duty in duties)
+    older = [run for run in last_runs if run and run.id not in known]
     failed: list[Duty | list[RunRecord]] = [duty for duty in duties if duty.problem]
     failed += _by_duty([run for run in (*runs, *older) if run.failed])
     return _section("Duties that failed", failed, item, urgent=True)
 
 
 def _todos(todos: pd.DataFrame, entries: list[Entry]) -> tuple[Section, int]:
-    todos, texts = todos[todos.status != "completed"], defaultdict(list)
-    for session_id, text in rows_of(todos, "session_id", "text"):
+    texts = defaultdict(list)
+    for session_id, text in rows_of(todos[todos.status != "completed"], "session_id", "text"):
         texts[session_id].append(plain_text(text[:_MASKED_LENGTH]))
 
     def item(entry: Entry) -> Item:
@@ -200,7 +209,12 @@ def _todos(todos: pd.DataFrame, entries: list[Entry]) -> tuple[Section, int]:
 
 
 def _costs(usage: pd.DataFrame) -> Section:
-    spent = _spent_by("project", usage)
+    columns = ["cost_usd", "unpriced_tokens", *TOKEN_COLUMNS]
+    sums = usage.groupby(usage["project"].fillna(""))[columns].sum().reset_index()
+    spent = {
+        project: Spent(cost, unpriced, sum(tokens))
+        for project, cost, unpriced, *tokens in rows_of(sums, "project", *columns)
+    }
 
     def item(project: str) -> Item:
         tokens = f"{short_number(spent[project].tokens)} tokens"
@@ -214,15 +228,16 @@ def _expiring(catalog: Catalog, now: float) -> Section:
     """Claude Code goes by when a transcript was last written to."""
     setting = user_settings().get("cleanupPeriodDays")
     kept_days = setting if isinstance(setting, int | float) and setting >= 0 else KEPT_DAYS
-    home, ends = places.claude_home(), {}
+    home = places.claude_home()
     archive = archive_home()
-    for path in home.glob("projects/*/*.jsonl"):
-        with suppress(OSError):
-            written = path.stat()
-            if (end := written.st_mtime + kept_days * DAY) < now + WARNING_DAYS * DAY:
-                copy = archive / path.relative_to(home)
-                if not copy.exists() or copy.stat().st_size < written.st_size:
-                    ends[path.stem] = end
+    archived = conversations_in(archive)
+    ends = {}
+    for path, written in conversations_in(home).items():
+        end = written[MODIFIED] / 1e9 + kept_days * DAY
+        if end < now + WARNING_DAYS * DAY:
+            copy = archived.get(str(archive / Path(path).relative_to(home)))
+            if copy is None or copy[SIZE] < written[SIZE]:
+                ends[Path(path).stem] = end
 
     def item(row: Any) -> Item:
         days = int((ends[row.session_id] - now) // DAY)
@@ -232,10 +247,8 @@ def _expiring(catalog: Catalog, now: float) -> Section:
     rows = []
     if ends:
         sessions = catalog.sessions()
-        sessions = sessions[
-            sessions.session_id.isin(ends) & (sessions.source != BACKGROUND_ENTRYPOINT)
-        ]
-        named = sessions[["session_id", "title", "project"]].fillna("").itertuples()
+        is_listed = sessions.session_id.isin(ends) & (sessions.source != BACKGROUND_ENTRYPOINT)
+        named = sessions.loc[is_listed, ["session_id", "title", "project"]].fillna("").itertuples()
         rows = sorted(named, key=lambda row: ends[str(row.session_id)])
     note = f"Claude Code deletes a transcript after {kept_days:g} days. "
     note += "To keep a copy, run opencli-nb archive."
@@ -275,12 +288,6 @@ def _some(lines: list[str]) -> list[str]:
     if len(lines) <= DETAILS_SHOWN + 1:
         return lines
     return [*lines[:DETAILS_SHOWN], f"and {len(lines) - DETAILS_SHOWN:,} more"]
-
-
-def _spent_by(key: str, usage: pd.DataFrame) -> dict[Any, Spent]:
-    columns = ["cost_usd", "unpriced_tokens", *TOKEN_COLUMNS]
-    sums = usage.groupby(usage[key].fillna(""))[columns].sum().reset_index()
-    return {row[0]: Spent(row[1], row[2], sum(row[3:])) for row in rows_of(sums, key, *columns)}
 
 
 def _figure(number: int, noun: str) -> tuple[str, str]:
