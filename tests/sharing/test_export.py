@@ -221,4 +221,4 @@ def test_a_second_export_with_the_same_default_name_keeps_the_first(folder):
     downloads = [
         runner.submit(exported_file(titled("Orca"), "Twice", ".md")).result() for _ in range(2)
     ]
-    assert [download["name"] for download in downloads] == ["twice.md", "twice-2.md"]
+    assert [download.name for download in downloads] == ["twice.md", "twice-2.md"]
