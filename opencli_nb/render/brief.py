@@ -7,7 +7,7 @@ from html import escape
 
 from msgspec import Struct
 
-from opencli_nb.render.html import stylesheet
+from opencli_nb.render.html import ROOT_CLASSES, stylesheet
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.text import one_line, shortened, without_controls
 
@@ -33,6 +33,10 @@ class Section(Struct, kw_only=True):
     more: int = 0  # items that there is no room for
     note: str = ""
     urgent: bool = False
+
+    @property
+    def footnote(self) -> str:
+        return f"And {self.more:,} more. {self.note}".strip() if self.more else self.note
 
 
 class Page(Struct, kw_only=True):
@@ -69,10 +73,8 @@ def brief_html(page: Page) -> str:
         summary = f'<div class="oc-prose">{markdown_html(page.summary)}</div>'
         parts += [_heading("Summary"), summary, _soft(page.summary_note, "div")]
     parts += map(_section, page.sections)
-    # The last two classes keep dollar signs from being read as mathematics.
-    classes = "oc-root ocb tex2jax_ignore mathjax_ignore"
     style = stylesheet() + stylesheet("brief")
-    return f'<style>{style}</style><div class="{classes}">{"".join(parts)}</div>'
+    return f'<style>{style}</style><div class="{ROOT_CLASSES} ocb">{"".join(parts)}</div>'
 
 
 def brief_document(page: Page) -> str:
@@ -91,26 +93,23 @@ def _lines(page: Page) -> Iterator[str]:
         yield from ("", section.heading)
         for item in section.items:
             yield "  " + " · ".join(filter(None, [_line(item.title), item.place, item.fact]))
-            yield from [f"    {item.shown_text}"] if item.text else ()
+            if item.text:
+                yield f"    {item.shown_text}"
             yield from (f"    - {_line(detail)}" for detail in item.details)
-        yield from [f"  {footnote}"] if (footnote := _footnote(section)) else ()
+        if section.footnote:
+            yield f"  {section.footnote}"
 
 
 def _section(section: Section) -> str:
     body = _heading(section.heading) + "".join(map(_item, section.items))
     urgent = ' class="ocb-urgent"' if section.urgent else ""
-    return f"<div{urgent}>{body}{_soft(_footnote(section), 'div')}</div>"
-
-
-def _footnote(section: Section) -> str:
-    return f"And {section.more:,} more. {section.note}".strip() if section.more else section.note
+    return f"<div{urgent}>{body}{_soft(section.footnote, 'div')}</div>"
 
 
 def _item(item: Item) -> str:
+    title = f"<b>{escape(_line(item.title))}</b>"
     fact = f'<span class="ocb-soft ocb-fact">{escape(item.fact)}</span>'
-    line = (
-        f'<div class="ocb-line"><b>{escape(_line(item.title))}</b> {_soft(item.place)} {fact}</div>'
-    )
+    line = f'<div class="ocb-line">{title} {_soft(item.place)} {fact}</div>'
     details = "".join(f"<li>{escape(_line(detail))}</li>" for detail in item.details)
     listed = f'<ul class="ocb-soft">{details}</ul>' if details else ""
     return f'<div class="ocb-item">{line}<div>{escape(item.shown_text)}</div>{listed}</div>'

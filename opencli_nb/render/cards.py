@@ -10,10 +10,10 @@ from opencli_nb.conversation.diffs import count
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Request, RequestKind
 from opencli_nb.render import words
-from opencli_nb.render.code import code_html, diff_html, line_counts_html
+from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html
 from opencli_nb.render.elements import Look, badge, button
 from opencli_nb.render.markdown import markdown_html
-from opencli_nb.render.steps import arguments_html
+from opencli_nb.render.steps import arguments_text
 from opencli_nb.text import encodable, name_some
 
 DIFF_LIMIT = 300_000  # characters
@@ -56,12 +56,13 @@ _FEW_LINES = 12  # more may not fit in the card without scrolling
 def card_html(request: Request, folder: str, *, refused: bool = False) -> str:
     """`refused`: the step was refused earlier, and the person is thinking again."""
     kind = request.kind
-    tone = "oc-danger" if kind in LEAVES_SANDBOX else "oc-caution" if kind in _WARNINGS else ""
+    tone = "oc-caution" if kind in _WARNINGS or request.unrestorable else ""
+    if kind in LEAVES_SANDBOX:
+        tone = "oc-danger"
     asker = badge("Subagent") if request.agent_id else ""
     warning = f'<p class="oc-warning">{_WARNINGS[kind]}</p>' if kind in _WARNINGS else ""
     if request.unrestorable:
         warning += f'<p class="oc-warning">{_no_way_back(request.unrestorable)}</p>'
-        tone = tone or "oc-caution"
     if request.gpu_outside and not refused:
         warning += f'<p class="oc-purpose">{_NO_GPU}</p>'
     title = _TITLES[kind]
@@ -117,7 +118,7 @@ def _body(request: Request, folder: str) -> str:
         case "question":
             return "".join(map(_question, arguments.get("questions", ())))
     name = f'<p class="oc-subject">{escape(tools.label(request.tool))}</p>'
-    return name + (_visible(arguments_html(arguments)) if arguments else "")
+    return name + (_visible(input_html(arguments_text(arguments))) if arguments else "")
 
 
 def _program(code: str, language: str) -> str:

@@ -20,15 +20,13 @@ def turn_changes_html(turn: Turn, look: Look, key: str) -> str:
         return ""
     shown = changes if look.limit is None else changes[:_FILES_SHOWN]
     with_buttons = look.live and len(changes) > 1
-    rows = "".join(
-        change_html(change, look, key=key, action=_own_button(turn, change) if with_buttons else "")
-        for change in shown
-    )
+    rows = ""
+    for change in shown:
+        rows += change_html(change, look, key, _own_button(turn, change) if with_buttons else "")
     if hidden := len(changes) - len(shown):
         rows += f'<div class="oc-cut">{words.counted(hidden, "more file")} in turn.changes</div>'
     files = words.counted(len({change.path for change in changes}), "file")
-    counts = line_counts_html(sum(c.added for c in changes), sum(c.removed for c in changes))
-    line = f'<span class="oc-mark"></span><b>{files} changed</b>{counts} '
+    line = f'<span class="oc-mark"></span><b>{files} changed</b>{total_counts_html(changes)} '
     if uncertain := len({change.path for change in changes if change.uncertain}):
         line += badge(f"{uncertain:,} uncertain", "oc-warn", "These may not be this agent's.")
     line += '<span class="oc-gap"></span>'
@@ -39,17 +37,18 @@ def turn_changes_html(turn: Turn, look: Look, key: str) -> str:
     return fold(line, rows, "oc-changes", opened=len(changes) <= _OPEN_UP_TO)
 
 
-def change_html(change: Change, look: Look, *, key: str = "", action: str = "") -> str:
+def change_html(change: Change, look: Look, key: str = "", action: str = "") -> str:
     """A file's line, opening on its diff. In a turn, `key` names the part; `action` is HTML."""
-    name = f"{change.old_path} → {change.path}" if change.old_path else change.path
+    name = escape(name_of(change))
     line = (
         f'<span class="oc-mark"></span><span class="oc-action">{escape(change.action)}</span>'
-        f' <span class="oc-target" title="{escape(name)}">{escape(name)}</span>'
+        f' <span class="oc-target" title="{name}">{name}</span>'
         f"{line_counts_html(change.added, change.removed)} "
     )
-    note = f"{doubt_text(change.uncertain)} {change.note}".strip()
-    origin = "by a command" if change.tool_use_id else "seen in the folder"
-    if remark := note or (origin if key and change.source == "folder" else ""):
+    remark = note = note_on(change)
+    if not note and key and change.source == "folder":
+        remark = "by a command" if change.tool_use_id else "seen in the folder"
+    if remark:
         line += f'<span class="oc-remarked">{escape(remark)}</span> '
     if change.reverted:
         line += badge("Reverted")
@@ -59,6 +58,18 @@ def change_html(change: Change, look: Look, *, key: str = "", action: str = "") 
     if note:
         body += f'<div class="oc-cut">{escape(note)}</div>'
     return fold(line + action, body, "oc-change oc-reverted" if change.reverted else "oc-change")
+
+
+def name_of(change: Change) -> str:
+    return f"{change.old_path} → {change.path}" if change.old_path else change.path
+
+
+def note_on(change: Change) -> str:
+    return f"{doubt_text(change.uncertain)} {change.note}".strip()
+
+
+def total_counts_html(changes: list[Change]) -> str:
+    return line_counts_html(sum(c.added for c in changes), sum(c.removed for c in changes))
 
 
 def _own_button(turn: Turn, change: Change) -> str:

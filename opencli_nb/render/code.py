@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import itertools
 from html import escape
-from typing import TYPE_CHECKING
+from typing import Any
+
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
 
 from opencli_nb.text import without_terminal_codes
-
-if TYPE_CHECKING:
-    from pygments.lexer import Lexer
-    from pygments.token import _TokenType
 
 HIGHLIGHT_LIMIT = 30_000  # characters; Pygments needs about 3 ms for each thousand
 
@@ -36,7 +36,8 @@ _LINE_CLASSES = {"+": "oc-added", "-": "oc-removed", "@": "oc-hunk"}
 
 def code_html(code: str, language: str = "", *, highlight: bool = True) -> str:
     """A block of code. The live view adds its Copy and Insert buttons."""
-    lexer = _lexer(language) if highlight and language and len(code) <= HIGHLIGHT_LIMIT else None
+    worth_colouring = highlight and language and len(code) <= HIGHLIGHT_LIMIT
+    lexer = _lexer(language) if worth_colouring else None
     body = _highlighted(code, lexer) if lexer else escape(code, quote=False)
     return (
         f'<div class="oc-code" data-language="{escape(language)}">'
@@ -81,7 +82,7 @@ def _highlighted(code: str, lexer: Lexer) -> str:
 
 
 @functools.cache
-def _class_of(kind: _TokenType | None) -> str:
+def _class_of(kind: Any) -> str:
     if kind is None:
         return ""
     return _TOKEN_CLASSES.get(str(kind)) or _class_of(kind.parent)
@@ -89,9 +90,6 @@ def _class_of(kind: _TokenType | None) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _lexer(language: str) -> Lexer | None:
-    from pygments.lexers import get_lexer_by_name
-    from pygments.util import ClassNotFound
-
     try:
         return get_lexer_by_name(language)
     except ClassNotFound:

@@ -10,10 +10,9 @@ import bisect
 import functools
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
+from markdown_it import MarkdownIt
 
 LONGEST_FORMULA = 5_000  # characters
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -53,6 +52,7 @@ _TWO_WORDS = re.compile(rf"(?<![\w{{])(?!{_NO_WORD})[a-z]{{2,}}+,?\s+(?!{_NO_WOR
 # What stands between the dollars of `$HOME/$USER` or `Price ($) and tax ($)` is only half a thing.
 _LOOSE_END = re.compile(r"""^[)\],;:/"'*]|(?<![\^_\\])[-–/:_,;(\["=+*]$""")
 _WORD_GOES_ON = re.compile(r"(?!(?:th|st|nd|rd|s)\b)[A-Za-z0-9{($]")  # but `$n$th` is a formula
+_BLOCK_PARSER = MarkdownIt("js-default", {"maxNesting": 24}).disable(["inline", "text_join"])
 
 Kind = Literal["inline", "display", "unfinished", "dollar"]
 
@@ -130,19 +130,14 @@ def _code_edges(text: str) -> list[int]:
     if not any(sign in text for sign in ("```", "~~~", "    ", "\t")):
         return []
     starts = [*line_starts(text), len(text)]
-    blocks = (block for block in _block_parser().parse(text) if block.tag == "code")
+    blocks = (block for block in _BLOCK_PARSER.parse(text) if block.tag == "code")
     return [starts[line] for block in blocks for line in block.map or ()]
 
 
-@functools.cache
-def _block_parser() -> MarkdownIt:
-    from markdown_it import MarkdownIt
-
-    return MarkdownIt("js-default", {"maxNesting": 24}).disable(["inline", "text_join"])
-
-
 def _formula_at(token: re.Match[str]) -> Formula | None:
-    text, opener, environment = token.string, token["opener"], token["environment"]
+    text = token.string
+    opener = token["opener"]
+    environment = token["environment"]
     closer = f"\\end{{{environment}}}" if environment else _CLOSERS[opener]
     found = _rest_of_formula(opener, closer).match(text, token.end(), token.end() + LONGEST_FORMULA)
     if not found:
@@ -180,7 +175,8 @@ def _rest_of_formula(opener: str, closer: str) -> re.Pattern[str]:
 
 def _is_formula(token: re.Match[str], body: str, end: int) -> bool:
     """Whether this pair of delimiters holds mathematics, and is no accident of the text."""
-    text, opener = token.string, token["opener"]
+    text = token.string
+    opener = token["opener"]
     is_padded = body[0].isspace() and body[-1].isspace()
     if _is_prose(body):
         return False

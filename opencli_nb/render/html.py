@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from html import escape
 
 from opencli_nb import places
@@ -19,16 +20,14 @@ ROOT_CLASSES = "oc-root tex2jax_ignore mathjax_ignore"
 MAX_NESTING = 20  # subagents within subagents; deeper ones are drawn at the top
 
 
-def conversation_html(
-    conversation: Conversation, *, heading: bool = True, limit: int | None = None
-) -> str:
+def conversation_html(conversation: Conversation, *, limit: int | None = None) -> str:
     """The whole conversation, to be shown with `stylesheet()`. Nothing is redacted here.
 
     `limit` cuts each output and diff at that many characters, and says so.
     """
     look = Look(folder=conversation.folder, limit=limit)
     turns = "".join(turn_html(turn, look) for turn in conversation.turns)
-    return framed(turns, conversation, heading=heading)
+    return framed(turns, conversation, heading=True)
 
 
 def framed(turns: str, conversation: Conversation, *, heading: bool) -> str:
@@ -42,19 +41,24 @@ def framed(turns: str, conversation: Conversation, *, heading: bool) -> str:
 
 
 def turn_html(turn: Turn, look: Look) -> str:
+    steps = drawn_steps(turn, lambda step, inner: step_html(step, look, "".join(inner)))
+    return (
+        f'<div class="oc-turn">{prompt_html(turn, look)}'
+        f'<div class="oc-steps">{"".join(steps)}</div>{ending_html(turn, look)}</div>'
+    )
+
+
+def drawn_steps(turn: Turn, draw: Callable[[Step, list[str]], str]) -> list[str]:
+    """The turn's own steps. `draw` is given each with the drawn steps of its subagent."""
     children: dict[str | None, list[Step]] = defaultdict(list)
     for step, parent in zip(turn.steps, parents(turn.steps), strict=True):
         children[parent].append(step)
 
-    def steps_html(parent: str | None) -> str:
+    def within(parent: str | None) -> list[str]:
         # Popped, so that steps which share an id are still drawn once each.
-        steps = children.pop(parent, ())
-        return "".join(step_html(step, look, steps_html(step.id)) for step in steps)
+        return [draw(step, within(step.id)) for step in children.pop(parent, ())]
 
-    return (
-        f'<div class="oc-turn">{prompt_html(turn, look)}'
-        f'<div class="oc-steps">{steps_html(None)}</div>{ending_html(turn, look)}</div>'
-    )
+    return within(None)
 
 
 def parents(steps: list[Step]) -> list[str | None]:

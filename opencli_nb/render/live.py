@@ -56,14 +56,15 @@ class LiveThread:
         for part in self._parts(turn, steps, drawn):
             known = drawn.get(part.key)
             if part.html is None:
-                changed += [part] if drawn.pop(part.key, None) else []
+                if drawn.pop(part.key, None):
+                    changed.append(part)
             elif not known or known.html != part.html:
                 drawn[part.key] = part
                 changed.append(part)
         return changed
 
     def remove(self, turn: Turn) -> list[Part]:
-        return [Part(_turn_key(turn), "", None)] if self._drawn.pop(turn.id, None) else []
+        return [Part(f"turn:{turn.id}", "", None)] if self._drawn.pop(turn.id, None) else []
 
     def expand(self, key: str) -> str | None:
         """Show more of a part at the next drawing. Returns the id of its turn."""
@@ -73,7 +74,8 @@ class LiveThread:
     def _parts(
         self, turn: Turn, wanted: Collection[str] | None, drawn: Collection[str]
     ) -> Iterator[Part]:
-        key, inside = _turn_key(turn), f"steps:{turn.id}"
+        key = f"turn:{turn.id}"
+        inside = f"steps:{turn.id}"
         if wanted is None:
             yield Part(key, "thread", '<div class="oc-turn" data-slot></div>')
             yield _part(f"prompt:{turn.id}", key, prompt_html(turn, self._look("")))
@@ -105,7 +107,8 @@ class LiveThread:
     def _step_parts(
         self, step: Step, place: str, nests: bool, drawn: Collection[str]
     ) -> Iterator[Part]:
-        key, blocks = step_key(step), []
+        key = step_key(step)
+        blocks = []
         if step.status == "running" and step.kind in ("text", "thinking"):
             blocks = self._growing.setdefault(key, GrowingMarkdown()).blocks(step.text)
         else:
@@ -123,10 +126,6 @@ def _removed_blocks(key: str, number: int, drawn: Collection[str]) -> Iterator[P
     while f"{key}/{number}" in drawn:
         yield Part(f"{key}/{number}", key, None)
         number += 1
-
-
-def _turn_key(turn: Turn) -> str:
-    return f"turn:{turn.id}"
 
 
 def _part(key: str, parent: str, html: str) -> Part:

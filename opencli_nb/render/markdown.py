@@ -6,18 +6,16 @@ import functools
 import re
 from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 import nh3
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from opencli_nb.render.code import TOKEN_CLASSES, code_html
 from opencli_nb.render.formulas import MARK, Formula, Marked, line_starts, set_aside
 from opencli_nb.render.mathml import formula_html, typeset
 from opencli_nb.text import encodable
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.token import Token
 
 MARKDOWN_LIMIT = 300_000  # characters; longer text is shown as it is
 
@@ -55,7 +53,8 @@ class _Context(TypedDict):
 def markdown_html(text: str) -> str:
     if _PLAIN_SENTENCE.fullmatch(text) and text.count("$") < 2:
         return f"<p>{text}</p>\n"
-    if (parsed := _parse(text)) is None:
+    parsed = _parse(text)
+    if parsed is None:
         return _verbatim(text)
     return _render(*parsed, highlight=True)
 
@@ -69,9 +68,11 @@ class GrowingMarkdown:
 
     def blocks(self, text: str) -> list[str]:
         if not text.startswith(self._settled_text):
-            self._settled_text, self._settled = "", []
+            self._settled_text = ""
+            self._settled = []
         rest = text[len(self._settled_text) :]
-        if (parsed := _parse(rest)) is None:
+        parsed = _parse(rest)
+        if parsed is None:
             return [*self._settled, _verbatim(rest)]
         tokens, marked = parsed
         starts = line_starts(marked.text)
@@ -93,7 +94,7 @@ def _parse(text: str) -> tuple[list[Token], Marked] | None:
     if len(text) > MARKDOWN_LIMIT:
         return None
     marked = set_aside(text)
-    tokens = _parser().parse(marked.text)
+    tokens = _PARSER.parse(marked.text)
     if any(token.level >= _MAX_NESTING - 1 for token in tokens):
         return None
     return tokens, marked
@@ -104,11 +105,9 @@ def _verbatim(text: str) -> str:
 
 
 def _render(tokens: list[Token], marked: Marked, *, highlight: bool) -> str:
-    parser = _parser()
     marked = Marked(marked.text, list(marked.formulas))  # blocks of `math` code are added
-    html = parser.renderer.render(
-        tokens, parser.options, {"highlight": highlight, "marked": marked}
-    )
+    context = {"highlight": highlight, "marked": marked}
+    html = _PARSER.renderer.render(tokens, _PARSER.options, context)
     html = _CHECKBOX.sub(lambda box: f"<li>{box[1] or ''}{'☐' if box[2] == ' ' else '☑'} ", html)
     if not marked.formulas:
         return _CLEANER.clean(encodable(html))
@@ -127,25 +126,13 @@ def _place_of(number: int, marked: Marked) -> str:
     return f'<span class="{"oc-display" if is_displayed else "oc-math"}">{number}</span>'
 
 
-@functools.cache
-def _parser() -> MarkdownIt:
-    from markdown_it import MarkdownIt
-
-    # This preset escapes raw HTML.
-    parser = MarkdownIt("js-default", {"breaks": True, "maxNesting": _MAX_NESTING})
-    parser.add_render_rule("text", _text)
-    parser.add_render_rule("fence", _code)
-    parser.add_render_rule("code_block", _code)
-    parser.add_render_rule("link_open", _link)
-    parser.add_render_rule("image", _image)
-    return parser
-
-
 def _code(_: Any, tokens: Sequence[Token], index: int, __: Any, context: _Context) -> str:
-    token, marked = tokens[index], context["marked"]
+    token = tokens[index]
+    marked = context["marked"]
     language = next(iter(token.info.split()), "").lower()
     code = marked.restored(token.content).removesuffix("\n")
-    if language == "math" and typeset(formula := Formula("display", code, code.strip())):
+    formula = Formula("display", code, code.strip())
+    if language == "math" and typeset(formula):
         marked.formulas.append(formula)
         return f"<p>{_place_of(len(marked.formulas) - 1, marked)}</p>\n"
     return code_html(code, language, highlight=context["highlight"])
@@ -184,3 +171,12 @@ def _anchor(address: str) -> str:
     # A relative link would lead into the Jupyter server, with the user's login.
     href = f' href="{escape(address)}"' if _LINK.match(address) else ""
     return f'<a{href} title="{escape(address[:500])}">'
+
+
+# This preset escapes raw HTML.
+_PARSER = MarkdownIt("js-default", {"breaks": True, "maxNesting": _MAX_NESTING})
+_PARSER.add_render_rule("text", _text)
+_PARSER.add_render_rule("fence", _code)
+_PARSER.add_render_rule("code_block", _code)
+_PARSER.add_render_rule("link_open", _link)
+_PARSER.add_render_rule("image", _image)

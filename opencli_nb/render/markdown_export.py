@@ -6,27 +6,23 @@ may come out as HTML, fetch a picture, or swallow what follows it.
 
 from __future__ import annotations
 
-import functools
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from html import escape
-from typing import TYPE_CHECKING
+
+from markdown_it import MarkdownIt
 
 from opencli_nb.conversation import tools
-from opencli_nb.conversation.doubts import doubt_text
 from opencli_nb.conversation.model import Change, Conversation, Step, Turn
 from opencli_nb.render import words
+from opencli_nb.render.changes import name_of, note_on
 from opencli_nb.render.elements import image_html
-from opencli_nb.render.formulas import set_aside
-from opencli_nb.render.html import parents
+from opencli_nb.render.formulas import MARK, Formula, Marked, set_aside
+from opencli_nb.render.html import drawn_steps
 from opencli_nb.render.markdown import MARKDOWN_LIMIT
-from opencli_nb.render.markdown_formulas import with_formulas, with_literal_dollars
+from opencli_nb.render.mathml import as_commonly_meant, typeset
 from opencli_nb.render.page import EXPORT_MARK, overview
 from opencli_nb.render.steps import pretty_json
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
 
 SCRIPTED = "**Scripted:** a script stood in for the model. The tools were real."
 _MAY_BE_ACTIVE = re.compile(r"<|!\[|```|~~~|\]\(|\]:")
@@ -36,6 +32,21 @@ _RUNS_CODE = re.compile(r"(?i)\s*(javascript|vbscript|data|file):")
 _ENDS_ATTRIBUTE = re.compile(r"[\"'<>&]")  # JupyterLab puts a fence's language in one, unescaped
 _OUR_TAGS = ("<span>", "</span>")
 _ENDINGS = {"error": " (failed)", "denied": " (refused)", "stopped": " (stopped)"}
+_DOLLAR = re.compile(r"\$([0-9]+(?:[.,][0-9]+)*)?")
+# A viewer with no mathematics would take these for a tag, a picture or a link. TeX ignores spaces.
+_MARKUP = re.compile(r"<(?=\S)|!(?=\[)|\](?=[(:])")
+_ESCAPE_OR_BAR = re.compile(r"\\.|\|")
+_BARS = {"|": r"\vert ", r"\|": r"\Vert "}
+
+
+class _TrustingParser(MarkdownIt):
+    """It lets everything through, as the most trusting viewer would."""
+
+    def validateLink(self, url: str) -> bool:
+        return True
+
+
+_PARSER = _TrustingParser("commonmark", {"inline_definitions": True}).enable("table")
 
 
 def conversation_markdown(conversation: Conversation, note: str) -> str:
@@ -53,19 +64,12 @@ def heading_markdown(conversation: Conversation, note: str) -> str:
 
 
 def _turn(turn: Turn, folder: str) -> Iterator[str]:
-    children: dict[str | None, list[Step]] = defaultdict(list)
-    for step, parent in zip(turn.steps, parents(turn.steps), strict=True):
-        children[parent].append(step)
-
-    def steps(parent: str | None) -> list[str]:
-        return [_step(step, folder, steps(step.id)) for step in children.pop(parent, ())]
-
     prompt = turn.prompt or "*Continued after background work*"
     yield _prose("\n".join(f"> {line}" for line in prompt.splitlines()))
     for item in turn.attachments:
         picture = image_html(item.image, " ".join(item.name.split())) if item.image else ""
         yield _fold(f"Attached: {item.name} ({item.kind})", _fenced(item.text), picture)
-    yield from steps(None)
+    yield from drawn_steps(turn, lambda step, inner: _step(step, folder, inner))
     yield "\n".join(
         f"- [{'x' if todo.status == 'completed' else ' '}] {_plain(todo.text)}"
         for todo in turn.todos
@@ -110,28 +114,27 @@ def _step(step: Step, folder: str, inner: list[str]) -> str:
 
 
 def _change(change: Change) -> str:
-    name = f"{change.old_path} → {change.path}" if change.old_path else change.path
-    line = f"{change.action.capitalize()} {name} (+{change.added} −{change.removed})"
+    line = f"{change.action.capitalize()} {name_of(change)} (+{change.added} −{change.removed})"
     line += ", reverted" if change.reverted else ""
     line += ", uncertain" if change.uncertain else ""
-    note = f"{doubt_text(change.uncertain)} {change.note}".strip()
-    return _fold(line, _fenced(change.diff, "diff"), _plain(note))
+    return _fold(line, _fenced(change.diff, "diff"), _plain(note_on(change)))
 
 
 def _fold(line: str, *blocks: str) -> str:
-    shown = with_literal_dollars(escape(" ".join(line.split()), quote=False), "&#36;")
+    shown = _with_literal_dollars(escape(" ".join(line.split()), quote=False), "&#36;")
     summary = f"<details><summary>{shown}</summary>"
     return "\n\n".join([summary, *filter(None, blocks), "</details>"])
 
 
 def _fenced(text: str, language: str = "") -> str:
-    fence = max(["``", *(re.findall("```+", text) if "```" in text else ())], key=len) + "`"
+    inner_fences = re.findall("```+", text) if "```" in text else []
+    fence = max(inner_fences, key=len, default="``") + "`"
     return text and f"{fence}{language}\n{text}\n{fence}"
 
 
 def _plain(text: str) -> str:
     """One line that shows as it was written."""
-    return with_literal_dollars(_PUNCTUATION.sub(r"\\\g<0>", " ".join(text.split())), "\\$")
+    return _with_literal_dollars(_PUNCTUATION.sub(r"\\\g<0>", " ".join(text.split())), "\\$")
 
 
 def _prose(text: str) -> str:
@@ -140,18 +143,18 @@ def _prose(text: str) -> str:
         return _fenced(text) if _MAY_BE_ACTIVE.search(text) or "$" in text else text
     marked = set_aside(text, dollars=True)
     if not _MAY_BE_ACTIVE.search(text):
-        return with_formulas(marked)
+        return _with_formulas(marked)
     escaped = _CODE_OR_MARKUP.sub(lambda found: found[1] or f"\\{found[2]}", marked.text)
-    for attempt in (marked, marked._replace(text=escaped)):
-        written = with_formulas(attempt)
+    for attempt in (marked, Marked(escaped, marked.formulas)):
+        written = _with_formulas(attempt)
         # Once for tags of its own, and once as it will be read, for our spans can change that.
-        if _is_inert(with_formulas(attempt, spans=False)) and _is_inert(written, _OUR_TAGS):
+        if _is_inert(_with_formulas(attempt, spans=False)) and _is_inert(written, _OUR_TAGS):
             return written
     return _fenced(text)
 
 
 def _is_inert(text: str, allowed_tags: tuple[str, ...] = ()) -> bool:
-    blocks = _parser().parse(f"{text}\n\nThe end.")
+    blocks = _PARSER.parse(f"{text}\n\nThe end.")
     tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
     tokens = [t for t in tokens if t.type != "html_inline" or t.content not in allowed_tags]
     return blocks[-1].type == "paragraph_close" and not any(
@@ -162,13 +165,47 @@ def _is_inert(text: str, allowed_tags: tuple[str, ...] = ()) -> bool:
     )
 
 
-@functools.cache
-def _parser() -> MarkdownIt:
-    """One that lets everything through, as the most trusting viewer would."""
-    from markdown_it import MarkdownIt
+def _with_literal_dollars(line: str, dollar: str) -> str:
+    """`dollar` is how to spell the sign, in Markdown or in HTML.
 
-    class Trusting(MarkdownIt):
-        def validateLink(self, url: str) -> bool:
-            return True
+    JupyterLab typesets whatever stands between two dollar signs, even escaped ones, unless an
+    element parts them.
+    """
+    if line.count("$") < 2:
+        return line.replace("$", dollar)
+    return _DOLLAR.sub(lambda found: f"<span>{dollar}{found[1] or ''}</span>", line)
 
-    return Trusting("commonmark", {"inline_definitions": True}).enable("table")
+
+def _with_formulas(marked: Marked, *, spans: bool = True) -> str:
+    """Put back what was set aside, in a form that GitHub, JupyterLab and editors read alike.
+
+    `spans` adds the elements of `_with_literal_dollars`.
+    """
+    if not marked.formulas:
+        return marked.text
+    parted = spans and sum(max(1, each.source.count("$")) for each in marked.formulas) > 1
+
+    def written(mark: re.Match[str]) -> str:
+        formula = marked.formulas[int(mark[1])]
+        if formula.kind == "dollar":
+            return _money(formula.source, parted=parted)
+        if typeset(formula):
+            return _formula(formula, line=mark.string)
+        return f"`{' '.join(formula.source.split())}`"  # a formula never holds a backtick
+
+    return "\n".join(MARK.sub(written, line) for line in marked.text.split("\n"))
+
+
+def _money(source: str, *, parted: bool) -> str:
+    form = r"<span>\\$\1</span>" if parted else r"\\$\1"
+    return _DOLLAR.sub(form, source.removeprefix("\\"))
+
+
+def _formula(formula: Formula, line: str) -> str:
+    """Its TeX is on one line, so that no part of it can be taken for a list or a heading."""
+    tex = _MARKUP.sub(r"\g<0> ", " ".join(as_commonly_meant(formula.tex).split()))
+    if "|" in line:  # it may be a row of a table
+        tex = _ESCAPE_OR_BAR.sub(lambda found: _BARS.get(found[0], found[0]), tex).strip()
+    if formula.kind == "inline":
+        return f"${tex}$"
+    return f"$${tex}$$"

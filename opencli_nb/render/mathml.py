@@ -6,19 +6,17 @@ import functools
 import logging
 import re
 from html import escape
-from typing import TYPE_CHECKING
 
 import nh3
+from math_core import LatexError, LatexToMathML
 
 from opencli_nb.render.formulas import LONGEST_FORMULA, Formula
 from opencli_nb.text import encodable
 
-if TYPE_CHECKING:
-    from math_core import LatexToMathML
-
 _log = logging.getLogger(__name__)
 
 _MACROS = {"substack": r"\begin{subarray}{c}#1\end{subarray}"}
+_CONVERTER = LatexToMathML(macros=_MACROS, allow_unreliable_rendering=True, fancy_error=False)
 # A definition can double its text a thousand times over, and a long phantom hides words.
 _REFUSED = re.compile(
     r"\\(?:[gex]?def|let|(?:re)?newcommand|providecommand|DeclareMathOperator)(?![A-Za-z])"
@@ -73,18 +71,17 @@ def formula_html(formula: Formula) -> str:
 @functools.lru_cache(maxsize=2048)
 def typeset(formula: Formula) -> str:
     """Its MathML; empty if it is unfinished, not valid, or would do more than show itself."""
-    from math_core import LatexError
-
     tex = formula.tex
     if not tex or len(tex) > LONGEST_FORMULA or _REFUSED.search(tex) or encodable(tex) != tex:
         return ""
     tex = as_commonly_meant(tex)
     is_display = formula.kind == "display"
-    if "\\begin" not in tex and ("\\\\" in tex or "\\tag" in tex) and is_display:
+    needs_environment = "\\begin" not in tex and ("\\\\" in tex or "\\tag" in tex)
+    if is_display and needs_environment:
         environment = "align*" if "&" in tex else "gather*"
         tex = f"\\begin{{{environment}}}{tex}\\end{{{environment}}}"
     try:
-        mathml = _converter().convert_with_local_state(tex, displaystyle=is_display)
+        mathml = _CONVERTER.convert_with_local_state(tex, displaystyle=is_display)
     except LatexError as error:
         _log.debug("A formula is shown as text: %s", error)
         return ""
@@ -116,10 +113,3 @@ def _plain_text(found: re.Match[str]) -> str:
         words = re.sub(r"(?<!\\)[_#&$]", r"\\\g<0>", pieces[index])
         pieces[index] = f"{command}{{{words}}}"
     return "".join(pieces)
-
-
-@functools.cache
-def _converter() -> LatexToMathML:
-    from math_core import LatexToMathML
-
-    return LatexToMathML(macros=_MACROS, allow_unreliable_rendering=True, fancy_error=False)

@@ -35,8 +35,7 @@ def step_html(step: Step, look: Look, inner: str = "") -> str:
         case "thinking" if not step.text.strip():
             return ""
         case "thinking" if step.commentary:
-            said = inner or markdown_html(text)
-            return f'<div class="oc-commentary oc-prose">{said}</div>'
+            return f'<div class="oc-commentary oc-prose">{inner or markdown_html(text)}</div>'
         case "thinking":
             return _folded_text("Thinking", step, inner)
         case "summary":
@@ -45,10 +44,6 @@ def step_html(step: Step, look: Look, inner: str = "") -> str:
             kind = "oc-error" if step.status == "error" else "oc-notice"
             return f'<div class="{kind}">{look.clipped(text, escape, step_key(step))}</div>'
     return _tool(step, look, inner)
-
-
-def arguments_html(arguments: Json) -> str:
-    return input_html(_arguments_text(arguments))
 
 
 def _folded_text(label: str, step: Step, inner: str) -> str:
@@ -70,7 +65,8 @@ def _tool(step: Step, look: Look, inner: str) -> str:
     if step.duration and step.duration >= _WORTH_TIMING and step.status != "denied":
         line += f' <span class="oc-time">{elapsed_text(step.duration)}</span>'
     if step.call.kind == "subagent":
-        body, opened = _subagent(step, look, inner), look.live
+        body = _subagent(step, look, inner)
+        opened = look.live
     else:
         body = _input(step, target, look) + inner + _result(step, look)
         opened = step.call.kind == "kernel-run" and bool(step.images)
@@ -104,9 +100,10 @@ def _input(step: Step, target: str, look: Look) -> str:
         return f'<div class="oc-prose">{look.clipped(call.plan, markdown_html, key)}</div>'
     if step.request and step.request.diff:
         return look.clipped(step.request.diff, diff_html, key)
-    if not step.input or (len(step.input) == 1 and 0 < len(target) <= _ONE_LINE):
+    is_all_on_the_line = len(step.input) == 1 and 0 < len(target) <= _ONE_LINE
+    if not step.input or is_all_on_the_line:
         return ""
-    return look.clipped(_arguments_text(step.input), input_html, key)
+    return look.clipped(arguments_text(step.input), input_html, key)
 
 
 def _result(step: Step, look: Look) -> str:
@@ -127,7 +124,7 @@ def _subagent(step: Step, look: Look, inner: str) -> str:
     )
 
 
-def _arguments_text(arguments: Json) -> str:
+def arguments_text(arguments: Json) -> str:
     return "\n".join(
         f"{name}: {value if isinstance(value, str) else pretty_json(value)}"
         for name, value in arguments.items()

@@ -76,7 +76,8 @@ def _todos(todos: list[Todo]) -> str:
 
 
 def _footer(turn: Turn) -> str:
-    usage, facts = turn.usage, []
+    usage = turn.usage
+    facts = []
     if turn.status == "stopped":
         facts.append("Stopped")
     if turn.fallback_from:
