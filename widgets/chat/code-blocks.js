@@ -1,11 +1,7 @@
-import { copyText, make } from "../shared/dom.js";
+import { button, copyText, make } from "../shared/dom.js";
 import { insertCell } from "../shared/notebook-cells.js";
 
-const CELL_PREFIXES = new Map([
-  ...["", "python", "python3", "py", "ipython"].map((name) => /** @type {const} */ ([name, ""])),
-  ...["bash", "sh", "shell"].map((name) => /** @type {const} */ ([name, "%%bash\n"])),
-]);
-
+const SHELLS = ["bash", "sh", "shell"];
 const OUTCOME_MS = 2000;
 
 /**
@@ -17,7 +13,7 @@ export function addCodeButtons(node, ask) {
   for (const block of node.querySelectorAll(".oc-code")) {
     if (block.closest(".oc-card")) continue;
     const code = block.querySelector("code")?.textContent ?? "";
-    const prefix = CELL_PREFIXES.get(block.getAttribute("data-language") ?? "") ?? "";
+    const prefix = SHELLS.includes(block.getAttribute("data-language") ?? "") ? "%%bash\n" : "";
     const step = stepThatRan(block);
     // The page may have only the start of a step's code, and half a command is not the command.
     const isCut = step && block.nextElementSibling?.matches(".oc-cut");
@@ -47,18 +43,18 @@ function stepThatRan(block) {
  * @param {() => Promise<string>} act resolves to what the button says for a moment
  */
 function codeButton(label, act) {
-  const button = make("button", { type: "button", class: "oc-button oc-plain" }, label);
-  button.addEventListener("click", async (event) => {
+  const node = button("oc-plain", undefined, label);
+  node.addEventListener("click", async (event) => {
     // One press does it. The second half of a double click may even land on the other button.
-    if (event.detail > 1 || button.ariaBusy || button.textContent !== label) return;
-    button.ariaBusy = "true";
-    button.textContent = await act().catch((error) =>
+    if (event.detail > 1 || node.ariaBusy || node.textContent !== label) return;
+    node.ariaBusy = "true";
+    node.textContent = await act().catch((error) =>
       error instanceof DOMException ? "The browser refused" : error.message,
     );
-    button.ariaBusy = null;
-    setTimeout(() => button.replaceChildren(label), OUTCOME_MS);
+    node.ariaBusy = null;
+    setTimeout(() => node.replaceChildren(label), OUTCOME_MS);
   });
-  return button;
+  return node;
 }
 
 /**

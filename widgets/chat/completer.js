@@ -8,7 +8,6 @@ export class Completer {
   #field;
   #findWord;
   #ask;
-  #id = `oc-offers-${Math.random().toString(36).slice(2)}`;
   list = make("div", { class: "oc-menu oc-offers", role: "listbox", popover: "manual" });
   /** @type {Protocol.Offer[]} */
   #offers = [];
@@ -25,8 +24,8 @@ export class Completer {
     this.#field = field;
     this.#findWord = findWord;
     this.#ask = ask;
-    this.list.id = this.#id;
-    field.setAttribute("aria-controls", this.#id);
+    this.list.id = `oc-offers-${Math.random().toString(36).slice(2)}`;
+    field.setAttribute("aria-controls", this.list.id);
     field.addEventListener("input", () => this.#update());
     field.addEventListener("blur", () => this.close());
     field.addEventListener("click", () => this.close());
@@ -41,7 +40,8 @@ export class Completer {
     const count = this.#offers.length;
     if (!count || event.shiftKey || event.altKey) return false;
     // Enter after a whole name, or in a folder's field, means "send", not "complete".
-    const finished = this.#word?.trigger === "folder" || this.#isWhole();
+    const isWhole = this.#offers[this.#chosen].text === this.#word?.typed;
+    const finished = isWhole || this.#word?.trigger === "folder";
     if (event.key === "ArrowDown") this.#choose((this.#chosen + 1) % count);
     else if (event.key === "ArrowUp") this.#choose((this.#chosen + count - 1) % count);
     else if (event.key === "Escape") this.close();
@@ -59,10 +59,6 @@ export class Completer {
     this.#show([]);
   }
 
-  #isWhole() {
-    return this.#offers[this.#chosen].text === this.#word?.typed;
-  }
-
   async #update() {
     const word = this.#findWord(this.#field.value.slice(0, this.#field.selectionStart ?? 0));
     if (!word) return this.close();
@@ -78,16 +74,12 @@ export class Completer {
   #show(offers) {
     this.#offers = offers;
     this.#field.removeAttribute("aria-activedescendant");
-    this.list.replaceChildren(
-      ...offers.map(({ name, description }, index) =>
-        make(
-          "div",
-          { role: "option", id: `${this.#id}-${index}`, onclick: () => this.#take(index) },
-          make("span", {}, name),
-          make("small", {}, description),
-        ),
-      ),
-    );
+    const options = offers.map(({ name, description }, index) => {
+      const id = `${this.list.id}-${index}`;
+      const attributes = { role: "option", id, onclick: () => this.#take(index) };
+      return make("div", attributes, make("span", {}, name), make("small", {}, description));
+    });
+    this.list.replaceChildren(...options);
     if (offers.length && this.list.isConnected) {
       showBeside(this.list, this.#field, { above: this.#word?.trigger !== "folder" });
       this.#choose(0);
@@ -97,10 +89,8 @@ export class Completer {
   /** @param {number} index */
   #choose(index) {
     this.#chosen = index;
-    for (const [at, option] of [...this.list.children].entries()) {
-      option.setAttribute("aria-selected", String(at === index));
-    }
     const option = /** @type {HTMLElement} */ (this.list.children[index]);
+    for (const other of this.list.children) other.ariaSelected = String(other === option);
     this.list.scrollTop = option.offsetTop - this.list.clientHeight / 2;
     this.#field.setAttribute("aria-activedescendant", option.id);
   }

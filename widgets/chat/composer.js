@@ -25,7 +25,7 @@ export class Composer {
   #sending = false;
   #completer;
   /** @type {KeptDraft} */
-  #kept = new KeptDraft(this);
+  kept = new KeptDraft(this);
   #actions;
   node = make("div", { class: "oc-composer" });
 
@@ -47,15 +47,6 @@ export class Composer {
 
   focus() {
     moveFocus(this.#field);
-  }
-
-  /** @param {string} key under which the browser keeps the draft */
-  keepUnder(key) {
-    this.#kept.use(key);
-  }
-
-  dispose() {
-    this.#kept.close();
   }
 
   /** @returns {Draft} */
@@ -87,7 +78,7 @@ export class Composer {
   /** @param {Partial<Draft>} change */
   #change(change) {
     this.draft = { ...this.draft, ...change };
-    this.#kept.keep();
+    this.kept.keep();
   }
 
   #pictureName() {

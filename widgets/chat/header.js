@@ -1,5 +1,5 @@
 import { Completer } from "./completer.js";
-import { icon, iconButton, make } from "../shared/dom.js";
+import { button, icon, iconButton, make } from "../shared/dom.js";
 import { moveFocus } from "../shared/focus.js";
 import { exportMenu } from "../shared/export.js";
 import { openMenu } from "../shared/menu.js";
@@ -14,10 +14,10 @@ export class ChatHeader {
   #actions;
   /** @type {Protocol.ViewState | undefined} */
   #state;
-  #title = headerButton("oc-title", () => this.#editTitle());
-  #folder = headerButton("oc-folder", () => this.#editFolder());
-  #grants = headerButton("oc-grants", () => this.#openGrants());
-  #mode = headerButton("oc-mode", () => this.#openModes());
+  #title = button("oc-tool oc-title", () => this.#editTitle());
+  #folder = button("oc-tool oc-folder", () => this.#editFolder());
+  #grants = button("oc-tool oc-grants", () => this.#openGrants());
+  #mode = button("oc-tool oc-mode", () => this.#openModes());
   #confined = make("span");
   #export = iconButton("export", "Export", () => {
     const { ask, say } = this.#actions;
@@ -34,9 +34,7 @@ export class ChatHeader {
   constructor(actions, scripted, panelButton) {
     this.#actions = actions;
     this.#title.title = "Rename";
-    for (const button of [this.#grants, this.#mode, this.#export]) {
-      button.setAttribute("aria-haspopup", "menu");
-    }
+    for (const opener of [this.#grants, this.#mode, this.#export]) opener.ariaHasPopup = "menu";
     const controls = [scripted, this.#confined, this.#grants, this.#mode, this.#export];
     this.node.append(
       make("div", { class: "oc-names" }, this.#title, this.#folder),
@@ -57,7 +55,7 @@ export class ChatHeader {
     this.#grants.hidden = !grants.length;
     this.#mode.replaceChildren(modeName(mode), icon("down"));
     this.#mode.title = state.modes[mode];
-    this.#mode.setAttribute("aria-label", `Mode: ${modeName(mode)}`);
+    this.#mode.ariaLabel = `Mode: ${modeName(mode)}`;
     this.#mode.dataset.mode = mode;
     this.#export.hidden = !state.turns;
     this.#confined.hidden = state.confined === null;
@@ -110,37 +108,25 @@ export class ChatHeader {
     field.value = this.#state?.folder ?? "";
     /** @type {(typed: string) => import("./completer.js").Word} */
     const whole = (typed) => ({ trigger: "folder", typed, start: 0 });
-    const completer = new Completer(field, whole, this.#actions.ask);
-    editInPlace(
-      this.#folder,
-      field,
-      (folder) => this.#actions.act({ type: "SetFolder", folder }),
-      completer,
-    );
+    const { act, ask } = this.#actions;
+    const save = (/** @type {string} */ folder) => act({ type: "SetFolder", folder });
+    editInPlace(this.#folder, field, save, new Completer(field, whole, ask));
   }
 }
 
 /**
- * @param {string} name
- * @param {() => void} onclick
- */
-function headerButton(name, onclick) {
-  return make("button", { type: "button", class: `oc-button oc-tool ${name}`, onclick });
-}
-
-/**
  * Put a field in a button's place. Enter or leaving saves, and Escape does not.
- * @param {HTMLElement} button
+ * @param {HTMLElement} opener
  * @param {HTMLInputElement} field
  * @param {(value: string) => Promise<boolean>} save
  * @param {Completer} [completer]
  */
-function editInPlace(button, field, save, completer) {
+function editInPlace(opener, field, save, completer) {
   let saved = field.value;
   const finish = () => {
     if (field.value !== saved) save(field.value);
     saved = field.value;
-    button.hidden = false;
+    opener.hidden = false;
     completer?.list.remove();
     queueMicrotask(() => field.remove());
   };
@@ -152,10 +138,10 @@ function editInPlace(button, field, save, completer) {
     const changed = field.value !== saved;
     saved = field.value;
     if (event.key === "Enter" && changed && !(await save(saved))) return; // let it be corrected
-    button.hidden = false;
-    moveFocus(button);
+    opener.hidden = false;
+    moveFocus(opener);
   });
-  button.after(field, completer?.list ?? "");
+  opener.after(field, completer?.list ?? "");
   field.focus();
-  button.hidden = true;
+  opener.hidden = true;
 }

@@ -3,12 +3,14 @@ import { moveFocus } from "../shared/focus.js";
 
 /** @type {WeakMap<Element, boolean>} whether each fold was open when the kernel drew it */
 const drawnOpen = new WeakMap();
+/** @type {WeakMap<Element, string>} */
+const drawnHtml = new WeakMap();
 
 /** Keeps the page in step with `LiveThread` in the kernel. */
 export class Parts {
   #roots;
   #onDrawn;
-  /** @type {Map<string, {node: HTMLElement, html: string}>} */
+  /** @type {Map<string, HTMLElement>} */
   #parts = new Map();
 
   /**
@@ -30,12 +32,13 @@ export class Parts {
     /** @type {Map<string, Element>} */
     const previous = new Map();
     for (const part of parts) {
+      const [key, parent] = part;
       this.apply([part]);
-      const node = this.#parts.get(part[0])?.node;
+      const node = this.#parts.get(key);
       if (!node) continue;
-      const before = previous.get(part[1]);
+      const before = previous.get(parent);
       if (before && before.nextElementSibling !== node) before.after(node);
-      previous.set(part[1], node);
+      previous.set(parent, node);
     }
   }
 
@@ -47,11 +50,8 @@ export class Parts {
     for (const [key, parent, html] of parts) {
       const known = this.#parts.get(key);
       if (html === null) this.#remove(key);
-      else if (!known) this.#add(key, parent, html, first);
-      else if (known.html !== html) {
-        known.html = html;
-        redraw(known.node, html, this.#onDrawn);
-      }
+      else if (known) redraw(known, html, this.#onDrawn);
+      else this.#add(key, parent, html, first);
     }
   }
 
@@ -62,17 +62,17 @@ export class Parts {
    * @param {Element | null} first
    */
   #add(key, parent, html, first) {
-    const slot = this.#roots[parent] ?? this.#parts.get(parent)?.node.querySelector("[data-slot]");
+    const slot = this.#roots[parent] ?? this.#parts.get(parent)?.querySelector("[data-slot]");
     if (!slot) return;
     const node = make("div", { class: "oc-part", "data-part": key });
     redraw(node, html, this.#onDrawn);
     slot.insertBefore(node, first?.parentElement === slot ? first : null);
-    this.#parts.set(key, { node, html });
+    this.#parts.set(key, node);
   }
 
   /** @param {string} key */
   #remove(key) {
-    const node = this.#parts.get(key)?.node;
+    const node = this.#parts.get(key);
     if (!node) return;
     for (const inner of [node, ...node.querySelectorAll("[data-part]")]) {
       this.#parts.delete(inner.getAttribute("data-part") ?? "");
@@ -88,6 +88,8 @@ export class Parts {
  * @param {(node: HTMLElement) => void} [onDrawn]
  */
 export function redraw(node, html, onDrawn) {
+  if (drawnHtml.get(node) === html) return;
+  drawnHtml.set(node, html);
   const focused = document.activeElement;
   const hadFocus = focused instanceof HTMLElement && node.contains(focused);
   const focusedFold = hadFocus ? focused.closest("details") : null;

@@ -1,7 +1,7 @@
-import { make } from "../shared/dom.js";
+import { button, make } from "../shared/dom.js";
 import { moveFocus } from "../shared/focus.js";
 
-const REVERT_ROWS_AT_ONCE = 200;
+const ROWS_AT_ONCE = 200;
 const SNAPSHOT_ONLY =
   "Snapshot: no edit tool named the file. It changed while the agent’s command ran, so an edit " +
   "that you made outside Jupyter at that moment would look the same.";
@@ -39,17 +39,15 @@ export class RevertCard {
     this.#showMore();
     const title = rows.length > 1 ? "Revert these files?" : "Revert this file?";
     const tone = rows.some((row) => row.warning) ? "oc-caution" : "";
-    const closing = { type: "button", class: "oc-button oc-plain", onclick: () => this.close() };
-    const cancel = make("button", closing, "Cancel");
+    const explains = rows.some((row) => row.snapshot_only);
+    const cancel = button("oc-plain", () => this.close(), "Cancel");
     const card = make(
       "form",
       { class: `oc-card ${tone}`, "aria-label": title, onsubmit: (event) => this.#submit(event) },
       make("div", { class: "oc-card-title" }, make("b", {}, title)),
       rows.length > 2 ? make("label", {}, this.#all, "All") : "",
       this.#files,
-      rows.some((row) => row.snapshot_only)
-        ? make("p", { class: "oc-purpose" }, SNAPSHOT_ONLY)
-        : "",
+      explains ? make("p", { class: "oc-purpose" }, SNAPSHOT_ONLY) : "",
       make("div", { class: "oc-choices" }, this.#confirm, cancel),
     );
     this.node.replaceChildren(card);
@@ -67,7 +65,7 @@ export class RevertCard {
 
   #showMore() {
     const shown = this.#files.querySelectorAll("label").length;
-    const next = this.#rows.slice(shown, shown + REVERT_ROWS_AT_ONCE).map((row) => this.#line(row));
+    const next = this.#rows.slice(shown, shown + ROWS_AT_ONCE).map((row) => this.#line(row));
     this.#files.append(...next);
     const rest = this.#rows.length - shown - next.length;
     if (!rest) return next;
@@ -75,16 +73,12 @@ export class RevertCard {
       this.#showMore()[0].querySelector("input")?.focus();
       more.remove();
     };
-    const label = `Show more (${rest.toLocaleString()})`;
-    const more = make("button", { type: "button", class: "oc-button oc-link", onclick }, label);
+    const more = button("oc-link", onclick, `Show more (${rest.toLocaleString()})`);
     this.#files.append(more);
     return next;
   }
 
-  /**
-   * @param {Protocol.PreviewRow} row
-   * @returns {HTMLLabelElement}
-   */
+  /** @type {(row: Protocol.PreviewRow) => HTMLLabelElement} */
   #line(row) {
     const box = make("input", { type: "checkbox", checked: row.ticked, disabled: !row.possible });
     box.addEventListener("change", () => {

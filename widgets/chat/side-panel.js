@@ -1,13 +1,13 @@
 import { iconButton, make } from "../shared/dom.js";
 import { redraw } from "./parts.js";
 
-const PANEL_SECTIONS = ["Environment", "Context", "Connectors", "Changes", "Output"];
-const PANEL_REFRESH_MS = 10_000;
+const SECTIONS = ["Environment", "Context", "Connectors", "Changes", "Output"];
+const REFRESH_MS = 10_000;
 
 /** Environment, context, connectors, changes and output, beside the chat. */
 export class SidePanel {
   #ask;
-  /** @type {Record<string, {body: HTMLElement, html: string}>} */
+  /** @type {Record<string, HTMLElement>} */
   #sections = {};
   /** @type {Map<string, boolean>} requests that are out, and whether to repeat each afterwards */
   #asking = new Map();
@@ -24,10 +24,10 @@ export class SidePanel {
   /** @param {import("./view.js").Ask} ask */
   constructor(ask) {
     this.#ask = ask;
-    this.button.setAttribute("aria-pressed", "false");
-    for (const name of PANEL_SECTIONS) {
+    this.button.ariaPressed = "false";
+    for (const name of SECTIONS) {
       const body = make("div", {}, make("p", { class: "oc-cut" }, "…"));
-      this.#sections[name.toLowerCase()] = { body, html: "" };
+      this.#sections[name.toLowerCase()] = body;
       const heading = make("h4", {}, name, name === "Changes" ? this.#scope : "");
       this.node.append(make("section", { "aria-label": name }, heading, body));
     }
@@ -46,13 +46,13 @@ export class SidePanel {
   #toggle() {
     const open = this.node.hidden;
     this.node.hidden = !open;
-    this.button.setAttribute("aria-pressed", String(open));
+    this.button.ariaPressed = String(open);
     clearInterval(this.#timer);
     if (!open) return;
     this.refresh();
     this.#timer = setInterval(() => {
       if (!document.hidden && this.node.offsetParent) this.refresh();
-    }, PANEL_REFRESH_MS);
+    }, REFRESH_MS);
   }
 
   /**
@@ -70,11 +70,7 @@ export class SidePanel {
     const sections = await asked.catch((error) => ({
       [section]: make("p", { class: "oc-error" }, error.message).outerHTML,
     }));
-    for (const [name, html] of Object.entries(sections)) {
-      const shown = this.#sections[name];
-      if (shown.html !== html) redraw(shown.body, html);
-      shown.html = html;
-    }
+    for (const [name, html] of Object.entries(sections)) redraw(this.#sections[name], html);
     const again = this.#asking.get(section);
     this.#asking.delete(section);
     if (again) this.#fill(section);

@@ -1,5 +1,5 @@
 import { modeName } from "./header.js";
-import { icon, iconButton, make } from "../shared/dom.js";
+import { button, icon, iconButton, make } from "../shared/dom.js";
 import { redraw } from "./parts.js";
 
 const SECONDS = /(\d+ min )?\d+ s\b/g;
@@ -14,11 +14,10 @@ export class StatusLine {
 
   /** @param {() => unknown} stop */
   constructor(stop) {
-    const attributes = { type: "button", class: "oc-button oc-tool oc-stop", onclick: stop };
-    const button = make("button", attributes, icon("stop"), "Stop");
+    const stopButton = button("oc-tool oc-stop", stop, icon("stop"), "Stop");
     const mark = make("span", { class: "oc-pulse" });
     const gap = make("span", { class: "oc-gap" });
-    this.node.append(mark, this.#doing, this.#clock, gap, this.#mode, button);
+    this.node.append(mark, this.#doing, this.#clock, gap, this.#mode, stopButton);
   }
 
   /**
@@ -28,9 +27,10 @@ export class StatusLine {
   update({ status, activity, started, layout, mode }, skew) {
     const asking = status === "approval";
     const working = started ? "Working…" : "Working in the background…";
-    this.node.dataset.status = asking || status === "working" ? status : "idle";
+    const busy = asking || status === "working";
     const doing = asking ? "Waiting for you" : activity || working;
-    this.#say(this.node.dataset.status === "idle" ? "" : doing);
+    this.node.dataset.status = busy ? status : "idle";
+    this.#say(busy ? doing : "");
     this.#mode.textContent = layout === "chat" ? "" : `${modeName(mode)} mode`;
     const tick = () => {
       const seconds = started && !asking ? Math.floor(Date.now() / 1000 + skew - started) : 0;
@@ -61,14 +61,8 @@ export class StatusLine {
 export class Remark {
   #text = make("span", { role: "status" });
   #timer = 0;
-  node = make("div", { class: "oc-remark", hidden: true });
-
-  constructor() {
-    this.node.append(
-      this.#text,
-      iconButton("close", "Dismiss", () => this.say("")),
-    );
-  }
+  #dismiss = iconButton("close", "Dismiss", () => this.say(""));
+  node = make("div", { class: "oc-remark", hidden: true }, this.#text, this.#dismiss);
 
   /**
    * @param {string} text
@@ -116,6 +110,5 @@ export function drawBanners(node, { notes, untrusted }) {
     banners.push(make("details", { class: "oc-banner oc-trust" }, line, body));
   }
   const html = banners.map((banner) => banner.outerHTML).join("");
-  if (node.dataset.drawn !== html) redraw(node, html);
-  node.dataset.drawn = html;
+  redraw(node, html);
 }

@@ -3,7 +3,7 @@ import { NO_KERNEL } from "../shared/channel.js";
 import { ChatHeader } from "./header.js";
 import { addCodeButtons } from "./code-blocks.js";
 import { Composer } from "./composer.js";
-import { iconButton, keepKeys, make } from "../shared/dom.js";
+import { button, iconButton, keepKeys, make } from "../shared/dom.js";
 import { moveFocus } from "../shared/focus.js";
 import { Parts } from "./parts.js";
 import { RevertCard } from "./revert-card.js";
@@ -26,6 +26,9 @@ const MOVES_THE_CHAT_ON = ["Send", "SendAgain", "Reconsider", "Answer"];
 export const PATIENCE_MS = 5000;
 export const NO_ANSWER = "The kernel has not answered yet. This goes through as soon as it can.";
 
+/** @param {Element} box */
+const isAtEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 24;
+
 /** A chat on the page. `ChatView` in views/chat/view.py is the other end. */
 export class ChatView {
   /** @type {Ask} */
@@ -34,7 +37,7 @@ export class ChatView {
   #banners = make("div");
   #turns = make("div", { class: "oc-turns" });
   #cards = make("div", { class: "oc-cards", "aria-live": "polite" });
-  #earlier = make("button", { type: "button", class: "oc-button oc-link oc-earlier" });
+  #earlier = button("oc-link oc-earlier", undefined);
   #welcome = make("p", { class: "oc-welcome" });
   #thread = make("div", { class: "oc-thread" }, this.#earlier, this.#welcome, this.#turns);
   #latest = iconButton("latest", "Go to the latest", () => this.#follow(true));
@@ -116,7 +119,7 @@ export class ChatView {
   }
 
   dispose() {
-    this.#composer.dispose();
+    this.#composer.kept.close();
     this.#resizes.disconnect();
     this.#tabResizes?.disconnect();
     this.#panel.dispose();
@@ -172,7 +175,7 @@ export class ChatView {
     const turnEnded = state.finished !== this.#state?.finished;
     this.#state = state;
     if (state.layout === "cards") this.#root.dataset.status = state.status;
-    if (state.layout === "chat") this.#composer.keepUnder(state.draft_key);
+    if (state.layout === "chat") this.#composer.kept.use(state.draft_key);
     this.#header.update(state);
     this.#status.update(state, this.#skew);
     drawBanners(this.#banners, state);
@@ -197,7 +200,7 @@ export class ChatView {
     root.addEventListener("pointerenter", () => this.#noteSeen());
     const thread = this.#thread;
     thread.addEventListener("scroll", () => {
-      const atEnd = thread.scrollHeight - thread.scrollTop - thread.clientHeight < 24;
+      const atEnd = isAtEnd(thread);
       // Growing content also moves the end away, but only a person scrolls up.
       if (atEnd || thread.scrollTop < this.#lastTop) this.#setFollowing(atEnd);
       this.#lastTop = thread.scrollTop;
@@ -208,8 +211,8 @@ export class ChatView {
   /** @param {MouseEvent} event */
   async #onClick(event) {
     const target = event.target instanceof Element ? event.target : null;
-    const button = target?.closest("[data-command]");
-    if (!(button instanceof HTMLButtonElement)) {
+    const pressed = target?.closest("[data-command]");
+    if (!(pressed instanceof HTMLButtonElement)) {
       // What someone opens in order to read it must not scroll away.
       if (target?.closest(".oc-thread summary") && this.#state?.status !== "working") {
         this.#setFollowing(false);
@@ -218,14 +221,14 @@ export class ChatView {
     }
     event.preventDefault();
     // The second half of a double click would land on whatever came next, such as another card.
-    if (event.detail > 1 || button.ariaBusy) return;
+    if (event.detail > 1 || pressed.ariaBusy) return;
     /** @type {Protocol.ChatCommand | null} */
-    let command = JSON.parse(button.dataset.command ?? "");
-    if (button.form && command?.type === "Answer") command = filledIn(button.form, command);
+    let command = JSON.parse(pressed.dataset.command ?? "");
+    if (pressed.form && command?.type === "Answer") command = filledIn(pressed.form, command);
     if (!command) return;
-    button.ariaBusy = "true";
+    pressed.ariaBusy = "true";
     await this.#act(command);
-    button.ariaBusy = null;
+    pressed.ariaBusy = null;
   }
 
   /** @type {Actions["act"]} */
@@ -305,7 +308,7 @@ export class ChatView {
     const thread = this.#thread;
     this.#setFollowing(following);
     if (following) thread.scrollTop = thread.scrollHeight;
-    this.#latest.hidden = thread.scrollHeight - thread.scrollTop - thread.clientHeight < 24;
+    this.#latest.hidden = isAtEnd(thread);
   }
 
   /** @param {boolean} following */
@@ -323,10 +326,10 @@ export class ChatView {
     const focused = document.activeElement;
     const ours = this.#root.contains(focused);
     change();
-    if (!ours || (focused?.isConnected && !focused.closest("[hidden], [data-status=idle]"))) return;
-    if (this.#root.contains(document.activeElement) && !focused?.isConnected) return;
-    if (this.#composer.node.isConnected) this.#composer.focus();
-    else moveFocus(this.#root);
+    if (!ours || !focused) return;
+    const isHidden = focused.closest("[hidden], [data-status=idle]");
+    const isLost = focused.isConnected ? isHidden : !this.#root.contains(document.activeElement);
+    if (isLost) this.focus();
   }
 
   #noteSeen() {

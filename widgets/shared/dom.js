@@ -50,13 +50,21 @@ export function icon(name) {
 }
 
 /**
+ * @param {string} classes besides `oc-button`
+ * @param {((event: MouseEvent) => unknown) | undefined} onclick
+ * @param {...(Node | string)} children
+ */
+export function button(classes, onclick, ...children) {
+  return make("button", { type: "button", class: `oc-button ${classes}`, onclick }, ...children);
+}
+
+/**
  * @param {keyof typeof ICON_PATHS} name
  * @param {string} label
  * @param {(event: MouseEvent) => unknown} onclick
  */
 export function iconButton(name, label, onclick) {
-  const attributes = { type: "button", class: "oc-button oc-tool", title: label, onclick };
-  return make("button", { ...attributes, "aria-label": label }, icon(name));
+  return Object.assign(button("oc-tool", onclick, icon(name)), { title: label, ariaLabel: label });
 }
 
 /**
@@ -84,15 +92,6 @@ export async function copyText(text) {
   };
   document.addEventListener("copy", fill, { once: true, capture: true });
   document.execCommand("copy");
-}
-
-/** @param {Protocol.Download} file */
-export function download({ name, base64 }) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
-  const href = URL.createObjectURL(new Blob([bytes]));
-  make("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 /**

@@ -2,10 +2,10 @@
 /** @typedef {{text: string, pictures: Picture[]}} Draft */
 
 const DRAFTS = "opencli-nb-drafts";
-const DRAFT_KEPT_MS = 30 * 24 * 3600 * 1000;
+const KEPT_MS = 30 * 24 * 3600 * 1000;
 
 /** @type {Promise<IDBDatabase> | undefined} */
-let draftDatabase;
+let opened;
 
 /**
  * A draft as the browser keeps it, which is never in the notebook. Views that use the same key,
@@ -40,7 +40,7 @@ export class KeptDraft {
     const kept = await readDraft(key);
     if (key !== this.#key) return;
     const typed = this.#holder.draft;
-    if (isEmptyDraft(typed)) return this.#show(kept);
+    if (isEmpty(typed)) return this.#show(kept);
     const texts = new Set([kept.text, typed.text].filter(Boolean));
     const pictures = typed.pictures.length ? typed.pictures : kept.pictures;
     this.#holder.draft = { text: [...texts].join("\n\n"), pictures };
@@ -56,7 +56,7 @@ export class KeptDraft {
     this.#pictures = draft.pictures;
     this.#changedAt = Date.now();
     const change = { text: draft.text, time: this.#changedAt, pictures };
-    writeDraft(this.#key, change, isEmptyDraft(draft));
+    writeDraft(this.#key, change, isEmpty(draft));
     this.#others.postMessage({ key: this.#key, ...change });
   }
 
@@ -92,7 +92,7 @@ export function keptField(field, key) {
 }
 
 /** @param {Draft} draft */
-const isEmptyDraft = ({ text, pictures }) => !text && !pictures.length;
+const isEmpty = ({ text, pictures }) => !text && !pictures.length;
 
 /**
  * @param {string} key
@@ -100,9 +100,9 @@ const isEmptyDraft = ({ text, pictures }) => !text && !pictures.length;
  */
 async function readDraft(key) {
   try {
-    const { texts, pictures } = draftStores(await openDrafts());
-    const found = await Promise.all([resultOf(texts.get(key)), resultOf(pictures.get(key))]);
-    return { text: found[0]?.text ?? "", pictures: found[1] ?? [] };
+    const { texts, pictures } = storesOf(await openDrafts());
+    const [text, kept] = await Promise.all([texts.get(key), pictures.get(key)].map(resultOf));
+    return { text: text?.text ?? "", pictures: kept ?? [] };
   } catch (error) {
     console.warn("A draft could not be read", error);
     return { text: "", pictures: [] };
@@ -116,7 +116,7 @@ async function readDraft(key) {
  */
 async function writeDraft(key, { text, time, pictures }, empty) {
   try {
-    const stores = draftStores(await openDrafts());
+    const stores = storesOf(await openDrafts());
     if (empty) {
       stores.texts.delete(key);
       stores.pictures.delete(key);
@@ -131,21 +131,21 @@ async function writeDraft(key, { text, time, pictures }, empty) {
 }
 
 function openDrafts() {
-  if (!draftDatabase) {
+  if (!opened) {
     const opening = indexedDB.open(DRAFTS);
     opening.onupgradeneeded = () => {
       opening.result.createObjectStore("texts").createIndex("time", "time");
       opening.result.createObjectStore("pictures");
     };
-    draftDatabase = resultOf(opening).then(forgetOldDrafts);
+    opened = resultOf(opening).then(forgetOldDrafts);
   }
-  return draftDatabase;
+  return opened;
 }
 
 /** @param {IDBDatabase} database */
 async function forgetOldDrafts(database) {
-  const { texts, pictures } = draftStores(database);
-  const longAgo = IDBKeyRange.upperBound(Date.now() - DRAFT_KEPT_MS);
+  const { texts, pictures } = storesOf(database);
+  const longAgo = IDBKeyRange.upperBound(Date.now() - KEPT_MS);
   for (const key of await resultOf(texts.index("time").getAllKeys(longAgo))) {
     texts.delete(key);
     pictures.delete(key);
@@ -154,7 +154,7 @@ async function forgetOldDrafts(database) {
 }
 
 /** @param {IDBDatabase} database */
-function draftStores(database) {
+function storesOf(database) {
   const transaction = database.transaction(["texts", "pictures"], "readwrite");
   return { texts: transaction.objectStore("texts"), pictures: transaction.objectStore("pictures") };
 }

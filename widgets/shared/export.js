@@ -1,4 +1,4 @@
-import { download } from "./dom.js";
+import { make } from "./dom.js";
 import { hasLeftWidget } from "./focus.js";
 import { openMenu } from "./menu.js";
 
@@ -15,9 +15,13 @@ export async function exportMenu(anchor, listFormats, exportAs, say) {
   const save = async (suffix) => {
     say("Exporting…");
     try {
-      const file = await exportAs(suffix);
-      download(file);
-      say(`Downloaded ${file.name}. ${file.masked}`);
+      const { name, base64, masked } = await exportAs(suffix);
+      const text = atob(base64);
+      const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
+      const href = URL.createObjectURL(new Blob([bytes]));
+      make("a", { href, download: name }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+      say(`Downloaded ${name}. ${masked}`);
     } catch (error) {
       say(/** @type {Error} */ (error).message, true);
     }

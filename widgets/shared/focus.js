@@ -26,9 +26,7 @@ export function hasLeftWidget(node) {
 /**
  * The dashboard holds a chat, and each has a root.
  * @param {Element} node
- * @returns {Element}
  */
 function outermostRoot(node) {
-  const around = node.parentElement?.closest(".oc-root");
-  return around ? outermostRoot(around) : node;
+  return node.closest(".oc-root:not(.oc-root *)") ?? node;
 }

@@ -41,7 +41,7 @@ export function openMenu(anchor, items) {
     menu.hidePopover();
     anchor.focus({ preventScroll: true });
   };
-  for (const item of items) menu.append(menuEntry(item, close));
+  for (const item of items) menu.append(entry(item, close));
   const buttons = [...menu.querySelectorAll("button")];
   menu.addEventListener("keydown", (event) => {
     const at = buttons.indexOf(/** @type {HTMLButtonElement} */ (document.activeElement));
@@ -68,7 +68,7 @@ export function openMenu(anchor, items) {
  * @param {MenuItem} item
  * @param {() => void} close
  */
-function menuEntry({ heading, label = "", hint, checked, run }, close) {
+function entry({ heading, label = "", hint, checked, run }, close) {
   if (heading) return make("div", { class: "oc-menu-heading" }, heading);
   const checkable = checked !== undefined;
   return make(
