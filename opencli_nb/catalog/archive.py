@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import filterfalse
 from pathlib import Path
 
 from opencli_nb import places
@@ -27,6 +28,7 @@ from opencli_nb.transcripts.locate import (
     subagent_files,
     transcripts_in,
 )
+from opencli_nb.transcripts.paths import CHANGED, SUFFIX
 
 VERSION = 1
 SECONDS_BETWEEN_COPIES = 600  # of one growing transcript, when archiving is automatic
@@ -68,18 +70,20 @@ def archive_transcripts(homes: Iterable[Path], *, quiet: bool = False) -> Archiv
 
 def archive_if_enabled(*, quiet: bool = True) -> Archived:
     """Follow the setting `archive`. Cheap enough to call before every query."""
-    report, home = Archived(), places.claude_home().resolve()
-    if load_settings().archive:
-        archive, recently = archive_home(home), (time.time() - SECONDS_BETWEEN_COPIES) * 1e9
-        kept = transcripts_in(archive).files
-        due = [
-            path
-            for path, signature in transcripts_in(home).files.items()
-            if not (copy := kept.get(str(archive) + path.removeprefix(str(home))))
-            or (copy[:2] != signature[:2] and copy[2] < recently)
-        ]
-        if due:
-            _archive(home, due, report, quiet)
+    report = Archived()
+    if not load_settings().archive:
+        return report
+    home = places.claude_home().resolve()
+    archive = archive_home(home)
+    recently = (time.time() - SECONDS_BETWEEN_COPIES) * 1e9
+    kept = transcripts_in(archive).files
+    due = []
+    for path, signature in transcripts_in(home).files.items():
+        copy = kept.get(str(archive) + path.removeprefix(str(home)))
+        if not copy or (copy[:CHANGED] != signature[:CHANGED] and copy[CHANGED] < recently):
+            due.append(path)
+    if due:
+        _archive(home, due, report, quiet)
     return report
 
 
@@ -92,11 +96,12 @@ def restore(session_id: str, home: Path | None = None) -> Path:
     transcript = home / kept.relative_to(archive)
     if transcript.exists() and not _starts_with(transcript, kept):
         raise OpencliError(f"{transcript} exists and differs from {kept}. Move it away first.")
-    subagents = [each for path in subagent_files(kept) for each in (path, *_companions(path))]
+    subagents = _with_companions(subagent_files(kept))
     try:
         # The copies get today's date; with their own, the next clean-up would take them again.
         for path in [*_companions(kept), *subagents, kept]:
-            if not (place := home / path.relative_to(archive)).exists():
+            place = home / path.relative_to(archive)
+            if not place.exists():
                 _copy_whole(path, place)
     except OSError as error:
         raise OpencliError(f"Cannot restore {transcript}: {error.strerror}.") from error
@@ -112,9 +117,7 @@ def _archive(home: Path, transcripts: Iterable[str], report: Archived, quiet: bo
     archive = archive_home(home)
     report.folders.append(archive)
     earlier = archive / EARLIER / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
-    files = dict.fromkeys(
-        each for path in map(Path, transcripts) for each in (path, *_companions(path))
-    )
+    files = dict.fromkeys(_with_companions(map(Path, transcripts)))
     try:
         lock = lock_for(archive / "archive.json")
         with lock, closing(Progress("Archiving", quiet=quiet, unit=" files")) as progress:
@@ -125,7 +128,8 @@ def _archive(home: Path, transcripts: Iterable[str], report: Archived, quiet: bo
                 name = path.relative_to(home)
                 try:
                     copied = _keep(path, archive / name, earlier / name)
-                    report.files, report.bytes = report.files + bool(copied), report.bytes + copied
+                    report.files += bool(copied)
+                    report.bytes += copied
                 except FileNotFoundError:
                     pass  # deleted since it was listed
                 except OSError as error:
@@ -134,21 +138,26 @@ def _archive(home: Path, transcripts: Iterable[str], report: Archived, quiet: bo
         report.failed[str(home)] = f"{error.strerror} ({archive})"
 
 
+def _with_companions(transcripts: Iterable[Path]) -> list[Path]:
+    return [each for path in transcripts for each in (path, *_companions(path))]
+
+
 def _companions(transcript: Path) -> Iterator[Path]:
     """Subagents, large outputs and tasks. A link could lead anywhere, so none is followed."""
     description = transcript.with_suffix(".meta.json")  # a subagent's
     if description.is_file() and not description.is_symlink():
         yield description
     tasks = transcript.parents[2] / "tasks" / transcript.stem
-    for top in (transcript.with_suffix(""), tasks):
-        for folder, _, names in () if top.is_symlink() else os.walk(top):
+    for top in filterfalse(Path.is_symlink, [transcript.with_suffix(""), tasks]):
+        for folder, _, names in os.walk(top):
             paths = (Path(folder, name) for name in names if name != ".lock")
             yield from (path for path in paths if path.is_file() and not path.is_symlink())
 
 
 def _keep(source: Path, copy: Path, earlier: Path) -> int:
     """Bring the copy up to date, and return how many bytes that took."""
-    status, kept = source.stat(), copy.stat() if copy.exists() else None
+    status = source.stat()
+    kept = copy.stat() if copy.exists() else None
     if kept and (kept.st_size, kept.st_mtime_ns) == (status.st_size, status.st_mtime_ns):
         return 0
     if kept and _starts_with(source, copy):
@@ -158,7 +167,7 @@ def _keep(source: Path, copy: Path, earlier: Path) -> int:
             shutil.copyfileobj(new, old, _CHUNK)
         copied = copy.stat().st_size - kept.st_size
     else:
-        if kept and copy.suffix == ".jsonl":  # rewritten or cut: the old lines must not be lost
+        if kept and copy.suffix == SUFFIX:  # rewritten or cut: the old lines must not be lost
             earlier.parent.mkdir(parents=True, exist_ok=True)
             copy.rename(earlier)
         _copy_whole(source, copy)

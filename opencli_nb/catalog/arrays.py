@@ -18,17 +18,18 @@ class LoadedSegment:
     """Reads each column once, when it is first needed."""
 
     def __init__(self, folder: str, segment: Segment) -> None:
-        self.folder, self.segment = folder, segment
+        self.folder = folder
+        self.segment = segment
         self._columns: dict[str, Any] = {}
 
     def column(self, table: str, column: str) -> Any:
         """An Arrow array of text, or a NumPy array of numbers."""
         name = f"{table}.{column}"
         if name not in self._columns:
-            content, code = read_part(self.folder, self.segment, name), LAYOUT[table][column]
-            self._columns[name] = (
-                self._text(name, content) if code == TEXT else np.frombuffer(content, code)
-            )
+            content = read_part(self.folder, self.segment, name)
+            code = LAYOUT[table][column]
+            values = self._text(name, content) if code == TEXT else np.frombuffer(content, code)
+            self._columns[name] = values
         return self._columns[name]
 
     def _text(self, name: str, content: bytes) -> pa.Array:
@@ -50,8 +51,11 @@ def rewrite(sources: list[LoadedSegment], without: set[int], level: int) -> Segm
 def _kept_columns(sources: list[LoadedSegment], files: list[int]) -> Iterator[tuple[str, Any]]:
     for table, columns in LAYOUT.items():
         keep = np.isin(np.concatenate([source.column(table, "file") for source in sources]), files)
-        for column, code in columns.items() if keep.any() else ():
-            name, parts = f"{table}.{column}", [source.column(table, column) for source in sources]
+        if not keep.any():
+            continue
+        for column, code in columns.items():
+            name = f"{table}.{column}"
+            parts = [source.column(table, column) for source in sources]
             if code == TEXT:
                 text = pa.concat_arrays(parts).filter(keep)
                 offsets = np.frombuffer(text.buffers()[1], "q", len(text) + 1)

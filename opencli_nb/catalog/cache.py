@@ -6,37 +6,38 @@ Segments never change, and the index is replaced in one step, so reading needs n
 from __future__ import annotations
 
 import atexit
+import logging
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from msgspec import Struct, msgpack
 
-from opencli_nb import __version__, places
+from opencli_nb import __version__, places, workers
 from opencli_nb.catalog.arrays import LoadedSegment, rewrite
+from opencli_nb.catalog.batches import Batch, Done, read_batch, read_packed
 from opencli_nb.catalog.progress import Progress
 from opencli_nb.catalog.segments import LAYOUT, Segment
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.locate import folder_name_for
-from opencli_nb.transcripts.paths import Signature
+from opencli_nb.transcripts.paths import SIZE, Signature
 from opencli_nb.transcripts.rows import Scanned
-from opencli_nb.transcripts.sealed import peek_seal, read_sealed, write_sealed
-
-if TYPE_CHECKING:
-    from opencli_nb.catalog.batches import Done
+from opencli_nb.transcripts.sealed import SEAL_SIZE, read_sealed, read_start, write_sealed
 
 RULES = 3  # raise it when the same lines should give other rows
 _EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode()
 
 LONG_READ = 24_000_000  # bytes from which other processes are worth starting
 COST_OF_OPENING = 30_000  # a file, in bytes read
-SMALLEST_BATCH, LARGEST_BATCH = 6_000_000, 100_000_000
+SMALLEST_BATCH = 6_000_000
+LARGEST_BATCH = 100_000_000
 MERGE_AT = 12  # segments of one level
 TOP_LEVEL = 3  # where long reads put theirs; never merged
+
+_log = logging.getLogger(__name__)
 
 
 class Index(Struct, gc=False):
@@ -48,7 +49,8 @@ class Cache:
     def __init__(self, home: Path, folder: Path) -> None:
         self.index = Index()
         self.unreadable: dict[str, str] = {}
-        self._home, self.folder = home, folder
+        self._home = home
+        self.folder = folder
         self.seal = b""  # the index's, when we last read or wrote it
         self._loaded: dict[str, LoadedSegment] = {}
 
@@ -79,11 +81,13 @@ class Cache:
 
     def _reload(self) -> bool:
         """Take up what another process has stored. Returns whether there was anything."""
-        path, before = self.folder / "index", self.seal
-        if not self.seal or peek_seal(path) != self.seal:
+        path = self.folder / "index"
+        before = self.seal
+        if not self.seal or read_start(path, SEAL_SIZE) != self.seal:
             index, seal = read_sealed(path, Index, _EDITION)
             if index or self.seal:
-                self.index, self.seal = index or Index(), seal
+                self.index = index or Index()
+                self.seal = seal
         return self.seal != before
 
     def _holds(self, files: dict[str, Signature], whole: bool) -> bool:
@@ -93,11 +97,10 @@ class Cache:
 
     def _stale(self, files: dict[str, Signature], whole: bool) -> Iterator[str]:
         known = self.index.files.get
-        return (
-            path
-            for path, signature in files.items()
-            if not (file := known(path)) or file.signature != signature or whole > file.whole
-        )
+        for path, signature in files.items():
+            file = known(path)
+            if not file or file.signature != signature or whole > file.whole:
+                yield path
 
     def _update(
         self,
@@ -106,22 +109,18 @@ class Cache:
         progress: Progress,
         meanwhile: Callable[[], object],
     ) -> None:
-        # A query that finds the cache up to date need not load the scanner.
-        from opencli_nb import workers
-        from opencli_nb.catalog.batches import Batch, Done, read_batch, read_packed
-
         known = self.index.files
         first_id = max((file.id for file in known.values()), default=0) + 1
         stale = [
             known.get(path) or Scanned(first_id + number, path, "", "", whole)
             for number, path in enumerate(self._stale(files, whole))
         ]
-        work = {file.id: _work(file, files[file.path][0], whole) for file in stale}
+        work = {file.id: _work(file, files[file.path][SIZE], whole) for file in stale}
         total = sum(work.values())
         results: list[Done] = []
         try:
             if total < LONG_READ:
-                whole = whole or sum(files[file.path][0] for file in stale) < LONG_READ
+                whole = whole or sum(files[file.path][SIZE] for file in stale) < LONG_READ
                 results.append(read_batch(Batch(str(self.folder), 0, whole, stale)))
                 return
             groups = list(_in_batches(stale, work, workers.CORES))
@@ -157,8 +156,9 @@ class Cache:
     def _merged(self, segments: list[Segment]) -> list[Segment]:
         for level in range(TOP_LEVEL):
             alike = [each for each in segments if each.level == level]
-            if len(alike) >= MERGE_AT and (merged := self._rewrite(alike, set(), level + 1)):
-                segments = [*(each for each in segments if each.level != level), merged]
+            if len(alike) >= MERGE_AT:
+                segments = [each for each in segments if each.level != level]
+                segments += filter(None, [self._rewrite(alike, set(), level + 1)])
         return segments
 
     def _rewrite(self, segments: list[Segment], without: set[int], level: int) -> Segment | None:
@@ -168,16 +168,19 @@ class Cache:
         return self._loaded.get(segment.name) or LoadedSegment(str(self.folder), segment)
 
     def _save(self, index: Index) -> None:
-        self.index, self.seal = index, write_sealed(self.folder / "index", index, _EDITION)
+        self.seal = write_sealed(self.folder / "index", index, _EDITION)
+        self.index = index
         needed = {"index", "home", "lock", *(segment.name for segment in index.segments)}
         for path in self.folder.iterdir():
             if path.name not in needed:
-                with suppress(OSError):
+                try:
                     path.unlink()
+                except OSError as error:  # the next save tries again
+                    _log.debug("Cannot tidy the cache: %s", error)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        from filelock import FileLock
+        from filelock import FileLock  # slow to import, and reading needs no lock
 
         try:
             self._make_folder()
@@ -215,13 +218,15 @@ def cache_for(home: Path) -> Cache:
 def _forget_vanished(caches: Path) -> None:
     """A directory that was deleted whole is never refreshed again, so its cache goes here."""
     for note in caches.glob("*/home"):
-        with suppress(OSError, ValueError):
+        try:
             if not Path(note.read_text("utf-8")).exists():
                 shutil.rmtree(note.parent)
+        except (OSError, ValueError) as error:
+            _log.debug("Cannot tidy the cache: %s", error)
 
 
 def _work(file: Scanned, size: int, whole: bool) -> int:
-    likely_appended = file.whole >= whole and size >= file.signature[0]
+    likely_appended = file.whole >= whole and size >= file.signature[SIZE]
     return COST_OF_OPENING + size - (file.offset if likely_appended else 0)
 
 
@@ -237,6 +242,8 @@ def _in_batches(
         size += work[file.id]
         if size >= min(max(left // (2 * workers), SMALLEST_BATCH), LARGEST_BATCH):
             yield batch
-            batch, size, left = [], 0, left - size
+            left -= size
+            batch = []
+            size = 0
     if batch:
         yield batch

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +21,8 @@ class CachedRows:
 
     def __init__(self, caches: list[Cache]) -> None:
         self._indexes = [cache.index for cache in caches]
-        self.folder, self.basis = caches[0].folder, b"".join(cache.seal for cache in caches)
+        self.folder = caches[0].folder
+        self.basis = b"".join(cache.seal for cache in caches)
         self.files: list[Scanned] = []
         self._segments = []
         for cache in caches:
@@ -43,22 +43,25 @@ class CachedRows:
         self.session_number = {session_id: number for number, session_id in enumerate(main)}
         self.session_of = np.array([self.session_number[f.session_id] for f in self.files], "q")
         self.is_subagent = np.array([bool(file.agent_id) for file in self.files], bool)
-        self._columns: dict[tuple[str, str], Any] = {}
+        self._columns: dict[tuple[str, str], Numbers] = {}
 
     def is_of(self, caches: list[Cache]) -> bool:
         return all(cache.index is index for cache, index in zip(caches, self._indexes, strict=True))
 
     def numbers(self, table: str, column: str) -> Numbers:
+        """A column of the table's, or "session": that of each row's file."""
         if (table, column) not in self._columns:
-            parts = [
-                numbers[part] if column == "file" else part
-                for segment, numbers in self._segments
-                if len(part := segment.column(table, column))
-            ]
-            empty = np.empty(0, LAYOUT[table][column])
-            self._columns[table, column] = np.concatenate([empty, *parts])
-        found: Numbers = self._columns[table, column]
-        return found
+            self._columns[table, column] = self._joined(table, column)
+        return self._columns[table, column]
+
+    def _joined(self, table: str, column: str) -> Numbers:
+        if column == "session":
+            return self.session_of.take(self.numbers(table, "file"))
+        parts = [np.empty(0, LAYOUT[table][column])]
+        for segment, file_numbers in self._segments:
+            part = segment.column(table, column)
+            parts.append(file_numbers[part] if column == "file" else part)
+        return np.concatenate(parts)
 
     def text(self, table: str, column: str, rows: Numbers | None = None) -> pa.ChunkedArray:
         """A column of text, or some of its rows, each at most once."""
@@ -73,21 +76,12 @@ class CachedRows:
         wanted[rows] = True
         return whole.filter(wanted).take(np.searchsorted(np.flatnonzero(wanted), rows))
 
-    def codes(self, table: str, column: str) -> tuple[Numbers, pa.Array]:
-        """A number for each distinct text in a column, and those texts."""
-        return encode(self.text(table, column))
-
-    def session(self, table: str) -> Numbers:
-        if (table, "session") not in self._columns:
-            self._columns[table, "session"] = self.session_of[self.numbers(table, "file")]
-        found: Numbers = self._columns[table, "session"]
-        return found
-
     def of_turn(self, table: str, column: str, rows: Numbers) -> Numbers:
         """`turn` or `exits`. A subagent's file knows neither, so its parent's then counts."""
         values: Numbers = self.numbers(table, column)[rows]
         inner = np.flatnonzero(self.is_subagent[self.numbers(table, "file")[rows]])
-        sessions, times = self.session(table)[rows[inner]], self.numbers(table, "time")[rows[inner]]
+        sessions = self.numbers(table, "session")[rows[inner]]
+        times = self.numbers(table, "time")[rows[inner]]
         values[inner] = self.at_time(column, sessions, times)
         return values
 
@@ -142,6 +136,7 @@ def in_time_order(times: Numbers, places: Numbers) -> Numbers:
 
 
 def encode(texts: pa.ChunkedArray) -> tuple[Numbers, pa.Array]:
+    """A number for each distinct text, and those texts."""
     if not len(texts):
         return np.empty(0, "q"), pa.array([], pa.large_string())
     chunks = texts.dictionary_encode().chunks  # they share one dictionary

@@ -1,22 +1,29 @@
-"""Every transcript as pandas tables."""
+"""Every transcript as pandas tables. What only some calls need is slow to import, so they do."""
 
 from __future__ import annotations
 
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 import pandas as pd
 import pyarrow as pa
+from msgspec.structs import asdict
 
 from opencli_nb import places
-from opencli_nb.catalog import joined_tables
-from opencli_nb.catalog.columns import TEXT, to_frame
-from opencli_nb.catalog.filters import Filter, Folders, Ids, as_texts
-from opencli_nb.catalog.moments import When
-from opencli_nb.catalog.sources import Sources, sources_for
+from opencli_nb.catalog.columns import to_frame
+from opencli_nb.catalog.filters import Filter, Filters, Folders, as_texts, filtered
+from opencli_nb.catalog.joined_tables import (
+    changes_table,
+    problems_table,
+    sessions_table,
+    todos_table,
+)
+from opencli_nb.catalog.payloads import calls_in_full, find_call
+from opencli_nb.catalog.sources import CachedHomes, sources_for
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import Conversation, Step
@@ -28,6 +35,7 @@ from opencli_nb.saved.unfinished import finish_abandoned
 from opencli_nb.transcripts.locate import archived_homes, find_transcript
 from opencli_nb.transcripts.paths import SUFFIX
 from opencli_nb.transcripts.prices import Prices
+from opencli_nb.transcripts.reader import read_conversation
 
 if TYPE_CHECKING:
     from opencli_nb.catalog.archive import Archived
@@ -42,19 +50,21 @@ class CatalogWarning(UserWarning):
 class Catalog:
     """The transcripts in one or more of Claude Code's config directories; by default your own.
 
-    Every call reflects what is on disk at that moment and returns a frame of your own. Tables
-    take `since` and `until` (a time, or a span such as "7d"), `project` (a folder or its name)
-    and `session_id` (a unique prefix is enough); the last two also take lists.
+    Every call reflects what is on disk at that moment and returns a frame of your own.
 
-    `prices` adds to or replaces list prices: `{"my-model": {"input": 3, "output": 15}}`, in
-    dollars per million tokens. `quiet` turns off the progress bar and the warnings.
+    Args:
+        paths: A config directory, such as "~/.claude", or a list of them.
+        prices: Adds to or replaces list prices, in dollars per million tokens:
+            `{"my-model": {"input": 3, "output": 15}}`.
+        quiet: Show no progress bar and no warnings.
     """
 
     def __init__(
         self, paths: Folders = None, *, prices: OwnPrices | None = None, quiet: bool = False
     ) -> None:
         self._paths = None if paths is None else _config_directories(paths)
-        self._prices, self._quiet = dict(prices or {}), quiet
+        self._prices = dict(prices or {})
+        self._quiet = quiet
         own_rates(self._prices)
 
     _repr_pretty_ = masked_in_cells
@@ -66,130 +76,83 @@ class Catalog:
     def paths(self) -> tuple[Path, ...]:
         return self._paths or (places.claude_home().resolve(),)
 
-    def sessions(
-        self,
-        *,
-        since: When = None,
-        until: When = None,
-        project: Folders = None,
-        session_id: Ids = None,
-    ) -> pd.DataFrame:
+    @filtered
+    def sessions(self, **filters: Unpack[Filters]) -> pd.DataFrame:
         """One row for each conversation, the latest first. Totals cover the whole conversation."""
-        only = Filter(since, until, project, session_id)
-        return self._frame(lambda tables: joined_tables.sessions_table(tables, only, self.paths))
+        return self._frame(partial(sessions_table, homes=self.paths), Filter(**filters))
 
-    def messages(
-        self,
-        *,
-        since: When = None,
-        until: When = None,
-        project: Folders = None,
-        session_id: Ids = None,
-    ) -> pd.DataFrame:
+    @filtered
+    def messages(self, **filters: Unpack[Filters]) -> pd.DataFrame:
         """One row for each prompt, answer, thought, summary and notice."""
-        only = Filter(since, until, project, session_id)
-        return self._frame(lambda tables: tables.messages(only))
+        return self._frame(Tables.messages, Filter(**filters))
 
-    def tool_calls(
-        self,
-        *,
-        since: When = None,
-        until: When = None,
-        project: Folders = None,
-        session_id: Ids = None,
-        full: bool = False,
-    ) -> pd.DataFrame:
-        """One row for each call. `full` adds `input` (a dict) and `output`."""
-        only = Filter(since, until, project, session_id)
+    @filtered
+    def tool_calls(self, *, full: bool = False, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """One row for each call.
 
-        def with_payloads(tables: Tables) -> pd.DataFrame:
-            from opencli_nb.catalog.payloads import read_calls
+        Args:
+            full: Add the columns `input` (a dict) and `output`.
+        """
+        only = Filter(**filters)
+        if full:
+            return shown_table(self._query(partial(calls_in_full, only=only)))
+        return self._frame(Tables.tool_calls, only)
 
-            steps = read_calls(tables, tables.call_rows(only))
-            outputs = pa.array([step.output for step in steps], TEXT)
-            frame = to_frame(tables.tool_calls(only).append_column("output", outputs))
-            inputs = pd.Series([step.input for step in steps], dtype=object)
-            frame.insert(len(frame.columns) - 1, "input", inputs)
-            return shown_table(frame)
+    @filtered
+    def changes(self, *, diff: bool = False, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """One row for each change to a file.
 
-        return self._query(with_payloads) if full else self._frame(lambda t: t.tool_calls(only))
+        Args:
+            diff: Add a column of that name.
+        """
+        return self._frame(partial(changes_table, diff=diff), Filter(**filters))
 
-    def changes(
-        self,
-        *,
-        since: When = None,
-        until: When = None,
-        project: Folders = None,
-        session_id: Ids = None,
-        diff: bool = False,
-    ) -> pd.DataFrame:
-        """One row for each change to a file. `diff` adds a column of that name."""
-        only = Filter(since, until, project, session_id)
-        return self._frame(lambda tables: joined_tables.changes_table(tables, only, diff=diff))
-
-    def usage(
-        self,
-        *,
-        since: When = None,
-        until: When = None,
-        project: Folders = None,
-        session_id: Ids = None,
-    ) -> pd.DataFrame:
+    @filtered
+    def usage(self, **filters: Unpack[Filters]) -> pd.DataFrame:
         """One row for each response of a model, and for spend that only the totals show."""
-        only = Filter(since, until, project, session_id)
-        return self._frame(lambda tables: tables.usage(only), whole=False)
+        return self._frame(Tables.usage, Filter(**filters), whole=False)
 
-    def todos(
-        self,
-        *,
-        since: When = None,
-        until: When = None,
-        project: Folders = None,
-        session_id: Ids = None,
-    ) -> pd.DataFrame:
+    @filtered
+    def todos(self, **filters: Unpack[Filters]) -> pd.DataFrame:
         """One row for each item of each conversation's list, as it stands."""
-        only = Filter(since, until, project, session_id)
-        return self._frame(lambda tables: joined_tables.todos_table(tables, only))
+        return self._frame(todos_table, Filter(**filters))
 
-    def problems(
-        self,
-        *,
-        since: When = None,
-        until: When = None,
-        project: Folders = None,
-        session_id: Ids = None,
-    ) -> pd.DataFrame:
+    @filtered
+    def problems(self, **filters: Unpack[Filters]) -> pd.DataFrame:
         """One row for each line or file that could not be read."""
-        only = Filter(since, until, project, session_id)
-        table = self._query(lambda tables: self._problems(tables, only), warn=False)
-        return shown_table(to_frame(table))
+        return self._frame(self._problems, Filter(**filters), warn=False)
 
+    @filtered
     def search(
-        self,
-        text: str,
-        *,
-        since: When = None,
-        until: When = None,
-        project: Folders = None,
-        session_id: Ids = None,
-        regex: bool = False,
-        case: bool = False,
+        self, text: str, *, regex: bool = False, case: bool = False, **filters: Unpack[Filters]
     ) -> pd.DataFrame:
-        """The rows of `messages` that contain `text`. `case=True` tells upper from lower case."""
+        """The rows of `messages` that contain some text.
+
+        Args:
+            text: What to look for.
+            regex: Take `text` as a regular expression, in RE2 syntax.
+            case: Tell upper from lower case.
+        """
         if not isinstance(text, str) or not text:
             raise OpencliError('Say what to search for, as in search("migration").')
-        only = Filter(since, until, project, session_id)
-        return self._frame(lambda tables: tables.search(text, only, regex=regex, case=case))
+        search = partial(Tables.search, text=text, regex=regex, case=case)
+        return self._frame(search, Filter(**filters))
 
     def tool_call(self, row_or_id: object) -> Step:
-        """One call in full: `.input`, `.output`, `.images` and `.change`."""
-        from opencli_nb.catalog.payloads import find_call
+        """One call in full: `.input`, `.output`, `.images` and `.change`.
 
+        Args:
+            row_or_id: A row that has a `tool_use_id`, or that id, or a unique prefix of it.
+        """
         prefix = _id_in(row_or_id, "tool_use_id")
         return self._query(lambda tables: find_call(tables, prefix))
 
     def diff(self, row_or_id: object) -> str:
-        """The diff of a row of `changes`, or of the call with that id."""
+        """The diff of one change to a file.
+
+        Args:
+            row_or_id: A row of `changes`, or the id of a call, or a unique prefix of it.
+        """
         if _value_in(row_or_id, "source") == "folder":
             rows = self.changes(session_id=_id_in(row_or_id, "session_id"), diff=True)
             for column in ("source", "timestamp", "path"):
@@ -203,46 +166,44 @@ class Catalog:
         return step.change.diff
 
     def show(self, row_or_id: object) -> Conversation:
-        """The conversation of a row or an id. As a cell's value it is drawn as a chat is."""
-        from msgspec.structs import asdict
+        """One conversation. As a cell's value it is drawn as a chat is.
 
+        Args:
+            row_or_id: A row that has a `session_id`, or that id, or a unique prefix of it.
+        """
         from opencli_nb.catalog.shown import ShownConversation
         from opencli_nb.saved.titles import retitle
-        from opencli_nb.transcripts.reader import read_conversation
 
-        archives = [archive for home in self.paths for archive in archived_homes(home)]
-        path = find_transcript(_id_in(row_or_id, "session_id"), [*self.paths, *archives])
+        path = find_transcript(_id_in(row_or_id, "session_id"), [*self.paths, *self._archives()])
         prices = load_settings().prices | self._prices
         conversation = read_conversation(path, prices)
         retitle(conversation, path)
         return ShownConversation(**asdict(conversation))
 
-    def to_parquet(
-        self,
-        folder: str | os.PathLike[str],
-        *,
-        since: When = None,
-        until: When = None,
-        project: Folders = None,
-        session_id: Ids = None,
-    ) -> Path:
-        """Write each table to `folder/<table>/month=<YYYY-MM>/`, for DuckDB, Dask or Spark."""
+    @filtered
+    def to_parquet(self, folder: str | os.PathLike[str], **filters: Unpack[Filters]) -> Path:
+        """Write each table to `folder/<table>/month=<YYYY-MM>/`, for DuckDB, Dask or Spark.
+
+        Args:
+            folder: A new or empty folder, or one that this wrote before, which it replaces.
+        """
         from opencli_nb.catalog.parquet import write_data_set
 
-        only = Filter(since, until, project, session_id)
+        only = Filter(**filters)
 
         def everything(tables: Tables) -> dict[str, pa.Table]:
             return {
-                "sessions": joined_tables.sessions_table(tables, only, self.paths),
+                "sessions": sessions_table(tables, only, self.paths),
                 "messages": tables.messages(only),
                 "tool_calls": tables.tool_calls(only),
-                "changes": joined_tables.changes_table(tables, only, diff=False),
+                "changes": changes_table(tables, only, diff=False),
                 "usage": tables.usage(only),
-                "todos": joined_tables.todos_table(tables, only),
+                "todos": todos_table(tables, only),
                 "problems": self._problems(tables, only),
             }
 
-        write_data_set(path := Path(folder).expanduser(), self._query(everything))
+        path = Path(folder).expanduser()
+        write_data_set(path, self._query(everything))
         return path
 
     def archive(self) -> Archived:
@@ -252,10 +213,14 @@ class Catalog:
         return archive_transcripts(self.paths, quiet=self._quiet)
 
     def restore(self, row_or_id: object) -> Path:
-        """Put an archived conversation back where it was, so that it can be resumed."""
+        """Put an archived conversation back where it was, so that it can be resumed.
+
+        Args:
+            row_or_id: A row that has a `session_id`, or that id, or a unique prefix of it.
+        """
         from opencli_nb.catalog.archive import restore
 
-        archives = {archive: home for home in self.paths for archive in archived_homes(home)}
+        archives = self._archives()
         if not archives:
             raise OpencliError("Nothing has been archived. `opencli-nb archive` starts an archive.")
         kept = find_transcript(_id_in(row_or_id, "session_id"), archives)
@@ -265,18 +230,19 @@ class Catalog:
         """Bring the cache up to date. Every table does this itself; this only does it early."""
         self._query(lambda tables: None)
 
-    @property
-    def _sources(self) -> Sources:
-        return sources_for(self.paths)
+    def _archives(self) -> dict[Path, Path]:
+        """Each archive, and the config directory that it is of."""
+        return {archive: home for home in self.paths for archive in archived_homes(home)}
 
     def _problems(self, tables: Tables, only: Filter) -> pa.Table:
-        return joined_tables.problems_table(tables, only, self._sources.unreadable)
+        return problems_table(tables, only, sources_for(self.paths).unreadable)
 
-    def _frame(self, build: Callable[[Tables], pa.Table], *, whole: bool = True) -> pd.DataFrame:
-        return shown_table(to_frame(self._query(build, whole=whole)))
+    def _frame(self, build: Callable[..., pa.Table], only: Filter, **how: bool) -> pd.DataFrame:
+        return shown_table(to_frame(self._query(partial(build, only=only), **how)))
 
     def _query(self, build: Callable[[Tables], T], *, whole: bool = True, warn: bool = True) -> T:
-        settings, sources = load_settings(), self._sources
+        settings = load_settings()
+        sources = sources_for(self.paths)
         for path in self._paths or ():
             _check_exists(path)
         finish_abandoned()  # first, as it waits for their `claude` to write its last lines
@@ -297,7 +263,7 @@ class Catalog:
 
     def _see_to_archives(self, automatic: bool) -> dict[str, str]:
         """Returns a warning for each file that could not be copied."""
-        with_archive = list(filter(archived_homes, self.paths))
+        with_archive = set(self._archives().values())
         if not (with_archive or automatic):
             return {}
         from opencli_nb.catalog.archive import archive_if_enabled, check_archive
@@ -311,24 +277,24 @@ class Catalog:
         return {f"archive {path}": warning for path in failed}
 
 
-def _gaps(tables: Tables, sources: Sources) -> dict[str, str]:
+def _gaps(tables: Tables, sources: CachedHomes) -> dict[str, str]:
     """A warning for each damaged file and unpriced model; one warning may cover several."""
     files = [*tables.damaged_files, *(path for path, _ in sources.unreadable)]
     models = tables.unpriced_models()
     several = f"{len(files):,} transcripts" if len(files) > 1 else "a transcript"
-    return dict.fromkeys(files, f"Not all of {several} could be read. See problems().") | (
-        dict.fromkeys(
-            models,
-            f"No price is known for {', '.join(map(repr, models[:5]))}, so costs leave out the "
-            "`unpriced_tokens`. Add one with Catalog(prices=...) or the setting `prices`.",
-        )
+    damaged = f"Not all of {several} could be read. See problems()."
+    unpriced = (
+        f"No price is known for {', '.join(map(repr, models[:5]))}, so costs leave out the "
+        "`unpriced_tokens`. Add one with Catalog(prices=...) or the setting `prices`."
     )
+    return dict.fromkeys(files, damaged) | dict.fromkeys(models, unpriced)
 
 
 def _config_directories(paths: Folders) -> tuple[Path, ...]:
     homes = []
     for given in as_texts(paths, "paths"):
-        _check_exists(path := Path(given).expanduser().resolve())
+        path = Path(given).expanduser().resolve()
+        _check_exists(path)
         if not (path / "projects").is_dir():
             if path.name == "projects":
                 path = path.parent
@@ -369,12 +335,17 @@ def _id_in(row_or_id: object, column: str) -> str:
 
 
 _own = Catalog()
-sessions, messages, tool_calls, changes = (
-    _own.sessions,
-    _own.messages,
-    _own.tool_calls,
-    _own.changes,
-)
-usage, todos, problems, search = _own.usage, _own.todos, _own.problems, _own.search
-tool_call, diff, show = _own.tool_call, _own.diff, _own.show
-to_parquet, archive, restore = _own.to_parquet, _own.archive, _own.restore
+sessions = _own.sessions
+messages = _own.messages
+tool_calls = _own.tool_calls
+changes = _own.changes
+usage = _own.usage
+todos = _own.todos
+problems = _own.problems
+search = _own.search
+tool_call = _own.tool_call
+diff = _own.diff
+show = _own.show
+to_parquet = _own.to_parquet
+archive = _own.archive
+restore = _own.restore

@@ -9,8 +9,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-TEXT, COUNT, MONEY, FLAG = pa.large_string(), pa.int64(), pa.float64(), pa.bool_()
-TIME, SPAN = pa.timestamp("us", "UTC"), pa.duration("us")
+TEXT = pa.large_string()
+COUNT = pa.int64()
+MONEY = pa.float64()
+FLAG = pa.bool_()
+TIME = pa.timestamp("us", "UTC")
+SPAN = pa.duration("us")
 TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens")
 
 _PLACE = {"session_id": TEXT, "project": TEXT, "agent_id": TEXT, "turn": COUNT, "timestamp": TIME}

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
@@ -17,11 +19,38 @@ from opencli_nb.transcripts.locate import only_match
 
 Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 Ids = str | Iterable[str] | None
+F = TypeVar("F", bound=Callable[..., Any])
+
+_DESCRIPTIONS = """
+    since: The first moment to include: a date or time, in UTC unless it has a zone, "today", or
+        a span before now, such as "7d".
+    until: The first moment to leave out, in the same forms.
+    project: A folder or its last name, or a list of them.
+    session_id: An id or a unique prefix, or a list of them."""
+
+
+class Filters(TypedDict, total=False):
+    since: When
+    until: When
+    project: Folders
+    session_id: Ids
+
+
+def filtered(method: F) -> F:
+    """Spell out `**filters` in a method's signature and `Args`, for `help` and Shift-Tab."""
+    signature = inspect.signature(method)
+    *own, _ = signature.parameters.values()
+    _, *filters = inspect.signature(Filter.__init__).parameters.values()
+    vars(method)["__signature__"] = signature.replace(parameters=[*own, *filters])
+    summary, _, described = (inspect.getdoc(method) or "").partition("\n\nArgs:")
+    method.__doc__ = f"{summary}\n\nArgs:{described}{_DESCRIPTIONS}"
+    return method
 
 
 class Filter:
     def __init__(
         self,
+        *,
         since: When = None,
         until: When = None,
         project: Folders = None,

@@ -1,51 +1,60 @@
-"""The tables that also draw on what is not in a transcript: processes, labels and snapshots."""
+"""The tables that also draw on what is not in a transcript: processes, labels, tasks, snapshots."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import asdict
 
+from opencli_nb.catalog.cached_rows import CachedRows
 from opencli_nb.catalog.columns import TEXT, from_rows, microseconds, to_table
 from opencli_nb.catalog.filters import Filter
+from opencli_nb.catalog.payloads import read_calls
 from opencli_nb.catalog.tables import Tables
-from opencli_nb.catalog.todos import OPEN, todo_lists
+from opencli_nb.conversation.model import Todo
 from opencli_nb.file_changes.change_log import read_changes
+
+OPEN = ("pending", "in_progress")
+_log = logging.getLogger(__name__)
+
+
+class _Task(msgspec.Struct):
+    id: str
+    subject: str
+    status: str
 
 
 def sessions_table(tables: Tables, only: Filter, homes: Iterable[Path]) -> pa.Table:
+    # Slow to import, and no other table needs them.
+    from opencli_nb.saved.titles import RENAMED, Title, Titles
     from opencli_nb.transcripts.status import live_sessions, status_of
 
     rows = tables.listed(only)
     columns = {name: values.take(rows) for name, values in tables.sessions.items()}
-    ids, lists = columns["session_id"].to_pylist(), todo_lists(tables.cached)
+    ids = columns["session_id"].to_pylist()
+    lists = _todo_lists(tables.cached)
     open_todos = [sum(todo.status in OPEN for todo in lists.get(n, ())) for n in rows.tolist()]
     live = {key: value for home in homes for key, value in live_sessions(home).items()}
     columns["open_todos"] = open_todos
     columns["status"] = list(map(status_of, map(live.get, ids), open_todos))
-    columns["title"] = _titles(tables, rows.tolist(), columns["title"].to_pylist())
+    known = Titles()
+    titles = columns["title"] = columns["title"].to_pylist()
+    for index, row in enumerate(rows.tolist()):
+        file = tables.cached.sessions[row]
+        if file.session_id in known.session_ids or not titles[index].isprintable():
+            in_transcript = Title(titles[index], bool(file.titles.get(RENAMED)))
+            titles[index] = known.of(file.session_id, in_transcript)
     return to_table("sessions", columns)
 
 
-def _titles(tables: Tables, rows: list[int], in_transcripts: list[str]) -> list[str]:
-    from opencli_nb.saved.titles import RENAMED, Title, Titles
-
-    known, files = Titles(), tables.cached.sessions
-    titles = []
-    for row, title in zip(rows, in_transcripts, strict=True):
-        file = files[row]
-        if file.session_id in known.session_ids or not title.isprintable():
-            titles.append(known.of(file.session_id, Title(title, bool(file.titles.get(RENAMED)))))
-        else:
-            titles.append(title)
-    return titles
-
-
 def todos_table(tables: Tables, only: Filter) -> pa.Table:
-    lists, sessions = todo_lists(tables.cached), tables.cached.sessions
+    lists = _todo_lists(tables.cached)
+    sessions = tables.cached.sessions
     items = [(sessions[n], todo) for n in tables.listed(only).tolist() for todo in lists.get(n, ())]
     columns = {
         "session_id": [session.session_id for session, _ in items],
@@ -56,11 +65,30 @@ def todos_table(tables: Tables, only: Filter) -> pa.Table:
     return to_table("todos", columns)
 
 
+def _todo_lists(cached: CachedRows) -> dict[int, list[Todo]]:
+    """By the session's number, for those that have one."""
+    lists = {number: file.todos for number, file in enumerate(cached.sessions) if file.todos}
+    # Subagents tick off their parent's tasks, which only the task files then show.
+    for number in lists.keys() & set(cached.session_of[cached.is_subagent].tolist()):
+        if any(todo.id and todo.status in OPEN for todo in lists[number]):
+            lists[number] = _task_files(Path(cached.sessions[number].path)) or lists[number]
+    return lists
+
+
+def _task_files(transcript: Path) -> list[Todo]:
+    todos = []
+    for path in (transcript.parents[2] / "tasks" / transcript.stem).glob("*.json"):
+        try:
+            task = msgspec.json.decode(path.read_bytes(), type=_Task)
+            todos.append(Todo(text=task.subject, status=task.status, id=task.id))
+        except (OSError, ValueError):
+            _log.debug("Cannot read the task %s", path, exc_info=True)
+    return sorted(todos, key=lambda todo: (len(todo.id), todo.id))
+
+
 def changes_table(tables: Tables, only: Filter, *, diff: bool) -> pa.Table:
     table = tables.changes(only)
     if diff:
-        from opencli_nb.catalog.payloads import read_calls
-
         changes = (step.change for step in read_calls(tables, tables.change_rows(only)))
         diffs = [change.diff if change else "" for change in changes]
         table = table.append_column("diff", pa.array(diffs, TEXT))

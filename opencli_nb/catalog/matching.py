@@ -46,7 +46,8 @@ def _candidates(column: pa.ChunkedArray, words: bytes) -> Iterator[tuple[int, by
     for chunk in column.chunks:
         _, offsets, content = chunk.buffers()
         edges = memoryview(offsets).cast("q")[chunk.offset :][: len(chunk) + 1]
-        view, position = memoryview(content)[: edges[-1]], edges[0]
+        view = memoryview(content)[: edges[-1]]
+        position = edges[0]
         while (found := utf8_uncased_search(view[position:], words)) >= 0:
             row = bisect(edges, position + found) - 1
             position = edges[row + 1]

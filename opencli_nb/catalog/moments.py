@@ -78,7 +78,8 @@ def _near_today(text: str) -> pd.Timestamp | None:
         return pd.Timestamp.now(UTC)
     word, _, clock = text.partition(" ")
     if word not in _DAYS_AHEAD:
-        word, clock = "today", text
+        word = "today"
+        clock = text
     elif not clock:
         clock = "0:00"
     if (time_of_day := _time_of_day(clock)) is None:
@@ -102,7 +103,8 @@ def _written_date(text: str) -> pd.Timestamp:
     if numbers := _YEAR_LAST.search(text):
         first, second, year = map(int, numbers.groups())
         if first != second and 1 <= min(first, second) <= max(first, second) <= 12:
-            one, other = date(year, first, second), date(year, second, first)
+            one = date(year, first, second)
+            other = date(year, second, first)
             raise _Unclear(f'could be two days. Write "{one}" or "{other}".')
     # To pandas, "UTC+2" is two hours behind UTC.
     found = pd.Timestamp(re.sub(r"(?i) ?(?:UTC|GMT)(?=[+-]\d)", " ", text))

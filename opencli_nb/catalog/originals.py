@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from opencli_nb.catalog.arrays import Numbers
 from opencli_nb.catalog.cached_rows import CachedRows, encode
 from opencli_nb.conversation.pricing import Tokens
+from opencli_nb.transcripts.paths import MODIFIED
 from opencli_nb.transcripts.rows import PROMPT
 
 
@@ -27,20 +28,21 @@ class Originals:
 
     @cached_property
     def responses(self) -> Responses:
-        cached, keys = self._cached, self._response_keys
+        cached = self._cached
+        keys = self._response_keys
         shared = self._ranked("responses", _repeated(keys))
-        original, final = np.arange(len(keys)), np.arange(len(keys))
+        original = np.arange(len(keys))
+        final = np.arange(len(keys))
         original[shared] = _first_of_each(keys, shared)
         output = cached.numbers("responses", "output_tokens")
         by_output = shared[np.argsort(-output[shared], kind="stable")]
         final[by_output] = _first_of_each(keys, by_output)
-        session = cached.session("responses")
+        session = cached.numbers("responses", "session")
         elsewhere = shared[session[shared] != session[original[shared]]]
         pairs = keys[elsewhere] * len(cached.sessions) + session[elsewhere]
         repeated = elsewhere[np.unique(pairs, return_index=True)[1]]
-        return Responses(
-            np.flatnonzero(original == np.arange(len(keys))), repeated, final, original
-        )
+        counted = np.flatnonzero(original == np.arange(len(keys)))
+        return Responses(counted, repeated, final, original)
 
     def tokens(self, rows: Numbers) -> Tokens:
         final = self.responses.final[rows]
@@ -48,7 +50,7 @@ class Originals:
 
     @cached_property
     def calls(self) -> Numbers:
-        keys, _ = self._cached.codes("calls", "id")
+        keys, _ = encode(self._cached.text("calls", "id"))
         shared = self._ranked("calls", _repeated(keys))
         unfinished = self._cached.numbers("calls", "result_offset")[shared] < 0
         return _without_copies(keys, shared[np.argsort(unfinished, kind="stable")])
@@ -60,8 +62,9 @@ class Originals:
     def texts(self, rows: Numbers) -> Numbers:
         """Those of `rows` that count. Copies have one text, so a filter on it may go first."""
         cached = self._cached
-        rows = rows[self._has_messages[cached.session("texts")[rows]]]
-        ids, copy_of = cached.text("texts", "id", rows), cached.text("texts", "copy_of", rows)
+        rows = rows[self._has_messages[cached.numbers("texts", "session")[rows]]]
+        ids = cached.text("texts", "id", rows)
+        copy_of = cached.text("texts", "copy_of", rows)
         renamed = pc.not_equal(copy_of, "")
         if pc.any(renamed).as_py():
             copy_of_a_copy = pc.is_in(copy_of, ids.filter(renamed).combine_chunks())
@@ -75,8 +78,10 @@ class Originals:
     @cached_property
     def parents(self) -> list[str]:
         """Each session's `forked_from`: as stored, else whose history it repeats last."""
-        cached, responses = self._cached, self.responses
-        session, rows = cached.session("responses"), responses.repeated
+        cached = self._cached
+        responses = self.responses
+        session = cached.numbers("responses", "session")
+        rows = responses.repeated
         rows = rows[~cached.is_subagent[cached.numbers("responses", "file")[rows]]]
         rows = cached.in_order("responses", rows)
         owners = session[responses.original[rows]]
@@ -89,8 +94,9 @@ class Originals:
     @cached_property
     def went_own_way(self) -> Numbers:
         """For each session, the time of its first response that no other has, else of its file."""
-        cached, keys = self._cached, self._response_keys
-        session = cached.session("responses")
+        cached = self._cached
+        keys = self._response_keys
+        session = cached.numbers("responses", "session")
         some_session = np.zeros(len(keys), "q")
         some_session[keys] = session
         in_several = np.zeros(len(keys), bool)
@@ -98,12 +104,12 @@ class Originals:
         own = ~in_several[keys]
         first = np.full(len(cached.sessions), np.inf)
         np.minimum.at(first, session[own], cached.numbers("responses", "time")[own])
-        modified = [file.signature[1] / 1e9 for file in cached.sessions]
+        modified = [file.signature[MODIFIED] / 1e9 for file in cached.sessions]
         return np.where(np.isinf(first), modified, first)
 
     @cached_property
     def _response_keys(self) -> Numbers:
-        return self._cached.codes("responses", "id")[0]
+        return encode(self._cached.text("responses", "id"))[0]
 
     @cached_property
     def _has_messages(self) -> Numbers:

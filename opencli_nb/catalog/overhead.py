@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import CachedRows
+from opencli_nb.catalog.cached_rows import CachedRows, encode
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.conversation.pricing import IN_US, Tokens, plain_model
 
@@ -30,7 +30,8 @@ def find_overhead(
     cached: CachedRows, originals: Originals, models: tuple[Numbers, list[str]]
 ) -> Overhead:
     """`models` are the responses' models: a code for each row, and the names."""
-    session, number = cached.session("totals"), cached.numbers("totals", "exits")
+    session = cached.numbers("totals", "session")
+    number = cached.numbers("totals", "exits")
     rows = np.flatnonzero(cached.main_file[session] == cached.numbers("totals", "file"))
     if not len(rows):
         return Overhead(rows, [], Tokens(*np.zeros((_KINDS, 0), "q")))
@@ -39,7 +40,7 @@ def find_overhead(
     )
     exits = rows[first]
 
-    codes, stated = cached.codes("totals", "model")
+    codes, stated = encode(cached.text("totals", "model"))
     names = sorted({plain_model(name) for name in (*stated.to_pylist(), *models[1])})
 
     def column_of(some: list[str]) -> Numbers:
@@ -56,12 +57,13 @@ def find_overhead(
     inherited, since = _inheritance(cached, originals, exits, claimed, since, count)
 
     lines = np.concatenate([originals.responses.counted, originals.responses.repeated])
-    line_keys = cached.session("responses")[lines] << 32
+    line_keys = cached.numbers("responses", "session")[lines] << 32
     line_keys |= cached.of_turn("responses", "exits", lines)
     exit_of_line = np.searchsorted(keys, line_keys).clip(max=len(keys) - 1)
     covered = keys[exit_of_line] == line_keys
     covered &= cached.numbers("responses", "time")[lines] >= since[exit_of_line]
-    lines, exit_of_line = lines[covered], exit_of_line[covered]
+    lines = lines[covered]
+    exit_of_line = exit_of_line[covered]
     model_of_line = column_of(models[1])[models[0][lines]]
     each = _sums(exit_of_line, model_of_line, originals.tokens(lines), shape)
     so_far = each.cumsum(axis=0)
@@ -97,8 +99,10 @@ def _inheritance(
     count: Numbers,
 ) -> tuple[Numbers, Numbers]:
     """What each total took over from a parent, and the time from which lines are not in that."""
-    session, times = cached.session("totals")[exits], cached.numbers("totals", "time")[exits]
-    inherited, own_since = np.zeros_like(claimed), since.copy()
+    session = cached.numbers("totals", "session")[exits]
+    times = cached.numbers("totals", "time")[exits]
+    inherited = np.zeros_like(claimed)
+    own_since = since.copy()
     parents = np.array([cached.session_number.get(p, -1) for p in originals.parents])[session]
     starts = np.searchsorted(count, np.arange(count[-1] + 2))
     for first in starts[:-1][parents[starts[:-1]] >= 0].tolist():
@@ -110,7 +114,8 @@ def _inheritance(
             same_count = since[earlier] == since[first] and times[earlier] <= forked
             if same_count and (claimed[earlier] <= claimed[first]).all():
                 run = slice(first, starts[count[first] + 1])
-                inherited[run], own_since[run] = claimed[earlier], times[earlier] + 0.0005
+                inherited[run] = claimed[earlier]
+                own_since[run] = times[earlier] + 0.0005
                 break
     return inherited, own_since
 
@@ -121,11 +126,15 @@ def _net_excess(difference: Numbers) -> Numbers:
     Lines may name a model differently from the totals. So where one model has more on its lines
     than in its total, that comes off the largest excess, and is never counted twice.
     """
-    excess, owed = difference.clip(min=0), (-difference).clip(min=0).sum(axis=1, keepdims=True)
-    while (paid := np.minimum(owed, largest := excess.max(axis=1, keepdims=True))).any():
+    excess = difference.clip(min=0)
+    owed = (-difference).clip(min=0).sum(axis=1, keepdims=True)
+    while True:
+        largest = excess.max(axis=1, keepdims=True)
+        paid = np.minimum(owed, largest)
+        if not paid.any():
+            return np.asarray(excess)
         np.put_along_axis(excess, excess.argmax(axis=1, keepdims=True), largest - paid, axis=1)
         owed -= paid
-    return np.asarray(excess)
 
 
 def _never_falling(excess: Numbers, count: Numbers) -> Numbers:

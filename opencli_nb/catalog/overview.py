@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -86,10 +87,10 @@ def overview(days: float | None = None, *, hidden: bool = False) -> list[Entry]:
     """The list as the dashboard has it, newest first, without counting todos."""
     home = places.claude_home()
     sources = Sources(live=live_sessions(home), labels=load_labels(), chats=list_chats())
-    listing = RecentConversations(home)
-    listing.scan()
+    recent = RecentConversations(home)
+    recent.scan()
     since = time.time() - (days or load_settings().dashboard_days) * SECONDS_A_DAY
-    sources.glances, _ = listing.read(since, sources.needed())
+    sources.glances, _ = recent.read(since, sources.needed())
     entries = [entry for entry in merge(sources) if hidden or not entry.hidden]
     return sorted(entries, key=lambda entry: -entry.last_active)
 
@@ -196,17 +197,18 @@ def _outcome(ending: Ending | TurnStatus | None, when: float, live: LiveSession 
         return ""
     try:
         is_still_there = live is not None and psutil.Process(live.pid).create_time() <= when
-    except psutil.Error:
+    except psutil.Error:  # it has ended
         is_still_there = False
     return "" if is_still_there else "stopped"
 
 
 def _place_in_departments(entries: list[Entry], names: Mapping[str, str]) -> None:
     """Work in a department's folder belongs to it, also when it was done from a terminal."""
-    of_project = {
-        project: next((names[str(p)] for p in (path, *path.parents) if str(p) in names), "")
-        for project in {entry.project for entry in entries}
-        if (path := Path(project))
-    }
+
+    @cache
+    def department_of(project: str) -> str:
+        folders = map(str, [Path(project), *Path(project).parents])
+        return next((names[folder] for folder in folders if folder in names), "")
+
     for entry in entries:
-        entry.department = entry.department or of_project[entry.project]
+        entry.department = entry.department or department_of(entry.project)

@@ -41,10 +41,9 @@ def _write_table(folder: Path, table: pa.Table) -> None:
         seconds = pc.divide(table["duration"].cast(pa.int64()), 1e6)
         table = table.set_column(table.column_names.index("duration"), "duration", seconds)
     parts = {folder: table}
-    if time := next(
-        (name for name in ("timestamp", "started") if name in table.column_names), None
-    ):
-        months = pc.floor_temporal(table[time].cast(pa.timestamp("us")), unit="month")
+    times = [name for name in ("timestamp", "started") if name in table.column_names]
+    if times:
+        months = pc.floor_temporal(table[times[0]].cast(pa.timestamp("us")), unit="month")
         parts = {
             folder / f"month={month:%Y-%m}": table.filter(pc.equal(months, month))
             for month in months.drop_null().unique().to_pylist()

@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+import logging
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from opencli_nb.catalog.arrays import Numbers
+from opencli_nb.catalog.columns import TEXT, to_frame
+from opencli_nb.catalog.filters import Filter
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.conversation.model import Step
 from opencli_nb.errors import OpencliError
-from opencli_nb.transcripts.decoding import block_at, read_line
+from opencli_nb.transcripts.decoding import block_at
 from opencli_nb.transcripts.locate import only_match
 from opencli_nb.transcripts.reader import put_result, step_of
-from opencli_nb.transcripts.records import Block, Record
+from opencli_nb.transcripts.records import Record
 from opencli_nb.transcripts.rows import Scanned
+
+_log = logging.getLogger(__name__)
+
+
+def calls_in_full(tables: Tables, only: Filter) -> pd.DataFrame:
+    steps = read_calls(tables, tables.call_rows(only))
+    outputs = pa.array([step.output for step in steps], TEXT)
+    frame = to_frame(tables.tool_calls(only).append_column("output", outputs))
+    inputs = pd.Series([step.input for step in steps], dtype=object)
+    frame.insert(len(frame.columns) - 1, "input", inputs)
+    return frame
 
 
 def find_call(tables: Tables, prefix: str) -> Step:
@@ -33,44 +47,31 @@ def read_calls(tables: Tables, rows: Numbers) -> list[Step]:
     """The steps for some rows of the table "calls"."""
     cached = tables.cached
     texts = (cached.text("calls", name, rows).to_pylist() for name in ("id", "agent"))
-    numbers = (
-        cached.numbers("calls", n)[rows].tolist() for n in ("file", "offset", "result_offset")
-    )
+    places = (cached.numbers("calls", name)[rows] for name in ("file", "offset", "result_offset"))
     steps = []
-    for call_id, agent, file, offset, result_offset in zip(*texts, *numbers, strict=True):
-        source = cached.files[file]
-        main = cached.sessions[cached.session_of[file]]
-        steps.append(_read_call(source, main, call_id, agent, offset, result_offset))
+    for call_id, agent, number, offset, result_offset in zip(*texts, *places, strict=True):
+        source = cached.files[number]
+        try:
+            with Path(source.path).open("rb") as file:
+                call = block_at(file, offset, call_id)
+                result = block_at(file, result_offset, call_id, result=True)
+        except OSError as error:
+            raise _gone(source, call_id) from error
+        step = step_of(call[1], call_id) if call else None
+        if not (call and step):
+            raise _gone(source, call_id)
+        step.agent_id = agent or None
+        step.timestamp = call[0].time or None
+        if result:
+            put_result(step, *result, source.project)
+            main = cached.sessions[cached.session_of[number]]
+            step.output = _saved_output(result[0], main) or step.output
+        steps.append(step)
     return steps
 
 
-def _read_call(
-    source: Scanned, main: Scanned, call_id: str, agent: str, offset: int, result_offset: int
-) -> Step:
-    with suppress(OSError), Path(source.path).open("rb") as file:
-        call = block_at(file, offset, call_id) or _unnamed_call(file, offset, call_id)
-        if call and (step := step_of(call[1], call_id)):
-            step.agent_id = agent or None
-            step.timestamp = call[0].timestamp.timestamp() if call[0].timestamp else None
-            if result_offset >= 0 and (
-                result := block_at(file, result_offset, call_id, result=True)
-            ):
-                put_result(step, *result, source.project)
-                step.output = _saved_output(result[0], main) or step.output
-            return step
-    raise OpencliError(
-        f"{source.path} no longer holds the call {call_id}. Ask for the table again."
-    )
-
-
-def _unnamed_call(file: BinaryIO, offset: int, call_id: str) -> tuple[Record, Block] | None:
-    """A call that has no id of its own is listed under its place in the line."""
-    file.seek(offset)
-    for record in read_line(file.readline()).records:
-        for index, block in enumerate(record.message.blocks() if record.message else ()):
-            if block.type == "tool_use" and call_id.endswith(f":{offset}:{index}"):
-                return record, block
-    return None
+def _gone(file: Scanned, call_id: str) -> OpencliError:
+    return OpencliError(f"{file.path} no longer holds the call {call_id}. Ask for the table again.")
 
 
 def _saved_output(result: Record, main: Scanned) -> str | None:
@@ -79,7 +80,9 @@ def _saved_output(result: Record, main: Scanned) -> str | None:
         case {"persistedOutputPath": str(saved)}:
             folder = Path(main.path).with_suffix("") / "tool-results"
             path = folder / PureWindowsPath(saved).name
-            with suppress(OSError, ValueError):
+            try:
                 if path.is_file() and path.resolve().is_relative_to(folder.parent.parent.resolve()):
                     return path.read_text("utf-8", errors="replace")
+            except (OSError, ValueError):
+                _log.debug("Cannot read the saved output %r", path, exc_info=True)
     return None

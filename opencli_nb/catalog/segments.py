@@ -71,7 +71,8 @@ class SegmentBuilder:
         return write_segment(folder, level, self._files, columns) if self._files else None
 
     def _pack(self, table: str) -> None:
-        rows, self._rows[table] = self._rows[table], []
+        rows = self._rows[table]
+        self._rows[table] = []
         layout = [(f"{table}.{name}", code) for name, code in LAYOUT[table].items()][1:]
         for start in range(0, len(rows), ROWS_AT_ONCE):
             columns = zip(*map(astuple, rows[start : start + ROWS_AT_ONCE]), strict=True)
@@ -102,7 +103,8 @@ def write_segment(
         for name, pieces in columns:
             size = checksum = 0
             for piece in pieces:
-                size, checksum = size + file.write(piece), crc32(piece, checksum)
+                size += file.write(piece)
+                checksum = crc32(piece, checksum)
             segment.parts[name] = start, size, checksum
             start += size
     return segment

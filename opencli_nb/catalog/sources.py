@@ -18,6 +18,7 @@ from opencli_nb.catalog.segments import DamagedCache
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.locate import Inventory, archive_home, archived_homes, transcripts_in
+from opencli_nb.transcripts.paths import SIZE
 from opencli_nb.transcripts.prices import Prices
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ ATTEMPTS = 8  # each one after the first follows a change by another process, or
 _one_at_a_time = threading.RLock()
 
 
-class Sources:
+class CachedHomes:
     def __init__(self, homes: tuple[Path, ...]) -> None:
         self.homes = homes
         self.unreadable: list[tuple[str, str]] = []  # a file or folder, and the reason
@@ -51,7 +52,8 @@ class Sources:
         )
 
     def _refresh(self, prices: Prices, whole: bool, progress: Progress) -> Tables:
-        caches, self.unreadable = [], []
+        caches = []
+        self.unreadable = []
         for home, inventory in self._inventories():
             cache = self._caches[home] = self._caches.get(home) or cache_for(home)
             cache.refresh(inventory.files, whole, progress, prices.prepare)
@@ -71,22 +73,22 @@ class Sources:
             yield home, live
             archive = archive_home(home)
             kept = transcripts_in(*archived_homes(home))
-            for path, (size, *_) in live.files.items() if kept.files else ():
-                copy = str(archive) + path.removeprefix(str(home))
-                if copy in kept.files and kept.files[copy][0] <= size:
+            for copy, signature in list(kept.files.items()):
+                original = live.files.get(str(home) + copy.removeprefix(str(archive)))
+                if original and original[SIZE] >= signature[SIZE]:
                     del kept.files[copy]
             yield archive, kept
 
 
-def sources_for(homes: tuple[Path, ...]) -> Sources:
+def sources_for(homes: tuple[Path, ...]) -> CachedHomes:
     """Shared within the process, so that what one call has loaded serves the next."""
     with _one_at_a_time:
         return _shared(homes, places.cache_home())
 
 
 @lru_cache(maxsize=4)
-def _shared(homes: tuple[Path, ...], cache: Path) -> Sources:
-    return Sources(homes)
+def _shared(homes: tuple[Path, ...], cache: Path) -> CachedHomes:
+    return CachedHomes(homes)
 
 
 @contextmanager

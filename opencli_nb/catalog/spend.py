@@ -1,4 +1,4 @@
-"""Every response and every piece of overhead, with its price."""
+"""Every response and every piece of overhead, with its price, and each session's sums."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import CachedRows
+from opencli_nb.catalog.cached_rows import CachedRows, encode
+from opencli_nb.catalog.columns import TOKEN_COLUMNS
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.catalog.overhead import find_overhead
 from opencli_nb.conversation.pricing import FAST, IN_US, Tokens
 from opencli_nb.transcripts.prices import Prices
+
+_PARTS_OF_A_DOLLAR = 1e11  # whole numbers add up the same in any order
 
 
 class Spend:
@@ -20,20 +24,18 @@ class Spend:
 
     def __init__(self, cached: CachedRows, originals: Originals, prices: Prices) -> None:
         self._cached = cached
-        codes, names = cached.codes("responses", "model")
+        codes, names = encode(cached.text("responses", "model"))
         overhead = find_overhead(cached, originals, (codes, names.to_pylist()))
-        self.response_rows, self.overhead_rows = originals.responses.counted, overhead.rows
+        self.response_rows = originals.responses.counted
+        self.overhead_rows = overhead.rows
         self.models: list[str] = list(dict.fromkeys([*names.to_pylist(), *overhead.models]))
         numbers = {model: number for number, model in enumerate(self.models)}
-        self.model = np.concatenate(
-            [
-                codes[originals.responses.final[self.response_rows]],
-                np.array([numbers[model] for model in overhead.models], "q"),
-            ]
-        )
+        of_responses = codes[originals.responses.final[self.response_rows]]
+        of_overhead = np.array([numbers[model] for model in overhead.models], "q")
+        self.model = np.concatenate([of_responses, of_overhead])
         both = zip(originals.tokens(self.response_rows), overhead.tokens, strict=True)
         self.tokens = Tokens(*map(np.concatenate, both))
-        self.session = self._both(cached.session("responses"), cached.session("totals"))
+        self.session = self.numbers("session")
         self.time = self.numbers("time")
         self.is_overhead = np.arange(len(self.model)) >= len(self.response_rows)
         self.cost = self._costs(prices)
@@ -41,7 +43,9 @@ class Spend:
         self.unpriced: Numbers = np.where(np.isnan(self.cost), everything, 0)
 
     def numbers(self, column: str) -> Numbers:
-        return self._both(*(self._cached.numbers(t, column) for t in ("responses", "totals")))
+        of_responses = self._cached.numbers("responses", column)[self.response_rows]
+        of_totals = self._cached.numbers("totals", column)[self.overhead_rows]
+        return np.concatenate([of_responses, of_totals])
 
     def text(self, column: str, *, of_overhead: bool = False) -> pa.ChunkedArray:
         responses = self._cached.text("responses", column, self.response_rows)
@@ -61,9 +65,6 @@ class Spend:
         fast = [model.removesuffix(IN_US).endswith(FAST) for model in self.models]
         return np.take(fast, self.model).astype(bool)
 
-    def _both(self, of_responses: Numbers, of_totals: Numbers) -> Numbers:
-        return np.concatenate([of_responses[self.response_rows], of_totals[self.overhead_rows]])
-
     def _costs(self, prices: Prices) -> Numbers:
         cost = np.full(len(self.model), np.nan)
         # Overhead adds up many requests, so its size says nothing of the price for long contexts.
@@ -72,6 +73,37 @@ class Spend:
             unsettled = np.flatnonzero(self.model == code)
             for rates in reversed(prices.rates(model)):
                 hold = rates.hold(self.time[unsettled], context[unsettled])
-                rows, unsettled = unsettled[hold], unsettled[~hold]
+                rows = unsettled[hold]
+                unsettled = unsettled[~hold]
                 cost[rows] = rates.cost(Tokens(*(values[rows] for values in self.tokens)))
         return cost
+
+
+class SessionSums(Struct):
+    """They take every row to work out, so they are kept on disk."""
+
+    counts: dict[str, list[int]]
+    cost_usd: list[float | None]
+    parents: list[str]
+    unpriced_models: list[str]
+
+
+def add_up(cached: CachedRows, originals: Originals, spend: Spend) -> SessionSums:
+    def total(session: Numbers, values: Numbers | int = 1) -> list[int]:
+        sums = np.zeros(len(cached.sessions), "q")
+        np.add.at(sums, session, values)
+        return list(sums.tolist())
+
+    counts = {
+        "prompts": total(cached.numbers("texts", "session")[originals.prompts]),
+        "tool_calls": total(cached.numbers("calls", "session")[originals.calls]),
+        **{name: total(spend.session, getattr(spend.tokens, name)) for name in TOKEN_COLUMNS},
+        "unpriced_tokens": total(spend.session, spend.unpriced),
+    }
+    in_parts = np.rint(np.nan_to_num(spend.cost) * _PARTS_OF_A_DOLLAR).astype("q")
+    parts = total(spend.session, in_parts)
+    cost = [
+        part / _PARTS_OF_A_DOLLAR if part or not unpriced else None
+        for part, unpriced in zip(parts, counts["unpriced_tokens"], strict=True)
+    ]
+    return SessionSums(counts, cost, originals.parents, spend.unpriced_models)

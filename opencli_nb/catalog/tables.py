@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -15,19 +14,20 @@ from opencli_nb.catalog.arrays import Numbers
 from opencli_nb.catalog.cached_rows import CachedRows, in_time_order, texts_or_null
 from opencli_nb.catalog.columns import COUNT, MONEY, TEXT, to_table
 from opencli_nb.catalog.filters import Filter
+from opencli_nb.catalog.matching import matching_rows
 from opencli_nb.catalog.originals import Originals
-from opencli_nb.catalog.session_sums import SessionSums, add_up
-from opencli_nb.catalog.spend import Spend
+from opencli_nb.catalog.spend import SessionSums, Spend, add_up
 from opencli_nb.conversation.pricing import unmarked
+from opencli_nb.transcripts.paths import MODIFIED
 from opencli_nb.transcripts.prices import Prices
-from opencli_nb.transcripts.records import title_type
-from opencli_nb.transcripts.rows import ACTIONS, KINDS, Scanned
-from opencli_nb.transcripts.sealed import read_sealed, write_sealed
+from opencli_nb.transcripts.rows import ACTIONS, KINDS
+from opencli_nb.transcripts.sealed import keep_sealed, read_sealed
 
 
 class Tables:
     def __init__(self, cached: CachedRows, prices: Prices) -> None:
-        self.cached, self.prices = cached, prices
+        self.cached = cached
+        self.prices = prices
         self.originals = Originals(cached)
 
     @cached_property
@@ -44,7 +44,8 @@ class Tables:
         return [file.path for file in self.cached.files if file.damaged_lines]
 
     def usage(self, only: Filter) -> pa.Table:
-        spend, cached = self.spend, self.cached
+        spend = self.spend
+        cached = self.cached
         rows = np.flatnonzero(only.rows(cached, spend.session, spend.time))
         place = cached.place(spend.numbers("file")[rows], spend.numbers("offset")[rows])
         rows = rows[in_time_order(spend.time[rows], place)]
@@ -54,7 +55,7 @@ class Tables:
             **self._session(spend.session[rows]),
             "agent_id": _or_null(spend.text("agent").take(rows)),
             "turn": turn[rows],
-            "timestamp": timestamps(spend.time[rows]),
+            "timestamp": _timestamps(spend.time[rows]),
             "message_id": spend.text("id").take(rows),
             "branch": _or_null(spend.text("branch", of_overhead=True).take(rows)),
             "model": _named(list(map(unmarked, spend.models)), spend.model[rows]),
@@ -69,9 +70,7 @@ class Tables:
     def messages(self, only: Filter) -> pa.Table:
         return self._messages(self._chosen("texts", self._texts, only))
 
-    def search(self, text: str, only: Filter, *, regex: bool, case: bool) -> pa.Table:
-        from opencli_nb.catalog.matching import matching_rows
-
+    def search(self, only: Filter, *, text: str, regex: bool, case: bool) -> pa.Table:
         found = matching_rows(self.cached.text("texts", "text"), text, regex=regex, case=case)
         rows = self.originals.texts(found)
         return self._messages(self._chosen("texts", rows, only))
@@ -115,10 +114,11 @@ class Tables:
 
     def problems(self, only: Filter) -> pa.Table:
         cached = self.cached
-        files, lines = cached.numbers("problems", "file"), cached.numbers("problems", "line")
-        modified = np.array([file.signature[1] / 1e9 for file in cached.files])[files]
+        files = cached.numbers("problems", "file")
+        lines = cached.numbers("problems", "line")
+        modified = np.array([file.signature[MODIFIED] / 1e9 for file in cached.files])[files]
         rows = np.lexsort((lines, files))
-        rows = rows[only.rows(cached, cached.session("problems"), modified)[rows]]
+        rows = rows[only.rows(cached, cached.numbers("problems", "session"), modified)[rows]]
         columns = {
             "path": [cached.files[file].path for file in files[rows].tolist()],
             "line": lines[rows],
@@ -128,27 +128,27 @@ class Tables:
 
     def listed(self, only: Filter) -> Numbers:
         """The sessions that were active in the filter's period, the latest first."""
-        cached, last_active = self.cached, self._last_active
+        cached = self.cached
         started = np.array([file.started for file in cached.sessions], "d")
         everyone = np.arange(len(started))
-        chosen = np.flatnonzero(
-            cached.is_listed & only.rows(cached, everyone, last_active, started)
-        )
-        return chosen[np.argsort(-last_active[chosen], kind="stable")]
+        passes = only.rows(cached, everyone, self._last_active, started)
+        chosen = np.flatnonzero(cached.is_listed & passes)
+        return chosen[np.argsort(-self._last_active[chosen], kind="stable")]
 
     @cached_property
     def sessions(self) -> dict[str, pa.Array]:
         """The columns that the transcripts alone decide, for every session."""
-        cached, sums, files = self.cached, self._sums, self.cached.sessions
+        sums = self._sums
+        files = self.cached.sessions
         return {
-            "session_id": cached.session_ids,
-            "project": cached.projects,
-            "title": pa.array(map(_title, files), TEXT),
+            "session_id": self.cached.session_ids,
+            "project": self.cached.projects,
+            "title": pa.array([file.title for file in files], TEXT),
             "branch": texts_or_null(file.branch for file in files),
             "source": texts_or_null(file.entrypoint for file in files),
             "model": texts_or_null(file.model for file in files),
-            "started": timestamps(np.array([file.started for file in files], "d")),
-            "last_active": timestamps(self._last_active),
+            "started": _timestamps(np.array([file.started for file in files], "d")),
+            "last_active": _timestamps(self._last_active),
             "last_answer": texts_or_null(file.last_answer for file in files),
             "forked_from": texts_or_null(sums.parents),
             "path": texts_or_null(file.path for file in files),
@@ -158,13 +158,13 @@ class Tables:
 
     @cached_property
     def _sums(self) -> SessionSums:
-        path, basis = self.cached.folder / "sums", self.cached.basis + self.prices.basis
+        path = self.cached.folder / "sums"
+        basis = self.cached.basis + self.prices.basis
         sums, _ = read_sealed(path, SessionSums, basis)
         if sums is None:
             sums = add_up(self.cached, self.originals, self.spend)
             if self.cached.files:
-                with suppress(OSError):
-                    write_sealed(path, sums, basis)
+                keep_sealed(path, sums, basis)
         return sums
 
     @cached_property
@@ -189,7 +189,8 @@ class Tables:
 
     def _chosen(self, table: str, rows: Numbers, only: Filter) -> Numbers:
         cached = self.cached
-        session, time = cached.session(table)[rows], cached.numbers(table, "time")[rows]
+        session = cached.numbers(table, "session")[rows]
+        time = cached.numbers(table, "time")[rows]
         return cached.in_order(table, rows[only.rows(cached, session, time)])
 
     def _readers(self, table: str, rows: Numbers) -> tuple[Any, Any]:
@@ -201,18 +202,18 @@ class Tables:
     def _place(self, table: str, rows: Numbers) -> dict[str, Any]:
         cached = self.cached
         return {
-            **self._session(cached.session(table)[rows]),
+            **self._session(cached.numbers(table, "session")[rows]),
             "agent_id": _or_null(cached.text(table, "agent", rows)),
             "turn": cached.of_turn(table, "turn", rows),
-            "timestamp": timestamps(cached.numbers(table, "time")[rows]),
+            "timestamp": _timestamps(cached.numbers(table, "time")[rows]),
         }
 
     def _session(self, numbers: Numbers) -> dict[str, Any]:
-        ids, projects = self.cached.session_ids, self.cached.projects
-        return {"session_id": ids.take(numbers), "project": projects.take(numbers)}
+        ids = self.cached.session_ids.take(numbers)
+        return {"session_id": ids, "project": self.cached.projects.take(numbers)}
 
 
-def timestamps(seconds: Numbers) -> pa.Array:
+def _timestamps(seconds: Numbers) -> pa.Array:
     return _microseconds(seconds, missing=seconds == 0)
 
 
@@ -228,7 +229,3 @@ def _named(names: Sequence[str], codes: Numbers) -> pa.Array:
 
 def _or_null(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.equal(texts, ""), pa.scalar(None, TEXT), texts)
-
-
-def _title(file: Scanned) -> str:
-    return file.titles.get(title_type(file.titles), file.first_prompt)

@@ -62,10 +62,14 @@ def block_at(
     file: BinaryIO, offset: int, call_id: str, *, result: bool = False
 ) -> tuple[Record, Block] | None:
     """The call with that id, or its result, in the line that starts at `offset`."""
+    if offset < 0:  # no result has come
+        return None
     file.seek(offset)
     for record in read_line(file.readline()).records:
-        for block in record.message.blocks() if record.message else ():
-            if call_id == (block.tool_use_id if result else block.id):
+        for index, block in enumerate(record.blocks()):
+            # A call that has no id of its own is listed under its place in the line.
+            is_unnamed = block.type == "tool_use" and call_id.endswith(f":{offset}:{index}")
+            if is_unnamed or call_id == (block.tool_use_id if result else block.id):
                 return record, block
     return None
 

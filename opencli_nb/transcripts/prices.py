@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,7 +10,7 @@ from msgspec import msgpack
 
 from opencli_nb import __version__, places
 from opencli_nb.conversation.pricing import IN_US, OwnPrices, Rates, list_rates, own_rates
-from opencli_nb.transcripts.sealed import read_sealed, write_sealed
+from opencli_nb.transcripts.sealed import keep_sealed, read_sealed
 
 RULES = 2  # raise it when the same name should have other prices
 
@@ -39,8 +38,7 @@ class Prices:
             return self._own[model]
         if model not in self._published:
             self._published[model] = list_rates(model)
-            with suppress(OSError):
-                write_sealed(self._path, self._published, _edition())
+            keep_sealed(self._path, self._published, _edition())
         return self._published[model]
 
     def prepare(self) -> None:

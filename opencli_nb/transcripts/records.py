@@ -217,6 +217,14 @@ class Record(CommonRecord, gc=False):
     start_time: Annotated[float, Meta(ge=0, lt=2**42)] = 0
     model_usage: dict[str, ModelTotals] | None = None
 
+    @property
+    def time(self) -> float:
+        """In seconds since the epoch; 0 if the line has none."""
+        return self.timestamp.timestamp() if self.timestamp else 0
+
+    def blocks(self) -> list[Block]:
+        return self.message.blocks() if self.message else []
+
 
 TITLE_TYPES = ("custom-title", "ai-title", "summary")  # the first that a file has is its title
 BEST_TITLE = 3

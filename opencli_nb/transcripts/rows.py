@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from opencli_nb.conversation.answers import Answer
 from opencli_nb.conversation.model import Todo
+from opencli_nb.transcripts.records import title_type
 
 KINDS = ("prompt", "answer", "thinking", "summary", "notice")
 PROMPT, ANSWER, THINKING, SUMMARY, NOTICE = range(len(KINDS))
@@ -133,6 +134,10 @@ class Scanned(Struct, gc=False, array_like=True):
     last_response: str = ""
     todos: list[Todo] = []
     running: dict[str, Call] = {}
+
+    @property
+    def title(self) -> str:
+        return self.titles.get(title_type(self.titles), self.first_prompt)
 
     @property
     def last_answer(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+import logging
 from pathlib import Path
 from typing import TypeVar
 from zlib import crc32
@@ -13,6 +13,7 @@ from opencli_nb.files import write_atomically
 
 T = TypeVar("T")
 SEAL_SIZE = 4
+_log = logging.getLogger(__name__)
 
 
 def write_sealed(path: Path, value: object, basis: bytes) -> bytes:
@@ -23,20 +24,32 @@ def write_sealed(path: Path, value: object, basis: bytes) -> bytes:
     return seal
 
 
+def keep_sealed(path: Path, value: object, basis: bytes) -> None:
+    """The same for a value that only saves time."""
+    try:
+        write_sealed(path, value, basis)
+    except OSError as error:
+        _log.debug("%s", error)
+
+
 def read_sealed(path: Path, kind: type[T], basis: bytes) -> tuple[T | None, bytes]:
     """The value and its seal; None and no seal unless it is sound and has that basis."""
-    with suppress(OSError):
-        content = path.read_bytes()
-        seal, body = content[:SEAL_SIZE], memoryview(content)[SEAL_SIZE:]
-        if seal == _seal(body, basis):
-            return msgpack.decode(body, type=kind), seal
-    return None, b""
+    content = read_start(path)
+    seal = content[:SEAL_SIZE]
+    body = memoryview(content)[SEAL_SIZE:]
+    if seal != _seal(body, basis):
+        return None, b""
+    return msgpack.decode(body, type=kind), seal
 
 
-def peek_seal(path: Path) -> bytes:
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(SEAL_SIZE)
-    return b""
+def read_start(path: Path, size: int = -1) -> bytes:
+    """Empty if the file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return file.read(size)
+    except OSError as error:
+        _log.debug("Doing without a cache: %s", error)
+        return b""
 
 
 def _seal(body: bytes | memoryview, basis: bytes) -> bytes:

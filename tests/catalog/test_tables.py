@@ -1,3 +1,4 @@
+import inspect
 import re
 import shutil
 from datetime import UTC, date, datetime, timedelta
@@ -113,6 +114,14 @@ def test_search_is_literal_and_ignores_case_unless_told(log):
     assert oc.search("GRÖßE IN A.PY (50").equals(oc.messages().head(1))
     assert [len(oc.search("a.py", regex=regex)) for regex in (False, True)] == [1, 2]
     assert oc.search("größe", case=True).empty
+
+
+def test_each_table_shows_its_filters_to_help_and_shift_tab():
+    parameters = inspect.signature(oc.search).parameters
+    assert list(parameters) == ["text", "regex", "case", "since", "until", "project", "session_id"]
+    assert all(f"\n    {name}: " in inspect.getdoc(oc.search) for name in parameters)
+    with pytest.raises(TypeError, match="sinse"):
+        oc.usage(sinse="7d")
 
 
 def test_claude_config_dir_is_followed(two, tmp_path, monkeypatch):
