@@ -17,6 +17,7 @@ from benchmarks.report import Row, seconds
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.chat import registry
 from opencli_nb.testing import Reply, ScriptedModel
+from tests.sessions import on_step
 
 
 def measure(scale: int) -> Iterator[Row]:
@@ -56,9 +57,7 @@ def first_tokens(folder: Path) -> Iterator[Row]:
 
 def first_token(chat: oc.Chat) -> float:
     arrivals: list[float] = []
-    unsubscribe = chat.subscribe(
-        lambda event: event.step and event.step.text and arrivals.append(time.perf_counter())
-    )
+    unsubscribe = on_step(chat, lambda step: step.text and arrivals.append(time.perf_counter()))
     start = time.perf_counter()
     chat.ask("Hello")
     unsubscribe()
@@ -89,7 +88,7 @@ def long_chat(folder: Path, model: ScriptedModel, turns: int) -> Iterator[Row]:
 
     model.add(Reply("word " * 2000, chunk_delay=0.05))
     streaming = threading.Event()
-    chat.subscribe(lambda event: event.step and event.step.text and streaming.set())
+    on_step(chat, lambda step: step.text and streaming.set())
     chat.send("Go on")
     streaming.wait()
     yield Row("`chat.stop()`", seconds(chat.stop, repeats=1))

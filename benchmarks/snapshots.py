@@ -12,13 +12,13 @@ from pathlib import Path
 
 import opencli_nb as oc
 from benchmarks.report import Row, seconds
-from opencli_nb.agent.profile import Profile
 from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.file_changes.git_state import changes_since_commit, git_state
 from opencli_nb.file_changes.tracking import Tracker
 from opencli_nb.testing import ModelRequest, Reply, ScriptedModel, tool_use
 from opencli_nb.testing.scenes import read_exchange
+from tests.sessions import on_step
 
 MB = 2**20
 GIT = ("git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.org")
@@ -84,7 +84,8 @@ def in_a_chat(folder: Path, size: str) -> Iterator[Row]:
     with ScriptedModel(respond=respond) as model:
         os.environ.update(model.env)
         tracked = oc.Chat(folder=folder, mode="allow-all")
-        plain = oc.Chat(folder=folder, mode="allow-all", profile=Profile(background=True))
+        plain = oc.Chat(folder=folder, mode="allow-all")
+        plain._session._queue.tracking.on = False
         with tracked, plain:
             for prompt, job in [
                 ("Run 0 commands", "a turn with no tool"),
@@ -102,7 +103,7 @@ def timed(chat: oc.Chat, prompt: str) -> tuple[float, float]:
     """Seconds to the first step, and to the end."""
     time.sleep(0.3)  # so that the last turn's snapshot does not serve this one
     steps: list[float] = []
-    stop = chat.subscribe(lambda event: event.step and steps.append(time.perf_counter()))
+    stop = on_step(chat, lambda _: steps.append(time.perf_counter()))
     start = time.perf_counter()
     chat.ask(prompt)
     stop()

@@ -14,8 +14,8 @@ def __getattr__(name: str) -> object:
     value = _load(name)
     if "IPython" in sys.modules:
         import_module(f"{__name__}.notebook.displays").install()
-    if "ipykernel.zmqshell" in sys.modules and f"{__name__}.chat.host" in sys.modules:
-        import_module(f"{__name__}.notebook.host").install()
+    if "ipykernel.zmqshell" in sys.modules:
+        import_module(f"{__name__}.notebook.program").install()
     return value
 
 

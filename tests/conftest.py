@@ -85,8 +85,8 @@ def chat(model, folder):
 @pytest.fixture
 def person(monkeypatch):
     """Requests wait for `chat.answer`, as they do while a widget shows."""
-    monkeypatch.setattr("opencli_nb.chat.host.Host.present", lambda *_: True)
-    monkeypatch.setattr("opencli_nb.chat.host.Host._prompt", lambda *_: None)
+    monkeypatch.setattr("opencli_nb.chat.person.Person.can_answer", lambda *_: True)
+    monkeypatch.setattr("opencli_nb.chat.person.Person.prompt", lambda *_: None)
 
 
 @pytest.fixture

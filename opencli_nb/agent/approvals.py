@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import inspect
+import logging
 import uuid
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from msgspec.structs import replace
 
-from opencli_nb.agent.modes import MAY_WRITE, Policy, path_of
+from opencli_nb.agent.modes import MAY_WRITE, Allowances, Policy, ProcessFacts, path_of
 from opencli_nb.agent.preview import preview
 from opencli_nb.conversation.model import Json
-from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Request
+from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Grant, Request
 from opencli_nb.conversation.tools import ToolCall, label, target
 
 Approve = Callable[[Request], "bool | Decision | Awaitable[bool | Decision]"]
@@ -25,6 +26,7 @@ _NOTEBOOK_IS_OPEN = (
     "Do not change the file: put the code in your answer, for the user to insert as a cell."
 )
 _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say what you need."
+_log = logging.getLogger(__name__)
 
 
 class Watcher(Protocol):
@@ -36,40 +38,63 @@ class Watcher(Protocol):
     async def unrestorable(self, call: ToolCall) -> list[str]: ...
 
 
+class Authority(Protocol):
+    """Whose permissions they are."""
+
+    def policy(self) -> Policy: ...
+    def approver(self) -> Approve | None: ...
+    def grant(self, grants: Sequence[Grant]) -> None: ...
+    def state_changed(self) -> None: ...
+
+
 class Gate:
     """One chat's approvals. It lives on the runner."""
 
-    def __init__(self, policy: Policy, watcher: Watcher, changed: Callable[[], None]) -> None:
-        self.policy, self.watcher = policy, watcher
-        self.approve: Approve | None = None
+    def __init__(self, authority: Authority, watcher: Watcher) -> None:
+        self.watcher = watcher
+        self.process = ProcessFacts()
+        self.allowances = Allowances()
         self.someone_can_answer = False
-        self.pending: dict[str, tuple[Request, asyncio.Future[Decision]]] = {}
         self.refused: dict[str, Request | None] = {}  # by tool call; None: cannot be allowed
         self.refused_hosts: list[Request] = []  # these belong to no tool call
         self.trouble = ""  # why work was left undone without anyone deciding so
-        self._changed = changed
-        self.cwd = policy.folder
+        self._authority = authority
+        self._pending: dict[str, tuple[Request, asyncio.Future[Decision]]] = {}
+        self._cwd: Path | None = None
+
+    @property
+    def policy(self) -> Policy:
+        of_the_chat = self._authority.policy()
+        return dataclasses.replace(of_the_chat, process=self.process, allowances=self.allowances)
+
+    @property
+    def cwd(self) -> Path:
+        """Where the latest call was made."""
+        return self._cwd or self.policy.folder
+
+    @property
+    def waiting(self) -> list[Request]:
+        return [request for request, answer in list(self._pending.values()) if not answer.done()]
 
     async def before_tool(self, call: Json) -> Json:
         """The `PreToolUse` hook."""
-        self.cwd = Path(call.get("cwd") or self.policy.folder)
+        policy = self.policy
+        self._cwd = Path(call.get("cwd") or policy.folder)
         request = self._request(call["tool_name"], call["tool_input"], call)
-        if self.policy.edits_the_notebook(request, self.cwd):
+        if policy.edits_the_notebook(request, self.cwd):
             self.refused[call["tool_use_id"]] = None
             return _hook_answer("deny", _NOTEBOOK_IS_OPEN)
-        verdict = self.policy.judge(request, self.cwd)
+        verdict = policy.judge(request, self.cwd)
         # A subagent's definition can give it a laxer mode, to which nothing may be left.
         lax = call.get("permission_mode", "default") not in ("default", "plan")
-        if verdict == "defer" and lax and self.policy.may_change_things(request, self.cwd):
+        if verdict == "defer" and lax and policy.may_change_things(request, self.cwd):
             verdict = "ask"
         if verdict == "refuse":
             await self._add_consequences(request)
-            return _hook_answer(
-                "deny", self._refuse(request, self.policy.why_refused(request)).reason
-            )
+            return _hook_answer("deny", self._refuse(request).reason)
         if verdict == "ask":
             return _hook_answer("ask")
-        if self.policy.needs_watching(request):
+        if policy.needs_watching(request):
             await self.watcher.before_tool(call["tool_use_id"], request.call)
         if verdict == "defer" or call.get("permission_mode") == "plan":
             return {}
@@ -86,18 +111,18 @@ class Gate:
         await self.watcher.withdraw_tool(request.tool_use_id or "")
         await self._add_consequences(request)
         if verdict == "refuse":
-            return self._refuse(request, self.policy.why_refused(request))
+            return self._refuse(request)
         decision = await self._ask(request)
         if isinstance(decision, Deny):
             return self._refuse(request, decision.reason or "The user refused this.")
         if self.policy.judge(request, self.cwd) == "refuse":  # the mode has changed meanwhile
-            return self._refuse(request, self.policy.why_refused(request))
+            return self._refuse(request)
         if request.kind == "unsandboxed" and decision.unsandboxed:
             decision = replace(decision, outside=True)
         if not request.sandboxed:
             decision = replace(decision, unsandboxed=False)
         elif decision.unsandboxed and self.policy.mode in ("read", "unattended"):
-            return self._refuse(request, self.policy.why_refused(request))
+            return self._refuse(request)
         if request.kind in LEAVES_SANDBOX and not decision.outside:
             return self._refuse(request, _STAYS_INSIDE)
         if request.kind == "question" and not decision.answers:
@@ -117,12 +142,12 @@ class Gate:
 
     def answer(self, request_id: str, decision: Decision) -> None:
         """A second answer, such as from another view, changes nothing."""
-        if (waiting := self.pending.get(request_id)) and not waiting[1].done():
+        if (waiting := self._pending.get(request_id)) and not waiting[1].done():
             waiting[1].set_result(decision)
 
     def settle_pending(self) -> None:
         """Answer what a new mode or grant has decided."""
-        for request, _ in list(self.pending.values()):
+        for request in self.waiting:
             verdict = self.policy.judge(request, self.cwd)
             if verdict == "run":
                 unsandboxed = self.policy.mode == "allow-all"
@@ -131,12 +156,13 @@ class Gate:
                 self.answer(request.id, Deny(self.policy.why_refused(request)))
 
     def dismiss_pending(self) -> None:
-        for _, future in list(self.pending.values()):
+        for _, future in list(self._pending.values()):
             future.cancel()
 
     def _request(self, tool: str, arguments: Json, context: Json) -> Request:
         request = self.policy.describe(uuid.uuid4().hex, tool, arguments, self.cwd)
-        request.tool_use_id, request.agent_id = context.get("tool_use_id"), context.get("agent_id")
+        request.tool_use_id = context.get("tool_use_id")
+        request.agent_id = context.get("agent_id")
         request.reason = context.get("decision_reason") or ""
         return request
 
@@ -145,12 +171,14 @@ class Gate:
             request.unrestorable = await self.watcher.unrestorable(request.call)
         if request.call.kind == "edit":
             path = path_of(request.call, self.cwd)
-            with suppress(OSError):
+            try:
                 request.diff = await asyncio.to_thread(preview, request.call, path)
+            except OSError:
+                _log.info("The edit of %s has no preview", path, exc_info=True)
 
     async def _ask(self, request: Request) -> Decision:
-        if self.approve:
-            return await self._call_approve(self.approve, request)
+        if approve := self._authority.approver():
+            return await self._call_approve(approve, request)
         if not self.someone_can_answer:
             what = f"{label(request.tool)} {target(request.input)[:200]}".strip()
             self.trouble = (
@@ -159,13 +187,13 @@ class Gate:
             )
             return Deny("Nobody is there to approve this. Say what you could not do, and stop.")
         future: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
-        self.pending[request.id] = request, future
-        self._changed()
+        self._pending[request.id] = request, future
+        self._authority.state_changed()
         try:
             return await future
         finally:
-            del self.pending[request.id]
-            self._changed()
+            del self._pending[request.id]
+            self._authority.state_changed()
 
     async def _call_approve(self, approve: Approve, request: Request) -> Decision:
         try:
@@ -182,16 +210,16 @@ class Gate:
         return Allow() if answer else Deny()
 
     def remember(self, request: Request) -> None:
-        self.policy.grants += [new for new in request.grants if new not in self.policy.grants]
+        self._authority.grant(request.grants)
         self.settle_pending()
-        self._changed()
 
-    def _refuse(self, request: Request, reason: str) -> Deny:
+    def _refuse(self, request: Request, reason: str = "") -> Deny:
+        """Without a `reason`, it is the mode."""
         if request.kind == "network":
             self.refused_hosts.append(request)
         elif request.tool_use_id:
             self.refused[request.tool_use_id] = None if request.kind == "question" else request
-        return Deny(reason)
+        return Deny(reason or self.policy.why_refused(request))
 
 
 def outside_the_sandbox(arguments: Json) -> Json:

@@ -10,7 +10,7 @@ import asyncio
 import logging
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from opencli_nb.agent.caches import litter_list, make_private_cache, private_cache
@@ -28,37 +28,32 @@ _log = logging.getLogger(__name__)
 class Confiner:
     """Keeps one process's sandbox in step with the policy, and clears up after it."""
 
-    def __init__(self, policy: Policy, apply: Callable[[Json], Awaitable[object]]) -> None:
-        self.on = False  # whether the process has a sandbox
-        self._policy = policy
+    def __init__(self, folder: Path, apply: Callable[[Json], Awaitable[object]]) -> None:
         self._apply = apply
         self._in_force: Json = {}
-        self._made_for: tuple[Mode, list[str]] | None = None
+        self._made_for: tuple[Mode, Sequence[str]] | None = None
         self._starting: dict[str, float] = {}  # by tool call: when it was let through
         self._one_at_a_time = asyncio.Lock()
-        self._litter = Litter(policy.folder, litter_list(policy.folder))
+        self._litter = Litter(folder, litter_list(folder))
         self._retrying: asyncio.Task[None] | None = None
 
-    async def before_message(self) -> None:
+    async def before_message(self, policy: Policy) -> None:
         """The model is told of its sandbox, and a skill's inline commands pass no hook."""
-        policy = self._policy
-        if not self.on or self._made_for == (policy.mode, policy.named_secrets):
+        if not policy.process.confined or self._made_for == (policy.mode, policy.secrets):
             return
         try:
             async with self._one_at_a_time:
-                await self._update(policy.mode, may_write=False)
+                await self._update(policy, may_write=False)
         except Exception:  # as when the process has died; no command starts until it works
             _log.info("The sandbox could not be set up ahead of a message", exc_info=True)
 
-    async def before_command(self, call: str, mode: Mode, cwd: Path) -> None:
-        """`mode` is the one in which the call was judged."""
-        if not self.on:
+    async def before_command(self, call: str, policy: Policy, cwd: Path) -> None:
+        """`policy` is the one by which the call was judged."""
+        if not policy.process.confined:
             return
         async with self._one_at_a_time:
-            await asyncio.to_thread(
-                self._litter.before_command, cwd, git_folders(self._policy.folder)
-            )
-            await self._update(mode, may_write=self._policy.was_allowed_once(call))
+            await asyncio.to_thread(self._litter.before_command, cwd, git_folders(policy.folder))
+            await self._update(policy, may_write=policy.allowances.went_to(call))
             self._starting[call] = time.monotonic()
 
     def after_command(self, call: str) -> None:
@@ -86,10 +81,9 @@ class Confiner:
                 if not self._starting:  # else a command is under way, and its turn will end too
                     await asyncio.to_thread(self._litter.clear)
 
-    async def _update(self, mode: Mode, *, may_write: bool) -> None:
-        read_only = mode == "read" and not may_write
-        secrets = self._policy.named_secrets
-        wanted = await asyncio.to_thread(sandbox_settings, self._policy, mode, read_only=read_only)
+    async def _update(self, policy: Policy, *, may_write: bool) -> None:
+        read_only = policy.mode == "read" and not may_write
+        wanted = await asyncio.to_thread(sandbox_settings, policy, read_only=read_only)
         if wanted != self._in_force:
             if self._starting:  # another agent's command must not get the sandbox of this one
                 started = max(self._starting.values()) + _SECONDS_TO_START
@@ -98,11 +92,11 @@ class Confiner:
             self._made_for = None
             await self._apply({"sandbox": wanted})
             self._in_force = wanted
-        self._made_for = None if may_write else (mode, secrets)
+        self._made_for = None if may_write else (policy.mode, policy.secrets)
 
 
-def sandbox_settings(policy: Policy, mode: Mode, *, read_only: bool) -> Json:
-    hidden = policy.hidden(mode)
+def sandbox_settings(policy: Policy, *, read_only: bool) -> Json:
+    hidden = policy.hidden()
     filesystem = {"denyRead": hidden.paths, "allowRead": hidden.open_within}
     if read_only:
         filesystem["denyWrite"] = [policy.folder, *git_folders(policy.folder)]
@@ -112,7 +106,7 @@ def sandbox_settings(policy: Policy, mode: Mode, *, read_only: bool) -> Json:
         "filesystem": {key: [str(path) for path in paths] for key, paths in filesystem.items()},
         "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in hidden.variables]},
     }
-    if sys.platform == "darwin" and mode not in RUN_UNASKED:
+    if sys.platform == "darwin" and policy.mode not in RUN_UNASKED:
         # A kernel needs local ports. There they are the machine's own, so a person must be asked.
         settings["network"] = {"allowLocalBinding": True}
     return settings

@@ -11,11 +11,11 @@ from opencli_nb import places
 from opencli_nb.agent import claude_settings as files
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.instructions import folder_instructions, user_instructions
+from opencli_nb.agent.limits import Limits
 from opencli_nb.agent.modes import NEED_SANDBOX, RUN_UNASKED, Policy
-from opencli_nb.agent.profile import Profile
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.agent.sandbox import has_gpu, sandbox_problem
-from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Json
+from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 
 NOTEBOOK_NOTE = (
@@ -37,7 +37,8 @@ class Launch:
     claude: str | None  # the setting
     folder: Path
     notebook: Path | None
-    profile: Profile
+    limits: Limits
+    sandboxed: bool
     model: str | None
     prompt: str
     settings: Json
@@ -54,7 +55,7 @@ class Launch:
     @property
     def brings_instructions(self) -> bool:
         """Whether the folder's instruction files are wanted, and Claude Code will not load them."""
-        return self.profile.user_context and "project" not in self.sources
+        return not self.limits.specialist and "project" not in self.sources
 
 
 def plan_launch(
@@ -66,19 +67,20 @@ def plan_launch(
     trusted: bool,
     schema: Json | None,
     tools: dict[str, list[PythonTool]],
-    in_one_turn: bool,
+    entrypoint: str,
 ) -> Launch:
-    """`in_one_turn` keeps subagents in the foreground, so that the turn ends with their work."""
-    folder, profile = policy.folder, policy.profile
+    """`entrypoint`, if any, marks the transcripts."""
+    folder = policy.folder
+    limits = policy.limits
+    specialist = limits.specialist
     if not folder.is_dir():
         raise OpencliError(missing_folder(folder))
-    has_commands = profile.builtin_tools != []
-    if has_commands and policy.mode in NEED_SANDBOX:
+    if not specialist and policy.mode in NEED_SANDBOX:
         require_sandbox(policy.mode)
-    sandboxed = has_commands and not sandbox_problem()
+    sandboxed = not specialist and not sandbox_problem()
 
     own = files.folder_settings(folder)
-    trusted = trusted and profile.user_context
+    trusted = trusted and not specialist
     layers = [files.user_settings(), *(own if trusted else ())]
     tight = all(files.tightened(layer) == layer for layer in layers)
     sources: tuple[str, ...] = ("user", "project", "local") if trusted else ("user",)
@@ -90,7 +92,8 @@ def plan_launch(
     if sandboxed and policy.mode in RUN_UNASKED and not tight:
         # Lists in settings files add up, so the only way past one is not to load its file.
         copied += map(files.tightened, layers)
-        sources, tight = (), True
+        sources = ()
+        tight = True
         context = user_instructions()
         state = files.global_state()
         holders = [state, files.section(files.section(state, "projects"), folder.as_posix())]
@@ -100,28 +103,27 @@ def plan_launch(
     if "project" not in sources:
         context += folder_instructions(folder)
 
-    note = profile.system_prompt or NOTEBOOK_NOTE
+    note = specialist.system_prompt if specialist else NOTEBOOK_NOTE
     if policy.read_folders:
         note += f" You may also read in: {', '.join(map(str, policy.read_folders))}."
     if sandboxed:
         note += f" {_SECRETS_NOTE}"
     if sandboxed and has_gpu():
         note += f" {_GPU_NOTE}"
-    prompt = "\n\n".join(
-        filter(None, [note, instructions, context if profile.user_context else ""])
-    )
+    prompt = "\n\n".join(filter(None, [note, instructions, "" if specialist else context]))
     return Launch(
         claude=claude,
         folder=folder,
         notebook=policy.notebook,
-        profile=profile,
+        limits=limits,
+        sandboxed=sandboxed,
         model=model,
         prompt=prompt,
         settings=files.merged(*copied, _our_settings(policy, sandboxed=sandboxed)),
         sources=sources,
-        connectors=connectors if profile.connectors else {},
-        extensions=extensions if profile.user_context else [],
-        environment=_environment(profile, in_one_turn=in_one_turn),
+        connectors=connectors if limits.connectors else {},
+        extensions=[] if specialist else extensions,
+        environment=_environment(limits, entrypoint),
         variables={
             name: str(value)
             for layer in (files.global_state(), *layers)
@@ -155,7 +157,7 @@ def _restrictions(settings: Json) -> Json:
 
 
 def _our_settings(policy: Policy, *, sandboxed: bool) -> Json:
-    settings: Json = {} if policy.profile.user_context else {"disableAllHooks": True}
+    settings: Json = {"disableAllHooks": True} if policy.limits.specialist else {}
     if policy.mode in ("read", "unattended"):
         settings["disableSkillShellExecution"] = True  # a skill's inline commands pass no hook
     if not sandboxed:
@@ -169,17 +171,17 @@ def _our_settings(policy: Policy, *, sandboxed: bool) -> Json:
     }
 
 
-def _environment(profile: Profile, *, in_one_turn: bool) -> dict[str, str]:
+def _environment(limits: Limits, entrypoint: str) -> dict[str, str]:
     environment = {
         "CLAUDE_CODE_ENABLE_TODO_TOOLS": os.environ.get("CLAUDE_CODE_ENABLE_TODO_TOOLS", "1")
     }
     if sys.prefix != sys.base_prefix:
         environment["VIRTUAL_ENV"] = sys.prefix
-    if profile.background:
-        environment["CLAUDE_CODE_ENTRYPOINT"] = BACKGROUND_ENTRYPOINT
-    if in_one_turn or profile.in_one_turn or profile.background:
+    if entrypoint:
+        environment["CLAUDE_CODE_ENTRYPOINT"] = entrypoint
+    if limits.in_one_turn:
         environment["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
-    if not profile.user_context:
+    if limits.specialist:
         environment["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
         environment["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"
     return environment

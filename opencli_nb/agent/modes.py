@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 from opencli_nb import places
 from opencli_nb.agent.commands import plainly_writes, programs_to_approve
 from opencli_nb.agent.hidden import Hidden, find_hidden
-from opencli_nb.agent.profile import Profile
+from opencli_nb.agent.limits import Limits
 from opencli_nb.agent.sandbox import has_gpu
 from opencli_nb.agent.scratch import FOR_COMMANDS
 from opencli_nb.conversation.model import Json, Mode
@@ -84,60 +85,78 @@ def check_mode(mode: str) -> Mode:
     return mode
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
+class ProcessFacts:
+    """What a verdict depends on in the `claude` that is running."""
+
+    scratch: Path | None = None  # holds its settings
+    variables: Mapping[str, str] = field(default_factory=dict)  # that it started with
+    memory: Path | None = None  # the folder in which it is told to keep notes
+    confined: bool | None = None  # it puts commands in the sandbox
+    tight: bool = False  # and no settings file has widened that sandbox
+
+
+class Allowances:
+    """Refused requests that the user has since allowed, once each."""
+
+    def __init__(self, requests: Sequence[Request] = ()) -> None:
+        self._allowed = [replace(request, tool_use_id=None) for request in requests]
+
+    def spend(self, request: Request) -> bool:
+        """An allowance is bound to the first call that fits, which is judged more than once."""
+        call = None if request.kind == "network" else request.tool_use_id
+        for allowed in self._allowed:
+            if _act(allowed) == _act(request) and allowed.tool_use_id in (None, call):
+                allowed.tool_use_id = call
+                return True
+        return False
+
+    def went_to(self, tool_use_id: str | None) -> bool:
+        return bool(tool_use_id) and any(r.tool_use_id == tool_use_id for r in self._allowed)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Policy:
-    """One chat's permissions."""
+    """One chat's permissions at one moment. It is made afresh from the chat's header."""
 
     mode: Mode
     folder: Path
-    profile: Profile
-    read_folders: list[Path] = field(default_factory=list)
+    read_folders: Sequence[Path] = ()
+    grants: Sequence[Grant] = ()
+    secrets: Sequence[str] = ()  # that the user has named, for this chat or for all
     notebook: Path | None = None
-    grants: list[Grant] = field(default_factory=list)
-    allowed_once: list[Request] = field(default_factory=list)
-    secrets: list[str] = field(default_factory=list)  # that the user has named for this chat
-    standing_secrets: list[str] = field(default_factory=list)  # and for every chat
-    scratch: Path | None = None  # holds the process's settings
-    variables: dict[str, str] = field(default_factory=dict)  # that the process started with
-    memory: Path | None = None  # the folder in which it is told to keep notes
-    confined: bool | None = None  # the process puts commands in the sandbox
-    tight: bool = False  # and no settings file has widened that sandbox
+    limits: Limits = field(default_factory=Limits)
+    process: ProcessFacts = field(default_factory=ProcessFacts)
+    allowances: Allowances = field(default_factory=Allowances)
 
     @property
     def protected(self) -> list[Path]:
         """What would let an agent change its own permissions, should it lie in the folder."""
-        paths = [places.state_home(), places.claude_home(), self.scratch, *self.profile.read_only]
+        paths = [places.state_home(), places.claude_home(), *self.limits.read_only]
+        if self.process.scratch:
+            paths.append(self.process.scratch)
         if self.folder in (prefix := Path(sys.prefix).resolve()).parents:
             paths.append(prefix)  # this code and the guard run from there, outside the sandbox
-        return [path.resolve() for path in paths if path]
+        return [path.resolve() for path in paths]
 
-    @property
-    def named_secrets(self) -> list[str]:
-        return [*self.standing_secrets, *self.secrets]
-
-    def hidden(self, mode: Mode) -> Hidden:
+    def hidden(self) -> Hidden:
         needed = [self.folder, *self.read_folders, Path(sys.prefix)]
-        if self.scratch:
-            needed.append(self.scratch / FOR_COMMANDS)
+        if self.process.scratch:
+            needed.append(self.process.scratch / FOR_COMMANDS)
         return find_hidden(
-            {**os.environ, **self.variables},
-            unasked=mode in RUN_UNASKED,
-            secrets=self.named_secrets,
+            {**os.environ, **self.process.variables},
+            unasked=self.mode in RUN_UNASKED,
+            secrets=self.secrets,
             needed=needed,
         )
-
-    def was_allowed_once(self, tool_use_id: str | None) -> bool:
-        return bool(tool_use_id) and any(r.tool_use_id == tool_use_id for r in self.allowed_once)
-
-    def allow_once(self, requests: list[Request]) -> None:
-        self.allowed_once = [replace(request, tool_use_id=None) for request in requests]
 
     def describe(self, request_id: str, tool: str, arguments: Json, cwd: Path) -> Request:
         call = ToolCall(tool, arguments)
         kind = self._kind(call, cwd)
         grants = self._grants_for(kind, call, cwd)
         request = Request(id=request_id, kind=kind, tool=tool, input=arguments, grants=grants)
-        if kind == "command" and call.is_bash and self.confined and self.mode not in RUN_UNASKED:
+        may_be_taken_out = self.process.confined and self.mode not in RUN_UNASKED
+        if kind == "command" and call.is_bash and may_be_taken_out:
             request.sandboxed = True
             request.gpu_outside = has_gpu()
         return request
@@ -145,11 +164,11 @@ class Policy:
     def judge(self, request: Request, cwd: Path) -> Verdict:
         call = request.call
         kind = request.kind
-        if call.tool in self.profile.allowed_tools or call.kind == "function":
+        if call.kind == "function":
             return "run"
-        if self.profile.only_allowed_tools and call.kind != "answer":
-            return "refuse"
-        if self._spend_allowance(request):
+        if (specialist := self.limits.specialist) and call.kind != "answer":
+            return "run" if call.tool in specialist.usable_tools else "refuse"
+        if self.allowances.spend(request):
             return "run"
         if self.mode == "allow-all":
             return "defer" if kind == "question" else "run"
@@ -169,7 +188,7 @@ class Policy:
         """For a call that Claude Code wants approved: whether a person is needed at all."""
         if self.mode == "allow-all":
             return "ask" if request.kind == "question" else "run"
-        if self._spend_allowance(request):
+        if self.allowances.spend(request):
             return "run"
         if self.mode == "read" and request.kind == "command":
             return "refuse"  # Claude Code objects to it, as to a write to `.mcp.json`
@@ -184,7 +203,7 @@ class Policy:
     def needs_watching(self, request: Request) -> bool:
         """Whether a call that is about to run could change a file."""
         if self.mode == "read" and request.kind == "command" and self._sandbox_holds:
-            return self.was_allowed_once(request.tool_use_id)
+            return self.allowances.went_to(request.tool_use_id)
         return request.kind in MAY_WRITE
 
     def why_refused(self, request: Request) -> str:
@@ -201,7 +220,7 @@ class Policy:
 
     @property
     def _sandbox_holds(self) -> bool:
-        return bool(self.confined and self.tight)
+        return bool(self.process.confined and self.process.tight)
 
     def _by_mode(self, request: Request) -> Verdict:
         verdict = _TABLE[request.kind][_MODES.index(self.mode)]
@@ -215,7 +234,7 @@ class Policy:
 
     def _kind(self, call: ToolCall, cwd: Path) -> RequestKind:
         if call.kind == "command" and "command" in call.input:
-            leaves = self.confined and call.input.get("dangerouslyDisableSandbox")
+            leaves = self.process.confined and call.input.get("dangerouslyDisableSandbox")
             return "unsandboxed" if leaves else "command"
         if call.kind == "subagent" and call.input.get("isolation"):
             return "write-outside"  # a worktree: git writes to `.git` and runs its hooks
@@ -247,7 +266,8 @@ class Policy:
     def _is_own_note(self, request: Request, cwd: Path) -> bool:
         """Claude Code tells the model to write these."""
         path = path_of(request.call, cwd)
-        if self.memory and path.is_relative_to(self.memory) and path.suffix == ".md":
+        memory = self.process.memory
+        if memory and path.is_relative_to(memory) and path.suffix == ".md":
             return self.mode != "read"
         plans = (places.claude_home() / "plans").resolve()
         return self.mode != "unattended" and path.parent == plans
@@ -256,7 +276,7 @@ class Policy:
         """Where the folder holds it, as a home folder does. Beyond that, reading asks anyway."""
         path = path_of(request.call, cwd)
         inside = any(map(path.is_relative_to, [self.folder, *self.read_folders]))
-        return inside and self.hidden(self.mode).covers(path)
+        return inside and self.hidden().covers(path)
 
     def _programs(self, call: ToolCall, cwd: Path) -> list[str] | None:
         roots = [self.folder, *self.read_folders]
@@ -278,15 +298,6 @@ class Policy:
         call = request.call
         escapes = call.glob.startswith(("/", "~")) or "../" in call.glob
         return not escapes and any(map(path_of(call, cwd).is_relative_to, self.read_folders))
-
-    def _spend_allowance(self, request: Request) -> bool:
-        """An allowance is bound to the first call that fits, which is judged more than once."""
-        for allowed in self.allowed_once:
-            call = request.tool_use_id if request.kind != "network" else None
-            if _act(allowed) == _act(request) and allowed.tool_use_id in (None, call):
-                allowed.tool_use_id = call
-                return True
-        return False
 
 
 def path_of(call: ToolCall, cwd: Path) -> Path:

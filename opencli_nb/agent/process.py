@@ -1,9 +1,4 @@
-"""One running `claude`. The only module that knows the SDK, which is slow to import.
-
-Three of the SDK's private names are used: the transport's command line, to start the guard; the
-client's raw messages, which have the same shape as transcripts and keep each turn's own usage; and
-its control requests, to change the sandbox.
-"""
+"""One running `claude`, through the SDK, which is slow to import."""
 
 from __future__ import annotations
 
@@ -16,12 +11,12 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import claude_agent_sdk as sdk
 import msgspec
-from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 
 from opencli_nb.agent.approvals import Gate, outside_the_sandbox
 from opencli_nb.agent.caches import litter_list
@@ -33,6 +28,7 @@ from opencli_nb.agent.launch import Launch, write_protection
 from opencli_nb.agent.modes import path_of
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.agent.scratch import FOR_COMMANDS, make_scratch
+from opencli_nb.agent.sdk_internals import GuardedTransport, apply_settings, raw_messages
 from opencli_nb.agent.shell import shell_environment
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Deny
@@ -40,6 +36,7 @@ from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.errors import OpencliError
 
 LARGEST_MESSAGE = 256 * 2**20
+_GUARD = Path(__file__).with_name("platform.py")
 _OWNERS = ("user", "project")
 # A chat keeps its folder, and a schedule would be lost without a word when the idle process ends.
 _NOT_OFFERED = "EnterWorktree ExitWorktree CronCreate CronDelete CronList ScheduleWakeup".split()
@@ -50,31 +47,16 @@ _HOOK_SECONDS = 3600  # the first snapshot of a large folder holds up the first 
 logging.getLogger(sdk.__name__).addHandler(logging.NullHandler())
 
 
-class _GuardedTransport(SubprocessCLITransport):
-    scratch: Path
-    litter_list: Path
-
-    def _build_command(self) -> list[str]:
-        guard = Path(__file__).with_name("platform.py")
-        start = [sys.executable, "-P", str(guard), str(os.getpid()), str(self.scratch)]
-        return [*start, str(self.litter_list), *super()._build_command()]
-
-    def terminate(self) -> None:
-        if self._process:
-            with suppress(ProcessLookupError):
-                self._process.terminate()
-
-
 class Process:
     def __init__(
         self,
         launch: Launch,
         gate: Gate,
-        *,
         claude: Path,
+        *,
         resume: str | None,
         fork: bool,
-        budget_usd: float | None,
+        spent: float,
     ) -> None:
         self.launch = launch
         self.info: Json = {}
@@ -82,22 +64,23 @@ class Process:
         self._tool_runs: set[asyncio.Future[ToolResult]] = set()
         self._stderr: deque[str] = deque(maxlen=8)
         self._scratch = make_scratch()
-        self._confiner = Confiner(gate.policy, self._apply_settings)
         self._subfolders = SubfolderInstructions(launch.folder)
-        gate.policy.variables = {**os.environ, **launch.variables}
+        scratch = Path(self._scratch.name)
+        self._learn(scratch=scratch, variables={**os.environ, **launch.variables})
+        budget = launch.limits.budget_usd
         options = replace(
-            self._options(Path(self._scratch.name)),
+            self._options(scratch),
             cli_path=claude,
             resume=resume,
             fork_session=fork,
-            max_budget_usd=budget_usd,
+            max_budget_usd=None if budget is None else budget - spent,
         )
-        self._transport = _GuardedTransport(
-            "", replace(options, permission_prompt_tool_name="stdio")
+        guard = [sys.executable, "-P", _GUARD, os.getpid(), scratch, litter_list(launch.folder)]
+        self._transport = GuardedTransport(
+            replace(options, permission_prompt_tool_name="stdio"), [*map(str, guard)]
         )
-        self._transport.scratch = Path(self._scratch.name)
-        self._transport.litter_list = litter_list(launch.folder)
         self.client = sdk.ClaudeSDKClient(options, self._transport)
+        self._confiner = Confiner(launch.folder, partial(apply_settings, self.client))
 
     async def start(self) -> None:
         try:
@@ -106,8 +89,8 @@ class Process:
             self._scratch.cleanup()
             raise OpencliError(process_failure(error, self._stderr, started=False)) from error
         self.info = await self.client.get_server_info() or {}
-        self._confiner.on = bool(self.info.get("sandbox_enabled"))
-        await self._confiner.before_message()
+        self._learn(confined=bool(self.info.get("sandbox_enabled")), tight=self.launch.tight)
+        await self._confiner.before_message(self._gate.policy)
 
     async def send(self, message_id: str, content: list[Json], *, verbatim: bool) -> None:
         async def message() -> AsyncIterator[Json]:
@@ -115,7 +98,7 @@ class Process:
             plain = {"client_composed": True} if verbatim else {}
             yield {"type": "user", "uuid": message_id, "message": body, **plain}
 
-        await self._confiner.before_message()
+        await self._confiner.before_message(self._gate.policy)
         with suppress(sdk.CLIConnectionError):  # `read` reports the death, with its reason
             await self.client.query(message())
 
@@ -123,7 +106,7 @@ class Process:
         """Hand over each message until the process ends; then say why it did."""
         failure = None
         try:
-            async for message in cast(Any, self.client._query).receive_messages():
+            async for message in raw_messages(self.client):
                 await self._note(message)
                 handle(_storable(message))
         except Exception as error:
@@ -147,7 +130,7 @@ class Process:
     async def _note(self, message: Json) -> None:
         match message:
             case {"subtype": "init", "memory_paths": {"auto": str(folder)}}:
-                self._gate.policy.memory = Path(folder).resolve()
+                self._learn(memory=Path(folder).resolve())
             case {"type": "user", "message": {"content": list(blocks)}}:
                 for block in blocks:
                     self._confiner.after_command(block.get("tool_use_id", ""))
@@ -156,29 +139,29 @@ class Process:
             case {"type": "result"}:
                 await self._confiner.clear_up()
 
-    async def _apply_settings(self, settings: Json) -> None:
-        """They lie over the settings file, and replace those that were applied before."""
-        request = {"subtype": "apply_flag_settings", "settings": settings}
-        await cast(Any, self.client._query)._send_control_request(request)
+    def _learn(self, **facts: Any) -> None:
+        self._gate.process = replace(self._gate.process, **facts)
 
     def _cancel_tools(self) -> None:
         for run in self._tool_runs:
             run.cancel()
 
     def _options(self, scratch: Path) -> sdk.ClaudeAgentOptions:
-        launch, profile = self.launch, self.launch.profile
+        launch = self.launch
+        specialist = launch.limits.specialist
         # Files, as a command line is short and everyone on the machine can read it.
-        settings, prompt, servers = (scratch / name for name in ("settings.json", "prompt", "mcp"))
-        self._gate.policy.scratch = scratch
+        settings = scratch / "settings.json"
+        prompt = scratch / "prompt"
         protected = merged(launch.settings, write_protection(self._gate.policy))
         settings.write_text(json.dumps(protected), encoding="utf-8")
         prompt.write_text(launch.prompt, encoding="utf-8", errors="replace")
         flags: dict[str, str | None] = {"system-prompt-snapshot": "off"}
-        flags[f"{'' if profile.system_prompt else 'append-'}system-prompt-file"] = str(prompt)
+        flags["system-prompt-file" if specialist else "append-system-prompt-file"] = str(prompt)
         if launch.connectors:
+            servers = scratch / "mcp"
             servers.write_text(json.dumps({"mcpServers": launch.connectors}), encoding="utf-8")
             flags["mcp-config"] = str(servers)
-        if not profile.user_context and not profile.separate_turns:  # those need `/clear`
+        if specialist and launch.limits.connectors:  # their prompts would be commands
             flags["disable-slash-commands"] = None
         after = [sdk.HookMatcher(hooks=[self._after], timeout=_HOOK_SECONDS)]
         before = [sdk.HookMatcher(hooks=[self._before], timeout=_HOOK_SECONDS, on_failure="block")]
@@ -191,10 +174,10 @@ class Process:
             permission_mode="default",
             can_use_tool=self._can_use_tool,
             hooks={"PreToolUse": before, "PostToolUse": after, "PostToolUseFailure": after},
-            tools=None if profile.builtin_tools is None else list(profile.builtin_tools),
-            disallowed_tools=[*_NOT_OFFERED, *profile.disallowed_tools],
+            tools=[] if specialist else None,
+            disallowed_tools=[*_NOT_OFFERED, *(specialist.hidden_tools if specialist else ())],
             mcp_servers={name: self._server(name) for name, some in launch.tools.items() if some},
-            strict_mcp_config=not profile.connectors,
+            strict_mcp_config=not launch.limits.connectors,
             output_format=launch.schema and {"type": "json_schema", "schema": launch.schema},
             plugins=[
                 _as_plugin(*pair, scratch / FOR_COMMANDS)
@@ -237,15 +220,15 @@ class Process:
             self._tool_runs.remove(run)
 
     async def _before(self, call: Any, *_: object) -> Any:
-        mode = self._gate.policy.mode  # the one that judges it; it may change while we wait
+        policy = self._gate.policy  # the one that judges it; the mode may change while we wait
         answer = await self._gate.before_tool(_storable(call))
         decision = answer.get("hookSpecificOutput", {}).get("permissionDecision")
         kind = ToolCall(call["tool_name"], call["tool_input"]).kind
         if kind == "command" and decision not in ("deny", "ask"):
             cwd = Path(call.get("cwd") or self.launch.folder)
-            await self._confiner.before_command(call["tool_use_id"], mode, cwd)
+            await self._confiner.before_command(call["tool_use_id"], policy, cwd)
         elif kind == "skill":  # it can bring commands of its own
-            await self._confiner.before_message()
+            await self._confiner.before_message(self._gate.policy)
         return answer
 
     async def _after(self, call: Any, *_: object) -> Any:
@@ -267,7 +250,7 @@ class Process:
         if isinstance(decision, Deny):
             return sdk.PermissionResultDeny(message=decision.reason)
         if ToolCall(tool, arguments).kind == "command":
-            await self._confiner.before_command(call, self._gate.policy.mode, self._gate.cwd)
+            await self._confiner.before_command(call, self._gate.policy, self._gate.cwd)
         if decision.unsandboxed:
             arguments = outside_the_sandbox(arguments)
         answers = {"answers": decision.answers} if decision.answers else {}

@@ -22,6 +22,7 @@ _THREAD_NAME = "opencli-nb runner"
 _starting = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 _pid = 0  # of the process that has the thread
+_tasks: set[asyncio.Task[None]] = set()  # the loop itself keeps only weak references
 
 
 def loop() -> asyncio.AbstractEventLoop:
@@ -33,7 +34,8 @@ def loop() -> asyncio.AbstractEventLoop:
         )
     with _starting:
         if _loop is None:
-            _pid, _loop = os.getpid(), asyncio.new_event_loop()
+            _pid = os.getpid()
+            _loop = asyncio.new_event_loop()
             # Users' `approve` functions may block their threads for as long as they like.
             _loop.set_default_executor(ThreadPoolExecutor(64, "opencli-nb worker"))
             threading.Thread(target=_loop.run_forever, name=_THREAD_NAME, daemon=True).start()
@@ -53,6 +55,14 @@ def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
     """Run a coroutine on the runner, from any thread."""
     # An empty context keeps the calling cell's identity out of work that outlasts it.
     return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, loop())
+
+
+def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    """On the runner: start work that nobody need wait for."""
+    task = asyncio.create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
 
 
 def soon(function: Callable[..., object], *arguments: object) -> None:

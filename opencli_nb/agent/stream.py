@@ -64,6 +64,12 @@ class Stream:
         held_up = self._waiting.words or self._subagent_waiting.words
         return held_up or self._doing or self._subagent_silence.words
 
+    def follow(self, turns: list[Turn]) -> None:
+        """Go on from where these left off."""
+        for turn in turns:
+            self.todos = turn.todos or self.todos
+            self.fallbacks.follow(turn)
+
     def begin(self, turn: Turn) -> None:
         self.turn = turn
         self.stopping = False

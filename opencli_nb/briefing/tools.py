@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from opencli_nb.conversation.details import Connector
 from opencli_nb.conversation.model import Json
 
 _READS = frozenset(
@@ -45,20 +46,19 @@ class Toolbox:
     servers: list[str] = field(default_factory=list)  # all that were listed
 
 
-def sort_tools(connectors: list[Json]) -> Toolbox:
-    toolbox = Toolbox(servers=[server["name"] for server in connectors])
+def sort_tools(connectors: list[Connector]) -> Toolbox:
+    toolbox = Toolbox(servers=[server.name for server in connectors])
     for server in connectors:
-        prefix = f"mcp__{_spelled(server['name'])}"
-        if server["status"] != "connected":
+        prefix = f"mcp__{_spelled(server.name)}"
+        if server.status != "connected":
             toolbox.others.add(prefix)
-            if server["status"] != "disabled":
-                toolbox.unavailable.append(server["name"])
+            if server.status != "disabled":
+                toolbox.unavailable.append(server.name)
             continue
-        for tool in server.get("tools") or ():
-            reads = only_reads(tool["name"], tool.get("annotations") or {})
-            (toolbox.reading if reads else toolbox.others).add(
-                f"{prefix}__{_spelled(tool['name'])}"
-            )
+        for tool in server.tools or ():
+            reads = only_reads(tool.name, tool.annotations or {})
+            group = toolbox.reading if reads else toolbox.others
+            group.add(f"{prefix}__{_spelled(tool.name)}")
     toolbox.reading -= toolbox.others  # two names can be spelled alike
     return toolbox
 

@@ -19,6 +19,8 @@ _log = logging.getLogger(__name__)
 
 def duty_note(header: ChatHeader) -> str:
     """What the chat should say about its run's question. Empty if it has none. This reads files."""
+    if not header.department:  # every run's chat has one
+        return ""
     for state in _duties_that_asked(header):
         name = state.plan.name
         if question := state.open_question:

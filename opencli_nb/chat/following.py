@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from opencli_nb.chat.state import State, cut_short
+from opencli_nb import places
+from opencli_nb.agent.connection import Connection
+from opencli_nb.chat.contents import Contents, cut_short
+from opencli_nb.chat.duty_replies import duty_note, take_as_answer
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatHeader
@@ -12,9 +19,132 @@ from opencli_nb.saved.titles import Title, title_in
 from opencli_nb.transcripts.glance import glance, last_message_time
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
-from opencli_nb.transcripts.status import live_sessions
+from opencli_nb.transcripts.status import live_processes, live_sessions, registered_pids
+from opencli_nb.transcripts.write import write_transcript
 
+FORKED = (
+    "This conversation is open in another program, and two writers would lose history. "
+    "The chat goes on in a copy."
+)
 _transcripts: dict[str, Path] = {}  # by session; finding one lists every project
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Follower:
+    """Keeps a chat in step with what others hold: its transcript, and its duty's question."""
+
+    contents: Contents
+    connection: Connection
+
+    def look_at_opening(self) -> None:
+        header = self.contents.header
+        live = self._note_other_holders()
+        if self.contents.saved:
+            self._adopt(turns_taken_elsewhere(header), still_live=live)
+        self.contents.transcript_title = title_in_transcript(header)
+        self.contents.duty_note = duty_note(header)
+
+    async def catch_up(self, is_busy: Callable[[], bool]) -> None:
+        """Show what the conversation has gained elsewhere, while no process of ours holds it."""
+        await self._look_again()
+        if self.connection.process:
+            return
+        if not is_busy():
+            await self.contents.read_saved(idle=True)
+        turns = await asyncio.to_thread(turns_taken_elsewhere, self.contents.header)
+        if not self.connection.in_use and not is_busy():  # ours would pass for another
+            self._adopt(turns, still_live=self._note_other_holders())
+
+    async def take_over(self) -> None:
+        """Before a message: add the turns that the conversation has gained in another program."""
+        header = self.contents.header
+        if self.connection.process and not written_since(header):
+            return
+        turns = await asyncio.to_thread(turns_taken_elsewhere, header)
+        if self.connection.process:
+            known = {turn.id for turn in self.contents.turns}
+            if not any(turn.prompt and turn.id not in known for turn in turns):
+                return
+            await self.connection.end()  # it has not seen them, and would branch off before them
+        self._note_other_holders()
+        self._adopt(turns, still_live=False)
+
+    async def after_message(self, turn: Turn) -> None:
+        """A message that the user wrote may have answered a duty, or been `/rename`."""
+        header = self.contents.header
+        if header.department:
+            try:
+                await asyncio.to_thread(take_as_answer, header, turn)
+            except OpencliError as error:
+                self.contents.note(f"Your reply could not be stored as the duty's answer. {error}")
+        if header.department or turn.prompt.startswith("/"):
+            await self._look_again()
+
+    def held_elsewhere(self) -> bool:
+        session_id = self.contents.header.session_id
+        ours = self.connection.pid
+        if not session_id:
+            return False
+        if self.connection.process:  # asked before each message, so no search of all processes
+            return bool(registered_pids(session_id) - {ours})
+        return any(live.session_id == session_id and live.pid != ours for live in live_processes())
+
+    def must_fork(self) -> bool:
+        if held := self.held_elsewhere():
+            self.contents.note(FORKED)
+        return held
+
+    async def session_to_resume(self) -> str | None:
+        session_id = await asyncio.to_thread(self._resumable_session)
+        self.contents.use_session(session_id)
+        return session_id
+
+    def _resumable_session(self) -> str | None:
+        contents = self.contents
+        if session_id := contents.header.session_id:
+            try:
+                return find_or_restore(session_id).stem
+            except OpencliError:
+                _log.info("Claude Code has deleted the transcript of %s", session_id)
+        # Turns that were replayed never had one.
+        history = [turn for turn in contents.turns if turn.finished and turn.steps]
+        return write_transcript(history, contents.folder, places.claude_home()) if history else None
+
+    def _note_other_holders(self) -> bool:
+        held = self.must_fork()
+        if not held:
+            self.contents.drop_note(FORKED)
+        return held
+
+    async def _look_again(self) -> None:
+        contents = self.contents
+        title = await asyncio.to_thread(title_in_transcript, contents.header)
+        note = await asyncio.to_thread(duty_note, contents.header)
+        if (title, note) != (contents.transcript_title, contents.duty_note):
+            contents.transcript_title = title
+            contents.duty_note = note
+            contents.changed()
+
+    def _adopt(self, turns: list[Turn], *, still_live: bool) -> None:
+        contents = self.contents
+        known = {turn.id: index for index, turn in enumerate(contents.turns)} if turns else {}
+        changed = []
+        for turn in turns if still_live else map(cut_short, turns):
+            if turn.id in known and _has_snapshots(contents.turns[known[turn.id]]):
+                continue  # it ran in a chat, whose copy has more than the transcript
+            if turn.id not in known:
+                contents.insert(turn)
+            elif contents.turns[known[turn.id]] != turn:
+                contents.turns[known[turn.id]] = turn
+                contents.turn_changed(turn)
+            else:
+                continue
+            changed.append(turn)
+        if changed:
+            contents.header.last_active = changed[-1].started or 0
+            if contents.saved:
+                contents.save(*changed)
 
 
 def find_or_restore(session_id: str) -> Path:
@@ -79,26 +209,6 @@ def turns_taken_elsewhere(header: ChatHeader) -> list[Turn]:
     except (OpencliError, OSError):
         return []  # the chat has its own copy
     return [turn for turn in turns if (turn.started or 0) >= header.last_active]
-
-
-def adopt(state: State, turns: list[Turn], *, still_live: bool) -> None:
-    known = {turn.id: index for index, turn in enumerate(state.turns)} if turns else {}
-    changed = []
-    for turn in turns if still_live else map(cut_short, turns):
-        if turn.id in known and _has_snapshots(state.turns[known[turn.id]]):
-            continue  # it ran in a chat, whose copy has more than the transcript
-        if turn.id not in known:
-            state.insert(turn)
-        elif state.turns[known[turn.id]] != turn:
-            state.turns[known[turn.id]] = turn
-            state.turn_changed(turn)
-        else:
-            continue
-        changed.append(turn)
-    if changed:
-        state.header.last_active = changed[-1].started or 0
-        if state.saved:
-            state.save(*changed)
 
 
 def _has_snapshots(turn: Turn) -> bool:

@@ -1,59 +1,57 @@
-"""The chats of this process. One that nobody holds is forgotten once its `claude` has ended."""
+"""The chats that this process owns. One that nobody holds goes once its `claude` has ended."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from opencli_nb.agent import runner
-from opencli_nb.chat.events import Listeners
+from opencli_nb.chat.listeners import Listeners
+from opencli_nb.chat.protocol import Close, Event, Released, StateChanged
+from opencli_nb.chat.session import Session
 
-if TYPE_CHECKING:
-    from opencli_nb.chat.chat import Chat
-
-_chats: WeakValueDictionary[str, Chat] = WeakValueDictionary()
-listeners: Listeners[[]] = Listeners()
+_sessions: WeakValueDictionary[str, Session] = WeakValueDictionary()
+changes: Listeners[[]] = Listeners()  # called, on the runner, when any chat's state changes
 
 
-def add(chat: Chat) -> Chat:
+def add(session: Session) -> Session:
     """Of two threads that open one chat at once, both get the first one's."""
-    return _chats.setdefault(chat.id, chat)
+
+    def hear(event: Event) -> None:
+        if isinstance(event, StateChanged):
+            changes.tell()
+        elif isinstance(event, Released):
+            remove(session.id)
+
+    first = _sessions.setdefault(session.id, session)
+    if first is session:
+        session.subscribe(hear)
+    return first
 
 
 def remove(chat_id: str) -> None:
-    _chats.pop(chat_id, None)
+    _sessions.pop(chat_id, None)
 
 
-def open_chats() -> list[Chat]:
-    """People's chats; the product's own background runs are left out."""
-    return [chat for chat in _all() if not chat.background]
+def open_sessions() -> list[Session]:
+    return [session for reference in _sessions.valuerefs() if (session := reference())]
 
 
-def find(*, session_id: str | None = None, chat_id: str | None = None) -> Chat | None:
+def find(*, session_id: str | None = None, chat_id: str | None = None) -> Session | None:
     if chat_id:
-        return _chats.get(chat_id)
-    if not session_id:
-        return None
-    return next((chat for chat in open_chats() if chat.session_id == session_id), None)
-
-
-def subscribe(callback: Callable[[], object]) -> Callable[[], None]:
-    """Call back, on the runner, when any chat's state changes."""
-    return listeners.add(callback)
+        return _sessions.get(chat_id)
+    for session in open_sessions() if session_id else ():
+        if session.state.header.session_id == session_id:
+            return session
+    return None
 
 
 def titles_changed() -> None:
     """Have the views of every open chat show its title afresh."""
-    for chat in open_chats():
-        runner.soon(chat._state.changed)
+    for session in open_sessions():
+        runner.soon(session.announce)
 
 
 def close_all() -> None:
-    for chat in _all():
-        chat.close()
-    _chats.clear()
-
-
-def _all() -> list[Chat]:
-    return [chat for reference in _chats.valuerefs() if (chat := reference())]
+    for session in open_sessions():
+        session.submit(Close()).result()
+    _sessions.clear()

@@ -1,125 +1,120 @@
-"""The options of a chat that are not saved with it, and what follows from them for each turn."""
+"""What a session is given that cannot be saved with it: who approves, which kernel, what limits."""
 
 from __future__ import annotations
 
-import asyncio
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from opencli_nb.agent import runner
-from opencli_nb.agent.approvals import Gate
-from opencli_nb.agent.discovery import find_claude, sign_in
-from opencli_nb.agent.launch import Launch, plan_launch
-from opencli_nb.agent.modes import Policy
+from opencli_nb.agent.approvals import Approve
+from opencli_nb.agent.limits import Limits
 from opencli_nb.agent.python_tools import PythonTool
-from opencli_nb.chat.host import current_host, running_notebook
-from opencli_nb.chat.job import Job
-from opencli_nb.config.settings import load_settings, standing_secrets
-from opencli_nb.config.trust import is_trusted, kept_off
-from opencli_nb.conversation.model import Json
-from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.protocol import Owner
+from opencli_nb.config.folders import absolute
+from opencli_nb.conversation.details import Suggestion
+from opencli_nb.conversation.model import Turn
+from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatHeader
-from opencli_nb.saved.departments import departments
+from opencli_nb.values.functions import as_tool, as_tools
+from opencli_nb.values.schemas import Schema
 
 if TYPE_CHECKING:
-    from opencli_nb.chat.chat import Chat
     from opencli_nb.recording.replay import Replayer
+
+
+class Kernel:
+    """Where the user's own code runs. This is a plain script; `notebook` has Jupyter's."""
+
+    def notebook_path(self) -> Path | None:
+        return None
+
+    def cell_times(self) -> list[tuple[float, float | None]]:
+        """When the user's own code began and ended, where that is known."""
+        return []
+
+    def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
+        """The values that a prompt names with `@`. A file of `folder` is no value."""
+        return {}
+
+    def variables(self) -> list[Suggestion]:
+        return []
+
+    def tools(self, owner: Owner) -> list[PythonTool]:
+        raise OpencliError("`kernel=True` needs a Jupyter kernel. In a script, pass `tools=`.")
+
+    def function_tool(self, chat_id: str, function: Callable[..., object]) -> PythonTool:
+        return as_tool(function)
+
+    def serve(self, chat_id: str) -> None:
+        """Called again and again by a thread that is blocked until that chat's turn is over."""
+
+
+class Supervisor:
+    """Holds all agents of a program to common limits, as in a duty's notebook. This sets none.
+
+    `chat` is None for an errand.
+    """
+
+    def confine(self, options: Options) -> Options:
+        return options
+
+    def before_turn(self, chat: ChatHeader | None) -> None:
+        """An `OpencliError` fails the turn."""
+
+    def after_turn(self, chat: ChatHeader | None, turn: Turn) -> None: ...
+
+
+@dataclass
+class TypedAnswer:
+    """One turn's answer as the Python value that `schema=` asked for."""
+
+    schema: Schema
+    value: Any = None
+    error: Exception | None = None
+
+    def read(self, turn: Turn) -> None:
+        try:
+            self.value = self.schema.parse(turn.value)
+        except Exception as error:  # users' own validators run here
+            self.error = error
 
 
 @dataclass
 class Setup:
-    header: ChatHeader
-    budget: float | None = None
-    kernel: bool = False
-    functions: list[PythonTool] = field(default_factory=list)
+    kernel: Kernel
+    supervisor: Supervisor
+    limits: Limits = field(default_factory=Limits)
+    own_tools: Sequence[PythonTool] = ()
+    approve: Approve | None = None
+    functions: Sequence[PythonTool] = ()
+    offers_kernel: bool = False
     replayer: Replayer | None = None
-    idle_seconds: float = 600
-    _kept_off: dict[Path, list[str]] = field(default_factory=dict)
-    _signed_in: str = ""
-    _matched: Json = field(default_factory=dict)  # the options that the current turn began with
+    typed_answers: dict[str, TypedAnswer] = field(default_factory=dict)  # by turn
 
-    def kept_off(self, folder: Path) -> list[str]:
-        """Views ask at every change, so the answer is kept until the next turn."""
-        if folder not in self._kept_off:
-            self._kept_off[folder] = kept_off(folder)
-        return self._kept_off.get(folder, [])
+    @property
+    def python_tools(self) -> list[PythonTool]:
+        return [*self.functions, *self.own_tools]
 
-    def forget_trust(self) -> None:
-        self._kept_off = {}
+    def take(self, options: Options, header: ChatHeader, *, whole_answers: bool = False) -> None:
+        """A rerun cell states these afresh; opening a conversation by its id leaves them be."""
+        functions = as_tools(options.tools, lambda tool: self.kernel.function_tool(header.id, tool))
+        if options.record:
+            from opencli_nb.recording.replay import Replayer
 
-    def signed_in(self) -> str:
-        if not self._signed_in:
-            account = sign_in(find_claude(load_settings().claude))
-            self._signed_in = ". ".join(filter(None, [account.how, account.warning]))
-        return self._signed_in
-
-    def launch(self, chat: Chat, policy: Policy, schema: Json | None) -> Launch:
-        """Read afresh for each turn, so that a changed setting or department counts at once."""
-        settings = load_settings()
-        self.forget_trust()
-        policy.notebook = running_notebook()  # it may have been renamed
-        policy.standing_secrets = standing_secrets(settings)
-        self.idle_seconds = settings.idle_minutes * 60
-        return plan_launch(
-            policy,
-            claude=settings.claude,
-            model=self.header.model,
-            instructions=self._instructions(),
-            trusted=is_trusted(policy.folder),
-            schema=schema,
-            tools={
-                "kernel": current_host().kernel_tools(chat) if self.kernel else [],
-                "python": [*self.functions, *policy.profile.python_tools],
-            },
-            in_one_turn=bool(schema or self.replayer),
-        )
-
-    async def replay(self, chat: Chat, gate: Gate, job: Job) -> bool:
-        if not self.replayer:
-            return False
-
-        def approve_code(code: str) -> bool:
-            return runner.submit(gate.permits(KERNEL_RUN, {"code": code})).result()
-
-        def run_code(code: str) -> None:
-            async def run() -> None:
-                served = {KERNEL_PREFIX + t.name: t for t in current_host().kernel_tools(chat)}
-                await served[KERNEL_RUN].run({"code": code})
-
-            runner.submit(run()).result()
-
-        self._matched = self._options(gate.policy, job)
-        approve = approve_code if self.kernel else None
-        tools = [*self.functions, *gate.policy.profile.python_tools]
-        arguments = job.record, self._matched, approve, run_code, tools
-        replaying = asyncio.ensure_future(asyncio.to_thread(self.replayer.replay, *arguments))
-        try:
-            return await asyncio.shield(replaying)
-        except asyncio.CancelledError:  # a thread cannot be stopped, and it is writing files
-            gate.dismiss_pending()
-            await asyncio.gather(replaying, return_exceptions=True)
-            raise
-
-    async def record(self, chat: Chat, job: Job, cli_version: str | None) -> None:
-        if self.replayer:
-            facts = {"cli_version": cli_version, "session_id": chat.session_id}
-            await asyncio.to_thread(self.replayer.record, job.record, self._matched, facts)
-
-    def _instructions(self) -> str:
-        department = self.header.department
-        known = departments() if department else []  # a chat outlives its department
-        standing = next((other.instructions for other in known if other.name == department), "")
-        return "\n\n".join(filter(None, [standing, self.header.instructions]))
-
-    def _options(self, policy: Policy, job: Job) -> Json:
-        """What must be the same for a recorded turn to stand in for this one."""
-        return {
-            "mode": policy.mode,
-            "model": self.header.model,
-            "instructions": self._instructions(),
-            "system_prompt": policy.profile.system_prompt,
-            "schema": job.schema.json_schema if job.schema else None,
-            "kernel": self.kernel,
-            "tools": [[tool.name, tool.description, tool.input_schema] for tool in self.functions],
-        }
+            self.replayer = Replayer(
+                absolute(options.record),
+                Path(header.folder),
+                options.replay,
+                options.inputs,
+                self.kernel.notebook_path(),
+                whole_answers=whole_answers,
+            )
+        if options.name or options.approve:
+            self.approve = options.approve
+        if options.name or options.budget_usd:
+            self.limits = replace(self.limits, budget_usd=options.budget_usd)
+        if options.name or options.kernel or functions:
+            self.offers_kernel = options.kernel
+            self.functions = functions

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import logging
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import NoReturn
 
-from opencli_nb.agent.profile import Profile
-from opencli_nb.chat.host import Host, current_host, set_host
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.person import Person
+from opencli_nb.chat.program import Program, introduce, this_program
+from opencli_nb.chat.protocol import Owner
+from opencli_nb.chat.setup import Supervisor
 from opencli_nb.config.folders import absolute
 from opencli_nb.conversation.model import Turn
 from opencli_nb.duty.run import RunningDuty, schedulers_code, working_folder
 from opencli_nb.errors import OpencliError
+from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.saved.duties import RunRecord, changed_files, load_state, refusals
 
-if TYPE_CHECKING:
-    from opencli_nb.chat.chat import Chat
+_log = logging.getLogger(__name__)
 
 
 class Escalated(BaseException):
@@ -29,8 +34,13 @@ class NotebookDuty(RunningDuty):
         raise Escalated(question)
 
 
-class _DutyHost(Host):
-    """Holds every chat that the notebook makes to the duty's folder, mode and budget."""
+class _Nobody(Person):
+    def can_answer(self, chat: Owner) -> bool:
+        return False
+
+
+class _DutySupervisor(Supervisor):
+    """Holds every agent that the notebook starts to the duty's folder, mode and budget."""
 
     def __init__(self, duty: NotebookDuty) -> None:
         self.duty = duty
@@ -38,44 +48,39 @@ class _DutyHost(Host):
         self._folder = working_folder(self._plan.department)
         self._left = self._plan.budget_usd
 
-    def present(self, chat: Chat, turn: Turn) -> bool:
-        return False
-
-    def settle(self, options: dict[str, Any]) -> dict[str, Any]:
+    def confine(self, options: Options) -> Options:
         self._check_budget()
-        options = options | {"budget_usd": min(options["budget_usd"] or self._left, self._left)}
-        profile = options["profile"] or Profile()
-        if profile.builtin_tools == []:  # it can touch no folder
+        options = replace(options, budget_usd=min(options.budget_usd or self._left, self._left))
+        if options.limits.specialist:  # it can touch no folder
             return options
-        folder = absolute(options["folder"] or self._folder)
+        folder = absolute(options.folder or self._folder)
         if not folder.is_relative_to(self._folder):
             raise OpencliError(f"A duty's chats work in its folder, {self._folder}, not {folder}.")
-        return options | {
-            "folder": folder,
-            "department": self._plan.department,
-            "mode": "read" if options["mode"] == "read" else "unattended",
-            "approve": None,
-            "profile": replace(
-                profile, in_one_turn=True, read_only=[*profile.read_only, *schedulers_code(folder)]
-            ),
-        }
+        return replace(
+            options,
+            folder=folder,
+            department=self._plan.department,
+            mode="read" if options.mode == "read" else "unattended",
+            approve=None,
+            limits=replace(options.limits, in_one_turn=True, read_only=schedulers_code(folder)),
+        )
 
-    def before_turn(self, chat: Chat) -> None:
+    def before_turn(self, chat: ChatHeader | None) -> None:
         self._check_budget()
-        if not chat.background:  # so that a run that ends in this turn still leads to it
-            with suppress(OpencliError, OSError), self.duty.editing() as (_, run):
+        if chat:  # so that a run that ends in this turn still leads to it
+            with _unless_it_is_over(), self.duty.editing() as (_, run):
                 _note_chat(run, chat)
                 run.last_turn_began = time.time()
 
-    def after_turn(self, chat: Chat, turn: Turn) -> None:
+    def after_turn(self, chat: ChatHeader | None, turn: Turn) -> None:
         cost = 0 if turn.replayed else turn.usage.cost_usd
         self._left -= cost or 0
-        with suppress(OpencliError, OSError), self.duty.editing() as (_, run):  # it may be over
+        with _unless_it_is_over(), self.duty.editing() as (_, run):
             if cost is not None:
                 run.cost_usd = (run.cost_usd or 0) + cost
             run.refused += refusals(turn)
             run.files_changed += changed_files(turn)
-            if not chat.background:
+            if chat:
                 _note_chat(run, chat)
 
     def _check_budget(self) -> None:
@@ -83,14 +88,23 @@ class _DutyHost(Host):
             raise OpencliError(f"The duty's budget of ${self._plan.budget_usd:g} is spent.")
 
 
-def _note_chat(run: RunRecord, chat: Chat) -> None:
+@contextmanager
+def _unless_it_is_over() -> Iterator[None]:
+    try:
+        yield
+    except (OpencliError, OSError):
+        _log.info("A turn could not be noted on its duty's run", exc_info=True)
+
+
+def _note_chat(run: RunRecord, chat: ChatHeader) -> None:
     run.other_chat_ids = tuple(chat_id for chat_id in run.chat_ids if chat_id != chat.id)
-    run.chat_id, run.session_id = chat.id, chat.session_id
+    run.chat_id = chat.id
+    run.session_id = chat.session_id
 
 
 def begin(name: str, run_id: str) -> None:
     """Called in the kernel, before the notebook's first cell."""
-    set_host(_DutyHost(NotebookDuty(name, run_id)))
+    introduce(Program(_Nobody(), supervisor=_DutySupervisor(NotebookDuty(name, run_id))))
 
 
 def this_duty() -> NotebookDuty | None:
@@ -98,5 +112,5 @@ def this_duty() -> NotebookDuty | None:
 
     Anywhere else it is None.
     """
-    host = current_host()
-    return host.duty if isinstance(host, _DutyHost) else None
+    supervisor = this_program().supervisor
+    return supervisor.duty if isinstance(supervisor, _DutySupervisor) else None

@@ -8,13 +8,15 @@ from concurrent.futures import wait
 from contextlib import suppress
 from itertools import islice
 
-from opencli_nb.agent import runner
-from opencli_nb.agent.profile import Profile
+from opencli_nb.agent.limits import Limits
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
-from opencli_nb.chat import registry
-from opencli_nb.chat.chat import Chat, open_saved
-from opencli_nb.chat.events import Event
-from opencli_nb.chat.turn import Turn
+from opencli_nb.chat import protocol, registry
+from opencli_nb.chat.composing import checked_prompt
+from opencli_nb.chat.opening import open_session
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.program import this_program
+from opencli_nb.chat.protocol import Event, Owner, StepChanged
+from opencli_nb.chat.turn_result import TurnResult
 from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Step
 from opencli_nb.durations import duration_text
@@ -22,12 +24,12 @@ from opencli_nb.duty.run import (
     LOOK_EVERY,
     MAX_NOTES,
     ActiveRun,
-    DutyRun,
     RunningDuty,
     schedulers_code,
     working_folder,
 )
-from opencli_nb.duty.schedule import local_time, parse_schedule
+from opencli_nb.duty.run_chats import quoted, title_of
+from opencli_nb.duty.schedule import parse_schedule
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatFile, ChatHeader, delete_chat
 from opencli_nb.saved.duties import RUNS_KEPT_IN_FULL, changed_files, logged_runs, refusals
@@ -57,27 +59,26 @@ def perform(run: ActiveRun) -> str:
         limit=duration_text(plan.time_limit),
         budget=plan.budget_usd,
     )
-    profile = Profile(
-        python_tools=_tools(run.duty),
-        read_only=schedulers_code(folder),
-        in_one_turn=True,
-        connectors=False,  # the mode refuses their tools anyway
-        verbatim=True,  # else an `@path` in the agent's own notes would read any file
-    )
-    with Chat(
+    options = Options(
         department=plan.department,
         mode="unattended",
         model=plan.model or None,
         budget_usd=plan.budget_usd,
         instructions=standing,
-        profile=profile,
-    ) as chat:
-        chat.title = _title(DutyRun.of(run.record))
+        own_tools=_tools(run.duty),
+        # The mode refuses the tools of connectors anyway.
+        limits=Limits(read_only=schedulers_code(folder), in_one_turn=True, connectors=False),
+    )
+    chat = open_session(options, this_program())
+    try:
+        chat.submit(protocol.Rename(title_of(run.record)))
         run.note(chat_id=chat.id)
         turn = _take_turn(run, chat)
         run.note(refused=refusals(turn.record), files_changed=changed_files(turn.record))
-        chat.unseen = False  # the duty's own line says when it needs the user
-    registry.remove(chat.id)  # opened again, it is free of this run's tools and budget
+        chat.submit(protocol.MarkSeen())  # the duty's own line says when it needs the user
+    finally:
+        chat.submit(protocol.Close()).result()
+        registry.remove(chat.id)  # opened again, it is free of this run's tools and budget
     _forget_an_old_chat(plan.name)
     if turn.status == "failed":
         raise OpencliError(turn.record.error)
@@ -86,51 +87,39 @@ def perform(run: ActiveRun) -> str:
     return turn.text
 
 
-def see_through(run: ActiveRun, chat: Chat, turn: Turn) -> None:
+def see_through(
+    run: ActiveRun,
+    turn: TurnResult,
+    stop: Callable[[], object],
+    session_id: Callable[[], str | None],
+) -> None:
     """Wait for the turn, within the run's limits, and note its conversation and cost."""
-    while not turn.future.done():
+    while not turn.done:
         wait([turn.future], timeout=LOOK_EVERY)
         if run.must_end():
-            chat.stop()
-        if chat.session_id != run.record.session_id:
-            run.note(session_id=chat.session_id)
+            stop()
+        if session_id() != run.record.session_id:
+            run.note(session_id=session_id())
     if turn.status == "stopped":  # which the chat's own Stop button can do too
         run.stop()
     run.note(cost_usd=turn.cost_usd)
 
 
-def chat_of(run: DutyRun) -> Chat:
-    if run.chat_id:
-        with suppress(OpencliError):  # it may have been deleted, or never saved
-            return open_saved(run.chat_id)
-    if run.session_id:
-        with suppress(OpencliError):
-            return Chat(resume=run.session_id, department=run.department)
-    facts = [f"The user may ask about a run of the duty {run.duty}. Its status is {run.status}."]
-    facts += [
-        f"It said:\n{_quoted(said)}" for said in (run.error, run.question, run.result) if said
-    ]
-    facts += [f"Its notebook, with the outputs, is {run.notebook}."] if run.notebook else []
-    chat = Chat(
-        department=run.department,
-        instructions="\n".join(facts),
-        read_folders=[run.notebook.parent] if run.notebook else [],
-    )
-    chat._set(title=_title(run), about_run=run.id)
-    chat.catch_up()  # with the run's question
-    return chat
-
-
-def _take_turn(run: ActiveRun, chat: Chat) -> Turn:
+def _take_turn(run: ActiveRun, chat: Owner) -> TurnResult:
     def stop_once_filed(event: Event) -> None:
-        step = event.step
-        if step and step.tool.endswith("__escalate") and step.status == "done":
-            runner.call(chat._driver.end_early)
+        match event:
+            case StepChanged(step=Step(tool=tool, status="done")) if tool.endswith("__escalate"):
+                chat.submit(protocol.Stop(as_done=True))
 
     unsubscribe = chat.subscribe(stop_once_filed)
     try:
-        turn = chat.send(_prompt(run))
-        see_through(run, chat, turn)
+        # Verbatim, or an `@path` in the agent's own notes would read any file.
+        turn_id = chat.submit(protocol.Send(checked_prompt(_prompt(run)), verbatim=True)).result()
+        outcome = chat.submit(protocol.WaitFor(turn_id))
+        turn = TurnResult(chat.turn(turn_id), chat.conversation, outcome, None)
+        see_through(
+            run, turn, lambda: chat.submit(protocol.Stop()), lambda: chat.state.header.session_id
+        )
     finally:
         unsubscribe()
     return turn
@@ -163,25 +152,16 @@ def _forget_an_old_chat(name: str) -> None:
 def _prompt(run: ActiveRun) -> str:
     parts = [run.plan.task, f"When to escalate: {run.plan.escalate or _WHEN_TO_ESCALATE}"]
     if run.notes:
-        parts.append(f"Your notes from earlier runs:\n{_quoted(run.notes)}")
+        parts.append(f"Your notes from earlier runs:\n{quoted(run.notes)}")
     if run.answered:
-        parts.append(f"You asked:\n{_quoted(run.answered.text)}")
+        parts.append(f"You asked:\n{quoted(run.answered.text)}")
         parts.append(f"The user answered: {run.answered.answer}")
     if run.answered and run.answered.reply is not None:
         parts.append(
             "They answered in that run's conversation, where you may have acted on it already. "
-            f"Check before you repeat anything. You replied there:\n{_quoted(run.answered.reply)}"
+            f"Check before you repeat anything. You replied there:\n{quoted(run.answered.reply)}"
         )
     return "\n\n".join(parts)
-
-
-def _quoted(text: str) -> str:
-    """So that what an agent wrote cannot pass for the user's words."""
-    return "\n".join(f"> {line}" for line in text.splitlines())
-
-
-def _title(run: DutyRun) -> str:
-    return f"{run.duty}, {local_time(run.started):%d %b %H:%M}"
 
 
 def _tools(duty: RunningDuty) -> list[PythonTool]:

@@ -49,9 +49,11 @@ class DutyRun(RunRecord, kw_only=True):
 
     def chat(self) -> Chat:
         """The run's conversation. For a run that had none, a new chat that is told about it."""
-        from opencli_nb.duty.prompt import chat_of
+        from opencli_nb.chat.chat import handle_on
+        from opencli_nb.chat.program import this_program
+        from opencli_nb.duty.run_chats import chat_of
 
-        return chat_of(self)
+        return handle_on(chat_of(self, this_program()))
 
     def __repr__(self) -> str:
         said = self.error or self.question or self.result

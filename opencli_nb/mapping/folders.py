@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from opencli_nb.chat.host import running_notebook
+from opencli_nb.chat.program import this_program
 from opencli_nb.file_changes.snapshots import MOST_FILES, own_folders
 from opencli_nb.file_changes.versions import printable
 from opencli_nb.file_changes.walk import walk
@@ -57,7 +57,7 @@ def changes_since(
         changed += now.keys() - earlier.keys()
     # The notebook or script that calls `map` is saved all the time.
     versions = {name: str(now.get(name)) for name in changed}
-    callers = Inputs(folder, ()).drivers(versions, running_notebook())
+    callers = Inputs(folder, ()).drivers(versions, this_program().kernel.notebook_path())
     return sorted(set(changed).difference(callers))
 
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
-import math
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -13,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from opencli_nb.agent.failures import USAGE_LIMIT
-from opencli_nb.chat.chat import Chat
-from opencli_nb.chat.turn import Turn
+from opencli_nb.chat.errand import Errand
+from opencli_nb.chat.turn_result import TurnResult
 from opencli_nb.conversation import model
 from opencli_nb.errors import AgentError, ReplayError
 from opencli_nb.mapping.rows import Row
@@ -39,11 +37,11 @@ class Outcome:
 class Pool:
     rows: list[Row]
     outcomes: list[Outcome | None]
-    open_chat: Callable[[int], Chat]
-    send: Callable[[Chat, int], Turn]
+    open_errand: Callable[[int], Errand]
+    send: Callable[[Errand, int, float | None], TurnResult]
     watch: Callable[[int, model.Turn], None]  # given each row as it goes on
-    keep: Callable[[int, Turn], None]  # given each row that succeeds, one at a time
-    reuse: bool  # a chat forgets each turn, so it can take the next row too
+    keep: Callable[[int, TurnResult], None]  # given each row that succeeds, one at a time
+    reuse: bool  # one process can take row after row
     budget_usd: float | None
     timeout: float | None
 
@@ -82,60 +80,60 @@ class Pool:
             raise self._fatal
 
     def _work(self) -> None:
-        chat, place = None, None
+        errand = None
+        errand_is_for = None
         try:
             while (position := self._next()) is not None:
                 row = self.rows[position]
                 try:
-                    if chat and not (self.reuse and place == (row.model, row.folder)):
-                        chat.close()
-                        chat = None
-                    chat, place = chat or self.open_chat(position), (row.model, row.folder)
-                    self._ask(chat, position)
+                    if errand and not (self.reuse and errand_is_for == (row.model, row.folder)):
+                        errand.close()
+                        errand = None
+                    errand = errand or self.open_errand(position)
+                    errand_is_for = row.model, row.folder
+                    self._ask(errand, position)
                 except ReplayError as error:
-                    self._fatal, self.halted = error, str(error)
+                    self._fatal = error
+                    self.halted = str(error)
                 except Exception as error:  # whatever it is, the other rows go on
                     self._note(position, Outcome(error=str(error) or repr(error)), None)
         finally:
-            if chat:
-                chat.close()
+            if errand:
+                errand.close()
 
     def _next(self) -> int | None:
         with self._lock:
             go_on = self._waiting and not self.halted and not self._stopping
             return self._waiting.popleft() if go_on else None
 
-    def _ask(self, chat: Chat, position: int) -> None:
-        turn = self.send(chat, position)
-        reason = self._wait(turn, position)
+    def _ask(self, errand: Errand, position: int) -> None:
+        errand.start_afresh()
+        turn = self.send(errand, position, self.timeout)
+        reason = ""  # why it was stopped
+        while not concurrent.futures.wait([turn.future], _LOOK_SECONDS).done:
+            self.watch(position, turn.record)
+            if self._stopping:
+                errand.stop()
+                reason = INTERRUPTED
+        if turn.future.result().timed_out:
+            reason = f"The row took over {self.timeout:g} s and was stopped. Raise `timeout`."
         self.watch(position, turn.record)
-        value = error = None
+        outcome = Outcome(
+            cost_usd=turn.cost_usd,
+            duration=turn.record.duration,
+            session_id=turn.session_id,
+            replayed=turn.replayed,
+        )
         try:
-            value = turn.check().value
+            outcome.value = turn.check().value
         except ReplayError:
             raise
         except AgentError as failure:
-            error = reason or str(failure)
-        duration, session_id = turn.record.duration, turn.session_id
-        outcome = Outcome(
-            value, turn.text, turn.cost_usd, duration, session_id, error, turn.replayed
-        )
+            outcome.error = reason or str(failure)
+        outcome.answer = turn.text
         self._note(position, outcome, turn)
 
-    def _wait(self, turn: Turn, position: int) -> str:
-        """Why the turn had to be stopped, if it had."""
-        deadline = time.monotonic() + (self.timeout or math.inf)
-        while not concurrent.futures.wait([turn.future], _LOOK_SECONDS).done:
-            self.watch(position, turn.record)
-            if self._stopping or time.monotonic() > deadline:
-                turn.stop()
-                turn.future.result()
-                if self._stopping:
-                    return INTERRUPTED
-                return f"The row took over {self.timeout:g} s and was stopped. Raise `timeout`."
-        return ""
-
-    def _note(self, position: int, outcome: Outcome, turn: Turn | None) -> None:
+    def _note(self, position: int, outcome: Outcome, turn: TurnResult | None) -> None:
         with self._lock:
             self.outcomes[position] = outcome
             self.finished += 1
@@ -155,7 +153,7 @@ class Pool:
                     self.unkept = str(error)
                     self.halted = f"Not run: the recording cannot be written. {error}"
 
-    def _over_budget(self, turn: Turn) -> str:
+    def _over_budget(self, turn: TurnResult) -> str:
         if self.budget_usd is None:
             return ""
         if turn.record.usage.unpriced_tokens:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import traitlets
 
 from opencli_nb.agent import runner
 from opencli_nb.chat.messages import Message
+from opencli_nb.chat.protocol import Owner, Rest
 from opencli_nb.notebook.channel import MessageWidget
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.notebook.saved_copy import SavedCopy
@@ -15,9 +14,6 @@ from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
 from opencli_nb.views.chat.protocol import ChatCommand, Layout
 from opencli_nb.views.chat.view import ChatView
-
-if TYPE_CHECKING:
-    from opencli_nb.chat.chat import Chat
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -35,7 +31,7 @@ class ChatWidget(MessageWidget):
 class ChatOutput:
     """Where nobody can click, as in nbconvert, there is only the copy, and no widget to load."""
 
-    def __init__(self, chat: Chat, cell: Cell, layout: Layout, turn_id: str | None = None) -> None:
+    def __init__(self, chat: Owner, cell: Cell, layout: Layout, turn_id: str | None = None) -> None:
         self.chat, self.cell = chat, cell
         self.view = runner.call(ChatView, chat, self._push, layout, turn_id)
         self.view.showing = cell.on_a_page
@@ -49,10 +45,10 @@ class ChatOutput:
             if rerun and self.cell.id:
                 earlier.close()
                 if all(out.chat is not earlier.chat for out in (self, *_outputs)):
-                    earlier.chat.rest()  # else each rerun would leave a process behind
+                    earlier.chat.submit(Rest())  # else each rerun would leave a process behind
         if self.cell.id:
             position = sum(out.cell.run_id == self.cell.run_id for out in _outputs)
-            self.view.place = f"{self.chat.folder}:{self.cell.id}:{position}"
+            self.view.place = f"{self.chat.state.folder}:{self.cell.id}:{position}"
         _outputs.append(self)
         if self.cell.on_a_page:
             self._widget = ChatWidget(
@@ -86,5 +82,5 @@ class ChatOutput:
 _outputs: list[ChatOutput] = []
 
 
-def is_shown_in(chat: Chat, cell: Cell) -> bool:
+def is_shown_in(chat: Owner, cell: Cell) -> bool:
     return any(out.chat is chat and out.cell.run_id == cell.run_id for out in list(_outputs))

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from opencli_nb.agent import runner
-from opencli_nb.chat.chat import Chat
+from opencli_nb.chat.chat import Chat, handle_on, session_of
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.notebook.channel import MessageWidget
@@ -67,7 +67,7 @@ class Dashboard(MessageWidget):
     @property
     def selected(self) -> Chat | None:
         """The open conversation. Set it to a chat or a session id to open that, or to None."""
-        return self._desk.chat
+        return handle_on(self._desk.chat) if self._desk.chat else None
 
     @selected.setter
     def selected(self, chat: Chat | str | None) -> None:
@@ -75,7 +75,7 @@ class Dashboard(MessageWidget):
             chat = Chat(resume=chat)
         elif not isinstance(chat, Chat | None):
             raise OpencliError(f"Select a chat, a session id or None, not a {type(chat).__name__}.")
-        runner.call(self._desk.select, chat)
+        runner.call(self._desk.select, session_of(chat) if chat else None)
 
     async def handle(self, action: str, data: Json) -> object:
         return await self._desk.handle(action, data)

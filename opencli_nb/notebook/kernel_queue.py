@@ -26,7 +26,7 @@ _TICK = 0.1
 
 @dataclass(eq=False)
 class _KernelJob:
-    chat: object
+    chat_id: str
     work: Stoppable[ToolResult]
     outcome: Future[ToolResult] = field(default_factory=Future)
     offered: bool = False  # the kernel's loop has a callback for it
@@ -38,7 +38,7 @@ _one_at_a_time = threading.RLock()
 
 
 async def in_kernel(
-    chat: object,
+    chat_id: str,
     work: Callable[[], ToolResult],
     when_stopped: Callable[[], object] = lambda: None,
 ) -> ToolResult:
@@ -46,7 +46,7 @@ async def in_kernel(
 
     In that last case `when_stopped` is called, on the runner, once the work is over.
     """
-    job = _KernelJob(chat, Stoppable(work))
+    job = _KernelJob(chat_id, Stoppable(work))
     _waiting.append(job)
     outcome = asyncio.wrap_future(job.outcome)
     deadline = time.monotonic() + WAIT_LIMIT
@@ -73,12 +73,13 @@ async def in_kernel(
         _waiting.remove(job)
 
 
-def pump(chat: object) -> None:
-    """Do the work that `chat` has asked for. Called again and again by whoever waits for it."""
-    if any(job.chat is chat and job.work.thread is threading.current_thread() for job in _running):
+def pump(chat_id: str) -> None:
+    """Do the work that a chat has asked for. Called again and again by whoever waits for it."""
+    here = threading.current_thread()
+    if any(job.chat_id == chat_id and job.work.thread is here for job in _running):
         raise OpencliError("Code that a chat is running cannot wait for that chat. Use send().")
     for job in _waiting.copy():
-        if job.chat is chat and _may_run_here():
+        if job.chat_id == chat_id and _may_run_here():
             _run(job)
 
 

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
+from opencli_nb.chat.protocol import AmendStep, Owner, WaitFor
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.notebook import mentions
 from opencli_nb.notebook.kernel_code import Output, run_code
-from opencli_nb.notebook.kernel_queue import INTERRUPTED, in_kernel, pump
+from opencli_nb.notebook.kernel_queue import INTERRUPTED, in_kernel
 from opencli_nb.text import encodable
 from opencli_nb.values.functions import as_tool
 from opencli_nb.values.schemas import object_schema
 from opencli_nb.values.summaries import cut, describe
-
-if TYPE_CHECKING:
-    from opencli_nb.chat.chat import Chat
-
-__all__ = ["function_tool", "kernel_tools", "pump"]
 
 _RUN_DESCRIPTION = (
     "Run Python in the user's live Jupyter kernel, among their variables. Returns what it prints, "
@@ -30,15 +26,15 @@ _RUN_DESCRIPTION = (
 )
 
 
-def kernel_tools(chat: Chat) -> list[PythonTool]:
+def kernel_tools(chat: Owner) -> list[PythonTool]:
     """The chat decides which of them may run; these only do the work."""
-    looking = map(partial(function_tool, chat), [list_variables, inspect_variable, read_cells])
+    looking = map(partial(function_tool, chat.id), [list_variables, inspect_variable, read_cells])
     return [*looking, _code_tool(chat)]
 
 
-def function_tool(chat: Chat, function: Callable[..., Any]) -> PythonTool:
+def function_tool(chat_id: str, function: Callable[..., Any]) -> PythonTool:
     """A function as a tool that runs where cells run, and never alongside one."""
-    return as_tool(function, partial(in_kernel, chat))
+    return as_tool(function, partial(in_kernel, chat_id))
 
 
 def list_variables() -> str:
@@ -69,7 +65,7 @@ def read_cells(first: int | None = None, last: int | None = None) -> str:
     return "\n\n".join([f"Cells run so far: {len(sources) - 1}", *shown])
 
 
-def _code_tool(chat: Chat) -> PythonTool:
+def _code_tool(chat: Owner) -> PythonTool:
     async def run(arguments: Json) -> ToolResult:
         code, output = str(arguments["code"]), Output()
         calls = [
@@ -83,7 +79,7 @@ def _code_tool(chat: Chat) -> PythonTool:
             for turn, step in calls[:1]:
                 _keep_output(chat, turn, step, output.result())
 
-        result = await in_kernel(chat, partial(run_code, code, output), when_stopped)
+        result = await in_kernel(chat.id, partial(run_code, code, output), when_stopped)
         if result is INTERRUPTED:
             output.write(f"\n{result.text}")
             return output.result(is_error=True)
@@ -93,11 +89,8 @@ def _code_tool(chat: Chat) -> PythonTool:
     return PythonTool(KERNEL_RUN.removeprefix(KERNEL_PREFIX), _RUN_DESCRIPTION, schema, run)
 
 
-def _keep_output(chat: Chat, turn: Turn, step: Step, shown: ToolResult) -> None:
+def _keep_output(chat: Owner, turn: Turn, step: Step, shown: ToolResult) -> None:
     """Claude Code takes no result from a stopped call, so this replaces its notice."""
 
-    def amend() -> None:
-        step.output, step.images = shown.text, shown.images
-        chat.amend(turn, step)
-
-    chat.turn(turn.id).future.add_done_callback(lambda _: amend())
+    amendment = AmendStep(turn.id, step.id, shown.text, shown.images)
+    chat.submit(WaitFor(turn.id)).add_done_callback(lambda _: chat.submit(amendment))

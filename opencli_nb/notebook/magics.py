@@ -13,11 +13,12 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 from IPython.display import display
 
 from opencli_nb.chat import registry
-from opencli_nb.chat.chat import Chat
+from opencli_nb.chat.chat import Chat, handle_on, session_of
+from opencli_nb.chat.protocol import Rest
 from opencli_nb.chat.turn import Turn
 from opencli_nb.config.folders import absolute
 from opencli_nb.errors import ChatWarning, OpencliError
-from opencli_nb.notebook import host, kernel
+from opencli_nb.notebook import kernel, program
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.notebook.magic_line import HELP, parse_line
 
@@ -28,7 +29,7 @@ _QUESTION = re.compile(r"%claude +(.*\?)\s*")
 
 
 def register(shell: InteractiveShell) -> None:
-    host.install()
+    program.install()
     shell.register_magics(ClaudeMagics)
     if _keep_questions not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.append(_keep_questions)
@@ -105,7 +106,7 @@ class ClaudeMagics(Magics):
         chat = Chat(name, **{**kept, **given})
         if before and before is not chat:
             self._made_with.pop(before, None)
-            before.rest()
+            session_of(before).submit(Rest())
         if before and before is self._current:
             self._current = chat
         self._made_with[chat] = {**kept, **given}
@@ -114,7 +115,7 @@ class ClaudeMagics(Magics):
     def _named(self, name: str, folder: str | None) -> Chat | None:
         if isinstance(variable := self.shell.user_ns.get(name), Chat):
             return variable
-        for chat in reversed(registry.open_chats()):
+        for chat in map(handle_on, reversed(registry.open_sessions())):
             if chat.name == name and (not folder or chat.folder == absolute(folder)):
                 return chat
         return None
@@ -140,7 +141,7 @@ def _wait_in_view(chat: Chat, turn: Turn) -> None:
     from opencli_nb.notebook.chat_widget import ChatOutput
 
     cell = Cell.running()
-    output = ChatOutput(chat, cell, "turn", turn.record.id)
+    output = ChatOutput(session_of(chat), cell, "turn", turn.record.id)
     try:
         if cell.attended:
             output.show()

@@ -11,10 +11,17 @@ import secrets
 import threading
 from collections.abc import Callable
 from html import escape
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from opencli_nb.chat.protocol import (
+    Event,
+    Owner,
+    StateChanged,
+    StepChanged,
+    TurnChanged,
+    TurnRemoved,
+)
 from opencli_nb.conversation.model import Json, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import without_private
@@ -25,10 +32,6 @@ from opencli_nb.render import words
 from opencli_nb.render.elements import Look
 from opencli_nb.render.html import framed, stylesheet, turn_html
 from opencli_nb.text import encodable
-
-if TYPE_CHECKING:
-    from opencli_nb.chat.chat import Chat
-    from opencli_nb.chat.events import Event
 
 OUTPUT_LIMIT = 4_000  # characters of each output or diff
 SIZE_LIMIT = 4_000_000  # characters of HTML; older turns are left out
@@ -44,7 +47,7 @@ _HIDE_DEAD_WIDGET = (
 
 class SavedCopy:
     def __init__(
-        self, chat: Chat, cell: Cell, turns: Callable[[], list[Turn]], *, heading: bool
+        self, chat: Owner, cell: Cell, turns: Callable[[], list[Turn]], *, heading: bool
     ) -> None:
         self.css_class = f"oc-saved-{secrets.token_hex(4)}"  # the live view hides it by this
         self._chat, self._cell, self._turns, self._heading = chat, cell, turns, heading
@@ -52,7 +55,7 @@ class SavedCopy:
         self._shown: Json = {}
         self._drawn: dict[str, tuple[Turn, str]] = {}
         self._drawing = threading.Lock()
-        self._title = chat.title
+        self._title = chat.state.title
         self._timer: asyncio.TimerHandle | None = None
         self._unsubscribe: Callable[[], None] = lambda: None
 
@@ -74,16 +77,24 @@ class SavedCopy:
         self._display_id = None
 
     def _on_event(self, event: Event) -> None:
-        renamed = self._heading and self._title != self._chat.title
-        ended = event.turn and event.turn.finished and any(event.turn is t for t in self._turns())
-        withdrawn = event.kind == "removed" and event.turn and event.turn.finished
-        self._title = self._chat.title
-        if not (ended or renamed or withdrawn):
+        if not self._outdates_the_copy(event):
             return
         if not self._cell.on_a_page:
             self.refresh()  # the kernel may be gone right after the cell that waits for this turn
         elif not self._timer:
             self._timer = asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._refresh_apart)
+
+    def _outdates_the_copy(self, event: Event) -> bool:
+        match event:
+            case StateChanged(state) if state.title != self._title:
+                self._title = state.title
+                return self._heading
+            case TurnRemoved(turn):
+                return turn.finished
+            case TurnChanged(turn=Turn(id=turn_id)) | StepChanged(turn_id):
+                is_over = self._chat.turn(turn_id).finished
+                return is_over and any(turn.id == turn_id for turn in self._turns())
+        return False
 
     def _refresh_apart(self) -> None:
         self._timer = None

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 from html import escape
 
-from opencli_nb.conversation.model import Change, Json, Turn
+from opencli_nb.conversation.details import Connector, ContextUse
+from opencli_nb.conversation.model import Change, Turn
 from opencli_nb.render import words
 from opencli_nb.render.changes import change_html
 from opencli_nb.render.code import line_counts_html, output_html
@@ -15,7 +16,6 @@ COMMANDS_SHOWN = 5
 FILES_SHOWN = 200
 _OUTPUT_END = 4_000  # characters; a command's last words matter most
 _CONNECTOR_COLOURS = {"connected": "oc-good", "failed": "oc-bad"}
-_NOT_IN_USE = ("free space", "autocompact buffer", "compact buffer")
 
 
 def facts_html(facts: dict[str, str]) -> str:
@@ -23,17 +23,11 @@ def facts_html(facts: dict[str, str]) -> str:
     return f"<dl>{''.join(rows)}</dl>"
 
 
-def context_html(usage: Json | None) -> str:
-    if not usage or not usage.get("maxTokens"):
+def context_html(usage: ContextUse | None) -> str:
+    if not usage:
         return _nothing("Known once Claude Code is running.")
-    total, room = usage["totalTokens"], usage["maxTokens"]
-    used = [
-        (str(category["name"]), int(category["tokens"]))
-        for category in usage.get("categories", ())
-        if category["tokens"]
-        and not category.get("isDeferred")
-        and category["name"].lower() not in _NOT_IN_USE
-    ]
+    total, room = usage.tokens, usage.room
+    used = usage.parts.items()
     bar = "".join(f'<span style="width:{tokens / room:.2%}"></span>' for _, tokens in used)
     rows = "".join(
         f"<li>{escape(name)}<span>{words.short_number(tokens)}</span></li>" for name, tokens in used
@@ -45,14 +39,14 @@ def context_html(usage: Json | None) -> str:
     )
 
 
-def connectors_html(servers: list[Json]) -> str:
+def connectors_html(servers: list[Connector]) -> str:
     rows = ""
     for server in servers:
-        status = str(server.get("status", ""))
-        reason = _nothing(str(server["error"])) if server.get("error") else ""
+        status = server.status
+        reason = _nothing(str(server.error)) if server.error else ""
         rows += (
             f'<li><span class="oc-dot {_CONNECTOR_COLOURS.get(status, "oc-warn")}"></span>'
-            f"{escape(str(server.get('name', '')))} "
+            f"{escape(server.name)} "
             f'<span class="oc-where">{escape(status)}</span>{reason}</li>'
         )
     return f'<ul class="oc-connectors">{rows}</ul>' if rows else _nothing("No MCP servers.")

@@ -212,9 +212,10 @@ def _find(name: str) -> tuple[Conversation, Path | None]:
     # A saved chat knows more than its transcript, such as what commands changed.
     saved = {header.session_id: header.id for header in list_chats() if header.session_id}
     if any(session_id.startswith(name) for session_id in saved):
-        from opencli_nb.chat.chat import open_saved
+        from opencli_nb.chat.opening import open_saved
+        from opencli_nb.chat.program import this_program
 
-        return _from_object(open_saved(saved[only_match(name, saved, "chat")]))
+        return _from_object(open_saved(saved[only_match(name, saved, "chat")], this_program()))
     return _transcript(find_transcript(name, [places.claude_home(), archive_home()])), None
 
 
@@ -227,16 +228,19 @@ def _transcript(path: Path) -> Conversation:
 
 def _from_object(source: object) -> tuple[Conversation, Path | None]:
     from opencli_nb.agent import runner
-    from opencli_nb.chat.chat import Chat
+    from opencli_nb.chat.chat import Chat, session_of
+    from opencli_nb.chat.session import Session
     from opencli_nb.sharing.run import Run
 
     if isinstance(source, Run):
         return source.conversation, source.path
-    if not isinstance(source, Chat):
+    chat = session_of(source) if isinstance(source, Chat) else source
+    if not isinstance(chat, Session):
         raise OpencliError(
             f"Cannot export a value of type {type(source).__name__}. Give a Chat, a Run or an id."
         )
     # Copied on the runner, as the chat may be in the middle of a turn.
-    copy = runner.call(lambda: msgspec.to_builtins(source.conversation))
-    recorded = source.record if source.record and source.record.exists() else None
+    copy = runner.call(lambda: msgspec.to_builtins(chat.conversation))
+    record = chat.state.record
+    recorded = Path(record) if record and Path(record).exists() else None
     return msgspec.convert(copy, Conversation), recorded

@@ -147,10 +147,11 @@ class Run:
         The mode is yours to choose, not the recording's: by default commands run in the sandbox.
         `folder` holds the inputs, if the recording is not inside it. `keep` saves the new run.
         """
+        from opencli_nb.chat.options import Options
         from opencli_nb.sharing.verify import verify
 
         source = absolute(folder) if folder else self.recording.folder or default_folder()
-        options = {"approve": approve, "tools": tools, "budget_usd": budget_usd}
+        options = Options(approve=approve, tools=tools, budget_usd=budget_usd)
         return verify(
             self.recording, source, mode, model, absolute(keep) if keep else None, options
         )

@@ -6,15 +6,16 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import pandas as pd
 
-from opencli_nb.agent.profile import Profile
 from opencli_nb.agent.sandbox import sandbox_problem
-from opencli_nb.chat.chat import Chat
+from opencli_nb.chat.errand import Errand
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.program import this_program
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes.git_command import GitFailed, git_in, run
@@ -29,6 +30,7 @@ from opencli_nb.recording.recording import Recording, is_recording
 from opencli_nb.sharing.compare import compare
 from opencli_nb.sharing.verify_reads import ReadFiles, levels_above
 from opencli_nb.text import name_some
+from opencli_nb.values.schemas import Schema
 from opencli_nb.values.summaries import Summary
 
 
@@ -38,9 +40,9 @@ def verify(
     mode: Mode | None,
     model: str | None,
     keep: Path | None,
-    options: dict[str, Any],
+    options: Options,
 ) -> pd.DataFrame:
-    _check(recording, keep, len(options["tools"]))
+    _check(recording, keep, len(options.tools))
     first = recording.turns[0].options
     with tempfile.TemporaryDirectory(prefix="opencli-nb-verify-") as scratch:
         # As deep as it takes for `../data` to lie in the scratch folder too.
@@ -49,27 +51,29 @@ def verify(
         record = Path(scratch, ".run")
         folder.mkdir(parents=True)
         inputs = _Inputs(recording, source, folder)
-        chat = Chat(
+        options = replace(
+            options,
             folder=folder,
             mode=mode or _safe_mode(recording),
             instructions=local(first, folder).get("instructions"),
             record=record,
             replay="never",
-            profile=Profile(background=True, verbatim=True),
-            **options,
         )
+        errand = Errand(options, this_program())
         notes: dict[int, str] = {}
         with ExitStack() as stack:
             stack.callback(shutil.rmtree, store_path(folder), ignore_errors=True)
-            stack.enter_context(chat)
+            stack.enter_context(errand)
             for number, recorded in enumerate(recording.turns, 1):
                 notes[number] = inputs.lay_out()
-                chat.model = model or recorded.options.get("model")
-                turn = chat.send(
+                errand.header.model = model or recorded.options.get("model")
+                schema = recorded.options.get("schema")
+                turn = errand.send(
                     local(recorded.turn.prompt, folder),
                     attach=_attachments(recording, number, folder),
-                    schema=recorded.options.get("schema"),
-                ).wait()
+                    schema=None if schema is None else Schema(schema),
+                )
+                errand.wait(turn)
                 if turn.status != "done":
                     if number == 1 and not turn.denied:  # no login, say: nothing was checked
                         turn.check()

@@ -61,8 +61,10 @@ def as_tool(function: Callable[..., Any], call: Caller = asyncio.to_thread) -> P
     return PythonTool(name, description, offered, run, function)
 
 
-def as_tools(functions: Iterable[Callable[..., Any]]) -> list[PythonTool]:
-    tools = [as_tool(function) for function in ([functions] if callable(functions) else functions)]
+def as_tools(
+    functions: Iterable[Callable[..., Any]], make: Callable[[Any], PythonTool] = as_tool
+) -> list[PythonTool]:
+    tools = [make(function) for function in ([functions] if callable(functions) else functions)]
     if len({tool.name for tool in tools}) < len(tools):
         raise OpencliError("Two of `tools` have the same name. Rename one.")
     return tools

@@ -140,7 +140,7 @@ def test_questions_and_plans(model, folder, home):
 def test_the_running_notebook_is_never_edited(model, folder, monkeypatch):
     notebook = folder / "open.ipynb"
     notebook.write_text(content := json.dumps({"cells": []}))
-    monkeypatch.setattr("opencli_nb.chat.host.Host.notebook_path", lambda _: notebook)
+    monkeypatch.setattr("opencli_nb.chat.setup.Kernel.notebook_path", lambda _: notebook)
     model.add(
         Reply(tool_use("Read", file_path="open.ipynb")),
         Reply(tool_use("Write", file_path="open.ipynb", content="{}")),

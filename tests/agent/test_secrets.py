@@ -10,7 +10,6 @@ import opencli_nb as oc
 from opencli_nb import places
 from opencli_nb.agent.confinement import sandbox_settings
 from opencli_nb.agent.modes import Policy
-from opencli_nb.agent.profile import Profile
 from opencli_nb.chat import registry
 from opencli_nb.config.settings import save_settings
 from opencli_nb.testing import Reply, tool_use
@@ -125,7 +124,7 @@ def test_servers_get_their_variables_and_no_command_reads_their_settings(
     first, second = oc.Chat(mode="unattended"), oc.Chat(mode="unattended")
     first.ask("Hello")
     until(lambda: (heard := folder / "../heard").exists() and heard.read_text() == "secret-aws\n")
-    copy = first._driver.gate.policy.scratch / "mcp"
+    copy = first._session._queue.gate.process.scratch / "mcp"
     assert "secret-server" in copy.read_text()
     for chat in (first, second):
         assert "secret-server" not in run(chat, model, f"cat {copy}")[0]
@@ -148,8 +147,8 @@ def test_a_folder_inside_our_state_can_be_worked_with(model, folder, secrets):
 def test_on_macos_local_ports_open_only_where_a_person_is_asked(folder, home, monkeypatch):
     (keychains := home / "Library/Keychains").mkdir(parents=True)
     monkeypatch.setattr(sys, "platform", "darwin")
-    policy = Policy("ask", folder, Profile())
-    asked, unasked = (sandbox_settings(policy, m, read_only=False) for m in ("ask", "unattended"))
+    asked = sandbox_settings(Policy(mode="ask", folder=folder), read_only=False)
+    unasked = sandbox_settings(Policy(mode="unattended", folder=folder), read_only=False)
     assert asked["network"] == {"allowLocalBinding": True} and "network" not in unasked
     assert str(keychains) in asked["filesystem"]["denyRead"]
 

@@ -14,6 +14,7 @@ from opencli_nb import places
 from opencli_nb.briefing import brief
 from opencli_nb.briefing import summary as brief_summary
 from opencli_nb.catalog.overview import overview
+from opencli_nb.chat.errand import Errand
 from opencli_nb.cli import main
 from opencli_nb.duty.scheduler import run_due
 from opencli_nb.render.words import dollars
@@ -175,15 +176,17 @@ def test_a_subscribers_connectors_are_listed_late(in_time, model, connect, home,
     (home / ".claude/.credentials.json").write_text(json.dumps(credentials))
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.setattr(brief_summary, "LIST_WAIT", 30 if in_time else 0)
-    details, asked_before = brief_summary._details, set()
+    details, asked_before = Errand.describe, set()
 
     def unlisted_at_first(chat):
         """Stands in for the wait for claude.ai, which tests cannot reach."""
-        answer = details(chat) | ({} if chat in asked_before else {"connectors": []})
+        answer = details(chat)
+        if chat not in asked_before:
+            answer.connectors = []
         asked_before.add(chat)
         return answer
 
-    monkeypatch.setattr(brief_summary, "_details", unlisted_at_first)
+    monkeypatch.setattr(Errand, "describe", unlisted_at_first)
     note = oc.brief(summary=True).page.summary_note
     assert note.endswith("could not connect to claude.ai Mail.") != in_time
     if in_time:

@@ -1,6 +1,7 @@
 import pytest
 
 from opencli_nb.briefing.tools import only_reads, sort_tools
+from opencli_nb.conversation.details import Connector, ConnectorTool
 
 READ_ONLY = {"readOnly": True}
 
@@ -41,15 +42,12 @@ def test_fetching_from_the_open_world_could_carry_data_out():
 
 def test_servers_that_did_not_connect_and_names_spelled_alike_are_left_out():
     tools = [
-        {"name": "get.mail", "annotations": READ_ONLY},
-        {"name": "get_mail"},
-        {"name": "list", "annotations": READ_ONLY},
+        ConnectorTool("get.mail", READ_ONLY),
+        ConnectorTool("get_mail"),
+        ConnectorTool("list", READ_ONLY),
     ]
     toolbox = sort_tools(
-        [
-            {"name": "claude.ai Mail", "status": "connected", "tools": tools},
-            {"name": "slow", "status": "pending"},
-        ]
+        [Connector("claude.ai Mail", "connected", tools=tools), Connector("slow", "pending")]
     )
     assert toolbox.reading == {"mcp__claude_ai_Mail__list"}
     assert toolbox.others == {"mcp__claude_ai_Mail__get_mail", "mcp__slow"}

@@ -217,7 +217,7 @@ view._updates._send = drop_some
 def test_a_long_history_comes_a_page_at_a_time_and_reading_is_not_disturbed(lab, model):
     history = """
 from opencli_nb.conversation.model import Step, Turn
-chat.conversation.turns.extend(
+chat._session.conversation.turns.extend(
     Turn(id=str(n), prompt=f"Question {n}", steps=[Step(id=str(n), kind="text", text="Answer")])
     for n in range(80)
 )"""

@@ -6,6 +6,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import opencli_nb as oc
+from opencli_nb.chat.protocol import StepChanged, TurnChanged
 from opencli_nb.render.live import LiveThread
 from opencli_nb.testing import Reply, commentary, thinking, tool_use
 from opencli_nb.transcripts.glance import glance
@@ -21,10 +22,12 @@ def watch(chat):
     thread, page = LiveThread(), {}
 
     def draw(event):
-        if event.turn:
-            apply(page, thread.draw(event.turn, event.step and {event.step.id}))
+        if isinstance(event, TurnChanged):
+            apply(page, thread.draw(event.turn))
+        elif isinstance(event, StepChanged):
+            apply(page, thread.draw(chat._session.turn(event.turn_id), {event.step.id}))
 
-    chat.subscribe(draw)
+    chat._session.subscribe(draw)
     return page
 
 

@@ -10,10 +10,12 @@ from PIL import Image
 
 import opencli_nb as oc
 from opencli_nb.chat import registry
+from opencli_nb.chat.protocol import CatchUp
 from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.saved.chats import ChatFile, ChatHeader, load_turns
 from opencli_nb.testing import Reply
+from tests.sessions import records, send_again, tell
 from tests.waiting import until
 
 KILLED_WITH_A_QUEUE = """
@@ -38,7 +40,7 @@ def test_queued_messages_outlast_their_process_and_are_sent_once(model, folder):
     _, second, third = chat.turns
     assert [turn.prompt for turn in chat.turns] == ["First", "Second", "Third"]
     assert is_unsent(second.record) and is_unsent(third.record)
-    chat.send_again(second.record.id).wait().check()
+    send_again(chat, second).wait().check()
     assert "zebra" in model.requests[-1].newest_turn
     assert second.record.attachments[1].image.data in str(model.requests[-1].body)
     assert third.withdraw() and not third.withdraw()
@@ -62,7 +64,7 @@ def test_a_message_that_another_kernel_sends_after_all_stops_being_unsent(model,
     elsewhere.save(header, [Turn(id="2", prompt="Second", status="queued")], [])
     registry.close_all()
     chat = oc.Chat("shared")
-    assert is_unsent(chat.turn("2").record)
+    assert is_unsent(chat._session.turn("2"))
     later = [Turn(id="2", prompt="Second"), Turn(id="3", prompt="Still theirs", status="queued")]
     elsewhere.save(header, later, [])
     chat.ask("Mine")
@@ -76,8 +78,8 @@ def test_messages_that_another_kernel_withdrew_go_and_are_not_sent_again(model, 
     _, second, _ = chat.turns
     subprocess.run([sys.executable, "-c", WITHDRAWING], check=True)
     with pytest.raises(oc.OpencliError, match="another kernel"):
-        chat.send_again(second.record.id)
-    chat.catch_up()
+        send_again(chat, second)
+    tell(chat, CatchUp())
     assert [turn.prompt for turn in chat.turns] == ["First"]
 
 
@@ -113,6 +115,6 @@ def test_a_value_is_not_called_unchanged_after_another_version_may_have_arrived(
     chat.stop()
     assert by_name_alone(stopped) == ["plot"]
     assert by_name_alone(chat.ask("One again", attach=version(1))) == ["plot"]
-    again = chat.send_again(stopped.record.id).wait()
+    again = send_again(chat, stopped).wait()
     assert again.record.attachments[1].image is not None
-    assert stopped.record in chat.conversation.turns
+    assert stopped.record in records(chat)

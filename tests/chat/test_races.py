@@ -6,11 +6,12 @@ import threading
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.agent import runner
-from opencli_nb.chat.setup import Setup
+from opencli_nb.chat.protocol import Describe
+from opencli_nb.chat.turn_runner import TurnRunner
 from opencli_nb.file_changes.tracking import Tracker
 from opencli_nb.saved.chats import load_turns
 from opencli_nb.testing import Reply, tool_use
+from tests.sessions import records
 from tests.waiting import until
 
 WAIT_FOR_GO = "until [ -e go ]; do sleep 0.02; done"
@@ -52,7 +53,7 @@ def test_an_unprompted_turn_keeps_its_place_and_its_cost(during, model, folder, 
         chat.send("first")
     else:
         chat.ask("first")
-        reached, release = hold(Setup, "launch")
+        reached, release = hold(TurnRunner, "launch")
     last = chat.send("last")
     assert reached.wait(60)
     (folder / "go").touch()
@@ -60,13 +61,13 @@ def test_an_unprompted_turn_keeps_its_place_and_its_cost(during, model, folder, 
     release.set()
     last.wait(30)
     wanted = [("first", "Started.", 240), ("", "It is over.", 120), ("last", "OK.", 120)]
-    for turns in (chat.conversation.turns, load_turns(chat.id)):
+    for turns in (records(chat), load_turns(chat.id)):
         assert [(turn.prompt, turn.text, turn.usage.tokens) for turn in turns] == wanted
         assert {turn.status for turn in turns} == {"done"}
 
 
 def test_a_slow_warm_start_does_not_end_the_first_turn(chat, model, hold):
-    reached, release = hold(Setup, "launch")
+    reached, release = hold(TurnRunner, "launch")
     chat.warm()
     assert reached.wait(60)
     model.respond = lambda request: (
@@ -77,8 +78,8 @@ def test_a_slow_warm_start_does_not_end_the_first_turn(chat, model, hold):
 
 
 def test_closing_calls_off_a_warm_start(chat, hold):
-    reached, release = hold(Setup, "launch")
-    details = runner.submit(chat.details(context=False))
+    reached, release = hold(TurnRunner, "launch")
+    details = chat._session.submit(Describe(context=False))
     assert reached.wait(60)
     chat.close()
     release.set()
@@ -88,7 +89,7 @@ def test_closing_calls_off_a_warm_start(chat, hold):
 
 def test_messages_that_a_stop_left_unsent_are_saved_in_order(chat, hold):
     chat.ask("one")
-    reached, release = hold(Setup, "launch")
+    reached, release = hold(TurnRunner, "launch")
     chat.send("two"), chat.send("three")
     assert reached.wait(60)
     chat.stop()

@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 import opencli_nb as oc
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.chat import registry
+from opencli_nb.chat.protocol import CatchUp
 from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import Turn
 from opencli_nb.saved.chats import ChatFile, ChatHeader, chats_folder, list_chats, load_turns
 from opencli_nb.testing import Reply
+from tests.sessions import tell
 from tests.waiting import until
 
 
@@ -55,7 +57,7 @@ def test_a_named_chat_comes_back_and_fresh_starts_over(model, folder, tmp_path):
 
 def test_a_rerun_cell_that_drops_approve_stops_approving(folder):
     chat = oc.Chat("job", approve=lambda request: True)
-    assert oc.Chat("job") is chat and chat._driver.gate.approve is None
+    assert oc.Chat("job") is chat and chat._session.setup.approve is None
 
 
 def test_a_pinned_chat_outlives_its_transcript(model, folder, home):
@@ -89,7 +91,8 @@ def test_a_terminal_conversation_continues_in_its_folder(model, folder, tmp_path
 
 def test_one_that_is_live_elsewhere_is_forked(model, folder):
     script = (
-        "import opencli_nb as oc; c = oc.Chat(); c.ask('albatross'); c._detach()\n"
+        "import opencli_nb as oc; c = oc.Chat(); c.ask('albatross')\n"
+        "c._session._contents.release()\n"
         "print(c.session_id, flush=True); input()\n"
         "c.ask('meanwhile'); print(flush=True); input()"
     )
@@ -101,7 +104,7 @@ def test_one_that_is_live_elsewhere_is_forked(model, folder):
         other.stdin.write("\n")
         other.stdin.flush()
         other.stdout.readline()
-        until(lambda: chat.catch_up() or prompts(chat) == ["albatross", "meanwhile"])
+        until(lambda: tell(chat, CatchUp()) or prompts(chat) == ["albatross", "meanwhile"])
         chat.ask("What was it?")
         other.communicate("\n")
     assert chat.session_id != session_id and "albatross" in history(model)

@@ -5,10 +5,14 @@ import sys
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.agent import runner
 from opencli_nb.agent.failures import CONTEXT_STAYS_FULL
-from opencli_nb.agent.profile import Profile
+from opencli_nb.chat.errand import Errand
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.program import SCRIPT
+from opencli_nb.chat.protocol import Describe, ListCommands
+from opencli_nb.saved.chats import list_chats
 from opencli_nb.testing import Reply, thinking, tool_use
+from tests.sessions import tell
 from tests.waiting import run_async, until
 
 ENDLESS = Reply("word " * 2000, chunk_delay=1, times=100, when="endless")
@@ -63,7 +67,7 @@ def test_it_behaves_like_the_users_terminal(model, folder, home, claude_settings
     assert "Answer in Latin." in request.system
     assert "Call me Captain." in json.dumps(request.body)
     assert request.body["model"].startswith("claude-sonnet-4-5")
-    assert "knots" in [command["name"] for command in chat.commands]
+    assert "knots" in [command.name for command in tell(chat, ListCommands())]
     assert turn.record.steps[0].output.count(sys.prefix) == 2
 
 
@@ -173,7 +177,7 @@ def test_todos_follow_the_agents_list(chat, model):
 
 def test_summarising_shows_and_clearing_starts_a_new_session(chat, model):
     seen = []
-    chat.subscribe(lambda event: seen.append(chat.activity))
+    chat._session.subscribe(lambda event: seen.append(chat.activity))
     chat.ask("Remember the albatross")
     (summary,) = chat.ask("/compact").record.steps
     assert summary.kind == "summary" and "The conversation so far" in summary.text
@@ -200,13 +204,14 @@ def test_an_unknown_model_has_no_cost(model, folder):
 
 
 def test_separate_turns_share_a_process_but_no_history(model, folder):
-    chat = oc.Chat(profile=Profile(background=True, separate_turns=True, verbatim=True))
-    first = chat.ask("albatross")
-    pid = chat._driver.connection.info["pid"]
-    second = chat.ask("/clear")
+    with Errand(Options(), SCRIPT) as errand:
+        first = errand.send("albatross").wait()
+        pid = errand.connection.pid
+        errand.start_afresh()
+        second = errand.send("/clear").wait()
     assert second.text == "OK." and second.cost_usd == first.cost_usd
-    assert first.session_id != second.session_id and pid == chat._driver.connection.info["pid"]
-    assert "albatross" not in json.dumps(model.requests[-1].body) and not chat.saved
+    assert first.session_id != second.session_id and pid == errand.connection.pid
+    assert "albatross" not in json.dumps(model.requests[-1].body) and not list_chats()
 
 
 def test_half_a_character_does_not_break_saving(chat, model):
@@ -216,9 +221,9 @@ def test_half_a_character_does_not_break_saving(chat, model):
 
 
 def test_details_need_no_turn(chat, model):
-    details = runner.submit(chat.details()).result(60)
-    assert details["context"]["totalTokens"] > 0 and details["model"].startswith("claude")
-    assert "ANTHROPIC_API_KEY" in details["signed_in"]
+    details = tell(chat, Describe())
+    assert details.context.tokens > 0 and details.model.startswith("claude")
+    assert "ANTHROPIC_API_KEY" in details.signed_in
     assert not conversation_requests(model) and not chat.saved
 
 

@@ -7,9 +7,11 @@ import pytest
 
 import opencli_nb as oc
 from opencli_nb import places
+from opencli_nb.chat.protocol import CatchUp
 from opencli_nb.file_changes.store import store_path
 from opencli_nb.testing import Reply, tool_use
 from tests.agents import files_in, write
+from tests.sessions import tell
 from tests.waiting import until
 
 WAITS = "touch ../waiting; sleep 60"
@@ -67,7 +69,7 @@ def test_a_chat_that_was_open_elsewhere_meanwhile_gets_the_changes(model, folder
     watcher.close()
     model.add(bash("rm orders.csv"), bash(WAITS))
     cut_off(folder, "oc.Chat('work').send('Go')")
-    watcher.catch_up()
+    tell(watcher, CatchUp())
     assert watcher.turns[1].revert().restored == ["orders.csv"]
 
 

@@ -188,5 +188,5 @@ def test_a_secret_is_named_for_the_cells_that_follow_and_taken_back(kernel, mode
         model.add(Reply(tool_use("Bash", command="echo x$MADE_UP_TOKEN")))
         kernel.run(f"%%claude --into turn {options}\nGo")
         assert ("albatross" in kernel.run("print(turn.record.steps[0].output)")) == shown
-    assert kernel.run("print(turn._driver.chat.secrets)").strip() == "[]"
+    assert kernel.run("print(turn._caller.chat.state.header.secrets)").strip() == "[]"
     kernel.run("import os; del os.environ['MADE_UP_TOKEN']")

@@ -6,6 +6,7 @@ from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 
+from opencli_nb.conversation.details import Connector
 from opencli_nb.conversation.model import (
     Attachment,
     Change,
@@ -88,7 +89,7 @@ def test_text_in_every_field_stays_text():
         request = Request(id=bad, kind=kind, tool=bad, input=arguments, diff=bad, grants=grants)
         assert_inert(card_html(request, ""))
     assert_inert(panel.facts_html({"Branch": bad}) + panel.commands_html([turn]))
-    assert_inert(panel.connectors_html([{"name": bad, "status": bad, "error": bad}]))
+    assert_inert(panel.connectors_html([Connector(bad, bad, bad)]))
 
 
 PIECES = [HOSTILE, "[a](", "![a](", "javascript:alert(1)", "//host/x", "http://h/x", ")", "```"]
@@ -198,6 +199,6 @@ def test_the_panel_has_the_last_five_commands_and_the_connectors():
     steps = [Step(id="s", kind="tool", tool="Bash", input={"command": f"c{n}"}) for n in range(7)]
     turns = [Turn(id="1", steps=steps)]
     assert soup(panel.commands_html(turns)).text == "c6c5c4c3c2"
-    states = [{"name": "s", "status": state} for state in ("connected", "failed", "needs-auth")]
+    states = [Connector("s", state) for state in ("connected", "failed", "needs-auth")]
     dots = soup(panel.connectors_html(states)).select(".oc-dot")
     assert [dot["class"][1] for dot in dots] == ["oc-good", "oc-bad", "oc-warn"]

@@ -7,40 +7,32 @@ import itertools
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from opencli_nb.conversation.model import Json
-from opencli_nb.notebook import mentions
+from opencli_nb.chat.protocol import ListCommands, ListVariables, Owner, reply_to
+from opencli_nb.conversation.details import Suggestion
 from opencli_nb.views.chat.protocol import Offer
-
-if TYPE_CHECKING:
-    from opencli_nb.chat.chat import Chat
 
 OFFERED = 30
 _ENTRIES_READ = 20_000  # of one folder
 
 
-async def complete(chat: Chat, trigger: str, typed: str) -> list[Offer]:
+async def complete(chat: Owner, trigger: str, typed: str) -> list[Offer]:
     if trigger == "/":
-        if not chat.commands:
-            await chat.details(context=False)  # returns once Claude Code has started
-        return _best(chat.commands, typed)
-    files = await asyncio.to_thread(_files, chat.folder, typed, only_folders=trigger == "folder")
+        return _best(await reply_to(chat, ListCommands()), typed)
+    files = await asyncio.to_thread(
+        _files, chat.state.folder, typed, only_folders=trigger == "folder"
+    )
     if trigger == "folder":
         return files
-    return (_best(mentions.completions(), typed) + files)[:OFFERED]
+    return (_best(await reply_to(chat, ListVariables()), typed) + files)[:OFFERED]
 
 
-def _best(candidates: Iterable[Json], typed: str) -> list[Offer]:
+def _best(candidates: Iterable[Suggestion], typed: str) -> list[Offer]:
     """Those whose name contains what was typed; first itself, then those that start with it."""
     wanted = typed.lower()
-    found = [item for item in candidates if wanted in item["name"].lower()]
-    found.sort(
-        key=lambda item: (item["name"] != typed, not item["name"].lower().startswith(wanted))
-    )
-    return [
-        Offer(item["name"], item["name"], item.get("description", "")) for item in found[:OFFERED]
-    ]
+    found = [item for item in candidates if wanted in item.name.lower()]
+    found.sort(key=lambda item: (item.name != typed, not item.name.lower().startswith(wanted)))
+    return [Offer(item.name, item.name, item.description) for item in found[:OFFERED]]
 
 
 def _files(folder: Path, typed: str, *, only_folders: bool) -> list[Offer]:
@@ -48,7 +40,7 @@ def _files(folder: Path, typed: str, *, only_folders: bool) -> list[Offer]:
     try:
         with os.scandir(folder / Path(start + slash).expanduser()) as entries:
             listed = [
-                {"name": entry.name + "/" * entry.is_dir()}
+                Suggestion(entry.name + "/" * entry.is_dir())
                 for entry in itertools.islice(entries, _ENTRIES_READ)
                 if name.lower() in entry.name.lower()
                 and (name.startswith(".") or not entry.name.startswith((".", "__pycache__")))
@@ -57,7 +49,7 @@ def _files(folder: Path, typed: str, *, only_folders: bool) -> list[Offer]:
             ]
     except (OSError, RuntimeError, ValueError):  # half-typed paths often name nothing
         return []
-    offers = _best(sorted(listed, key=lambda item: item["name"].lower()), name)
+    offers = _best(sorted(listed, key=lambda item: item.name.lower()), name)
     for offer in offers:
         path = start + slash + offer.name
         is_file = not path.endswith("/")

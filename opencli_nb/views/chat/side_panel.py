@@ -4,43 +4,42 @@ from __future__ import annotations
 
 import asyncio
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from opencli_nb.chat.protocol import Describe, Owner, reply_to
 from opencli_nb.conversation.model import Turn
 from opencli_nb.render import panel
 from opencli_nb.render.elements import home_shortened
 from opencli_nb.text import encodable
 
-if TYPE_CHECKING:
-    from opencli_nb.chat.chat import Chat
 
-
-async def about_the_agent(chat: Chat) -> dict[str, str]:
+async def about_the_agent(chat: Owner) -> dict[str, str]:
     from opencli_nb.file_changes.git_state import git_state
 
-    details, git = await asyncio.gather(chat.details(), asyncio.to_thread(git_state, chat.folder))
+    details, git = await asyncio.gather(
+        reply_to(chat, Describe()), asyncio.to_thread(git_state, chat.state.folder)
+    )
     used = next((turn.model for turn in reversed(chat.conversation.turns) if turn.model), "")
     facts = {
-        "Folder": home_shortened(chat.folder),
+        "Folder": home_shortened(chat.state.folder),
         "Repository": Path(git.repository).name if git else "None",
         "Branch": (git.branch or f"Detached at {git.commit[:8]}") if git else "",
-        "Model": details["model"] or used or "Your default",
-        "Signed in": details["signed_in"],
-        "Secrets shown": ", ".join(chat.secrets),
+        "Model": details.model or used or "Your default",
+        "Signed in": details.signed_in,
+        "Secrets shown": ", ".join(chat.state.header.secrets),
     }
     return {
         "environment": encodable(panel.facts_html(facts)),
-        "context": panel.context_html(details["context"]),
-        "connectors": encodable(panel.connectors_html(details["connectors"])),
+        "context": panel.context_html(details.context),
+        "connectors": encodable(panel.connectors_html(details.connectors)),
     }
 
 
-async def about_the_work(chat: Chat, *, since_commit: bool) -> dict[str, str]:
+async def about_the_work(chat: Owner, *, since_commit: bool) -> dict[str, str]:
     turns = chat.conversation.turns
     if since_commit:
-        changes = await asyncio.to_thread(_since_commit, chat.folder)
+        changes = await asyncio.to_thread(_since_commit, chat.state.folder)
     else:
-        changes = await asyncio.to_thread(_by_this_chat, list(turns), chat.folder)
+        changes = await asyncio.to_thread(_by_this_chat, list(turns), chat.state.folder)
     return {"changes": encodable(changes), "output": encodable(panel.commands_html(turns))}
 
 

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from opencli_nb.agent.modes import DESCRIPTIONS
 from opencli_nb.chat.messages import Message
+from opencli_nb.chat.protocol import (
+    Event,
+    Owner,
+    StateChanged,
+    StepChanged,
+    TurnChanged,
+    TurnRemoved,
+)
 from opencli_nb.conversation.model import Turn
 from opencli_nb.render.cards import card_html
 from opencli_nb.render.elements import home_shortened
@@ -18,16 +25,12 @@ from opencli_nb.views.chat.actions import ChatActions
 from opencli_nb.views.chat.protocol import ChatSnapshot, ChatUpdate, Layout, ViewState
 from opencli_nb.views.updates import Updates
 
-if TYPE_CHECKING:
-    from opencli_nb.chat.chat import Chat
-    from opencli_nb.chat.events import Event
-
 PAGE_STEPS = 150  # turns are shown a page at a time, until they have about this many steps
 
 _views: WeakSet[ChatView] = WeakSet()
 
 
-def views_of(chat: Chat) -> list[ChatView]:
+def views_of(chat: Owner) -> list[ChatView]:
     return [view for view in _views if view.chat is chat]
 
 
@@ -36,7 +39,7 @@ class ChatView:
 
     def __init__(
         self,
-        chat: Chat,
+        chat: Owner,
         send: Callable[[Message], None],
         layout: Layout = "chat",
         turn_id: str | None = None,
@@ -76,7 +79,7 @@ class ChatView:
                 self._updates.flush()
             case protocol.Expand():
                 if turn_id := self._thread.expand(command.key):
-                    self._mark(self.chat.turn(turn_id).record)
+                    self._mark(self.chat.turn(turn_id))
             case _:
                 return await self._actions.handle(command)
         return None
@@ -97,15 +100,17 @@ class ChatView:
     def _on_event(self, event: Event) -> None:
         if self._state is None:
             return
-        if event.turn is None:
-            if not self._is_history:  # a long notebook has many such views
+        match event:
+            case StateChanged() if not self._is_history:  # a long notebook has many such views
                 self._schedule()
-        elif event.kind == "removed":
-            self._stale.pop(event.turn.id, None)
-            self._removals += self._thread.remove(event.turn)
-            self._schedule()
-        elif self._thread.has(event.turn) or (event.step is None and self._may_add(event.turn)):
-            self._mark(event.turn, event.step.id if event.step else None)
+            case TurnRemoved(turn):
+                self._stale.pop(turn.id, None)
+                self._removals += self._thread.remove(turn)
+                self._schedule()
+            case TurnChanged(turn) if self._thread.has(turn) or self._may_add(turn):
+                self._mark(turn)
+            case StepChanged(turn_id, step) if self._thread.has(turn := self.chat.turn(turn_id)):
+                self._mark(turn, step.id)
 
     def _may_add(self, turn: Turn) -> bool:
         return not self._is_history or not turn.prompt
@@ -129,7 +134,7 @@ class ChatView:
     def _collect(self) -> ChatUpdate | None:
         parts, self._removals = self._removals, []
         stale, self._stale = self._stale, {}
-        self._thread.folder = str(self.chat.folder)
+        self._thread.folder = str(self.chat.state.folder)
         for turn, steps in stale.values():
             if self._thread.has(turn) or self._is_new(turn):
                 parts += self._thread.draw(turn, steps)
@@ -160,7 +165,7 @@ class ChatView:
 
     def _draw_page(self) -> list[Part]:
         """Draw the newest of the turns that are not shown yet."""
-        self._thread.folder = str(self.chat.folder)
+        self._thread.folder = str(self.chat.state.folder)
         page, room = [], PAGE_STEPS
         for turn in reversed(self.turns()):
             if turn.id in self._earlier and (room > 0 or not turn.finished):
@@ -170,8 +175,8 @@ class ChatView:
         return [part for turn in reversed(page) for part in self._thread.draw(turn)]
 
     def _draw_cards(self) -> list[Part]:
-        folder, known = str(self.chat.folder), self._cards
-        pending = self.chat.requests if self._at_work(self.turns()) else []
+        folder, known = str(self.chat.state.folder), self._cards
+        pending = self.chat.state.requests if self._at_work(self.turns()) else []
         self._cards = {}
         for request in (*pending, *self._actions.reconsidered.values()):
             key, refused = f"card:{request.id}", request.id in self._actions.reconsidered
@@ -190,13 +195,13 @@ class ChatView:
 
     def _draft_key(self) -> str:
         """What the browser keeps the draft under. An unnamed chat's id ends with a rerun."""
-        chat = self.chat
+        chat = self.chat.state.header
         if chat.name:
             return chat.id
         return self.place or next(iter(chat.session_ids), chat.id)
 
     def _refresh_state(self) -> ViewState:
-        chat, turns, everything = self.chat, self.turns(), self.chat.conversation.turns
+        chat, turns, everything = self.chat.state, self.turns(), self.chat.conversation.turns
         at_work = self._at_work(turns)
         latest = self.layout == "chat" or bool(turns and turns[-1] is everything[-1])
         running = next((turn for turn in reversed(everything) if turn.status == "running"), None)
@@ -206,22 +211,22 @@ class ChatView:
         self._state = ViewState(
             layout=self.layout,
             draft_key=self._draft_key(),
-            title=chat.title or chat.name or "",
+            title=chat.title or chat.header.name or "",
             folder=home_shortened(chat.folder),
             folder_is_open=not begun or not chat.folder.is_dir(),
-            mode=chat.mode,
+            mode=chat.header.mode,
             modes=DESCRIPTIONS,
             confined=chat.confined,
             kernel=chat.kernel,
-            grants=[str(grant) for grant in chat.grants],
-            scripted=chat.conversation.scripted,
+            grants=[str(grant) for grant in chat.header.grants],
+            scripted=self.chat.conversation.scripted,
             status=chat.status if at_work else "resting",
             activity=chat.activity if at_work else "",
             started=running.started if running and at_work else None,
             finished=sum(turn.finished for turn in turns),
             turns=len(turns),
             earlier=len(self._earlier),
-            unseen=latest and chat.unseen,
+            unseen=latest and chat.header.unseen,
             notes=list(chat.notes) if latest else [],
             untrusted=list(chat.untrusted) if latest else [],
         )

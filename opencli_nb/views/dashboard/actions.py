@@ -9,8 +9,11 @@ from pathlib import Path
 
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.catalog.overview import AT_WORK, Entry
-from opencli_nb.chat import registry
-from opencli_nb.chat.chat import Chat, open_saved
+from opencli_nb.chat import protocol, registry
+from opencli_nb.chat.opening import open_saved, open_session
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.program import this_program
+from opencli_nb.chat.session import Session
 from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
@@ -22,15 +25,17 @@ from opencli_nb.transcripts.status import live_sessions
 LONGEST_TITLE = 200
 
 
-def chat_of(entry: Entry) -> Chat:
-    return open_saved(entry.chat_id) if entry.chat_id else Chat(resume=entry.session_id)
+def chat_of(entry: Entry) -> Session:
+    if entry.chat_id:
+        return open_saved(entry.chat_id, this_program())
+    return open_session(Options(resume=entry.session_id), this_program())
 
 
 def rename(entry: Entry, title: str) -> None:
     """An empty title gives the conversation its own back."""
     title = one_line(title)[:LONGEST_TITLE]
     if entry.chat_id or registry.find(session_id=entry.session_id):
-        chat_of(entry).title = title
+        chat_of(entry).submit(protocol.Rename(title))
         return
     with editing_labels() as labels:
         labels[entry.label_key].title = title
@@ -47,16 +52,16 @@ def hide(entry: Entry, hidden: bool) -> None:
 
 def pin(entry: Entry, pinned: bool) -> None:
     """Pinning any conversation makes it a saved chat, which outlasts its transcript."""
-    chat_of(entry).pinned = pinned
+    chat_of(entry).submit(protocol.SetPinned(pinned))
 
 
 def doubt_about_closing(entry: Entry, *, delete: bool) -> str:
     """What the user should know first. Empty if nothing would be lost."""
     doubts = []
     chat = registry.find(chat_id=entry.chat_id)
-    if chat and chat.status in AT_WORK:
+    if chat and chat.state.status in AT_WORK:
         doubts.append("It is at work, and will be stopped.")
-    elif chat and chat.has_background_work:
+    elif chat and chat.state.has_background_work:
         doubts.append("Its background commands are still running, and will be stopped.")
     elif delete and entry.status in AT_WORK:
         doubts.append("It is at work somewhere else.")
@@ -74,8 +79,8 @@ def doubt_about_closing(entry: Entry, *, delete: bool) -> str:
 def close(entry: Entry) -> None:
     """End the chat's process. Its turns, their changes and its mode are kept."""
     chat = chat_of(entry)
-    chat.close()
-    chat.unseen = False
+    chat.submit(protocol.Close()).result()
+    chat.submit(protocol.MarkSeen())
     if entry.session_id in live_sessions():
         raise OpencliError("It is open in a terminal or in another kernel. Close it there.")
 
@@ -83,13 +88,14 @@ def close(entry: Entry) -> None:
 def delete(entry: Entry) -> None:
     """Claude Code's transcripts are not ours to delete, so they are hidden."""
     chat = chat_of(entry)
-    chat.close()  # first, as a turn that is stopped adds to the transcript
+    chat.submit(protocol.Close()).result()  # first, as a stopped turn adds to the transcript
+    header = chat.state.header
     with editing_labels() as labels:
-        for session_id in {*entry.session_ids, *chat.session_ids}:  # the row may lag behind
+        for session_id in {*entry.session_ids, *header.session_ids}:  # the row may lag behind
             labels[session_id].hidden_at = time.time()
-        if chat.session_id and chat._state.header.titled_by_user:
-            labels[chat.session_id].title = chat.title
-    chat.delete()
+        if header.session_id and header.titled_by_user:
+            labels[header.session_id].title = chat.state.title
+    chat.submit(protocol.Delete()).result()
 
 
 def terminal_command(entry: Entry) -> Json:
@@ -123,7 +129,8 @@ def _may_still_write(entry: Entry) -> bool:
     chat = registry.find(session_id=entry.session_id)
     if chat is None:
         return entry.session_id in live_sessions()
-    return chat.status in AT_WORK or chat.has_background_work or chat.open_elsewhere
+    is_busy = chat.state.status in AT_WORK or chat.state.has_background_work
+    return is_busy or chat.submit(protocol.IsOpenElsewhere()).result()
 
 
 def _can_be_reverted(entry: Entry) -> bool:

@@ -204,20 +204,21 @@ class Board:
 
 def _busy_chats() -> tuple[list[ChatHeader], dict[str, Status]]:
     """This kernel's chats that are at work. One that has just begun has no saved copy yet."""
-    busy = [chat for chat in registry.open_chats() if chat.status in ("working", "approval")]
+    states = [session.state for session in registry.open_sessions()]
+    busy = [state for state in states if state.status in ("working", "approval")]
     headers = [
         ChatHeader(
-            id=chat.id,
-            folder=str(chat.folder),
-            mode=chat.mode,
-            title=chat.title,
-            session_id=chat.session_id,
-            department=chat.department,
-            last_active=chat.last_active,
+            id=state.header.id,
+            folder=state.header.folder,
+            mode=state.header.mode,
+            title=state.title,
+            session_id=state.header.session_id,
+            department=state.header.department,
+            last_active=state.header.last_active,
         )
-        for chat in busy
+        for state in busy
     ]
-    return headers, {chat.id: chat.status for chat in busy}
+    return headers, {state.header.id: state.status for state in busy}
 
 
 def _questions(duties: list[Json]) -> list[Entry]:

@@ -15,11 +15,14 @@ from opencli_nb import places
 from opencli_nb.agent import runner
 from opencli_nb.catalog.overview import AT_WORK, Entry
 from opencli_nb.chat import registry
-from opencli_nb.chat.chat import Chat
 from opencli_nb.chat.messages import Command, Message, decoded
+from opencli_nb.chat.opening import open_session
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.program import this_program
+from opencli_nb.chat.protocol import CatchUp, Close, SendDraft, reply_to
+from opencli_nb.chat.session import Session
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
-from opencli_nb.notebook import host
 from opencli_nb.text import plain_text
 from opencli_nb.views import downloads
 from opencli_nb.views.chat.protocol import ChatCommand
@@ -54,7 +57,7 @@ class DeskAction(Command[Any]):
 
 class Desk:
     def __init__(self, board: Board, push: Callable[[Json], None], height: int) -> None:
-        self.chat: Chat | None = None
+        self.chat: Session | None = None
         self.search = ("", False)  # the words, and whether to look in the full text
         self._board, self._push = board, push
         self._feed = Feed(self._push_from_feed)
@@ -77,7 +80,7 @@ class Desk:
         answer: Callable[[Json], Awaitable[object]] = getattr(self, f"_on_{action}")
         return await answer(data)
 
-    def select(self, chat: Chat | None) -> None:
+    def select(self, chat: Session | None) -> None:
         self._openings += 1
         if chat is not self.chat:
             self._leave_chat()
@@ -162,7 +165,7 @@ class Desk:
     def _selection(self, entries: dict[str, Entry]) -> Json:
         if not (chat := self.chat):
             return {"selected": None}
-        key = chat.id if chat.id in entries else chat.session_id
+        key = chat.id if chat.id in entries else chat.state.header.session_id
         return {"selected": {"chat": chat.id, "key": key}}
 
     def _entry(self, data: Json) -> Entry:
@@ -185,24 +188,26 @@ class Desk:
         await self._open(partial(actions.chat_of, self._entry(data)))
 
     async def _on_open_run(self, data: Json) -> None:
+        from opencli_nb.duty.run_chats import chat_of
         from opencli_nb.views.dashboard.work import find_run
 
-        await self._open(lambda: find_run(data["name"], data["id"]).chat())
+        await self._open(lambda: chat_of(find_run(data["name"], data["id"]), this_program()))
 
     async def _on_new_chat(self, data: Json) -> None:
         folder, department = data.get("folder"), data.get("department")
-        chat = await self._open(lambda: Chat(folder=folder, department=department))
+        chat = await self._open(
+            lambda: open_session(Options(folder=folder, department=department), this_program())
+        )
         self._board.own_chats.add(chat.id)
         if task := data.get("task"):
-            host.sending_from_a_view.set(True)  # so its requests wait for a person
-            await asyncio.to_thread(chat.send, task)
+            await reply_to(chat, SendDraft(task))
 
     async def _on_chat(self, data: Json) -> object:
         if not (self._chat_view and self.chat and self.chat.id == data["chat"]):
             raise OpencliError("That chat is no longer the open one.")
         return await self._chat_view.handle(decoded(data["command"], ChatCommand))
 
-    async def _open(self, find: Callable[[], Chat]) -> Chat:
+    async def _open(self, find: Callable[[], Session]) -> Session:
         self._openings += 1
         mine = self._openings
         chat = await asyncio.to_thread(find)
@@ -216,7 +221,7 @@ class Desk:
         async def catch_up() -> None:
             while self._behind and self.chat:
                 self._behind, started = False, time.monotonic()
-                await asyncio.to_thread(self.chat.catch_up)
+                await reply_to(self.chat, CatchUp())
                 await asyncio.sleep(2 * (time.monotonic() - started))
 
         self._behind = True
@@ -226,8 +231,10 @@ class Desk:
     def _leave_chat(self) -> None:
         if self._chat_view:
             self._chat_view.close()
-        if self.chat and not self.chat.saved and self.chat.status not in AT_WORK:
-            self.chat.close()  # it was only looked at, but a click in its box starts a process
+        if self.chat and not self.chat.state.saved and self.chat.state.status not in AT_WORK:
+            self.chat.submit(
+                Close()
+            )  # it was only looked at, but a click in its box starts a process
         self.chat = self._chat_view = None
 
     def _push_from_chat(self, chat_id: str, message: Message) -> None:
@@ -249,7 +256,11 @@ class Desk:
             raise OpencliError("Find it under “Also show: Hidden”, and unhide it there.")
         await asyncio.to_thread(actions.hide, entry, data["hidden"])
         self._hidden_last = entry
-        if data["hidden"] and self.chat and entry.key in (self.chat.id, self.chat.session_id):
+        if (
+            data["hidden"]
+            and self.chat
+            and entry.key in (self.chat.id, self.chat.state.header.session_id)
+        ):
             self.select(None)
         self._refresh()
 

@@ -37,7 +37,7 @@ class Monitor:
         self._sweep_seconds = _SWEEP
         self._figures_basis: object = None
         self._failures: dict[object, str] = {}
-        self._unsubscribe = registry.subscribe(self._list_is_stale.set)
+        self._unsubscribe = registry.changes.add(self._list_is_stale.set)
         self._watcher = _thread(self._watch_files)
         _thread(self._keep_list).start()
         atexit.register(self._stop_and_wait)

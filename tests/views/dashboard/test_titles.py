@@ -64,7 +64,8 @@ def test_a_chat_keeps_its_tidy_title_and_topic_across_clear(chat):
 def test_undo_reaches_a_chat_that_stored_the_tidy_title_as_its_own(folder):
     session_id = talk("um so", folder=folder).id
     tidying = tidied(session_id, "Tidy")
-    oc.Chat(resume=session_id)._set(title="Tidy", pinned=True)  # as version 1 did
+    chat = oc.Chat(resume=session_id)
+    chat._session._contents.update(title="Tidy", pinned=True)  # as version 1 did
     registry.close_all()
     tidying.undo()
     assert title_everywhere(session_id) == "um so"

@@ -124,9 +124,9 @@ def test_a_front_end_without_widgets_is_asked_with_input(kept_kernel, model, fol
     run = kernel.start("""
 import opencli_nb as oc
 from unittest.mock import patch
-from opencli_nb.notebook import channel, host
+from opencli_nb.notebook import channel, program
 channel.MessageWidget.ever_heard = False
-with patch.object(host, "SILENCE_SECONDS", 0.1):
+with patch.object(program, "SILENCE_SECONDS", 0.1):
     oc.Chat().ask("Go")
 """)
     assert "Allow?" in kernel.client.get_stdin_msg(timeout=60)["content"]["prompt"]

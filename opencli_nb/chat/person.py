@@ -1,9 +1,18 @@
-"""Putting a request to a person with `input()`."""
+"""Whoever sends messages from Python. This one is at a terminal; `notebook` has Jupyter's."""
 
 from __future__ import annotations
 
+import asyncio
+import concurrent.futures
 import json
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
 
+from opencli_nb.chat.protocol import Answer, Owner
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Request
 from opencli_nb.conversation.tools import label, target
 from opencli_nb.text import name_some
@@ -14,6 +23,47 @@ _WARNINGS = {
     "write-outside": "This writes OUTSIDE the chat's own files.",
     "kernel-run": "This runs in your kernel, OUTSIDE every sandbox.",
 }
+LAP_SECONDS = 0.02
+_one_prompt_at_a_time = threading.Lock()
+
+
+class Person:
+    def can_answer(self, chat: Owner) -> bool:
+        """Asked on the thread that is about to send a message."""
+        return bool(sys.stdin and not sys.stdin.closed and sys.stdin.isatty())
+
+    def has_sent(self, chat: Owner) -> None: ...
+
+    def sees(self, chat: Owner) -> bool:
+        """Whether the chat's widget is before them. Asked on the runner."""
+        return False
+
+    def show(self, chat: Owner, text: str) -> None:
+        print(text)
+
+    def wait(self, chat: Owner, future: Future[Any], timeout: float | None) -> None:
+        poll(future, lambda: self.prompt(chat), timeout)
+
+    async def wait_async(self, chat: Owner, future: Future[Any]) -> None:
+        awaited = asyncio.wrap_future(future)
+        while not (await asyncio.wait([awaited], timeout=LAP_SECONDS))[0]:
+            if chat.state.requests:
+                await asyncio.to_thread(self.prompt, chat)
+
+    def prompt(self, chat: Owner) -> None:
+        """Put the first request that waits to `input()`."""
+        with _one_prompt_at_a_time:
+            for request in chat.state.requests[:1]:
+                chat.submit(Answer(request.id, ask_in_terminal(request)))
+
+
+def poll(future: Future[Any], lap: Callable[[], None], timeout: float | None = None) -> None:
+    """Call `lap` again and again until the future is done, or raise `TimeoutError`."""
+    started = time.monotonic()
+    while not concurrent.futures.wait([future], LAP_SECONDS).done:
+        lap()
+        if timeout is not None and time.monotonic() - started > timeout:
+            raise TimeoutError
 
 
 def ask_in_terminal(request: Request) -> Decision:

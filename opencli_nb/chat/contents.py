@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -11,31 +12,47 @@ from pathlib import Path
 from filelock import Timeout
 
 from opencli_nb import places
-from opencli_nb.chat import registry
-from opencli_nb.chat.events import Event, Listeners
-from opencli_nb.chat.untold import Untold
-from opencli_nb.conversation.model import Attachment, Conversation, Step, Turn
+from opencli_nb.agent.failures import missing_folder
+from opencli_nb.chat.listeners import Listeners
+from opencli_nb.chat.protocol import (
+    Event,
+    Released,
+    SaveFailed,
+    StepChanged,
+    TurnChanged,
+    TurnRemoved,
+)
+from opencli_nb.config.trust import kept_off
+from opencli_nb.conversation.model import Conversation, Step, Turn
+from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatFile, ChatHeader, load_turns
-from opencli_nb.saved.labels import label_of
+from opencli_nb.saved.labels import editing_labels, label_of
 from opencli_nb.saved.titles import Title, decide_title, label_of_chat
 from opencli_nb.saved.unfinished import abandoned, finish_abandoned
+from opencli_nb.text import one_line
 
 _LAST_ANSWER_CHARACTERS = 2000
-_NOT_SAVED = "This chat could not be saved"
+# Another kernel must not change what this one's agent may do.
+_OWN_FIELDS = ("mode", "secrets", "read_folders")
+_log = logging.getLogger(__name__)
 
 
-class State:
+class Contents:
     """Changed only on the runner, once the chat is made."""
 
     def __init__(self, header: ChatHeader, turns: list[Turn], file: ChatFile | None) -> None:
-        self.header, self.turns, self.file = header, turns, file
+        self.header = header
+        self.turns = turns
+        self.file = file
         self.notes: list[str] = []
-        self.untold = Untold()
+        self.save_failure = ""
         self.transcript_title = Title()
         self.duty_note = ""
-        self.listeners: Listeners[[Event]] = Listeners()
+        self.events: Listeners[[Event]] = Listeners()
+        self.changed: Callable[[], None] = lambda: None  # its owner then announces the state
+        self._untrusted: dict[Path, list[str]] = {}
         self._unsaved: dict[str, Turn] = {}
         self._withdrawn: list[str] = []  # ids that the saved copy has yet to lose
         self._conversation = Conversation(turns=turns, scripted=places.in_demo())
@@ -51,24 +68,28 @@ class State:
 
     @property
     def conversation(self) -> Conversation:
-        whole, header = self._conversation, self.header
-        whole.session_id, whole.title, whole.folder = header.session_id, self.title, header.folder
+        whole = self._conversation
+        whole.session_id = self.header.session_id
+        whole.title = self.title
+        whole.folder = self.header.folder
         return whole
 
     @property
     def saved(self) -> bool:
         return bool(self.file and self.file.path.exists())
 
-    def changed(self) -> None:
-        self.listeners.tell(Event("state"))
-        registry.listeners.tell()
-
     def turn_changed(self, turn: Turn) -> None:
-        self.listeners.tell(Event("turn", turn))
+        self.events.tell(TurnChanged(turn))
         self.changed()
 
     def step_changed(self, turn: Turn, step: Step) -> None:
-        self.listeners.tell(Event("step", turn, step))
+        if turn.id:  # `claude` may speak before any turn has begun
+            self.events.tell(StepChanged(turn.id, step))
+
+    def amend(self, turn: Turn, step: Step) -> None:
+        """A step has changed after its turn was over."""
+        self.save(turn)
+        self.step_changed(turn, step)
 
     def insert(self, turn: Turn) -> None:
         """Add a turn that is under way or over, which puts it before those yet to begin."""
@@ -81,7 +102,7 @@ class State:
 
     def remove(self, turn: Turn) -> None:
         self.turns[:] = [other for other in self.turns if other is not turn]
-        self.listeners.tell(Event("removed", turn))
+        self.events.tell(TurnRemoved(turn))
         self.changed()
 
     def discard(self, turn: Turn) -> None:
@@ -107,7 +128,7 @@ class State:
         self.remove(turn)
         return False
 
-    def update(self, fields: dict[str, object]) -> None:
+    def update(self, **fields: object) -> None:
         for key, value in fields.items():
             setattr(self.header, key, value)
         chosen = self.header.pinned or self.header.titled_by_user or "mode" in fields
@@ -115,20 +136,34 @@ class State:
             self.save()
         self.changed()
 
-    def attachments_in_context(self) -> list[Attachment]:
-        """Those that the agent has received and that no summary has replaced since."""
-        found: list[Attachment] = []
-        in_doubt: set[str] = set()  # sent with a turn that was cut short, so perhaps received
-        for turn in reversed(list(self.turns)):
-            if not turn.finished:
-                return []  # it may yet replace them, or lead to a summary
-            if any(step.kind == "summary" for step in turn.steps):
-                break
-            if turn.status == "done":
-                found[:0] = [item for item in turn.attachments if item.name not in in_doubt]
-            else:
-                in_doubt |= {item.name for item in turn.attachments if not item.unchanged}
-        return found
+    def rename(self, title: str) -> None:
+        title = one_line(title)
+        session_id = self.header.session_id
+        if session_id and label_of(session_id).title != title:
+            with editing_labels() as labels:  # so that it outlasts our copy of the chat
+                labels[session_id].title = title
+        first_prompt = next((turn.prompt for turn in self.turns if turn.prompt), "")
+        original = self.transcript_title.text or title_from_prompt(first_prompt)
+        self.update(title=title or original, titled_by_user=bool(title))
+
+    def release(self) -> None:
+        self.file = None
+        self.events.tell(Released())
+
+    def untrusted(self) -> list[str]:
+        """Views ask at every change, so the answer is kept until the next turn."""
+        folder = self.folder
+        known = self._untrusted
+        if folder not in known:
+            known[folder] = kept_off(folder)
+        return list(known[folder])
+
+    def forget_trust(self) -> None:
+        self._untrusted = {}
+
+    def all_notes(self) -> list[str]:
+        gone = "" if self.folder.is_dir() else missing_folder(self.folder)
+        return list(filter(None, [gone, *self.notes, self.save_failure, self.duty_note]))
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -140,17 +175,21 @@ class State:
             self.notes.remove(text)
             self.changed()
 
-    def use_session(self, session_id: str | None, *, replaces_earlier: bool = True) -> None:
+    def use_session(self, session_id: str | None, *, is_copy: bool = False) -> None:
+        """The conversation that a copy was made of stays listed by itself."""
         header = self.header
-        if session_id != header.session_id:
-            if header.session_id and replaces_earlier:
-                header.earlier_session_ids.append(header.session_id)
-                times = header.left_at | {header.session_id: time.time()}
-                header.left_at = {k: times[k] for k in times.keys() & header.earlier_session_ids}
-            header.session_id = session_id
-            self.transcript_title = Title()
-            self.save()
-            self.changed()
+        if is_copy and not (header.name or header.titled_by_user):
+            header.title = f"{header.title.removesuffix(' (copy)')} (copy)"
+        if session_id == header.session_id:
+            return
+        if header.session_id and not is_copy:
+            header.earlier_session_ids = [*header.earlier_session_ids, header.session_id]
+            times = header.left_at | {header.session_id: time.time()}
+            header.left_at = {key: times[key] for key in times.keys() & header.earlier_session_ids}
+        header.session_id = session_id
+        self.transcript_title = Title()
+        self.save()
+        self.changed()
 
     def touch(self, turn: Turn) -> None:
         self.header.last_active = time.time()
@@ -164,19 +203,23 @@ class State:
         if not self.file or not (self.turns or self.header.pinned or self._withdrawn):
             return
         self._unsaved |= {turn.id: turn for turn in changed}
-        self.notes[:] = [note for note in self.notes if not note.startswith(_NOT_SAVED)]
-        self.untold.drop(_NOT_SAVED)
+        failure = ""
         try:
             unsaved = list(self._unsaved.values())
             self.file.save(self.header, unsaved, self.turns, self._withdrawn)
         except (OSError, OpencliError) as error:
             cause = getattr(error, "strerror", None) or error
-            text = f"{_NOT_SAVED}: {cause}. Free some space, or set OPENCLI_NB_HOME."
-            self.note(text)
-            self.untold.add(text)
+            failure = (
+                f"This chat could not be saved: {cause}. Free some space, or set OPENCLI_NB_HOME."
+            )
         else:
             self._unsaved.clear()
             self._withdrawn.clear()
+        if failure != self.save_failure:
+            self.save_failure = failure
+            self.changed()
+        if failure:
+            self.events.tell(SaveFailed(failure))
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[None]:
@@ -185,8 +228,9 @@ class State:
             lock = self.file.lock("turn") if self.file else None
             while lock and not self._acquired(lock.acquire):
                 await asyncio.sleep(0.1)
-        except OSError:
-            lock = None  # nothing can be saved there either, which `save` reports
+        except OSError:  # nothing can be saved there either, which `save` reports
+            _log.info("The chat's lock could not be taken", exc_info=True)
+            lock = None
         try:
             if lock:
                 await self.read_saved()
@@ -210,9 +254,8 @@ class State:
         if abandoned():
             await asyncio.to_thread(finish_abandoned)
         fields, turns = self.file.read_news() if self.file else ({}, [])
-        fields.pop("mode", None)  # another kernel must not change what this one's agent may do
-        for key, value in fields.items():
-            setattr(self.header, key, value)
+        for key in fields.keys() - _OWN_FIELDS:
+            setattr(self.header, key, fields[key])
         for turn in list(filter(is_unsent, self.turns)):
             if self.withdrawn_elsewhere(turn):
                 self.remove(turn)

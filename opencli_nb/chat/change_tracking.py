@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from opencli_nb.agent.modes import Policy
-from opencli_nb.chat.host import current_host
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.conversation.tools import ToolCall
-from opencli_nb.errors import RevertError
 
 if TYPE_CHECKING:
-    from opencli_nb.file_changes.tracking import Tracker
+    from opencli_nb.file_changes.tracking import Span, Tracker
 
 T = TypeVar("T")
+_log = logging.getLogger(__name__)
 
 
-class Bookkeeping:
+class ChangeTracking:
     """A snapshot that fails costs the turn its list of changes, but never the turn."""
 
-    def __init__(self, policy: Policy, chat_id: str) -> None:
-        self.on = policy.profile.builtin_tools != [] and not policy.profile.background
-        self._policy, self._chat_id = policy, chat_id
+    def __init__(
+        self, chat_id: str, policy: Callable[[], Policy], cells: Callable[[], Sequence[Span]]
+    ) -> None:
+        self.on = True
+        self._chat_id = chat_id
+        self._policy = policy
+        self._cells = cells
         self._tracker: tuple[Path, Tracker] | None = None
         self._one_at_a_time = asyncio.Lock()
         self._failure = ""
@@ -69,8 +73,6 @@ class Bookkeeping:
         await self._try(lambda tracker: tracker.saved())
 
     async def run(self, work: Callable[[Tracker], T]) -> T:
-        if not self.on:
-            raise RevertError("Background runs take no snapshots, so they cannot be reverted.")
         async with self._one_at_a_time:
             return await asyncio.to_thread(lambda: work(self._open()))
 
@@ -79,14 +81,16 @@ class Bookkeeping:
             try:
                 return await asyncio.shield(self.run(work))  # a stop must not let two run at once
             except Exception as error:
+                _log.info("The folder could not be snapshotted", exc_info=True)
                 self._failure = str(error)
         return None
 
     def _open(self) -> Tracker:
         from opencli_nb.file_changes.tracking import Tracker
 
-        folder = self._policy.folder
+        policy = self._policy()
+        folder = policy.folder
         if not self._tracker or self._tracker[0] != folder:
-            self._tracker = folder, Tracker(folder, self._chat_id, cells=current_host().cell_times)
-        self._tracker[1].notebook = self._policy.notebook  # it may have been renamed
+            self._tracker = folder, Tracker(folder, self._chat_id, cells=self._cells)
+        self._tracker[1].notebook = policy.notebook  # it may have been renamed
         return self._tracker[1]

@@ -1,20 +1,12 @@
-"""What a chat tells its views."""
+"""Functions to call when something changes."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from typing import Generic, Literal, NamedTuple, ParamSpec
-
-from opencli_nb.conversation.model import Step, Turn
+from typing import Generic, ParamSpec
 
 P = ParamSpec("P")
-
-
-class Event(NamedTuple):
-    kind: Literal["state", "turn", "step", "removed"]
-    turn: Turn | None = None
-    step: Step | None = None
 
 
 class Listeners(Generic[P]):

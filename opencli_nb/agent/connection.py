@@ -1,0 +1,227 @@
+"""A kept `claude`, and the turn that it is in. Its messages go no further than here."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Protocol
+
+import msgspec
+
+from opencli_nb.agent import runner
+from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.details import details_of
+from opencli_nb.agent.discovery import find_claude
+from opencli_nb.agent.failures import sign_in_remedy
+from opencli_nb.agent.launch import Launch
+from opencli_nb.agent.modes import NEED_SANDBOX
+from opencli_nb.agent.stream import Stream
+from opencli_nb.conversation.attachment_blocks import content_blocks
+from opencli_nb.conversation.details import AgentDetails, Suggestion
+from opencli_nb.conversation.model import Json, Step, Turn
+from opencli_nb.errors import OpencliError
+
+if TYPE_CHECKING:
+    from opencli_nb.agent.process import Process
+
+_INTERRUPT_TRIES = 10
+_INTERRUPT_SECONDS = 0.3
+_log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Exchange:
+    """A turn from its message until `claude` has no more to say."""
+
+    turn: Turn
+    error: Exception | None = None
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Keeper(Protocol):
+    """Whoever keeps the conversation."""
+
+    def step_changed(self, turn: Turn, step: Step) -> None: ...
+    def state_changed(self) -> None: ...
+    def must_fork(self) -> bool: ...
+    async def session_to_resume(self) -> str | None: ...
+    def session_began(self, session_id: str, *, is_copy: bool) -> None: ...
+    def turn_began_unprompted(self) -> Exchange: ...
+    def process_ended(self) -> None: ...
+
+
+class Connection:
+    def __init__(self, gate: Gate, keeper: Keeper) -> None:
+        self.process: Process | None = None
+        self.pid: int | None = None  # of the latest process
+        self.version: str | None = None
+        self.commands: list[Suggestion] = []
+        self.stream = Stream(gate, keeper.step_changed, keeper.state_changed)
+        self.exchange: Exchange | None = None  # the one that `claude` is in
+        self._gate = gate
+        self._keeper = keeper
+        self._session_id: str | None = None  # the one that the process holds
+        self._reader: asyncio.Task[None] | None = None
+        self._changing = asyncio.Lock()
+        self._cleared = asyncio.Event()
+        self._cleared.set()
+
+    @property
+    def in_use(self) -> bool:
+        """Whether there is a process, or will be in a moment."""
+        return self.process is not None or self._changing.locked()
+
+    async def ensure(self, launch: Launch, session_id: str | None, spent: float) -> None:
+        """Keep the process if it fits, or else start one."""
+        async with self._changing:
+            fork = self._keeper.must_fork()
+            can_stay = self._session_id == session_id and not fork
+            if self.process and self.process.launch == launch and can_stay:
+                self.process.launch = launch  # its functions may have been redefined
+            else:
+                await self._end()
+                await self._start(launch, spent, fork=fork)
+
+    async def end(self) -> None:
+        async with self._changing:
+            await self._end()
+
+    async def clear(self) -> None:
+        """Start a new conversation, at a twentieth of the cost of a new process."""
+        async with self._changing:
+            if self.process and self._session_id:
+                self._cleared.clear()
+                await self.process.send(str(uuid.uuid4()), [_text("/clear")], verbatim=False)
+                await self._cleared.wait()
+
+    async def send(self, exchange: Exchange, notes: Sequence[str], *, verbatim: bool) -> None:
+        if not self.process:
+            raise OpencliError("Claude Code ended unexpectedly. Send the message again.")
+        turn = exchange.turn
+        content = content_blocks(turn.attachments)
+        content += [_text(f"<notebook-note>{note}</notebook-note>") for note in notes]
+        content.append(_text(turn.prompt))
+        self._open(exchange, self.process)
+        await self.process.send(turn.id, content, verbatim=verbatim)
+
+    async def interrupt(self, exchange: Exchange) -> None:
+        """Ask again and again, as an interrupt that overtakes its message is lost."""
+        self.stream.stop()
+        self._gate.dismiss_pending()
+        for _ in range(_INTERRUPT_TRIES):
+            if exchange.over.is_set() or not self.process:
+                return
+            try:
+                async with asyncio.timeout(_INTERRUPT_SECONDS):
+                    await self.process.interrupt()
+                    await exchange.over.wait()
+            except Exception:
+                _log.debug("An interrupt was not heeded", exc_info=True)
+        if not exchange.over.is_set():
+            await self.end()
+
+    async def details(self, *, context: bool) -> AgentDetails:
+        if not self.process:
+            return AgentDetails()
+        return await details_of(self.process.client, self.process.info, context=context)
+
+    async def _start(self, launch: Launch, spent: float, *, fork: bool) -> None:
+        claude, _ = await asyncio.gather(
+            asyncio.to_thread(find_claude, launch.claude),
+            asyncio.to_thread(import_module, "opencli_nb.agent.process"),  # the SDK is slow to load
+        )
+        from opencli_nb.agent.process import Process
+
+        resume = await self._keeper.session_to_resume()
+        process = Process(launch, self._gate, claude.path, resume=resume, fork=fork, spent=spent)
+        await process.start()
+        self.process = process
+        self.pid = process.info.get("pid")
+        self.version = process.info.get("claude_code_version")
+        self.commands = msgspec.convert(process.info.get("commands", []), list[Suggestion])
+        self._session_id = resume
+        self.stream.sign_in_remedy = sign_in_remedy(claude.path, process.info.get("account") or {})
+        self._reader = asyncio.create_task(self._read(process, resume if fork else None))
+        self._keeper.state_changed()
+        policy = self._gate.policy
+        if policy.mode in NEED_SANDBOX and launch.sandboxed and not policy.process.confined:
+            await self._end()
+            raise OpencliError(
+                f"Mode {policy.mode} needs the sandbox, which a managed setting has switched off. "
+                "Choose another mode."
+            )
+
+    async def _end(self) -> None:
+        process = self.process
+        reader = self._reader
+        self.process = self._reader = None
+        if process and reader:
+            reader.cancel()
+            await process.end()
+            self._ended("Claude Code was ended. The next message resumes the chat.")
+        elif reader:
+            await reader
+
+    async def _read(self, process: Process, forked_from: str | None) -> None:
+        def handle(message: Json) -> None:
+            if message["type"] == "result" or message.get("subtype") == "init":
+                is_copy = forked_from is not None and self._session_id == forked_from
+                self._session_id = message["session_id"]
+                self._keeper.session_began(message["session_id"], is_copy=is_copy)
+            if self._cleared.is_set():
+                self._handle(message, process)
+            elif message["type"] == "result":
+                self._cleared.set()
+
+        reason = await process.read(handle)
+        self.process = None
+        self._cleared.set()
+        self._ended(reason)
+        await process.end()
+
+    def _handle(self, message: Json, process: Process) -> None:
+        if not self.exchange and message.get("subtype") == "init":
+            self._open(self._keeper.turn_began_unprompted(), process)
+        self.stream.handle(message)
+        exchange = self.exchange
+        if not exchange:
+            return
+        if self.stream.hopeless and not self.stream.stopping:
+            self.stream.stop()
+            runner.spawn(self.interrupt(exchange))
+        if message["type"] != "result":
+            return
+        answered = message.get("user_message_uuids") or ()
+        if exchange.turn.prompt and message.get("origin") and exchange.turn.id not in answered:
+            return  # background work took its turn first; ours follows
+        exchange.turn.value = message.get("structured_output")
+        failure = self.stream.failure(message) if message["is_error"] else self._gate.trouble
+        self._close(exchange, failure)
+
+    def _open(self, exchange: Exchange, process: Process) -> None:
+        self.exchange = exchange
+        self._gate.trouble = ""
+        self.stream.fallbacks.choose(process.launch.model or "")
+        self.stream.begin(exchange.turn)
+
+    def _close(self, exchange: Exchange, failure: str) -> None:
+        self.stream.end()
+        exchange.error = OpencliError(failure) if failure else None
+        self.exchange = None
+        exchange.over.set()
+
+    def _ended(self, reason: str) -> None:
+        self._keeper.process_ended()
+        self._gate.dismiss_pending()
+        self.stream.end(process_ended=True)
+        if self.exchange:
+            self._close(self.exchange, reason)
+        self._keeper.state_changed()
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}

@@ -1,0 +1,277 @@
+"""Running a chat's turns, one after another, and keeping its process between them.
+
+Messages wait here and not in `claude`, which would merge them and run them even after a stop.
+A turn that `claude` starts by itself is under way already, so it goes ahead of them.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+
+from opencli_nb.agent import runner
+from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.chat.contents import Contents
+from opencli_nb.chat.following import Follower
+from opencli_nb.chat.protocol import Send, TurnEnded
+from opencli_nb.chat.setup import Setup
+from opencli_nb.chat.turn_runner import Job, TurnRunner
+from opencli_nb.conversation.model import Step, Turn
+from opencli_nb.conversation.prompts import title_from_prompt
+from opencli_nb.conversation.requests import Grant
+from opencli_nb.errors import OpencliError
+from opencli_nb.file_changes.private_files import inherit_sharing
+
+_log = logging.getLogger(__name__)
+
+
+class TurnQueue(TurnRunner):
+    def __init__(
+        self, contents: Contents, setup: Setup, kernel_tools: Callable[[], list[PythonTool]]
+    ) -> None:
+        super().__init__(contents.header, contents.turns, setup)
+        self.contents = contents
+        self.follower = Follower(contents, self.connection)
+        self.connection.stream.follow(contents.turns)
+        self.jobs: dict[str, Job] = {}  # by turn
+        self._kernel_tools = kernel_tools
+        self._queue: deque[Job] = deque()
+        self._current: Job | None = None  # from its preparation until it is saved
+        self._held = AsyncExitStack()  # for that long
+        self._warming: asyncio.Task[None] | None = None
+        self._worker: asyncio.Task[None] | None = None
+        self._last_look: asyncio.Task[None] | None = None
+        self._idle: asyncio.TimerHandle | None = None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._current or self._queue)
+
+    def enqueue(self, message: Send) -> str:
+        job = self.jobs[message.turn_id] = Job.of(message)
+        self._call_off_warming()
+        self.header.title = self.header.title or title_from_prompt(message.prompt)
+        self.turns.append(job.turn)
+        if self.busy:  # a restart must not lose a message that waits, nor the one ahead of it
+            ahead = (self._current or self._queue[0]).turn
+            self.contents.save(*([] if ahead.steps else [ahead]), job.turn)
+        self._queue.append(job)
+        self.turn_changed(job.turn)
+        self.start_clock(job)
+        self._wake()
+        return job.turn.id
+
+    def withdraw(self, turn: Turn) -> bool:
+        job = self.jobs.get(turn.id)
+        if job and job in self._queue and turn.prompt:
+            self._queue.remove(job)
+            turn.status = "stopped"
+            self.resolve(job)
+        elif not self.contents.confirm_unsent(turn):
+            return False
+        self.contents.discard(turn)
+        return True
+
+    def stop(self, turn_id: str | None = None, *, as_done: bool = False) -> list[str]:
+        """Stop one turn, or everything, and say which. Queued messages stay, unsent."""
+        unfinished = [job for job in (self._current, *self._queue) if job]
+        chosen = [job for job in unfinished if turn_id in (None, job.turn.id)]
+        if turn_id is None and self.connection.stream.tasks and not self.connection.exchange:
+            runner.spawn(self.connection.end())
+        if as_done and self._current:
+            self._current.has_done_enough = True
+        for job in chosen:
+            self.stop_job(job)
+        return [job.turn.id for job in chosen]
+
+    def stop_job(self, job: Job) -> None:
+        super().stop_job(job)
+        if job in self._queue and job.turn.prompt:
+            self._queue.remove(job)
+            job.turn.status = "stopped"
+            self.contents.save(job.turn)
+            self.turn_changed(job.turn)
+            self.resolve(job)
+
+    async def close(self) -> None:
+        self._call_off_warming()
+        self.stop()
+        if tasks := [task for task in (self._warming, self._worker) if task]:
+            await asyncio.wait(tasks)
+        await self.connection.end()
+        if self._last_look:
+            await self._last_look
+
+    def rest(self) -> None:
+        self._call_off_warming()
+        self._end_when_idle(0)
+
+    def warm(self) -> asyncio.Task[None]:
+        """Start ahead of the first message. That message reports any failure."""
+        if not self._warming or self._warming.done() or self._warming.cancelling():
+            self._warming = runner.spawn(self._warm())
+        return self._warming
+
+    async def catch_up(self) -> None:
+        await self.follower.catch_up(is_busy=lambda: self.busy)
+
+    # What a chat adds to the course of a turn
+
+    def kernel_tools(self) -> list[PythonTool]:
+        return self._kernel_tools() if self.setup.offers_kernel else []
+
+    def grant(self, grants: Sequence[Grant]) -> None:
+        super().grant(grants)
+        self.contents.save()
+        self.state_changed()
+
+    def state_changed(self) -> None:
+        self.contents.changed()
+
+    def step_changed(self, turn: Turn, step: Step) -> None:
+        self.contents.step_changed(turn, step)
+        if turn.finished and not step.parent and step.status != "running":
+            self.contents.save(turn)  # its subagent has reported
+
+    def turn_changed(self, turn: Turn) -> None:
+        self.contents.turn_changed(turn)
+
+    def turn_sent(self, turn: Turn) -> None:
+        self.contents.touch(turn)
+
+    def must_fork(self) -> bool:
+        return self.follower.must_fork()
+
+    async def session_to_resume(self) -> str | None:
+        return await self.follower.session_to_resume()
+
+    def session_began(self, session_id: str, *, is_copy: bool) -> None:
+        self.contents.use_session(session_id, is_copy=is_copy)
+
+    def turn_began_unprompted(self) -> Job:
+        job = super().turn_began_unprompted()
+        self.jobs[job.turn.id] = job
+        self._queue_first(job)
+        self.contents.insert(job.turn)
+        self._wake()
+        return job
+
+    def gives_way(self, job: Job) -> bool:
+        if not self._queue or self._queue[0].turn.prompt:
+            return False
+        job.turn.status = "queued"
+        job.preparing = None
+        self._queue_first(job)
+        return True
+
+    def connected(self, starting: asyncio.Task[None]) -> None:
+        super().connected(starting)
+        self._end_when_idle()
+
+    def process_ended(self) -> None:
+        if runner.python_is_exiting():
+            self.stop()  # `claude` was ended for that, and what waits must stay unsent
+        if self.tracking.has_loose_ends and not self.busy:
+            self._last_look = runner.spawn(self._finish_background())
+        if self._idle:
+            self._idle.cancel()
+
+    async def prepare(self, job: Job) -> bool:
+        await self._held.enter_async_context(self.contents.exclusive())
+        if self.contents.withdrawn_elsewhere(job.turn):
+            return False
+        await self.follower.take_over()
+        self.contents.forget_trust()
+        self.setup.supervisor.before_turn(self.header)
+        return await super().prepare(job)
+
+    async def settle(self, job: Job) -> None:
+        await super().settle(job)
+        ran = job.over.is_set()
+        self.header.unseen = not job.awaited
+        self.contents.touch(job.turn)
+        if ran:
+            await self.tracking.saved()
+        self.contents.events.tell(TurnEnded(job.turn))
+        self.setup.supervisor.after_turn(self.header, job.turn)
+        if ran and not job.message.allowed:
+            await self.follower.after_message(job.turn)
+
+    async def _work(self) -> None:
+        while self._queue:
+            job = self._current = self._queue.popleft()
+            withdrawn = False
+            try:
+                async with self._held:
+                    await self.run(job)
+                    withdrawn = (
+                        self.contents.withdrawn_elsewhere(job.turn) and not job.over.is_set()
+                    )
+                    if not withdrawn and job not in self._queue:
+                        await self.settle(job)
+            except Exception as fault:
+                self.break_down(job, fault)
+            self._current = None
+            if withdrawn:
+                job.turn.status = "stopped"
+                self.contents.remove(job.turn)
+            else:
+                self.turn_changed(job.turn)
+            if job.turn.finished and not job.outcome.done():
+                self.resolve(job)
+        self._end_when_idle()
+
+    def _wake(self) -> None:
+        if not self._worker or self._worker.done():
+            self._worker = runner.spawn(self._work())
+
+    def _queue_first(self, job: Job) -> None:
+        unprompted = sum(not other.turn.prompt for other in self._queue)
+        self._queue.insert(unprompted, job)
+
+    async def _warm(self) -> None:
+        replayer = self.setup.replayer
+        if self.busy or self.connection.process or (replayer and not replayer.live):
+            return
+        runner.spawn(self.tracking.prepare())
+        # Resuming would mark a conversation as live, though it is only being looked at.
+        only_looked_at = self.turns and not self.contents.saved
+        if only_looked_at or self.follower.held_elsewhere():
+            return
+        await self.catch_up()
+        try:
+            await self.connect(None)
+        except (OpencliError, OSError):
+            _log.debug("Claude Code could not be started ahead of a message", exc_info=True)
+
+    def _call_off_warming(self) -> None:
+        """Else it could start a process after a close, or replace the one that a turn is using."""
+        if self._warming:
+            self._warming.cancel()
+
+    async def _finish_background(self) -> None:
+        """Work that outlasted its turn has ended with `claude`, and no turn will follow from it."""
+        turn = next((turn for turn in reversed(self.turns) if turn.steps), None)
+        if turn:
+            session_id = self.header.session_id
+            await self.tracking.finish_background(turn, session_id, self.number_of(turn))
+            inherit_sharing(turn, self.turns)
+            self.contents.save(turn)
+            self.turn_changed(turn)
+            await self.tracking.saved()
+
+    def _end_when_idle(self, seconds: float | None = None) -> None:
+        def end() -> None:
+            if self.connection.stream.tasks or self.gate.waiting:
+                self._end_when_idle()
+            elif not self.busy:
+                runner.spawn(self.connection.end())
+
+        if self._idle:
+            self._idle.cancel()
+        if self.connection.in_use:
+            wait = self.settings.idle_minutes * 60 if seconds is None else seconds
+            self._idle = asyncio.get_running_loop().call_later(wait, end)

@@ -1,0 +1,282 @@
+"""Taking one turn, from its message to its outcome. Chats and errands both build on this."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from opencli_nb.agent import runner
+from opencli_nb.agent.approvals import Approve, Gate
+from opencli_nb.agent.connection import Connection, Exchange
+from opencli_nb.agent.launch import Launch, plan_launch
+from opencli_nb.agent.modes import Allowances, Policy
+from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.chat.change_tracking import ChangeTracking
+from opencli_nb.chat.protocol import Send, TurnOutcome
+from opencli_nb.chat.replaying import matched_options, replay_turn
+from opencli_nb.chat.setup import Setup
+from opencli_nb.config.settings import Settings, load_settings, standing_secrets
+from opencli_nb.config.trust import is_trusted
+from opencli_nb.conversation.model import Json, Step, Turn
+from opencli_nb.conversation.requests import Grant
+from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.file_changes.private_files import inherit_sharing
+from opencli_nb.saved.chats import ChatHeader
+from opencli_nb.saved.departments import departments
+
+_log = logging.getLogger(__name__)
+
+
+def _uncancellable() -> Future[TurnOutcome]:
+    future: Future[TurnOutcome] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+@dataclass(eq=False, kw_only=True)
+class Job(Exchange):
+    """A turn together with what is needed to run it."""
+
+    message: Send
+    outcome: Future[TurnOutcome] = field(default_factory=_uncancellable)
+    awaited: bool = False  # someone is waiting, so the answer will be seen
+    stopping: bool = False
+    timed_out: bool = False
+    has_done_enough: bool = False  # so it counts as done, though it is interrupted
+    preparing: asyncio.Task[bool] | None = None  # cancelled by a stop, as nothing has been sent
+    matched: Json = field(default_factory=dict)  # the options that a recording would keep
+
+    @classmethod
+    def of(cls, message: Send) -> Job:
+        turn = Turn(id=message.turn_id, prompt=message.prompt, status="queued")
+        turn.attachments = message.attachments
+        return cls(turn, message=message)
+
+
+class TurnRunner:
+    """Lives on the runner. It is the gate's `Authority` and the connection's `Keeper`."""
+
+    entrypoint = ""  # with which Claude Code marks the transcripts, if not the SDK's
+
+    def __init__(self, header: ChatHeader, turns: list[Turn], setup: Setup) -> None:
+        self.header = header
+        self.turns = turns
+        self.setup = setup
+        self.tracking = ChangeTracking(header.id, self.policy, setup.kernel.cell_times)
+        self.gate = Gate(self, self.tracking)
+        self.connection = Connection(self.gate, self)
+        self.spent = 0.0
+        self._notebook = setup.kernel.notebook_path()
+        self.settings = Settings()  # as they were at the latest launch
+        self._standing_secrets: list[str] = []
+
+    def policy(self) -> Policy:
+        header = self.header
+        return Policy(
+            mode=header.mode,
+            folder=Path(header.folder),
+            read_folders=[*map(Path, header.read_folders)],
+            grants=header.grants,
+            secrets=[*self._standing_secrets, *header.secrets],
+            notebook=self._notebook,
+            limits=self.setup.limits,
+        )
+
+    def approver(self) -> Approve | None:
+        return self.setup.approve
+
+    def grant(self, grants: Sequence[Grant]) -> None:
+        self.header.grants = list(dict.fromkeys([*self.header.grants, *grants]))
+
+    # A chat has more to do than an errand at each of these.
+
+    def kernel_tools(self) -> list[PythonTool]:
+        return []
+
+    def state_changed(self) -> None: ...
+
+    def step_changed(self, turn: Turn, step: Step) -> None: ...
+
+    def turn_changed(self, turn: Turn) -> None: ...
+
+    def turn_sent(self, turn: Turn) -> None: ...
+
+    def process_ended(self) -> None: ...
+
+    def gives_way(self, job: Job) -> bool:
+        return False
+
+    def must_fork(self) -> bool:
+        return False
+
+    async def session_to_resume(self) -> str | None:
+        return self.header.session_id
+
+    def session_began(self, session_id: str, *, is_copy: bool) -> None:
+        self.header.session_id = session_id
+
+    def turn_began_unprompted(self) -> Job:
+        job = Job.of(Send(""))
+        job.turn.status = "running"
+        job.turn.started = time.time()
+        return job
+
+    # The course of a turn
+
+    def start_clock(self, job: Job) -> None:
+        """It runs here, as the thread that waits for the turn may be running one of its tools."""
+
+        def expire() -> None:
+            if not job.turn.finished and not job.over.is_set():
+                job.timed_out = True
+                job.turn.error = (
+                    f"The turn took over {timeout:g} s and was stopped. Raise `timeout`."
+                )
+                self.stop_job(job)
+
+        timeout = job.message.timeout
+        if timeout is not None:
+            timer = asyncio.get_running_loop().call_later(timeout, expire)
+            job.outcome.add_done_callback(lambda _: timer.cancel())
+
+    def stop_job(self, job: Job) -> None:
+        if job.stopping or job.over.is_set():
+            return
+        job.stopping = True
+        if job is self.connection.exchange:
+            runner.spawn(self.connection.interrupt(job))
+        elif job.preparing:
+            job.preparing.cancel()
+
+    async def run(self, job: Job) -> None:
+        turn = job.turn
+        try:
+            if turn.prompt:
+                turn.status = "running"
+                turn.started = time.time()
+                self.turn_changed(turn)
+                job.preparing = asyncio.create_task(self.prepare(job))
+                if not await job.preparing or job.stopping or self.gives_way(job):
+                    return
+                await self._send(job)
+            runner.spawn(self.tracking.begin(turn))  # while the model thinks
+            self.turn_sent(turn)
+            await job.over.wait()
+        except asyncio.CancelledError:
+            if not job.stopping:
+                raise
+        except Exception as error:  # whatever it is, the waiting caller must hear of it
+            job.error = error
+
+    async def prepare(self, job: Job) -> bool:
+        """Get a process ready for the turn. False if it needs none, as when it is replayed."""
+        self.gate.someone_can_answer = job.message.attended
+        if self.setup.replayer:
+            job.matched = matched_options(
+                self.header, self._instructions(), self.setup, job.message
+            )
+            if await replay_turn(job.turn, job.matched, self.setup, self.gate, self.kernel_tools):
+                return False
+        budget = self.setup.limits.budget_usd
+        if budget is not None and self.spent >= budget:
+            raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
+        await self.connect(job.message.schema)
+        return True
+
+    async def connect(self, schema: Json | None) -> None:
+        launch = await asyncio.to_thread(self.launch, schema)
+        starting = runner.spawn(self.connection.ensure(launch, self.header.session_id, self.spent))
+        starting.add_done_callback(self.connected)
+        await asyncio.shield(starting)
+
+    def connected(self, starting: asyncio.Task[None]) -> None:
+        if not starting.cancelled() and (error := starting.exception()):
+            _log.debug("Claude Code did not start", exc_info=error)  # after a stop, nobody waits
+
+    def launch(self, schema: Json | None) -> Launch:
+        """Read afresh for each turn, so that a changed setting or department counts at once."""
+        settings = self.settings = load_settings()
+        self._notebook = self.setup.kernel.notebook_path()  # it may have been renamed
+        self._standing_secrets = standing_secrets(settings)
+        policy = self.gate.policy
+        if schema or self.setup.replayer:  # so that the turn ends with its subagents' work
+            policy = replace(policy, limits=replace(policy.limits, in_one_turn=True))
+        return plan_launch(
+            policy,
+            claude=settings.claude,
+            model=self.header.model,
+            instructions=self._instructions(),
+            trusted=is_trusted(policy.folder),
+            schema=schema,
+            tools={"kernel": self.kernel_tools(), "python": self.setup.python_tools},
+            entrypoint=self.entrypoint,
+        )
+
+    async def settle(self, job: Job) -> None:
+        """Give the turn its changes and its status, and record it."""
+        turn = job.turn
+        ran = job.over.is_set()
+        if ran and job.stopping and self.connection.stream.tasks:
+            await self.connection.end()  # a task that is merely stopped starts a turn to say so
+        if ran:
+            await self.tracking.finish(turn, self.header.session_id, self.number_of(turn))
+        inherit_sharing(turn, self.turns)
+        if not turn.replayed:
+            self.spent += turn.usage.cost_usd or 0
+            turn.duration = time.time() - (turn.started or time.time())
+        self._conclude(job)
+        if ran and self.setup.replayer:
+            facts = {"cli_version": self.connection.version, "session_id": self.header.session_id}
+            await asyncio.to_thread(self.setup.replayer.record, turn, job.matched, facts)
+
+    def break_down(self, job: Job, fault: Exception) -> None:
+        """Not even a fault of ours may strand those who wait."""
+        _log.error("A turn broke down", exc_info=fault)
+        job.turn.status = "failed"
+        job.turn.error = repr(fault)
+
+    def resolve(self, job: Job) -> None:
+        outcome = TurnOutcome(
+            session_id=self.header.session_id if job.over.is_set() else None,
+            timed_out=job.timed_out,
+            could_not_replay=isinstance(job.error, ReplayError),
+        )
+        job.outcome.set_result(outcome)
+
+    def number_of(self, turn: Turn) -> int:
+        return next(number for number, other in enumerate(self.turns, 1) if other is turn)
+
+    async def _send(self, job: Job) -> None:
+        notes: list[str] = []
+        is_command = job.turn.prompt.startswith("/") and not job.message.verbatim
+        if not is_command and self.connection.process:  # a built-in command would drop them
+            notes = self.header.notes_for_agent
+            self.header.notes_for_agent = []
+        self.gate.allowances = Allowances(job.message.allowed)
+        await self.connection.send(job, notes, verbatim=job.message.verbatim)
+
+    def _conclude(self, job: Job) -> None:
+        turn = job.turn
+        if job.stopping:
+            turn.status = "done" if job.has_done_enough else "stopped"
+            return
+        if not job.error and (answer := self.setup.typed_answers.get(turn.id)):
+            answer.read(turn)
+            job.error = answer.error
+        turn.status = "failed" if job.error else "done"
+        if isinstance(job.error, OpencliError | OSError):
+            turn.error = str(job.error)
+        elif job.error:
+            _log.info("A turn failed", exc_info=job.error)
+            turn.error = repr(job.error)
+
+    def _instructions(self) -> str:
+        department = self.header.department
+        known = departments() if department else []  # a chat outlives its department
+        standing = next((other.instructions for other in known if other.name == department), "")
+        return "\n\n".join(filter(None, [standing, self.header.instructions]))

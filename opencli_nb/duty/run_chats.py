@@ -1,0 +1,48 @@
+"""The chat in which a run of a duty can be read and continued."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from opencli_nb.chat import protocol
+from opencli_nb.chat.opening import open_saved, open_session
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.program import Program
+from opencli_nb.chat.session import Session
+from opencli_nb.duty.schedule import local_time
+from opencli_nb.errors import OpencliError
+from opencli_nb.saved.duties import RunRecord, output_path
+
+
+def chat_of(run: RunRecord, program: Program) -> Session:
+    if run.chat_id:
+        with suppress(OpencliError):  # it may have been deleted, or never saved
+            return open_saved(run.chat_id, program)
+    if run.session_id:
+        with suppress(OpencliError):
+            return open_session(Options(resume=run.session_id, department=run.department), program)
+    facts = [f"The user may ask about a run of the duty {run.duty}. Its status is {run.status}."]
+    facts += [f"It said:\n{quoted(said)}" for said in (run.error, run.question, run.result) if said]
+    read_folders = []
+    if (notebook := output_path(run)).exists():
+        facts.append(f"Its notebook, with the outputs, is {notebook}.")
+        read_folders.append(notebook.parent)
+    options = Options(
+        department=run.department,
+        instructions="\n".join(facts),
+        read_folders=read_folders,
+        title=title_of(run),
+        about_run=run.id,
+    )
+    chat = open_session(options, program)
+    chat.submit(protocol.CatchUp()).result()  # with the run's question
+    return chat
+
+
+def quoted(text: str) -> str:
+    """So that what an agent wrote cannot pass for the user's words."""
+    return "\n".join(f"> {line}" for line in text.splitlines())
+
+
+def title_of(run: RunRecord) -> str:
+    return f"{run.duty}, {local_time(run.started):%d %b %H:%M}"

@@ -1,0 +1,192 @@
+"""A Jupyter kernel as the program around a chat, and the person at its notebook."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from opencli_nb.agent import runner
+from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.chat.person import LAP_SECONDS, Person, poll
+from opencli_nb.chat.program import SCRIPT, Program, introduce, this_program
+from opencli_nb.chat.protocol import ChatState, Event, Owner, StateChanged, Warm
+from opencli_nb.chat.setup import Kernel
+from opencli_nb.conversation.details import Suggestion
+from opencli_nb.notebook import kernel, kernel_queue, kernel_tools, mentions
+from opencli_nb.notebook.cell_times import CellTimes
+from opencli_nb.notebook.kernel import Cell
+from opencli_nb.notebook.last_error import remember_errors
+from opencli_nb.notebook.notebook_file import notebook_file
+
+if TYPE_CHECKING:
+    from opencli_nb.notebook.chat_widget import ChatOutput
+
+SILENCE_SECONDS = 15.0  # a front end that shows no card by then is asked with `input()`
+
+
+def install() -> None:
+    """In a kernel, take the place of the plain script. A duty's program stays."""
+    if this_program() is SCRIPT and kernel.current_kernel():
+        shell = kernel.current_kernel().shell
+        cells = CellTimes(shell)
+        introduce(Program(NotebookPerson(cells), JupyterKernel(cells)))
+        remember_errors(shell)
+
+
+@dataclass
+class JupyterKernel(Kernel):
+    cells: CellTimes
+
+    def notebook_path(self) -> Path | None:
+        path = notebook_file()
+        return path.resolve() if path else None
+
+    def cell_times(self) -> list[tuple[float, float | None]]:
+        return self.cells.spans()
+
+    def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
+        return mentions.mentions(prompt, folder)
+
+    def variables(self) -> list[Suggestion]:
+        return msgspec.convert(mentions.completions(), list[Suggestion])
+
+    def tools(self, owner: Owner) -> list[PythonTool]:
+        return kernel_tools.kernel_tools(owner)
+
+    def function_tool(self, chat_id: str, function: Callable[..., object]) -> PythonTool:
+        return kernel_tools.function_tool(chat_id, function)
+
+    def serve(self, chat_id: str) -> None:
+        self.cells.leave_out_this_cell()
+        kernel.read_waiting_messages()
+        kernel_queue.pump(chat_id)
+
+
+class NotebookPerson(Person):
+    def __init__(self, cells: CellTimes) -> None:
+        self._cells = cells
+        self._cards: dict[Owner, _CardsUnderCell] = {}  # only touched on the runner
+
+    def can_answer(self, chat: Owner) -> bool:
+        self._cells.leave_out_this_cell()
+        # A widget's callback has no cell of its own.
+        return Cell.running().attended or runner.call(_is_on_screen, chat)
+
+    def has_sent(self, chat: Owner) -> None:
+        if not runner.on_runner() and (cell := Cell.running()).attended:
+            runner.soon(partial(self._ask_in, chat, cell, waits=False))
+
+    def sees(self, chat: Owner) -> bool:
+        return _is_on_screen(chat)
+
+    def show(self, chat: Owner, text: str) -> None:
+        from opencli_nb.notebook.chat_widget import ChatOutput
+
+        cell = Cell.running()
+        ChatOutput(chat, cell, "chat").show()
+        if cell.on_a_page:
+            chat.submit(Warm())
+
+    def wait(self, chat: Owner, future: Future[Any], timeout: float | None) -> None:
+        lap = self._begin_waiting(chat)
+
+        def let_clicks_in() -> None:
+            kernel.read_waiting_messages()
+            lap()
+
+        poll(future, let_clicks_in, timeout)
+
+    async def wait_async(self, chat: Owner, future: Future[Any]) -> None:
+        awaited = asyncio.wrap_future(future)
+        lap = self._begin_waiting(chat)
+        # A bare `await` would not notice an interrupt until something else woke the loop.
+        while not (await asyncio.wait([awaited], timeout=LAP_SECONDS))[0]:
+            lap()
+
+    def _begin_waiting(self, chat: Owner) -> Callable[[], None]:
+        """Returns what to call again and again while the cell waits."""
+        cell = Cell.running()
+        self._cells.leave_out_this_cell()
+        clickable = kernel.can_deliver_early()
+        quiet_since = time.monotonic()
+
+        def lap() -> None:
+            nonlocal quiet_since
+            kernel_queue.pump(chat.id)
+            if not chat.state.requests:
+                quiet_since = time.monotonic()
+            elif cell.attended and (not clickable or _no_page_answers(quiet_since)):
+                self.prompt(chat)
+
+        if cell.attended and clickable:
+            runner.soon(partial(self._ask_in, chat, cell, waits=True))
+        return lap
+
+    def _ask_in(self, chat: Owner, cell: Cell, *, waits: bool) -> None:
+        if chat not in self._cards:
+            self._cards[chat] = _CardsUnderCell(chat, lambda: self._cards.pop(chat))
+        self._cards[chat].move_to(cell, waits=waits)
+
+
+class _CardsUnderCell:
+    """Shows a chat's cards under the cell that sent to it or waits for it, while it works."""
+
+    def __init__(self, chat: Owner, done: Callable[[], object]) -> None:
+        self._chat = chat
+        self._done = done
+        self._cell = Cell({})
+        self._waits = False
+        self._output: ChatOutput | None = None
+        self._unsubscribe = chat.subscribe(self._hear)
+
+    def move_to(self, cell: Cell, *, waits: bool) -> None:
+        if cell.run_id != self._cell.run_id:
+            self._erase()
+        self._cell = cell
+        self._waits = waits
+        self._look(self._chat.state)
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, StateChanged):
+            self._look(event.state)
+
+    def _look(self, state: ChatState) -> None:
+        chat = self._chat
+        if state.requests:
+            from opencli_nb.notebook.chat_widget import ChatOutput, is_shown_in
+
+            # A view further up the notebook is no help to someone who watches a blocked cell.
+            if not is_shown_in(chat, self._cell) and (self._waits or not _is_on_screen(chat)):
+                self._output = ChatOutput(chat, self._cell, "cards")
+                self._output.show()
+        elif state.status != "working":
+            self._erase()
+            self._unsubscribe()
+            self._done()
+
+    def _erase(self) -> None:
+        if self._output:
+            self._output.erase()
+        self._output = None
+
+
+def _is_on_screen(chat: Owner) -> bool:
+    from opencli_nb.views.chat.view import views_of
+
+    return any(view.showing and view.layout == "chat" for view in views_of(chat))
+
+
+def _no_page_answers(since: float) -> bool:
+    if time.monotonic() - since < SILENCE_SECONDS:
+        return False
+    from opencli_nb.notebook.channel import MessageWidget
+
+    return not MessageWidget.ever_heard

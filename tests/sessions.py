@@ -1,0 +1,24 @@
+"""What views do to a chat, and its handle does not offer."""
+
+from opencli_nb.chat.chat import session_of
+from opencli_nb.chat.protocol import SendAgain, StepChanged
+
+
+def tell(chat, command):
+    return session_of(chat).submit(command).result(60)
+
+
+def records(chat):
+    return session_of(chat).conversation.turns
+
+
+def send_again(chat, turn):
+    turn_id = tell(chat, SendAgain(turn.record.id))
+    return next(turn for turn in chat.turns if turn.record.id == turn_id)
+
+
+def on_step(chat, listener):
+    """Returns the function that ends it."""
+    return session_of(chat).subscribe(
+        lambda event: isinstance(event, StepChanged) and listener(event.step)
+    )
