@@ -18,7 +18,8 @@ import operator
 import os
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 Stamp = tuple[int, int, int, int, int]
@@ -29,6 +30,7 @@ stamp_of: Callable[[os.stat_result], Stamp] = operator.attrgetter(
 
 Files = dict[str, str]  # versions by path
 UNKEPT = "~0:0"
+_CHUNK = 2**20
 _CAN_BE_LISTED = stat.S_IRUSR | stat.S_IXUSR
 _ESCAPED_BYTE = re.compile(r"\\udc(5c|[89a-f][0-9a-f])")
 
@@ -77,11 +79,38 @@ def content_id(content: bytes) -> str:
     return digest.hexdigest()
 
 
-def file_id(path: Path) -> str:
-    """The id of a file of any size, following links."""
-    with path.open("rb") as file:
-        digest = hashlib.sha1(blob_header(os.fstat(file.fileno()).st_size), usedforsecurity=False)
-        return hashlib.file_digest(file, lambda: digest).hexdigest()
+def file_id(path: Path, size: int | None = None) -> str:
+    """The id of a file of any size, following links. No more than `size` bytes are read."""
+    if size is None:
+        size = path.stat().st_size
+    digest = hashlib.sha1(blob_header(size), usedforsecurity=False)
+    for chunk in chunks_of(path, size):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def remembered_file_id(path: Path, stamp: Stamp) -> str:
+    if stamp[SIZE] < _CHUNK:  # a small file may change twice within a tick of the clock
+        return file_id(path, stamp[SIZE])
+    return _large_file_id(path, stamp)
+
+
+@lru_cache(maxsize=4096)
+def _large_file_id(path: Path, stamp: Stamp) -> str:
+    return file_id(path, stamp[SIZE])
+
+
+def chunks_of(path: Path, size: int) -> Iterator[bytes]:
+    """No more than `size` bytes, and no waiting, whatever has taken the file's place by now."""
+    if not size:
+        return
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        while chunk := os.read(descriptor, min(size, _CHUNK)):
+            size -= len(chunk)
+            yield chunk
+    finally:
+        os.close(descriptor)
 
 
 def read_content(path: Path, mode: int) -> bytes:

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from opencli_nb.conversation.model import Sharing
-from opencli_nb.file_changes.private_files import (
-    FilesReport,
-    is_secret_file,
-    sharing_of,
-    verdicts,
-    withheld_paths,
-)
+from opencli_nb.file_changes import private_files
+from opencli_nb.file_changes.private_files import FilesReport, is_secret_file
 from opencli_nb.file_changes.versions import content_id, content_of
 from opencli_nb.masking.containers import CannotExamine, Unpacker
 from opencli_nb.masking.redaction import Redactor
 from opencli_nb.recording import format
-from opencli_nb.recording.format import Output, RecordedTurn
+from opencli_nb.recording.format import OutputFile, RecordedTurn
 from opencli_nb.recording.inputs import Hashes
 from opencli_nb.recording.portable import portable_bytes
 from opencli_nb.recording.sealing import content_with_id, seal
@@ -30,47 +26,37 @@ class _LeftOut(Exception):
     """The message is the reason."""
 
 
+@dataclass
 class Copier:
-    """Makes the copies for one turn. `before` has the files as it found them."""
+    """Makes the copies for one turn."""
 
-    def __init__(
-        self,
-        recorded: RecordedTurn,
-        earlier_turns: list[RecordedTurn],
-        before: Hashes,
-        folder: Path | None,
-        redactor: Redactor | None,
-    ) -> None:
-        self._turn = recorded.turn
-        self._earlier_turns = earlier_turns
-        self._before = before
-        self._folder = folder
-        self._redactor = redactor
+    recorded: RecordedTurn
+    earlier_turns: list[RecordedTurn]
+    before: Hashes  # the files as it found them
+    folder: Path | None
+    redactor: Redactor | None
+
+    def __post_init__(self) -> None:
+        self._turn = self.recorded.turn  # as it is now, before it is masked
         self._unpacker = Unpacker()
-        changes = recorded.turn.changes
-        self._not_open = {
-            path
-            for change, verdict in zip(changes, verdicts(changes, folder), strict=True)
-            for path in (change.path, change.old_path)
-            if path and verdict != "open"
-        }
+        changes = self._turn.changes
+        said = zip(changes, private_files.verdicts(changes, self.folder), strict=True)
+        self._not_open = {path for c, verdict in said if verdict != "open" for path in c.paths}
         # What the run itself wrote is no earlier content, and a reader may not have it.
-        self._own = {(path, before.get(path)) for path in recorded.leftovers}
+        self._own = {(path, self.before.get(path)) for path in self.recorded.leftovers}
+        earlier = (output for turn in self.earlier_turns for output in turn.outputs)
         self._own |= {
-            (output.path, output.after)
-            for turn in earlier_turns
-            for output in turn.outputs
-            if output.stored and not output.sealed_with
+            (out.path, out.after) for out in earlier if out.stored and not out.sealed_with
         }
 
         own_contents = {content for _, content in self._own}
         # A live turn has no outputs yet, and a recorded one's private changes have no `after`.
         new_contents = {content_of(change.after) for change in changes if change.after}
-        new_contents |= {output.after for output in recorded.outputs if output.after}
-        own_contents |= new_contents.difference(before.values())
+        new_contents |= {output.after for output in self.recorded.outputs if output.after}
+        own_contents |= new_contents.difference(self.before.values())
         self._repeated = {c.path: c.made_from for c in changes if c.made_from not in own_contents}
 
-    def copy(self, output: Output, content: bytes) -> bytes | None:
+    def copy(self, output: OutputFile, content: bytes) -> bytes | None:
         """The bytes to store, or None. Sets the fields of `output` that describe them."""
         source = output.sealed_with or self._made_from(output)  # an export never unseals
         output.stored = output.sealed_with = None
@@ -87,7 +73,7 @@ class Copier:
         output.stored = content_id(stored)
         return stored
 
-    def _made_from(self, output: Output) -> str | None:
+    def _made_from(self, output: OutputFile) -> str | None:
         """The id of private content that `output` is a later state of, or a copy of."""
         if output.kind == "link":
             return None
@@ -99,8 +85,8 @@ class Copier:
             return output.after
         return self._repeated.get(output.path)
 
-    def _sealed(self, output: Output, content: bytes, source: str) -> bytes:
-        earlier = content_with_id(source, self._folder, self._before)
+    def _sealed(self, output: OutputFile, content: bytes, source: str) -> bytes:
+        earlier = content_with_id(source, self.folder, self.before)
         if earlier is None:
             raise _LeftOut("it may repeat earlier content of a private file")
         # Whoever can open the copy has the earlier lines, secrets and all, so only new ones count.
@@ -116,16 +102,16 @@ class Copier:
         output.sealed_with = source
         return sealed
 
-    def _cleaned(self, output: Output, content: bytes) -> bytes:
+    def _cleaned(self, output: OutputFile, content: bytes) -> bytes:
         moved = self._portable(content)
         output.portable |= moved != content
         return self._masked(moved)
 
     def _portable(self, content: bytes) -> bytes:
-        return portable_bytes(content, self._folder) if self._folder else content
+        return portable_bytes(content, self.folder) if self.folder else content
 
     def _masked(self, content: bytes) -> bytes:
-        return self._redactor.value(content) if self._redactor else content
+        return self.redactor.value(content) if self.redactor else content
 
     def _refuse_unseen_secrets(self, path: str, content: bytes) -> None:
         """Masking is not trusted with a file of credentials that the conversation does not show."""
@@ -143,7 +129,7 @@ class Copier:
                     raise _LeftOut("it holds a file of secrets")
                 if content_id(part) != opens_with and self._is_private(content_id(part)):
                     raise _LeftOut("it holds a copy of a private file")
-                if self._redactor and self._redactor.finds([name, part]):
+                if self.redactor and self.redactor.finds([name, part]):
                     raise _LeftOut("it holds something that would have to be masked")
         except CannotExamine as error:
             raise _LeftOut(f"it {error}") from None
@@ -163,14 +149,14 @@ class Copier:
     def _other_versions(self) -> dict[str, str]:
         """What private files held in earlier turns and hold after this one, and what seals it."""
         sealed_with = {}
-        for recorded in self._earlier_turns:
+        for recorded in self.earlier_turns:
             hidden = {c.path for c in recorded.turn.changes if c.sharing in ("private", "withheld")}
             for output in (output for output in recorded.outputs if output.path in hidden):
                 for content in (output.before, output.after):
                     if content and self._was_found(output.path, content):
                         sealed_with[content] = content
         for change in self._turn.changes:
-            before = self._before.get(change.path)
+            before = self.before.get(change.path)
             is_private = change.sharing == "private" and self._was_found(change.path, before)
             if is_private and before and change.after:
                 sealed_with[content_of(change.after)] = before
@@ -184,14 +170,14 @@ class Copier:
     @cached_property
     def _paths_by_content(self) -> dict[str, list[str]]:
         paths = defaultdict(list)
-        for path, content in self._before.items():
+        for path, content in self.before.items():
             paths[content].append(path)
         return paths
 
     @cached_property
     def _sharing_of_inputs(self) -> dict[str, Sharing]:
         """All at once, as a turn may copy thousands."""
-        return sharing_of(self._before, self._folder)
+        return private_files.sharing_of(self.before, self.folder)
 
     @cached_property
     def _typed(self) -> str:
@@ -202,6 +188,6 @@ def files_report(turns: list[RecordedTurn]) -> FilesReport:
     """Which private files' content these turns hold, and which they do not."""
     outputs = [output for recorded in turns for output in recorded.outputs]
     readable = {output.path for output in outputs if output.stored and not output.sealed_with}
-    withheld = set(withheld_paths(recorded.turn for recorded in turns))
+    withheld = set(private_files.withheld_paths(recorded.turn for recorded in turns))
     left_out = (withheld - readable) | {output.path for output in outputs if output.left_out}
     return FilesReport(tuple(sorted(left_out)), tuple(sorted(withheld & readable)))

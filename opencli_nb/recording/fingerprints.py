@@ -7,7 +7,6 @@ and what is personal gets a keyed id, which nobody else can make or test a guess
 from __future__ import annotations
 
 import fnmatch
-import hashlib
 import hmac
 import logging
 import os
@@ -16,16 +15,17 @@ import stat
 import sys
 import tempfile
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from opencli_nb import places
+from opencli_nb.file_changes.file_diffs import cells_of
 from opencli_nb.file_changes.private_files import is_secret_file
 from opencli_nb.file_changes.snapshots import own_folders
-from opencli_nb.file_changes.versions import Stamp, blob_header, content_id, stamp_of
+from opencli_nb.file_changes.versions import chunks_of, content_id, remembered_file_id, stamp_of
 from opencli_nb.file_changes.walk import RECORDING_HEADER, SKIPPED_FOLDERS
 from opencli_nb.files import write_atomically
 from opencli_nb.recording.format import Measure
@@ -33,13 +33,12 @@ from opencli_nb.recording.inputs import UNREADABLE
 from opencli_nb.recording.mentions import WILDCARD
 from opencli_nb.stored import lock_for
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 MOST_BYTES = 2**30  # hashed for one turn
 MOST_ENTRIES = 20_000  # of folders, listed for one path
 _MOST_ENTRIES_IN_ALL = 100_000  # for one turn
 _LARGEST_NOTEBOOK = 2**27
-_CHUNK = 2**20
 _KEY_BYTES = 32
 
 _NOT_FILES = (Path("/dev"), Path("/proc"), Path("/sys"), Path("/run"))
@@ -56,14 +55,6 @@ class Member(NamedTuple):
     path: Path
     name: str  # from the folder that was named; empty for a file that was named itself
     status: os.stat_result
-
-
-class _Cell(msgspec.Struct):
-    source: str | list[str] = ""
-
-
-class _Notebook(msgspec.Struct):
-    cells: list[_Cell]
 
 
 class Fingerprints:
@@ -110,7 +101,7 @@ class Fingerprints:
                     name = "" if place == start else place.relative_to(start).as_posix()
                     found.append(Member(place, name, status))
             except OSError as error:
-                log.debug("%s counts as missing: %s", place, error)
+                _log.debug("%s counts as missing: %s", place, error)
         return sorted(found, key=lambda member: member.name)
 
     def can_hash(self, members: list[Member]) -> bool:
@@ -125,19 +116,15 @@ class Fingerprints:
                 raise TooMuch
             self._bytes_left -= sum(member.status.st_size for member in members)
         ids = [_member_id(member, by) for member in members]
+        whole = ids[0]
         if members[0].name:
             lines = (f"{id_} {member.name}\0" for id_, member in zip(ids, members, strict=True))
             whole = content_id(os.fsencode("".join(lines)))
-        else:
-            whole = ids[0]
         return self.keyed(whole) if personal else whole
 
     def keyed(self, text: str) -> str:
-        return hmac.new(self._key, os.fsencode(text), "sha256").hexdigest()[:40]
-
-    @cached_property
-    def _key(self) -> bytes:
-        return _own_key(places.state_home() / "recording-key")
+        key = _own_key(places.state_home() / "recording-key")
+        return hmac.new(key, os.fsencode(text), "sha256").hexdigest()[:40]
 
     def _children(
         self, place: Path, pattern: tuple[str, ...], floor: int
@@ -197,47 +184,19 @@ def _member_id(member: Member, by: Measure) -> str:
         return content_id(b"%d %d" % (status.st_size, status.st_mtime_ns))
     try:
         if by == "cells" and status.st_size <= _LARGEST_NOTEBOOK:
-            return _cells_id(b"".join(_chunks(member.path, status.st_size)))
-        if status.st_size < _CHUNK:  # a small file may change twice within a tick of the clock
-            return _file_id(member.path, status.st_size)
-        return _large_file_id(member.path, status.st_size, stamp_of(status))
+            return _cells_id(b"".join(chunks_of(member.path, status.st_size)))
+        return remembered_file_id(member.path, stamp_of(status))
     except OSError as error:
-        log.debug("Cannot read %s: %s", member.path, error)
+        _log.debug("Cannot read %s: %s", member.path, error)
         return UNREADABLE
 
 
 def _cells_id(content: bytes) -> str:
-    try:
-        cells = msgspec.json.decode(content, type=_Notebook).cells
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    cells = cells_of(content)
+    if cells is None:
         return content_id(content)
     sources = ["".join(cell.source) for cell in cells]
     return content_id(msgspec.json.encode([source for source in sources if source.strip()]))
-
-
-def _file_id(path: Path, size: int) -> str:
-    digest = hashlib.sha1(blob_header(size), usedforsecurity=False)
-    for chunk in _chunks(path, size):
-        digest.update(chunk)
-    return digest.hexdigest()
-
-
-@lru_cache(maxsize=4096)
-def _large_file_id(path: Path, size: int, _: Stamp) -> str:
-    return _file_id(path, size)
-
-
-def _chunks(path: Path, size: int) -> Iterator[bytes]:
-    """No more than `size` bytes, and no waiting, whatever has taken the file's place by now."""
-    if not size:
-        return
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-    try:
-        while size > 0 and (chunk := os.read(descriptor, min(size, _CHUNK))):
-            size -= len(chunk)
-            yield chunk
-    finally:
-        os.close(descriptor)
 
 
 @lru_cache(maxsize=4)
@@ -251,5 +210,5 @@ def _own_key(path: Path) -> bytes:
                     write_atomically(path, key)
         return path.read_bytes()
     except OSError as error:
-        log.info("Cannot keep %s: %s", path, error)
+        _log.info("Cannot keep %s: %s", path, error)
         return key

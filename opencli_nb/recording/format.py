@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -66,7 +67,7 @@ class Read(Struct, kw_only=True, omit_defaults=True):
     written: bool = False  # the turn changed it, and the id is of what it left
 
 
-class Output(Struct, kw_only=True, omit_defaults=True):
+class OutputFile(Struct, kw_only=True, omit_defaults=True):
     """A file as a turn found and left it. An id of None means that there was no file."""
 
     path: str
@@ -79,6 +80,10 @@ class Output(Struct, kw_only=True, omit_defaults=True):
     sealed_with: ContentId | None = None  # the earlier content that it takes to open the copy
     left_out: str = ""  # why no copy is kept, as in "it holds a file of secrets"
 
+    @property
+    def paths(self) -> list[str]:
+        return [self.path, self.moved_from] if self.moved_from else [self.path]
+
 
 class RecordedTurn(Struct, kw_only=True, omit_defaults=True):
     version: int = 1  # a recording that is continued keeps its older turns
@@ -89,7 +94,7 @@ class RecordedTurn(Struct, kw_only=True, omit_defaults=True):
     masked: dict[str, int] = {}
     turn: Turn
     key: Key | None = None  # an export has none, and so never replays
-    outputs: Annotated[list[Output], Meta(max_length=MOST_OUTPUTS)] = []
+    outputs: Annotated[list[OutputFile], Meta(max_length=MOST_OUTPUTS)] = []
     inputs: dict[str, str | None] = {}  # only what differs from how the last turn left them
     leftovers: list[str] = []  # inputs that an older recording of this run made
     reworked: list[str] = []  # inputs that it changed
@@ -97,14 +102,24 @@ class RecordedTurn(Struct, kw_only=True, omit_defaults=True):
     reads: Annotated[list[Read], Meta(max_length=MOST_READS)] = []
     place: str = ""  # a keyed hash, by which the author's own folder is recognised
 
+    @property
+    def left(self) -> dict[str, str | None]:
+        """What it left in each file that it changed."""
+        return {output.path: output.after for output in self.outputs}
+
 
 def apply_states(hashes: dict[str, str], changes: dict[str, str | None]) -> None:
-    """Bring `hashes` up to date with a turn's `inputs` or outputs."""
+    """Bring `hashes` up to date with a turn's `inputs`, or with what it `left`."""
     for path, content in changes.items():
         if content is None:
             hashes.pop(path, None)
         else:
             hashes[path] = content
+
+
+def differing(one: Mapping[str, str | None], other: Mapping[str, str | None]) -> list[str]:
+    """The names that only one of the two has, or that they have with different hashes."""
+    return sorted({name for name, _ in one.items() ^ other.items()})
 
 
 def turn_name(number: int) -> str:
@@ -142,7 +157,7 @@ def fault_of(recorded: RecordedTurn) -> str | None:
     """What makes a turn unusable though its types are right."""
     turn = recorded.turn
     for output in recorded.outputs:
-        for path in (output.path, output.moved_from or output.path):
+        for path in output.paths:
             if not may_write(path):
                 return f"would write to {path!r}, which no recording may"
     numbers = [turn.started, turn.duration, *astuple(turn.usage)]

@@ -6,18 +6,22 @@ run gave each file tells those apart from changed inputs and from other people's
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from opencli_nb.errors import ReplayError
 from opencli_nb.file_changes.versions import content_id
-from opencli_nb.recording.format import RecordedTurn, apply_states, hidden_name, is_hidden_name
+from opencli_nb.recording import format
+from opencli_nb.recording.format import RecordedTurn, apply_states
 from opencli_nb.recording.inputs import Hashes, Inputs
 from opencli_nb.recording.portable import local_bytes
 from opencli_nb.recording.recording import Recording
 from opencli_nb.recording.sealing import stored_content
+
+_log = logging.getLogger(__name__)
 
 
 class History:
@@ -33,12 +37,12 @@ class History:
         self._created: dict[str, int] = {}  # outputs, by the last turn that wrote each
         self._states: dict[str, dict[str | None, float]] = defaultdict(dict)  # and when last
         self._aliases: dict[str, str] = {}  # ids here of files that hold the folder's path
-        self._hides_names = any(
-            is_hidden_name(path) for turn in self.turns for path in _paths(turn)
-        )
+        self._known = {path for turn in self.turns for path in _paths(turn)}
+        self._hides_names = any(map(format.is_hidden_name, self._known))
         for index, turn in enumerate(self.turns):
-            for path, content in turn.inputs.items() if index else ():
-                self._states[path][content] = index
+            if index > 0:
+                for path, content in turn.inputs.items():
+                    self._states[path][content] = index
             for output in turn.outputs:
                 self._created[output.path] = index
                 self._states[output.path][output.after] = index + 0.5
@@ -49,9 +53,7 @@ class History:
         self._enter()
 
     def advance(self) -> None:
-        apply_states(
-            self.expected, {out.path: out.after for out in self.turns[self.position].outputs}
-        )
+        apply_states(self.expected, self.turns[self.position].left)
         self.position += 1
         self._enter()
 
@@ -60,12 +62,9 @@ class History:
         if self._aliases:
             hashes = {path: self._aliases.get(id_, id_) for path, id_ in hashes.items()}
         if self._hides_names:
-            known = {path for turn in self.turns for path in _paths(turn)}
-            hidden = {path: hidden_name(path) for path in hashes if path not in known}
-            hashes = {
-                hidden[path] if hidden.get(path) in known else path: id_
-                for path, id_ in hashes.items()
-            }
+            hidden = {path: format.hidden_name(path) for path in hashes if path not in self._known}
+            names = {path: name for path, name in hidden.items() if name in self._known}
+            hashes = {names.get(path, path): id_ for path, id_ in hashes.items()}
         return hashes
 
     def comes_later(self, path: str, content: str | None) -> bool:
@@ -79,18 +78,19 @@ class History:
         """Each input that is not as recorded, with "changed", "missing" or "new"."""
         if now == self.expected:
             return
-        others: set[tuple[str, str | None]] | None = None
-        for path in sorted({path for path, _ in now.items() ^ self.expected.items()}):
-            was, is_ = self.expected.get(path), now.get(path)
+        # Another chat in the same notebook may have made a new file since.
+        by_other_chats = cache(lambda: _outputs_of(inputs.recordings))
+        for path in format.differing(now, self.expected):
+            was = self.expected.get(path)
+            is_ = now.get(path)
             if self._is_excused(path, was, is_) or inputs.leaves_out(path):
                 continue
             if is_ and inputs.is_export(path, is_):
                 continue
-            if was is None:  # another chat in the same notebook may have made it since
-                others = _outputs_of(inputs.recordings) if others is None else others
-                if (path, is_) in others:
-                    continue
-            yield path, "new" if was is None else "missing" if is_ is None else "changed"
+            if was is not None:
+                yield path, "missing" if is_ is None else "changed"
+            elif (path, is_) not in by_other_chats():
+                yield path, "new"
 
     def left_by_replaced_turns(self, now: Hashes) -> tuple[list[str], list[str]]:
         """The files that turns from here on, or those they replaced, made; and that they changed.
@@ -121,17 +121,19 @@ def states_after(turns: list[RecordedTurn]) -> Hashes:
     hashes: Hashes = {}
     for turn in turns:
         apply_states(hashes, turn.inputs)
-        apply_states(hashes, {output.path: output.after for output in turn.outputs})
+        apply_states(hashes, turn.left)
     return hashes
 
 
 def _paths(turn: RecordedTurn) -> list[str]:
-    return [*turn.inputs, *turn.ignored, *(output.path for output in turn.outputs)]
+    return [*turn.inputs, *turn.ignored, *turn.left]
 
 
 def _outputs_of(recordings: list[Path]) -> set[tuple[str, str | None]]:
     outputs = set()
     for path in recordings:
-        with suppress(ReplayError):
+        try:
             outputs |= {(o.path, o.after) for turn in Recording(path).turns for o in turn.outputs}
+        except ReplayError as error:
+            _log.info("What another recording wrote is not known: %s", error)
     return outputs

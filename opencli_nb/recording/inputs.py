@@ -3,33 +3,27 @@
 from __future__ import annotations
 
 import fnmatch
+import logging
 import os
 import re
 import sys
 import zipfile
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.snapshots import TooManyFiles, hashes_of
-from opencli_nb.file_changes.versions import (
-    Files,
-    Stamp,
-    content_of,
-    file_id,
-    is_link,
-    printable,
-    stamp_of,
-    was_read,
-)
+from opencli_nb.file_changes.versions import Files, content_of, is_link, printable, was_read
 from opencli_nb.file_changes.walk import RECORDING_HEADER
 
 Hashes = dict[str, str]  # content ids by path
 NAMED = "inputs="  # starts the key of each file beyond the folder that `inputs=` names
 UNREADABLE = "0" * 40
 _PERSONAL = (".claude/settings.local.json", "CLAUDE.local.md")
+
+_log = logging.getLogger(__name__)
 
 
 class Inputs:
@@ -38,7 +32,8 @@ class Inputs:
     def __init__(
         self, folder: Path, named: Iterable[str | os.PathLike[str]], *, whole_folder: bool = True
     ) -> None:
-        self.folder, self.whole_folder = folder, whole_folder
+        self.folder = folder
+        self.whole_folder = whole_folder
         self.recordings: list[Path] = []  # those in the folder, at the last scan
         self.named: dict[str, Path] = {}
         self._patterns: list[str] = []
@@ -90,9 +85,8 @@ class Inputs:
         """The notebook or script being edited, and other notebooks that run chats."""
         script = getattr(sys.modules.get("__main__"), "__file__", None)
         own = [Path(path).resolve() for path in (notebook, script) if path]
-        found = {
-            p.relative_to(self.folder).as_posix() for p in own if p.is_relative_to(self.folder)
-        }
+        inside = (path for path in own if path.is_relative_to(self.folder))
+        found = {path.relative_to(self.folder).as_posix() for path in inside}
         notebooks = (path for path in hashes if path.endswith(".ipynb"))
         found |= {path for path in notebooks if _runs_chats(self.folder / path, hashes[path])}
         return sorted((found & hashes.keys()) - self.named.keys())
@@ -141,13 +135,13 @@ def _ids(files: Files, prefix: str = "") -> Hashes:
 
 
 def _hashes_at(path: Path, name: str) -> Hashes:
-    with suppress(OSError):
+    try:
         if path.is_dir():
             return _ids(hashes_of(path).refresh(), "" if name == "." else f"{name}/")
         if path.is_file():
-            stamp = stamp_of(path.stat())
-            small = path.stat().st_size < 2**20  # small ones may change twice in a clock tick
-            return {name: file_id(path) if small else _large_file_id(path, stamp)}
+            return {name: versions.remembered_file_id(path, versions.stamp_of(path.stat()))}
+    except OSError as error:
+        _log.info("The input %s counts as missing: %s", path, error)
     return {}
 
 
@@ -155,14 +149,16 @@ def is_export(path: Path) -> bool:
     """Whether `export` wrote this file."""
     from opencli_nb.render.page import EXPORT_MARK
 
-    with suppress(OSError, zipfile.BadZipFile):
+    try:
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as archive:
                 return RECORDING_HEADER in archive.namelist()
         with path.open("rb") as file:
             # The first lines only: a notebook may well mention the command in a cell.
             return EXPORT_MARK.encode() in file.read(90)
-    return False
+    except (OSError, zipfile.BadZipFile) as error:
+        _log.debug("%s is taken to be no export: %s", path, error)
+        return False
 
 
 @lru_cache(maxsize=2**16)
@@ -171,12 +167,9 @@ def _is_export(path: Path, _: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _large_file_id(path: Path, _: Stamp) -> str:
-    return file_id(path)
-
-
-@lru_cache(maxsize=4096)
 def _runs_chats(path: Path, _: str) -> bool:
-    with suppress(OSError):
+    try:
         return b"opencli_nb" in path.read_bytes()
-    return False
+    except OSError as error:
+        _log.debug("%s is taken to run no chats: %s", path, error)
+        return False

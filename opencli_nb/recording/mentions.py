@@ -21,7 +21,7 @@ from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.file_changes.named_files import CHANGES_FOLDER, entered_folders, words_of
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 WILDCARD = re.compile(r"[*?[]")
 
@@ -209,7 +209,7 @@ def _read_script(path: Path) -> str:
         if path.is_file() and 0 < path.stat().st_size <= _LARGEST_SCRIPT:
             return path.read_text("utf-8", errors="replace")
     except OSError as error:
-        log.debug("Cannot look for paths in %s: %s", path, error)
+        _log.debug("Cannot look for paths in %s: %s", path, error)
     return ""
 
 

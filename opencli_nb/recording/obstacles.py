@@ -39,7 +39,7 @@ def foresee(files: RecordingFiles, recorded: RecordedTurn, folder: Path) -> Iter
     if part := masked_part(recorded.turn):
         yield f"will not replay: a secret or a home path in {part} was masked."
     if writes_in_read_mode(recorded, recorded.options.get("mode")):
-        changed = name_some([output.path for output in recorded.outputs])
+        changed = name_some([*recorded.left])
         yield f"will not replay: {changed} changed, and a chat in read mode writes nothing."
     if unsettled := [read.path for read in recorded.reads if read.id == UNSETTLED]:
         yield f"will not replay: {name_some(unsettled)} changed after the agent had read it."
@@ -52,7 +52,7 @@ def foresee(files: RecordingFiles, recorded: RecordedTurn, folder: Path) -> Iter
 
 
 def _never_written(recorded: RecordedTurn) -> list[str]:
-    written = {output.path for output in recorded.outputs} | set(empty_folders_of(recorded))
+    written = {*recorded.left, *empty_folders_of(recorded)}
     # A folder comes into being with its files.
     written |= {f"{parent}/" for path in written for parent in Path(path).parents}
     paths = [change.path for change in recorded.turn.changes if not has_mask(change.path)]

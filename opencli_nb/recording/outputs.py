@@ -22,7 +22,7 @@ from opencli_nb.file_changes.walk import is_left_out
 from opencli_nb.files import SHARED
 from opencli_nb.masking.redaction import has_mask
 from opencli_nb.recording import format
-from opencli_nb.recording.format import Output, RecordedTurn
+from opencli_nb.recording.format import OutputFile, RecordedTurn
 from opencli_nb.recording.history import History
 from opencli_nb.recording.inputs import Hashes
 from opencli_nb.recording.portable import local_bytes
@@ -34,17 +34,17 @@ _MODES = {"file": SHARED, "executable": 0o777, "link": stat.S_IFLNK}
 
 
 @dataclass
-class Plan:
+class ReplayPlan:
     """What replaying one turn would do to the folder."""
 
     folder: Path
-    moves: list[Output] = field(default_factory=list)
-    removals: list[Output] = field(default_factory=list)
-    writes: list[tuple[Output, bytes]] = field(default_factory=list)
+    moves: list[OutputFile] = field(default_factory=list)
+    removals: list[OutputFile] = field(default_factory=list)
+    writes: list[tuple[OutputFile, bytes]] = field(default_factory=list)
     empty_folders: list[str] = field(default_factory=list)  # each ends in a slash
     in_the_way: list[str] = field(default_factory=list)
     not_kept: list[str] = field(default_factory=list)
-    left_out: list[Output] = field(default_factory=list)
+    left_out: list[OutputFile] = field(default_factory=list)
     sealed: list[str] = field(default_factory=list)  # and the earlier file is not here
     masked: list[str] = field(default_factory=list)
     ahead: set[str] = field(default_factory=set)  # found as a later turn leaves them
@@ -73,7 +73,7 @@ class Plan:
         if self.masked:
             yield f"a secret or a home path in {name_some(self.masked)} was masked"
 
-    def copy_of(self, files: RecordingFiles, output: Output, now: Hashes) -> bytes | None:
+    def copy_of(self, files: RecordingFiles, output: OutputFile, now: Hashes) -> bytes | None:
         """The content to write. If there is none, the plan notes why."""
         if format.is_hidden_name(output.path):
             self.masked.append("a file's name")
@@ -91,7 +91,7 @@ class Plan:
 
     def carry_out(self) -> None:
         outputs = [*self.moves, *self.removals, *(output for output, _ in self.writes)]
-        paths = [path for output in outputs for path in (output.path, output.moved_from) if path]
+        paths = [path for output in outputs for path in output.paths]
         paths += self.empty_folders
         above = {folder for path in paths for folder in folders_above(path)}
         missing = {folder for folder in above if not (self.folder / folder).is_dir()}
@@ -109,7 +109,8 @@ class Plan:
         for output in self.removals:
             self._place(output.path).unlink(missing_ok=True)
         for output, content in sorted(self.writes, key=lambda write: write[0].kind == "link"):
-            path, mode = self._place(output.path), _MODES[output.kind]
+            path = self._place(output.path)
+            mode = _MODES[output.kind]
             if output.kind != "link" and path.is_file() and not path.is_symlink():
                 kept = stat.S_IMODE(path.stat().st_mode)  # a private file stays private
                 mode = kept | (kept & 0o444) >> 2 if output.kind == "executable" else kept & 0o666
@@ -119,7 +120,7 @@ class Plan:
                 self._place(name).mkdir(parents=True, exist_ok=True)
 
     @contextmanager
-    def keeping(self, outputs: list[Output]) -> Iterator[None]:
+    def keeping(self, outputs: list[OutputFile]) -> Iterator[None]:
         """Kernel code does its share of the writing a second time, which is taken back here."""
         snapshots = snapshots_of(self.folder)
         kept = {output.path: snapshots.look(output.path) for output in outputs}
@@ -146,23 +147,25 @@ def masked_error(what: str) -> ReplayError:
     )
 
 
-def plan_outputs(recording: Recording, history: History, now: Hashes, folder: Path) -> Plan:
-    plan, room = Plan(folder), format.LARGEST_TOTAL
+def plan_outputs(recording: Recording, history: History, now: Hashes, folder: Path) -> ReplayPlan:
+    plan = ReplayPlan(folder)
+    room = format.LARGEST_TOTAL
     outputs = history.turns[history.position].outputs
-    leaving = {
-        folder / output.path for output in outputs if output.after is None and output.path in now
-    }
+    leaving = {folder / out.path for out in outputs if out.after is None and out.path in now}
     skipped = own_folders() if outputs else frozenset()
     for output in outputs:
-        path, present = output.path, now.get(output.path)
+        path = output.path
+        present = now.get(path)
         if present == output.after and not _needs_mode(folder, output):
             continue
         ahead = history.comes_later(path, present) and present != output.before
         expected = present in (None, output.before, output.after) or history.wrote(path, present)
         hidden = present is None and _is_unlisted(folder, path, skipped)
-        plan.ahead |= {path} if ahead else set()
+        if ahead:
+            plan.ahead.add(path)
         if hidden or is_blocked(folder, path, leaving) or not expected:
-            plan.in_the_way += [] if ahead else [path]
+            if not ahead:
+                plan.in_the_way.append(path)
         elif ahead and present and not _can_bring_back(recording, history, path, folder, now):
             continue
         elif output.after is None and not format.is_hidden_name(path):
@@ -170,17 +173,18 @@ def plan_outputs(recording: Recording, history: History, now: Hashes, folder: Pa
         elif _is_moved(output) and not present and now.get(output.moved_from or "") == output.after:
             plan.moves.append(output)
         else:
-            noting = Plan(folder) if ahead else plan  # what is ahead can do without this copy
+            noting = ReplayPlan(folder) if ahead else plan  # what is ahead can do without this copy
             content = noting.copy_of(recording, output, now)
             if content is None:
                 continue
-            if (room := room - len(content)) < 0:
+            room -= len(content)
+            if room < 0:
                 raise recording.damaged("one of its turns writes too much")
             if output.kind == "link" and not link_stays_inside(path, os.fsdecode(content)):
                 raise recording.damaged(f"its link {path} leads out of the folder")
-            plan.writes.append(
-                (output, local_bytes(content, folder) if output.portable else content)
-            )
+            if output.portable:
+                content = local_bytes(content, folder)
+            plan.writes.append((output, content))
     return plan
 
 
@@ -200,9 +204,11 @@ def plan_empty_folders(recorded: RecordedTurn, folder: Path) -> list[str]:
     ]
 
 
-def plan_for_a_fresh_copy(files: RecordingFiles, recorded: RecordedTurn, folder: Path) -> Plan:
+def plan_for_a_fresh_copy(
+    files: RecordingFiles, recorded: RecordedTurn, folder: Path
+) -> ReplayPlan:
     """The copies that are missing for someone who has the turn's inputs and nothing else."""
-    plan = Plan(folder)
+    plan = ReplayPlan(folder)
     for output in recorded.outputs:
         needs_a_copy = output.after is not None and not _is_moved(output)
         if needs_a_copy or format.is_hidden_name(output.path):
@@ -211,9 +217,8 @@ def plan_for_a_fresh_copy(files: RecordingFiles, recorded: RecordedTurn, folder:
     return plan
 
 
-def _is_moved(output: Output) -> bool:
-    names = (output.path, output.moved_from or "")
-    return bool(output.moved_from) and not any(map(format.is_hidden_name, names))
+def _is_moved(output: OutputFile) -> bool:
+    return bool(output.moved_from) and not any(map(format.is_hidden_name, output.paths))
 
 
 def link_stays_inside(path: str, target: str) -> bool:
@@ -226,7 +231,7 @@ def _is_unlisted(folder: Path, path: str, skipped: frozenset[str]) -> bool:
     return (folder / path).is_file() or is_left_out(folder, path, skipped)
 
 
-def _needs_mode(folder: Path, output: Output) -> bool:
+def _needs_mode(folder: Path, output: OutputFile) -> bool:
     return output.kind == "executable" and not os.access(folder / output.path, os.X_OK)
 
 

@@ -8,7 +8,7 @@ import zipfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -17,6 +17,7 @@ from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes.private_files import FilesReport, withheld_paths, without_private
 from opencli_nb.files import SHARED, write_atomically
+from opencli_nb.masking.redaction import Redactor
 from opencli_nb.recording import format
 from opencli_nb.recording.copies import Copier, files_report
 from opencli_nb.recording.format import Header, RecordedTurn, apply_states, hidden_name
@@ -25,9 +26,6 @@ from opencli_nb.recording.portable import portable
 from opencli_nb.recording.reads import without_masked_names
 from opencli_nb.recording.recording import Entry, Recording, disarm, turn_entries
 from opencli_nb.recording.sealing import stored_content
-
-if TYPE_CHECKING:
-    from opencli_nb.masking.redaction import Redactor
 
 T = TypeVar("T")
 
@@ -47,32 +45,27 @@ def write_entries(entries: Iterable[Entry], path: Path) -> None:
     write_atomically(path, buffer.getvalue(), mode=SHARED)
 
 
-def write_recording(conversation: Conversation, path: Path, *, redactor: Redactor | None) -> None:
-    """Any conversation as a recording to read and continue. It lacks the inputs to replay."""
-    if path.is_dir() and any(path.iterdir()):
-        raise OpencliError(f"{path} is not empty. Choose a new folder for the recording.")
-    copy = _shareable(conversation, redactor)
-    turns = [_only_to_read(turn) for turn in copy.turns]
-    write_entries(turn_entries(Header(title=copy.title, scripted=copy.scripted), turns), path)
-
-
 def pack_recording(
     conversation: Conversation,
-    source: Path,
+    source: Path | None,
     path: Path,
     *,
     redactor: Redactor | None,
-    folder: Path | None = None,
+    folder: Path | None,
 ) -> FilesReport:
-    """Write a conversation with its recording's files and inputs, masking them again.
+    """Write a conversation with the files and inputs of its recording, if any, masked again.
 
     What the recording has of it still replays, and its other turns can be read. `folder` is where
     it worked, if that is known.
     """
-    recording = Recording(source)
-    turns, others = _split(conversation, recording)
-    if not turns:
-        write_recording(conversation, path, redactor=redactor)
+    recording = Recording(source) if source else None
+    turns, others = _split(conversation, recording.turns if recording else [])
+    if not recording or not turns:
+        if path.is_dir() and any(path.iterdir()):
+            raise OpencliError(f"{path} is not empty. Choose a new folder for the recording.")
+        copy = _shareable(conversation, redactor)
+        header = Header(title=copy.title, scripted=copy.scripted)
+        write_entries(turn_entries(header, list(map(_only_to_read, copy.turns))), path)
         return FilesReport(withheld_paths(conversation.turns))
     header = replace(recording.header, folder=None, unrecorded=[after for after, _ in others])
     titled_by_prompt = header.title == title_from_prompt(turns[0].turn.prompt)
@@ -97,7 +90,7 @@ def pack_recording(
                 if stored is not None and output.stored and output.stored not in written:
                     written.add(output.stored)
                     yield f"files/{output.stored}", stored
-            apply_states(found, {output.path: output.after for output in recorded.outputs})
+            apply_states(found, recorded.left)
         if redactor:
             for recorded in turns:
                 hide_names(recorded, redactor)
@@ -112,10 +105,10 @@ def pack_recording(
 
 
 def _split(
-    conversation: Conversation, recording: Recording
+    conversation: Conversation, in_recording: list[RecordedTurn]
 ) -> tuple[list[RecordedTurn], list[tuple[int, Turn]]]:
     """The turns that the recording has; and the others, with how many of those came before."""
-    waiting = deque(recording.turns)
+    waiting = deque(in_recording)
     recorded: list[RecordedTurn] = []
     others = []
     for turn in conversation.turns:
@@ -147,8 +140,9 @@ def hide_names(recorded: RecordedTurn, redactor: Redactor) -> None:
     """A file whose very name is masked is known by the name's hash, and cannot be written."""
     recorded.reads = without_masked_names(recorded.reads, redactor)
     paths = [*recorded.inputs, *recorded.leftovers, *recorded.reworked, *recorded.ignored]
-    paths += [path for out in recorded.outputs for path in (out.path, out.moved_from) if path]
-    if redactor.text(text := "\n".join(paths)) == text:
+    paths += [path for output in recorded.outputs for path in output.paths]
+    text = "\n".join(paths)
+    if redactor.text(text) == text:
         return
     names = {path: path if redactor.text(path) == path else hidden_name(path) for path in paths}
     recorded.inputs = {names[path]: content for path, content in recorded.inputs.items()}

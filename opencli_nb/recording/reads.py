@@ -6,7 +6,7 @@ import fnmatch
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opencli_nb.agent.instructions import instruction_files
@@ -26,7 +26,7 @@ _CLOCK_SLACK = 0.05  # seconds
 
 
 @dataclass
-class Finding:
+class ReadsCheck:
     """The outcome of comparing one turn's reads."""
 
     difference: str | None = None  # in words
@@ -39,16 +39,16 @@ class Finding:
     def not_as_recorded(self) -> list[str]:
         return [*self.absent, self.path] if self.difference else self.absent
 
-    def differs(self, path: str, how: str) -> None:
-        self.path = path
-        self.difference = f"{how} input: {path}"
+    def differs(self, path: str, how: str) -> ReadsCheck:
+        return replace(self, path=path, difference=f"{how} input: {path}")
 
 
 class Reads:
     """Follows one chat. `instructions` is whether its agent is given the CLAUDE.md files."""
 
     def __init__(self, inputs: Inputs, notebook: Path | None, *, instructions: bool) -> None:
-        self._inputs, self._folder = inputs, inputs.folder
+        self._inputs = inputs
+        self._folder = inputs.folder
         self._notebook = notebook and notebook.resolve()
         self._instructions = instructions
         self.mentions = Mentions(self._folder)
@@ -94,12 +94,12 @@ class Reads:
         place: str,
         of_the_run: Iterable[Read],
         counted: Collection[str] = (),
-    ) -> Finding:
+    ) -> ReadsCheck:
         """Stops at the first difference, so that a stranger cannot try many guesses at a file.
 
         `counted` are the files that a scan of the folder found.
         """
-        finding = Finding()
+        check = ReadsCheck()
         prints = Fingerprints(self._folder)
         own = place == self.place
         # A second Run All finds a file as the last turn that wrote it left it.
@@ -110,27 +110,27 @@ class Reads:
                 continue
             personal = read.personal or prints.is_personal(path)
             if read.by == "nothing" or prints.is_off_limits(path) or (personal and not own):
-                finding.unchecked.append(read.path)
+                check.unchecked.append(read.path)
                 continue
             try:
                 now = prints.id_of(prints.members(path), read.by, personal=personal)
             except TooMuch:  # it was within the limits when it was recorded
-                finding.differs(read.path, "changed")
-                break
+                return check.differs(read.path, "changed")
             if now == read.id or (read.path in last and now in (None, last[read.path].id)):
-                finding.same.update([read.path] if now else [])
+                if now:
+                    check.same.add(read.path)
             elif now is None and not own:
-                finding.absent.append(read.path)
+                check.absent.append(read.path)
             elif now is None:
-                finding.differs(read.path, "missing")
-                break
+                return check.differs(read.path, "missing")
             else:
-                finding.differs(read.path, "changed" if read.id else "new")
-                break
-        return finding
+                return check.differs(read.path, "changed" if read.id else "new")
+        return check
 
     def _instruction_files(self, counted: Collection[str]) -> Iterator[Path]:
-        for path in instruction_files(self._folder) if self._instructions else ():
+        if not self._instructions:
+            return
+        for path in instruction_files(self._folder):
             is_inner_folder = path.is_relative_to(self._folder) and path.is_dir()
             if not is_inner_folder and not self._is_covered(path, counted):
                 yield path
@@ -164,7 +164,8 @@ class Reads:
                 ours = [place for place in own_folders() if not self._folder.is_relative_to(place)]
                 unwanted = prints.is_off_limits(path) or any(map(real.is_relative_to, ours))
                 return [] if unwanted or self._is_covered(path, counted) else [path]
-            start, path = real, real / path.relative_to(start)
+            path = real / path.relative_to(start)
+            start = real
         name = path.relative_to(self._folder).as_posix()
         if not os.path.exists(start) or self._is_covered(path, counted):  # noqa: PTH110 - never raises
             return []
@@ -221,9 +222,10 @@ class Reads:
     ) -> dict[str, Read]:
         """Folders that earlier turns read and that this one wrote into, as it left them."""
         written = [place_of(name, self._folder) for name, read in reads.items() if read.written]
-        names = {read.path for read in earlier} - reads.keys() if written else set()
+        if not written:
+            return {}
         found = {}
-        for name in sorted(names):
+        for name in sorted({read.path for read in earlier} - reads.keys()):
             path = place_of(name, self._folder)
             holds_one = any(file.is_relative_to(fixed_part(path)) for file in written)
             if holds_one and not prints.is_off_limits(path):
@@ -234,12 +236,11 @@ class Reads:
 
 def without_masked_names(reads: list[Read], redactor: Redactor) -> list[Read]:
     """A file cannot be found by its name's hash, so one whose name is masked goes unchecked."""
-    return [
-        read
-        if redactor.text(read.path) == read.path
-        else Read(path=format.hidden_name(read.path), by="nothing")
-        for read in reads
-    ]
+    shown = []
+    for read in reads:
+        is_masked = redactor.text(read.path) != read.path
+        shown.append(Read(path=format.hidden_name(read.path), by="nothing") if is_masked else read)
+    return shown
 
 
 def name_of(path: Path, folder: Path) -> str:
@@ -247,9 +248,8 @@ def name_of(path: Path, folder: Path) -> str:
     shared = Path(os.path.commonpath([path, folder]))
     home = Path.home()
     # Two places in /home or /tmp are no project, unless they are side by side.
-    together = len(shared.parts) > 2 or (
-        len(shared.parts) > 1 and shared in (folder, folder.parent)
-    )
+    side_by_side = len(shared.parts) > 1 and shared in (folder, folder.parent)
+    together = len(shared.parts) > 2 or side_by_side
     if path.is_relative_to(home) and (not together or _is_of_the_home(path, home, folder)):
         return printable(f"~/{path.relative_to(home).as_posix()}")
     name = os.path.relpath(path, folder) if together else str(path)

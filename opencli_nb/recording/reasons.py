@@ -7,12 +7,12 @@ from pathlib import Path
 
 from opencli_nb.conversation.model import Attachment, Json, Turn
 from opencli_nb.file_changes.versions import content_id
-from opencli_nb.recording.format import Key, RecordedTurn, attachment_key, is_hidden_name
+from opencli_nb.recording.format import Key, RecordedTurn, attachment_key, differing, is_hidden_name
 from opencli_nb.recording.history import History
 from opencli_nb.recording.inputs import Hashes, Inputs
 from opencli_nb.recording.mentions import shows_only_paths
 from opencli_nb.recording.portable import portable
-from opencli_nb.recording.reads import Finding
+from opencli_nb.recording.reads import ReadsCheck
 from opencli_nb.render.words import counted
 from opencli_nb.text import name_some, shortened
 
@@ -24,24 +24,24 @@ def key_differences(
     recorded: RecordedTurn, now: Key, turn: Turn, options: Json, folder: Path
 ) -> list[str]:
     assert recorded.key
-    then, reasons = recorded.key, []
+    then = recorded.key
+    reasons = []
     if then.prompt != now.prompt:
-        prompt = recorded.turn.prompt
-        reasons.append(f"the prompt changed from {shortened(prompt, 80)!r}")
-    for name in _differing(then.options, now.options):
+        reasons.append(f"the prompt changed from {shortened(recorded.turn.prompt, 80)!r}")
+    for name in differing(then.options, now.options):
         old, new = (given.get(name) or "the default" for given in (recorded.options, options))
         shown = f" from {old} to {new}" if name in ("mode", "model") else ""
         reasons.append(f"the option {name} changed{shown}")
     if recorded.version > 1 and not reasons:
-        changed = _differing(then.functions, now.functions)
-        reasons += map(function_difference, changed)
+        reasons += map(function_difference, differing(then.functions, now.functions))
     names = {attachment_key(a): a.name for a in (*recorded.turn.attachments, *turn.attachments)}
     moved = _same_but_for_the_folder(recorded.turn.attachments, turn.attachments, folder)
-    for name in _differing(then.attachments, now.attachments):
+    for name in differing(then.attachments, now.attachments):
         if name in moved:
             continue
-        how = "is gone" if name not in now.attachments else "changed"
-        how = how if name in then.attachments else "is new"
+        how = "changed" if name in now.attachments else "is gone"
+        if name not in then.attachments:
+            how = "is new"
         reasons.append(f"the attachment {names.get(name, 'with a masked name')} {how}")
     return reasons
 
@@ -81,35 +81,37 @@ def input_differences(history: History, now: Hashes, inputs: Inputs) -> list[str
     return reasons
 
 
-def read_difference(finding: Finding) -> str:
-    way_out = f'if it does not matter, leave it out with inputs=["!{finding.path}"]'
-    return f"{finding.difference} ({way_out})"
+def read_difference(check: ReadsCheck) -> str:
+    way_out = f'if it does not matter, leave it out with inputs=["!{check.path}"]'
+    return f"{check.difference} ({way_out})"
 
 
-def what_was_checked(history: History, inputs: Inputs, finding: Finding, turn: Turn) -> str:
+def what_was_checked(history: History, inputs: Inputs, check: ReadsCheck, turn: Turn) -> str:
     recorded = history.turns[history.position]
     compared = history.expected.keys() - history.ignored
     left_out = sum(map(inputs.matches_a_pattern, compared)) if inputs.has_patterns else 0
-    files = len(compared) - left_out + len(finding.same)
-    parts = ["the prompt", "options"]
-    parts += ["attachments"] if turn.attachments else []
-    parts += ["your functions' code"] if recorded.key and recorded.key.functions else []
-    parts += ["earlier turns"] if history.position else []
-    parts += [counted(files, "input file")] if files else []
-    unchecked = "; ".join(_unchecked(recorded, inputs, finding))
-    return f"Checked: {_listed(parts)}. Not checked: {unchecked}."
+    files = len(compared) - left_out + len(check.same)
+    where_there_are_any = {
+        "attachments": turn.attachments,
+        "your functions' code": recorded.key and recorded.key.functions,
+        "earlier turns": history.position,
+        counted(files, "input file"): files,
+    }
+    *parts, last = "the prompt", "options", *filter(where_there_are_any.get, where_there_are_any)
+    unchecked = "; ".join(_unchecked(recorded, inputs, check))
+    return f"Checked: {', '.join(parts)} and {last}. Not checked: {unchecked}."
 
 
 def absent_inputs(paths: list[str]) -> str:
     return f"{name_some(paths)}, which the agent read and which is not here"
 
 
-def _unchecked(recorded: RecordedTurn, inputs: Inputs, finding: Finding) -> Iterator[str]:
+def _unchecked(recorded: RecordedTurn, inputs: Inputs, check: ReadsCheck) -> Iterator[str]:
     """The turn's own blind spots first, then those that every replay has."""
-    if finding.absent:
-        yield absent_inputs(finding.absent)
-    if finding.unchecked:
-        yield name_some([_shown(path) for path in finding.unchecked])
+    if check.absent:
+        yield absent_inputs(check.absent)
+    if check.unchecked:
+        yield name_some([_shown(path) for path in check.unchecked])
     if written := [_shown(read.path) for read in recorded.reads if read.written]:
         yield f"{name_some(written)} before the turn changed it"
     if any(read.by == "cells" for read in recorded.reads):
@@ -133,14 +135,6 @@ def _unchecked(recorded: RecordedTurn, inputs: Inputs, finding: Finding) -> Iter
 
 def _shown(path: str) -> str:
     return "a file whose name is masked" if is_hidden_name(path) else path
-
-
-def _listed(parts: list[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}"
-
-
-def _differing(one: dict[str, str], other: dict[str, str]) -> list[str]:
-    return sorted({name for name, _ in one.items() ^ other.items()})
 
 
 def _only_line_endings(inputs: Inputs, path: str, recorded: str) -> bool:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,21 +17,12 @@ from opencli_nb.conversation.model import Change, Json, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import ReplayError
 from opencli_nb.file_changes.private_files import without_private
-from opencli_nb.file_changes.versions import read_content
+from opencli_nb.file_changes.versions import MODIFIED, read_content, stamp_at
 from opencli_nb.file_changes.walk import RECORDING_HEADER
 from opencli_nb.masking.redaction import Redactor
 from opencli_nb.recording import format
 from opencli_nb.recording.copies import Copier
-from opencli_nb.recording.format import (
-    Header,
-    Key,
-    Output,
-    RecordedTurn,
-    attachment_key,
-    digest,
-    turn_name,
-    unrecorded_name,
-)
+from opencli_nb.recording.format import Header, Key, OutputFile, RecordedTurn, digest, turn_name
 from opencli_nb.recording.history import states_after
 from opencli_nb.recording.inputs import Hashes
 from opencli_nb.recording.notices import is_notice
@@ -43,13 +34,15 @@ from opencli_nb.recording.recording import ATTRIBUTES, Entry, disarm, encoded, i
 PREVIOUS = "previous"
 KEPT_PREVIOUS = 20
 
+_log = logging.getLogger(__name__)
+
 
 def key_of(turn: Turn, options: Json, functions: dict[str, str], folder: Path) -> Key:
     given = portable(options, folder)
     return Key(
         prompt=digest(portable(turn.prompt, folder)),
         options={name: digest(value) for name, value in given.items() if value},
-        attachments={attachment_key(item): item.digest for item in turn.attachments},
+        attachments={format.attachment_key(item): item.digest for item in turn.attachments},
         functions=functions,
     )
 
@@ -60,17 +53,20 @@ class Recorder:
     def __init__(
         self, path: Path, folder: Path, kept: list[RecordedTurn], old: Header | None
     ) -> None:
-        self.path, self.folder, self.turns = path, folder, list(kept)
+        self.path = path
+        self.folder = folder
+        self.turns = list(kept)
         self._known = states_after(kept)
-        self._title = old.title if old and kept else ""
-        self._scripted = bool(old and kept and old.scripted)
-        self._unrecorded = [after for after in old.unrecorded if after < len(kept)] if old else []
+        continued = old if old and kept else Header()
+        self._title = continued.title
+        self._scripted = continued.scripted
+        self._unrecorded = [after for after in continued.unrecorded if after < len(kept)]
         self._redactor = Redactor()
         self._stale = False  # files of a replaced recording are still there
 
     def add(self, recorded: RecordedTurn, before: Hashes, after: Hashes) -> None:
         """Mask, complete and write a live turn. `before` and `after` are the inputs around it."""
-        turn, options = recorded.turn, recorded.options
+        turn = recorded.turn
         copy = portable(turn, self.folder)
         disarm(copy)
         (copy,) = without_private([copy], self.folder)
@@ -78,7 +74,8 @@ class Recorder:
         copy.steps = [step for step in copy.steps if not is_notice(step)]
         for step in copy.steps:
             step.text = portable_answer(step.text)
-        given = portable({name: value for name, value in options.items() if value}, self.folder)
+        options = {name: value for name, value in recorded.options.items() if value}
+        given = portable(options, self.folder)
         self._redactor.report.clear()
         copier = Copier(recorded, self.turns, before, self.folder, self._redactor)
         # A secret that only the conversation gives away is then known in the files too.
@@ -88,8 +85,7 @@ class Recorder:
         recorded.inputs = dict(before.items())
         hide_names(recorded, self._redactor)
         whole = recorded.inputs
-        differing = sorted({path for path, _ in whole.items() ^ self._known.items()})
-        recorded.inputs = {path: whole.get(path) for path in differing}
+        recorded.inputs = {path: whole.get(path) for path in format.differing(whole, self._known)}
         recorded.masked = dict(self._redactor.report)
         content = encoded(recorded)
         if len(content) > format.LARGEST_TURN or len(recorded.outputs) > format.MOST_OUTPUTS:
@@ -100,7 +96,8 @@ class Recorder:
         self._scripted |= places.in_demo()
         turns = [*self.turns, recorded]
         write_entries([(turn_name(len(turns)), content), self._header(turns)], self.path)
-        self.turns, self._known = turns, states_after(turns)
+        self.turns = turns
+        self._known = states_after(turns)
         self._drop_unused()
 
     def _files(
@@ -113,35 +110,33 @@ class Recorder:
     ) -> Iterator[Entry]:
         """Fill in `recorded.outputs`, and give the copies to keep."""
         moves = {c.path: c.old_path for c in changes if c.old_path and c.old_path in before}
-        paths = {path for change in changes for path in (change.path, change.old_path) if path}
+        paths = {path for change in changes for path in change.paths}
         # An older recording's output that was written again may look unchanged.
         paths |= {path for path in recorded.leftovers if self._written_since(path, recorded.turn)}
         room = format.LARGEST_TOTAL
         for path in sorted(paths & (before.keys() | after.keys())):
-            output = Output(path=path, before=before.get(path), after=after.get(path))
+            output = OutputFile(path=path, before=before.get(path), after=after.get(path))
             content = self._content(output) if output.after else None
-            leaves = output.kind == "link" and not link_stays_inside(
-                path, os.fsdecode(content or b"")
-            )
+            is_link = output.kind == "link"
+            leaves = is_link and not link_stays_inside(path, os.fsdecode(content or b""))
             if leaves or not format.may_write(path):
                 recorded.ignored.append(path)
                 continue
             recorded.outputs.append(output)
-            if (
-                path in moves
-                and before[moves[path]] == output.after
-                and format.may_write(moves[path])
-            ):
-                output.moved_from = moves[path]
-            elif content is not None and (room := room - len(content)) >= 0:
-                stored = copier.copy(output, content)
+            old_path = moves.get(path)
+            if old_path and before[old_path] == output.after and format.may_write(old_path):
+                output.moved_from = old_path
+            elif content is not None:
+                room -= len(content)
+                stored = copier.copy(output, content) if room >= 0 else None
                 if stored is not None:
                     yield f"files/{output.stored}", stored
-        yield from [ATTRIBUTES] if any(output.stored for output in recorded.outputs) else []
+        if any(output.stored for output in recorded.outputs):
+            yield ATTRIBUTES
 
-    def _content(self, output: Output) -> bytes | None:
+    def _content(self, output: OutputFile) -> bytes | None:
         file = self.folder / output.path
-        with suppress(OSError):
+        try:
             status = file.lstat()
             if stat.S_ISLNK(status.st_mode):
                 output.kind = "link"
@@ -149,12 +144,13 @@ class Recorder:
                 output.kind = "executable"
             if status.st_size <= format.LARGEST_FILE:
                 return read_content(file, status.st_mode)
+        except OSError as error:
+            _log.info("The recording gets no copy of %s: %s", file, error)
         return None
 
     def _written_since(self, path: str, turn: Turn) -> bool:
-        with suppress(OSError):
-            return (self.folder / path).lstat().st_mtime >= (turn.started or 0) - 0.01
-        return False
+        stamp = stamp_at(self.folder / path)
+        return stamp is not None and stamp[MODIFIED] / 1e9 >= (turn.started or 0) - 0.01
 
     def _header(self, turns: list[RecordedTurn]) -> Entry:
         near = format.are_near(self.path, self.folder)
@@ -169,7 +165,8 @@ class Recorder:
 
     def _make_room(self) -> None:
         """Set aside whatever follows our turns, so that the recording is whole at every moment."""
-        ours, on_disk = [recorded.turn.id for recorded in self.turns], self._ids_on_disk()
+        ours = [recorded.turn.id for recorded in self.turns]
+        on_disk = self._ids_on_disk()
         if on_disk == ours:
             return
         if ours and (on_disk or [])[: len(ours)] != ours:
@@ -179,10 +176,12 @@ class Recorder:
         write_entries([self._header(self.turns)], self.path)
 
     def _ids_on_disk(self) -> list[str] | None:
-        with suppress(OSError, ValueError, RecursionError):
+        try:
             header = (self.path / RECORDING_HEADER).read_text("utf-8-sig")
             return msgspec.json.decode(header, type=Header).turns
-        return None
+        except (OSError, ValueError, RecursionError) as error:
+            _log.debug("There is no recording to continue: %s", error)
+            return None
 
     def _set_aside(self) -> None:
         # Kept out of git: it is there in case the old recording was never committed.
@@ -204,7 +203,7 @@ class Recorder:
             return
         used = {f"files/{output.stored}" for turn in self.turns for output in turn.outputs}
         used |= {turn_name(number) for number in range(1, len(self.turns) + 1)}
-        used |= {unrecorded_name(number) for number in range(1, len(self._unrecorded) + 1)}
+        used |= {format.unrecorded_name(number) for number in range(1, len(self._unrecorded) + 1)}
         patterns = ("turns/[0-9]*.json", "unrecorded/[0-9]*.json", "files/" + "?" * 40)
         for file in [file for pattern in patterns for file in self.path.glob(pattern)]:
             if file.relative_to(self.path).as_posix() not in used and not file.parent.is_symlink():

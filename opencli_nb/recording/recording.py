@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import codecs
 import io
-import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import msgspec
 from msgspec.structs import replace
@@ -28,17 +28,9 @@ T = TypeVar("T")
 Entry = tuple[str, bytes]  # a file of a recording, and its content
 # Git must not convert line endings: the copies are checked by their hashes.
 ATTRIBUTES: Entry = ("files/.gitattributes", b"* -text\n")
-_UNREADABLE = (
-    OSError,
-    EOFError,
-    RuntimeError,
-    ValueError,
-    OverflowError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_UNREADABLE = (OSError, EOFError, RuntimeError, ValueError, OverflowError, BadZipFile, zlib.error)
 # `zipfile` inflates the other kinds all at once, so a few kilobytes could fill the memory.
-_BOUNDED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_BOUNDED = (ZIP_STORED, ZIP_DEFLATED)
 
 
 class RecordingFiles:
@@ -82,13 +74,13 @@ class RecordingFiles:
         raise self.damaged(f"{name} is too large (over {limit / 2**20:,.0f} MB)")
 
     @cached_property
-    def _archive(self) -> tuple[zipfile.ZipFile, str] | None:
+    def _archive(self) -> tuple[ZipFile, str] | None:
         """The zip, and the folder inside it if someone zipped the recording's folder."""
         if self.path.is_dir():
             return None
         if self.path.stat().st_size > 2 * format.LARGEST_TOTAL:
             raise self.damaged("it is too large")
-        archive = zipfile.ZipFile(io.BytesIO(self.path.read_bytes()))
+        archive = ZipFile(io.BytesIO(self.path.read_bytes()))
         if any(member.compress_type not in _BOUNDED for member in archive.infolist()):
             raise self.damaged("it is not compressed the usual way (Deflate), so unzip it first")
         headers = [n for n in archive.namelist() if n.rpartition("/")[2] == RECORDING_HEADER]
@@ -102,10 +94,8 @@ class Recording(RecordingFiles):
         super().__init__(path)
         self._room = format.LARGEST_TOTAL
         if not (path.is_file() or is_recording(path)):
-            raise ReplayError(
-                f"{path} is not a recording: "
-                + (f"it has no {RECORDING_HEADER}." if path.exists() else "it does not exist.")
-            )
+            cause = f"it has no {RECORDING_HEADER}" if path.exists() else "it does not exist"
+            raise ReplayError(f"{path} is not a recording: {cause}.")
         version = self._decode(RECORDING_HEADER, Versioned).version
         refuse_newer(version, format.VERSION, path, ReplayError)
         self.header = self._decode(RECORDING_HEADER, Header)
@@ -118,10 +108,8 @@ class Recording(RecordingFiles):
     @property
     def all_turns(self) -> list[RecordedTurn]:
         """The recorded turns and the others, in the order in which they were taken."""
-        placed = [
-            *zip(self.header.unrecorded, self.unrecorded, strict=True),
-            *enumerate(self.turns),
-        ]
+        placed = list(zip(self.header.unrecorded, self.unrecorded, strict=True))
+        placed += enumerate(self.turns)
         return [recorded for _, recorded in sorted(placed, key=lambda pair: pair[0])]
 
     @property
@@ -146,7 +134,8 @@ class Recording(RecordingFiles):
         """The recording's own files and no others, the header last."""
         kept = {output.stored for turn in self.turns for output in turn.outputs if output.stored}
         yield from ((f"files/{stored}", self.file(stored)) for stored in sorted(kept))
-        yield from [ATTRIBUTES] if kept else []
+        if kept:
+            yield ATTRIBUTES
         yield from turn_entries(self.header, self.turns, self.unrecorded)
 
     def _checked(self, name: str) -> RecordedTurn:

@@ -13,7 +13,7 @@ from opencli_nb.conversation.model import Json, Replayed, Turn
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes.git_state import git_state
 from opencli_nb.masking.redaction import Report, has_mask
-from opencli_nb.recording import obstacles
+from opencli_nb.recording import obstacles, reasons
 from opencli_nb.recording.copies import files_report
 from opencli_nb.recording.format import VERSION, Key, RecordedTurn
 from opencli_nb.recording.history import History
@@ -23,24 +23,14 @@ from opencli_nb.recording.outputs import masked_error, plan_empty_folders, plan_
 from opencli_nb.recording.packing import write_entries
 from opencli_nb.recording.policy import replay_policy, why_only
 from opencli_nb.recording.portable import local
-from opencli_nb.recording.reads import Finding, Reads
-from opencli_nb.recording.reasons import (
-    absent_inputs,
-    input_differences,
-    key_differences,
-    read_difference,
-    what_was_checked,
-)
+from opencli_nb.recording.reads import Reads, ReadsCheck
 from opencli_nb.recording.recorder import PREVIOUS, Recorder, key_of
 from opencli_nb.recording.recording import Recording, RecordingFiles, is_recording
-from opencli_nb.recording.replayed_changes import replayed_changes
-from opencli_nb.recording.replayed_sharing import ReplayedSharing
+from opencli_nb.recording.replayed_changes import ReplayedSharing, replayed_changes
 from opencli_nb.text import name_some
 from opencli_nb.values.function_digests import function_digests
 
-_RECORDED_FIELDS = (
-    *("steps", "status", "started", "duration", "model", "usage", "changes", "todos", "value"),
-)
+_RECORDED_FIELDS = "steps status started duration model usage changes todos value".split()
 
 
 @dataclass
@@ -68,7 +58,8 @@ class Replayer:
         folder_inputs: bool = True,
         whole_answers: bool = False,
     ) -> None:
-        self._folder, self._notebook = folder.resolve(), notebook
+        self._folder = folder.resolve()
+        self._notebook = notebook
         self._policy = replay_policy(replay, record)
         self._inputs = Inputs(self._folder, inputs, whole_folder=folder_inputs)
         self._reads = Reads(self._inputs, notebook, instructions=folder_inputs)
@@ -121,7 +112,8 @@ class Replayer:
 
     def record(self, turn: Turn, options: Json, facts: Json) -> None:
         """Add a turn that succeeded. A failed one must not cost anyone the old recording."""
-        question, self._question = self._question, None
+        question = self._question
+        self._question = None
         if question is None:
             return
         if turn.status != "done":
@@ -158,7 +150,9 @@ class Replayer:
         run_code: Callable[[str], None] | None,
     ) -> str | None:
         """Replay the turn, or say why not."""
-        history, recording, now = self._history, self._recording, question.files
+        history = self._history
+        recording = self._recording
+        now = question.files
         if recording is None:
             return "nothing is recorded there"
         if history.position == len(history.turns):
@@ -167,12 +161,13 @@ class Replayer:
         if recorded.key is None:
             return "it is an export of a chat that was not recorded, so its inputs are unknown"
         history.ignored.update(self._inputs.drivers(now, self._notebook))
-        reasons = key_differences(recorded, question.key, turn, options, self._folder)
-        if reasons := reasons or input_differences(history, now, self._inputs):
-            return "; ".join(reasons)
-        finding = self._compare_reads(recorded, now)
-        if finding.difference:
-            return read_difference(finding)
+        changed = reasons.key_differences(recorded, question.key, turn, options, self._folder)
+        changed = changed or reasons.input_differences(history, now, self._inputs)
+        if changed:
+            return "; ".join(changed)
+        check = self._compare_reads(recorded, now)
+        if check.difference:
+            return reasons.read_difference(check)
         plan = plan_outputs(recording, history, now, self._folder)
         mode = options.get("mode") if self._inputs.whole_folder else "read"
         if obstacles.writes_in_read_mode(recorded, mode):
@@ -201,42 +196,44 @@ class Replayer:
                     run_code(source)
         replayed.changes = replayed_changes(replayed.changes, recorded.outputs, plan)
         self._sharing.mark(replayed.changes, history, now)
-        self._fill_in(turn, replayed, recording, finding)
+        self._fill_in(turn, replayed, recording, check)
         return None
 
-    def _fill_in(self, turn: Turn, replayed: Turn, recording: Recording, finding: Finding) -> None:
+    def _fill_in(self, turn: Turn, replayed: Turn, recording: Recording, check: ReadsCheck) -> None:
         recorded = recording.turns[self._history.position]
         for name in _RECORDED_FIELDS:
             setattr(turn, name, getattr(replayed, name))
         # Only this chat says what became of its recording.
         turn.steps = [step for step in turn.steps if not is_notice(step)]
         self._reads.mentions.follow(turn)
-        checked = what_was_checked(self._history, self._inputs, finding, turn)
-        checked += " Its model was scripted." if recording.header.scripted else ""
+        checked = reasons.what_was_checked(self._history, self._inputs, check, turn)
+        if recording.header.scripted:
+            checked += " Its model was scripted."
         turn.replayed = Replayed(
             recorded_at=recorded.recorded_at,
             checked=checked,
             # Version 1 never told its authors, and its recordings must go on replaying.
             masked_answer=has_mask(turn.text) and recorded.version > 1,
         )
-        if finding.absent:
-            text = f"Replayed without checking {absent_inputs(finding.absent)}."
+        if check.absent:
+            text = f"Replayed without checking {reasons.absent_inputs(check.absent)}."
             notify(turn, text, falls_short=True)
         if has_mask(turn.text):
             notify(turn, MASKED_ANSWER, falls_short=True)
 
-    def _compare_reads(self, recorded: RecordedTurn, now: Hashes) -> Finding:
+    def _compare_reads(self, recorded: RecordedTurn, now: Hashes) -> ReadsCheck:
         if recorded.version < 2:
-            return Finding()
-        history = self._history
-        of_the_run = (read for each in history.turns for read in each.reads)
+            return ReadsCheck()
+        of_the_run = (read for each in self._history.turns for read in each.reads)
         return self._reads.compare(recorded.reads, recorded.place, of_the_run, now)
 
     def _record(
         self, turn: Turn, options: Json, facts: Json, question: _Question
     ) -> tuple[RecordedTurn, list[str]]:
         """Also gives the ways in which a replay will fall short."""
-        history, inputs, before = self._history, self._inputs, question.files
+        history = self._history
+        inputs = self._inputs
+        before = question.files
         if self._broken:
             raise ReplayError("an earlier turn is missing from the recording")
         if not self._recorder:
@@ -250,7 +247,7 @@ class Replayer:
         after = before
         if turn.changes or leftovers or used_tools:
             after = history.as_recorded(inputs.scan())
-        changed = {path for c in turn.changes for path in (c.path, c.old_path) if path}
+        changed = {path for change in turn.changes for path in change.paths}
         counted = inputs.counted(before, ignored, changed)
         earlier = [read for each in self._recorder.turns for read in each.reads]
         covered = counted.keys() | (changed & (before.keys() | after.keys()))
@@ -290,7 +287,8 @@ class Replayer:
 def _usable_folder(path: Path, folder: Path) -> Path:
     """Where to record. A zip is unpacked beside itself, once."""
     if path.suffix.lower() == ".zip" and not path.is_dir():
-        archive, path = path, path.with_suffix("")
+        archive = path
+        path = archive.with_suffix("")
         if not path.exists():
             write_entries([*Recording(archive).entries()], path)
     occupied = path.is_file() or (path.is_dir() and any(p.name[0] != "." for p in path.iterdir()))

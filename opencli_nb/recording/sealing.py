@@ -7,6 +7,7 @@ one state to the next without holding either. docs/recording.md gives the layout
 from __future__ import annotations
 
 import hashlib
+import logging
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -14,11 +15,13 @@ from pathlib import Path
 from opencli_nb.file_changes.store import Store, store_path
 from opencli_nb.file_changes.versions import content_id
 from opencli_nb.recording import format
-from opencli_nb.recording.format import Output
+from opencli_nb.recording.format import OutputFile
 from opencli_nb.recording.inputs import Hashes
 from opencli_nb.recording.recording import RecordingFiles
 
 _NONCE = 32  # bytes
+
+_log = logging.getLogger(__name__)
 
 
 def seal(content: bytes, earlier: bytes) -> bytes:
@@ -28,7 +31,7 @@ def seal(content: bytes, earlier: bytes) -> bytes:
 
 
 def stored_content(
-    recording: RecordingFiles, output: Output, folder: Path | None, now: Hashes
+    recording: RecordingFiles, output: OutputFile, folder: Path | None, now: Hashes
 ) -> bytes | None:
     """What the recording has for `output`. None if it is sealed and cannot be opened here."""
     assert output.stored
@@ -39,7 +42,7 @@ def stored_content(
     if earlier is None:
         return None
     unpacker = zlib.decompressobj()
-    with suppress(zlib.error):
+    with suppress(zlib.error):  # which the error below reports
         packed = _enciphered(stored[_NONCE:], stored[:_NONCE], earlier)
         content = unpacker.decompress(packed, format.LARGEST_FILE + 1)
         if unpacker.eof:
@@ -55,11 +58,13 @@ def content_with_id(wanted: str, folder: Path | None, hashes: Hashes) -> bytes |
     if kept is not None:
         return kept
     for file in (folder / path for path, content in hashes.items() if content == wanted):
-        with suppress(OSError):
+        try:
             if file.is_file() and file.stat().st_size <= format.LARGEST_FILE:
                 content = file.read_bytes()
                 if content_id(content) == wanted:
                     return content
+        except OSError as error:
+            _log.debug("%s cannot open a sealed copy: %s", file, error)
     return None
 
 

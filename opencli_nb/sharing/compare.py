@@ -9,7 +9,7 @@ import pandas as pd
 from opencli_nb.conversation.model import Turn
 from opencli_nb.file_changes.private_files import withheld_paths
 from opencli_nb.masking.shown_tables import shown_table
-from opencli_nb.recording.format import RecordedTurn
+from opencli_nb.recording.format import RecordedTurn, differing
 from opencli_nb.text import name_some
 
 _TYPES = {
@@ -37,10 +37,10 @@ def compare(
 
 
 def _row(
-    number: int, one: RecordedTurn | None, other: RecordedTurn | None, note: str = ""
+    number: int, one: RecordedTurn | None, other: RecordedTurn | None, note: str
 ) -> dict[str, object]:
     ours, theirs = (recorded.turn if recorded else Turn(id="") for recorded in (one, other))
-    files = _files(one).items() ^ _files(other).items()
+    files = differing(_files(one), _files(other))
     both = bool(one and other)
     same = {
         "same_answer": both and ours.text == theirs.text,
@@ -52,14 +52,15 @@ def _row(
     elif ours.prompt != theirs.prompt:
         note = f"The prompts differ. {note}"
     exported = [recorded.turn for recorded in (one, other) if recorded and recorded.key is None]
-    if both and (private := withheld_paths(exported)):
+    private = withheld_paths(exported)
+    if both and private:
         note += f" Only the line counts of {name_some(private)} could be compared."
     return {
         "turn": number,
         "prompt": ours.prompt or theirs.prompt,
         "same": all(same.values()),
         **same,
-        "different_files": sorted({path for path, _ in files}),
+        "different_files": files,
         "answer": ours.text if one else None,
         "other_answer": theirs.text if other else None,
         "cost_usd": ours.usage.cost_usd,
@@ -73,7 +74,6 @@ def _files(recorded: RecordedTurn | None) -> dict[str, str | None]:
     if recorded is None:
         return {}
     if recorded.key is None:
-        return {
-            c.path: f"{c.action} +{c.added} -{c.removed} {c.diff}" for c in recorded.turn.changes
-        }
+        changes = recorded.turn.changes
+        return {c.path: f"{c.action} +{c.added} -{c.removed} {c.diff}" for c in changes}
     return {out.path: out.stored if out.portable else out.after for out in recorded.outputs}

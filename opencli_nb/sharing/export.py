@@ -170,15 +170,12 @@ def _write_zip(
     redactor: Redactor | None,
 ) -> Exported:
     from opencli_nb.recording.obstacles import shortfalls_of
-    from opencli_nb.recording.packing import pack_recording, write_recording
+    from opencli_nb.recording.packing import pack_recording
     from opencli_nb.recording.recording import Recording
 
-    report = redactor.report if redactor else None
-    if not recording:
-        write_recording(conversation, path, redactor=redactor)
-        return Exported(path, report, FilesReport(withheld_paths(conversation.turns)))
     files = pack_recording(conversation, recording, path, redactor=redactor, folder=folder)
-    return Exported(path, report, files, tuple(shortfalls_of(Recording(path), folder or path)))
+    shortfalls = tuple(shortfalls_of(Recording(path), folder or path)) if recording else ()
+    return Exported(path, redactor.report if redactor else None, files, shortfalls)
 
 
 def _open(source: Source) -> tuple[Conversation, Path | None, Path | None]:

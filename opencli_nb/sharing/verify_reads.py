@@ -11,7 +11,7 @@ from opencli_nb.recording.fingerprints import Fingerprints, TooMuch
 from opencli_nb.recording.format import Read, RecordedTurn
 from opencli_nb.recording.inputs import Inputs
 from opencli_nb.recording.mentions import place_of
-from opencli_nb.recording.reads import Finding, Reads
+from opencli_nb.recording.reads import Reads, ReadsCheck
 
 
 def levels_above(turns: list[RecordedTurn]) -> int:
@@ -24,7 +24,9 @@ class ReadFiles:
     """Beyond the folder, a stranger's recording gets only what is as recorded."""
 
     def __init__(self, source: Inputs, turns: list[RecordedTurn], folder: Path) -> None:
-        self._source, self._turns, self._folder = source.folder, turns, folder
+        self._source = source.folder
+        self._turns = turns
+        self._folder = folder
         self._reads = Reads(source, notebook=None, instructions=False)
 
     def lay_out(self, position: int) -> list[str]:
@@ -46,13 +48,13 @@ class ReadFiles:
                 differing += self._compare([read], recorded).not_as_recorded
             else:
                 foreign.append(read)
-        finding = self._compare(foreign, recorded)
+        check = self._compare(foreign, recorded)
         for read in foreign:
-            if read.path in finding.same:
+            if read.path in check.same:
                 self._copy(read, prints)
-        return differing + finding.not_as_recorded
+        return differing + check.not_as_recorded
 
-    def _compare(self, reads: list[Read], recorded: RecordedTurn) -> Finding:
+    def _compare(self, reads: list[Read], recorded: RecordedTurn) -> ReadsCheck:
         return self._reads.compare(reads, recorded.place, of_the_run=())
 
     def _copy(self, read: Read, prints: Fingerprints) -> None:
