@@ -149,7 +149,7 @@ class Tables:
             "model": texts_or_null(file.model for file in files),
             "started": _timestamps(np.array([file.started for file in files], "d")),
             "last_active": _timestamps(self._last_active),
-            "last_answer": texts_or_null(file.last_answer for file in files),
+            "last_answer": texts_or_null(file.answer.text for file in files),
             "forked_from": texts_or_null(sums.parents),
             "path": texts_or_null(file.path for file in files),
             "cost_usd": pa.array(sums.cost_usd, MONEY),

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
+from stringzilla import find
 
 from opencli_nb.transcripts.records import Block, Record
 
@@ -20,11 +21,20 @@ from opencli_nb.transcripts.records import Block, Record
 UNREADABLE = (ValueError, RecursionError)
 MOST_FALSE_STARTS = 200  # in one damaged line; each costs a pass over it
 
-decode_record = msgspec.json.Decoder(Record).decode
+_decode_record = msgspec.json.Decoder(Record).decode
+_type_info = cache(msgspec.inspect.type_info)
 _OBJECT_START = re.compile(r'\{\s*"\w+"\s*:')
 _AFTER_A_RECORD = re.compile(r"\s*(\{|\0|\Z)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _DROP = object()
+# Quotes inside JSON strings are escaped, so nothing that a person or a tool wrote can match these.
+_starts_without_usage = re.compile(
+    rb'\{"(?:type":"api-request'
+    rb'|parentUuid":[^{]*+\{'
+    rb'(?:"role":"user","content":\[\{"(?:tool_use_id|type":"tool_result)"'
+    rb'|(?<="attachment":\{)"type":"(?!queued_command)))'
+).match
+_END_OF_TOTALS = (b'Cost":false}\n', b'Cost":true}\n')
 
 
 class Line(msgspec.Struct, gc=False):
@@ -35,16 +45,29 @@ class Line(msgspec.Struct, gc=False):
 def read_line(line: bytes) -> Line:
     """Every whole record in a line, and what is wrong with it, if anything."""
     try:
-        return Line([decode_record(line)])
+        return Line([_decode_record(line)])
     except UNREADABLE:
         return _salvage(line.decode("utf-8-sig", errors="replace"))
+
+
+def is_without_usage(line: bytes) -> bool:
+    """Whether it is a logged request, a tool's result or material for the prompt, and no more.
+
+    Most bytes are in such lines, and this tells without parsing. In doubt the answer is no, which
+    only costs time: after a crash, a line may start as one of those and end as another record.
+    """
+    return (
+        _starts_without_usage(line) is not None
+        and find(line, b'{"parentUuid":', 1) < 0  # several times quicker than `bytes.find`
+        and not line.endswith(_END_OF_TOTALS)
+    )
 
 
 def read_value(raw: msgspec.Raw) -> Any:
     """A part of a record that was left unparsed; None if it cannot be read."""
     with suppress(*UNREADABLE):
         return msgspec.json.decode(raw)
-    with suppress(*UNREADABLE):
+    with suppress(*UNREADABLE):  # bad bytes and half an emoji can be replaced
         return msgspec.json.decode(_encode(json.loads(bytes(raw).decode(errors="replace"))))
     return None
 
@@ -84,7 +107,7 @@ def _salvage(text: str) -> Line:
             value, position = decoder.raw_decode(text, start.start())
             # An object that a comma or a bracket follows is a part of a record that was cut off.
             if _AFTER_A_RECORD.match(text, position):
-                records.append(decode_record(_encode(_conform(value, _shape()))))
+                records.append(_decode_record(_encode(_conform(value, _type_info(Record)))))
                 outside.append(text[kept_until : start.start()])
                 kept_until = position
         except UNREADABLE:
@@ -92,14 +115,17 @@ def _salvage(text: str) -> Line:
             false_starts += 1
     lost = "".join([*outside, text[kept_until:]]).strip()
     if not lost:
-        return Line(records, f"{len(records)} records on one line; all kept" * (len(records) > 1))
+        crowded = f"{len(records)} records on one line; all kept" if len(records) > 1 else ""
+        return Line(records, crowded)
     what = "NUL bytes" if not lost.strip("\0") else "characters that are not a whole record"
-    return Line(records, f"{len(lost):,} {what}" + "; the rest was kept" * bool(records))
+    kept = "; the rest was kept" if records else ""
+    return Line(records, f"{len(lost):,} {what}{kept}")
 
 
 def _number(text: str) -> int | float | None:
     """None for NaN and for one beyond a float's range, which could not be written back."""
-    if not math.isfinite(number := float(text)):
+    number = float(text)
+    if not math.isfinite(number):
         return None
     return int(text) if text.lstrip("-").isdigit() else number
 
@@ -107,11 +133,6 @@ def _number(text: str) -> int | float | None:
 def _encode(value: Any) -> bytes:
     """JSON that msgspec accepts: half an emoji becomes the replacement character."""
     return _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)).encode()
-
-
-@cache
-def _shape() -> msgspec.inspect.Type:
-    return msgspec.inspect.type_info(Record)
 
 
 def _conform(value: Any, shape: msgspec.inspect.Type) -> Any:
@@ -127,7 +148,8 @@ def _conform(value: Any, shape: msgspec.inspect.Type) -> Any:
         case kinds.DictType(value_type=inner), dict():
             return _kept({name: _conform(item, inner) for name, item in value.items()})
         case kinds.ListType(item_type=inner), list():
-            return [each for item in value if (each := _conform(item, inner)) is not _DROP]
+            fitted = (_conform(item, inner) for item in value)
+            return [each for each in fitted if each is not _DROP]
         case kinds.IntType(lt=limit), _:
             with suppress(ValueError):
                 number = msgspec.convert(value, int, strict=False)
@@ -135,7 +157,9 @@ def _conform(value: Any, shape: msgspec.inspect.Type) -> Any:
         case kinds.FloatType(lt=limit), int() | float() if not isinstance(value, bool):
             return value if 0 <= value < (limit or 0) else _DROP
         case kinds.DateTimeType(), _:
-            return _as_time(value)
+            with suppress(ValueError):
+                moment = msgspec.convert(value, datetime)
+                return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
         case (
             (kinds.RawType(), _)
             | (kinds.StrType(), str())
@@ -149,11 +173,3 @@ def _conform(value: Any, shape: msgspec.inspect.Type) -> Any:
 
 def _kept(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not _DROP}
-
-
-def _as_time(value: Any) -> Any:
-    try:
-        moment = msgspec.convert(value, datetime)
-    except ValueError:
-        return _DROP
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).isoformat()

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from msgspec import Struct
 
+from opencli_nb.conversation.answers import Answer
+from opencli_nb.conversation.pricing import NO_MODEL
 from opencli_nb.conversation.prompts import STARTS_A_TURN, makes_a_title, title_from_prompt
-from opencli_nb.transcripts.decoding import read_line
-from opencli_nb.transcripts.last_answer import LastAnswer
+from opencli_nb.conversation.tools import ToolCall
+from opencli_nb.transcripts.decoding import is_without_usage, read_line
 from opencli_nb.transcripts.paths import SUFFIX
 from opencli_nb.transcripts.records import (
     BEST_TITLE,
     TITLE_TYPES,
     Block,
     Record,
-    stored_title,
     title_rank,
     title_type,
-    user_blocks,
-    what_user_said,
 )
-from opencli_nb.transcripts.skipping import is_without_usage
 
 LastStep = Literal["answer", "tool", "input"]  # "input": the model has something to answer
 Ending = Literal["done", "stopped", "failed", "unfinished"]
@@ -32,7 +31,7 @@ Ending = Literal["done", "stopped", "failed", "unfinished"]
 _FIRST_BLOCK = 1 << 13
 _PATIENCE = 1 << 20  # bytes to go on for a better title or an answer, once a message is found
 _TITLE_ENDS = (b'title"', b'"summary"')
-_TYPED_ANSWER = "StructuredOutput"  # the one call with which a turn ends well
+_log = logging.getLogger(__name__)
 
 
 class Glance(Struct, kw_only=True, gc=False):
@@ -60,7 +59,8 @@ def glance(path: str | Path) -> Glance | None:
             if seen.last_step is None:
                 return None
             _read_start(file, seen, titles)
-    except OSError:
+    except OSError as error:
+        _log.debug("A transcript is left off the list: %s", error)
         return None
     seen.title_type = title_type(titles)
     seen.title = titles.get(seen.title_type, seen.title)
@@ -77,23 +77,60 @@ def last_message_time(path: Path) -> float:
 
 def _read_end(file: BinaryIO, size: int, seen: Glance, titles: dict[str, str]) -> None:
     patience = _PATIENCE
-    answer = LastAnswer()
+    run: list[Record] = []  # the main agent's, from its last text back to where that run began
+    is_whole = False
     for lines in _lines_backwards(file, size):
         for line in lines:
             patience -= len(line) if seen.last_step else 0
-            is_needless = answer.is_whole or (answer.is_found and is_without_usage(line))
+            is_needless = is_whole or (run and is_without_usage(line))
             if is_needless and not any(end in line[:40] for end in _TITLE_ENDS):
                 continue
             for record in reversed(read_line(line).records):
                 if record.type in TITLE_TYPES:
-                    titles.setdefault(record.type, stored_title(record))
-                elif not record.is_sidechain and not answer.is_whole:
-                    if not answer.is_found:
+                    titles.setdefault(record.type, record.title)
+                elif not record.is_sidechain and not is_whole:
+                    if not run:
                         _note_late_message(record, seen)
-                    answer.add(record)
-        if answer.is_whole or patience < 0:
+                    if run or _has_an_answer(record):
+                        run.append(record)
+                        is_whole = _ends_a_run(record)
+        if is_whole or patience < 0:
             break
-    seen.last_answer = answer.text
+    seen.last_answer = _answer_in(reversed(run))
+
+
+def _has_an_answer(record: Record) -> bool:
+    if record.type != "assistant" or not record.message or record.message.model == NO_MODEL:
+        return False
+    return any(block.type == "text" and block.text.strip() for block in record.blocks())
+
+
+def _ends_a_run(record: Record) -> bool:
+    if any(block.type in ("tool_use", "tool_result") for block in record.blocks()):
+        return True
+    return record.type == "user" and record.said()[0] in STARTS_A_TURN
+
+
+def _answer_in(records: Iterable[Record]) -> str:
+    answer = Answer()
+    said: set[tuple[str, str]] = set()  # by response, as its lines may be there twice
+    for record in records:
+        if record.type == "assistant" and record.message:
+            response = record.message.id or record.uuid
+            for block in record.blocks():
+                is_text = block.type == "text" and block.text
+                if block.type == "tool_use":
+                    answer.end()
+                elif is_text and record.message.model == NO_MODEL:
+                    answer.interrupt()
+                elif is_text and (response, block.text) not in said:
+                    said.add((response, block.text))
+                    answer.add(block.text, response)
+        elif record.asks_for_the_rest():
+            answer.cut()
+        elif record.notice() or record.said()[0] != "context":
+            answer.interrupt()
+    return answer.text
 
 
 def _note_late_message(record: Record, seen: Glance) -> None:
@@ -104,9 +141,8 @@ def _note_late_message(record: Record, seen: Glance) -> None:
         if seen.ending is None:
             _note_ending(record, blocks, seen)
     elif record.type == "user":
-        blocks = user_blocks(record)
-        said, text = what_user_said(record, blocks)
-        has_result = any(block.type == "tool_result" for block in blocks)
+        said, text = record.said()
+        has_result = any(block.type == "tool_result" for block in record.blocks())
         if said == "context" and not has_result:
             return
         step = "input" if has_result or said in ("prompt", "background", "feedback") else "answer"
@@ -119,16 +155,17 @@ def _note_late_message(record: Record, seen: Glance) -> None:
         return
     if seen.last_step is None:
         seen.last_step = step
-        seen.last_active = record.timestamp.timestamp() if record.timestamp else 0
+        seen.last_active = record.time
 
 
 def _note_ending(record: Record, blocks: list[Block], seen: Glance) -> None:
+    calls = (ToolCall(block.name, {}) for block in blocks if block.type == "tool_use")
     if record.is_api_error_message:
         seen.ending = "failed"
         seen.error = "\n".join(block.text for block in blocks)
-    elif any(block.type == "tool_use" and block.name != _TYPED_ANSWER for block in blocks):
+    elif any(call.kind != "answer" for call in calls):  # a typed answer ends a turn well
         seen.ending = "unfinished"
-    elif record.message and record.message.model != "<synthetic>":
+    elif record.message and record.message.model != NO_MODEL:
         seen.ending = "done"
 
 
@@ -143,9 +180,9 @@ def _read_start(file: BinaryIO, seen: Glance, titles: dict[str, str]) -> None:
             seen.folder = seen.folder or record.cwd
             seen.entrypoint = seen.entrypoint or record.entrypoint
             if record.type in TITLE_TYPES:
-                early_titles[record.type] = stored_title(record)
-            elif best < BEST_TITLE and not record.is_sidechain and (blocks := user_blocks(record)):
-                said, text = what_user_said(record, blocks)
+                early_titles[record.type] = record.title
+            elif best < BEST_TITLE and not record.is_sidechain and record.user_blocks():
+                said, text = record.said()
                 has_begun |= said in STARTS_A_TURN
                 if (rank := title_rank(said, text)) > best:
                     best = rank
@@ -159,11 +196,14 @@ def _read_start(file: BinaryIO, seen: Glance, titles: dict[str, str]) -> None:
 
 def _lines_backwards(file: BinaryIO, size: int) -> Iterator[list[bytes]]:
     """Whole lines, newest first, in ever larger batches."""
-    end, block, rest = size, _FIRST_BLOCK, b""
+    end = size
+    block = _FIRST_BLOCK
+    rest = b""
     while end:
         start = max(0, end - block)
         file.seek(start)
         lines = (file.read(end - start) + rest).split(b"\n")
         rest = lines.pop(0) if start else b""
         yield [line for line in reversed(lines) if line]
-        end, block = start, block * 2
+        end = start
+        block *= 2

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import time
-from contextlib import suppress
 from pathlib import Path
 
-import msgspec
+from msgspec import json, structs
 
 from opencli_nb.conversation import prompts
 from opencli_nb.conversation.answers import FALLBACKS, Answer, Fallbacks
@@ -31,18 +31,14 @@ from opencli_nb.transcripts.records import (
     TITLE_TYPES,
     UNNAMED_AGENT,
     Block,
-    Message,
+    FullMessage,
     PricedNumbers,
     Record,
-    asks_for_the_rest,
-    stored_title,
-    system_notice,
     title_rank,
     title_type,
-    user_blocks,
-    was_denied,
-    what_user_said,
 )
+
+_log = logging.getLogger(__name__)
 
 
 def read_conversation(path: Path | str, prices: OwnPrices | None = None) -> Conversation:
@@ -66,7 +62,7 @@ def read_conversation(path: Path | str, prices: OwnPrices | None = None) -> Conv
 
 def step_of(block: Block, step_id: str, thinking_display: str | None = None) -> Step | None:
     """The step for one block of a response."""
-    values = msgspec.structs.asdict(block)
+    values = structs.asdict(block)
     if block.type == "tool_use":
         arguments = read_value(block.input)
         values["input"] = arguments if isinstance(arguments, dict) else {}
@@ -75,26 +71,28 @@ def step_of(block: Block, step_id: str, thinking_display: str | None = None) -> 
 
 def put_result(step: Step, record: Record, result: Block, folder: str) -> None:
     """Finish a call with its stored result."""
-    if result.is_error and was_denied(record, result):
+    if record.denies(result):
         step.status = "denied"
-    content, details = read_value(result.content), record.tool_use_result
+    content = read_value(result.content)
+    details = record.tool_use_result
     finish_step(step, content, is_error=bool(result.is_error), details=details, folder=folder)
     if record.tool_call_ended == "stopped_during_run":
         step.status = "stopped"
     if record.timestamp and step.timestamp:
-        step.duration = max(0, round(record.timestamp.timestamp() - step.timestamp, 3))
+        step.duration = max(0, round(record.time - step.timestamp, 3))
 
 
 def _title(records: list[Record]) -> str:
-    stored = {record.type: stored_title(record) for record in records if record.type in TITLE_TYPES}
+    stored = {record.type: record.title for record in records if record.type in TITLE_TYPES}
+    said = (record.said() for record in records if not record.is_sidechain)
     title = ""
     best = 0
-    for record in records:
-        if best < BEST_TITLE and not record.is_sidechain:
-            said, text = what_user_said(record, user_blocks(record))
-            if (rank := title_rank(said, text)) > best:
-                best = rank
-                title = prompts.title_from_prompt(text)
+    for kind, text in said:
+        if (rank := title_rank(kind, text)) > best:
+            best = rank
+            title = prompts.title_from_prompt(text)
+        if best == BEST_TITLE:
+            break
     return stored.get(title_type(stored), title)
 
 
@@ -108,10 +106,8 @@ def _current_branch(records: list[Record]) -> list[Record]:
             position[record.uuid] = len(chain)
             chain.append(record)
     position.pop("", None)
-    messages = [
-        index for index, record in enumerate(chain) if record.message or user_blocks(record)
-    ]
-    index = messages[-1] if messages else -1
+    messages = (n for n, record in enumerate(chain) if record.message or record.user_blocks())
+    index = max(messages, default=-1)
     current: set[int] = set()
     while index >= 0 and index not in current:
         current.add(index)
@@ -125,15 +121,14 @@ def _current_branch(records: list[Record]) -> list[Record]:
     return [
         record
         for index, record in enumerate(chain)
-        if index in current or _belongs_with(record.message, responses)
+        if index in current or _belongs_with(record, responses)
     ]
 
 
-def _belongs_with(message: Message | None, responses: set[str]) -> bool:
+def _belongs_with(record: Record, responses: set[str]) -> bool:
     """Results are all let through, since one whose call is on another branch finds no step."""
-    return message is not None and (
-        message.id in responses or any(block.type == "tool_result" for block in message.blocks())
-    )
+    has_result = any(block.type == "tool_result" for block in record.blocks())
+    return has_result or (record.message is not None and record.message.id in responses)
 
 
 def _subagents(path: Path, records: list[Record]) -> dict[str, tuple[str, list[Record]]]:
@@ -143,14 +138,18 @@ def _subagents(path: Path, records: list[Record]) -> dict[str, tuple[str, list[R
         if record.is_sidechain:
             agents.setdefault(record.agent_id or UNNAMED_AGENT, ("", []))[1].append(record)
     for file in subagent_files(path):
-        call = ""
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            call = str(
-                msgspec.json.decode(file.with_suffix(".meta.json").read_bytes())["toolUseId"]
-            )
-        with suppress(OSError):
-            agents[owner_of(str(file))[1]] = call, list(records_in(file))
+        try:
+            agents[owner_of(str(file))[1]] = _starting_call(file), list(records_in(file))
+        except OSError as error:  # `problems` reports it
+            _log.debug("A subagent is left out: %s", error)
     return agents
+
+
+def _starting_call(subagent: Path) -> str:
+    try:
+        return str(json.decode(subagent.with_suffix(".meta.json").read_bytes())["toolUseId"])
+    except (OSError, ValueError, KeyError, TypeError):  # older versions do not store it
+        return ""
 
 
 class _Builder:
@@ -170,22 +169,20 @@ class _Builder:
 
     def add(self, record: Record, under: tuple[Turn, Step] | None = None, agent: str = "") -> None:
         """Add a record of the main agent, or of the subagent that the call `under` started."""
-        if record.timestamp:
-            self._clock = record.timestamp.timestamp()
+        self._clock = record.time or self._clock
         steps: list[Step] = []
-        blocks = user_blocks(record)
+        blocks = record.user_blocks()
         if record.type == "assistant" and record.message:
-            steps = self._response(
-                record, record.message, under[0] if under else self._turn(record)
-            )
+            turn = under[0] if under else self._turn(record)
+            steps = self._response(record, record.message, turn)
         elif any(block.type == "tool_result" for block in blocks):
             self._results(record, blocks)
-        elif asks_for_the_rest(record) and not under:
+        elif record.asks_for_the_rest() and not under:
             self._answer.cut()
         elif blocks and not under:
             steps = self._user(record, blocks)
-        elif not under and (notice := system_notice(record)):
-            steps = [Step(id=record.uuid, kind="notice", text=notice)]
+        elif record.notice() and not under:
+            steps = [Step(id=record.uuid, kind="notice", text=record.notice())]
             if record.subtype in FALLBACKS:
                 self._fallbacks.add(record.original_model, record.fallback_model)
         for step in steps:
@@ -194,7 +191,8 @@ class _Builder:
             turn = under[0] if under else self._turn(record)
             step.timestamp = self._clock
             if under:
-                step.parent, step.agent_id = under[1].id, agent
+                step.parent = under[1].id
+                step.agent_id = agent
             if step.kind == "tool":
                 if step.id in self._calls:
                     continue
@@ -219,10 +217,9 @@ class _Builder:
             ends = [s.timestamp + (s.duration or 0) for s in turn.steps if s.timestamp]
             if ends and turn.started:
                 turn.duration = max(0, round(max(ends) - turn.started, 3))
+            is_over = turn is not self._turns[-1] or turn.status != "done"
             for step in turn.steps:
-                if step.status == "running" and (
-                    turn is not self._turns[-1] or turn.status != "done"
-                ):
+                if step.status == "running" and is_over:
                     step.status = "stopped"
         return self._turns
 
@@ -250,7 +247,7 @@ class _Builder:
         added = False
         for record in records:
             if not record.parent_uuid and (not under or agent == UNNAMED_AGENT):
-                brief = "\n".join(block.text for block in user_blocks(record))
+                brief = "\n".join(block.text for block in record.user_blocks())
                 under = self._calls.get(self._call_of_brief.get(brief, ""), under)
             if under:
                 self.add(record, under, agent)
@@ -267,7 +264,7 @@ class _Builder:
         return self._turns[-1]
 
     def _user(self, record: Record, blocks: list[Block]) -> list[Step]:
-        said, text = what_user_said(record, blocks)
+        said, text = record.said()
         if said in ("prompt", "command"):
             turn = self._start_turn(record, text)
             turn.attachments = _attachments(blocks)
@@ -281,35 +278,37 @@ class _Builder:
         shown = said not in ("context", "stop")
         return [Step(id=f"{record.uuid}:0", kind=kind, text=text)] if shown else []
 
-    def _response(self, record: Record, message: Message, turn: Turn) -> list[Step]:
+    def _response(self, record: Record, message: FullMessage, turn: Turn) -> list[Step]:
         name = record.uuid or len(turn.steps)
-        steps = [
-            step
-            for index, block in enumerate(message.blocks())
-            if (step := step_of(block, f"{name}:{index}", record.thinking_display))
-            if step.text or step.kind == "tool"
-        ]
+        key = message.id or record.uuid
+        steps = []
+        for index, block in enumerate(message.blocks()):
+            step = step_of(block, f"{name}:{index}", record.thinking_display)
+            if step and (step.text or step.kind == "tool"):
+                steps.append(step)
         if record.is_api_error_message and not record.is_sidechain:
-            turn.status, turn.error = "failed", "\n".join(step.text for step in steps)
+            turn.status = "failed"
+            turn.error = "\n".join(step.text for step in steps)
             return []
         if message.model == NO_MODEL and not record.is_imported:
             return [Step(id=step.id, kind="notice", text=step.text) for step in steps if step.text]
         if not record.is_sidechain:
-            turn.model, turn.status, turn.error = message.model, "done", ""
+            turn.model = message.model
+            turn.status = "done"
+            turn.error = ""
             turn.fallback_from = self._fallbacks.replaced_by(message.model)
         if message.usage and not record.is_imported:
-            key = message.id or record.uuid
             self._count(turn, key, message.usage.priced_numbers(message.model))
             for advice_key, numbers in message.usage.advice(key).items():
                 self._count(turn, advice_key, numbers)
-        return [step for step in steps if self._is_new(step, message.id or record.uuid)]
+        return [step for step in steps if not (key and step.text) or self._is_new(step, key)]
 
     def _is_new(self, step: Step, response: str) -> bool:
         """A response may be written again under new line ids, as it grows."""
         said = response, step.kind, step.text
-        is_repeat = bool(response and step.text) and said in self._said
+        is_new = said not in self._said
         self._said.add(said)
-        return not is_repeat
+        return is_new
 
     def _count(self, turn: Turn, key: str, numbers: PricedNumbers) -> None:
         tokens = Tokens(*numbers[1:])
@@ -341,11 +340,13 @@ def _attachments(blocks: list[Block]) -> list[Attachment]:
     found: list[Attachment] = []
     named: Attachment | None = None  # the attachment just before, which a picture belongs to
     for block in blocks:
-        match read_value(block.source) if block.type == "image" else None:
+        source = read_value(block.source) if block.type == "image" else None
+        match source:
             case {"media_type": str(kind), "data": str(data)}:
                 if not named:
                     found.append(Attachment(name="picture", kind="image"))
                 found[-1].image = Image(kind, data)
-        if named := None if block is blocks[-1] else prompts.read_attachment(block.text):
+        named = None if block is blocks[-1] else prompts.read_attachment(block.text)
+        if named:
             found.append(named)
     return found

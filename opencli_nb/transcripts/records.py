@@ -21,6 +21,15 @@ COMPACTED = "Conversation compacted"
 UNNAMED_AGENT = "sidechain"  # the first versions gave subagents no id
 UNNAMED_ADVISOR = "advisor"
 PricedNumbers = tuple[str, int, int, int, int, int, int]
+TITLE_TYPES = ("custom-title", "ai-title", "summary")  # the first that a file has is its title
+BEST_TITLE = 3
+_NO_OTHER_AUTHOR = ("", "human", "unclassified")  # any other origin is an agent or a program
+_OTHER_AGENTS = ("peer", "coordinator")  # their messages wake the agent, even if marked `isMeta`
+_OLD_REFUSALS = (
+    b"\"The user doesn't want to proceed with this tool use",
+    b'"Claude requested permissions to',
+    b'"Permission to use ',
+)
 
 
 class CacheWrites(Struct, gc=False):
@@ -44,8 +53,7 @@ class RequestCounts(Struct, gc=False):
     def priced_numbers(self, model: str) -> PricedNumbers:
         """The name to find prices by, then as in `Tokens`, which is too slow for every line."""
         written = self.cache_creation_input_tokens or 0
-        split, tools = self.cache_creation, self.server_tool_use
-        for_an_hour = (split and split.ephemeral_1h_input_tokens) or 0
+        for_an_hour = (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0
         if self.speed == "fast":
             model += FAST
         if self.inference_geo == "us":
@@ -57,7 +65,7 @@ class RequestCounts(Struct, gc=False):
             written if written > for_an_hour else for_an_hour,
             self.cache_read_input_tokens or 0,
             for_an_hour,
-            (tools and tools.web_search_requests) or 0,
+            (self.server_tool_use and self.server_tool_use.web_search_requests) or 0,
         )
 
 
@@ -126,7 +134,7 @@ class CommonMessage(BareMessage, gc=False):
     content: list[CommonBlock] | str = ""
 
 
-class Message(BareMessage, gc=False):
+class FullMessage(BareMessage, gc=False):
     content: str | list[Block] = ""
 
     def blocks(self) -> list[Block]:
@@ -191,7 +199,7 @@ class CommonRecord(BareRecord, gc=False):
 
 
 class Record(CommonRecord, gc=False):
-    message: Message | None = None  # type: ignore[assignment]
+    message: FullMessage | None = None  # type: ignore[assignment]
     uuid: str = ""
     cwd: str = ""
     entrypoint: str = ""
@@ -222,23 +230,73 @@ class Record(CommonRecord, gc=False):
         """In seconds since the epoch; 0 if the line has none."""
         return self.timestamp.timestamp() if self.timestamp else 0
 
+    @property
+    def title(self) -> str:
+        return self.custom_title or self.ai_title or self.summary
+
     def blocks(self) -> list[Block]:
         return self.message.blocks() if self.message else []
 
+    def user_blocks(self) -> list[Block]:
+        """What was sent: in a `user` line, or typed while a tool ran, which has no such line."""
+        if self.type == "user" and self.message:
+            return self.message.blocks()
+        queued = self.attachment
+        if queued and queued.type == "queued_command" and not queued.is_meta:
+            return FullMessage(content=queued.prompt).blocks()
+        return []
 
-TITLE_TYPES = ("custom-title", "ai-title", "summary")  # the first that a file has is its title
-BEST_TITLE = 3
-_NO_OTHER_AUTHOR = ("", "human", "unclassified")  # any other origin is an agent or a program
-_OTHER_AGENTS = ("peer", "coordinator")  # their messages wake the agent, even if marked `isMeta`
-_OLD_REFUSALS = (
-    b"\"The user doesn't want to proceed with this tool use",
-    b'"Claude requested permissions to',
-    b'"Permission to use ',
-)
+    def said(self) -> tuple[Said, str]:
+        """What its `user_blocks` are, and their words."""
+        blocks = self.user_blocks()
+        kinds = {block.type for block in blocks}
+        queued = self.attachment
+        origin = self.origin or (queued and queued.origin)
+        author = origin.kind if origin else ""
+        if not blocks or "tool_result" in kinds:
+            return "context", ""
+        if self.is_meta:
+            if notice := answers.notice_of_note(blocks[0].text):
+                return "feedback", notice
+            if author not in _OTHER_AGENTS:
+                return "context", ""
+        texts = [block.text for block in blocks if block.type == "text"]
+        if self.is_compact_summary:
+            return "summary", "\n".join(texts)
+        said, text = read_user_text(texts)
+        if said == "context":
+            return ("prompt" if "image" in kinds or "document" in kinds else "context"), ""
+        from_a_person = author == "human" or self.prompt_source in ("typed", "sdk")
+        if not from_a_person and is_hook_feedback(text):
+            return "feedback", text
+        if author not in _NO_OTHER_AUTHOR or self.prompt_source == "system":
+            said = "background"
+        if queued and (said != "prompt" or queued.command_mode != "prompt"):
+            return "feedback", text
+        return said, text
 
+    def asks_for_the_rest(self) -> bool:
+        """Whether the text after this line goes on from the text before it."""
+        notes = self.user_blocks() if self.is_meta else []
+        return bool(notes) and answers.asks_for_the_rest(notes[0].text)
 
-def stored_title(record: Record) -> str:
-    return record.custom_title or record.ai_title or record.summary
+    def notice(self) -> str:
+        """What a `system` line has to tell a person. Most have nothing."""
+        if self.subtype == "compact_boundary":
+            return COMPACTED
+        if self.subtype not in answers.ANNOUNCEMENTS:
+            return ""
+        try:
+            content = json.decode(self.content, type=str)
+        except ValueError:  # damaged, or not text
+            return ""
+        return answers.notice_of_announcement(self.subtype, self.level, content)
+
+    def denies(self, result: Block) -> bool:
+        """Whether the call was refused. One stopped while it ran is stored much the same."""
+        if not result.is_error or self.tool_call_ended == "stopped_during_run":
+            return False
+        return bool(self.tool_denial_kind) or bytes(result.content).startswith(_OLD_REFUSALS)
 
 
 def title_type(titles: Mapping[str, str]) -> str:
@@ -251,69 +309,3 @@ def title_rank(said: Said, text: str) -> int:
     if said == "prompt" and text:
         return BEST_TITLE if makes_a_title(text) else 2
     return 1 if said == "command" else 0
-
-
-def user_blocks(record: Record) -> list[Block]:
-    """What was sent: in a `user` line, or typed while a tool ran, which has no such line."""
-    if record.type == "user" and record.message:
-        return record.message.blocks()
-    queued = record.attachment
-    if queued and queued.type == "queued_command" and not queued.is_meta:
-        return Message(content=queued.prompt).blocks()
-    return []
-
-
-def what_user_said(record: Record, blocks: list[Block]) -> tuple[Said, str]:
-    """`blocks` are the record's `user_blocks`."""
-    kinds = {block.type for block in blocks}
-    queued = record.attachment
-    origin = record.origin or (queued and queued.origin)
-    author = origin.kind if origin else ""
-    if notice := answers.notice_of_note(_note_to_model(record)):
-        return "feedback", notice
-    if (record.is_meta and author not in _OTHER_AGENTS) or not blocks or "tool_result" in kinds:
-        return "context", ""
-    texts = [block.text for block in blocks if block.type == "text"]
-    if record.is_compact_summary:
-        return "summary", "\n".join(texts)
-    said, text = read_user_text(texts)
-    if said == "context":
-        return ("prompt" if "image" in kinds or "document" in kinds else "context"), ""
-    from_a_person = author == "human" or record.prompt_source in ("typed", "sdk")
-    if not from_a_person and is_hook_feedback(text):
-        return "feedback", text
-    if author not in _NO_OTHER_AUTHOR or record.prompt_source == "system":
-        said = "background"
-    if queued and not said == "prompt" == queued.command_mode:
-        return "feedback", text
-    return said, text
-
-
-def asks_for_the_rest(record: Record) -> bool:
-    """Whether the text after this line goes on from the text before it."""
-    return answers.asks_for_the_rest(_note_to_model(record))
-
-
-def system_notice(record: Record) -> str:
-    """What a `system` line has to tell a person. Most have nothing."""
-    if record.subtype == "compact_boundary":
-        return COMPACTED
-    if record.subtype not in answers.ANNOUNCEMENTS:
-        return ""
-    try:
-        content = json.decode(record.content, type=str)
-    except ValueError:  # damaged, or not text
-        return ""
-    return answers.notice_of_announcement(record.subtype, record.level, content)
-
-
-def _note_to_model(record: Record) -> str:
-    blocks = user_blocks(record) if record.is_meta else []
-    return blocks[0].text if blocks else ""
-
-
-def was_denied(record: Record, result: Block) -> bool:
-    """Whether a failed call was refused. One stopped while it ran is stored much the same."""
-    if record.tool_call_ended == "stopped_during_run":
-        return False
-    return bool(record.tool_denial_kind) or bytes(result.content).startswith(_OLD_REFUSALS)

@@ -11,23 +11,21 @@ from msgspec import Struct, field
 
 from opencli_nb.conversation.answers import Answer
 from opencli_nb.conversation.model import Todo
-from opencli_nb.transcripts.records import title_type
+from opencli_nb.transcripts.records import PricedNumbers, title_type
 
 KINDS = ("prompt", "answer", "thinking", "summary", "notice")
 PROMPT, ANSWER, THINKING, SUMMARY, NOTICE = range(len(KINDS))
 ACTIONS = ("", "added", "changed")
 
 
-class Row(Struct, gc=False, array_like=True):
+class Placed(Struct, gc=False, array_like=True):
     offset: int
     time: float
     turn: int
 
 
-class Response(Row, gc=False):
-    agent: str
+class Spent(Placed, gc=False):
     exits: int  # how many `cost-state` records came before it
-    id: str
     branch: str
     model: str  # with the marks of fast mode and of inference in the US
     input_tokens: int
@@ -38,26 +36,27 @@ class Response(Row, gc=False):
     web_searches: int
 
 
-class Total(Row, gc=False):
+class Response(Spent, gc=False):
+    agent: str
+    id: str
+
+    def with_numbers(self, key: str, numbers: PricedNumbers) -> Response:
+        return Response(
+            self.offset, self.time, self.turn, self.exits, self.branch, *numbers, self.agent, key
+        )
+
+
+class Total(Spent, gc=False):
     """One model's part of a `cost-state` record."""
 
-    exits: int
     counted_since: float
-    branch: str
-    model: str
-    input_tokens: int
-    output_tokens: int
-    cache_write_tokens: int
-    cache_read_tokens: int
-    cache_write_1h_tokens: int
-    web_searches: int
 
 
-class TurnStart(Row, gc=False):
+class TurnStart(Placed, gc=False):
     exits: int
 
 
-class Text(Row, gc=False):
+class Text(Placed, gc=False):
     agent: str
     id: str
     copy_of: str  # the id it had before a fork renamed it
@@ -66,7 +65,7 @@ class Text(Row, gc=False):
     text: str
 
 
-class Call(Row, gc=False):
+class CachedCall(Placed, gc=False):
     """One that is cached before its result comes is cached again after."""
 
     agent: str
@@ -94,7 +93,7 @@ ROW_TYPES: dict[str, type[Struct]] = {
     "totals": Total,
     "turns": TurnStart,
     "texts": Text,
-    "calls": Call,
+    "calls": CachedCall,
     "problems": Problem,
 }
 
@@ -133,12 +132,8 @@ class Scanned(Struct, gc=False, array_like=True):
     last_answer_digests: list[int] = []  # of the texts of its latest response
     last_response: str = ""
     todos: list[Todo] = []
-    running: dict[str, Call] = {}
+    running: dict[str, CachedCall] = {}
 
     @property
     def title(self) -> str:
         return self.titles.get(title_type(self.titles), self.first_prompt)
-
-    @property
-    def last_answer(self) -> str:
-        return self.answer.text

@@ -13,7 +13,7 @@ from zlib import crc32
 
 import msgspec
 import stringzilla
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from opencli_nb.conversation import prompts
 from opencli_nb.conversation.answers import ANNOUNCEMENTS
@@ -27,6 +27,7 @@ from opencli_nb.transcripts.decoding import (
     UNREADABLE,
     Line,
     block_at,
+    is_without_usage,
     read_line,
     read_value,
     records_in,
@@ -41,29 +42,10 @@ from opencli_nb.transcripts.records import (
     Block,
     CommonBlock,
     CommonRecord,
-    Counts,
     Record,
-    asks_for_the_rest,
-    stored_title,
-    system_notice,
     title_rank,
-    user_blocks,
-    was_denied,
-    what_user_said,
 )
-from opencli_nb.transcripts.rows import (
-    ANSWER,
-    NOTICE,
-    THINKING,
-    Call,
-    Problem,
-    Response,
-    Scanned,
-    Text,
-    Total,
-    TurnStart,
-)
-from opencli_nb.transcripts.skipping import is_without_usage
+from opencli_nb.transcripts.rows import NOTICE, CachedCall, Response, Scanned, Text
 
 SMALL_FILE = 1 << 18  # bytes; one this small is read afresh after any change
 LONG_LINE = 1 << 16  # bytes; such a line is often a prompt with a picture, not to be parsed twice
@@ -72,9 +54,8 @@ CLOCK_TICK = 0.02  # seconds within which a second write may leave a file's time
 _decode_bare: Callable[[bytes], Any] = msgspec.json.Decoder(BareRecord).decode
 _decode_common: Callable[[bytes], Any] = msgspec.json.Decoder(CommonRecord).decode
 _RARER_TYPES = frozenset({"user", "assistant", "cost-state", *TITLE_TYPES})
-_WORDS = frozenset({"text", "thinking"})
+_KINDS = {"text": rows.ANSWER, "thinking": rows.THINKING}
 _SYSTEM_NOTICES = ANNOUNCEMENTS | {"compact_boundary"}
-_PLACE_OF_RESPONSE = Response.__struct_fields__.index("model")
 
 
 def scan(before: Scanned, whole: bool) -> Scan:
@@ -104,20 +85,21 @@ class Scan:
     """One pass over a file. Unless `appended`, its rows replace all earlier ones."""
 
     def __init__(self, state: Scanned, appended: bool) -> None:
-        self.state, self.appended = state, appended
+        self.state = state
+        self.appended = appended
         self._responses: dict[str, Response] = {}
-        self._totals: list[Total] = []
-        self._turns: list[TurnStart] = []
+        self._totals: list[rows.Total] = []
+        self._turns: list[rows.TurnStart] = []
         self._texts: list[Text] = []
-        self._calls: list[Call] = []
-        self._problems: list[Problem] = []
+        self._calls: list[CachedCall] = []
+        self._problems: list[rows.Problem] = []
         self._said = set(state.said)
         self._first_offset = state.offset
         self._last_answer: Text | None = None
         self.amends_earlier_rows = False  # then the file has to be read from its start
         # Finished calls whose whole input is needed; it is fetched at the end.
-        self._todo_calls: list[tuple[Call, Any]] = []
-        self._bare_edits: list[Call] = []
+        self._todo_calls: list[tuple[CachedCall, Any]] = []
+        self._bare_edits: list[CachedCall] = []
 
     def rows(self) -> dict[str, list[Any]]:
         return {
@@ -132,7 +114,9 @@ class Scan:
     def read(self, hashed: HashedFile) -> None:
         state = self.state
         file = io.BufferedReader(hashed, BLOCK)
-        end, number, only_usage = state.offset, state.lines, not state.whole
+        end = state.offset
+        number = state.lines
+        only_usage = not state.whole
         decode = _decode_bare if only_usage else _decode_common
         can_read_on = True
         file.seek(end)
@@ -141,11 +125,13 @@ class Scan:
             end += len(line)
             number += 1
             if line[-1] != 10:  # no newline: still being written, or saved by an editor
-                if _is_finished(last := read_line(line), line):
+                last = read_line(line)
+                if _is_finished(last, line):
                     self._add_line(last, offset, number)
                     can_read_on = False
                 else:
-                    end, number = offset, number - 1
+                    end = offset
+                    number -= 1
                 break
             if only_usage and is_without_usage(line):
                 continue
@@ -158,7 +144,8 @@ class Scan:
             except UNREADABLE:
                 self._add_line(read_line(line), offset, number)
                 continue
-            kind, message = record.type, record.message
+            kind = record.type
+            message = record.message
             if kind == "assistant" and message and message.id and state.project:
                 if only_usage or type(message.content) is list:
                     agent = self._add_response(record, message, offset)
@@ -171,13 +158,11 @@ class Scan:
                 if only and only.type == "tool_result" and not only.is_error:
                     self._add_result(record, only, offset)
                     continue
-            if (
-                kind in _RARER_TYPES
-                or record.subtype in _SYSTEM_NOTICES
-                or (record.attachment and record.attachment.type == "queued_command")
-            ):
+            is_queued = record.attachment and record.attachment.type == "queued_command"
+            if kind in _RARER_TYPES or record.subtype in _SYSTEM_NOTICES or is_queued:
                 self._add_line(read_line(line), offset, number)
-        state.offset, state.lines = end, number
+        state.offset = end
+        state.lines = number
         state.fingerprint = hashed.fingerprint if can_read_on and end > SMALL_FILE else None
         state.said = tuple(self._said) if state.fingerprint else ()
         self._use_inputs(file)
@@ -185,36 +170,40 @@ class Scan:
 
     def _add_line(self, line: Line, offset: int, number: int) -> None:
         if line.problem:
-            self._problems.append(Problem(number, line.problem))
+            self._problems.append(rows.Problem(number, line.problem))
             self.state.damaged_lines += 1
         for record in line.records:
             self._add_record(record, offset)
 
     def _add_record(self, record: Record, offset: int) -> None:
-        kind, state, blocks = record.type, self.state, user_blocks(record)
-        if kind == "assistant" and (message := record.message):
+        state = self.state
+        message = record.message
+        blocks = record.user_blocks()
+        results = [block for block in blocks if block.type == "tool_result"]
+        if record.type == "assistant" and message:
             self._begin(record)
             message.id = message.id or record.uuid or f"{state.session_id}:{offset}"
             agent = self._add_response(record, message, offset)
             if state.whole and not record.is_imported:
                 self._add_blocks(message, list(map(_as_common, message.blocks())), offset, agent)
-        elif results := [block for block in blocks if block.type == "tool_result"]:
+        elif results:
             for result in results:
                 if call := self._add_result(record, result, offset):
-                    call.denied = call.is_error and was_denied(record, result)
-        elif asks_for_the_rest(record) and not (state.agent_id or record.is_sidechain):
+                    call.denied = record.denies(result)
+        elif record.asks_for_the_rest() and not (state.agent_id or record.is_sidechain):
             state.answer.cut()
         elif blocks:
-            self._add_said(record, *what_user_said(record, blocks), offset)
-        elif kind in TITLE_TYPES:
-            state.titles[kind] = stored_title(record)
-        elif kind == "cost-state" and record.model_usage and not state.agent_id:
-            place = offset, state.clock, state.turn, state.exits, record.start_time / 1000
+            self._add_said(record, *record.said(), offset)
+        elif record.type in TITLE_TYPES:
+            state.titles[record.type] = record.title
+        elif record.type == "cost-state" and record.model_usage and not state.agent_id:
+            place = offset, state.clock, state.turn, state.exits, state.branch
             for model, totals in record.model_usage.items():
-                self._totals.append(Total(*place, state.branch, model, *totals.numbers()))
+                numbers: Any = (*totals.numbers(), record.start_time / 1000)
+                self._totals.append(rows.Total(*place, model, *numbers))
             state.exits += 1
-        elif kind == "system" and (notice := system_notice(record)):
-            self._add_said(record, "notice", notice, offset)
+        elif record.type == "system" and record.notice():
+            self._add_said(record, "notice", record.notice(), offset)
 
     def _begin(self, record: Record) -> None:
         """Note what holds for the whole file, from the first record that says it."""
@@ -224,43 +213,40 @@ class Scan:
             state.session_id = state.session_id or record.session_id
             state.project = _project_of(state, record.cwd)
         if not state.started and record.timestamp:
-            state.started = state.own_since = record.timestamp.timestamp()
+            state.started = state.own_since = record.time
 
     def _add_response(self, record: BareRecord, message: BareMessage, offset: int) -> str:
         """Count it, and return the subagent's id if it is one's."""
-        state, key = self.state, message.id
+        state = self.state
+        key = message.id
         when = state.clock = record.timestamp.timestamp() if record.timestamp else state.clock
         if when > state.last_active:
             state.last_active = when
         agent = (record.agent_id or UNNAMED_AGENT) if record.is_sidechain else ""
         agent = state.agent_id or agent
         if key != state.last_response:
-            state.last_response, state.has_messages = key, True
+            state.last_response = key
+            state.has_messages = True
             if not agent:
                 self._note_origin(record, message.model, when)
-        usage, known = message.usage, self._responses.get(key)
+        usage = message.usage
         if usage is None or message.model == NO_MODEL or record.is_imported:
             return agent
+        known = self._responses.get(key)
         if known is None:
-            self._responses[key] = Response(
-                offset, when, state.turn, agent, state.exits, key, record.git_branch or "",
-                *usage.priced_numbers(message.model),
-            )  # fmt: skip
+            branch = record.git_branch or ""
+            numbers = usage.priced_numbers(message.model)
+            known = Response(offset, when, state.turn, state.exits, branch, *numbers, agent, key)
+            self._responses[key] = known
         elif (usage.output_tokens or 0) > known.output_tokens:
-            values: Any = astuple(known)[:_PLACE_OF_RESPONSE] + usage.priced_numbers(message.model)
-            self._responses[key] = Response(*values)
+            self._responses[key] = known.with_numbers(key, usage.priced_numbers(message.model))
         if usage.iterations:
-            self._add_advice(usage, self._responses[key])
+            for advice_key, numbers in usage.advice(key).items():
+                advice = known.with_numbers(advice_key, numbers)
+                earlier = self._responses.get(advice_key)
+                if earlier is None or advice.output_tokens > earlier.output_tokens:
+                    self._responses[advice_key] = advice
         return agent
-
-    def _add_advice(self, usage: Counts, response: Response) -> None:
-        for key, numbers in usage.advice(response.id).items():
-            values: Any = astuple(response)[:_PLACE_OF_RESPONSE] + numbers
-            advice = Response(*values)
-            advice.id = key
-            known = self._responses.get(key)
-            if known is None or advice.output_tokens > known.output_tokens:
-                self._responses[key] = advice
 
     def _note_origin(self, record: BareRecord, model: str, when: float) -> None:
         state = self.state
@@ -271,30 +257,34 @@ class Scan:
         fork = record.forked_from
         origin = fork.session_id if fork else record.request_session_id or record.session_id
         if origin and origin != state.session_id:
-            state.forked_from, state.own_since = origin, inf
+            state.forked_from = origin
+            state.own_since = inf
         elif state.own_since == inf:
             state.own_since = when
 
     def _add_blocks(
         self, message: BareMessage, blocks: list[CommonBlock], offset: int, agent: str
     ) -> None:
-        state, key, index = self.state, message.id, -1
+        state = self.state
+        key = message.id
         when = state.clock
-        for block in blocks:
-            index += 1
+        for index, block in enumerate(blocks):
             if block.type == "tool_use":
                 call_id = block.id or f"{key}:{offset}:{index}"
                 worked_on = target(block.input, state.project) if block.input else ""
-                call = Call(offset, when, state.turn, agent, index, call_id, block.name, worked_on)
+                call = CachedCall(
+                    offset, when, state.turn, agent, index, call_id, block.name, worked_on
+                )
                 self._calls.append(call)
                 state.running[call_id] = call
                 if not agent:
                     state.answer.end()
-            elif block.type in _WORDS and (text := block.text or block.thinking):
-                kind = NOTICE if message.model == NO_MODEL else ANSWER if block.text else THINKING
+            elif block.type in _KINDS and (block.text or block.thinking):
+                text = block.text or block.thinking
+                kind = NOTICE if message.model == NO_MODEL else _KINDS[block.type]
                 digest = crc32(text.encode(), kind)
                 row = Text(offset, when, state.turn, agent, key, "", digest, kind, text)
-                if kind == ANSWER and not agent:
+                if kind == rows.ANSWER and not agent:
                     self._add_answer(row)
                     continue
                 self._texts.append(row)
@@ -321,7 +311,7 @@ class Scan:
         state = self.state
         if said == "context":
             return
-        when = record.timestamp.timestamp() if record.timestamp else state.clock
+        when = record.time or state.clock
         self._begin(record)
         if state.agent_id or record.is_sidechain:
             return  # a subagent's brief is the input of the call that started it
@@ -334,11 +324,13 @@ class Scan:
         state.answer.interrupt()
         if said in prompts.STARTS_A_TURN:
             state.answer.end()
-            state.turn, state.clock = state.turn + 1, when
-            self._turns.append(TurnStart(offset, when, state.turn, state.exits))
+            state.turn += 1
+            state.clock = when
+            self._turns.append(rows.TurnStart(offset, when, state.turn, state.exits))
         if said == "prompt":
             state.has_messages = True
-        if state.title_rank < (rank := title_rank(said, text)):
+        rank = title_rank(said, text)
+        if rank > state.title_rank:
             state.title_rank = rank
             state.first_prompt = prompts.title_from_prompt(text)
         if state.whole and not record.is_imported:
@@ -348,9 +340,12 @@ class Scan:
             digest = crc32(text.encode(), code)
             self._texts.append(Text(offset, when, state.turn, "", key, copy_of, digest, code, text))
 
-    def _add_result(self, record: CommonRecord, result: CommonBlock, offset: int) -> Call | None:
+    def _add_result(
+        self, record: CommonRecord, result: CommonBlock, offset: int
+    ) -> CachedCall | None:
         state = self.state
-        if (call := state.running.pop(result.tool_use_id, None)) is None:
+        call = state.running.pop(result.tool_use_id, None)
+        if call is None:
             return None
         if call.offset < self._first_offset:
             self._calls.append(call)
@@ -385,7 +380,8 @@ class Scan:
             if call.tool == "TodoWrite" and todos_after([], *latest[-1]) is not None:
                 break  # it replaced the list, so earlier calls do not matter
         for each in reversed(latest):
-            if (after := todos_after(state.todos, *each)) is not None:
+            after = todos_after(state.todos, *each)
+            if after is not None:
                 state.todos = after
 
 
@@ -416,14 +412,16 @@ def _as_common(block: Block) -> CommonBlock:
     return CommonBlock(block.type, block.text, block.thinking, block.id, block.name, arguments)
 
 
-def _input_of(call: Call, file: BinaryIO) -> dict[str, Any]:
+def _input_of(call: CachedCall, file: BinaryIO) -> dict[str, Any]:
     found = block_at(file, call.offset, call.id)
     return _as_dict(read_value(found[1].input)) if found else {}
 
 
-def _put_change(call: Call, change: Change) -> None:
-    call.action, call.path = rows.ACTIONS.index(change.action), change.path
-    call.added, call.removed = change.added, change.removed
+def _put_change(call: CachedCall, change: Change) -> None:
+    call.action = rows.ACTIONS.index(change.action)
+    call.path = change.path
+    call.added = change.added
+    call.removed = change.removed
 
 
 def _as_dict(value: Any) -> dict[str, Any]:

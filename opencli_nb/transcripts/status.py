@@ -34,7 +34,7 @@ class LiveSession(Struct, frozen=True, kw_only=True):
     guessed: bool = False  # from the transcript, as the registry did not say
 
 
-class _Entry(Struct, rename="camel"):
+class _Registration(Struct, rename="camel"):
     pid: int
     session_id: str
     started_at: float | None = None
@@ -72,23 +72,23 @@ def registered_pids(session_id: str) -> set[int]:
 def is_alive(pid: int) -> bool:
     try:
         return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
-    except psutil.Error:
+    except psutil.Error:  # it has gone, or is another user's
         return False
 
 
-_last_readable: dict[Path, _Entry] = {}
+_last_readable: dict[Path, _Registration] = {}
 
 
-def _registry(home: Path) -> Iterator[_Entry]:
+def _registry(home: Path) -> Iterator[_Registration]:
     for path in (home / "sessions").glob("*.json"):
         # An entry is rewritten in place, so it can be caught half written.
         with suppress(OSError, ValueError):
-            _last_readable[path] = msgspec.json.decode(path.read_bytes(), type=_Entry)
+            _last_readable[path] = msgspec.json.decode(path.read_bytes(), type=_Registration)
         if path in _last_readable:
             yield _last_readable[path]
 
 
-def _is_running(entry: _Entry) -> bool:
+def _is_running(entry: _Registration) -> bool:
     """A killed process leaves its entry behind, and its id may since have gone to another."""
     try:
         if not is_alive(entry.pid):
@@ -104,7 +104,7 @@ def _is_running(entry: _Entry) -> bool:
         return False
 
 
-def _from_entry(entry: _Entry, home: Path) -> LiveSession:
+def _from_entry(entry: _Registration, home: Path) -> LiveSession:
     status: Status | None = None
     if entry.status == "busy":
         status = "working"
@@ -139,7 +139,7 @@ def _unregistered(home: Path, registered: list[LiveSession]) -> Iterator[LiveSes
     taken = {live.session_id for live in registered}
     by_folder: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
     for process in _claude_processes():
-        with suppress(psutil.Error):
+        with suppress(psutil.Error):  # it has ended, or is another user's
             # A `claude` starts copies of itself as helpers.
             known = process.pid in pids or process.ppid() in pids
             if not known and time.time() - process.create_time() > _SECONDS_TO_REGISTER:

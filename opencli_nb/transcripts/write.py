@@ -21,7 +21,7 @@ from opencli_nb.transcripts.paths import SUFFIX, project_name
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
-Message = tuple[str, list[Json]]  # "user", "assistant" or "summary", and the content
+_Said = tuple[str, list[Json]]  # "user", "assistant" or "summary", and the content
 
 
 def write_transcript(turns: Iterable[Turn], folder: Path, home: Path) -> str:
@@ -35,12 +35,13 @@ def write_transcript(turns: Iterable[Turn], folder: Path, home: Path) -> str:
     for turn in turns:
         moment = datetime.fromtimestamp(turn.started or time.time(), UTC)
         for index, (role, content) in enumerate(_messages(turn)):
+            line_id = str(uuid.uuid4())
             record: Json = {
                 "parentUuid": parent,
                 "isSidechain": False,
                 "type": role,
                 "message": _message(role, content, turn.model),
-                "uuid": (parent := str(uuid.uuid4())),
+                "uuid": line_id,
                 "timestamp": moment.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
                 "isImported": True,
                 "userType": "external",
@@ -49,11 +50,13 @@ def write_transcript(turns: Iterable[Turn], folder: Path, home: Path) -> str:
                 "sessionId": session_id,
             }
             if role == "summary":
-                lines.append(_line(boundary := _boundary(record)))
+                boundary = _boundary(record)
+                lines.append(_line(boundary))
                 record |= {"parentUuid": boundary["uuid"], "type": "user", "isCompactSummary": True}
             if index == 0:
                 record |= {"promptSource": "sdk"} if turn.prompt else {"isMeta": True}
             lines.append(_line(record))
+            parent = line_id
     project = home / "projects" / project_name(str(folder))
     write_atomically(project / f"{session_id}{SUFFIX}", "".join(lines))
     return session_id
@@ -76,7 +79,7 @@ def _boundary(summary: Json) -> Json:
     }
 
 
-def _messages(turn: Turn) -> Iterator[Message]:
+def _messages(turn: Turn) -> Iterator[_Said]:
     """The main agent's side of a turn. Thinking is left out: the API wants it signed."""
     attached = content_blocks(turn.attachments)
     yield "user", [*attached, _text(turn.prompt.strip() or "Background work has finished.")]
@@ -87,7 +90,8 @@ def _messages(turn: Turn) -> Iterator[Message]:
         if step.kind == "text" and step.text.strip():
             said.append(_text(step.text))
         elif step.kind == "summary" and step.text.strip():
-            yield from [("assistant", said)] if said else []
+            if said:
+                yield "assistant", said
             yield "summary", [_text(step.text)]
             said = []
         elif step.kind == "tool":

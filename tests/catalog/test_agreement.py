@@ -8,12 +8,14 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import opencli_nb as oc
+from opencli_nb.conversation import steps
 from opencli_nb.testing import Reply, tool_use
 from opencli_nb.testing.corpus import generate
 from opencli_nb.transcripts import reader
 from opencli_nb.transcripts.glance import glance
+from opencli_nb.transcripts.prices import Prices
 from tests.catalog.agreement import assert_readers_agree
-from tests.transcript_lines import Transcript, call, new_id
+from tests.transcript_lines import MODEL, Transcript, call, new_id
 
 
 def test_they_agree_on_the_corpus(config):
@@ -113,20 +115,23 @@ def test_a_subagents_files_are_named_from_the_project_wherever_it_starts(model, 
 
 
 FAULTS = {  # a rule of the reader's, and what a broken one might be
-    "prompts": ("what_user_said", lambda record, blocks: ("prompt", "Hello")),
-    "texts": ("asks_for_the_rest", lambda record: False),
-    "tool calls": ("was_denied", lambda record, result: False),
-    "tokens": ("add_response", lambda *arguments: None),
-    "todos": ("todos_after", lambda *arguments: None),
+    "title": (reader, "title_type", lambda titles: ""),
+    "prompts": (reader._Builder, "_user", lambda *arguments: []),
+    "texts": (reader._Builder, "_follow_answer", lambda *arguments: None),
+    "tool calls": (reader, "put_result", lambda *arguments: None),
+    "changes": (steps, "change_from_result", lambda *arguments: None),
+    "tokens": (reader, "add_response", lambda *arguments: None),
+    "cost": (reader, "Prices", lambda own: Prices({MODEL: {"input": 1, "output": 1}})),
+    "todos": (reader, "todos_after", lambda *arguments: None),
 }
 
 
 @pytest.mark.parametrize("aspect", FAULTS)
 def test_a_rule_that_changes_on_one_side_is_noticed(log, monkeypatch, aspect):
     log.turn("Hello")
-    for move in ("limit", "answer", "refused", "todos", "prompt", "title", "answer"):
+    for move in ("limit", "answer", "edit", "todos", "prompt", "title", "refused", "answer"):
         MOVES[move](log)
     assert assert_readers_agree(log.home) == 1
-    monkeypatch.setattr(reader, *FAULTS[aspect])
+    monkeypatch.setattr(*FAULTS[aspect])
     with pytest.raises(AssertionError, match=f"^{aspect}:"):
         assert_readers_agree(log.home)

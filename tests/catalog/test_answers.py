@@ -41,7 +41,7 @@ def test_the_three_readers_agree(moves):
         turns = read_conversation(talk.path).turns
         scanned = scan(Scanned(0, str(talk.path), "", "", True), whole=True).state
         expected = next(turn.text for turn in reversed(turns) if turn.text)
-        assert scanned.last_answer == glance(talk.path).last_answer == expected
+        assert scanned.answer.text == glance(talk.path).last_answer == expected
 
 
 def test_the_rest_of_an_answer_joins_a_start_that_is_cached():
