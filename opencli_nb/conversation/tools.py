@@ -42,14 +42,13 @@ class ToolTraits(Struct, frozen=True):
     glob_key: str = ""  # the input that picks files below that folder
 
 
-_EDIT = ToolTraits("edit", "Changes", _FILE_KEYS)
-_SUBAGENT = ToolTraits("subagent", "Subagent")
-_TODO = ToolTraits("todo", "Todos")
+_EDITS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_TODOS = ("TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList")
+_STEERING = ("ListAgents", "ReportFindings", "TaskOutput", "TaskStop")
 _TOOLS = {
-    "Edit": _EDIT,
-    "MultiEdit": _EDIT,
-    "Write": _EDIT,
-    "NotebookEdit": _EDIT,
+    **dict.fromkeys(_EDITS, ToolTraits("edit", "Changes", _FILE_KEYS)),
+    **dict.fromkeys(_TODOS, ToolTraits("todo", "Todos")),
+    **dict.fromkeys(_STEERING, ToolTraits("steering")),
     "Read": ToolTraits("read", "Reads", _FILE_KEYS),
     "Glob": ToolTraits("read", "Finds", _FILE_KEYS, glob_key="pattern"),
     "Grep": ToolTraits("read", "Searches", _FILE_KEYS, glob_key="glob"),
@@ -60,23 +59,14 @@ _TOOLS = {
     "WebFetch": ToolTraits("other", "Fetches"),
     "WebSearch": ToolTraits("web-search", "Searches the web"),
     KERNEL_RUN: ToolTraits("kernel-run"),
-    "Agent": _SUBAGENT,
-    "Task": _SUBAGENT,
+    "Agent": ToolTraits("subagent", "Subagent"),
+    "Task": ToolTraits("subagent", "Subagent"),
     "Skill": ToolTraits("skill"),
-    "TodoWrite": _TODO,
-    "TaskCreate": _TODO,
-    "TaskUpdate": _TODO,
-    "TaskGet": _TODO,
-    "TaskList": _TODO,
     "AskUserQuestion": ToolTraits("question", "Question"),
     "EnterPlanMode": ToolTraits("plan", "Plans"),
     "ExitPlanMode": ToolTraits("plan", "Plan"),
     "StructuredOutput": ToolTraits("answer", "Returns data"),
     "ToolSearch": ToolTraits("tool-search", "Loads tools"),
-    "ListAgents": ToolTraits("steering"),
-    "ReportFindings": ToolTraits("steering"),
-    "TaskOutput": ToolTraits("steering"),
-    "TaskStop": ToolTraits("steering"),
 }
 # For loops over whole histories, which cannot afford a `ToolCall` for each line.
 EDIT_TOOLS = frozenset(name for name, traits in _TOOLS.items() if traits.kind == "edit")

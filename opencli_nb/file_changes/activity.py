@@ -7,11 +7,9 @@ neither. Nothing is reported unless a chat is watching.
 
 from __future__ import annotations
 
-import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -22,11 +20,11 @@ from opencli_nb import places
 from opencli_nb.conversation.doubts import Doubt
 from opencli_nb.file_changes import liveness
 from opencli_nb.files import make_private_folder, write_atomically
+from opencli_nb.logs import swallowing
 
 T = TypeVar("T")
+_WHOLE_FILES = "[0-9a-f]*"  # a draft's name starts with a dot
 _KEPT_SECONDS = 24 * 3600  # for a turn that was cut off, and is looked at later
-
-_log = logging.getLogger(__name__)
 
 
 class Presence(Struct, kw_only=True, omit_defaults=True):
@@ -64,7 +62,7 @@ class Write(Struct, kw_only=True, omit_defaults=True):
 
 
 def announce(presence: Presence) -> Presence:
-    with _trying_to_tell():
+    with swallowing(OSError):
         presence.process = liveness.own_name()
         _write(_folder("present") / presence.id, presence)
     return presence
@@ -72,7 +70,7 @@ def announce(presence: Presence) -> Presence:
 
 def withdraw(presence: Presence | None) -> None:
     if presence:
-        with _trying_to_tell():
+        with swallowing(OSError):
             (_folder("present") / presence.id).unlink(missing_ok=True)
 
 
@@ -120,7 +118,7 @@ def clear_old() -> None:
     for presence in everyone:
         if presence.end is not None and presence.end < oldest:
             withdraw(presence)
-    for path in _files(_folder("writes")):
+    for path in _folder("writes").glob(_WHOLE_FILES):
         if _time_in_name(path) < min(oldest, now - _KEPT_SECONDS):
             path.unlink(missing_ok=True)
 
@@ -130,21 +128,10 @@ def _folder(name: str) -> Path:
 
 
 def _write(path: Path, value: object) -> None:
-    with _trying_to_tell():
+    """If it fails, the others list a change that they might have told apart."""
+    with swallowing(OSError):
         make_private_folder(path.parent.parent)
         write_atomically(path, msgspec.json.encode(value))
-
-
-@contextmanager
-def _trying_to_tell() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:  # the others then list a change that they might have told apart
-        _log.warning("Other chats cannot be told about this one's work: %s", error)
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    return folder.glob("[0-9a-f]*")
 
 
 def _time_in_name(path: Path) -> float:
@@ -152,9 +139,7 @@ def _time_in_name(path: Path) -> float:
 
 
 def _read_all(folder: Path, kind: type[T], since: float | None = None) -> Iterator[T]:
-    for path in _files(folder):
+    for path in folder.glob(_WHOLE_FILES):
         if since is None or _time_in_name(path) >= since:
-            try:
+            with swallowing(OSError, msgspec.DecodeError):
                 yield msgspec.json.decode(path.read_bytes(), type=kind)
-            except (OSError, msgspec.DecodeError) as error:
-                _log.debug("%s was taken away meanwhile, or is damaged: %s", path, error)

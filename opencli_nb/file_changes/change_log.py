@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,11 +14,10 @@ from opencli_nb import places
 from opencli_nb.conversation.model import Change
 from opencli_nb.conversation.older_changes import upgrade_change
 from opencli_nb.files import append_lines, make_private_folder, write_atomically
+from opencli_nb.logs import swallowing
 from opencli_nb.stored import Versioned, refuse_newer
 
 VERSION = 2
-
-_log = logging.getLogger(__name__)
 
 
 class LoggedChange(Struct, kw_only=True):
@@ -93,13 +91,10 @@ def _log_of(session_id: str | None) -> Path:
 def _read(path: Path) -> list[LoggedChange]:
     rows = []
     for line in path.read_bytes().splitlines():
-        try:
+        with swallowing(msgspec.DecodeError, UnicodeError):
             refuse_newer(msgspec.json.decode(line, type=Versioned).version, VERSION, path)
             row = msgspec.json.decode(line, type=LoggedChange)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            _log.info("A line of %s is passed over: %s", path, error)
-            continue
-        if row.version == 1:
-            upgrade_change(row.change)
-        rows.append(row)
+            if row.version == 1:
+                upgrade_change(row.change)
+            rows.append(row)
     return rows

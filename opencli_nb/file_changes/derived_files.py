@@ -6,7 +6,6 @@ Git has nothing against the new name, but the rows are no more for sharing than 
 from __future__ import annotations
 
 import io
-import logging
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -20,8 +19,7 @@ from opencli_nb.file_changes.file_diffs import is_binary
 from opencli_nb.file_changes.named_files import LONGEST_TEXT, named_paths, words_of
 from opencli_nb.file_changes.snapshots import Snapshots
 from opencli_nb.file_changes.versions import content_of, is_folder, is_link, on_disk
-
-_log = logging.getLogger(__name__)
+from opencli_nb.logs import swallowing
 
 MOST_COMPARED = 1 << 30  # bytes of private files, in one turn
 _SHORTEST_LINE = 10  # shorter ones are the same by chance
@@ -91,10 +89,7 @@ class _KnownLines:
     shared: list[Source]
     snapshots: Snapshots
 
-    def cover(self, lines: set[bytes]) -> bool:
-        return all(map(self._covers, lines))
-
-    def _covers(self, line: bytes) -> bool:
+    def covers(self, line: bytes) -> bool:
         return not _WORDY.search(line) or line.strip() in self.typed or line in self._of_files
 
     @cached_property
@@ -124,7 +119,7 @@ def _repeats(
         if repeated := wanted.intersection(block):
             for change, lines in added:
                 is_untraced = not change.made_from and change.path != source.path
-                if is_untraced and not known.cover(repeated & lines):
+                if is_untraced and not all(map(known.covers, repeated & lines)):
                     yield change, source
             if all(change.made_from for change, _ in added):
                 return
@@ -180,18 +175,15 @@ def _blocks(sources: list[Source], snapshots: Snapshots) -> Iterator[tuple[Sourc
     """The files' lines, a few megabytes at a time."""
     room = MOST_COMPARED
     for source in sources:
-        try:
-            with _opened(source, snapshots) as file:
-                if source.path.endswith(_HAS_A_HEADER):
-                    file.readline(_BLOCK)
-                while room > 0:
-                    block = file.read(_BLOCK)
-                    if not block or is_binary(block):
-                        break
-                    room -= len(block)
-                    yield source, (block + file.readline(_BLOCK)).splitlines()
-        except OSError as error:
-            _log.info("%s cannot be compared with what was made of it: %s", source.path, error)
+        with swallowing(OSError), _opened(source, snapshots) as file:
+            if source.path.endswith(_HAS_A_HEADER):
+                file.readline(_BLOCK)
+            while room > 0:
+                block = file.read(_BLOCK)
+                if not block or is_binary(block):
+                    break
+                room -= len(block)
+                yield source, (block + file.readline(_BLOCK)).splitlines()
 
 
 def _opened(source: Source, snapshots: Snapshots) -> BinaryIO:

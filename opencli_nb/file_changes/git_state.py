@@ -7,7 +7,6 @@ the objects and a copy of the index, and has none of the settings.
 
 from __future__ import annotations
 
-import logging
 import os
 import shutil
 import stat
@@ -23,11 +22,10 @@ from opencli_nb.file_changes.git_command import GitFailed, git_as_the_user, git_
 from opencli_nb.file_changes.store import LARGEST_COPY
 from opencli_nb.file_changes.versions import MODE, SIZE, Stamp, content_id, printable, read_content
 from opencli_nb.file_changes.walk import SKIPPED_FOLDERS
+from opencli_nb.logs import log
 
 MOST_DIFFS = 1000
 _SUBMODULE = "160000"
-
-_log = logging.getLogger(__name__)
 
 
 class GitState(NamedTuple):
@@ -45,12 +43,7 @@ class _Candidate(NamedTuple):
     stamp: Stamp | None
 
 
-class _Compared(NamedTuple):
-    change: Change | None  # None: the same after all
-    content: str | None  # the id of an added or deleted file's content
-
-
-_earlier: dict[Path, dict[_Candidate, _Compared]] = {}  # the panel asks every ten seconds
+_earlier: dict[Path, dict[_Candidate, Change | None]] = {}  # the panel asks every ten seconds
 
 
 def git_state(folder: Path) -> GitState | None:
@@ -63,7 +56,7 @@ def git_state(folder: Path) -> GitState | None:
         branch = run(git, "symbolic-ref", "-q", "--short", "HEAD", fine=(0, 1))
         commit = run(git, "rev-parse", "-q", "--verify", "HEAD", fine=(0, 1))
     except GitFailed as error:
-        _log.info("Git cannot say what repository %s is in: %s", folder, error)
+        log.info("Git cannot say what repository %s is in: %s", folder, error)
         return None
     return GitState(top, branch.decode(errors="replace"), commit.decode())
 
@@ -141,50 +134,54 @@ def _stamp(folder: Path, path: str) -> Stamp | None:
     return None if is_behind_a_link else stamp
 
 
-def _compare_all(git: Any, folder: Path, candidates: list[_Candidate]) -> list[_Compared]:
+def _compare_all(git: Any, folder: Path, candidates: list[_Candidate]) -> list[Change]:
     earlier = _earlier.get(folder, {})
     compared = {}
     room = file_diffs.ALL_DIFFS
-    for number, candidate in enumerate(candidates):
-        result = earlier.get(candidate) or _compare(git, folder, candidate, number, room)
-        room -= len(result.change.diff) if result.change else 0
-        compared[candidate] = result
+    for number, each in enumerate(candidates):
+        change = earlier[each] if each in earlier else _compare(git, folder, each, number, room)
+        room -= len(change.diff) if change else 0
+        compared[each] = change
     _earlier[folder] = compared
-    return list(compared.values())
+    return list(filter(None, compared.values()))
 
 
-def _compare(git: Any, folder: Path, candidate: _Candidate, number: int, room: int) -> _Compared:
+def _compare(
+    git: Any, folder: Path, candidate: _Candidate, number: int, room: int
+) -> Change | None:
+    """None if it is the same after all."""
     path, blob, mode, stamp = candidate
     if blob is None and stamp is None:
-        return _Compared(None, None)
+        return None
     change = Change(path=printable(path), action=action_between(blob, stamp), source="folder")
     if number >= MOST_DIFFS:
         change.note = f"Only the first {MOST_DIFFS:,} files are compared."
-        return _Compared(change, None)
+        return change
     try:
         sizes = (git.get_object_header(blob)[2] if blob else 0, stamp[SIZE] if stamp else 0)
         if max(sizes) > LARGEST_COPY:
             change.note = "Too large to compare."
-            return _Compared(change, None)
+            return change
         before = git.get_object_data(blob)[3] if blob else b""
         after = read_content(folder / path, stamp[MODE]) if stamp else b""
     except (OSError, ValueError):  # ValueError: a partial clone lacks the object
         change.note = "Its content could not be read."
-        return _Compared(change, None)
+        return change
     if blob and stamp and before == after:
         change.note = "Only the permissions changed."
-        return _Compared(change if (mode ^ stamp[MODE]) & stat.S_IXUSR else None, None)
+        return change if (mode ^ stamp[MODE]) & stat.S_IXUSR else None
     if b"\r\n" not in before and blob and b"\0" not in after:
         after = after.replace(b"\r\n", b"\n")  # as git checks files out on Windows
     file_diffs.describe(change, before, after, room)
-    whole = before or after if change.action != "changed" else b""
-    return _Compared(change, content_id(whole) if whole else None)
+    if change.action != "changed":  # so that a rename can be told
+        change.before = content_id(before) if before else None
+        change.after = content_id(after) if after else None
+    return change
 
 
-def _with_renames(compared: list[_Compared]) -> list[Change]:
-    changes = {change.path: change for change, _ in compared if change}
-    contents = {change.path: content for change, content in compared if change}
-    for old, new in find_renames(list(changes.values()), lambda change: contents[change.path]):
+def _with_renames(compared: list[Change]) -> list[Change]:
+    changes = {change.path: change for change in compared}
+    for old, new in find_renames(compared, lambda change: change.before or change.after):
         del changes[old.path]
         changes[new.path] = Change(
             path=new.path, action="renamed", old_path=old.path, source="folder"

@@ -7,7 +7,6 @@ ever looked at. `mark_sharing` notes what git said when the file changed, as the
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 import tempfile
@@ -23,9 +22,8 @@ from msgspec.structs import replace
 from opencli_nb.conversation.model import Change, Sharing, Turn
 from opencli_nb.file_changes.git_command import GitFailed, git_as_the_user, run
 from opencli_nb.file_changes.versions import content_of
+from opencli_nb.logs import log
 from opencli_nb.text import name_some
-
-_log = logging.getLogger(__name__)
 
 _SECRET_FILE = re.compile(
     r"""(?ix) (?:^|/) (?:
@@ -224,7 +222,7 @@ def _ask_git(paths: list[str], folder: Path) -> dict[str, Sharing]:
         try:
             ignored += [names[name] for name in _ignored(names, top)]
         except (GitFailed, OSError) as error:
-            _log.info("Git cannot say what is ignored in %s: %s", top, error)
+            log.info("Git cannot say what is ignored in %s: %s", top, error)
             unknown += names.values()
     found: dict[str, Sharing] = dict.fromkeys(paths, "open")
     found |= dict.fromkeys(unknown, "unknown")

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import errno
 import hashlib
-import logging
 import os
 import shutil
 import stat
@@ -22,13 +21,12 @@ from opencli_nb.file_changes import git_command
 from opencli_nb.file_changes.store import MB, Store, folder_key
 from opencli_nb.file_changes.versions import UNKEPT, Files, lineage_of, repository_version
 from opencli_nb.files import make_private_folder, write_atomically
+from opencli_nb.logs import log, swallowing
 
 MOST_REPOSITORIES = 20
 LARGEST_COPIED = 1024 * MB  # for one on another disk than ours, which cannot be linked
 _CLOCK_TICK = 2  # seconds, on the coarsest file systems
 _NO_LINKS = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP)
-
-_log = logging.getLogger(__name__)
 
 
 def is_repository_path(path: str) -> bool:
@@ -55,14 +53,12 @@ def _keep(repository: Path, store: Store) -> str:
     from filelock import FileLock
 
     pointer = _pointer(repository, store)
-    try:
+    with swallowing(OSError):
         make_private_folder(pointer.parent)
         with FileLock(pointer.with_suffix(".lock")):
             lineage = _follow(repository, pointer, store)
         return repository_version(lineage, _state(store.set_aside(lineage)))
-    except OSError as error:
-        _log.info("The history in %s cannot be kept: %s", repository, error)
-        return UNKEPT
+    return UNKEPT
 
 
 def _follow(repository: Path, pointer: Path, store: Store) -> str:
@@ -108,7 +104,7 @@ def _holds_history_of(repository: Path, copy: Path) -> bool:
         options = ("--objects", "--quiet", "--missing=allow-promisor")
         git_command.run(new, "rev-list", *options, "--all", *tips)
     except git_command.GitFailed as error:
-        _log.info("%s has lost some of its history: %s", repository, error)
+        log.info("%s has lost some of its history: %s", repository, error)
         return False
     return True
 

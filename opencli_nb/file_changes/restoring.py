@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import logging
 import os
 import shutil
 import stat
@@ -18,9 +17,8 @@ from opencli_nb.file_changes.snapshots import Snapshots
 from opencli_nb.file_changes.versions import content_of, folders_above, is_folder, is_link, on_disk
 from opencli_nb.file_changes.walk import REBUILT_FOLDERS
 from opencli_nb.files import make_private_folder, replacing, write_atomically
+from opencli_nb.logs import log, swallowing
 from opencli_nb.text import name_some
-
-_log = logging.getLogger(__name__)
 
 
 def carry_out(snapshots: Snapshots, moves: list[Move]) -> None:
@@ -182,18 +180,16 @@ class _Restorer:
                 if not (place in self._emptied and self._remove_if_empty(place)):
                     _set_mode(place, self._modes[place])
             except OSError as error:
-                _log.warning("The folder %s was left as it is: %s", place, error)
+                log.warning("The folder %s was left as it is: %s", place, error)
 
     def _remove_if_empty(self, folder: Path) -> bool:
         inside = list(folder.iterdir())
         if not all(map(self._is_dispensable, inside)):
             return False
-        try:
+        with swallowing(OSError):
             for leftover in inside:
                 shutil.rmtree(leftover)
             folder.rmdir()
-        except OSError as error:
-            _log.info("The folder %s cannot be removed: %s", folder, error)
         return not folder.exists()
 
     def _is_dispensable(self, item: Path) -> bool:

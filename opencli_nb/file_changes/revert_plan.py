@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -16,8 +14,7 @@ from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.snapshots import Snapshots, TooManyFiles
 from opencli_nb.file_changes.store import Store
 from opencli_nb.file_changes.versions import content_of, is_folder, on_disk, same_content, was_read
-
-_log = logging.getLogger(__name__)
+from opencli_nb.logs import swallowing
 
 Obstacle = Literal[
     "gone",  # there is no copy of what is wanted
@@ -41,10 +38,6 @@ class Move:
     obstacle: Obstacle | None = None
     in_the_way: str = ""  # the path that holds later work
 
-    @classmethod
-    def back(cls, change: Change) -> Move:
-        return cls(change, change.path, change.old_path or change.path, change.after, change.before)
-
     def reversed(self) -> Move:
         return Move(self.change, self.target, self.source, self.wanted, self.present)
 
@@ -64,11 +57,11 @@ def can_be_reverted(change: Change) -> bool:
 
 def plan(snapshots: Snapshots, changes: list[Change], *, undo: bool = False) -> list[Move]:
     """The moves in their order, each with its obstacle. It changes nothing in the folder."""
-    moves = [Move.back(change) for change in reversed(changes)]
+    moves = [Move(c, c.path, c.old_path or c.path, c.after, c.before) for c in reversed(changes)]
     if undo:
         moves = [move.reversed() for move in reversed(moves)]
     if len(moves) > workers.FEW_FILES:
-        with suppress(TooManyFiles):  # then each is read by itself
+        with swallowing(TooManyFiles):  # then each is read by itself
             snapshots.refresh()  # reads them all in one go
     leaving = {
         snapshots.folder / on_disk(move.source)
@@ -154,13 +147,11 @@ def holds(snapshots: Snapshots, path: str, version: str | None) -> bool:
         return content_of(version).endswith(f"-{file.stat().st_ino}")
     if now is None or version is None or was_read(now) == was_read(version):
         return same_content(now, version)
-    try:
+    with swallowing(OSError):
         if was_read(version):
             return versions.file_id(file) == content_of(version)
         return same_content(versions.unread_version(versions.stamp_of(file.lstat())), version)
-    except OSError as error:
-        _log.info("%s counts as changed: %s", file, error)
-        return False
+    return False
 
 
 def _is_behind_a_link(folder: Path, path: str) -> bool:

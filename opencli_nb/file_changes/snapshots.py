@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import marshal
 import os
 import shutil
@@ -19,6 +18,7 @@ from opencli_nb.file_changes.store import LARGEST_COPY, MB, Store, folder_key, s
 from opencli_nb.file_changes.versions import MODE, SIZE, Files, Stamp, unread_version, was_read
 from opencli_nb.file_changes.walk import NO_LISTING, FolderContents, walk
 from opencli_nb.files import write_atomically
+from opencli_nb.logs import swallowing
 
 MOST_FILES = 200_000
 FIRST_COPY_LIMIT = 1024 * MB  # of a folder's files at first sight, smallest first
@@ -28,8 +28,6 @@ COPY_LIMIT = 1536 * MB  # of its present files later on, which leaves room for t
 _UNSETTLED: Stamp = (0, 0, 0, 0, 0)
 _AWAITS_ROOM: Stamp = (0, 0, 0, 0, 1)
 _SECOND = 10**9
-
-_log = logging.getLogger(__name__)
 
 
 class TooManyFiles(OpencliError):
@@ -45,7 +43,7 @@ class Snapshots:
         self._copies = copies
         self._index = index
         self._stamps: dict[str, Stamp] = {}
-        self._files: Files = {}
+        self.latest: Files = {}  # the files as the last refresh found them
         self._listing = NO_LISTING
         self._up_to_date = False  # every file was read as the listing has it
         self._store_id: str | None = None  # of the store that `_files` were copied to
@@ -55,12 +53,7 @@ class Snapshots:
 
     @property
     def is_large(self) -> bool:
-        return len(self._files) > 1000
-
-    @property
-    def latest(self) -> Files:
-        """The files as the last refresh found them."""
-        return self._files
+        return len(self.latest) > 1000
 
     @property
     def recordings(self) -> list[str]:
@@ -77,7 +70,7 @@ class Snapshots:
             if not self._up_to_date and self._listing.stamps != self._stamps:
                 self._update(self._listing.stamps)
             self._up_to_date = self._up_to_date or self._listing.stamps == self._stamps
-            return self._files
+            return self.latest
 
     def survey(self) -> Files:
         """Also folders, repositories and what is only watched. The result is the caller's."""
@@ -117,8 +110,9 @@ class Snapshots:
     def _look_at_file(self, name: str, stamp: Stamp) -> str | None:
         if not versions.is_file_or_link(stamp[MODE]):
             return None
-        known = self._files.get(name)
-        if known and self._stamps[name] == stamp and self._has_copy(known):
+        known = self.latest.get(name)
+        is_current = self._copies and self._stamps.get(name) == stamp
+        if known and is_current and self.store.touch(versions.content_of(known)):
             return known
         if self._copies and stamp[SIZE] > LARGEST_COPY:
             return unread_version(stamp)
@@ -127,7 +121,7 @@ class Snapshots:
             self._read_later[unread_version(stamp)] = version
             self._stamps[name] = _settled(stamp)
             self._up_to_date = False
-            self._files = {**self._files, name: version}
+            self.latest = {**self.latest, name: version}
         return version
 
     def _histories(self, names: list[str]) -> Files:
@@ -136,21 +130,16 @@ class Snapshots:
         kept = workers.call(MOST_FILES, repositories.keep_all, self.folder, names, self.store.path)
         return {versions.printable(name): version for name, version in kept.items()}
 
-    def _has_copy(self, version: str) -> bool:
-        return self._copies and self.store.touch(versions.content_of(version))
-
     def _open(self) -> None:
         store_id = self.store.open() if self._copies else ""
         if store_id == self._store_id:
             return
         self._store_id = store_id
         self._up_to_date = False
-        try:
-            self._stamps, self._files = marshal.loads(self._index.read_bytes())
-        except (OSError, EOFError, ValueError, TypeError) as error:
-            _log.debug("With no index, all of %s is read: %s", self.folder, error)
-            self._stamps = {}
-            self._files = {}
+        self._stamps = {}
+        self.latest = {}
+        with swallowing(OSError, EOFError, ValueError, TypeError):
+            self._stamps, self.latest = marshal.loads(self._index.read_bytes())
         if self._copies:
             self.store.clear_aside()
 
@@ -159,7 +148,7 @@ class Snapshots:
         options = self._listing.token, self._copies
         few = workers.FEW_FILES * 3  # listing a file takes fewer calls than reading it
         listing = None
-        if max(len(self._files), len(self._listing.others)) <= few:
+        if max(len(self.latest), len(self._listing.others)) <= few:
             listing = walk(*arguments, few, *options)
         listing = listing or workers.call(MOST_FILES, walk, *arguments, MOST_FILES, *options)
         if listing is None:
@@ -168,16 +157,16 @@ class Snapshots:
 
     def _update(self, stamps: dict[str, Stamp]) -> None:
         stale = {path: stamp for path, stamp in stamps.items() if self._stamps.get(path) != stamp}
-        files = {path: self._files[path] for path in stamps if path not in stale}
+        files = {path: self.latest[path] for path in stamps if path not in stale}
         wanted = self._within_limits(stale, files) if self._copies else stale
         reading = self._fitting_on_the_disk(wanted) if self._copies else wanted
         files |= {path: unread_version(stamp) for path, stamp in stale.items()}
         if self._copies:
-            for path, version in self._files.items():
+            for path, version in self.latest.items():
                 if path in stale or path not in files:  # what was replaced is what a revert needs
                     self.store.touch(versions.content_of(version))
         files |= self._read(reading, files)
-        unread = {version for version in self._files.values() if not was_read(version)}
+        unread = {version for version in self.latest.values() if not was_read(version)}
         stamps = dict(stamps)
         for path, stamp in wanted.items():
             if was_read(files[path]):
@@ -187,16 +176,14 @@ class Snapshots:
             elif os.access(self.folder / path, os.R_OK):
                 stamps[path] = _AWAITS_ROOM
         self._stamps = stamps
-        self._files = files
+        self.latest = files
         if len(reading) > 50 or _size(reading) > 10 * MB:
-            try:
+            with swallowing(OSError):
                 write_atomically(self._index, marshal.dumps((stamps, files)))
-            except OSError as error:
-                _log.info("The next process will read all of %s again: %s", self.folder, error)
 
     def _within_limits(self, stale: dict[str, Stamp], unchanged: Files) -> dict[str, Stamp]:
         copied = (path for path, version in unchanged.items() if was_read(version))
-        room = COPY_LIMIT if self._files else FIRST_COPY_LIMIT
+        room = COPY_LIMIT if self.latest else FIRST_COPY_LIMIT
         return _smallest(stale, room - sum(self._stamps[path][SIZE] for path in copied))
 
     def _fitting_on_the_disk(self, wanted: dict[str, Stamp]) -> dict[str, Stamp]:
@@ -214,7 +201,7 @@ class Snapshots:
         copies = self.store.path if self._copies else None
         files, added = workers.call(len(stamps), _read_files, self.folder, stamps, copies)
         if self._copies and added:
-            current = [*files.values(), *(self._files if others is None else others).values()]
+            current = [*files.values(), *(self.latest if others is None else others).values()]
             self.store.account(added, map(versions.content_of, current))
         return files
 
@@ -249,17 +236,15 @@ def _shared(folder: Path, store: Path, index: Path, *, copies: bool) -> Snapshot
 
 def read_version(file: Path, stamp: Stamp, store: Store | None) -> str:
     """A file's version, by copying it to `store`, or by hashing it if there is none."""
-    try:
+    with swallowing(OSError):  # unreadable, gone again, or no room for the copy
         if store:
             content = store.put(versions.read_content(file, stamp[MODE]))
         elif stamp[SIZE] < MB:
             content = versions.content_id(versions.read_content(file, stamp[MODE]))
         else:
             content = versions.file_id(file)
-    except OSError as error:  # unreadable, gone again, or no room for the copy
-        _log.debug("%s stays unread: %s", file, error)
-        return unread_version(stamp)
-    return versions.make_version(content, stamp)
+        return versions.make_version(content, stamp)
+    return unread_version(stamp)
 
 
 def _read_files(folder: Path, stamps: dict[str, Stamp], copies: Path | None) -> tuple[Files, int]:

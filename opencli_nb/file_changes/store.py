@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import io
-import logging
 import os
 import shutil
 import time
 import zlib
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +16,7 @@ from typing import Any
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.versions import blob_header, content_id, was_read
+from opencli_nb.logs import swallowing
 from opencli_nb.stored import Versioned, read_stored, write_stored
 
 VERSION = 1
@@ -28,8 +27,6 @@ TOTAL_LIMIT = 8192 * MB
 DAYS_SET_ASIDE = 30
 _CREDIT = 64 * 1024  # counted ahead, so that small files do not each rewrite the count
 _BLOCK = 4096  # the least that a file takes on disk
-
-_log = logging.getLogger(__name__)
 
 
 class _StoreHeader(Versioned):
@@ -79,11 +76,9 @@ class Store:
         """The content with that id, if it is here and intact."""
         if not was_read(name):
             return None
-        try:
+        with swallowing(OSError, zlib.error):
             return zlib.decompress(self._object(name).read_bytes()).partition(b"\0")[2]
-        except (OSError, zlib.error) as error:
-            _log.debug("There is no copy of %s: %s", name, error)
-            return None
+        return None
 
     def touch(self, name: str) -> bool:
         """Make some content the last to be dropped. False if it is not here."""
@@ -143,17 +138,15 @@ class Store:
         for status, path in objects:
             if size <= FOLDER_LIMIT * 0.9:
                 break
-            try:
+            with swallowing(OSError):
                 path.unlink()
-            except OSError as error:
-                _log.debug("A copy cannot be dropped: %s", error)
             size -= max(status.st_size, _BLOCK)
         return size
 
     def _drop_other_stores(self, total: int) -> None:
         others = [path for path in self.path.parent.iterdir() if path != self.path]
         for path in sorted(others, key=os.path.getmtime, reverse=True):
-            with suppress(OpencliError):  # a newer version's store is not ours to drop
+            with swallowing(OpencliError):  # a newer version's store is not ours to drop
                 header = _header(path)
                 total += header.size if header else 0
                 if total > TOTAL_LIMIT:

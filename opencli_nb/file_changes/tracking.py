@@ -25,8 +25,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import activity
 from opencli_nb.file_changes.activity import Presence
 from opencli_nb.file_changes.announcements import Announcement, name_of, with_missing_folders
-from opencli_nb.file_changes.findings import Findings
-from opencli_nb.file_changes.ledger import LedgerKeeper
+from opencli_nb.file_changes.findings import Findings, LedgerKeeper
 from opencli_nb.file_changes.named_files import named_paths, without_a_copy, worth_copying
 from opencli_nb.file_changes.reports import RevertReport
 from opencli_nb.file_changes.revert import revert, undo_revert

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import stat
 from collections import deque
@@ -13,8 +12,7 @@ from typing import NamedTuple
 
 from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.versions import MODE, SIZE, Files, Stamp, is_file_or_link, stamp_of
-
-_log = logging.getLogger(__name__)
+from opencli_nb.logs import log
 
 RECORDING_HEADER = "opencli-run.json"
 
@@ -134,7 +132,7 @@ class _Walk:
         try:
             names = os.listdir(self._root + prefix)  # noqa: PTH208
         except OSError as error:
-            _log.debug("A folder cannot be listed: %s", error)
+            log.debug("A folder cannot be listed: %s", error)
             return None
         if prefix and not _MARKERS.keys().isdisjoint(names):
             marker = next(name for name in _MARKERS if name in names)
@@ -215,7 +213,7 @@ class _Walk:
                     and not is_noise(entry.name)
                 ]
         except OSError as error:
-            _log.debug("A folder cannot be watched: %s", error)
+            log.debug("A folder cannot be watched: %s", error)
             return []
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import fnmatch
 import hmac
-import logging
 import os
 import re
 import stat
@@ -28,12 +27,11 @@ from opencli_nb.file_changes.snapshots import own_folders
 from opencli_nb.file_changes.versions import chunks_of, content_id, remembered_file_id, stamp_of
 from opencli_nb.file_changes.walk import RECORDING_HEADER, SKIPPED_FOLDERS
 from opencli_nb.files import write_atomically
+from opencli_nb.logs import swallowing
 from opencli_nb.recording.format import Measure
 from opencli_nb.recording.inputs import UNREADABLE
 from opencli_nb.recording.mentions import WILDCARD
 from opencli_nb.stored import lock_for
-
-_log = logging.getLogger(__name__)
 
 MOST_BYTES = 2**30  # hashed for one turn
 MOST_ENTRIES = 20_000  # of folders, listed for one path
@@ -91,7 +89,7 @@ class Fingerprints:
         floor = max(self._entries_left - MOST_ENTRIES, 0)
         while waiting:
             place, pattern = waiting.pop()
-            try:
+            with swallowing(OSError):
                 status = place.stat()
                 if place != start and not self._belongs(place, personal=personal):
                     continue
@@ -100,8 +98,6 @@ class Fingerprints:
                 elif stat.S_ISREG(status.st_mode) and not pattern:
                     name = "" if place == start else place.relative_to(start).as_posix()
                     found.append(Member(place, name, status))
-            except OSError as error:
-                _log.debug("%s counts as missing: %s", place, error)
         return sorted(found, key=lambda member: member.name)
 
     def can_hash(self, members: list[Member]) -> bool:
@@ -182,13 +178,11 @@ def _member_id(member: Member, by: Measure) -> str:
     status = member.status
     if by == "stamp":
         return content_id(b"%d %d" % (status.st_size, status.st_mtime_ns))
-    try:
+    with swallowing(OSError):
         if by == "cells" and status.st_size <= _LARGEST_NOTEBOOK:
             return _cells_id(b"".join(chunks_of(member.path, status.st_size)))
         return remembered_file_id(member.path, stamp_of(status))
-    except OSError as error:
-        _log.debug("Cannot read %s: %s", member.path, error)
-        return UNREADABLE
+    return UNREADABLE
 
 
 def _cells_id(content: bytes) -> str:
@@ -203,12 +197,10 @@ def _cells_id(content: bytes) -> str:
 def _own_key(path: Path) -> bytes:
     """Without the file, this user's recordings are compared as anyone else's would be."""
     key = os.urandom(_KEY_BYTES)
-    try:
+    with swallowing(OSError):
         if not path.exists():
             with lock_for(path):  # the rows of a map all come here at once
                 if not path.exists():
                     write_atomically(path, key)
         return path.read_bytes()
-    except OSError as error:
-        _log.info("Cannot keep %s: %s", path, error)
-        return key
+    return key

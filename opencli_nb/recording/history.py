@@ -6,7 +6,6 @@ run gave each file tells those apart from changed inputs and from other people's
 
 from __future__ import annotations
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
@@ -14,14 +13,13 @@ from pathlib import Path
 
 from opencli_nb.errors import ReplayError
 from opencli_nb.file_changes.versions import content_id
+from opencli_nb.logs import swallowing
 from opencli_nb.recording import format
 from opencli_nb.recording.format import RecordedTurn, apply_states
 from opencli_nb.recording.inputs import Hashes, Inputs
 from opencli_nb.recording.portable import local_bytes
 from opencli_nb.recording.recording import Recording
 from opencli_nb.recording.sealing import stored_content
-
-_log = logging.getLogger(__name__)
 
 
 class History:
@@ -132,8 +130,6 @@ def _paths(turn: RecordedTurn) -> list[str]:
 def _outputs_of(recordings: list[Path]) -> set[tuple[str, str | None]]:
     outputs = set()
     for path in recordings:
-        try:
+        with swallowing(ReplayError):
             outputs |= {(o.path, o.after) for turn in Recording(path).turns for o in turn.outputs}
-        except ReplayError as error:
-            _log.info("What another recording wrote is not known: %s", error)
     return outputs

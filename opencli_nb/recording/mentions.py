@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import itertools
-import logging
 import math
 import os
 import re
@@ -20,8 +19,7 @@ from opencli_nb.agent.instructions import at_paths
 from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.file_changes.named_files import CHANGES_FOLDER, entered_folders, words_of
-
-_log = logging.getLogger(__name__)
+from opencli_nb.logs import swallowing
 
 WILDCARD = re.compile(r"[*?[]")
 
@@ -205,11 +203,9 @@ def shows_only_paths(summary: str) -> bool:
 
 def _read_script(path: Path) -> str:
     """Nothing for what is no small, regular file."""
-    try:
+    with swallowing(OSError):
         if path.is_file() and 0 < path.stat().st_size <= _LARGEST_SCRIPT:
             return path.read_text("utf-8", errors="replace")
-    except OSError as error:
-        _log.debug("Cannot look for paths in %s: %s", path, error)
     return ""
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import shutil
 import stat
@@ -19,6 +18,7 @@ from opencli_nb.errors import ReplayError
 from opencli_nb.file_changes.private_files import without_private
 from opencli_nb.file_changes.versions import MODIFIED, read_content, stamp_at
 from opencli_nb.file_changes.walk import RECORDING_HEADER
+from opencli_nb.logs import swallowing
 from opencli_nb.masking.redaction import Redactor
 from opencli_nb.recording import format
 from opencli_nb.recording.copies import Copier
@@ -33,8 +33,6 @@ from opencli_nb.recording.recording import ATTRIBUTES, Entry, disarm, encoded, i
 
 PREVIOUS = "previous"
 KEPT_PREVIOUS = 20
-
-_log = logging.getLogger(__name__)
 
 
 def key_of(turn: Turn, options: Json, functions: dict[str, str], folder: Path) -> Key:
@@ -136,7 +134,7 @@ class Recorder:
 
     def _content(self, output: OutputFile) -> bytes | None:
         file = self.folder / output.path
-        try:
+        with swallowing(OSError):
             status = file.lstat()
             if stat.S_ISLNK(status.st_mode):
                 output.kind = "link"
@@ -144,8 +142,6 @@ class Recorder:
                 output.kind = "executable"
             if status.st_size <= format.LARGEST_FILE:
                 return read_content(file, status.st_mode)
-        except OSError as error:
-            _log.info("The recording gets no copy of %s: %s", file, error)
         return None
 
     def _written_since(self, path: str, turn: Turn) -> bool:
@@ -176,12 +172,10 @@ class Recorder:
         write_entries([self._header(self.turns)], self.path)
 
     def _ids_on_disk(self) -> list[str] | None:
-        try:
+        with swallowing(OSError, ValueError, RecursionError):
             header = (self.path / RECORDING_HEADER).read_text("utf-8-sig")
             return msgspec.json.decode(header, type=Header).turns
-        except (OSError, ValueError, RecursionError) as error:
-            _log.debug("There is no recording to continue: %s", error)
-            return None
+        return None
 
     def _set_aside(self) -> None:
         # Kept out of git: it is there in case the old recording was never committed.

@@ -7,21 +7,19 @@ one state to the next without holding either. docs/recording.md gives the layout
 from __future__ import annotations
 
 import hashlib
-import logging
 import zlib
 from contextlib import suppress
 from pathlib import Path
 
 from opencli_nb.file_changes.store import Store, store_path
 from opencli_nb.file_changes.versions import content_id
+from opencli_nb.logs import swallowing
 from opencli_nb.recording import format
 from opencli_nb.recording.format import OutputFile
 from opencli_nb.recording.inputs import Hashes
 from opencli_nb.recording.recording import RecordingFiles
 
 _NONCE = 32  # bytes
-
-_log = logging.getLogger(__name__)
 
 
 def seal(content: bytes, earlier: bytes) -> bytes:
@@ -58,13 +56,11 @@ def content_with_id(wanted: str, folder: Path | None, hashes: Hashes) -> bytes |
     if kept is not None:
         return kept
     for file in (folder / path for path, content in hashes.items() if content == wanted):
-        try:
+        with swallowing(OSError):
             if file.is_file() and file.stat().st_size <= format.LARGEST_FILE:
                 content = file.read_bytes()
                 if content_id(content) == wanted:
                     return content
-        except OSError as error:
-            _log.debug("%s cannot open a sealed copy: %s", file, error)
     return None
 
 

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
-from opencli_nb.file_changes.findings import Findings
-from opencli_nb.file_changes.ledger import VERSION, Ledger
+from opencli_nb.file_changes.findings import VERSION, Findings, Ledger
 from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.file_changes.snapshots import TooManyFiles
 from opencli_nb.saved.chats import ChatFile, ChatHeader
