@@ -54,6 +54,9 @@ class Declarations:
                 return f"[{', '.join(map(inner, kind.item_types))}]"
             case inspect.DictType():
                 return f"Record<{inner(kind.key_type)}, {inner(kind.value_type)}>"
+            case inspect.DataclassType():
+                fields = (f"{field.name}: {inner(field.type)}" for field in kind.fields)
+                return f"{{ {', '.join(fields)} }}"
             case inspect.NamedTupleType() | inspect.StructType():
                 return self.declared(kind, from_page)
         raise TypeError(f"A page cannot be sent {kind}.")

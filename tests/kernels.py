@@ -92,7 +92,7 @@ class Kernel:
         """Do what a click in a `MessageWidget` does, and return the outcome."""
         self._requests += 1
         call_id = f"test-{self._requests}"
-        call = {"type": "Call", "id": call_id, "command": {"type": command, **fields}}
+        call = {"type": "PageCall", "id": call_id, "command": {"type": command, **fields}}
         content = {"comm_id": widget, "data": {"method": "custom", "content": call}}
         self.client.shell_channel.send(self.client.session.msg("comm_msg", content))
         return self.until(lambda: [m for m in self.custom(widget) if m.get("id") == call_id])[0]

@@ -61,7 +61,7 @@ class Request(Struct, kw_only=True, omit_defaults=True):
         return ToolCall(self.tool, self.input)
 
 
-class Allow(Struct, frozen=True, kw_only=True):
+class Allow(Struct, frozen=True, kw_only=True, tag=True):
     """Approve a request.
 
     A request to leave the sandbox or reach the network needs `outside=True`. `unsandboxed=True`
@@ -75,7 +75,7 @@ class Allow(Struct, frozen=True, kw_only=True):
     answers: dict[str, str] | None = None
 
 
-class Deny(Struct, frozen=True):
+class Deny(Struct, frozen=True, tag=True):
     """Refuse a request. The agent is told the reason."""
 
     reason: str = ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import uuid
 from collections.abc import Awaitable, Callable
 from types import UnionType
@@ -14,11 +15,12 @@ from opencli_nb.agent import runner
 from opencli_nb.notebook import kernel
 from opencli_nb.views.calls import CallServer
 
+page_has_spoken = threading.Event()  # a console, or a server without anywidget, never speaks
+
 
 class MessageWidget(anywidget.AnyWidget):
     """Carries a view's commands and events, also while a cell is running."""
 
-    ever_heard = False  # from any page; a console, or a server without anywidget, never speaks
     _own_id = traitlets.Unicode().tag(sync=True)  # anywidget keeps `model_id` from the page
 
     def __init__(
@@ -37,5 +39,5 @@ class MessageWidget(anywidget.AnyWidget):
         super().close()
 
     def _receive(self, content: object) -> None:
-        MessageWidget.ever_heard = True
+        page_has_spoken.set()
         runner.submit(self._calls.receive(content))

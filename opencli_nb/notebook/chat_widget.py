@@ -32,7 +32,8 @@ class ChatOutput:
     """Where nobody can click, as in nbconvert, there is only the copy, and no widget to load."""
 
     def __init__(self, chat: Owner, cell: Cell, layout: Layout, turn_id: str | None = None) -> None:
-        self.chat, self.cell = chat, cell
+        self.chat = chat
+        self.cell = cell
         self.view = runner.call(ChatView, chat, self._push, layout, turn_id)
         self.view.showing = cell.on_a_page
         self._copy = SavedCopy(chat, cell, self.view.turns, heading=layout == "chat")
@@ -51,9 +52,8 @@ class ChatOutput:
             self.view.place = f"{self.chat.state.folder}:{self.cell.id}:{position}"
         _outputs.append(self)
         if self.cell.on_a_page:
-            self._widget = ChatWidget(
-                ChatCommand, self.view.handle, saved_class=self._copy.css_class
-            )
+            saved_class = self._copy.css_class
+            self._widget = ChatWidget(ChatCommand, self.view.handle, saved_class=saved_class)
             view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 1}
             self._display_id = self.cell.show({_WIDGET_VIEW: view, "text/plain": ""})
         if self.view.layout != "cards":

@@ -187,6 +187,6 @@ def _is_on_screen(chat: Owner) -> bool:
 def _no_page_answers(since: float) -> bool:
     if time.monotonic() - since < SILENCE_SECONDS:
         return False
-    from opencli_nb.notebook.channel import MessageWidget
+    from opencli_nb.notebook.channel import page_has_spoken
 
-    return not MessageWidget.ever_heard
+    return not page_has_spoken.is_set()

@@ -10,18 +10,12 @@ import asyncio
 import secrets
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from html import escape
 
 from msgspec.structs import replace
 
-from opencli_nb.chat.protocol import (
-    Event,
-    Owner,
-    StateChanged,
-    StepChanged,
-    TurnChanged,
-    TurnRemoved,
-)
+from opencli_nb.chat import protocol
 from opencli_nb.conversation.model import Json, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import without_private
@@ -45,55 +39,58 @@ _HIDE_DEAD_WIDGET = (
 )
 
 
+@dataclass(eq=False)
 class SavedCopy:
-    def __init__(
-        self, chat: Owner, cell: Cell, turns: Callable[[], list[Turn]], *, heading: bool
-    ) -> None:
+    chat: protocol.Owner
+    cell: Cell
+    turns: Callable[[], list[Turn]]
+    heading: bool
+
+    def __post_init__(self) -> None:
         self.css_class = f"oc-saved-{secrets.token_hex(4)}"  # the live view hides it by this
-        self._chat, self._cell, self._turns, self._heading = chat, cell, turns, heading
         self._display_id: str | None = None
         self._shown: Json = {}
         self._drawn: dict[str, tuple[Turn, str]] = {}
         self._drawing = threading.Lock()
-        self._title = chat.state.title
+        self._title = self.chat.state.title
         self._timer: asyncio.TimerHandle | None = None
         self._unsubscribe: Callable[[], None] = lambda: None
 
     def show(self) -> None:
         """Add the output, and keep it current."""
-        self._unsubscribe = self._chat.subscribe(self._on_event)
+        self._unsubscribe = self.chat.subscribe(self._on_event)
         with self._drawing:
             self._shown = self._bundle()
-            self._display_id = self._cell.show(self._shown)
+            self._display_id = self.cell.show(self._shown)
 
     def refresh(self) -> None:
         with self._drawing:
             if self._display_id and (bundle := self._bundle()) != self._shown:
                 self._shown = bundle
-                self._cell.update(self._display_id, bundle)
+                self.cell.update(self._display_id, bundle)
 
     def close(self) -> None:
         self._unsubscribe()
         self._display_id = None
 
-    def _on_event(self, event: Event) -> None:
+    def _on_event(self, event: protocol.Event) -> None:
         if not self._outdates_the_copy(event):
             return
-        if not self._cell.on_a_page:
+        if not self.cell.on_a_page:
             self.refresh()  # the kernel may be gone right after the cell that waits for this turn
         elif not self._timer:
             self._timer = asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._refresh_apart)
 
-    def _outdates_the_copy(self, event: Event) -> bool:
+    def _outdates_the_copy(self, event: protocol.Event) -> bool:
         match event:
-            case StateChanged(state) if state.title != self._title:
+            case protocol.StateChanged(state) if state.title != self._title:
                 self._title = state.title
-                return self._heading
-            case TurnRemoved(turn):
+                return self.heading
+            case protocol.TurnRemoved(turn):
                 return turn.finished
-            case TurnChanged(turn=Turn(id=turn_id)) | StepChanged(turn_id):
-                is_over = self._chat.turn(turn_id).finished
-                return is_over and any(turn.id == turn_id for turn in self._turns())
+            case protocol.TurnChanged(turn=Turn(id=turn_id)) | protocol.StepChanged(turn_id):
+                is_over = self.chat.turn(turn_id).finished
+                return is_over and any(turn.id == turn_id for turn in self.turns())
         return False
 
     def _refresh_apart(self) -> None:
@@ -101,32 +98,35 @@ class SavedCopy:
         asyncio.get_running_loop().run_in_executor(None, self.refresh)
 
     def _bundle(self) -> Json:
-        finished = sum(turn.finished for turn in self._turns())
+        finished = sum(turn.finished for turn in self.turns())
         try:
             html, text = self._draw()
         except OpencliError as error:  # the patterns cannot be read, so nothing can be masked
             text = f"This chat is not saved in the notebook. {error}"
             html = escape(text)
         style = f"<style>{stylesheet()}{_HIDE_DEAD_WIDGET}</style>"
-        classes = f"oc-saved {self.css_class}{'' if self._heading else ' oc-in-cell'}"
+        classes = f"oc-saved {self.css_class}{'' if self.heading else ' oc-in-cell'}"
         return {
             "text/html": f'<div class="{classes}" data-finished="{finished}">{style}{html}</div>',
             "text/plain": encodable(text),
         }
 
     def _draw(self) -> tuple[str, str]:
-        turns, redactor = self._turns(), Redactor()
-        conversation = self._chat.conversation
+        turns = self.turns()
+        redactor = Redactor()
+        conversation = self.chat.conversation
         shared = without_private(turns[-MOST_TURNS:], conversation.folder)
         masked = redactor.value(replace(conversation, turns=shared))
         look = Look(masked.folder, limit=OUTPUT_LIMIT)
-        drawn, room = {}, SIZE_LIMIT
+        drawn = {}
+        room = SIZE_LIMIT
         for turn in reversed(masked.turns):
             before, html = self._drawn.get(turn.id, (None, ""))
             if before != turn:
                 html = turn_html(turn, look)
             drawn[turn.id] = turn, html
-            if (room := room - len(html)) < 0:
+            room -= len(html)
+            if room < 0:
                 break
         self._drawn = drawn
         body = "".join(html for _, html in reversed(drawn.values()))
@@ -138,6 +138,6 @@ class SavedCopy:
         elif "[masked:" in with_tilde(body):
             body += f'<p class="oc-notice">{escape(str(redactor.report))}</p>'
         answer = (masked.turns[-1].text or masked.turns[-1].error) if masked.turns else ""
-        text = f"Chat: {masked.title or 'no messages yet'}" if self._heading else answer
-        html = framed(body, masked, heading=self._heading)
+        text = f"Chat: {masked.title or 'no messages yet'}" if self.heading else answer
+        html = framed(body, masked, heading=self.heading)
         return with_tilde(html), with_tilde(text)

@@ -8,10 +8,17 @@ from html import escape
 from opencli_nb.conversation import tools
 from opencli_nb.conversation.diffs import count
 from opencli_nb.conversation.model import Json
-from opencli_nb.conversation.requests import LEAVES_SANDBOX, Request, RequestKind
+from opencli_nb.conversation.requests import (
+    LEAVES_SANDBOX,
+    Allow,
+    Decision,
+    Deny,
+    Request,
+    RequestKind,
+)
 from opencli_nb.render import words
 from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html
-from opencli_nb.render.elements import Look, badge, button
+from opencli_nb.render.elements import Look, badge, button, fold
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.render.steps import arguments_text
 from opencli_nb.text import encodable, name_some
@@ -45,6 +52,8 @@ _ALLOW: dict[RequestKind, str] = {
     "plan": "Approve plan",
 }
 _NO_GPU = "The sandbox has no GPU. If this command needs yours, run it outside the sandbox."
+_PROGRAMS_ARE_OFF = "This folder has programs of its own. They are off."
+_IF_TRUSTED = "If you trust it, these run without asking and outside the sandbox:"
 _DENY: dict[RequestKind, str] = {"question": "Skip", "plan": "Keep planning"}
 # Controls, and characters that reorder or hide text, could disguise what is being approved.
 _INVISIBLE = re.compile(
@@ -80,6 +89,17 @@ def needs_card(request: Request, folder: str) -> bool:
     target = tools.target(request.input, folder)
     plain = len(target) <= 60 and target.isprintable()
     return not plain or request.kind not in ("command", "edit", "read", "kernel-look")
+
+
+def banners_html(notes: list[str], untrusted: list[str]) -> str:
+    """A chat's notes, and the offer to trust the programs of its folder."""
+    html = "".join(f'<div class="oc-banner">{escape(note)}</div>' for note in notes)
+    if untrusted:
+        line = f'<span class="oc-mark"></span><span class="oc-label">{_PROGRAMS_ARE_OFF}</span>'
+        programs = input_html("\n".join(untrusted))
+        trust = button("Trust this folder", "TrustFolder", "plain")
+        html += fold(line, _IF_TRUSTED + programs + trust, "oc-banner oc-trust")
+    return encodable(html)
 
 
 def _no_way_back(paths: list[str]) -> str:
@@ -147,28 +167,21 @@ def _question(question: Json) -> str:
 
 
 def _choices(request: Request, refused: bool) -> str:
+    def choice(label: str, style: str, decision: Decision, tip: str = "") -> str:
+        return button(label, "Answer", style, tip, request_id=request.id, decision=decision)
+
     kind = request.kind
-    style = "risky" if kind in LEAVES_SANDBOX else "primary"
-    html = button(
-        _ALLOW.get(kind, "Allow once"), "Answer", request=request.id, kind=style, choice="once"
-    )
+    outside = kind in LEAVES_SANDBOX  # the card of such a request says so plainly
+    style = "risky" if outside else "primary"
+    html = choice(_ALLOW.get(kind, "Allow once"), style, Allow(outside=outside))
     if request.grants and kind != "kernel-look":
-        scope = _visible(" and ".join(map(str, request.grants)))
-        html += button(
-            f"Allow for this chat: {scope}",
-            "Answer",
-            request=request.id,
-            kind="plain",
-            choice="always",
-        )
+        label = f"Allow for this chat: {_visible(' and '.join(map(str, request.grants)))}"
+        html += choice(label, "plain", Allow(outside=outside, remember=True))
     if request.sandboxed and not refused:
-        label, tip = _ALLOW["unsandboxed"], _WARNINGS["unsandboxed"]
-        html += button(
-            label, "Answer", request=request.id, kind="risky", tip=tip, choice="unsandboxed"
-        )
+        tip = _WARNINGS["unsandboxed"]
+        html += choice(_ALLOW["unsandboxed"], "risky", Allow(unsandboxed=True), tip)
     deny = "Cancel" if refused else _DENY.get(kind, "Deny")
-    refusal = button(deny, "Answer", request=request.id, kind="plain", choice="deny")
-    html += f'<span class="oc-refusal">{refusal}'
+    html += f'<span class="oc-refusal">{choice(deny, "plain", Deny())}'
     if not refused and kind != "question":
         html += (
             '<input class="oc-input oc-reason" aria-label="Reason for refusing" '

@@ -31,9 +31,9 @@ def turn_changes_html(turn: Turn, look: Look, key: str) -> str:
         line += badge(f"{uncertain:,} uncertain", "oc-warn", "These may not be this agent's.")
     line += '<span class="oc-gap"></span>'
     if look.live and any(change.reverted for change in changes):
-        line += button("Undo revert", "UndoRevert", turn=turn.id)
+        line += button("Undo revert", "UndoRevert", turn_id=turn.id)
     if look.live and not all(change.reverted for change in changes):
-        line += button("Revert all" if with_buttons else "Revert", "PreviewRevert", turn=turn.id)
+        line += button("Revert all" if with_buttons else "Revert", "Revert", turn_id=turn.id)
     return fold(line, rows, "oc-changes", opened=len(changes) <= _OPEN_UP_TO)
 
 
@@ -74,5 +74,5 @@ def total_counts_html(changes: list[Change]) -> str:
 
 def _own_button(turn: Turn, change: Change) -> str:
     if change.reverted:
-        return button("Undo", "UndoRevert", turn=turn.id, path=change.path)
-    return button("Revert", "PreviewRevert", turn=turn.id, path=change.path)
+        return button("Undo", "UndoRevert", turn_id=turn.id, paths=[change.path])
+    return button("Revert", "Revert", turn_id=turn.id, paths=[change.path])

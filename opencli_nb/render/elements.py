@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
+from msgspec import to_builtins
+
 from opencli_nb.conversation.model import Image
 from opencli_nb.render import words
 
@@ -33,9 +35,9 @@ class Look:
         return f'{draw(text[: self.limit])}<div class="oc-cut">{rest} not shown {more}</div>'
 
 
-def button(label: str, command: str, *, kind: str = "link", tip: str = "", **fields: object) -> str:
-    """A button that sends the command of that name in views/chat/protocol.py."""
-    sent = escape(json.dumps({"type": command, **fields}))
+def button(label: str, command: str, kind: str = "link", tip: str = "", **fields: object) -> str:
+    """A button that sends the command of that name, from a `protocol.py`."""
+    sent = escape(json.dumps({"type": command, **to_builtins(fields)}))
     title = f' title="{escape(tip)}"' if tip else ""
     return (
         f'<button type="button" class="oc-button oc-{kind}" data-command="{sent}"{title}>'

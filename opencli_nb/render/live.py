@@ -6,7 +6,7 @@ A token redraws one block of one answer, so its cost does not grow with the hist
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from opencli_nb.conversation.model import Step, Turn
@@ -34,14 +34,14 @@ class Part(NamedTuple):
 class LiveThread:
     """Remembers what a page has of each turn, and gives the parts that it lacks."""
 
-    def __init__(self) -> None:
-        self.folder = ""
+    def __init__(self, folder: Callable[[], str] = str) -> None:
+        self._folder = folder
         self._drawn: dict[str, dict[str, Part]] = {}  # by turn, then key; parents come first
         self._growing: dict[str, GrowingMarkdown] = {}
         self._limits: dict[str, int] = {}
 
-    def has(self, turn: Turn) -> bool:
-        return turn.id in self._drawn
+    def has(self, turn_id: str) -> bool:
+        return turn_id in self._drawn
 
     def parts(self, turns: Iterable[Turn]) -> list[Part]:
         """All that has been drawn of these turns, for a page that has nothing."""
@@ -49,7 +49,7 @@ class LiveThread:
 
     def draw(self, turn: Turn, steps: Collection[str] | None = None) -> list[Part]:
         """What has changed in a turn, looking only at the steps with these ids if given."""
-        if not self.has(turn):
+        if not self.has(turn.id):
             steps = None
         drawn = self._drawn.setdefault(turn.id, {})
         changed = []
@@ -63,8 +63,8 @@ class LiveThread:
                 changed.append(part)
         return changed
 
-    def remove(self, turn: Turn) -> list[Part]:
-        return [Part(f"turn:{turn.id}", "", None)] if self._drawn.pop(turn.id, None) else []
+    def remove(self, turn_id: str) -> list[Part]:
+        return [Part(f"turn:{turn_id}", "", None)] if self._drawn.pop(turn_id, None) else []
 
     def expand(self, key: str) -> str | None:
         """Show more of a part at the next drawing. Returns the id of its turn."""
@@ -119,7 +119,7 @@ class LiveThread:
             yield Part(f"{key}/{number}", key, block)
 
     def _look(self, key: str) -> Look:
-        return Look(self.folder, live=True, limit=self._limits.get(key, FIRST_LIMIT))
+        return Look(self._folder(), live=True, limit=self._limits.get(key, FIRST_LIMIT))
 
 
 def _removed_blocks(key: str, number: int, drawn: Collection[str]) -> Iterator[Part]:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import functools
-import logging
 import re
 from html import escape
 
 import nh3
 from math_core import LatexError, LatexToMathML
 
+from opencli_nb.logs import log
 from opencli_nb.render.formulas import LONGEST_FORMULA, Formula
 from opencli_nb.text import encodable
-
-_log = logging.getLogger(__name__)
 
 _MACROS = {"substack": r"\begin{subarray}{c}#1\end{subarray}"}
 _CONVERTER = LatexToMathML(macros=_MACROS, allow_unreliable_rendering=True, fancy_error=False)
@@ -83,7 +81,7 @@ def typeset(formula: Formula) -> str:
     try:
         mathml = _CONVERTER.convert_with_local_state(tex, displaystyle=is_display)
     except LatexError as error:
-        _log.debug("A formula is shown as text: %s", error)
+        log.debug("A formula is shown as text: %s", error)
         return ""
     return "" if _HUGE_LENGTH.search(mathml) else _CLEANER.clean(mathml)
 

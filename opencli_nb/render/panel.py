@@ -8,8 +8,8 @@ from html import escape
 from opencli_nb.conversation.details import Connector, ContextUse
 from opencli_nb.conversation.model import Change, Turn
 from opencli_nb.render import words
-from opencli_nb.render.changes import change_html
-from opencli_nb.render.code import line_counts_html, output_html
+from opencli_nb.render.changes import change_html, total_counts_html
+from opencli_nb.render.code import output_html
 from opencli_nb.render.elements import Look, first_line, fold
 
 COMMANDS_SHOWN = 5
@@ -26,15 +26,14 @@ def facts_html(facts: dict[str, str]) -> str:
 def context_html(usage: ContextUse | None) -> str:
     if not usage:
         return _nothing("Known once Claude Code is running.")
-    total, room = usage.tokens, usage.room
     used = usage.parts.items()
-    bar = "".join(f'<span style="width:{tokens / room:.2%}"></span>' for _, tokens in used)
+    bar = "".join(f'<span style="width:{tokens / usage.room:.2%}"></span>' for _, tokens in used)
     rows = "".join(
         f"<li>{escape(name)}<span>{words.short_number(tokens)}</span></li>" for name, tokens in used
     )
     return (
-        f"<p>{total / room:.0%} full: {words.short_number(total)} of "
-        f'{words.short_number(room)} tokens</p><div class="oc-meter">{bar}</div>'
+        f"<p>{usage.tokens / usage.room:.0%} full: {words.short_number(usage.tokens)} of "
+        f'{words.short_number(usage.room)} tokens</p><div class="oc-meter">{bar}</div>'
         f'<ul class="oc-legend">{rows}</ul>'
     )
 
@@ -56,10 +55,9 @@ def changes_html(changes: list[Change], when_none: str) -> str:
     if not changes:
         return _nothing(when_none)
     look = Look(limit=20_000)
-    counts = line_counts_html(sum(c.added for c in changes), sum(c.removed for c in changes))
     rest = len(changes) - FILES_SHOWN
     return (
-        f"<p>{words.counted(len(changes), 'file')}{counts}</p>"
+        f"<p>{words.counted(len(changes), 'file')}{total_counts_html(changes)}</p>"
         + "".join(change_html(change, look) for change in changes[:FILES_SHOWN])
         + (_nothing(f"And {rest:,} more.") if rest > 0 else "")
     )

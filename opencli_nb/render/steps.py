@@ -72,7 +72,7 @@ def _tool(step: Step, look: Look, inner: str) -> str:
         opened = step.call.kind == "kernel-run" and bool(step.images)
     html = fold(line, body, f"oc-step oc-is-{escape(step.status)}", opened=opened)
     if step.request and look.live:
-        allow = button("Allow and continue", "Reconsider", request=step.request.id)
+        allow = button("Allow and continue", "Reconsider", request_id=step.request.id)
         html += f'<div class="oc-afterthought">{allow}</div>'
     return html
 

@@ -27,7 +27,7 @@ def prompt_html(turn: Turn, look: Look) -> str:
     chips = "".join(map(_chip, turn.attachments))
     queued = ""
     if turn.status == "queued":
-        withdraw = button("Withdraw", "TakeBack", turn=turn.id) if look.live else ""
+        withdraw = button("Withdraw", "TakeBack", turn_id=turn.id) if look.live else ""
         queued = f'<div class="oc-queued">Queued {withdraw}</div>'
     # A quotation, which stands out even where an untrusted notebook has lost our styles.
     return (
@@ -47,11 +47,12 @@ def ending_html(turn: Turn, look: Look) -> str:
         )
         html += fold('<span class="oc-mark"></span><b class="oc-label">Value</b>', value)
     if turn.error:
-        again = button("Try again", "SendAgain", turn=turn.id) if look.live and turn.prompt else ""
+        can_retry = look.live and turn.prompt
+        again = button("Try again", "SendAgain", turn_id=turn.id) if can_retry else ""
         html += f'<div class="oc-error" role="alert">{_words(turn.error)} {again}</div>'
     if is_unsent(turn):
-        send = button("Send now", "SendAgain", turn=turn.id)
-        withdraw = button("Withdraw", "TakeBack", turn=turn.id)
+        send = button("Send now", "SendAgain", turn_id=turn.id)
+        withdraw = button("Withdraw", "TakeBack", turn_id=turn.id)
         buttons = f"{send} {withdraw}" if look.live else ""
         return f'<div class="oc-footer">Not sent {buttons}</div>'
     return html + turn_changes_html(turn, look, ending_key(turn)) + _footer(turn)

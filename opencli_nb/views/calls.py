@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Awaitable, Callable
 from types import UnionType
 from typing import Any
@@ -12,12 +11,19 @@ import msgspec
 from opencli_nb.chat.messages import decoded, reply_type
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
-from opencli_nb.views.protocol import Call, FromPage, Inquire, NeverArrived, Push, Raised, Returned
+from opencli_nb.logs import log
+from opencli_nb.views.protocol import (
+    FromPage,
+    Inquire,
+    NeverArrived,
+    PageCall,
+    Push,
+    Raised,
+    Returned,
+)
 
 OUTCOMES_KEPT = 200  # for pages that have not said that they got them
 _OUTCOME_LOST = "The kernel took that, but its reply was lost. Look before you try again."
-
-_log = logging.getLogger(__name__)
 
 
 class CallServer:
@@ -52,10 +58,10 @@ class CallServer:
         match message:
             case Inquire():
                 self._tell_fate(message.id)
-            case Call() if message.id not in self._is_answered:
+            case PageCall() if message.id not in self._is_answered:
                 await self._serve(message)
 
-    async def _serve(self, call: Call) -> None:
+    async def _serve(self, call: PageCall) -> None:
         for received in call.received:
             self._outcomes.pop(received, None)
         self._is_answered[call.id] = False
@@ -66,7 +72,7 @@ class CallServer:
             del self._outcomes[next(iter(self._outcomes))]
         self._send(outcome)
 
-    async def _outcome(self, call: Call) -> Returned | Raised:
+    async def _outcome(self, call: PageCall) -> Returned | Raised:
         try:
             command = decoded(call.command, self._commands)
             reply = await self._handle(command)
@@ -75,7 +81,7 @@ class CallServer:
         except (OpencliError, OSError, ValueError) as error:
             return Raised(call.id, str(error))
         except Exception as error:
-            _log.debug("A page's command failed", exc_info=True)
+            log.debug("A page's command failed", exc_info=True)
             return Raised(call.id, f"{type(error).__name__}: {error}")
 
     def _tell_fate(self, call_id: str) -> None:

@@ -14,7 +14,7 @@ from opencli_nb.chat.messages import Command, Message
 # The envelopes
 
 
-class Call(Message):
+class PageCall(Message):
     """A command, with the id under which its outcome returns."""
 
     id: str
@@ -48,7 +48,7 @@ class Push(Message):
     event: Any
 
 
-FromPage = Call | Inquire
+FromPage = PageCall | Inquire
 ToPage = Returned | Raised | NeverArrived | Push
 
 # Numbered updates

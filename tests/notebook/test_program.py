@@ -14,6 +14,7 @@ on_each_version = pytest.mark.parametrize(
 on_version_7 = pytest.mark.parametrize("kept_kernel", ["ipykernel 7"], indirect=True)
 SETUP = "%load_ext opencli_nb\nimport opencli_nb as oc\nchat = oc.Chat()\n%claude --chat chat"
 WAYS_TO_WAIT = ["chat.ask('Go')", "await chat.send('Go')", "%%claude\nGo"]
+ALLOW = {"type": "Allow"}
 ENDLESS = "Partial words. " + "more " * 600
 
 
@@ -39,7 +40,7 @@ def test_a_click_reaches_a_blocked_cell_and_queued_cells_keep_their_order(
         blocked = kernel.start(code)
         queued = [kernel.start(f"order.append(({n}, chat.turns[-1].status))") for n in (1, 2)]
         widget = kernel.widget(blocked)
-        kernel.request(widget, "Answer", request=card_in(kernel, widget), choice="once")
+        kernel.request(widget, "Answer", request_id=card_in(kernel, widget), decision=ALLOW)
         assert [kernel.finish(run)["status"] for run in (blocked, *queued)] == ["ok"] * 3
         assert (folder / f"file{number}").exists()
     assert kernel.run("print(order == [(1, 'done'), (2, 'done')] * 3)") == "True"
@@ -76,8 +77,8 @@ def test_an_early_click_is_not_served_again_when_the_cell_ends(kept_kernel, mode
     )
     widget = kernel.widget(blocked)
     card = card_in(kernel, widget)
-    kernel.request(widget, "Send", prompt="Once", pictures={})
-    kernel.request(widget, "Answer", request=card, choice="deny", reason="")
+    kernel.request(widget, "SendDraft", prompt="Once")
+    kernel.request(widget, "Answer", request_id=card, decision={"type": "Deny"})
     kernel.finish(blocked)
     assert kernel.run("print([turn.wait().prompt for turn in chat.turns])") == "['Go', 'Once']"
     assert sum(WIDGET in output for output in kernel.outputs(blocked)) == 1
@@ -89,8 +90,8 @@ def test_clicks_arrive_during_an_unrelated_cell_on_ipykernel_7(kept_kernel, mode
     model.add(write(folder, "file"))
     widget = kernel.widget(kernel.start("import opencli_nb as oc\noc.Chat()"))
     busy = kernel.start("import os, time\nwhile not os.path.exists('file'): time.sleep(0.01)")
-    kernel.request(widget, "Send", prompt="Go", pictures={})
-    kernel.request(widget, "Answer", request=card_in(kernel, widget), choice="once")
+    kernel.request(widget, "SendDraft", prompt="Go")
+    kernel.request(widget, "Answer", request_id=card_in(kernel, widget), decision=ALLOW)
     assert kernel.finish(busy)["status"] == "ok"
     assert not kernel.outputs(busy)
 
@@ -104,7 +105,7 @@ def test_a_card_with_no_view_appears_under_the_cell_that_sent_and_then_goes(
     sender = kernel.start("import opencli_nb as oc\nturn = oc.Chat().send('Go')")
     later = kernel.start("import os, time\nwhile not os.path.exists('file'): time.sleep(0.01)")
     widget = kernel.widget(sender)
-    kernel.request(widget, "Answer", request=card_in(kernel, widget), choice="once")
+    kernel.request(widget, "Answer", request_id=card_in(kernel, widget), decision=ALLOW)
     kernel.finish(later)
     kernel.until(lambda: kernel.outputs(sender) == [{"text/plain": ""}])
     assert not kernel.outputs(later)
@@ -125,7 +126,7 @@ def test_a_front_end_without_widgets_is_asked_with_input(kept_kernel, model, fol
 import opencli_nb as oc
 from unittest.mock import patch
 from opencli_nb.notebook import channel, program
-channel.MessageWidget.ever_heard = False
+channel.page_has_spoken.clear()
 with patch.object(program, "SILENCE_SECONDS", 0.1):
     oc.Chat().ask("Go")
 """)

@@ -106,7 +106,7 @@ def exchange(*messages, handle=None):
 
 
 def call(id, amount=1, **envelope):
-    return {"type": "Call", "id": id, "command": {"type": "Add", "amount": amount}, **envelope}
+    return {"type": "PageCall", "id": id, "command": {"type": "Add", "amount": amount}, **envelope}
 
 
 def test_a_call_is_served_once_and_its_fate_can_be_asked():

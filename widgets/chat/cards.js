@@ -1,13 +1,14 @@
 /**
- * A button's answer with what is typed and ticked in its card; null while a question lacks that.
+ * Add to a button's decision what is typed and ticked in its card.
  * @param {HTMLElement} card
- * @param {Protocol.Answer} answer
- * @returns {Protocol.Answer | null}
+ * @param {Protocol.Answer["decision"]} decision
+ * @returns {boolean} false while a question lacks its answer
  */
-export function filledIn(card, answer) {
-  const reason = card.querySelector(".oc-reason");
-  if (answer.choice === "deny") {
-    return { ...answer, reason: reason instanceof HTMLInputElement ? reason.value : "" };
+export function fillIn(card, decision) {
+  if (decision.type === "Deny") {
+    const reason = card.querySelector(".oc-reason");
+    if (reason instanceof HTMLInputElement) decision.reason = reason.value.trim();
+    return true;
   }
   const answers = [];
   for (const question of card.querySelectorAll("fieldset")) {
@@ -17,11 +18,12 @@ export function filledIn(card, answer) {
     );
     if (!given.length) {
       fields[0].focus();
-      return null;
+      return false;
     }
     answers.push([question.dataset.question, given.map((field) => field.value.trim()).join(", ")]);
   }
-  return { ...answer, answers: answers.length ? Object.fromEntries(answers) : null };
+  if (answers.length) decision.answers = Object.fromEntries(answers);
+  return true;
 }
 
 /**

@@ -14,17 +14,20 @@ export function addCodeButtons(node, ask) {
     if (block.closest(".oc-card")) continue;
     const code = block.querySelector("code")?.textContent ?? "";
     const prefix = SHELLS.includes(block.getAttribute("data-language") ?? "") ? "%%bash\n" : "";
-    const step = stepThatRan(block);
+    const step_id = stepThatRan(block);
     // The page may have only the start of a step's code, and half a command is not the command.
-    const isCut = step && block.nextElementSibling?.matches(".oc-cut");
+    const isCut = step_id && block.nextElementSibling?.matches(".oc-cut");
     const copy = codeButton("Copy", async () => {
-      await copyText(isCut ? (await ask({ type: "GetStepCode", step })).code : code);
+      await copyText(isCut ? (await ask({ type: "GetStepCode", step_id })).code : code);
       return "Copied";
     });
     const insert = codeButton("Insert as cell", async () =>
-      insertOrCopy(node, step ? (await ask({ type: "GetStepCode", step })).cell : prefix + code),
+      insertOrCopy(
+        node,
+        step_id ? (await ask({ type: "GetStepCode", step_id })).cell : prefix + code,
+      ),
     );
-    const buttons = step || block.closest(".oc-prose") ? [insert, copy] : [copy];
+    const buttons = step_id || block.closest(".oc-prose") ? [insert, copy] : [copy];
     block.append(make("div", { class: "oc-code-buttons" }, ...buttons));
   }
 }

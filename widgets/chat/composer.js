@@ -114,7 +114,7 @@ export class Composer {
     const pictures = {};
     for (const { name, mediaType, data } of images)
       pictures[name] = { media_type: mediaType, data };
-    const sent = await this.#actions.act({ type: "Send", prompt, pictures });
+    const sent = await this.#actions.act({ type: "SendDraft", prompt, pictures });
     this.#sending = false;
     if (!sent) return;
     const now = this.#field.value;

@@ -109,7 +109,8 @@ export class ChatHeader {
     /** @type {(typed: string) => import("./completer.js").Word} */
     const whole = (typed) => ({ trigger: "folder", typed, start: 0 });
     const { act, ask } = this.#actions;
-    const save = (/** @type {string} */ folder) => act({ type: "SetFolder", folder });
+    const save = (/** @type {string} */ folder) =>
+      act({ type: "SetFolder", folder: folder.trim() });
     editInPlace(this.#folder, field, save, new Completer(field, whole, ask));
   }
 }

@@ -19,7 +19,7 @@ export class RevertCard {
   #confirm = make("button", { type: "submit", class: "oc-button oc-primary" });
 
   /**
-   * @param {(command: Protocol.Revert) => Promise<boolean>} revert
+   * @param {(command: Protocol.ReportInWords) => Promise<boolean>} revert
    * @param {() => void} giveBackFocus
    */
   constructor(revert, giveBackFocus) {
@@ -29,11 +29,14 @@ export class RevertCard {
   }
 
   /**
-   * @param {string} turn
-   * @param {Protocol.PreviewRow[]} rows
+   * @param {Protocol.Revert} wanted a file that it names was chosen with its own button
+   * @param {Protocol.PreviewRow[]} all
    */
-  show(turn, rows) {
-    this.#turn = turn;
+  show({ turn_id, paths }, all) {
+    const rows = paths ? all.filter((row) => paths.includes(row.path)) : all;
+    if (!rows.length) throw new Error("There is nothing left to revert.");
+    if (paths) for (const row of rows) row.ticked = row.possible;
+    this.#turn = turn_id;
     this.#rows = rows;
     this.#files.replaceChildren();
     this.#showMore();
@@ -114,7 +117,8 @@ export class RevertCard {
     if (this.#confirm.ariaBusy) return;
     const paths = this.#rows.filter((row) => row.ticked).map((row) => row.path);
     this.#confirm.ariaBusy = "true";
-    await this.#revert({ type: "Revert", turn: this.#turn, paths });
+    const turn_id = this.#turn;
+    await this.#revert({ type: "ReportInWords", command: { type: "Revert", turn_id, paths } });
     this.#confirm.ariaBusy = null;
     // After a refusal too: the list would no longer be true.
     this.close();

@@ -57,19 +57,18 @@ export class SidePanel {
 
   /**
    * One request of each kind at a time, so that a slow kernel gets no pile of them.
-   * @param {"changes" | "environment"} section the first of those that one command fills
+   * @param {Protocol.GetPanel["section"]} section
    */
   async #fill(section) {
     const busy = this.#asking.has(section);
     this.#asking.set(section, busy);
     if (busy) return;
-    const asked =
-      section === "changes"
-        ? this.#ask({ type: "GetWorkPanel", since_commit: this.#scope.selectedIndex === 1 })
-        : this.#ask({ type: "GetAgentPanel" });
-    const sections = await asked.catch((error) => ({
-      [section]: make("p", { class: "oc-error" }, error.message).outerHTML,
-    }));
+    const since_commit = this.#scope.selectedIndex === 1;
+    const sections = await this.#ask({ type: "GetPanel", section, since_commit }).catch(
+      (error) => ({
+        [section]: make("p", { class: "oc-error" }, error.message).outerHTML,
+      }),
+    );
     for (const [name, html] of Object.entries(sections)) redraw(this.#sections[name], html);
     const again = this.#asking.get(section);
     this.#asking.delete(section);

@@ -1,6 +1,5 @@
 import { modeName } from "./header.js";
 import { button, icon, iconButton, make } from "../shared/dom.js";
-import { redraw } from "./parts.js";
 
 const SECONDS = /(\d+ min )?\d+ s\b/g;
 
@@ -75,40 +74,4 @@ export class Remark {
     clearTimeout(this.#timer);
     if (text && !failed) this.#timer = setTimeout(this.say, 8000 + 50 * text.length, "");
   };
-}
-
-/**
- * Draw a chat's notes, and the offer to trust its folder.
- * @param {HTMLElement} node
- * @param {Protocol.ViewState} state
- */
-export function drawBanners(node, { notes, untrusted }) {
-  /** @type {HTMLElement[]} */
-  const banners = notes.map((note) => make("div", { class: "oc-banner" }, note));
-  if (untrusted.length) {
-    const line = make(
-      "summary",
-      { class: "oc-line" },
-      make("span", { class: "oc-mark" }),
-      make("span", { class: "oc-label" }, "This folder has programs of its own. They are off."),
-    );
-    /** @type {Protocol.TrustFolder} */
-    const command = { type: "TrustFolder" };
-    const trust = make(
-      "button",
-      { type: "button", class: "oc-button oc-plain" },
-      "Trust this folder",
-    );
-    trust.dataset.command = JSON.stringify(command);
-    const body = make(
-      "div",
-      { class: "oc-body" },
-      "If you trust it, these run without asking and outside the sandbox:",
-      make("pre", { class: "oc-output" }, untrusted.join("\n")),
-      trust,
-    );
-    banners.push(make("details", { class: "oc-banner oc-trust" }, line, body));
-  }
-  const html = banners.map((banner) => banner.outerHTML).join("");
-  redraw(node, html);
 }

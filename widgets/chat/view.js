@@ -1,27 +1,28 @@
-import { filledIn, wireCards } from "./cards.js";
+import { fillIn, wireCards } from "./cards.js";
 import { NO_KERNEL } from "../shared/channel.js";
 import { ChatHeader } from "./header.js";
 import { addCodeButtons } from "./code-blocks.js";
 import { Composer } from "./composer.js";
 import { button, iconButton, keepKeys, make } from "../shared/dom.js";
 import { moveFocus } from "../shared/focus.js";
-import { Parts } from "./parts.js";
+import { Parts, redraw } from "./parts.js";
 import { RevertCard } from "./revert-card.js";
 import { SidePanel } from "./side-panel.js";
-import { drawBanners, Remark, StatusLine } from "./status-line.js";
+import { Remark, StatusLine } from "./status-line.js";
 import { Updates } from "../shared/updates.js";
 
 /** @typedef {import("../shared/channel.js").Ask<Protocol.ChatCommand>} Ask */
+/** @typedef {Protocol.ChatCommand | Protocol.ReportInWords["command"]} Wish of a button */
 
 /**
  * @typedef {object} Actions
  * @property {Ask} ask
- * @property {(command: Protocol.ChatCommand) => Promise<boolean>} act shows the outcome itself
+ * @property {(command: Wish) => Promise<boolean>} act shows the outcome itself
  * @property {(text: string, failed?: boolean) => void} say
  */
 
-/** @type {Protocol.ChatCommand["type"][]} */
-const MOVES_THE_CHAT_ON = ["Send", "SendAgain", "Reconsider", "Answer"];
+/** @type {Wish["type"][]} */
+const MOVES_THE_CHAT_ON = ["SendDraft", "SendAgain", "Reconsider", "Answer"];
 
 export const PATIENCE_MS = 5000;
 export const NO_ANSWER = "The kernel has not answered yet. This goes through as soon as it can.";
@@ -178,7 +179,7 @@ export class ChatView {
     if (state.layout === "chat") this.#composer.kept.use(state.draft_key);
     this.#header.update(state);
     this.#status.update(state, this.#skew);
-    drawBanners(this.#banners, state);
+    redraw(this.#banners, state.banners);
     this.#scripted.hidden = !state.scripted;
     this.#earlier.hidden = !state.earlier;
     this.#earlier.textContent = `Show earlier messages (${state.earlier.toLocaleString()})`;
@@ -222,10 +223,10 @@ export class ChatView {
     event.preventDefault();
     // The second half of a double click would land on whatever came next, such as another card.
     if (event.detail > 1 || pressed.ariaBusy) return;
-    /** @type {Protocol.ChatCommand | null} */
-    let command = JSON.parse(pressed.dataset.command ?? "");
-    if (pressed.form && command?.type === "Answer") command = filledIn(pressed.form, command);
-    if (!command) return;
+    /** @type {Wish} */
+    const command = JSON.parse(pressed.dataset.command ?? "");
+    if (command.type === "Answer" && pressed.form && !fillIn(pressed.form, command.decision))
+      return;
     pressed.ariaBusy = "true";
     await this.#act(command);
     pressed.ariaBusy = null;
@@ -250,7 +251,7 @@ export class ChatView {
   };
 
   /**
-   * @param {Protocol.ChatCommand} command
+   * @param {Wish} command
    * @returns {Promise<string | undefined>} what to tell the person
    */
   async #carryOut(command) {
@@ -261,11 +262,13 @@ export class ChatView {
         const missing = message.left_out.join(", ");
         return missing && `Attach ${missing} again with @.`;
       }
-      case "PreviewRevert":
-        this.#revert.show(command.turn, await this.#ask(command));
-        return;
-      case "Revert":
-      case "UndoRevert": {
+      case "Revert": {
+        const rows = await this.#ask({ type: "PreviewRevert", turn_id: command.turn_id });
+        return void this.#revert.show(command, rows); // it waits for the person's choice
+      }
+      case "UndoRevert":
+        return this.#carryOut({ type: "ReportInWords", command });
+      case "ReportInWords": {
         const outcome = await this.#ask(command);
         this.#panel.refresh();
         return outcome;
@@ -275,7 +278,8 @@ export class ChatView {
         return "This folder is trusted from the next message on.";
       default:
         await this.#ask(command);
-        if (command.type === "Send") this.#revert.close();
+        if (command.type === "SendDraft") this.#revert.close();
+        if (command.type === "SetFolder") await this.#ask({ type: "Warm" });
     }
   }
 

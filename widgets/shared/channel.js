@@ -23,7 +23,7 @@ const LONGEST_INQUIRY_MS = 60_000;
 
 /**
  * @typedef {object} Waiting a call without its outcome
- * @property {Protocol.Call} call
+ * @property {Protocol.PageCall} call
  * @property {(value: any) => void} resolve
  * @property {(error: Error) => void} reject
  * @property {number} [timer]
@@ -66,8 +66,8 @@ export class Channel {
   ask = (command) =>
     new Promise((resolve, reject) => {
       const id = `${this.#prefix}-${this.#count++}`;
-      /** @type {Protocol.Call} */
-      const call = { type: "Call", id, command, received: this.#received.splice(0) };
+      /** @type {Protocol.PageCall} */
+      const call = { type: "PageCall", id, command, received: this.#received.splice(0) };
       this.#waiting.set(id, { call, resolve, reject });
       this.#inquireAfter(id, FIRST_INQUIRY_MS);
       this.#send(call);

@@ -19,9 +19,7 @@ _ENTRIES_READ = 20_000  # of one folder
 async def complete(chat: Owner, trigger: str, typed: str) -> list[Offer]:
     if trigger == "/":
         return _best(await reply_to(chat, ListCommands()), typed)
-    files = await asyncio.to_thread(
-        _files, chat.state.folder, typed, only_folders=trigger == "folder"
-    )
+    files = await asyncio.to_thread(_files, chat.state.folder, typed, trigger == "folder")
     if trigger == "folder":
         return files
     return (_best(await reply_to(chat, ListVariables()), typed) + files)[:OFFERED]
@@ -35,7 +33,7 @@ def _best(candidates: Iterable[Suggestion], typed: str) -> list[Offer]:
     return [Offer(item.name, item.name, item.description) for item in found[:OFFERED]]
 
 
-def _files(folder: Path, typed: str, *, only_folders: bool) -> list[Offer]:
+def _files(folder: Path, typed: str, only_folders: bool) -> list[Offer]:
     start, slash, name = typed.rpartition("/")
     try:
         with os.scandir(folder / Path(start + slash).expanduser()) as entries:
@@ -52,7 +50,6 @@ def _files(folder: Path, typed: str, *, only_folders: bool) -> list[Offer]:
     offers = _best(sorted(listed, key=lambda item: item.name.lower()), name)
     for offer in offers:
         path = start + slash + offer.name
-        is_file = not path.endswith("/")
         offer.text = f'"{path}"' if " " in path and not only_folders else path
-        offer.description = "file" if is_file else ""
+        offer.description = "" if path.endswith("/") else "file"
     return offers

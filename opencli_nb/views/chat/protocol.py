@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from opencli_nb.chat import protocol as owner
 from opencli_nb.chat.messages import Command
 from opencli_nb.conversation.model import Image, Mode
-from opencli_nb.file_changes.revert_preview import PreviewRow
 from opencli_nb.render.live import Part
 from opencli_nb.views.protocol import Download, LastNumber, ListFormats, NumberedUpdate
 
@@ -37,8 +37,7 @@ class ViewState(Struct, kw_only=True):
     finished: int
     earlier: int  # turns that are not shown yet
     unseen: bool
-    notes: list[str]
-    untrusted: list[str]
+    banners: str  # HTML
 
 
 class ChatUpdate(NumberedUpdate):
@@ -95,129 +94,43 @@ class Complete(Command[list[Offer]]):
 
 
 class GetStepCode(Command[StepCode]):
-    step: str
+    step_id: str
 
 
 class TakeBack(Command[TakenBack]):
     """Withdraw a message into the composer. Its mentions are looked up again from there."""
 
-    turn: str
+    turn_id: str
 
 
 class Reconsider(Command[None]):
     """Allow a refused step, by way of a card unless its own line says enough."""
 
-    request: str
+    request_id: str
 
 
 class ExportChat(Command[Download]):
     suffix: str
 
 
-class GetAgentPanel(Command[dict[str, str]]):
-    """HTML by section."""
+class GetPanel(Command[dict[str, str]]):
+    """The HTML of this section and of those that are gathered with it, by name."""
 
-
-class GetWorkPanel(Command[dict[str, str]]):
-    """HTML by section."""
-
+    section: Literal["environment", "changes"]
     since_commit: bool
 
 
-class Warm(Command[None]):
-    pass
+class ReportInWords(Command[str]):
+    command: owner.Revert | owner.UndoRevert
 
 
-class MarkSeen(Command[None]):
-    pass
+# What a page may tell the chat's owner. The view passes these on as they are.
+Talking = owner.SendDraft | owner.SendAgain | owner.Stop | owner.Warm | owner.MarkSeen
+Approving = owner.Answer | owner.Revoke | owner.TrustFolder | owner.PreviewRevert
+Adjusting = owner.Rename | owner.SetFolder | owner.SetMode | owner.SetKernel
+# What the view answers itself.
+Showing = GetChat | Leave | ShowEarlier | Expand | Complete | GetStepCode | GetPanel
+Helping = TakeBack | Reconsider | ReportInWords | ListFormats | ExportChat
 
-
-class Send(Command[None]):
-    prompt: str
-    pictures: dict[str, Image]
-
-
-class SendAgain(Command[None]):
-    turn: str
-
-
-class Stop(Command[None]):
-    pass
-
-
-class Answer(Command[None]):
-    request: str
-    choice: Literal["once", "always", "unsandboxed", "deny"]
-    reason: str = ""
-    answers: dict[str, str] | None = None
-
-
-class Revoke(Command[None]):
-    grant: str
-
-
-class TrustFolder(Command[None]):
-    pass
-
-
-class Rename(Command[None]):
-    title: str
-
-
-class SetFolder(Command[None]):
-    folder: str
-
-
-class SetMode(Command[None]):
-    mode: Mode
-
-
-class SetKernel(Command[None]):
-    on: bool
-
-
-class PreviewRevert(Command[list[PreviewRow]]):
-    turn: str
-    path: str | None = None
-
-
-class Revert(Command[str]):
-    turn: str
-    paths: list[str]
-
-
-class UndoRevert(Command[str]):
-    turn: str
-    path: str | None = None
-
-
-ChatCommand = (
-    GetChat
-    | Leave
-    | ShowEarlier
-    | Expand
-    | Complete
-    | GetStepCode
-    | TakeBack
-    | Reconsider
-    | ListFormats
-    | ExportChat
-    | GetAgentPanel
-    | GetWorkPanel
-    | Warm
-    | MarkSeen
-    | Send
-    | SendAgain
-    | Stop
-    | Answer
-    | Revoke
-    | TrustFolder
-    | Rename
-    | SetFolder
-    | SetMode
-    | SetKernel
-    | PreviewRevert
-    | Revert
-    | UndoRevert
-)
+ChatCommand = Talking | Approving | Adjusting | Showing | Helping
 ChatEvent = ChatUpdate | LastNumber

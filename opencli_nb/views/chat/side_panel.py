@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import asyncio
+from asyncio import gather, to_thread
 from pathlib import Path
 
 from opencli_nb.chat.protocol import Describe, Owner, reply_to
 from opencli_nb.conversation.model import Turn
+from opencli_nb.file_changes.chat_changes import changes_by_file
+from opencli_nb.file_changes.git_state import changes_since_commit, git_state
+from opencli_nb.file_changes.store import store_path
 from opencli_nb.render import panel
 from opencli_nb.render.elements import home_shortened
 from opencli_nb.text import encodable
 
 
 async def about_the_agent(chat: Owner) -> dict[str, str]:
-    from opencli_nb.file_changes.git_state import git_state
-
-    details, git = await asyncio.gather(
-        reply_to(chat, Describe()), asyncio.to_thread(git_state, chat.state.folder)
-    )
+    folder = chat.state.folder
+    details, git = await gather(reply_to(chat, Describe()), to_thread(git_state, folder))
     used = next((turn.model for turn in reversed(chat.conversation.turns) if turn.model), "")
     facts = {
-        "Folder": home_shortened(chat.state.folder),
+        "Folder": home_shortened(folder),
         "Repository": Path(git.repository).name if git else "None",
         "Branch": (git.branch or f"Detached at {git.commit[:8]}") if git else "",
         "Model": details.model or used or "Your default",
@@ -37,23 +37,18 @@ async def about_the_agent(chat: Owner) -> dict[str, str]:
 async def about_the_work(chat: Owner, *, since_commit: bool) -> dict[str, str]:
     turns = chat.conversation.turns
     if since_commit:
-        changes = await asyncio.to_thread(_since_commit, chat.state.folder)
+        changes = await to_thread(_since_commit, chat.state.folder)
     else:
-        changes = await asyncio.to_thread(_by_this_chat, list(turns), chat.state.folder)
+        changes = await to_thread(_by_this_chat, list(turns), chat.state.folder)
     return {"changes": encodable(changes), "output": encodable(panel.commands_html(turns))}
 
 
 def _by_this_chat(turns: list[Turn], folder: Path) -> str:
-    from opencli_nb.file_changes.chat_changes import changes_by_file
-    from opencli_nb.file_changes.store import store_path
-
     changes = changes_by_file(turns, store_path(folder.resolve()))
     return panel.changes_html(changes, "No files changed yet.")
 
 
 def _since_commit(folder: Path) -> str:
-    from opencli_nb.file_changes.git_state import changes_since_commit, git_state
-
     if git_state(folder) is None:
         return panel.changes_html([], "This folder is not in a git repository.")
     return panel.changes_html(changes_since_commit(folder), "Nothing differs from the last commit.")

@@ -7,22 +7,19 @@ from collections.abc import Callable
 from weakref import WeakSet
 
 from opencli_nb.agent.modes import DESCRIPTIONS
-from opencli_nb.chat.messages import Message
-from opencli_nb.chat.protocol import (
-    Event,
-    Owner,
-    StateChanged,
-    StepChanged,
-    TurnChanged,
-    TurnRemoved,
-)
+from opencli_nb.chat import protocol as owner
+from opencli_nb.chat.messages import Command, Message
+from opencli_nb.chat.protocol import Owner, reply_to
 from opencli_nb.conversation.model import Turn
-from opencli_nb.render.cards import card_html
+from opencli_nb.conversation.requests import Allow, Request
+from opencli_nb.errors import OpencliError
+from opencli_nb.render.cards import banners_html, card_html, needs_card
 from opencli_nb.render.elements import home_shortened
 from opencli_nb.render.live import LiveThread, Part
-from opencli_nb.views.chat import protocol
-from opencli_nb.views.chat.actions import ChatActions
+from opencli_nb.views import downloads
+from opencli_nb.views.chat import actions, completion, protocol, side_panel
 from opencli_nb.views.chat.protocol import ChatSnapshot, ChatUpdate, Layout, ViewState
+from opencli_nb.views.protocol import ListFormats
 from opencli_nb.views.updates import Updates
 
 PAGE_STEPS = 150  # turns are shown a page at a time, until they have about this many steps
@@ -44,19 +41,21 @@ class ChatView:
         layout: Layout = "chat",
         turn_id: str | None = None,
     ) -> None:
-        self.chat, self.layout = chat, layout
+        self.chat = chat
+        self.layout = layout
         self.showing = True  # until a page says that it has let go
         self.place = ""  # names the output that shows it, and is the same after a rerun
         self._updates = Updates(send, self._collect)
         self._own = {turn_id}  # in a cell: its turn, and those that its buttons began
-        self._actions = ChatActions(chat, self._schedule, self._adopt)
-        self._thread = LiveThread()
+        self._reconsidered: dict[str, Request] = {}  # refused requests that have a card again
+        self._thread = LiveThread(lambda: chat.conversation.folder)
         self._state: ViewState | None = None  # None until a page asks: nothing is drawn for nobody
         self._cards: dict[str, Part] = {}
         self._earlier: set[str] = set()  # ids of the turns before the first page
         self._stale: dict[str, tuple[Turn, set[str] | None]] = {}  # None: all of the turn
         self._removals: list[Part] = []
-        self._state_is_stale = self._is_history = False
+        self._state_is_stale = False
+        self._is_history = False  # a cell's turn that has ended, and is not the chat's last
         self._wants_earlier = False
         self._unsubscribe = chat.subscribe(self._on_event)
         _views.add(self)
@@ -68,20 +67,49 @@ class ChatView:
 
     async def handle(self, command: protocol.ChatCommand) -> object:
         """Answer a page's command."""
-        self.showing = not isinstance(command, protocol.Leave)
+        chat = self.chat
+        self.showing = True
         match command:
             case protocol.Leave():
-                pass
+                self.showing = False
             case protocol.GetChat():
                 return self._snapshot()
             case protocol.ShowEarlier():
                 self._wants_earlier = self._state_is_stale = True
                 self._updates.flush()
-            case protocol.Expand():
-                if turn_id := self._thread.expand(command.key):
-                    self._mark(self.chat.turn(turn_id))
+            case protocol.Expand(key):
+                if turn_id := self._thread.expand(key):
+                    self._mark(chat.turn(turn_id))
+            case protocol.Complete(trigger, typed):
+                return await completion.complete(chat, trigger, typed)
+            case protocol.GetStepCode(step_id):
+                return actions.code_of(chat, step_id)
+            case protocol.GetPanel("environment"):
+                return await side_panel.about_the_agent(chat)
+            case protocol.GetPanel():
+                return await side_panel.about_the_work(chat, since_commit=command.since_commit)
+            case protocol.TakeBack(turn_id):
+                return await actions.take_back(chat, turn_id)
+            case protocol.Reconsider(request_id):
+                await self._reconsider(actions.refused_request(chat, request_id))
+            case protocol.ReportInWords(owner.Revert(paths=[])):  # which would mean all of them
+                raise OpencliError("Tick the files to revert.")
+            case protocol.ReportInWords(reverting):
+                return str(await reply_to(chat, reverting))
+            case ListFormats():
+                return downloads.formats()
+            case protocol.ExportChat(suffix):
+                return await downloads.exported_file(chat, chat.state.title, suffix)
+            case owner.Answer(request_id, decision) if request_id in self._reconsidered:
+                del self._reconsidered[request_id]
+                self._schedule()
+                if isinstance(decision, Allow):
+                    refused = actions.refused_request(chat, request_id)
+                    await self._begin_turn(owner.AllowRefused(refused, decision))
+            case owner.SendDraft() | owner.SendAgain():
+                return await self._begin_turn(command)
             case _:
-                return await self._actions.handle(command)
+                return await reply_to(chat, command)
         return None
 
     def turns(self) -> list[Turn]:
@@ -89,7 +117,8 @@ class ChatView:
         turns = list(self.chat.conversation.turns)
         if self.layout == "chat":
             return turns
-        own, following = [], False
+        own = []
+        following = False
         for turn in turns:
             if turn.prompt:  # one without is the sequel of the turn before it
                 following = turn.id in self._own
@@ -97,34 +126,42 @@ class ChatView:
                 own.append(turn)
         return own
 
-    def _on_event(self, event: Event) -> None:
+    async def _reconsider(self, refused: Request) -> None:
+        if needs_card(refused, self.chat.conversation.folder):
+            self._reconsidered[refused.id] = refused
+            self._schedule()
+        else:
+            await self._begin_turn(owner.AllowRefused(refused))
+
+    async def _begin_turn(self, command: Command[str]) -> str:
+        turn_id = await reply_to(self.chat, command)
+        self._own.add(turn_id)
+        self._mark(self.chat.turn(turn_id))
+        return turn_id
+
+    def _on_event(self, event: owner.Event) -> None:
         if self._state is None:
             return
         match event:
-            case StateChanged() if not self._is_history:  # a long notebook has many such views
+            case owner.StateChanged() if not self._is_history:  # a notebook may have many such
                 self._schedule()
-            case TurnRemoved(turn):
+            case owner.TurnRemoved(turn):
                 self._stale.pop(turn.id, None)
-                self._removals += self._thread.remove(turn)
+                self._removals += self._thread.remove(turn.id)
                 self._schedule()
-            case TurnChanged(turn) if self._thread.has(turn) or self._may_add(turn):
-                self._mark(turn)
-            case StepChanged(turn_id, step) if self._thread.has(turn := self.chat.turn(turn_id)):
-                self._mark(turn, step.id)
-
-    def _may_add(self, turn: Turn) -> bool:
-        return not self._is_history or not turn.prompt
-
-    def _adopt(self, turn: Turn) -> None:
-        self._own.add(turn.id)
-        self._mark(turn)
+            case owner.TurnChanged(turn):
+                may_add = not self._is_history or not turn.prompt
+                if may_add or self._thread.has(turn.id):
+                    self._mark(turn)
+            case owner.StepChanged(turn_id, step) if self._thread.has(turn_id):
+                self._mark(self.chat.turn(turn_id), step.id)
 
     def _mark(self, turn: Turn, step_id: str | None = None) -> None:
+        """Have one step of the turn drawn again, or all of it."""
         _, steps = self._stale.get(turn.id, (turn, set()))
         self._stale[turn.id] = turn, None if steps is None or step_id is None else {*steps, step_id}
-        self._schedule(
-            state=turn.finished or step_id is None
-        )  # a subagent may be working on in a finished turn
+        # A subagent may be working on in a finished turn.
+        self._schedule(state=turn.finished or step_id is None)
 
     def _schedule(self, *, state: bool = True) -> None:
         self._state_is_stale |= state
@@ -132,20 +169,19 @@ class ChatView:
             self._updates.schedule()
 
     def _collect(self) -> ChatUpdate | None:
-        parts, self._removals = self._removals, []
-        stale, self._stale = self._stale, {}
-        self._thread.folder = str(self.chat.state.folder)
-        for turn, steps in stale.values():
-            if self._thread.has(turn) or self._is_new(turn):
+        parts = self._removals
+        self._removals = []
+        stale = self._stale.values()
+        self._stale = {}
+        for turn, steps in stale:
+            if self._thread.has(turn.id) or self._is_new(turn):
                 parts += self._thread.draw(turn, steps)
         earlier = self._draw_page() if self._wants_earlier else []
-        self._wants_earlier = False
-        state = None
+        before = self._state
         if self._state_is_stale:
             parts += self._draw_cards()
-            before = self._state
-            if self._refresh_state() != before:
-                state = self._state
+            self._state = self._current_state()
+        state = None if self._state == before else self._state
         return ChatUpdate(parts, earlier, state) if parts or earlier or state else None
 
     def _is_new(self, turn: Turn) -> bool:
@@ -156,7 +192,7 @@ class ChatView:
             self._earlier = {turn.id for turn in self.turns()}
             self._draw_page()
             self._draw_cards()
-            self._state = self._refresh_state()
+            self._state = self._current_state()
         else:
             self._state_is_stale = True
             self._updates.flush()
@@ -165,8 +201,9 @@ class ChatView:
 
     def _draw_page(self) -> list[Part]:
         """Draw the newest of the turns that are not shown yet."""
-        self._thread.folder = str(self.chat.state.folder)
-        page, room = [], PAGE_STEPS
+        self._wants_earlier = False
+        page = []
+        room = PAGE_STEPS
         for turn in reversed(self.turns()):
             if turn.id in self._earlier and (room > 0 or not turn.finished):
                 self._earlier.remove(turn.id)
@@ -175,16 +212,18 @@ class ChatView:
         return [part for turn in reversed(page) for part in self._thread.draw(turn)]
 
     def _draw_cards(self) -> list[Part]:
-        folder, known = str(self.chat.state.folder), self._cards
+        known = self._cards
         pending = self.chat.state.requests if self._at_work(self.turns()) else []
         self._cards = {}
-        for request in (*pending, *self._actions.reconsidered.values()):
-            key, refused = f"card:{request.id}", request.id in self._actions.reconsidered
-            self._cards[key] = known.get(key) or Part(
-                key, "cards", card_html(request, folder, refused=refused)
-            )
+        for request in (*pending, *self._reconsidered.values()):
+            key = f"card:{request.id}"
+            self._cards[key] = known.get(key) or Part(key, "cards", self._card_html(request))
         gone = [Part(key, "cards", None) for key in known if key not in self._cards]
         return gone + [part for key, part in self._cards.items() if key not in known]
+
+    def _card_html(self, request: Request) -> str:
+        refused = request.id in self._reconsidered
+        return card_html(request, self.chat.conversation.folder, refused=refused)
 
     def _at_work(self, turns: list[Turn]) -> bool:
         """Whether what the chat is doing now concerns this view."""
@@ -193,32 +232,30 @@ class ChatView:
             for turn in turns
         )
 
-    def _draft_key(self) -> str:
-        """What the browser keeps the draft under. An unnamed chat's id ends with a rerun."""
-        chat = self.chat.state.header
-        if chat.name:
-            return chat.id
-        return self.place or next(iter(chat.session_ids), chat.id)
-
-    def _refresh_state(self) -> ViewState:
-        chat, turns, everything = self.chat.state, self.turns(), self.chat.conversation.turns
+    def _current_state(self) -> ViewState:
+        chat = self.chat.state
+        header = chat.header
+        turns = self.turns()
+        everything = self.chat.conversation.turns
+        # An unnamed chat's id ends with a rerun, and its draft must not.
+        lasting_name = self.place or next(iter(header.session_ids), header.id)
         at_work = self._at_work(turns)
         latest = self.layout == "chat" or bool(turns and turns[-1] is everything[-1])
         running = next((turn for turn in reversed(everything) if turn.status == "running"), None)
         begun = any(turn.steps or not turn.finished for turn in turns)
         self._state_is_stale = False
         self._is_history = not at_work and not latest
-        self._state = ViewState(
+        return ViewState(
             layout=self.layout,
-            draft_key=self._draft_key(),
-            title=chat.title or chat.header.name or "",
+            draft_key=header.id if header.name else lasting_name,
+            title=chat.title or header.name or "",
             folder=home_shortened(chat.folder),
             folder_is_open=not begun or not chat.folder.is_dir(),
-            mode=chat.header.mode,
+            mode=header.mode,
             modes=DESCRIPTIONS,
             confined=chat.confined,
             kernel=chat.kernel,
-            grants=[str(grant) for grant in chat.header.grants],
+            grants=[str(grant) for grant in header.grants],
             scripted=self.chat.conversation.scripted,
             status=chat.status if at_work else "resting",
             activity=chat.activity if at_work else "",
@@ -226,8 +263,6 @@ class ChatView:
             finished=sum(turn.finished for turn in turns),
             turns=len(turns),
             earlier=len(self._earlier),
-            unseen=latest and chat.header.unseen,
-            notes=list(chat.notes) if latest else [],
-            untrusted=list(chat.untrusted) if latest else [],
+            unseen=latest and header.unseen,
+            banners=banners_html(chat.notes, chat.untrusted) if latest else "",
         )
-        return self._state
