@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import time
 import uuid
 from collections import defaultdict
@@ -19,22 +18,29 @@ from filelock import BaseFileLock
 from opencli_nb import places
 from opencli_nb.durations import DAY
 from opencli_nb.files import PRIVATE, append_lines, make_private_folder, write_atomically, writing
-from opencli_nb.mapping.earlier_attempts import EarlierCall
+from opencli_nb.logs import log, swallowing
 from opencli_nb.mapping.folders import Files
-from opencli_nb.mapping.journal import Entry
+from opencli_nb.mapping.journal import FinishedRow
 from opencli_nb.stored import Versioned, refuse_newer, try_lock
 
 VERSION = 1
 SECONDS_KEPT = 30 * DAY
 
-log = logging.getLogger(__name__)
+
+class EarlierCall(msgspec.Struct):
+    """What a row had done when it was cut short, so that it is not done twice."""
+
+    key: str  # of its row
+    id: str
+    text: str
+    time: float
 
 
 class CheckpointLine(Versioned, kw_only=True, omit_defaults=True):
     """A finished row, a call of an unfinished one, or else how their folder stands."""
 
     folder: str = ""  # empty for rows without built-in tools
-    row: Entry | None = None
+    row: FinishedRow | None = None
     call: EarlierCall | None = None
     ended: str = ""  # the key of a row that has finished, and is kept only by its own recording
     files: Files | None = None
@@ -47,7 +53,7 @@ class CheckpointLine(Versioned, kw_only=True, omit_defaults=True):
 class FolderWork:
     """What was done in one folder."""
 
-    rows: dict[str, Entry] = field(default_factory=dict)  # by key
+    rows: dict[str, FinishedRow] = field(default_factory=dict)  # by key
     begun: dict[str, dict[str, EarlierCall]] = field(default_factory=dict)  # by key, then by id
     files: Files | None = None  # as the rows found or left them
     record: str = ""  # where they were recorded
@@ -186,7 +192,5 @@ def _lines_of(folder: str, work: FolderWork) -> Iterator[CheckpointLine]:
 def _let_go(path: Path, lock: BaseFileLock) -> None:
     lock.release()
     if not path.exists():  # names are never used again, so nobody has a use for the lock
-        try:
+        with swallowing(OSError):
             path.with_suffix(".lock").unlink()
-        except OSError as error:
-            log.debug("A map's lock file stays: %s", error)

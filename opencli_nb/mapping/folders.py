@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,13 +11,12 @@ from opencli_nb.chat.program import this_program
 from opencli_nb.file_changes.snapshots import MOST_FILES, own_folders
 from opencli_nb.file_changes.versions import printable
 from opencli_nb.file_changes.walk import walk
+from opencli_nb.logs import swallowing
 from opencli_nb.recording.inputs import Inputs
 
 # Run All often writes a file anew with the same content. Those are the newest, so they are hashed.
 MOST_HASHED_FILES = 1000
 MOST_HASHED_BYTES = 200_000_000
-
-log = logging.getLogger(__name__)
 
 
 class FileStamp(Struct, array_like=True, gc=False):
@@ -80,9 +78,6 @@ def _is_same(earlier: FileStamp, now: FileStamp | None, path: Path) -> bool:
 def _digest(path: Path) -> str:
     if path.is_symlink():  # it may lead to anything, such as a pipe
         return ""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-    except OSError as error:
-        log.debug("%s is known only by its size and time: %s", path, error)
-        return ""
+    with swallowing(OSError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    return ""

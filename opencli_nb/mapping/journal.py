@@ -6,17 +6,24 @@ Lines are only ever added, so an interrupt loses nothing and older answers stay 
 from __future__ import annotations
 
 import codecs
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.files import append_lines, writing
 from opencli_nb.masking.redaction import Redactor
 from opencli_nb.recording.format import Read
-from opencli_nb.recording.reads import without_masked_names
+from opencli_nb.recording.inputs import Inputs
+from opencli_nb.recording.reads import Reads, without_masked_names
+from opencli_nb.recording.reasons import function_difference
 from opencli_nb.stored import Versioned, decode_stored
+from opencli_nb.values.function_digests import function_digests
 
 VERSION = 1
 FILE_NAME = "rows.jsonl"
@@ -24,7 +31,7 @@ MAX_BYTES = 2**30
 _ENDINGS = (b'"masked":false}', b'"masked":true}')
 
 
-class Entry(Versioned, kw_only=True):
+class FinishedRow(Versioned, kw_only=True):
     key: str  # of everything that was sent, before masking
     prompt: str
     answer: str
@@ -49,7 +56,7 @@ class Journal:
         if self.path.is_symlink():
             raise ReplayError(f"{self.path} is a link, which a recording never has. Remove it.")
 
-    def read(self) -> dict[str, Entry]:
+    def read(self) -> dict[str, FinishedRow]:
         """The latest entry of each key."""
         try:
             if self.path.stat().st_size > MAX_BYTES:
@@ -64,7 +71,9 @@ class Journal:
             if not line.strip():
                 continue
             try:
-                entry = decode_stored(line, Entry, VERSION, Path(f"{self.path}, line {number},"))
+                entry = decode_stored(
+                    line, FinishedRow, VERSION, Path(f"{self.path}, line {number},")
+                )
             except OpencliError as error:
                 if _is_torn(line):
                     continue
@@ -79,7 +88,7 @@ class Journal:
             self.path.parent.mkdir(parents=True, exist_ok=True)
         append_lines(self.path, b"")
 
-    def add(self, entry: Entry) -> bool:
+    def add(self, entry: FinishedRow) -> bool:
         """False if it will not replay, as its result had to be masked."""
         assert self._redactor
         prompt, answer, value = self._redactor.value([entry.prompt, entry.answer, entry.value])
@@ -96,3 +105,38 @@ def _is_torn(line: bytes) -> bool:
     """Whether a crash cut the line short. Its row just runs again."""
     start = b'{"version":%d,' % VERSION
     return line.startswith(start[: len(line)]) and not line.rstrip().endswith(_ENDINGS)
+
+
+class FunctionInputs:
+    """Their code, and the files that their arguments and the attachments name."""
+
+    def __init__(self, tools: Sequence[PythonTool], *, with_files: bool) -> None:
+        self._with_files = with_files
+        self._functions = function_digests(tools)
+        self._differences: dict[bytes, str | None] = {}  # many rows read the same
+        self.absent: set[str] = set()  # files that replayed rows read, and that are not here
+
+    def note(self, entry: FinishedRow, turn: Turn) -> None:
+        entry.functions = self._functions
+        if self._functions and self._with_files:
+            entry.reads = self._reads.collect(turn, counted=(), excused=(), earlier=[])
+            entry.place = self._reads.place
+
+    def difference(self, entry: FinishedRow) -> str | None:
+        """Why a row cannot be replayed, in words."""
+        for name, code in entry.functions.items():
+            if self._functions.get(name) != code:
+                return function_difference(name)
+        if not entry.reads:
+            return None
+        key = msgspec.json.encode([entry.place, entry.reads])
+        if key not in self._differences:
+            finding = self._reads.compare(entry.reads, entry.place, entry.reads, counted=())
+            self.absent.update(finding.absent)
+            self._differences[key] = finding.difference
+        return self._differences[key]
+
+    @cached_property
+    def _reads(self) -> Reads:
+        inputs = Inputs(Path.cwd().resolve(), (), whole_folder=False)
+        return Reads(inputs, notebook=None, instructions=False)

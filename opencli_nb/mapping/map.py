@@ -16,10 +16,10 @@ from opencli_nb.agent.modes import check_mode
 from opencli_nb.chat.program import this_program
 from opencli_nb.config.folders import PathLike, absolute
 from opencli_nb.conversation.model import Mode
-from opencli_nb.errors import OpencliError
+from opencli_nb.errors import ChatWarning, OpencliError
 from opencli_nb.mapping.pool import INTERRUPTED, Outcome, Pool
 from opencli_nb.mapping.rows import plan_rows
-from opencli_nb.mapping.task import Task
+from opencli_nb.mapping.task import MapTask
 from opencli_nb.recording.policy import replay_policy
 from opencli_nb.values.attachments import summarise
 from opencli_nb.values.functions import as_tools
@@ -64,12 +64,31 @@ def map(
     """Run `prompt` once for each row of `data`, with `{column}` filled in, each time afresh.
 
     The result has the data's index, a column for each field of `schema`, and the answer, cost,
-    duration, conversation and error of each row under `prefix`. A failed row does not end the
-    others. After an interrupt, a crash, a spent budget or a plan's limit, the same call does only
-    what is left; `resume=False` starts over. With `record`, every rerun does only what is new.
+    duration, conversation and error of each row. A failed row does not end the others. After an
+    interrupt, a crash, a spent budget or a plan's limit, the same call does only what is left.
 
-    `models` and `folders` run the prompt on each of them, to compare. Rows have no built-in tools
-    unless there is a `mode`, or a folder, which implies `read`.
+    Args:
+        data: A DataFrame, a Series or a list. It can be left out with `models` or `folders`.
+        prompt: Text with fields such as `{text}`, `{text[:200]}` or `{price:.2f}`.
+        schema: A type or a JSON Schema for each row's value.
+        concurrency: Rows at a time, each with one `claude` process.
+        budget_usd: No new row starts once this call has spent it.
+        timeout: Seconds for one row, or None for no limit.
+        model: Any model name that Claude Code takes. It can hold `{column}`.
+        models: Run each row on each of these, to compare them.
+        folder: Where rows work. It can hold `{column}`.
+        folders: Run each row in each of these.
+        mode: Gives rows Claude Code's tools, in that mode. A folder alone implies `read`.
+        instructions: Standing instructions for every row.
+        attach: Values to send with every row, by name.
+        tools: Typed Python functions that the agent may call.
+        approve: A function that answers requests. Without it, a row that needs approval fails.
+        record: A folder to record rows in. A rerun then does only what is new.
+        replay: With `record`: "auto", "only" or "never".
+        resume: True keeps the rows of a call that was cut short, and False starts over. None goes
+            by what has changed since.
+        prefix: Starts the names of the columns that are not the schema's.
+        progress: Whether to show a bar, with the cost so far.
     """
     _check_numbers(concurrency, budget_usd, timeout)
     if not isinstance(resume, bool | None):
@@ -77,13 +96,14 @@ def map(
     rows, index = plan_rows(
         data, prompt, model=model, folder=folder, models=models, folders=folders
     )
-    mode = check_mode(mode) if mode else "read" if folder or folders else None
+    implied: Mode | None = "read" if folder or folders else None
+    mode = check_mode(mode) if mode else implied
     if mode not in (None, "read") and len(models or ()) > 1:
         raise OpencliError(
             "The models would change each other's files. Give each a copy of the folder: "
             'pass a frame with both, and model="{model}", folder="{folder}".'
         )
-    task = Task(
+    task = MapTask(
         rows=rows,
         schema=None if schema is None else Schema(schema),
         mode=mode,
@@ -128,11 +148,16 @@ def map(
             raise interrupt.with_traceback(None) from None  # the frames of waiting say nothing
         outcomes = [outcome or Outcome(error=pool.halted) for outcome in pool.outcomes]
         frame = _frame(outcomes, index, task, prefix)
-        _warn_of_gaps(outcomes, prefix, _way_on(task) if pool.cut_short else "")
+        if errors := Counter(outcome.error for outcome in outcomes if outcome.error):
+            gaps = (
+                f"{errors.total():,} of {len(rows):,} rows have no result; see {prefix}error. "
+                f"Most often: {errors.most_common(1)[0][0]}"
+            )
+            warnings.warn(f"{gaps} {_way_on(task)}" if pool.cut_short else gaps, stacklevel=2)
         if pool.unkept:
             warnings.warn(f"Some results are not in the recording. {pool.unkept}", stacklevel=2)
-        task.warn_of_fallbacks()
-        task.warn_of_the_recording()
+        for notice in task.notices():
+            warnings.warn(notice, ChatWarning, stacklevel=2)
         task.resumption.complete = not pool.cut_short
     return frame
 
@@ -144,7 +169,7 @@ def interrupted_map() -> pd.DataFrame:
     return _interrupted[0].copy()
 
 
-def _way_on(task: Task) -> str:
+def _way_on(task: MapTask) -> str:
     if task.resumption.problem and not task.record:
         return f"The finished rows could not be kept for another call. {task.resumption.problem}"
     if task.replay == "never":
@@ -166,12 +191,13 @@ def _run(pool: Pool, concurrency: int, *, progress: bool) -> None:
     todo = [position for position, outcome in enumerate(pool.outcomes) if outcome is None]
     if not todo:
         return
-    from tqdm.auto import tqdm
+    from tqdm.auto import tqdm  # in a notebook it loads ipywidgets, which a replay has no use for
 
     # Within a stretch, rows of one model go together, so that workers keep their processes.
     stretch = 16 * concurrency
     todo.sort(key=lambda position: (position // stretch, pool.rows[position].model or ""))
-    total, known = len(pool.rows), len(pool.rows) - len(todo)
+    total = len(pool.rows)
+    known = total - len(todo)
     with tqdm(total=total, initial=known, unit="row", disable=None if progress else True) as bar:
 
         def report() -> None:
@@ -183,19 +209,11 @@ def _run(pool: Pool, concurrency: int, *, progress: bool) -> None:
         pool.run(todo, concurrency, report)
 
 
-def _warn_of_gaps(outcomes: list[Outcome], prefix: str, way_on: str) -> None:
-    if errors := Counter(outcome.error for outcome in outcomes if outcome.error):
-        warnings.warn(
-            f"{errors.total():,} of {len(outcomes):,} rows have no result; see {prefix}error. "
-            f"Most often: {errors.most_common(1)[0][0]} {way_on}".rstrip(),
-            stacklevel=3,
-        )
-
-
-def _frame(outcomes: list[Outcome], index: pd.Index[Any], task: Task, prefix: str) -> pd.DataFrame:
-    is_record = bool(task.schema and task.schema.fields)
+def _frame(
+    outcomes: list[Outcome], index: pd.Index[Any], task: MapTask, prefix: str
+) -> pd.DataFrame:
     values = [outcome.value for outcome in outcomes]
-    if is_record:
+    if task.schema and task.schema.fields:
         frame = columns_frame([record_fields(value) or {} for value in values], index)
         # Optional keys may be in no answer. A class has all its fields, perhaps by other names.
         if all(value is None or isinstance(value, dict) for value in values):

@@ -15,7 +15,7 @@ from opencli_nb.chat.errand import Errand
 from opencli_nb.chat.turn_result import TurnResult
 from opencli_nb.conversation import model
 from opencli_nb.errors import AgentError, ReplayError
-from opencli_nb.mapping.rows import Row
+from opencli_nb.mapping.rows import MapRow
 
 INTERRUPTED = "Not finished: the map was interrupted."
 _LOOK_SECONDS = 0.1
@@ -35,7 +35,7 @@ class Outcome:
 
 @dataclass(kw_only=True)
 class Pool:
-    rows: list[Row]
+    rows: list[MapRow]
     outcomes: list[Outcome | None]
     open_errand: Callable[[int], Errand]
     send: Callable[[Errand, int, float | None], TurnResult]

@@ -19,7 +19,7 @@ MAX_ROWS = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class MapRow:
     prompt: str
     model: str | None
     folder: str | None
@@ -34,7 +34,7 @@ def plan_rows(
     folder: PathLike | None,
     models: Sequence[str] | None,
     folders: Sequence[PathLike] | None,
-) -> tuple[list[Row], pd.Index[Any]]:
+) -> tuple[list[MapRow], pd.Index[Any]]:
     """The rows, and the index of the result."""
     if isinstance(data, str) and prompt is None:
         prompt = data
@@ -49,17 +49,17 @@ def plan_rows(
     choices = list(itertools.product(*compared.values()))
     if frame is not None and len(frame) * len(choices) > MAX_ROWS:
         raise OpencliError(f"map takes up to {MAX_ROWS:,} rows. Pass a part of the data.")
-    own = [Row(prompt, model, folder)] if frame is None else _fill(frame, prompt, model, folder)
+    own = [MapRow(prompt, model, folder)] if frame is None else _fill(frame, prompt, model, folder)
     chosen = [dict(zip(compared, choice, strict=True)) for choice in choices]
     rows = [
-        Row(row.prompt, one.get("model", row.model), one.get("folder", row.folder), row.problem)
+        MapRow(row.prompt, one.get("model", row.model), one.get("folder", row.folder), row.problem)
         for row in own
         for one in chosen
     ]
     return rows, _index(frame, compared, choices)
 
 
-def _fill(frame: pd.DataFrame, prompt: str, model: str | None, folder: str | None) -> list[Row]:
+def _fill(frame: pd.DataFrame, prompt: str, model: str | None, folder: str | None) -> list[MapRow]:
     columns: dict[str, pd.Series[Any] | None] = {}
     for name, column in frame.items():
         columns[str(name)] = None if str(name) in columns else column
@@ -77,14 +77,14 @@ def _fill(frame: pd.DataFrame, prompt: str, model: str | None, folder: str | Non
     return [_row(templates, position) for position in range(len(frame))]
 
 
-def _row(templates: list[Template | None], position: int) -> Row:
+def _row(templates: list[Template | None], position: int) -> MapRow:
     try:
         prompt, model, folder = (each.fill(position) if each else None for each in templates)
     except (TypeError, ValueError) as error:
-        return Row("", None, None, f"A value does not fit its format: {error}.")
+        return MapRow("", None, None, f"A value does not fit its format: {error}.")
     if not (prompt or "").strip() or "" in (model, folder):
-        return Row("", None, None, "The row's prompt, model or folder is empty.")
-    return Row(prompt or "", model, folder)
+        return MapRow("", None, None, "The row's prompt, model or folder is empty.")
+    return MapRow(prompt or "", model, folder)
 
 
 def _as_frame(data: Any) -> pd.DataFrame:

@@ -7,8 +7,8 @@ import json
 import os
 import sys
 import time
-import warnings
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,12 +23,12 @@ from opencli_nb.chat.program import Program
 from opencli_nb.chat.turn_result import TurnResult
 from opencli_nb.config.folders import absolute, default_folder
 from opencli_nb.conversation.model import Attachment, Mode
-from opencli_nb.errors import ChatWarning, OpencliError, ReplayError
-from opencli_nb.mapping.inputs import FunctionInputs
-from opencli_nb.mapping.journal import VERSION, Entry, Journal
+from opencli_nb.errors import OpencliError, ReplayError
+from opencli_nb.logs import log
+from opencli_nb.mapping.journal import VERSION, FinishedRow, FunctionInputs, Journal
 from opencli_nb.mapping.pool import Outcome
 from opencli_nb.mapping.resume import Resumption
-from opencli_nb.mapping.rows import Row
+from opencli_nb.mapping.rows import MapRow
 from opencli_nb.masking.redaction import has_mask
 from opencli_nb.recording.notices import shortfalls
 from opencli_nb.recording.policy import why_only
@@ -46,10 +46,10 @@ _WITHOUT_TOOLS = Specialist(
 
 
 @dataclass(kw_only=True)
-class Task:
+class MapTask:
     """What all rows share. Rows that work in a folder are recorded as chats, with their files."""
 
-    rows: list[Row]
+    rows: list[MapRow]
     schema: Schema | None
     mode: Mode | None
     program: Program
@@ -111,7 +111,7 @@ class Task:
         return turn
 
     def keep(self, position: int, turn: TurnResult) -> None:
-        entry = Entry(
+        entry = FinishedRow(
             version=VERSION,
             key="",
             prompt="",
@@ -129,28 +129,21 @@ class Task:
         self.resumption.keep(position, entry)
         self._record(position, entry)
 
-    def warn_of_fallbacks(self) -> None:
-        for (chosen, other), count in Counter(self._fallbacks).items():
-            warnings.warn(
-                f"{count:,} of {len(self.rows):,} rows were answered by {other}: Claude Code fell "
-                f"back to it from {chosen}. oc.usage() has the model of each row's session.",
-                ChatWarning,
-                stacklevel=3,
-            )
-
-    def warn_of_the_recording(self) -> None:
+    def notices(self) -> Iterator[str]:
         """Once for all rows, where a chat would warn for each."""
+        for (chosen, other), count in Counter(self._fallbacks).items():
+            yield (
+                f"{count:,} of {len(self.rows):,} rows were answered by {other}: Claude Code fell "
+                f"back to it from {chosen}. oc.usage() has the model of each row's session."
+            )
         remarks = [*self._remarks, *(shortfalls(turn.record) for turn in self._recorded_turns)]
         if counts := Counter(filter(None, remarks)):
-            warnings.warn(
+            yield (
                 f"The recording falls short for {counts.total():,} of {len(self.rows):,} rows. "
-                f"Most often: {counts.most_common(1)[0][0]}",
-                ChatWarning,
-                stacklevel=3,
+                f"Most often: {counts.most_common(1)[0][0]}"
             )
         if absent := sorted(self._functions.absent):
-            text = f"Rows were replayed without checking {absent_inputs(absent)}."
-            warnings.warn(text, ChatWarning, stacklevel=3)
+            yield f"Rows were replayed without checking {absent_inputs(absent)}."
 
     def _replay_journal(self, journal: Journal, outcomes: list[Outcome | None]) -> None:
         entries = journal.read()
@@ -169,7 +162,8 @@ class Task:
             resume = False
         taken = 0
         for position, entry in self.resumption.finished_rows(resume).items():
-            if outcomes[position] is None and (outcome := self._outcome_of(entry)):
+            outcome = None if outcomes[position] else self._outcome_of(entry)
+            if outcome:
                 outcomes[position] = outcome
                 self._record(position, entry)
                 taken += 1
@@ -182,7 +176,7 @@ class Task:
         for remark in remarks:
             print(remark, file=sys.stderr)
 
-    def _record(self, position: int, entry: Entry) -> None:
+    def _record(self, position: int, entry: FinishedRow) -> None:
         if not self._journal:
             return
         key = self._keys[position]
@@ -243,7 +237,7 @@ class Task:
             keys.append(hashlib.sha256(f"{sent}{seen[sent]}".encode()).hexdigest()[:32])
         return keys
 
-    def _replayed(self, entry: Entry) -> Outcome | None:
+    def _replayed(self, entry: FinishedRow) -> Outcome | None:
         if entry.masked or self._functions.difference(entry):
             return None
         outcome = self._outcome_of(entry)
@@ -251,16 +245,18 @@ class Task:
             self._remarks.append("Part of its answer was masked when it was recorded.")
         return outcome
 
-    def _outcome_of(self, entry: Entry) -> Outcome | None:
+    def _outcome_of(self, entry: FinishedRow) -> Outcome | None:
         try:
             value = self.schema.parse(entry.value) if self.schema else None
-        except OpencliError:  # a validator has changed since
+        except OpencliError as error:
+            log.debug("A row runs again, as a validator has changed since: %s", error)
             return None
         facts = entry.answer, entry.cost_usd, entry.duration, entry.session_id
         return Outcome(value, *facts, replayed=True)
 
-    def _mismatch(self, missing: list[int], entries: dict[str, Entry]) -> str:
-        prompt, entry = self.rows[missing[0]].prompt, entries.get(self._keys[missing[0]])
+    def _mismatch(self, missing: list[int], entries: dict[str, FinishedRow]) -> str:
+        prompt = self.rows[missing[0]].prompt
+        entry = entries.get(self._keys[missing[0]])
         if entry and entry.masked:
             cause = "its result has a masked secret"
         elif entry:

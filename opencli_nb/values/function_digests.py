@@ -6,6 +6,8 @@ data that they use without changing it.
 
 from __future__ import annotations
 
+import ast
+import datetime
 import dis
 import functools
 import inspect
@@ -13,20 +15,37 @@ import site
 import sys
 import sysconfig
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from decimal import Decimal
 from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.logs import log
+from opencli_nb.secret_names import is_secret_variable, name_kind
 from opencli_nb.values.digests import digest
-from opencli_nb.values.function_data import changed_names, data_in
+from opencli_nb.values.summaries import is_a
 
 Named = list[tuple[str, Any]]  # values, each with the name that the code knows it by
 
 _MOST_FUNCTIONS = 500
 _CONSTRUCTORS = ("__init__", "__post_init__")
+
+_SIMPLE = (bool, int, float, complex, Decimal, datetime.date, datetime.timedelta)
+_TABLES = (
+    ("pandas", "DataFrame", "Series", "Index"),
+    ("numpy", "ndarray", "number"),
+    ("polars", "DataFrame", "Series"),
+    ("pyarrow", "Table"),
+)
+_MAX_DEPTH = 20
+_CHANGES_AND_GIVES = frozenset({"pop", "popitem", "setdefault"})
+# Tables have methods of these names too, which give a new table.
+_ONLY_CHANGES = frozenset(
+    {"add", "append", "clear", "discard", "extend", "insert", "remove", "reverse", "sort", "update"}
+)
 
 
 def function_digests(tools: Iterable[PythonTool]) -> dict[str, str]:
@@ -45,7 +64,7 @@ def _digest(functions: list[FunctionType], values: Named, state: set[str]) -> st
     if not all(isinstance(text, str) for text in texts):
         # Only the source tells which containers are changed in place.
         values = [(name, value) for name, value in values if isinstance(value, Number | str)]
-    data = [(name, data_in(name, value)) for name, value in values if name not in state]
+    data = [(name, _data_in(name, value)) for name, value in values if name not in state]
     data = [(name, value) for name, value in data if value is not None]
     return digest([texts, data])
 
@@ -166,7 +185,7 @@ def _changed_by(code: CodeType) -> set[str]:
     if not isinstance(source, str):
         return assigned
     own = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :]
-    return assigned | changed_names(source, own)
+    return assigned | _changed_names(source, own)
 
 
 def _text_of(code: CodeType) -> Any:
@@ -189,3 +208,70 @@ def _libraries() -> tuple[str, ...]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     folders.append(str(Path(__file__).parents[1]))  # this package, also when it is a checkout
     return ("<frozen", *(f"{folder}/" for folder in folders))
+
+
+def _data_in(name: str, value: Any, inside: tuple[int, ...] = ()) -> Any:
+    """`value` without what differs between machines: credentials, paths and connections.
+
+    None if nothing is left.
+    """
+    if isinstance(value, _SIMPLE) or any(is_a(value, *kinds) for kinds in _TABLES):
+        return value
+    if id(value) in inside or len(inside) > _MAX_DEPTH:
+        return None
+    if isinstance(value, str):
+        return None if _is_personal(name, value) else value
+    inside = (*inside, id(value))
+    if isinstance(value, dict):
+        return {
+            key: _data_in(key if isinstance(key, str) else "", item, inside)
+            for key, item in list(value.items())
+        }
+    if isinstance(value, list | tuple):
+        return [_data_in(name, item, inside) for item in value]
+    if isinstance(value, set | frozenset):
+        return frozenset(item for item in value if _data_in("", item, inside) is not None)
+    return None
+
+
+def _changed_names(source: str, own: Container[str]) -> set[str]:
+    """The variables and attributes that a function changes in place, as in `seen.append(x)`.
+
+    `own` are its local variables.
+    """
+    try:
+        tree = ast.parse(source)
+    except SyntaxError as error:  # a lambda in the middle of a statement
+        log.debug("Cannot tell what a function changes: %s", error)
+        return set()
+    names = set()
+    for target in map(_target_of, ast.walk(tree)):
+        part = target
+        while isinstance(part, ast.Subscript | ast.Attribute):
+            if isinstance(part, ast.Attribute):
+                names.add(part.attr)
+            part = part.value
+        if isinstance(part, ast.Name) and part.id not in own:
+            names.add(part.id)
+    return names
+
+
+def _target_of(node: ast.AST) -> ast.expr | None:
+    """What this piece of code changes in place."""
+    match node:
+        case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store()):
+            return node
+        case ast.Call(ast.Attribute(target, method)) if method in _CHANGES_AND_GIVES:
+            return target
+        case ast.Expr(ast.Call(ast.Attribute(target, method), _, keywords)):
+            in_place = any(keyword.arg == "inplace" for keyword in keywords)
+            if in_place or method in _ONLY_CHANGES:
+                return target
+    return None
+
+
+def _is_personal(name: str, text: str) -> bool:
+    # By its name, since another machine may have an empty text in a credential's place.
+    if name_kind(name) or name.lower() == "authorization":
+        return True
+    return text.startswith(("/", "~/")) or is_secret_variable(name, text)
