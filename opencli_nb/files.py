@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from opencli_nb.errors import WriteError
+from opencli_nb.logs import swallowing
 
 PRIVATE = 0o600
 SHARED = 0o666  # less the user's umask
@@ -30,7 +31,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield draft
         draft.replace(path)
     except BaseException:
-        with suppress(OSError):
+        with swallowing(OSError):
             draft.unlink()
         raise
 

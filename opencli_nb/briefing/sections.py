@@ -22,8 +22,7 @@ from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Change
 from opencli_nb.durations import DAY, age_text
 from opencli_nb.duty.duties import Duty, list_duties
-from opencli_nb.duty.local_zone import zone_name
-from opencli_nb.duty.schedule import local_time
+from opencli_nb.duty.schedule import local_time, zone_name
 from opencli_nb.masking.redaction import Redactor
 from opencli_nb.render.brief import Item, Page, Section
 from opencli_nb.render.words import counted, dollars, short_number

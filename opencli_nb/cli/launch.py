@@ -192,7 +192,7 @@ def _serve(command: Sequence[str], cwd: Path | None = None) -> int:
 
 @contextmanager
 def _background_work() -> Iterator[None]:
-    from opencli_nb.duty.scheduler import Scheduler
+    from opencli_nb.duty.scheduler import scheduling
     from opencli_nb.duty.starter import install_starter
 
     with _reporting("The sample department was not added"):
@@ -200,7 +200,7 @@ def _background_work() -> Iterator[None]:
     closing = threading.Event()
     threading.Thread(target=_keep_archiving, args=[closing], daemon=True).start()
     try:
-        with Scheduler():
+        with scheduling():
             yield
     finally:
         closing.set()

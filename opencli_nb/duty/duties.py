@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 
 from opencli_nb.durations import DAY, parse_duration
-from opencli_nb.duty.claims import claim, next_due
 from opencli_nb.duty.run import DutyRun, working_folder
 from opencli_nb.duty.schedule import local_time, parse_schedule
+from opencli_nb.duty.scheduler import claim, next_due
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
 from opencli_nb.masking.shown_text import shown_text
@@ -26,6 +26,8 @@ from opencli_nb.stored import write_stored
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_NEEDED = {"kind": "a task or notebook=", "department": "department=", "schedule": "schedule="}
 
 
 class Duty:
@@ -204,12 +206,7 @@ class Duty:
             changes["model"] = checked_text(self.model, "A model's name", 1000)
         if stored:
             return checked_plan(structs.replace(stored, **changes))
-        needed = {
-            "kind": "a task or notebook=",
-            "department": "department=",
-            "schedule": "schedule=",
-        }
-        if missing := [words for field, words in needed.items() if field not in changes]:
+        if missing := [words for field, words in _NEEDED.items() if field not in changes]:
             raise OpencliError(f"The new duty {self.name!r} needs {' and '.join(missing)}.")
         return checked_plan(Plan(name=self.name, **changes))
 

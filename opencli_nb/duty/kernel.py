@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import NoReturn
 
@@ -18,10 +15,9 @@ from opencli_nb.config.folders import absolute
 from opencli_nb.conversation.model import Turn
 from opencli_nb.duty.run import RunningDuty, schedulers_code, working_folder
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.saved.duties import RunRecord, changed_files, load_state, refusals
-
-_log = logging.getLogger(__name__)
 
 
 class Escalated(BaseException):
@@ -68,14 +64,14 @@ class _DutySupervisor(Supervisor):
     def before_turn(self, chat: ChatHeader | None) -> None:
         self._check_budget()
         if chat:  # so that a run that ends in this turn still leads to it
-            with _unless_it_is_over(), self.duty.editing() as (_, run):
+            with swallowing(OpencliError, OSError), self.duty.editing() as (_, run):
                 _note_chat(run, chat)
                 run.last_turn_began = time.time()
 
     def after_turn(self, chat: ChatHeader | None, turn: Turn) -> None:
         cost = 0 if turn.replayed else turn.usage.cost_usd
         self._left -= cost or 0
-        with _unless_it_is_over(), self.duty.editing() as (_, run):
+        with swallowing(OpencliError, OSError), self.duty.editing() as (_, run):  # it may be over
             if cost is not None:
                 run.cost_usd = (run.cost_usd or 0) + cost
             run.refused += refusals(turn)
@@ -86,14 +82,6 @@ class _DutySupervisor(Supervisor):
     def _check_budget(self) -> None:
         if self._left <= 0:
             raise OpencliError(f"The duty's budget of ${self._plan.budget_usd:g} is spent.")
-
-
-@contextmanager
-def _unless_it_is_over() -> Iterator[None]:
-    try:
-        yield
-    except (OpencliError, OSError):
-        _log.info("A turn could not be noted on its duty's run", exc_info=True)
 
 
 def _note_chat(run: RunRecord, chat: ChatHeader) -> None:

@@ -70,26 +70,20 @@ async def _execute(client: NotebookClient, run: ActiveRun) -> None:
         )
     )
     try:
-        await _watch(execution, client, run)
+        while not execution.done():
+            await asyncio.wait([execution], timeout=LOOK_EVERY)
+            spent = (run.record.cost_usd or 0) > run.plan.budget_usd
+            # Cancelling while the kernel starts would leave it running.
+            if (run.must_end() or spent) and client.code_cells_executed and execution.cancel():
+                with suppress(asyncio.CancelledError, DeadKernelError):
+                    await execution
+                raise OpencliError("The run was cut short.")
+        execution.result()
     finally:
         if client.km and client.km.has_kernel:
             await ensure_async(client.km.shutdown_kernel())
         if client.kc:
             client.kc.stop_channels()
-
-
-async def _watch(
-    execution: asyncio.Future[NotebookNode], client: NotebookClient, run: ActiveRun
-) -> None:
-    while not execution.done():
-        await asyncio.wait([execution], timeout=LOOK_EVERY)
-        spent = (run.record.cost_usd or 0) > run.plan.budget_usd
-        # Cancelling while the kernel starts would leave it running.
-        if (run.must_end() or spent) and client.code_cells_executed and execution.cancel():
-            with suppress(asyncio.CancelledError, DeadKernelError):
-                await execution
-            raise OpencliError("The run was cut short.")
-    execution.result()
 
 
 def _read(path: Path) -> NotebookNode:

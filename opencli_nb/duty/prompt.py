@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import wait
-from contextlib import suppress
 from itertools import islice
 
 from opencli_nb.agent.limits import Limits
@@ -20,17 +19,11 @@ from opencli_nb.chat.turn_result import TurnResult
 from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Step
 from opencli_nb.durations import duration_text
-from opencli_nb.duty.run import (
-    LOOK_EVERY,
-    MAX_NOTES,
-    ActiveRun,
-    RunningDuty,
-    schedulers_code,
-    working_folder,
-)
+from opencli_nb.duty.run import LOOK_EVERY, MAX_NOTES, ActiveRun, schedulers_code, working_folder
 from opencli_nb.duty.run_chats import quoted, title_of
 from opencli_nb.duty.schedule import parse_schedule
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatFile, ChatHeader, delete_chat
 from opencli_nb.saved.duties import RUNS_KEPT_IN_FULL, changed_files, logged_runs, refusals
 from opencli_nb.saved.forgetting import forget_files
@@ -65,7 +58,7 @@ def perform(run: ActiveRun) -> str:
         model=plan.model or None,
         budget_usd=plan.budget_usd,
         instructions=standing,
-        own_tools=_tools(run.duty),
+        own_tools=_tools(run),
         # The mode refuses the tools of connectors anyway.
         limits=Limits(read_only=schedulers_code(folder), in_one_turn=True, connectors=False),
     )
@@ -140,7 +133,7 @@ def _all_refused(steps: list[Step]) -> str:
 
 def _forget_an_old_chat(name: str) -> None:
     """Else a frequent duty would fill the dashboard. One that the user has taken up stays."""
-    with suppress(OpencliError, OSError):
+    with swallowing(OpencliError, OSError):
         for old in islice(logged_runs(name), RUNS_KEPT_IN_FULL - 1, RUNS_KEPT_IN_FULL):
             if old.chat_id:
                 header, turns = ChatFile(old.chat_id).read_news()
@@ -164,27 +157,24 @@ def _prompt(run: ActiveRun) -> str:
     return "\n\n".join(parts)
 
 
-def _tools(duty: RunningDuty) -> list[PythonTool]:
+def _tools(run: ActiveRun) -> list[PythonTool]:
     def save_notes(arguments: Json) -> str:
-        duty.save_notes(arguments["notes"])
+        run.duty.save_notes(arguments["notes"])
         return "Saved."
 
     def escalate(arguments: Json) -> str:
         if "notes" in arguments:
-            duty.save_notes(arguments["notes"])
-        duty.escalate(arguments["question"])
+            save_notes(arguments)
+        run.duty.escalate(arguments["question"])
         return "Filed. This run is over."
 
     notes = {"type": "string", "description": f"All of them, up to {MAX_NOTES} characters."}
     question = {"type": "string", "description": "One question, with the facts needed to answer."}
+    saving = "Replace the notes that this duty's next run is given."
+    asking = "Ask the user one question, and end this run. `notes` are saved first, if given."
     return [
-        _tool(save_notes, "Replace the notes that this duty's next run is given.", notes=notes),
-        _tool(
-            escalate,
-            "Ask the user one question, and end this run. `notes` are saved first, if given.",
-            question=question,
-            notes=notes,
-        ),
+        _tool(save_notes, saving, notes=notes),
+        _tool(escalate, asking, question=question, notes=notes),
     ]
 
 

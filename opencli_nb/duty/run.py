@@ -163,17 +163,16 @@ class ActiveRun:
 
     def _work(self, perform: Callable[[ActiveRun], str]) -> None:
         try:
-            self.future.set_result(self._finish(*self._attempt(perform)))
+            result = ""
+            problem = ""
+            try:
+                result = perform(self)
+            except Exception as error:
+                problem = str(error) if isinstance(error, OpencliError) else repr(error)
+            self.future.set_result(self._finish(result, problem))
         except BaseException as error:
             self._lock.release()
             self.future.set_exception(error)
-
-    def _attempt(self, perform: Callable[[ActiveRun], str]) -> tuple[str, str]:
-        """The result and the error."""
-        try:
-            return perform(self), ""
-        except Exception as error:
-            return "", str(error) if isinstance(error, OpencliError) else repr(error)
 
     def _finish(self, result: str, error: str) -> DutyRun:
         with store.editing_if_stored(self.plan.name) as state:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from opencli_nb.chat import protocol
 from opencli_nb.chat.opening import open_saved, open_session
 from opencli_nb.chat.options import Options
@@ -11,15 +9,16 @@ from opencli_nb.chat.program import Program
 from opencli_nb.chat.session import Session
 from opencli_nb.duty.schedule import local_time
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.saved.duties import RunRecord, output_path
 
 
 def chat_of(run: RunRecord, program: Program) -> Session:
     if run.chat_id:
-        with suppress(OpencliError):  # it may have been deleted, or never saved
+        with swallowing(OpencliError):  # it may have been deleted, or never saved
             return open_saved(run.chat_id, program)
     if run.session_id:
-        with suppress(OpencliError):
+        with swallowing(OpencliError):
             return open_session(Options(resume=run.session_id, department=run.department), program)
     facts = [f"The user may ask about a run of the duty {run.duty}. Its status is {run.status}."]
     facts += [f"It said:\n{quoted(said)}" for said in (run.error, run.question, run.result) if said]

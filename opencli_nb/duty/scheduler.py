@@ -2,53 +2,54 @@
 
 from __future__ import annotations
 
-import logging
+import secrets
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
+from importlib import import_module
 
-from opencli_nb.duty.claims import is_due, try_claim
 from opencli_nb.duty.run import ActiveRun, DutyRun
+from opencli_nb.duty.schedule import parse_schedule
 from opencli_nb.errors import OpencliError
-from opencli_nb.saved.duties import read_state, stored_names
+from opencli_nb.logs import log
+from opencli_nb.saved import duties as store
+from opencli_nb.saved.duties import DutyState, RunRecord
 
 AT_ONCE = 4
 LOOK_EVERY = 5.0
-_SHUT_DOWN = "Its scheduler was shut down before the run ended."
-log = logging.getLogger(__name__)
+# Each has `perform(run)`, which returns the run's result. They are slow to import.
+_PERFORMERS = {"prompt": "duty.prompt", "notebook": "duty.notebook", "brief": "briefing.summary"}
 
 
-class Scheduler:
-    """Runs duties on a thread of its own for as long as the `with` block lasts."""
+@contextmanager
+def scheduling() -> Iterator[None]:
+    """Run duties on a thread of their own for as long as the `with` block lasts."""
+    runs = _Runs()
+    closing = threading.Event()
 
-    def __init__(self) -> None:
-        self._runs = _Runs()
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._work, name="opencli-nb scheduler", daemon=True)
+    def work() -> None:
+        while not closing.is_set():
+            runs.collect()
+            runs.start(store.stored_names())
+            closing.wait(LOOK_EVERY)
 
-    def __enter__(self) -> Scheduler:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._closing.set()
-        self._thread.join()
-        self._runs.stop()
-
-    def _work(self) -> None:
-        while not self._closing.is_set():
-            self._runs.collect()
-            self._runs.start(stored_names())
-            self._closing.wait(LOOK_EVERY)
+    thread = threading.Thread(target=work, name="opencli-nb scheduler", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        closing.set()
+        thread.join()
+        runs.stop()
 
 
 def run_due() -> Iterator[DutyRun]:
     """Run what is due now, each duty once, and yield the runs as they end."""
     runs = _Runs()
     try:
-        queued = runs.start(stored_names())
+        queued = runs.start(store.stored_names())
         while runs.active:
             wait([run.future for run in runs.active], timeout=1, return_when=FIRST_COMPLETED)
             yield from runs.collect()
@@ -70,7 +71,7 @@ class _Runs:
         due = []
         for name in names:
             with self._reporting(name):
-                state = read_state(name)
+                state = store.read_state(name)
                 if state and is_due(state, now):
                     due.append((state.served_until, name, state.plan.department))
         queued = []
@@ -95,7 +96,7 @@ class _Runs:
 
     def stop(self) -> None:
         for run in self.active:
-            run.stop(_SHUT_DOWN)
+            run.stop("Its scheduler was shut down before the run ended.")
         wait([run.future for run in self.active])
 
     @contextmanager
@@ -108,3 +109,60 @@ class _Runs:
             if message not in self._reported:
                 self._reported.add(message)
                 log.warning(message)
+
+
+def next_due(state: DutyState) -> float | None:
+    if state.paused or state.open_question:
+        return None
+    return parse_schedule(state.plan.schedule).next_after(state.served_until, state.start)
+
+
+def is_due(state: DutyState, now: float) -> bool:
+    due = None if state.running else next_due(state)
+    return due is not None and due <= now
+
+
+def claim(name: str) -> ActiveRun:
+    """Start a run that someone asked for."""
+    if run := try_claim(name, only_if_due=False):
+        return run
+    raise OpencliError(f"{name} is running already. Wait for it, or stop it.")
+
+
+def try_claim(name: str, *, only_if_due: bool) -> ActiveRun | None:
+    now = time.time()
+    lock = None
+    try:
+        with store.editing(name) as state:
+            if only_if_due and not is_due(state, now):
+                return None
+            if question := state.open_question:
+                raise OpencliError(f"{name} is waiting for an answer. It asked: {question}")
+            lock = store.try_run_lock(name)
+            if not lock:
+                return None
+            record = RunRecord(
+                store.VERSION,
+                id=f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{secrets.token_hex(3)}",
+                duty=state.plan.name,
+                department=state.plan.department,
+                status="running",
+                started=now,
+                due=next_due(state) if only_if_due else None,
+            )
+            if state.last_run:
+                store.log_run(state.last_run)
+            state.last_run = record
+            state.served_until = now  # every run that was missed until now is made up by this one
+            state.stop_requested = False
+    except BaseException:
+        if lock:
+            lock.release()
+        raise
+    run = ActiveRun(state, record, lock)
+    run.start(_perform)
+    return run
+
+
+def _perform(run: ActiveRun) -> str:
+    return str(import_module(f"opencli_nb.{_PERFORMERS[run.plan.kind]}").perform(run))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from opencli_nb.catalog.columns import COUNT, MONEY, SPAN, TEXT, TIME, microseconds, to_frame
-from opencli_nb.duty.claims import next_due
+from opencli_nb.duty.scheduler import next_due
 from opencli_nb.masking.shown_tables import shown_table
 from opencli_nb.saved.duties import DutyState, RunRecord
 

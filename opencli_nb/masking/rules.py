@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.files import write_atomically
+from opencli_nb.logs import swallowing
 from opencli_nb.masking.values import (
     Place,
     is_literal,
@@ -32,7 +33,6 @@ from opencli_nb.masking.values import (
 from opencli_nb.secret_names import STEMS, is_secret_variable
 
 T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 
 class Rule(Struct, frozen=True):
@@ -297,10 +297,8 @@ def shapes() -> tuple[Rule, ...]:
     known_at, formats = _read_json(cache, tuple[int, list[tuple[str, str]]]) or (0, [])
     if known_at != edition:
         formats = list(_scanner_formats())
-        try:
+        with swallowing(OSError):
             write_atomically(cache, msgspec.json.encode((edition, formats)))
-        except OSError as error:
-            log.debug("The scanner's patterns are not kept: %s", error)
     return (*_OURS, *(Rule(kind, pattern, _fixed_end(pattern)) for kind, pattern in formats))
 
 
@@ -388,8 +386,6 @@ def home_rule(folder: str = "") -> Rule | None:
 
 
 def _read_json(path: Path, shape: type[T]) -> T | None:
-    try:
+    with swallowing(OSError, ValueError):
         return msgspec.json.decode(path.read_text("utf-8-sig"), type=shape)
-    except (OSError, ValueError) as error:
-        log.debug("Masking goes on without %s: %s", path, error)
-        return None
+    return None

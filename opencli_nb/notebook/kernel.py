@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import secrets
 import sys
 import threading
@@ -11,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from opencli_nb.conversation.model import Json
+from opencli_nb.logs import swallowing
 
-_log = logging.getLogger(__name__)
 _early_handlers: dict[str, Callable[[Json], None]] = {}
 _peeking = False
 _reading = threading.Lock()  # a signal handler may ask while a read is under way
@@ -103,10 +102,8 @@ def can_deliver_early() -> bool:
         return _peeking
 
     def peek(frames: list[Any]) -> Any:
-        try:
+        with swallowing(Exception):  # whatever it is, the kernel must still get its message
             _hand_over(kernel.session, frames)
-        except Exception:  # whatever it was, the kernel must still get its message
-            _log.debug("Could not look at a shell message", exc_info=True)
         return forward(frames)
 
     if reads_on_a_thread(kernel):

@@ -32,7 +32,7 @@ _HEAD = ITEM_LIMIT * 2 // 3
 _TAIL = ITEM_LIMIT - _HEAD - 200
 
 
-class Output:
+class CapturedOutput:
     """The start and the end of what was written, however much that is, and the figures."""
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ class Output:
         return ToolResult(encodable(text).rstrip() or silent, self.images, is_error)
 
 
-def run_code(code: str, output: Output) -> ToolResult:
+def run_code(code: str, output: CapturedOutput) -> ToolResult:
     """If it is interrupted, `output` has what it had shown by then."""
     shell: Any = get_ipython()
     failed = False
@@ -89,7 +89,7 @@ def run_code(code: str, output: Output) -> ToolResult:
 
 
 @contextmanager
-def captured(output: Output) -> Iterator[None]:
+def captured(output: CapturedOutput) -> Iterator[None]:
     """Collect prints, displays and figures, and refuse what would wait for the keyboard."""
     shell: Any = get_ipython()
 
@@ -136,7 +136,7 @@ def _is_drawn(value: Any) -> bool:
     return any(manager.canvas.figure is figure for manager in _open_figures().values())
 
 
-def _diverted(stream: Any, output: Output) -> Callable[[str], int]:
+def _diverted(stream: Any, output: CapturedOutput) -> Callable[[str], int]:
     """Replaces the stream's method, not the stream, as logging handlers keep the stream."""
     write = stream.write
     # Threads that were there before belong to the user, but for the one relaying subprocesses.
@@ -151,7 +151,7 @@ def _diverted(stream: Any, output: Output) -> Callable[[str], int]:
 
 
 @contextmanager
-def _own_figures(output: Output) -> Iterator[None]:
+def _own_figures(output: CapturedOutput) -> Iterator[None]:
     """Figures that a waiting cell has open are neither drawn on nor sent."""
     theirs = dict(_open_figures())
     _open_figures().clear()

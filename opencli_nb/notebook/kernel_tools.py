@@ -8,10 +8,10 @@ from typing import Any
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat.protocol import AmendStep, Owner, WaitFor
-from opencli_nb.conversation.model import Json, Step, Turn
+from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.notebook import mentions
-from opencli_nb.notebook.kernel_code import Output, run_code
+from opencli_nb.notebook.kernel_code import CapturedOutput, run_code
 from opencli_nb.notebook.kernel_queue import INTERRUPTED, in_kernel
 from opencli_nb.text import encodable
 from opencli_nb.values.functions import as_tool
@@ -67,19 +67,24 @@ def read_cells(first: int | None = None, last: int | None = None) -> str:
 
 def _code_tool(chat: Owner) -> PythonTool:
     async def run(arguments: Json) -> ToolResult:
-        code, output = str(arguments["code"]), Output()
+        output = CapturedOutput()
         calls = [
-            (turn, step)
+            (turn.id, step.id)
             for turn in chat.conversation.turns
             for step in turn.steps
             if step.status == "running" and step.tool == KERNEL_RUN and step.input == arguments
         ]
 
         def when_stopped() -> None:
-            for turn, step in calls[:1]:
-                _keep_output(chat, turn, step, output.result())
+            """Claude Code takes no result from a stopped call, so this replaces its notice."""
+            if calls:
+                shown = output.result()
+                turn_id, step_id = calls[0]
+                amendment = AmendStep(turn_id, step_id, shown.text, shown.images)
+                chat.submit(WaitFor(turn_id)).add_done_callback(lambda _: chat.submit(amendment))
 
-        result = await in_kernel(chat.id, partial(run_code, code, output), when_stopped)
+        work = partial(run_code, str(arguments["code"]), output)
+        result = await in_kernel(chat.id, work, when_stopped)
         if result is INTERRUPTED:
             output.write(f"\n{result.text}")
             return output.result(is_error=True)
@@ -87,10 +92,3 @@ def _code_tool(chat: Owner) -> PythonTool:
 
     schema = object_schema({"code": {"type": "string"}}, ["code"])
     return PythonTool(KERNEL_RUN.removeprefix(KERNEL_PREFIX), _RUN_DESCRIPTION, schema, run)
-
-
-def _keep_output(chat: Owner, turn: Turn, step: Step, shown: ToolResult) -> None:
-    """Claude Code takes no result from a stopped call, so this replaces its notice."""
-
-    amendment = AmendStep(turn.id, step.id, shown.text, shown.images)
-    chat.submit(WaitFor(turn.id)).add_done_callback(lambda _: chat.submit(amendment))

@@ -50,7 +50,8 @@ class ClaudeMagics(Magics):
         with _without_traceback():
             options, start = parse_line(line)
             prompt = f"{start}\n{cell or ''}".strip()
-            into, schema = options.pop("into", None), options.pop("schema", None)
+            into = options.pop("into", None)
+            schema = options.pop("schema", None)
             if not prompt and (cell is not None or into or schema):
                 raise OpencliError("There is no prompt. Write it on the lines below %%claude.")
             if prompt and "record" in options:
@@ -102,18 +103,20 @@ class ClaudeMagics(Magics):
         if before and not another:
             kept = {key: value for key, value in earlier.items() if key not in _LEFT_BEHIND}
             if before.name:
-                name, kept["folder"] = before.name, before.folder
-        chat = Chat(name, **{**kept, **given})
+                name = before.name
+                kept["folder"] = before.folder
+        chat = Chat(name, **kept | given)
         if before and before is not chat:
             self._made_with.pop(before, None)
             session_of(before).submit(Rest())
         if before and before is self._current:
             self._current = chat
-        self._made_with[chat] = {**kept, **given}
+        self._made_with[chat] = kept | given
         return chat
 
     def _named(self, name: str, folder: str | None) -> Chat | None:
-        if isinstance(variable := self.shell.user_ns.get(name), Chat):
+        variable = self.shell.user_ns.get(name)
+        if isinstance(variable, Chat):
             return variable
         for chat in map(handle_on, reversed(registry.open_sessions())):
             if chat.name == name and (not folder or chat.folder == absolute(folder)):
@@ -171,6 +174,7 @@ def _without_traceback() -> Iterator[None]:
 def _keep_questions(lines: list[str]) -> list[str]:
     """IPython would take `%claude why?` as a request for help on `why`."""
     written = [line for line in lines if line.strip()]
-    if len(written) == 1 and (question := _QUESTION.fullmatch(written[0])):
+    question = len(written) == 1 and _QUESTION.fullmatch(written[0])
+    if question:
         return [f"get_ipython().run_line_magic('claude', {question[1]!r})\n"]
     return lines

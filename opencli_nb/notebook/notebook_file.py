@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
 from pathlib import Path
 
 from IPython.core.getipython import get_ipython
 
+from opencli_nb.logs import swallowing
+
 _SECONDS = 2
-log = logging.getLogger(__name__)
 
 
 def notebook_file() -> Path | None:
@@ -28,7 +28,7 @@ def _ask_the_server() -> Path | None:
 
     from ipykernel.connect import get_connection_file
 
-    try:
+    with swallowing(OSError, ValueError, LookupError, RuntimeError):
         connection = Path(get_connection_file())
         about = connection.with_name(f"jpserver-{os.environ['JPY_PARENT_PID']}.json")
         server = json.loads(about.read_bytes())
@@ -41,6 +41,4 @@ def _ask_the_server() -> Path | None:
                 path = Path(server["root_dir"], session["path"])
                 if connection.stem.endswith(session["kernel"]["id"]) and path.is_file():
                     return path
-    except (OSError, ValueError, LookupError, RuntimeError) as error:
-        log.debug("The server does not say which notebook this is: %s", error)
     return None

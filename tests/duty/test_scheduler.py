@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import opencli_nb as oc
 from opencli_nb.duty import prompt as duty_prompt
 from opencli_nb.duty import scheduler
-from opencli_nb.duty.scheduler import Scheduler, run_due
+from opencli_nb.duty.scheduler import run_due, scheduling
 from opencli_nb.saved import duties as store
 from opencli_nb.testing import Reply
 from tests.model_requests import asked
@@ -60,7 +60,7 @@ def test_the_launchers_scheduler_runs_what_falls_due(model, hourly, let_pass, mo
     hourly("damaged")
     store.state_path("damaged").write_text("{")
     duty = hourly()
-    with Scheduler():
+    with scheduling():
         let_pass(duty, 1)
         until(lambda: duty.last_run and duty.last_run.status == "done", timeout=90)
     assert duty.last_run.due <= duty.last_run.started
