@@ -35,7 +35,7 @@ imported = time.perf_counter()
 assert len({rows}) >= 30
 print(imported - start, time.perf_counter() - imported)
 """
-_BOARD = "from opencli_nb.views.dashboard.board import Board"
+_READER = "from opencli_nb.views.dashboard.list_reader import ListReader"
 _NEXT_FRAME = "await new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 _TYPE = f"""async (box) => {{
   const times = [];
@@ -95,8 +95,10 @@ def _first_rows(sessions: int, megabytes: int) -> Iterator[Row]:
             return importing, listing
 
         theirs = timed("from claude_agent_sdk import list_sessions", "list_sessions()")
-        first = timed(_BOARD, "Board(None, None, background=False).first_sheet().entries")
-        whole = timed(_BOARD, "Board(90, None, background=False).sheet().entries")
+        first = timed(
+            _READER, "ListReader(None, None, background=False).read_first_screen().entries"
+        )
+        whole = timed(_READER, "ListReader(90, None, background=False).read().entries")
     of = f"of {sessions:,} conversations, no cache"
     yield Row(f"First rows {of}", first[1], peer=PEER, theirs=theirs[1], times_faster=8)
     yield Row("The same, with each one's imports", sum(first), peer=PEER, theirs=sum(theirs))

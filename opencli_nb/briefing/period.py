@@ -7,7 +7,6 @@ chat where there is one, as only that knows of reverts and of a turn that was cu
 from __future__ import annotations
 
 import functools
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -17,11 +16,10 @@ import pandas as pd
 from opencli_nb.catalog.overview import Entry
 from opencli_nb.conversation.model import Change, Turn
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.render.words import dollars, short_number
 from opencli_nb.saved.chats import load_turns
 from opencli_nb.saved.duties import RunRecord
-
-_log = logging.getLogger(__name__)
 
 
 class Spent(NamedTuple):
@@ -155,11 +153,9 @@ class Period:
 
 
 def _saved_turns(chat_id: str) -> list[Turn]:
-    try:
+    with swallowing(OpencliError, OSError):  # its transcript tells most of the same
         return load_turns(chat_id)
-    except (OpencliError, OSError):  # its transcript tells most of the same
-        _log.debug("Cannot read the chat %s", chat_id, exc_info=True)
-        return []
+    return []
 
 
 def rows_of(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:

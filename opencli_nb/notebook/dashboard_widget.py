@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from opencli_nb.agent import runner
 from opencli_nb.chat.chat import Chat, handle_on, session_of
-from opencli_nb.conversation.model import Json
+from opencli_nb.chat.program import this_program
 from opencli_nb.errors import OpencliError
 from opencli_nb.notebook.channel import MessageWidget
 from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
-from opencli_nb.views.dashboard.board import Board
-from opencli_nb.views.dashboard.desk import Desk, DeskAction
-from opencli_nb.views.dashboard.table import frame_of, matching, picked_from
+from opencli_nb.views.dashboard.frames import frame_of, matching, picked_from
+from opencli_nb.views.dashboard.list_reader import ListReader
+from opencli_nb.views.dashboard.protocol import DashboardCommand
+from opencli_nb.views.dashboard.view import DashboardView
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,9 +26,11 @@ _WITHOUT_A_KERNEL = "The dashboard is live, so it is never saved. Run this cell 
 class Dashboard(MessageWidget):
     """Every chat and every recent Claude Code conversation, live, with the open chat beside them.
 
-    `rows` is any DataFrame with a `session_id` column, to list those conversations instead. `days`
-    is how far back the list goes, if not as in the settings. `background` adds this package's own
-    runs, such as those of `map`. `height` is in pixels.
+    Args:
+        rows: Any DataFrame with a `session_id` column, to list those conversations instead.
+        days: How far back the list goes, if not as in the settings.
+        background: Also list this package's own runs, such as those of `map`.
+        height: In pixels.
     """
 
     _esm = widget_script("dashboard/widget.js", read_modules("shared", "chat", "dashboard"))
@@ -45,29 +48,32 @@ class Dashboard(MessageWidget):
             if not isinstance(value, int | float) or not 0 < value < math.inf:
                 raise OpencliError(f"`{name}` must be a number above zero, not {value!r}.")
         picked = None if rows is None else picked_from(rows)
-        self._board = Board(days, picked, background=background)
-        self._desk = Desk(self._board, lambda event: self._calls.push(event), height)
-        super().__init__(DeskAction, lambda command: self.handle(command.action, command.data))
+        self._reader = ListReader(days, picked, background=background)
+        self._view = DashboardView(
+            self._reader, this_program(), lambda event: self._calls.push(event), height
+        )
+        super().__init__(DashboardCommand, self._view.handle)
 
     @property
     def frame(self) -> pd.DataFrame:
         """The list as it is now, narrowed by what is typed in the search box."""
-        from opencli_nb.views.dashboard import figures
+        from opencli_nb.views.dashboard.totals import open_todos  # pandas is slow to import
 
-        query, in_full_text = self._desk.search
-        self._board.open_todos = figures.open_todos()
-        sheet = self._board.sheet()
+        search = self._view.search
+        query = search.query.strip()
+        self._reader.open_todos = open_todos()
+        contents = self._reader.read()
         mentioned: set[str] = set()
-        if query and in_full_text:
-            found = self._board.found = self._board.find(query)
-            mentioned = found.ids | found.older.keys()
-            sheet = self._board.sheet(())
-        return frame_of(matching(sheet.entries.values(), query, mentioned))
+        if query and search.full_text:
+            found = self._reader.found = self._reader.find(query)
+            mentioned = found.all_ids
+            contents = self._reader.read(())
+        return frame_of(matching(contents.entries.values(), query, mentioned))
 
     @property
     def selected(self) -> Chat | None:
         """The open conversation. Set it to a chat or a session id to open that, or to None."""
-        return handle_on(self._desk.chat) if self._desk.chat else None
+        return handle_on(self._view.chat) if self._view.chat else None
 
     @selected.setter
     def selected(self, chat: Chat | str | None) -> None:
@@ -75,15 +81,12 @@ class Dashboard(MessageWidget):
             chat = Chat(resume=chat)
         elif not isinstance(chat, Chat | None):
             raise OpencliError(f"Select a chat, a session id or None, not a {type(chat).__name__}.")
-        runner.call(self._desk.select, session_of(chat) if chat else None)
-
-    async def handle(self, action: str, data: Json) -> object:
-        return await self._desk.handle(action, data)
+        runner.call(self._view.select, session_of(chat) if chat else None)
 
     def close(self) -> None:
         """Stop watching, and remove the dashboard from the page. Chats go on."""
-        if desk := getattr(self, "_desk", None):
-            runner.soon(desk.close)
+        if hasattr(self, "_view"):  # ipywidgets also closes one whose arguments were refused
+            runner.soon(self._view.close)
         super().close()
 
     def _repr_mimebundle_(self, **options: Any) -> Any:

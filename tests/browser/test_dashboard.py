@@ -309,11 +309,12 @@ def test_a_dropped_update_is_made_up_and_watching_ends_with_the_last_view(lab):
     board = DashboardPage(lab)
     expect(board.root).to_contain_text("Today")
     lab.execute(
-        "send = dashboard.send\n"
-        "dashboard.send = lambda message: 'rows' in message.get('push', {}) or send(message)"
+        "push, dropped = dashboard._calls.push, []\n"
+        "dashboard._calls.push = lambda e: dropped.append(e) if hasattr(e, 'rows') else push(e)"
     )
     talk("Only its number arrives")
     expect(board.group("Resting")).to_contain_text("1")
+    assert lab.execute("print(any(update.rows for update in dropped))") == "True"
 
     assert lab.execute(running) != "0"
     lab.command("notebook:clear-all-cell-outputs")

@@ -1,7 +1,7 @@
-import { statusWords } from "./parts.js";
+import { statusWords } from "./words.js";
 
 /**
- * @typedef {import("./store.js").Row} Row
+ * @import { Row } from "./types.js"
  * @typedef {{rows: Row[], open: (row: Row) => void}} Report
  */
 
@@ -27,10 +27,10 @@ class Attention {
     else this.#reports.delete(view);
     const rows = [...this.#reports.values()].flatMap((each) => each.rows);
     /** @param {Row} row */
-    const need = (row) => `${row.sessionId ?? row.key} ${row.status}`;
+    const need = (row) => `${row.session_id ?? row.key} ${row.status}`;
     const fresh = report?.rows.filter((row) => !this.#known.has(need(row))) ?? [];
     this.#known = new Set(rows.map(need));
-    this.#count = new Set(rows.map((row) => row.sessionId ?? row.key)).size;
+    this.#count = new Set(rows.map((row) => row.session_id ?? row.key)).size;
     this.#writeTitle();
     const title = document.querySelector("title");
     if (title && this.#count) this.#titleWatcher.observe(title, { childList: true });
@@ -39,8 +39,8 @@ class Attention {
   }
 
   #writeTitle() {
-    const title =
-      (this.#count ? `(${this.#count}) ` : "") + document.title.replace(COUNT_IN_TITLE, "");
+    const count = this.#count ? `(${this.#count}) ` : "";
+    const title = count + document.title.replace(COUNT_IN_TITLE, "");
     if (document.title !== title.trim()) document.title = title;
   }
 }
@@ -56,7 +56,7 @@ function notifyOf(rows, open) {
   const title = rows.length > 1 ? `${rows.length} agents are waiting for you` : row.title;
   const body = rows.length > 1 ? rows.map((each) => each.title).join("\n") : statusWords(row);
   // The tag makes one notification of those from several browser tabs.
-  const notification = new Notification(title, { body, tag: `${row.key} ${row.lastActive}` });
+  const notification = new Notification(title, { body, tag: `${row.key} ${row.last_active}` });
   notification.onclick = () => {
     window.focus();
     open(row);

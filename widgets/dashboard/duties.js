@@ -1,301 +1,234 @@
-import { departmentForm, dutyForm } from "./forms.js";
-import { confirmIn, countOf, dayAndTime, problemLine, textButton } from "./parts.js";
 import { iconButton, make } from "../shared/dom.js";
 import { moveFocus } from "../shared/focus.js";
 import { openMenu } from "../shared/menu.js";
+import { confirmIn, div, hintParagraph, problemLine, span, textButton } from "./elements.js";
+import { departmentForm, dutyForm } from "./forms.js";
+import { counted, dayAndTime, dotted } from "./words.js";
 
-/**
- * @typedef {import("./parts.js").Desk} Desk
- * @typedef {import("./store.js").Department} Department
- * @typedef {import("./store.js").Duty} Duty
- * @typedef {import("./store.js").Run} Run
- */
+/** @import { Dashboard } from "./types.js" */
 
-const DUTY_BADGES = {
-  scheduled: ["Scheduled", ""],
-  running: ["Running", "oc-info"],
-  waiting: ["Has a question", "oc-warn"],
-  paused: ["Paused", ""],
-  broken: ["Broken", "oc-bad"],
-};
+const INTRODUCTION =
+  "A department is a folder with standing instructions. Its duties run on a schedule, " +
+  "and stop to ask when they need you.";
+const CONTROL_LABELS = { start: "Run now", stop: "Stop", pause: "Pause", resume: "Resume" };
+const STATUSES = /** @type {const} */ ({
+  scheduled: { label: "Scheduled", colour: "", controls: ["start", "pause"] },
+  running: { label: "Running", colour: "oc-info", controls: ["stop"] },
+  waiting: { label: "Has a question", colour: "oc-warn", controls: [] },
+  paused: { label: "Paused", colour: "", controls: ["start", "resume"] },
+  broken: { label: "Broken", colour: "oc-bad", controls: [] },
+  unsaved: { label: "Removed", colour: "", controls: [] }, // while it was being listed
+});
 
-/** @param {Duty} duty */
+/** @param {Protocol.DutyCard} duty */
 export const hasFailed = (duty) => duty.status === "broken" || Boolean(duty.last_run?.failed);
 
-/**
- * How a run ended. One that was cut short may still have changed files.
- * @param {Pick<Run, "status" | "failed" | "refused" | "files_changed">} run
- */
+/** @param {string} text */
+const badge = (text, colour = "") => span(`oc-badge ${colour}`, text);
+
+/** How a run ended. One that was cut short may have changed files. @param {Protocol.RunLine} run */
 function badgesOf({ status, failed, refused, files_changed }) {
-  const badges = [[status, failed ? "oc-bad" : ""]];
-  if (refused && status !== "refused") badges.push([`${refused} refused`, "oc-warn"]);
-  if (files_changed) badges.push([countOf(files_changed, "file"), ""]);
-  return badges.map(([text, colour]) => make("span", { class: `oc-badge ${colour}` }, text));
+  const badges = [badge(status, failed ? "oc-bad" : "")];
+  if (refused && status !== "refused") badges.push(badge(`${refused} refused`, "oc-warn"));
+  if (files_changed) badges.push(badge(counted(files_changed, "file")));
+  return badges;
 }
 
-/**
- * @param {string} answer
- * @param {Duty["status"]} status
- */
-function answerGiven(answer, status) {
+/** @param {Protocol.DutyCard} duty */
+function answerGiven({ answer, status }) {
   const use = status === "running" ? "This run has it." : "The next run is given it.";
-  return make(
-    "div",
-    { class: "ocd-answered" },
-    make("div", { class: "ocd-hint" }, `You answered. ${use}`),
-    make("p", { class: "ocd-task" }, answer),
-  );
+  const text = make("p", { class: "ocd-task" }, answer);
+  return div("ocd-answered", div("ocd-hint", `You answered. ${use}`), text);
 }
 
 /** Departments, with their duties, questions and past runs. */
 export class DutiesPane {
-  #overview = make("div");
+  #cards = make("div");
   #form = make("div");
-  node = make("div", { class: "ocd-work" }, this.#overview, this.#form);
-  #desk;
-  #drawn = "";
-  /** Answers being typed, by duty. They outlast the cards, which every change redraws. */
+  node = div("ocd-duties", this.#cards, this.#form);
+  #dashboard;
+  /**
+   * Answers being typed, by duty. They outlast the cards, which every change redraws.
+   * @type {Map<string, HTMLTextAreaElement>}
+   */
   #answers = new Map();
-  /** The runs of the duties whose history is open. @type {Map<string, Run[]>} */
+  /** The runs of the duties whose history is open. @type {Map<string, Protocol.RunLine[]>} */
   #histories = new Map();
-  /** @type {{departments: Department[], duties: Duty[]}} */
-  #work = { departments: [], duties: [] };
+  /** @type {Protocol.DutiesOverview} */
+  #overview = { departments: [], duties: [] };
 
-  /** @param {Desk} desk */
-  constructor(desk) {
-    this.#desk = desk;
+  /** @param {Dashboard} dashboard */
+  constructor(dashboard) {
+    this.#dashboard = dashboard;
   }
 
-  /** @param {{departments: Department[], duties: Duty[]}} work */
-  show({ departments, duties }) {
-    const text = JSON.stringify([departments, duties]);
-    if (text === this.#drawn) return;
-    [this.#drawn, this.#work] = [text, { departments, duties }];
+  /** @param {Protocol.DutiesOverview} overview */
+  show(overview) {
+    if (overview === this.#overview) return;
+    this.#overview = overview;
     this.#draw();
     for (const name of this.#histories.keys()) this.#loadHistory(name);
   }
 
   /** @param {string} duty */
   focusAnswer(duty) {
-    this.#showForm(null);
+    this.#closeForm();
     this.#answers.get(duty)?.focus();
   }
 
-  newDepartment() {
-    this.#editDepartment(null);
-  }
-
   #draw() {
-    const { departments, duties } = this.#work;
+    const { departments, duties } = this.#overview;
     const focused = document.activeElement;
-    const controls = () => [...this.#overview.querySelectorAll("button, textarea")];
+    const controls = () => [...this.#cards.querySelectorAll("button, textarea")];
     const place = focused ? controls().indexOf(focused) : -1;
-    const others = duties.filter(
-      (duty) => !departments.some(({ name }) => name === duty.department),
-    );
-    const what =
-      "A department is a folder with standing instructions. Its duties run on a schedule, " +
-      "and stop to ask when they need you.";
-    this.#overview.replaceChildren(
-      make(
-        "div",
-        { class: "ocd-lead" },
-        make("p", { class: "ocd-hint" }, what),
-        textButton("New department", () => this.newDepartment()),
-      ),
+    const add = textButton("New department", () => this.#editDepartment());
+    this.#cards.replaceChildren(
+      div("ocd-lead", hintParagraph(INTRODUCTION), add),
       ...departments.map((department) => this.#department(department)),
-      ...(others.length
-        ? [make("section", {}, make("h3", {}, "Other duties"), ...others.map((d) => this.#duty(d)))]
-        : []),
     );
+    const others = duties.filter((duty) =>
+      departments.every(({ name }) => name !== duty.department),
+    );
+    if (others.length) {
+      const cards = others.map((duty) => this.#duty(duty));
+      this.#cards.append(make("section", {}, make("h3", {}, "Other duties"), ...cards));
+    }
     const again = focused?.isConnected ? focused : (controls()[place] ?? controls().at(-1));
     if (place >= 0 && again instanceof HTMLElement) moveFocus(again);
   }
 
-  /** @param {Department} department */
+  /** @param {Protocol.DepartmentCard} department */
   #department(department) {
     const { name, folder } = department;
+    const remove = () =>
+      this.#remove({ type: "RemoveDepartment", name }, "Its folder and its chats stay.");
     const more = iconButton("more", `Actions for ${name}`, () =>
       openMenu(more, [
         { label: "Edit", run: () => this.#editDepartment(department) },
-        {
-          label: "Remove",
-          run: () => this.#remove(name, "Its folder and its chats stay.", "remove_department"),
-        },
+        { label: "Remove", run: remove },
       ]),
     );
-    const heading = make(
-      "div",
-      { class: "ocd-lead" },
-      make(
-        "div",
-        {},
-        make("h3", {}, name),
-        make("div", { class: "ocd-hint ocd-path", title: folder }, folder),
-      ),
-      textButton("New chat", () => this.#desk.openChat("new_chat", { department: name }), "link"),
-      textButton("New duty", () => this.#editDuty(name, null), "link"),
+    const path = make("div", { class: "ocd-hint ocd-path", title: folder }, folder);
+    const newChat = () => this.#dashboard.openChat({ type: "NewChat", department: name });
+    const heading = div(
+      "ocd-lead",
+      make("div", {}, make("h3", {}, name), path),
+      textButton("New chat", newChat, "link"),
+      textButton("New duty", () => this.#editDuty(name), "link"),
       more,
     );
-    const duties = this.#work.duties.filter((duty) => duty.department === name);
-    return make(
-      "section",
-      { "aria-label": name },
-      heading,
-      ...duties.map((duty) => this.#duty(duty)),
-    );
+    const duties = this.#overview.duties.filter((duty) => duty.department === name);
+    const cards = duties.map((duty) => this.#duty(duty));
+    return make("section", { "aria-label": name }, heading, ...cards);
   }
 
-  /** @param {Duty} duty */
+  /** @param {Protocol.DutyCard} duty */
   #duty(duty) {
-    const { name, department, status, last_run: last } = duty;
-    /** @type {(label: string, what: string) => HTMLElement} */
-    const act = (label, what) => textButton(label, () => this.#ask("act_on_duty", { name, what }));
-    const removal = "Its notes go with it. Past runs stay listed.";
-    const more = iconButton("more", `Actions for ${name}`, () =>
-      openMenu(more, [
-        ...(department ? [{ label: "Edit", run: () => this.#editDuty(department, duty) }] : []),
-        { label: "Remove", run: () => this.#remove(name, removal, "act_on_duty") },
-      ]),
+    const { name, department } = duty;
+    const { label, colour, controls } = STATUSES[duty.status];
+    const buttons = controls.map((action) =>
+      textButton(CONTROL_LABELS[action], () => this.#send({ type: "ControlDuty", name, action })),
     );
-    const buttons = {
-      scheduled: () => [act("Run now", "start"), act("Pause", "pause")],
-      running: () => [act("Stop", "stop")],
-      paused: () => [act("Run now", "start"), act("Resume", "resume")],
-      waiting: () => [],
-      broken: () => [],
-    }[status]();
-    const [badge, colour] = DUTY_BADGES[status];
-    const next = duty.next_run && dayAndTime(duty.next_run, { timeZoneName: "short" });
-    const when = [duty.schedule_text, next && `next ${next}`];
+    const removal = "Its notes go with it. Past runs stay listed.";
+    const remove = () => this.#remove({ type: "ControlDuty", name, action: "remove" }, removal);
+    const edit = department ? [{ label: "Edit", run: () => this.#editDuty(department, duty) }] : [];
+    const items = [...edit, { label: "Remove", run: remove }];
+    const more = iconButton("more", `Actions for ${name}`, () => openMenu(more, items));
+    const heading = make("div", {}, make("b", {}, name), " ", badge(label, colour));
+    const next = duty.next_run && `next ${dayAndTime(duty.next_run, { timeZoneName: "short" })}`;
     const card = make(
       "div",
       { class: "ocd-duty", role: "group", "aria-label": name },
-      make(
-        "div",
-        { class: "ocd-lead" },
-        make(
-          "div",
-          {},
-          make("b", {}, name),
-          " ",
-          make("span", { class: `oc-badge ${colour}` }, badge),
-        ),
-        ...buttons,
-        more,
-      ),
-      make("div", { class: "ocd-hint" }, when.filter(Boolean).join(" · ")),
+      div("ocd-lead", heading, ...buttons, more),
+      div("ocd-hint", dotted(duty.schedule_text, next)),
       make("p", { class: "ocd-task" }, duty.task ?? ""),
-      problemLine(duty.problem ?? ""),
+      problemLine(duty.problem),
     );
-    if (duty.question) card.append(this.#question(name, duty.question));
+    if (duty.question) card.append(this.#question(duty));
     else this.#answers.delete(name);
-    if (duty.answer) card.append(answerGiven(duty.answer, status));
-    if (last) card.append(this.#runs(name, last));
+    if (duty.answer) card.append(answerGiven(duty));
+    if (duty.last_run) card.append(this.#runs(name, duty.last_run));
     return card;
   }
 
-  /**
-   * @param {string} name
-   * @param {string} question
-   */
-  #question(name, question) {
+  /** @param {Protocol.DutyCard} duty */
+  #question({ name, question }) {
     const box =
       this.#answers.get(name) ??
       make("textarea", { class: "oc-input", rows: "2", "aria-label": "Your answer" });
     this.#answers.set(name, box);
     /** @param {boolean} now */
-    const answer = (now) => async () => {
-      const request = this.#desk.ask("answer_duty", { name, text: box.value, run_now: now });
-      if (!(await this.#desk.attempt(request.then(() => true)))) return;
-      this.#desk.say(`${name} has your answer${now ? ", and has started." : " for its next run."}`);
+    const answer = async (now) => {
+      const reply = await this.#send({ type: "AnswerDuty", name, text: box.value, run_now: now });
+      const use = now ? ", and has started." : " for its next run.";
+      if (reply !== undefined) this.#dashboard.say(`${name} has your answer${use}`);
     };
-    const buttons = [
-      textButton("Answer and run now", answer(true), "primary"),
-      textButton("Answer for the next run", answer(false)),
-    ];
-    return make(
-      "div",
-      { class: "ocd-question" },
-      make("p", {}, question),
-      box,
-      make("div", { class: "ocd-buttons" }, ...buttons),
+    const buttons = div(
+      "ocd-buttons",
+      textButton("Answer and run now", () => answer(true), "primary"),
+      textButton("Answer for the next run", () => answer(false)),
     );
+    return div("ocd-question", make("p", {}, question), box, buttons);
   }
 
-  /**
-   * @param {string} name
-   * @param {Run} last
-   */
-  #runs(name, last) {
-    const history = this.#histories.get(name);
-    const toggle = () => (this.#histories.delete(name) ? this.#draw() : this.#loadHistory(name));
-    const lines = (history ?? [last]).map(({ id, started, said, cost, ...run }) =>
-      make(
+  /** @type {(duty: string, last: Protocol.RunLine) => HTMLElement} */
+  #runs(duty, last) {
+    const history = this.#histories.get(duty);
+    const lines = (history ?? [last]).map((run) => {
+      const onclick = () => this.#dashboard.openChat({ type: "OpenRun", duty, run: run.id });
+      return make(
         "button",
-        {
-          type: "button",
-          class: "ocd-run",
-          title: said,
-          onclick: () => this.#desk.openChat("open_run", { name, id }),
-        },
-        make("span", { class: "ocd-hint" }, dayAndTime(started)),
+        { type: "button", class: "ocd-run", title: run.said, onclick },
+        span("ocd-hint", dayAndTime(run.started)),
         ...badgesOf(run),
-        make("span", { class: "ocd-title" }, said),
-        make("span", { class: "ocd-hint" }, cost),
-      ),
-    );
-    return make(
-      "div",
-      { class: "ocd-runs" },
-      ...lines,
-      textButton(history ? "Only the last run" : "Earlier runs", toggle, "link"),
-    );
+        span("ocd-title", run.said),
+        span("ocd-hint", run.cost),
+      );
+    });
+    const toggle = () => (this.#histories.delete(duty) ? this.#draw() : this.#loadHistory(duty));
+    const label = history ? "Only the last run" : "Earlier runs";
+    return div("ocd-runs", ...lines, textButton(label, toggle, "link"));
   }
 
   /** @param {string} name */
   async #loadHistory(name) {
-    const runs = await this.#ask("duty_history", { name });
+    const runs = await this.#dashboard.attempt(
+      this.#dashboard.ask({ type: "GetDutyHistory", name }),
+    );
     if (runs) this.#histories.set(name, runs);
     this.#draw();
   }
 
-  /** @param {Department | null} department */
+  /** @param {Protocol.DepartmentCard} [department] */
   async #editDepartment(department) {
-    const form = departmentForm(this.#desk, department, () => this.#showForm(null));
-    this.#showForm((await this.#desk.attempt(form)) ?? null);
+    const form = departmentForm(this.#dashboard, this.#closeForm, department);
+    this.#showForm(await this.#dashboard.attempt(form));
   }
 
-  /**
-   * @param {string} department
-   * @param {Duty | null} duty
-   */
+  /** @type {(department: string, duty?: Protocol.DutyCard) => void} */
   #editDuty(department, duty) {
-    this.#showForm(dutyForm(this.#desk, department, duty, () => this.#showForm(null)));
+    this.#showForm(dutyForm(this.#dashboard, this.#closeForm, department, duty));
   }
 
-  /** @param {HTMLFormElement | null} form */
+  /** @param {HTMLFormElement} [form] */
   #showForm(form) {
-    this.#overview.hidden = form !== null;
+    this.#cards.hidden = Boolean(form);
     this.#form.replaceChildren(form ?? "");
     const first = this.node.querySelector(form ? "form .oc-input:not([readonly])" : "button");
     if (first instanceof HTMLElement) moveFocus(first);
   }
 
+  #closeForm = () => this.#showForm();
+
   /**
-   * @param {string} name
+   * @param {Protocol.RemoveDepartment | Protocol.ControlDuty} command
    * @param {string} text
-   * @param {string} action
    */
-  async #remove(name, text, action) {
-    const agreed = await confirmIn(this.#desk.root, {
-      title: `Remove ${name}?`,
-      text,
-      verb: "Remove",
-    });
-    if (agreed) this.#ask(action, { name, what: "remove" });
+  async #remove(command, text) {
+    const question = { title: `Remove ${command.name}?`, text, verb: "Remove" };
+    if (await confirmIn(this.#dashboard.root, question)) this.#send(command);
   }
 
-  /** @type {import("./parts.js").Desk["ask"]} */
-  #ask = (action, data) => this.#desk.attempt(this.#desk.ask(action, data));
+  /** Resolves to undefined if it failed. @param {Protocol.DutiesCommand} command */
+  #send = (command) => this.#dashboard.attempt(this.#dashboard.ask(command));
 }

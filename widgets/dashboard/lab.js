@@ -5,10 +5,8 @@ import { runLabCommand } from "../shared/dom.js";
  * @returns {{baseUrl: string, wsUrl?: string, token?: string, serverRoot?: string, terminalsAvailable?: boolean | string} | undefined}
  */
 export function labConfig() {
-  const text =
-    document.querySelector(".jp-LabShell") &&
-    document.getElementById("jupyter-config-data")?.textContent;
-  return text ? JSON.parse(text) : undefined;
+  const text = document.getElementById("jupyter-config-data")?.textContent;
+  return text && document.querySelector(".jp-LabShell") ? JSON.parse(text) : undefined;
 }
 
 /**

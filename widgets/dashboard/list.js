@@ -1,10 +1,10 @@
-import { ageOf, drawMark } from "./parts.js";
-import { isOpenChat, projectName } from "./store.js";
 import { icon, iconButton, make } from "../shared/dom.js";
+import { drawMark, span } from "./elements.js";
+import { isOpenChat } from "./store.js";
+import { ageOf, dotted, projectName } from "./words.js";
 
 /**
- * @typedef {import("./store.js").Row} Row
- * @typedef {import("./store.js").Group} Group
+ * @import { Group, Place, Row } from "./types.js"
  * @typedef {{id: string, group: Group} & (
  *   | {kind: "group", open: boolean} | {kind: "row", row: Row, position: number}
  *   | {kind: "more", all: boolean} | {kind: "empty"})} Line
@@ -15,7 +15,7 @@ import { icon, iconButton, make } from "../shared/dom.js";
  * @property {(row: Row) => void} close
  * @property {(row: Row) => void} hide
  * @property {(row: Row, title: string) => void} rename
- * @property {(place: import("./store.js").Place) => void} newChat
+ * @property {(place: Place) => void} newChat
  * @property {(row: Row | null, node?: HTMLElement) => void} point
  */
 
@@ -27,11 +27,7 @@ const SPARE_LINES = 10; // drawn beyond each edge, so that scrolling shows no ga
 export class ConversationList {
   #handlers;
   #canvas = make("div", { class: "ocd-canvas", role: "presentation" });
-  node = make(
-    "div",
-    { class: "ocd-list", role: "tree", tabindex: "0", "aria-label": "Conversations" },
-    this.#canvas,
-  );
+  node = make("div", { class: "ocd-list", role: "tree", tabindex: "0" }, this.#canvas);
   /** Stands in for a row while its menu is open, as the row itself may move or go. */
   anchor = make("div", {
     class: "ocd-anchor",
@@ -61,6 +57,7 @@ export class ConversationList {
   /** @param {ListHandlers} handlers */
   constructor(handlers) {
     this.#handlers = handlers;
+    this.node.ariaLabel = "Conversations";
     this.node.addEventListener("scroll", () => {
       handlers.point(null);
       this.#draw();
@@ -87,18 +84,15 @@ export class ConversationList {
     if (searching !== this.#searching) {
       for (const id of this.#opened.keys()) if (id.startsWith("?")) this.#opened.delete(id);
     }
-    [this.#groups, this.#selected, this.#searching] = [groups, selected, searching];
+    this.#groups = groups;
+    this.#selected = selected;
+    this.#searching = searching;
     this.#layOut();
   }
 
   /** Put the keyboard on the first row, or else the first line. */
   enter() {
-    this.#moveTo(
-      Math.max(
-        0,
-        this.#lines.findIndex((line) => line.kind === "row"),
-      ),
-    );
+    this.#moveTo(this.#lines.findIndex((line) => line.kind === "row"));
     this.node.focus({ preventScroll: true });
   }
 
@@ -138,12 +132,13 @@ export class ConversationList {
       lines.push({ kind: "group", id: `group/${group.id}`, group, open });
       if (!open) continue;
       const all = this.#shownInFull.has(group.id);
-      (all ? group.rows : group.rows.slice(0, LINES_PER_GROUP)).forEach((row, position) => {
+      const rows = all ? group.rows : group.rows.slice(0, LINES_PER_GROUP);
+      rows.forEach((row, position) => {
         lines.push({ kind: "row", id: row.key, group, row, position });
       });
-      if (group.rows.length > LINES_PER_GROUP) {
-        lines.push({ kind: "more", id: `more/${group.id}`, group, all });
-      } else if (!group.rows.length) lines.push({ kind: "empty", id: `empty/${group.id}`, group });
+      const hasMore = group.rows.length > LINES_PER_GROUP;
+      if (hasMore) lines.push({ kind: "more", id: `more/${group.id}`, group, all });
+      if (!rows.length) lines.push({ kind: "empty", id: `empty/${group.id}`, group });
     }
     this.#lines = lines;
     const id = this.#cursor?.id;
@@ -166,7 +161,9 @@ export class ConversationList {
     // Nodes are kept and changed in place. Replacing one would lose a click that has begun on it.
     const wanted = new Set(indexes.map((index) => this.#lines[index].id));
     for (const [id, node] of this.#nodes) {
-      if (!wanted.has(id) && this.#nodes.delete(id)) node.remove();
+      if (wanted.has(id)) continue;
+      this.#nodes.delete(id);
+      node.remove();
     }
     let next = this.#canvas.firstElementChild;
     for (const index of indexes) {
@@ -181,32 +178,27 @@ export class ConversationList {
       if (node === next) next = next.nextElementSibling;
       else if (!node.contains(document.activeElement)) this.#canvas.insertBefore(node, next);
     }
-    this.node.setAttribute(
-      "aria-activedescendant",
-      this.#nodes.get(this.#cursor?.id ?? "")?.id ?? "",
-    );
+    const cursorNode = this.#cursor && this.#nodes.get(this.#cursor.id);
+    this.node.setAttribute("aria-activedescendant", cursorNode?.id ?? "");
   }
 
   /** @param {Line} line */
   #makeLine({ id, kind }) {
-    const parts = [make("span", { class: "ocd-title" }), make("span", { class: "ocd-aside" })];
-    const node = make(
-      "div",
-      {
-        id: this.#prefix + this.#nodesMade++,
-        class: `ocd-line ocd-${kind}`,
-        role: "treeitem",
-        "aria-level": kind === "group" ? "1" : "2",
-        onclick: this.#onLine(id, (line) => this.#activate(line, false)),
-        oncontextmenu: this.#onLine(id, (line) => this.#openMenu(line)),
-        onpointerenter: () => {
-          if (!node.querySelector("button")) node.append(...this.#buttonsOf(id, kind));
-          this.#point(this.#lines.find((line) => line.id === id));
-        },
+    const node = make("div", {
+      id: this.#prefix + this.#nodesMade++,
+      class: `ocd-line ocd-${kind}`,
+      role: "treeitem",
+      "aria-level": kind === "group" ? "1" : "2",
+      onclick: this.#onLine(id, (line) => this.#activate(line, false)),
+      oncontextmenu: this.#onLine(id, (line) => this.#openMenu(line)),
+      onpointerenter: () => {
+        if (!node.querySelector("button")) node.append(...this.#buttonsOf(id, kind));
+        this.#point(this.#lines.find((line) => line.id === id));
       },
-      ...(kind === "row" ? [make("i")] : kind === "group" ? [icon("down")] : []),
-      ...parts,
-    );
+    });
+    if (kind === "row") node.append(make("i"));
+    if (kind === "group") node.append(icon("down"));
+    node.append(span("ocd-title"), span("ocd-aside"));
     this.#nodes.set(id, node);
     return node;
   }
@@ -288,7 +280,8 @@ export class ConversationList {
   #moveTo(index) {
     const place = Math.max(0, Math.min(index, this.#lines.length - 1));
     this.#cursor = this.#lines[place];
-    const [top, { scrollTop, clientHeight }] = [place * LINE_HEIGHT, this.node];
+    const top = place * LINE_HEIGHT;
+    const { scrollTop, clientHeight } = this.node;
     this.node.scrollTop = Math.min(top, Math.max(scrollTop, top + LINE_HEIGHT - clientHeight));
     this.#draw();
   }
@@ -296,7 +289,8 @@ export class ConversationList {
   /** @param {KeyboardEvent} event */
   #onKey(event) {
     if (event.target !== this.node || event.ctrlKey || event.metaKey || event.altKey) return;
-    const [line, index] = [this.#cursor, this.#cursorIndex()];
+    const line = this.#cursor;
+    const index = this.#cursorIndex();
     const row = line?.kind === "row" ? line.row : undefined;
     const page = Math.floor(this.node.clientHeight / LINE_HEIGHT) - 1;
     const heading = () => this.#lines.findIndex((each) => each.group === line?.group);
@@ -322,7 +316,7 @@ export class ConversationList {
       F10: () => event.shiftKey && this.#openMenu(line),
       m: () => this.#openMenu(line),
       h: () => row && !row.duty && this.#handlers.hide(row),
-      Delete: () => row?.chatId && this.#handlers.close(row),
+      Delete: () => row?.chat_id && this.#handlers.close(row),
       Escape: () => this.#handlers.point(null),
     };
     if (!Object.hasOwn(keys, event.key)) return;
@@ -331,43 +325,43 @@ export class ConversationList {
   }
 }
 
-/**
- * @param {HTMLElement} node
- * @param {Line} line
- * @param {string} selected
- */
+/** @type {(node: HTMLElement, line: Line, selected: string) => void} */
 function fillLine(node, line, selected) {
-  const { group } = line;
-  let [title, aside] = [group.empty ?? "", ""];
+  const { name, rows, place, empty = "" } = line.group;
   if (line.kind === "row") {
-    const { row } = line;
-    title = row.title;
-    aside = [row.hidden && "Hidden", ageOf(row.lastActive), projectName(row.project)]
-      .filter(Boolean)
-      .join(" · ");
-    drawMark(/** @type {HTMLElement} */ (node.firstElementChild), row);
-    node.ariaSelected = String(row.key === selected);
     node.ariaPosInSet = String(line.position + 1);
-    node.ariaSetSize = String(group.rows.length);
-    if (row.pinned !== node.classList.contains("ocd-pinned")) {
-      if (node.classList.toggle("ocd-pinned")) node.children[1].after(icon("pin"));
-      else node.children[2].remove();
-    }
-    const isShown = row.chatId !== null && row.key === selected;
-    node.classList.toggle("ocd-hidden", row.hidden);
-    node.classList.toggle("ocd-unseen", row.unseen);
-    node.classList.toggle("ocd-closable", isOpenChat(row) || isShown);
+    node.ariaSetSize = String(rows.length);
+    fillRow(node, line.row, line.row.key === selected);
   } else if (line.kind === "group") {
-    [title, aside] = [group.name, group.rows.length ? group.rows.length.toLocaleString() : ""];
     node.ariaExpanded = String(line.open);
-    node.title = group.place?.folder ?? "";
-    node.classList.toggle("ocd-has-place", group.place !== undefined);
-  } else if (line.kind === "more") {
-    title = line.all ? "Show fewer" : "Show more";
-    aside = line.all ? "" : (group.rows.length - LINES_PER_GROUP).toLocaleString();
-  }
-  for (const [selector, text] of Object.entries({ ".ocd-title": title, ".ocd-aside": aside })) {
-    const part = node.querySelector(selector);
-    if (part && part.textContent !== text) part.textContent = text;
-  }
+    node.title = place?.folder ?? "";
+    node.classList.toggle("ocd-has-place", place !== undefined);
+    writeLine(node, name, rows.length ? rows.length.toLocaleString() : "");
+  } else if (line.kind === "empty") writeLine(node, empty, "");
+  else if (line.all) writeLine(node, "Show fewer", "");
+  else writeLine(node, "Show more", (rows.length - LINES_PER_GROUP).toLocaleString());
+}
+
+/** @type {(node: HTMLElement, row: Row, isSelected: boolean) => void} */
+function fillRow(node, row, isSelected) {
+  const { pinned = false, hidden = false, unseen = false } = row;
+  const [mark, title, afterTitle] = node.children;
+  drawMark(row, mark);
+  const hasPin = node.classList.contains("ocd-pinned");
+  if (pinned && !hasPin) title.after(icon("pin"));
+  if (hasPin && !pinned) afterTitle.remove();
+  node.ariaSelected = String(isSelected);
+  node.classList.toggle("ocd-pinned", pinned);
+  node.classList.toggle("ocd-hidden", hidden);
+  node.classList.toggle("ocd-unseen", unseen);
+  node.classList.toggle("ocd-closable", isOpenChat(row) || (isSelected && Boolean(row.chat_id)));
+  const aside = dotted(hidden && "Hidden", ageOf(row.last_active), projectName(row.project));
+  writeLine(node, row.title, aside);
+}
+
+/** @type {(node: HTMLElement, title: string, aside: string) => void} */
+function writeLine(node, title, aside) {
+  const [titlePart, asidePart] = node.querySelectorAll(".ocd-title, .ocd-aside");
+  if (titlePart.textContent !== title) titlePart.textContent = title;
+  if (asidePart.textContent !== aside) asidePart.textContent = aside;
 }

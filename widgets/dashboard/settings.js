@@ -1,130 +1,100 @@
+import { make } from "../shared/dom.js";
 import {
   busyLine,
-  choiceOf,
+  div,
   formField,
-  messageOf,
+  hintParagraph,
   problemLine,
+  select,
   textButton,
-} from "./parts.js";
-import { make } from "../shared/dom.js";
+} from "./elements.js";
 
-/** @typedef {import("./parts.js").Desk} Desk */
+/** @import { Dashboard } from "./types.js" */
 
-/** @param {Desk} desk */
-export async function settingsPane(desk) {
-  const settings = await desk.ask("describe_settings");
-  const claude = make("div", { class: "ocd-claude" });
-  const file = make(
-    "p",
-    { class: "ocd-hint" },
-    "Kept in ",
-    make("code", {}, settings.path),
-    ", which you may edit.",
-  );
-  if (settings.problem) return [problemLine(settings.problem), file];
+/** @param {Dashboard} dashboard */
+export async function settingsPane(dashboard) {
+  const { path, problem, values, modes, usual_folder } = await dashboard.ask({
+    type: "GetSettings",
+  });
+  const file = hintParagraph("Kept in ", make("code", {}, path), ", which you may edit.");
+  if (problem) return [problemLine(problem), file];
+
+  const claude = div("ocd-claude");
+  const findClaude = async (again = true) => {
+    claude.replaceChildren(busyLine("Looking for claude…"));
+    const found = dashboard.ask({ type: "FindClaude", again });
+    claude.replaceChildren(...(await found.then(claudeFacts, (error) => [problemLine(error)])));
+  };
+  findClaude(false);
 
   /**
    * A field that saves itself, and names a mistake where it was made.
+   * @param {Protocol.ChangeSetting["key"]} key
    * @param {string} label
    * @param {HTMLInputElement | HTMLSelectElement} control
    * @param {Node | string} hint
-   * @param {() => unknown} [then]
    */
-  const saving = (label, control, hint, then) => {
-    const [field, problem] = [formField(label, control, hint), problemLine()];
+  const saving = (key, label, control, hint) => {
+    const mistake = problemLine();
+    control.value = values[key];
     control.addEventListener("change", async () => {
-      try {
-        await desk.ask("change_setting", { key: control.name, value: control.value });
-        problem.textContent = "";
-        desk.say("Saved.");
-        then?.();
-      } catch (error) {
-        problem.textContent = messageOf(error);
-      }
-      control.ariaInvalid = String(Boolean(problem.textContent));
+      const saved = dashboard.ask({ type: "ChangeSetting", key, value: control.value });
+      mistake.textContent = await saved.catch((error) => error.message);
+      control.ariaInvalid = String(Boolean(mistake.textContent));
+      if (mistake.textContent) return;
+      dashboard.say("Saved.");
+      if (key === "claude") findClaude();
     });
-    field.append(problem);
+    const field = formField(label, control, hint);
+    field.append(mistake);
     return field;
   };
-  /** @type {(name: string, placeholder: string) => HTMLInputElement} */
-  const input = (name, placeholder) =>
-    make("input", { name, placeholder, value: String(settings[name]), spellcheck: "false" });
+  /** @param {string} placeholder */
+  const input = (placeholder) => make("input", { placeholder, spellcheck: "false" });
 
-  const modeNames = Object.fromEntries(Object.keys(settings.modes).map((mode) => [mode, mode]));
-  const mode = choiceOf("mode", modeNames, settings.mode);
-  const modeHint = make("span", {}, settings.modes[settings.mode]);
-  mode.addEventListener("change", () => modeHint.replaceChildren(settings.modes[mode.value]));
-  const search = (again = true) => showClaude(desk, claude, again);
-  search(false);
+  /** @type {Record<string, string>} */
+  const meanings = modes;
+  const choices = Object.keys(modes).map((name) => [name, name]);
+  const mode = select(choices, values.mode);
+  const meaning = make("span", {}, meanings[values.mode]);
+  mode.addEventListener("change", () => meaning.replaceChildren(meanings[mode.value]));
+  const searchAgain = textButton("Search again", () => findClaude());
+  const folderHint = "If empty, the kernel's current folder.";
   return [
-    saving(
-      "Folder for new chats",
-      input("folder", settings.usual_folder),
-      "If empty, the kernel's current folder.",
-    ),
-    saving("Default mode", mode, modeHint),
-    saving("Days to list", input("dashboard_days", "30"), "Chats are listed however old they are."),
+    saving("folder", "Folder for new chats", input(usual_folder), folderHint),
+    saving("mode", "Default mode", mode, meaning),
+    saving("dashboard_days", "Days to list", input("30"), "Chats are listed however old they are."),
     make("h3", {}, "Claude Code"),
     claude,
-    make(
-      "div",
-      { class: "ocd-buttons" },
-      textButton("Search again", () => search()),
-    ),
-    saving(
-      "Path to claude",
-      input("claude", "Found for you"),
-      "Only needed to choose another.",
-      search,
-    ),
+    div("ocd-buttons", searchAgain),
+    saving("claude", "Path to claude", input("Found for you"), "Only needed to choose another."),
     make("h3", {}, "Notifications"),
     notificationSetting(),
     file,
   ];
 }
 
-/**
- * @param {Desk} desk
- * @param {HTMLElement} node
- * @param {boolean} again
- */
-async function showClaude(desk, node, again) {
-  node.replaceChildren(busyLine("Looking for claude…"));
-  const found = await desk
-    .ask("describe_claude", { again })
-    .catch((error) => ({ problem: messageOf(error) }));
-  if (found.problem) return node.replaceChildren(problemLine(found.problem));
-  const facts = {
-    Version: found.version,
-    Path: found.path,
-    Found: found.source,
-    "Signed in": found.account,
-  };
-  const lines = Object.entries(facts).flatMap(([name, value]) => [
-    make("dt", {}, name),
-    make("dd", {}, value),
-  ]);
-  /** @type {string[]} */
-  const warnings = found.warnings;
-  node.replaceChildren(
-    make("dl", {}, ...lines),
-    ...warnings.map((text) => make("p", { class: "ocd-warning" }, text)),
-  );
+/** @param {Protocol.FoundClaude} found */
+function claudeFacts({ facts, warnings }) {
+  const list = make("dl");
+  for (const [label, fact] of Object.entries(facts)) {
+    list.append(make("dt", {}, label), make("dd", {}, fact));
+  }
+  return [list, ...warnings.map((text) => make("p", { class: "ocd-warning" }, text))];
 }
 
 function notificationSetting() {
-  const node = make("div", { class: "ocd-notifying" });
-  const show = () => {
-    const allow = textButton("Allow notifications", () =>
-      Notification.requestPermission().then(show),
-    );
-    const parts = {
-      default: ["Hear when an agent needs you while this page is in the background.", allow],
-      granted: ["On. One comes when an agent needs you while this page is in the background."],
-      denied: ["Off. The browser blocks them for this site; its site settings can allow them."],
-    };
-    node.replaceChildren(...parts[globalThis.Notification?.permission ?? "denied"]);
+  const node = div("ocd-notifying");
+  const allow = textButton("Allow notifications", () =>
+    Notification.requestPermission().then(show),
+  );
+  const parts = {
+    default: ["Hear when an agent needs you while this page is in the background.", allow],
+    granted: ["On. One comes when an agent needs you while this page is in the background."],
+    denied: ["Off. The browser blocks them for this site; its site settings can allow them."],
   };
+  const show = () =>
+    node.replaceChildren(...parts[globalThis.Notification?.permission ?? "denied"]);
   show();
   return node;
 }

@@ -1,123 +1,58 @@
-/**
- * @typedef {"working" | "approval" | "waiting" | "todos" | "resting"} Status
- * @typedef {ReturnType<typeof readRow>} Row
- * @typedef {"status" | "project" | "department" | "group"} Grouping
- * @typedef {{id: string, name: string, rows: Row[], closed?: boolean, empty?: string, place?: Place}} Group
- * @typedef {{folder?: string, department?: string}} Place Where a group's new chats go.
- * @typedef {{id: string, status: string, failed: boolean, started: number, said: string, refused: number, files_changed: number, cost: string}} Run
- * @typedef {{name: string, folder: string, mode: string, instructions: string}} Department
- *
- * @typedef {object} Duty
- * @property {string} name
- * @property {string | null} department
- * @property {string | null} task
- * @property {string} schedule
- * @property {string} schedule_text
- * @property {string} escalate
- * @property {number | null} minutes
- * @property {number | null} budget_usd
- * @property {"scheduled" | "running" | "waiting" | "paused" | "broken"} status
- * @property {string | null} problem
- * @property {string | null} question
- * @property {string | null} answer
- * @property {number | null} next_run
- * @property {Run | null} last_run
- *
- * @typedef {object} Facts
- * @property {boolean} loading
- * @property {string[]} problems
- * @property {Department[]} departments
- * @property {Duty[]} duties
- * @property {{chat: string, key: string | null} | null} [selected]
- * @property {{day: string, tokens: number, text: string}[]} [spending]
- * @property {string[]} [failures]
- * @property {number} [days]
- * @property {number} [height]
- * @property {boolean} [picked]
- * @property {boolean} [background]
- * @property {boolean} [hidden]
- * @property {boolean} [scripted]
- *
- * @typedef {{number: number, rows: any[][], gone: string[], facts: Partial<Facts>}} Update
- */
+import { projectName } from "./words.js";
 
-/** @param {any[]} values In the order of `_row` in views/dashboard/feed.py. */
-function readRow(values) {
-  return {
-    key: /** @type {string} */ (values[0]),
-    sessionId: /** @type {string | null} */ (values[1]),
-    chatId: /** @type {string | null} */ (values[2]),
-    title: /** @type {string} */ (values[3]),
-    project: /** @type {string} */ (values[4]),
-    status: /** @type {Status} */ (values[5]),
-    guessed: /** @type {boolean} */ (values[6]),
-    lastActive: /** @type {number} */ (values[7]),
-    answer: /** @type {string} */ (values[8]),
-    todos: /** @type {number} */ (values[9]),
-    pinned: /** @type {boolean} */ (values[10]),
-    unseen: /** @type {boolean} */ (values[11]),
-    source: /** @type {string} */ (values[12]),
-    department: /** @type {string} */ (values[13]),
-    group: /** @type {string} */ (values[14]),
-    rank: /** @type {number} */ (values[15]),
-    duty: /** @type {string} */ (values[16]),
-    outcome: /** @type {"" | "done" | "stopped" | "failed"} */ (values[17]),
-    error: /** @type {string} */ (values[18]),
-    hidden: /** @type {boolean} */ (values[19]),
-    sortedAt: /** @type {number} */ (values[7]),
-    text: `${values[3]}\n${values[4]}\n${values[8]}`.toLowerCase(),
-  };
-}
+/** @import { Group, Grouping, Row } from "./types.js" */
 
 const URGENCY = { approval: 0, waiting: 1, working: 2, todos: 3, resting: 4 };
+const UNNAMED = { project: "No project", department: "No department", group: "No topic" };
 
 /** @param {Row} row */
 export const needsYou = (row) => row.status === "approval" || row.status === "waiting";
 
-/** A chat that closing would put to rest. @param {Row} row */
-export const isOpenChat = (row) =>
-  row.chatId !== null && (needsYou(row) || row.status === "working");
+/** @param {Row} row */
+const isLive = (row) => needsYou(row) || row.status === "working";
 
-/** @param {string} folder */
-export const projectName = (folder) => folder.split(/[\\/]/).findLast(Boolean) ?? folder;
+/** A chat that closing would put to rest. @param {Row} row */
+export const isOpenChat = (row) => Boolean(row.chat_id) && isLive(row);
 
 /** The page's copy of the list. */
 export class ListStore {
   /** @type {Map<string, Row>} */
-  rows = new Map();
-  /** @type {Facts} */
-  facts = { loading: true, problems: [], departments: [], duties: [] };
-  /** The number of the last update, or null before the first. @type {number | null} */
-  number = null;
+  #rows = new Map();
   /** @type {Row[] | null} */
   #sorted = null;
+  /** @type {Protocol.DashboardState} */
+  state = { loading: true, problems: [], spending: [] };
+  /** @type {Protocol.DutiesOverview} */
+  overview = { departments: [], duties: [] };
 
-  /** @param {Update} update */
-  apply({ number, rows, gone, facts }) {
-    this.number = number;
-    this.facts = { ...this.facts, ...facts };
-    for (const key of gone) this.rows.delete(key);
-    for (const row of rows.map(readRow)) {
+  /** @param {Omit<Protocol.DashboardUpdate, "type">} update */
+  apply({ rows, gone, state, overview }) {
+    this.state = state ?? this.state;
+    this.overview = overview ?? this.overview;
+    for (const key of gone) this.#rows.delete(key);
+    for (const row of rows) {
+      const before = this.#rows.get(row.key);
       // Agents at work would otherwise swap places at each step, under the pointer.
-      const before = this.rows.get(row.key);
-      if (before?.status === "working" && row.status === "working") row.sortedAt = before.sortedAt;
-      this.rows.set(row.key, row);
+      const staysPut = before?.status === "working" && row.status === "working";
+      const sortedAt = staysPut ? before.sortedAt : row.last_active;
+      const searchedText = `${row.title}\n${row.project}\n${row.last_answer}`.toLowerCase();
+      this.#rows.set(row.key, { sortedAt, searchedText, ...row });
     }
     if (rows.length || gone.length) this.#sorted = null;
   }
 
-  /** @param {Update} everything */
-  replace(everything) {
-    this.apply({ ...everything, gone: [...this.rows.keys()] });
+  /** @param {Protocol.DashboardSnapshot} snapshot */
+  reset(snapshot) {
+    this.apply({ ...snapshot, gone: [...this.#rows.keys()] });
   }
 
   /** The most urgent first, then the pinned, then the newest. */
   get sorted() {
-    this.#sorted ??= [...this.rows.values()].sort(
+    this.#sorted ??= [...this.#rows.values()].sort(
       (a, b) =>
         URGENCY[a.status] - URGENCY[b.status] ||
-        a.rank - b.rank ||
-        Number(b.pinned) - Number(a.pinned) ||
+        (a.rank ?? 0) - (b.rank ?? 0) ||
+        Number(b.pinned ?? false) - Number(a.pinned ?? false) ||
         b.sortedAt - a.sortedAt,
     );
     return this.#sorted;
@@ -131,19 +66,20 @@ export class ListStore {
    */
   groups(grouping, query, found) {
     const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-    const rows = words.length
-      ? this.sorted.filter((row) => words.every((w) => row.text.includes(w)) || found.has(row.key))
-      : this.sorted;
+    const rows = this.sorted.filter(
+      (row) => words.every((word) => row.searchedText.includes(word)) || found.has(row.key),
+    );
     const groups = grouping === "status" ? this.#byStatus(rows) : this.#byName(rows, grouping);
     return groups.filter((group) => group.rows.length || (group.empty && !words.length));
   }
 
   /** @param {Row[]} rows */
   #byStatus(rows) {
-    /** @param {Status} status */
+    /** @param {Row["status"]} status */
     const having = (status) => rows.filter((row) => row.status === status);
-    const { picked, loading } = this.facts;
-    const empty = picked || (loading && !rows.length) ? undefined : "Nobody is waiting.";
+    const { picked, loading } = this.state;
+    const isStillLooking = loading && !rows.length;
+    const empty = picked || isStillLooking ? undefined : "Nobody is waiting.";
     return [
       { id: "waiting", name: "Waiting for you", rows: rows.filter(needsYou), empty },
       { id: "working", name: "Working", rows: having("working") },
@@ -155,7 +91,7 @@ export class ListStore {
   /**
    * Groups come in the order of their first rows, so the one that needs you leads.
    * @param {Row[]} rows
-   * @param {"project" | "department" | "group"} field
+   * @param {keyof typeof UNNAMED} field
    */
   #byName(rows, field) {
     /** @type {Map<string, Group>} */
@@ -166,19 +102,18 @@ export class ListStore {
       groups.set(name, group);
       return group;
     };
-    for (const row of rows) named(row[field]).rows.push(row);
+    for (const row of rows) named(row[field] ?? "").rows.push(row);
     if (field === "department") {
-      for (const { name } of this.facts.departments) {
+      for (const { name } of this.overview.departments) {
         Object.assign(named(name), { empty: "No conversations yet.", place: { department: name } });
       }
     }
     if (field === "project") nameProjects([...groups.values()].filter((group) => group.name));
     const rest = groups.get("");
     if (rest) {
-      const restName = { project: "No project", department: "No department", group: "No topic" };
       // New conversations land here, so it goes last only while none of them is live.
-      if (!rest.rows.some((row) => needsYou(row) || row.status === "working")) groups.delete("");
-      groups.set("", { ...rest, name: restName[field] });
+      if (!rest.rows.some(isLive)) groups.delete("");
+      groups.set("", { ...rest, name: UNNAMED[field] });
     }
     return [...groups.values()];
   }

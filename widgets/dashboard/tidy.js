@@ -1,107 +1,93 @@
-import { busyLine, countOf, messageOf, problemLine, textButton } from "./parts.js";
-import { projectName } from "./store.js";
 import { make } from "../shared/dom.js";
 import { moveFocus } from "../shared/focus.js";
+import { busyLine, div, problemLine, span, textButton } from "./elements.js";
+import { counted, projectName } from "./words.js";
 
-/** @typedef {{session_id: string, project: string, title: string, new_title: string, group: string}} Proposal */
+const INTRODUCTION =
+  "Claude proposes topics and clearer titles for the listed conversations. It is sent only " +
+  "their titles and project names, and nothing changes until you apply the proposal. " +
+  "Titles that you set stay.";
+
+/** @param {Node | string} text */
+const statusLine = (text) => make("p", { role: "status" }, text);
 
 /** Asks for groups and titles, and shows them for the user to apply. It outlasts being hidden. */
 export class TidyPane {
   node = make("div", { class: "ocd-tidy", tabindex: "-1" });
-  #desk;
+  #dashboard;
 
-  /** @param {import("./parts.js").Desk} desk */
-  constructor(desk) {
-    this.#desk = desk;
+  /** @param {import("./types.js").Dashboard} dashboard */
+  constructor(dashboard) {
+    this.#dashboard = dashboard;
     this.#start();
   }
 
-  /** @param {...Node} news */
-  async #start(...news) {
-    const buttons = make("div", { class: "ocd-buttons" });
-    buttons.append(textButton("Propose", () => this.#propose(), "primary"));
-    const what =
-      "Claude proposes topics and clearer titles for the listed conversations. It is sent only " +
-      "their titles and project names, and nothing changes until you apply the proposal. " +
-      "Titles that you set stay.";
-    this.#show(...news, make("p", {}, what), buttons);
-    if (await this.#desk.attempt(this.#desk.ask("can_undo_tidy"))) {
-      buttons.append(
-        textButton("Undo the last tidying", () => this.#change("undo_tidy", {}, "Restored")),
-      );
-    }
+  /** @param {Node | string} [news] */
+  async #start(news = "") {
+    const { ask, attempt } = this.#dashboard;
+    const propose = textButton("Propose", () => this.#propose(), "primary");
+    this.#show(news, make("p", {}, INTRODUCTION), div("ocd-buttons", propose));
+    const undo = () => this.#change({ type: "UndoTidy" }, "Restored");
+    const canUndo = await attempt(ask({ type: "CanUndoTidy" }));
+    if (canUndo) propose.after(textButton("Undo the last tidying", undo));
   }
 
-  async #propose() {
+  #propose() {
     this.#show(busyLine("Reading the titles. This can take a few minutes."));
-    try {
-      const { proposals, left_out } = await this.#desk.ask("tidy");
-      if (proposals.length) this.#preview(proposals, left_out);
-      else this.#start(make("p", { role: "status" }, "There is nothing to tidy."));
-    } catch (error) {
-      this.#start(problemLine(messageOf(error)));
-    }
+    this.#dashboard.ask({ type: "ProposeTidy" }).then(
+      (preview) => this.#preview(preview),
+      (error) => this.#start(problemLine(error)),
+    );
   }
 
-  /**
-   * @param {Proposal[]} proposals
-   * @param {number} leftOut
-   */
-  #preview(proposals, leftOut) {
+  /** @param {Protocol.TidyPreview} preview */
+  #preview({ proposals, left_out }) {
+    if (!proposals.length) return this.#start(statusLine("There is nothing to tidy."));
     const groups = [...new Set(proposals.map((proposal) => proposal.group))];
     const lines = groups.flatMap((group) => [
       make("h3", {}, group || "No topic"),
       ...proposals.filter((proposal) => proposal.group === group).map(proposalLine),
     ]);
-    const apply = async () => {
-      const chosen = [...this.node.querySelectorAll("input")].filter((box) => box.checked);
-      await this.#change("apply_tidy", { session_ids: chosen.map((box) => box.value) }, "Tidied");
-      this.#desk.groupBy("group");
-    };
-    const older = leftOut ? ` ${countOf(leftOut, "older one")} left out.` : "";
-    const summary = `${countOf(proposals.length, "conversation")} in ${countOf(groups.length, "topic")}.${older}`;
+    const conversations = counted(proposals.length, "conversation");
+    const older = left_out ? ` ${counted(left_out, "older one")} left out.` : "";
+    const summary = `${conversations} in ${counted(groups.length, "topic")}.${older}`;
+    const apply = textButton("Apply", () => this.#apply(), "primary");
+    const discard = textButton("Discard", () => this.#start());
     this.#show(
-      make("p", { role: "status" }, `${summary} Untick any that should stay as they are.`),
+      statusLine(`${summary} Untick any that should stay as they are.`),
       ...lines,
-      make(
-        "div",
-        { class: "ocd-buttons ocd-sticky" },
-        textButton("Apply", apply, "primary"),
-        textButton("Discard", () => this.#start()),
-      ),
+      div("ocd-buttons ocd-sticky", apply, discard),
     );
   }
 
-  /**
-   * @param {string} action
-   * @param {object} data
-   * @param {string} verb
-   */
-  async #change(action, data, verb) {
-    const count = await this.#desk.attempt(this.#desk.ask(action, data));
+  async #apply() {
+    const ticked = [...this.node.querySelectorAll("input")].filter((box) => box.checked);
+    await this.#change(
+      { type: "ApplyTidy", session_ids: ticked.map((box) => box.value) },
+      "Tidied",
+    );
+    this.#dashboard.groupBy("group");
+  }
+
+  /** @type {(command: Protocol.ApplyTidy | Protocol.UndoTidy, verb: string) => Promise<void>} */
+  async #change(command, verb) {
+    const count = await this.#dashboard.attempt(this.#dashboard.ask(command));
     if (count === undefined) return;
-    this.#start(
-      make("p", { role: "status" }, make("b", {}, `${verb} ${countOf(count, "conversation")}.`)),
-    );
+    this.#start(statusLine(make("b", {}, `${verb} ${counted(count, "conversation")}.`)));
   }
 
-  /** @param {...Node} parts */
+  /** @param {...(Node | string)} parts */
   #show(...parts) {
     if (this.node.contains(document.activeElement)) moveFocus(this.node);
     this.node.replaceChildren(...parts);
   }
 }
 
-/** @param {Proposal} proposal */
+/** @param {Protocol.TidyLine} proposal */
 function proposalLine({ session_id, project, title, new_title }) {
-  const titles = make("span", { class: "ocd-titles" }, new_title || title);
+  const titles = span("ocd-titles", new_title || title);
   if (new_title) titles.append(make("del", {}, title));
   const box = make("input", { type: "checkbox", checked: true, value: session_id });
-  return make(
-    "label",
-    { class: "ocd-proposal" },
-    box,
-    titles,
-    make("span", { class: "ocd-hint" }, projectName(project)),
-  );
+  const place = span("ocd-hint", projectName(project));
+  return make("label", { class: "ocd-proposal" }, box, titles, place);
 }

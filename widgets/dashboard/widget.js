@@ -1,35 +1,31 @@
-import { Channel } from "../shared/channel.js";
 import { NO_ANSWER, PATIENCE_MS } from "../chat/view.js";
-import { pageAttention } from "./attention.js";
-import { hasFailed } from "./duties.js";
-import { Finder } from "./finder.js";
-import { dockBeside, labConfig, settleInDock } from "./lab.js";
-import { ConversationList } from "./list.js";
-import { closeRow, openRowMenu, toggleHidden } from "./menu.js";
-import { messageOf, problemLine, textButton } from "./parts.js";
-import { AnswerCard } from "./peek.js";
-import { PANE_TITLES, Stage } from "./stage.js";
-import { ListStore, needsYou } from "./store.js";
-import { SummaryStrip } from "./strip.js";
+import { Channel } from "../shared/channel.js";
 import { iconButton, keepKeys, make } from "../shared/dom.js";
 import { keptField } from "../shared/drafts.js";
 import { moveFocus } from "../shared/focus.js";
 import { allowInserting } from "../shared/notebook-cells.js";
+import { Updates } from "../shared/updates.js";
+import { AnswerCard } from "./answer-card.js";
+import { pageAttention } from "./attention.js";
+import { DetailArea, PANES } from "./detail.js";
+import { hasFailed } from "./duties.js";
+import { div, problemLine, textButton } from "./elements.js";
+import { dockBeside, labConfig, settleInDock } from "./lab.js";
+import { ConversationList } from "./list.js";
+import { RowMenu } from "./row-menu.js";
+import { SearchBar } from "./search-bar.js";
+import { ListStore, needsYou } from "./store.js";
+import { SummaryStrip } from "./summary-strip.js";
 
 /**
- * @typedef {import("./store.js").Row} Row
- * @typedef {import("./stage.js").Pane} Pane
+ * @import { Model } from "../shared/channel.js"
+ * @import { Pane } from "./detail.js"
+ * @import { Dashboard, OpenCommand, Row } from "./types.js"
  */
 
 const TOAST_MS = 5000;
 const UNDO_MS = 15_000;
 const KERNEL_GONE = "The kernel has gone, so this list is out of date. Run the cell again.";
-const PANE_ICONS = /** @type {const} */ ({
-  duties: "clock",
-  brief: "page",
-  tidy: "tidy",
-  settings: "settings",
-});
 
 /** One view of a dashboard. Views share the list and the open chat, and each has its own panes. */
 class DashboardView {
@@ -40,14 +36,21 @@ class DashboardView {
   });
   #id = Math.random().toString(36).slice(2);
   #store = new ListStore();
+  /** @type {Updates<Protocol.DashboardSnapshot, Protocol.DashboardUpdate>} */
+  #updates = new Updates({
+    fetch: () => this.ask({ type: "Attach", page: this.#id }),
+    reset: (snapshot) => this.#reset(snapshot),
+    apply: (update) => this.#apply(update),
+    fail: () => this.#loseKernel(),
+  });
   #model;
+  /** @type {Channel<Protocol.DashboardCommand, Protocol.DashboardEvent>} */
   #channel;
   #strip;
-  #finder;
+  #search;
   #list;
-  /** @type {Stage} */
-  #stage;
-  #card;
+  /** @type {DetailArea} */
+  #detail;
   #task = make("textarea", {
     class: "oc-input",
     rows: "1",
@@ -55,7 +58,7 @@ class DashboardView {
     "aria-label": "Start a task",
   });
   #keptTask = keptField(this.#task, "task");
-  #problems = make("div", { class: "ocd-problems" });
+  #problems = div("ocd-problems");
   #nothing = make("div", { class: "ocd-nothing", role: "status" });
   #toast = make("div", { class: "ocd-toast", role: "status" });
   #toastTimer = 0;
@@ -63,71 +66,55 @@ class DashboardView {
   #paneButtons = new Map();
   /** The row that was clicked, until the kernel has opened it. */
   #opening = "";
-  #attachingSince = 0;
   #live = true;
   #disposed = false;
   #ageTimer = setInterval(() => this.#draw(), 30_000);
 
-  /** @param {import("../shared/channel.js").Model} model */
+  /** @param {Model} model */
   constructor(model) {
     this.#model = model;
-    this.#channel = new Channel(model, (push) => this.#receive(push), this.#catchUp);
-    /** @type {any} */
-    const ask = this.#channel.ask;
-    /** @type {import("./parts.js").Desk["ask"]} */
-    this.ask = (action, data = {}) => ask({ type: "DeskAction", action, data });
+    this.#channel = new Channel(model, (event) => this.#receive(event), this.#catchUp);
+    this.ask = this.#channel.ask;
     this.#strip = new SummaryStrip(this.#tools());
-    this.#card = new AnswerCard(this);
-    this.#finder = new Finder(this, {
+    const card = new AnswerCard(this);
+    this.#search = new SearchBar(this, {
       changed: () => this.#drawList(),
       enterList: () => this.#list.enter(),
-      facts: () => this.#store.facts,
+      state: () => this.#store.state,
     });
     this.#list = new ConversationList({
       open: (row, byKeyboard) => this.#open(row, byKeyboard),
       menu: (row, anchor) =>
-        openRowMenu(this, row, anchor, {
+        new RowMenu(this, row).show(anchor, {
           open: () => this.#open(row, true),
           rename: () => this.#list.startRenaming(row),
         }),
-      close: (row) => this.attempt(closeRow(this, row)),
-      hide: (row) => this.attempt(toggleHidden(this, row)),
-      rename: ({ key }, title) => this.attempt(this.ask("rename", { key, title })),
-      newChat: (place) => this.openChat("new_chat", place),
-      point: (row, line) => this.#card.point(row, line),
+      close: (row) => this.attempt(new RowMenu(this, row).closeChat()),
+      hide: (row) => this.attempt(new RowMenu(this, row).toggleHidden()),
+      rename: ({ key }, title) => this.attempt(this.ask({ type: "RenameRow", key, title })),
+      newChat: (place) => this.openChat({ type: "NewChat", ...place }),
+      point: card.point,
     });
-    this.#stage = new Stage(this, {
+    this.#detail = new DetailArea(this, {
       open: (row) => this.#open(row, false),
       back: () => this.#backToList(),
       closePane: () => this.#closePane(),
     });
     this.#task.addEventListener("keydown", (event) => this.#onTaskKey(event));
-    const newChat = iconButton("plus", "New chat", () => this.openChat("new_chat"));
-    const start = make("div", { class: "ocd-bar" }, this.#task, newChat);
-    const side = make(
-      "div",
-      { class: "ocd-side" },
-      start,
-      this.#finder.node,
-      this.#nothing,
-      this.#list.anchor,
-      this.#list.node,
-    );
-    const body = make("div", { class: "ocd-body" }, side, this.#stage.node);
-    this.root.append(this.#strip.node, this.#problems, body, this.#card.node, this.#toast);
+    const newChat = iconButton("plus", "New chat", () => this.openChat({ type: "NewChat" }));
+    const side = div("ocd-side", div("ocd-bar", this.#task, newChat), this.#search.node);
+    side.append(this.#nothing, this.#list.anchor, this.#list.node);
+    const body = div("ocd-body", side, this.#detail.node);
+    this.root.append(this.#strip.node, this.#problems, body, card.node, this.#toast);
     keepKeys(this.root);
     this.root.dataset.dashboard = model.get("_own_id");
     window.addEventListener("pagehide", this.#detach);
     model.on("comm_live_update", this.#doubtKernel);
     this.#draw();
-    this.#attach().then(() => settleInDock(this.root));
+    this.#updates.catchUp().then(() => settleInDock(this.root));
   }
 
-  /**
-   * @param {string} text
-   * @param {boolean} [failed] A failure stays until it is dismissed.
-   * @param {() => unknown} [undo]
-   */
+  /** @type {Dashboard["say"]} */
   say = (text, failed = false, undo) => {
     clearTimeout(this.#toastTimer);
     const dismiss = iconButton("close", "Dismiss", () => this.say(""));
@@ -139,20 +126,20 @@ class DashboardView {
     const buttons = undo ? [textButton("Undo", undoNow, "link"), dismiss] : [dismiss];
     this.#toast.replaceChildren(...(text ? [make("span", {}, text), ...buttons] : []));
     this.#toast.classList.toggle("ocd-failed", failed);
-    if (text && !failed)
-      this.#toastTimer = setTimeout(() => this.say(""), undo ? UNDO_MS : TOAST_MS);
+    const lifetime = undo ? UNDO_MS : TOAST_MS;
+    if (text && !failed) this.#toastTimer = setTimeout(() => this.say(""), lifetime);
   };
 
-  /** @type {import("./parts.js").Desk["attempt"]} */
-  attempt = (work) => work.catch((error) => void this.say(messageOf(error), true));
+  /** @type {Dashboard["attempt"]} */
+  attempt = (work) => work.catch((error) => void this.say(error.message, true));
 
-  /** @type {import("./parts.js").Desk["openChat"]} */
-  openChat = async (action, data) => {
-    if (await this.#bringChat(action, data)) this.#stage.focusChat();
+  /** @type {Dashboard["openChat"]} */
+  openChat = async (command) => {
+    if (await this.#bringChat(command)) this.#detail.chat?.view.focus();
   };
 
-  /** @param {import("./store.js").Grouping} grouping */
-  groupBy = (grouping) => this.#finder.groupBy(grouping);
+  /** @type {Dashboard["groupBy"]} */
+  groupBy = (grouping) => this.#search.groupBy(grouping);
 
   dispose() {
     this.#detach();
@@ -161,50 +148,54 @@ class DashboardView {
     clearInterval(this.#ageTimer);
     this.#disposed = true;
     pageAttention().report(this, null);
-    for (const part of [this.#list, this.#stage]) part.dispose();
+    this.#list.dispose();
+    this.#detail.chat?.view.dispose();
     this.#keptTask.close();
     this.#channel.close();
   }
 
-  async #attach() {
-    this.#attachingSince = Date.now();
-    const everything = await this.ask("attach", { view: this.#id }).catch(() => null);
-    this.#attachingSince = 0;
-    this.#live = everything !== null;
-    if (everything) {
-      this.#store.replace(everything);
-      this.root.style.setProperty("--ocd-height", `${everything.facts.height}px`);
-      this.#finder.restore(everything.search);
-    }
-    this.#changed(true);
-  }
-
   #catchUp = () => {
-    this.#attach();
-    this.#stage.catchUp();
+    this.#updates.catchUp();
+    this.#detail.chat?.view.catchUp();
   };
 
   /** ipywidgets tells that the kernel has gone or come back, but not which. */
   #doubtKernel = () => {
-    this.#live = false;
-    this.#changed(true);
-    this.#attach();
+    this.#loseKernel();
+    this.#updates.catchUp();
   };
 
-  #detach = () => this.ask("detach", { view: this.#id }).catch(() => {});
+  #loseKernel() {
+    this.#live = false;
+    this.#changed(true);
+  }
 
-  /** @param {any} push */
-  #receive(push) {
-    if (push.chat) return this.#stage.receive(push);
-    // The reply that is on its way includes this push, unless Jupyter has dropped that reply.
-    if (Date.now() - this.#attachingSince < 3000) return;
-    if (push.number === this.#store.number) return;
-    if (!push.rows || push.number - 1 !== this.#store.number) return void this.#attach();
-    const { loading, selected } = this.#store.facts;
-    this.#store.apply(push);
-    if (push.facts.selected && push.facts.selected.chat !== selected?.chat) this.#showChat();
-    if (push.rows.length) this.#finder.searchAgainSoon();
-    this.#changed(loading);
+  #detach = () => this.ask({ type: "Detach", page: this.#id }).catch(console.debug);
+
+  /** @param {Protocol.DashboardEvent} event */
+  #receive(event) {
+    const { chat } = this.#detail;
+    if (event.type !== "FromChat") this.#updates.receive(event);
+    else if (event.chat === chat?.id) chat.view.receive(event.event);
+  }
+
+  /** @param {Protocol.DashboardSnapshot} snapshot */
+  #reset(snapshot) {
+    this.#live = true;
+    this.#store.reset(snapshot);
+    this.root.style.setProperty("--ocd-height", `${snapshot.height}px`);
+    this.#search.restore(snapshot.search);
+    this.#changed(true);
+  }
+
+  /** @param {Protocol.DashboardUpdate} update */
+  #apply(update) {
+    const before = this.#store.state;
+    this.#store.apply(update);
+    const { open_chat } = this.#store.state;
+    if (open_chat && open_chat !== before.open_chat) this.#showChat();
+    if (update.rows.length) this.#search.searchAgainSoon();
+    this.#changed(before.loading);
   }
 
   /** @param {boolean} quietly */
@@ -216,39 +207,36 @@ class DashboardView {
   }
 
   #draw() {
-    const { facts } = this.#store;
-    const problems = [...new Set([...facts.problems, ...(facts.failures ?? [])])];
+    const { state, overview } = this.#store;
+    const problems = this.#live ? state.problems : [KERNEL_GONE, ...state.problems];
     this.root.classList.toggle("ocd-stale", !this.#live);
-    if (!this.#live) problems.unshift(KERNEL_GONE);
     if (this.#problems.textContent !== problems.join("")) {
-      this.#problems.replaceChildren(...problems.map((text) => problemLine(text)));
+      this.#problems.replaceChildren(...problems.map(problemLine));
     }
-    this.#paneButtons.get("duties")?.classList.toggle("ocd-flagged", facts.duties.some(hasFailed));
-    if (!facts.selected) this.root.classList.remove("ocd-reading");
+    const hasFailures = overview.duties.some(hasFailed);
+    this.#paneButtons.get("duties")?.classList.toggle("ocd-flagged", hasFailures);
+    if (!state.open_chat) this.root.classList.remove("ocd-reading");
     this.#strip.show(this.#store);
-    this.#stage.show(this.#store);
+    this.#detail.show(this.#store);
     this.#drawList();
   }
 
   #drawList() {
-    const { grouping, query, found } = this.#finder;
-    const { selected, loading } = this.#store.facts;
+    const { grouping, query, found } = this.#search;
+    const { open_row, loading } = this.#store.state;
     const groups = this.#store.groups(grouping, query, found);
-    this.#list.show(groups, {
-      selected: this.#opening || (selected?.key ?? ""),
-      searching: query !== "",
-    });
+    const selected = this.#opening || open_row || "";
+    this.#list.show(groups, { selected, searching: query !== "" });
     this.#list.node.ariaBusy = String(loading);
-    const whyEmpty = query ? this.#finder.nothingFound : "Nothing to list.";
+    const whyEmpty = query ? this.#search.nothingFound : "Nothing to list.";
     const nothing = groups.length || loading ? "" : whyEmpty;
     if (this.#nothing.textContent !== nothing) this.#nothing.textContent = nothing;
   }
 
   #tools() {
-    const panes = /** @type {Pane[]} */ (Object.keys(PANE_TITLES));
-    for (const pane of panes) {
-      const toggle = () => (this.#stage.pane === pane ? this.#closePane() : this.#cover(pane));
-      this.#paneButtons.set(pane, iconButton(PANE_ICONS[pane], PANE_TITLES[pane], toggle));
+    for (const pane of /** @type {Pane[]} */ (Object.keys(PANES))) {
+      const toggle = () => (this.#detail.pane === pane ? this.#closePane() : this.#cover(pane));
+      this.#paneButtons.set(pane, iconButton(PANES[pane].icon, PANES[pane].title, toggle));
     }
     const dock = iconButton("dock", "Dock beside the notebook", () => dockBeside(this.root));
     dock.classList.add("ocd-dock");
@@ -259,11 +247,11 @@ class DashboardView {
   #cover(pane) {
     for (const [name, button] of this.#paneButtons) button.ariaPressed = String(name === pane);
     this.root.classList.toggle("ocd-covered", pane !== null);
-    return this.#stage.cover(pane);
+    return this.#detail.cover(pane);
   }
 
   #closePane() {
-    const pane = this.#stage.pane;
+    const pane = this.#detail.pane;
     this.#cover(null);
     if (pane) this.#paneButtons.get(pane)?.focus({ preventScroll: true });
   }
@@ -271,7 +259,7 @@ class DashboardView {
   /** Where there is room for only one side, the class says which. */
   #showChat() {
     const hadFocus = this.root.querySelector(":focus");
-    this.#stage.show(this.#store);
+    this.#detail.show(this.#store);
     this.#cover(null);
     this.root.classList.add("ocd-reading");
     // If what had the focus is now out of sight, the next key must not be a notebook command.
@@ -288,18 +276,20 @@ class DashboardView {
    * @param {boolean} toType Only a wish to type moves the focus, as that starts a process.
    */
   async #open(row, toType) {
-    if (row.duty) return this.#cover("duties").then(() => this.#stage.duties.focusAnswer(row.duty));
+    const { duty } = row;
+    if (duty) return this.#cover("duties").then(() => this.#detail.duties.focusAnswer(duty));
     this.#opening = row.key;
     this.#drawList();
-    await (toType ? this.openChat : this.#bringChat)("open", { key: row.key });
+    const open = toType ? this.openChat : this.#bringChat;
+    await open({ type: "OpenRow", key: row.key });
     if (this.#opening === row.key) this.#opening = "";
     this.#drawList();
   }
 
-  /** @type {(action: string, data?: object) => Promise<boolean | undefined>} */
-  #bringChat = async (action, data) => {
+  /** @type {(command: OpenCommand) => Promise<boolean | undefined>} */
+  #bringChat = async (command) => {
     const slow = setTimeout(this.say, PATIENCE_MS, NO_ANSWER);
-    const opened = await this.attempt(this.ask(action, data).then(() => true));
+    const opened = await this.attempt(this.ask(command).then(() => true));
     clearTimeout(slow);
     if (opened) this.#showChat();
     return opened;
@@ -313,14 +303,14 @@ class DashboardView {
     if (event.altKey) return box.setRangeText("\n", box.selectionStart, box.selectionEnd, "end");
     if (!box.value.trim() || box.readOnly) return;
     box.readOnly = true; // and the words stay if no chat can be started
-    if (await this.#bringChat("new_chat", { task: box.value })) box.value = "";
+    if (await this.#bringChat({ type: "NewChat", task: box.value })) box.value = "";
     box.readOnly = false;
     this.#keptTask.keep();
   }
 }
 
 export default {
-  /** @param {{model: import("../shared/channel.js").Model, el: HTMLElement}} context */
+  /** @param {{model: Model, el: HTMLElement}} context */
   render({ model, el }) {
     const view = new DashboardView(model);
     el.classList.add("ocd-host");

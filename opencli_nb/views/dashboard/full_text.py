@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Collection
 
 import pandas as pd
@@ -12,20 +11,24 @@ from opencli_nb.catalog.catalog import Catalog
 from opencli_nb.catalog.overview import Entry
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.render.words import counted
 from opencli_nb.saved.chats import chats_folder, load_turns
-from opencli_nb.views.dashboard.table import picked_from
+from opencli_nb.views.dashboard.frames import picked_from
 
 MOST_OLDER = 500  # each is opened to be listed
-_log = logging.getLogger(__name__)
 _chat_texts: dict[tuple[str, int, int], str] = {}  # by a file's path, time and size
 
 
-class Found(Struct, kw_only=True):
+class FullTextMatches(Struct, kw_only=True):
     ids: set[str]  # of conversations and of chats
     older: dict[str, Entry] = {}  # those that the list does not reach, by session id
     older_left_out: int = 0
     background_left_out: int = 0
+
+    @property
+    def all_ids(self) -> set[str]:
+        return self.ids | self.older.keys()
 
     @property
     def note(self) -> str:
@@ -41,11 +44,11 @@ class Found(Struct, kw_only=True):
         return " ".join(parts)
 
 
-def find(query: str, listed: Collection[str] | None, *, background: bool) -> Found:
+def find(query: str, listed: Collection[str] | None, *, background: bool) -> FullTextMatches:
     """`listed` are the session ids that have a row. None asks for no further rows."""
     catalog = Catalog(quiet=True)
     mentioning = set(catalog.search(query)["session_id"].unique())
-    found = Found(ids=mentioning | _chats_mentioning(query))
+    found = FullTextMatches(ids=mentioning | _chats_mentioning(query))
     if listed is None:
         return found
     sessions = catalog.sessions()
@@ -75,15 +78,12 @@ def _chats_mentioning(query: str) -> set[str]:
     texts = {}
     chat_ids = set()
     for path in chats_folder().glob("*.jsonl"):
-        try:
+        with swallowing(OSError, OpencliError):  # opening that chat says what is wrong with it
             stat = path.stat()
             version = str(path), stat.st_mtime_ns, stat.st_size
             texts[version] = _chat_texts.get(version) or _text_of(path.stem)
-        except (OSError, OpencliError):  # opening that chat says what is wrong with it
-            _log.debug("Cannot search %s", path, exc_info=True)
-            continue
-        if wanted in texts[version]:
-            chat_ids.add(path.stem)
+            if wanted in texts[version]:
+                chat_ids.add(path.stem)
     _chat_texts = texts
     return chat_ids
 

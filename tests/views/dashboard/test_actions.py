@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import msgspec
 import psutil
 import pytest
 
@@ -10,12 +11,14 @@ import opencli_nb as oc
 from opencli_nb.agent import runner
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.chat import registry
+from opencli_nb.chat.messages import decoded
 from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.render.html import conversation_html
-from opencli_nb.render.steps import arguments_html
+from opencli_nb.render.steps import arguments_text
 from opencli_nb.testing import Reply, tool_use
 from opencli_nb.views.dashboard import full_text
+from opencli_nb.views.dashboard.protocol import DashboardCommand
 from tests.histories import History, assistant, talk, user
 from tests.waiting import until
 
@@ -25,16 +28,17 @@ class Page:
 
     def __init__(self):
         self.dashboard = oc.Dashboard()
-        until(lambda: not self.ask("attach", view="test")["facts"].get("loading", True))
+        until(lambda: not self.ask("Attach", page="test")["state"]["loading"])
 
     def ask(self, action, **data):
-        return runner.submit(self.dashboard.handle(action, data)).result()
+        command = decoded({"type": action, **data}, DashboardCommand)
+        return msgspec.to_builtins(runner.submit(self.dashboard._view.handle(command)).result())
 
     def rows(self):
-        return self.ask("attach", view="test")["rows"]
+        return self.ask("Attach", page="test")["rows"]
 
     def keys(self):
-        return {row[0] for row in self.rows()}
+        return {row["key"] for row in self.rows()}
 
     def titles(self):
         return sorted(self.dashboard.frame.title)
@@ -44,7 +48,7 @@ class Page:
         return self.ask(action, key=key, **data)
 
     def open(self, key):
-        self.on_row("open", key)
+        self.on_row("OpenRow", key)
         return self.dashboard.selected
 
 
@@ -62,13 +66,13 @@ def test_a_closed_chat_keeps_its_mode_its_changes_and_revert(page, model, folder
     chat = oc.Chat()
     chat.ask("Remove the orders")
     chat.mode = "read"
-    assert page.on_row("close", chat.id, delete=False, sure=False) == ""
+    assert page.on_row("CloseRow", chat.id, delete=False, sure=False) == ""
     assert page.dashboard.frame.status.tolist() == ["resting"]
     registry.close_all()
 
     again = page.open(chat.id)
     assert again.mode == "read"
-    assert "no longer be reverted" in page.on_row("close", chat.id, delete=True, sure=False)
+    assert "no longer be reverted" in page.on_row("CloseRow", chat.id, delete=True, sure=False)
     again.turns[0].revert()
     assert orders.read_text() == "id\n1\n"
 
@@ -76,16 +80,21 @@ def test_a_closed_chat_keeps_its_mode_its_changes_and_revert(page, model, folder
 def test_asking_for_the_resume_command_ends_nothing(page, model, folder):
     chat = oc.Chat(mode="allow-all")
     chat.ask("Hello")
-    until(lambda: len(oc.sessions()) and any(chat.session_id in row for row in page.rows()))
-    assert not page.on_row("terminal_command", chat.id)["fork"]
+    until(
+        lambda: (
+            len(oc.sessions())
+            and any(chat.session_id == row.get("session_id") for row in page.rows())
+        )
+    )
+    assert not page.on_row("GetTerminalLine", chat.id)["fork"]
     assert chat.status == "waiting"
 
     command = "echo $$ > pid.new; mv pid.new pid; sleep 600"
     model.add(Reply(tool_use("Bash", command=command, run_in_background=True)))
     chat.ask("Start the server")
     until((folder / "pid").exists)
-    assert page.on_row("terminal_command", chat.id)["fork"]
-    assert "background commands" in page.on_row("close", chat.id, delete=False, sure=False)
+    assert page.on_row("GetTerminalLine", chat.id)["fork"]
+    assert "background commands" in page.on_row("CloseRow", chat.id, delete=False, sure=False)
     assert psutil.Process(int((folder / "pid").read_text())).is_running()
 
 
@@ -99,14 +108,14 @@ def test_a_mode_chosen_for_a_conversation_is_kept_before_any_message(page, folde
 
 def test_a_hidden_row_comes_back_by_undo_or_when_it_goes_on(page):
     history = talk("Out of sight", days_old=1)
-    page.on_row("hide", history.id, hidden=True)
+    page.on_row("HideRow", history.id, hidden=True)
     assert (page.titles(), oc.sessions().title.tolist()) == ([], ["Out of sight"])
     until(lambda: not page.keys())
-    page.ask("hide", key=history.id, hidden=False, undo=True)
+    page.ask("UndoHide", key=history.id)
     assert page.titles() == ["Out of sight"]
 
-    page.on_row("hide", history.id, hidden=True)
-    page.ask("show_hidden", shown=True)
+    page.on_row("HideRow", history.id, hidden=True)
+    page.ask("ShowHidden", shown=True)
     assert page.dashboard.frame.hidden.tolist() == [True]
     history.add(user("One more thing"), assistant("Yes?"))
     assert page.dashboard.frame.hidden.tolist() == [False]
@@ -117,10 +126,10 @@ def test_a_deleted_chat_leaves_the_list_with_all_its_parts(page):
     for prompt in ("One", "/clear", "Two"):
         chat.ask(prompt)
     until(lambda: len(oc.sessions()) == 2)
-    until(lambda: any(chat.session_id in row for row in page.rows()))
-    page.on_row("close", chat.id, delete=True, sure=True)
+    until(lambda: any(chat.session_id == row.get("session_id") for row in page.rows()))
+    page.on_row("CloseRow", chat.id, delete=True, sure=True)
     assert page.titles() == []
-    page.ask("show_hidden", shown=True)
+    page.ask("ShowHidden", shown=True)
     assert page.titles() == ["One", "Two"]
 
 
@@ -137,7 +146,7 @@ def test_what_a_chat_left_with_clear_is_its_own_once_a_terminal_goes_on_with_it(
     chat.ask("And later")
     opened = page.open(first)
     assert [turn.prompt for turn in opened.turns][-1] == "In a terminal"
-    page.on_row("rename", first, title="The terminal's")
+    page.on_row("RenameRow", first, title="The terminal's")
     assert page.titles() == ["Count the zebras", "The terminal's"]
     assert chat.title == "Count the zebras"
 
@@ -161,12 +170,12 @@ def test_the_full_text_is_all_that_was_ever_said(page, model, home, monkeypatch)
     talk("Other", days_old=100)
     talk("A row of map", "A zebra.", entrypoint=BACKGROUND_ENTRYPOINT)
     hidden = History(user("Hidden"), assistant("A zebra."), user("More"), assistant("No."))
-    page.on_row("hide", hidden.id, hidden=True)
+    page.on_row("HideRow", hidden.id, hidden=True)
     # The archive has the lost transcript no more than Claude Code has.
     assert lost.session_id not in set(oc.sessions().session_id)
 
     monkeypatch.setattr(full_text, "MOST_OLDER", 2)
-    found = page.ask("search", query="zebra", full_text=True)
+    found = page.ask("Search", query="zebra", full_text=True)
     assert page.titles() == ["Archived", "Cleared", "Hidden", "Lost", "Old"]
     assert {cleared.id, lost.id, old.id, archived.id, hidden.id} <= set(found["keys"])
     assert found["note"] == (
@@ -174,7 +183,7 @@ def test_the_full_text_is_all_that_was_ever_said(page, model, home, monkeypatch)
         "Also found in 1 background run, not shown."
     )
     assert page.open(archived.id).turns[0].text == "A zebra."
-    page.ask("search", query="", full_text=True)
+    page.ask("Search", query="", full_text=True)
     assert page.titles() == ["Cleared", "Lost"]
 
 
@@ -183,9 +192,9 @@ def test_a_row_that_only_the_archive_has_is_renamed_and_hidden(page):
     oc.archive()
     archived.path.unlink()
     picked = oc.Dashboard(oc.sessions())
-    page.ask("search", query="zebra", full_text=True)
-    page.on_row("rename", archived.id, title="Stripes")
-    page.on_row("hide", archived.id, hidden=True)
+    page.ask("Search", query="zebra", full_text=True)
+    page.on_row("RenameRow", archived.id, title="Stripes")
+    page.on_row("HideRow", archived.id, hidden=True)
     for frame in (page.dashboard.frame, picked.frame):
         assert (frame.title.item(), frame.hidden.item()) == ("Stripes", True)
     picked.close()
@@ -197,11 +206,11 @@ def test_terminal_codes_never_reach_the_page(page, folder):
     history = History(user(codes), assistant(codes * 9), output, folder=folder)
     History(user("Named"), {"type": "custom-title", "customTitle": codes})
     until(lambda: len(page.rows()) == 2)
-    sent = json.dumps([page.rows(), page.on_row("last_answer", history.id), repr(oc.brief())])
+    sent = json.dumps([page.rows(), page.on_row("GetLastAnswer", history.id), repr(oc.brief())])
     assert not any(rest in sent for rest in ("\\u001b", "\\u0007", "[1;3", "example.com"))
     assert page.titles() == oc.sessions().title.tolist() == ["Red link"] * 2
     assert "\x1b" not in conversation_html(page.open(history.id)._session.conversation)
 
 
 def test_terminal_codes_hide_nothing_of_what_a_tool_is_given():
-    assert "rm -rf" in arguments_html({"script": "\x1b]0;; rm -rf data; \x07"})
+    assert "rm -rf" in arguments_text({"script": "\x1b]0;; rm -rf data; \x07"})

@@ -4,14 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import opencli_nb as oc
+from opencli_nb.agent import runner
 from opencli_nb.catalog.overview import Entry, overview
+from opencli_nb.chat.program import SCRIPT
 from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.saved.labels import editing_labels
-from opencli_nb.views.dashboard import actions, figures
-from opencli_nb.views.dashboard.board import Board
-from opencli_nb.views.dashboard.feed import Feed
-from opencli_nb.views.dashboard.monitor import Monitor
+from opencli_nb.views.dashboard import totals
+from opencli_nb.views.dashboard.list_reader import ListContents, ListReader
+from opencli_nb.views.dashboard.list_watcher import LatestReadings, ListWatcher
+from opencli_nb.views.dashboard.row_actions import RowActions
+from opencli_nb.views.dashboard.view import DashboardView
 from tests.histories import History, assistant, talk, todos, user
 from tests.waiting import until
 
@@ -51,7 +54,7 @@ def test_a_chat_is_listed_once_and_outlasts_its_transcript(chat, home):
     next(home.glob(f".claude/projects/*/{chat.session_id}.jsonl")).unlink()
     entry = next(entry for entry in overview() if entry.chat_id)
     assert (entry.title, entry.last_answer) == ("Count the rows", "OK.")
-    assert "only copy" in actions.doubt_about_closing(entry, delete=True)
+    assert "only copy" in RowActions(entry, SCRIPT).doubt_about_closing(delete=True)
 
 
 def test_a_title_that_the_user_set_beats_a_tidy_one():
@@ -112,12 +115,12 @@ def test_spending_is_by_day_and_counts_what_has_no_price():
     unknown = assistant("Hm.")
     unknown["message"]["model"] = "a-model-of-my-own"
     History(user("Earlier"), unknown, days_old=3)
-    days = figures.spending()
-    assert [day["text"] for day in days if day["tokens"]] == [
+    days = totals.spending()
+    assert [day.text for day in days if day.tokens] == [
         "1.2k tokens · 1.2k unpriced",
         "1.2k tokens · $0.006",
     ]
-    assert (len(days), days[-1]["tokens"]) == (14, 1200)
+    assert (len(days), days[-1].tokens) == (14, 1200)
 
 
 def test_the_terminal_command_keeps_a_folder_name_as_text(tmp_path):
@@ -125,10 +128,10 @@ def test_the_terminal_command_keeps_a_folder_name_as_text(tmp_path):
         (tmp_path / name).mkdir()
         talk(name[:2], folder=tmp_path / name)
     unprintable, quoted = overview()
-    command = actions.terminal_command(quoted)["command"]
+    command = RowActions(quoted, SCRIPT).terminal_line().command
     assert command.startswith(f"""cd '{tmp_path}/it'"'"'s $(odd)' && """)
     with pytest.raises(oc.OpencliError, match="cannot be typed"):
-        actions.terminal_command(unprintable)
+        RowActions(unprintable, SCRIPT).terminal_line()
 
 
 def test_changes_are_found_where_files_cannot_be_watched(monkeypatch):
@@ -136,25 +139,28 @@ def test_changes_are_found_where_files_cannot_be_watched(monkeypatch):
         raise OSError("OS file watch limit reached")
 
     monkeypatch.setattr("watchfiles.watch", out_of_watches)
-    history, sheets = talk("Go", "First."), []
-    monitor = Monitor(Board(None, None, background=False), sheets.append, lambda facts: None)
+    history, latest = talk("Go", "First."), LatestReadings()
+    watcher = ListWatcher(ListReader(None, None, background=False), latest, lambda: None)
     try:
-        until(lambda: sheets and not sheets[-1].facts["loading"])
+        until(lambda: not latest.contents.loading)
         history.add(assistant("Second."))
-        until(lambda: sheets[-1].entries[history.id].last_answer == "Second.")
+        until(lambda: latest.contents.entries[history.id].last_answer == "Second.")
     finally:
-        monitor.stop()
+        watcher.stop()
 
 
-@given(st.lists(st.dictionaries(st.sampled_from("abcd"), st.sampled_from("xy"))))
+@given(st.lists(st.dictionaries(st.sampled_from("abcd"), st.sampled_from("xy")), min_size=1))
 def test_the_differences_add_up_to_the_list(lists):
-    pushes = []
-    feed = Feed(pushes.append)
+    updates = []
+    view = DashboardView(ListReader(None, None, background=False), SCRIPT, updates.append, 620)
     for each in lists:
-        feed.update({}, {key: Entry(key=key, title=title) for key, title in each.items()})
-    rows = {}
-    for push in pushes:
-        rows = {key: row for key, row in rows.items() if key not in push["gone"]}
-        rows |= {row[0]: row for row in push["rows"]}
-    assert sorted(rows.values()) == sorted(feed.everything()["rows"])
-    assert [push["number"] for push in pushes] == list(range(1, len(pushes) + 1))
+        entries = {key: Entry(key=key, title=title) for key, title in each.items()}
+        view._latest.contents = ListContents(entries=entries)
+        runner.call(view._updates.flush)
+    runner.call(view.close)
+    titles = {}
+    for update in updates:
+        titles = {key: title for key, title in titles.items() if key not in update.gone}
+        titles |= {row.key: row.title for row in update.rows}
+    assert titles == lists[-1]
+    assert [update.number for update in updates] == list(range(1, len(updates) + 1))

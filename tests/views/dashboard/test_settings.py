@@ -3,7 +3,7 @@ import pytest
 from opencli_nb import OpencliError
 from opencli_nb.config.settings import Settings, load_settings, save_settings, settings_path
 from opencli_nb.saved.labels import Label, editing_labels, labels_path, load_labels
-from opencli_nb.views.dashboard.preferences import change_setting
+from opencli_nb.views.dashboard.settings_pane import change_setting
 
 
 def write(content):
@@ -66,7 +66,7 @@ def test_saving_keeps_comments_tables_and_a_link(tmp_path):
 )
 def test_the_pane_saves_no_bad_value(key, value, named):
     with pytest.raises(OpencliError, match=named):
-        change_setting({"key": key, "value": value})
+        change_setting(key, value)
     assert load_settings() == Settings()
 
 

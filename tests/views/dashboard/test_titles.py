@@ -4,7 +4,8 @@ import opencli_nb as oc
 from opencli_nb.briefing.tidy import Proposal, Tidying
 from opencli_nb.catalog.overview import overview
 from opencli_nb.chat import registry
-from opencli_nb.views.dashboard import actions
+from opencli_nb.chat.program import SCRIPT
+from opencli_nb.views.dashboard.row_actions import RowActions
 from tests.histories import talk
 
 
@@ -29,9 +30,9 @@ def tidied(session_id, title):
 
 def test_renaming_and_tidying_show_everywhere_and_can_be_taken_back(model, folder):
     session_id = talk("um so", folder=folder).id
-    actions.rename(overview()[0], "By the menu")
+    RowActions(overview()[0], SCRIPT).rename("By the menu")
     assert title_everywhere(session_id) == "By the menu"
-    actions.rename(overview()[0], "")
+    RowActions(overview()[0], SCRIPT).rename("")
     tidying = tidied(session_id, "Tidy")
     assert title_everywhere(session_id) == "Tidy"
 

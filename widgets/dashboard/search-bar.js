@@ -1,56 +1,50 @@
-import { countOf } from "./parts.js";
 import { icon, iconButton, make } from "../shared/dom.js";
 import { openMenu } from "../shared/menu.js";
+import { div } from "./elements.js";
+import { counted } from "./words.js";
 
-/** @typedef {import("./store.js").Grouping} Grouping */
+/** @import { Dashboard, Grouping } from "./types.js" */
 
-const GROUPINGS = {
-  status: "Status",
-  project: "Project",
-  department: "Department",
-  group: "Topic",
-};
+/** @type {Map<Grouping, string>} */
+const GROUPINGS = new Map([
+  ["status", "Status"],
+  ["project", "Project"],
+  ["department", "Department"],
+  ["group", "Topic"],
+]);
 const GROUPING_KEY = "opencli-nb:grouping";
 
 /** The search box and the choice of grouping. */
-export class Finder {
-  #box = make("input", {
-    type: "search",
-    placeholder: "Search",
-    "aria-label": "Search",
-    spellcheck: "false",
-  });
+export class SearchBar {
+  #box = make("input", { type: "search", placeholder: "Search", "aria-label": "Search" });
   #fullText = make("input", { type: "checkbox" });
   #progress = make("span", { role: "status" });
-  #scope = make(
-    "div",
-    { class: "ocd-scope", hidden: true },
+  #scope = div(
+    "ocd-scope",
     make("label", {}, this.#fullText, "Search the full text"),
     this.#progress,
   );
-  #desk;
+  #dashboard;
   #handlers;
   #timer = 0;
   #searches = 0;
-  /** @type {Grouping} */
-  grouping = "status";
+  grouping = [...GROUPINGS.keys()].find((name) => name === localStorage[GROUPING_KEY]) ?? "status";
   /** The rows that match in text that only the kernel has. @type {Set<string>} */
   found = new Set();
 
   /**
-   * @param {import("./parts.js").Desk} desk
-   * @param {{changed: () => void, enterList: () => void, facts: () => import("./store.js").Facts}} handlers
+   * @param {Dashboard} dashboard
+   * @param {{changed: () => void, enterList: () => void, state: () => Protocol.DashboardState}} handlers
    */
-  constructor(desk, handlers) {
-    this.#desk = desk;
+  constructor(dashboard, handlers) {
+    this.#dashboard = dashboard;
     this.#handlers = handlers;
-    const kept = localStorage.getItem(GROUPING_KEY) ?? "";
-    if (Object.hasOwn(GROUPINGS, kept)) this.grouping = /** @type {Grouping} */ (kept);
-    const view = iconButton("group", "Group and filter", () => this.#openChoices(view));
+    this.#box.spellcheck = false;
+    this.#scope.hidden = true;
+    const choices = iconButton("group", "Group and filter", () => this.#openChoices(choices));
     const box = make("label", { class: "ocd-search" }, icon("search"), this.#box);
-    this.node = make("div", {}, make("div", { class: "ocd-bar" }, box, view), this.#scope);
-    for (const input of [this.#box, this.#fullText])
-      input.addEventListener("input", () => this.#typed());
+    this.node = make("div", {}, div("ocd-bar", box, choices), this.#scope);
+    this.#box.oninput = this.#fullText.oninput = () => this.#typed();
     this.#box.addEventListener("keydown", (event) => {
       if (event.isComposing || !["ArrowDown", "Enter"].includes(event.key)) return;
       event.preventDefault();
@@ -64,16 +58,17 @@ export class Finder {
 
   /** What to say when no row matches. */
   get nothingFound() {
-    const { days, picked } = this.#handlers.facts();
+    const { days = 0, picked } = this.#handlers.state();
     if (this.#fullText.checked) return "Nothing matches.";
-    const reach = picked ? "" : ` of the last ${countOf(days ?? 0, "day")}`;
+    const reach = picked ? "" : ` of the last ${counted(days, "day")}`;
     return `Nothing matches. Only the titles, projects and last answers${reach} were searched.`;
   }
 
-  /** @param {[string, boolean]} search As the kernel last heard it, which a reload forgets. */
-  restore([query, fullText]) {
+  /** @param {Protocol.Search} search As the kernel last heard it, which a reload forgets. */
+  restore({ query, full_text }) {
     if (this.query || !query) return;
-    [this.#box.value, this.#fullText.checked] = [query, fullText];
+    this.#box.value = query;
+    this.#fullText.checked = full_text;
     this.#typed();
   }
 
@@ -100,14 +95,12 @@ export class Finder {
   }
 
   async #askKernel() {
-    const mine = ++this.#searches;
+    const { ask, attempt } = this.#dashboard;
+    const number = ++this.#searches;
     this.#timer = 0;
-    const search = this.#desk.ask("search", {
-      query: this.query,
-      full_text: this.#fullText.checked,
-    });
-    const result = await this.#desk.attempt(search);
-    if (mine !== this.#searches) return;
+    const search = ask({ type: "Search", query: this.query, full_text: this.#fullText.checked });
+    const result = await attempt(search);
+    if (number !== this.#searches) return;
     this.found = new Set(result?.keys);
     this.#progress.textContent = result?.note ?? "";
     this.#handlers.changed();
@@ -115,28 +108,26 @@ export class Finder {
 
   /** @param {HTMLElement} anchor */
   #openChoices(anchor) {
-    const { background, hidden, picked } = this.#handlers.facts();
-    const groupings = Object.entries(GROUPINGS).map(([name, label]) => ({
+    const { ask, attempt } = this.#dashboard;
+    const { background = false, hidden = false, picked } = this.#handlers.state();
+    const groupings = [...GROUPINGS].map(([name, label]) => ({
       label,
       checked: name === this.grouping,
-      run: () => this.groupBy(/** @type {Grouping} */ (name)),
+      run: () => this.groupBy(name),
     }));
     const runs = {
       label: "Background runs",
       hint: "Of map, tidy and the brief",
-      checked: Boolean(background),
-      run: () => this.#desk.attempt(this.#desk.ask("show_background", { shown: !background })),
+      checked: background,
+      run: () => attempt(ask({ type: "ShowBackground", shown: !background })),
     };
     const hiddenRows = {
       label: "Hidden",
       hint: "And the transcripts of deleted chats",
-      checked: Boolean(hidden),
-      run: () => this.#desk.attempt(this.#desk.ask("show_hidden", { shown: !hidden })),
+      checked: hidden,
+      run: () => attempt(ask({ type: "ShowHidden", shown: !hidden })),
     };
-    openMenu(anchor, [
-      { heading: "Group by" },
-      ...groupings,
-      ...(picked ? [] : [{ heading: "Also show" }, runs, hiddenRows]),
-    ]);
+    const filters = picked ? [] : [{ heading: "Also show" }, runs, hiddenRows];
+    openMenu(anchor, [{ heading: "Group by" }, ...groupings, ...filters]);
   }
 }

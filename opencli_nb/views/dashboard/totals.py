@@ -7,11 +7,11 @@ from datetime import date, datetime, time, timedelta
 import pandas as pd
 
 from opencli_nb.catalog.catalog import Catalog
-from opencli_nb.conversation.model import Json
+from opencli_nb.catalog.columns import TOKEN_COLUMNS
 from opencli_nb.render import words
+from opencli_nb.views.dashboard.protocol import DaySpending
 
 DAYS_SHOWN = 14
-_TOKEN_COLUMNS = ["input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens"]
 
 
 def open_todos() -> dict[str, int]:
@@ -20,21 +20,17 @@ def open_todos() -> dict[str, int]:
     return {str(session_id): int(count) for session_id, count in counts.items() if count}
 
 
-def spending() -> list[Json]:
+def spending() -> list[DaySpending]:
     """Tokens and cost on each of the last local days, ending with today."""
     today = datetime.now().astimezone().date()
     days = [today - timedelta(days=back) for back in reversed(range(DAYS_SHOWN))]
     # Each midnight is worked out by itself, as a day on which the clocks change is not 24 hours.
-    edges = [_midnight(day) for day in (*days, today + timedelta(days=1))]
+    tomorrow = today + timedelta(days=1)
+    edges = [datetime.combine(day, time.min).astimezone() for day in (*days, tomorrow)]
     usage = Catalog(quiet=True).usage(since=edges[0])
-    tokens = usage[_TOKEN_COLUMNS].sum(axis=1)
-    parts = pd.DataFrame(
-        {
-            "tokens": tokens,
-            "cost": usage["cost_usd"],
-            "unpriced": tokens.where(usage["cost_usd"].isna(), 0),
-        }
-    )
+    tokens = usage[list(TOKEN_COLUMNS)].sum(axis=1)
+    unpriced = tokens.where(usage["cost_usd"].isna(), 0)
+    parts = pd.DataFrame({"tokens": tokens, "cost": usage["cost_usd"], "unpriced": unpriced})
     day_numbers = pd.to_datetime(edges, utc=True).searchsorted(usage["timestamp"], side="right") - 1
     totals = parts.groupby(day_numbers).sum().reindex(range(DAYS_SHOWN), fill_value=0)
     return [
@@ -43,17 +39,10 @@ def spending() -> list[Json]:
     ]
 
 
-def _midnight(day: date) -> datetime:
-    return datetime.combine(day, time.min).astimezone()
-
-
-def _day(day: date, tokens: int, cost: float, unpriced: int) -> Json:
+def _day(day: date, tokens: int, cost: float, unpriced: int) -> DaySpending:
     price = words.dollars(cost)
     if unpriced:
         rest = f"{words.short_number(unpriced)} unpriced"
         price = rest if unpriced == tokens else f"{price} + {rest}"
-    return {
-        "day": f"{day:%a} {day.day} {day:%b}",
-        "tokens": tokens,
-        "text": f"{words.short_number(tokens)} tokens · {price}",
-    }
+    text = f"{words.short_number(tokens)} tokens · {price}"
+    return DaySpending(f"{day:%a} {day.day} {day:%b}", tokens, text)

@@ -1,4 +1,4 @@
-"""The settings pane's side in the kernel. Every call blocks."""
+"""The settings, as the page shows and changes them. Every call blocks."""
 
 from __future__ import annotations
 
@@ -8,27 +8,30 @@ from opencli_nb.agent.discovery import find_claude, sign_in
 from opencli_nb.agent.modes import DESCRIPTIONS, check_mode
 from opencli_nb.config.folders import default_folder
 from opencli_nb.config.settings import load_settings, save_settings, settings_path
-from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
+from opencli_nb.views.dashboard.protocol import FoundClaude, SettingKey, SettingsForm
 
 
-def describe_settings(_: Json) -> Json:
-    described: Json = {"path": str(settings_path()), "modes": DESCRIPTIONS}
+def settings_form() -> SettingsForm:
+    form = SettingsForm(str(settings_path()), DESCRIPTIONS, values={})
     try:
         settings = load_settings()
     except OpencliError as error:
-        return described | {"problem": str(error)}
-    return described | {
+        form.problem = str(error)
+        return form
+    form.values = {
         "folder": settings.folder or "",
-        "usual_folder": "" if settings.folder else str(default_folder()),
         "mode": settings.mode,
-        "dashboard_days": settings.dashboard_days,
+        "dashboard_days": f"{settings.dashboard_days:.15g}",
         "claude": settings.claude or "",
     }
+    if not settings.folder:
+        form.usual_folder = str(default_folder())
+    return form
 
 
-def change_setting(data: Json) -> Json:
-    key, text = data["key"], data["value"].strip()
+def change_setting(key: SettingKey, typed: str) -> None:
+    text = typed.strip()
     value: object = text or None
     if key == "folder" and text:
         # Kept whole, as other kernels have other current directories.
@@ -45,19 +48,15 @@ def change_setting(data: Json) -> Json:
     elif key == "claude" and text:
         find_claude(text)
     save_settings(**{key: value})
-    return describe_settings(data)
 
 
-def describe_claude(data: Json) -> Json:
-    try:
-        claude = find_claude(load_settings().claude, again=data["again"])
-        account = sign_in(claude)
-    except OpencliError as error:
-        return {"problem": str(error)}
-    return {
-        "path": str(claude.path),
-        "version": claude.version,
-        "source": claude.source,
-        "account": account.how,
-        "warnings": [*claude.passed_over, *filter(None, [account.warning])],
+def found_claude(*, again: bool) -> FoundClaude:
+    claude = find_claude(load_settings().claude, again=again)
+    account = sign_in(claude)
+    facts = {
+        "Version": claude.version,
+        "Path": str(claude.path),
+        "Found": claude.source,
+        "Signed in": account.how,
     }
+    return FoundClaude(facts, [text for text in (*claude.passed_over, account.warning) if text])

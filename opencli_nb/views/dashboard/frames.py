@@ -49,13 +49,10 @@ def frame_of(entries: Iterable[Entry]) -> pd.DataFrame:
     from opencli_nb.masking.shown_tables import shown_table
 
     rows = sorted(entries, key=lambda entry: (entry.rank, -entry.last_active))
-    columns = {
-        name: pd.Series([getattr(entry, name) for entry in rows], dtype=kind)
-        for name, kind in _COLUMNS.items()
-    }
+    columns = {}
     for name, kind in _COLUMNS.items():
-        if kind == "string":
-            columns[name] = columns[name].replace("", pd.NA)
+        column = pd.Series([getattr(entry, name) for entry in rows], dtype=kind)
+        columns[name] = column.replace("", pd.NA) if kind == "string" else column
     microseconds = (columns["last_active"] * 1e6).round().astype("int64")
     columns["last_active"] = pd.to_datetime(microseconds, unit="us", utc=True).dt.as_unit("us")
     return shown_table(pd.DataFrame(columns))
@@ -76,11 +73,12 @@ def picked_from(rows: object) -> dict[str, Entry]:
     if "chat_id" in frame.columns:
         keys = keys.fillna(frame["chat_id"].astype("string"))
     chosen = (keys.notna() & ~keys.duplicated()).to_numpy()
-    frame, keys = frame[chosen], keys[chosen]
+    frame = frame[chosen]
 
     def texts(column: str) -> list[str]:
-        values = frame[column].astype("string").fillna("") if column in frame else [""] * len(frame)
-        return list(values)
+        if column not in frame:
+            return [""] * len(frame)
+        return list(frame[column].astype("string").fillna(""))
 
     times = [0.0] * len(frame)
     if "last_active" in frame:
@@ -96,6 +94,6 @@ def picked_from(rows: object) -> dict[str, Entry]:
             last_active=when,
         )
         for key, title, project, answer, when in zip(
-            keys, texts("title"), texts("project"), texts("last_answer"), times, strict=True
+            keys[chosen], texts("title"), texts("project"), texts("last_answer"), times, strict=True
         )
     }

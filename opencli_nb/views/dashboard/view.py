@@ -1,0 +1,346 @@
+"""Keeps a page's dashboard up to date. widgets/dashboard/widget.js is the other end."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from opencli_nb import places
+from opencli_nb.agent import runner
+from opencli_nb.catalog.overview import AT_WORK, Entry
+from opencli_nb.chat import registry
+from opencli_nb.chat.messages import Message
+from opencli_nb.chat.opening import open_session
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.program import Program
+from opencli_nb.chat.protocol import CatchUp, Close, SendDraft, reply_to
+from opencli_nb.chat.session import Session
+from opencli_nb.errors import OpencliError
+from opencli_nb.render.markdown import markdown_html
+from opencli_nb.text import plain_text
+from opencli_nb.views import downloads
+from opencli_nb.views.chat.view import ChatView
+from opencli_nb.views.dashboard import protocol, settings_pane
+from opencli_nb.views.dashboard.frames import matching
+from opencli_nb.views.dashboard.list_reader import ListReader
+from opencli_nb.views.dashboard.list_watcher import LatestReadings, ListWatcher
+from opencli_nb.views.dashboard.row_actions import RowActions
+from opencli_nb.views.protocol import ListFormats
+from opencli_nb.views.updates import Updates
+
+if TYPE_CHECKING:
+    from opencli_nb.briefing.tidy import Tidying
+
+# In characters. The page asks for more of an answer when someone points or searches.
+_TITLE_SENT = 300
+_ERROR_SENT = 600
+_ANSWER_SENT = 240
+_ANSWER_POINTED_AT = 1200
+
+
+class DashboardView:
+    """Lives on the runner. Every page that shows it has the same list and the same open chat."""
+
+    def __init__(
+        self, reader: ListReader, program: Program, send: Callable[[Message], None], height: float
+    ) -> None:
+        self.chat: Session | None = None
+        self.search = protocol.Search("", full_text=False)
+        self._reader = reader
+        self._program = program
+        self._send = send
+        self._height = height
+        self._pages: set[str] = set()
+        self._watcher: ListWatcher | None = None
+        self._latest = LatestReadings()
+        self._updates = Updates(send, self._collect)
+        # What the pages have been told.
+        self._entries = self._latest.contents.entries
+        self._overview = self._latest.contents.overview
+        self._state = self._current_state()
+
+        self._chat_view: ChatView | None = None
+        self._openings = 0
+        self._chat_is_behind = False
+        self._following: asyncio.Task[None] | None = None
+        self._tidying: Tidying | None = None
+        self._hidden_last: RowActions | None = None  # it has left the list, but that can be undone
+
+    async def handle(self, command: protocol.DashboardCommand) -> object:
+        """Answer a page's command."""
+        match command:
+            case protocol.Attach():
+                return self._attach(command.page)
+            case protocol.Detach():
+                self._detach(command.page)
+            case protocol.Search():
+                return await self._search(command)
+            case protocol.ShowHidden():
+                self._reader.hidden = command.shown
+                self._refresh()
+            case protocol.ShowBackground():
+                self._reader.background = command.shown
+                self._refresh()
+            case protocol.UndoHide():
+                if self._hidden_last is None or self._hidden_last.entry.key != command.key:
+                    raise OpencliError("Find it under “Also show: Hidden”, and unhide it there.")
+                await self._hide(self._hidden_last, hidden=False)
+            case ListFormats():
+                return await asyncio.to_thread(downloads.formats)
+            case protocol.OpenRow():
+                await self._open(self._row(command.key).chat)
+            case protocol.OpenRun():
+                await self._open(partial(self._chat_of_run, command))
+            case protocol.NewChat():
+                await self._new_chat(command)
+            case protocol.ToChat():
+                if self._chat_view is None or self._state.open_chat != command.chat:
+                    raise OpencliError("That chat is no longer the open one.")
+                return await self._chat_view.handle(command.command)
+            case _ if isinstance(command, protocol.RowCommand):
+                return await self._act_on_row(command, self._row(command.key))
+            case _:
+                return await asyncio.to_thread(self._act_in_pane, command)
+        return None
+
+    def select(self, chat: Session | None) -> None:
+        self._openings += 1
+        if chat is not self.chat:
+            self._leave_chat()
+        if chat and not self._chat_view:
+            self.chat = chat
+            self._chat_view = ChatView(chat, partial(self._send_from_chat, chat.id))
+            self._follow()
+        self._updates.flush()
+
+    def close(self) -> None:
+        self._stop_watching()
+        self._leave_chat()
+        self._updates.close()
+
+    # The list
+
+    def _attach(self, page: str) -> protocol.DashboardSnapshot:
+        self._pages.add(page)
+        if self._watcher is None:
+            on_change = partial(runner.soon, self._updates.flush)
+            self._watcher = ListWatcher(self._reader, self._latest, on_change)
+        rows = _rows(self._entries.values())
+        return protocol.DashboardSnapshot(
+            self._updates.number, rows, self._state, self._overview, self.search, self._height
+        )
+
+    def _detach(self, page: str) -> None:
+        self._pages.discard(page)
+        if self._chat_view:
+            self._chat_view.showing = bool(self._pages)
+        if not self._pages:
+            self._stop_watching()
+
+    def _collect(self) -> protocol.DashboardUpdate | None:
+        contents = self._latest.contents
+        before = self._entries
+        self._entries = contents.entries
+        changed = [entry for key, entry in self._entries.items() if before.get(key) != entry]
+        gone = list(before.keys() - self._entries.keys())
+        update = protocol.DashboardUpdate(_rows(changed), gone, state=None, overview=None)
+        state = self._current_state(loading=contents.loading)
+        if state != self._state:
+            self._state = update.state = state
+        if contents.overview != self._overview:
+            self._overview = update.overview = contents.overview
+        if state.open_row:
+            self._notice_in_open_row(before.get(state.open_row), self._entries.get(state.open_row))
+        has_news = changed or gone or update.state or update.overview
+        return update if has_news else None
+
+    def _current_state(self, *, loading: bool = True) -> protocol.DashboardState:
+        latest = self._latest
+        open_chat = open_row = None
+        if self.chat:
+            open_chat = self.chat.id
+            session_id = self.chat.state.header.session_id
+            open_row = open_chat if open_chat in self._entries else session_id
+        return protocol.DashboardState(
+            loading=loading,
+            problems=list(dict.fromkeys(latest.contents.problems + latest.failures)),
+            days=latest.contents.days,
+            picked=self._reader.picked is not None,
+            background=self._reader.background,
+            hidden=self._reader.hidden,
+            open_chat=open_chat,
+            open_row=open_row,
+            spending=latest.spending,
+            scripted=places.in_demo(),
+        )
+
+    async def _search(self, search: protocol.Search) -> protocol.SearchResult:
+        self.search = search
+        query = search.query.strip()
+        found = None
+        if query and search.full_text:
+            found = await asyncio.to_thread(self._reader.find, query)
+        is_overtaken = search != self.search
+        if not is_overtaken and found != self._reader.found:
+            self._reader.found = found
+            self._refresh()
+        entries = self._entries.values()
+        if found:
+            keys = {entry.key for entry in entries if entry.is_among(found.ids)}
+            # Rows that the page has yet to get go by these ids.
+            return protocol.SearchResult(list(keys | found.all_ids), found.note)
+        longer = [entry for entry in entries if query and len(entry.last_answer) > _ANSWER_SENT]
+        matches = await asyncio.to_thread(matching, longer, query, ())
+        return protocol.SearchResult([entry.key for entry in matches], "")
+
+    def _row(self, key: str) -> RowActions:
+        if key not in self._entries:
+            raise OpencliError("That conversation is no longer in the list.")
+        return RowActions(self._entries[key], self._program)
+
+    def _refresh(self) -> None:
+        if self._watcher:
+            self._watcher.refresh({str(self._reader.chats_folder)})
+
+    def _stop_watching(self) -> None:
+        if self._watcher:
+            self._watcher.stop()
+        self._watcher = None
+
+    # The open chat
+
+    async def _new_chat(self, command: protocol.NewChat) -> None:
+        options = Options(folder=command.folder, department=command.department)
+        chat = await self._open(partial(open_session, options, self._program))
+        self._reader.own_chats.add(chat.id)
+        if command.task:
+            await reply_to(chat, SendDraft(command.task))
+
+    def _chat_of_run(self, command: protocol.OpenRun) -> Session:
+        from opencli_nb.views.dashboard.duties_pane import chat_of_run
+
+        return chat_of_run(command.duty, command.run, self._program)
+
+    async def _open(self, find: Callable[[], Session]) -> Session:
+        self._openings += 1
+        opening = self._openings
+        chat = await asyncio.to_thread(find)
+        if opening == self._openings:  # else a later click has overtaken this one
+            self.select(chat)
+        return chat
+
+    def _notice_in_open_row(self, before: Entry | None, now: Entry | None) -> None:
+        if now != before:
+            self._follow()
+        if before and now and now.title != before.title:
+            registry.titles_changed()  # by another kernel, which tells no chat of this one
+
+    def _follow(self) -> None:
+        """Have the open chat show what a terminal has added to it, one read at a time."""
+
+        async def catch_up() -> None:
+            while self._chat_is_behind and self.chat:
+                self._chat_is_behind = False
+                started = time.monotonic()
+                await reply_to(self.chat, CatchUp())
+                await asyncio.sleep(2 * (time.monotonic() - started))
+
+        self._chat_is_behind = True
+        if self._following is None or self._following.done():
+            self._following = asyncio.create_task(catch_up())
+
+    def _leave_chat(self) -> None:
+        if self._chat_view:
+            self._chat_view.close()
+        if self.chat and not self.chat.state.saved and self.chat.state.status not in AT_WORK:
+            self.chat.submit(Close())  # it was only looked at, but a click may have begun a process
+        self.chat = self._chat_view = None
+
+    def _send_from_chat(self, chat_id: str, event: Any) -> None:
+        self._send(protocol.FromChat(chat_id, event))
+
+    # A row's menu, and the panes
+
+    async def _act_on_row(self, command: protocol.RowCommand, row: RowActions) -> object:
+        match command:
+            case protocol.GetLastAnswer():
+                return markdown_html(plain_text(row.entry.last_answer[:_ANSWER_POINTED_AT]))
+            case protocol.GetTerminalLine():
+                return await asyncio.to_thread(row.terminal_line)
+            case protocol.GetPathInLab():
+                return row.path_in_lab(command.server_root)
+            case protocol.ExportRow():
+                chat = await asyncio.to_thread(row.chat)
+                return await downloads.exported_file(chat, row.entry.title, command.suffix)
+            case protocol.CloseRow():
+                return await self._close(row, delete=command.delete, sure=command.sure)
+            case protocol.HideRow():
+                await self._hide(row, hidden=command.hidden)
+            case protocol.RenameRow():
+                await asyncio.to_thread(row.rename, command.title)
+                self._refresh()
+            case protocol.PinRow():
+                await asyncio.to_thread(row.pin, command.pinned)
+                self._refresh()
+        return None
+
+    async def _hide(self, row: RowActions, *, hidden: bool) -> None:
+        await asyncio.to_thread(row.hide, hidden)
+        self._hidden_last = row
+        if hidden and row.entry.key in (self._state.open_chat, self._state.open_row):
+            self.select(None)
+        self._refresh()
+
+    async def _close(self, row: RowActions, *, delete: bool, sure: bool) -> str:
+        doubt = "" if sure else await asyncio.to_thread(row.doubt_about_closing, delete=delete)
+        if doubt:
+            return doubt
+        if self.chat and self.chat.id == row.entry.chat_id:
+            self.select(None)
+        await asyncio.to_thread(row.delete if delete else row.close)
+        self._refresh()
+        return ""
+
+    def _act_in_pane(self, command: protocol.PaneCommand) -> object:
+        """It blocks. What the panes need is imported here, so that the first rows do not wait."""
+        from opencli_nb.briefing import brief, tidy
+        from opencli_nb.views.dashboard import duties_pane
+
+        match command:
+            case protocol.WriteBrief():
+                written = brief.brief()
+                return protocol.WrittenBrief(written.html, str(written.path))
+            case protocol.ProposeTidy():
+                self._tidying = tidy.tidy(days=self._reader.days)
+                return msgspec.convert(self._tidying, protocol.TidyPreview, from_attributes=True)
+            case protocol.ApplyTidy():
+                if self._tidying is None:
+                    raise OpencliError("There is no proposal to apply. Ask for one first.")
+                return self._tidying.apply(command.session_ids)
+            case protocol.CanUndoTidy():
+                return tidy.can_undo_tidy()
+            case protocol.UndoTidy():
+                return tidy.undo_tidy()
+            case protocol.GetSettings():
+                return settings_pane.settings_form()
+            case protocol.ChangeSetting():
+                settings_pane.change_setting(command.key, command.value)
+            case protocol.FindClaude():
+                return settings_pane.found_claude(again=command.again)
+            case _:
+                return duties_pane.handle(command)
+        return None
+
+
+def _rows(entries: Iterable[Entry]) -> list[protocol.ListRow]:
+    rows = msgspec.convert(list(entries), list[protocol.ListRow], from_attributes=True)
+    for row in rows:
+        row.title = row.title[:_TITLE_SENT]
+        row.error = row.error[:_ERROR_SENT]
+        row.last_answer = plain_text(row.last_answer[:_ANSWER_SENT])
+    return rows

@@ -1,0 +1,154 @@
+import { ChatView } from "../chat/view.js";
+import { icon, iconButton, make } from "../shared/dom.js";
+import { DutiesPane } from "./duties.js";
+import {
+  busyLine,
+  div,
+  drawMark,
+  hintParagraph,
+  problemLine,
+  span,
+  textButton,
+} from "./elements.js";
+import { settingsPane } from "./settings.js";
+import { TidyPane } from "./tidy.js";
+import { ageOf, dotted, lastWords, projectName } from "./words.js";
+
+/**
+ * @import { ListStore } from "./store.js"
+ * @import { Dashboard, Row } from "./types.js"
+ * @typedef {keyof typeof PANES} Pane
+ */
+
+export const PANES = /** @type {const} */ ({
+  duties: { title: "Departments and duties", icon: "clock" },
+  brief: { title: "Brief", icon: "page" },
+  tidy: { title: "Tidy", icon: "tidy" },
+  settings: { title: "Settings", icon: "settings" },
+});
+const RECENT_SHOWN = 5;
+const MARKDOWN_SIGNS = /\*\*|`|^ *(#+|[-*>]) /gm;
+const PICK_UP = "Open any conversation to read and continue it, or type a task to start one.";
+const FIRST_STEP = "Type a task to start a chat. Those in terminals and editors appear here too.";
+
+/** Beside the list: the open chat, or a pane that covers it, or else where to pick up. */
+export class DetailArea {
+  #dashboard;
+  #openRow;
+  #welcome = div("ocd-welcome");
+  #welcomeShows = "";
+  #chatHost = div("ocd-chat");
+  #paneTitle = make("h2");
+  #paneBody = make("div", { class: "ocd-pane-body", tabindex: "-1" });
+  #paneHost = make("section", { class: "ocd-pane" });
+  /** @type {{id: string, view: ChatView} | undefined} */
+  chat;
+  /** @type {TidyPane | undefined} */
+  #tidy;
+  /** @type {Pane | null} */
+  pane = null;
+
+  /**
+   * @param {Dashboard} dashboard
+   * @param {{open: (row: Row) => void, back: () => void, closePane: () => void}} handlers
+   */
+  constructor(dashboard, handlers) {
+    this.#dashboard = dashboard;
+    this.#openRow = handlers.open;
+    this.duties = new DutiesPane(dashboard);
+    const close = iconButton("close", "Close this pane", handlers.closePane);
+    this.#paneHost.append(make("header", {}, this.#paneTitle, close), this.#paneBody);
+    const back = make("button", { type: "button", class: "ocd-back", onclick: handlers.back });
+    back.append(icon("back"), "All conversations");
+    this.node = div("ocd-detail", back, this.#welcome, this.#chatHost, this.#paneHost);
+    this.#arrange();
+  }
+
+  /** @param {ListStore} store */
+  show(store) {
+    const id = store.state.open_chat ?? undefined;
+    if (id !== this.chat?.id) this.#showChat(id);
+    this.duties.show(store.overview);
+    if (!this.chat) this.#showWelcome(store);
+    this.#arrange();
+  }
+
+  /** @param {Pane | null} pane */
+  async cover(pane) {
+    this.pane = pane;
+    this.#arrange();
+    if (!pane) return this.#paneBody.replaceChildren();
+    this.#paneTitle.textContent = this.#paneHost.ariaLabel = PANES[pane].title;
+    this.#paneBody.replaceChildren(busyLine("Loading…"));
+    this.#paneBody.focus({ preventScroll: true });
+    const parts = await this.#partsOf(pane).catch((error) => [problemLine(error)]);
+    if (this.pane === pane) this.#paneBody.replaceChildren(...parts);
+  }
+
+  /** @param {string} [id] */
+  #showChat(id) {
+    this.chat?.view.dispose();
+    this.chat = undefined;
+    const host = make("div");
+    this.#chatHost.replaceChildren(host);
+    if (!id) return;
+    this.#chatHost.hidden = this.pane !== null;
+    /** @type {import("../chat/view.js").Ask} */
+    const ask = (command) => this.#dashboard.ask({ type: "ToChat", chat: id, command });
+    this.chat = { id, view: new ChatView(host, ask, { fill: true }) };
+  }
+
+  /** @param {Pane} pane */
+  async #partsOf(pane) {
+    if (pane === "settings") return settingsPane(this.#dashboard);
+    if (pane === "duties") return [this.duties.node];
+    if (pane === "tidy") {
+      this.#tidy ??= new TidyPane(this.#dashboard);
+      return [this.#tidy.node];
+    }
+    const { html, path } = await this.#dashboard.ask({ type: "WriteBrief" });
+    const brief = make("div");
+    brief.innerHTML = html;
+    return [brief, hintParagraph("Kept in ", make("code", {}, path))];
+  }
+
+  #arrange() {
+    this.#paneHost.hidden = !this.pane;
+    this.#chatHost.hidden = !this.chat || this.pane !== null;
+    this.#welcome.hidden = Boolean(this.chat || this.pane);
+  }
+
+  /** @param {ListStore} store */
+  #showWelcome({ sorted, state }) {
+    const rows = sorted.slice(0, RECENT_SHOWN);
+    const cards = rows.map((row) => this.#recentCard(row));
+    // Drawing the same again would lose the focus, and a click that has begun.
+    const shows = JSON.stringify([state.loading, cards.map((card) => card.outerHTML)]);
+    if (shows === this.#welcomeShows) return;
+    this.#welcomeShows = shows;
+    if (state.loading && !rows.length) return this.#welcome.replaceChildren();
+    this.#welcome.replaceChildren(
+      make("h2", {}, rows.length ? "Pick up where you left off" : "No conversations yet"),
+      hintParagraph(rows.length ? PICK_UP : FIRST_STEP),
+      ...cards,
+    );
+    if (globalThis.Notification?.permission === "default") {
+      const ask = () => Notification.requestPermission().then(() => offer.remove());
+      const offer = textButton("Notify me when an agent needs me", ask, "link");
+      this.#welcome.append(offer);
+    }
+  }
+
+  /** @param {Row} row */
+  #recentCard(row) {
+    const onclick = () => this.#openRow(row);
+    return make(
+      "button",
+      { type: "button", class: "ocd-recent", "data-key": row.key, onclick },
+      drawMark(row),
+      span("ocd-title", row.title),
+      span("ocd-hint", dotted(projectName(row.project), ageOf(row.last_active))),
+      span("ocd-hint ocd-said", lastWords(row).replace(MARKDOWN_SIGNS, "")),
+    );
+  }
+}

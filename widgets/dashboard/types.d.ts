@@ -1,0 +1,28 @@
+import type { Ask } from "../shared/channel.js";
+
+export type Row = Protocol.ListRow & { sortedAt: number; searchedText: string };
+export type Grouping = "status" | "project" | "department" | "group";
+/** Where a group's new chats go. */
+export type Place = Pick<Protocol.NewChat, "folder" | "department">;
+export type OpenCommand = Protocol.OpenRow | Protocol.OpenRun | Protocol.NewChat;
+
+export interface Group {
+  id: string;
+  name: string;
+  rows: Row[];
+  closed?: boolean;
+  empty?: string;
+  place?: Place;
+}
+
+/** What the parts of a dashboard can ask of it. */
+export interface Dashboard {
+  root: HTMLElement;
+  ask: Ask<Protocol.DashboardCommand>;
+  /** A failure stays until it is dismissed. */
+  say(text: string, failed?: boolean, undo?: () => unknown): void;
+  /** Shows a failure. */
+  attempt<T>(work: Promise<T>): Promise<T | undefined>;
+  openChat(command: OpenCommand): Promise<void>;
+  groupBy(grouping: Grouping): void;
+}
