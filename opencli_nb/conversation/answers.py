@@ -1,13 +1,8 @@
-"""Which of an agent's words are its answer, and what Claude Code does to them on the way."""
+"""What Claude Code does to an answer on its way: cuts, retries and models that stand in."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from msgspec import Struct
-
-if TYPE_CHECKING:
-    from opencli_nb.conversation.model import Turn
+from opencli_nb.conversation.model import Turn
 
 FALLBACKS = frozenset({"model_fallback", "model_refusal_fallback"})
 ANNOUNCEMENTS = FALLBACKS | {"informational"}  # the subtypes of `system` that may be for people
@@ -22,51 +17,6 @@ _NOTICES = {
         "A response held a tool call that could not be read, so Claude Code asked again."
     ),
 }
-
-
-class Answer(Struct, gc=False, array_like=True):
-    """The main agent's last unbroken run of text. Tell it what happened, in order.
-
-    A prompt, a tool call, a notice, a summary or a new response breaks a run, unless that response
-    is the rest of one that was cut. Thinking and commentary neither belong to a run nor break it.
-    """
-
-    text: str = ""
-    is_open: bool = False  # the next text belongs to the same run
-    is_cut: bool = False  # the next text goes on where this one stops, perhaps in mid-word
-    block_start: int = 0  # where the last block begins in `text`
-    response: str = ""  # the id of the one that gave the latest text
-
-    def add(self, text: str, response: str = "") -> None:
-        if self.is_cut and self.is_open:
-            self.text += text
-        elif self.is_cut:  # a notice came between, so a new run starts with the block that was cut
-            self.text = self.text[self.block_start :] + text
-            self.block_start = 0
-        elif not text.strip():
-            return
-        elif self.is_open and response == self.response:
-            self.text += f"\n\n{text}"
-            self.block_start = len(self.text) - len(text)
-        else:
-            self.text = text
-            self.block_start = 0
-        self.response = response
-        self.is_open = True
-        self.is_cut = False
-
-    def cut(self) -> None:
-        """The output limit was reached, and Claude Code has asked for the rest."""
-        self.is_cut = self.is_cut or self.is_open
-
-    def interrupt(self) -> None:
-        """A notice or a summary came. Text that was cut still gets its rest."""
-        self.is_open = False
-
-    def end(self) -> None:
-        """A tool call or a prompt came."""
-        self.is_open = False
-        self.is_cut = False
 
 
 def asks_for_the_rest(note: str) -> bool:

@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from opencli_nb.conversation.answers import Answer
 from opencli_nb.conversation.doubts import Doubt
 from opencli_nb.conversation.requests import Request
 from opencli_nb.conversation.tools import ToolCall
@@ -116,6 +115,51 @@ class Step(Struct, kw_only=True, omit_defaults=True):
         return ToolCall(self.tool, self.input)
 
 
+class AnswerText(Struct, gc=False, array_like=True):
+    """The main agent's last unbroken run of text. Tell it what happened, in order.
+
+    A prompt, a tool call, a notice, a summary or a new response breaks a run, unless that response
+    is the rest of one that was cut. Thinking and commentary neither belong to a run nor break it.
+    """
+
+    text: str = ""
+    is_open: bool = False  # the next text belongs to the same run
+    is_cut: bool = False  # the next text goes on where this one stops, perhaps in mid-word
+    block_start: int = 0  # where the last block begins in `text`
+    response: str = ""  # the id of the one that gave the latest text
+
+    def add(self, text: str, response: str = "") -> None:
+        if self.is_cut and self.is_open:
+            self.text += text
+        elif self.is_cut:  # a notice came between, so a new run starts with the block that was cut
+            self.text = self.text[self.block_start :] + text
+            self.block_start = 0
+        elif not text.strip():
+            return
+        elif self.is_open and response == self.response:
+            self.text += f"\n\n{text}"
+            self.block_start = len(self.text) - len(text)
+        else:
+            self.text = text
+            self.block_start = 0
+        self.response = response
+        self.is_open = True
+        self.is_cut = False
+
+    def cut(self) -> None:
+        """The output limit was reached, and Claude Code has asked for the rest."""
+        self.is_cut = self.is_cut or self.is_open
+
+    def interrupt(self) -> None:
+        """A notice or a summary came. Text that was cut still gets its rest."""
+        self.is_open = False
+
+    def end(self) -> None:
+        """A tool call or a prompt came."""
+        self.is_open = False
+        self.is_cut = False
+
+
 class Replayed(Struct, kw_only=True):
     recorded_at: float
     checked: str  # what was compared, in words
@@ -149,7 +193,7 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     @property
     def text(self) -> str:
         """The answer: the main agent's last unbroken run of text."""
-        answer = Answer()
+        answer = AnswerText()
         for step in self.steps:
             if step.parent is not None or step.kind == "thinking":
                 continue

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fnmatch
-import logging
 import os
 import re
 import sys
@@ -17,13 +16,12 @@ from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.snapshots import TooManyFiles, hashes_of
 from opencli_nb.file_changes.versions import Files, content_of, is_link, printable, was_read
 from opencli_nb.file_changes.walk import RECORDING_HEADER
+from opencli_nb.logs import swallowing
 
 Hashes = dict[str, str]  # content ids by path
 NAMED = "inputs="  # starts the key of each file beyond the folder that `inputs=` names
 UNREADABLE = "0" * 40
 _PERSONAL = (".claude/settings.local.json", "CLAUDE.local.md")
-
-_log = logging.getLogger(__name__)
 
 
 class Inputs:
@@ -36,7 +34,7 @@ class Inputs:
         self.whole_folder = whole_folder
         self.recordings: list[Path] = []  # those in the folder, at the last scan
         self.named: dict[str, Path] = {}
-        self._patterns: list[str] = []
+        self.patterns: list[str] = []
         self._files: Files = {}  # at the last scan, so that only what changed is looked at
         self._hashes: Hashes = {}
         self._links: set[str] = set()
@@ -47,7 +45,7 @@ class Inputs:
                 )
             if isinstance(item, str) and item.startswith("!"):
                 pattern = item[1:].removeprefix("./").rstrip("/")
-                self._patterns += [fnmatch.translate(pattern), fnmatch.translate(f"{pattern}/*")]
+                self.patterns += [fnmatch.translate(pattern), fnmatch.translate(f"{pattern}/*")]
             else:
                 self._name(Path(item).expanduser())
 
@@ -62,12 +60,8 @@ class Inputs:
             ) from None
         return hashes
 
-    @property
-    def has_patterns(self) -> bool:
-        return bool(self._patterns)
-
     def matches_a_pattern(self, path: str) -> bool:
-        return any(re.match(pattern, path) for pattern in self._patterns)
+        return any(re.match(pattern, path) for pattern in self.patterns)
 
     def leaves_out(self, path: str) -> bool:
         return path in _PERSONAL or self.matches_a_pattern(path)
@@ -135,30 +129,26 @@ def _ids(files: Files, prefix: str = "") -> Hashes:
 
 
 def _hashes_at(path: Path, name: str) -> Hashes:
-    try:
+    with swallowing(OSError):
         if path.is_dir():
             return _ids(hashes_of(path).refresh(), "" if name == "." else f"{name}/")
         if path.is_file():
             return {name: versions.remembered_file_id(path, versions.stamp_of(path.stat()))}
-    except OSError as error:
-        _log.info("The input %s counts as missing: %s", path, error)
     return {}
 
 
 def is_export(path: Path) -> bool:
     """Whether `export` wrote this file."""
-    from opencli_nb.render.page import EXPORT_MARK
+    from opencli_nb.render.page import EXPORT_MARK  # slow, and seldom needed
 
-    try:
+    with swallowing(OSError, zipfile.BadZipFile):
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as archive:
                 return RECORDING_HEADER in archive.namelist()
         with path.open("rb") as file:
             # The first lines only: a notebook may well mention the command in a cell.
             return EXPORT_MARK.encode() in file.read(90)
-    except (OSError, zipfile.BadZipFile) as error:
-        _log.debug("%s is taken to be no export: %s", path, error)
-        return False
+    return False
 
 
 @lru_cache(maxsize=2**16)
@@ -168,8 +158,6 @@ def _is_export(path: Path, _: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _runs_chats(path: Path, _: str) -> bool:
-    try:
+    with swallowing(OSError):
         return b"opencli_nb" in path.read_bytes()
-    except OSError as error:
-        _log.debug("%s is taken to run no chats: %s", path, error)
-        return False
+    return False

@@ -89,7 +89,7 @@ def read_difference(check: ReadsCheck) -> str:
 def what_was_checked(history: History, inputs: Inputs, check: ReadsCheck, turn: Turn) -> str:
     recorded = history.turns[history.position]
     compared = history.expected.keys() - history.ignored
-    left_out = sum(map(inputs.matches_a_pattern, compared)) if inputs.has_patterns else 0
+    left_out = sum(map(inputs.matches_a_pattern, compared)) if inputs.patterns else 0
     files = len(compared) - left_out + len(check.same)
     where_there_are_any = {
         "attachments": turn.attachments,
@@ -116,7 +116,7 @@ def _unchecked(recorded: RecordedTurn, inputs: Inputs, check: ReadsCheck) -> Ite
         yield f"{name_some(written)} before the turn changed it"
     if any(read.by == "cells" for read in recorded.reads):
         yield "this notebook's outputs"
-    if inputs.has_patterns:
+    if inputs.patterns:
         yield "what inputs= leaves out"
     if any(step.call.runs_in_our_process for step in recorded.turn.steps):
         yield "what the agent got from the kernel or your functions"

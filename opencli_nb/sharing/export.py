@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -66,6 +66,12 @@ class Exported:
         return f"Saved {self.path}. {self.note}"
 
 
+class _Opened(NamedTuple):
+    conversation: Conversation
+    folder: Path | None  # that it worked in, if known
+    recording: Path | None = None
+
+
 def export(
     source: Source,
     path: str | os.PathLike[str] | None = None,
@@ -77,23 +83,31 @@ def export(
 ) -> Exported:
     """Save a conversation as `.html`, `.md`, `.ipynb`, or a `.zip` that `Run` opens.
 
-    `source` is a `Chat`, a `Run`, a session id or its start, or the path of a transcript or a
-    recording. Without `path`, it becomes a web page named after its title, with a number added if
-    that name is taken. Secrets are masked, and so is whatever matches `patterns`. What only a
-    snapshot saw of git-ignored and secret files is left out, unless `all_diffs=True`. A file at
-    `path` that is not an earlier export is replaced only with `overwrite=True`.
+    Args:
+        source: A `Chat`, a `Run`, a session id or its start, or the path of a transcript or a
+            recording.
+        path: Its ending chooses the format. By default, a web page named after the title, with a
+            number added if that name is taken.
+        patterns: Regular expressions to mask as well as secrets.
+        redact: Whether to mask at all.
+        all_diffs: Keep what only a snapshot saw of git-ignored and secret files.
+        overwrite: Replace a file at `path` though it is not an earlier export.
     """
     if patterns and not redact:
         raise OpencliError("Patterns to mask need redaction. Leave out one of the two options.")
     redactor = Redactor(patterns) if redact else None
     report = redactor.report if redactor else None
     target = None if path is None else _checked(Path(path).expanduser(), overwrite)
-    conversation, recording, folder = _open(source)
+    opened = _open(source)
+    turns = [turn for turn in opened.conversation.turns if turn.status != "queued"]
+    if not turns:
+        raise OpencliError("There is nothing to export yet: the conversation has no messages.")
     if not all_diffs:
-        conversation.turns = without_private(conversation.turns, folder)
+        turns = without_private(turns, opened.folder)
+    conversation = msgspec.structs.replace(opened.conversation, turns=turns)
     try:
         if target and target.suffix.lower() == ".zip":
-            return _write_zip(conversation, recording, folder, target, redactor)
+            return _write_zip(opened._replace(conversation=conversation), target, redactor)
         conversation = redactor.value(conversation) if redactor else conversation
         files = FilesReport(withheld_paths(conversation.turns))
         render = _RENDERERS[target.suffix.lower() if target else ".html"]
@@ -148,89 +162,67 @@ def _file_name(title: str, suffix: str) -> str:
 def _checked(path: Path, overwrite: bool) -> Path:
     if path.suffix.lower() not in FORMATS:
         raise OpencliError(f"Cannot export to {path}. End its name in {', '.join(FORMATS)}.")
-    if path.is_file() and not overwrite and not _is_export(path):
-        raise OpencliError(
-            f"{path} exists and is not an export, so it was left alone. "
-            "Choose another name, or pass overwrite=True (--overwrite)."
-        )
+    if path.is_file() and path.stat().st_size and not overwrite:
+        from opencli_nb.recording.inputs import is_export
+
+        if not is_export(path):
+            raise OpencliError(
+                f"{path} exists and is not an export, so it was left alone. "
+                "Choose another name, or pass overwrite=True (--overwrite)."
+            )
     return path.resolve()
 
 
-def _is_export(path: Path) -> bool:
-    from opencli_nb.recording.inputs import is_export
-
-    return is_export(path) or not path.stat().st_size
-
-
-def _write_zip(
-    conversation: Conversation,
-    recording: Path | None,
-    folder: Path | None,
-    path: Path,
-    redactor: Redactor | None,
-) -> Exported:
+def _write_zip(opened: _Opened, path: Path, redactor: Redactor | None) -> Exported:
     from opencli_nb.recording.obstacles import shortfalls_of
     from opencli_nb.recording.packing import pack_recording
     from opencli_nb.recording.recording import Recording
 
+    conversation, folder, recording = opened
     files = pack_recording(conversation, recording, path, redactor=redactor, folder=folder)
     shortfalls = tuple(shortfalls_of(Recording(path), folder or path)) if recording else ()
     return Exported(path, redactor.report if redactor else None, files, shortfalls)
 
 
-def _open(source: Source) -> tuple[Conversation, Path | None, Path | None]:
-    """A copy of the conversation, its recording if it has one, and the folder it worked in."""
-    recording = None
+def _open(source: Source) -> _Opened:
     if isinstance(source, Conversation):
-        conversation = source
-    elif isinstance(source, str | os.PathLike):
-        conversation, recording = _find(os.fspath(source))
-    else:
-        conversation, recording = _from_object(source)
-    turns = [turn for turn in conversation.turns if turn.status != "queued"]
-    if not turns:
-        raise OpencliError("There is nothing to export yet: the conversation has no messages.")
-    folder: Path | None = Path(conversation.folder)
-    if recording and conversation.folder == ".":
-        from opencli_nb.recording.recording import Recording
-
-        folder = Recording(recording).folder
-    return msgspec.structs.replace(conversation, turns=turns), recording, folder
+        return _Opened(source, Path(source.folder))
+    if isinstance(source, str | os.PathLike):  # as a `Run` is
+        return _find(os.fspath(source))
+    return _from_chat(source)
 
 
-def _find(name: str) -> tuple[Conversation, Path | None]:
+def _find(name: str) -> _Opened:
     path = Path(name).expanduser()
     if path.suffix == ".jsonl":
-        return _transcript(path), None
+        return _from_transcript(path)
     if name and (path.exists() or not re.fullmatch(r"[\w-]+", name)):
         from opencli_nb.sharing.run import Run
 
-        return _from_object(Run(path))
+        run = Run(path)
+        return _Opened(run.conversation, run.recording.folder, run.path)
     # A saved chat knows more than its transcript, such as what commands changed.
     saved = {header.session_id: header.id for header in list_chats() if header.session_id}
     if any(session_id.startswith(name) for session_id in saved):
         from opencli_nb.chat.opening import open_saved
         from opencli_nb.chat.program import this_program
 
-        return _from_object(open_saved(saved[only_match(name, saved, "chat")], this_program()))
-    return _transcript(find_transcript(name, [places.claude_home(), archive_home()])), None
+        return _from_chat(open_saved(saved[only_match(name, saved, "chat")], this_program()))
+    return _from_transcript(find_transcript(name, [places.claude_home(), archive_home()]))
 
 
-def _transcript(path: Path) -> Conversation:
+def _from_transcript(path: Path) -> _Opened:
     conversation = read_conversation(path, load_settings().prices)
     retitle(conversation, path)
     conversation.scripted = places.in_demo()
-    return conversation
+    return _open(conversation)
 
 
-def _from_object(source: object) -> tuple[Conversation, Path | None]:
+def _from_chat(source: object) -> _Opened:
     from opencli_nb.agent import runner
     from opencli_nb.chat.chat import Chat, session_of
     from opencli_nb.chat.session import Session
-    from opencli_nb.sharing.run import Run
 
-    if isinstance(source, Run):
-        return source.conversation, source.path
     chat = session_of(source) if isinstance(source, Chat) else source
     if not isinstance(chat, Session):
         raise OpencliError(
@@ -239,5 +231,5 @@ def _from_object(source: object) -> tuple[Conversation, Path | None]:
     # Copied on the runner, as the chat may be in the middle of a turn.
     copy = runner.call(lambda: msgspec.to_builtins(chat.conversation))
     record = chat.state.record
-    recorded = Path(record) if record and Path(record).exists() else None
-    return msgspec.convert(copy, Conversation), recorded
+    recording = Path(record) if record and Path(record).exists() else None
+    return _open(msgspec.convert(copy, Conversation))._replace(recording=recording)

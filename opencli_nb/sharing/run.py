@@ -13,7 +13,7 @@ import msgspec
 
 from opencli_nb import places
 from opencli_nb.config.folders import PathLike, absolute, default_folder
-from opencli_nb.conversation.model import Conversation, Mode, Todo, Turn, TurnStatus
+from opencli_nb.conversation.model import Conversation, Mode, Turn
 from opencli_nb.errors import ChatWarning, ReplayError
 from opencli_nb.masking.redaction import Report, has_mask
 from opencli_nb.masking.shown_text import shown_text
@@ -34,6 +34,9 @@ class Run:
     """A recording: a folder that `Chat(record=...)` wrote, or an exported `.zip`.
 
     Opening and showing it runs nothing and writes nothing.
+
+    Args:
+        path: The folder or the zip.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -71,62 +74,32 @@ class Run:
         return sorted(filter(is_recording, self.path.glob(f"{PREVIOUS}/*")), reverse=True)
 
     def messages(self) -> pd.DataFrame:
-        from opencli_nb.catalog.frames import messages_frame
-
-        return _shown(messages_frame(self.conversation))
+        return _table("messages", self.conversation)
 
     def tool_calls(self) -> pd.DataFrame:
-        from opencli_nb.catalog.frames import tool_calls_frame
-
-        return _shown(tool_calls_frame(self.conversation))
+        return _table("tool_calls", self.conversation)
 
     def changes(self) -> pd.DataFrame:
-        from opencli_nb.catalog.frames import changes_frame
-
-        return _shown(changes_frame(self.conversation))
+        return _table("changes", self.conversation)
 
     def usage(self) -> pd.DataFrame:
-        from opencli_nb.catalog.frames import usage_frame
-
-        return _shown(usage_frame(self.conversation))
+        return _table("usage", self.conversation)
 
     def todos(self) -> pd.DataFrame:
-        from opencli_nb.catalog.columns import from_rows, to_frame
-
-        rows = [self._place() | msgspec.structs.asdict(todo) for todo in self._todos()]
-        return _shown(to_frame(from_rows("todos", rows)))
+        return _table("todos", self.conversation)
 
     def sessions(self) -> pd.DataFrame:
-        from opencli_nb.catalog.columns import TOKEN_COLUMNS, from_rows, microseconds, to_frame
-        from opencli_nb.transcripts.status import status_of
+        from opencli_nb.sharing.tables import sessions
 
-        turns = self.conversation.turns
-        last = turns[-1] if turns else Turn(id="")
-        open_todos = sum(todo.status != "completed" for todo in self._todos())
-        counts = (*TOKEN_COLUMNS, "unpriced_tokens")
-        row = {
-            **self._place(),
-            **{name: sum(getattr(turn.usage, name) for turn in turns) for name in counts},
-            "title": self.conversation.title,
-            "branch": None,
-            "source": "recording",
-            "model": last.model or None,
-            "status": status_of(None, open_todos),
-            "started": microseconds(turns[0].started if turns else None),
-            "last_active": microseconds(last.started and last.started + (last.duration or 0)),
-            "prompts": sum(bool(turn.prompt) for turn in turns),
-            "tool_calls": sum(step.kind == "tool" for turn in turns for step in turn.steps),
-            "open_todos": open_todos,
-            "cost_usd": self.cost_usd,
-            "last_answer": last.text,
-            "forked_from": None,
-            "path": str(self.path),
-        }
-        return _shown(to_frame(from_rows("sessions", [row])))
+        return sessions(self.conversation, self.cost_usd, self.path)
 
     def compare(self, other: Run | PathLike) -> pd.DataFrame:
-        """One row for each turn: whether the answers, values and files agree, and both costs."""
-        from opencli_nb.sharing.compare import compare
+        """One row for each turn: whether the answers, values and files agree, and both costs.
+
+        Args:
+            other: Another run, or the path of one.
+        """
+        from opencli_nb.sharing.tables import compare
 
         theirs = other if isinstance(other, Run) else Run(other)
         return compare(self.recording.turns, theirs.recording.turns, {})
@@ -144,39 +117,46 @@ class Run:
     ) -> pd.DataFrame:
         """Run every turn again, live, in a scratch copy of the inputs, and `compare`.
 
-        The mode is yours to choose, not the recording's: by default commands run in the sandbox.
-        `folder` holds the inputs, if the recording is not inside it. `keep` saves the new run.
+        Args:
+            folder: Holds the inputs, if the recording is not inside it.
+            mode: Yours to choose, not the recording's. By default commands run in the sandbox.
+            approve: Answers requests, as for a `Chat`.
+            tools: The Python functions that the run had.
+            model: To use in place of the recorded one.
+            budget_usd: The most that the live run may spend.
+            keep: A new path at which to save the live run.
         """
         from opencli_nb.chat.options import Options
         from opencli_nb.sharing.verify import verify
 
         source = absolute(folder) if folder else self.recording.folder or default_folder()
         options = Options(approve=approve, tools=tools, budget_usd=budget_usd)
-        return verify(
-            self.recording, source, mode, model, absolute(keep) if keep else None, options
-        )
+        kept = absolute(keep) if keep else None
+        return verify(self.recording, source, mode, model, kept, options)
 
     def resume(self, *, folder: PathLike | None = None, **options: Any) -> Chat:
-        """A live chat that has this history. `options` are those of `Chat`.
+        """A live chat that has this history.
 
         No file is written: to get the run's files too, replay it with `Chat(record=...)`.
+
+        Args:
+            folder: Where the chat works.
+            **options: Those of `Chat`.
         """
         from opencli_nb.chat.chat import Chat
         from opencli_nb.transcripts.write import write_transcript
 
         place = absolute(folder) if folder else default_folder()
         turns = self.recording.conversation(place).turns
-        return Chat(
-            resume=write_transcript(turns, place, places.claude_home()), folder=place, **options
-        )
+        session_id = write_transcript(turns, place, places.claude_home())
+        return Chat(resume=session_id, folder=place, **options)
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     def __repr__(self) -> str:
-        return (
-            f"<Run {shown_text(self.conversation.title)!r}: {len(self.conversation.turns)} turns>"
-        )
+        title = shown_text(self.conversation.title)
+        return f"<Run {title!r}: {len(self.conversation.turns)} turns>"
 
     def _repr_html_(self) -> str:
         from opencli_nb.catalog.shown import shown_conversation
@@ -189,19 +169,14 @@ class Run:
             facts += [f"recorded {words.date(last.recorded_at)}", last.turn.model]
             facts += [last.cli_version and f"Claude Code {last.cli_version}"]
             facts += [last.commit and f"commit {last.commit[:8]}"]
-        facts += [str(self.masked).removesuffix(".") if self.masked else ""]
+        if self.masked:
+            facts.append(str(self.masked).removesuffix("."))
         look = Look(folder=self.conversation.folder, limit=_SHOWN)
         masked = shown_conversation(self.conversation, self.recording.folder)
         turns = "".join(turn_html(turn, look) for turn in masked.turns)
         # The heading's place for a folder takes the facts: a recording has no folder.
         about = msgspec.structs.replace(masked, folder=" · ".join(filter(None, facts)))
         return f"<style>{stylesheet()}</style>{framed(turns, about, heading=True)}"
-
-    def _place(self) -> dict[str, object]:
-        return {"session_id": self.conversation.session_id, "project": self.conversation.folder}
-
-    def _todos(self) -> list[Todo]:
-        return next((turn.todos for turn in reversed(self.conversation.turns) if turn.todos), [])
 
 
 class RunTurn:
@@ -210,12 +185,11 @@ class RunTurn:
     replayed = True
 
     def __init__(self, conversation: Conversation, record: Turn) -> None:
-        self._conversation, self.record = conversation, record
-        self.prompt, self.cost_usd = record.prompt, record.usage.cost_usd
-
-    @property
-    def status(self) -> TurnStatus:
-        return self.record.status
+        self._conversation = conversation
+        self.record = record
+        self.prompt = record.prompt
+        self.status = record.status
+        self.cost_usd = record.usage.cost_usd
 
     @property
     def text(self) -> str:
@@ -236,21 +210,17 @@ class RunTurn:
 
     @property
     def tool_calls(self) -> pd.DataFrame:
-        from opencli_nb.catalog.frames import tool_calls_frame
-
-        return _shown(tool_calls_frame(self._conversation, [self.record]))
+        return _table("tool_calls", self._conversation, [self.record])
 
     @property
     def changes(self) -> pd.DataFrame:
-        from opencli_nb.catalog.frames import changes_frame
-
-        return _shown(changes_frame(self._conversation, [self.record]))
+        return _table("changes", self._conversation, [self.record])
 
     def __repr__(self) -> str:
         return f"<Recorded turn: {shown_text(self.record.text, 200)!r}>"
 
 
-def _shown(frame: pd.DataFrame) -> pd.DataFrame:
-    from opencli_nb.masking.shown_tables import shown_table
+def _table(name: str, conversation: Conversation, turns: list[Turn] | None = None) -> pd.DataFrame:
+    from opencli_nb.sharing.tables import table  # and so pandas, which is slow
 
-    return shown_table(frame)
+    return table(name, conversation, turns)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -20,15 +22,18 @@ from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes.git_command import GitFailed, git_in, run
 from opencli_nb.file_changes.store import Store, store_path
+from opencli_nb.logs import swallowing
 from opencli_nb.masking.redaction import has_mask
-from opencli_nb.recording.format import RecordedTurn, may_write
+from opencli_nb.recording.fingerprints import Fingerprints, TooMuch
+from opencli_nb.recording.format import Read, RecordedTurn, may_write
 from opencli_nb.recording.history import History
 from opencli_nb.recording.inputs import NAMED, Hashes, Inputs
+from opencli_nb.recording.mentions import place_of
 from opencli_nb.recording.packing import write_entries
 from opencli_nb.recording.portable import local
+from opencli_nb.recording.reads import Reads
 from opencli_nb.recording.recording import Recording, is_recording
-from opencli_nb.sharing.compare import compare
-from opencli_nb.sharing.verify_reads import ReadFiles, levels_above
+from opencli_nb.sharing.tables import compare
 from opencli_nb.text import name_some
 from opencli_nb.values.schemas import Schema
 from opencli_nb.values.summaries import Summary
@@ -46,11 +51,13 @@ def verify(
     first = recording.turns[0].options
     with tempfile.TemporaryDirectory(prefix="opencli-nb-verify-") as scratch:
         # As deep as it takes for `../data` to lie in the scratch folder too.
-        above = source.parts[1:][-1 - levels_above(recording.turns) :]
+        paths = (Path(read.path) for recorded in recording.turns for read in recorded.reads)
+        levels = max((path.parts.count("..") for path in paths), default=0)
+        above = source.parts[1:][-1 - levels :]
         folder = Path(scratch, "copy", *above).resolve()
         record = Path(scratch, ".run")
         folder.mkdir(parents=True)
-        inputs = _Inputs(recording, source, folder)
+        inputs = _ScratchInputs(recording, source, folder)
         options = replace(
             options,
             folder=folder,
@@ -85,26 +92,24 @@ def verify(
     return compare(recording.turns, again.turns if again else [], notes)
 
 
-class _Inputs:
+class _ScratchInputs:
     """Puts into the scratch folder, before each turn, the files that the recorded one found."""
 
     def __init__(self, recording: Recording, source: Path, folder: Path) -> None:
-        self._source, self._folder = source, folder
+        self._source = source
+        self._folder = folder
         self._history = history = History(recording, source)
         inputs = Inputs(source, ())
         self._present = inputs.scan()
-        self._reads = ReadFiles(inputs, history.turns, folder)
+        self._reads = Reads(inputs, notebook=None, instructions=False)
         self._now: Hashes = history.as_recorded(self._present)
         # Fail before anything is paid for.
-        lost = [
-            path
-            for recorded in history.turns
-            for path, content in self._wanted(recorded)
-            if content
-            and history.wrote(path, self._now.get(path))
-            and self._now.get(path) != content
-            if self._earlier(content) is None
-        ]
+        lost = []
+        for path, content in chain.from_iterable(map(self._wanted, history.turns)):
+            now = self._now.get(path)
+            is_overwritten = now != content and history.wrote(path, now)
+            if content and is_overwritten and self._earlier(content) is None:
+                lost.append(path)
         if lost:
             raise ReplayError(
                 f"The run itself changed {name_some(lost)}, and no copy of the original is left. "
@@ -122,16 +127,57 @@ class _Inputs:
             if content is None:
                 continue
             target.parent.mkdir(parents=True, exist_ok=True)
-            if self._now.get(path) != content and (earlier := self._earlier(content)) is not None:
+            has_changed = self._now.get(path) != content
+            earlier = self._earlier(content) if has_changed else None
+            if earlier is not None:
                 target.write_bytes(earlier)
                 continue
             if path in self._present:
                 link = (self._source / path).is_symlink() and self._is_inner_link(path)
                 shutil.copy2(self._source / path, target, follow_symlinks=not link)
-            differing += [path] if self._now.get(path) != content else []
-        differing += self._reads.lay_out(self._history.position)
+            if has_changed:
+                differing.append(path)
+        differing += self._lay_out_reads()
         self._history.advance()
         return f"Inputs not as recorded: {name_some(differing)}." if differing else ""
+
+    def _lay_out_reads(self) -> list[str]:
+        """Returns what is not as recorded. Beyond the folder, a stranger's gets only what is."""
+        turns = self._history.turns[: self._history.position + 1]
+        recorded = turns[-1]
+        # What the run itself wrote, the scratch run will write.
+        written = {r.path for turn in turns for r in turn.reads if r.written}
+        written |= {output.path for turn in turns[:-1] for output in turn.outputs}
+        reads = [read for read in recorded.reads if read.path not in written]
+        own = recorded.place == self._reads.place
+        prints = Fingerprints(self._source)
+        differing = []
+        foreign = []
+        for read in reads:
+            path = place_of(read.path, self._source)
+            is_inner = path.is_relative_to(self._source) and path.is_file()
+            if (own or is_inner) and not (prints.is_personal(path) or prints.is_off_limits(path)):
+                self._copy(read, prints)
+                differing += self._reads.compare([read], recorded.place, ()).not_as_recorded
+            else:
+                foreign.append(read)
+        check = self._reads.compare(foreign, recorded.place, ())
+        for read in foreign:
+            if read.path in check.same:
+                self._copy(read, prints)
+        return differing + check.not_as_recorded
+
+    def _copy(self, read: Read, prints: Fingerprints) -> None:
+        if read.path.startswith(("/", "~/")) or read.by not in ("content", "cells"):
+            return  # the agent finds it where it is
+        with swallowing(TooMuch):
+            for member in prints.members(place_of(read.path, self._source)):
+                target = place_of(os.path.relpath(member.path, self._source), self._folder)
+                # The agent may have put a link on the way.
+                if target.parent.resolve() == target.parent and not target.is_dir():
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    target.unlink(missing_ok=True)
+                    shutil.copy2(member.path, target)
 
     def _wanted(self, recorded: RecordedTurn) -> Iterator[tuple[str, str | None]]:
         for path, content in recorded.inputs.items():
@@ -150,10 +196,9 @@ class _Inputs:
             return None
         if (kept := Store(store_path(self._source)).get(content)) is not None:
             return kept
-        try:
+        with swallowing(GitFailed):
             return run(git_in(self._source), "cat-file", "blob", content, strip=False)
-        except GitFailed:
-            return None
+        return None
 
 
 def _check(recording: Recording, keep: Path | None, tools: int) -> None:

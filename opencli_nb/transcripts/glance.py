@@ -10,7 +10,7 @@ from typing import BinaryIO, Literal
 
 from msgspec import Struct
 
-from opencli_nb.conversation.answers import Answer
+from opencli_nb.conversation.model import AnswerText
 from opencli_nb.conversation.pricing import NO_MODEL
 from opencli_nb.conversation.prompts import STARTS_A_TURN, makes_a_title, title_from_prompt
 from opencli_nb.conversation.tools import ToolCall
@@ -112,7 +112,7 @@ def _ends_a_run(record: Record) -> bool:
 
 
 def _answer_in(records: Iterable[Record]) -> str:
-    answer = Answer()
+    answer = AnswerText()
     said: set[tuple[str, str]] = set()  # by response, as its lines may be there twice
     for record in records:
         if record.type == "assistant" and record.message:

@@ -9,8 +9,9 @@ from pathlib import Path
 from msgspec import json, structs
 
 from opencli_nb.conversation import prompts
-from opencli_nb.conversation.answers import FALLBACKS, Answer, Fallbacks
+from opencli_nb.conversation.answers import FALLBACKS, Fallbacks
 from opencli_nb.conversation.model import (
+    AnswerText,
     Attachment,
     Conversation,
     Image,
@@ -163,7 +164,7 @@ class _Builder:
         self._said: set[tuple[str, str, str]] = set()  # by response, kind and text
         self._todos: list[Todo] = []
         self._clock: float | None = None
-        self._answer = Answer()
+        self._answer = AnswerText()
         self._last_text: Step | None = None
         self._fallbacks = Fallbacks()
 

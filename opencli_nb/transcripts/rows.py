@@ -9,8 +9,7 @@ from __future__ import annotations
 
 from msgspec import Struct, field
 
-from opencli_nb.conversation.answers import Answer
-from opencli_nb.conversation.model import Todo
+from opencli_nb.conversation.model import AnswerText, Todo
 from opencli_nb.transcripts.records import PricedNumbers, title_type
 
 KINDS = ("prompt", "answer", "thinking", "summary", "notice")
@@ -128,7 +127,7 @@ class Scanned(Struct, gc=False, array_like=True):
     first_prompt: str = ""  # as a title
     title_rank: int = 0
     said: tuple[int, ...] = ()  # hashes of the ids of the user's lines; only kept to read on
-    answer: Answer = field(default_factory=Answer)
+    answer: AnswerText = field(default_factory=AnswerText)
     last_answer_digests: list[int] = []  # of the texts of its latest response
     last_response: str = ""
     todos: list[Todo] = []

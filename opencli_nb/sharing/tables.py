@@ -1,18 +1,29 @@
-"""Two runs side by side, one row for each turn."""
+"""A run as tables with the catalogue's columns, and two runs side by side."""
 
 from __future__ import annotations
 
 from itertools import zip_longest
+from pathlib import Path
 
 import pandas as pd
+from msgspec.structs import asdict
 
-from opencli_nb.conversation.model import Turn
+from opencli_nb.catalog import frames
+from opencli_nb.catalog.columns import TOKEN_COLUMNS, from_rows, microseconds, to_frame
+from opencli_nb.conversation.model import Conversation, Todo, Turn
 from opencli_nb.file_changes.private_files import withheld_paths
 from opencli_nb.masking.shown_tables import shown_table
 from opencli_nb.recording.format import RecordedTurn, differing
 from opencli_nb.text import name_some
+from opencli_nb.transcripts.status import status_of
 
-_TYPES = {
+_FRAMES = {
+    "messages": frames.messages_frame,
+    "tool_calls": frames.tool_calls_frame,
+    "changes": frames.changes_frame,
+    "usage": frames.usage_frame,
+}
+_COMPARED = {
     "turn": "int64",
     "prompt": "string",
     "same": "bool",
@@ -28,12 +39,53 @@ _TYPES = {
 }
 
 
+def table(name: str, conversation: Conversation, turns: list[Turn] | None) -> pd.DataFrame:
+    if name != "todos":
+        return shown_table(_FRAMES[name](conversation, turns))
+    rows = [_place(conversation) | asdict(todo) for todo in _todos(conversation)]
+    return shown_table(to_frame(from_rows("todos", rows)))
+
+
+def sessions(conversation: Conversation, cost_usd: float | None, path: Path) -> pd.DataFrame:
+    turns = conversation.turns
+    last = turns[-1] if turns else Turn(id="")
+    open_todos = sum(todo.status != "completed" for todo in _todos(conversation))
+    counts = (*TOKEN_COLUMNS, "unpriced_tokens")
+    row = {
+        **_place(conversation),
+        **{name: sum(getattr(turn.usage, name) for turn in turns) for name in counts},
+        "title": conversation.title,
+        "branch": None,
+        "source": "recording",
+        "model": last.model or None,
+        "status": status_of(None, open_todos),
+        "started": microseconds(turns[0].started if turns else None),
+        "last_active": microseconds(last.started and last.started + (last.duration or 0)),
+        "prompts": sum(bool(turn.prompt) for turn in turns),
+        "tool_calls": sum(step.kind == "tool" for turn in turns for step in turn.steps),
+        "open_todos": open_todos,
+        "cost_usd": cost_usd,
+        "last_answer": last.text,
+        "forked_from": None,
+        "path": str(path),
+    }
+    return shown_table(to_frame(from_rows("sessions", [row])))
+
+
+def _place(conversation: Conversation) -> dict[str, object]:
+    return {"session_id": conversation.session_id, "project": conversation.folder}
+
+
+def _todos(conversation: Conversation) -> list[Todo]:
+    return next((turn.todos for turn in reversed(conversation.turns) if turn.todos), [])
+
+
 def compare(
     one: list[RecordedTurn], other: list[RecordedTurn], notes: dict[int, str]
 ) -> pd.DataFrame:
     pairs = enumerate(zip_longest(one, other), 1)
     rows = [_row(number, *pair, notes.get(number, "")) for number, pair in pairs]
-    return shown_table(pd.DataFrame(rows, columns=list(_TYPES)).astype(_TYPES))
+    return shown_table(pd.DataFrame(rows, columns=list(_COMPARED)).astype(_COMPARED))
 
 
 def _row(
