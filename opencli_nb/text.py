@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 _NAMED = 20
+MAX_NAME = 60
+_NAME = re.compile(r"\w([\w .&+-]*[\w+])?")
 # What a terminal would act on, and what reorders the text around it.
 CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _TERMINAL_CODES = re.compile(
@@ -46,6 +49,13 @@ def plain_text(text: str) -> str:
     if text.isprintable():
         return text
     return without_controls(without_terminal_codes(text))
+
+
+def is_name(text: str) -> bool:
+    """Whether it is also a good folder name everywhere."""
+    # Many scripts write vowels as combining marks, which \w leaves out.
+    letters = (c for c in text if not unicodedata.category(c).startswith("M"))
+    return len(text.casefold()) <= MAX_NAME and bool(_NAME.fullmatch("".join(letters)))
 
 
 def name_some(names: Sequence[str]) -> str:

@@ -71,7 +71,9 @@ def _claude(setting: str | None) -> Iterator[Finding]:
     for other in claude.passed_over:
         yield "note", "", f"{other}, so it is not used. Update it with `claude update`."
     account = sign_in(claude)
-    verdict: Verdict = "fail" if not account.signed_in else "note" if account.warning else "ok"
+    verdict: Verdict = "note" if account.warning else "ok"
+    if not account.signed_in:
+        verdict = "fail"
     yield verdict, "Sign-in", f"{account}. {account.warning}" if account.warning else str(account)
     if places.in_demo():
         yield "note", "Model", "This is the demo: a script stands in for Claude."

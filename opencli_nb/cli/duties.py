@@ -9,15 +9,13 @@ from typing import Any
 
 import click
 
-from opencli_nb.cli.printing import FORMATS, show
+import opencli_nb as oc
+from opencli_nb.cli.printing import first_rows, format_option, limit_option, show
 from opencli_nb.duty.duties import Duty, duty_runs, list_duties, load_duty
-from opencli_nb.duty.duties import duties as duties_table
 from opencli_nb.duty.run import DutyRun
 from opencli_nb.duty.schedule import local_time
 from opencli_nb.duty.scheduler import run_due
 from opencli_nb.text import without_controls
-
-_format = click.option("--format", "-f", "form", type=click.Choice(FORMATS), default="table")
 
 
 @click.group(invoke_without_command=True)
@@ -29,10 +27,10 @@ def duties(context: click.Context) -> None:
 
 
 @duties.command("list")
-@_format
+@format_option
 def list_(form: str) -> None:
     """List the duties. This is the default."""
-    table = duties_table()
+    table = oc.duties()
     if form == "table":
         shown = ["name", "department", "schedule", "status", "next_run", "last_status"]
         table = table[shown].assign(needs=table["problem"].fillna(table["question"]))
@@ -41,12 +39,11 @@ def list_(form: str) -> None:
 
 @duties.command()
 @click.argument("name", required=False)
-@_format
-@click.option("--limit", "-n", type=click.IntRange(min=0), help="[default: 30 in a table; 0: all]")
+@format_option
+@limit_option
 def runs(name: str | None, form: str, limit: int | None) -> None:
     """List past runs, or those of the duty NAME, the latest first."""
-    table = duty_runs(name)
-    table = table.head((30 if limit is None and form == "table" else limit) or len(table))
+    table = first_rows(duty_runs(name), form, limit)
     if form == "table":
         said = table["error"].fillna(table["question"]).fillna(table["result"])
         table = table[["duty", "started", "status", "cost_usd", "session_id"]].assign(said=said)
@@ -64,7 +61,8 @@ def run(name: str | None) -> None:
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run is recorded
     failed = False
-    for ended in [Duty(name).run()] if name else run_due():
+    ending = [Duty(name).run()] if name else run_due()
+    for ended in ending:
         click.echo(_report(ended))
         failed |= ended.failed
     if failed or (not name and any(duty.problem for duty in list_duties())):
@@ -133,13 +131,13 @@ def remove(name: str) -> None:
 @click.option("--schedule", help="Make it with a summary on this schedule, in place of now.")
 def brief(in_browser: bool, summary: bool, schedule: str | None) -> None:
     """Show who waits, and what happened since the last brief."""
-    from opencli_nb.briefing import brief as briefs
+    from opencli_nb.briefing.brief import prompt_path  # loads pandas
 
     if schedule is not None:
-        _say(briefs.schedule_brief(schedule))
-        click.echo(f"Its prompt is yours to edit: {briefs.prompt_path()}")
+        _say(oc.schedule_brief(schedule))
+        click.echo(f"Its prompt is yours to edit: {prompt_path()}")
         return
-    made = briefs.brief(summary=summary)
+    made = oc.brief(summary=summary)
     if in_browser:
         click.launch(made.path.absolute().as_uri())
     else:
@@ -148,7 +146,8 @@ def brief(in_browser: bool, summary: bool, schedule: str | None) -> None:
 
 
 def _say(duty: Duty) -> None:
-    upcoming = f" Next run: {next_run:%F %H:%M %Z}." if (next_run := duty.next_run) else ""
+    next_run = duty.next_run
+    upcoming = f" Next run: {next_run:%F %H:%M %Z}." if next_run else ""
     click.echo(f"{duty.name}: {duty.status}. {duty.schedule_text}.{upcoming}")
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import click
 
+import opencli_nb as oc
+
 
 @click.command()
 @click.argument("source")
@@ -34,9 +36,7 @@ def export(
     # Collecting garbage among the imports and on the way out takes a sixth of a small export.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    from opencli_nb.sharing import export as exporting
-
-    exported = exporting.export(
+    exported = oc.export(
         source, path, patterns=mask, redact=redact, all_diffs=all_diffs, overwrite=overwrite
     )
     click.echo(exported)

@@ -16,13 +16,29 @@ from opencli_nb.text import CONTROLS, one_line, shortened, without_controls
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMATS = ("table", "json", "csv")
+ROWS_IN_A_TABLE = 30
 SHORT_ID = 8
 WIDEST_PROJECT = 32
 NARROWEST_LAST_COLUMN = 30
 
 # Where a spreadsheet would start a formula. Some split cells at ";" or tabs, whatever the quotes.
 _FORMULA = r'((?:^|[;\t\n])[\s"]*)([=+\-@＝＋－＠])'
+
+format_option = click.option(
+    "--format", "-f", "form", type=click.Choice(["table", "json", "csv"]), default="table"
+)
+limit_option = click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(min=0),
+    help=f"Only the latest rows; 0 for all.  [default: {ROWS_IN_A_TABLE} in a table, else all]",
+)
+
+
+def first_rows(table: pd.DataFrame, form: str, limit: int | None) -> pd.DataFrame:
+    if limit is None and form == "table":
+        limit = ROWS_IN_A_TABLE
+    return table.head(limit or len(table))
 
 
 def show(table: pd.DataFrame, form: str, *, total: bool = False) -> None:
@@ -59,9 +75,10 @@ def _as_table(table: pd.DataFrame, total: bool) -> str:
     columns = []
     for name in table.columns:
         cells = [name.removesuffix("_tokens"), *_cells(name, table[name])]
-        if total:
-            first = "total" if name == table.columns[0] else ""
-            cells.append(_number(name, table[name].sum(min_count=1)) if name in numeric else first)
+        if total and name in numeric:
+            cells.append(_number(name, table[name].sum(min_count=1)))
+        elif total:
+            cells.append("total" if name == table.columns[0] else "")
         width = max(map(len, cells))
         columns.append([c.rjust(width) if name in numeric else c.ljust(width) for c in cells])
     lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
@@ -89,7 +106,9 @@ def _cells(name: str, column: pd.Series[Any]) -> list[str]:
 def _number(name: str, value: float) -> str:
     if name != "cost_usd":
         return f"{value:,.0f}"
-    return f"{value:,.2f}" if value >= 0.1 else f"{value:.4f}" if value >= 0 else "unknown"
+    if value >= 0.1:
+        return f"{value:,.2f}"
+    return f"{value:.4f}" if value >= 0 else "unknown"
 
 
 def _short_path(path: str) -> str:

@@ -1,4 +1,4 @@
-"""`opencli-nb sessions`, `usage`, `search` and `archive`."""
+"""`opencli-nb sessions`, `usage`, `search` and `archive`. They import pandas only as they run."""
 
 from __future__ import annotations
 
@@ -9,19 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from opencli_nb.cli.printing import FORMATS, show
+import opencli_nb as oc
+from opencli_nb.cli.printing import first_rows, format_option, limit_option, show
+from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from opencli_nb.catalog.catalog import Catalog
-
 F = TypeVar("F", bound=Callable[..., None])
-GROUPS = {name: name for name in ("day", "month", "project", "branch", "model", "kind")} | {
-    "session": "session_id"
-}
-ROWS_IN_A_TABLE = 30
+GROUPS = ["day", "month", "project", "branch", "model", "kind", "session"]
 BEFORE_A_MATCH = 30  # characters
 
 _directories = click.option(
@@ -30,12 +27,6 @@ _directories = click.option(
     multiple=True,
     metavar="FOLDER",
     help="A config directory other than your own; may be repeated.",
-)
-_limit = click.option(
-    "--limit",
-    "-n",
-    type=click.IntRange(min=0),
-    help=f"Only the latest rows; 0 for all.  [default: {ROWS_IN_A_TABLE} in a table, else all]",
 )
 
 
@@ -46,7 +37,7 @@ def _table_options(command: F) -> F:
         click.option("--project", multiple=True, metavar="FOLDER", help="A folder or its name."),
         click.option("--session", multiple=True, metavar="ID", help="An id or a unique prefix."),
         _directories,
-        click.option("--format", "-f", "form", type=click.Choice(FORMATS), default="table"),
+        format_option,
         click.option("--json", "form", flag_value="json", help="The same as --format json."),
         click.option("--csv", "form", flag_value="csv", help="The same as --format csv."),
     ]
@@ -57,11 +48,11 @@ def _table_options(command: F) -> F:
 
 @click.command()
 @_table_options
-@_limit
+@limit_option
 @click.option("--background", is_flag=True, help="In a table, also list runs such as those of map.")
 def sessions(form: str, limit: int | None, background: bool, **choice: Any) -> None:
     """List conversations, the latest first."""
-    table = _ask(lambda catalog, only: catalog.sessions(**only), **choice)
+    table = _ask("sessions", **choice)
     # One `map` would fill the screen with its rows.
     hidden = table["source"].isin([BACKGROUND_ENTRYPOINT]) & (form == "table" and not background)
     brief = ["session_id", "last_active", "status", "prompts", "cost_usd", "project", "title"]
@@ -74,7 +65,7 @@ def sessions(form: str, limit: int | None, background: bool, **choice: Any) -> N
 @click.option(
     "--by",
     multiple=True,
-    type=click.Choice(list(GROUPS)),
+    type=click.Choice(GROUPS),
     default=["day"],
     show_default=True,
     help="What to add up by; may be repeated. Days are local.",
@@ -84,8 +75,8 @@ def usage(by: tuple[str, ...], form: str, **choice: Any) -> None:
     """Add up tokens and their cost at list prices."""
     from opencli_nb.catalog.columns import TOKEN_COLUMNS
 
-    table = _ask(lambda catalog, only: catalog.usage(**only), **choice)
-    keys = [GROUPS[name] for name in dict.fromkeys(by)]
+    table = _ask("usage", **choice)
+    keys = ["session_id" if name == "session" else name for name in dict.fromkeys(by)]
     periods = {"day": "%Y-%m-%d", "month": "%Y-%m"}
     for name in periods.keys() & keys:
         table[name] = _on_local_calendar(table["timestamp"], periods[name])
@@ -101,10 +92,10 @@ def usage(by: tuple[str, ...], form: str, **choice: Any) -> None:
 @click.option("--regex", is_flag=True, help="TEXT is a regular expression.")
 @click.option("--case", is_flag=True, help="Tell upper from lower case.")
 @_table_options
-@_limit
+@limit_option
 def search(text: str, regex: bool, case: bool, form: str, limit: int | None, **choice: Any) -> None:
     """Find messages that contain TEXT, the latest first."""
-    table = _ask(lambda cat, only: cat.search(text, regex=regex, case=case, **only), **choice)[::-1]
+    table = _ask("search", text=text, regex=regex, case=case, **choice)[::-1]
     if form == "table":
         import pyarrow as pa
         import pyarrow.compute as pc
@@ -124,35 +115,30 @@ def search(text: str, regex: bool, case: bool, form: str, limit: int | None, **c
 @_directories
 def archive(restore: str | None, auto: bool | None, directories: tuple[str, ...]) -> None:
     """Keep a copy of the transcripts, which Claude Code deletes after 30 days."""
-    from opencli_nb.catalog.catalog import Catalog
-    from opencli_nb.config.settings import save_settings
-
-    catalog = Catalog(directories or None)
+    catalog = oc.Catalog(directories or None)
     if auto is not None:
         save_settings(archive=auto)
         click.echo(f"Automatic archiving is {'on' if auto else 'off'}.")
     if restore is not None:
         click.echo(f"Restored. Resume it with: claude --resume {catalog.restore(restore).stem}")
     elif auto is not False:
-        click.echo(report := catalog.archive())
+        report = catalog.archive()
+        click.echo(report)
         if report.failed:
             raise SystemExit(1)
 
 
-def _ask(
-    question: Callable[[Catalog, dict[str, Any]], pd.DataFrame],
-    directories: tuple[str, ...],
-    project: tuple[str, ...],
-    session: tuple[str, ...],
-    **times: str | None,
-) -> pd.DataFrame:
-    from opencli_nb.catalog.catalog import Catalog, CatalogWarning
+def _ask(name: str, directories: tuple[str, ...], **options: Any) -> pd.DataFrame:
+    """The catalogue's table of that name. Its warnings are printed."""
+    from opencli_nb.catalog.catalog import CatalogWarning
     from opencli_nb.catalog.moments import moment
 
-    only: dict[str, Any] = {"project": project or None, "session_id": session or None}
-    only |= {name: moment(time, name, local=True) for name, time in times.items() if time}
+    options["project"] = options["project"] or None
+    options["session_id"] = options.pop("session") or None
+    for key in ("since", "until"):
+        options[key] = moment(options[key], key, local=True) if options[key] else None
     with warnings.catch_warnings(record=True, action="always", category=CatalogWarning) as caught:
-        table = question(Catalog(directories or None), only)
+        table: pd.DataFrame = getattr(oc.Catalog(directories or None), name)(**options)
     for warning in caught:
         click.echo(f"Warning: {warning.message}", err=True)
     return table
@@ -172,15 +158,16 @@ def _on_local_calendar(times: pd.Series[Any], form: str) -> pd.Series[Any]:
 def _show_latest(
     table: pd.DataFrame, form: str, limit: int | None, brief: list[str], what: str
 ) -> None:
-    limit = (ROWS_IN_A_TABLE if limit is None and form == "table" else limit) or len(table)
+    latest = first_rows(table, form, limit)
     if form != "table":
-        show(table.head(limit), form)
+        show(latest, form)
         return
     if "unpriced_tokens" in table:
         brief.insert(brief.index("cost_usd") + 1, "unpriced_tokens")
-    show(table.head(limit)[brief], form)
-    if len(table) > limit:
-        click.echo(f"The latest {limit:,} of {len(table):,} {what}. --limit 0 shows all.", err=True)
+    show(latest[brief], form)
+    if len(latest) < len(table):
+        some = f"{len(latest):,} of {len(table):,} {what}"
+        click.echo(f"The latest {some}. --limit 0 shows all.", err=True)
 
 
 def _from_near(text: str, match_byte: int) -> str:

@@ -14,7 +14,6 @@ import os
 import re
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +26,9 @@ from opencli_nb.conversation.older_changes import upgrade_change
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import append_lines, make_private_folder, write_atomically
+from opencli_nb.logs import swallowing
 from opencli_nb.stored import refuse_newer
+from opencli_nb.transcripts.paths import Signature, signature
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -95,14 +96,13 @@ def list_chats() -> list[ChatHeader]:
     """The headers are shared between callers, so do not change them."""
     headers = []
     for path in chats_folder().glob("*.jsonl"):
-        with suppress(OSError, OpencliError):  # opening that chat says what is wrong with it
-            stat = path.stat()
-            headers.append(_listed_header(path, stat.st_ino, stat.st_mtime_ns, stat.st_size))
+        with swallowing(OSError, OpencliError):  # opening that chat says what is wrong with it
+            headers.append(_listed_header(path, signature(path.stat())))
     return headers
 
 
 @functools.lru_cache(maxsize=100_000)
-def _listed_header(path: Path, *_version: int) -> ChatHeader:
+def _listed_header(path: Path, version: Signature) -> ChatHeader:
     """The dashboard lists all chats again whenever one of them changes."""
     return _last_header(path)
 
@@ -125,7 +125,8 @@ class ChatFile:
         if not re.fullmatch(r"\w+", chat_id):
             raise OpencliError(f"{chat_id!r} is not the id of a chat.")
         self.path = chats_folder() / f"{chat_id}.jsonl"
-        self._first_line, self._offset = b"", 0
+        self._first_line = b""
+        self._offset = 0
         self._known: dict[str, Any] = {}
         self.withdrawn: set[str] = set()  # ids of messages, as far as the news has been read
 
@@ -144,7 +145,8 @@ class ChatFile:
                 first = file.readline()
                 version = _version(first, self.path)
                 if first != self._first_line:
-                    self._first_line, self._offset = first, len(first)
+                    self._first_line = first
+                    self._offset = len(first)
                 file.seek(self._offset)
                 whole, newline, _ = file.read().rpartition(b"\n")
         except FileNotFoundError:
@@ -155,7 +157,8 @@ class ChatFile:
             _upgrade(lines)
         self.withdrawn.update(line.withdrawn for line in lines if line.withdrawn)
         headers = [line.header for line in lines if line.header]
-        return self._changes(headers[-1]) if headers else {}, _turns_of(lines)
+        fields = self._changes(headers[-1]) if headers else {}
+        return fields, _turns_of(lines)
 
     def save(
         self,
@@ -167,19 +170,24 @@ class ChatFile:
         """Add the `changed` turns, or all `turns` to a new file. Others' changes are kept."""
         with self.lock("write"):
             if not self.path.exists():
-                self._create(header, turns)
+                content = _write_afresh(self.path, [*_lines_of(turns), _Line(header=header)])
+                self._first_line = content[: content.index(b"\n") + 1]
+                self._offset = len(content)
+                self._changes(header)
                 return
             self._upgrade_file()
             known = self._known
             latest = structs.replace(_last_header(self.path), **self._changes(header))
-            lines = [_Line(turn=turn) for turn in changed]
+            lines = _lines_of(changed)
             lines += [_Line(withdrawn=turn_id) for turn_id in withdrawn]
             lines.append(_Line(header=latest))
             try:
-                self._append(_encode(lines), nothing_new=latest == header)
+                before, after = append_lines(self.path, _encode(lines))
             except OSError:
                 self._known = known
                 raise
+            if before == self._offset and latest == header:  # so there is no news in it
+                self._offset = after
 
     def set_aside(self) -> None:
         """Free the chat's name. Its messages go on as an unnamed chat, unless they are recorded."""
@@ -187,15 +195,9 @@ class ChatFile:
             fields, turns = ChatFile(self.path.stem).read_news()
             if turns and fields and not fields["recorded"]:
                 fields |= {"id": uuid.uuid4().hex, "name": None, "pinned": False}
-                ChatFile(fields["id"])._create(ChatHeader(**fields), turns)
+                lines = [*_lines_of(turns), _Line(header=ChatHeader(**fields))]
+                _write_afresh(ChatFile(fields["id"]).path, lines)
             self.path.unlink(missing_ok=True)
-
-    def _create(self, header: ChatHeader, turns: Sequence[Turn]) -> None:
-        first = _encode([_Line(version=VERSION, file_id=uuid.uuid4().hex)])
-        content = first + _encode([*(_Line(turn=turn) for turn in turns), _Line(header=header)])
-        write_atomically(self.path, content)
-        self._first_line, self._offset = first, len(content)
-        self._changes(header)
 
     def _upgrade_file(self) -> None:
         """Before adding to an older file, which its own release could no longer read rightly."""
@@ -204,19 +206,23 @@ class ChatFile:
                 return
             lines = list(filter(None, map(_parse, file)))
         _upgrade(lines)
-        first = _Line(version=VERSION, file_id=uuid.uuid4().hex)
-        write_atomically(self.path, _encode([first, *lines]))
-
-    def _append(self, content: bytes, *, nothing_new: bool) -> None:
-        before, after = append_lines(self.path, content)
-        if before == self._offset and nothing_new:
-            self._offset = after
+        _write_afresh(self.path, lines)
 
     def _changes(self, header: ChatHeader) -> dict[str, Any]:
         fields = structs.asdict(header)
         known = self._known
         self._known = {k: list(v) if isinstance(v, list) else v for k, v in fields.items()}
         return {key: value for key, value in fields.items() if known.get(key, ...) != value}
+
+
+def _lines_of(turns: Sequence[Turn]) -> list[_Line]:
+    return [_Line(turn=turn) for turn in turns]
+
+
+def _write_afresh(path: Path, lines: list[_Line]) -> bytes:
+    content = _encode([_Line(version=VERSION, file_id=uuid.uuid4().hex), *lines])
+    write_atomically(path, content)
+    return content
 
 
 def _turns_of(lines: list[_Line]) -> list[Turn]:
@@ -239,7 +245,7 @@ def _turns_of(lines: list[_Line]) -> list[Turn]:
 def _parse(line: bytes) -> _Line | None:
     try:
         return _decode(line)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError):  # a crash cut it short
         return None
 
 
@@ -250,7 +256,8 @@ def _upgrade(lines: list[_Line]) -> None:
 
 
 def _version(first_line: bytes, path: Path) -> int:
-    if not (line := _parse(first_line)) or not line.version:
+    line = _parse(first_line)
+    if not line or not line.version:
         raise OpencliError(f"The saved chat {path} is damaged. Move it away to start again.")
     refuse_newer(line.version, VERSION, path)
     return line.version
@@ -263,6 +270,7 @@ def _last_header(path: Path) -> ChatHeader:
             end = len(content)
             while (end := content.rfind(b'\n{"header":', 0, end)) >= 0:
                 content.seek(end + 1)
-                if (line := _parse(content.readline())) and line.header:
+                line = _parse(content.readline())
+                if line and line.header:
                     return line.header
     raise OpencliError(f"The saved chat {path} is damaged. Move it away to start again.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import unicodedata
 from pathlib import Path
 from typing import get_args
@@ -16,21 +15,20 @@ from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.stored import Versioned, lock_for, read_stored, write_stored
+from opencli_nb.text import MAX_NAME, is_name
 
 VERSION = 1
-MAX_NAME = 60
 MAX_INSTRUCTIONS = 100_000
-_NAME = re.compile(r"\w([\w .&+-]*[\w+])?")
 
 
-class _Entry(Struct, kw_only=True, omit_defaults=True):
+class _Details(Struct, kw_only=True, omit_defaults=True):
     folder: str
     instructions: str = ""
     mode: Mode | None = None
 
 
-class _Stored(Versioned):
-    departments: dict[str, _Entry]
+class _DepartmentsFile(Versioned):
+    departments: dict[str, _Details]
 
 
 class Department:
@@ -69,15 +67,17 @@ class Department:
 
     def save(self) -> Department:
         """Store or update the department, make its folder, and return it as stored."""
-        self._check()
+        if self.mode and self.mode not in get_args(Mode):
+            raise OpencliError(f"No mode is called {self.mode!r}. Use {', '.join(get_args(Mode))}.")
+        checked_text(self.instructions or "", "A department's instructions", MAX_INSTRUCTIONS)
         with lock_for(departments_path()):
             stored = _read()
             self.name = _stored_name(self.name, stored) or self.name
-            old = stored.departments.get(self.name) or _Entry(folder=str(self.folder))
-            entry = stored.departments[self.name] = _Entry(
+            old = stored.departments.get(self.name) or _Details(folder=str(self.folder))
+            entry = stored.departments[self.name] = _Details(
                 folder=old.folder if self._folder is None else str(self.folder),
                 instructions=old.instructions if self.instructions is None else self.instructions,
-                mode=old.mode if self.mode is None else self.mode or None,
+                mode=old.mode if self.mode is None else (self.mode or None),
             )
             try:
                 Path(entry.folder).mkdir(parents=True, exist_ok=True)
@@ -86,12 +86,14 @@ class Department:
                     f"Cannot use {entry.folder} as a folder: {error.strerror}. Choose another."
                 ) from error
             write_stored(departments_path(), stored)
-        self.instructions, self._folder, self.mode = entry.instructions, entry.folder, entry.mode
+        self.instructions = entry.instructions
+        self._folder = entry.folder
+        self.mode = entry.mode
         return self
 
     def remove(self) -> None:
         """Forget the department. Its folder and its chats stay."""
-        from opencli_nb.saved.duties import duties_of  # which itself needs departments
+        from opencli_nb.saved.duties import duties_of  # slow to import
 
         name = load_department(self.name).name
         if remaining := duties_of(name):
@@ -100,11 +102,6 @@ class Department:
             stored = _read()
             stored.departments.pop(name, None)
             write_stored(departments_path(), stored)
-
-    def _check(self) -> None:
-        if self.mode and self.mode not in get_args(Mode):
-            raise OpencliError(f"No mode is called {self.mode!r}. Use {', '.join(get_args(Mode))}.")
-        checked_text(self.instructions or "", "A department's instructions", MAX_INSTRUCTIONS)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Department) and self._described() == other._described()
@@ -145,7 +142,6 @@ def departments_path() -> Path:
 
 
 def checked_name(name: str, what: str) -> str:
-    """A name that is also a good folder name everywhere."""
     clean = unicodedata.normalize("NFC", name.strip()) if isinstance(name, str) else ""
     if not is_name(clean):
         raise OpencliError(
@@ -153,12 +149,6 @@ def checked_name(name: str, what: str) -> str:
             "with spaces or . & + - _ between them."
         )
     return clean
-
-
-def is_name(text: str) -> bool:
-    # Many scripts write vowels as combining marks, which \w leaves out.
-    letters = (c for c in text if not unicodedata.category(c).startswith("M"))
-    return len(text.casefold()) <= MAX_NAME and bool(_NAME.fullmatch("".join(letters)))
 
 
 def checked_text(text: str, what: str, limit: int) -> str:
@@ -171,16 +161,17 @@ def checked_text(text: str, what: str, limit: int) -> str:
     return text
 
 
-def _read() -> _Stored:
-    return read_stored(departments_path(), _Stored, VERSION) or _Stored(VERSION, {})
-
-
-def _stored_name(name: str, stored: _Stored) -> str | None:
-    # Names that differ only in case would share a folder on macOS and Windows.
-    return next(
-        (known for known in stored.departments if known.casefold() == name.casefold()), None
+def _read() -> _DepartmentsFile:
+    return read_stored(departments_path(), _DepartmentsFile, VERSION) or _DepartmentsFile(
+        VERSION, {}
     )
 
 
-def _department(name: str, entry: _Entry) -> Department:
+def _stored_name(name: str, stored: _DepartmentsFile) -> str | None:
+    # Names that differ only in case would share a folder on macOS and Windows.
+    alike = (known for known in stored.departments if known.casefold() == name.casefold())
+    return next(alike, None)
+
+
+def _department(name: str, entry: _Details) -> Department:
     return Department(name, entry.instructions, entry.folder, entry.mode)

@@ -7,10 +7,9 @@ crashed. The system frees both when their process dies.
 
 from __future__ import annotations
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NoReturn
 
@@ -22,10 +21,11 @@ from opencli_nb import places
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError, WriteError
 from opencli_nb.files import append_lines
+from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import load_turns
-from opencli_nb.saved.departments import is_name
 from opencli_nb.saved.unfinished import finish_abandoned
 from opencli_nb.stored import Versioned, lock_for, read_stored, refuse_newer, try_lock, write_stored
+from opencli_nb.text import is_name
 
 VERSION = 2
 MAX_TEXT = 100_000  # characters of a task, notes or an answer
@@ -42,7 +42,6 @@ RunStatus = Literal[
     "crashed",
 ]
 DutyStatus = Literal["scheduled", "running", "waiting", "paused", "broken", "unsaved"]
-_log = logging.getLogger(__name__)
 
 
 class Plan(Struct, kw_only=True):
@@ -108,13 +107,10 @@ class RunRecord(Versioned, kw_only=True, omit_defaults=True):
         finish_abandoned()
         own = []
         for chat_id in self.chat_ids:
-            try:
+            with swallowing(OpencliError, OSError):
                 turns = load_turns(chat_id)
-            except (OpencliError, OSError):
-                _log.debug("Cannot read a chat of the run %s", self.id, exc_info=True)
-                continue
-            end = self.lasted_until(turns)
-            own += [turn for turn in turns if self.started <= (turn.started or 0) < end]
+                end = self.lasted_until(turns)
+                own += [turn for turn in turns if self.started <= (turn.started or 0) < end]
         self.files_changed = max(self.files_changed, sum(map(changed_files, own)))
         self.refused = max(self.refused, sum(map(refusals, own)))
 
@@ -213,7 +209,8 @@ def editing_if_stored(name: str) -> Iterator[DutyState | None]:
     with lock_for(path):
         state = peek_state(name)
         before = msgspec.json.encode(state)
-        if state and state.last_run and state.running and (lock := try_run_lock(name)):
+        lock = try_run_lock(name) if state and state.running else None
+        if state and state.last_run and lock:
             lock.release()
             state.last_run.status = "crashed"
             state.last_run.error = "The process that ran it ended before the run did."
@@ -260,8 +257,9 @@ def log_run(run: RunRecord) -> None:
 def read_runs(name: str, since: float = 0) -> list[RunRecord]:
     """The runs that were under way at `since` or later, newest first."""
     runs: dict[str, RunRecord] = {}
-    with suppress(OpencliError):  # a damaged duty is reported as broken, and keeps its history
-        if (state := read_state(name)) and state.last_run:
+    with swallowing(OpencliError):  # a damaged duty is reported as broken, and keeps its history
+        state = read_state(name)
+        if state and state.last_run:
             runs[state.last_run.id] = state.last_run
     for run in logged_runs(name):
         runs.setdefault(run.id, run)
@@ -279,10 +277,10 @@ def read_all_runs(since: float = 0) -> list[RunRecord]:
 
 def logged_runs(name: str) -> Iterator[RunRecord]:
     """All but the last run, newest first."""
-    path, decoder = duty_folder(name) / "runs.jsonl", msgspec.json.Decoder(RunRecord)
+    path = duty_folder(name) / "runs.jsonl"
     for line in reversed(path.read_bytes().splitlines() if path.exists() else []):
         try:
-            run = decoder.decode(line)
+            run = msgspec.json.decode(line, type=RunRecord)
         except msgspec.ValidationError as error:
             raise OpencliError(
                 f"{path} has a run from a newer opencli-nb, or a damaged one: {error}. "
@@ -295,5 +293,6 @@ def logged_runs(name: str) -> Iterator[RunRecord]:
 
 
 def no_such_duty(name: str) -> NoReturn:
-    others = f" There are: {', '.join(names)}." if (names := stored_names()) else ""
+    names = ", ".join(stored_names())
+    others = f" There are: {names}." if names else ""
     raise OpencliError(f"No duty is called {name!r}.{others} Make one with oc.Duty(...).save().")

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from opencli_nb.errors import OpencliError
@@ -15,6 +13,7 @@ from opencli_nb.file_changes.change_log import forget_diffs
 from opencli_nb.file_changes.revert_plan import aside_name
 from opencli_nb.file_changes.snapshots import TooManyFiles, snapshots_of
 from opencli_nb.file_changes.versions import content_of
+from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatHeader, list_chats, load_turns
 from opencli_nb.saved.unfinished import finish_abandoned
 
@@ -43,20 +42,12 @@ def _drop_copies(folder: Path, neighbours: list[ChatHeader]) -> None:
     # A running turn has used all that it needs since it began, or finds it in the folder still.
     used_since = min([time.time(), *(watcher.start for watcher in at_work)]) - 0.02
     try:
-        needed = {name for header in neighbours for name in _needed_by(header)}
+        changes = [c for chat in neighbours for turn in load_turns(chat.id) for c in turn.changes]
     except OpencliError:  # a newer version's chat, whose needs we cannot read
         return
-    with suppress(TooManyFiles):
-        needed |= {name for pair in snapshots.survey().items() for name in _names(*pair)}
+    versions = [(each.path, version) for each in changes for version in (each.before, each.after)]
+    with swallowing(TooManyFiles):
+        versions += snapshots.survey().items()
+    needed = {content_of(version) for _, version in versions if version}
+    needed |= {aside_name(path, version) for path, version in versions if version}
     store.keep_only(needed, used_since)
-
-
-def _needed_by(header: ChatHeader) -> Iterator[str]:
-    for turn in load_turns(header.id):
-        for change in turn.changes:
-            for version in filter(None, (change.before, change.after)):
-                yield from _names(change.path, version)
-
-
-def _names(path: str, version: str) -> tuple[str, str]:
-    return content_of(version), aside_name(path, version)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +12,11 @@ from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.stored import Versioned, lock_for, read_stored, write_stored
+from opencli_nb.transcripts.paths import Signature, signature
 
 VERSION = 1
-_log = logging.getLogger(__name__)
 
 
 class Label(Struct, kw_only=True, omit_defaults=True):
@@ -32,7 +32,7 @@ class Label(Struct, kw_only=True, omit_defaults=True):
 NO_LABEL = Label()
 
 
-class _Stored(Versioned):
+class _LabelsFile(Versioned):
     labels: dict[str, Label]
 
 
@@ -42,29 +42,24 @@ def labels_path() -> Path:
 
 def load_labels() -> dict[str, Label]:
     """The labels by session id, or by its own id for a chat that has no conversation."""
-    stored = read_stored(labels_path(), _Stored, VERSION)
+    stored = read_stored(labels_path(), _LabelsFile, VERSION)
     return stored.labels if stored else {}
 
 
 def label_of(session_id: str | None) -> Label:
     """Quick enough to ask at every redraw. The label is shared, so do not change it."""
-    if session_id is None:
-        return NO_LABEL
-    path = labels_path()
     try:
-        stat = path.stat()
-    except OSError:
+        version = signature(labels_path().stat())
+    except OSError:  # there are none yet
         return NO_LABEL
-    return _labels_in(path, stat.st_ino, stat.st_mtime_ns, stat.st_size).get(session_id, NO_LABEL)
+    return _labels_in(labels_path(), version).get(session_id or "", NO_LABEL)
 
 
 @functools.lru_cache(maxsize=1)
-def _labels_in(path: Path, *_version: int) -> dict[str, Label]:
-    try:
+def _labels_in(path: Path, version: Signature) -> dict[str, Label]:
+    with swallowing(OpencliError):  # the dashboard names the damage, which must not stop a chat
         return load_labels()
-    except OpencliError:  # the dashboard names the damage, which must not stop a chat
-        _log.debug("Cannot read %s", path, exc_info=True)
-        return {}
+    return {}
 
 
 @contextmanager
@@ -74,4 +69,4 @@ def editing_labels() -> Iterator[defaultdict[str, Label]]:
         labels = defaultdict(Label, load_labels())
         yield labels
         kept = {session_id: label for session_id, label in labels.items() if label != Label()}
-        write_stored(labels_path(), _Stored(VERSION, kept))
+        write_stored(labels_path(), _LabelsFile(VERSION, kept))

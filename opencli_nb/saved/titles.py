@@ -25,20 +25,16 @@ class Title(NamedTuple):
 def decide_title(in_transcript: Title, label: Label, chat: ChatHeader | None = None) -> Title:
     """The user's own title, else tidying's, else the one that the conversation began with."""
     if chat and chat.titled_by_user:
-        text, by_user = chat.title, True
+        title = Title(chat.title, by_user=True)
     elif label.title:
-        text, by_user = label.title, True
+        title = Title(label.title, by_user=True)
     elif in_transcript.by_user:
-        text, by_user = in_transcript
+        title = in_transcript
     elif chat and chat.name:  # a chat that the user named is not for tidying to retitle
-        text, by_user = chat.title or in_transcript.text, True
-    elif label.tidy_title:
-        text, by_user = label.tidy_title, False
-    elif chat and chat.title:
-        text, by_user = chat.title, False
+        title = Title(chat.title or in_transcript.text, by_user=True)
     else:
-        text, by_user = in_transcript
-    return Title(plain_text(text), by_user)
+        title = Title(label.tidy_title or (chat and chat.title) or in_transcript.text)
+    return Title(plain_text(title.text), title.by_user)
 
 
 def label_of_chat(chat: ChatHeader, find: Callable[[str], Label | None]) -> Label:
@@ -56,9 +52,7 @@ def label_of_chat(chat: ChatHeader, find: Callable[[str], Label | None]) -> Labe
 
 def title_in(seen: Glance | None) -> Title:
     """The title that Claude Code's transcript has."""
-    if seen is None:
-        return Title()
-    return Title(seen.title, seen.title_type == RENAMED)
+    return Title(seen.title, seen.title_type == RENAMED) if seen else Title()
 
 
 class Titles:

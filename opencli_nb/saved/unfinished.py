@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.liveness import is_alive
-
-_log = logging.getLogger(__name__)
+from opencli_nb.logs import log
 
 
 def abandoned() -> list[Path]:
@@ -26,4 +24,4 @@ def finish_abandoned() -> None:
         try:
             finish(path)
         except (OpencliError, OSError) as error:  # it stays, for the next try
-            _log.warning("The changes of a turn that was cut off are still missing: %s", error)
+            log.warning("The changes of a turn that was cut off are still missing: %s", error)

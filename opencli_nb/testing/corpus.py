@@ -1,14 +1,11 @@
 """A synthetic Claude Code config directory of any size, whose totals are known.
 
-    python -m opencli_nb.testing.corpus FOLDER --sessions 1000 --megabytes 1000
-
 The totals in `truth.json` are counted as events are invented, never by reading the files back,
 so a reader can be checked against them. The same arguments, with `end`, give the same bytes.
 """
 
 from __future__ import annotations
 
-import argparse
 import itertools
 import json
 import math
@@ -23,6 +20,7 @@ import msgspec
 
 from opencli_nb.conversation.model import Json
 from opencli_nb.testing.filler import Filler
+from opencli_nb.transcripts.paths import project_name
 
 WINDOW_SECONDS = 60 * 86_400
 SECONDS_PER_BYTE = 1 / 400  # about eight seconds for an average line
@@ -60,7 +58,7 @@ TOKENS = {  # as a response names them, and as a `cost-state` record does
 
 @dataclass
 class Truth:
-    """Totals. History that a fork repeats counts once, except in lines and bytes."""
+    """Totals. History that a fork repeats counts once, except in bytes."""
 
     sessions: int = 0
     forked_sessions: int = 0
@@ -75,10 +73,8 @@ class Truth:
     output_tokens: int = 0
     cache_creation_input_tokens: int = 0
     cache_read_input_tokens: int = 0
-    images: int = 0
     needle: str = NEEDLE
     needle_prompts: int = 0
-    lines: int = 0
     bytes: int = 0
 
 
@@ -88,7 +84,7 @@ class Transcript:
 
     src: Filler
     truth: Truth
-    folder: Path
+    home: Path
     cwd: str
     session_id: str
     model: str
@@ -125,28 +121,34 @@ class Transcript:
 
     def inherit(self, origin: Transcript, budget: int) -> None:
         """Start from a copy of the origin's first turns, as a forked session does."""
+        self.cwd = origin.cwd
+        self.model = origin.model
+        self.clock = self.started = origin.clock
+        self.current = origin.current
         sizes = [0, *itertools.accumulate(map(len, origin.lines))]
         fitting = [point for point in origin.fork_points if sizes[point[0]] < budget * 0.7]
         count, self.parent = fitting[-1] if fitting else origin.fork_points[0]
-        old, new = origin.session_id.encode(), self.session_id.encode()
+        old = origin.session_id.encode()
+        new = self.session_id.encode()
         self.lines = [line.replace(old, new) for line in origin.lines[:count]]
         if self.current:  # a fork copies only the conversation, and marks the responses
             mark = b'"requestSessionId":"' + old + b'","requestId"'
             chained = (line for line in self.lines if line.startswith(b'{"parentUuid"'))
             self.lines = [line.replace(b'"requestId"', mark) for line in chained]
-            self.spent, self.started = origin.spent.copy(), origin.started
+            self.spent = origin.spent.copy()
+            self.started = origin.started
         self.size = sum(map(len, self.lines))
         self.truth.forked_sessions += 1
 
     def open(self, budget: int) -> None:
         """What a current version logs before the first answer: the system prompt and the tools."""
-        src, room = self.src, max(100, min(budget // 4, 150_000))
+        src = self.src
+        room = max(100, min(budget // 4, 150_000))
         tools = [{"name": name, "description": src.prose(room / 10, 0.1)} for name in TOOLS]
         self._log("api-request-shape", shapeHash=src.token(""), shape={"tools": tools})
         for kind in ("skill_listing", "environment", "nested_memory"):
-            self._chain(
-                "attachment", attachment={"type": kind, "content": src.prose(room / 12, 0.3)}
-            )
+            content = src.prose(room / 12, 0.3)
+            self._chain("attachment", attachment={"type": kind, "content": content})
 
     def close(self) -> None:
         """Exit, after a request for a title that only the totals show."""
@@ -166,12 +168,12 @@ class Transcript:
         self.size += len(line)
 
     def save(self) -> None:
-        path = self.folder / f"{self.session_id}.jsonl"
+        project = self.home / "projects" / project_name(self.cwd)
+        path = project / f"{self.session_id}.jsonl"
         if self.agent_id:
-            path = self.folder / self.session_id / "subagents" / f"agent-{self.agent_id}.jsonl"
+            path = project / self.session_id / "subagents" / f"agent-{self.agent_id}.jsonl"
         path.parent.mkdir(parents=True, exist_ok=True)
         self.truth.bytes += path.write_bytes(b"".join(self.lines))
-        self.truth.lines += len(self.lines)
         os.utime(path, (self.clock, self.clock))
 
     def _now(self) -> str:
@@ -230,21 +232,16 @@ class Transcript:
             text += f" {NEEDLE}"
             self.truth.needle_prompts += 1
         content: str | list[Json] = text
-        if src.chance(IMAGE_RATE) and len(data := src.blob(400e3, 0.7)) < budget - self.size:
+        data = src.blob(400e3, 0.7) if src.chance(IMAGE_RATE) else ""
+        if data and len(data) < budget - self.size:
             source = {"type": "base64", "media_type": "image/png", "data": data}
             content = [{"type": "image", "source": source}, {"type": "text", "text": text}]
-            self.truth.images += 1
         self._user(content, promptId=src.uuid(), permissionMode="default")
         self.truth.prompts += 1
         if src.chance(0.3):
-            snapshot: Json = {
-                "messageId": self.parent,
-                "trackedFileBackups": {},
-                "timestamp": self._now(),
-            }
-            self.add(
-                {"type": "file-history-snapshot", "messageId": self.parent, "snapshot": snapshot}
-            )
+            of_prompt: Json = {"messageId": self.parent}
+            snapshot = of_prompt | {"trackedFileBackups": {}, "timestamp": self._now()}
+            self.add({"type": "file-history-snapshot", **of_prompt, "snapshot": snapshot})
         if src.chance(0.3):
             hook = {
                 "type": "hook_success",
@@ -255,21 +252,24 @@ class Transcript:
 
     def _respond(self, blocks: list[Json]) -> None:
         """Write one API response, a line per block, each line repeating the usage."""
-        src, truth = self.src, self.truth
+        src = self.src
         if src.chance(0.15):
             thought = {"thinking": src.prose(300, 1.2), "signature": src.blob(450, 0.5)}
             blocks = [{"type": "thinking", **thought}, *blocks]
         if self.context > CONTEXT_LIMIT:
             self.context = 25_000
-        fresh, written, output = src.size(5, 1.5), src.size(700, 1.5), src.size(140, 1.0) + 12
-        truth.api_responses += 1
+        fresh = src.size(5, 1.5)
+        written = src.size(700, 1.5)
+        output = src.size(140, 1.0) + 12
+        self.truth.api_responses += 1
         counts = dict(zip(TOKENS, (fresh, output, written, self.context), strict=True))
         self._spend(self.model, **counts)
         grows = not self.current and src.chance(0.5)  # earlier lines carry a partial output count
         if self.current:
             settings = {"model": self.model, "betas": src.words[:60], "max_tokens": 64_000}
             self._log("api-request", id=src.uuid(), timestamp=self._now(), params=settings)
-        message_id, request_id = src.token("msg_"), src.token("req_")
+        message_id = src.token("msg_")
+        request_id = src.token("req_")
         stop_reason = "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"
         for block in blocks:
             last = block is blocks[-1]
@@ -300,12 +300,8 @@ class Transcript:
 
     def _tool_use(self, name: str, arguments: Json) -> Json:
         self.truth.tool_calls += 1
-        return {
-            "type": "tool_use",
-            "id": self.src.token("toolu_"),
-            "name": name,
-            "input": arguments,
-        }
+        call_id = self.src.token("toolu_")
+        return {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
 
     def _tool_step(self, budget: int) -> None:
         src = self.src
@@ -336,30 +332,22 @@ class Transcript:
             count = src.rng.randint(2, 8)
             done = src.rng.randint(0, count)
             statuses = (["completed"] * done + ["in_progress"] + ["pending"] * count)[:count]
-            previous, self.todos = (
-                self.todos,
-                [
-                    {
-                        "content": src.prose(40, 0.3),
-                        "status": status,
-                        "activeForm": src.prose(35, 0.3),
-                    }
-                    for status in statuses
-                ],
-            )
-            return (
-                {"todos": self.todos},
-                "Todos saved",
-                {"oldTodos": previous, "newTodos": self.todos},
-            )
+            earlier = self.todos
+            self.todos = [
+                {"content": src.prose(40, 0.3), "status": each, "activeForm": src.prose(35, 0.3)}
+                for each in statuses
+            ]
+            details = {"oldTodos": earlier, "newTodos": self.todos}
+            return {"todos": self.todos}, "Todos saved", details
         return self._subagent(budget) if name == "Task" else src.tool_call(name, self.cwd)
 
     def _subagent(self, budget: int) -> tuple[Json, list[Json], Json]:
         src = self.src
-        brief, agent_id = src.prose(600), src.token("a")[:17]
+        brief = src.prose(600)
+        agent_id = src.token("a")[:17]
         report = [{"type": "text", "text": src.prose(1400)}]
         agent = Transcript(
-            src, self.truth, self.folder, self.cwd, self.session_id,
+            src, self.truth, self.home, self.cwd, self.session_id,
             src.pick(MODELS), self.clock, self.end, self.current, agent_id, self.spent,
         )  # fmt: skip
         limit = min(src.size(90e3, 0.9, cap=2_000_000), budget - self.size)
@@ -392,7 +380,8 @@ def generate(
     """
     end = end or datetime.now(UTC)
     src = Filler(seed, words=400_000 if megabytes > 20 else 40_000)
-    truth, last = Truth(), end.timestamp()
+    truth = Truth()
+    last = end.timestamp()
     projects = {
         f"/home/dev/work/{src.word()}-{rank}": 1000 // rank + 1
         for rank in range(1, max(1, round(math.sqrt(sessions))) + 1)
@@ -404,21 +393,19 @@ def generate(
         budget = max(0, int((megabytes * 1e6 - truth.bytes) * weight / weight_left))
         weight_left -= weight
         span = min(WINDOW_SECONDS, budget * SECONDS_PER_BYTE + 120)
-        cwd, model = src.pick(projects), src.pick(MODELS)
+        cwd = src.pick(projects)
+        model = src.pick(MODELS)
         start = last - src.rng.uniform(span, WINDOW_SECONDS)
         origin = previous if previous and previous.fork_points and src.chance(FORK_RATE) else None
         is_current = src.chance(current)
-        if origin:
-            cwd, model, start, is_current = origin.cwd, origin.model, origin.clock, origin.current
-        folder = out / "projects" / cwd.replace("/", "-")
-        session = Transcript(src, truth, folder, cwd, src.uuid(), model, start, last, is_current)
+        session = Transcript(src, truth, out, cwd, src.uuid(), model, start, last, is_current)
         session.started = start
         if origin:
             session.inherit(origin, budget)
-        if is_current:
+        if session.current:
             session.open(budget)
         session.fill(budget)
-        if is_current:
+        if session.current:
             session.close()
         elif src.chance(0.4):
             title = f"{src.word()} {src.word()} {src.word()}"
@@ -429,32 +416,3 @@ def generate(
     settings = {"seed": seed, "end": end.isoformat()}
     (out / "truth.json").write_text(json.dumps(asdict(truth) | settings, indent=2) + "\n")
     return truth
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, help="a new or empty directory")
-    parser.add_argument("--sessions", type=int, default=100)
-    parser.add_argument("--megabytes", type=float, default=100, help="total size, in 10^6 bytes")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument(
-        "--end",
-        type=datetime.fromisoformat,
-        default=datetime.now(UTC),
-        help="latest timestamp, ISO 8601, UTC unless it has an offset (default: now)",
-    )
-    parser.add_argument("--current", type=float, default=0.5, help="share in today's format")
-    args = parser.parse_args()
-    if args.sessions < 1 or args.megabytes <= 0:
-        parser.error("--sessions and --megabytes must be positive")
-    if args.out.exists() and (not args.out.is_dir() or any(args.out.iterdir())):
-        parser.error(f"{args.out} is not an empty directory")
-    end = args.end if args.end.tzinfo else args.end.replace(tzinfo=UTC)
-    truth = generate(args.out, args.sessions, args.megabytes, args.seed, end, args.current)
-    print(
-        f"{truth.sessions} sessions, {truth.lines} lines, {truth.bytes / 1e6:.1f} MB in {args.out}"
-    )
-
-
-if __name__ == "__main__":
-    main()

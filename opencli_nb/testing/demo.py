@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-import pkgutil
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 
 from opencli_nb import places
@@ -17,7 +15,7 @@ from opencli_nb.agent.discovery import find_claude
 from opencli_nb.config.settings import load_settings, save_settings
 from opencli_nb.config.starter_notebooks import add_notebooks
 from opencli_nb.duty.starter import install_starter
-from opencli_nb.testing import samples, tour
+from opencli_nb.testing import demo_jobs, demo_notebooks, samples, tour
 from opencli_nb.testing.environment import skip_first_run_questions
 from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel
 
@@ -45,9 +43,18 @@ def demo(root: Path, *, paced: bool = False) -> Iterator[Demo]:
     """
     workspace = root.resolve() / "workspace"
     add_notebooks(workspace, examples=True)
-    chosen, real = load_settings().claude, dict(os.environ)
-    claude = find_claude(chosen)
-    with ScriptedModel(respond=_Script(paced)) as model, ThreadPoolExecutor(1) as background:
+    real = dict(os.environ)
+    claude = find_claude(load_settings().claude)
+
+    def respond(request: ModelRequest) -> Reply | None:
+        reply = demo_jobs.respond(request) or demo_notebooks.respond(request)
+        reply = reply or tour.respond(request)
+        if reply and paced and not request.schema:
+            reply.delay = 0.4
+            reply.chunk_delay = 0.03
+        return reply
+
+    with ScriptedModel(respond=respond) as model, ThreadPoolExecutor(1) as background:
         try:
             _become(_environment(workspace, real) | model.env)
             save_settings(claude=str(claude.path))
@@ -81,19 +88,3 @@ def _environment(workspace: Path, real: Mapping[str, str]) -> dict[str, str]:
         "NO_PROXY": unproxied,
         "no_proxy": unproxied,
     }
-
-
-class _Script:
-    """Each `demo_*` module answers for its own notebook or job; the tour answers the rest."""
-
-    def __init__(self, paced: bool) -> None:
-        names = (module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
-        own = [import_module(f"{__package__}.{name}") for name in names if name.startswith("demo_")]
-        self._parts = [*own, tour]
-        self._paced = paced
-
-    def __call__(self, request: ModelRequest) -> Reply | None:
-        reply = next(filter(None, (part.respond(request) for part in self._parts)), None)
-        if reply and self._paced and not request.schema:
-            reply.delay, reply.chunk_delay = 0.4, 0.03
-        return reply

@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 
 from opencli_nb.conversation.model import Json
-from opencli_nb.testing.model import ModelRequest, Reply, tool_use
+from opencli_nb.testing import ModelRequest, Reply, tool_use
 
 CHECK = """\
 python - <<'EOF'

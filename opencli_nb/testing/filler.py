@@ -85,8 +85,10 @@ class Filler:
             numbered = "\n".join([f"{n:6}→{row}" for n, row in enumerate(rows, 1)])
             return {"file_path": path}, numbered, {"type": "text", "file": file}
         if name == "Edit":
-            old, new = self.code(220, 1.1), self.code(340, 1.1)
-            removed, added = old.split("\n"), new.split("\n")
+            old = self.code(220, 1.1)
+            new = self.code(340, 1.1)
+            removed = old.split("\n")
+            added = new.split("\n")
             hunk = {
                 "oldStart": 1,
                 "oldLines": len(removed),

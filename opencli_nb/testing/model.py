@@ -1,12 +1,5 @@
 """A scripted stand-in for the Anthropic Messages API, on 127.0.0.1.
 
-It lets the real `claude` binary run end to end with no account and no network::
-
-    script = [Reply(commentary("A look first."), tool_use("Bash", command="ls")), Reply("Done.")]
-    with ScriptedModel(script) as stub:
-        subprocess.run(["claude", "-p", "hi"], env={**clean_env, **stub.env})
-        assert stub.billed()["output_tokens"] > 0
-
 Requests are sorted into kinds (see `classify`). Each takes the first unused reply
 of its kind whose `when` matches; with none left it gets a short default answer, so
 a side request never eats a reply meant for the conversation. The default answer to a
@@ -44,32 +37,23 @@ DEFAULT_TEXT = {
 SUBSCRIPTION_TOKEN = "made-up-token-for-the-scripted-model"
 
 
-def text(value: str) -> Json:
-    return {"type": "text", "text": value}
-
-
-def thinking(value: str = "") -> Json:
-    """Reasoning. Current models hide theirs, and send this block empty."""
-    return {"type": "thinking", "thinking": value, "signature": "c3R1Yg=="}
-
-
-def commentary(value: str) -> Json:
-    """Words between tool calls, which current models send as a `thinking` block."""
-    return thinking(value)
-
-
-def tool_use(tool: str, /, **arguments: Any) -> Json:
-    return {"type": "tool_use", "name": tool, "input": arguments}
-
-
 class Reply:
-    """One scripted response: content blocks (a str is a text block) or an HTTP error.
+    """One scripted response, or an HTTP error.
 
-    `when` limits it to requests whose newest user turn contains that text. `delay` is
-    the wait before the first byte, `chunk_delay` the wait before each streamed delta.
-    `times` is how often it may be used. `cut` breaks the stream off in its last block.
-    After `stop_reason="max_tokens"` Claude Code asks for the rest. `refusal` is the category
-    for which safeguards stop the response: after two for "cyber" it tries another model.
+    Args:
+        *blocks: Its content. A string is a text block.
+        usage: Token counts to report, by the API's names.
+        status: Any but 200 makes it an error.
+        message: What the error says.
+        headers: More HTTP headers, such as `plan_limits()`.
+        delay: Seconds before the first byte.
+        chunk_delay: Seconds before each streamed piece.
+        stop_reason: After "max_tokens", Claude Code asks for the rest.
+        cut: How the stream breaks off in its last block: "overload", "connection" or "silence".
+        refusal: Why safeguards stop it. After two for "cyber", Claude Code tries another model.
+        kind: Which requests it answers: "main", "subagent", "compact", "title" or "side".
+        when: Only for a request whose newest message holds this text.
+        times: How often it can be used.
     """
 
     def __init__(
@@ -88,18 +72,20 @@ class Reply:
         when: str = "",
         times: int = 1,
     ) -> None:
-        self.blocks = [text(b) if isinstance(b, str) else b for b in blocks]
+        self.blocks = [wire.text(b) if isinstance(b, str) else b for b in blocks]
         self.usage = {**DEFAULT_USAGE, **(usage or {})}
-        self.status, self.message, self.headers = status, message, headers or {}
-        self.delay, self.chunk_delay = delay, chunk_delay
+        self.status = status
+        self.message = message
+        self.headers = headers or {}
+        self.delay = delay
+        self.chunk_delay = chunk_delay
         self.cut = cut
         uses_tool = any(b["type"] == "tool_use" for b in self.blocks)
         self.stop_reason = stop_reason or ("tool_use" if uses_tool else "end_turn")
-        self.stop_details: Json | None = None
-        if refusal is not None:
-            self.stop_reason = "refusal"
-            self.stop_details = {"type": "refusal", "category": refusal, "explanation": None}
-        self.kind, self.when, self.times = kind, when, times
+        self.refusal = refusal
+        self.kind = kind
+        self.when = when
+        self.times = times
 
 
 @dataclass
@@ -174,7 +160,12 @@ def classify(request: ModelRequest) -> str:
 
 
 class ScriptedModel:
-    """The server. Use it as a context manager and give `env` to the CLI."""
+    """The server. Use it as a context manager and give `env` to the CLI.
+
+    Args:
+        script: Each request takes the first unused reply that fits.
+        respond: Asked when none does. If it gives None, the answer is a short default.
+    """
 
     def __init__(
         self,
@@ -182,21 +173,18 @@ class ScriptedModel:
         *,
         respond: Callable[[ModelRequest], Reply | None] | None = None,
     ) -> None:
-        self.respond = respond  # asked when no scripted reply fits
+        self.respond = respond
         self.script = list(script)
         self.requests: list[ModelRequest] = []
         self.headers: dict[str, str] = {}  # sent with every response, such as `plan_limits()`
-        self._lock = threading.Lock()
-        self._stopping = threading.Event()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.stub = self
+        self._server = _Server(self)
 
     def __enter__(self) -> ScriptedModel:
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._stopping.set()
+        self._server.stopping.set()
         self._server.shutdown()
         self._server.server_close()
 
@@ -213,33 +201,45 @@ class ScriptedModel:
         return self.env | {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": SUBSCRIPTION_TOKEN}
 
     def add(self, *replies: Reply) -> None:
-        with self._lock:
-            self.script.extend(replies)
+        """Add to the script.
+
+        Args:
+            *replies: They go after those that are there.
+        """
+        self.script.extend(replies)
 
     def billed(self, session_id: str | None = None) -> dict[str, int]:
-        """Token totals over every request, side requests included."""
+        """Token totals over every request, side requests included.
+
+        Args:
+            session_id: Only that conversation's.
+        """
         seen = [r for r in self.requests if session_id in (None, r.session_id)]
         return {key: sum(r.usage.get(key, 0) for r in seen) for key in DEFAULT_USAGE}
-
-    def _take(self, request: ModelRequest) -> Reply:
-        with self._lock:
-            for reply in self.script:
-                if reply.times and reply.kind == request.kind and reply.when in request.newest_turn:
-                    reply.times -= 1
-                    return reply
-        return (self.respond and self.respond(request)) or _default_reply(request)
-
-
-def _default_reply(request: ModelRequest) -> Reply:
-    answer = DEFAULT_TEXT[request.kind]
-    if request.kind == "main" and request.schema:
-        return Reply(answer, tool_use("StructuredOutput", **example(request.schema)))
-    return Reply(answer)
 
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128  # the CLI sends dozens of count_tokens calls at once
-    stub: ScriptedModel
+
+    def __init__(self, stub: ScriptedModel) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.stub = stub
+        self.stopping = threading.Event()
+        self._lock = threading.Lock()
+
+    def take(self, request: ModelRequest) -> Reply:
+        with self._lock:
+            for reply in self.stub.script:
+                if reply.times and reply.kind == request.kind and reply.when in request.newest_turn:
+                    reply.times -= 1
+                    return reply
+        asked = self.stub.respond and self.stub.respond(request)
+        if asked:
+            return asked
+        answer = DEFAULT_TEXT[request.kind]
+        if request.kind == "main" and request.schema:
+            return Reply(answer, wire.tool_use("StructuredOutput", **example(request.schema)))
+        return Reply(answer)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # the CLI hangs up on an interrupt
@@ -254,13 +254,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self) -> None:
-        stub = self.server.stub
         raw = self.rfile.read(int(self.headers.get("content-length") or 0))
         secret = ("x-api-key", "authorization")
         headers = {k.lower(): v for k, v in self.headers.items() if k.lower() not in secret}
         request = ModelRequest("", self.path, headers, json.loads(raw or b"{}"))
         request.kind = classify(request)
-        stub.requests.append(request)
+        self.server.stub.requests.append(request)
         if request.kind == "count_tokens":
             self._send_json(200, {"input_tokens": len(raw) // 4})
         elif request.kind == "other":
@@ -268,28 +267,31 @@ class _Handler(BaseHTTPRequestHandler):
         elif problem := wire.schema_problem(request.body):
             self._send_json(400, wire.error(400, problem))
         else:
-            self._answer(stub, request, stub._take(request))
+            self._answer(request, self.server.take(request))
         request.completed = True
 
     do_GET = do_HEAD = do_POST
 
-    def _answer(self, stub: ScriptedModel, request: ModelRequest, reply: Reply) -> None:
-        stub._stopping.wait(reply.delay)
+    def _answer(self, request: ModelRequest, reply: Reply) -> None:
+        self.server.stopping.wait(reply.delay)
         if reply.status != 200:
             self._send_json(reply.status, wire.error(reply.status, reply.message), reply.headers)
             return
         request.message_id = wire.new_id("msg")
-        message = {
+        message: Json = {
             "id": request.message_id,
             "type": "message",
             "role": "assistant",
             "model": request.body.get("model"),
             "content": [wire.with_new_id(block) for block in reply.blocks],
             "stop_reason": reply.stop_reason,
-            "stop_details": reply.stop_details,
+            "stop_details": None,
             "stop_sequence": None,
             "usage": reply.usage,
         }
+        if reply.refusal is not None:
+            details = {"type": "refusal", "category": reply.refusal, "explanation": None}
+            message |= {"stop_reason": "refusal", "stop_details": details}
         if not request.body.get("stream") and reply.cut:
             self._send_json(529, wire.error(529, "Overloaded"), reply.headers)
             return
@@ -301,20 +303,16 @@ class _Handler(BaseHTTPRequestHandler):
         events = wire.cut_events(message, reply.cut) if reply.cut else wire.events(message)
         for event in events:
             if event["type"] == "content_block_delta":
-                stub._stopping.wait(reply.chunk_delay)
+                self.server.stopping.wait(reply.chunk_delay)
             self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
             request.usage.update(event.get("message", event).get("usage", {}))
         if reply.cut == "silence":
-            stub._stopping.wait()
+            self.server.stopping.wait()
 
     def _send_head(self, status: int, content_type: str, headers: dict[str, str]) -> None:
         self.send_response(status)
-        for name, value in {
-            "content-type": content_type,
-            "request-id": wire.new_id("req"),
-            **self.server.stub.headers,
-            **headers,
-        }.items():
+        usual = {"content-type": content_type, "request-id": wire.new_id("req")}
+        for name, value in (usual | self.server.stub.headers | headers).items():
             self.send_header(name, value)
         self.end_headers()
 

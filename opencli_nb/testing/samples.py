@@ -13,15 +13,16 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import SHARED, write_atomically
-from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel, tool_use
+from opencli_nb.testing import ModelRequest, Reply, ScriptedModel, tool_use
 from opencli_nb.testing.scenes import Scene, play, read_exchange
+from opencli_nb.transcripts.locate import conversations_in
 
 _FILES = {
     "churn-model/features.py": (
@@ -102,8 +103,7 @@ def _explain(folder: Path) -> Scene:
     )
 
 
-@dataclass(frozen=True)
-class _Sample:
+class _Sample(NamedTuple):
     days_ago: float
     project: str
     model: str
@@ -127,8 +127,8 @@ def write(claude: Path, workspace: Path, environment: Mapping[str, str]) -> None
         write_atomically(workspace / name, content, mode=SHARED)
     for sample in _SAMPLES:
         session_id = _hold(sample, claude, workspace / sample.project, environment)
-        for path in Path(environment["CLAUDE_CONFIG_DIR"]).glob(f"projects/*/{session_id}.jsonl"):
-            _move_back(path, timedelta(days=sample.days_ago))
+        for transcript in conversations_in(Path(environment["CLAUDE_CONFIG_DIR"]), session_id):
+            _move_back(Path(transcript), timedelta(days=sample.days_ago))
     for project in {name.partition("/")[0] for name in _FILES}:
         for path in (workspace / project).rglob("*"):
             _set_age(path, timedelta(days=1))

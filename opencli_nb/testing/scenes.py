@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Generator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.steps import read_content
-from opencli_nb.testing.model import ModelRequest, Reply, commentary, thinking
+from opencli_nb.testing import ModelRequest, Reply, commentary, text, thinking
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     text: str
     failed: bool
 
@@ -24,8 +23,7 @@ class Result:
 Scene = Generator[Reply, Result, None]
 
 
-@dataclass(frozen=True)
-class Exchange:
+class Exchange(NamedTuple):
     """The newest prompt, what was attached to it, and the results of the tools called since."""
 
     prompt: str
@@ -39,19 +37,18 @@ def read_exchange(request: ModelRequest) -> Exchange:
     prompt = ""
     for message in request.body["messages"]:
         content = message["content"]
-        blocks: list[Json] = (
-            [{"type": "text", "text": content}] if isinstance(content, str) else content
-        )
+        blocks: list[Json] = [text(content)] if isinstance(content, str) else content
         texts = [block["text"] for block in blocks if block["type"] == "text"]
         results += [
             Result(read_content(block.get("content"))[0], bool(block.get("is_error")))
             for block in blocks
             if block["type"] == "tool_result"
         ]
-        typed = [text for text in texts if not text.startswith(("<", "[Request", "Tool loaded"))]
+        typed = [each for each in texts if not each.startswith(("<", "[Request", "Tool loaded"))]
         if message["role"] == "user" and typed:
-            prompt, results = typed[-1], []
-            attachments = [text for text in texts if text.startswith("<attachment ")]
+            prompt = typed[-1]
+            results = []
+            attachments = [each for each in texts if each.startswith("<attachment ")]
     return Exchange(prompt, attachments, results)
 
 
@@ -65,7 +62,8 @@ def play(scene: Scene, request: ModelRequest, results: list[Result]) -> Reply:
         reply = Reply("That is all for this one.")
     if request.body.get("thinking", {}).get("display") == "updates":
         reply.blocks = _as_a_current_model(reply)
-    size, new = len(json.dumps(request.body)) // 4, len(request.newest_turn) // 4
+    size = len(json.dumps(request.body)) // 4
+    new = len(request.newest_turn) // 4
     reply.usage |= {
         "input_tokens": 4,
         "cache_creation_input_tokens": new,

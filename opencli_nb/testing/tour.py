@@ -14,7 +14,7 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.conversation.model import Json
-from opencli_nb.testing.model import ModelRequest, Reply, tool_use
+from opencli_nb.testing import ModelRequest, Reply, tool_use
 from opencli_nb.testing.scenes import Result, Scene, play, read_exchange
 
 HELP = """\
@@ -162,9 +162,9 @@ class _Tour:
             ),
         )
         findings = re.findall(r"- \*\*.*", review.text)
-        yield (
-            Reply("\n".join(["The review found:\n", *findings])) if findings else _gives_up(review)
-        )
+        if not findings:
+            yield _gives_up(review)
+        yield Reply("\n".join(["The review found:\n", *findings]))
 
     def review(self) -> Scene:
         code = yield Reply(self._read("report.py"))
@@ -192,6 +192,6 @@ class _Tour:
         if "accountant" in answer.text:
             summary += f"\n{_table(lines)}\n"
         path = self._shop / "summary.md"
-        yield Reply(self._read(path.name)) if path.exists() else Reply(self._read("README.md"))
+        yield Reply(self._read(path.name if path.exists() else "README.md"))
         written = yield Reply(tool_use("Write", file_path=str(path), content=summary))
         yield _gives_up(written) if written.failed else Reply("It is in `shop/summary.md`.")

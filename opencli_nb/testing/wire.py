@@ -1,4 +1,4 @@
-"""What Anthropic's Messages API puts on the wire: streams, errors and headers."""
+"""What Anthropic's Messages API puts on the wire: blocks, streams, errors and headers."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 import time
 import uuid
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from opencli_nb.conversation.model import Json
 
@@ -27,13 +27,52 @@ _LIMIT_HEADER = "anthropic-ratelimit-unified"
 _WARNING_FROM = 0.9
 
 
+def text(value: str) -> Json:
+    """Words for the user.
+
+    Args:
+        value: The words.
+    """
+    return {"type": "text", "text": value}
+
+
+def thinking(value: str = "") -> Json:
+    """Reasoning.
+
+    Args:
+        value: Its summary. Current models hide their reasoning, and send this block empty.
+    """
+    return {"type": "thinking", "thinking": value, "signature": "c3R1Yg=="}
+
+
+def commentary(value: str) -> Json:
+    """Words between tool calls, which current models send as a `thinking` block.
+
+    Args:
+        value: The words.
+    """
+    return thinking(value)
+
+
+def tool_use(tool: str, /, **arguments: Any) -> Json:
+    """A call that Claude Code will really make.
+
+    Args:
+        tool: Its name, such as "Bash".
+        **arguments: Its input.
+    """
+    return {"type": "tool_use", "name": tool, "input": arguments}
+
+
 def plan_limits(
     five_hour: float = 0.0, seven_day: float = 0.0, *, resets_at: float | None = None
 ) -> dict[str, str]:
     """The headers that tell a subscriber how much of each window is used, from 0 to 1.
 
-    At 1 they say that the request was refused, so send them with `status=429`. `resets_at` is
-    when the fuller window starts again, in seconds since the epoch.
+    Args:
+        five_hour: At 1 they say that the request was refused, so send them with `status=429`.
+        seven_day: The same for the week.
+        resets_at: When the fuller window starts again, in seconds since the epoch.
     """
     now = time.time()
     windows = {
@@ -116,10 +155,8 @@ def _deltas(delta_type: str, key: str, value: str) -> list[Json]:
 
 
 def error(status: int, message: str) -> Json:
-    return {
-        "type": "error",
-        "error": {"type": ERROR_TYPES.get(status, "api_error"), "message": message},
-    }
+    kind = ERROR_TYPES.get(status, "api_error")
+    return {"type": "error", "error": {"type": kind, "message": message}}
 
 
 def with_new_id(block: Json) -> Json:

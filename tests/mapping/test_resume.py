@@ -22,7 +22,7 @@ from opencli_nb import places
 from opencli_nb.mapping import checkpoint as map_checkpoint
 from opencli_nb.mapping import resume as map_resume
 from opencli_nb.mapping.folders import changes_since, look_at
-from opencli_nb.testing import Reply, demo_messy_data, plan_limits, tool_use
+from opencli_nb.testing import Reply, demo_notebooks, plan_limits, tool_use
 from tests.kernels import Kernel
 
 PROMPT = "Row: {value}"
@@ -250,7 +250,7 @@ def test_assign_labels_every_row_whatever_the_index(script):
 
 
 def test_the_example_notebooks_map_cell_can_run_twice(model, folder):
-    model.respond = demo_messy_data.respond
+    model.respond = demo_notebooks.respond
     notebooks = places.shipped("notebooks")
     cells = nbformat.read(notebooks / "messy-data.ipynb", 4).cells
     (cell,) = [cell.source for cell in cells if "oc.map(" in cell.source]

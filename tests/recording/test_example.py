@@ -15,7 +15,7 @@ from unittest import mock
 
 import opencli_nb as oc
 from opencli_nb import places
-from opencli_nb.testing import ScriptedModel, demo_invoices
+from opencli_nb.testing import ScriptedModel, demo_notebooks
 from opencli_nb.testing.environment import scratch_environment
 
 NOTEBOOKS = places.shipped("notebooks")
@@ -45,14 +45,14 @@ def test_the_example_replays_with_no_model_and_verifies_against_its_script(
     assert "Its model was scripted." in names["check"].record.replayed.checked
 
     monkeypatch.delenv("OPENCLI_NB_REPLAY")
-    model.respond = demo_invoices.respond
+    model.respond = demo_notebooks.respond
     assert names["run"].verify(mode="allow-all").same.tolist() == [True] * 3
 
 
 def record():
     with (
         tempfile.TemporaryDirectory() as root,
-        ScriptedModel(respond=demo_invoices.respond) as model,
+        ScriptedModel(respond=demo_notebooks.respond) as model,
     ):
         home, folder = Path(root, "home"), Path(root, "notebooks")
         home.mkdir(), folder.mkdir()
