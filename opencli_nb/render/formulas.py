@@ -10,9 +10,7 @@ import bisect
 import functools
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
-
-from markdown_it import MarkdownIt
+from typing import Any, Literal, NamedTuple
 
 LONGEST_FORMULA = 5_000  # characters
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -52,7 +50,6 @@ _TWO_WORDS = re.compile(rf"(?<![\w{{])(?!{_NO_WORD})[a-z]{{2,}}+,?\s+(?!{_NO_WOR
 # What stands between the dollars of `$HOME/$USER` or `Price ($) and tax ($)` is only half a thing.
 _LOOSE_END = re.compile(r"""^[)\],;:/"'*]|(?<![\^_\\])[-–/:_,;(\["=+*]$""")
 _WORD_GOES_ON = re.compile(r"(?!(?:th|st|nd|rd|s)\b)[A-Za-z0-9{($]")  # but `$n$th` is a formula
-_BLOCK_PARSER = MarkdownIt("js-default", {"maxNesting": 24}).disable(["inline", "text_join"])
 
 Kind = Literal["inline", "display", "unfinished", "dollar"]
 
@@ -130,8 +127,15 @@ def _code_edges(text: str) -> list[int]:
     if not any(sign in text for sign in ("```", "~~~", "    ", "\t")):
         return []
     starts = [*line_starts(text), len(text)]
-    blocks = (block for block in _BLOCK_PARSER.parse(text) if block.tag == "code")
+    blocks = (block for block in _block_parser().parse(text) if block.tag == "code")
     return [starts[line] for block in blocks for line in block.map or ()]
+
+
+@functools.cache
+def _block_parser() -> Any:
+    from markdown_it import MarkdownIt  # slow to load
+
+    return MarkdownIt("js-default", {"maxNesting": 24}).disable(["inline", "text_join"])
 
 
 def _formula_at(token: re.Match[str]) -> Formula | None:

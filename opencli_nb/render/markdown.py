@@ -6,16 +6,18 @@ import functools
 import re
 from collections.abc import Sequence
 from html import escape
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import nh3
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
 
 from opencli_nb.render.code import TOKEN_CLASSES, code_html
 from opencli_nb.render.formulas import MARK, Formula, Marked, line_starts, set_aside
 from opencli_nb.render.mathml import formula_html, typeset
 from opencli_nb.text import encodable
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 MARKDOWN_LIMIT = 300_000  # characters; longer text is shown as it is
 
@@ -94,7 +96,7 @@ def _parse(text: str) -> tuple[list[Token], Marked] | None:
     if len(text) > MARKDOWN_LIMIT:
         return None
     marked = set_aside(text)
-    tokens = _PARSER.parse(marked.text)
+    tokens = _parser().parse(marked.text)
     if any(token.level >= _MAX_NESTING - 1 for token in tokens):
         return None
     return tokens, marked
@@ -107,7 +109,7 @@ def _verbatim(text: str) -> str:
 def _render(tokens: list[Token], marked: Marked, *, highlight: bool) -> str:
     marked = Marked(marked.text, list(marked.formulas))  # blocks of `math` code are added
     context = {"highlight": highlight, "marked": marked}
-    html = _PARSER.renderer.render(tokens, _PARSER.options, context)
+    html = _parser().renderer.render(tokens, _parser().options, context)
     html = _CHECKBOX.sub(lambda box: f"<li>{box[1] or ''}{'☐' if box[2] == ' ' else '☑'} ", html)
     if not marked.formulas:
         return _CLEANER.clean(encodable(html))
@@ -173,10 +175,15 @@ def _anchor(address: str) -> str:
     return f'<a{href} title="{escape(address[:500])}">'
 
 
-# This preset escapes raw HTML.
-_PARSER = MarkdownIt("js-default", {"breaks": True, "maxNesting": _MAX_NESTING})
-_PARSER.add_render_rule("text", _text)
-_PARSER.add_render_rule("fence", _code)
-_PARSER.add_render_rule("code_block", _code)
-_PARSER.add_render_rule("link_open", _link)
-_PARSER.add_render_rule("image", _image)
+@functools.cache
+def _parser() -> MarkdownIt:
+    from markdown_it import MarkdownIt  # slow to load, and an empty chat needs none
+
+    # This preset escapes raw HTML.
+    parser = MarkdownIt("js-default", {"breaks": True, "maxNesting": _MAX_NESTING})
+    parser.add_render_rule("text", _text)
+    parser.add_render_rule("fence", _code)
+    parser.add_render_rule("code_block", _code)
+    parser.add_render_rule("link_open", _link)
+    parser.add_render_rule("image", _image)
+    return parser
