@@ -36,7 +36,7 @@ class ChatOutput:
         self.cell = cell
         self.view = runner.call(ChatView, chat, self._push, layout, turn_id)
         self.view.showing = cell.on_a_page
-        self._copy = SavedCopy(chat, cell, self.view.turns, heading=layout == "chat")
+        self.copy = SavedCopy(self.view, cell)
         self._widget: ChatWidget | None = None
         self._display_id = ""
 
@@ -52,15 +52,12 @@ class ChatOutput:
             self.view.place = f"{self.chat.state.folder}:{self.cell.id}:{position}"
         _outputs.append(self)
         if self.cell.on_a_page:
-            saved_class = self._copy.css_class
+            saved_class = self.copy.css_class
             self._widget = ChatWidget(ChatCommand, self.view.handle, saved_class=saved_class)
             view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 1}
             self._display_id = self.cell.show({_WIDGET_VIEW: view, "text/plain": ""})
         if self.view.layout != "cards":
-            self._copy.show()
-
-    def save_now(self) -> None:
-        self._copy.refresh()
+            self.copy.show()
 
     def erase(self) -> None:
         self.cell.update(self._display_id, {"text/plain": ""})
@@ -69,7 +66,7 @@ class ChatOutput:
     def close(self) -> None:
         if self in _outputs:
             _outputs.remove(self)
-        self._copy.close()
+        self.copy.close()
         runner.soon(self.view.close)
         if self._widget:
             self._widget.close()

@@ -155,7 +155,7 @@ def _wait_in_view(chat: Chat, turn: Turn) -> None:
         raise
     finally:
         if cell.attended:
-            output.save_now()
+            output.copy.refresh()
         else:
             output.show()  # once and finished, as nbval compares no updates
 

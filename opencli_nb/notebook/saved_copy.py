@@ -10,7 +10,6 @@ import asyncio
 import secrets
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from html import escape
 
 from msgspec.structs import replace
@@ -26,6 +25,7 @@ from opencli_nb.render import words
 from opencli_nb.render.elements import Look
 from opencli_nb.render.html import framed, stylesheet, turn_html
 from opencli_nb.text import encodable
+from opencli_nb.views.chat.view import ChatView
 
 OUTPUT_LIMIT = 4_000  # characters of each output or diff
 SIZE_LIMIT = 4_000_000  # characters of HTML; older turns are left out
@@ -39,35 +39,33 @@ _HIDE_DEAD_WIDGET = (
 )
 
 
-@dataclass(eq=False)
 class SavedCopy:
-    chat: protocol.Owner
-    cell: Cell
-    turns: Callable[[], list[Turn]]
-    heading: bool
-
-    def __post_init__(self) -> None:
+    def __init__(self, view: ChatView, cell: Cell) -> None:
+        self._view = view
+        self._cell = cell
+        self._heading = view.layout == "chat"
         self.css_class = f"oc-saved-{secrets.token_hex(4)}"  # the live view hides it by this
         self._display_id: str | None = None
         self._shown: Json = {}
         self._drawn: dict[str, tuple[Turn, str]] = {}
         self._drawing = threading.Lock()
-        self._title = self.chat.state.title
+        self._title = view.chat.state.title
         self._timer: asyncio.TimerHandle | None = None
         self._unsubscribe: Callable[[], None] = lambda: None
 
     def show(self) -> None:
         """Add the output, and keep it current."""
-        self._unsubscribe = self.chat.subscribe(self._on_event)
+        self._unsubscribe = self._view.chat.subscribe(self._on_event)
         with self._drawing:
             self._shown = self._bundle()
-            self._display_id = self.cell.show(self._shown)
+            self._display_id = self._cell.show(self._shown)
 
     def refresh(self) -> None:
         with self._drawing:
-            if self._display_id and (bundle := self._bundle()) != self._shown:
+            bundle = self._bundle() if self._display_id else self._shown
+            if self._display_id and bundle != self._shown:
                 self._shown = bundle
-                self.cell.update(self._display_id, bundle)
+                self._cell.update(self._display_id, bundle)
 
     def close(self) -> None:
         self._unsubscribe()
@@ -76,7 +74,7 @@ class SavedCopy:
     def _on_event(self, event: protocol.Event) -> None:
         if not self._outdates_the_copy(event):
             return
-        if not self.cell.on_a_page:
+        if not self._cell.on_a_page:
             self.refresh()  # the kernel may be gone right after the cell that waits for this turn
         elif not self._timer:
             self._timer = asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._refresh_apart)
@@ -85,12 +83,12 @@ class SavedCopy:
         match event:
             case protocol.StateChanged(state) if state.title != self._title:
                 self._title = state.title
-                return self.heading
+                return self._heading
             case protocol.TurnRemoved(turn):
                 return turn.finished
             case protocol.TurnChanged(turn=Turn(id=turn_id)) | protocol.StepChanged(turn_id):
-                is_over = self.chat.turn(turn_id).finished
-                return is_over and any(turn.id == turn_id for turn in self.turns())
+                is_over = self._view.chat.turn(turn_id).finished
+                return is_over and any(turn.id == turn_id for turn in self._view.turns())
         return False
 
     def _refresh_apart(self) -> None:
@@ -98,23 +96,23 @@ class SavedCopy:
         asyncio.get_running_loop().run_in_executor(None, self.refresh)
 
     def _bundle(self) -> Json:
-        finished = sum(turn.finished for turn in self.turns())
+        finished = sum(turn.finished for turn in self._view.turns())
         try:
             html, text = self._draw()
         except OpencliError as error:  # the patterns cannot be read, so nothing can be masked
             text = f"This chat is not saved in the notebook. {error}"
             html = escape(text)
         style = f"<style>{stylesheet()}{_HIDE_DEAD_WIDGET}</style>"
-        classes = f"oc-saved {self.css_class}{'' if self.heading else ' oc-in-cell'}"
+        classes = f"oc-saved {self.css_class}{'' if self._heading else ' oc-in-cell'}"
         return {
             "text/html": f'<div class="{classes}" data-finished="{finished}">{style}{html}</div>',
             "text/plain": encodable(text),
         }
 
     def _draw(self) -> tuple[str, str]:
-        turns = self.turns()
+        turns = self._view.turns()
         redactor = Redactor()
-        conversation = self.chat.conversation
+        conversation = self._view.chat.conversation
         shared = without_private(turns[-MOST_TURNS:], conversation.folder)
         masked = redactor.value(replace(conversation, turns=shared))
         look = Look(masked.folder, limit=OUTPUT_LIMIT)
@@ -138,6 +136,6 @@ class SavedCopy:
         elif "[masked:" in with_tilde(body):
             body += f'<p class="oc-notice">{escape(str(redactor.report))}</p>'
         answer = (masked.turns[-1].text or masked.turns[-1].error) if masked.turns else ""
-        text = f"Chat: {masked.title or 'no messages yet'}" if self.heading else answer
-        html = framed(body, masked, heading=self.heading)
+        text = f"Chat: {masked.title or 'no messages yet'}" if self._heading else answer
+        html = framed(body, masked, heading=self._heading)
         return with_tilde(html), with_tilde(text)

@@ -3,18 +3,25 @@ import json
 
 import msgspec
 import pytest
+from bs4 import BeautifulSoup
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import inspect
 
+from opencli_nb.chat import protocol as owner
 from opencli_nb.chat.messages import Command, Message, decoded
+from opencli_nb.conversation.model import Change, Step, Turn
+from opencli_nb.conversation.requests import Allow, Deny, Grant, Request
 from opencli_nb.errors import OpencliError
+from opencli_nb.render.cards import banners_html, card_html
+from opencli_nb.render.live import FIRST_LIMIT, LiveThread
 from opencli_nb.views import calls, updates
 from opencli_nb.views.chat.protocol import ChatCommand
 from opencli_nb.views.protocol import FromPage, LastNumber, NumberedUpdate
 from scripts.protocol_types import declarations
 
-STRUCTS = [kind for kind in declarations().classes.values() if issubclass(kind, msgspec.Struct)]
+KINDS = dict.fromkeys([*declarations().classes.values(), *filter(callable, vars(owner).values())])
+STRUCTS = [kind for kind in KINDS if isinstance(kind, msgspec.StructMeta)]
 MESSAGES = [kind for kind in STRUCTS if issubclass(kind, Message)]
 TEXT = st.text(st.characters(exclude_categories=()), max_size=8)  # half an emoji too
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
@@ -43,6 +50,8 @@ def values_of(kind):
             return st.sampled_from(kind.values)
         case inspect.UnionType():
             return st.one_of(*map(values_of, kind.types))
+        case inspect.Metadata():
+            return values_of(kind.type)
         case inspect.ListType():
             return st.lists(values_of(kind.item_type), max_size=2)
         case inspect.VarTupleType():
@@ -82,6 +91,41 @@ def test_anything_else_gets_the_clear_error(case):
             assert isinstance(decoded(data, expected), expected)
         except OpencliError as error:
             assert str(error).encode().startswith(b"That message was not understood: ")
+
+
+def commands_in(html):
+    buttons = BeautifulSoup(html, "html.parser").find_all("button")
+    expected = ChatCommand | owner.Revert | owner.UndoRevert  # the page wraps these two
+    return [decoded(json.loads(button["data-command"]), expected) for button in buttons]
+
+
+def test_every_button_carries_a_command_that_the_view_takes():
+    request = Request(id="r", kind="command", tool="Bash", input={})
+    step = Step(id="s", kind="tool", output="x" * (FIRST_LIMIT + 1), request=request)
+    changes = [Change(path=name, action="added", reverted=name == "a") for name in "ab"]
+    turns = [
+        Turn(id="failed", prompt="Go", steps=[step], changes=changes, error="No."),
+        Turn(id="queued", prompt="Go", status="queued"),
+        Turn(id="unsent", prompt="Go", status="stopped"),
+    ]
+    html = "".join(part.html for turn in turns for part in LiveThread().draw(turn))
+    commands = commands_in(html + banners_html([], ["hooks"]))
+    names = "Expand Reconsider Revert SendAgain TakeBack TrustFolder UndoRevert"
+    assert {type(command).__name__ for command in commands} == set(names.split())
+    assert owner.Revert("failed", ["b"]) in commands
+
+
+@pytest.mark.parametrize(("kind", "outside"), [("command", False), ("network", True)])
+def test_only_a_card_that_warns_of_it_lets_a_step_out_of_the_sandbox(kind, outside):
+    request = Request(id="r", kind=kind, tool="Bash", input={}, grants=[Grant("Bash", "ls")])
+    decisions = [Allow(outside=outside), Allow(outside=outside, remember=True), Deny()]
+    assert commands_in(card_html(request, "/")) == [owner.Answer("r", one) for one in decisions]
+
+
+@pytest.mark.parametrize("command", [owner.Delete(), owner.SetSecrets([]), owner.Send("Go")])
+def test_a_page_can_send_an_owner_only_what_is_listed(command):
+    with pytest.raises(OpencliError, match="Invalid value"):
+        decoded(travelled(command), ChatCommand)
 
 
 class Add(Command[int]):

@@ -12,16 +12,16 @@ import { Remark, StatusLine } from "./status-line.js";
 import { Updates } from "../shared/updates.js";
 
 /** @typedef {import("../shared/channel.js").Ask<Protocol.ChatCommand>} Ask */
-/** @typedef {Protocol.ChatCommand | Protocol.ReportInWords["command"]} Wish of a button */
+/** @typedef {Protocol.ChatCommand | Protocol.ReportInWords["command"]} Wanted what a button asks for */
 
 /**
  * @typedef {object} Actions
  * @property {Ask} ask
- * @property {(command: Wish) => Promise<boolean>} act shows the outcome itself
+ * @property {(command: Wanted) => Promise<boolean>} act shows the outcome itself
  * @property {(text: string, failed?: boolean) => void} say
  */
 
-/** @type {Wish["type"][]} */
+/** @type {Wanted["type"][]} */
 const MOVES_THE_CHAT_ON = ["SendDraft", "SendAgain", "Reconsider", "Answer"];
 
 export const PATIENCE_MS = 5000;
@@ -223,10 +223,10 @@ export class ChatView {
     event.preventDefault();
     // The second half of a double click would land on whatever came next, such as another card.
     if (event.detail > 1 || pressed.ariaBusy) return;
-    /** @type {Wish} */
+    /** @type {Wanted} */
     const command = JSON.parse(pressed.dataset.command ?? "");
-    if (command.type === "Answer" && pressed.form && !fillIn(pressed.form, command.decision))
-      return;
+    const card = pressed.form;
+    if (card && command.type === "Answer" && !fillIn(card, command.decision)) return;
     pressed.ariaBusy = "true";
     await this.#act(command);
     pressed.ariaBusy = null;
@@ -251,7 +251,7 @@ export class ChatView {
   };
 
   /**
-   * @param {Wish} command
+   * @param {Wanted} command
    * @returns {Promise<string | undefined>} what to tell the person
    */
   async #carryOut(command) {

@@ -97,7 +97,8 @@ export class Channel {
     if (!waiting) return;
     clearTimeout(waiting.timer);
     waiting.timer = setTimeout(() => {
-      this.#inquireAfter(id, Math.min(2 * delay, LONGEST_INQUIRY_MS));
+      const longer = Math.max(FIRST_INQUIRY_MS, 2 * delay);
+      this.#inquireAfter(id, Math.min(longer, LONGEST_INQUIRY_MS));
       this.#send({ type: "Inquire", id });
     }, delay);
   }
@@ -113,10 +114,7 @@ export class Channel {
   /** @type {(kernel: unknown, status: string) => void} */
   #onConnection = (_, status) => {
     if (status !== "connected") return;
-    for (const id of this.#waiting.keys()) {
-      this.#inquireAfter(id, FIRST_INQUIRY_MS);
-      this.#send({ type: "Inquire", id });
-    }
+    for (const id of this.#waiting.keys()) this.#inquireAfter(id, 0);
     this.#onReconnect?.();
   };
 

@@ -6,7 +6,6 @@ from asyncio import gather, to_thread
 from pathlib import Path
 
 from opencli_nb.chat.protocol import Describe, Owner, reply_to
-from opencli_nb.conversation.model import Turn
 from opencli_nb.file_changes.chat_changes import changes_by_file
 from opencli_nb.file_changes.git_state import changes_since_commit, git_state
 from opencli_nb.file_changes.store import store_path
@@ -35,20 +34,17 @@ async def about_the_agent(chat: Owner) -> dict[str, str]:
 
 
 async def about_the_work(chat: Owner, *, since_commit: bool) -> dict[str, str]:
-    turns = chat.conversation.turns
-    if since_commit:
-        changes = await to_thread(_since_commit, chat.state.folder)
-    else:
-        changes = await to_thread(_by_this_chat, list(turns), chat.state.folder)
-    return {"changes": encodable(changes), "output": encodable(panel.commands_html(turns))}
+    folder = chat.state.folder
+    turns = list(chat.conversation.turns)
 
+    def changes_html() -> str:
+        if not since_commit:
+            changes = changes_by_file(turns, store_path(folder.resolve()))
+            return panel.changes_html(changes, "No files changed yet.")
+        if git_state(folder) is None:
+            return panel.changes_html([], "This folder is not in a git repository.")
+        changes = changes_since_commit(folder)
+        return panel.changes_html(changes, "Nothing differs from the last commit.")
 
-def _by_this_chat(turns: list[Turn], folder: Path) -> str:
-    changes = changes_by_file(turns, store_path(folder.resolve()))
-    return panel.changes_html(changes, "No files changed yet.")
-
-
-def _since_commit(folder: Path) -> str:
-    if git_state(folder) is None:
-        return panel.changes_html([], "This folder is not in a git repository.")
-    return panel.changes_html(changes_since_commit(folder), "Nothing differs from the last commit.")
+    shown = await to_thread(changes_html)
+    return {"changes": encodable(shown), "output": encodable(panel.commands_html(turns))}

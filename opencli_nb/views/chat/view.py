@@ -75,7 +75,8 @@ class ChatView:
             case protocol.GetChat():
                 return self._snapshot()
             case protocol.ShowEarlier():
-                self._wants_earlier = self._state_is_stale = True
+                self._wants_earlier = True
+                self._state_is_stale = True
                 self._updates.flush()
             case protocol.Expand(key):
                 if turn_id := self._thread.expand(key):
