@@ -40,7 +40,22 @@ class Grant(Struct, frozen=True):
 
 
 class Request(Struct, kw_only=True, omit_defaults=True):
-    """Something that needs a person's say before it happens."""
+    """Something that needs a person's say before it happens.
+
+    Args:
+        id: What `Chat.answer` takes.
+        kind: What is asked for, such as "command" or "edit".
+        tool: The tool's name.
+        input: The tool's arguments.
+        tool_use_id: The id of the step that asks.
+        agent_id: Set if a subagent asks.
+        reason: Why Claude Code asks, if it says.
+        diff: What an edit would change.
+        unrestorable: Files that it names, and that a revert could not bring back.
+        grants: What "Allow for this chat" covers; empty where that is not offered.
+        sandboxed: It is a command that runs in the sandbox, unless the answer takes it out.
+        gpu_outside: And this machine has a GPU, which it could use only there.
+    """
 
     id: str
     kind: RequestKind
@@ -49,11 +64,11 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     tool_use_id: str | None = None
     agent_id: str | None = None
     reason: str = ""
-    diff: str = ""  # what an edit would change
-    unrestorable: list[str] = []  # files that it names, and that a revert could not bring back
-    grants: list[Grant] = []  # what "Allow for this chat" covers; empty where it is not offered
-    sandboxed: bool = False  # a command that runs in the sandbox, unless the answer takes it out
-    gpu_outside: bool = False  # and this machine has a GPU, which it could use only there
+    diff: str = ""
+    unrestorable: list[str] = []
+    grants: list[Grant] = []
+    sandboxed: bool = False
+    gpu_outside: bool = False
 
     @property
     def call(self) -> ToolCall:
@@ -64,9 +79,11 @@ class Request(Struct, kw_only=True, omit_defaults=True):
 class Allow(Struct, frozen=True, kw_only=True, tag=True):
     """Approve a request.
 
-    A request to leave the sandbox or reach the network needs `outside=True`. `unsandboxed=True`
-    runs a command outside the sandbox though it did not ask to. `remember` keeps the request's
-    grants for the chat. `answers` maps the text of each question to its answer.
+    Args:
+        outside: Needed for a request to leave the sandbox or to reach the network.
+        unsandboxed: Run a command outside the sandbox though it did not ask to.
+        remember: Keep the request's grants for the chat.
+        answers: For a question, the answer to each by its text.
     """
 
     outside: bool = False
@@ -76,7 +93,11 @@ class Allow(Struct, frozen=True, kw_only=True, tag=True):
 
 
 class Deny(Struct, frozen=True, tag=True):
-    """Refuse a request. The agent is told the reason."""
+    """Refuse a request.
+
+    Args:
+        reason: What the agent is told.
+    """
 
     reason: str = ""
 

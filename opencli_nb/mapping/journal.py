@@ -138,5 +138,5 @@ class FunctionInputs:
 
     @cached_property
     def _reads(self) -> Reads:
-        inputs = Inputs(Path.cwd().resolve(), (), whole_folder=False)
+        inputs = Inputs(Path.cwd().resolve(), ())
         return Reads(inputs, notebook=None, instructions=False)

@@ -18,6 +18,7 @@ from opencli_nb.file_changes.store import LARGEST_COPY, MB
 from opencli_nb.file_changes.walk import RECORDING_HEADER, SKIPPED_FOLDERS
 
 VERSION = 2
+PREVIOUS = "previous"  # the folder, in a recording, of those that it replaced
 MOST_TURNS = 50_000
 MOST_OUTPUTS = 50_000  # files that one turn writes
 MOST_READS = 5_000  # files, folders and patterns that one turn read, besides the folder's own

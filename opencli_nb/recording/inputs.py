@@ -27,11 +27,8 @@ _PERSONAL = (".claude/settings.local.json", "CLAUDE.local.md")
 class Inputs:
     """The folder's files and `named` paths. A named `!pattern` leaves matching files out."""
 
-    def __init__(
-        self, folder: Path, named: Iterable[str | os.PathLike[str]], *, whole_folder: bool = True
-    ) -> None:
+    def __init__(self, folder: Path, named: Iterable[str | os.PathLike[str]]) -> None:
         self.folder = folder
-        self.whole_folder = whole_folder
         self.recordings: list[Path] = []  # those in the folder, at the last scan
         self.named: dict[str, Path] = {}
         self.patterns: list[str] = []
@@ -51,7 +48,7 @@ class Inputs:
 
     def scan(self) -> Hashes:
         try:
-            hashes = self._folder_hashes() if self.whole_folder else {}
+            hashes = self._folder_hashes()
             for name, path in self.named.items():
                 hashes |= _hashes_at(path, name)
         except TooManyFiles as error:

@@ -22,7 +22,15 @@ from opencli_nb.logs import swallowing
 from opencli_nb.masking.redaction import Redactor
 from opencli_nb.recording import format
 from opencli_nb.recording.copies import Copier
-from opencli_nb.recording.format import Header, Key, OutputFile, RecordedTurn, digest, turn_name
+from opencli_nb.recording.format import (
+    PREVIOUS,
+    Header,
+    Key,
+    OutputFile,
+    RecordedTurn,
+    digest,
+    turn_name,
+)
 from opencli_nb.recording.history import states_after
 from opencli_nb.recording.inputs import Hashes
 from opencli_nb.recording.notices import is_notice
@@ -31,7 +39,6 @@ from opencli_nb.recording.packing import hide_names, write_entries
 from opencli_nb.recording.portable import portable, portable_answer
 from opencli_nb.recording.recording import ATTRIBUTES, Entry, disarm, encoded, is_recording
 
-PREVIOUS = "previous"
 KEPT_PREVIOUS = 20
 
 

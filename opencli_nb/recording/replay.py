@@ -15,7 +15,7 @@ from opencli_nb.file_changes.git_state import git_state
 from opencli_nb.masking.redaction import Report, has_mask
 from opencli_nb.recording import obstacles, reasons
 from opencli_nb.recording.copies import files_report
-from opencli_nb.recording.format import VERSION, Key, RecordedTurn
+from opencli_nb.recording.format import PREVIOUS, VERSION, Key, RecordedTurn
 from opencli_nb.recording.history import History
 from opencli_nb.recording.inputs import Hashes, Inputs
 from opencli_nb.recording.notices import MASKED_ANSWER, is_notice, notify
@@ -24,7 +24,7 @@ from opencli_nb.recording.packing import write_entries
 from opencli_nb.recording.policy import replay_policy, why_only
 from opencli_nb.recording.portable import local
 from opencli_nb.recording.reads import Reads, ReadsCheck
-from opencli_nb.recording.recorder import PREVIOUS, Recorder, key_of
+from opencli_nb.recording.recorder import Recorder, key_of
 from opencli_nb.recording.recording import Recording, RecordingFiles, is_recording
 from opencli_nb.recording.replayed_changes import ReplayedSharing, replayed_changes
 from opencli_nb.text import name_some
@@ -55,14 +55,13 @@ class Replayer:
         replay: str = "auto",
         inputs: Iterable[str | os.PathLike[str]] = (),
         notebook: Path | None = None,
-        folder_inputs: bool = True,
         whole_answers: bool = False,
     ) -> None:
         self._folder = folder.resolve()
         self._notebook = notebook
         self._policy = replay_policy(replay, record)
-        self._inputs = Inputs(self._folder, inputs, whole_folder=folder_inputs)
-        self._reads = Reads(self._inputs, notebook, instructions=folder_inputs)
+        self._inputs = Inputs(self._folder, inputs)
+        self._reads = Reads(self._inputs, notebook, instructions=True)
         self._sharing = ReplayedSharing(self._folder)
         self._whole_answers = whole_answers
         self.path = _usable_folder(record.resolve(), self._folder)
@@ -169,7 +168,7 @@ class Replayer:
         if check.difference:
             return reasons.read_difference(check)
         plan = plan_outputs(recording, history, now, self._folder)
-        mode = options.get("mode") if self._inputs.whole_folder else "read"
+        mode = options.get("mode")
         if obstacles.writes_in_read_mode(recorded, mode):
             return "it changes files, which this chat may not"
         if obstacle := plan.obstacle():
@@ -240,7 +239,7 @@ class Replayer:
             old = self._recording.header if self._recording else None
             kept = history.turns[: history.position]
             self._recorder = Recorder(self.path, self._folder, kept, old)
-        repository = git_state(self._folder) if inputs.whole_folder else None
+        repository = git_state(self._folder)
         leftovers, reworked = history.left_by_replaced_turns(before)
         ignored = inputs.drivers(before, self._notebook)
         used_tools = any(step.kind == "tool" for step in turn.steps)

@@ -17,8 +17,8 @@ from opencli_nb.conversation.model import Conversation, Mode, Turn
 from opencli_nb.errors import ChatWarning, ReplayError
 from opencli_nb.masking.redaction import Report, has_mask
 from opencli_nb.masking.shown_text import shown_text
+from opencli_nb.recording.format import PREVIOUS
 from opencli_nb.recording.notices import MASKED_ANSWER
-from opencli_nb.recording.recorder import PREVIOUS
 from opencli_nb.recording.recording import Recording, is_recording
 
 if TYPE_CHECKING:
