@@ -22,7 +22,7 @@ from opencli_nb.saved.chats import load_turns
 from opencli_nb.saved.duties import RunRecord
 
 
-class Spent(NamedTuple):
+class CostAndTokens(NamedTuple):
     cost: float = 0
     unpriced: int = 0
     tokens: int = 0
@@ -85,10 +85,10 @@ class Period:
             return own[-1]
         return None
 
-    def spent_in(self, entry: Entry) -> Spent:
+    def spent_in(self, entry: Entry) -> CostAndTokens:
         responses = self._own_responses(entry)
         cost = sum(cost for _, cost, _ in responses)
-        return Spent(cost, sum(unpriced for _, _, unpriced in responses))
+        return CostAndTokens(cost, sum(unpriced for _, _, unpriced in responses))
 
     def edits_in(self, entry: Entry) -> list[TimedChange]:
         recent = (edit for edit in self._edits(entry) if edit.ended >= self._since)

@@ -14,7 +14,7 @@ from msgspec import structs
 
 from opencli_nb import places
 from opencli_nb.agent.claude_settings import user_settings
-from opencli_nb.briefing.period import Period, Spent, TimedChange, rows_of
+from opencli_nb.briefing.period import CostAndTokens, Period, TimedChange, rows_of
 from opencli_nb.catalog.catalog import Catalog
 from opencli_nb.catalog.columns import TOKEN_COLUMNS
 from opencli_nb.catalog.overview import AT_WORK, Entry, overview
@@ -78,7 +78,7 @@ def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
             _figure(open_todos, "open todo"),
             _figure(len(active), "conversation"),
             _figure(period.changed_files(), "changed file"),
-            (str(Spent(usage.cost_usd.sum(), int(usage.unpriced_tokens.sum()))), "spent"),
+            (str(CostAndTokens(usage.cost_usd.sum(), int(usage.unpriced_tokens.sum()))), "spent"),
         ],
         sections=[section for section in sections if section.items],
         summary=summary,
@@ -211,7 +211,7 @@ def _costs(usage: pd.DataFrame) -> Section:
     columns = ["cost_usd", "unpriced_tokens", *TOKEN_COLUMNS]
     sums = usage.groupby(usage["project"].fillna(""))[columns].sum().reset_index()
     spent = {
-        project: Spent(cost, unpriced, sum(tokens))
+        project: CostAndTokens(cost, unpriced, sum(tokens))
         for project, cost, unpriced, *tokens in rows_of(sums, "project", *columns)
     }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opencli_nb.agent.limits import Limits, Specialist
 from opencli_nb.briefing.brief import briefs_folder, summary_prompt, write_brief
-from opencli_nb.briefing.tools import Toolbox, sort_tools
+from opencli_nb.briefing.connector_tools import ConnectorTools, sort_tools
 from opencli_nb.chat.errand import Errand
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import this_program
@@ -32,25 +32,25 @@ def perform(run: ActiveRun) -> str:
     folder = briefs_folder() / "brief-summary"
     make_private_folder(folder)
     prompt = f"{summary_prompt()}\n\nThe rest of the brief:\n\n{write_brief()!r}"
-    errand, toolbox = _reading_errand(run, folder)
+    errand, tools = _reading_errand(run, folder)
     with errand:
         turn = errand.send(prompt)
         see_through(run, turn, errand.stop, lambda: errand.header.session_id)
-        late = [name for name in _names(errand.describe()) if name not in toolbox.servers]
+        late = [name for name in _names(errand.describe()) if name not in tools.servers]
     summary = turn.check().text
     note = f"Written by an agent at {local_time(time.time()):%H:%M}."
-    if missed := toolbox.unavailable + late:
+    if missed := tools.unavailable + late:
         note += f" It could not connect to {', '.join(missed)}."
     write_brief(summary, note)
     return summary
 
 
-def _reading_errand(run: ActiveRun, folder: Path) -> tuple[Errand, Toolbox]:
+def _reading_errand(run: ActiveRun, folder: Path) -> tuple[Errand, ConnectorTools]:
     """A started errand that is offered no tool but those that read.
 
     Tools can only be hidden when a process starts, so the first one is just asked what it has.
     """
-    known = Toolbox()
+    known = ConnectorTools()
     for start in range(_STARTS):
         specialist = Specialist(
             system_prompt=_ROLE,
@@ -74,11 +74,13 @@ def _reading_errand(run: ActiveRun, folder: Path) -> tuple[Errand, Toolbox]:
         errand.close()
         hidden = known.others | found.others
         reading = (known.reading | found.reading) - hidden
-        known = Toolbox(reading, hidden, found.unavailable, found.servers)
+        known = ConnectorTools(reading, hidden, found.unavailable, found.servers)
     raise OpencliError("The connectors' tools kept changing, so none could be trusted. Try again.")
 
 
-def _connected_tools(errand: Errand, run: ActiveRun, known: Toolbox, *, first: bool) -> Toolbox:
+def _connected_tools(
+    errand: Errand, run: ActiveRun, known: ConnectorTools, *, first: bool
+) -> ConnectorTools:
     """Wait until all are listed, which those of claude.ai are not at once, and have connected."""
     details = errand.describe()
     began = time.monotonic()

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
 VERSION = 1
 TIME_LIMIT = 4 * 60
 MOST = 300  # what a model can answer for, well within the time limit
-LONGEST_TITLE, LONGEST_GROUP = 80, 40
+LONGEST_TITLE = 80
+LONGEST_GROUP = 40
 UNDOS_KEPT = 20
 _TIDIER = Specialist(
     system_prompt=(
@@ -71,20 +72,20 @@ class Proposal(Struct):
     group: str
 
 
-class _Edit(Struct):
+class _LabelEdit(Struct):
     session_id: str
     field: str
     before: str
     after: str
 
 
-class _Applied(Struct):
+class _AppliedTidying(Struct):
     tidying: str
-    edits: list[_Edit]
+    edits: list[_LabelEdit]
 
 
-class _History(Versioned):
-    applied: list[_Applied]
+class _UndoHistory(Versioned):
+    applied: list[_AppliedTidying]
 
 
 class Tidying:
@@ -103,24 +104,23 @@ class Tidying:
         from opencli_nb.masking.shown_tables import shown_table
 
         rows = map(structs.astuple, self.proposals)
-        return shown_table(
-            pd.DataFrame(rows, columns=list(Proposal.__struct_fields__), dtype="string")
-        )
+        columns = list(Proposal.__struct_fields__)
+        return shown_table(pd.DataFrame(rows, columns=columns, dtype="string"))
 
     def apply(self, session_ids: str | Iterable[str] | None = None) -> int:
         """Apply all the proposals, or some. Returns how many conversations changed."""
         chosen = self._chosen(session_ids)
+        edits = []
         with editing_labels() as labels:
-            edits = [
-                _Edit(proposal.session_id, field, before, after)
-                for proposal in chosen
-                for field, after in (("tidy_title", proposal.new_title), ("group", proposal.group))
-                if after and (before := getattr(labels[proposal.session_id], field)) != after
-            ]
-            for edit in edits:
-                setattr(labels[edit.session_id], edit.field, edit.after)
+            for proposal in chosen:
+                label = labels[proposal.session_id]
+                for field, after in (("tidy_title", proposal.new_title), ("group", proposal.group)):
+                    before = getattr(label, field)
+                    if after and after != before:
+                        setattr(label, field, after)
+                        edits.append(_LabelEdit(proposal.session_id, field, before, after))
             if edits:
-                _write_history([*_read_history(), _Applied(self._id, edits)][-UNDOS_KEPT:])
+                _write_history([*_read_history(), _AppliedTidying(self._id, edits)][-UNDOS_KEPT:])
         registry.titles_changed()
         return len({edit.session_id for edit in edits})
 
@@ -164,9 +164,11 @@ class Tidying:
 
 
 def tidy(*, days: float | None = None, model: str | None = None) -> Tidying:
-    """Propose groups and titles for the dashboard's conversations, or those of the last `days`.
+    """Propose groups and titles. Only titles and the names of project folders are sent.
 
-    Only titles and the names of project folders are sent.
+    Args:
+        days: How far back to go, if not as far as the dashboard does.
+        model: The model to ask, if not Claude Code's default.
     """
     left_alone = {None, *(run.session_id for run in read_all_runs())}  # duties have their place
     entries = [entry for entry in overview(days) if entry.session_id not in left_alone]
@@ -200,21 +202,16 @@ def can_undo_tidy() -> bool:
 
 def _proposals(answer: Json, sent: dict[int, Entry]) -> list[Proposal]:
     """Made-up numbers are dropped, and one that is given twice counts once."""
-    unplaced, proposals = dict(sent), []
+    unplaced = dict(sent)
+    proposals = []
     for group in answer["groups"]:
+        name = one_line(group["name"])[:LONGEST_GROUP]
         for member in group["conversations"]:
             if entry := unplaced.pop(member["number"], None):
                 title = one_line(member.get("new_title", ""))[:LONGEST_TITLE]
-                stays = entry.titled_by_user or title == entry.title
-                proposals.append(
-                    Proposal(
-                        session_id=str(entry.session_id),
-                        project=entry.project,
-                        title=entry.title,
-                        new_title="" if stays else title,
-                        group=one_line(group["name"])[:LONGEST_GROUP],
-                    )
-                )
+                if entry.titled_by_user or title == entry.title:
+                    title = ""
+                proposals.append(Proposal(entry.label_key, entry.project, entry.title, title, name))
     return proposals
 
 
@@ -235,7 +232,7 @@ def _undo(tidying: str) -> int:
     return len(restored)
 
 
-def _take_back_copies(edits: list[_Edit]) -> None:
+def _take_back_copies(edits: list[_LabelEdit]) -> None:
     """A chat that was saved at version 1 of its format may have tidying's title as its own."""
     given = {(edit.session_id, edit.after) for edit in edits if edit.field == "tidy_title"}
     for header in list_chats():
@@ -247,11 +244,11 @@ def _history_path() -> Path:
     return places.state_home() / "tidy-undo.json"
 
 
-def _read_history() -> list[_Applied]:
-    history = read_stored(_history_path(), _History, VERSION)
+def _read_history() -> list[_AppliedTidying]:
+    history = read_stored(_history_path(), _UndoHistory, VERSION)
     return history.applied if history else []
 
 
-def _write_history(applied: list[_Applied]) -> None:
+def _write_history(applied: list[_AppliedTidying]) -> None:
     """Call it while the labels are locked, which guards this file too."""
-    write_stored(_history_path(), _History(VERSION, applied))
+    write_stored(_history_path(), _UndoHistory(VERSION, applied))

@@ -28,8 +28,8 @@ AT_WORK = ("working", "approval")
 Outcome = Literal["", "done", "stopped", "failed"]  # empty while it works, or if it has no turn
 
 
-class Entry(Struct, kw_only=True, gc=False):
-    """One line of the list."""
+class Entry(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One line of the list. The dashboard's page is sent these."""
 
     key: str  # the chat's id, else the session's
     session_id: str | None = None
@@ -37,11 +37,11 @@ class Entry(Struct, kw_only=True, gc=False):
     chat_id: str | None = None
     title: str
     titled_by_user: bool = False
-    project: str = ""
-    status: Status = "resting"
+    project: str
+    status: Status
     guessed: bool = False
-    last_active: float = 0
-    last_answer: str = ""
+    last_active: float
+    last_answer: str
     outcome: Outcome = ""  # of the last turn
     error: str = ""
     open_todos: int = 0

@@ -12,8 +12,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.notebook.channel import MessageWidget
 from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
-from opencli_nb.views.dashboard.frames import frame_of, matching, picked_from
-from opencli_nb.views.dashboard.list_reader import ListReader
+from opencli_nb.views.dashboard.list_reader import ListReader, matching
 from opencli_nb.views.dashboard.protocol import DashboardCommand
 from opencli_nb.views.dashboard.view import DashboardView
 
@@ -47,7 +46,11 @@ class Dashboard(MessageWidget):
         for name, value in (("days", 1 if days is None else days), ("height", height)):
             if not isinstance(value, int | float) or not 0 < value < math.inf:
                 raise OpencliError(f"`{name}` must be a number above zero, not {value!r}.")
-        picked = None if rows is None else picked_from(rows)
+        picked = None
+        if rows is not None:
+            from opencli_nb.views.dashboard.frames import picked_from  # pandas is slow to import
+
+            picked = picked_from(rows)
         self._reader = ListReader(days, picked, background=background)
         self._view = DashboardView(
             self._reader, this_program(), lambda event: self._calls.push(event), height
@@ -57,18 +60,18 @@ class Dashboard(MessageWidget):
     @property
     def frame(self) -> pd.DataFrame:
         """The list as it is now, narrowed by what is typed in the search box."""
-        from opencli_nb.views.dashboard.totals import open_todos  # pandas is slow to import
+        from opencli_nb.views.dashboard import frames, totals
 
         search = self._view.search
         query = search.query.strip()
-        self._reader.open_todos = open_todos()
+        self._reader.open_todos = totals.open_todos()
         contents = self._reader.read()
         mentioned: set[str] = set()
         if query and search.full_text:
             found = self._reader.found = self._reader.find(query)
             mentioned = found.all_ids
             contents = self._reader.read(())
-        return frame_of(matching(contents.entries.values(), query, mentioned))
+        return frames.frame_of(matching(contents.entries.values(), query, mentioned))
 
     @property
     def selected(self) -> Chat | None:

@@ -83,7 +83,7 @@ export class TidyPane {
   }
 }
 
-/** @param {Protocol.TidyLine} proposal */
+/** @param {Protocol.Proposal} proposal */
 function proposalLine({ session_id, project, title, new_title }) {
   const titles = span("ocd-titles", new_title || title);
   if (new_title) titles.append(make("del", {}, title));

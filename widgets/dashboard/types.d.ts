@@ -1,6 +1,6 @@
 import type { Ask } from "../shared/channel.js";
 
-export type Row = Protocol.ListRow & { sortedAt: number; searchedText: string };
+export type Row = Protocol.Entry & { sortedAt: number; searchedText: string };
 export type Grouping = "status" | "project" | "department" | "group";
 /** Where a group's new chats go. */
 export type Place = Pick<Protocol.NewChat, "folder" | "department">;

@@ -55,11 +55,11 @@ def handle(command: protocol.DutiesCommand) -> object:
     return None
 
 
-def chat_of_run(name: str, run_id: str, program: Program) -> Session:
-    for run in Duty(name).history():
-        if run.id == run_id:
+def chat_of_run(command: protocol.OpenRun, program: Program) -> Session:
+    for run in Duty(command.duty).history():
+        if run.id == command.run:
             return chat_of(run, program)
-    raise OpencliError(f"That run of {name} is no longer kept.")
+    raise OpencliError(f"That run of {command.duty} is no longer kept.")
 
 
 def _save_department(form: protocol.SaveDepartment) -> None:

@@ -1,15 +1,14 @@
-"""The list as a DataFrame, a DataFrame as a list, and the search that narrows both."""
+"""The list as a DataFrame, and a DataFrame as a list."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+
+import pandas as pd
 
 from opencli_nb.catalog.overview import UNTITLED, Entry
 from opencli_nb.errors import OpencliError
-
-if TYPE_CHECKING:
-    import pandas as pd
+from opencli_nb.masking.shown_tables import shown_table
 
 _COLUMNS = {
     "session_id": "string",
@@ -32,22 +31,7 @@ _COLUMNS = {
 }
 
 
-def matching(entries: Iterable[Entry], query: str, mentioned_in: Collection[str]) -> list[Entry]:
-    """Those with every word in their title, project or last answer, or found by full text."""
-    wanted = query.lower().split()
-
-    def matches(entry: Entry) -> bool:
-        text = f"{entry.title}\n{entry.project}\n{entry.last_answer}".lower()
-        return all(word in text for word in wanted) or entry.is_among(mentioned_in)
-
-    return list(filter(matches, entries) if wanted else entries)
-
-
 def frame_of(entries: Iterable[Entry]) -> pd.DataFrame:
-    import pandas as pd
-
-    from opencli_nb.masking.shown_tables import shown_table
-
     rows = sorted(entries, key=lambda entry: (entry.rank, -entry.last_active))
     columns = {}
     for name, kind in _COLUMNS.items():
@@ -60,8 +44,6 @@ def frame_of(entries: Iterable[Entry]) -> pd.DataFrame:
 
 def picked_from(rows: object) -> dict[str, Entry]:
     """What the rows say of each conversation, for those whose transcript is not here."""
-    import pandas as pd
-
     frame = rows.to_frame() if isinstance(rows, pd.Series) else rows
     if isinstance(frame, pd.DataFrame) and "session_id" not in frame.columns:
         frame = frame.reset_index(allow_duplicates=True)
@@ -90,6 +72,7 @@ def picked_from(rows: object) -> dict[str, Entry]:
             session_id=key,
             title=title or UNTITLED,
             project=project,
+            status="resting",
             last_answer=answer,
             last_active=when,
         )

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -26,6 +26,7 @@ from opencli_nb.saved.labels import load_labels
 from opencli_nb.text import one_line
 from opencli_nb.transcripts.recent import RecentConversations
 from opencli_nb.transcripts.status import is_alive, live_sessions
+from opencli_nb.views.dashboard import duties_pane
 from opencli_nb.views.dashboard.protocol import DutiesOverview
 
 if TYPE_CHECKING:
@@ -135,8 +136,6 @@ class ListReader:
         self._sources.labels = self._tolerantly("labels", load_labels, {})
 
     def _read_duties(self) -> None:
-        from opencli_nb.views.dashboard import duties_pane  # the first screen need not wait for it
-
         self._overview = self._tolerantly("duties", duties_pane.overview, self._overview)
         self._sources.departments = {each.folder: each.name for each in self._overview.departments}
 
@@ -205,6 +204,17 @@ class ListReader:
         for rank, entry in enumerate(rows):
             entry.rank = rank
         return rows
+
+
+def matching(entries: Iterable[Entry], query: str, mentioned_in: Collection[str]) -> list[Entry]:
+    """Those with every word in their title, project or last answer, or found by full text."""
+    wanted = query.lower().split()
+
+    def matches(entry: Entry) -> bool:
+        text = f"{entry.title}\n{entry.project}\n{entry.last_answer}".lower()
+        return all(word in text for word in wanted) or entry.is_among(mentioned_in)
+
+    return list(filter(matches, entries) if wanted else entries)
 
 
 def _busy_chats() -> list[ChatState]:

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable
 
-import watchfiles
 from msgspec import Struct, field
 
 from opencli_nb.chat import registry
@@ -146,6 +145,8 @@ class ListWatcher:
                 self._stopping.wait(5)
 
     def _watch_until_folders_change(self) -> None:
+        import watchfiles  # the first rows need not wait for it
+
         folders = self._reader.watched_folders()
         if not folders:
             self._stopping.wait(_TICK)

@@ -6,39 +6,15 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from opencli_nb.catalog.overview import Outcome
+from opencli_nb.briefing.tidy import Proposal
+from opencli_nb.catalog.overview import Entry
 from opencli_nb.chat.messages import Command, Message
-from opencli_nb.conversation.model import Mode, Status
+from opencli_nb.conversation.model import Mode
 from opencli_nb.saved.duties import DutyStatus, RunStatus
 from opencli_nb.views.chat.protocol import ChatCommand, ChatEvent
 from opencli_nb.views.protocol import Download, LastNumber, ListFormats, NumberedUpdate
 
 # The list
-
-
-class ListRow(Struct, omit_defaults=True, gc=False):
-    """What a page needs of an `Entry`, with long texts cut short."""
-
-    key: str
-    title: str
-    project: str
-    status: Status
-    last_active: float
-    last_answer: str
-    session_id: str | None = None
-    chat_id: str | None = None
-    guessed: bool = False
-    outcome: Outcome = ""
-    error: str = ""
-    open_todos: int = 0
-    hidden: bool = False
-    pinned: bool = False
-    unseen: bool = False
-    source: str = ""
-    department: str = ""
-    group: str = ""
-    rank: int = 0
-    duty: str = ""
 
 
 class DaySpending(Struct):
@@ -103,7 +79,7 @@ class DutiesOverview(Struct):
 
 
 class DashboardUpdate(NumberedUpdate):
-    rows: list[ListRow]  # new or changed
+    rows: list[Entry]  # new or changed, with long texts cut short
     gone: list[str]
     state: DashboardState | None  # if it has changed
     overview: DutiesOverview | None  # likewise
@@ -123,7 +99,7 @@ class Search(Command[SearchResult]):
 
 class DashboardSnapshot(Struct):
     number: int
-    rows: list[ListRow]
+    rows: list[Entry]
     state: DashboardState
     overview: DutiesOverview
     search: Search  # the last one, which a page forgets at a reload
@@ -246,8 +222,7 @@ class SettingsForm(Struct):
     problem: str = ""  # with the file, which then gives no values
 
 
-class GetSettings(Command[SettingsForm]):
-    pass
+class GetSettings(Command[SettingsForm]): ...
 
 
 class ChangeSetting(Command[None]):
@@ -307,37 +282,25 @@ class WrittenBrief(Struct):
     path: str
 
 
-class WriteBrief(Command[WrittenBrief]):
-    pass
-
-
-class TidyLine(Struct):
-    session_id: str
-    project: str
-    title: str
-    new_title: str
-    group: str
+class WriteBrief(Command[WrittenBrief]): ...
 
 
 class TidyPreview(Struct):
-    proposals: list[TidyLine]
+    proposals: list[Proposal]
     left_out: int
 
 
-class ProposeTidy(Command[TidyPreview]):
-    pass
+class ProposeTidy(Command[TidyPreview]): ...
 
 
 class ApplyTidy(Command[int]):
     session_ids: list[str]
 
 
-class CanUndoTidy(Command[bool]):
-    pass
+class CanUndoTidy(Command[bool]): ...
 
 
-class UndoTidy(Command[int]):
-    pass
+class UndoTidy(Command[int]): ...
 
 
 RowCommand = (

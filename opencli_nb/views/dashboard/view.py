@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from opencli_nb import places
 from opencli_nb.agent import runner
+from opencli_nb.briefing import tidy
+from opencli_nb.briefing.brief import brief
 from opencli_nb.catalog.overview import AT_WORK, Entry
 from opencli_nb.chat import registry
 from opencli_nb.chat.messages import Message
@@ -25,16 +27,12 @@ from opencli_nb.render.markdown import markdown_html
 from opencli_nb.text import plain_text
 from opencli_nb.views import downloads
 from opencli_nb.views.chat.view import ChatView
-from opencli_nb.views.dashboard import protocol, settings_pane
-from opencli_nb.views.dashboard.frames import matching
-from opencli_nb.views.dashboard.list_reader import ListReader
+from opencli_nb.views.dashboard import duties_pane, protocol, settings_pane
+from opencli_nb.views.dashboard.list_reader import ListContents, ListReader, matching
 from opencli_nb.views.dashboard.list_watcher import LatestReadings, ListWatcher
 from opencli_nb.views.dashboard.row_actions import RowActions
 from opencli_nb.views.protocol import ListFormats
 from opencli_nb.views.updates import Updates
-
-if TYPE_CHECKING:
-    from opencli_nb.briefing.tidy import Tidying
 
 # In characters. The page asks for more of an answer when someone points or searches.
 _TITLE_SENT = 300
@@ -62,13 +60,13 @@ class DashboardView:
         # What the pages have been told.
         self._entries = self._latest.contents.entries
         self._overview = self._latest.contents.overview
-        self._state = self._current_state()
+        self._state = self._current_state(self._latest.contents)
 
         self._chat_view: ChatView | None = None
         self._openings = 0
         self._chat_is_behind = False
         self._following: asyncio.Task[None] | None = None
-        self._tidying: Tidying | None = None
+        self._tidying: tidy.Tidying | None = None
         self._hidden_last: RowActions | None = None  # it has left the list, but that can be undone
 
     async def handle(self, command: protocol.DashboardCommand) -> object:
@@ -95,7 +93,7 @@ class DashboardView:
             case protocol.OpenRow():
                 await self._open(self._row(command.key).chat)
             case protocol.OpenRun():
-                await self._open(partial(self._chat_of_run, command))
+                await self._open(partial(duties_pane.chat_of_run, command, self._program))
             case protocol.NewChat():
                 await self._new_chat(command)
             case protocol.ToChat():
@@ -130,7 +128,7 @@ class DashboardView:
         if self._watcher is None:
             on_change = partial(runner.soon, self._updates.flush)
             self._watcher = ListWatcher(self._reader, self._latest, on_change)
-        rows = _rows(self._entries.values())
+        rows = [_row_to_send(entry) for entry in self._entries.values()]
         return protocol.DashboardSnapshot(
             self._updates.number, rows, self._state, self._overview, self.search, self._height
         )
@@ -148,8 +146,9 @@ class DashboardView:
         self._entries = contents.entries
         changed = [entry for key, entry in self._entries.items() if before.get(key) != entry]
         gone = list(before.keys() - self._entries.keys())
-        update = protocol.DashboardUpdate(_rows(changed), gone, state=None, overview=None)
-        state = self._current_state(loading=contents.loading)
+        rows = [_row_to_send(entry) for entry in changed]
+        update = protocol.DashboardUpdate(rows, gone, state=None, overview=None)
+        state = self._current_state(contents)
         if state != self._state:
             self._state = update.state = state
         if contents.overview != self._overview:
@@ -159,23 +158,22 @@ class DashboardView:
         has_news = changed or gone or update.state or update.overview
         return update if has_news else None
 
-    def _current_state(self, *, loading: bool = True) -> protocol.DashboardState:
-        latest = self._latest
+    def _current_state(self, contents: ListContents) -> protocol.DashboardState:
         open_chat = open_row = None
         if self.chat:
             open_chat = self.chat.id
             session_id = self.chat.state.header.session_id
             open_row = open_chat if open_chat in self._entries else session_id
         return protocol.DashboardState(
-            loading=loading,
-            problems=list(dict.fromkeys(latest.contents.problems + latest.failures)),
-            days=latest.contents.days,
+            loading=contents.loading,
+            problems=list(dict.fromkeys(contents.problems + self._latest.failures)),
+            days=contents.days,
             picked=self._reader.picked is not None,
             background=self._reader.background,
             hidden=self._reader.hidden,
             open_chat=open_chat,
             open_row=open_row,
-            spending=latest.spending,
+            spending=self._latest.spending,
             scripted=places.in_demo(),
         )
 
@@ -220,11 +218,6 @@ class DashboardView:
         self._reader.own_chats.add(chat.id)
         if command.task:
             await reply_to(chat, SendDraft(command.task))
-
-    def _chat_of_run(self, command: protocol.OpenRun) -> Session:
-        from opencli_nb.views.dashboard.duties_pane import chat_of_run
-
-        return chat_of_run(command.duty, command.run, self._program)
 
     async def _open(self, find: Callable[[], Session]) -> Session:
         self._openings += 1
@@ -307,17 +300,14 @@ class DashboardView:
         return ""
 
     def _act_in_pane(self, command: protocol.PaneCommand) -> object:
-        """It blocks. What the panes need is imported here, so that the first rows do not wait."""
-        from opencli_nb.briefing import brief, tidy
-        from opencli_nb.views.dashboard import duties_pane
-
+        """It blocks."""
         match command:
             case protocol.WriteBrief():
-                written = brief.brief()
+                written = brief()
                 return protocol.WrittenBrief(written.html, str(written.path))
             case protocol.ProposeTidy():
                 self._tidying = tidy.tidy(days=self._reader.days)
-                return msgspec.convert(self._tidying, protocol.TidyPreview, from_attributes=True)
+                return protocol.TidyPreview(self._tidying.proposals, self._tidying.left_out)
             case protocol.ApplyTidy():
                 if self._tidying is None:
                     raise OpencliError("There is no proposal to apply. Ask for one first.")
@@ -337,10 +327,10 @@ class DashboardView:
         return None
 
 
-def _rows(entries: Iterable[Entry]) -> list[protocol.ListRow]:
-    rows = msgspec.convert(list(entries), list[protocol.ListRow], from_attributes=True)
-    for row in rows:
-        row.title = row.title[:_TITLE_SENT]
-        row.error = row.error[:_ERROR_SENT]
-        row.last_answer = plain_text(row.last_answer[:_ANSWER_SENT])
-    return rows
+def _row_to_send(entry: Entry) -> Entry:
+    return msgspec.structs.replace(
+        entry,
+        title=entry.title[:_TITLE_SENT],
+        error=entry.error[:_ERROR_SENT],
+        last_answer=plain_text(entry.last_answer[:_ANSWER_SENT]),
+    )

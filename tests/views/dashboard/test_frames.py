@@ -151,10 +151,11 @@ def test_changes_are_found_where_files_cannot_be_watched(monkeypatch):
 
 @given(st.lists(st.dictionaries(st.sampled_from("abcd"), st.sampled_from("xy")), min_size=1))
 def test_the_differences_add_up_to_the_list(lists):
+    rest = {"project": "", "status": "resting", "last_active": 0, "last_answer": ""}
     updates = []
     view = DashboardView(ListReader(None, None, background=False), SCRIPT, updates.append, 620)
     for each in lists:
-        entries = {key: Entry(key=key, title=title) for key, title in each.items()}
+        entries = {key: Entry(key=key, title=title, **rest) for key, title in each.items()}
         view._latest.contents = ListContents(entries=entries)
         runner.call(view._updates.flush)
     runner.call(view.close)

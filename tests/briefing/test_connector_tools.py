@@ -1,6 +1,6 @@
 import pytest
 
-from opencli_nb.briefing.tools import only_reads, sort_tools
+from opencli_nb.briefing.connector_tools import only_reads, sort_tools
 from opencli_nb.conversation.details import Connector, ConnectorTool
 
 READ_ONLY = {"readOnly": True}
@@ -46,9 +46,9 @@ def test_servers_that_did_not_connect_and_names_spelled_alike_are_left_out():
         ConnectorTool("get_mail"),
         ConnectorTool("list", READ_ONLY),
     ]
-    toolbox = sort_tools(
+    tools = sort_tools(
         [Connector("claude.ai Mail", "connected", tools=tools), Connector("slow", "pending")]
     )
-    assert toolbox.reading == {"mcp__claude_ai_Mail__list"}
-    assert toolbox.others == {"mcp__claude_ai_Mail__get_mail", "mcp__slow"}
-    assert toolbox.unavailable == ["slow"]
+    assert tools.reading == {"mcp__claude_ai_Mail__list"}
+    assert tools.others == {"mcp__claude_ai_Mail__get_mail", "mcp__slow"}
+    assert tools.unavailable == ["slow"]

@@ -37,7 +37,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 @dataclass
-class Toolbox:
+class ConnectorTools:
     """By the names under which Claude Code offers them."""
 
     reading: set[str] = field(default_factory=set)
@@ -46,21 +46,21 @@ class Toolbox:
     servers: list[str] = field(default_factory=list)  # all that were listed
 
 
-def sort_tools(connectors: list[Connector]) -> Toolbox:
-    toolbox = Toolbox(servers=[server.name for server in connectors])
+def sort_tools(connectors: list[Connector]) -> ConnectorTools:
+    tools = ConnectorTools(servers=[server.name for server in connectors])
     for server in connectors:
         prefix = f"mcp__{_spelled(server.name)}"
         if server.status != "connected":
-            toolbox.others.add(prefix)
+            tools.others.add(prefix)
             if server.status != "disabled":
-                toolbox.unavailable.append(server.name)
+                tools.unavailable.append(server.name)
             continue
         for tool in server.tools or ():
             reads = only_reads(tool.name, tool.annotations or {})
-            group = toolbox.reading if reads else toolbox.others
+            group = tools.reading if reads else tools.others
             group.add(f"{prefix}__{_spelled(tool.name)}")
-    toolbox.reading -= toolbox.others  # two names can be spelled alike
-    return toolbox
+    tools.reading -= tools.others  # two names can be spelled alike
+    return tools
 
 
 def only_reads(name: str, annotations: Json) -> bool:
@@ -72,8 +72,7 @@ def only_reads(name: str, annotations: Json) -> bool:
         return False
     if words[verb] == "fetch" and annotations.get("openWorld"):
         return False
-    before, after = set(words[:verb]), set(words[verb:])
-    return not (before & _ACTS or after & (_ACTS - _ALSO_THINGS))
+    return _ACTS.isdisjoint(words[:verb]) and (_ACTS - _ALSO_THINGS).isdisjoint(words[verb:])
 
 
 def _spelled(name: str) -> str:
