@@ -8,6 +8,10 @@ def tell(chat, command):
     return session_of(chat).submit(command).result(60)
 
 
+def is_saved(chat):
+    return session_of(chat).state.saved
+
+
 def records(chat):
     return session_of(chat).conversation.turns
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 import inspect
-import logging
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ from opencli_nb.agent.preview import preview
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Grant, Request
 from opencli_nb.conversation.tools import ToolCall, label, target
+from opencli_nb.logs import swallowing
 
 Approve = Callable[[Request], "bool | Decision | Awaitable[bool | Decision]"]
 
@@ -26,7 +26,6 @@ _NOTEBOOK_IS_OPEN = (
     "Do not change the file: put the code in your answer, for the user to insert as a cell."
 )
 _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say what you need."
-_log = logging.getLogger(__name__)
 
 
 class Watcher(Protocol):
@@ -171,10 +170,8 @@ class Gate:
             request.unrestorable = await self.watcher.unrestorable(request.call)
         if request.call.kind == "edit":
             path = path_of(request.call, self.cwd)
-            try:
+            with swallowing(OSError):
                 request.diff = await asyncio.to_thread(preview, request.call, path)
-            except OSError:
-                _log.info("The edit of %s has no preview", path, exc_info=True)
 
     async def _ask(self, request: Request) -> Decision:
         if approve := self._authority.approver():

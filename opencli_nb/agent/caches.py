@@ -7,7 +7,6 @@ reaches the user's own programs, or another project.
 from __future__ import annotations
 
 import hashlib
-import logging
 import os
 import shlex
 import shutil
@@ -16,6 +15,7 @@ import time
 from pathlib import Path
 
 from opencli_nb import places
+from opencli_nb.logs import swallowing
 
 DAYS_KEPT = 30
 _LINKED = "linked"  # a file, as old as the latest look at the user's caches
@@ -36,8 +36,6 @@ _JUPYTERS = ["IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR"]
 _START_EMPTY = [*_JUPYTERS, "NUMBA_CACHE_DIR", "PIP_CACHE_DIR", "UV_CACHE_DIR", "npm_config_cache"]
 _EVEN_TO_READ = [*_JUPYTERS, "MPLCONFIGDIR"]  # their tools warn or fail if they cannot write
 
-_log = logging.getLogger(__name__)
-
 
 def private_cache(folder: Path) -> Path:
     return _kept_for(folder, "commands")
@@ -51,7 +49,7 @@ def litter_list(folder: Path) -> Path:
 def make_private_cache(folder: Path) -> bool:
     """Whether there is one now. Each new one clears away those that have gone unused."""
     cache = private_cache(folder)
-    try:
+    with swallowing(OSError):
         if cache.is_dir():
             os.utime(cache)
             return True
@@ -59,8 +57,6 @@ def make_private_cache(folder: Path) -> bool:
         for other in cache.parent.iterdir():
             if time.time() - other.lstat().st_mtime > DAYS_KEPT * 86400:
                 shutil.rmtree(other, ignore_errors=True)
-    except OSError as error:
-        _log.info("Sandboxed commands get no cache: %s", error)
     return os.path.isdir(cache)  # noqa: PTH112 (never raises)
 
 
@@ -71,7 +67,8 @@ def cache_script(folder: Path, *, as_new_as: Path) -> str:
     in their way can lead nowhere. They are made again if they are older than `as_new_as`.
     """
     cache = private_cache(folder)
-    exports, pairs = [], []
+    exports = []
+    pairs = []
     for name, usual in (_SHOWN_THROUGH | dict.fromkeys(_START_EMPTY, "")).items():
         theirs = os.path.expanduser(os.environ.get(name) or usual)  # noqa: PTH111 (keeps "" empty)
         if os.environ.get(name) and (folder / theirs).is_relative_to(folder):
@@ -83,7 +80,8 @@ def cache_script(folder: Path, *, as_new_as: Path) -> str:
     temporary = [f'{name}="$TMPDIR/{name.lower()}"' for name in _EVEN_TO_READ]
     linker = Path(__file__).with_name("cache_links.py")
     link = shlex.join([sys.executable, "-I", "-S", str(linker), *pairs])
-    linked, token = _quoted(cache / _LINKED), _quoted(_hugging_face_token())
+    linked = _quoted(cache / _LINKED)
+    token = _quoted(_hugging_face_token())
     # Hugging Face's library fails on a token that is there and cannot be read.
     return f"""if [ -n "${{SANDBOX_RUNTIME:-}}" ]; then
   export HF_TOKEN_PATH={token}

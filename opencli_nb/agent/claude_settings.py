@@ -7,11 +7,13 @@ import glob
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from opencli_nb import places
 from opencli_nb.conversation.model import Json
+from opencli_nb.logs import swallowing
 
 _WIDENS_SANDBOX = re.compile(r"(Edit|Write)\((/|~|.*\.\.)|WebFetch\(")
 _FROM_BASE = re.compile(r"^(Read|Edit|Write)\((?=/[^/])")
@@ -22,11 +24,10 @@ _SWITCHES = ("enabled", "failIfUnavailable", "autoAllowBashIfSandboxed", "allowU
 
 def read_json(path: Path) -> Json:
     """Empty for a file that Claude Code would pass over too. It is shared, so do not change it."""
-    try:
+    with swallowing(OSError, ValueError, RecursionError), suppress(FileNotFoundError):
         stat = path.stat()
         return _parsed(path, stat.st_ino, stat.st_ctime_ns, stat.st_size)
-    except (OSError, ValueError, RecursionError):
-        return {}
+    return {}
 
 
 @functools.lru_cache(maxsize=16)
@@ -69,8 +70,8 @@ def folder_settings(folder: Path) -> list[Json]:
 
 def _anchored(settings: Json, base: Path) -> Json:
     """Spell out the paths that restrictions give from `base`, so that a copy means the same."""
-    result, start = dict(settings), glob.escape(base.as_posix())
-    start = re.sub(r"[()]", r"\\\g<0>", start)
+    result = dict(settings)
+    start = re.sub(r"[()]", r"\\\g<0>", glob.escape(base.as_posix()))
     for kind in ("deny", "ask"):
         if listed := rules(settings, kind):
             spelt = [_FROM_BASE.sub(lambda tool: f"{tool[0]}/{start}", rule) for rule in listed]

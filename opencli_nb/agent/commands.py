@@ -51,7 +51,8 @@ _GIT_READS = frozenset({"blame", "diff", "grep", "log", "ls-files", "rev-parse",
 def parse(command: str) -> list[list[str]] | None:
     """The words of each simple command; None where the shell could do more than they say."""
     commands: list[list[str]] = [[]]
-    command, position = command.strip(" \t\n"), 0
+    command = command.strip(" \t\n")
+    position = 0
     while position < len(command):
         if not (token := _TOKEN.match(command, position)):
             return None

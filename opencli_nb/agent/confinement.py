@@ -7,7 +7,7 @@ they are brought up to date just before one starts, and a change of mode needs n
 from __future__ import annotations
 
 import asyncio
-import logging
+import os
 import sys
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -16,13 +16,11 @@ from pathlib import Path
 from opencli_nb.agent.caches import litter_list, make_private_cache, private_cache
 from opencli_nb.agent.litter import Litter
 from opencli_nb.agent.modes import RUN_UNASKED, Policy
-from opencli_nb.agent.repository import git_folders
 from opencli_nb.conversation.model import Json, Mode
+from opencli_nb.logs import swallowing
 
 _SECONDS_TO_START = 2.0  # ample, from our answer until the command's sandbox is built
 _SECONDS_BETWEEN_TRIES = (0.1, 0.4, 2.0)
-
-_log = logging.getLogger(__name__)
 
 
 class Confiner:
@@ -41,11 +39,9 @@ class Confiner:
         """The model is told of its sandbox, and a skill's inline commands pass no hook."""
         if not policy.process.confined or self._made_for == (policy.mode, policy.secrets):
             return
-        try:
+        with swallowing(Exception):  # the process may have died; no command starts until it works
             async with self._one_at_a_time:
                 await self._update(policy, may_write=False)
-        except Exception:  # as when the process has died; no command starts until it works
-            _log.info("The sandbox could not be set up ahead of a message", exc_info=True)
 
     async def before_command(self, call: str, policy: Policy, cwd: Path) -> None:
         """`policy` is the one by which the call was judged."""
@@ -110,3 +106,24 @@ def sandbox_settings(policy: Policy, *, read_only: bool) -> Json:
         # A kernel needs local ports. There they are the machine's own, so a person must be asked.
         settings["network"] = {"allowLocalBinding": True}
     return settings
+
+
+def git_folders(folder: Path) -> list[Path]:
+    """Its `.git`, or for a worktree its own part and the shared one. The sandbox opens these."""
+    for place in (folder, *folder.parents):
+        marker = place / ".git"
+        if os.path.isdir(marker):  # noqa: PTH112 (never raises)
+            return [marker]
+        if own := _named_in(marker, after="gitdir:"):
+            shared = _named_in(own / "commondir")
+            return [own, shared] if shared else [own]
+    return []
+
+
+def _named_in(file: Path, *, after: str = "") -> Path | None:
+    if not os.path.isfile(file) or not os.access(file, os.R_OK):  # noqa: PTH113 (never raises)
+        return None
+    with file.open("rb") as content:
+        name = os.fsdecode(content.readline(4096)).removeprefix(after).strip()
+    target = file.parent / name
+    return target.resolve() if name and os.path.isdir(target) else None  # noqa: PTH112

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,6 @@ import msgspec
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.approvals import Gate
-from opencli_nb.agent.details import details_of
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.agent.failures import sign_in_remedy
 from opencli_nb.agent.launch import Launch
@@ -24,13 +22,13 @@ from opencli_nb.conversation.attachment_blocks import content_blocks
 from opencli_nb.conversation.details import AgentDetails, Suggestion
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 
 if TYPE_CHECKING:
     from opencli_nb.agent.process import Process
 
 _INTERRUPT_TRIES = 10
 _INTERRUPT_SECONDS = 0.3
-_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -115,19 +113,15 @@ class Connection:
         for _ in range(_INTERRUPT_TRIES):
             if exchange.over.is_set() or not self.process:
                 return
-            try:
+            with swallowing(Exception):
                 async with asyncio.timeout(_INTERRUPT_SECONDS):
                     await self.process.interrupt()
                     await exchange.over.wait()
-            except Exception:
-                _log.debug("An interrupt was not heeded", exc_info=True)
         if not exchange.over.is_set():
             await self.end()
 
     async def details(self, *, context: bool) -> AgentDetails:
-        if not self.process:
-            return AgentDetails()
-        return await details_of(self.process.client, self.process.info, context=context)
+        return await self.process.details(context=context) if self.process else AgentDetails()
 
     async def _start(self, launch: Launch, spent: float, *, fork: bool) -> None:
         claude, _ = await asyncio.gather(

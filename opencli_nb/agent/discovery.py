@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib.util
 import json
 import os
@@ -25,6 +24,7 @@ from opencli_nb import places
 from opencli_nb.agent.claude_settings import section, user_settings
 from opencli_nb.errors import AgentError
 from opencli_nb.files import write_atomically
+from opencli_nb.logs import swallowing
 
 OLDEST_VERSION = (2, 1, 358)
 SECONDS_TO_ANSWER = 10
@@ -68,8 +68,8 @@ class SignIn(Struct, frozen=True):
         return self.how
 
 
-class _Memory(Struct):
-    """The slow answers, kept from one process to the next."""
+class _SlowAnswers(Struct):
+    """Kept from one process to the next."""
 
     versions: dict[str, tuple[int, str]] = {}  # real path: its change time and version
     shell_asked_at: float = 0
@@ -83,14 +83,14 @@ def find_claude(setting: str | None = None, *, again: bool = False) -> Claude:
     """The first `claude` that is new enough. `again` forgets what earlier searches learnt."""
     path = places.cache_home() / "claude.json"
     with _searching:
-        memory = _Memory()
+        memory = _SlowAnswers()
         if not again:
-            with contextlib.suppress(OSError, msgspec.DecodeError):
-                memory = msgspec.json.decode(path.read_bytes(), type=_Memory)
+            with swallowing(OSError, msgspec.DecodeError):
+                memory = msgspec.json.decode(path.read_bytes(), type=_SlowAnswers)
         before = msgspec.json.encode(memory)
         claude = _search(setting, memory)
         if (after := msgspec.json.encode(memory)) != before:
-            with contextlib.suppress(OSError):  # a read-only home only costs time
+            with swallowing(OSError):  # a read-only home only costs time
                 write_atomically(path, after)
         return claude
 
@@ -115,7 +115,8 @@ def sign_in(claude: Claude) -> SignIn:
 
 def _keys_in_force() -> dict[str, list[str]]:
     """What outranks a login, each with the steps that would take it away."""
-    settings, path = user_settings(), places.claude_home() / "settings.json"
+    settings = user_settings()
+    path = places.claude_home() / "settings.json"
     keys: dict[str, list[str]] = {}
     for name in _KEY_VARIABLES:
         if os.environ.get(name):
@@ -142,7 +143,7 @@ def _displacement_warning(claude: Claude, keys: dict[str, list[str]]) -> str:
     )
 
 
-def _search(setting: str | None, memory: _Memory) -> Claude:
+def _search(setting: str | None, memory: _SlowAnswers) -> Claude:
     passed_over: dict[Path, str] = {}
     for path, source in _candidates(setting, memory):
         version = _version(path, memory)
@@ -155,7 +156,7 @@ def _search(setting: str | None, memory: _Memory) -> Claude:
     raise AgentError(f"{problem}. {_INSTALL}, or give its path as the `claude` setting.")
 
 
-def _candidates(setting: str | None, memory: _Memory) -> Iterator[tuple[Path, str]]:
+def _candidates(setting: str | None, memory: _SlowAnswers) -> Iterator[tuple[Path, str]]:
     if setting:
         if not (chosen := shutil.which(Path(setting).expanduser())):
             raise AgentError(
@@ -166,7 +167,8 @@ def _candidates(setting: str | None, memory: _Memory) -> Iterator[tuple[Path, st
     # A relative entry would let whichever folder a notebook is in supply the program.
     yield from _inside([p for p in os.get_exec_path() if Path(p).is_absolute()], "PATH")
     if time.time() - memory.shell_asked_at > _SECONDS_TO_TRUST_SHELL:
-        memory.shell_answer, memory.shell_asked_at = _ask_login_shell(), time.time()
+        memory.shell_answer = _ask_login_shell()
+        memory.shell_asked_at = time.time()
     if memory.shell_answer and shutil.which(memory.shell_answer):
         yield Path(memory.shell_answer), "the login shell"
     yield from _inside(list(_USUAL_FOLDERS), "a usual install folder")
@@ -189,8 +191,9 @@ def _ask_login_shell() -> str:
     return found[-1] if found else ""
 
 
-def _version(path: Path, memory: _Memory) -> str:
-    real, changed = str(path.resolve()), path.stat().st_ctime_ns
+def _version(path: Path, memory: _SlowAnswers) -> str:
+    real = str(path.resolve())
+    changed = path.stat().st_ctime_ns
     known_at, version = memory.versions.get(real, (0, ""))
     if known_at != changed:
         match = re.search(r"(\d+\.\d+\.\d+)\S* \(Claude Code\)", _output([str(path), "--version"]))
@@ -233,7 +236,7 @@ def _output(
     """What a command prints in the time allowed; nothing if it cannot start."""
     # A file and not a pipe, which an agent started by a shell profile would hold open.
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
-        with contextlib.suppress(OSError):
+        with swallowing(OSError):
             process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 from collections.abc import Iterator
@@ -10,8 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from opencli_nb import places
-
-_log = logging.getLogger(__name__)
+from opencli_nb.logs import swallowing
 
 LARGEST_INSTRUCTIONS = 400_000  # characters of one file
 MOST_RULES = 200  # files in one `rules` folder
@@ -118,11 +116,7 @@ def _imports(path: Path, text: str) -> list[Path]:
 
 
 def _read(path: Path) -> str | None:
-    if not os.path.isfile(path):  # noqa: PTH113 (never raises)
-        return None
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+    if os.path.isfile(path):  # noqa: PTH113 (never raises)
+        with swallowing(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
             return file.read(_LONGEST_READ)
-    except OSError as error:
-        _log.info("The instructions in %s cannot be read: %s", path, error)
-        return None
+    return None

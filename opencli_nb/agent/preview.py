@@ -7,6 +7,7 @@ from pathlib import Path
 
 from opencli_nb.conversation.diffs import unified
 from opencli_nb.conversation.tools import ToolCall
+from opencli_nb.logs import swallowing
 
 LARGEST_FILE = 5_000_000  # beyond this, the diff is of the replaced text alone
 
@@ -23,7 +24,8 @@ def preview(call: ToolCall, path: Path) -> str:
         return unified(old, "" if mode == "delete" else str(arguments.get("new_source", "")))
     after = before
     for edit in arguments.get("edits") or [arguments]:
-        old, new = str(edit.get("old_string", "")), str(edit.get("new_string", ""))
+        old = str(edit.get("old_string", ""))
+        new = str(edit.get("new_string", ""))
         if old not in after:
             return unified(old, new)
         after = after.replace(old, new, -1 if edit.get("replace_all") else 1)
@@ -31,10 +33,8 @@ def preview(call: ToolCall, path: Path) -> str:
 
 
 def _cell_source(notebook: str, cell_id: object) -> str:
-    try:
+    with swallowing(ValueError, LookupError, TypeError):  # the tool reports a broken notebook
         for index, cell in enumerate(json.loads(notebook)["cells"]):
             if cell_id in (cell.get("id"), f"cell-{index}"):
                 return "".join(cell["source"])
-    except (ValueError, LookupError, TypeError):
-        pass  # the tool reports a broken notebook itself
     return ""

@@ -9,7 +9,6 @@ import os
 import sys
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,10 +29,12 @@ from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.agent.scratch import FOR_COMMANDS, make_scratch
 from opencli_nb.agent.sdk_internals import GuardedTransport, apply_settings, raw_messages
 from opencli_nb.agent.shell import shell_environment
+from opencli_nb.conversation.details import AgentDetails, Connector, ContextUse
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Deny
 from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 
 LARGEST_MESSAGE = 256 * 2**20
 _GUARD = Path(__file__).with_name("platform.py")
@@ -41,6 +42,7 @@ _OWNERS = ("user", "project")
 # A chat keeps its folder, and a schedule would be lost without a word when the idle process ends.
 _NOT_OFFERED = "EnterWorktree ExitWorktree CronCreate CronDelete CronList ScheduleWakeup".split()
 _NOT_OFFERED += ["RemoteTrigger"]  # it schedules agents in the cloud, where no mode holds
+_NOT_IN_USE = ("free space", "autocompact buffer", "compact buffer")
 _HOOK_SECONDS = 3600  # the first snapshot of a large folder holds up the first tool
 
 # Else Python prints what the SDK logs under whichever cell is running. The turn reports it.
@@ -99,7 +101,7 @@ class Process:
             yield {"type": "user", "uuid": message_id, "message": body, **plain}
 
         await self._confiner.before_message(self._gate.policy)
-        with suppress(sdk.CLIConnectionError):  # `read` reports the death, with its reason
+        with swallowing(sdk.CLIConnectionError):  # `read` reports the death, with its reason
             await self.client.query(message())
 
     async def read(self, handle: Callable[[Json], None]) -> str:
@@ -113,6 +115,18 @@ class Process:
             failure = error
         await self._confiner.clear_up(ended=True)
         return process_failure(failure, self._stderr, started=True)
+
+    async def details(self, *, context: bool) -> AgentDetails:
+        """Counting its `context` takes a moment."""
+        details = AgentDetails(has_subscription="subscriptionType" in self.info.get("account", {}))
+        with swallowing(Exception):  # it may end at any moment; the next turn would say why
+            status = await self.client.get_mcp_status()
+            details.connectors = msgspec.convert(status["mcpServers"], list[Connector])
+            if context:
+                usage = await self.client.get_context_usage()
+                details.model = usage["model"]
+                details.context = _context_use(dict(usage))
+        return details
 
     async def interrupt(self) -> None:
         try:
@@ -255,6 +269,17 @@ class Process:
             arguments = outside_the_sandbox(arguments)
         answers = {"answers": decision.answers} if decision.answers else {}
         return sdk.PermissionResultAllow(updated_input=arguments | answers)
+
+
+def _context_use(usage: Json) -> ContextUse | None:
+    if not usage.get("maxTokens"):
+        return None
+    parts = {}
+    for category in usage.get("categories", ()):
+        in_use = not category.get("isDeferred") and category["name"].lower() not in _NOT_IN_USE
+        if in_use and category["tokens"]:
+            parts[category["name"]] = int(category["tokens"])
+    return ContextUse(usage["totalTokens"], usage["maxTokens"], parts)
 
 
 def _as_plugin(name: str, source: Path, scratch: Path) -> sdk.SdkPluginConfig:

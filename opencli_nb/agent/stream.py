@@ -11,7 +11,7 @@ from opencli_nb.agent.approvals import Gate
 from opencli_nb.agent.waiting import Waiting
 from opencli_nb.agent.writing import Writing
 from opencli_nb.conversation import answers
-from opencli_nb.conversation.model import Json, Step, StepKind, Todo, Turn, Usage
+from opencli_nb.conversation.model import Json, Step, StepKind, StepStatus, Todo, Turn, Usage
 from opencli_nb.conversation.steps import finish_step, read_content, step_from_block, todos_after
 from opencli_nb.conversation.tools import label
 
@@ -21,6 +21,7 @@ _TOKEN_KEYS = {
     "cache_write_tokens": "cacheCreationInputTokens",
     "cache_read_tokens": "cacheReadInputTokens",
 }
+_TASK_ENDINGS: dict[str, StepStatus] = {"completed": "done", "failed": "error"}
 _AGENT_TASKS = ("local_agent", "local_workflow")
 # A refused key would be tried ten times, for minutes. Two retries let a renewed token through.
 _SIGN_IN_RETRIES = 2
@@ -38,7 +39,9 @@ class Stream:
         self.turn = Turn(id="")
         self.todos: list[Todo] = []
         self.tasks: list[Json] = []  # subagents and commands that run in the background
-        self._gate, self._step_changed, self._state_changed = gate, step_changed, state_changed
+        self._gate = gate
+        self._step_changed = step_changed
+        self._state_changed = state_changed
         self._calls: dict[str, tuple[Turn, Step]] = {}  # those still out
         self._agents: dict[str, str] = {}  # tool call to agent id, while the subagent works
         self._writing = Writing(self.turn, self._append, step_changed)
@@ -52,7 +55,8 @@ class Stream:
         self.hopeless = ""  # why the turn should be ended now, though `claude` would go on trying
         self._summary_is_next = False
         self.stopping = False
-        self._error, self._retries = "", 0
+        self._error = ""
+        self._retries = 0
         self._resets_at: float | None = None
 
     @property
@@ -181,7 +185,8 @@ class Stream:
             self._writing.begin_block(step, index)
 
     def _assistant(self, message: Json) -> None:
-        body, parent = message["message"], message.get("parent_tool_use_id")
+        body = message["message"]
+        parent = message.get("parent_tool_use_id")
         if body.get("stop_reason") and not parent:  # it came in one piece, with no stream
             self._waiting.over()
         if message.get("error") and not parent:  # the result repeats its text
@@ -209,7 +214,8 @@ class Stream:
                 continue
             if not parent:
                 self._writing.end_run()
-            step.parent, step.agent_id = parent, self._agents.get(parent or "")
+            step.parent = parent
+            step.agent_id = self._agents.get(parent or "")
             self._append(turn, step)
             if step.kind == "tool":
                 self._calls[step.id] = turn, step
@@ -272,8 +278,8 @@ class Stream:
         self._writing.withdraw(message.get("retracted_message_uuids") or ())
         if subtype in answers.FALLBACKS:
             self.fallbacks.add(message["original_model"], message["fallback_model"])
-        level, content = message.get("level"), message.get("content")
-        self._notice(answers.notice_of_announcement(subtype, level, content))
+        level = message.get("level")
+        self._notice(answers.notice_of_announcement(subtype, level, message.get("content")))
 
     def _result(self, block: Json, details: object) -> None:
         turn, step = self._calls[block["tool_use_id"]]
@@ -283,8 +289,10 @@ class Stream:
         del self._calls[step.id]
         self._agents.pop(step.id, None)
         if step.id in self._gate.refused:
-            step.status, step.request = "denied", self._gate.refused.pop(step.id)
-        folder, failed = str(self._gate.policy.folder), bool(block.get("is_error"))
+            step.status = "denied"
+            step.request = self._gate.refused.pop(step.id)
+        folder = str(self._gate.policy.folder)
+        failed = bool(block.get("is_error"))
         finish_step(step, block.get("content"), is_error=failed, details=details, folder=folder)
         if self.stopping and step.status == "error":
             step.status = "stopped"
@@ -299,7 +307,8 @@ class Stream:
         while self._gate.refused_hosts:
             request = self._gate.refused_hosts.pop(0)
             step = Step(id=request.id, kind="tool", status="denied", request=request)
-            step.tool, step.input = request.tool, request.input
+            step.tool = request.tool
+            step.input = request.input
             self._append(self.turn, step)
 
     def _system(self, message: Json) -> None:
@@ -338,11 +347,9 @@ class Stream:
         self._subagent_waiting.over()
         turn, step = self._calls.pop(call)
         self._time_subagents()
-        step.output, step.duration = message.get("summary", ""), time.time() - (step.timestamp or 0)
-        status = message.get("status")
-        step.status = (
-            "done" if status == "completed" else "error" if status == "failed" else "stopped"
-        )
+        step.output = message.get("summary", "")
+        step.duration = time.time() - (step.timestamp or 0)
+        step.status = _TASK_ENDINGS.get(message.get("status", ""), "stopped")
         self._step_changed(turn, step)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -11,12 +10,12 @@ from typing import TYPE_CHECKING, TypeVar
 from opencli_nb.agent.modes import Policy
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.conversation.tools import ToolCall
+from opencli_nb.logs import log
 
 if TYPE_CHECKING:
     from opencli_nb.file_changes.tracking import Span, Tracker
 
 T = TypeVar("T")
-_log = logging.getLogger(__name__)
 
 
 class ChangeTracking:
@@ -37,27 +36,21 @@ class ChangeTracking:
     def has_loose_ends(self) -> bool:
         return bool(self._tracker and self._tracker[1].has_loose_ends)
 
-    async def prepare(self) -> None:
-        await self._try(lambda tracker: tracker.prepare())
-
-    async def begin(self, turn: Turn) -> None:
-        await self._try(lambda tracker: tracker.begin(turn.id))
-
     async def before_tool(self, step_id: str, call: ToolCall) -> None:
-        await self._try(lambda tracker: tracker.before_tool(step_id, call))
+        await self.attempt(lambda tracker: tracker.before_tool(step_id, call))
 
     async def withdraw_tool(self, step_id: str) -> None:
-        await self._try(lambda tracker: tracker.withdraw_tool(step_id))
+        await self.attempt(lambda tracker: tracker.withdraw_tool(step_id))
 
     async def after_tool(self, step_id: str) -> None:
-        await self._try(lambda tracker: tracker.after_tool(step_id))
+        await self.attempt(lambda tracker: tracker.after_tool(step_id))
 
     async def unrestorable(self, call: ToolCall) -> list[str]:
-        return await self._try(lambda tracker: tracker.unrestorable(call)) or []
+        return await self.attempt(lambda tracker: tracker.unrestorable(call)) or []
 
     async def finish(self, turn: Turn, session_id: str | None, number: int) -> None:
         turn.changes = [step.change for step in turn.steps if step.change]
-        await self._try(lambda tracker: tracker.finish(turn, session_id, number))
+        await self.attempt(lambda tracker: tracker.finish(turn, session_id, number))
         if self._failure:
             text = (
                 f"The folder could not be snapshotted ({self._failure}), so changes made by "
@@ -66,22 +59,16 @@ class ChangeTracking:
             turn.steps.append(Step(id=f"{turn.id}-snapshot", kind="notice", text=text))
             self._failure = ""
 
-    async def finish_background(self, turn: Turn, session_id: str | None, number: int) -> None:
-        await self._try(lambda tracker: tracker.finish_background(turn, session_id, number))
-
-    async def saved(self) -> None:
-        await self._try(lambda tracker: tracker.saved())
-
     async def run(self, work: Callable[[Tracker], T]) -> T:
         async with self._one_at_a_time:
             return await asyncio.to_thread(lambda: work(self._open()))
 
-    async def _try(self, work: Callable[[Tracker], T]) -> T | None:
+    async def attempt(self, work: Callable[[Tracker], T]) -> T | None:
         if self.on and not self._failure:
             try:
                 return await asyncio.shield(self.run(work))  # a stop must not let two run at once
             except Exception as error:
-                _log.info("The folder could not be snapshotted", exc_info=True)
+                log.info("The folder could not be snapshotted", exc_info=True)
                 self._failure = str(error)
         return None
 

@@ -122,10 +122,6 @@ class Chat:
             if record.id in ending:
                 self._turn(record).stop()  # which waits for it
 
-    def warm(self) -> None:
-        """Start the process now, so that the first message need not wait for it."""
-        self._caller.do(protocol.Warm())
-
     def close(self) -> None:
         """End the process. The chat stays, and another message resumes it."""
         self._caller.do(protocol.Close())
@@ -271,18 +267,9 @@ class Chat:
         return self._session.state.header.name
 
     @property
-    def department(self) -> str | None:
-        return self._session.state.header.department
-
-    @property
     def session_id(self) -> str | None:
         """Claude Code's id for the conversation; None before the first live message."""
         return self._session.state.header.session_id
-
-    @property
-    def saved(self) -> bool:
-        """It is saved from its first message on, or once it is pinned or named."""
-        return self._session.state.saved
 
     @property
     def status(self) -> conversations.Status:
@@ -358,4 +345,4 @@ def handle_on(session: Session, kind: type[Chat] = Chat) -> Chat:
 
 
 def session_of(chat: Chat) -> Session:
-    return chat._session
+    return chat._session  # noqa: SLF001 (this module is its home)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
-from filelock import Timeout
+from filelock import BaseFileLock, Timeout
 
 from opencli_nb import places
 from opencli_nb.agent.failures import missing_folder
-from opencli_nb.chat.listeners import Listeners
+from opencli_nb.chat.messages import Listeners
 from opencli_nb.chat.protocol import (
     Event,
     Released,
@@ -27,6 +26,7 @@ from opencli_nb.conversation.model import Conversation, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatFile, ChatHeader, load_turns
 from opencli_nb.saved.labels import editing_labels, label_of
 from opencli_nb.saved.titles import Title, decide_title, label_of_chat
@@ -36,7 +36,6 @@ from opencli_nb.text import one_line
 _LAST_ANSWER_CHARACTERS = 2000
 # Another kernel must not change what this one's agent may do.
 _OWN_FIELDS = ("mode", "secrets", "read_folders")
-_log = logging.getLogger(__name__)
 
 
 class Contents:
@@ -224,30 +223,23 @@ class Contents:
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[None]:
         """Take turns with other processes that have this chat open, and catch up with them."""
-        try:
-            lock = self.file.lock("turn") if self.file else None
-            while lock and not self._acquired(lock.acquire):
-                await asyncio.sleep(0.1)
-        except OSError:  # nothing can be saved there either, which `save` reports
-            _log.info("The chat's lock could not be taken", exc_info=True)
-            lock = None
-        try:
-            if lock:
+        held = None
+        with swallowing(OSError):  # nothing can be saved there either, which `save` reports
+            held = await self._wait_for(self.file.lock("turn")) if self.file else None
+        with held or nullcontext():
+            if held:
                 await self.read_saved()
             yield
-        finally:
-            if lock:
-                lock.release()
 
-    def _acquired(self, acquire: Callable[..., object]) -> bool:
+    async def _wait_for(self, lock: BaseFileLock) -> AbstractContextManager[object]:
         waiting = "Waiting for another kernel to finish its turn in this chat."
-        try:
-            acquire(blocking=False)
-        except Timeout:
+        while True:
+            with suppress(Timeout):
+                held = lock.acquire(blocking=False)
+                self.drop_note(waiting)
+                return held
             self.note(waiting)
-            return False
-        self.drop_note(waiting)
-        return True
+            await asyncio.sleep(0.1)
 
     async def read_saved(self, *, idle: bool = False) -> None:
         """Take in what other processes have saved. `idle`: no `claude` of ours adds to a turn."""

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator
 
 from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.prompts import makes_a_title
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.saved import duties as store
 from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.saved.duties import DutyState
 from opencli_nb.text import plain_text
 
 _LONGEST_REPLY = 4000
-_log = logging.getLogger(__name__)
 
 
 def duty_note(header: ChatHeader) -> str:
@@ -48,13 +47,10 @@ def take_as_answer(header: ChatHeader, turn: Turn) -> None:
 
 def _duties_that_asked(header: ChatHeader) -> Iterator[DutyState]:
     for name in store.stored_names():
-        try:
+        with swallowing(OpencliError):  # it is listed as broken, which is no concern of this chat's
             state = store.read_state(name)
-        except OpencliError:  # it is listed as broken, which is no concern of this chat's
-            _log.debug("Cannot read the duty %s", name, exc_info=True)
-            continue
-        if state and _asked_in(state, header):
-            yield state
+            if state and _asked_in(state, header):
+                yield state
 
 
 def _asked_in(state: DutyState, header: ChatHeader) -> bool:

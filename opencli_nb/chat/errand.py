@@ -116,7 +116,7 @@ class Errand(TurnRunner):
             self.start_clock(job)
             await self.run(job)
             await self.settle(job)
-            await self.tracking.saved()
+            await self.tracking.attempt(lambda tracker: tracker.saved())
             self.setup.supervisor.after_turn(None, job.turn)
         except Exception as fault:
             self.break_down(job, fault)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from opencli_nb.chat.contents import Contents, cut_short
 from opencli_nb.chat.duty_replies import duty_note, take_as_answer
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.saved.titles import Title, title_in
 from opencli_nb.transcripts.glance import glance, last_message_time
@@ -27,7 +27,6 @@ FORKED = (
     "The chat goes on in a copy."
 )
 _transcripts: dict[str, Path] = {}  # by session; finding one lists every project
-_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -103,10 +102,8 @@ class Follower:
     def _resumable_session(self) -> str | None:
         contents = self.contents
         if session_id := contents.header.session_id:
-            try:
+            with swallowing(OpencliError):
                 return find_or_restore(session_id).stem
-            except OpencliError:
-                _log.info("Claude Code has deleted the transcript of %s", session_id)
         # Turns that were replayed never had one.
         history = [turn for turn in contents.turns if turn.finished and turn.steps]
         return write_transcript(history, contents.folder, places.claude_home()) if history else None
@@ -163,32 +160,26 @@ def find_or_restore(session_id: str) -> Path:
 
 def written_since(header: ChatHeader) -> bool:
     """Whether the transcript has a message from after the chat's last activity."""
-    if not (session_id := header.session_id):
-        return False
-    try:
-        return last_message_time(_transcript(session_id)) > header.last_active
-    except (OpencliError, OSError):
-        return False
+    if header.session_id:
+        with swallowing(OpencliError, OSError):
+            return last_message_time(_transcript(header.session_id)) > header.last_active
+    return False
 
 
-def has_gone_on(header: ChatHeader, earlier_session_id: str) -> bool:
+def has_gone_on(header: ChatHeader, left_id: str) -> bool:
     """Whether a conversation that the chat left, as with `/clear`, is now somebody else's."""
-    if earlier_session_id in live_sessions():
+    if left_id in live_sessions():
         return True
-    try:
-        last_message = last_message_time(_transcript(earlier_session_id))
-    except (OpencliError, OSError):
-        return False
-    return not header.stands_for(earlier_session_id, last_message)
+    with swallowing(OpencliError, OSError):
+        return not header.stands_for(left_id, last_message_time(_transcript(left_id)))
+    return False
 
 
 def title_in_transcript(header: ChatHeader) -> Title:
-    if not header.session_id:
-        return Title()
-    try:
-        return title_in(glance(_transcript(header.session_id)))
-    except OpencliError:
-        return Title()  # Claude Code has deleted it
+    if header.session_id:
+        with swallowing(OpencliError):  # Claude Code has deleted it
+            return title_in(glance(_transcript(header.session_id)))
+    return Title()
 
 
 def _transcript(session_id: str) -> Path:
@@ -199,15 +190,12 @@ def _transcript(session_id: str) -> Path:
 
 def turns_taken_elsewhere(header: ChatHeader) -> list[Turn]:
     """The transcript's turns from the chat's last activity on. This reads a file."""
-    if not header.session_id:
-        return []
-    try:
-        path = _transcript(header.session_id)
-        if path.stat().st_mtime <= header.last_active:
-            return []
-        turns = read_conversation(path).turns
-    except (OpencliError, OSError):
-        return []  # the chat has its own copy
+    turns = []
+    if header.session_id:
+        with swallowing(OpencliError, OSError):  # the chat has its own copy
+            path = _transcript(header.session_id)
+            if path.stat().st_mtime > header.last_active:
+                turns = read_conversation(path).turns
     return [turn for turn in turns if (turn.started or 0) >= header.last_active]
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import UnionType
-from typing import Any, Generic, TypeVar, get_args, get_origin
+from typing import Any, Generic, ParamSpec, TypeVar, get_args, get_origin
 
 import msgspec
 
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import log
 from opencli_nb.text import one_line, shortened
 
+P = ParamSpec("P")
 ReplyT = TypeVar("ReplyT", covariant=True)
 
 
@@ -36,3 +39,25 @@ def decoded(data: object, expected: type | UnionType) -> Any:
             f"That message was not understood: {cause}. "
             "If opencli-nb was upgraded, restart the kernel and reload the page."
         ) from None
+
+
+class Listeners(Generic[P]):
+    def __init__(self) -> None:
+        self._listeners: dict[object, Callable[P, object]] = {}
+
+    def add(self, listener: Callable[P, object]) -> Callable[[], None]:
+        """Returns the function that removes it again."""
+        key = object()
+        self._listeners[key] = listener
+
+        def remove() -> None:
+            self._listeners.pop(key, None)
+
+        return remove
+
+    def tell(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        for listener in list(self._listeners.values()):
+            try:
+                listener(*args, **kwargs)
+            except Exception:  # a broken view must not end the agent's work
+                log.exception("A chat's listener failed")

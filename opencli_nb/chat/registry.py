@@ -5,7 +5,7 @@ from __future__ import annotations
 from weakref import WeakValueDictionary
 
 from opencli_nb.agent import runner
-from opencli_nb.chat.listeners import Listeners
+from opencli_nb.chat.messages import Listeners
 from opencli_nb.chat.protocol import Close, Event, Released, StateChanged
 from opencli_nb.chat.session import Session
 

@@ -7,7 +7,6 @@ A turn that `claude` starts by itself is under way already, so it goes ahead of 
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
@@ -24,8 +23,7 @@ from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import inherit_sharing
-
-_log = logging.getLogger(__name__)
+from opencli_nb.logs import swallowing
 
 
 class TurnQueue(TurnRunner):
@@ -194,7 +192,7 @@ class TurnQueue(TurnRunner):
         self.header.unseen = not job.awaited
         self.contents.touch(job.turn)
         if ran:
-            await self.tracking.saved()
+            await self.tracking.attempt(lambda tracker: tracker.saved())
         self.contents.events.tell(TurnEnded(job.turn))
         self.setup.supervisor.after_turn(self.header, job.turn)
         if ran and not job.message.allowed:
@@ -236,16 +234,14 @@ class TurnQueue(TurnRunner):
         replayer = self.setup.replayer
         if self.busy or self.connection.process or (replayer and not replayer.live):
             return
-        runner.spawn(self.tracking.prepare())
+        runner.spawn(self.tracking.attempt(lambda tracker: tracker.prepare()))
         # Resuming would mark a conversation as live, though it is only being looked at.
         only_looked_at = self.turns and not self.contents.saved
         if only_looked_at or self.follower.held_elsewhere():
             return
         await self.catch_up()
-        try:
+        with swallowing(OpencliError, OSError):
             await self.connect(None)
-        except (OpencliError, OSError):
-            _log.debug("Claude Code could not be started ahead of a message", exc_info=True)
 
     def _call_off_warming(self) -> None:
         """Else it could start a process after a close, or replace the one that a turn is using."""
@@ -256,12 +252,12 @@ class TurnQueue(TurnRunner):
         """Work that outlasted its turn has ended with `claude`, and no turn will follow from it."""
         turn = next((turn for turn in reversed(self.turns) if turn.steps), None)
         if turn:
-            session_id = self.header.session_id
-            await self.tracking.finish_background(turn, session_id, self.number_of(turn))
+            place = self.header.session_id, self.number_of(turn)
+            await self.tracking.attempt(lambda tracker: tracker.finish_background(turn, *place))
             inherit_sharing(turn, self.turns)
             self.contents.save(turn)
             self.turn_changed(turn)
-            await self.tracking.saved()
+            await self.tracking.attempt(lambda tracker: tracker.saved())
 
     def _end_when_idle(self, seconds: float | None = None) -> None:
         def end() -> None:

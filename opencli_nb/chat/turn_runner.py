@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -26,10 +25,9 @@ from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes.private_files import inherit_sharing
+from opencli_nb.logs import log
 from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.saved.departments import departments
-
-_log = logging.getLogger(__name__)
 
 
 def _uncancellable() -> Future[TurnOutcome]:
@@ -164,7 +162,8 @@ class TurnRunner:
                 if not await job.preparing or job.stopping or self.gives_way(job):
                     return
                 await self._send(job)
-            runner.spawn(self.tracking.begin(turn))  # while the model thinks
+            # While the model thinks.
+            runner.spawn(self.tracking.attempt(lambda tracker: tracker.begin(turn.id)))
             self.turn_sent(turn)
             await job.over.wait()
         except asyncio.CancelledError:
@@ -196,7 +195,7 @@ class TurnRunner:
 
     def connected(self, starting: asyncio.Task[None]) -> None:
         if not starting.cancelled() and (error := starting.exception()):
-            _log.debug("Claude Code did not start", exc_info=error)  # after a stop, nobody waits
+            log.debug("Claude Code did not start", exc_info=error)  # after a stop, nobody waits
 
     def launch(self, schema: Json | None) -> Launch:
         """Read afresh for each turn, so that a changed setting or department counts at once."""
@@ -236,7 +235,7 @@ class TurnRunner:
 
     def break_down(self, job: Job, fault: Exception) -> None:
         """Not even a fault of ours may strand those who wait."""
-        _log.error("A turn broke down", exc_info=fault)
+        log.error("A turn broke down", exc_info=fault)
         job.turn.status = "failed"
         job.turn.error = repr(fault)
 
@@ -272,7 +271,7 @@ class TurnRunner:
         if isinstance(job.error, OpencliError | OSError):
             turn.error = str(job.error)
         elif job.error:
-            _log.info("A turn failed", exc_info=job.error)
+            log.info("A turn failed", exc_info=job.error)
             turn.error = repr(job.error)
 
     def _instructions(self) -> str:

@@ -14,7 +14,7 @@ from IPython.display import display
 
 from opencli_nb.chat import registry
 from opencli_nb.chat.chat import Chat, handle_on, session_of
-from opencli_nb.chat.protocol import Rest
+from opencli_nb.chat.protocol import Rest, Warm
 from opencli_nb.chat.turn import Turn
 from opencli_nb.config.folders import absolute
 from opencli_nb.errors import ChatWarning, OpencliError
@@ -67,7 +67,7 @@ class ClaudeMagics(Magics):
                 recorded = f", recorded in {options['record']}" if "record" in options else ""
                 print(f"%%claude works in {chat.folder.name}, in {chat.mode} mode{recorded}.")
                 if Cell.running().attended:
-                    chat.warm()
+                    session_of(chat).submit(Warm())
             else:
                 display(chat)  # type: ignore[no-untyped-call]
 

@@ -7,9 +7,11 @@ import time
 import pytest
 
 import opencli_nb as oc
+from opencli_nb.chat.protocol import Warm
 from opencli_nb.config.settings import save_settings
 from opencli_nb.testing import Reply, tool_use
 from tests.processes import alive, claude_of, family_with_sleep
+from tests.sessions import tell
 from tests.waiting import until
 
 
@@ -116,7 +118,7 @@ def test_an_idle_process_ends_and_resumes(chat, model):
 
 
 def test_a_warm_process_serves_the_first_message(chat):
-    chat.warm()
+    tell(chat, Warm())
     until(lambda: chat.confined is not None)
     warmed = claude_of(chat)
     chat.ask("Go")
@@ -141,6 +143,8 @@ def test_an_interrupt_of_the_process_group_stops_only_the_turn(model, folder):
     model.add(Reply("word " * 2000, chunk_delay=1))
     script = """
 import opencli_nb as oc
+from opencli_nb.chat.protocol import Warm
+from tests.sessions import tell
 chat = oc.Chat()
 def hear(event):
     if hasattr(event, "step") and event.step.text:

@@ -6,12 +6,12 @@ import threading
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.chat.protocol import Describe
+from opencli_nb.chat.protocol import Describe, Warm
 from opencli_nb.chat.turn_runner import TurnRunner
 from opencli_nb.file_changes.tracking import Tracker
 from opencli_nb.saved.chats import load_turns
 from opencli_nb.testing import Reply, tool_use
-from tests.sessions import records
+from tests.sessions import records, tell
 from tests.waiting import until
 
 WAIT_FOR_GO = "until [ -e go ]; do sleep 0.02; done"
@@ -68,7 +68,7 @@ def test_an_unprompted_turn_keeps_its_place_and_its_cost(during, model, folder, 
 
 def test_a_slow_warm_start_does_not_end_the_first_turn(chat, model, hold):
     reached, release = hold(TurnRunner, "launch")
-    chat.warm()
+    tell(chat, Warm())
     assert reached.wait(60)
     model.respond = lambda request: (
         release.set() or Reply(tool_use("StructuredOutput", n=1), delay=0.3)

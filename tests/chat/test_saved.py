@@ -18,7 +18,7 @@ from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import Turn
 from opencli_nb.saved.chats import ChatFile, ChatHeader, chats_folder, list_chats, load_turns
 from opencli_nb.testing import Reply
-from tests.sessions import tell
+from tests.sessions import is_saved, tell
 from tests.waiting import until
 
 
@@ -75,7 +75,8 @@ def test_a_terminal_conversation_continues_in_its_folder(model, folder, tmp_path
     session_id = in_terminal("Remember the albatross")
     monkeypatch.chdir(tmp_path)
     chat = oc.Chat(resume=session_id[:8])
-    assert (prompts(chat), chat.folder, chat.saved) == (["Remember the albatross"], folder, False)
+    assert (prompts(chat), chat.folder) == (["Remember the albatross"], folder)
+    assert not is_saved(chat)
     chat.ask("What was it?")
     assert "albatross" in history(model) and chat.session_id == session_id
     assert oc.Chat(resume=session_id) is chat

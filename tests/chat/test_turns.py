@@ -12,7 +12,7 @@ from opencli_nb.chat.program import SCRIPT
 from opencli_nb.chat.protocol import Describe, ListCommands
 from opencli_nb.saved.chats import list_chats
 from opencli_nb.testing import Reply, thinking, tool_use
-from tests.sessions import tell
+from tests.sessions import is_saved, tell
 from tests.waiting import run_async, until
 
 ENDLESS = Reply("word " * 2000, chunk_delay=1, times=100, when="endless")
@@ -217,14 +217,14 @@ def test_separate_turns_share_a_process_but_no_history(model, folder):
 def test_half_a_character_does_not_break_saving(chat, model):
     model.add(Reply("cut \ud83d here"))
     assert chat.ask("lone \ud83d").text.startswith("cut ")
-    assert chat.saved and not chat.notes
+    assert is_saved(chat) and not chat.notes
 
 
 def test_details_need_no_turn(chat, model):
     details = tell(chat, Describe())
     assert details.context.tokens > 0 and details.model.startswith("claude")
     assert "ANTHROPIC_API_KEY" in details.signed_in
-    assert not conversation_requests(model) and not chat.saved
+    assert not conversation_requests(model) and not is_saved(chat)
 
 
 @pytest.mark.parametrize(
