@@ -1,0 +1,88 @@
+"""A session with no handle, which is only sent bytes and only sends bytes."""
+
+import gc
+import weakref
+
+import msgspec
+import pytest
+
+import opencli_nb as oc
+from opencli_nb.chat import protocol, registry
+from opencli_nb.chat.messages import reply_type
+from opencli_nb.chat.opening import open_session
+from opencli_nb.chat.options import Options
+from opencli_nb.chat.program import SCRIPT
+from opencli_nb.testing import Reply, tool_use
+from tests.sessions import tell
+from tests.waiting import until
+
+
+def travelled(value, kind):
+    return msgspec.json.decode(msgspec.json.encode(value), type=kind)
+
+
+class Mirror:
+    """What a view in another process could know."""
+
+    def __init__(self, session):
+        self.state = None
+        self.turns = {}
+        self._session = session
+        session.subscribe(lambda event: self._hear(travelled(event, protocol.Event)))
+
+    def tell(self, command):
+        reply = self._session.submit(travelled(command, type(command))).result(60)
+        return travelled(reply, reply_type(type(command)))
+
+    def _hear(self, event):
+        match event:
+            case protocol.StateChanged(state):
+                self.state = state
+            case protocol.TurnChanged(turn):
+                self.turns[turn.id] = turn
+            case protocol.TurnRemoved(turn):
+                del self.turns[turn.id]
+
+
+def test_a_chat_is_run_and_followed_through_bytes_alone(model, folder):
+    model.add(Reply(tool_use("Write", file_path="a.txt", content="x")), Reply("Written."))
+    session = open_session(Options(), SCRIPT)
+    mirror = Mirror(session)
+    turn_id = mirror.tell(protocol.SendDraft("Write it"))
+    assert mirror.tell(protocol.Withdraw(mirror.tell(protocol.Send("Never mind"))))
+    (request,) = until(lambda: mirror.state.requests)
+    mirror.tell(protocol.Answer(request.id, oc.Allow(remember=True)))
+    assert mirror.tell(protocol.WaitFor(turn_id)).session_id == mirror.state.header.session_id
+    assert mirror.turns[turn_id].text == "Written." and mirror.state.header.grants
+
+    assert [row.path for row in mirror.tell(protocol.PreviewRevert(turn_id))] == ["a.txt"]
+    assert mirror.tell(protocol.Revert(turn_id)).restored == ["a.txt"]
+    assert not (folder / "a.txt").exists()
+    assert list(mirror.turns.values()) == session.conversation.turns
+    assert mirror.state == session.state
+
+
+def test_what_is_no_command_is_refused(chat):
+    with pytest.raises(oc.OpencliError, match="takes no command Released"):
+        tell(chat, protocol.Released())
+
+
+def test_another_kernel_cannot_widen_what_this_ones_agent_may_do(model, folder, tmp_path):
+    here = oc.Chat("shared", mode="read")
+    here.ask("One")
+    registry.remove(here.id)  # as if it were in another process
+    oc.Chat("shared", mode="allow-all", secrets=["HF_TOKEN"], read_folders=[tmp_path], model="opus")
+    here.ask("Two")
+    policy = here._session._queue.policy()
+    assert (policy.mode, policy.secrets, policy.read_folders) == ("read", [], [])
+    assert here.model == "opus"
+    here.close()
+
+
+def test_a_closed_chat_that_nobody_holds_is_forgotten(model, folder):
+    with oc.Chat() as chat:
+        chat.ask("Go")
+    session = weakref.ref(chat._session)
+    del chat
+    until(lambda: gc.collect() is not None and session() is None)
+    assert not registry.open_sessions()
