@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +42,10 @@ class CheckpointLine(Versioned, kw_only=True, omit_defaults=True):
     row: FinishedRow | None = None
     call: EarlierCall | None = None
     ended: str = ""  # the key of a row that has finished, and is kept only by its own recording
-    files: Files | None = None
-    record: str = ""
-    writing: bool = False
-    complete: bool = False
+    files: Files | None = None  # as the rows found or left them
+    record: str = ""  # where they were recorded
+    writing: bool = False  # rows were changing the folder, so `files` is not known
+    complete: bool = False  # the map returned, and its rows are kept only to spare their writes
 
 
 @dataclass
@@ -55,10 +54,7 @@ class FolderWork:
 
     rows: dict[str, FinishedRow] = field(default_factory=dict)  # by key
     begun: dict[str, dict[str, EarlierCall]] = field(default_factory=dict)  # by key, then by id
-    files: Files | None = None  # as the rows found or left them
-    record: str = ""  # where they were recorded
-    writing: bool = False  # rows were changing the folder, so `files` is not known
-    complete: bool = False  # the map returned, and these are kept only to spare their writes
+    state: CheckpointLine = field(default_factory=lambda: CheckpointLine(VERSION))  # the folder's
 
     @property
     def started(self) -> set[str]:
@@ -78,10 +74,7 @@ class FolderWork:
         elif line.ended:
             self.forget(line.ended)
         else:
-            self.files = line.files
-            self.record = line.record
-            self.writing = line.writing
-            self.complete = line.complete
+            self.state = line
 
 
 class Checkpoint:
@@ -180,13 +173,12 @@ def read_work(path: Path) -> dict[str, FolderWork]:
 def _lines_of(folder: str, work: FolderWork) -> Iterator[CheckpointLine]:
     if not work.started:
         return
-    line = partial(CheckpointLine, VERSION, folder=folder)
-    yield line(files=work.files, record=work.record, writing=work.writing, complete=work.complete)
+    yield msgspec.structs.replace(work.state, folder=folder)
     for row in work.rows.values():
-        yield line(row=row)
+        yield CheckpointLine(VERSION, folder=folder, row=row)
     for calls in work.begun.values():
         for call in calls.values():
-            yield line(call=call)
+            yield CheckpointLine(VERSION, folder=folder, call=call)
 
 
 def _let_go(path: Path, lock: BaseFileLock) -> None:

@@ -111,12 +111,12 @@ class Resumption:
                         work[folder].forget(key)
             for folder in self._keys:
                 is_ours = self.complete or folder in self._entered  # accepted or made by this call
-                if work[folder].started and work[folder].writing and is_ours:
+                if work[folder].started and work[folder].state.writing and is_ours:
                     self._note_folder(folder, look_at(Path(folder), self.record))
             if self.complete:
                 for folder in self._keys:
-                    work[folder].complete = spare_writes
-                    work[folder].record = self._record_name
+                    work[folder].state.complete = spare_writes
+                    work[folder].state.record = self._record_name
                 self._checkpoint.rewrite()
         finally:
             self._checkpoint.close()
@@ -131,12 +131,12 @@ class Resumption:
     def _holds(self, folder: str, work: FolderWork, resume: bool | None) -> bool:
         if resume is False or not work.started:
             return False
-        same_record = work.record == self._record_name
+        same_record = work.state.record == self._record_name
         recording_is_gone = same_record and self.record and not self.record.exists()
         if work.rows and recording_is_gone and resume is None:
             return False
-        if work.complete:  # if not, each row's recording decides
-            changed = changes_since(work.files, Path(folder), self.record, with_added=True)
+        if work.state.complete:  # if not, each row's recording decides
+            changed = changes_since(work.state.files, Path(folder), self.record, with_added=True)
             return same_record and changed == [] and not self._first_difference(work)
         doubt = "" if resume else self._doubt(folder, work)
         if not doubt:
@@ -155,13 +155,13 @@ class Resumption:
         return next(filter(None, map(self.difference, work.rows.values())), "")
 
     def _doubt(self, folder: str, work: FolderWork) -> str:
-        if work.record != self._record_name:
+        if work.state.record != self._record_name:
             return "its `record=` was different, and what it did cannot be recorded afterwards"
-        if work.writing:
+        if work.state.writing:
             return f"its process died, so it is not known whether {folder} has changed since"
         if folder:
-            with_added = not self.writes
-            changed = changes_since(work.files, Path(folder), self.record, with_added=with_added)
+            earlier = work.state.files
+            changed = changes_since(earlier, Path(folder), self.record, with_added=not self.writes)
             if changed is None:
                 return f"{folder} has too many files to tell whether it has changed"
             if changed:

@@ -280,7 +280,7 @@ def test_a_file_serves_one_running_map_and_goes_after_30_days():
     first, second = (map_checkpoint.Checkpoint("unfinished", len) for _ in range(2))
     (work,) = first.work.values()
     assert [row.answer for row in work.rows.values()] == ["Did a"]
-    assert list(work.files) == ["log.txt"]
+    assert list(work.state.files) == ["log.txt"]
     assert not second.work
     first.close()
     second.close()
