@@ -60,7 +60,7 @@ class DataFrame(_MaskedWhenShown, pd.DataFrame, metaclass=_PassesForPandas):
         return Series
 
     def _repr_html_(self) -> str | None:
-        return _drawn(self, lambda table: table._repr_html_())  # noqa: SLF001 - IPython's protocol
+        return _drawn(self, lambda table: table._repr_html_())
 
 
 class Series(_MaskedWhenShown, pd.Series, metaclass=_PassesForPandas):
