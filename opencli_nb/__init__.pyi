@@ -37,7 +37,7 @@ from .errors import RevertError as RevertError
 from .mapping.map import interrupted_map as interrupted_map
 from .mapping.map import map as map
 from .notebook.dashboard_widget import Dashboard as Dashboard
-from .notebook.nested_loops import allow_nested_asyncio as allow_nested_asyncio
+from .notebook.kernel import allow_nested_asyncio as allow_nested_asyncio
 from .saved.departments import Department as Department
 from .saved.departments import departments as departments
 from .sharing.export import export as export

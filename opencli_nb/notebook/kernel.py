@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import json
+import os
 import secrets
 import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+import nest_asyncio2  # the original loses queued cells on ipykernel 7, and breaks on Python 3.14
 
 from opencli_nb.conversation.model import Json
 from opencli_nb.logs import swallowing
@@ -15,6 +20,7 @@ from opencli_nb.logs import swallowing
 _early_handlers: dict[str, Callable[[Json], None]] = {}
 _peeking = False
 _reading = threading.Lock()  # a signal handler may ask while a read is under way
+_SECONDS_FOR_THE_SERVER = 2
 
 
 def current_kernel() -> Any:
@@ -141,3 +147,43 @@ def _hand_over(session: Any, frames: list[Any]) -> None:
         handler = _early_handlers.get(content["comm_id"])
         if handler and content["data"].get("method") == "custom":
             handler(content["data"]["content"])
+
+
+def notebook_file() -> Path | None:
+    """The notebook that this kernel serves. None where nothing tells, as under nbconvert."""
+    kernel = current_kernel()
+    variables = kernel.shell.user_ns if kernel else {}
+    named = variables.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
+    if not named:
+        return None
+    return _ask_the_server() or (Path(named) if Path(named).is_file() else None)
+
+
+def _ask_the_server() -> Path | None:
+    """The kernel only knows the name it started with, and Untitled.ipynb seldom keeps that."""
+    import urllib.request  # slow to import
+
+    from ipykernel.connect import get_connection_file
+
+    with swallowing(OSError, ValueError, LookupError, RuntimeError):
+        connection = Path(get_connection_file())
+        about = connection.with_name(f"jpserver-{os.environ['JPY_PARENT_PID']}.json")
+        server = json.loads(about.read_bytes())
+        request = urllib.request.Request(
+            f"{server['url']}api/sessions", headers={"Authorization": f"token {server['token']}"}
+        )
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(request, timeout=_SECONDS_FOR_THE_SERVER) as response:
+            for session in reversed(json.load(response)):
+                path = Path(server["root_dir"], session["path"])
+                if connection.stem.endswith(session["kernel"]["id"]) and path.is_file():
+                    return path
+    return None
+
+
+def allow_nested_asyncio() -> None:
+    """Let `asyncio.run()` work inside a cell, whose event loop is already running.
+
+    This patches asyncio for the rest of the process.
+    """
+    nest_asyncio2.apply()

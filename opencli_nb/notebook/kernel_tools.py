@@ -13,7 +13,6 @@ from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.notebook import mentions
 from opencli_nb.notebook.kernel_code import CapturedOutput, run_code
 from opencli_nb.notebook.kernel_queue import INTERRUPTED, in_kernel
-from opencli_nb.text import encodable
 from opencli_nb.values.functions import as_tool
 from opencli_nb.values.schemas import object_schema
 from opencli_nb.values.summaries import cut, describe
@@ -51,7 +50,7 @@ def inspect_variable(name: str) -> ToolResult:
     if name not in known:  # looking must not evaluate anything: that needs the user's approval
         return ToolResult(f"There is no variable {name!r}. See list_variables.", is_error=True)
     summary = describe(known[name])
-    text = encodable(cut(f"{name}: {summary.kind}\n{summary.text}"))
+    text = cut(f"{name}: {summary.kind}\n{summary.text}")
     return ToolResult(text, [summary.image] if summary.image else [])
 
 

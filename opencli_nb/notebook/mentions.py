@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
 import sys
@@ -11,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from IPython.core.getipython import get_ipython
+from IPython.core.interactiveshell import InteractiveShell
 
 from opencli_nb.errors import OpencliError
 from opencli_nb.notebook import mention_paths as paths
-from opencli_nb.notebook.last_error import last_error
 from opencli_nb.notebook.mention_paths import NAME, PathError, PathStep, follow
 from opencli_nb.text import shortened
 from opencli_nb.values.summaries import Summary
@@ -40,6 +41,11 @@ _FILE_SUFFIX = re.compile(
     r"|arrow|feather|db|sqlite|h5|nc|np[yz]|pkl|pickle|joblib|pth?|onnx|svg|xml|docx|tex|log|ini)$"
 )
 _MISSING = object()
+_ENDINGS = (OpencliError, KeyboardInterrupt, asyncio.CancelledError, TimeoutError)
+# The functions of this package through which a prompt is sent or waited for.
+_PROMPTING = frozenset({"claude", "ask", "send", "wait", "_wait_async", "check"})
+
+_remembered: BaseException | None = None
 
 
 def variables() -> dict[str, Any]:
@@ -169,3 +175,26 @@ def traceback_text(error: BaseException) -> str:
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(machinery):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))
+
+
+def remember_errors(shell: InteractiveShell) -> None:
+    """Look now and before each cell, as Python keeps only the very last error."""
+    last_error()
+    shell.events.register("pre_run_cell", lambda _cell: last_error())
+
+
+def last_error() -> BaseException | None:
+    """The user's last error, not that of a prompt which asked about it."""
+    global _remembered
+    newest = getattr(sys, "last_value", None)
+    if newest is None or not _ended_a_prompt(newest):
+        _remembered = newest
+    return _remembered
+
+
+def _ended_a_prompt(error: BaseException) -> bool:
+    return isinstance(error, _ENDINGS) and any(
+        frame.f_code.co_name in _PROMPTING
+        and frame.f_globals.get("__name__", "").startswith("opencli_nb.")
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    )

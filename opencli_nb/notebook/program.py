@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from IPython.core.interactiveshell import InteractiveShell
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.python_tools import PythonTool
@@ -21,15 +23,14 @@ from opencli_nb.chat.protocol import ChatState, Event, Owner, StateChanged, Warm
 from opencli_nb.chat.setup import Kernel
 from opencli_nb.conversation.details import Suggestion
 from opencli_nb.notebook import kernel, kernel_queue, kernel_tools, mentions
-from opencli_nb.notebook.cell_times import CellTimes
-from opencli_nb.notebook.kernel import Cell
-from opencli_nb.notebook.last_error import remember_errors
-from opencli_nb.notebook.notebook_file import notebook_file
+from opencli_nb.notebook.kernel import Cell, notebook_file
+from opencli_nb.notebook.mentions import remember_errors
 
 if TYPE_CHECKING:
     from opencli_nb.notebook.chat_widget import ChatOutput
 
 SILENCE_SECONDS = 15.0  # a front end that shows no card by then is asked with `input()`
+_CELLS_REMEMBERED = 1000
 
 
 def install() -> None:
@@ -190,3 +191,27 @@ def _no_page_answers(since: float) -> bool:
     from opencli_nb.notebook.channel import page_has_spoken
 
     return not page_has_spoken.is_set()
+
+
+class CellTimes:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._ended: deque[tuple[float, float]] = deque(maxlen=_CELLS_REMEMBERED)
+        self._started: float | None = None
+        shell.events.register("pre_run_cell", self._start)
+        shell.events.register("post_run_cell", self._end)
+
+    def spans(self) -> list[tuple[float, float | None]]:
+        started = self._started  # read once, as the cell's thread changes it
+        return [*self._ended, (started, None)] if started else [*self._ended]
+
+    def leave_out_this_cell(self) -> None:
+        """A cell that sends a message or waits for one is driving the chat, not working."""
+        self._started = None
+
+    def _start(self, *_: object) -> None:
+        self._started = time.time()
+
+    def _end(self, *_: object) -> None:
+        if self._started:
+            self._ended.append((self._started, time.time()))
+        self._started = None

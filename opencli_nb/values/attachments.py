@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 from opencli_nb.conversation.model import Attachment, Turn
 from opencli_nb.errors import OpencliError
-from opencli_nb.text import encodable
 from opencli_nb.values.digests import digest, is_quick_to_hash
 from opencli_nb.values.summaries import ITEM_LIMIT, Summary, cut, describe
 
@@ -87,4 +86,4 @@ def _shares(sizes: dict[str, int]) -> dict[str, int]:
 
 def _contained(text: str, limit: int) -> str:
     """Within `limit`, and unable to close its own tag and pass for the user's words."""
-    return _OWN_TAG.sub("‹", encodable(cut(text, limit)))
+    return _OWN_TAG.sub("‹", cut(text, limit))

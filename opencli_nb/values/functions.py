@@ -13,7 +13,6 @@ from typing import Any, get_type_hints
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
-from opencli_nb.text import encodable
 from opencli_nb.values.schemas import WRAPPER, Convert, api_takes_names, object_schema, of_type
 from opencli_nb.values.summaries import ITEM_LIMIT, cut, describe, is_a
 
@@ -77,11 +76,11 @@ def result_of(value: Any) -> ToolResult:
     if is_a(value, "pandas", "DataFrame", "Series") and value.size <= _WHOLE_TABLE_CELLS:
         text = value.to_csv(lineterminator="\n")
         if len(text) <= ITEM_LIMIT:
-            return ToolResult(encodable(text))
+            return ToolResult(cut(text))
     summary = describe(value)
     if summary.image:
         return ToolResult(f"A {summary.kind}.", [summary.image])
-    return ToolResult(encodable(cut(summary.text)))
+    return ToolResult(cut(summary.text))
 
 
 def _parameters(
@@ -120,7 +119,7 @@ def _outcome(work: Callable[[], Any]) -> ToolResult:
         return result_of(work())
     except (Exception, SystemExit) as error:
         message = "".join(traceback.format_exception_only(error))
-        return ToolResult(encodable(cut(message)), is_error=True)
+        return ToolResult(cut(message), is_error=True)
 
 
 async def _on_own_loop(work: Callable[[], Any]) -> ToolResult:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opencli_nb.conversation.model import Image
+from opencli_nb.text import encodable
 from opencli_nb.values.pictures import picture_of
 from opencli_nb.values.reprs import bounded_repr
 
@@ -77,12 +78,12 @@ def is_a(value: object, module: str, *classes: str) -> bool:
 
 
 def cut(text: str, limit: int = ITEM_LIMIT) -> str:
-    """At most `limit` characters. The end is kept too, as errors and totals are there."""
+    """At most `limit` characters, fit to send. The end is kept, as errors and totals are there."""
     if len(text) <= limit:
-        return text
+        return encodable(text)
     kept = limit - len(cut_mark(len(text)))
     head = kept * 3 // 4
-    return text[:head] + cut_mark(len(text) - kept) + text[len(text) - (kept - head) :]
+    return encodable(text[:head] + cut_mark(len(text) - kept) + text[len(text) - (kept - head) :])
 
 
 def cut_mark(characters: int) -> str:

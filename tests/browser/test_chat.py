@@ -291,5 +291,5 @@ def test_colours_follow_the_theme_and_nothing_overflows_a_narrow_notebook(lab, m
 def test_the_kernel_knows_its_notebook_after_a_rename(lab):
     lab.open("1")
     lab.page.evaluate("notebookPanel.context.rename('renamed.ipynb')")
-    code = "from opencli_nb.notebook.notebook_file import notebook_file; print(notebook_file())"
+    code = "from opencli_nb.notebook.kernel import notebook_file; print(notebook_file())"
     until(lambda: lab.execute(code) == str(lab.root / "renamed.ipynb"))
