@@ -10,33 +10,22 @@ from opencli_nb.catalog.overview import UNTITLED, Entry
 from opencli_nb.errors import OpencliError
 from opencli_nb.masking.shown_tables import shown_table
 
-_COLUMNS = {
-    "session_id": "string",
-    "title": "string",
-    "project": "string",
-    "status": "string",
-    "last_active": "float64",
-    "open_todos": "int64",
-    "last_answer": "string",
-    "outcome": "string",
-    "error": "string",
-    "hidden": "bool",
-    "pinned": "bool",
-    "unseen": "bool",
-    "department": "string",
-    "group": "string",
-    "source": "string",
-    "chat_id": "string",
-    "duty": "string",
-}
+_COLUMNS = (
+    "session_id title project status last_active open_todos last_answer outcome error hidden "
+    "pinned unseen department group source chat_id duty"
+).split()
+_DTYPES = {"last_active": float, "open_todos": int, "hidden": bool, "pinned": bool, "unseen": bool}
 
 
 def frame_of(entries: Iterable[Entry]) -> pd.DataFrame:
     rows = sorted(entries, key=lambda entry: (entry.rank, -entry.last_active))
     columns = {}
-    for name, kind in _COLUMNS.items():
-        column = pd.Series([getattr(entry, name) for entry in rows], dtype=kind)
-        columns[name] = column.replace("", pd.NA) if kind == "string" else column
+    for name in _COLUMNS:
+        values = [getattr(entry, name) for entry in rows]
+        if name in _DTYPES:
+            columns[name] = pd.Series(values, dtype=_DTYPES[name])
+        else:
+            columns[name] = pd.Series([value or None for value in values], dtype="string")
     microseconds = (columns["last_active"] * 1e6).round().astype("int64")
     columns["last_active"] = pd.to_datetime(microseconds, unit="us", utc=True).dt.as_unit("us")
     return shown_table(pd.DataFrame(columns))
