@@ -23,7 +23,8 @@ def chat_of(run: RunRecord, program: Program) -> Session:
     facts = [f"The user may ask about a run of the duty {run.duty}. Its status is {run.status}."]
     facts += [f"It said:\n{quoted(said)}" for said in (run.error, run.question, run.result) if said]
     read_folders = []
-    if (notebook := output_path(run)).exists():
+    notebook = output_path(run)
+    if notebook.exists():
         facts.append(f"Its notebook, with the outputs, is {notebook}.")
         read_folders.append(notebook.parent)
     options = Options(
