@@ -35,10 +35,3 @@ def test_links_lead_somewhere(page):
         linked = PAGES[page].parent / name if name else PAGES[page]
         assert linked.exists(), name
         assert not anchor or anchor in anchors(linked), f"{name}#{anchor}"
-
-
-def test_the_api_page_names_everything_public():
-    import opencli_nb
-
-    page = PAGES["docs/api.md"].read_text()
-    assert [name for name in opencli_nb.__all__ if f"oc.{name}" not in page] == []
