@@ -66,7 +66,7 @@ class Errand(TurnRunner):
         self.turns.append(job.turn)
         runner.submit(self._take(job))
         conversation = Conversation(folder=self.header.folder, turns=[job.turn])
-        return TurnResult(job.turn, conversation, job.outcome, answer)
+        return TurnResult(job.turn, lambda: conversation, job.outcome, answer)
 
     def wait(self, turn: TurnResult) -> TurnResult:
         """Meanwhile the kernel runs the functions that the agent calls, and takes clicks."""

@@ -25,7 +25,7 @@ class Turn(TurnResult):
 
     def __init__(self, caller: Caller, record: model.Turn, answer: TypedAnswer | None) -> None:
         outcome = caller.chat.submit(protocol.WaitFor(record.id))
-        super().__init__(record, caller.chat.conversation, outcome, answer)
+        super().__init__(record, lambda: caller.chat.conversation, outcome, answer)
         self._caller = caller
 
     def wait(self, timeout: float | None = None) -> Self:
@@ -77,7 +77,7 @@ class Turn(TurnResult):
 
         if not self.done:
             return None  # the picture would go stale; the chat's widget shows it live
-        whole = self._conversation
+        whole = self._conversation()
         shown = ShownConversation(folder=whole.folder, turns=[self.record], scripted=whole.scripted)
         return shown._repr_html_()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,7 +22,7 @@ class TurnResult:
     def __init__(
         self,
         record: model.Turn,
-        conversation: model.Conversation,
+        conversation: Callable[[], model.Conversation],
         outcome: Future[TurnOutcome],
         answer: TypedAnswer | None,
     ) -> None:
@@ -79,7 +80,7 @@ class TurnResult:
     def session_id(self) -> str | None:
         """Claude Code's id for the conversation that the turn ran in."""
         own = self.future.result().session_id if self.done else None
-        return own or self._conversation.session_id
+        return own or self._conversation().session_id
 
     @property
     def denied(self) -> list[Request]:
@@ -91,7 +92,7 @@ class TurnResult:
         from opencli_nb.catalog.frames import tool_calls_frame
         from opencli_nb.masking.shown_tables import shown_table
 
-        return shown_table(tool_calls_frame(self._conversation, [self.record]))
+        return shown_table(tool_calls_frame(self._conversation(), [self.record]))
 
     @property
     def changes(self) -> pd.DataFrame:
@@ -99,7 +100,7 @@ class TurnResult:
         from opencli_nb.catalog.frames import changes_frame
         from opencli_nb.masking.shown_tables import shown_table
 
-        return shown_table(changes_frame(self._conversation, [self.record]))
+        return shown_table(changes_frame(self._conversation(), [self.record]))
 
     def frame(self) -> pd.DataFrame:
         """A value that is a list of records, as a DataFrame."""

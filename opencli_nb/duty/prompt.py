@@ -109,7 +109,7 @@ def _take_turn(run: ActiveRun, chat: Owner) -> TurnResult:
         # Verbatim, or an `@path` in the agent's own notes would read any file.
         turn_id = chat.submit(protocol.Send(checked_prompt(_prompt(run)), verbatim=True)).result()
         outcome = chat.submit(protocol.WaitFor(turn_id))
-        turn = TurnResult(chat.turn(turn_id), chat.conversation, outcome, None)
+        turn = TurnResult(chat.turn(turn_id), lambda: chat.conversation, outcome, None)
         see_through(
             run, turn, lambda: chat.submit(protocol.Stop()), lambda: chat.state.header.session_id
         )
