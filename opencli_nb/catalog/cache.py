@@ -6,7 +6,6 @@ Segments never change, and the index is replaced in one step, so reading needs n
 from __future__ import annotations
 
 import atexit
-import logging
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -22,6 +21,7 @@ from opencli_nb.catalog.batches import Batch, Done, read_batch, read_packed
 from opencli_nb.catalog.progress import Progress
 from opencli_nb.catalog.segments import LAYOUT, Segment
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.locate import folder_name_for
 from opencli_nb.transcripts.paths import SIZE, Signature
 from opencli_nb.transcripts.rows import Scanned
@@ -36,8 +36,6 @@ SMALLEST_BATCH = 6_000_000
 LARGEST_BATCH = 100_000_000
 MERGE_AT = 12  # segments of one level
 TOP_LEVEL = 3  # where long reads put theirs; never merged
-
-_log = logging.getLogger(__name__)
 
 
 class Index(Struct, gc=False):
@@ -123,7 +121,7 @@ class Cache:
                 whole = whole or sum(files[file.path][SIZE] for file in stale) < LONG_READ
                 results.append(read_batch(Batch(str(self.folder), 0, whole, stale)))
                 return
-            groups = list(_in_batches(stale, work, workers.CORES))
+            groups = list(_in_batches(stale, work))
             batches = [Batch(str(self.folder), TOP_LEVEL, whole, group) for group in groups]
             jobs = list(map(msgpack.encode, batches))
             so_far = 0
@@ -173,10 +171,8 @@ class Cache:
         needed = {"index", "home", "lock", *(segment.name for segment in index.segments)}
         for path in self.folder.iterdir():
             if path.name not in needed:
-                try:
+                with swallowing(OSError):  # the next save tries again
                     path.unlink()
-                except OSError as error:  # the next save tries again
-                    _log.debug("Cannot tidy the cache: %s", error)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -218,11 +214,9 @@ def cache_for(home: Path) -> Cache:
 def _forget_vanished(caches: Path) -> None:
     """A directory that was deleted whole is never refreshed again, so its cache goes here."""
     for note in caches.glob("*/home"):
-        try:
+        with swallowing(OSError, ValueError):
             if not Path(note.read_text("utf-8")).exists():
                 shutil.rmtree(note.parent)
-        except (OSError, ValueError) as error:
-            _log.debug("Cannot tidy the cache: %s", error)
 
 
 def _work(file: Scanned, size: int, whole: bool) -> int:
@@ -230,9 +224,7 @@ def _work(file: Scanned, size: int, whole: bool) -> int:
     return COST_OF_OPENING + size - (file.offset if likely_appended else 0)
 
 
-def _in_batches(
-    files: list[Scanned], work: dict[int, int], workers: int
-) -> Iterator[list[Scanned]]:
+def _in_batches(files: list[Scanned], work: dict[int, int]) -> Iterator[list[Scanned]]:
     """Large files first and ever smaller batches, so that the workers finish together."""
     left = sum(work.values())
     batch: list[Scanned] = []
@@ -240,7 +232,7 @@ def _in_batches(
     for file in sorted(files, key=lambda file: -work[file.id]):
         batch.append(file)
         size += work[file.id]
-        if size >= min(max(left // (2 * workers), SMALLEST_BATCH), LARGEST_BATCH):
+        if size >= min(max(left // (2 * workers.CORES), SMALLEST_BATCH), LARGEST_BATCH):
             yield batch
             left -= size
             batch = []

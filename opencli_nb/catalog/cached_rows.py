@@ -48,11 +48,12 @@ class CachedRows:
     def is_of(self, caches: list[Cache]) -> bool:
         return all(cache.index is index for cache, index in zip(caches, self._indexes, strict=True))
 
-    def numbers(self, table: str, column: str) -> Numbers:
+    def numbers(self, table: str, column: str, rows: Numbers | None = None) -> Numbers:
         """A column of the table's, or "session": that of each row's file."""
         if (table, column) not in self._columns:
             self._columns[table, column] = self._joined(table, column)
-        return self._columns[table, column]
+        whole = self._columns[table, column]
+        return whole if rows is None else whole[rows]
 
     def _joined(self, table: str, column: str) -> Numbers:
         if column == "session":
@@ -78,7 +79,7 @@ class CachedRows:
 
     def of_turn(self, table: str, column: str, rows: Numbers) -> Numbers:
         """`turn` or `exits`. A subagent's file knows neither, so its parent's then counts."""
-        values: Numbers = self.numbers(table, column)[rows]
+        values = self.numbers(table, column, rows)
         inner = np.flatnonzero(self.is_subagent[self.numbers(table, "file")[rows]])
         sessions = self.numbers(table, "session")[rows[inner]]
         times = self.numbers(table, "time")[rows[inner]]
@@ -96,15 +97,14 @@ class CachedRows:
         return np.where(same_file, self.numbers("turns", column)[order[found]], 0)
 
     def in_order(self, table: str, rows: Numbers) -> Numbers:
-        place = self.place(self.numbers(table, "file")[rows], self.numbers(table, "offset")[rows])
+        files, offsets, times = (self.numbers(table, n, rows) for n in ("file", "offset", "time"))
         if "block" in LAYOUT[table]:
-            place += self.numbers(table, "block")[rows]
-        return rows[in_time_order(self.numbers(table, "time")[rows], place)]
+            offsets += self.numbers(table, "block", rows)
+        return rows[self.order(files, offsets, times)]
 
-    def place(self, files: Numbers, offsets: Numbers) -> Numbers:
-        """Where lines would be if all the files were joined."""
-        places: Numbers = self._file_starts[files] + offsets
-        return places
+    def order(self, files: Numbers, offsets: Numbers, times: Numbers) -> Numbers:
+        """By time. Ties go by place on disk, so that the history of the cache does not show."""
+        return np.lexsort((self._file_starts[files] + offsets, times))
 
     @cached_property
     def session_ids(self) -> pa.Array:
@@ -128,11 +128,6 @@ class CachedRows:
         keys = _file_and_time(self.numbers("turns", "file"), self.numbers("turns", "time"))
         order = np.lexsort((self.numbers("turns", "turn"), keys))
         return order, keys[order]
-
-
-def in_time_order(times: Numbers, places: Numbers) -> Numbers:
-    """Ties go by place on disk, so that the history of the cache does not show."""
-    return np.lexsort((places, times))
 
 
 def encode(texts: pa.ChunkedArray) -> tuple[Numbers, pa.Array]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,9 +17,9 @@ from opencli_nb.catalog.payloads import read_calls
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.conversation.model import Todo
 from opencli_nb.file_changes.change_log import read_changes
+from opencli_nb.logs import swallowing
 
 OPEN = ("pending", "in_progress")
-_log = logging.getLogger(__name__)
 
 
 class _Task(msgspec.Struct):
@@ -78,11 +77,9 @@ def _todo_lists(cached: CachedRows) -> dict[int, list[Todo]]:
 def _task_files(transcript: Path) -> list[Todo]:
     todos = []
     for path in (transcript.parents[2] / "tasks" / transcript.stem).glob("*.json"):
-        try:
+        with swallowing(OSError, ValueError):
             task = msgspec.json.decode(path.read_bytes(), type=_Task)
             todos.append(Todo(text=task.subject, status=task.status, id=task.id))
-        except (OSError, ValueError):
-            _log.debug("Cannot read the task %s", path, exc_info=True)
     return sorted(todos, key=lambda todo: (len(todo.id), todo.id))
 
 

@@ -28,18 +28,17 @@ class Originals:
 
     @cached_property
     def responses(self) -> Responses:
-        cached = self._cached
         keys = self._response_keys
         shared = self._ranked("responses", _repeated(keys))
         original = np.arange(len(keys))
         final = np.arange(len(keys))
         original[shared] = _first_of_each(keys, shared)
-        output = cached.numbers("responses", "output_tokens")
+        output = self._cached.numbers("responses", "output_tokens")
         by_output = shared[np.argsort(-output[shared], kind="stable")]
         final[by_output] = _first_of_each(keys, by_output)
-        session = cached.numbers("responses", "session")
+        session = self._cached.numbers("responses", "session")
         elsewhere = shared[session[shared] != session[original[shared]]]
-        pairs = keys[elsewhere] * len(cached.sessions) + session[elsewhere]
+        pairs = keys[elsewhere] * len(self._cached.sessions) + session[elsewhere]
         repeated = elsewhere[np.unique(pairs, return_index=True)[1]]
         counted = np.flatnonzero(original == np.arange(len(keys)))
         return Responses(counted, repeated, final, original)
@@ -61,16 +60,15 @@ class Originals:
 
     def texts(self, rows: Numbers) -> Numbers:
         """Those of `rows` that count. Copies have one text, so a filter on it may go first."""
-        cached = self._cached
-        rows = rows[self._has_messages[cached.numbers("texts", "session")[rows]]]
-        ids = cached.text("texts", "id", rows)
-        copy_of = cached.text("texts", "copy_of", rows)
+        rows = rows[self._has_messages[self._cached.numbers("texts", "session")[rows]]]
+        ids = self._cached.text("texts", "id", rows)
+        copy_of = self._cached.text("texts", "copy_of", rows)
         renamed = pc.not_equal(copy_of, "")
         if pc.any(renamed).as_py():
             copy_of_a_copy = pc.is_in(copy_of, ids.filter(renamed).combine_chunks())
             ids = pc.if_else(renamed, copy_of, ids).filter(pc.invert(copy_of_a_copy))
             rows = rows[~copy_of_a_copy.to_numpy()]
-        exact = encode(ids)[0] << 32 | cached.numbers("texts", "digest")[rows]
+        exact = encode(ids)[0] << 32 | self._cached.numbers("texts", "digest")[rows]
         keys = np.unique(exact, return_inverse=True)[1]
         shared = _repeated(keys)
         return rows[_without_copies(keys, shared[self._order("texts", rows[shared])])]
@@ -78,33 +76,31 @@ class Originals:
     @cached_property
     def parents(self) -> list[str]:
         """Each session's `forked_from`: as stored, else whose history it repeats last."""
-        cached = self._cached
         responses = self.responses
-        session = cached.numbers("responses", "session")
+        session = self._cached.numbers("responses", "session")
         rows = responses.repeated
-        rows = rows[~cached.is_subagent[cached.numbers("responses", "file")[rows]]]
-        rows = cached.in_order("responses", rows)
+        rows = rows[~self._cached.is_subagent[self._cached.numbers("responses", "file")[rows]]]
+        rows = self._cached.in_order("responses", rows)
         owners = session[responses.original[rows]]
         found = dict(zip(session[rows].tolist(), owners.tolist(), strict=True))
         return [
-            file.forked_from or (cached.sessions[found[n]].session_id if n in found else "")
-            for n, file in enumerate(cached.sessions)
+            file.forked_from or (self._cached.sessions[found[n]].session_id if n in found else "")
+            for n, file in enumerate(self._cached.sessions)
         ]
 
     @cached_property
     def went_own_way(self) -> Numbers:
         """For each session, the time of its first response that no other has, else of its file."""
-        cached = self._cached
         keys = self._response_keys
-        session = cached.numbers("responses", "session")
+        session = self._cached.numbers("responses", "session")
         some_session = np.zeros(len(keys), "q")
         some_session[keys] = session
         in_several = np.zeros(len(keys), bool)
         in_several[keys[some_session[keys] != session]] = True
         own = ~in_several[keys]
-        first = np.full(len(cached.sessions), np.inf)
-        np.minimum.at(first, session[own], cached.numbers("responses", "time")[own])
-        modified = [file.signature[MODIFIED] / 1e9 for file in cached.sessions]
+        first = np.full(len(self._cached.sessions), np.inf)
+        np.minimum.at(first, session[own], self._cached.numbers("responses", "time")[own])
+        modified = [file.signature[MODIFIED] / 1e9 for file in self._cached.sessions]
         return np.where(np.isinf(first), modified, first)
 
     @cached_property
@@ -122,12 +118,11 @@ class Originals:
         Most copies are marked, and so are younger than their original. Of two that look alike,
         the copy is the one that has something of its own last.
         """
-        cached = self._cached
-        session = cached.session_of
-        own_since = np.array([file.own_since for file in cached.sessions], "d")
-        is_spare = cached.main_file[session] != np.arange(len(session))
+        session = self._cached.session_of
+        own_since = np.array([file.own_since for file in self._cached.sessions], "d")
+        is_spare = self._cached.main_file[session] != np.arange(len(session))
         keys = (is_spare, session, self.went_own_way[session], own_since[session])
-        return np.argsort(np.lexsort((*keys, cached.is_subagent)))
+        return np.argsort(np.lexsort((*keys, self._cached.is_subagent)))
 
     def _order(self, table: str, rows: Numbers) -> Numbers:
         rank = self._file_rank[self._cached.numbers(table, "file")[rows]]

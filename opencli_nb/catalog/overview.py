@@ -14,6 +14,7 @@ from msgspec import Struct, structs
 from opencli_nb import places
 from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Status, TurnStatus
+from opencli_nb.durations import DAY
 from opencli_nb.saved.chats import ChatHeader, list_chats
 from opencli_nb.saved.labels import NO_LABEL, Label, load_labels
 from opencli_nb.saved.titles import Title, decide_title, label_of_chat, title_in
@@ -22,7 +23,6 @@ from opencli_nb.transcripts.glance import Ending, Glance
 from opencli_nb.transcripts.recent import RecentConversations
 from opencli_nb.transcripts.status import LiveSession, live_sessions, status_of
 
-SECONDS_A_DAY = 24 * 3600
 UNTITLED = "Untitled"
 AT_WORK = ("working", "approval")
 Outcome = Literal["", "done", "stopped", "failed"]  # empty while it works, or if it has no turn
@@ -89,7 +89,7 @@ def overview(days: float | None = None, *, hidden: bool = False) -> list[Entry]:
     sources = Sources(live=live_sessions(home), labels=load_labels(), chats=list_chats())
     recent = RecentConversations(home)
     recent.scan()
-    since = time.time() - (days or load_settings().dashboard_days) * SECONDS_A_DAY
+    since = time.time() - (days or load_settings().dashboard_days) * DAY
     sources.glances, _ = recent.read(since, sources.needed())
     entries = [entry for entry in merge(sources) if hidden or not entry.hidden]
     return sorted(entries, key=lambda entry: -entry.last_active)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -16,13 +15,12 @@ from opencli_nb.catalog.filters import Filter
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.conversation.model import Step
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.decoding import block_at
 from opencli_nb.transcripts.locate import only_match
 from opencli_nb.transcripts.reader import put_result, step_of
 from opencli_nb.transcripts.records import Record
 from opencli_nb.transcripts.rows import Scanned
-
-_log = logging.getLogger(__name__)
 
 
 def calls_in_full(tables: Tables, only: Filter) -> pd.DataFrame:
@@ -80,9 +78,7 @@ def _saved_output(result: Record, main: Scanned) -> str | None:
         case {"persistedOutputPath": str(saved)}:
             folder = Path(main.path).with_suffix("") / "tool-results"
             path = folder / PureWindowsPath(saved).name
-            try:
+            with swallowing(OSError, ValueError):
                 if path.is_file() and path.resolve().is_relative_to(folder.parent.parent.resolve()):
                     return path.read_text("utf-8", errors="replace")
-            except (OSError, ValueError):
-                _log.debug("Cannot read the saved output %r", path, exc_info=True)
     return None

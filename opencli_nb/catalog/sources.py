@@ -59,13 +59,11 @@ class CachedHomes:
             cache.refresh(inventory.files, whole, progress, prices.prepare)
             self.unreadable += sorted([*inventory.problems, *cache.unreadable.items()])
             caches.append(cache)
-        tables = self._tables
-        if not (tables and tables.cached.is_of(caches)):
-            tables = Tables(CachedRows(caches), prices)
-        elif tables.prices.basis != prices.basis:
-            tables = Tables(tables.cached, prices)
-        self._tables = tables
-        return tables
+        if not (self._tables and self._tables.cached.is_of(caches)):
+            self._tables = Tables(CachedRows(caches), prices)
+        elif self._tables.prices.basis != prices.basis:
+            self._tables = Tables(self._tables.cached, prices)
+        return self._tables
 
     def _inventories(self) -> Iterator[tuple[Path, Inventory]]:
         for home in self.homes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import CachedRows, in_time_order, texts_or_null
+from opencli_nb.catalog.cached_rows import CachedRows, texts_or_null
 from opencli_nb.catalog.columns import COUNT, MONEY, TEXT, to_table
 from opencli_nb.catalog.filters import Filter
 from opencli_nb.catalog.matching import matching_rows
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.catalog.spend import SessionSums, Spend, add_up
 from opencli_nb.conversation.pricing import unmarked
+from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.paths import MODIFIED
 from opencli_nb.transcripts.prices import Prices
 from opencli_nb.transcripts.rows import ACTIONS, KINDS
-from opencli_nb.transcripts.sealed import keep_sealed, read_sealed
+from opencli_nb.transcripts.sealed import read_sealed, write_sealed
 
 
 class Tables:
@@ -47,8 +48,8 @@ class Tables:
         spend = self.spend
         cached = self.cached
         rows = np.flatnonzero(only.rows(cached, spend.session, spend.time))
-        place = cached.place(spend.numbers("file")[rows], spend.numbers("offset")[rows])
-        rows = rows[in_time_order(spend.time[rows], place)]
+        places = (spend.numbers(name)[rows] for name in ("file", "offset", "time"))
+        rows = rows[cached.order(*places)]
         turn = spend.numbers("turn")
         turn[~spend.is_overhead] = cached.of_turn("responses", "turn", spend.response_rows)
         columns = {
@@ -68,12 +69,11 @@ class Tables:
         return to_table("usage", columns)
 
     def messages(self, only: Filter) -> pa.Table:
-        return self._messages(self._chosen("texts", self._texts, only))
+        return self._messages(self._texts, only)
 
     def search(self, only: Filter, *, text: str, regex: bool, case: bool) -> pa.Table:
         found = matching_rows(self.cached.text("texts", "text"), text, regex=regex, case=case)
-        rows = self.originals.texts(found)
-        return self._messages(self._chosen("texts", rows, only))
+        return self._messages(self.originals.texts(found), only)
 
     def call_rows(self, only: Filter) -> Numbers:
         return self._chosen("calls", self.originals.calls, only)
@@ -84,13 +84,10 @@ class Tables:
 
     def tool_calls(self, only: Filter) -> pa.Table:
         rows = self.call_rows(only)
-        number, text = self._readers("calls", rows)
+        number = partial(self.cached.numbers, "calls", rows=rows)
         seconds = (number("result_time") - number("time")).clip(min=0)
         columns = {
-            **self._place("calls", rows),
-            "tool_use_id": text("id"),
-            "tool": text("tool"),
-            "target": text("target"),
+            **self._shared_columns("calls", rows, tool_use_id="id", tool="tool", target="target"),
             "duration": _microseconds(seconds, missing=number("result_offset") < 0),
             "is_error": number("is_error") != 0,
             "denied": number("denied") != 0,
@@ -99,11 +96,9 @@ class Tables:
 
     def changes(self, only: Filter) -> pa.Table:
         rows = self.change_rows(only)
-        number, text = self._readers("calls", rows)
+        number = partial(self.cached.numbers, "calls", rows=rows)
         columns = {
-            **self._place("calls", rows),
-            "tool_use_id": text("id"),
-            "path": text("path"),
+            **self._shared_columns("calls", rows, tool_use_id="id", path="path"),
             "action": _named(ACTIONS, number("action")),
             "added": number("added"),
             "removed": number("removed"),
@@ -164,7 +159,8 @@ class Tables:
         if sums is None:
             sums = add_up(self.cached, self.originals, self.spend)
             if self.cached.files:
-                keep_sealed(path, sums, basis)
+                with swallowing(OSError):
+                    write_sealed(path, sums, basis)
         return sums
 
     @cached_property
@@ -178,34 +174,25 @@ class Tables:
         np.maximum.at(latest, cached.session_of, [file.last_active for file in cached.files])
         return latest
 
-    def _messages(self, rows: Numbers) -> pa.Table:
-        number, text = self._readers("texts", rows)
-        columns = {
-            "message_id": text("id"),
-            "kind": _named(KINDS, number("kind")),
-            "text": text("text"),
-        }
-        return to_table("messages", self._place("texts", rows) | columns)
+    def _messages(self, rows: Numbers, only: Filter) -> pa.Table:
+        rows = self._chosen("texts", rows, only)
+        columns = self._shared_columns("texts", rows, message_id="id", text="text")
+        columns["kind"] = _named(KINDS, self.cached.numbers("texts", "kind", rows))
+        return to_table("messages", columns)
 
     def _chosen(self, table: str, rows: Numbers, only: Filter) -> Numbers:
-        cached = self.cached
-        session = cached.numbers(table, "session")[rows]
-        time = cached.numbers(table, "time")[rows]
-        return cached.in_order(table, rows[only.rows(cached, session, time)])
+        session = self.cached.numbers(table, "session", rows)
+        time = self.cached.numbers(table, "time", rows)
+        return self.cached.in_order(table, rows[only.rows(self.cached, session, time)])
 
-    def _readers(self, table: str, rows: Numbers) -> tuple[Any, Any]:
-        return (
-            lambda column: self.cached.numbers(table, column)[rows],
-            lambda column: self.cached.text(table, column, rows),
-        )
-
-    def _place(self, table: str, rows: Numbers) -> dict[str, Any]:
-        cached = self.cached
+    def _shared_columns(self, table: str, rows: Numbers, **texts: str) -> dict[str, Any]:
+        """Where and when each row is, and some cached `texts` under their public names."""
         return {
-            **self._session(cached.numbers(table, "session")[rows]),
-            "agent_id": _or_null(cached.text(table, "agent", rows)),
-            "turn": cached.of_turn(table, "turn", rows),
-            "timestamp": _timestamps(cached.numbers(table, "time")[rows]),
+            **self._session(self.cached.numbers(table, "session", rows)),
+            "agent_id": _or_null(self.cached.text(table, "agent", rows)),
+            "turn": self.cached.of_turn(table, "turn", rows),
+            "timestamp": _timestamps(self.cached.numbers(table, "time", rows)),
+            **{name: self.cached.text(table, column, rows) for name, column in texts.items()},
         }
 
     def _session(self, numbers: Numbers) -> dict[str, Any]:

@@ -118,7 +118,7 @@ def _prepare(target: Path | None, examples: bool) -> tuple[Path, str | None]:
 
 @contextmanager
 def _scratch_demo() -> Iterator[Path]:
-    from opencli_nb.testing.demo import demo
+    from opencli_nb.testing.demo import demo  # slow to import
 
     root = Path(tempfile.mkdtemp(prefix="opencli-nb-demo-"))
     started = None
@@ -192,6 +192,7 @@ def _serve(command: Sequence[str], cwd: Path | None = None) -> int:
 
 @contextmanager
 def _background_work() -> Iterator[None]:
+    # Slow to import, so that is done while Jupyter starts.
     from opencli_nb.duty.scheduler import scheduling
     from opencli_nb.duty.starter import install_starter
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.findings import VERSION, Findings, Ledger
 from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.file_changes.snapshots import TooManyFiles
+from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatFile, ChatHeader
 from opencli_nb.stored import lock_for, read_stored
 from opencli_nb.transcripts.locate import find_transcript
@@ -33,9 +33,11 @@ def _finish(ledger: Ledger) -> None:
     file = ChatFile(ledger.chat_id)
     fields, turns = file.read_news()
     numbers = {turn.id: number for number, turn in enumerate(turns, 1)}
-    if not (number := numbers.get(ledger.turn_id)):
+    number = numbers.get(ledger.turn_id)
+    if not number:
         return  # the chat was deleted, or never saved
-    header, turn = ChatHeader(**fields), turns[number - 1]
+    header = ChatHeader(**fields)
+    turn = turns[number - 1]
     _wait_for_claude(header.session_id)
     if not ledger.turn_is_over:
         _stop(turn, header)
@@ -55,14 +57,18 @@ def _wait_for_claude(session_id: str | None) -> None:
 
 def _stop(turn: Turn, header: ChatHeader) -> None:
     """The saved turn has only its prompt. What was said and done is in the transcript."""
-    with suppress(OpencliError, OSError):  # there may be none yet
+    with swallowing(OpencliError, OSError):  # there may be none yet
         told = read_conversation(find_transcript(header.session_id or ""))
         for same in (other for other in told.turns if other.id == turn.id):
-            turn.steps, turn.model, turn.usage = same.steps, same.model, same.usage
-            turn.todos, turn.duration = same.todos, same.duration
+            turn.steps = same.steps
+            turn.model = same.model
+            turn.usage = same.usage
+            turn.todos = same.todos
+            turn.duration = same.duration
             # Else the transcript's version, which has no snapshots, would take this one's place.
             header.last_active = max(header.last_active, (same.started or 0) + 0.001)
-    turn.status, turn.changes = "stopped", []
+    turn.status = "stopped"
+    turn.changes = []
     for step in turn.steps:
         if step.status == "running":
             step.status = "stopped"
@@ -74,7 +80,7 @@ def _look_a_last_time(findings: Findings) -> None:
     for step_id in list(findings.editing):
         findings.end_edit(step_id, "interrupted")
     if findings.look and findings.snapshots.folder.is_dir():
-        with suppress(TooManyFiles):
+        with swallowing(TooManyFiles):
             now = findings.take_look()
             found = findings.compare(now, None)
             findings.advance(now, [replace(each, doubt="interrupted") for each in found])

@@ -23,7 +23,7 @@ class Result(NamedTuple):
 Scene = Generator[Reply, Result, None]
 
 
-class Exchange(NamedTuple):
+class ExchangeSoFar(NamedTuple):
     """The newest prompt, what was attached to it, and the results of the tools called since."""
 
     prompt: str
@@ -31,7 +31,7 @@ class Exchange(NamedTuple):
     results: list[Result]
 
 
-def read_exchange(request: ModelRequest) -> Exchange:
+def read_exchange(request: ModelRequest) -> ExchangeSoFar:
     results: list[Result] = []
     attachments: list[str] = []
     prompt = ""
@@ -49,7 +49,7 @@ def read_exchange(request: ModelRequest) -> Exchange:
             prompt = typed[-1]
             results = []
             attachments = [each for each in texts if each.startswith("<attachment ")]
-    return Exchange(prompt, attachments, results)
+    return ExchangeSoFar(prompt, attachments, results)
 
 
 def play(scene: Scene, request: ModelRequest, results: list[Result]) -> Reply:

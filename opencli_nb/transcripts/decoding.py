@@ -102,7 +102,9 @@ def _salvage(text: str) -> Line:
     outside: list[str] = []
     position = kept_until = false_starts = 0
     decoder = json.JSONDecoder(parse_constant=_number, parse_float=_number, parse_int=_number)
-    while false_starts < MOST_FALSE_STARTS and (start := _OBJECT_START.search(text, position)):
+    while start := _OBJECT_START.search(text, position):
+        if false_starts == MOST_FALSE_STARTS:
+            break
         try:
             value, position = decoder.raw_decode(text, start.start())
             # An object that a comma or a bracket follows is a part of a record that was cut off.

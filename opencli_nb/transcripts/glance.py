@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from opencli_nb.conversation.model import AnswerText
 from opencli_nb.conversation.pricing import NO_MODEL
 from opencli_nb.conversation.prompts import STARTS_A_TURN, makes_a_title, title_from_prompt
 from opencli_nb.conversation.tools import ToolCall
+from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.decoding import is_without_usage, read_line
 from opencli_nb.transcripts.paths import SUFFIX
 from opencli_nb.transcripts.records import (
@@ -31,7 +31,6 @@ Ending = Literal["done", "stopped", "failed", "unfinished"]
 _FIRST_BLOCK = 1 << 13
 _PATIENCE = 1 << 20  # bytes to go on for a better title or an answer, once a message is found
 _TITLE_ENDS = (b'title"', b'"summary"')
-_log = logging.getLogger(__name__)
 
 
 class Glance(Struct, kw_only=True, gc=False):
@@ -52,20 +51,17 @@ def glance(path: str | Path) -> Glance | None:
     """None if the file cannot be read or holds no message."""
     seen = Glance(session_id=os.path.basename(path).removesuffix(SUFFIX))  # noqa: PTH119
     titles: dict[str, str] = {}
-    try:
-        with open(path, "rb") as file:  # noqa: PTH123 - making a Path costs as much as the read
-            stat = os.fstat(file.fileno())
-            _read_end(file, stat.st_size, seen, titles)
-            if seen.last_step is None:
-                return None
+    # Making a Path costs as much as the read.
+    with swallowing(OSError), open(path, "rb") as file:  # noqa: PTH123
+        stat = os.fstat(file.fileno())
+        _read_end(file, stat.st_size, seen, titles)
+        if seen.last_step:
             _read_start(file, seen, titles)
-    except OSError as error:
-        _log.debug("A transcript is left off the list: %s", error)
-        return None
-    seen.title_type = title_type(titles)
-    seen.title = titles.get(seen.title_type, seen.title)
-    seen.last_active = seen.last_active or stat.st_mtime
-    return seen
+            seen.title_type = title_type(titles)
+            seen.title = titles.get(seen.title_type, seen.title)
+            seen.last_active = seen.last_active or stat.st_mtime
+            return seen
+    return None
 
 
 def last_message_time(path: Path) -> float:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.text import encodable
 from opencli_nb.transcripts.decoding import records_in
 from opencli_nb.transcripts.paths import (
@@ -112,10 +113,9 @@ def subagent_files(transcript: Path) -> Iterator[Path]:
 
 
 def _session_named_in(path: Path) -> str:
-    try:
+    with swallowing(OSError):  # `problems` reports it
         return next((record.session_id for record in records_in(path) if record.session_id), "")
-    except OSError:  # `problems` reports it
-        return ""
+    return ""
 
 
 def archive_home(home: Path | None = None) -> Path:

@@ -10,7 +10,8 @@ from msgspec import msgpack
 
 from opencli_nb import __version__, places
 from opencli_nb.conversation.pricing import IN_US, OwnPrices, Rates, list_rates, own_rates
-from opencli_nb.transcripts.sealed import keep_sealed, read_sealed
+from opencli_nb.logs import swallowing
+from opencli_nb.transcripts.sealed import read_sealed, write_sealed
 
 RULES = 2  # raise it when the same name should have other prices
 
@@ -38,7 +39,8 @@ class Prices:
             return self._own[model]
         if model not in self._published:
             self._published[model] = list_rates(model)
-            keep_sealed(self._path, self._published, _edition())
+            with swallowing(OSError):
+                write_sealed(self._path, self._published, _edition())
         return self._published[model]
 
     def prepare(self) -> None:

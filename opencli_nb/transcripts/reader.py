@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from opencli_nb.conversation.model import (
 from opencli_nb.conversation.pricing import NO_MODEL, OwnPrices, Tokens, add_response
 from opencli_nb.conversation.steps import finish_step, step_from_block, todos_after
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.decoding import read_value, records_in
 from opencli_nb.transcripts.locate import subagent_files
 from opencli_nb.transcripts.paths import owner_of
@@ -38,8 +38,6 @@ from opencli_nb.transcripts.records import (
     title_rank,
     title_type,
 )
-
-_log = logging.getLogger(__name__)
 
 
 def read_conversation(path: Path | str, prices: OwnPrices | None = None) -> Conversation:
@@ -118,7 +116,8 @@ def _current_branch(records: list[Record]) -> list[Record]:
             break
         # Where the parent was lost to damage, the line before stands in for it.
         index = min(position.get(parent, index - 1), index - 1)
-    responses = {message.id for index in current if (message := chain[index].message)} - {""}
+    kept = filter(None, (chain[index].message for index in current))
+    responses = {message.id for message in kept} - {""}
     return [
         record
         for index, record in enumerate(chain)
@@ -139,10 +138,8 @@ def _subagents(path: Path, records: list[Record]) -> dict[str, tuple[str, list[R
         if record.is_sidechain:
             agents.setdefault(record.agent_id or UNNAMED_AGENT, ("", []))[1].append(record)
     for file in subagent_files(path):
-        try:
+        with swallowing(OSError):  # `problems` reports it
             agents[owner_of(str(file))[1]] = _starting_call(file), list(records_in(file))
-        except OSError as error:  # `problems` reports it
-            _log.debug("A subagent is left out: %s", error)
     return agents
 
 

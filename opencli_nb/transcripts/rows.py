@@ -17,13 +17,13 @@ PROMPT, ANSWER, THINKING, SUMMARY, NOTICE = range(len(KINDS))
 ACTIONS = ("", "added", "changed")
 
 
-class Placed(Struct, gc=False, array_like=True):
+class PlacedRow(Struct, gc=False, array_like=True):
     offset: int
     time: float
     turn: int
 
 
-class Spent(Placed, gc=False):
+class PricedRow(PlacedRow, gc=False):
     exits: int  # how many `cost-state` records came before it
     branch: str
     model: str  # with the marks of fast mode and of inference in the US
@@ -35,7 +35,7 @@ class Spent(Placed, gc=False):
     web_searches: int
 
 
-class Response(Spent, gc=False):
+class Response(PricedRow, gc=False):
     agent: str
     id: str
 
@@ -45,17 +45,17 @@ class Response(Spent, gc=False):
         )
 
 
-class Total(Spent, gc=False):
+class Total(PricedRow, gc=False):
     """One model's part of a `cost-state` record."""
 
     counted_since: float
 
 
-class TurnStart(Placed, gc=False):
+class TurnStart(PlacedRow, gc=False):
     exits: int
 
 
-class Text(Placed, gc=False):
+class Text(PlacedRow, gc=False):
     agent: str
     id: str
     copy_of: str  # the id it had before a fork renamed it
@@ -64,7 +64,7 @@ class Text(Placed, gc=False):
     text: str
 
 
-class CachedCall(Placed, gc=False):
+class CachedCall(PlacedRow, gc=False):
     """One that is cached before its result comes is cached again after."""
 
     agent: str

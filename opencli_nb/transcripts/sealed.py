@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path
 from typing import TypeVar
 from zlib import crc32
@@ -10,10 +9,10 @@ from zlib import crc32
 from msgspec import msgpack
 
 from opencli_nb.files import write_atomically
+from opencli_nb.logs import swallowing
 
 T = TypeVar("T")
 SEAL_SIZE = 4
-_log = logging.getLogger(__name__)
 
 
 def write_sealed(path: Path, value: object, basis: bytes) -> bytes:
@@ -22,14 +21,6 @@ def write_sealed(path: Path, value: object, basis: bytes) -> bytes:
     seal = _seal(body, basis)
     write_atomically(path, seal + body)
     return seal
-
-
-def keep_sealed(path: Path, value: object, basis: bytes) -> None:
-    """The same for a value that only saves time."""
-    try:
-        write_sealed(path, value, basis)
-    except OSError as error:
-        _log.debug("%s", error)
 
 
 def read_sealed(path: Path, kind: type[T], basis: bytes) -> tuple[T | None, bytes]:
@@ -44,12 +35,9 @@ def read_sealed(path: Path, kind: type[T], basis: bytes) -> tuple[T | None, byte
 
 def read_start(path: Path, size: int = -1) -> bytes:
     """Empty if the file cannot be read."""
-    try:
-        with path.open("rb") as file:
-            return file.read(size)
-    except OSError as error:
-        _log.debug("Doing without a cache: %s", error)
-        return b""
+    with swallowing(OSError), path.open("rb") as file:
+        return file.read(size)
+    return b""
 
 
 def _seal(body: bytes | memoryview, basis: bytes) -> bytes:

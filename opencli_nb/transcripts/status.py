@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.conversation.model import Status
+from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.glance import Glance, glance
 from opencli_nb.transcripts.locate import Inventory
 from opencli_nb.transcripts.paths import MODIFIED, project_name
@@ -70,10 +71,9 @@ def registered_pids(session_id: str) -> set[int]:
 
 
 def is_alive(pid: int) -> bool:
-    try:
+    with suppress(psutil.Error):  # it has gone
         return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
-    except psutil.Error:  # it has gone, or is another user's
-        return False
+    return False
 
 
 _last_readable: dict[Path, _Registration] = {}
@@ -82,7 +82,7 @@ _last_readable: dict[Path, _Registration] = {}
 def _registry(home: Path) -> Iterator[_Registration]:
     for path in (home / "sessions").glob("*.json"):
         # An entry is rewritten in place, so it can be caught half written.
-        with suppress(OSError, ValueError):
+        with swallowing(OSError, ValueError):
             _last_readable[path] = msgspec.json.decode(path.read_bytes(), type=_Registration)
         if path in _last_readable:
             yield _last_readable[path]

@@ -7,7 +7,6 @@ would run a user's unguarded script again.
 from __future__ import annotations
 
 import atexit
-import logging
 import os
 import pickle
 import subprocess
@@ -19,12 +18,13 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from opencli_nb.logs import log, swallowing
+
 T = TypeVar("T")
 FEW_FILES = 100  # up to here, staying in this process is quicker than starting another
 CORES = min(os.cpu_count() or 1, 8)
 
 _SCRIPT = Path(__file__).with_name("serve.py")
-_log = logging.getLogger(__name__)
 
 
 class WorkerLost(Exception):
@@ -80,10 +80,8 @@ def call(files: int, function: Callable[..., T], *arguments: Any) -> T:
     """
     if files <= FEW_FILES:
         return function(*arguments)
-    try:
+    with swallowing(WorkerLost):
         return _call_in_kept_worker(function, *arguments)
-    except WorkerLost:
-        _log.info("A worker was lost, so its job is done here", exc_info=True)
     return function(*arguments)
 
 
@@ -125,7 +123,7 @@ def share(
 
     with ThreadPoolExecutor(CORES) as pool:
         try:
-            with suppress(WorkerLost):  # those that did start take all the jobs
+            with swallowing(WorkerLost):  # those that did start take all the jobs
                 for _ in jobs[:CORES]:
                     started.append(Worker(lasting=False))
                     free.put(started[-1])
@@ -133,11 +131,12 @@ def share(
             meanwhile()
             for future in as_completed(numbers):
                 number = numbers[future]
-                if isinstance(lost := future.exception(), WorkerLost):
-                    _log.info("A worker was lost, so its job is done here", exc_info=lost)
-                    yield number, function(jobs[number])
-                else:
-                    yield number, future.result()
+                try:
+                    result = future.result()
+                except WorkerLost:
+                    log.debug("A worker was lost, so its job is done here", exc_info=True)
+                    result = function(jobs[number])
+                yield number, result
         finally:
             for worker in started:
                 worker.stop()
