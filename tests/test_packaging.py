@@ -16,7 +16,7 @@ from opencli_nb.duty.starter import install_starter
 from opencli_nb.notebook.scripts import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
 from opencli_nb import places
-from opencli_nb.config.starter_notebooks import add_notebooks
+from opencli_nb.config.folders import add_notebooks
 
 assert Path(opencli_nb.__file__).is_relative_to(sys.argv[1])
 modules = read_modules("chat", "dashboard")

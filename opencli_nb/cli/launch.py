@@ -22,8 +22,8 @@ import click
 from opencli_nb import places
 from opencli_nb.agent.discovery import find_claude, sign_in
 from opencli_nb.catalog.archive import archive_if_enabled
+from opencli_nb.config.folders import WELCOME, add_notebooks
 from opencli_nb.config.settings import load_settings
-from opencli_nb.config.starter_notebooks import WELCOME, add_notebooks
 from opencli_nb.errors import OpencliError
 
 SECONDS_BETWEEN_ARCHIVES = 3600

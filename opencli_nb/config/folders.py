@@ -1,4 +1,4 @@
-"""Which folder a chat works in."""
+"""Which folder a chat works in, and the notebooks that a workspace starts with."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.config.settings import load_settings
+from opencli_nb.files import SHARED, write_atomically
 
 PathLike = str | os.PathLike[str]
+WELCOME = "welcome.ipynb"
+_LITTER = {"__pycache__", ".ipynb_checkpoints"}
 
 
 def absolute(path: PathLike) -> Path:
@@ -29,3 +32,13 @@ def usual_folder() -> Path:
     if Path.home().resolve().is_relative_to(Path.cwd()):
         return places.default_workspace().resolve()
     return Path.cwd()
+
+
+def add_notebooks(folder: Path, *, examples: bool) -> None:
+    """Add what is missing. Whatever has the name already, even a dead link, stays as it is."""
+    shipped = places.shipped("notebooks")
+    for source in shipped.rglob("*") if examples else [shipped / WELCOME]:
+        name = source.relative_to(shipped)
+        is_wanted = source.is_file() and _LITTER.isdisjoint(name.parts)
+        if is_wanted and not os.path.lexists(folder / name):
+            write_atomically(folder / name, source.read_bytes(), mode=SHARED)

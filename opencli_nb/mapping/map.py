@@ -170,8 +170,9 @@ def interrupted_map() -> pd.DataFrame:
 
 
 def _way_on(task: MapTask) -> str:
-    if task.resumption.problem and not task.record:
-        return f"The finished rows could not be kept for another call. {task.resumption.problem}"
+    problem = task.resumption.checkpoint.problem
+    if problem and not task.record:
+        return f"The finished rows could not be kept for another call. {problem}"
     if task.replay == "never":
         return 'Run it again without replay="never" to do only the rest.'
     if task.resume is False:

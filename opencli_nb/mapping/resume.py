@@ -46,22 +46,17 @@ class Resumption:
         self._entered: set[str] = set()
         self._record_name = str(self.record or "")
         self._lock = threading.Lock()
-        self._checkpoint = Checkpoint(self.job, self._count_own)
-
-    @property
-    def problem(self) -> str:
-        """Why some finished rows are not on disk."""
-        return self._checkpoint.problem
+        self.checkpoint = Checkpoint(self.job, self._count_own)
 
     def finished_rows(self, resume: bool | None) -> dict[int, FinishedRow]:
         """Those to use, by position. The others are forgotten."""
-        work = self._checkpoint.work
+        work = self.checkpoint.work
         earlier = [folder for folder in self._keys if folder in work]
         outdated = [each for each in earlier if not self._holds(each, work[each], resume)]
         for folder in outdated:
             del work[folder]
         if outdated:
-            self._checkpoint.rewrite()
+            self.checkpoint.rewrite()
         return {
             position: work[folder].rows[key]
             for position, (folder, key) in self.rows.items()
@@ -76,7 +71,7 @@ class Resumption:
                 self._entered.add(folder)
                 files = None if self.writes else look_at(Path(folder), self.record)
                 self._note_folder(folder, files, writing=self.writes)
-            calls = self._checkpoint.work[folder].begun.get(key)
+            calls = self.checkpoint.work[folder].begun.get(key)
             return _note_on(calls.values()) if calls else ""
 
     def watch(self, position: int, turn: Turn) -> None:
@@ -85,23 +80,23 @@ class Resumption:
             return
         folder, key = self.rows[position]
         with self._lock:
-            known = self._checkpoint.work[folder].begun.get(key, {})
+            known = self.checkpoint.work[folder].begun.get(key, {})
             for step in filter(_may_have_an_effect, list(turn.steps)):
                 call = EarlierCall(key, step.id, _describe(step), time.time())
                 if call.id not in known or known[call.id].text != call.text:
-                    self._checkpoint.add(folder, call=call)
+                    self.checkpoint.add(folder, call=call)
 
     def keep(self, position: int, row: FinishedRow) -> None:
         if position in self.rows:
             folder, row.key = self.rows[position]
             with self._lock:
                 if position in self.recorded_apart:
-                    self._checkpoint.add(folder, ended=row.key)
+                    self.checkpoint.add(folder, ended=row.key)
                 else:
-                    self._checkpoint.add(folder, row=row)
+                    self.checkpoint.add(folder, row=row)
 
     def close(self) -> None:
-        work = self._checkpoint.work
+        work = self.checkpoint.work
         # Rows that share a folder each record a passing state of it, and do not replay in its last.
         spare_writes = self.writes and self.record is not None
         try:
@@ -117,12 +112,12 @@ class Resumption:
                 for folder in self._keys:
                     work[folder].state.complete = spare_writes
                     work[folder].state.record = self._record_name
-                self._checkpoint.rewrite()
+                self.checkpoint.rewrite()
         finally:
-            self._checkpoint.close()
+            self.checkpoint.close()
 
     def _note_folder(self, folder: str, files: Files | None, *, writing: bool = False) -> None:
-        self._checkpoint.add(folder, files=files, record=self._record_name, writing=writing)
+        self.checkpoint.add(folder, files=files, record=self._record_name, writing=writing)
 
     def _count_own(self, work: dict[str, FolderWork]) -> int:
         shared = self._keys.keys() & work.keys()

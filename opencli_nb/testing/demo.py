@@ -12,8 +12,8 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.agent.discovery import find_claude
+from opencli_nb.config.folders import add_notebooks
 from opencli_nb.config.settings import load_settings, save_settings
-from opencli_nb.config.starter_notebooks import add_notebooks
 from opencli_nb.duty.starter import install_starter
 from opencli_nb.testing import demo_jobs, demo_notebooks, samples, tour
 from opencli_nb.testing.environment import skip_first_run_questions

@@ -199,15 +199,11 @@ def _text_of(code: CodeType) -> Any:
         ]
 
 
-def _is_installed(file: str) -> bool:
-    return file.startswith(_libraries())
-
-
 @functools.cache
-def _libraries() -> tuple[str, ...]:
+def _is_installed(file: str) -> bool:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     folders.append(str(Path(__file__).parents[1]))  # this package, also when it is a checkout
-    return ("<frozen", *(f"{folder}/" for folder in folders))
+    return file.startswith(("<frozen", *(f"{folder}/" for folder in folders)))
 
 
 def _data_in(name: str, value: Any, inside: tuple[int, ...] = ()) -> Any:
