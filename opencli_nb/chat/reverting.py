@@ -9,11 +9,9 @@ from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 
 
 async def preview(queue: TurnQueue, turn: Turn) -> list[PreviewRow]:
-    from opencli_nb.file_changes import revert_preview
-
     await _get_ready(queue)
-    moves = await queue.tracking.run(lambda tracker: tracker.plan_revert(turn))
-    return revert_preview.preview(moves, _changed_later(queue, turn))
+    later = _changed_later(queue, turn)
+    return await queue.tracking.run(lambda tracker: tracker.preview_revert(turn, later))
 
 
 async def revert(queue: TurnQueue, turn: Turn, paths: list[str]) -> RevertReport:

@@ -1,10 +1,10 @@
-"""Putting files back as they were before a turn, and undoing that."""
+"""Putting files back as they were before a turn, showing that ahead, and undoing it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from opencli_nb.conversation.doubts import REASONS
+from opencli_nb.conversation.doubts import REASONS, doubt_text
 from opencli_nb.conversation.model import Change
 from opencli_nb.errors import RevertError
 from opencli_nb.file_changes import revert_plan
@@ -12,7 +12,7 @@ from opencli_nb.file_changes.reports import RevertReport as RevertReport
 from opencli_nb.file_changes.restoring import carry_out
 from opencli_nb.file_changes.revert_plan import Move, Obstacle, can_be_reverted, plan
 from opencli_nb.file_changes.snapshots import Snapshots
-from opencli_nb.file_changes.versions import folders_above, is_folder
+from opencli_nb.file_changes.versions import folders_above, is_folder, lineage_of, same_content
 from opencli_nb.text import name_some
 
 _NOT_EMPTY = "the folder holds other things than this turn's files"
@@ -61,7 +61,57 @@ def undo_revert(
     return _carry_out(snapshots, moves, RevertReport(undo=True), bool(named), {})
 
 
-def why_not(move: Move, later: Mapping[str, int]) -> str:
+def preview(
+    snapshots: Snapshots, changes: list[Change], later: Mapping[str, int]
+) -> list[PreviewRow]:
+    """One row for each file, those that need a decision first."""
+    moves = plan(snapshots, list(filter(can_be_reverted, changes)))
+    remains = revert_plan.remains_of_the_gone(moves)
+    rows: dict[str, PreviewRow] = {}
+    for move in moves:
+        change = move.change
+        if change.path in rows:  # an earlier change of the same file
+            rows[change.path].warning = _sentence(_why_not(move, later)) if move.obstacle else ""
+            continue
+        warning = doubt_text(change.uncertain)
+        if move.obstacle:
+            warning = _sentence(_why_not(move, later))
+        elif change.path in remains:
+            warning = warning or "It may hold all that is left of what is gone."
+        rows[change.path] = PreviewRow(
+            path=change.path,
+            effect=_effect(move),
+            possible=not move.obstacle,
+            ticked=not warning,
+            warning=warning,
+            snapshot_only=change.source == "folder",
+        )
+    return sorted(rows.values(), key=lambda row: (row.possible, row.ticked, row.path))
+
+
+def _effect(move: Move) -> str:
+    if move.obstacle:
+        return "cannot be restored" if move.obstacle == "gone" else "stays as it is"
+    if not move.needed:
+        return "is back already"
+    if move.renames:
+        return f"moves back to {move.target}"
+    if move.wanted is None:
+        return "is removed"
+    if lineage_of(move.wanted):
+        return "gets its history back"
+    if move.present is None:
+        return "comes back"
+    if is_folder(move.wanted) or same_content(move.present, move.wanted):
+        return "gets its permissions back"
+    return "gets its earlier content"
+
+
+def _sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
+
+
+def _why_not(move: Move, later: Mapping[str, int]) -> str:
     """The words for a move's obstacle."""
     assert move.obstacle
     if move.obstacle == "changed" and move.in_the_way in later:
@@ -115,7 +165,7 @@ def _carry_out(
     carry_out(snapshots, [move for move in possible if move.needed])
     for move in moves:
         if move.obstacle:
-            report.left[move.change.path] = why_not(move, later)
+            report.left[move.change.path] = _why_not(move, later)
         elif is_folder(move.present) and move.wanted is None and snapshots.look(move.source):
             report.left[move.change.path] = _NOT_EMPTY
         else:

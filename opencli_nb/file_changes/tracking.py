@@ -27,9 +27,8 @@ from opencli_nb.file_changes.activity import Presence
 from opencli_nb.file_changes.announcements import Announcement, name_of, with_missing_folders
 from opencli_nb.file_changes.findings import Findings, LedgerKeeper
 from opencli_nb.file_changes.named_files import named_paths, without_a_copy, worth_copying
-from opencli_nb.file_changes.reports import RevertReport
-from opencli_nb.file_changes.revert import revert, undo_revert
-from opencli_nb.file_changes.revert_plan import Move, can_be_reverted, plan
+from opencli_nb.file_changes.reports import PreviewRow, RevertReport
+from opencli_nb.file_changes.revert import preview, revert, undo_revert
 from opencli_nb.file_changes.snapshots import TooManyFiles, snapshots_of
 
 Span = tuple[float, float | None]  # a start, and an end unless it goes on
@@ -173,9 +172,8 @@ class Tracker:
         self._ledger.end()
         self._write_down()
 
-    def plan_revert(self, turn: Turn) -> list[Move]:
-        changes = list(filter(can_be_reverted, turn.changes))
-        return self._worker.submit(plan, self._snapshots, changes).result()
+    def preview_revert(self, turn: Turn, later: Mapping[str, int]) -> list[PreviewRow]:
+        return self._worker.submit(preview, self._snapshots, turn.changes, later).result()
 
     def revert(
         self, turn: Turn, paths: Iterable[str | Path] = (), later: Mapping[str, int] = {}

@@ -35,7 +35,7 @@ class History:
         self._created: dict[str, int] = {}  # outputs, by the last turn that wrote each
         self._states: dict[str, dict[str | None, float]] = defaultdict(dict)  # and when last
         self._aliases: dict[str, str] = {}  # ids here of files that hold the folder's path
-        self._known = {path for turn in self.turns for path in _paths(turn)}
+        self._known = {path for t in self.turns for path in (*t.inputs, *t.left)} | self.ignored
         self._hides_names = any(map(format.is_hidden_name, self._known))
         for index, turn in enumerate(self.turns):
             if index > 0:
@@ -121,10 +121,6 @@ def states_after(turns: list[RecordedTurn]) -> Hashes:
         apply_states(hashes, turn.inputs)
         apply_states(hashes, turn.left)
     return hashes
-
-
-def _paths(turn: RecordedTurn) -> list[str]:
-    return [*turn.inputs, *turn.ignored, *turn.left]
 
 
 def _outputs_of(recordings: list[Path]) -> set[tuple[str, str | None]]:

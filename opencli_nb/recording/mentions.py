@@ -128,15 +128,15 @@ class Mentions:
         if beside:
             for word in filter(_could_be_a_path, _FROM_A_PARENT.findall(text)[:_MOST_WORDS]):
                 yield place_of(_expanded(word, starts[0]), beside.parent), False
+        all_origins = [*starts, beside] if beside and beside not in starts else starts
         for word in _most_like_paths(words_of(CHANGES_FOLDER.sub(" ", text))):
             expanded = _expanded(word, starts[0])
             if not _has_a_name(expanded):
                 continue
             is_pattern = bool(WILDCARD.search(expanded))
-            origins = [*starts, beside] if beside and not is_pattern else starts
-            for origin in dict.fromkeys(origins):
+            for origin in starts if is_pattern else all_origins:
                 # The name of a file that is not there must not give away a variable's value.
-                certain = origin == starts[0] and "$" not in word
+                certain = origin is starts[0] and "$" not in word
                 may_be_missed = certain and expanded.startswith(("/", "~/", "../"))
                 if is_pattern or may_be_missed or os.path.lexists(_joined(expanded, origin)):
                     yield place_of(expanded, origin), certain
@@ -220,7 +220,10 @@ def _could_be_a_path(word: str) -> bool:
 
 def _expanded(word: str, start: Path) -> str:
     """As the shell would see it. What only the running program knows may be anything."""
-    word = re.sub(r"^\$(PWD\b|\{PWD\})", lambda _: str(start), word.replace("\\ ", " "))
+    word = word.replace("\\ ", " ")
+    if "$" not in word and "{" not in word:
+        return word
+    word = re.sub(r"^\$(PWD\b|\{PWD\})", lambda _: str(start), word)
     return _UNKNOWN_PART.sub("*", os.path.expandvars(word))
 
 
