@@ -8,7 +8,7 @@ from opencli_nb.conversation.doubts import REASONS, doubt_text
 from opencli_nb.conversation.model import Change
 from opencli_nb.errors import RevertError
 from opencli_nb.file_changes import revert_plan
-from opencli_nb.file_changes.reports import RevertReport as RevertReport
+from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.file_changes.restoring import carry_out
 from opencli_nb.file_changes.revert_plan import Move, Obstacle, can_be_reverted, plan
 from opencli_nb.file_changes.snapshots import Snapshots
