@@ -36,12 +36,9 @@ class Worker:
 
     def __init__(self, *, lasting: bool) -> None:
         try:
-            # Modules in the current folder may be a stranger's, or the agent's.
-            here = Path.cwd()
-            paths = [path for path in map(Path, sys.path) if path.is_absolute() and path != here]
             isolated_and_quick = [sys.executable, "-I", "-S"]
             self._process = subprocess.Popen(
-                [*isolated_and_quick, _SCRIPT, str(lasting), *paths, Path(__file__).parents[2]],
+                [*isolated_and_quick, _SCRIPT, str(lasting), *_module_paths()],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -67,6 +64,16 @@ class Worker:
     def stop(self) -> None:
         with suppress(OSError), self._process:
             self._process.kill()
+
+
+def _module_paths() -> list[Path]:
+    """Modules in the current folder may be a stranger's, or the agent's, unless we are there."""
+    ours = Path(__file__).parents[2]
+    here = Path.cwd()
+    paths = [Path(path or here) for path in sys.path]
+    return [
+        path for path in [*paths, ours] if path == ours or (path.is_absolute() and path != here)
+    ]
 
 
 _idle: list[Worker] = []

@@ -2,10 +2,12 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
+import opencli_nb
 from opencli_nb import workers
 from opencli_nb.transcripts.status import is_alive
 from tests.waiting import until
@@ -49,6 +51,15 @@ def test_modules_of_the_current_folder_are_not_loaded(folder, monkeypatch):
     [(_, path)] = workers.share(eval, [b"__import__('colorsys').__file__"], lambda: None)
     assert not path.startswith(str(folder))
     assert set(psutil.Process().children()) <= before
+
+
+def test_a_checkout_is_preferred_to_an_installed_version_as_in_the_parent(tmp_path, monkeypatch):
+    (tmp_path / "opencli_nb").mkdir()
+    (tmp_path / "opencli_nb/__init__.py").touch()
+    monkeypatch.chdir(Path(opencli_nb.__file__).parents[1])
+    monkeypatch.setattr(sys, "path", ["", str(tmp_path), *sys.path])
+    job = b"__import__('opencli_nb').__file__"
+    assert dict(workers.share(eval, [job], lambda: None)) == {0: opencli_nb.__file__}
 
 
 def test_a_script_is_not_run_again_and_leaves_no_orphan(tmp_path):
