@@ -11,13 +11,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from msgspec import Struct, msgpack
 
 from opencli_nb import __version__, places, workers
 from opencli_nb.catalog.arrays import LoadedSegment, rewrite
-from opencli_nb.catalog.batches import Batch, Done, read_batch, read_packed
 from opencli_nb.catalog.progress import Progress
 from opencli_nb.catalog.segments import LAYOUT, Segment
 from opencli_nb.errors import OpencliError
@@ -26,6 +26,9 @@ from opencli_nb.transcripts.locate import folder_name_for
 from opencli_nb.transcripts.paths import SIZE, Signature
 from opencli_nb.transcripts.rows import Scanned
 from opencli_nb.transcripts.sealed import SEAL_SIZE, read_sealed, read_start, write_sealed
+
+if TYPE_CHECKING:
+    from opencli_nb.catalog.batches import Done
 
 RULES = 3  # raise it when the same lines should give other rows
 _EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode()
@@ -107,6 +110,8 @@ class Cache:
         progress: Progress,
         meanwhile: Callable[[], object],
     ) -> None:
+        from opencli_nb.catalog.batches import Batch, Done, read_batch, read_packed  # slow to load
+
         known = self.index.files
         first_id = max((file.id for file in known.values()), default=0) + 1
         stale = [

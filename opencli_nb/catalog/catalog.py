@@ -22,7 +22,6 @@ from opencli_nb.catalog.joined_tables import (
     sessions_table,
     todos_table,
 )
-from opencli_nb.catalog.payloads import calls_in_full, find_call
 from opencli_nb.catalog.sources import CachedHomes, sources_for
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.config.settings import load_settings
@@ -35,7 +34,6 @@ from opencli_nb.saved.unfinished import finish_abandoned
 from opencli_nb.transcripts.locate import archived_homes, find_transcript
 from opencli_nb.transcripts.paths import SUFFIX
 from opencli_nb.transcripts.prices import Prices
-from opencli_nb.transcripts.reader import read_conversation
 
 if TYPE_CHECKING:
     from opencli_nb.catalog.archive import Archived
@@ -95,6 +93,8 @@ class Catalog:
         """
         only = Filter(**filters)
         if full:
+            from opencli_nb.catalog.payloads import calls_in_full
+
             return shown_table(self._query(partial(calls_in_full, only=only)))
         return self._frame(Tables.tool_calls, only)
 
@@ -144,6 +144,8 @@ class Catalog:
         Args:
             row_or_id: A row that has a `tool_use_id`, or that id, or a unique prefix of it.
         """
+        from opencli_nb.catalog.payloads import find_call
+
         prefix = _id_in(row_or_id, "tool_use_id")
         return self._query(lambda tables: find_call(tables, prefix))
 
@@ -173,6 +175,7 @@ class Catalog:
         """
         from opencli_nb.catalog.shown import ShownConversation
         from opencli_nb.saved.titles import retitle
+        from opencli_nb.transcripts.reader import read_conversation
 
         path = find_transcript(_id_in(row_or_id, "session_id"), [*self.paths, *self._archives()])
         prices = load_settings().prices | self._prices

@@ -13,7 +13,6 @@ from msgspec.structs import asdict
 from opencli_nb.catalog.cached_rows import CachedRows
 from opencli_nb.catalog.columns import TEXT, from_rows, microseconds, to_table
 from opencli_nb.catalog.filters import Filter
-from opencli_nb.catalog.payloads import read_calls
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.conversation.model import Todo
 from opencli_nb.file_changes.change_log import read_changes
@@ -86,6 +85,8 @@ def _task_files(transcript: Path) -> list[Todo]:
 def changes_table(tables: Tables, only: Filter, *, diff: bool) -> pa.Table:
     table = tables.changes(only)
     if diff:
+        from opencli_nb.catalog.payloads import read_calls
+
         changes = (step.change for step in read_calls(tables, tables.change_rows(only)))
         diffs = [change.diff if change else "" for change in changes]
         table = table.append_column("diff", pa.array(diffs, TEXT))
