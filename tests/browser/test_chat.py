@@ -202,8 +202,9 @@ def test_dropped_updates_are_made_good_even_the_last(lab, model):
     model.add(Reply("word " * 60, chunk_delay=0.03))
     chat = open_chat(lab)
     lab.execute("""
+from opencli_nb.chat.chat import session_of
 from opencli_nb.views.chat.view import views_of
-(view,) = views_of(chat)
+(view,) = views_of(session_of(chat))
 def drop_some(event, send=view._updates._send):
     if not hasattr(event, "parts") or (event.number % 3 and "oc-footer" not in str(event)):
         send(event)
