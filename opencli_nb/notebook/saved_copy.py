@@ -62,10 +62,13 @@ class SavedCopy:
 
     def refresh(self) -> None:
         with self._drawing:
-            bundle = self._bundle() if self._display_id else self._shown
-            if self._display_id and bundle != self._shown:
+            display_id = self._display_id  # `close` may clear it meanwhile
+            if not display_id:
+                return
+            bundle = self._bundle()
+            if bundle != self._shown:
                 self._shown = bundle
-                self._cell.update(self._display_id, bundle)
+                self._cell.update(display_id, bundle)
 
     def close(self) -> None:
         self._unsubscribe()

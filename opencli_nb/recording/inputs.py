@@ -17,6 +17,7 @@ from opencli_nb.file_changes.snapshots import TooManyFiles, hashes_of
 from opencli_nb.file_changes.versions import Files, content_of, is_link, printable, was_read
 from opencli_nb.file_changes.walk import RECORDING_HEADER
 from opencli_nb.logs import swallowing
+from opencli_nb.render.words import EXPORT_MARK
 
 Hashes = dict[str, str]  # content ids by path
 NAMED = "inputs="  # starts the key of each file beyond the folder that `inputs=` names
@@ -136,8 +137,6 @@ def _hashes_at(path: Path, name: str) -> Hashes:
 
 def is_export(path: Path) -> bool:
     """Whether `export` wrote this file."""
-    from opencli_nb.render.page import EXPORT_MARK  # slow, and seldom needed
-
     with swallowing(OSError, zipfile.BadZipFile):
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as archive:

@@ -8,7 +8,7 @@ from opencli_nb.conversation.model import Conversation, Json, Turn
 from opencli_nb.render.elements import Look
 from opencli_nb.render.html import framed, stylesheet, turn_html
 from opencli_nb.render.markdown_export import heading_markdown
-from opencli_nb.render.page import EXPORT_MARK
+from opencli_nb.render.words import EXPORT_MARK
 
 _ADVICE = (
     "Running a `%%claude` cell sends its prompt to your own Claude Code, in a new conversation."

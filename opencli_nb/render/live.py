@@ -34,7 +34,7 @@ class Part(NamedTuple):
 class LiveThread:
     """Remembers what a page has of each turn, and gives the parts that it lacks."""
 
-    def __init__(self, folder: Callable[[], str] = str) -> None:
+    def __init__(self, folder: Callable[[], str] = lambda: "") -> None:
         self._folder = folder
         self._drawn: dict[str, dict[str, Part]] = {}  # by turn, then key; parents come first
         self._growing: dict[str, GrowingMarkdown] = {}

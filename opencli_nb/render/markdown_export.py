@@ -21,7 +21,7 @@ from opencli_nb.render.formulas import MARK, Formula, Marked, set_aside
 from opencli_nb.render.html import drawn_steps
 from opencli_nb.render.markdown import MARKDOWN_LIMIT
 from opencli_nb.render.mathml import as_commonly_meant, typeset
-from opencli_nb.render.page import EXPORT_MARK, overview
+from opencli_nb.render.page import overview
 from opencli_nb.render.steps import pretty_json
 
 SCRIPTED = "**Scripted:** a script stood in for the model. The tools were real."
@@ -51,7 +51,7 @@ _PARSER = _TrustingParser("commonmark", {"inline_definitions": True}).enable("ta
 
 def conversation_markdown(conversation: Conversation, note: str) -> str:
     """`note` says what was masked."""
-    blocks = [f"<!-- {EXPORT_MARK} -->", heading_markdown(conversation, note)]
+    blocks = [f"<!-- {words.EXPORT_MARK} -->", heading_markdown(conversation, note)]
     for number, turn in enumerate(conversation.turns, 1):
         blocks += [f"## Turn {number}", *_turn(turn, conversation.folder)]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -9,8 +9,6 @@ from opencli_nb.render import words
 from opencli_nb.render.elements import Look, first_line, fold
 from opencli_nb.render.html import framed, stylesheet, turn_html
 
-# Near the top of every export, so that one can be told from a person's own file.
-EXPORT_MARK = "opencli-nb export"
 _CONTENTS_FROM = 5  # prompts
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
 
@@ -26,7 +24,7 @@ def page_html(conversation: Conversation, note: str) -> str:
     body = framed(about + _contents(conversation.turns) + turns, conversation, heading=True)
     return f"""<!doctype html>
 <html lang="en">
-<meta name="generator" content="{EXPORT_MARK}">
+<meta name="generator" content="{words.EXPORT_MARK}">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">

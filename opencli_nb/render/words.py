@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from datetime import datetime
 
+# Near the top of every export, so that one can be told from a person's own file.
+EXPORT_MARK = "opencli-nb export"
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

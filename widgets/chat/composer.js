@@ -1,7 +1,6 @@
 import { Completer } from "./completer.js";
-import { icon, iconButton, make } from "../shared/dom.js";
+import { icon, iconButton, make, moveFocus } from "../shared/dom.js";
 import { KeptDraft } from "../shared/drafts.js";
-import { moveFocus } from "../shared/focus.js";
 
 /** @typedef {import("../shared/drafts.js").Picture} Picture */
 /** @typedef {import("../shared/drafts.js").Draft} Draft */

@@ -1,6 +1,5 @@
 import { Completer } from "./completer.js";
-import { button, icon, iconButton, make } from "../shared/dom.js";
-import { moveFocus } from "../shared/focus.js";
+import { button, icon, iconButton, make, moveFocus } from "../shared/dom.js";
 import { exportMenu } from "../shared/export.js";
 import { openMenu } from "../shared/menu.js";
 

@@ -1,5 +1,4 @@
-import { make } from "../shared/dom.js";
-import { moveFocus } from "../shared/focus.js";
+import { make, moveFocus } from "../shared/dom.js";
 
 /** @type {WeakMap<Element, boolean>} whether each fold was open when the kernel drew it */
 const drawnOpen = new WeakMap();

@@ -1,5 +1,4 @@
-import { button, make } from "../shared/dom.js";
-import { moveFocus } from "../shared/focus.js";
+import { button, make, moveFocus } from "../shared/dom.js";
 
 const ROWS_AT_ONCE = 200;
 const SNAPSHOT_ONLY =

@@ -3,8 +3,7 @@ import { NO_KERNEL } from "../shared/channel.js";
 import { ChatHeader } from "./header.js";
 import { addCodeButtons } from "./code-blocks.js";
 import { Composer } from "./composer.js";
-import { button, iconButton, keepKeys, make } from "../shared/dom.js";
-import { moveFocus } from "../shared/focus.js";
+import { button, iconButton, keepKeys, make, moveFocus } from "../shared/dom.js";
 import { Parts, redraw } from "./parts.js";
 import { RevertCard } from "./revert-card.js";
 import { SidePanel } from "./side-panel.js";
@@ -61,7 +60,7 @@ export class ChatView {
   /** @type {Protocol.ViewState | undefined} */
   #state;
   /** @type {Updates<Protocol.ChatSnapshot, Protocol.ChatUpdate>} */
-  #updates = new Updates({
+  updates = new Updates({
     fetch: () => this.#ask({ type: "GetChat" }),
     reset: (snapshot) => this.#reset(snapshot),
     apply: (update) => this.#apply(update),
@@ -94,12 +93,7 @@ export class ChatView {
     this.#root.classList.toggle("oc-fill", fill);
     this.#listen();
     host.append(this.#root);
-    this.catchUp();
-  }
-
-  /** @param {Protocol.ChatEvent} event */
-  receive(event) {
-    this.#updates.receive(event);
+    this.updates.catchUp();
   }
 
   /** The kernel has gone, so nothing is at work any more. */
@@ -126,10 +120,6 @@ export class ChatView {
     this.#panel.dispose();
     this.#status.dispose();
     this.#root.remove();
-  }
-
-  catchUp() {
-    this.#updates.catchUp();
   }
 
   /** @param {Protocol.ChatUpdate} update */

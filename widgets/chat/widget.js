@@ -26,13 +26,13 @@ export default {
     };
     /** @param {Protocol.ChatEvent} event */
     const receive = (event) => {
-      view.receive(event);
+      view.updates.receive(event);
       if (event.type !== "ChatUpdate" || event.state?.layout !== "chat") return;
       clearTimeout(timer);
       timer = setTimeout(checkCopy, COPY_LAG_MS, event.state.finished);
     };
     /** @type {Channel<Protocol.ChatCommand, Protocol.ChatEvent>} */
-    const channel = new Channel(model, receive, () => view.catchUp());
+    const channel = new Channel(model, receive, () => view.updates.catchUp());
     const view = new ChatView(el, channel.ask);
     allowInserting(el, model);
     model.on("comm_live_update", () => view.lose()); // at a restart

@@ -1,5 +1,4 @@
-import { iconButton, make } from "../shared/dom.js";
-import { moveFocus } from "../shared/focus.js";
+import { iconButton, make, moveFocus } from "../shared/dom.js";
 import { openMenu } from "../shared/menu.js";
 import { confirmIn, div, hintParagraph, problemLine, span, textButton } from "./elements.js";
 import { departmentForm, dutyForm } from "./forms.js";

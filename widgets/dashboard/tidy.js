@@ -1,5 +1,4 @@
-import { make } from "../shared/dom.js";
-import { moveFocus } from "../shared/focus.js";
+import { make, moveFocus } from "../shared/dom.js";
 import { busyLine, div, problemLine, span, textButton } from "./elements.js";
 import { counted, projectName } from "./words.js";
 

@@ -1,8 +1,7 @@
 import { NO_ANSWER, PATIENCE_MS } from "../chat/view.js";
 import { Channel } from "../shared/channel.js";
-import { iconButton, keepKeys, make } from "../shared/dom.js";
+import { iconButton, keepKeys, make, moveFocus } from "../shared/dom.js";
 import { keptField } from "../shared/drafts.js";
-import { moveFocus } from "../shared/focus.js";
 import { allowInserting } from "../shared/notebook-cells.js";
 import { Updates } from "../shared/updates.js";
 import { AnswerCard } from "./answer-card.js";
@@ -156,7 +155,7 @@ class DashboardView {
 
   #catchUp = () => {
     this.#updates.catchUp();
-    this.#detail.chat?.view.catchUp();
+    this.#detail.chat?.view.updates.catchUp();
   };
 
   /** ipywidgets tells that the kernel has gone or come back, but not which. */
@@ -176,7 +175,7 @@ class DashboardView {
   #receive(event) {
     const { chat } = this.#detail;
     if (event.type !== "FromChat") this.#updates.receive(event);
-    else if (event.chat === chat?.id) chat.view.receive(event.event);
+    else if (event.chat === chat?.id) chat.view.updates.receive(event.event);
   }
 
   /** @param {Protocol.DashboardSnapshot} snapshot */

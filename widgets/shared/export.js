@@ -1,5 +1,4 @@
-import { make } from "./dom.js";
-import { hasLeftWidget } from "./focus.js";
+import { hasLeftWidget, make } from "./dom.js";
 import { openMenu } from "./menu.js";
 
 /**
