@@ -24,7 +24,6 @@ from opencli_nb.chat.protocol import (
 from opencli_nb.config.trust import kept_off
 from opencli_nb.conversation.model import Conversation, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
-from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatFile, ChatHeader, load_turns
@@ -117,12 +116,12 @@ class Contents:
 
     def confirm_unsent(self, turn: Turn) -> bool:
         """False, and the message goes, if another kernel has since sent or withdrawn it."""
-        if not is_unsent(turn) or turn not in self.turns:
+        if not turn.is_unsent or turn not in self.turns:
             return False
         if not self.saved or turn.id in self._unsaved:
             return True
         saved = map(cut_short, load_turns(self.header.id))
-        if any(other.id == turn.id and is_unsent(other) for other in saved):
+        if any(other.id == turn.id and other.is_unsent for other in saved):
             return True
         self.remove(turn)
         return False
@@ -248,14 +247,14 @@ class Contents:
         fields, turns = self.file.read_news() if self.file else ({}, [])
         for key in fields.keys() - _OWN_FIELDS:
             setattr(self.header, key, fields[key])
-        for turn in list(filter(is_unsent, self.turns)):
+        for turn in [turn for turn in self.turns if turn.is_unsent]:
             if self.withdrawn_elsewhere(turn):
                 self.remove(turn)
         known = {turn.id: turn for turn in self.turns} if turns else {}
         for turn in turns:
             if turn.status == "queued":
                 continue  # its own kernel will send it
-            if turn.id in known and is_unsent(known[turn.id]) and not is_unsent(turn):
+            if turn.id in known and known[turn.id].is_unsent and not turn.is_unsent:
                 self.remove(known.pop(turn.id))  # it was queued there when the chat was opened
             if turn.id not in known:
                 self.insert(cut_short(turn))

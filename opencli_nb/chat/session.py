@@ -31,7 +31,6 @@ from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.details import AgentDetails, Suggestion
 from opencli_nb.conversation.model import Conversation, Mode, Status, Turn
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Grant
-from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import delete_chat
 from opencli_nb.transcripts.status import status_of
@@ -215,7 +214,7 @@ class Session:
         return self._queue.enqueue(replace(message, attended=True))
 
     def _send_again(self, turn: Turn) -> str:
-        if is_unsent(turn) and not self._contents.confirm_unsent(turn):
+        if turn.is_unsent and not self._contents.confirm_unsent(turn):
             raise OpencliError("That message has been sent or withdrawn in another kernel.")
         message = Send(turn.prompt, attachments=in_full(turn, self._contents.turns), attended=True)
         if job := self._queue.jobs.get(turn.id):
@@ -224,7 +223,7 @@ class Session:
         if answer := self.setup.typed_answers.get(turn.id):
             self.setup.typed_answers[message.turn_id] = TypedAnswer(answer.schema)
         self._queue.enqueue(message)
-        if is_unsent(turn):
+        if turn.is_unsent:
             self._queue.withdraw(turn)
         return message.turn_id
 

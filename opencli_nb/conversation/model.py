@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from opencli_nb.conversation.doubts import Doubt
 from opencli_nb.conversation.requests import Request
 from opencli_nb.conversation.tools import ToolCall
 
@@ -21,6 +20,8 @@ StepKind = Literal["text", "thinking", "tool", "summary", "notice"]
 StepStatus = Literal["running", "done", "error", "denied", "stopped"]
 TurnStatus = Literal["queued", "running", "done", "stopped", "failed"]
 Action = Literal["added", "changed", "deleted", "renamed"]
+# Why a change may not be the agent's.
+Doubt = Literal["", "other-chat", "background", "editor", "cell", "interrupted"]
 # Whether git would have shared a file when it changed; "withheld": this copy has lost its diff.
 Sharing = Literal["unknown", "open", "private", "withheld"]
 
@@ -189,6 +190,12 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     @property
     def finished(self) -> bool:
         return self.status not in ("queued", "running")
+
+    @property
+    def is_unsent(self) -> bool:
+        """Whether its message was still queued at a stop or a restart."""
+        never_began = self.started is None and not self.steps
+        return self.status == "stopped" and bool(self.prompt) and never_began
 
     @property
     def text(self) -> str:

@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Struct, field
 
 from opencli_nb import places
-from opencli_nb.conversation.doubts import Doubt
+from opencli_nb.conversation.model import Doubt
 from opencli_nb.file_changes import liveness
 from opencli_nb.files import make_private_folder, write_atomically
 from opencli_nb.logs import swallowing

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from opencli_nb.conversation.doubts import Doubt
+from opencli_nb.conversation.model import Doubt
 from opencli_nb.file_changes import activity, versions
 from opencli_nb.file_changes.activity import Presence, Write
 from opencli_nb.file_changes.snapshots import read_version

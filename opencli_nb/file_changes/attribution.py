@@ -20,7 +20,7 @@ from jupyter_core.paths import jupyter_runtime_dir
 from msgspec import Struct
 from msgspec.structs import replace
 
-from opencli_nb.conversation.doubts import Doubt
+from opencli_nb.conversation.model import Doubt
 from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.activity import Presence, Write
 from opencli_nb.file_changes.announcements import name_of

@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from opencli_nb import places
+from opencli_nb.conversation.doubts import upgrade_change
 from opencli_nb.conversation.model import Change
-from opencli_nb.conversation.older_changes import upgrade_change
 from opencli_nb.files import append_lines, make_private_folder, write_atomically
 from opencli_nb.logs import swallowing
 from opencli_nb.stored import Versioned, refuse_newer

@@ -16,8 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from opencli_nb import places
-from opencli_nb.conversation.doubts import Doubt
-from opencli_nb.conversation.model import Change, Turn
+from opencli_nb.conversation.model import Change, Doubt, Turn
 from opencli_nb.file_changes import activity, liveness
 from opencli_nb.file_changes.activity import Presence, Write
 from opencli_nb.file_changes.announcements import name_of, with_missing_folders

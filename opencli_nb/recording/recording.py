@@ -14,8 +14,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 import msgspec
 from msgspec.structs import replace
 
+from opencli_nb.conversation.doubts import upgrade_change
 from opencli_nb.conversation.model import Conversation, Turn
-from opencli_nb.conversation.older_changes import upgrade_change
 from opencli_nb.errors import ReplayError
 from opencli_nb.file_changes.versions import content_id
 from opencli_nb.file_changes.walk import RECORDING_HEADER

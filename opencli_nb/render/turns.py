@@ -5,7 +5,6 @@ from __future__ import annotations
 from html import escape
 
 from opencli_nb.conversation.model import Attachment, Todo, Turn
-from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.durations import elapsed_text
 from opencli_nb.render import words
 from opencli_nb.render.changes import turn_changes_html
@@ -50,7 +49,7 @@ def ending_html(turn: Turn, look: Look) -> str:
         can_retry = look.live and turn.prompt
         again = button("Try again", "SendAgain", turn_id=turn.id) if can_retry else ""
         html += f'<div class="oc-error" role="alert">{_words(turn.error)} {again}</div>'
-    if is_unsent(turn):
+    if turn.is_unsent:
         send = button("Send now", "SendAgain", turn_id=turn.id)
         withdraw = button("Withdraw", "TakeBack", turn_id=turn.id)
         buttons = f"{send} {withdraw}" if look.live else ""

@@ -21,8 +21,8 @@ import msgspec
 from msgspec import Struct, structs
 
 from opencli_nb import places
+from opencli_nb.conversation.doubts import upgrade_change
 from opencli_nb.conversation.model import Mode, Turn, TurnStatus
-from opencli_nb.conversation.older_changes import upgrade_change
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import append_lines, make_private_folder, write_atomically

@@ -12,7 +12,6 @@ import opencli_nb as oc
 from opencli_nb.chat import registry
 from opencli_nb.chat.protocol import CatchUp
 from opencli_nb.conversation.model import Turn
-from opencli_nb.conversation.unsent import is_unsent
 from opencli_nb.saved.chats import ChatFile, ChatHeader, load_turns
 from opencli_nb.testing import Reply
 from tests.sessions import records, send_again, tell
@@ -39,7 +38,7 @@ def test_queued_messages_outlast_their_process_and_are_sent_once(model, folder):
     chat = oc.Chat("report")
     _, second, third = chat.turns
     assert [turn.prompt for turn in chat.turns] == ["First", "Second", "Third"]
-    assert is_unsent(second.record) and is_unsent(third.record)
+    assert second.record.is_unsent and third.record.is_unsent
     send_again(chat, second).wait().check()
     assert "zebra" in model.requests[-1].newest_turn
     assert second.record.attachments[1].image.data in str(model.requests[-1].body)
@@ -64,7 +63,7 @@ def test_a_message_that_another_kernel_sends_after_all_stops_being_unsent(model,
     elsewhere.save(header, [Turn(id="2", prompt="Second", status="queued")], [])
     registry.close_all()
     chat = oc.Chat("shared")
-    assert is_unsent(chat._session.turn("2"))
+    assert chat._session.turn("2").is_unsent
     later = [Turn(id="2", prompt="Second"), Turn(id="3", prompt="Still theirs", status="queued")]
     elsewhere.save(header, later, [])
     chat.ask("Mine")
