@@ -18,7 +18,8 @@ def content_blocks(attachments: list[Attachment]) -> list[Json]:
             body = "The picture follows."
         tag = f'<attachment name="{html.escape(item.name)}" kind="{html.escape(item.kind)}">'
         blocks.append({"type": "text", "text": f"{tag}\n{body}\n</attachment>"})
-        blocks += picture_blocks([item.image] if item.image else [])
+        if item.image:
+            blocks += picture_blocks([item.image])
     return blocks
 
 

@@ -10,7 +10,6 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +27,7 @@ from opencli_nb.file_changes.repositories import is_repository_path
 from opencli_nb.file_changes.snapshots import Snapshots, own_folders
 from opencli_nb.file_changes.versions import UNKEPT, Files, folders_above, on_disk
 from opencli_nb.file_changes.walk import is_left_out, is_noise, may_be_placeholder
+from opencli_nb.logs import swallowing
 
 _CLOCK_SLACK = 0.02  # a file's time lags behind the clock by up to a tick
 
@@ -73,7 +73,7 @@ class UnreportedSaves:
     def _a_silent_server_runs(self) -> bool:
         reporting = {server.pid for server in self.servers}
         for record in Path(jupyter_runtime_dir()).glob("jpserver-*.json"):
-            with suppress(ValueError, OSError, psutil.Error):  # it has ended
+            with swallowing(ValueError, OSError, psutil.Error):  # it has ended
                 server = psutil.Process(int(record.stem.removeprefix("jpserver-")))
                 wrote_the_record = server.create_time() < record.stat().st_mtime + 2
                 if wrote_the_record and server.pid not in reporting:

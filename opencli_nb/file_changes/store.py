@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import hashlib
-import io
 import os
 import shutil
 import time
 import zlib
 from collections.abc import Collection, Iterable
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.versions import blob_header, content_id, was_read
+from opencli_nb.files import write_atomically
 from opencli_nb.logs import swallowing
 from opencli_nb.stored import Versioned, read_stored, write_stored
 
@@ -26,6 +24,7 @@ FOLDER_LIMIT = 2048 * MB
 TOTAL_LIMIT = 8192 * MB
 DAYS_SET_ASIDE = 30
 _CREDIT = 64 * 1024  # counted ahead, so that small files do not each rewrite the count
+_OBJECTS = "objects/??/[0-9a-f]*"  # and no draft of one
 _BLOCK = 4096  # the least that a file takes on disk
 
 
@@ -59,16 +58,13 @@ class Store:
         return header.id
 
     def put(self, content: bytes) -> str:
-        from gitdb import IStream  # type: ignore[import-untyped]
-
         name = content_id(content)
         if not self.touch(name):
             # Compressing would make a first snapshot several times slower.
             packer = zlib.compressobj(0)
             packed = packer.compress(blob_header(len(content))) + packer.compress(content)
             packed += packer.flush()
-            stream = IStream("blob", len(content), io.BytesIO(packed), bytes.fromhex(name))
-            self._database.store(stream)
+            write_atomically(self._object(name), packed)
             self.added += max(len(packed), _BLOCK)
         return name
 
@@ -112,7 +108,7 @@ class Store:
     def keep_only(self, needed: Collection[str], used_since: float) -> None:
         """Drop all that is neither `needed`, by its name, nor used since that time."""
         size = 0
-        for path in self.path.glob("objects/??/*"):
+        for path in self.path.glob(_OBJECTS):
             status = path.stat()
             if path.parent.name + path.name in needed or status.st_mtime >= used_since:
                 size += max(status.st_size, _BLOCK)
@@ -132,7 +128,7 @@ class Store:
                 shutil.rmtree(path, ignore_errors=True)
 
     def _drop_oldest(self, current: set[str]) -> int:
-        objects = [(path.stat(), path) for path in self.path.glob("objects/??/*")]
+        objects = [(path.stat(), path) for path in self.path.glob(_OBJECTS)]
         size = sum(max(status.st_size, _BLOCK) for status, _ in objects)
         objects.sort(key=lambda o: (o[1].parent.name + o[1].name in current, o[0].st_mtime_ns))
         for status, path in objects:
@@ -154,12 +150,6 @@ class Store:
 
     def _object(self, name: str) -> Path:
         return self.path / f"objects/{name[:2]}/{name[2:]}"
-
-    @cached_property
-    def _database(self) -> Any:
-        from gitdb import LooseObjectDB
-
-        return LooseObjectDB(str(self.path / "objects"))
 
 
 def _header(path: Path) -> _StoreHeader | None:

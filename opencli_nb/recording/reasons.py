@@ -97,9 +97,9 @@ def what_was_checked(history: History, inputs: Inputs, check: ReadsCheck, turn: 
         "earlier turns": history.position,
         counted(files, "input file"): files,
     }
-    *parts, last = "the prompt", "options", *filter(where_there_are_any.get, where_there_are_any)
+    parts = ["the prompt", "options", *filter(where_there_are_any.get, where_there_are_any)]
     unchecked = "; ".join(_unchecked(recorded, inputs, check))
-    return f"Checked: {', '.join(parts)} and {last}. Not checked: {unchecked}."
+    return f"Checked: {', '.join(parts[:-1])} and {parts[-1]}. Not checked: {unchecked}."
 
 
 def absent_inputs(paths: list[str]) -> str:

@@ -20,6 +20,7 @@ from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.recording.format import PREVIOUS
 from opencli_nb.recording.notices import MASKED_ANSWER
 from opencli_nb.recording.recording import Recording, is_recording
+from opencli_nb.transcripts.write import write_transcript
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -144,7 +145,6 @@ class Run:
             **options: Those of `Chat`.
         """
         from opencli_nb.chat.chat import Chat
-        from opencli_nb.transcripts.write import write_transcript
 
         place = absolute(folder) if folder else default_folder()
         turns = self.recording.conversation(place).turns
