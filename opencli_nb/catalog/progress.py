@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import sys
 import time
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 PATIENCE = 1.0  # seconds
 
 
-@dataclass
-class Progress:
+class Progress(Struct):
     label: str
     quiet: bool
     unit: str = "B"
