@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
@@ -12,15 +13,8 @@ from filelock import BaseFileLock, Timeout
 
 from opencli_nb import places
 from opencli_nb.agent.failures import missing_folder
+from opencli_nb.chat import protocol
 from opencli_nb.chat.messages import Listeners
-from opencli_nb.chat.protocol import (
-    Event,
-    Released,
-    SaveFailed,
-    StepChanged,
-    TurnChanged,
-    TurnRemoved,
-)
 from opencli_nb.config.trust import kept_off
 from opencli_nb.conversation.model import Conversation, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
@@ -33,8 +27,6 @@ from opencli_nb.saved.unfinished import abandoned, finish_abandoned
 from opencli_nb.text import one_line
 
 _LAST_ANSWER_CHARACTERS = 2000
-# Another kernel must not change what this one's agent may do.
-_OWN_FIELDS = ("mode", "secrets", "read_folders")
 
 
 class Contents:
@@ -48,9 +40,9 @@ class Contents:
         self.save_failure = ""
         self.transcript_title = Title()
         self.duty_note = ""
-        self.events: Listeners[[Event]] = Listeners()
+        self.events: Listeners[[protocol.Event]] = Listeners()
         self.changed: Callable[[], None] = lambda: None  # its owner then announces the state
-        self._untrusted: dict[Path, list[str]] = {}
+        self._kept_off = functools.cache(kept_off)
         self._unsaved: dict[str, Turn] = {}
         self._withdrawn: list[str] = []  # ids that the saved copy has yet to lose
         self._conversation = Conversation(turns=turns, scripted=places.in_demo())
@@ -77,12 +69,12 @@ class Contents:
         return bool(self.file and self.file.path.exists())
 
     def turn_changed(self, turn: Turn) -> None:
-        self.events.tell(TurnChanged(turn))
+        self.events.tell(protocol.TurnChanged(turn))
         self.changed()
 
     def step_changed(self, turn: Turn, step: Step) -> None:
         if turn.id:  # `claude` may speak before any turn has begun
-            self.events.tell(StepChanged(turn.id, step))
+            self.events.tell(protocol.StepChanged(turn.id, step))
 
     def amend(self, turn: Turn, step: Step) -> None:
         """A step has changed after its turn was over."""
@@ -100,7 +92,7 @@ class Contents:
 
     def remove(self, turn: Turn) -> None:
         self.turns[:] = [other for other in self.turns if other is not turn]
-        self.events.tell(TurnRemoved(turn))
+        self.events.tell(protocol.TurnRemoved(turn))
         self.changed()
 
     def discard(self, turn: Turn) -> None:
@@ -146,18 +138,14 @@ class Contents:
 
     def release(self) -> None:
         self.file = None
-        self.events.tell(Released())
+        self.events.tell(protocol.Released())
 
     def untrusted(self) -> list[str]:
         """Views ask at every change, so the answer is kept until the next turn."""
-        folder = self.folder
-        known = self._untrusted
-        if folder not in known:
-            known[folder] = kept_off(folder)
-        return list(known[folder])
+        return list(self._kept_off(self.folder))
 
     def forget_trust(self) -> None:
-        self._untrusted = {}
+        self._kept_off.cache_clear()
 
     def all_notes(self) -> list[str]:
         gone = "" if self.folder.is_dir() else missing_folder(self.folder)
@@ -217,7 +205,7 @@ class Contents:
             self.save_failure = failure
             self.changed()
         if failure:
-            self.events.tell(SaveFailed(failure))
+            self.events.tell(protocol.SaveFailed(failure))
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[None]:
@@ -245,8 +233,11 @@ class Contents:
         if abandoned():
             await asyncio.to_thread(finish_abandoned)
         fields, turns = self.file.read_news() if self.file else ({}, [])
-        for key in fields.keys() - _OWN_FIELDS:
-            setattr(self.header, key, fields[key])
+        fields.pop("mode", None)  # another kernel must not widen what this one's agent may do
+        for key, value in fields.items():
+            if key in ("secrets", "read_folders"):
+                value = [kept for kept in value if kept in getattr(self.header, key)]
+            setattr(self.header, key, value)
         for turn in [turn for turn in self.turns if turn.is_unsent]:
             if self.withdrawn_elsewhere(turn):
                 self.remove(turn)

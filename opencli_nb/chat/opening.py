@@ -1,4 +1,8 @@
-"""Finding the chat that some options mean: an open one, a saved one, a transcript, or a new one."""
+"""Finding the chat that some options mean: an open one, a saved one, a transcript, or a new one.
+
+Names are per folder. Where the caller gives no folder, it comes from a setting or a department,
+and those can change. So a chat also remembers from where it was asked for.
+"""
 
 from __future__ import annotations
 
@@ -8,16 +12,17 @@ from pathlib import Path
 from opencli_nb.chat import registry
 from opencli_nb.chat.contents import Contents, cut_short
 from opencli_nb.chat.following import find_or_restore, has_gone_on
-from opencli_nb.chat.names import asked_from, id_for_name, namesake_note
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
-from opencli_nb.chat.protocol import Close, Release
+from opencli_nb.chat.protocol import Close
 from opencli_nb.chat.session import Session
-from opencli_nb.config.folders import absolute
+from opencli_nb.config.folders import absolute, usual_folder
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatFile, ChatHeader, list_chats, named_id
+from opencli_nb.saved.departments import Department
 from opencli_nb.saved.labels import label_of
 from opencli_nb.saved.unfinished import finish_abandoned
+from opencli_nb.text import encodable
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.transcripts.status import live_sessions
@@ -31,7 +36,7 @@ def open_session(options: Options, program: Program) -> Session:
         session_id = find_or_restore(session_id).stem  # it may be a prefix
     chat_id = None
     if options.name:
-        chat_id = id_for_name(options.name, options)
+        chat_id = _id_for_name(options.name, options)
     elif options.record:
         chat_id = named_id(f"\0{absolute(options.record)}", folder)
     elif session_id:
@@ -45,7 +50,7 @@ def open_session(options: Options, program: Program) -> Session:
     if not session:
         contents = _new_contents(chat_id or uuid.uuid4().hex, session_id, options)
         session = Session(contents, program.setup_for(options))
-    session.configure(options, asked_from(options))
+    session.configure(options, _asked_from(options))
     return registry.add(session)
 
 
@@ -68,7 +73,7 @@ def _known(chat_id: str, options: Options, program: Program) -> Session | None:
 
 
 def _new_contents(chat_id: str, session_id: str | None, options: Options) -> Contents:
-    origin = asked_from(options)
+    origin = _asked_from(options)
     header = ChatHeader(
         id=chat_id,
         folder=str(options.chosen_folder()),
@@ -79,7 +84,7 @@ def _new_contents(chat_id: str, session_id: str | None, options: Options) -> Con
         recorded=bool(options.record),
     )
     contents = Contents(header, [], ChatFile(chat_id))
-    if options.name and (note := namesake_note(options.name, options)):
+    if options.name and (note := _namesake_note(options.name, options)):
         contents.note(note)
     if session_id:
         _take_history(contents, session_id, keep_folder=bool(options.folder or options.department))
@@ -103,8 +108,7 @@ def _chat_continuing(session_id: str) -> str | None:
 def _start_over(chat_id: str) -> None:
     finish_abandoned()
     if earlier := registry.find(chat_id=chat_id):
-        earlier.submit(Close()).result()
-        earlier.submit(Release())
+        earlier.submit(Close(release=True)).result()
     if (file := ChatFile(chat_id)).path.exists():
         file.set_aside()
 
@@ -121,3 +125,59 @@ def _take_history(contents: Contents, session_id: str, *, keep_folder: bool) -> 
     if not keep_folder and past.folder:
         header.folder = str(Path(past.folder).resolve())
     contents.turns += past.turns if session_id in live_sessions() else map(cut_short, past.turns)
+
+
+def _asked_from(options: Options) -> str | None:
+    """The department, else the folder that would count without the setting. None if it is given."""
+    if options.folder or not options.name:
+        return None
+    if isinstance(options.department, Department):
+        return _of_department(options.department.name)
+    if options.department:
+        return _of_department(options.department)
+    return encodable(str(usual_folder()))
+
+
+def _id_for_name(name: str, options: Options) -> str:
+    """The id of the chat that this name has meant here so far, or else of a new one."""
+    in_chosen_folder = named_id(name, options.chosen_folder())
+    origin = _asked_from(options)
+    if origin is None:
+        return in_chosen_folder
+    namesakes = _namesakes(name)
+    for header in namesakes:
+        if origin in header.asked_from:
+            return header.id
+    if any(header.id == in_chosen_folder for header in namesakes):
+        return in_chosen_folder
+    for header in namesakes:
+        if options.department:
+            is_meant = _of_department(header.department or "") == origin
+        else:
+            is_meant = header.id == named_id(name, usual_folder())  # from before the setting
+        if is_meant:
+            return header.id
+    return in_chosen_folder
+
+
+def _namesake_note(name: str, options: Options) -> str:
+    """For a new chat, if an older one that never said where it was named may be the one meant."""
+    if options.folder or options.fresh:
+        return ""
+    for header in _namesakes(name):
+        if not header.asked_from:
+            return (
+                f"This chat is new. There is another called {name!r}, which "
+                f"oc.Chat({name!r}, folder={header.folder!r}) opens."
+            )
+    return ""
+
+
+def _of_department(name: str) -> str:
+    return f"department {name.casefold()}"
+
+
+def _namesakes(name: str) -> list[ChatHeader]:
+    """The latest first."""
+    found = [header for header in list_chats() if header.name == name]
+    return sorted(found, key=lambda header: header.last_active, reverse=True)

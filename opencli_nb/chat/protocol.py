@@ -12,17 +12,9 @@ from typing import Protocol
 from msgspec import Struct, field
 
 from opencli_nb.chat.messages import Command, Message, ReplyT
+from opencli_nb.conversation import model
 from opencli_nb.conversation.details import AgentDetails, Suggestion
-from opencli_nb.conversation.model import (
-    Attachment,
-    Conversation,
-    Image,
-    Json,
-    Mode,
-    Status,
-    Step,
-    Turn,
-)
+from opencli_nb.conversation.model import Conversation, Image, Json, Mode, Step, Turn
 from opencli_nb.conversation.requests import Allow, Decision, Grant, Request
 from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.saved.chats import ChatHeader
@@ -33,7 +25,7 @@ class ChatState(Struct, frozen=True, kw_only=True):
 
     header: ChatHeader
     title: str
-    status: Status
+    status: model.Status
     activity: str
     requests: list[Request]  # that wait for an answer
     notes: list[str]
@@ -64,7 +56,7 @@ class TurnOutcome(Struct, frozen=True, kw_only=True):
 class Send(Command[str]):
     prompt: str
     turn_id: str = field(default_factory=lambda: str(uuid.uuid4()))
-    attachments: list[Attachment] = []
+    attachments: list[model.Attachment] = []
     schema: Json | None = None
     timeout: float | None = None
     attended: bool = False  # a person can answer its requests
@@ -205,18 +197,14 @@ class CatchUp(Command[None]):
     """Take in what the conversation has gained in another program."""
 
 
-class Close(Command[None]): ...
-
-
-class Release(Command[None]):
-    """Leave the chat's id and saved copy to another."""
+class Close(Command[None]):
+    release: bool = False  # then leave the chat's id and saved copy to another
 
 
 class Delete(Command[None]): ...
 
 
-class Describe(Command[AgentDetails]):
-    context: bool = True
+class Describe(Command[AgentDetails]): ...
 
 
 class ListCommands(Command[list[Suggestion]]):

@@ -179,14 +179,12 @@ class Session:
                 queue.rest()
             case protocol.CatchUp():
                 return queue.catch_up()
-            case protocol.Close():
-                return queue.close()
-            case protocol.Release():
-                contents.release()
+            case protocol.Close(release):
+                return self._close(release=release)
             case protocol.Delete():
                 return self._delete()
-            case protocol.Describe(context):
-                return self._describe(context=context)
+            case protocol.Describe():
+                return self._describe()
             case protocol.ListCommands():
                 return self._list_commands()
             case protocol.ListVariables():
@@ -276,6 +274,11 @@ class Session:
             raise OpencliError("A chat keeps its folder once it has begun. Start a new chat there.")
         contents.update(folder=str(folder))
 
+    async def _close(self, *, release: bool) -> None:
+        await self._queue.close()
+        if release:
+            self._contents.release()
+
     async def _delete(self) -> None:
         from opencli_nb.saved.forgetting import forget_files
 
@@ -293,10 +296,10 @@ class Session:
             await asyncio.wait([self._queue.warm()])
         return self._queue.connection.commands
 
-    async def _describe(self, *, context: bool) -> AgentDetails:
+    async def _describe(self) -> AgentDetails:
         await asyncio.wait([self._queue.warm()])
         self._signed_in = self._signed_in or await asyncio.to_thread(_signed_in)
-        details = await self._queue.connection.details(context=context)
+        details = await self._queue.connection.details(context=True)
         details.model = details.model or self._contents.header.model
         details.signed_in = self._signed_in
         return details

@@ -47,7 +47,7 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     session_id: str | None = None
     earlier_session_ids: list[str] = []  # before `/clear` or a lost transcript
     left_at: dict[str, float] = {}  # when it went on from each of those
-    asked_from: list[str] = []  # where its name was given with no folder; see chat/names.py
+    asked_from: list[str] = []  # where its name was given with no folder; see chat/opening.py
     department: str | None = None
     about_run: str | None = None  # a duty's run that had no chat of its own
     model: str | None = None

@@ -68,13 +68,14 @@ def test_what_is_no_command_is_refused(chat):
 
 
 def test_another_kernel_cannot_widen_what_this_ones_agent_may_do(model, folder, tmp_path):
-    here = oc.Chat("shared", mode="read")
+    here = oc.Chat("shared", mode="read", secrets=["KEPT", "TAKEN_BACK"])
     here.ask("One")
     registry.remove(here.id)  # as if it were in another process
-    oc.Chat("shared", mode="allow-all", secrets=["HF_TOKEN"], read_folders=[tmp_path], model="opus")
+    wider = {"mode": "allow-all", "secrets": ["KEPT", "ADDED"], "read_folders": [tmp_path]}
+    oc.Chat("shared", model="opus", **wider)
     here.ask("Two")
     policy = here._session._queue.policy()
-    assert (policy.mode, policy.secrets, policy.read_folders) == ("read", [], [])
+    assert (policy.mode, policy.secrets, policy.read_folders) == ("read", ["KEPT"], [])
     assert here.model == "opus"
     here.close()
 
