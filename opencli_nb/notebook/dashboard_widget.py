@@ -60,11 +60,11 @@ class Dashboard(MessageWidget):
     @property
     def frame(self) -> pd.DataFrame:
         """The list as it is now, narrowed by what is typed in the search box."""
-        from opencli_nb.views.dashboard import frames, totals
+        from opencli_nb.views.dashboard import frames, history
 
         search = self._view.search
         query = search.query.strip()
-        self._reader.open_todos = totals.open_todos()
+        self._reader.open_todos = history.open_todos()
         contents = self._reader.read()
         mentioned: set[str] = set()
         if query and search.full_text:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import cast
 
+from msgspec import convert, structs
+
 from opencli_nb.chat.program import Program
 from opencli_nb.chat.session import Session
 from opencli_nb.conversation.model import Mode
@@ -108,13 +110,7 @@ def _duty_card(duty: Duty) -> protocol.DutyCard:
 
 
 def _run_line(run: DutyRun) -> protocol.RunLine:
-    return protocol.RunLine(
-        id=run.id,
-        status=run.status,
-        failed=run.failed,
-        started=run.started,
-        said=plain_text(run.error or run.question or run.result)[:_TEXT_SHOWN],
-        refused=run.refused,
-        files_changed=run.files_changed,
-        cost="" if run.cost_usd is None else dollars(run.cost_usd),
-    )
+    said = plain_text(run.error or run.question or run.result)[:_TEXT_SHOWN]
+    cost = "" if run.cost_usd is None else dollars(run.cost_usd)
+    fields = structs.asdict(run) | {"failed": run.failed, "said": said, "cost": cost}
+    return convert(fields, protocol.RunLine)

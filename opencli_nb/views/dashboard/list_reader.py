@@ -30,7 +30,7 @@ from opencli_nb.views.dashboard import duties_pane
 from opencli_nb.views.dashboard.protocol import DutiesOverview
 
 if TYPE_CHECKING:
-    from opencli_nb.views.dashboard.full_text import FullTextMatches
+    from opencli_nb.views.dashboard.history import FullTextMatches
 
 T = TypeVar("T")
 
@@ -105,7 +105,7 @@ class ListReader:
             return self._contents(at_most)
 
     def find(self, query: str) -> FullTextMatches:
-        from opencli_nb.views.dashboard.full_text import find  # pandas is slow to import
+        from opencli_nb.views.dashboard.history import find  # pandas is slow to import
 
         listed = self._listed if self.picked is None else None
         return find(query, listed, background=self.background)

@@ -126,13 +126,13 @@ class ListWatcher:
                 self._totals_are_stale.wait()
 
     def _update_totals(self) -> None:
-        from opencli_nb.views.dashboard import totals  # pandas is slow to import
+        from opencli_nb.views.dashboard import history  # pandas is slow to import
 
-        open_todos = totals.open_todos()
+        open_todos = history.open_todos()
         if open_todos != self._reader.open_todos:
             self._reader.open_todos = open_todos
             self.refresh(set())
-        self._latest.spending = totals.spending()
+        self._latest.spending = history.spending()
         self._on_change()
 
     def _watch_files(self) -> None:

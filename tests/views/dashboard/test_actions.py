@@ -17,7 +17,7 @@ from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.render.html import conversation_html
 from opencli_nb.render.steps import arguments_text
 from opencli_nb.testing import Reply, tool_use
-from opencli_nb.views.dashboard import full_text
+from opencli_nb.views.dashboard import history as whole_history
 from opencli_nb.views.dashboard.protocol import DashboardCommand
 from tests.histories import History, assistant, talk, user
 from tests.waiting import until
@@ -174,7 +174,7 @@ def test_the_full_text_is_all_that_was_ever_said(page, model, home, monkeypatch)
     # The archive has the lost transcript no more than Claude Code has.
     assert lost.session_id not in set(oc.sessions().session_id)
 
-    monkeypatch.setattr(full_text, "MOST_OLDER", 2)
+    monkeypatch.setattr(whole_history, "MOST_OLDER", 2)
     found = page.ask("Search", query="zebra", full_text=True)
     assert page.titles() == ["Archived", "Cleared", "Hidden", "Lost", "Old"]
     assert {cleared.id, lost.id, old.id, archived.id, hidden.id} <= set(found["keys"])

@@ -10,7 +10,7 @@ from opencli_nb.chat.program import SCRIPT
 from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.saved.labels import editing_labels
-from opencli_nb.views.dashboard import totals
+from opencli_nb.views.dashboard import history as whole_history
 from opencli_nb.views.dashboard.list_reader import ListContents, ListReader
 from opencli_nb.views.dashboard.list_watcher import LatestReadings, ListWatcher
 from opencli_nb.views.dashboard.row_actions import RowActions
@@ -115,7 +115,7 @@ def test_spending_is_by_day_and_counts_what_has_no_price():
     unknown = assistant("Hm.")
     unknown["message"]["model"] = "a-model-of-my-own"
     History(user("Earlier"), unknown, days_old=3)
-    days = totals.spending()
+    days = whole_history.spending()
     assert [day.text for day in days if day.tokens] == [
         "1.2k tokens · 1.2k unpriced",
         "1.2k tokens · $0.006",
