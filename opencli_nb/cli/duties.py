@@ -11,7 +11,7 @@ import click
 
 import opencli_nb as oc
 from opencli_nb.cli.printing import first_rows, format_option, limit_option, show
-from opencli_nb.duty.duties import Duty, duty_runs, list_duties, load_duty
+from opencli_nb.duty.duties import Duty, list_duties, load_duty
 from opencli_nb.duty.run import DutyRun
 from opencli_nb.duty.schedule import local_time
 from opencli_nb.duty.scheduler import run_due
@@ -43,7 +43,7 @@ def list_(form: str) -> None:
 @limit_option
 def runs(name: str | None, form: str, limit: int | None) -> None:
     """List past runs, or those of the duty NAME, the latest first."""
-    table = first_rows(duty_runs(name), form, limit)
+    table = first_rows(oc.duty_runs(name), form, limit)
     if form == "table":
         said = table["error"].fillna(table["question"]).fillna(table["result"])
         table = table[["duty", "started", "status", "cost_usd", "session_id"]].assign(said=said)

@@ -1,10 +1,13 @@
-"""`opencli-nb sessions`, `usage`, `search` and `archive`. They import pandas only as they run."""
+"""The commands that list, search, keep and export conversations. Each imports what it needs."""
 
 from __future__ import annotations
 
+import atexit
+import gc
 import re
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -126,6 +129,29 @@ def archive(restore: str | None, auto: bool | None, directories: tuple[str, ...]
         click.echo(report)
         if report.failed:
             raise SystemExit(1)
+
+
+@click.command()
+@click.argument("source")
+@click.argument("path", required=False, type=click.Path(path_type=Path))
+@click.option(
+    "--mask", "patterns", multiple=True, metavar="REGEX", help="Mask this too. Can be repeated."
+)
+@click.option("--redact/--no-redact", default=True, help="Mask secrets, which is the default.")
+@click.option(
+    "--all-diffs", is_flag=True, help="Include what commands did to git-ignored and secret files."
+)
+@click.option("--overwrite", is_flag=True, help="Replace PATH even if it is not an export.")
+def export(source: str, path: Path | None, **options: Any) -> None:
+    """Save a conversation as .html, .md, .ipynb or .zip.
+
+    SOURCE is a session id or its start, a transcript file, or a recording. PATH is by default a
+    new web page in this folder, named after the conversation.
+    """
+    # Collecting garbage among the imports and on the way out takes a sixth of a small export.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    click.echo(oc.export(source, path, **options))
 
 
 def _ask(name: str, directories: tuple[str, ...], **options: Any) -> pd.DataFrame:
