@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 import inspect
+import json
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from opencli_nb.agent.modes import MAY_WRITE, Allowances, Policy, ProcessFacts, path_of
-from opencli_nb.agent.preview import preview
+from opencli_nb.conversation.diffs import unified
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Grant, Request
 from opencli_nb.conversation.tools import ToolCall, label, target
@@ -26,6 +27,7 @@ _NOTEBOOK_IS_OPEN = (
     "Do not change the file: put the code in your answer, for the user to insert as a cell."
 )
 _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say what you need."
+_LARGEST_PREVIEWED = 5_000_000  # bytes; beyond this, the diff is of the replaced text alone
 
 
 class Watcher(Protocol):
@@ -171,7 +173,7 @@ class Gate:
         if request.call.kind == "edit":
             path = path_of(request.call, self.cwd)
             with swallowing(OSError):
-                request.diff = await asyncio.to_thread(preview, request.call, path)
+                request.diff = await asyncio.to_thread(_preview, request.call, path)
 
     async def _ask(self, request: Request) -> Decision:
         if approve := self._authority.approver():
@@ -228,3 +230,32 @@ def outside_the_sandbox(arguments: Json) -> Json:
 def _hook_answer(decision: str, reason: str = "", **more: object) -> Json:
     answer = {"hookEventName": "PreToolUse", "permissionDecision": decision, **more}
     return {"hookSpecificOutput": answer | ({"permissionDecisionReason": reason} if reason else {})}
+
+
+def _preview(call: ToolCall, path: Path) -> str:
+    """The diff that an edit would make, before it is made."""
+    arguments = call.input
+    small = path.is_file() and path.stat().st_size <= _LARGEST_PREVIEWED
+    before = path.read_text(encoding="utf-8", errors="replace") if small else ""
+    if call.tool == "Write":
+        return unified(before, str(arguments.get("content", "")))
+    if call.tool == "NotebookEdit":
+        mode = arguments.get("edit_mode")
+        old = "" if mode == "insert" else _cell_source(before, arguments.get("cell_id"))
+        return unified(old, "" if mode == "delete" else str(arguments.get("new_source", "")))
+    after = before
+    for edit in arguments.get("edits") or [arguments]:
+        old = str(edit.get("old_string", ""))
+        new = str(edit.get("new_string", ""))
+        if old not in after:
+            return unified(old, new)
+        after = after.replace(old, new, -1 if edit.get("replace_all") else 1)
+    return unified(before, after)
+
+
+def _cell_source(notebook: str, cell_id: object) -> str:
+    with swallowing(ValueError, LookupError, TypeError):  # the tool reports a broken notebook
+        for index, cell in enumerate(json.loads(notebook)["cells"]):
+            if cell_id in (cell.get("id"), f"cell-{index}"):
+                return "".join(cell["source"])
+    return ""

@@ -18,7 +18,7 @@ from opencli_nb.agent.failures import sign_in_remedy
 from opencli_nb.agent.launch import Launch
 from opencli_nb.agent.modes import NEED_SANDBOX
 from opencli_nb.agent.stream import Stream
-from opencli_nb.conversation.attachment_blocks import content_blocks
+from opencli_nb.conversation.attachment_blocks import content_blocks, text_block
 from opencli_nb.conversation.details import AgentDetails, Suggestion
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.errors import OpencliError
@@ -93,7 +93,7 @@ class Connection:
         async with self._changing:
             if self.process and self._session_id:
                 self._cleared.clear()
-                await self.process.send(str(uuid.uuid4()), [_text("/clear")], verbatim=False)
+                await self.process.send(str(uuid.uuid4()), [text_block("/clear")], verbatim=False)
                 await self._cleared.wait()
 
     async def send(self, exchange: Exchange, notes: Sequence[str], *, verbatim: bool) -> None:
@@ -101,8 +101,8 @@ class Connection:
             raise OpencliError("Claude Code ended unexpectedly. Send the message again.")
         turn = exchange.turn
         content = content_blocks(turn.attachments)
-        content += [_text(f"<notebook-note>{note}</notebook-note>") for note in notes]
-        content.append(_text(turn.prompt))
+        content += [text_block(f"<notebook-note>{note}</notebook-note>") for note in notes]
+        content.append(text_block(turn.prompt))
         self._open(exchange, self.process)
         await self.process.send(turn.id, content, verbatim=verbatim)
 
@@ -215,7 +215,3 @@ class Connection:
         if self.exchange:
             self._close(self.exchange, reason)
         self._keeper.state_changed()
-
-
-def _text(text: str) -> Json:
-    return {"type": "text", "text": text}

@@ -48,8 +48,7 @@ class Launch:
     environment: dict[str, str]
     variables: dict[str, str]  # that settings files add to it
     schema: Json | None
-    tool_names: tuple[str, ...]
-    tools: dict[str, list[PythonTool]] = field(compare=False)  # by server
+    tools: dict[str, list[PythonTool]]  # by server
     tight: bool = field(compare=False)
 
     @property
@@ -130,11 +129,6 @@ def plan_launch(
             for name, value in files.section(layer, "env").items()
         },
         schema=schema,
-        tool_names=tuple(
-            f"{server} {tool.name} {tool.description} {tool.input_schema}"
-            for server, served in tools.items()
-            for tool in served
-        ),
         tools=tools,
         tight=tight,
     )

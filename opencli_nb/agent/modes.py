@@ -55,14 +55,6 @@ _TABLE: dict[RequestKind, tuple[Verdict, ...]] = {
     "question": ("defer", "defer", "defer", "defer", "refuse"),
     "plan": ("defer", "defer", "defer", "defer", "refuse"),
 }
-_KINDS: dict[ToolKind, RequestKind] = {
-    "read": "read",
-    "network": "network",
-    "kernel-look": "kernel-look",
-    "kernel-run": "kernel-run",
-    "question": "question",
-    "plan": "plan",
-}
 # These only steer the conversation. What a subagent or a skill then does is judged call by call.
 _STEERING: set[ToolKind] = {"subagent", "skill", "todo", "answer", "tool-search", "steering"}
 # Writing one of these makes some program run code later, outside the sandbox.
@@ -240,7 +232,9 @@ class Policy:
             return "write-outside"  # a worktree: git writes to `.git` and runs its hooks
         if call.kind == "edit":
             return "edit" if self._is_work_file(path_of(call, cwd)) else "write-outside"
-        return _KINDS.get(call.kind, "tool")
+        if call.kind in ("read", "network", "kernel-look", "kernel-run", "question", "plan"):
+            return call.kind
+        return "tool"
 
     def _grants_for(self, kind: RequestKind, call: ToolCall, cwd: Path) -> list[Grant]:
         match kind:

@@ -26,9 +26,8 @@ from opencli_nb.agent.instructions import SubfolderInstructions
 from opencli_nb.agent.launch import Launch, write_protection
 from opencli_nb.agent.modes import path_of
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
-from opencli_nb.agent.scratch import FOR_COMMANDS, make_scratch
+from opencli_nb.agent.scratch import FOR_COMMANDS, make_scratch, shell_environment
 from opencli_nb.agent.sdk_internals import GuardedTransport, apply_settings, raw_messages
-from opencli_nb.agent.shell import shell_environment
 from opencli_nb.conversation.details import AgentDetails, Connector, ContextUse
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Deny

@@ -17,10 +17,13 @@ class ToolResult:
 
 @dataclass(frozen=True)
 class PythonTool:
-    """`run` is awaited on the runner, so it must not block. Stop cancels it."""
+    """`run` is awaited on the runner, so it must not block. Stop cancels it.
+
+    Two are equal if the model is told the same of them.
+    """
 
     name: str
     description: str
     input_schema: Json
-    run: Callable[[Json], Awaitable[ToolResult]]
-    function: Callable[..., object] | None = None  # the user's own, which `run` calls
+    run: Callable[[Json], Awaitable[ToolResult]] = field(compare=False)
+    function: Callable[..., object] | None = field(default=None, compare=False)  # the user's own

@@ -1,16 +1,21 @@
-"""A folder for the files that one `claude` is started with."""
+"""A folder for the files that one `claude` is started with, and those that set up its shell."""
 
 from __future__ import annotations
 
 import os
+import shlex
 import stat
+import sys
 import tempfile
 from pathlib import Path
 
+from opencli_nb.agent.caches import cache_script
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import make_private_folder
 
 FOR_COMMANDS = "open"  # the part of a scratch folder that its own commands can read
+# These of git's commands skip our script, which would slow a loop over them.
+_SEE_NO_NEW_FILES = "blame|cat-file|config|diff|log|ls-tree|rev-list|rev-parse|show"
 
 
 def scratch_home() -> Path:
@@ -29,3 +34,43 @@ def make_scratch() -> tempfile.TemporaryDirectory[str]:
     scratch = tempfile.TemporaryDirectory(dir=home, ignore_cleanup_errors=True)
     Path(scratch.name, FOR_COMMANDS).mkdir()
     return scratch
+
+
+def shell_environment(scratch: Path, folder: Path) -> dict[str, str]:
+    """Variables for `claude`. The files that they name are written into `scratch`."""
+    shims = _python_shims(scratch / "bin")
+    first = shlex.quote(os.pathsep.join([str(shims), str(Path(sys.executable).parent)]))
+    theirs = os.environ.get("CLAUDE_ENV_FILE")
+    lines = [f". {shlex.quote(theirs)}"] if theirs else []
+    lines += [f'export PATH={first}:"$PATH"', cache_script(folder, as_new_as=shims)]
+    if sys.platform == "linux":
+        lines.append(_git_function())
+    script = scratch / "environment.sh"
+    script.write_bytes(os.fsencode("\n".join(lines)))
+    # Under a hub or a service no shell is above us. A first bash on a socket then takes itself for
+    # a remote login and runs ~/.bashrc, which may be hidden, before every command.
+    return {"CLAUDE_ENV_FILE": str(script), "SHLVL": "1"}
+
+
+def _python_shims(shims: Path) -> Path:
+    """They keep `python` and `pip` ours even after a shell profile has changed PATH."""
+    python = shlex.quote(sys.executable)
+    shims.mkdir()
+    for name, command in {"python": python, "pip": f"{python} -m pip"}.items():
+        for shim in (shims / name, shims / f"{name}3"):
+            shim.write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
+            shim.chmod(0o700)
+    return shims
+
+
+def _git_function() -> str:
+    script = Path(__file__).with_name("sandboxed_git.py")
+    git = shlex.join([sys.executable, "-I", "-S", str(script)])
+    return f"""if [ -n "${{SANDBOX_RUNTIME:-}}" ] && command -v git >/dev/null; then
+  function git {{
+    case "${{1:-}}" in
+      {_SEE_NO_NEW_FILES}) command git "$@" ;;
+      *) {git} "$@" ;;
+    esac
+  }}
+fi"""

@@ -1,4 +1,4 @@
-"""Attachments as the content blocks that the model is sent."""
+"""Attachments, words and pictures as the content blocks that the model is sent."""
 
 from __future__ import annotations
 
@@ -17,10 +17,14 @@ def content_blocks(attachments: list[Attachment]) -> list[Json]:
         if item.image and not body:
             body = "The picture follows."
         tag = f'<attachment name="{html.escape(item.name)}" kind="{html.escape(item.kind)}">'
-        blocks.append({"type": "text", "text": f"{tag}\n{body}\n</attachment>"})
+        blocks.append(text_block(f"{tag}\n{body}\n</attachment>"))
         if item.image:
             blocks += picture_blocks([item.image])
     return blocks
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
 
 
 def picture_blocks(images: list[Image]) -> list[Json]:
