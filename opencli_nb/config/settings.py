@@ -5,7 +5,7 @@ from __future__ import annotations
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
@@ -19,36 +19,25 @@ from opencli_nb.stored import lock_for, refuse_newer
 
 VERSION = 1
 LARGEST_FILE = 1_000_000
-Positive = Annotated[float, Meta(gt=0, le=1e9)]
+Positive = Annotated[float, Meta(gt=0, le=1e9), "a number above zero, without quotes"]
+_ANY_MODE = "one of " + ", ".join(f'"{mode}"' for mode in get_args(Mode))
+_PRICE_TABLES = "a table of numbers for each model (put other settings above it)"
 
 
 class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
-    version: int = VERSION
-    folder: str | None = None
-    mode: Mode = "ask"
-    claude: str | None = None
+    """Each type ends with what a person is told to write, should they get it wrong."""
+
+    version: Annotated[int, "1"] = VERSION
+    folder: Annotated[str | None, "a path in quotes"] = None
+    mode: Annotated[Mode, _ANY_MODE] = "ask"
+    claude: Annotated[str | None, "a path in quotes"] = None
     idle_minutes: Positive = 10
     dashboard_days: Positive = 30
-    archive: bool = False
-    prices: dict[str, dict[str, float]] = {}
-    redact: list[str] = []
-    trusted_folders: list[str] = []
-    secrets: list[str] = []
-
-
-_EXPECTED = {
-    "version": "1",
-    "folder": "a path in quotes",
-    "mode": "one of " + ", ".join(f'"{mode}"' for mode in get_args(Mode)),
-    "claude": "a path in quotes",
-    "idle_minutes": "a number above zero, without quotes",
-    "dashboard_days": "a number above zero, without quotes",
-    "archive": "true or false, without quotes",
-    "prices": "a table of numbers for each model (put other settings above it)",
-    "redact": "a list of patterns in quotes",
-    "trusted_folders": "a list of paths in quotes",
-    "secrets": "a list of names of variables, and paths, in quotes",
-}
+    archive: Annotated[bool, "true or false, without quotes"] = False
+    prices: Annotated[dict[str, dict[str, float]], _PRICE_TABLES] = {}
+    redact: Annotated[list[str], "a list of patterns in quotes"] = []
+    trusted_folders: Annotated[list[str], "a list of paths in quotes"] = []
+    secrets: Annotated[list[str], "a list of names of variables, and paths, in quotes"] = []
 
 
 def settings_path() -> Path:
@@ -122,5 +111,6 @@ def _mistake(key: str, value: object) -> str:
     try:
         msgspec.convert({key: value}, Settings)
     except msgspec.ValidationError:
-        return f"`{key}` must be {_EXPECTED.get(key, 'of another kind')}, not {value!r:.120}."
+        expected = get_args(get_type_hints(Settings, include_extras=True)[key])[-1]
+        return f"`{key}` must be {expected}, not {value!r:.120}."
     return ""

@@ -189,13 +189,6 @@ def _filled(prices: Mapping[str, float], since: float = 0, context: int = 0) -> 
     """Cached tokens with no price of their own cost what other input does."""
     plain = prices.get("input", 0)
     write = prices.get("cache_write", plain)
-    return Rates(
-        input=plain,
-        output=prices.get("output", 0),
-        cache_write=write,
-        cache_write_1h=prices.get("cache_write_1h", write),
-        cache_read=prices.get("cache_read", plain),
-        web_search=prices.get("web_search", 0),
-        since=since,
-        context=context,
-    )
+    free = {"input": 0, "output": 0, "web_search": 0}
+    cached = {"cache_write": write, "cache_write_1h": write, "cache_read": plain}
+    return Rates(**{**free, **cached, **prices}, since=since, context=context)

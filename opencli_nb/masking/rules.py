@@ -123,8 +123,12 @@ _SOME_ARGUMENT = (
 _SOME_CONSTANT = r"""(?:[A-Z]=["']?|[\w] = ["'])[A-Za-z0-9]{24}"""
 _SOME_SERVER = r"(?:://\S+|\.(?:com|org|net|io|local|internal)(?::\d+)?|[uU]ser) \S+ \S"
 _SOME_NAMELESS = f"{_SOME_ARGUMENT}|{_SOME_CONSTANT}|{_SOME_SERVER}"
+_SIGNING_IN = r"(?:^|[\s*#(])(?i:log ?in|sign ?in|credentials|creds|s?ftp|vpn)\b"
+_PASSWORD_ELSEWHERE = "密码|密碼|パスワード|비밀번호|пароль|Пароль|[Cc]ontraseña|[Mm]ot de passe"
+_TEXT = r"""[bu]?\\?["'](?P<secret>[^\s"'\\]{6,500})\\?["']"""
 
-_FORMATS = (
+_OURS = (
+    # Known by their format
     Rule("anthropic-key", r"sk-ant-[a-z]+\d*-[\w-]{16,}"),
     Rule(
         "private-key",
@@ -155,8 +159,7 @@ _FORMATS = (
     # A title is cut short, and no format knows half a key. It is a guess, so of a kind that is not
     # looked for elsewhere.
     Rule("api-key", r"(?<![^\s=:])[\w+-]{20,100}(?=…$)", trigger="…$", accepts=is_surely_a_key),
-)
-_IN_ADDRESSES = (
+    # In addresses
     Rule("url-password", r"""://[^\s:/"'<>]*:(?P<secret>[^\s/"'<>]+)@[\w\[]""", "", is_literal),
     Rule("url-password", r"://[\w.-]+:(?P<secret>[A-Za-z+][\w+]*/[\w+/=]+)@\w", "", looks_random),
     Rule("url-password", r"://(?P<secret>[\w-]{20,}):?@\w", "", looks_generated),
@@ -178,8 +181,7 @@ _IN_ADDRESSES = (
         trigger=r"(?i:webhooks?\w?|hooks\.[a-z.]+|infura\.io|alchemy\.com|hc-ping\.com)/",
         accepts=looks_generated,
     ),
-)
-_IN_HEADERS = (
+    # In headers
     Rule(
         "authorization",
         r"""(?:[Bb]earer|Basic|uthorization\\?["']?[:=,] ?\\?["']?(?:[\w-]{2,12} )?)"""
@@ -195,10 +197,7 @@ _IN_HEADERS = (
         accepts=is_surely_a_key,
     ),
     Rule("authorization", "", trigger=r"(?i)cookie", finds=_in_cookies),
-)
-_SIGNING_IN = r"(?:^|[\s*#(])(?i:log ?in|sign ?in|credentials|creds|s?ftp|vpn)\b"
-_PASSWORD_ELSEWHERE = "密码|密碼|パスワード|비밀번호|пароль|Пароль|[Cc]ontraseña|[Mm]ot de passe"
-_IN_COMMANDS = (
+    # In commands
     _password_after(r"(?:mysql|mariadb)[^\n]{0,120} -p"),
     _password_after(
         r"(?:sshpass|mongo(?:sh|dump|restore|export|import)?|[a-z] login|twine upload|beeline"
@@ -263,9 +262,7 @@ _IN_COMMANDS = (
         trigger=r":(?:\d{4,5}|\*):[\w*-]+:[A-Za-z_*][\w.@*-]*:\S",
         accepts=is_literal,
     ),
-)
-_TEXT = r"""[bu]?\\?["'](?P<secret>[^\s"'\\]{6,500})\\?["']"""
-_IN_CALLS = (
+    # In calls
     Rule(
         "password",  # after a user's name
         r"""(?:(?i:auth(?!or)|login|credential|creds)\w{0,10}(?: ?[=:] ?|": )?|FTP\w{0,4})"""
@@ -273,13 +270,6 @@ _IN_CALLS = (
         trigger=r"""(?i:auth|login|cred|FTP)\w*[ =:"]*[(\[]""",
         accepts=_is_no_name,
     ),
-)
-_OURS = (
-    *_FORMATS,
-    *_IN_ADDRESSES,
-    *_IN_HEADERS,
-    *_IN_COMMANDS,
-    *_IN_CALLS,
     Rule("secret", "", trigger=_SOME_NAMELESS, finds=_nameless),
     Rule("secret", "", trigger=f"(?i){STEMS}", finds=_by_name),
 )

@@ -25,11 +25,7 @@ MOST_ITEMS = 10_000  # in containers, at all depths together
 MOST_BYTES = 10_000_000
 
 
-def digest(value: object) -> str:
-    return _digest(value, ())
-
-
-def _digest(value: object, inside: tuple[int, ...]) -> str:
+def digest(value: object, inside: tuple[int, ...] = ()) -> str:
     total = hashlib.sha256()
     for part in _parts(value, inside):
         data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
@@ -49,7 +45,7 @@ def _parts(value: Any, inside: tuple[int, ...]) -> Iterator[Any]:
     elif isinstance(value, list | tuple) and set(map(type, value)) <= _PLAIN:
         yield repr(value)
     elif isinstance(value, set | frozenset):
-        yield from sorted(_digest(item, inside) for item in value)
+        yield from sorted(digest(item, inside) for item in value)
     elif is_a(value, "numpy", "ndarray") and not value.dtype.hasobject:
         yield f"{value.shape} {value.dtype}"
         yield value.tobytes()

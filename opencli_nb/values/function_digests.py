@@ -15,7 +15,7 @@ import site
 import sys
 import sysconfig
 import textwrap
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from numbers import Number
 from pathlib import Path
@@ -177,15 +177,27 @@ def _operands(code: CodeType, *operations: str) -> set[str]:
 
 
 def _changed_by(code: CodeType) -> set[str]:
-    """The names of what a function assigns to, or changes in place."""
+    """The names of what a function assigns to, or changes in place as in `seen.append(x)`."""
     if code.co_name in _CONSTRUCTORS:
         return set()
-    assigned = _operands(code, "STORE_GLOBAL", "STORE_DEREF")
+    names = _operands(code, "STORE_GLOBAL", "STORE_DEREF")
     source = _text_of(code)
     if not isinstance(source, str):
-        return assigned
-    own = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :]
-    return assigned | _changed_names(source, own)
+        return names
+    local_variables = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :]
+    try:
+        tree = ast.parse(source)
+    except SyntaxError as error:  # a lambda in the middle of a statement
+        log.debug("Cannot tell what a function changes: %s", error)
+        return names
+    for part in map(_target_of, ast.walk(tree)):
+        while isinstance(part, ast.Subscript | ast.Attribute):
+            if isinstance(part, ast.Attribute):
+                names.add(part.attr)
+            part = part.value
+        if isinstance(part, ast.Name) and part.id not in local_variables:
+            names.add(part.id)
+    return names
 
 
 def _text_of(code: CodeType) -> Any:
@@ -228,28 +240,6 @@ def _data_in(name: str, value: Any, inside: tuple[int, ...] = ()) -> Any:
     if isinstance(value, set | frozenset):
         return frozenset(item for item in value if _data_in("", item, inside) is not None)
     return None
-
-
-def _changed_names(source: str, own: Container[str]) -> set[str]:
-    """The variables and attributes that a function changes in place, as in `seen.append(x)`.
-
-    `own` are its local variables.
-    """
-    try:
-        tree = ast.parse(source)
-    except SyntaxError as error:  # a lambda in the middle of a statement
-        log.debug("Cannot tell what a function changes: %s", error)
-        return set()
-    names = set()
-    for target in map(_target_of, ast.walk(tree)):
-        part = target
-        while isinstance(part, ast.Subscript | ast.Attribute):
-            if isinstance(part, ast.Attribute):
-                names.add(part.attr)
-            part = part.value
-        if isinstance(part, ast.Name) and part.id not in own:
-            names.add(part.id)
-    return names
 
 
 def _target_of(node: ast.AST) -> ast.expr | None:
