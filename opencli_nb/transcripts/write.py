@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from opencli_nb.conversation.attachment_blocks import content_blocks, picture_blocks
+from opencli_nb.conversation.attachment_blocks import content_blocks, picture_blocks, text_block
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.files import write_atomically
 from opencli_nb.transcripts.paths import SUFFIX, project_name
@@ -82,17 +82,17 @@ def _boundary(summary: Json) -> Json:
 def _messages(turn: Turn) -> Iterator[_Said]:
     """The main agent's side of a turn. Thinking is left out: the API wants it signed."""
     attached = content_blocks(turn.attachments)
-    yield "user", [*attached, _text(turn.prompt.strip() or "Background work has finished.")]
+    yield "user", [*attached, text_block(turn.prompt.strip() or "Background work has finished.")]
     said: list[Json] = []
     for step in turn.steps:
         if step.parent is not None:
             continue
         if step.kind == "text" and step.text.strip():
-            said.append(_text(step.text))
+            said.append(text_block(step.text))
         elif step.kind == "summary" and step.text.strip():
             if said:
                 yield "assistant", said
-            yield "summary", [_text(step.text)]
+            yield "summary", [text_block(step.text)]
             said = []
         elif step.kind == "tool":
             call, result = _call_and_result(step)
@@ -100,7 +100,7 @@ def _messages(turn: Turn) -> Iterator[_Said]:
             yield "user", [result]
             said = []
     # A history that ends on the user's side would be taken for an interrupted turn.
-    yield "assistant", said or [_text("(The turn ended here.)")]
+    yield "assistant", said or [text_block("(The turn ended here.)")]
 
 
 def _call_and_result(step: Step) -> tuple[Json, Json]:
@@ -110,14 +110,10 @@ def _call_and_result(step: Step) -> tuple[Json, Json]:
     result = {
         "type": "tool_result",
         "tool_use_id": call_id,
-        "content": [_text(output), *picture_blocks(step.images)],
+        "content": [text_block(output), *picture_blocks(step.images)],
         "is_error": step.status != "done",
     }
     return {"type": "tool_use", "id": call_id, "name": name, "input": step.input}, result
-
-
-def _text(text: str) -> Json:
-    return {"type": "text", "text": text}
 
 
 def _message(role: str, content: list[Json], model: str) -> Json:
