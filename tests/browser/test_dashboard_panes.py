@@ -83,7 +83,7 @@ def test_a_department_and_a_duty_are_made_run_and_removed(lab, model):
     board.group("Ops").hover()
     board.button("New chat here").click()
     expect(board.chat).to_be_visible()
-    assert lab.execute("print(dashboard.selected.department)") == "Ops"
+    assert lab.execute("print(dashboard._view.chat.state.header.department)") == "Ops"
 
 
 def test_a_question_of_a_duty_waits_for_you(lab, model):
