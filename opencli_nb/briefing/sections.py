@@ -254,17 +254,9 @@ def _expiring(catalog: Catalog, now: float) -> Section:
     return _section("About to be deleted", rows, item, note=note)
 
 
-def _section(
-    heading: str,
-    things: Sequence[T],
-    item: Callable[[T], Item],
-    *,
-    note: str = "",
-    urgent: bool = False,
-) -> Section:
+def _section(heading: str, things: Sequence[T], item: Callable[[T], Item], **rest: Any) -> Section:
     items = [item(thing) for thing in things[:ITEMS_SHOWN]]
-    more = len(things) - len(items)
-    return Section(heading=heading, items=items, more=more, note=note, urgent=urgent)
+    return Section(heading=heading, items=items, more=len(things) - len(items), **rest)
 
 
 def _item(entry: Entry, **facts: Any) -> Item:
