@@ -5,10 +5,11 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,8 @@ LOOK_EVERY = 0.1
 MAX_NOTES = 20_000
 MAX_QUESTION = 4000
 MAX_RESULT = 4000
+# Each has `perform(run)`, which returns the run's result. They are slow to import.
+_PERFORMERS = {"prompt": "duty.prompt", "notebook": "duty.notebook", "brief": "briefing.summary"}
 
 
 class DutyRun(RunRecord, kw_only=True):
@@ -115,11 +118,7 @@ class ActiveRun:
         self._lock = lock
         self._deadline = time.monotonic() + self.plan.time_limit
         self._cut_short: tuple[RunStatus, str] | None = None
-
-    def start(self, perform: Callable[[ActiveRun], str]) -> None:
-        """`perform` does the work, and returns the run's result."""
-        name = f"duty {self.plan.name}"
-        threading.Thread(target=self._work, args=[perform], name=name, daemon=True).start()
+        threading.Thread(target=self._work, name=f"duty {self.plan.name}", daemon=True).start()
 
     def wait(self) -> DutyRun:
         try:
@@ -161,12 +160,12 @@ class ActiveRun:
         run = state.last_run if state else None
         return run if run and run.id == self.record.id else None
 
-    def _work(self, perform: Callable[[ActiveRun], str]) -> None:
+    def _work(self) -> None:
         try:
             result = ""
             problem = ""
             try:
-                result = perform(self)
+                result = import_module(f"opencli_nb.{_PERFORMERS[self.plan.kind]}").perform(self)
             except Exception as error:
                 problem = str(error) if isinstance(error, OpencliError) else repr(error)
             self.future.set_result(self._finish(result, problem))

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
-from importlib import import_module
 
 from opencli_nb.duty.run import ActiveRun, DutyRun
 from opencli_nb.duty.schedule import parse_schedule
@@ -19,8 +18,6 @@ from opencli_nb.saved.duties import DutyState, RunRecord
 
 AT_ONCE = 4
 LOOK_EVERY = 5.0
-# Each has `perform(run)`, which returns the run's result. They are slow to import.
-_PERFORMERS = {"prompt": "duty.prompt", "notebook": "duty.notebook", "brief": "briefing.summary"}
 
 
 @contextmanager
@@ -159,10 +156,4 @@ def try_claim(name: str, *, only_if_due: bool) -> ActiveRun | None:
         if lock:
             lock.release()
         raise
-    run = ActiveRun(state, record, lock)
-    run.start(_perform)
-    return run
-
-
-def _perform(run: ActiveRun) -> str:
-    return str(import_module(f"opencli_nb.{_PERFORMERS[run.plan.kind]}").perform(run))
+    return ActiveRun(state, record, lock)
