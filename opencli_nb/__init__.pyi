@@ -24,11 +24,11 @@ from .conversation.requests import Allow as Allow
 from .conversation.requests import Deny as Deny
 from .conversation.requests import Request as Request
 from .duty.duties import Duty as Duty
-from .duty.duties import duties as duties
 from .duty.duties import duty_run as duty_run
-from .duty.duties import duty_runs as duty_runs
 from .duty.duties import load_duty as load_duty
 from .duty.kernel import this_duty as this_duty
+from .duty.tables import duties as duties
+from .duty.tables import duty_runs as duty_runs
 from .errors import AgentError as AgentError
 from .errors import ChatWarning as ChatWarning
 from .errors import OpencliError as OpencliError

@@ -11,15 +11,16 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
+import numpy as np
+import pyarrow as pa
 from msgspec import Struct, msgpack
 
 from opencli_nb import __version__, places, workers
-from opencli_nb.catalog.arrays import LoadedSegment, rewrite
 from opencli_nb.catalog.progress import Progress
-from opencli_nb.catalog.segments import LAYOUT, Segment
+from opencli_nb.catalog.segments import LAYOUT, LENGTHS, TEXT, Segment, read_part, write_segment
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.locate import folder_name_for
@@ -44,6 +45,32 @@ TOP_LEVEL = 3  # where long reads put theirs; never merged
 class Index(Struct, gc=False):
     files: dict[str, Scanned] = {}
     segments: list[Segment] = []
+
+
+class LoadedSegment:
+    """Reads each column once, when it is first needed."""
+
+    def __init__(self, folder: str, segment: Segment) -> None:
+        self.folder = folder
+        self.segment = segment
+        self._columns: dict[str, Any] = {}
+
+    def column(self, table: str, column: str) -> Any:
+        """An Arrow array of text, or a NumPy array of numbers."""
+        name = f"{table}.{column}"
+        if name not in self._columns:
+            content = read_part(self.folder, self.segment, name)
+            code = LAYOUT[table][column]
+            values = self._text(name, content) if code == TEXT else np.frombuffer(content, code)
+            self._columns[name] = values
+        return self._columns[name]
+
+    def _text(self, name: str, content: bytes) -> pa.Array:
+        lengths = np.frombuffer(read_part(self.folder, self.segment, name + LENGTHS), "i")
+        offsets = np.zeros(len(lengths) + 1, "q")
+        lengths.cumsum(out=offsets[1:])
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
+        return pa.Array.from_buffers(pa.large_string(), len(lengths), buffers)
 
 
 class Cache:
@@ -165,7 +192,12 @@ class Cache:
         return segments
 
     def _rewrite(self, segments: list[Segment], without: set[int], level: int) -> Segment | None:
-        return rewrite(list(map(self._open, segments)), without, level)
+        """One segment with the rows of `segments`, less those of some files."""
+        files = sorted({file for segment in segments for file in segment.files} - without)
+        if not files:
+            return None
+        sources = list(map(self._open, segments))
+        return write_segment(sources[0].folder, level, files, _kept_columns(sources, files))
 
     def _open(self, segment: Segment) -> LoadedSegment:
         return self._loaded.get(segment.name) or LoadedSegment(str(self.folder), segment)
@@ -222,6 +254,23 @@ def _forget_vanished(caches: Path) -> None:
         with swallowing(OSError, ValueError):
             if not Path(note.read_text("utf-8")).exists():
                 shutil.rmtree(note.parent)
+
+
+def _kept_columns(sources: list[LoadedSegment], files: list[int]) -> Iterator[tuple[str, Any]]:
+    for table, columns in LAYOUT.items():
+        keep = np.isin(np.concatenate([source.column(table, "file") for source in sources]), files)
+        if not keep.any():
+            continue
+        for column, code in columns.items():
+            name = f"{table}.{column}"
+            parts = [source.column(table, column) for source in sources]
+            if code == TEXT:
+                text = pa.concat_arrays(parts).filter(keep)
+                offsets = np.frombuffer(text.buffers()[1], "q", len(text) + 1)
+                yield name + LENGTHS, [np.diff(offsets).astype("i")]
+                yield name, [memoryview(text.buffers()[2])[: offsets[-1]]]
+            else:
+                yield name, [np.concatenate(parts)[keep]]
 
 
 def _work(file: Scanned, size: int, whole: bool) -> int:

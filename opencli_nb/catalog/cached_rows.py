@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from opencli_nb.catalog.arrays import Numbers
 from opencli_nb.catalog.cache import Cache
 from opencli_nb.catalog.segments import LAYOUT
 from opencli_nb.transcripts.rows import Scanned
 
+Numbers = NDArray[Any]
 _TIME_BITS = 42  # milliseconds until the year 2109
 
 

@@ -14,15 +14,9 @@ import pyarrow as pa
 from msgspec.structs import asdict
 
 from opencli_nb import places
-from opencli_nb.catalog.columns import to_frame
+from opencli_nb.catalog.columns import COLUMNS, to_frame
 from opencli_nb.catalog.filters import Filter, Filters, Folders, as_texts, filtered
-from opencli_nb.catalog.joined_tables import (
-    changes_table,
-    problems_table,
-    sessions_table,
-    todos_table,
-)
-from opencli_nb.catalog.sources import CachedHomes, sources_for
+from opencli_nb.catalog.sources import sources_for
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import Conversation, Step
@@ -77,7 +71,7 @@ class Catalog:
     @filtered
     def sessions(self, **filters: Unpack[Filters]) -> pd.DataFrame:
         """One row for each conversation, the latest first. Totals cover the whole conversation."""
-        return self._frame(partial(sessions_table, homes=self.paths), Filter(**filters))
+        return self._frame(Tables.sessions, Filter(**filters))
 
     @filtered
     def messages(self, **filters: Unpack[Filters]) -> pd.DataFrame:
@@ -92,11 +86,15 @@ class Catalog:
             full: Add the columns `input` (a dict) and `output`.
         """
         only = Filter(**filters)
-        if full:
-            from opencli_nb.catalog.payloads import calls_in_full
+        if not full:
+            return self._frame(Tables.tool_calls, only)
+        from opencli_nb.catalog.payloads import read_calls, with_payloads
 
-            return shown_table(self._query(partial(calls_in_full, only=only)))
-        return self._frame(Tables.tool_calls, only)
+        def in_full(tables: Tables) -> pd.DataFrame:
+            steps = read_calls(tables.cached, tables.call_rows(only))
+            return with_payloads(tables.tool_calls(only), steps)
+
+        return shown_table(self._query(in_full))
 
     @filtered
     def changes(self, *, diff: bool = False, **filters: Unpack[Filters]) -> pd.DataFrame:
@@ -105,7 +103,7 @@ class Catalog:
         Args:
             diff: Add a column of that name.
         """
-        return self._frame(partial(changes_table, diff=diff), Filter(**filters))
+        return self._frame(partial(Tables.changes, diff=diff), Filter(**filters))
 
     @filtered
     def usage(self, **filters: Unpack[Filters]) -> pd.DataFrame:
@@ -115,12 +113,12 @@ class Catalog:
     @filtered
     def todos(self, **filters: Unpack[Filters]) -> pd.DataFrame:
         """One row for each item of each conversation's list, as it stands."""
-        return self._frame(todos_table, Filter(**filters))
+        return self._frame(Tables.todos, Filter(**filters))
 
     @filtered
     def problems(self, **filters: Unpack[Filters]) -> pd.DataFrame:
         """One row for each line or file that could not be read."""
-        return self._frame(self._problems, Filter(**filters), warn=False)
+        return self._frame(Tables.problems, Filter(**filters), warn=False)
 
     @filtered
     def search(
@@ -147,7 +145,7 @@ class Catalog:
         from opencli_nb.catalog.payloads import find_call
 
         prefix = _id_in(row_or_id, "tool_use_id")
-        return self._query(lambda tables: find_call(tables, prefix))
+        return self._query(lambda tables: find_call(tables.cached, tables.originals.calls, prefix))
 
     def diff(self, row_or_id: object) -> str:
         """The diff of one change to a file.
@@ -193,20 +191,9 @@ class Catalog:
         from opencli_nb.catalog.parquet import write_data_set
 
         only = Filter(**filters)
-
-        def everything(tables: Tables) -> dict[str, pa.Table]:
-            return {
-                "sessions": sessions_table(tables, only, self.paths),
-                "messages": tables.messages(only),
-                "tool_calls": tables.tool_calls(only),
-                "changes": changes_table(tables, only, diff=False),
-                "usage": tables.usage(only),
-                "todos": todos_table(tables, only),
-                "problems": self._problems(tables, only),
-            }
-
         path = Path(folder).expanduser()
-        write_data_set(path, self._query(everything))
+        named = self._query(lambda tables: {name: getattr(tables, name)(only) for name in COLUMNS})
+        write_data_set(path, named)
         return path
 
     def archive(self) -> Archived:
@@ -237,9 +224,6 @@ class Catalog:
         """Each archive, and the config directory that it is of."""
         return {archive: home for home in self.paths for archive in archived_homes(home)}
 
-    def _problems(self, tables: Tables, only: Filter) -> pa.Table:
-        return problems_table(tables, only, sources_for(self.paths).unreadable)
-
     def _frame(self, build: Callable[..., pa.Table], only: Filter, **how: bool) -> pd.DataFrame:
         return shown_table(to_frame(self._query(partial(build, only=only), **how)))
 
@@ -253,7 +237,7 @@ class Catalog:
 
         def build_and_check(tables: Tables) -> T:
             result = build(tables)
-            gaps.update(_gaps(tables, sources))
+            gaps.update(_gaps(tables))
             return result
 
         prices = Prices(settings.prices | self._prices)
@@ -280,9 +264,9 @@ class Catalog:
         return {f"archive {path}": warning for path in failed}
 
 
-def _gaps(tables: Tables, sources: CachedHomes) -> dict[str, str]:
+def _gaps(tables: Tables) -> dict[str, str]:
     """A warning for each damaged file and unpriced model; one warning may cover several."""
-    files = [*tables.damaged_files, *(path for path, _ in sources.unreadable)]
+    files = [*tables.damaged_files, *(path for path, _ in tables.unreadable)]
     models = tables.unpriced_models()
     several = f"{len(files):,} transcripts" if len(files) > 1 else "a transcript"
     damaged = f"Not all of {several} could be read. See problems()."

@@ -9,6 +9,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+Row = dict[str, Any]
+ColumnTypes = dict[str, pa.DataType]
+
 TEXT = pa.large_string()
 COUNT = pa.int64()
 MONEY = pa.float64()
@@ -20,7 +23,7 @@ TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_write_tokens", "cache_r
 _PLACE = {"session_id": TEXT, "project": TEXT, "agent_id": TEXT, "turn": COUNT, "timestamp": TIME}
 _SPEND = {**dict.fromkeys(TOKEN_COLUMNS, COUNT), "cost_usd": MONEY, "unpriced_tokens": COUNT}
 
-COLUMNS: dict[str, dict[str, pa.DataType]] = {
+COLUMNS: dict[str, ColumnTypes] = {
     "sessions": {
         **dict.fromkeys(("session_id", "title", "project", "branch", "source", "model"), TEXT),
         "status": TEXT,
@@ -59,15 +62,26 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
 }
 
 
-def to_table(name: str, columns: Mapping[str, Any], **more: pa.DataType) -> pa.Table:
+def to_table(name: str, columns: Mapping[str, Any]) -> pa.Table:
     """From lists, NumPy arrays or Arrow arrays. Times are in microseconds."""
-    types = COLUMNS[name] | more
+    types = COLUMNS[name]
     return pa.table({column: _array(columns[column], kind) for column, kind in types.items()})
 
 
-def from_rows(name: str, rows: list[dict[str, Any]], **more: pa.DataType) -> pa.Table:
-    names = COLUMNS[name] | more
-    return to_table(name, {column: [row[column] for row in rows] for column in names}, **more)
+def from_rows(types: ColumnTypes, rows: list[Row]) -> pa.Table:
+    """Times are in seconds. What a row lacks is null."""
+    return from_lists(types, {name: [row.get(name) for row in rows] for name in types})
+
+
+def from_lists(types: ColumnTypes, columns: dict[str, list[Any]]) -> pa.Table:
+    """Times are in seconds."""
+    arrays = {}
+    for name, kind in types.items():
+        values = columns[name]
+        if kind in (TIME, SPAN):
+            values = [None if seconds is None else round(seconds * 1e6) for seconds in values]
+        arrays[name] = _array(values, kind)
+    return pa.table(arrays)
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
@@ -75,10 +89,6 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     text = pd.StringDtype("pyarrow", na_value=math.nan)
     frame: pd.DataFrame = table.to_pandas(types_mapper={TEXT: text}.get, use_threads=False)
     return frame
-
-
-def microseconds(seconds: float | None) -> int | None:
-    return None if seconds is None else round(seconds * 1e6)
 
 
 def _array(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:

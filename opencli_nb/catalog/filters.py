@@ -11,8 +11,7 @@ from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
-from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import CachedRows
+from opencli_nb.catalog.cached_rows import CachedRows, Numbers
 from opencli_nb.catalog.moments import When, moment
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.locate import only_match

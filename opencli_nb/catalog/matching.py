@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from stringzilla import utf8_uncased_search
 
-from opencli_nb.catalog.arrays import Numbers
+from opencli_nb.catalog.cached_rows import Numbers
 from opencli_nb.errors import OpencliError
 
 MOST_CANDIDATES = 1000  # rows; with more, going from one to the next saves nothing

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import CachedRows, encode
+from opencli_nb.catalog.cached_rows import CachedRows, Numbers, encode
 from opencli_nb.conversation.pricing import Tokens
 from opencli_nb.transcripts.paths import MODIFIED
 from opencli_nb.transcripts.rows import PROMPT

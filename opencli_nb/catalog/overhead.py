@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import CachedRows, encode
+from opencli_nb.catalog.cached_rows import CachedRows, Numbers, encode
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.conversation.pricing import IN_US, Tokens, plain_model
 

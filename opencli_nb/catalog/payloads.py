@@ -9,10 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from opencli_nb.catalog.arrays import Numbers
+from opencli_nb.catalog.cached_rows import CachedRows, Numbers
 from opencli_nb.catalog.columns import TEXT, to_frame
-from opencli_nb.catalog.filters import Filter
-from opencli_nb.catalog.tables import Tables
 from opencli_nb.conversation.model import Step
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
@@ -23,27 +21,24 @@ from opencli_nb.transcripts.records import Record
 from opencli_nb.transcripts.rows import Scanned
 
 
-def calls_in_full(tables: Tables, only: Filter) -> pd.DataFrame:
-    steps = read_calls(tables, tables.call_rows(only))
+def with_payloads(calls: pa.Table, steps: list[Step]) -> pd.DataFrame:
     outputs = pa.array([step.output for step in steps], TEXT)
-    frame = to_frame(tables.tool_calls(only).append_column("output", outputs))
+    frame = to_frame(calls.append_column("output", outputs))
     inputs = pd.Series([step.input for step in steps], dtype=object)
     frame.insert(len(frame.columns) - 1, "input", inputs)
     return frame
 
 
-def find_call(tables: Tables, prefix: str) -> Step:
-    cached = tables.cached
+def find_call(cached: CachedRows, originals: Numbers, prefix: str) -> Step:
     rows = np.flatnonzero(pc.starts_with(cached.text("calls", "id"), prefix).to_numpy())
-    rows = rows[np.isin(rows, tables.originals.calls)]
+    rows = rows[np.isin(rows, originals)]
     ids = cached.text("calls", "id", rows).to_pylist()
     call_id = only_match(prefix, ids, "tool call")
-    return read_calls(tables, rows[[ids.index(call_id)]])[0]
+    return read_calls(cached, rows[[ids.index(call_id)]])[0]
 
 
-def read_calls(tables: Tables, rows: Numbers) -> list[Step]:
+def read_calls(cached: CachedRows, rows: Numbers) -> list[Step]:
     """The steps for some rows of the table "calls"."""
-    cached = tables.cached
     texts = (cached.text("calls", name, rows).to_pylist() for name in ("id", "agent"))
     places = (cached.numbers("calls", name)[rows] for name in ("file", "offset", "result_offset"))
     steps = []

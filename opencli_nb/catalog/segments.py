@@ -33,10 +33,7 @@ LAYOUT = {
 
 
 class DamagedCache(Exception):
-    """A part of the cache is missing or is not what was written."""
-
-    def __init__(self, segment: str) -> None:
-        self.segment = segment
+    """A part of the cache is missing or is not what was written. It names the segment."""
 
 
 class Segment(Struct, gc=False, array_like=True):

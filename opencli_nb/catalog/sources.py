@@ -30,7 +30,6 @@ _one_at_a_time = threading.RLock()
 class CachedHomes:
     def __init__(self, homes: tuple[Path, ...]) -> None:
         self.homes = homes
-        self.unreadable: list[tuple[str, str]] = []  # a file or folder, and the reason
         self.warned_of: set[str] = set()
         self._caches: dict[Path, Cache] = {}
         self._tables: Tables | None = None
@@ -45,7 +44,7 @@ class CachedHomes:
                 except DamagedCache as damage:
                     self._tables = None
                     for cache in self._caches.values():
-                        cache.recover(damage.segment)
+                        cache.recover(str(damage))
         raise OpencliError(
             f"The cache in {places.cache_home()} is damaged again each time it is rebuilt. "
             "Set OPENCLI_NB_CACHE to a folder on another disk."
@@ -53,16 +52,17 @@ class CachedHomes:
 
     def _refresh(self, prices: Prices, whole: bool, progress: Progress) -> Tables:
         caches = []
-        self.unreadable = []
+        unreadable = []
         for home, inventory in self._inventories():
             cache = self._caches[home] = self._caches.get(home) or cache_for(home)
             cache.refresh(inventory.files, whole, progress, prices.prepare)
-            self.unreadable += sorted([*inventory.problems, *cache.unreadable.items()])
+            unreadable += sorted([*inventory.problems, *cache.unreadable.items()])
             caches.append(cache)
         if not (self._tables and self._tables.cached.is_of(caches)):
-            self._tables = Tables(CachedRows(caches), prices)
+            self._tables = Tables(CachedRows(caches), prices, self.homes)
         elif self._tables.prices.basis != prices.basis:
-            self._tables = Tables(self._tables.cached, prices)
+            self._tables = Tables(self._tables.cached, prices, self.homes)
+        self._tables.unreadable = unreadable
         return self._tables
 
     def _inventories(self) -> Iterator[tuple[Path, Inventory]]:

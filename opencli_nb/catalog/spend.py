@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import CachedRows, encode
+from opencli_nb.catalog.cached_rows import CachedRows, Numbers, encode
 from opencli_nb.catalog.columns import TOKEN_COLUMNS
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.catalog.overhead import find_overhead

@@ -1,34 +1,52 @@
-"""The catalogue's tables, in Arrow, from the cached rows of one moment."""
+"""The catalogue's tables, in Arrow, from the cached rows of one moment.
+
+Some also draw on what is not in a transcript: processes, labels, tasks and snapshots. What only
+one table needs is slow to import, so that table does it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import asdict
 
-from opencli_nb.catalog.arrays import Numbers
-from opencli_nb.catalog.cached_rows import CachedRows, texts_or_null
-from opencli_nb.catalog.columns import COUNT, MONEY, TEXT, to_table
+from opencli_nb.catalog.cached_rows import CachedRows, Numbers, texts_or_null
+from opencli_nb.catalog.columns import COLUMNS, COUNT, MONEY, TEXT, from_rows, to_table
 from opencli_nb.catalog.filters import Filter
 from opencli_nb.catalog.matching import matching_rows
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.catalog.spend import SessionSums, Spend, add_up
+from opencli_nb.conversation.model import Todo
 from opencli_nb.conversation.pricing import unmarked
+from opencli_nb.file_changes.change_log import read_changes
 from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.paths import MODIFIED
 from opencli_nb.transcripts.prices import Prices
 from opencli_nb.transcripts.rows import ACTIONS, KINDS
 from opencli_nb.transcripts.sealed import read_sealed, write_sealed
 
+OPEN = ("pending", "in_progress")
+
+
+class _Task(msgspec.Struct):
+    id: str
+    subject: str
+    status: str
+
 
 class Tables:
-    def __init__(self, cached: CachedRows, prices: Prices) -> None:
+    def __init__(self, cached: CachedRows, prices: Prices, homes: tuple[Path, ...]) -> None:
         self.cached = cached
         self.prices = prices
+        self.unreadable: list[tuple[str, str]] = []  # a file or folder, and the reason
+        self._homes = homes
         self.originals = Originals(cached)
 
     @cached_property
@@ -43,6 +61,36 @@ class Tables:
     @cached_property
     def damaged_files(self) -> list[str]:
         return [file.path for file in self.cached.files if file.damaged_lines]
+
+    def sessions(self, only: Filter) -> pa.Table:
+        from opencli_nb.saved.titles import RENAMED, Title, Titles
+        from opencli_nb.transcripts.status import live_sessions, status_of
+
+        rows = self._listed(only)
+        columns = {name: values.take(rows) for name, values in self._session_columns.items()}
+        ids = columns["session_id"].to_pylist()
+        lists = _todo_lists(self.cached)
+        open_todos = [sum(todo.status in OPEN for todo in lists.get(n, ())) for n in rows.tolist()]
+        live = {key: value for home in self._homes for key, value in live_sessions(home).items()}
+        columns["open_todos"] = open_todos
+        columns["status"] = list(map(status_of, map(live.get, ids), open_todos))
+        known = Titles()
+        titles = columns["title"] = columns["title"].to_pylist()
+        for index, row in enumerate(rows.tolist()):
+            file = self.cached.sessions[row]
+            if file.session_id in known.session_ids or not titles[index].isprintable():
+                in_transcript = Title(titles[index], bool(file.titles.get(RENAMED)))
+                titles[index] = known.of(file.session_id, in_transcript)
+        return to_table("sessions", columns)
+
+    def todos(self, only: Filter) -> pa.Table:
+        lists = _todo_lists(self.cached)
+        rows = []
+        for number in filter(lists.get, self._listed(only).tolist()):
+            file = self.cached.sessions[number]
+            place = {"session_id": file.session_id, "project": file.project or None}
+            rows += [place | asdict(todo) for todo in lists[number]]
+        return from_rows(COLUMNS["todos"], rows)
 
     def usage(self, only: Filter) -> pa.Table:
         spend = self.spend
@@ -78,10 +126,6 @@ class Tables:
     def call_rows(self, only: Filter) -> Numbers:
         return self._chosen("calls", self.originals.calls, only)
 
-    def change_rows(self, only: Filter) -> Numbers:
-        rows = self.originals.calls
-        return self._chosen("calls", rows[self.cached.numbers("calls", "action")[rows] > 0], only)
-
     def tool_calls(self, only: Filter) -> pa.Table:
         rows = self.call_rows(only)
         number = partial(self.cached.numbers, "calls", rows=rows)
@@ -94,8 +138,9 @@ class Tables:
         }
         return to_table("tool_calls", columns)
 
-    def changes(self, only: Filter) -> pa.Table:
-        rows = self.change_rows(only)
+    def changes(self, only: Filter, *, diff: bool = False) -> pa.Table:
+        calls = self.originals.calls
+        rows = self._chosen("calls", calls[self.cached.numbers("calls", "action", calls) > 0], only)
         number = partial(self.cached.numbers, "calls", rows=rows)
         columns = {
             **self._shared_columns("calls", rows, tool_use_id="id", path="path"),
@@ -105,9 +150,18 @@ class Tables:
             "source": pa.repeat("tool", len(rows)),
             "uncertain": pa.repeat(False, len(rows)),
         }
-        return to_table("changes", columns)
+        table = to_table("changes", columns)
+        if diff:
+            from opencli_nb.catalog.payloads import read_calls
+
+            changes = (step.change for step in read_calls(self.cached, rows))
+            diffs = [change.diff if change else "" for change in changes]
+            table = table.append_column("diff", pa.array(diffs, TEXT))
+        seen = _seen_in_folders(self.cached, only).select(table.column_names)
+        return pa.concat_tables([table, seen]).sort_by("timestamp") if len(seen) else table
 
     def problems(self, only: Filter) -> pa.Table:
+        """What cannot be read at all may belong to any conversation, so no filter hides it."""
         cached = self.cached
         files = cached.numbers("problems", "file")
         lines = cached.numbers("problems", "line")
@@ -119,9 +173,11 @@ class Tables:
             "line": lines[rows],
             "reason": cached.text("problems", "reason", rows),
         }
-        return to_table("problems", columns)
+        whole_files = [{"path": path, "line": 0, "reason": why} for path, why in self.unreadable]
+        first = from_rows(COLUMNS["problems"], whole_files)
+        return pa.concat_tables([first, to_table("problems", columns)])
 
-    def listed(self, only: Filter) -> Numbers:
+    def _listed(self, only: Filter) -> Numbers:
         """The sessions that were active in the filter's period, the latest first."""
         cached = self.cached
         started = np.array([file.started for file in cached.sessions], "d")
@@ -131,7 +187,7 @@ class Tables:
         return chosen[np.argsort(-self._last_active[chosen], kind="stable")]
 
     @cached_property
-    def sessions(self) -> dict[str, pa.Array]:
+    def _session_columns(self) -> dict[str, pa.Array]:
         """The columns that the transcripts alone decide, for every session."""
         sums = self._sums
         files = self.cached.sessions
@@ -198,6 +254,44 @@ class Tables:
     def _session(self, numbers: Numbers) -> dict[str, Any]:
         ids = self.cached.session_ids.take(numbers)
         return {"session_id": ids, "project": self.cached.projects.take(numbers)}
+
+
+def _todo_lists(cached: CachedRows) -> dict[int, list[Todo]]:
+    """By the session's number, for those that have one."""
+    lists = {number: file.todos for number, file in enumerate(cached.sessions) if file.todos}
+    # Subagents tick off their parent's tasks, which only the task files then show.
+    for number in lists.keys() & set(cached.session_of[cached.is_subagent].tolist()):
+        if any(todo.id and todo.status in OPEN for todo in lists[number]):
+            lists[number] = _task_files(Path(cached.sessions[number].path)) or lists[number]
+    return lists
+
+
+def _task_files(transcript: Path) -> list[Todo]:
+    todos = []
+    for path in (transcript.parents[2] / "tasks" / transcript.stem).glob("*.json"):
+        with swallowing(OSError, ValueError):
+            task = msgspec.json.decode(path.read_bytes(), type=_Task)
+            todos.append(Todo(text=task.subject, status=task.status, id=task.id))
+    return sorted(todos, key=lambda todo: (len(todo.id), todo.id))
+
+
+def _seen_in_folders(cached: CachedRows, only: Filter) -> pa.Table:
+    logged = [row for row in read_changes() if row.session_id in cached.session_number]
+    sessions = np.array([cached.session_number[row.session_id] for row in logged], "q")
+    times = np.array([row.timestamp for row in logged], "d")
+    turns = cached.at_time("turn", sessions, times).tolist()
+    rows = [
+        {
+            **asdict(logged[index].change),
+            "uncertain": bool(logged[index].change.uncertain),
+            "session_id": logged[index].session_id,
+            "project": cached.sessions[sessions[index]].project,
+            "turn": turns[index],
+            "timestamp": logged[index].timestamp,
+        }
+        for index in np.flatnonzero(only.rows(cached, sessions, times)).tolist()
+    ]
+    return from_rows(COLUMNS["changes"] | {"diff": TEXT}, rows)
 
 
 def _timestamps(seconds: Numbers) -> pa.Array:

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import Future
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import structs
 
@@ -23,9 +23,6 @@ from opencli_nb.saved import duties as store
 from opencli_nb.saved.departments import Department, checked_name, checked_text, load_department
 from opencli_nb.saved.duties import MAX_TEXT, DutyState, DutyStatus, Plan
 from opencli_nb.stored import write_stored
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _NEEDED = {"kind": "a task or notebook=", "department": "department=", "schedule": "schedule="}
 
@@ -133,7 +130,7 @@ class Duty:
 
     @property
     def status(self) -> DutyStatus:
-        state, problem = _look_up(self.name)
+        state, problem = look_up(self.name)
         if problem:
             return "broken"
         return state.status if state else "unsaved"
@@ -141,34 +138,34 @@ class Duty:
     @property
     def problem(self) -> str | None:
         """Why it is broken."""
-        return _look_up(self.name)[1]
+        return look_up(self.name)[1]
 
     @property
     def schedule_text(self) -> str:
-        state, _ = _look_up(self.name)
+        state, _ = look_up(self.name)
         return parse_schedule(state.plan.schedule).describe() if state else ""
 
     @property
     def next_run(self) -> datetime | None:
         """In the past while it is due; None while it is paused or waits for an answer."""
-        state, _ = _look_up(self.name)
+        state, _ = look_up(self.name)
         due = next_due(state) if state else None
         return local_time(due) if due else None
 
     @property
     def question(self) -> str | None:
-        state, _ = _look_up(self.name)
+        state, _ = look_up(self.name)
         return state.open_question if state else None
 
     @property
     def given_answer(self) -> str | None:
         """Your answer to its question, until a run that was given it has succeeded."""
-        state, _ = _look_up(self.name)
+        state, _ = look_up(self.name)
         return state.question.answer if state and state.question else None
 
     @property
     def last_run(self) -> DutyRun | None:
-        state, _ = _look_up(self.name)
+        state, _ = look_up(self.name)
         return DutyRun.of(state.last_run) if state and state.last_run else None
 
     @property
@@ -260,33 +257,10 @@ def list_duties() -> list[Duty]:
     """Every duty, by name. One that cannot be read is there too, as broken."""
     found = []
     for name in store.stored_names():
-        state, problem = _look_up(name)
+        state, problem = look_up(name)
         if state or problem:
             found.append(_duty_of(state.plan) if state else Duty(name))
     return found
-
-
-def duties() -> pd.DataFrame:
-    """One row for each duty."""
-    from opencli_nb.duty.tables import duties_frame
-
-    return duties_frame({name: _look_up(name) for name in store.stored_names()})
-
-
-def duty_runs(name: str | None = None) -> pd.DataFrame:
-    """One row for each run, newest first. `oc.duty_run(id)` opens one.
-
-    Args:
-        name: The duty whose runs to list. The default is all of them.
-    """
-    from opencli_nb.duty.tables import runs_frame
-
-    if name is None:
-        return runs_frame(store.read_all_runs())
-    name = checked_name(name, "duty")
-    if not store.duty_folder(name).is_dir():
-        store.no_such_duty(name)
-    return runs_frame(store.read_runs(name))
 
 
 def duty_run(run_id: str) -> DutyRun:
@@ -307,7 +281,7 @@ def _resume(state: DutyState) -> None:
         state.served_until = time.time()
 
 
-def _look_up(name: str) -> tuple[DutyState | None, str | None]:
+def look_up(name: str) -> tuple[DutyState | None, str | None]:
     """The stored state, or else the problem with it. Neither, if nothing is stored."""
     try:
         if state := store.read_state(name):

@@ -5,13 +5,24 @@ from __future__ import annotations
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 from msgspec import structs
 
-from opencli_nb.catalog.columns import COUNT, MONEY, SPAN, TEXT, TIME, microseconds, to_frame
+from opencli_nb.catalog.columns import (
+    COUNT,
+    MONEY,
+    SPAN,
+    TEXT,
+    TIME,
+    ColumnTypes,
+    Row,
+    from_lists,
+    to_frame,
+)
+from opencli_nb.duty.duties import look_up
 from opencli_nb.duty.scheduler import next_due
 from opencli_nb.masking.shown_tables import shown_table
-from opencli_nb.saved.duties import DutyState, RunRecord
+from opencli_nb.saved import duties as store
+from opencli_nb.saved.departments import checked_name
 
 _DUTIES = {
     **dict.fromkeys(("name", "department", "kind", "schedule", "status"), TEXT),
@@ -30,10 +41,11 @@ _RUNS = {
 }
 
 
-def duties_frame(found: dict[str, tuple[DutyState | None, str | None]]) -> pd.DataFrame:
-    """From each duty's state, or the problem with reading it."""
-    rows: list[dict[str, object]] = []
-    for name, (state, problem) in found.items():
+def duties() -> pd.DataFrame:
+    """One row for each duty."""
+    rows: list[Row] = []
+    for name in store.stored_names():
+        state, problem = look_up(name)
         if problem:
             rows.append({"name": name, "status": "broken", "problem": problem})
         elif state:
@@ -42,20 +54,29 @@ def duties_frame(found: dict[str, tuple[DutyState | None, str | None]]) -> pd.Da
             if state.last_run:
                 row.update(last_run=state.last_run.started, last_status=state.last_run.status)
             rows.append(row)
-    return _frame({name: [row.get(name) for row in rows] for name in _DUTIES}, _DUTIES)
+    return _frame(_DUTIES, {name: [row.get(name) for row in rows] for name in _DUTIES})
 
 
-def runs_frame(runs: list[RunRecord]) -> pd.DataFrame:
-    frame = _frame({name: [getattr(run, name) for run in runs] for name in _RUNS}, _RUNS)
+def duty_runs(name: str | None = None) -> pd.DataFrame:
+    """One row for each run, newest first. `oc.duty_run(id)` opens one.
+
+    Args:
+        name: The duty whose runs to list. The default is all of them.
+    """
+    if name is None:
+        runs = store.read_all_runs()
+    else:
+        name = checked_name(name, "duty")
+        if not store.duty_folder(name).is_dir():
+            store.no_such_duty(name)
+        runs = store.read_runs(name)
+    frame = _frame(_RUNS, {column: [getattr(run, column) for run in runs] for column in _RUNS})
     frame.insert([*_RUNS].index("result"), "duration", frame["finished"] - frame["started"])
     return frame
 
 
-def _frame(columns: dict[str, list[Any]], types: dict[str, pa.DataType]) -> pd.DataFrame:
-    def array(values: list[Any], kind: pa.DataType) -> pa.Array:
+def _frame(types: ColumnTypes, columns: dict[str, list[Any]]) -> pd.DataFrame:
+    for name, kind in types.items():
         if kind == TEXT:
-            return pa.array([text or None for text in values], kind)
-        return pa.array([*map(microseconds, values)] if kind in (TIME, SPAN) else values, kind)
-
-    table = pa.table({name: array(columns[name], kind) for name, kind in types.items()})
-    return shown_table(to_frame(table))
+            columns[name] = [text or None for text in columns[name]]
+    return shown_table(to_frame(from_lists(types, columns)))

@@ -9,7 +9,7 @@ import pandas as pd
 from msgspec.structs import asdict
 
 from opencli_nb.catalog import frames
-from opencli_nb.catalog.columns import TOKEN_COLUMNS, from_rows, microseconds, to_frame
+from opencli_nb.catalog.columns import COLUMNS, TOKEN_COLUMNS, from_rows, to_frame
 from opencli_nb.conversation.model import Conversation, Todo, Turn
 from opencli_nb.file_changes.private_files import withheld_paths
 from opencli_nb.masking.shown_tables import shown_table
@@ -43,7 +43,7 @@ def table(name: str, conversation: Conversation, turns: list[Turn] | None) -> pd
     if name != "todos":
         return shown_table(_FRAMES[name](conversation, turns))
     rows = [_place(conversation) | asdict(todo) for todo in _todos(conversation)]
-    return shown_table(to_frame(from_rows("todos", rows)))
+    return shown_table(to_frame(from_rows(COLUMNS["todos"], rows)))
 
 
 def sessions(conversation: Conversation, cost_usd: float | None, path: Path) -> pd.DataFrame:
@@ -55,21 +55,19 @@ def sessions(conversation: Conversation, cost_usd: float | None, path: Path) -> 
         **_place(conversation),
         **{name: sum(getattr(turn.usage, name) for turn in turns) for name in counts},
         "title": conversation.title,
-        "branch": None,
         "source": "recording",
         "model": last.model or None,
         "status": status_of(None, open_todos),
-        "started": microseconds(turns[0].started if turns else None),
-        "last_active": microseconds(last.started and last.started + (last.duration or 0)),
+        "started": turns[0].started if turns else None,
+        "last_active": last.started and last.started + (last.duration or 0),
         "prompts": sum(bool(turn.prompt) for turn in turns),
         "tool_calls": sum(step.kind == "tool" for turn in turns for step in turn.steps),
         "open_todos": open_todos,
         "cost_usd": cost_usd,
         "last_answer": last.text,
-        "forked_from": None,
         "path": str(path),
     }
-    return shown_table(to_frame(from_rows("sessions", [row])))
+    return shown_table(to_frame(from_rows(COLUMNS["sessions"], [row])))
 
 
 def _place(conversation: Conversation) -> dict[str, object]:
