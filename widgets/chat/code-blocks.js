@@ -1,5 +1,5 @@
-import { button, copyText, make } from "../shared/dom.js";
-import { insertCell } from "../shared/notebook-cells.js";
+import { button, copyText, div } from "../shared/dom.js";
+import { insertCell } from "./notebook-cells.js";
 
 const SHELLS = ["bash", "sh", "shell"];
 const OUTCOME_MS = 2000;
@@ -7,9 +7,9 @@ const OUTCOME_MS = 2000;
 /**
  * Give each block of code its Copy button, and code that was written or run "Insert as cell".
  * @param {HTMLElement} node
- * @param {import("./view.js").Ask} ask
+ * @param {import("./view.js").Actions} actions
  */
-export function addCodeButtons(node, ask) {
+export function addCodeButtons(node, { ask, model }) {
   for (const block of node.querySelectorAll(".oc-code")) {
     if (block.closest(".oc-card")) continue;
     const code = block.querySelector("code")?.textContent ?? "";
@@ -21,14 +21,15 @@ export function addCodeButtons(node, ask) {
       await copyText(isCut ? (await ask({ type: "GetStepCode", step_id })).code : code);
       return "Copied";
     });
-    const insert = codeButton("Insert as cell", async () =>
-      insertOrCopy(
-        node,
-        step_id ? (await ask({ type: "GetStepCode", step_id })).cell : prefix + code,
-      ),
-    );
+    const insert = codeButton("Insert as cell", async () => {
+      const source = step_id ? (await ask({ type: "GetStepCode", step_id })).cell : prefix + code;
+      const place = insertCell(model, node, source);
+      if (place) return place === "end" ? "Inserted at the end" : "Inserted";
+      await copyText(source);
+      return "Copied: paste it in a cell";
+    });
     const buttons = step_id || block.closest(".oc-prose") ? [insert, copy] : [copy];
-    block.append(make("div", { class: "oc-code-buttons" }, ...buttons));
+    block.append(div("oc-code-buttons", ...buttons));
   }
 }
 
@@ -58,15 +59,4 @@ function codeButton(label, act) {
     setTimeout(() => node.replaceChildren(label), OUTCOME_MS);
   });
   return node;
-}
-
-/**
- * @param {Element} near
- * @param {string} source
- */
-async function insertOrCopy(near, source) {
-  const place = insertCell(near, source);
-  if (place) return place === "end" ? "Inserted at the end" : "Inserted";
-  await copyText(source);
-  return "Copied: paste it in a cell";
 }

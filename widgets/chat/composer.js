@@ -1,5 +1,5 @@
 import { Completer } from "./completer.js";
-import { icon, iconButton, make, moveFocus } from "../shared/dom.js";
+import { div, icon, iconButton, make, moveFocus } from "../shared/dom.js";
 import { KeptDraft } from "../shared/drafts.js";
 
 /** @typedef {import("../shared/drafts.js").Picture} Picture */
@@ -16,7 +16,7 @@ export class Composer {
     placeholder: "Message Claude…   @ adds a variable or file,  / runs a skill",
     "data-jp-suppress-context-menu": true,
   });
-  #tray = make("div", { class: "oc-tray" });
+  #tray = div("oc-tray");
   #send = iconButton("send", "Send (Enter)", () => this.#submit());
   /** @type {Picture[]} */
   #pictures = [];
@@ -26,7 +26,7 @@ export class Composer {
   /** @type {KeptDraft} */
   kept = new KeptDraft(this);
   #actions;
-  node = make("div", { class: "oc-composer" });
+  node = div("oc-composer");
 
   /** @param {import("./view.js").Actions} actions */
   constructor(actions) {
@@ -34,7 +34,7 @@ export class Composer {
     this.#actions = actions;
     this.#completer = new Completer(field, wordToComplete, actions.ask);
     this.#send.classList.add("oc-send");
-    const row = make("div", { class: "oc-compose" }, field, this.#send);
+    const row = div("oc-compose", field, this.#send);
     this.node.append(this.#tray, row, this.#completer.list);
     field.addEventListener("input", () => this.#change(this.draft));
     field.addEventListener("focus", () => actions.ask({ type: "Warm" }).catch(() => {}));

@@ -1,5 +1,5 @@
 import { Completer } from "./completer.js";
-import { button, icon, iconButton, make, moveFocus } from "../shared/dom.js";
+import { button, div, icon, iconButton, make, moveFocus } from "../shared/dom.js";
 import { exportMenu } from "../shared/export.js";
 import { openMenu } from "../shared/menu.js";
 
@@ -19,11 +19,10 @@ export class ChatHeader {
   #mode = button("oc-tool oc-mode", () => this.#openModes());
   #confined = make("span");
   #export = iconButton("export", "Export", () => {
-    const { ask, say } = this.#actions;
-    const listFormats = () => ask({ type: "ListFormats" });
-    exportMenu(this.#export, listFormats, (suffix) => ask({ type: "ExportChat", suffix }), say);
+    const { ask } = this.#actions;
+    exportMenu(this.#export, this.#actions, (suffix) => ask({ type: "ExportChat", suffix }));
   });
-  node = make("div", { class: "oc-header" });
+  node = div("oc-header");
 
   /**
    * @param {import("./view.js").Actions} actions
@@ -36,8 +35,8 @@ export class ChatHeader {
     for (const opener of [this.#grants, this.#mode, this.#export]) opener.ariaHasPopup = "menu";
     const controls = [scripted, this.#confined, this.#grants, this.#mode, this.#export];
     this.node.append(
-      make("div", { class: "oc-names" }, this.#title, this.#folder),
-      make("div", { class: "oc-controls" }, ...controls, panelButton),
+      div("oc-names", this.#title, this.#folder),
+      div("oc-controls", ...controls, panelButton),
     );
   }
 

@@ -1,4 +1,4 @@
-import { button, make, moveFocus } from "../shared/dom.js";
+import { button, div, make, moveFocus, span } from "../shared/dom.js";
 
 const ROWS_AT_ONCE = 200;
 const SNAPSHOT_ONLY =
@@ -8,22 +8,17 @@ const SNAPSHOT_ONLY =
 /** Shows what a revert will do, and lets the person choose the files. */
 export class RevertCard {
   node = make("div", { class: "oc-revert", hidden: true });
-  #revert;
-  #giveBackFocus;
+  #actions;
   #turn = "";
   /** @type {Protocol.PreviewRow[]} */
   #rows = [];
-  #files = make("div", { class: "oc-revert-files" });
+  #files = div("oc-revert-files");
   #all = make("input", { type: "checkbox", onchange: () => this.#tickAll() });
   #confirm = make("button", { type: "submit", class: "oc-button oc-primary" });
 
-  /**
-   * @param {(command: Protocol.ReportInWords) => Promise<boolean>} revert
-   * @param {() => void} giveBackFocus
-   */
-  constructor(revert, giveBackFocus) {
-    this.#revert = revert;
-    this.#giveBackFocus = giveBackFocus;
+  /** @param {import("./view.js").Actions} actions */
+  constructor(actions) {
+    this.#actions = actions;
     this.node.addEventListener("keydown", (event) => event.key === "Escape" && this.close());
   }
 
@@ -46,11 +41,11 @@ export class RevertCard {
     const card = make(
       "form",
       { class: `oc-card ${tone}`, "aria-label": title, onsubmit: (event) => this.#submit(event) },
-      make("div", { class: "oc-card-title" }, make("b", {}, title)),
+      div("oc-card-title", make("b", {}, title)),
       rows.length > 2 ? make("label", {}, this.#all, "All") : "",
       this.#files,
       explains ? make("p", { class: "oc-purpose" }, SNAPSHOT_ONLY) : "",
-      make("div", { class: "oc-choices" }, this.#confirm, cancel),
+      div("oc-choices", this.#confirm, cancel),
     );
     this.node.replaceChildren(card);
     this.node.hidden = false;
@@ -60,7 +55,7 @@ export class RevertCard {
   }
 
   close() {
-    if (this.node.contains(document.activeElement)) this.#giveBackFocus();
+    if (this.node.contains(document.activeElement)) this.#actions.focus();
     this.node.hidden = true;
     this.node.replaceChildren();
   }
@@ -88,8 +83,8 @@ export class RevertCard {
       this.#count();
     });
     const text = make("span", {}, make("b", {}, row.path), ` ${row.effect}`);
-    if (row.snapshot_only) text.append(make("span", { class: "oc-badge" }, "Snapshot"));
-    if (row.warning) text.append(make("span", { class: "oc-revert-warning" }, row.warning));
+    if (row.snapshot_only) text.append(span("oc-badge", "Snapshot"));
+    if (row.warning) text.append(span("oc-revert-warning", row.warning));
     return make("label", {}, box, text);
   }
 
@@ -117,7 +112,7 @@ export class RevertCard {
     const paths = this.#rows.filter((row) => row.ticked).map((row) => row.path);
     this.#confirm.ariaBusy = "true";
     const turn_id = this.#turn;
-    await this.#revert({ type: "ReportInWords", command: { type: "Revert", turn_id, paths } });
+    await this.#actions.act({ type: "ReportInWords", command: { type: "Revert", turn_id, paths } });
     this.#confirm.ariaBusy = null;
     // After a refusal too: the list would no longer be true.
     this.close();

@@ -1,22 +1,21 @@
 import { modeName } from "./header.js";
-import { button, icon, iconButton, make } from "../shared/dom.js";
+import { button, div, icon, iconButton, make, span } from "../shared/dom.js";
 
 const SECONDS = /(\d+ min )?\d+ s\b/g;
 
 /** What the agent is doing, for how long, and Stop. */
 export class StatusLine {
   #doing = make("span", { class: "oc-doing", role: "status" });
-  #clock = make("span", { class: "oc-clock" });
-  #mode = make("span", { class: "oc-clock" });
+  #clock = span("oc-clock");
+  #mode = span("oc-clock");
   #timer = 0;
-  node = make("div", { class: "oc-status" });
+  node = div("oc-status");
 
   /** @param {() => unknown} stop */
   constructor(stop) {
     const stopButton = button("oc-tool oc-stop", stop, icon("stop"), "Stop");
-    const mark = make("span", { class: "oc-pulse" });
-    const gap = make("span", { class: "oc-gap" });
-    this.node.append(mark, this.#doing, this.#clock, gap, this.#mode, stopButton);
+    this.node.append(span("oc-pulse"), this.#doing, this.#clock);
+    this.node.append(span("oc-gap"), this.#mode, stopButton);
   }
 
   /**

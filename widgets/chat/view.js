@@ -3,7 +3,7 @@ import { NO_KERNEL } from "../shared/channel.js";
 import { ChatHeader } from "./header.js";
 import { addCodeButtons } from "./code-blocks.js";
 import { Composer } from "./composer.js";
-import { button, iconButton, keepKeys, make, moveFocus } from "../shared/dom.js";
+import { button, div, iconButton, keepKeys, make, moveFocus, span } from "../shared/dom.js";
 import { Parts, redraw } from "./parts.js";
 import { RevertCard } from "./revert-card.js";
 import { SidePanel } from "./side-panel.js";
@@ -18,6 +18,8 @@ import { Updates } from "../shared/updates.js";
  * @property {Ask} ask
  * @property {(command: Wanted) => Promise<boolean>} act shows the outcome itself
  * @property {(text: string, failed?: boolean) => void} say
+ * @property {() => void} focus
+ * @property {import("../shared/channel.js").Model} model
  */
 
 /** @type {Wanted["type"][]} */
@@ -35,25 +37,20 @@ export class ChatView {
   #ask;
   #root = make("div", { class: "oc-root oc-chat", tabindex: "-1" });
   #banners = make("div");
-  #turns = make("div", { class: "oc-turns" });
+  #turns = div("oc-turns");
   #cards = make("div", { class: "oc-cards", "aria-live": "polite" });
   #earlier = button("oc-link oc-earlier", undefined);
   #welcome = make("p", { class: "oc-welcome" });
-  #thread = make("div", { class: "oc-thread" }, this.#earlier, this.#welcome, this.#turns);
+  #thread = div("oc-thread", this.#earlier, this.#welcome, this.#turns);
   #latest = iconButton("latest", "Go to the latest", () => this.#follow(true));
-  #scripted = make("span", { class: "oc-badge oc-warn oc-scripted" }, "Scripted");
-  #parts = new Parts({ thread: this.#turns, cards: this.#cards }, (node) =>
-    addCodeButtons(node, this.#ask),
-  );
+  #scripted = span("oc-badge oc-warn oc-scripted", "Scripted");
   #remark = new Remark();
-  #revert = new RevertCard(
-    (command) => this.#act(command),
-    () => this.focus(),
-  );
   #status = new StatusLine(() => this.#act({ type: "Stop" }));
   #resizes = new ResizeObserver(() => this.#onResize());
   /** @type {ResizeObserver | undefined} */
   #tabResizes;
+  #parts;
+  #revert;
   #header;
   #composer;
   #panel;
@@ -76,12 +73,16 @@ export class ChatView {
 
   /**
    * @param {HTMLElement} host
+   * @param {Actions["model"]} model
    * @param {Ask} ask
    * @param {{fill?: boolean}} [options] `fill` takes the host's whole height
    */
-  constructor(host, ask, { fill = false } = {}) {
+  constructor(host, model, ask, { fill = false } = {}) {
     this.#ask = ask;
-    const actions = { ask, act: this.#act, say: this.#remark.say };
+    const actions = { ask, act: this.#act, say: this.#remark.say, focus: this.focus, model };
+    const roots = { thread: this.#turns, cards: this.#cards };
+    this.#parts = new Parts(roots, (node) => addCodeButtons(node, actions));
+    this.#revert = new RevertCard(actions);
     this.#panel = new SidePanel(ask);
     this.#header = new ChatHeader(actions, this.#scripted, this.#panel.button);
     this.#composer = new Composer(actions);
@@ -108,10 +109,10 @@ export class ChatView {
     this.#remark.say(text, true);
   }
 
-  focus() {
+  focus = () => {
     if (this.#composer.node.isConnected) this.#composer.focus();
     else moveFocus(this.#root);
-  }
+  };
 
   dispose() {
     this.#composer.kept.close();
@@ -152,9 +153,9 @@ export class ChatView {
     this.#resizes.observe(root);
     const below = [this.#cards, this.#revert.node, this.#remark.node, this.#status.node];
     if (layout !== "chat") return root.append(this.#scripted, this.#banners, this.#turns, ...below);
-    const reading = make("div", { class: "oc-reading" }, this.#thread, this.#latest);
-    const main = make("div", { class: "oc-main" }, reading, ...below, this.#composer.node);
-    const columns = make("div", { class: "oc-columns" }, main, this.#panel.node);
+    const reading = div("oc-reading", this.#thread, this.#latest);
+    const main = div("oc-main", reading, ...below, this.#composer.node);
+    const columns = div("oc-columns", main, this.#panel.node);
     root.append(this.#header.node, this.#banners, columns);
     this.#resizes.observe(this.#turns);
     this.#resizes.observe(this.#thread);

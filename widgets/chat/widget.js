@@ -1,7 +1,6 @@
 import { Channel } from "../shared/channel.js";
 import { ChatView } from "./view.js";
 import { make } from "../shared/dom.js";
-import { allowInserting } from "../shared/notebook-cells.js";
 
 const COPY_LAG_MS = 5000;
 const COPY_IS_STALE =
@@ -33,8 +32,7 @@ export default {
     };
     /** @type {Channel<Protocol.ChatCommand, Protocol.ChatEvent>} */
     const channel = new Channel(model, receive, () => view.updates.catchUp());
-    const view = new ChatView(el, channel.ask);
-    allowInserting(el, model);
+    const view = new ChatView(el, model, channel.ask);
     model.on("comm_live_update", () => view.lose()); // at a restart
     // For as long as this view is there, it stands in for that copy.
     el.append(make("style", {}, `${saved} { display: none; }`));

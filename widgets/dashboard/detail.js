@@ -1,17 +1,9 @@
 import { ChatView } from "../chat/view.js";
-import { icon, iconButton, make } from "../shared/dom.js";
-import { DutiesPane } from "./duties.js";
-import {
-  busyLine,
-  div,
-  drawMark,
-  hintParagraph,
-  problemLine,
-  span,
-  textButton,
-} from "./elements.js";
+import { div, icon, iconButton, make, span } from "../shared/dom.js";
+import { DutiesPane, hasFailed } from "./duties.js";
+import { busyLine, drawMark, hintParagraph, problemLine, textButton } from "./elements.js";
 import { settingsPane } from "./settings.js";
-import { TidyPane } from "./tidy.js";
+import { tidyPane } from "./tidy.js";
 import { ageOf, dotted, lastWords, projectName } from "./words.js";
 
 /**
@@ -20,7 +12,7 @@ import { ageOf, dotted, lastWords, projectName } from "./words.js";
  * @typedef {keyof typeof PANES} Pane
  */
 
-export const PANES = /** @type {const} */ ({
+const PANES = /** @type {const} */ ({
   duties: { title: "Departments and duties", icon: "clock" },
   brief: { title: "Brief", icon: "page" },
   tidy: { title: "Tidy", icon: "tidy" },
@@ -34,7 +26,6 @@ const FIRST_STEP = "Type a task to start a chat. Those in terminals and editors 
 /** Beside the list: the open chat, or a pane that covers it, or else where to pick up. */
 export class DetailArea {
   #dashboard;
-  #openRow;
   #welcome = div("ocd-welcome");
   #welcomeShows = "";
   #chatHost = div("ocd-chat");
@@ -43,22 +34,24 @@ export class DetailArea {
   #paneHost = make("section", { class: "ocd-pane" });
   /** @type {{id: string, view: ChatView} | undefined} */
   chat;
-  /** @type {TidyPane | undefined} */
+  /** @type {HTMLElement | undefined} */
   #tidy;
   /** @type {Pane | null} */
-  pane = null;
+  #pane = null;
+  /** For the strip. @type {Map<Pane, HTMLElement>} */
+  paneButtons = new Map();
 
-  /**
-   * @param {Dashboard} dashboard
-   * @param {{open: (row: Row) => void, back: () => void, closePane: () => void}} handlers
-   */
-  constructor(dashboard, handlers) {
+  /** @param {Dashboard} dashboard */
+  constructor(dashboard) {
     this.#dashboard = dashboard;
-    this.#openRow = handlers.open;
+    for (const pane of /** @type {Pane[]} */ (Object.keys(PANES))) {
+      const toggle = () => (this.#pane === pane ? this.#closePane() : this.cover(pane));
+      this.paneButtons.set(pane, iconButton(PANES[pane].icon, PANES[pane].title, toggle));
+    }
     this.duties = new DutiesPane(dashboard);
-    const close = iconButton("close", "Close this pane", handlers.closePane);
+    const close = iconButton("close", "Close this pane", () => this.#closePane());
     this.#paneHost.append(make("header", {}, this.#paneTitle, close), this.#paneBody);
-    const back = make("button", { type: "button", class: "ocd-back", onclick: handlers.back });
+    const back = make("button", { type: "button", class: "ocd-back", onclick: this.#backToList });
     back.append(icon("back"), "All conversations");
     this.node = div("ocd-detail", back, this.#welcome, this.#chatHost, this.#paneHost);
     this.#arrange();
@@ -69,21 +62,36 @@ export class DetailArea {
     const id = store.state.open_chat ?? undefined;
     if (id !== this.chat?.id) this.#showChat(id);
     this.duties.show(store.overview);
+    const hasFailures = store.overview.duties.some(hasFailed);
+    this.paneButtons.get("duties")?.classList.toggle("ocd-flagged", hasFailures);
     if (!this.chat) this.#showWelcome(store);
     this.#arrange();
   }
 
   /** @param {Pane | null} pane */
   async cover(pane) {
-    this.pane = pane;
+    this.#pane = pane;
+    for (const [name, button] of this.paneButtons) button.ariaPressed = String(name === pane);
+    this.#dashboard.root.classList.toggle("ocd-covered", pane !== null);
     this.#arrange();
     if (!pane) return this.#paneBody.replaceChildren();
     this.#paneTitle.textContent = this.#paneHost.ariaLabel = PANES[pane].title;
     this.#paneBody.replaceChildren(busyLine("Loading…"));
     this.#paneBody.focus({ preventScroll: true });
     const parts = await this.#partsOf(pane).catch((error) => [problemLine(error)]);
-    if (this.pane === pane) this.#paneBody.replaceChildren(...parts);
+    if (this.#pane === pane) this.#paneBody.replaceChildren(...parts);
   }
+
+  #closePane() {
+    const pane = this.#pane;
+    this.cover(null);
+    if (pane) this.paneButtons.get(pane)?.focus({ preventScroll: true });
+  }
+
+  #backToList = () => {
+    this.#dashboard.root.classList.remove("ocd-reading");
+    this.#dashboard.list.node.focus({ preventScroll: true });
+  };
 
   /** @param {string} [id] */
   #showChat(id) {
@@ -92,10 +100,10 @@ export class DetailArea {
     const host = make("div");
     this.#chatHost.replaceChildren(host);
     if (!id) return;
-    this.#chatHost.hidden = this.pane !== null;
+    this.#chatHost.hidden = this.#pane !== null;
     /** @type {import("../chat/view.js").Ask} */
     const ask = (command) => this.#dashboard.ask({ type: "ToChat", chat: id, command });
-    this.chat = { id, view: new ChatView(host, ask, { fill: true }) };
+    this.chat = { id, view: new ChatView(host, this.#dashboard.model, ask, { fill: true }) };
   }
 
   /** @param {Pane} pane */
@@ -103,8 +111,8 @@ export class DetailArea {
     if (pane === "settings") return settingsPane(this.#dashboard);
     if (pane === "duties") return [this.duties.node];
     if (pane === "tidy") {
-      this.#tidy ??= new TidyPane(this.#dashboard);
-      return [this.#tidy.node];
+      this.#tidy ??= tidyPane(this.#dashboard);
+      return [this.#tidy];
     }
     const { html, path } = await this.#dashboard.ask({ type: "WriteBrief" });
     const brief = make("div");
@@ -113,9 +121,9 @@ export class DetailArea {
   }
 
   #arrange() {
-    this.#paneHost.hidden = !this.pane;
-    this.#chatHost.hidden = !this.chat || this.pane !== null;
-    this.#welcome.hidden = Boolean(this.chat || this.pane);
+    this.#paneHost.hidden = !this.#pane;
+    this.#chatHost.hidden = !this.chat || this.#pane !== null;
+    this.#welcome.hidden = Boolean(this.chat || this.#pane);
   }
 
   /** @param {ListStore} store */
@@ -141,7 +149,7 @@ export class DetailArea {
 
   /** @param {Row} row */
   #recentCard(row) {
-    const onclick = () => this.#openRow(row);
+    const onclick = () => this.#dashboard.openRow(row, false);
     return make(
       "button",
       { type: "button", class: "ocd-recent", "data-key": row.key, onclick },

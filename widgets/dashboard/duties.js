@@ -1,6 +1,6 @@
-import { iconButton, make, moveFocus } from "../shared/dom.js";
+import { div, iconButton, make, moveFocus, span } from "../shared/dom.js";
 import { openMenu } from "../shared/menu.js";
-import { confirmIn, div, hintParagraph, problemLine, span, textButton } from "./elements.js";
+import { confirmIn, hintParagraph, problemLine, textButton } from "./elements.js";
 import { departmentForm, dutyForm } from "./forms.js";
 import { counted, dayAndTime, dotted } from "./words.js";
 
@@ -125,8 +125,9 @@ export class DutiesPane {
   #duty(duty) {
     const { name, department } = duty;
     const { label, colour, controls } = STATUSES[duty.status];
+    const { send } = this.#dashboard;
     const buttons = controls.map((action) =>
-      textButton(CONTROL_LABELS[action], () => this.#send({ type: "ControlDuty", name, action })),
+      textButton(CONTROL_LABELS[action], () => send({ type: "ControlDuty", name, action })),
     );
     const removal = "Its notes go with it. Past runs stay listed.";
     const remove = () => this.#remove({ type: "ControlDuty", name, action: "remove" }, removal);
@@ -156,11 +157,12 @@ export class DutiesPane {
       this.#answers.get(name) ??
       make("textarea", { class: "oc-input", rows: "2", "aria-label": "Your answer" });
     this.#answers.set(name, box);
+    const { send, say } = this.#dashboard;
     /** @param {boolean} now */
     const answer = async (now) => {
-      const reply = await this.#send({ type: "AnswerDuty", name, text: box.value, run_now: now });
+      const reply = await send({ type: "AnswerDuty", name, text: box.value, run_now: now });
       const use = now ? ", and has started." : " for its next run.";
-      if (reply !== undefined) this.#dashboard.say(`${name} has your answer${use}`);
+      if (reply !== undefined) say(`${name} has your answer${use}`);
     };
     const buttons = div(
       "ocd-buttons",
@@ -191,9 +193,7 @@ export class DutiesPane {
 
   /** @param {string} name */
   async #loadHistory(name) {
-    const runs = await this.#dashboard.attempt(
-      this.#dashboard.ask({ type: "GetDutyHistory", name }),
-    );
+    const runs = await this.#dashboard.send({ type: "GetDutyHistory", name });
     if (runs) this.#histories.set(name, runs);
     this.#draw();
   }
@@ -225,9 +225,6 @@ export class DutiesPane {
    */
   async #remove(command, text) {
     const question = { title: `Remove ${command.name}?`, text, verb: "Remove" };
-    if (await confirmIn(this.#dashboard.root, question)) this.#send(command);
+    if (await confirmIn(this.#dashboard.root, question)) this.#dashboard.send(command);
   }
-
-  /** Resolves to undefined if it failed. @param {Protocol.DutiesCommand} command */
-  #send = (command) => this.#dashboard.attempt(this.#dashboard.ask(command));
 }

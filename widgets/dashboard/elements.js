@@ -1,13 +1,7 @@
-import { make } from "../shared/dom.js";
+import { button, div, make } from "../shared/dom.js";
 import { badEnding, statusWords } from "./words.js";
 
 /** @import { Row } from "./types.js" */
-
-/** @type {(classes: string, ...children: (Node | string)[]) => HTMLElement} */
-export const div = (classes, ...children) => make("div", { class: classes }, ...children);
-
-/** @type {(classes: string, ...children: (Node | string)[]) => HTMLElement} */
-export const span = (classes, ...children) => make("span", { class: classes }, ...children);
 
 /** @param {...(Node | string)} children */
 export const hintParagraph = (...children) => make("p", { class: "ocd-hint" }, ...children);
@@ -17,8 +11,7 @@ export const hintParagraph = (...children) => make("p", { class: "ocd-hint" }, .
  * @param {(event: MouseEvent) => unknown} onclick
  * @param {"plain" | "primary" | "link"} [kind]
  */
-export const textButton = (label, onclick, kind = "plain") =>
-  make("button", { type: "button", class: `oc-button oc-${kind}`, onclick }, label);
+export const textButton = (label, onclick, kind = "plain") => button(`oc-${kind}`, onclick, label);
 
 /** @param {string | Error} [problem] */
 export function problemLine(problem = "") {

@@ -1,5 +1,5 @@
-import { make } from "../shared/dom.js";
-import { div, formField, problemLine, select, textButton } from "./elements.js";
+import { div, make } from "../shared/dom.js";
+import { formField, problemLine, select, textButton } from "./elements.js";
 
 /** @import { Dashboard } from "./types.js" */
 

@@ -1,4 +1,4 @@
-import { runLabCommand } from "../shared/dom.js";
+import { make } from "../shared/dom.js";
 
 /**
  * What JupyterLab tells its page; undefined in other front ends.
@@ -46,6 +46,23 @@ export async function runInTerminal(near, command) {
 }
 
 let dockRequestedAt = 0;
+
+/**
+ * Run a JupyterLab command with no extension: it runs those that a clicked element names.
+ * @param {Element} near
+ * @param {string} command
+ * @param {object} [args]
+ */
+function runLabCommand(near, command, args = {}) {
+  const link = make("span", {
+    hidden: true,
+    "data-commandlinker-command": command,
+    "data-commandlinker-args": JSON.stringify(args),
+  });
+  near.append(link);
+  link.click();
+  link.remove();
+}
 
 /**
  * Run a JupyterLab command from the view in the cell if there is one, so that the notebook's own

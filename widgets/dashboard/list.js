@@ -1,22 +1,15 @@
-import { icon, iconButton, make } from "../shared/dom.js";
-import { drawMark, span } from "./elements.js";
+import { icon, iconButton, make, span } from "../shared/dom.js";
+import { answerCard } from "./answer-card.js";
+import { drawMark } from "./elements.js";
+import { rowActions } from "./row-menu.js";
 import { isOpenChat } from "./store.js";
 import { ageOf, dotted, projectName } from "./words.js";
 
 /**
- * @import { Group, Place, Row } from "./types.js"
+ * @import { Dashboard, Group, Row } from "./types.js"
  * @typedef {{id: string, group: Group} & (
  *   | {kind: "group", open: boolean} | {kind: "row", row: Row, position: number}
  *   | {kind: "more", all: boolean} | {kind: "empty"})} Line
- *
- * @typedef {object} ListHandlers
- * @property {(row: Row, byKeyboard: boolean) => void} open
- * @property {(row: Row, anchor: HTMLElement) => void} menu
- * @property {(row: Row) => void} close
- * @property {(row: Row) => void} hide
- * @property {(row: Row, title: string) => void} rename
- * @property {(place: Place) => void} newChat
- * @property {(row: Row | null, node?: HTMLElement) => void} point
  */
 
 const LINE_HEIGHT = 28;
@@ -25,7 +18,7 @@ const SPARE_LINES = 10; // drawn beyond each edge, so that scrolling shows no ga
 
 /** Groups of rows as a tree. Only the lines in sight exist, so its length does not matter. */
 export class ConversationList {
-  #handlers;
+  #dashboard;
   #canvas = make("div", { class: "ocd-canvas", role: "presentation" });
   node = make("div", { class: "ocd-list", role: "tree", tabindex: "0" }, this.#canvas);
   /** Stands in for a row while its menu is open, as the row itself may move or go. */
@@ -54,20 +47,21 @@ export class ConversationList {
   #nodesMade = 0;
   #resizing = new ResizeObserver(() => this.#draw());
 
-  /** @param {ListHandlers} handlers */
-  constructor(handlers) {
-    this.#handlers = handlers;
+  /** @param {Dashboard} dashboard */
+  constructor(dashboard) {
+    this.#dashboard = dashboard;
+    this.card = answerCard(dashboard);
     this.node.ariaLabel = "Conversations";
     this.node.addEventListener("scroll", () => {
-      handlers.point(null);
+      this.card.point(null);
       this.#draw();
     });
     this.node.addEventListener("keydown", (event) => this.#onKey(event));
     this.node.addEventListener("focus", () => {
       if (this.node.matches(":focus-visible") && !this.#cursor) this.enter();
     });
-    this.node.addEventListener("blur", () => handlers.point(null));
-    this.node.addEventListener("pointerleave", () => handlers.point(null));
+    this.node.addEventListener("blur", () => this.card.point(null));
+    this.node.addEventListener("pointerleave", () => this.card.point(null));
     this.node.addEventListener("contextmenu", (event) => {
       if (event.target !== this.node) return; // the menu key, which has no pointer
       event.preventDefault();
@@ -97,12 +91,13 @@ export class ConversationList {
   }
 
   /** @param {Row} row */
-  startRenaming(row) {
+  #startRenaming(row) {
     this.#moveTo(this.#lines.findIndex((line) => line.id === row.key));
     const input = make("input", { class: "oc-input", "aria-label": "Title", maxlength: "200" });
     input.value = row.title;
     input.addEventListener("blur", () => {
-      if (input.value !== row.title) this.#handlers.rename(row, input.value);
+      const title = input.value;
+      if (title !== row.title) this.#dashboard.send({ type: "RenameRow", key: row.key, title });
       queueMicrotask(() => input.remove());
     });
     input.addEventListener("keydown", (event) => {
@@ -110,7 +105,7 @@ export class ConversationList {
       if (event.key === "Escape") input.value = row.title;
       this.node.focus({ preventScroll: true });
     });
-    this.#handlers.point(null);
+    this.card.point(null);
     this.#nodes.get(row.key)?.append(input);
     input.focus({ preventScroll: true });
     input.select();
@@ -216,13 +211,13 @@ export class ConversationList {
       node.tabIndex = -1; // the list is one stop, and has keys for these
       return node;
     };
-    const { close, newChat } = this.#handlers;
-    if (kind === "group") {
-      return [button("plus", "New chat here", ({ group }) => group.place && newChat(group.place))];
-    }
+    /** @param {Line} line */
+    const newChat = ({ group: { place } }) =>
+      place && this.#dashboard.openChat({ type: "NewChat", ...place });
+    if (kind === "group") return [button("plus", "New chat here", newChat)];
     if (kind !== "row") return [];
     return [
-      button("close", "Close chat", (line) => line.kind === "row" && close(line.row)),
+      button("close", "Close chat", (line) => this.#actionsOf(line)?.closeChat()),
       button("more", "Actions", (line) => this.#openMenu(line)),
     ];
   }
@@ -240,25 +235,28 @@ export class ConversationList {
       event.preventDefault();
       this.#cursor = line;
       this.node.focus({ preventScroll: true });
-      this.#handlers.point(null);
+      this.card.point(null);
       this.#draw();
       act(line);
     };
   }
 
   /** @param {Line | undefined} line */
+  #actionsOf = (line) => (line?.kind === "row" ? rowActions(this.#dashboard, line.row) : undefined);
+
+  /** @param {Line | undefined} line */
   #point(line) {
-    this.#handlers.point(line?.kind === "row" ? line.row : null, this.#nodes.get(line?.id ?? ""));
+    this.card.point(line?.kind === "row" ? line.row : null, this.#nodes.get(line?.id ?? ""));
   }
 
   /** @param {Line | undefined} line */
   #openMenu(line) {
     if (line?.kind !== "row") return;
-    this.#handlers.point(null);
+    this.card.point(null);
     this.#moveTo(this.#lines.indexOf(line));
     const top = this.node.offsetTop + this.#cursorIndex() * LINE_HEIGHT - this.node.scrollTop;
     this.anchor.style.top = `${top}px`;
-    this.#handlers.menu(line.row, this.anchor);
+    this.#actionsOf(line)?.showMenu(this.anchor, () => this.#startRenaming(line.row));
   }
 
   /**
@@ -266,7 +264,7 @@ export class ConversationList {
    * @param {boolean} byKeyboard
    */
   #activate(line, byKeyboard) {
-    if (line.kind === "row") return this.#handlers.open(line.row, byKeyboard);
+    if (line.kind === "row") return this.#dashboard.openRow(line.row, byKeyboard);
     const index = this.#cursorIndex();
     if (line.kind === "group") this.#opened.set(this.#openingId(line.group), !line.open);
     const showAll = line.kind === "more" && !line.all;
@@ -312,12 +310,12 @@ export class ConversationList {
       ArrowLeft: line?.kind === "group" && line.open ? activate : () => go(heading())(),
       Enter: activate,
       " ": () => line && this.#activate(line, false),
-      F2: () => row && !row.duty && this.startRenaming(row),
+      F2: () => row && !row.duty && this.#startRenaming(row),
       F10: () => event.shiftKey && this.#openMenu(line),
       m: () => this.#openMenu(line),
-      h: () => row && !row.duty && this.#handlers.hide(row),
-      Delete: () => row?.chat_id && this.#handlers.close(row),
-      Escape: () => this.#handlers.point(null),
+      h: () => row && !row.duty && this.#actionsOf(line)?.toggleHidden(),
+      Delete: () => row?.chat_id && this.#actionsOf(line)?.closeChat(),
+      Escape: () => this.card.point(null),
     };
     if (!Object.hasOwn(keys, event.key)) return;
     event.preventDefault();

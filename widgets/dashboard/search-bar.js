@@ -1,6 +1,5 @@
-import { icon, iconButton, make } from "../shared/dom.js";
+import { div, icon, iconButton, make } from "../shared/dom.js";
 import { openMenu } from "../shared/menu.js";
-import { div } from "./elements.js";
 import { counted } from "./words.js";
 
 /** @import { Dashboard, Grouping } from "./types.js" */
@@ -25,20 +24,15 @@ export class SearchBar {
     this.#progress,
   );
   #dashboard;
-  #handlers;
   #timer = 0;
   #searches = 0;
   grouping = [...GROUPINGS.keys()].find((name) => name === localStorage[GROUPING_KEY]) ?? "status";
   /** The rows that match in text that only the kernel has. @type {Set<string>} */
   found = new Set();
 
-  /**
-   * @param {Dashboard} dashboard
-   * @param {{changed: () => void, enterList: () => void, state: () => Protocol.DashboardState}} handlers
-   */
-  constructor(dashboard, handlers) {
+  /** @param {Dashboard} dashboard */
+  constructor(dashboard) {
     this.#dashboard = dashboard;
-    this.#handlers = handlers;
     this.#box.spellcheck = false;
     this.#scope.hidden = true;
     const choices = iconButton("group", "Group and filter", () => this.#openChoices(choices));
@@ -48,7 +42,7 @@ export class SearchBar {
     this.#box.addEventListener("keydown", (event) => {
       if (event.isComposing || !["ArrowDown", "Enter"].includes(event.key)) return;
       event.preventDefault();
-      handlers.enterList();
+      dashboard.list.enter();
     });
   }
 
@@ -58,7 +52,7 @@ export class SearchBar {
 
   /** What to say when no row matches. */
   get nothingFound() {
-    const { days = 0, picked } = this.#handlers.state();
+    const { days = 0, picked } = this.#dashboard.store.state;
     if (this.#fullText.checked) return "Nothing matches.";
     const reach = picked ? "" : ` of the last ${counted(days, "day")}`;
     return `Nothing matches. Only the titles, projects and last answers${reach} were searched.`;
@@ -76,7 +70,7 @@ export class SearchBar {
   groupBy(grouping) {
     this.grouping = grouping;
     localStorage.setItem(GROUPING_KEY, grouping);
-    this.#handlers.changed();
+    this.#dashboard.drawList();
   }
 
   /** Rows have changed, so others may match now. */
@@ -91,25 +85,24 @@ export class SearchBar {
     this.#progress.textContent = this.#fullText.checked ? "Searching…" : "";
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#askKernel(), this.#fullText.checked ? 250 : 120);
-    this.#handlers.changed();
+    this.#dashboard.drawList();
   }
 
   async #askKernel() {
-    const { ask, attempt } = this.#dashboard;
     const number = ++this.#searches;
     this.#timer = 0;
-    const search = ask({ type: "Search", query: this.query, full_text: this.#fullText.checked });
-    const result = await attempt(search);
+    const full_text = this.#fullText.checked;
+    const result = await this.#dashboard.send({ type: "Search", query: this.query, full_text });
     if (number !== this.#searches) return;
     this.found = new Set(result?.keys);
     this.#progress.textContent = result?.note ?? "";
-    this.#handlers.changed();
+    this.#dashboard.drawList();
   }
 
   /** @param {HTMLElement} anchor */
   #openChoices(anchor) {
-    const { ask, attempt } = this.#dashboard;
-    const { background = false, hidden = false, picked } = this.#handlers.state();
+    const { send, store } = this.#dashboard;
+    const { background = false, hidden = false, picked } = store.state;
     const groupings = [...GROUPINGS].map(([name, label]) => ({
       label,
       checked: name === this.grouping,
@@ -119,13 +112,13 @@ export class SearchBar {
       label: "Background runs",
       hint: "Of map, tidy and the brief",
       checked: background,
-      run: () => attempt(ask({ type: "ShowBackground", shown: !background })),
+      run: () => send({ type: "ShowBackground", shown: !background }),
     };
     const hiddenRows = {
       label: "Hidden",
       hint: "And the transcripts of deleted chats",
       checked: hidden,
-      run: () => attempt(ask({ type: "ShowHidden", shown: !hidden })),
+      run: () => send({ type: "ShowHidden", shown: !hidden }),
     };
     const filters = picked ? [] : [{ heading: "Also show" }, runs, hiddenRows];
     openMenu(anchor, [{ heading: "Group by" }, ...groupings, ...filters]);

@@ -1,13 +1,5 @@
-import { make } from "../shared/dom.js";
-import {
-  busyLine,
-  div,
-  formField,
-  hintParagraph,
-  problemLine,
-  select,
-  textButton,
-} from "./elements.js";
+import { div, make } from "../shared/dom.js";
+import { busyLine, formField, hintParagraph, problemLine, select, textButton } from "./elements.js";
 
 /** @import { Dashboard } from "./types.js" */
 

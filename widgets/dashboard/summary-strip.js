@@ -1,5 +1,4 @@
-import { make } from "../shared/dom.js";
-import { div, span } from "./elements.js";
+import { div, make, span } from "../shared/dom.js";
 import { needsYou } from "./store.js";
 
 /** The line at the top: who waits, what today has cost, and the days before it. */

@@ -1,5 +1,5 @@
-import { make, moveFocus } from "../shared/dom.js";
-import { busyLine, div, problemLine, span, textButton } from "./elements.js";
+import { div, make, moveFocus, span } from "../shared/dom.js";
+import { busyLine, problemLine, textButton } from "./elements.js";
 import { counted, projectName } from "./words.js";
 
 const INTRODUCTION =
@@ -10,38 +10,30 @@ const INTRODUCTION =
 /** @param {Node | string} text */
 const statusLine = (text) => make("p", { role: "status" }, text);
 
-/** Asks for groups and titles, and shows them for the user to apply. It outlasts being hidden. */
-export class TidyPane {
-  node = make("div", { class: "ocd-tidy", tabindex: "-1" });
-  #dashboard;
-
-  /** @param {import("./types.js").Dashboard} dashboard */
-  constructor(dashboard) {
-    this.#dashboard = dashboard;
-    this.#start();
-  }
+/**
+ * Asks for groups and titles, and shows them for the user to apply. It outlasts being hidden.
+ * @param {import("./types.js").Dashboard} dashboard
+ */
+export function tidyPane({ ask, send, groupBy }) {
+  const node = make("div", { class: "ocd-tidy", tabindex: "-1" });
 
   /** @param {Node | string} [news] */
-  async #start(news = "") {
-    const { ask, attempt } = this.#dashboard;
-    const propose = textButton("Propose", () => this.#propose(), "primary");
-    this.#show(news, make("p", {}, INTRODUCTION), div("ocd-buttons", propose));
-    const undo = () => this.#change({ type: "UndoTidy" }, "Restored");
-    const canUndo = await attempt(ask({ type: "CanUndoTidy" }));
+  async function start(news = "") {
+    const propose = textButton("Propose", askForProposals, "primary");
+    show(news, make("p", {}, INTRODUCTION), div("ocd-buttons", propose));
+    const undo = () => change({ type: "UndoTidy" }, "Restored");
+    const canUndo = await send({ type: "CanUndoTidy" });
     if (canUndo) propose.after(textButton("Undo the last tidying", undo));
   }
 
-  #propose() {
-    this.#show(busyLine("Reading the titles. This can take a few minutes."));
-    this.#dashboard.ask({ type: "ProposeTidy" }).then(
-      (preview) => this.#preview(preview),
-      (error) => this.#start(problemLine(error)),
-    );
+  function askForProposals() {
+    show(busyLine("Reading the titles. This can take a few minutes."));
+    ask({ type: "ProposeTidy" }).then(preview, (error) => start(problemLine(error)));
   }
 
   /** @param {Protocol.TidyPreview} preview */
-  #preview({ proposals, left_out }) {
-    if (!proposals.length) return this.#start(statusLine("There is nothing to tidy."));
+  function preview({ proposals, left_out }) {
+    if (!proposals.length) return start(statusLine("There is nothing to tidy."));
     const groups = [...new Set(proposals.map((proposal) => proposal.group))];
     const lines = groups.flatMap((group) => [
       make("h3", {}, group || "No topic"),
@@ -50,36 +42,36 @@ export class TidyPane {
     const conversations = counted(proposals.length, "conversation");
     const older = left_out ? ` ${counted(left_out, "older one")} left out.` : "";
     const summary = `${conversations} in ${counted(groups.length, "topic")}.${older}`;
-    const apply = textButton("Apply", () => this.#apply(), "primary");
-    const discard = textButton("Discard", () => this.#start());
-    this.#show(
+    const apply = textButton("Apply", applyTicked, "primary");
+    const discard = textButton("Discard", () => start());
+    show(
       statusLine(`${summary} Untick any that should stay as they are.`),
       ...lines,
       div("ocd-buttons ocd-sticky", apply, discard),
     );
   }
 
-  async #apply() {
-    const ticked = [...this.node.querySelectorAll("input")].filter((box) => box.checked);
-    await this.#change(
-      { type: "ApplyTidy", session_ids: ticked.map((box) => box.value) },
-      "Tidied",
-    );
-    this.#dashboard.groupBy("group");
+  async function applyTicked() {
+    const ticked = [...node.querySelectorAll("input")].filter((box) => box.checked);
+    await change({ type: "ApplyTidy", session_ids: ticked.map((box) => box.value) }, "Tidied");
+    groupBy("group");
   }
 
   /** @type {(command: Protocol.ApplyTidy | Protocol.UndoTidy, verb: string) => Promise<void>} */
-  async #change(command, verb) {
-    const count = await this.#dashboard.attempt(this.#dashboard.ask(command));
+  async function change(command, verb) {
+    const count = await send(command);
     if (count === undefined) return;
-    this.#start(statusLine(make("b", {}, `${verb} ${counted(count, "conversation")}.`)));
+    start(statusLine(make("b", {}, `${verb} ${counted(count, "conversation")}.`)));
   }
 
   /** @param {...(Node | string)} parts */
-  #show(...parts) {
-    if (this.node.contains(document.activeElement)) moveFocus(this.node);
-    this.node.replaceChildren(...parts);
+  function show(...parts) {
+    if (node.contains(document.activeElement)) moveFocus(node);
+    node.replaceChildren(...parts);
   }
+
+  start();
+  return node;
 }
 
 /** @param {Protocol.Proposal} proposal */

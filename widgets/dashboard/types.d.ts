@@ -1,4 +1,4 @@
-import type { Ask } from "../shared/channel.js";
+import type { Ask, Model } from "../shared/channel.js";
 
 export type Row = Protocol.Entry & { sortedAt: number; searchedText: string };
 export type Grouping = "status" | "project" | "department" | "group";
@@ -18,11 +18,18 @@ export interface Group {
 /** What the parts of a dashboard can ask of it. */
 export interface Dashboard {
   root: HTMLElement;
+  model: Model;
+  store: { state: Protocol.DashboardState };
+  list: { node: HTMLElement; enter(): void };
   ask: Ask<Protocol.DashboardCommand>;
+  /** Asks, and shows a failure. */
+  send: Ask<Protocol.DashboardCommand, undefined>;
   /** A failure stays until it is dismissed. */
   say(text: string, failed?: boolean, undo?: () => unknown): void;
   /** Shows a failure. */
   attempt<T>(work: Promise<T>): Promise<T | undefined>;
   openChat(command: OpenCommand): Promise<void>;
+  openRow(row: Row, toType: boolean): Promise<void>;
+  drawList(): void;
   groupBy(grouping: Grouping): void;
 }

@@ -1,24 +1,19 @@
 import { NO_ANSWER, PATIENCE_MS } from "../chat/view.js";
 import { Channel } from "../shared/channel.js";
-import { iconButton, keepKeys, make, moveFocus } from "../shared/dom.js";
+import { div, iconButton, keepKeys, make, moveFocus } from "../shared/dom.js";
 import { keptField } from "../shared/drafts.js";
-import { allowInserting } from "../shared/notebook-cells.js";
 import { Updates } from "../shared/updates.js";
-import { AnswerCard } from "./answer-card.js";
 import { pageAttention } from "./attention.js";
-import { DetailArea, PANES } from "./detail.js";
-import { hasFailed } from "./duties.js";
-import { div, problemLine, textButton } from "./elements.js";
+import { DetailArea } from "./detail.js";
+import { problemLine, textButton } from "./elements.js";
 import { dockBeside, labConfig, settleInDock } from "./lab.js";
 import { ConversationList } from "./list.js";
-import { RowMenu } from "./row-menu.js";
 import { SearchBar } from "./search-bar.js";
 import { ListStore, needsYou } from "./store.js";
 import { SummaryStrip } from "./summary-strip.js";
 
 /**
  * @import { Model } from "../shared/channel.js"
- * @import { Pane } from "./detail.js"
  * @import { Dashboard, OpenCommand, Row } from "./types.js"
  */
 
@@ -34,7 +29,7 @@ class DashboardView {
     "data-jp-suppress-context-menu": true,
   });
   #id = Math.random().toString(36).slice(2);
-  #store = new ListStore();
+  store = new ListStore();
   /** @type {Updates<Protocol.DashboardSnapshot, Protocol.DashboardUpdate>} */
   #updates = new Updates({
     fetch: () => this.ask({ type: "Attach", page: this.#id }),
@@ -42,12 +37,10 @@ class DashboardView {
     apply: (update) => this.#apply(update),
     fail: () => this.#loseKernel(),
   });
-  #model;
   /** @type {Channel<Protocol.DashboardCommand, Protocol.DashboardEvent>} */
   #channel;
   #strip;
   #search;
-  #list;
   /** @type {DetailArea} */
   #detail;
   #task = make("textarea", {
@@ -61,8 +54,6 @@ class DashboardView {
   #nothing = make("div", { class: "ocd-nothing", role: "status" });
   #toast = make("div", { class: "ocd-toast", role: "status" });
   #toastTimer = 0;
-  /** @type {Map<Pane, HTMLElement>} */
-  #paneButtons = new Map();
   /** The row that was clicked, until the kernel has opened it. */
   #opening = "";
   #live = true;
@@ -71,40 +62,23 @@ class DashboardView {
 
   /** @param {Model} model */
   constructor(model) {
-    this.#model = model;
+    this.model = model;
     this.#channel = new Channel(model, (event) => this.#receive(event), this.#catchUp);
     this.ask = this.#channel.ask;
-    this.#strip = new SummaryStrip(this.#tools());
-    const card = new AnswerCard(this);
-    this.#search = new SearchBar(this, {
-      changed: () => this.#drawList(),
-      enterList: () => this.#list.enter(),
-      state: () => this.#store.state,
-    });
-    this.#list = new ConversationList({
-      open: (row, byKeyboard) => this.#open(row, byKeyboard),
-      menu: (row, anchor) =>
-        new RowMenu(this, row).show(anchor, {
-          open: () => this.#open(row, true),
-          rename: () => this.#list.startRenaming(row),
-        }),
-      close: (row) => this.attempt(new RowMenu(this, row).closeChat()),
-      hide: (row) => this.attempt(new RowMenu(this, row).toggleHidden()),
-      rename: ({ key }, title) => this.attempt(this.ask({ type: "RenameRow", key, title })),
-      newChat: (place) => this.openChat({ type: "NewChat", ...place }),
-      point: card.point,
-    });
-    this.#detail = new DetailArea(this, {
-      open: (row) => this.#open(row, false),
-      back: () => this.#backToList(),
-      closePane: () => this.#closePane(),
-    });
+    this.#search = new SearchBar(this);
+    /** @type {ConversationList} */
+    this.list = new ConversationList(this);
+    this.#detail = new DetailArea(this);
+    const dock = iconButton("dock", "Dock beside the notebook", () => dockBeside(this.root));
+    dock.classList.add("ocd-dock");
+    const tools = [...this.#detail.paneButtons.values(), ...(labConfig() ? [dock] : [])];
+    this.#strip = new SummaryStrip(tools);
     this.#task.addEventListener("keydown", (event) => this.#onTaskKey(event));
     const newChat = iconButton("plus", "New chat", () => this.openChat({ type: "NewChat" }));
     const side = div("ocd-side", div("ocd-bar", this.#task, newChat), this.#search.node);
-    side.append(this.#nothing, this.#list.anchor, this.#list.node);
+    side.append(this.#nothing, this.list.anchor, this.list.node);
     const body = div("ocd-body", side, this.#detail.node);
-    this.root.append(this.#strip.node, this.#problems, body, card.node, this.#toast);
+    this.root.append(this.#strip.node, this.#problems, body, this.list.card.node, this.#toast);
     keepKeys(this.root);
     this.root.dataset.dashboard = model.get("_own_id");
     window.addEventListener("pagehide", this.#detach);
@@ -118,7 +92,7 @@ class DashboardView {
     clearTimeout(this.#toastTimer);
     const dismiss = iconButton("close", "Dismiss", () => this.say(""));
     const undoNow = () => {
-      this.#list.node.focus({ preventScroll: true }); // as the button goes
+      this.list.node.focus({ preventScroll: true }); // as the button goes
       this.say("");
       undo?.();
     };
@@ -132,6 +106,9 @@ class DashboardView {
   /** @type {Dashboard["attempt"]} */
   attempt = (work) => work.catch((error) => void this.say(error.message, true));
 
+  /** `Dashboard` ties each command to its reply. @type {(command: any) => Promise<any>} */
+  send = (command) => this.attempt(this.ask(command));
+
   /** @type {Dashboard["openChat"]} */
   openChat = async (command) => {
     if (await this.#bringChat(command)) this.#detail.chat?.view.focus();
@@ -143,11 +120,11 @@ class DashboardView {
   dispose() {
     this.#detach();
     window.removeEventListener("pagehide", this.#detach);
-    this.#model.off("comm_live_update", this.#doubtKernel);
+    this.model.off("comm_live_update", this.#doubtKernel);
     clearInterval(this.#ageTimer);
     this.#disposed = true;
     pageAttention().report(this, null);
-    this.#list.dispose();
+    this.list.dispose();
     this.#detail.chat?.view.dispose();
     this.#keptTask.close();
     this.#channel.close();
@@ -181,7 +158,7 @@ class DashboardView {
   /** @param {Protocol.DashboardSnapshot} snapshot */
   #reset(snapshot) {
     this.#live = true;
-    this.#store.reset(snapshot);
+    this.store.reset(snapshot);
     this.root.style.setProperty("--ocd-height", `${snapshot.height}px`);
     this.#search.restore(snapshot.search);
     this.#changed(true);
@@ -189,9 +166,9 @@ class DashboardView {
 
   /** @param {Protocol.DashboardUpdate} update */
   #apply(update) {
-    const before = this.#store.state;
-    this.#store.apply(update);
-    const { open_chat } = this.#store.state;
+    const before = this.store.state;
+    this.store.apply(update);
+    const { open_chat } = this.store.state;
     if (open_chat && open_chat !== before.open_chat) this.#showChat();
     if (update.rows.length) this.#search.searchAgainSoon();
     this.#changed(before.loading);
@@ -200,89 +177,60 @@ class DashboardView {
   /** @param {boolean} quietly */
   #changed(quietly) {
     if (this.#disposed) return; // a reply that came after the view had gone
-    const rows = this.#live ? this.#store.sorted.filter(needsYou) : [];
-    pageAttention().report(this, { rows, open: (row) => this.#open(row, false) }, quietly);
+    const rows = this.#live ? this.store.sorted.filter(needsYou) : [];
+    pageAttention().report(this, { rows, open: (row) => this.openRow(row, false) }, quietly);
     this.#draw();
   }
 
   #draw() {
-    const { state, overview } = this.#store;
+    const { state } = this.store;
     const problems = this.#live ? state.problems : [KERNEL_GONE, ...state.problems];
     this.root.classList.toggle("ocd-stale", !this.#live);
     if (this.#problems.textContent !== problems.join("")) {
       this.#problems.replaceChildren(...problems.map(problemLine));
     }
-    const hasFailures = overview.duties.some(hasFailed);
-    this.#paneButtons.get("duties")?.classList.toggle("ocd-flagged", hasFailures);
     if (!state.open_chat) this.root.classList.remove("ocd-reading");
-    this.#strip.show(this.#store);
-    this.#detail.show(this.#store);
-    this.#drawList();
+    this.#strip.show(this.store);
+    this.#detail.show(this.store);
+    this.drawList();
   }
 
-  #drawList() {
+  drawList() {
     const { grouping, query, found } = this.#search;
-    const { open_row, loading } = this.#store.state;
-    const groups = this.#store.groups(grouping, query, found);
+    const { open_row, loading } = this.store.state;
+    const groups = this.store.groups(grouping, query, found);
     const selected = this.#opening || open_row || "";
-    this.#list.show(groups, { selected, searching: query !== "" });
-    this.#list.node.ariaBusy = String(loading);
+    this.list.show(groups, { selected, searching: query !== "" });
+    this.list.node.ariaBusy = String(loading);
     const whyEmpty = query ? this.#search.nothingFound : "Nothing to list.";
     const nothing = groups.length || loading ? "" : whyEmpty;
     if (this.#nothing.textContent !== nothing) this.#nothing.textContent = nothing;
   }
 
-  #tools() {
-    for (const pane of /** @type {Pane[]} */ (Object.keys(PANES))) {
-      const toggle = () => (this.#detail.pane === pane ? this.#closePane() : this.#cover(pane));
-      this.#paneButtons.set(pane, iconButton(PANES[pane].icon, PANES[pane].title, toggle));
-    }
-    const dock = iconButton("dock", "Dock beside the notebook", () => dockBeside(this.root));
-    dock.classList.add("ocd-dock");
-    return [...this.#paneButtons.values(), ...(labConfig() ? [dock] : [])];
-  }
-
-  /** @param {Pane | null} pane */
-  #cover(pane) {
-    for (const [name, button] of this.#paneButtons) button.ariaPressed = String(name === pane);
-    this.root.classList.toggle("ocd-covered", pane !== null);
-    return this.#detail.cover(pane);
-  }
-
-  #closePane() {
-    const pane = this.#detail.pane;
-    this.#cover(null);
-    if (pane) this.#paneButtons.get(pane)?.focus({ preventScroll: true });
-  }
-
   /** Where there is room for only one side, the class says which. */
   #showChat() {
     const hadFocus = this.root.querySelector(":focus");
-    this.#detail.show(this.#store);
-    this.#cover(null);
+    this.#detail.show(this.store);
+    this.#detail.cover(null);
     this.root.classList.add("ocd-reading");
     // If what had the focus is now out of sight, the next key must not be a notebook command.
     if (hadFocus && !hadFocus.checkVisibility()) moveFocus(this.root);
-  }
-
-  #backToList() {
-    this.root.classList.remove("ocd-reading");
-    this.#list.node.focus({ preventScroll: true });
   }
 
   /**
    * @param {Row} row
    * @param {boolean} toType Only a wish to type moves the focus, as that starts a process.
    */
-  async #open(row, toType) {
+  async openRow(row, toType) {
     const { duty } = row;
-    if (duty) return this.#cover("duties").then(() => this.#detail.duties.focusAnswer(duty));
+    const detail = this.#detail;
+    if (duty) return detail.cover("duties").then(() => detail.duties.focusAnswer(duty));
     this.#opening = row.key;
-    this.#drawList();
+    this.drawList();
     const open = toType ? this.openChat : this.#bringChat;
     await open({ type: "OpenRow", key: row.key });
     if (this.#opening === row.key) this.#opening = "";
-    this.#drawList();
+    this.drawList();
   }
 
   /** @type {(command: OpenCommand) => Promise<boolean | undefined>} */
@@ -314,7 +262,6 @@ export default {
     const view = new DashboardView(model);
     el.classList.add("ocd-host");
     el.append(view.root);
-    allowInserting(el, model);
     return () => view.dispose();
   },
 };

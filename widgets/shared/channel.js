@@ -11,9 +11,10 @@
 /**
  * Send one of these commands. Resolves to its reply, or rejects with its error's message.
  * @template {{type: keyof Protocol.Replies}} Commands
+ * @template [Failed=never] what it resolves to instead, if it never rejects
  * @typedef {<Name extends Commands["type"]>(
  *   command: {type: Name} & Extract<Commands, {type: Name}>
- * ) => Promise<Protocol.Replies[Name]>} Ask
+ * ) => Promise<Protocol.Replies[Name] | Failed>} Ask
  */
 
 export const NO_KERNEL = "This view has lost its kernel. Run the cell again.";

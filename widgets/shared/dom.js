@@ -42,6 +42,12 @@ export function make(tag, attributes = {}, ...children) {
   return node;
 }
 
+/** @type {(classes: string, ...children: (Node | string)[]) => HTMLElement} */
+export const div = (classes, ...children) => make("div", { class: classes }, ...children);
+
+/** @type {(classes: string, ...children: (Node | string)[]) => HTMLElement} */
+export const span = (classes, ...children) => make("span", { class: classes }, ...children);
+
 /** @param {keyof typeof ICON_PATHS} name */
 export function icon(name) {
   const holder = make("span", { class: "oc-icon", "aria-hidden": "true" });
@@ -92,23 +98,6 @@ export async function copyText(text) {
   };
   document.addEventListener("copy", fill, { once: true, capture: true });
   document.execCommand("copy");
-}
-
-/**
- * Run a JupyterLab command with no extension: it runs those that a clicked element names.
- * @param {Element} near
- * @param {string} command
- * @param {object} [args]
- */
-export function runLabCommand(near, command, args = {}) {
-  const link = make("span", {
-    hidden: true,
-    "data-commandlinker-command": command,
-    "data-commandlinker-args": JSON.stringify(args),
-  });
-  near.append(link);
-  link.click();
-  link.remove();
 }
 
 /**

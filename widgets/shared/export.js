@@ -4,11 +4,10 @@ import { openMenu } from "./menu.js";
 /**
  * Offer the formats, and download the one that is picked.
  * @param {HTMLElement} anchor
- * @param {() => Promise<Protocol.Replies["ListFormats"]>} listFormats
+ * @param {{ask: import("./channel.js").Ask<Protocol.ListFormats>, say: (text: string, failed?: boolean) => void}} view
  * @param {(suffix: string) => Promise<Protocol.Download>} exportAs
- * @param {(text: string, failed?: boolean) => void} say
  */
-export async function exportMenu(anchor, listFormats, exportAs, say) {
+export async function exportMenu(anchor, { ask, say }, exportAs) {
   if (anchor.getAttribute("aria-expanded") === "true") return;
   /** @param {string} suffix */
   const save = async (suffix) => {
@@ -25,7 +24,7 @@ export async function exportMenu(anchor, listFormats, exportAs, say) {
       say(/** @type {Error} */ (error).message, true);
     }
   };
-  const formats = await listFormats().catch((error) => say(error.message, true));
+  const formats = await ask({ type: "ListFormats" }).catch((error) => say(error.message, true));
   if (!formats || hasLeftWidget(anchor)) return;
   const items = Object.entries(formats).map(([suffix, name]) => ({
     label: `${name} (${suffix})`,

@@ -1,4 +1,4 @@
-import { icon, make } from "./dom.js";
+import { div, icon, make } from "./dom.js";
 
 /**
  * @typedef {object} MenuItem
@@ -69,7 +69,7 @@ export function openMenu(anchor, items) {
  * @param {() => void} close
  */
 function entry({ heading, label = "", hint, checked, run }, close) {
-  if (heading) return make("div", { class: "oc-menu-heading" }, heading);
+  if (heading) return div("oc-menu-heading", heading);
   const checkable = checked !== undefined;
   return make(
     "button",

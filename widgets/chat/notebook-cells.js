@@ -1,28 +1,16 @@
 const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 
-/** The model that each widget's element shows. @type {WeakMap<Element, import("./channel.js").Model>} */
-const modelsByElement = new WeakMap();
-
-/**
- * Let code that is shown inside `element` be inserted in the widget's notebook.
- * @param {Element} element
- * @param {import("./channel.js").Model} model
- */
-export function allowInserting(element, model) {
-  modelsByElement.set(element, model);
-}
-
 /**
  * Add a cell, unrun, below the one that holds `near` and after those added from there before.
  * From a view outside the notebook it goes at the end. The focus and the active cell stay.
+ * @param {import("../shared/channel.js").Model} model of the widget that shows `near`
  * @param {Element} near
  * @param {string} source
  * @returns {"below" | "end" | null} where it went; null if this front end offers no notebook
  */
-export function insertCell(near, source) {
-  const model = modelAround(near);
-  const notebook = model?.widget_manager?.context?.model;
-  if (!model || !notebook || notebook.readOnly) return null;
+export function insertCell(model, near, source) {
+  const notebook = model.widget_manager?.context?.model;
+  if (!notebook || notebook.readOnly) return null;
   /** @type {string[]} */
   const ids = notebook.sharedModel.cells.map((/** @type {{id: string}} */ cell) => cell.id);
   const own = near.closest(".jp-Cell");
@@ -61,13 +49,4 @@ function isSameCell(shown, cell) {
   const prompt = shown.querySelector(".jp-InputArea-prompt")?.textContent ?? "";
   if (prompt.includes("*")) return cell?.executionState === "running";
   return Boolean(cell) && prompt.includes(`[${cell?.execution_count ?? " "}]`);
-}
-
-/**
- * @param {Element | null} node
- * @returns {import("./channel.js").Model | undefined}
- */
-function modelAround(node) {
-  if (!node) return undefined;
-  return modelsByElement.get(node) ?? modelAround(node.parentElement);
 }
