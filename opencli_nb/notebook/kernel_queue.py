@@ -27,7 +27,7 @@ _TICK = 0.1
 @dataclass(eq=False)
 class _KernelJob:
     chat_id: str
-    work: Stoppable[ToolResult]
+    work: Stoppable
     outcome: Future[ToolResult] = field(default_factory=Future)
     offered: bool = False  # the kernel's loop has a callback for it
 

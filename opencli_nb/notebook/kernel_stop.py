@@ -11,15 +11,14 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import ContextVar
 from types import FrameType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
+from opencli_nb.agent.python_tools import ToolResult
 from opencli_nb.notebook.kernel import current_kernel, read_waiting_messages, reads_on_a_thread
-
-T = TypeVar("T")
 
 _POLITE_STOPS = 3  # after these, `except:` no longer holds the code, and `finally:` may be cut
 _POLL_SIGNAL = getattr(signal, "SIGURG", signal.SIGTERM)  # one that nothing else here uses
-_current: ContextVar[Stoppable[Any] | None] = ContextVar("stoppable", default=None)
+_current: ContextVar[Stoppable | None] = ContextVar("stoppable", default=None)
 
 
 class Stopped(KeyboardInterrupt):
@@ -33,8 +32,8 @@ def raise_if_interrupted() -> None:
         raise work.interruption
 
 
-class Stoppable(Generic[T]):
-    def __init__(self, work: Callable[[], T]) -> None:
+class Stoppable:
+    def __init__(self, work: Callable[[], ToolResult]) -> None:
         self.thread: threading.Thread | None = None  # set while the work runs
         self.interruption: type[KeyboardInterrupt] | None = None
         self._work = work
@@ -42,7 +41,7 @@ class Stoppable(Generic[T]):
         self._polling = False
         self._signalling = threading.Lock()
 
-    def run(self) -> T:
+    def run(self) -> ToolResult:
         with ExitStack() as restore:
             if threading.current_thread() is threading.main_thread():
                 # An idle kernel ignores SIGINT, so it needs a handler even for its usual effect.
@@ -76,7 +75,7 @@ class Stoppable(Generic[T]):
             if self.thread is threading.main_thread() and not reads_on_a_thread(current_kernel()):
                 _signal_main_thread(_POLL_SIGNAL)
 
-    def _enter(self) -> T:
+    def _enter(self) -> ToolResult:
         raise_if_interrupted()
         return self._work()
 

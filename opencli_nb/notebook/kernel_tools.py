@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat.protocol import AmendStep, Owner, WaitFor
@@ -13,7 +11,6 @@ from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.notebook import mentions
 from opencli_nb.notebook.kernel_code import CapturedOutput, run_code
 from opencli_nb.notebook.kernel_queue import INTERRUPTED, in_kernel
-from opencli_nb.values.functions import as_tool
 from opencli_nb.values.schemas import object_schema
 from opencli_nb.values.summaries import cut, describe
 
@@ -23,17 +20,6 @@ _RUN_DESCRIPTION = (
     "results in new variables unless asked to change the user's. IPython magics work; top-level "
     "await and input() do not."
 )
-
-
-def kernel_tools(chat: Owner) -> list[PythonTool]:
-    """The chat decides which of them may run; these only do the work."""
-    looking = map(partial(function_tool, chat.id), [list_variables, inspect_variable, read_cells])
-    return [*looking, _code_tool(chat)]
-
-
-def function_tool(chat_id: str, function: Callable[..., Any]) -> PythonTool:
-    """A function as a tool that runs where cells run, and never alongside one."""
-    return as_tool(function, partial(in_kernel, chat_id))
 
 
 def list_variables() -> str:
@@ -64,7 +50,7 @@ def read_cells(first: int | None = None, last: int | None = None) -> str:
     return "\n\n".join([f"Cells run so far: {len(sources) - 1}", *shown])
 
 
-def _code_tool(chat: Owner) -> PythonTool:
+def code_tool(chat: Owner) -> PythonTool:
     async def run(arguments: Json) -> ToolResult:
         output = CapturedOutput()
         calls = [

@@ -14,6 +14,7 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.core.interactiveshell import InteractiveShell
 
+from opencli_nb.conversation.details import Suggestion
 from opencli_nb.errors import OpencliError
 from opencli_nb.notebook import mention_paths as paths
 from opencli_nb.notebook.mention_paths import NAME, PathError, PathStep, follow
@@ -96,14 +97,14 @@ def mentions(prompt: str, folder: Path = Path()) -> dict[str, object]:
     return found
 
 
-def completions() -> list[dict[str, str]]:
-    """What `@` can be followed by, as `name` and `description`."""
-    offered = [(name, outline(value)) for name, value in variables().items()]
+def completions() -> list[Suggestion]:
+    """What `@` can be followed by."""
+    offered = [Suggestion(name, outline(value)) for name, value in variables().items()]
     if last_error():
-        offered.append((TRACEBACK, "the last error"))
+        offered.append(Suggestion(TRACEBACK, "the last error"))
     for number, source in reversed(list(enumerate(cells()))[1:][-RECENT_CELLS:]):
-        offered.append((f"In[{number}]", source.strip().partition("\n")[0][:60]))
-    return [{"name": name, "description": description} for name, description in offered]
+        offered.append(Suggestion(f"In[{number}]", source.strip().partition("\n")[0][:60]))
+    return offered
 
 
 def outline(value: Any) -> str:

@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from IPython.core.interactiveshell import InteractiveShell
 
 from opencli_nb.agent import runner
@@ -22,9 +21,10 @@ from opencli_nb.chat.program import SCRIPT, Program, introduce, this_program
 from opencli_nb.chat.protocol import ChatState, Event, Owner, StateChanged, Warm
 from opencli_nb.chat.setup import Kernel
 from opencli_nb.conversation.details import Suggestion
-from opencli_nb.notebook import kernel, kernel_queue, kernel_tools, mentions
+from opencli_nb.notebook import kernel, kernel_queue, mentions
 from opencli_nb.notebook.kernel import Cell, notebook_file
-from opencli_nb.notebook.mentions import remember_errors
+from opencli_nb.notebook.kernel_tools import code_tool, inspect_variable, list_variables, read_cells
+from opencli_nb.values.functions import as_tool
 
 if TYPE_CHECKING:
     from opencli_nb.notebook.chat_widget import ChatOutput
@@ -39,7 +39,7 @@ def install() -> None:
         shell = kernel.current_kernel().shell
         cells = CellTimes(shell)
         introduce(Program(NotebookPerson(cells), JupyterKernel(cells)))
-        remember_errors(shell)
+        mentions.remember_errors(shell)
 
 
 @dataclass
@@ -57,13 +57,16 @@ class JupyterKernel(Kernel):
         return mentions.mentions(prompt, folder)
 
     def variables(self) -> list[Suggestion]:
-        return msgspec.convert(mentions.completions(), list[Suggestion])
+        return mentions.completions()
 
     def tools(self, owner: Owner) -> list[PythonTool]:
-        return kernel_tools.kernel_tools(owner)
+        """The chat decides which of them may run; these only do the work."""
+        looking = (list_variables, inspect_variable, read_cells)
+        return [*(self.function_tool(owner.id, function) for function in looking), code_tool(owner)]
 
     def function_tool(self, chat_id: str, function: Callable[..., object]) -> PythonTool:
-        return kernel_tools.function_tool(chat_id, function)
+        """It runs where cells run, and never alongside one."""
+        return as_tool(function, partial(kernel_queue.in_kernel, chat_id))
 
     def serve(self, chat_id: str) -> None:
         self.cells.leave_out_this_cell()
@@ -153,13 +156,13 @@ class _CardsUnderCell:
             self._erase()
         self._cell = cell
         self._waits = waits
-        self._look(self._chat.state)
+        self._follow(self._chat.state)
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, StateChanged):
-            self._look(event.state)
+            self._follow(event.state)
 
-    def _look(self, state: ChatState) -> None:
+    def _follow(self, state: ChatState) -> None:
         chat = self._chat
         if state.requests:
             from opencli_nb.notebook.chat_widget import ChatOutput, is_shown_in

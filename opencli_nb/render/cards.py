@@ -95,7 +95,7 @@ def banners_html(notes: list[str], untrusted: list[str]) -> str:
     """A chat's notes, and the offer to trust the programs of its folder."""
     html = "".join(f'<div class="oc-banner">{escape(note)}</div>' for note in notes)
     if untrusted:
-        line = f'<span class="oc-mark"></span><span class="oc-label">{_PROGRAMS_ARE_OFF}</span>'
+        line = f'<span class="oc-label">{_PROGRAMS_ARE_OFF}</span>'
         programs = input_html("\n".join(untrusted))
         trust = button("Trust this folder", "TrustFolder", "plain")
         html += fold(line, _IF_TRUSTED + programs + trust, "oc-banner oc-trust")

@@ -26,7 +26,7 @@ def turn_changes_html(turn: Turn, look: Look, key: str) -> str:
     if hidden := len(changes) - len(shown):
         rows += f'<div class="oc-cut">{words.counted(hidden, "more file")} in turn.changes</div>'
     files = words.counted(len({change.path for change in changes}), "file")
-    line = f'<span class="oc-mark"></span><b>{files} changed</b>{total_counts_html(changes)} '
+    line = f"<b>{files} changed</b>{total_counts_html(changes)} "
     if uncertain := len({change.path for change in changes if change.uncertain}):
         line += badge(f"{uncertain:,} uncertain", "oc-warn", "These may not be this agent's.")
     line += '<span class="oc-gap"></span>'
@@ -41,7 +41,7 @@ def change_html(change: Change, look: Look, key: str = "", action: str = "") -> 
     """A file's line, opening on its diff. In a turn, `key` names the part; `action` is HTML."""
     name = escape(name_of(change))
     line = (
-        f'<span class="oc-mark"></span><span class="oc-action">{escape(change.action)}</span>'
+        f'<span class="oc-action">{escape(change.action)}</span>'
         f' <span class="oc-target" title="{name}">{name}</span>'
         f"{line_counts_html(change.added, change.removed)} "
     )

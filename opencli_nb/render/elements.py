@@ -20,7 +20,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]*")
 
 @dataclass(frozen=True)
 class Look:
-    """How to draw a conversation."""
+    """How much of a conversation to draw, and for which kind of page."""
 
     folder: str = ""
     live: bool = False  # with buttons, which only a widget can serve
@@ -45,8 +45,9 @@ def button(label: str, command: str, kind: str = "link", tip: str = "", **fields
     )
 
 
-def fold(summary: str, body: str, kind: str = "", *, opened: bool = False) -> str:
-    """One line that a click opens. Both arguments are HTML."""
+def fold(line: str, body: str, kind: str = "", *, opened: bool = False, mark: bool = True) -> str:
+    """One line that a click opens, after a mark that shows it. `line` and `body` are HTML."""
+    summary = f'<span class="oc-mark"></span>{line}' if mark else line
     if not body:
         return f'<div class="oc-fold {kind}"><div class="oc-line">{summary}</div></div>'
     return (

@@ -9,15 +9,19 @@ from collections.abc import Callable
 from html import escape
 
 from opencli_nb import places
-from opencli_nb.conversation.model import Conversation, Step, Turn
-from opencli_nb.render.elements import SCRIPTED, Look
-from opencli_nb.render.steps import step_html
-from opencli_nb.render.turns import ending_html, prompt_html
-from opencli_nb.text import encodable
+from opencli_nb.conversation.model import Attachment, Conversation, Step, Todo, Turn
+from opencli_nb.durations import elapsed_text
+from opencli_nb.render import words
+from opencli_nb.render.changes import turn_changes_html
+from opencli_nb.render.code import code_html, output_html
+from opencli_nb.render.elements import SCRIPTED, Look, badge, button, fold, image_html
+from opencli_nb.render.steps import pretty_json, step_html
+from opencli_nb.text import encodable, without_terminal_codes
 
 # Jupyter typesets HTML outputs, which would make a formula of the text between two prices.
 ROOT_CLASSES = "oc-root tex2jax_ignore mathjax_ignore"
 MAX_NESTING = 20  # subagents within subagents; deeper ones are drawn at the top
+_TODO_MARKS = {"completed": "☑", "in_progress": "▸"}
 
 
 def conversation_html(conversation: Conversation, *, limit: int | None = None) -> str:
@@ -80,3 +84,94 @@ def stylesheet(name: str = "conversation") -> str:
     css = (places.shipped("widgets") / f"styles/{name}.css").read_text(encoding="utf-8")
     css = re.sub(r"/\*.*?\*/", "", css, flags=re.DOTALL)
     return re.sub(r"\s*([{};])\s*|\s+", lambda found: found[1] or " ", css).strip()
+
+
+def ending_key(turn: Turn) -> str:
+    return f"ending:{turn.id}"
+
+
+def prompt_html(turn: Turn, look: Look) -> str:
+    if not turn.prompt and not turn.attachments:
+        return '<div class="oc-notice">Continued after background work</div>'
+    chips = "".join(map(_chip, turn.attachments))
+    queued = ""
+    if turn.status == "queued":
+        withdraw = button("Withdraw", "TakeBack", turn_id=turn.id) if look.live else ""
+        queued = f'<div class="oc-queued">Queued {withdraw}</div>'
+    # A quotation, which stands out even where an untrusted notebook has lost our styles.
+    return (
+        f'<blockquote class="oc-prompt"><div class="oc-said">{_words(turn.prompt)}</div>'
+        + (chips and f'<div class="oc-chips">{chips}</div>')
+        + f"{queued}</blockquote>"
+    )
+
+
+def ending_html(turn: Turn, look: Look) -> str:
+    html = _todos(turn.todos)
+    if not turn.finished:
+        return html
+    if turn.value is not None:
+        value = look.clipped(
+            pretty_json(turn.value), lambda text: code_html(text, "json"), ending_key(turn)
+        )
+        html += fold('<b class="oc-label">Value</b>', value)
+    if turn.error:
+        can_retry = look.live and turn.prompt
+        again = button("Try again", "SendAgain", turn_id=turn.id) if can_retry else ""
+        html += f'<div class="oc-error" role="alert">{_words(turn.error)} {again}</div>'
+    if turn.is_unsent:
+        send = button("Send now", "SendAgain", turn_id=turn.id)
+        withdraw = button("Withdraw", "TakeBack", turn_id=turn.id)
+        buttons = f"{send} {withdraw}" if look.live else ""
+        return f'<div class="oc-footer">Not sent {buttons}</div>'
+    return html + turn_changes_html(turn, look, ending_key(turn)) + _footer(turn)
+
+
+def _chip(attachment: Attachment) -> str:
+    kind = f"{attachment.kind}, sent before" if attachment.unchanged else attachment.kind
+    line = f"<b>{escape(attachment.name)}</b> <span>{escape(kind)}</span>"
+    body = output_html(attachment.text) if attachment.text else ""
+    if attachment.image:
+        body += image_html(attachment.image, attachment.name)
+    return fold(line, body, "oc-chip", mark=False)
+
+
+def _todos(todos: list[Todo]) -> str:
+    items = "".join(
+        f'<li class="oc-is-{escape(todo.status)}">'
+        f"<span>{_TODO_MARKS.get(todo.status, '☐')}</span>{escape(todo.text)}</li>"
+        for todo in todos
+    )
+    return items and f'<ul class="oc-todos" aria-label="Todos">{items}</ul>'
+
+
+def _footer(turn: Turn) -> str:
+    usage = turn.usage
+    facts = []
+    if turn.status == "stopped":
+        facts.append("Stopped")
+    if turn.fallback_from:
+        facts.append(f"{turn.model} in place of {turn.fallback_from}")
+    if turn.duration is not None:
+        facts.append(elapsed_text(turn.duration))
+    if usage.tokens:
+        facts.append(f"{words.short_number(usage.tokens)} tokens")
+    if usage.cost_usd:
+        when = " when recorded" if turn.replayed else ""
+        facts.append(f"est. {words.dollars(usage.cost_usd)}{when}")
+    if usage.unpriced_tokens:
+        facts.append(f"{words.short_number(usage.unpriced_tokens)} tokens unpriced")
+    tip = (
+        f"{turn.model} · {usage.input_tokens:,} in, {usage.output_tokens:,} out, "
+        f"{usage.cache_read_tokens:,} read from cache, {usage.cache_write_tokens:,} written to it"
+    ).removeprefix(" · ")
+    html = f'<div class="oc-footer" title="{escape(tip)}">{escape(" · ".join(facts))}</div>'
+    if turn.replayed:
+        line = f"{badge('Replayed', 'oc-info')} recorded {words.date(turn.replayed.recorded_at)}"
+        checked = f"No model was called. {escape(turn.replayed.checked)}"
+        html = f'<div class="oc-replayed">{line}. {checked}</div>{html}'
+    return html
+
+
+def _words(text: str) -> str:
+    return escape(without_terminal_codes(text))

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.render.elements import Look
-from opencli_nb.render.html import parents
+from opencli_nb.render.html import ending_html, ending_key, parents, prompt_html
 from opencli_nb.render.markdown import GrowingMarkdown
 from opencli_nb.render.steps import step_html, step_key
-from opencli_nb.render.turns import ending_html, ending_key, prompt_html
 from opencli_nb.text import encodable
 
 SLOT = "<div data-slot></div>"  # where a part's own parts go

@@ -62,5 +62,4 @@ def _contents(turns: list[Turn]) -> str:
     ]
     if len(links) < _CONTENTS_FROM:
         return ""
-    line = '<span class="oc-mark"></span><b>Prompts</b>'
-    return fold(line, f"<ol>{''.join(links)}</ol>", "oc-contents")
+    return fold("<b>Prompts</b>", f"<ol>{''.join(links)}</ol>", "oc-contents")

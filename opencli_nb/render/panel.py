@@ -73,8 +73,7 @@ def commands_html(turns: list[Turn]) -> str:
     )
     html = ""
     for step in itertools.islice(ran, COMMANDS_SHOWN):
-        command = first_line(step.call.command)
-        line = f'<span class="oc-mark"></span><span class="oc-target">{command}</span>'
+        line = f'<span class="oc-target">{first_line(step.call.command)}</span>'
         printed = "…" * (len(step.output) > _OUTPUT_END) + step.output[-_OUTPUT_END:]
         body = printed and output_html(printed)
         html += fold(line, body, f"oc-step oc-is-{step.status}", opened=not html)

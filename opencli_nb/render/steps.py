@@ -48,7 +48,7 @@ def step_html(step: Step, look: Look, inner: str = "") -> str:
 
 def _folded_text(label: str, step: Step, inner: str) -> str:
     body = inner or (markdown_html(step.text) if step.text.strip() else "")
-    line = f'<span class="oc-mark"></span><span class="oc-label">{label}</span>'
+    line = f'<span class="oc-label">{label}</span>'
     prose = body and f'<div class="oc-prose">{body}</div>'
     return fold(line, prose, f"oc-step oc-{step.kind} oc-is-{escape(step.status)}")
 
@@ -56,7 +56,7 @@ def _folded_text(label: str, step: Step, inner: str) -> str:
 def _tool(step: Step, look: Look, inner: str) -> str:
     target = tools.target(step.input, look.folder)
     line = (
-        f'<span class="oc-mark"></span><b class="oc-label">{escape(tools.label(step.tool))}</b>'
+        f'<b class="oc-label">{escape(tools.label(step.tool))}</b>'
         f' <span class="oc-target">{first_line(target or _caption(step))}</span> '
     )
     if step.change:
@@ -116,7 +116,7 @@ def _result(step: Step, look: Look) -> str:
 def _subagent(step: Step, look: Look, inner: str) -> str:
     task = look.clipped(str(step.input.get("prompt", "")), output_html, step_key(step))
     report = _result(step, look)
-    line = '<span class="oc-mark"></span><span class="oc-label">{}</span>'
+    line = '<span class="oc-label">{}</span>'
     return (
         fold(line.format("Task"), task, "oc-aside")
         + f'<div class="oc-steps">{inner}</div>'

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from opencli_nb.chat.messages import Message
 from opencli_nb.views.protocol import LastNumber, NumberedUpdate
@@ -13,22 +14,19 @@ BATCH_SECONDS = 0.02  # Jupyter drops messages above 1,000 a second, from all vi
 QUIET_SECONDS = 3.5
 
 
+@dataclass
 class Updates:
     """Sends a view's changes in numbered batches. It lives on the runner.
 
     A page that sees a gap asks for a snapshot: call `flush`, then answer with `number`.
     """
 
-    def __init__(
-        self, send: Callable[[Message], None], collect: Callable[[], NumberedUpdate | None]
-    ) -> None:
-        """`collect` gives what has changed since it was last called, if anything has."""
-        self.number = 0
-        self._send = send
-        self._collect = collect
-        self._batch: asyncio.Handle | None = None
-        self._reminder: asyncio.Handle | None = None
-        self._not_before = 0.0
+    send: Callable[[Message], None]
+    collect: Callable[[], NumberedUpdate | None]  # what has changed since its last call, if any
+    number: int = 0
+    _batch: asyncio.Handle | None = None
+    _reminder: asyncio.Handle | None = None
+    _not_before: float = 0
 
     def schedule(self) -> None:
         """Something has changed. The first change after a pause goes out at once."""
@@ -42,16 +40,16 @@ class Updates:
             self._batch.cancel()
         self._batch = None
         started = time.monotonic()
-        update = self._collect()
+        update = self.collect()
         if update is None:
             return
         self.number += 1
         update.number = self.number
-        self._send(update)
+        self.send(update)
         if self._reminder:
             self._reminder.cancel()
         last = LastNumber(self.number)
-        self._reminder = asyncio.get_running_loop().call_later(QUIET_SECONDS, self._send, last)
+        self._reminder = asyncio.get_running_loop().call_later(QUIET_SECONDS, self.send, last)
         # What is slow to draw is drawn less often, so other views keep their share.
         now = time.monotonic()
         self._not_before = now + max(BATCH_SECONDS, 4 * (now - started))

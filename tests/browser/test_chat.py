@@ -205,10 +205,10 @@ def test_dropped_updates_are_made_good_even_the_last(lab, model):
 from opencli_nb.chat.chat import session_of
 from opencli_nb.views.chat.view import views_of
 (view,) = views_of(session_of(chat))
-def drop_some(event, send=view._updates._send):
+def drop_some(event, send=view._updates.send):
     if not hasattr(event, "parts") or (event.number % 3 and "oc-footer" not in str(event)):
         send(event)
-view._updates._send = drop_some
+view._updates.send = drop_some
 """)
     chat.send("Go")
     chat.wait_for_turns(1)

@@ -197,6 +197,6 @@ def test_cells_results_and_the_last_traceback(shell):
 
 
 def test_completions_name_variables_without_their_content(shell):
-    offered = {each["name"]: each["description"] for each in completions()}
+    offered = {each.name: each.description for each in completions()}
     assert offered.keys() == {"df", "data", "config", "größe", "cache", "In[1]"}
     assert (offered["df"], offered["cache"]) == ("DataFrame, 1 x 2", "str, length 7")

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from weakref import WeakSet
 
 from opencli_nb.agent.modes import DESCRIPTIONS
 from opencli_nb.chat import protocol as owner
 from opencli_nb.chat.messages import Command, Message
 from opencli_nb.chat.protocol import Owner, reply_to
-from opencli_nb.conversation.model import Turn
+from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.conversation.requests import Allow, Request
 from opencli_nb.errors import OpencliError
 from opencli_nb.render.cards import banners_html, card_html, needs_card
 from opencli_nb.render.elements import home_shortened
 from opencli_nb.render.live import LiveThread, Part
+from opencli_nb.values.attachments import in_full
 from opencli_nb.views import downloads
-from opencli_nb.views.chat import actions, completion, protocol, side_panel
+from opencli_nb.views.chat import completion, protocol, side_panel
 from opencli_nb.views.chat.protocol import ChatSnapshot, ChatUpdate, Layout, ViewState
 from opencli_nb.views.protocol import ListFormats
 from opencli_nb.views.updates import Updates
@@ -84,15 +87,15 @@ class ChatView:
             case protocol.Complete(trigger, typed):
                 return await completion.complete(chat, trigger, typed)
             case protocol.GetStepCode(step_id):
-                return actions.code_of(chat, step_id)
+                return _code_of(chat, step_id)
             case protocol.GetPanel("environment"):
                 return await side_panel.about_the_agent(chat)
             case protocol.GetPanel():
                 return await side_panel.about_the_work(chat, since_commit=command.since_commit)
             case protocol.TakeBack(turn_id):
-                return await actions.take_back(chat, turn_id)
+                return await _take_back(chat, turn_id)
             case protocol.Reconsider(request_id):
-                await self._reconsider(actions.refused_request(chat, request_id))
+                await self._reconsider(_refused_request(chat, request_id))
             case protocol.ReportInWords(owner.Revert(paths=[])):  # which would mean all of them
                 raise OpencliError("Tick the files to revert.")
             case protocol.ReportInWords(reverting):
@@ -105,7 +108,7 @@ class ChatView:
                 del self._reconsidered[request_id]
                 self._schedule()
                 if isinstance(decision, Allow):
-                    refused = actions.refused_request(chat, request_id)
+                    refused = _refused_request(chat, request_id)
                     await self._begin_turn(owner.AllowRefused(refused, decision))
             case owner.SendDraft() | owner.SendAgain():
                 return await self._begin_turn(command)
@@ -218,13 +221,12 @@ class ChatView:
         self._cards = {}
         for request in (*pending, *self._reconsidered.values()):
             key = f"card:{request.id}"
-            self._cards[key] = known.get(key) or Part(key, "cards", self._card_html(request))
+            refused = request.id in self._reconsidered
+            self._cards[key] = known.get(key) or Part(
+                key, "cards", card_html(request, self.chat.conversation.folder, refused=refused)
+            )
         gone = [Part(key, "cards", None) for key in known if key not in self._cards]
         return gone + [part for key, part in self._cards.items() if key not in known]
-
-    def _card_html(self, request: Request) -> str:
-        refused = request.id in self._reconsidered
-        return card_html(request, self.chat.conversation.folder, refused=refused)
 
     def _at_work(self, turns: list[Turn]) -> bool:
         """Whether what the chat is doing now concerns this view."""
@@ -267,3 +269,38 @@ class ChatView:
             unseen=latest and header.unseen,
             banners=banners_html(chat.notes, chat.untrusted) if latest else "",
         )
+
+
+async def _take_back(chat: Owner, turn_id: str) -> protocol.TakenBack:
+    queued = chat.turn(turn_id)
+    attached = in_full(queued, chat.conversation.turns)
+    if not await reply_to(chat, owner.Withdraw(turn_id)):
+        raise OpencliError("That message has already been sent or withdrawn.")
+    unnamed = [item for item in attached if f"@{item.name}" not in queued.prompt]
+    pictures = [item.image for item in unnamed if item.image]
+    left_out = [item.name for item in unnamed if not item.image]
+    return protocol.TakenBack(queued.prompt, pictures, left_out)
+
+
+def _code_of(chat: Owner, step_id: str) -> protocol.StepCode:
+    """All of it, where a page may have only its start."""
+    call = next((step.call for step in _steps(chat) if step.id == step_id), None)
+    if call and call.kind == "kernel-run":
+        return protocol.StepCode(call.code, call.code)
+    if call and call.is_bash:
+        lines = ["%%bash", call.command]
+        if chat.state.folder != Path.cwd():  # its paths start from the chat's folder
+            lines.insert(1, f"cd {shlex.quote(str(chat.state.folder))} || exit")
+        return protocol.StepCode(call.command, "\n".join(lines))
+    raise OpencliError("That step ran no code.")
+
+
+def _refused_request(chat: Owner, request_id: str) -> Request:
+    for step in _steps(chat):
+        if step.request and step.request.id == request_id:
+            return step.request
+    raise OpencliError("That step has been allowed already.")
+
+
+def _steps(chat: Owner) -> Iterator[Step]:
+    return (step for turn in chat.conversation.turns for step in turn.steps)
