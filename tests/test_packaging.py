@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 import opencli_nb
 from opencli_nb.duty.starter import install_starter
-from opencli_nb.notebook.scripts import read_modules, widget_script
+from opencli_nb.notebook.channel import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
 from opencli_nb import places
 from opencli_nb.config.folders import add_notebooks

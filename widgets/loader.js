@@ -4,7 +4,7 @@
 const RELATIVE_IMPORT = /^(import |(?:import|export) [\w\s{},*$]+? from )"(\.[^"]*)";/gm;
 
 /**
- * Import what notebook/scripts.py has packed. As with any import, a page runs it only once.
+ * Import what notebook/channel.py has packed. As with any import, a page runs it only once.
  * @param {string} packed
  */
 export function importPacked(packed) {

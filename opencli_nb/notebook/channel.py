@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import base64
+import json
 import threading
 import uuid
+import zlib
 from collections.abc import Awaitable, Callable
 from types import UnionType
 from typing import Any
@@ -11,6 +14,7 @@ from typing import Any
 import anywidget
 import traitlets
 
+from opencli_nb import places
 from opencli_nb.agent import runner
 from opencli_nb.notebook import kernel
 from opencli_nb.views.calls import CallServer
@@ -41,3 +45,22 @@ class MessageWidget(anywidget.AnyWidget):
     def _receive(self, content: object) -> None:
         page_has_spoken.set()
         runner.submit(self._calls.receive(content))
+
+
+def read_modules(*folders: str) -> dict[str, str]:
+    """The JavaScript in these folders of `widgets/`, by its path there."""
+    root = places.shipped("widgets")
+    paths = sorted(path for folder in folders for path in (root / folder).rglob("*.js"))
+    return {path.relative_to(root).as_posix(): path.read_text(encoding="utf-8") for path in paths}
+
+
+def widget_script(entry: str, modules: dict[str, str]) -> str:
+    """What anywidget takes as `_esm`, for the widget that `modules[entry]` exports by default.
+
+    It takes only one script, so ours is widgets/loader.js, with our files as data.
+    It is compressed because each widget is sent a copy, and a notebook may save each copy.
+    """
+    loader = (places.shipped("widgets") / "loader.js").read_text(encoding="utf-8")
+    sources = json.dumps({"entry": entry, "modules": modules})
+    packed = base64.b64encode(zlib.compress(sources.encode())).decode()
+    return f'{loader}\nexport default (await importPacked("{packed}")).default;\n'

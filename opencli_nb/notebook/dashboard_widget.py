@@ -9,8 +9,7 @@ from opencli_nb.agent import runner
 from opencli_nb.chat.chat import Chat, handle_on, session_of
 from opencli_nb.chat.program import this_program
 from opencli_nb.errors import OpencliError
-from opencli_nb.notebook.channel import MessageWidget
-from opencli_nb.notebook.scripts import read_modules, widget_script
+from opencli_nb.notebook.channel import MessageWidget, read_modules, widget_script
 from opencli_nb.render.html import stylesheet
 from opencli_nb.views.dashboard.list_reader import ListReader, matching
 from opencli_nb.views.dashboard.protocol import DashboardCommand

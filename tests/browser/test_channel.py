@@ -1,8 +1,7 @@
 from playwright.sync_api import expect
 
 WIDGET = '''
-from opencli_nb.notebook.scripts import read_modules, widget_script
-from opencli_nb.notebook.channel import MessageWidget
+from opencli_nb.notebook.channel import MessageWidget, read_modules, widget_script
 from opencli_nb.chat.messages import Command
 from opencli_nb.errors import OpencliError
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import Error
 
-from opencli_nb.notebook.scripts import widget_script
+from opencli_nb.notebook.channel import widget_script
 
 AS_ANYWIDGET_DOES = """async (script) => {
   const url = URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
