@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -51,17 +51,108 @@ class Difference(Struct, omit_defaults=True):
 
 
 @dataclass
-class UnreportedSaves:
-    """A Jupyter server reports its saves only if this package is installed beside it."""
+class Comparison:
+    """Of two looks. `present` are the others, and `notebook` is the one being edited."""
 
-    folder: Path
+    snapshots: Snapshots
+    earlier: FolderLook
+    now: FolderLook
+    present: list[Presence]
     notebook: Path | None
-    servers: list[Presence]  # those that do report
 
-    def doubt(self, path: str) -> Doubt:
-        file = self.folder / on_disk(path)
+    def __post_init__(self) -> None:
+        self._folder = self.snapshots.folder
+        self._root = name_of(self._folder, folder=True)
+        self._writers = [presence for presence in self.present if presence.role == "writer"]
+        # A Jupyter server reports its saves only if this package is installed beside it.
+        self._servers = [presence for presence in self.present if presence.role == "jupyter"]
+
+    def differences(self, writes: list[Write]) -> list[Difference]:
+        """`writes` are the others'."""
+        by_path: dict[str, list[Write]] = defaultdict(list)
+        for write in sorted(writes, key=lambda write: write.end):
+            if write.path.startswith(self._root) and write.path != self._root:
+                by_path[write.path.removeprefix(self._root)].append(write)
+        paths = {path for path, _ in self.earlier.files.items() ^ self.now.files.items()}
+        # A save that a command has overwritten may leave no difference behind.
+        paths.update(filter(self._would_be_seen, by_path))
+        found = []
+        for path in sorted(paths):
+            if self._only_came_into_view_or_left_it(path):
+                continue
+            if steps := list(self._explained(path, by_path.get(path, []))):
+                is_one_write = path in self.now.files and path not in by_path
+                doubt = self._rival(path, is_one_write=is_one_write) or self._unreported_save(path)
+                found += [replace(step, doubt=step.doubt or doubt) for step in steps]
+        return found
+
+    def _explained(self, path: str, writes: list[Write]) -> Iterator[Difference]:
+        """The steps from one look to the next that the others' `writes` leave over."""
+        contents = {unread: read for write in writes for unread, read in write.contents.items()}
+
+        def known(version: str | None) -> str | None:
+            return self.snapshots.as_read(version and contents.get(version, version))
+
+        before = known(self.earlier.files.get(path))
+        after = known(self.now.files.get(path))
+        if may_be_placeholder(path):  # looks pass over it while it is empty
+            if before is None and writes and versions.is_empty(writes[0].before or UNKEPT):
+                before = writes[0].before
+            if after is None and (before or writes):
+                after = self.snapshots.look(path)
+        writes = self._between(writes, before, after)
+        if writes and not self._line_up(writes, before, after):
+            if before != after:
+                yield Difference(path, before, after, self.now.start, writes[0].doubt or "editor")
+            return
+        for index, write in enumerate(writes):
+            reached = write.after if write.doubt else write.before
+            if reached != before:
+                # Another chat tells only how it last found the file, and not the steps on the way.
+                doubt: Doubt = next((later.doubt for later in writes[index:] if later.doubt), "")
+                yield Difference(path, before, reached, write.start, doubt)
+            before = write.after
+        if before != after:
+            yield Difference(path, before, after, self.now.start)
+
+    def _between(self, writes: list[Write], before: str | None, after: str | None) -> list[Write]:
+        """Leave out those that the first look had seen, or that the second had yet to see."""
+        writes = [write for write in writes if write.doubt or write.start <= self.now.end]
+        for index in reversed(range(len(writes))):
+            if writes[index].start <= self.earlier.end and writes[index].after == before:
+                writes = writes[index + 1 :]
+                break
+        while writes and writes[-1].end >= self.now.start:
+            last = writes[-1]
+            if last.doubt or last.after == after or last.before != after:
+                break
+            writes.pop()
+        return writes
+
+    def _line_up(self, writes: list[Write], before: str | None, after: str | None) -> bool:
+        """A look that was taken during a write may have seen anything, even half a file."""
+        first = writes[0]
+        if first.start <= self.earlier.end and (first.doubt or first.before != before):
+            return False
+        return writes[-1].end < self.now.start or writes[-1].after == after
+
+    def _rival(self, path: str, *, is_one_write: bool) -> Doubt:
+        """The doubt that a writer casts who has not said what it wrote."""
+        writers = [writer for writer in self._writers if writer.covers(self._root + path)]
+        if not writers:
+            return ""
+        latest = _changed_by(self._folder, path)
+        # For one write, only the moment counts at which the file was last written.
+        earliest = latest - _CLOCK_SLACK if is_one_write else self.earlier.start
+        for writer in writers:
+            if writer.start <= latest and (writer.end is None or writer.end >= earliest):
+                return writer.doubt
+        return ""
+
+    def _unreported_save(self, path: str) -> Doubt:
+        file = self._folder / on_disk(path)
         if file == self.notebook:
-            is_reported = any(server.covers(name_of(file)) for server in self.servers)
+            is_reported = any(server.covers(name_of(file)) for server in self._servers)
             return "" if is_reported else "editor"
         if not self._a_silent_server_runs:
             return ""
@@ -71,7 +162,7 @@ class UnreportedSaves:
 
     @cached_property
     def _a_silent_server_runs(self) -> bool:
-        reporting = {server.pid for server in self.servers}
+        reporting = {server.pid for server in self._servers}
         for record in Path(jupyter_runtime_dir()).glob("jpserver-*.json"):
             with swallowing(ValueError, OSError, psutil.Error):  # it has ended
                 server = psutil.Process(int(record.stem.removeprefix("jpserver-")))
@@ -80,36 +171,22 @@ class UnreportedSaves:
                     return True
         return False
 
+    def _would_be_seen(self, path: str) -> bool:
+        if path in self.now.files:
+            return True
+        if is_noise(Path(path).name) or is_repository_path(path):
+            return False
+        a_file_in_it = f"{path}file" if path.endswith("/") else path
+        return not is_left_out(self._folder, on_disk(a_file_in_it), own_folders())
 
-def differences(
-    snapshots: Snapshots,
-    earlier: FolderLook,
-    now: FolderLook,
-    writes: list[Write],
-    writers: list[Presence],
-    unreported: Callable[[str], Doubt],
-) -> list[Difference]:
-    """`writes` and `writers` are the others'. `unreported` tells of any more who may write."""
-    root = name_of(snapshots.folder, folder=True)
-    by_path: dict[str, list[Write]] = defaultdict(list)
-    for write in sorted(writes, key=lambda write: write.end):
-        if write.path.startswith(root) and write.path != root:
-            by_path[write.path.removeprefix(root)].append(write)
-    paths = {path for path, _ in earlier.files.items() ^ now.files.items()}
-    # A save that a command has overwritten may leave no difference behind.
-    paths |= {path for path in by_path if path in now.files or _would_be_seen(snapshots, path)}
-    found = []
-    for path in sorted(paths):
-        if _only_came_into_view_or_left_it(snapshots.folder, path, earlier, now):
-            continue
-        steps = list(_explained(snapshots, path, earlier, now, by_path.get(path, [])))
-        if steps:
-            rivals = [writer for writer in writers if writer.covers(root + path)]
-            is_one_write = path in now.files and path not in by_path
-            since = None if is_one_write else earlier.start
-            doubt = _rival(snapshots.folder, path, since, rivals) or unreported(path)
-            found += [replace(step, doubt=step.doubt or doubt) for step in steps]
-    return found
+    def _only_came_into_view_or_left_it(self, path: str) -> bool:
+        """Such as the files of a folder that has been closed, or has become an environment."""
+        if _is_out_of_view(path, self.now.files):
+            file = self._folder / on_disk(path)
+            return os.path.lexists(file) or versions.is_out_of_reach(file)
+        if _is_out_of_view(path, self.earlier.files):
+            return _changed_by(self._folder, path) < self.earlier.start + _CLOCK_SLACK
+        return False
 
 
 def _changed_by(folder: Path, path: str) -> float:
@@ -121,99 +198,8 @@ def _changed_by(folder: Path, path: str) -> float:
     return math.inf
 
 
-def _explained(
-    snapshots: Snapshots, path: str, earlier: FolderLook, now: FolderLook, writes: list[Write]
-) -> Iterator[Difference]:
-    """The steps from one look to the next that the others' `writes` leave over."""
-    contents = {unread: read for write in writes for unread, read in write.contents.items()}
-
-    def known(version: str | None) -> str | None:
-        return snapshots.as_read(version and contents.get(version, version))
-
-    before = known(earlier.files.get(path))
-    after = known(now.files.get(path))
-    if may_be_placeholder(path):  # looks pass over it while it is empty
-        if before is None and writes and versions.is_empty(writes[0].before or UNKEPT):
-            before = writes[0].before
-        if after is None and (before or writes):
-            after = snapshots.look(path)
-    writes = _between(writes, before, after, earlier, now)
-    if writes and not _line_up(writes, before, after, earlier, now):
-        if before != after:
-            yield Difference(path, before, after, now.start, writes[0].doubt or "editor")
-        return
-    for index, write in enumerate(writes):
-        reached = write.after if write.doubt else write.before
-        if reached != before:
-            # Another chat tells only how it last found the file, and not the steps on the way.
-            doubt: Doubt = next((later.doubt for later in writes[index:] if later.doubt), "")
-            yield Difference(path, before, reached, write.start, doubt)
-        before = write.after
-    if before != after:
-        yield Difference(path, before, after, now.start)
-
-
-def _between(
-    writes: list[Write], before: str | None, after: str | None, earlier: FolderLook, now: FolderLook
-) -> list[Write]:
-    """Leave out those that the first look had seen already, or that the second had yet to see."""
-    writes = [write for write in writes if write.doubt or write.start <= now.end]
-    for index in reversed(range(len(writes))):
-        if writes[index].start <= earlier.end and writes[index].after == before:
-            writes = writes[index + 1 :]
-            break
-    while writes and writes[-1].end >= now.start:
-        last = writes[-1]
-        if last.doubt or last.after == after or last.before != after:
-            break
-        writes.pop()
-    return writes
-
-
-def _line_up(
-    writes: list[Write], before: str | None, after: str | None, earlier: FolderLook, now: FolderLook
-) -> bool:
-    """A look that was taken during a write may have seen anything, even half a file."""
-    first = writes[0]
-    if first.start <= earlier.end and (first.doubt or first.before != before):
-        return False
-    return writes[-1].end < now.start or writes[-1].after == after
-
-
-def _rival(folder: Path, path: str, since: float | None, writers: list[Presence]) -> Doubt:
-    """The doubt that a writer casts who has not said what it wrote.
-
-    Without `since`, only the moment counts at which the file was last written.
-    """
-    if not writers:
-        return ""
-    latest = _changed_by(folder, path)
-    earliest = latest - _CLOCK_SLACK if since is None else since
-    for writer in writers:
-        if writer.start <= latest and (writer.end is None or writer.end >= earliest):
-            return writer.doubt
-    return ""
-
-
-def _would_be_seen(snapshots: Snapshots, path: str) -> bool:
-    if is_noise(Path(path).name) or is_repository_path(path):
-        return False
-    a_file_in_it = f"{path}file" if path.endswith("/") else path
-    return not is_left_out(snapshots.folder, on_disk(a_file_in_it), own_folders())
-
-
-def _only_came_into_view_or_left_it(
-    folder: Path, path: str, earlier: FolderLook, now: FolderLook
-) -> bool:
-    """Such as the files of a folder that has been closed, or has become an environment."""
-    if path not in now.files and _is_out_of_view(path, now.files):
-        file = folder / on_disk(path)
-        return os.path.lexists(file) or versions.is_out_of_reach(file)
-    if path not in earlier.files and _is_out_of_view(path, earlier.files):
-        return _changed_by(folder, path) < earlier.start + _CLOCK_SLACK
-    return False
-
-
 def _is_out_of_view(path: str, files: Files) -> bool:
+    if path in files:
+        return False
     above = filter(None, map(files.get, folders_above(path)))
     return any(versions.is_unkept(version) or versions.is_closed(version) for version in above)

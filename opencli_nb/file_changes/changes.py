@@ -174,8 +174,8 @@ def describe(change: Change, store: Store, room: int = file_diffs.LONGEST_DIFF) 
 
 
 def _describe_content(change: Change, store: Store, room: int) -> None:
-    old = store.get(content_of(change.before)) if change.before else b""
-    new = store.get(content_of(change.after)) if change.after else b""
+    old = store.get(change.before) if change.before else b""
+    new = store.get(change.after) if change.after else b""
     if old is None:
         what = "it" if change.after is None else "its earlier content"
         change.note = f"Gone for good: no copy of {what} was kept. It was {_TOO_LARGE}."

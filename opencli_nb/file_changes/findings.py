@@ -20,20 +20,13 @@ from opencli_nb.conversation.model import Change, Doubt, Turn
 from opencli_nb.file_changes import activity, liveness
 from opencli_nb.file_changes.activity import Presence, Write
 from opencli_nb.file_changes.announcements import name_of, with_missing_folders
-from opencli_nb.file_changes.attribution import Difference, FolderLook, UnreportedSaves, differences
-from opencli_nb.file_changes.change_log import log_changes, private_paths
+from opencli_nb.file_changes.attribution import Comparison, Difference, FolderLook
+from opencli_nb.file_changes.change_log import log_changes
 from opencli_nb.file_changes.changes import action_between, net_changes
-from opencli_nb.file_changes.derived_files import (
-    Source,
-    changed_sources,
-    mark_derived,
-    may_be_derived,
-    named_sources,
-)
-from opencli_nb.file_changes.private_files import mark_sharing, sharing_of
+from opencli_nb.file_changes.derived_files import Derivations
 from opencli_nb.file_changes.snapshots import Snapshots, snapshots_of
 from opencli_nb.file_changes.store import Store
-from opencli_nb.file_changes.versions import content_of, on_disk
+from opencli_nb.file_changes.versions import on_disk
 from opencli_nb.files import write_atomically
 from opencli_nb.logs import log
 from opencli_nb.stored import Versioned
@@ -70,14 +63,11 @@ class Findings(Struct, kw_only=True):
         """What has happened since the latest look that nobody else has owned up to."""
         if self.look is None:
             return []
-        present = activity.present(self.owner)
+        present = [*activity.present(self.owner), *cells]
         writes = activity.writes_since(self.look.start, self.owner) + self.edits
         for path in {self._inside(write.path) for write in writes} & self.look.files.keys():
             self.saved_over.setdefault(path, self.look.files[path])
-        writers = [*(presence for presence in present if presence.role == "writer"), *cells]
-        servers = [presence for presence in present if presence.role == "jupyter"]
-        unreported = UnreportedSaves(self.snapshots.folder, notebook, servers)
-        found = differences(self.snapshots, self.look, now, writes, writers, unreported.doubt)
+        found = Comparison(self.snapshots, self.look, now, present, notebook).differences(writes)
         self._tell_others(found, now, present)
         return found
 
@@ -130,7 +120,7 @@ class Findings(Struct, kw_only=True):
         # Where edit tools had a part, the log gets only what commands did.
         by_commands = net_changes(unseen, snapshots.store) if len(unseen) < len(steps) else []
         if changes or by_commands:
-            self._mark_sharing(changes, by_commands, turn, session_id)
+            Derivations(turn, snapshots, self.saved_over).mark(changes, by_commands, session_id)
         if unseen and session_id:
             logged = by_commands if len(unseen) < len(steps) else changes
             # The tables place a row in its turn by this time.
@@ -138,30 +128,6 @@ class Findings(Struct, kw_only=True):
             when = ended if turn.finished and ended else time.time()
             log_changes(session_id, self.folder.removesuffix("/"), number, logged, when)
         return changes
-
-    def _mark_sharing(
-        self, changes: list[Change], by_commands: list[Change], turn: Turn, session_id: str | None
-    ) -> None:
-        """For both lists in one go, as private files may be large."""
-        snapshots = self.snapshots
-        both = changes + by_commands
-        at_start = midway = []
-        if any(map(may_be_derived, both)):
-            at_start = sorted(named_sources(turn, changes, snapshots) + changed_sources(changes))
-            midway = changed_sources(by_commands)
-        sources = at_start + midway
-        paths = {source.path for source in sources} | {change.path for change in both}
-        said = sharing_of(paths, snapshots.folder)
-        mark_sharing(changes, snapshots.folder, said)
-        mark_sharing(by_commands, snapshots.folder, said)
-        hidden = private_paths(session_id) if sources else set()
-        hidden |= {path for path in said if said[path] == "private"}
-        private = [source for source in sources if source.path in hidden]
-        overwritten = sorted({source.path for source in private} & self.saved_over.keys())
-        private = [Source(path, self.saved_over[path]) for path in overwritten] + private
-        # What a file held midway does not vouch for a line: it may be the very copy.
-        shared = [it for it in at_start if said[it.path] == "open" and it.path not in hidden]
-        mark_derived(turn, both, list(dict.fromkeys(private)), shared, snapshots)
 
     def _inside(self, path: str) -> str:
         return path.removeprefix(self.folder)
@@ -185,7 +151,7 @@ class Findings(Struct, kw_only=True):
 
 def _hand_over(version: str, ours: Store, theirs: Store) -> None:
     """For a chat in a folder above or below ours, which has copies of its own."""
-    if (content := ours.get(content_of(version))) is not None:
+    if (content := ours.get(version)) is not None:
         theirs.put(content)
         theirs.account(theirs.added, None)
 
@@ -205,8 +171,7 @@ class LedgerKeeper:
     def __init__(self, chat_id: str, findings: Findings) -> None:
         self.lock = threading.Lock()  # held to change the findings, and to call `write`
         self._ledger = Ledger(VERSION, chat_id, "", findings, turn_is_over=True)
-        self._watcher: Presence | None = None
-        self._writer: Presence | None = None
+        self._presences: dict[str, Presence] = {}  # by role
 
     def begin(self, turn_id: str) -> None:
         self._ledger.turn_id = turn_id
@@ -217,34 +182,34 @@ class LedgerKeeper:
 
     def watch(self) -> None:
         with self.lock:
-            self._watcher = self._watcher or self._announce("watcher")
+            self._announce("watcher")
 
     def write(self, *, may_be_writing: bool) -> None:
         """`may_be_writing`: a command runs, or has run since the latest look."""
         ledger = self._ledger
         findings = ledger.findings
         if may_be_writing:
-            self._writer = self._writer or self._announce("writer")
+            self._announce("writer")
         else:
-            activity.withdraw(self._writer)
-            self._writer = None
+            activity.withdraw(self._presences.pop("writer", None))
             ledger = replace(ledger, findings=replace(findings, look=None, edits=[]))
         try:
             path = places.ledgers_home() / f"{liveness.own_name()}-{findings.owner}.json"
             if may_be_writing or findings.found or findings.editing or not ledger.turn_is_over:
-                self._watcher = self._watcher or self._announce("watcher")
+                self._announce("watcher")
                 write_atomically(path, msgspec.json.encode(ledger))
             else:
-                activity.withdraw(self._watcher)
-                self._watcher = None
+                activity.withdraw(self._presences.pop("watcher", None))
                 path.unlink(missing_ok=True)
         except OSError as error:
             log.warning("If Python ends now, this turn's changes will be lost: %s", error)
 
-    def _announce(self, role: Literal["watcher", "writer"]) -> Presence:
+    def _announce(self, role: Literal["watcher", "writer"]) -> None:
+        if role in self._presences:
+            return
         findings = self._ledger.findings
         store = name_of(findings.snapshots.store.path)
         presence = Presence(
             role=role, place=findings.folder, owner=findings.owner, store=store, doubt="other-chat"
         )
-        return activity.announce(presence)
+        self._presences[role] = activity.announce(presence)

@@ -216,17 +216,13 @@ def _ask_git(paths: list[str], folder: Path) -> dict[str, Sharing]:
     for path, tops in _repositories_around(folder, paths).items():
         for top in tops or {folder}:
             by_top[top][f"./{(folder / path).relative_to(top).as_posix()}"] = path
-    unknown: list[str] = []
-    ignored: list[str] = []
+    found: dict[str, Sharing] = dict.fromkeys(paths, "open")
     for top, names in by_top.items():
         try:
-            ignored += [names[name] for name in _ignored(names, top)]
+            found |= {names[name]: "private" for name in _ignored(names, top)}
         except (GitFailed, OSError) as error:
             log.info("Git cannot say what is ignored in %s: %s", top, error)
-            unknown += names.values()
-    found: dict[str, Sharing] = dict.fromkeys(paths, "open")
-    found |= dict.fromkeys(unknown, "unknown")
-    found |= dict.fromkeys(ignored, "private")
+            found |= {path: "unknown" for path in names.values() if found[path] == "open"}
     return found
 
 

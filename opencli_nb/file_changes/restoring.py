@@ -14,7 +14,7 @@ from opencli_nb.file_changes import repositories, versions
 from opencli_nb.file_changes.announcements import announced
 from opencli_nb.file_changes.revert_plan import Move, aside_name, holds
 from opencli_nb.file_changes.snapshots import Snapshots
-from opencli_nb.file_changes.versions import content_of, folders_above, is_folder, is_link, on_disk
+from opencli_nb.file_changes.versions import folders_above, is_folder, is_link, on_disk
 from opencli_nb.file_changes.walk import REBUILT_FOLDERS
 from opencli_nb.files import make_private_folder, replacing, write_atomically
 from opencli_nb.logs import log, swallowing
@@ -63,9 +63,8 @@ class _Restorer:
     def make(self, moves: list[Move]) -> tuple[list[Move], str]:
         """The moves that were made, and why the next one failed."""
         done: list[Move] = []
-        first = filter(_changes_a_folder, moves)
         try:
-            for move in [*first, *(move for move in moves if not _changes_a_folder(move))]:
+            for move in sorted(moves, key=_changes_a_folder, reverse=True):
                 try:
                     self._make(move)
                 except OSError as error:
@@ -115,7 +114,7 @@ class _Restorer:
             self._remove_if_empty(place)
         elif versions.lineage_of(move.present):
             _remove_tree(place)  # looking at it has brought its mirror up to date
-        elif self._store.touch(content_of(move.present)):
+        elif self._store.touch(move.present):
             place.unlink()
         else:
             aside = self._aside(move.source, move.present)
@@ -126,10 +125,10 @@ class _Restorer:
         assert move.wanted
         place = self._place(move.target)
         aside = self._aside(move.target, move.wanted)
-        content = self._store.get(content_of(move.wanted))
+        content = self._store.get(move.wanted)
         if content is None and not aside.exists():
             raise OSError("the copy of its earlier content is damaged")
-        has_no_copy = move.present and not self._store.touch(content_of(move.present))
+        has_no_copy = move.present and not self._store.touch(move.present)
         if has_no_copy:
             self._remove(move)
         try:
@@ -197,10 +196,8 @@ class _Restorer:
         if item.is_symlink() or not item.is_dir():
             return False
         if item.name == ".ipynb_checkpoints":
-            has_copy = self._store.touch
-            return all(
-                each.is_file() and has_copy(versions.file_id(each)) for each in item.iterdir()
-            )
+            files = item.iterdir()
+            return all(f.is_file() and self._store.touch(versions.file_id(f)) for f in files)
         return item.name in REBUILT_FOLDERS
 
     def _place(self, path: str) -> Path:

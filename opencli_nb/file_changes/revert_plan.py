@@ -130,7 +130,7 @@ def _has_a_copy(store: Store, move: Move) -> bool:
     if wanted is None or move.renames or is_folder(wanted) or same_content(move.present, wanted):
         return True
     aside = store.set_aside(aside_name(move.target, wanted))
-    return store.touch(content_of(wanted)) or aside.exists()
+    return store.touch(wanted) or aside.exists()
 
 
 def aside_name(path: str, version: str) -> str:

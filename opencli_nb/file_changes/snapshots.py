@@ -37,9 +37,9 @@ class TooManyFiles(OpencliError):
 class Snapshots:
     """Files are copied to `store` as far as the limits go or, without `copies`, all only hashed."""
 
-    def __init__(self, folder: Path, store: Store, index: Path, *, copies: bool) -> None:
+    def __init__(self, folder: Path, index: Path, *, copies: bool) -> None:
         self.folder = folder
-        self.store = store
+        self.store = Store(store_path(folder))
         self._copies = copies
         self._index = index
         self._stamps: dict[str, Stamp] = {}
@@ -79,11 +79,8 @@ class Snapshots:
             listing = self._listing
             if self._surveyed[0] is not files or self._surveyed[1] is not listing:
                 found = (files | listing.others).items()
-                self._surveyed = (
-                    files,
-                    listing,
-                    {versions.printable(path): it for path, it in found},
-                )
+                survey = {versions.printable(path): version for path, version in found}
+                self._surveyed = files, listing, survey
             paths = sorted(filter(repositories.is_repository_path, listing.others), key=len)
             return self._surveyed[2] | self._histories(paths[: repositories.MOST_REPOSITORIES])
 
@@ -112,7 +109,7 @@ class Snapshots:
             return None
         known = self.latest.get(name)
         is_current = self._copies and self._stamps.get(name) == stamp
-        if known and is_current and self.store.touch(versions.content_of(known)):
+        if known and is_current and self.store.touch(known):
             return known
         if self._copies and stamp[SIZE] > LARGEST_COPY:
             return unread_version(stamp)
@@ -164,7 +161,7 @@ class Snapshots:
         if self._copies:
             for path, version in self.latest.items():
                 if path in stale or path not in files:  # what was replaced is what a revert needs
-                    self.store.touch(versions.content_of(version))
+                    self.store.touch(version)
         files |= self._read(reading, files)
         unread = {version for version in self.latest.values() if not was_read(version)}
         stamps = dict(stamps)
@@ -219,19 +216,16 @@ def _real_paths(*folders: Path) -> frozenset[str]:
 def snapshots_of(folder: Path) -> Snapshots:
     """The snapshots that keep copies, shared by all chats in `folder`."""
     folder = folder.resolve()
-    return _shared(folder, store_path(folder), store_path(folder) / "index", copies=True)
+    return _shared(folder, store_path(folder) / "index", copies=True)
 
 
 def hashes_of(folder: Path) -> Snapshots:
     """The snapshots that hash every file, however large, and copy none."""
     folder = folder.resolve()
-    index = places.cache_home() / "hashes" / folder_key(folder)
-    return _shared(folder, store_path(folder), index, copies=False)
+    return _shared(folder, places.cache_home() / "hashes" / folder_key(folder), copies=False)
 
 
-@lru_cache(maxsize=32)
-def _shared(folder: Path, store: Path, index: Path, *, copies: bool) -> Snapshots:
-    return Snapshots(folder, Store(store), index, copies=copies)
+_shared = lru_cache(maxsize=32)(Snapshots)
 
 
 def read_version(file: Path, stamp: Stamp, store: Store | None) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
-from opencli_nb.file_changes.versions import blob_header, content_id, was_read
+from opencli_nb.file_changes.versions import blob_header, content_id, content_of, was_read
 from opencli_nb.files import write_atomically
 from opencli_nb.logs import swallowing
 from opencli_nb.stored import Versioned, read_stored, write_stored
@@ -68,9 +68,9 @@ class Store:
             self.added += max(len(packed), _BLOCK)
         return name
 
-    def get(self, name: str) -> bytes | None:
-        """The content with that id, if it is here and intact."""
-        if not was_read(name):
+    def get(self, name: str | None) -> bytes | None:
+        """The content of that id or version, if it is here and intact."""
+        if not name or not was_read(name):
             return None
         with swallowing(OSError, zlib.error):
             return zlib.decompress(self._object(name).read_bytes()).partition(b"\0")[2]
@@ -149,7 +149,7 @@ class Store:
                     shutil.rmtree(path, ignore_errors=True)
 
     def _object(self, name: str) -> Path:
-        return self.path / f"objects/{name[:2]}/{name[2:]}"
+        return self.path / f"objects/{name[:2]}/{content_of(name)[2:]}"
 
 
 def _header(path: Path) -> _StoreHeader | None:

@@ -28,7 +28,7 @@ from opencli_nb.file_changes.announcements import Announcement, name_of, with_mi
 from opencli_nb.file_changes.findings import Findings, LedgerKeeper
 from opencli_nb.file_changes.named_files import named_paths, without_a_copy, worth_copying
 from opencli_nb.file_changes.reports import PreviewRow, RevertReport
-from opencli_nb.file_changes.revert import preview, revert, undo_revert
+from opencli_nb.file_changes.revert import Reverter
 from opencli_nb.file_changes.snapshots import TooManyFiles, snapshots_of
 
 Span = tuple[float, float | None]  # a start, and an end unless it goes on
@@ -173,17 +173,16 @@ class Tracker:
         self._write_down()
 
     def preview_revert(self, turn: Turn, later: Mapping[str, int]) -> list[PreviewRow]:
-        return self._worker.submit(preview, self._snapshots, turn.changes, later).result()
+        return self._worker.submit(Reverter(self._snapshots, turn.changes, later).preview).result()
 
     def revert(
         self, turn: Turn, paths: Iterable[str | Path] = (), later: Mapping[str, int] = {}
     ) -> RevertReport:
-        named = self._as_listed(turn, paths)
-        return self._worker.submit(revert, self._snapshots, turn.changes, named, later).result()
+        reverter = Reverter(self._snapshots, turn.changes, later)
+        return self._worker.submit(reverter.revert, paths).result()
 
     def undo_revert(self, turn: Turn, paths: Iterable[str | Path] = ()) -> RevertReport:
-        named = self._as_listed(turn, paths)
-        return self._worker.submit(undo_revert, self._snapshots, turn.changes, named).result()
+        return self._worker.submit(Reverter(self._snapshots, turn.changes).undo, paths).result()
 
     @property
     def has_loose_ends(self) -> bool:
@@ -193,16 +192,6 @@ class Tracker:
     @property
     def _in_background(self) -> bool:
         return self._detached or self._awaited
-
-    def _as_listed(self, turn: Turn, paths: Iterable[str | Path]) -> list[str]:
-        listed = {path for change in turn.changes for path in change.paths}
-        names = []
-        for path in map(str, paths):
-            if path not in listed:
-                file = self._folder / path
-                path = name_of(file.parent.resolve() / file.name)
-            names.append(path.removeprefix(self._findings.folder))
-        return names
 
     def _edited_file(self, call: ToolCall) -> str | None:
         if call.kind != "edit" or not call.paths or "\0" in call.paths[0]:

@@ -14,7 +14,7 @@ from opencli_nb.conversation.model import Change
 from opencli_nb.errors import ReplayError
 from opencli_nb.file_changes.announcements import announced
 from opencli_nb.file_changes.restoring import write_file
-from opencli_nb.file_changes.revert import revert
+from opencli_nb.file_changes.revert import Reverter
 from opencli_nb.file_changes.revert_plan import is_blocked
 from opencli_nb.file_changes.snapshots import own_folders, snapshots_of
 from opencli_nb.file_changes.versions import folders_above
@@ -131,7 +131,7 @@ class ReplayPlan:
             for path in kept
             if kept[path] != now[path]
         ]
-        revert(snapshots, again, [change.path for change in again])
+        Reverter(snapshots, again).revert(change.path for change in again)
 
     def _place(self, path: str) -> Path:
         place = self.folder / path
