@@ -25,13 +25,13 @@ V = TypeVar("V", bound=Versioned)
 
 
 def refuse_newer(
-    found: int, known: int, path: Path, error: type[OpencliError] = OpencliError
+    found: int, known: int, path: Path | str, error: type[OpencliError] = OpencliError
 ) -> None:
     if found > known:
         raise error(f"{path} is from a newer opencli-nb. Upgrade to use it.")
 
 
-def decode_stored(content: bytes, kind: type[V], version: int, path: Path) -> V:
+def decode_stored(content: bytes, kind: type[V], version: int, path: Path | str) -> V:
     try:
         refuse_newer(msgspec.json.decode(content, type=Versioned).version, version, path)
         return msgspec.json.decode(content, type=kind)

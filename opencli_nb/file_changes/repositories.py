@@ -22,6 +22,7 @@ from opencli_nb.file_changes.store import MB, Store, folder_key
 from opencli_nb.file_changes.versions import UNKEPT, Files, lineage_of, repository_version
 from opencli_nb.files import make_private_folder, write_atomically
 from opencli_nb.logs import log, swallowing
+from opencli_nb.stored import lock_for
 
 MOST_REPOSITORIES = 20
 LARGEST_COPIED = 1024 * MB  # for one on another disk than ours, which cannot be linked
@@ -50,12 +51,9 @@ def restore(version: str, place: Path, store: Store) -> None:
 
 
 def _keep(repository: Path, store: Store) -> str:
-    from filelock import FileLock
-
     pointer = _pointer(repository, store)
     with swallowing(OSError):
-        make_private_folder(pointer.parent)
-        with FileLock(pointer.with_suffix(".lock")):
+        with lock_for(pointer):
             lineage = _follow(repository, pointer, store)
         return repository_version(lineage, _state(store.set_aside(lineage)))
     return UNKEPT

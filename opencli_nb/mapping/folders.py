@@ -55,7 +55,7 @@ def changes_since(
         changed += now.keys() - earlier.keys()
     # The notebook or script that calls `map` is saved all the time.
     versions = {name: str(now.get(name)) for name in changed}
-    callers = Inputs(folder, ()).drivers(versions, this_program().kernel.notebook_path())
+    callers = Inputs(folder, (), this_program().kernel.notebook_path()).drivers(versions)
     return sorted(set(changed).difference(callers))
 
 

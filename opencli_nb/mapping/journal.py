@@ -71,14 +71,11 @@ class Journal:
             if not line.strip():
                 continue
             try:
-                entry = decode_stored(
-                    line, FinishedRow, VERSION, Path(f"{self.path}, line {number},")
-                )
+                entry = decode_stored(line, FinishedRow, VERSION, f"{self.path}, line {number},")
+                entries[entry.key] = entry
             except OpencliError as error:
-                if _is_torn(line):
-                    continue
-                raise ReplayError(str(error)) from None
-            entries[entry.key] = entry
+                if not _is_torn(line):
+                    raise ReplayError(str(error)) from None
         return entries
 
     def prepare(self) -> None:
@@ -138,5 +135,4 @@ class FunctionInputs:
 
     @cached_property
     def _reads(self) -> Reads:
-        inputs = Inputs(Path.cwd().resolve(), ())
-        return Reads(inputs, notebook=None, instructions=False)
+        return Reads(Inputs(Path.cwd().resolve()), instructions=False)

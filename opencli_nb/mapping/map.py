@@ -17,9 +17,9 @@ from opencli_nb.chat.program import this_program
 from opencli_nb.config.folders import PathLike, absolute
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import ChatWarning, OpencliError
-from opencli_nb.mapping.pool import INTERRUPTED, Outcome, Pool
+from opencli_nb.mapping.pool import INTERRUPTED, Pool
 from opencli_nb.mapping.rows import plan_rows
-from opencli_nb.mapping.task import MapTask
+from opencli_nb.mapping.task import MapTask, Outcome
 from opencli_nb.recording.policy import replay_policy
 from opencli_nb.values.attachments import summarise
 from opencli_nb.values.functions import as_tools
@@ -120,22 +120,11 @@ def map(
         if clash := {prefix + fact for fact in _FACTS} & set(task.fields):
             raise OpencliError(f"The schema has a field {clash.pop()}. Choose another `prefix=`.")
         try:
-            known = task.known_outcomes()
+            pool = Pool(task, budget_usd, timeout)
         except OpencliError as refusal:
             raise refusal.with_traceback(None) from None  # our frames would push it off the screen
-        pool = Pool(
-            rows=rows,
-            outcomes=known,
-            open_errand=task.open_errand,
-            send=task.send,
-            watch=task.resumption.watch,
-            keep=task.keep,
-            reuse=mode is None,
-            budget_usd=budget_usd,
-            timeout=timeout,
-        )
         try:
-            _run(pool, concurrency, progress=progress)
+            pool.run(concurrency, progress=progress)
         except KeyboardInterrupt as interrupt:
             outcomes = [outcome or Outcome(error=INTERRUPTED) for outcome in pool.outcomes]
             _interrupted[:] = [_frame(outcomes, index, task, prefix)]
@@ -186,28 +175,6 @@ def _check_numbers(concurrency: object, budget_usd: object, timeout: object) -> 
     for name, limit in {"budget_usd": budget_usd, "timeout": timeout}.items():
         if limit is not None and not (isinstance(limit, int | float) and limit > 0):
             raise OpencliError(f"`{name}` must be a number above 0, or None for no limit.")
-
-
-def _run(pool: Pool, concurrency: int, *, progress: bool) -> None:
-    todo = [position for position, outcome in enumerate(pool.outcomes) if outcome is None]
-    if not todo:
-        return
-    from tqdm.auto import tqdm  # in a notebook it loads ipywidgets, which a replay has no use for
-
-    # Within a stretch, rows of one model go together, so that workers keep their processes.
-    stretch = 16 * concurrency
-    todo.sort(key=lambda position: (position // stretch, pool.rows[position].model or ""))
-    total = len(pool.rows)
-    known = total - len(todo)
-    with tqdm(total=total, initial=known, unit="row", disable=None if progress else True) as bar:
-
-        def report() -> None:
-            if known + pool.finished > bar.n:
-                failed = f", {pool.failed:,} failed" if pool.failed else ""
-                bar.set_postfix_str(f"${pool.spent:.4f} so far{failed}", refresh=False)
-                bar.update(known + pool.finished - bar.n)
-
-        pool.run(todo, concurrency, report)
 
 
 def _frame(

@@ -5,49 +5,29 @@ from __future__ import annotations
 import concurrent.futures
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from opencli_nb.agent.failures import USAGE_LIMIT
 from opencli_nb.chat.errand import Errand
 from opencli_nb.chat.turn_result import TurnResult
-from opencli_nb.conversation import model
 from opencli_nb.errors import AgentError, ReplayError
-from opencli_nb.mapping.rows import MapRow
+from opencli_nb.mapping.task import MapTask, Outcome
 
 INTERRUPTED = "Not finished: the map was interrupted."
 _LOOK_SECONDS = 0.1
 _HOLD_FOR_ALL_ROWS = (USAGE_LIMIT, "billing_error")  # kinds of failure
 
 
-@dataclass(slots=True)
-class Outcome:
-    value: Any = None
-    answer: str | None = None
-    cost_usd: float | None = None
-    duration: float | None = None
-    session_id: str | None = None
-    error: str | None = None
-    replayed: bool = False
-
-
-@dataclass(kw_only=True)
 class Pool:
-    rows: list[MapRow]
-    outcomes: list[Outcome | None]
-    open_errand: Callable[[int], Errand]
-    send: Callable[[Errand, int, float | None], TurnResult]
-    watch: Callable[[int, model.Turn], None]  # given each row as it goes on
-    keep: Callable[[int, TurnResult], None]  # given each row that succeeds, one at a time
-    reuse: bool  # one process can take row after row
-    budget_usd: float | None
-    timeout: float | None
-
-    def __post_init__(self) -> None:
-        self.spent = 0.0
-        self.finished = self.failed = 0
+    def __init__(self, task: MapTask, budget_usd: float | None, timeout: float | None) -> None:
+        self._task = task
+        self._budget_usd = budget_usd
+        self._timeout = timeout
+        self.outcomes = task.known_outcomes()
+        self._spent = 0.0
+        self._finished = sum(outcome is not None for outcome in self.outcomes)
+        self._failed = 0
         self.halted = ""  # why no new row starts
         self.unkept = ""  # why a result is missing from the recording
         self._waiting: deque[int] = deque()
@@ -61,35 +41,50 @@ class Pool:
         """Whether some rows have not had their turn."""
         return self._refused or bool(self._waiting)
 
-    def run(self, positions: Iterable[int], workers: int, report: Callable[[], None]) -> None:
+    def run(self, workers: int, *, progress: bool) -> None:
         """Return when no more rows can run. An interrupt first stops those under way."""
-        self._waiting.extend(positions)
+        todo = [position for position, outcome in enumerate(self.outcomes) if outcome is None]
+        if not todo:
+            return
+        from tqdm.auto import tqdm  # in a notebook it loads ipywidgets, which a replay does not use
+
+        # Within a stretch, rows of one model go together, so that workers keep their processes.
+        stretch = 16 * workers
+        rows = self._task.rows
+        self._waiting += sorted(todo, key=lambda each: (each // stretch, rows[each].model or ""))
         executor = concurrent.futures.ThreadPoolExecutor(workers, "opencli-nb map")
-        running = []
-        try:
-            for _ in range(min(workers, len(self._waiting))):
-                running.append(executor.submit(self._work))
-            while concurrent.futures.wait(running, _LOOK_SECONDS).not_done:
-                report()
-        finally:
-            self._stopping = True
-            with suppress(KeyboardInterrupt):  # a second one must not lose the finished rows
-                executor.shutdown()
-        report()
+        hidden = None if progress else True
+        with tqdm(total=len(rows), initial=self._finished, unit="row", disable=hidden) as bar:
+            try:
+                running = [executor.submit(self._work) for _ in range(min(workers, len(todo)))]
+                while concurrent.futures.wait(running, _LOOK_SECONDS).not_done:
+                    self._report(bar)
+            finally:
+                self._stopping = True
+                with suppress(KeyboardInterrupt):  # a second one must not lose the finished rows
+                    executor.shutdown()
+            self._report(bar)
         if self._fatal:
             raise self._fatal
+
+    def _report(self, bar: Any) -> None:
+        if self._finished > bar.n:
+            failed = f", {self._failed:,} failed" if self._failed else ""
+            bar.set_postfix_str(f"${self._spent:.4f} so far{failed}", refresh=False)
+            bar.update(self._finished - bar.n)
 
     def _work(self) -> None:
         errand = None
         errand_is_for = None
         try:
             while (position := self._next()) is not None:
-                row = self.rows[position]
+                row = self._task.rows[position]
+                can_reuse = self._task.mode is None and errand_is_for == (row.model, row.folder)
                 try:
-                    if errand and not (self.reuse and errand_is_for == (row.model, row.folder)):
+                    if errand and not can_reuse:
                         errand.close()
                         errand = None
-                    errand = errand or self.open_errand(position)
+                    errand = errand or self._task.open_errand(position)
                     errand_is_for = row.model, row.folder
                     self._ask(errand, position)
                 except ReplayError as error:
@@ -108,16 +103,16 @@ class Pool:
 
     def _ask(self, errand: Errand, position: int) -> None:
         errand.start_afresh()
-        turn = self.send(errand, position, self.timeout)
+        turn = self._task.send(errand, position, self._timeout)
         reason = ""  # why it was stopped
         while not concurrent.futures.wait([turn.future], _LOOK_SECONDS).done:
-            self.watch(position, turn.record)
+            self._task.resumption.watch(position, turn.record)
             if self._stopping:
                 errand.stop()
                 reason = INTERRUPTED
         if turn.future.result().timed_out:
-            reason = f"The row took over {self.timeout:g} s and was stopped. Raise `timeout`."
-        self.watch(position, turn.record)
+            reason = f"The row took over {self._timeout:g} s and was stopped. Raise `timeout`."
+        self._task.resumption.watch(position, turn.record)
         outcome = Outcome(
             cost_usd=turn.cost_usd,
             duration=turn.record.duration,
@@ -136,28 +131,28 @@ class Pool:
     def _note(self, position: int, outcome: Outcome, turn: TurnResult | None) -> None:
         with self._lock:
             self.outcomes[position] = outcome
-            self.finished += 1
-            self.failed += outcome.error is not None
+            self._finished += 1
+            self._failed += outcome.error is not None
             if turn is None:
                 return
             if turn.record.failure in _HOLD_FOR_ALL_ROWS:
                 self._refused = True
                 self.halted = f"Not run: {outcome.error}"
             if not turn.replayed:
-                self.spent += outcome.cost_usd or 0
+                self._spent += outcome.cost_usd or 0
                 self.halted = self.halted or self._over_budget(turn)
             if outcome.error is None:
                 try:
-                    self.keep(position, turn)
+                    self._task.keep(position, turn)
                 except (OSError, ValueError) as error:
                     self.unkept = str(error)
                     self.halted = f"Not run: the recording cannot be written. {error}"
 
     def _over_budget(self, turn: TurnResult) -> str:
-        if self.budget_usd is None:
+        if self._budget_usd is None:
             return ""
         if turn.record.usage.unpriced_tokens:
             return "Not run: the model has no known price, so `budget_usd` cannot be kept."
-        if self.spent >= self.budget_usd:
-            return f"Not run: the budget of ${self.budget_usd:g} is spent. Raise `budget_usd`."
+        if self._spent >= self._budget_usd:
+            return f"Not run: the budget of ${self._budget_usd:g} is spent. Raise `budget_usd`."
         return ""

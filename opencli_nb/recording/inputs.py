@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 
+from opencli_nb.config.folders import PathLike
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.snapshots import TooManyFiles, hashes_of
@@ -28,8 +29,11 @@ _PERSONAL = (".claude/settings.local.json", "CLAUDE.local.md")
 class Inputs:
     """The folder's files and `named` paths. A named `!pattern` leaves matching files out."""
 
-    def __init__(self, folder: Path, named: Iterable[str | os.PathLike[str]]) -> None:
+    def __init__(
+        self, folder: Path, named: Iterable[PathLike] = (), notebook: Path | None = None
+    ) -> None:
         self.folder = folder
+        self.notebook = notebook and notebook.resolve()  # the one being edited
         self.recordings: list[Path] = []  # those in the folder, at the last scan
         self.named: dict[str, Path] = {}
         self.patterns: list[str] = []
@@ -73,10 +77,10 @@ class Inputs:
             or not (path in ignored or self.leaves_out(path) or self.is_export(path, content))
         }
 
-    def drivers(self, hashes: Hashes, notebook: Path | None) -> list[str]:
+    def drivers(self, hashes: Hashes) -> list[str]:
         """The notebook or script being edited, and other notebooks that run chats."""
         script = getattr(sys.modules.get("__main__"), "__file__", None)
-        own = [Path(path).resolve() for path in (notebook, script) if path]
+        own = [Path(path).resolve() for path in (self.notebook, script) if path]
         inside = (path for path in own if path.is_relative_to(self.folder))
         found = {path.relative_to(self.folder).as_posix() for path in inside}
         notebooks = (path for path in hashes if path.endswith(".ipynb"))

@@ -46,17 +46,17 @@ class ReadsCheck:
 class Reads:
     """Follows one chat. `instructions` is whether its agent is given the CLAUDE.md files."""
 
-    def __init__(self, inputs: Inputs, notebook: Path | None, *, instructions: bool) -> None:
+    def __init__(self, inputs: Inputs, *, instructions: bool) -> None:
         self._inputs = inputs
         self._folder = inputs.folder
-        self._notebook = notebook and notebook.resolve()
         self._instructions = instructions
         self.mentions = Mentions(self._folder)
+        self._prints = Fingerprints(self._folder)  # made anew for each turn, as its limits are
 
     @property
     def place(self) -> str:
         """The same only for this user in this folder."""
-        return Fingerprints(self._folder).keyed(str(self._folder))
+        return self._prints.keyed(str(self._folder))
 
     def collect(
         self, turn: Turn, counted: Collection[str], excused: Collection[str], earlier: list[Read]
@@ -65,7 +65,7 @@ class Reads:
 
         `counted` are the folder's files that are compared anyway, and `excused` its other ones.
         """
-        prints = Fingerprints(self._folder)
+        self._prints = Fingerprints(self._folder)
         began = turn.started or 0
         mentions: dict[Path, list[Mention]] = defaultdict(list)
         for path in self._instruction_files(counted):
@@ -73,15 +73,15 @@ class Reads:
         wanted: dict[Path, list[Path]] = {}
         for mention in self.mentions.of(turn):
             if mention.path not in wanted:
-                wanted[mention.path] = self._uncounted(mention.path, counted, excused, prints)
+                wanted[mention.path] = self._uncounted(mention.path, counted, excused)
             for path in wanted[mention.path]:
                 mentions[path].append(mention)
         writers = [mention for some in mentions.values() for mention in some if mention.may_write]
         reads = {}
         for path in sorted(mentions):
-            if read := self._read(path, mentions[path], writers, began, prints):
+            if read := self._read(path, mentions[path], writers, began):
                 reads[read.path] = read
-        reads |= self._reworked(earlier, reads, prints)
+        reads |= self._reworked(earlier, reads)
         found = list(reads.values())
         if len(found) > format.MOST_READS:
             rest = Read(path=f"{len(found) - format.MOST_READS + 1:,} further paths", by="nothing")
@@ -100,11 +100,11 @@ class Reads:
         `counted` are the files that a scan of the folder found.
         """
         check = ReadsCheck()
-        prints = Fingerprints(self._folder)
+        prints = self._prints = Fingerprints(self._folder)
         own = place == self.place
         # A second Run All finds a file as the last turn that wrote it left it.
         last = {read.path: read for read in of_the_run if read.written}
-        for read in [*reads, *self._new_instructions(reads, counted, prints, own=own)]:
+        for read in [*reads, *self._new_instructions(reads, counted, own=own)]:
             path = place_of(read.path, self._folder)
             if self._inputs.matches_a_pattern(read.path):
                 continue
@@ -136,14 +136,14 @@ class Reads:
                 yield path
 
     def _new_instructions(
-        self, reads: list[Read], counted: Collection[str], prints: Fingerprints, *, own: bool
+        self, reads: list[Read], counted: Collection[str], *, own: bool
     ) -> Iterator[Read]:
         known = {read.path for read in reads}
         for path in self._instruction_files(()):
             name = name_of(path, self._folder)
             is_known = name in known or format.hidden_name(name) in known
             is_compared = name in counted and not self._inputs.leaves_out(name)
-            if not (is_known or is_compared) and (own or not prints.is_personal(path)):
+            if not (is_known or is_compared) and (own or not self._prints.is_personal(path)):
                 yield Read(path=name)
 
     def _is_covered(self, path: Path, counted: Collection[str]) -> bool:
@@ -153,7 +153,7 @@ class Reads:
         return any(map(path.is_relative_to, self._inputs.named.values()))
 
     def _uncounted(
-        self, path: Path, counted: Collection[str], excused: Collection[str], prints: Fingerprints
+        self, path: Path, counted: Collection[str], excused: Collection[str]
     ) -> list[Path]:
         """What a path names that is not compared anyway."""
         start = fixed_part(path)
@@ -162,7 +162,7 @@ class Reads:
             if not real.is_relative_to(self._folder):
                 # Claude Code keeps a long output in its own folder, for the agent to read.
                 ours = [place for place in own_folders() if not self._folder.is_relative_to(place)]
-                unwanted = prints.is_off_limits(path) or any(map(real.is_relative_to, ours))
+                unwanted = self._prints.is_off_limits(path) or any(map(real.is_relative_to, ours))
                 return [] if unwanted or self._is_covered(path, counted) else [path]
             path = real / path.relative_to(start)
             start = real
@@ -170,23 +170,18 @@ class Reads:
         if not os.path.exists(start) or self._is_covered(path, counted):  # noqa: PTH110 - never raises
             return []
         if start.is_file() or is_left_out(self._folder, f"{name}/*", frozenset()):
-            return [] if name == ".git" or prints.is_off_limits(path) else [path]
-        matches = [self._folder / other for other in fnmatch.filter(excused, name)]
-        return [m for m in matches if m != self._notebook and not self._is_covered(m, counted)]
+            return [] if name == ".git" or self._prints.is_off_limits(path) else [path]
+        matches = {self._folder / other for other in fnmatch.filter(excused, name)}
+        return [m for m in matches - {self._inputs.notebook} if not self._is_covered(m, counted)]
 
     def _read(
-        self,
-        path: Path,
-        mentions: list[Mention],
-        writers: list[Mention],
-        began: float,
-        prints: Fingerprints,
+        self, path: Path, mentions: list[Mention], writers: list[Mention], began: float
     ) -> Read | None:
         if not os.path.lexists(fixed_part(path)):
             looked_for = any(mention.certain for mention in mentions)
             if not (looked_for and len(path.parts) > 2 and os.path.isdir(path.parent)):  # noqa: PTH112
                 return None
-        read, members = self._measured(path, prints)
+        read, members = self._measured(path)
         if not members and read.by != "nothing" and not any(m.certain for m in mentions):
             return None
         changed = max((member.status.st_ctime for member in members), default=0)
@@ -200,26 +195,24 @@ class Reads:
             read.id = UNSETTLED
         return read
 
-    def _measured(self, path: Path, prints: Fingerprints) -> tuple[Read, list[Member]]:
+    def _measured(self, path: Path) -> tuple[Read, list[Member]]:
         name = name_of(path, self._folder)
         if self._inputs.matches_a_pattern(name):
             return Read(path=name, by="nothing"), []
         try:
-            members = prints.members(path)
+            members = self._prints.members(path)
         except TooMuch:
             return Read(path=name, by="nothing"), []
         by: Measure = "content"
-        if not prints.can_hash(members):
+        if not self._prints.can_hash(members):
             by = "stamp"
-        elif path == self._notebook:
+        elif path == self._inputs.notebook:
             by = "cells"  # its outputs hold this very turn
-        personal = by == "stamp" or prints.is_personal(path)
-        content = prints.id_of(members, by, personal=personal)
+        personal = by == "stamp" or self._prints.is_personal(path)
+        content = self._prints.id_of(members, by, personal=personal)
         return Read(path=name, id=content, by=by, personal=personal), members
 
-    def _reworked(
-        self, earlier: list[Read], reads: dict[str, Read], prints: Fingerprints
-    ) -> dict[str, Read]:
+    def _reworked(self, earlier: list[Read], reads: dict[str, Read]) -> dict[str, Read]:
         """Folders that earlier turns read and that this one wrote into, as it left them."""
         written = [place_of(name, self._folder) for name, read in reads.items() if read.written]
         if not written:
@@ -228,8 +221,8 @@ class Reads:
         for name in sorted({read.path for read in earlier} - reads.keys()):
             path = place_of(name, self._folder)
             holds_one = any(file.is_relative_to(fixed_part(path)) for file in written)
-            if holds_one and not prints.is_off_limits(path):
-                found[name] = self._measured(path, prints)[0]
+            if holds_one and not self._prints.is_off_limits(path):
+                found[name] = self._measured(path)[0]
                 found[name].written = True
         return found
 

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from opencli_nb import places
 from opencli_nb.conversation.model import Change, Json, Turn
@@ -22,15 +23,7 @@ from opencli_nb.logs import swallowing
 from opencli_nb.masking.redaction import Redactor
 from opencli_nb.recording import format
 from opencli_nb.recording.copies import Copier
-from opencli_nb.recording.format import (
-    PREVIOUS,
-    Header,
-    Key,
-    OutputFile,
-    RecordedTurn,
-    digest,
-    turn_name,
-)
+from opencli_nb.recording.format import PREVIOUS, Header, Key, OutputFile, RecordedTurn, digest
 from opencli_nb.recording.history import states_after
 from opencli_nb.recording.inputs import Hashes
 from opencli_nb.recording.notices import is_notice
@@ -55,17 +48,14 @@ def key_of(turn: Turn, options: Json, functions: dict[str, str], folder: Path) -
 class Recorder:
     """Continues the recording at `path` after `kept`, its first turns."""
 
-    def __init__(
-        self, path: Path, folder: Path, kept: list[RecordedTurn], old: Header | None
-    ) -> None:
+    def __init__(self, path: Path, folder: Path, kept: list[RecordedTurn], old: Header) -> None:
         self.path = path
         self.folder = folder
-        self.turns = list(kept)
-        self._known = states_after(kept)
-        continued = old if old and kept else Header()
-        self._title = continued.title
-        self._scripted = continued.scripted
-        self._unrecorded = [after for after in continued.unrecorded if after < len(kept)]
+        self.turns = kept
+        self._header = replace(old, version=format.VERSION, folder=None)
+        self._header.unrecorded = [after for after in old.unrecorded if after < len(kept)]
+        if format.are_near(path, folder):
+            self._header.folder = os.path.relpath(folder, path).replace(os.sep, "/")
         self._redactor = Redactor()
         self._stale = False  # files of a replaced recording are still there
 
@@ -86,34 +76,30 @@ class Recorder:
         # A secret that only the conversation gives away is then known in the files too.
         recorded.turn, recorded.options = self._redactor.value((copy, given))
         self._make_room()
-        write_entries(self._files(recorded, turn.changes, before, after, copier), self.path)
+        write_entries(self._files(copier, turn.changes, after), self.path)
         recorded.inputs = dict(before.items())
         hide_names(recorded, self._redactor)
         whole = recorded.inputs
-        recorded.inputs = {path: whole.get(path) for path in format.differing(whole, self._known)}
+        changed = format.differing(whole, states_after(self.turns))
+        recorded.inputs = {path: whole.get(path) for path in changed}
         recorded.masked = dict(self._redactor.report)
         content = encoded(recorded)
         if len(content) > format.LARGEST_TURN or len(recorded.outputs) > format.MOST_OUTPUTS:
             raise ReplayError("it is larger than a recorded turn may be")
         if fault := format.fault_of(recorded):
             raise ReplayError(f"it {fault}")
-        self._title = self._title or title_from_prompt(recorded.turn.prompt)
-        self._scripted |= places.in_demo()
+        self._header.title = self._header.title or title_from_prompt(recorded.turn.prompt)
+        self._header.scripted |= places.in_demo()
         turns = [*self.turns, recorded]
-        write_entries([(turn_name(len(turns)), content), self._header(turns)], self.path)
+        write_entries([(format.turn_name(len(turns)), content)], self.path)
+        self._write_header(turns)
         self.turns = turns
-        self._known = states_after(turns)
         self._drop_unused()
 
-    def _files(
-        self,
-        recorded: RecordedTurn,
-        changes: list[Change],
-        before: Hashes,
-        after: Hashes,
-        copier: Copier,
-    ) -> Iterator[Entry]:
-        """Fill in `recorded.outputs`, and give the copies to keep."""
+    def _files(self, copier: Copier, changes: list[Change], after: Hashes) -> Iterator[Entry]:
+        """Fill in the outputs of the copier's turn, and give the copies to keep."""
+        recorded = copier.recorded
+        before = copier.before
         moves = {c.path: c.old_path for c in changes if c.old_path and c.old_path in before}
         paths = {path for change in changes for path in change.paths}
         # An older recording's output that was written again may look unchanged.
@@ -155,16 +141,9 @@ class Recorder:
         stamp = stamp_at(self.folder / path)
         return stamp is not None and stamp[MODIFIED] / 1e9 >= (turn.started or 0) - 0.01
 
-    def _header(self, turns: list[RecordedTurn]) -> Entry:
-        near = format.are_near(self.path, self.folder)
-        header = Header(
-            title=self._title,
-            scripted=self._scripted,
-            folder=os.path.relpath(self.folder, self.path).replace(os.sep, "/") if near else None,
-            turns=[recorded.turn.id for recorded in turns],
-            unrecorded=self._unrecorded,
-        )
-        return RECORDING_HEADER, encoded(header)
+    def _write_header(self, turns: list[RecordedTurn]) -> None:
+        self._header.turns = [recorded.turn.id for recorded in turns]
+        write_entries([(RECORDING_HEADER, encoded(self._header))], self.path)
 
     def _make_room(self) -> None:
         """Set aside whatever follows our turns, so that the recording is whole at every moment."""
@@ -176,7 +155,7 @@ class Recorder:
             raise ReplayError("the recording was replaced or removed since this chat began")
         if is_recording(self.path):
             self._set_aside()
-        write_entries([self._header(self.turns)], self.path)
+        self._write_header(self.turns)
 
     def _ids_on_disk(self) -> list[str] | None:
         with swallowing(OSError, ValueError, RecursionError):
@@ -203,8 +182,8 @@ class Recorder:
         if not self._stale:
             return
         used = {f"files/{output.stored}" for turn in self.turns for output in turn.outputs}
-        used |= {turn_name(number) for number in range(1, len(self.turns) + 1)}
-        used |= {format.unrecorded_name(number) for number in range(1, len(self._unrecorded) + 1)}
+        used |= {format.turn_name(number) for number in range(1, len(self.turns) + 1)}
+        used.update(map(format.unrecorded_name, range(1, len(self._header.unrecorded) + 1)))
         patterns = ("turns/[0-9]*.json", "unrecorded/[0-9]*.json", "files/" + "?" * 40)
         for file in [file for pattern in patterns for file in self.path.glob(pattern)]:
             if file.relative_to(self.path).as_posix() not in used and not file.parent.is_symlink():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from opencli_nb.file_changes.git_state import git_state
 from opencli_nb.masking.redaction import Report, has_mask
 from opencli_nb.recording import obstacles, reasons
 from opencli_nb.recording.copies import files_report
-from opencli_nb.recording.format import PREVIOUS, VERSION, Key, RecordedTurn
+from opencli_nb.recording.format import PREVIOUS, VERSION, Header, Key, RecordedTurn, differing
 from opencli_nb.recording.history import History
 from opencli_nb.recording.inputs import Hashes, Inputs
 from opencli_nb.recording.notices import MASKED_ANSWER, is_notice, notify
@@ -37,9 +37,12 @@ _RECORDED_FIELDS = "steps status started duration model usage changes todos valu
 class _Question:
     """A turn as it was put, before anything ran."""
 
+    options: Json
     key: Key
     files: Hashes
     tools: Sequence[PythonTool]
+    approve_code: Callable[[str], bool] | None
+    run_code: Callable[[str], None] | None
 
 
 class Replayer:
@@ -58,10 +61,9 @@ class Replayer:
         whole_answers: bool = False,
     ) -> None:
         self._folder = folder.resolve()
-        self._notebook = notebook
         self._policy = replay_policy(replay, record)
-        self._inputs = Inputs(self._folder, inputs)
-        self._reads = Reads(self._inputs, notebook, instructions=True)
+        self._inputs = Inputs(self._folder, inputs, notebook)
+        self._reads = Reads(self._inputs, instructions=True)
         self._sharing = ReplayedSharing(self._folder)
         self._whole_answers = whole_answers
         self.path = _usable_folder(record.resolve(), self._folder)
@@ -88,10 +90,10 @@ class Replayer:
         """Fill in `turn` and write its files. False if it must run live."""
         now = self._history.as_recorded(self._inputs.scan())
         key = key_of(turn, options, function_digests(tools), self._folder)
-        self._question = _Question(key, now, tools)
+        self._question = _Question(options, key, now, tools, approve_code, run_code)
         if self.live:
             return False
-        reason = self._try(turn, options, self._question, approve_code, run_code)
+        reason = self._try(turn, self._question)
         if reason is None:
             self._history.advance()
             return True
@@ -140,18 +142,12 @@ class Replayer:
                 raise
             return None, History(None, self._folder)
 
-    def _try(
-        self,
-        turn: Turn,
-        options: Json,
-        question: _Question,
-        approve_code: Callable[[str], bool] | None,
-        run_code: Callable[[str], None] | None,
-    ) -> str | None:
+    def _try(self, turn: Turn, question: _Question) -> str | None:
         """Replay the turn, or say why not."""
         history = self._history
         recording = self._recording
         now = question.files
+        options = question.options
         if recording is None:
             return "nothing is recorded there"
         if history.position == len(history.turns):
@@ -159,12 +155,15 @@ class Replayer:
         recorded = history.turns[history.position]
         if recorded.key is None:
             return "it is an export of a chat that was not recorded, so its inputs are unknown"
-        history.ignored.update(self._inputs.drivers(now, self._notebook))
+        history.ignored.update(self._inputs.drivers(now))
         changed = reasons.key_differences(recorded, question.key, turn, options, self._folder)
         changed = changed or reasons.input_differences(history, now, self._inputs)
         if changed:
             return "; ".join(changed)
-        check = self._compare_reads(recorded, now)
+        check = ReadsCheck()
+        if recorded.version > 1:
+            of_the_run = (read for each in history.turns for read in each.reads)
+            check = self._reads.compare(recorded.reads, recorded.place, of_the_run, now)
         if check.difference:
             return reasons.read_difference(check)
         plan = plan_outputs(recording, history, now, self._folder)
@@ -179,9 +178,9 @@ class Replayer:
         if self._whole_answers and has_mask(replayed.text) and recorded.version > 1:
             return "part of its answer was masked"
         code = obstacles.kernel_code(replayed)
-        if code and not (approve_code and run_code):
+        if code and not (question.approve_code and question.run_code):
             return "it ran code in the kernel, and this chat has no kernel"
-        if approve_code and not all(map(approve_code, code)):
+        if question.approve_code and not all(map(question.approve_code, code)):
             raise ReplayError(
                 "This turn ran code in the kernel, which needs approval again and did not get it. "
                 "Nothing was replayed. Allow it in the chat, or pass `approve=`."
@@ -189,10 +188,10 @@ class Replayer:
         if mode != "read":
             plan.empty_folders = plan_empty_folders(recorded, self._folder)
         plan.carry_out()
-        if code and run_code:
+        if code and question.run_code:
             with plan.keeping(recorded.outputs):
                 for source in code:
-                    run_code(source)
+                    question.run_code(source)
         replayed.changes = replayed_changes(replayed.changes, recorded.outputs, plan)
         self._sharing.mark(replayed.changes, history, now)
         self._fill_in(turn, replayed, recording, check)
@@ -220,12 +219,6 @@ class Replayer:
         if has_mask(turn.text):
             notify(turn, MASKED_ANSWER, falls_short=True)
 
-    def _compare_reads(self, recorded: RecordedTurn, now: Hashes) -> ReadsCheck:
-        if recorded.version < 2:
-            return ReadsCheck()
-        of_the_run = (read for each in self._history.turns for read in each.reads)
-        return self._reads.compare(recorded.reads, recorded.place, of_the_run, now)
-
     def _record(
         self, turn: Turn, options: Json, facts: Json, question: _Question
     ) -> tuple[RecordedTurn, list[str]]:
@@ -236,12 +229,12 @@ class Replayer:
         if self._broken:
             raise ReplayError("an earlier turn is missing from the recording")
         if not self._recorder:
-            old = self._recording.header if self._recording else None
             kept = history.turns[: history.position]
+            old = self._recording.header if self._recording and kept else Header()
             self._recorder = Recorder(self.path, self._folder, kept, old)
         repository = git_state(self._folder)
         leftovers, reworked = history.left_by_replaced_turns(before)
-        ignored = inputs.drivers(before, self._notebook)
+        ignored = inputs.drivers(before)
         used_tools = any(step.kind == "tool" for step in turn.steps)
         after = before
         if turn.changes or leftovers or used_tools:
@@ -266,21 +259,18 @@ class Replayer:
         )
         self._recorder.add(recorded, counted, after)
         ends = [*obstacles.foresee(RecordingFiles(self.path), recorded, self._folder)]
-        ends += self._changed_by_others(counted, after, changed | set(leftovers))
+        left = inputs.counted(after, inputs.drivers(after), changed=())
+        if paths := sorted(set(differing(counted, left)).difference(changed, leftovers)):
+            ends.append(
+                f"will not replay as the files are now: {name_some(paths)} changed while it ran, "
+                "and not by its listed changes."
+            )
         if used_tools and function_digests(question.tools) != question.key.functions:
             ends.append(
                 "changed data that your functions use. Replay calls no function, "
                 "so later turns will run live."
             )
         return recorded, ends
-
-    def _changed_by_others(self, found: Hashes, after: Hashes, ours: set[str]) -> Iterator[str]:
-        left = self._inputs.counted(after, self._inputs.drivers(after, self._notebook), changed=())
-        if paths := sorted({path for path, _ in found.items() ^ left.items()} - ours):
-            yield (
-                f"will not replay as the files are now: {name_some(paths)} changed while it ran, "
-                "and not by its listed changes."
-            )
 
 
 def _usable_folder(path: Path, folder: Path) -> Path:

@@ -131,9 +131,10 @@ class Run:
         from opencli_nb.sharing.verify import verify
 
         source = absolute(folder) if folder else self.recording.folder or default_folder()
-        options = Options(approve=approve, tools=tools, budget_usd=budget_usd)
-        kept = absolute(keep) if keep else None
-        return verify(self.recording, source, mode, model, kept, options)
+        options = Options(
+            mode=mode, model=model, approve=approve, tools=tools, budget_usd=budget_usd
+        )
+        return verify(self.recording, source, options, absolute(keep) if keep else None)
 
     def resume(self, *, folder: PathLike | None = None, **options: Any) -> Chat:
         """A live chat that has this history.

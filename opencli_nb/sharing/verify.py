@@ -39,14 +39,7 @@ from opencli_nb.values.schemas import Schema
 from opencli_nb.values.summaries import Summary
 
 
-def verify(
-    recording: Recording,
-    source: Path,
-    mode: Mode | None,
-    model: str | None,
-    keep: Path | None,
-    options: Options,
-) -> pd.DataFrame:
+def verify(recording: Recording, source: Path, options: Options, keep: Path | None) -> pd.DataFrame:
     _check(recording, keep, len(options.tools))
     first = recording.turns[0].options
     with tempfile.TemporaryDirectory(prefix="opencli-nb-verify-") as scratch:
@@ -61,7 +54,7 @@ def verify(
         options = replace(
             options,
             folder=folder,
-            mode=mode or _safe_mode(recording),
+            mode=options.mode or _safe_mode(recording),
             instructions=local(first, folder).get("instructions"),
             record=record,
             replay="never",
@@ -73,7 +66,7 @@ def verify(
             stack.enter_context(errand)
             for number, recorded in enumerate(recording.turns, 1):
                 notes[number] = inputs.lay_out()
-                errand.header.model = model or recorded.options.get("model")
+                errand.header.model = options.model or recorded.options.get("model")
                 schema = recorded.options.get("schema")
                 turn = errand.send(
                     local(recorded.turn.prompt, folder),
@@ -99,9 +92,9 @@ class _ScratchInputs:
         self._source = source
         self._folder = folder
         self._history = history = History(recording, source)
-        inputs = Inputs(source, ())
+        inputs = Inputs(source)
         self._present = inputs.scan()
-        self._reads = Reads(inputs, notebook=None, instructions=False)
+        self._reads = Reads(inputs, instructions=False)
         self._now: Hashes = history.as_recorded(self._present)
         # Fail before anything is paid for.
         lost = []
