@@ -22,7 +22,7 @@ from opencli_nb.masking.redaction import Redactor
 from opencli_nb.masking.shown_text import with_tilde
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.render import words
-from opencli_nb.render.elements import Look
+from opencli_nb.render.elements import DrawOptions
 from opencli_nb.render.html import framed, stylesheet, turn_html
 from opencli_nb.text import encodable
 from opencli_nb.views.chat.view import ChatView
@@ -118,13 +118,13 @@ class SavedCopy:
         conversation = self._view.chat.conversation
         shared = without_private(turns[-MOST_TURNS:], conversation.folder)
         masked = redactor.value(replace(conversation, turns=shared))
-        look = Look(masked.folder, limit=OUTPUT_LIMIT)
+        options = DrawOptions(masked.folder, limit=OUTPUT_LIMIT)
         drawn = {}
         room = SIZE_LIMIT
         for turn in reversed(masked.turns):
             before, html = self._drawn.get(turn.id, (None, ""))
             if before != turn:
-                html = turn_html(turn, look)
+                html = turn_html(turn, options)
             drawn[turn.id] = turn, html
             room -= len(html)
             if room < 0:

@@ -18,7 +18,7 @@ from opencli_nb.conversation.requests import (
 )
 from opencli_nb.render import words
 from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html
-from opencli_nb.render.elements import Look, badge, button, fold
+from opencli_nb.render.elements import DrawOptions, badge, button, fold
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.render.steps import arguments_text
 from opencli_nb.text import encodable, name_some
@@ -126,7 +126,7 @@ def _body(request: Request, folder: str) -> str:
             diff = _visible(request.diff.replace("\r\n", "\n"))
             return (
                 f'<p class="oc-subject">{escape(path)}{counts}</p>'
-                f"{Look(limit=DIFF_LIMIT).clipped(diff, diff_html)}"
+                f"{DrawOptions(limit=DIFF_LIMIT).clipped(diff, diff_html)}"
             )
         case "network":
             return f'<p class="oc-subject">{escape(_visible(str(arguments.get("host", ""))))}</p>'

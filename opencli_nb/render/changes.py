@@ -8,21 +8,21 @@ from opencli_nb.conversation.doubts import doubt_text
 from opencli_nb.conversation.model import Change, Turn
 from opencli_nb.render import words
 from opencli_nb.render.code import diff_html, line_counts_html
-from opencli_nb.render.elements import Look, badge, button, fold
+from opencli_nb.render.elements import DrawOptions, badge, button, fold
 
 _OPEN_UP_TO = 5  # changed files; a longer list starts folded
-_FILES_SHOWN = 200  # where the look has a limit
+_FILES_SHOWN = 200  # where there is a limit
 
 
-def turn_changes_html(turn: Turn, look: Look, key: str) -> str:
+def turn_changes_html(turn: Turn, options: DrawOptions, key: str) -> str:
     changes = turn.changes
     if not changes:
         return ""
-    shown = changes if look.limit is None else changes[:_FILES_SHOWN]
-    with_buttons = look.live and len(changes) > 1
+    shown = changes if options.limit is None else changes[:_FILES_SHOWN]
+    with_buttons = options.live and len(changes) > 1
     rows = ""
     for change in shown:
-        rows += change_html(change, look, key, _own_button(turn, change) if with_buttons else "")
+        rows += change_html(change, options, key, _own_button(turn, change) if with_buttons else "")
     if hidden := len(changes) - len(shown):
         rows += f'<div class="oc-cut">{words.counted(hidden, "more file")} in turn.changes</div>'
     files = words.counted(len({change.path for change in changes}), "file")
@@ -30,14 +30,14 @@ def turn_changes_html(turn: Turn, look: Look, key: str) -> str:
     if uncertain := len({change.path for change in changes if change.uncertain}):
         line += badge(f"{uncertain:,} uncertain", "oc-warn", "These may not be this agent's.")
     line += '<span class="oc-gap"></span>'
-    if look.live and any(change.reverted for change in changes):
+    if options.live and any(change.reverted for change in changes):
         line += button("Undo revert", "UndoRevert", turn_id=turn.id)
-    if look.live and not all(change.reverted for change in changes):
+    if options.live and not all(change.reverted for change in changes):
         line += button("Revert all" if with_buttons else "Revert", "Revert", turn_id=turn.id)
     return fold(line, rows, "oc-changes", opened=len(changes) <= _OPEN_UP_TO)
 
 
-def change_html(change: Change, look: Look, key: str = "", action: str = "") -> str:
+def change_html(change: Change, options: DrawOptions, key: str = "", action: str = "") -> str:
     """A file's line, opening on its diff. In a turn, `key` names the part; `action` is HTML."""
     name = escape(name_of(change))
     line = (
@@ -54,7 +54,7 @@ def change_html(change: Change, look: Look, key: str = "", action: str = "") -> 
         line += badge("Reverted")
     elif change.uncertain:
         line += badge("Uncertain", "oc-warn")
-    body = look.clipped(change.diff, diff_html, key) if change.diff else ""
+    body = options.clipped(change.diff, diff_html, key) if change.diff else ""
     if note:
         body += f'<div class="oc-cut">{escape(note)}</div>'
     return fold(line + action, body, "oc-change oc-reverted" if change.reverted else "oc-change")

@@ -19,7 +19,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]*")
 
 
 @dataclass(frozen=True)
-class Look:
+class DrawOptions:
     """How much of a conversation to draw, and for which kind of page."""
 
     folder: str = ""

@@ -14,7 +14,7 @@ from opencli_nb.durations import elapsed_text
 from opencli_nb.render import words
 from opencli_nb.render.changes import turn_changes_html
 from opencli_nb.render.code import code_html, output_html
-from opencli_nb.render.elements import SCRIPTED, Look, badge, button, fold, image_html
+from opencli_nb.render.elements import SCRIPTED, DrawOptions, badge, button, fold, image_html
 from opencli_nb.render.steps import pretty_json, step_html
 from opencli_nb.text import encodable, without_terminal_codes
 
@@ -29,8 +29,8 @@ def conversation_html(conversation: Conversation, *, limit: int | None = None) -
 
     `limit` cuts each output and diff at that many characters, and says so.
     """
-    look = Look(folder=conversation.folder, limit=limit)
-    turns = "".join(turn_html(turn, look) for turn in conversation.turns)
+    options = DrawOptions(folder=conversation.folder, limit=limit)
+    turns = "".join(turn_html(turn, options) for turn in conversation.turns)
     return framed(turns, conversation, heading=True)
 
 
@@ -44,11 +44,11 @@ def framed(turns: str, conversation: Conversation, *, heading: bool) -> str:
     return encodable(f'<div class="{ROOT_CLASSES} oc-static">{top}{turns}</div>')
 
 
-def turn_html(turn: Turn, look: Look) -> str:
-    steps = drawn_steps(turn, lambda step, inner: step_html(step, look, "".join(inner)))
+def turn_html(turn: Turn, options: DrawOptions) -> str:
+    steps = drawn_steps(turn, lambda step, inner: step_html(step, options, "".join(inner)))
     return (
-        f'<div class="oc-turn">{prompt_html(turn, look)}'
-        f'<div class="oc-steps">{"".join(steps)}</div>{ending_html(turn, look)}</div>'
+        f'<div class="oc-turn">{prompt_html(turn, options)}'
+        f'<div class="oc-steps">{"".join(steps)}</div>{ending_html(turn, options)}</div>'
     )
 
 
@@ -90,13 +90,13 @@ def ending_key(turn: Turn) -> str:
     return f"ending:{turn.id}"
 
 
-def prompt_html(turn: Turn, look: Look) -> str:
+def prompt_html(turn: Turn, options: DrawOptions) -> str:
     if not turn.prompt and not turn.attachments:
         return '<div class="oc-notice">Continued after background work</div>'
     chips = "".join(map(_chip, turn.attachments))
     queued = ""
     if turn.status == "queued":
-        withdraw = button("Withdraw", "TakeBack", turn_id=turn.id) if look.live else ""
+        withdraw = button("Withdraw", "TakeBack", turn_id=turn.id) if options.live else ""
         queued = f'<div class="oc-queued">Queued {withdraw}</div>'
     # A quotation, which stands out even where an untrusted notebook has lost our styles.
     return (
@@ -106,25 +106,25 @@ def prompt_html(turn: Turn, look: Look) -> str:
     )
 
 
-def ending_html(turn: Turn, look: Look) -> str:
+def ending_html(turn: Turn, options: DrawOptions) -> str:
     html = _todos(turn.todos)
     if not turn.finished:
         return html
     if turn.value is not None:
-        value = look.clipped(
+        value = options.clipped(
             pretty_json(turn.value), lambda text: code_html(text, "json"), ending_key(turn)
         )
         html += fold('<b class="oc-label">Value</b>', value)
     if turn.error:
-        can_retry = look.live and turn.prompt
+        can_retry = options.live and turn.prompt
         again = button("Try again", "SendAgain", turn_id=turn.id) if can_retry else ""
         html += f'<div class="oc-error" role="alert">{_words(turn.error)} {again}</div>'
     if turn.is_unsent:
         send = button("Send now", "SendAgain", turn_id=turn.id)
         withdraw = button("Withdraw", "TakeBack", turn_id=turn.id)
-        buttons = f"{send} {withdraw}" if look.live else ""
+        buttons = f"{send} {withdraw}" if options.live else ""
         return f'<div class="oc-footer">Not sent {buttons}</div>'
-    return html + turn_changes_html(turn, look, ending_key(turn)) + _footer(turn)
+    return html + turn_changes_html(turn, options, ending_key(turn)) + _footer(turn)
 
 
 def _chip(attachment: Attachment) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from opencli_nb.conversation.model import Conversation, Json, Turn
-from opencli_nb.render.elements import Look
+from opencli_nb.render.elements import DrawOptions
 from opencli_nb.render.html import framed, stylesheet, turn_html
 from opencli_nb.render.markdown_export import heading_markdown
 from opencli_nb.render.words import EXPORT_MARK
@@ -46,6 +46,7 @@ def _code(source: str) -> Json:
 
 
 def _output(turn: Turn, conversation: Conversation, style: str) -> Json:
-    html = framed(turn_html(turn, Look(folder=conversation.folder)), conversation, heading=False)
+    options = DrawOptions(folder=conversation.folder)
+    html = framed(turn_html(turn, options), conversation, heading=False)
     data = {"text/html": style + html, "text/plain": turn.error or turn.text}
     return {"output_type": "display_data", "metadata": {}, "data": data}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from opencli_nb.conversation.model import Step, Turn
-from opencli_nb.render.elements import Look
+from opencli_nb.render.elements import DrawOptions
 from opencli_nb.render.html import ending_html, ending_key, parents, prompt_html
 from opencli_nb.render.markdown import GrowingMarkdown
 from opencli_nb.render.steps import step_html, step_key
@@ -77,7 +77,7 @@ class LiveThread:
         inside = f"steps:{turn.id}"
         if wanted is None:
             yield Part(key, "thread", '<div class="oc-turn" data-slot></div>')
-            yield _part(f"prompt:{turn.id}", key, prompt_html(turn, self._look("")))
+            yield _part(f"prompt:{turn.id}", key, prompt_html(turn, self._options("")))
             yield Part(inside, key, SLOT)
         steps = list(turn.steps)  # a replay fills them in from another thread
         yield from self._withdrawn(steps, wanted, drawn)
@@ -89,7 +89,7 @@ class LiveThread:
                 place = inside if parent is None else f"step:{parent}"
                 yield from self._step_parts(step, place, step.id in nesting, drawn)
         ending = ending_key(turn)
-        yield _part(ending, key, ending_html(turn, self._look(ending)))
+        yield _part(ending, key, ending_html(turn, self._options(ending)))
 
     def _withdrawn(
         self, steps: list[Step], wanted: Collection[str] | None, drawn: Collection[str]
@@ -113,12 +113,13 @@ class LiveThread:
         else:
             self._growing.pop(key, None)
         yield from _removed_blocks(key, len(blocks), drawn)
-        yield _part(key, place, step_html(step, self._look(key), SLOT if blocks or nests else ""))
+        inner = SLOT if blocks or nests else ""
+        yield _part(key, place, step_html(step, self._options(key), inner))
         for number, block in enumerate(blocks):
             yield Part(f"{key}/{number}", key, block)
 
-    def _look(self, key: str) -> Look:
-        return Look(self._folder(), live=True, limit=self._limits.get(key, FIRST_LIMIT))
+    def _options(self, key: str) -> DrawOptions:
+        return DrawOptions(self._folder(), live=True, limit=self._limits.get(key, FIRST_LIMIT))
 
 
 def _removed_blocks(key: str, number: int, drawn: Collection[str]) -> Iterator[Part]:

@@ -6,7 +6,7 @@ from html import escape
 
 from opencli_nb.conversation.model import Conversation, Turn
 from opencli_nb.render import words
-from opencli_nb.render.elements import Look, first_line, fold
+from opencli_nb.render.elements import DrawOptions, first_line, fold
 from opencli_nb.render.html import framed, stylesheet, turn_html
 
 _CONTENTS_FROM = 5  # prompts
@@ -15,9 +15,9 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-ur
 
 def page_html(conversation: Conversation, note: str) -> str:
     """`note` says what was masked."""
-    look = Look(folder=conversation.folder)
+    options = DrawOptions(folder=conversation.folder)
     turns = "".join(
-        f'<section id="turn-{number}">{turn_html(turn, look)}</section>\n'
+        f'<section id="turn-{number}">{turn_html(turn, options)}</section>\n'
         for number, turn in enumerate(conversation.turns, 1)
     )
     about = f'<p class="oc-about">{escape(overview(conversation))}<br>{escape(note)}</p>'

@@ -10,7 +10,7 @@ from opencli_nb.conversation.model import Change, Turn
 from opencli_nb.render import words
 from opencli_nb.render.changes import change_html, total_counts_html
 from opencli_nb.render.code import output_html
-from opencli_nb.render.elements import Look, first_line, fold
+from opencli_nb.render.elements import DrawOptions, first_line, fold
 
 COMMANDS_SHOWN = 5
 FILES_SHOWN = 200
@@ -54,11 +54,11 @@ def connectors_html(servers: list[Connector]) -> str:
 def changes_html(changes: list[Change], when_none: str) -> str:
     if not changes:
         return _nothing(when_none)
-    look = Look(limit=20_000)
+    options = DrawOptions(limit=20_000)
     rest = len(changes) - FILES_SHOWN
     return (
         f"<p>{words.counted(len(changes), 'file')}{total_counts_html(changes)}</p>"
-        + "".join(change_html(change, look) for change in changes[:FILES_SHOWN])
+        + "".join(change_html(change, options) for change in changes[:FILES_SHOWN])
         + (_nothing(f"And {rest:,} more.") if rest > 0 else "")
     )
 

@@ -9,7 +9,7 @@ from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Step
 from opencli_nb.durations import elapsed_text
 from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html, output_html
-from opencli_nb.render.elements import Look, badge, button, first_line, fold, image_html
+from opencli_nb.render.elements import DrawOptions, badge, button, first_line, fold, image_html
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.text import without_terminal_codes
 
@@ -26,7 +26,7 @@ def step_key(step: Step) -> str:
     return f"step:{step.id}"
 
 
-def step_html(step: Step, look: Look, inner: str = "") -> str:
+def step_html(step: Step, options: DrawOptions, inner: str = "") -> str:
     """`inner` is the HTML of a subagent's steps, or stands in for text still being written."""
     text = without_terminal_codes(step.text)
     match step.kind:
@@ -42,8 +42,8 @@ def step_html(step: Step, look: Look, inner: str = "") -> str:
             return _folded_text("Summary of the conversation so far", step, inner)
         case "notice":
             kind = "oc-error" if step.status == "error" else "oc-notice"
-            return f'<div class="{kind}">{look.clipped(text, escape, step_key(step))}</div>'
-    return _tool(step, look, inner)
+            return f'<div class="{kind}">{options.clipped(text, escape, step_key(step))}</div>'
+    return _tool(step, options, inner)
 
 
 def _folded_text(label: str, step: Step, inner: str) -> str:
@@ -53,8 +53,8 @@ def _folded_text(label: str, step: Step, inner: str) -> str:
     return fold(line, prose, f"oc-step oc-{step.kind} oc-is-{escape(step.status)}")
 
 
-def _tool(step: Step, look: Look, inner: str) -> str:
-    target = tools.target(step.input, look.folder)
+def _tool(step: Step, options: DrawOptions, inner: str) -> str:
+    target = tools.target(step.input, options.folder)
     line = (
         f'<b class="oc-label">{escape(tools.label(step.tool))}</b>'
         f' <span class="oc-target">{first_line(target or _caption(step))}</span> '
@@ -65,13 +65,13 @@ def _tool(step: Step, look: Look, inner: str) -> str:
     if step.duration and step.duration >= _WORTH_TIMING and step.status != "denied":
         line += f' <span class="oc-time">{elapsed_text(step.duration)}</span>'
     if step.call.kind == "subagent":
-        body = _subagent(step, look, inner)
-        opened = look.live
+        body = _subagent(step, options, inner)
+        opened = options.live
     else:
-        body = _input(step, target, look) + inner + _result(step, look)
+        body = _input(step, target, options) + inner + _result(step, options)
         opened = step.call.kind == "kernel-run" and bool(step.images)
     html = fold(line, body, f"oc-step oc-is-{escape(step.status)}", opened=opened)
-    if step.request and look.live:
+    if step.request and options.live:
         allow = button("Allow and continue", "Reconsider", request_id=step.request.id)
         html += f'<div class="oc-afterthought">{allow}</div>'
     return html
@@ -87,35 +87,35 @@ def _caption(step: Step) -> str:
     return ""
 
 
-def _input(step: Step, target: str, look: Look) -> str:
+def _input(step: Step, target: str, options: DrawOptions) -> str:
     key = step_key(step)
     if step.change:
         return ""
     call = step.call
     if call.is_bash and call.command:
-        return look.clipped(call.command, code_html, key)
+        return options.clipped(call.command, code_html, key)
     if call.code:
-        return look.clipped(call.code, lambda text: code_html(text, "python"), key)
+        return options.clipped(call.code, lambda text: code_html(text, "python"), key)
     if call.plan:
-        return f'<div class="oc-prose">{look.clipped(call.plan, markdown_html, key)}</div>'
+        return f'<div class="oc-prose">{options.clipped(call.plan, markdown_html, key)}</div>'
     if step.request and step.request.diff:
-        return look.clipped(step.request.diff, diff_html, key)
+        return options.clipped(step.request.diff, diff_html, key)
     is_all_on_the_line = len(step.input) == 1 and 0 < len(target) <= _ONE_LINE
     if not step.input or is_all_on_the_line:
         return ""
-    return look.clipped(arguments_text(step.input), input_html, key)
+    return options.clipped(arguments_text(step.input), input_html, key)
 
 
-def _result(step: Step, look: Look) -> str:
+def _result(step: Step, options: DrawOptions) -> str:
     if step.change and step.change.diff:
-        return look.clipped(step.change.diff, diff_html, step_key(step))
-    text = look.clipped(step.output, output_html, step_key(step)) if step.output else ""
+        return options.clipped(step.change.diff, diff_html, step_key(step))
+    text = options.clipped(step.output, output_html, step_key(step)) if step.output else ""
     return text + "".join(image_html(image, "A picture from this step") for image in step.images)
 
 
-def _subagent(step: Step, look: Look, inner: str) -> str:
-    task = look.clipped(str(step.input.get("prompt", "")), output_html, step_key(step))
-    report = _result(step, look)
+def _subagent(step: Step, options: DrawOptions, inner: str) -> str:
+    task = options.clipped(str(step.input.get("prompt", "")), output_html, step_key(step))
+    report = _result(step, options)
     line = '<span class="oc-label">{}</span>'
     return (
         fold(line.format("Task"), task, "oc-aside")

@@ -162,7 +162,7 @@ class Run:
     def _repr_html_(self) -> str:
         from opencli_nb.catalog.shown import shown_conversation
         from opencli_nb.render import words
-        from opencli_nb.render.elements import Look
+        from opencli_nb.render.elements import DrawOptions
         from opencli_nb.render.html import framed, stylesheet, turn_html
 
         facts = [words.counted(len(self.conversation.turns), "turn")]
@@ -172,9 +172,9 @@ class Run:
             facts += [last.commit and f"commit {last.commit[:8]}"]
         if self.masked:
             facts.append(str(self.masked).removesuffix("."))
-        look = Look(folder=self.conversation.folder, limit=_SHOWN)
+        options = DrawOptions(folder=self.conversation.folder, limit=_SHOWN)
         masked = shown_conversation(self.conversation, self.recording.folder)
-        turns = "".join(turn_html(turn, look) for turn in masked.turns)
+        turns = "".join(turn_html(turn, options) for turn in masked.turns)
         # The heading's place for a folder takes the facts: a recording has no folder.
         about = msgspec.structs.replace(masked, folder=" · ".join(filter(None, facts)))
         return f"<style>{stylesheet()}</style>{framed(turns, about, heading=True)}"
