@@ -128,11 +128,14 @@ class Follower:
         known = {turn.id: index for index, turn in enumerate(contents.turns)} if turns else {}
         changed = []
         for turn in turns if still_live else map(cut_short, turns):
-            if turn.id in known and _has_snapshots(contents.turns[known[turn.id]]):
+            ours = contents.turns[known[turn.id]] if turn.id in known else None
+            if ours and any(change.before or change.after for change in ours.changes):
                 continue  # it ran in a chat, whose copy has more than the transcript
-            if turn.id not in known:
+            if ours and ours.status == "stopped":
+                turn.status = "stopped"  # a transcript does not show that its process was killed
+            if not ours:
                 contents.insert(turn)
-            elif contents.turns[known[turn.id]] != turn:
+            elif ours != turn:
                 contents.turns[known[turn.id]] = turn
                 contents.turn_changed(turn)
             else:
@@ -197,7 +200,3 @@ def turns_taken_elsewhere(header: ChatHeader) -> list[Turn]:
             if path.stat().st_mtime > header.last_active:
                 turns = read_conversation(path).turns
     return [turn for turn in turns if (turn.started or 0) >= header.last_active]
-
-
-def _has_snapshots(turn: Turn) -> bool:
-    return any(change.before or change.after for change in turn.changes)

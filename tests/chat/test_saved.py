@@ -142,6 +142,16 @@ def test_a_kill_loses_no_finished_turn_nor_the_running_prompt(model, folder):
     ]
 
 
+def test_a_turn_killed_before_its_ledger_was_written_is_not_done(model, folder):
+    chat = oc.Chat("job")
+    record = chat.ask("one").record
+    registry.close_all()
+    file = ChatFile(chat.id)
+    header = ChatHeader(**file.read_news()[0] | {"last_active": record.started})
+    file.save(header, [Turn(id=record.id, prompt="one", status="running")], [])
+    assert [(turn.status, turn.text) for turn in oc.Chat("job").turns] == [("stopped", "OK.")]
+
+
 def test_a_chat_that_cannot_be_saved_says_so_and_catches_up(chat, home):
     (blocker := home / ".opencli/nb/chats").parent.mkdir(parents=True)
     blocker.write_text("not a folder")
