@@ -1,7 +1,5 @@
 """Lengths of time, as people write and read them. All numbers are seconds."""
 
-from __future__ import annotations
-
 import re
 from datetime import timedelta
 

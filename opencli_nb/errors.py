@@ -1,7 +1,5 @@
 """Errors meant for people: each message names the cause and the way out."""
 
-from __future__ import annotations
-
 import errno
 import sys
 from typing import Any

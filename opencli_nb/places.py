@@ -1,7 +1,5 @@
 """Where things live. Each is looked up on every call, so a changed environment counts."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Which names are those of secrets. The sandbox hides such variables, and masking covers them."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

@@ -1,7 +1,5 @@
 """Making anyone's text fit to be stored, sent or printed."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

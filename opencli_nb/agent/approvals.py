@@ -1,7 +1,5 @@
 """Putting each tool call to the policy, and to a person or a function where that is needed."""
 
-from __future__ import annotations
-
 import asyncio
 import dataclasses
 import inspect

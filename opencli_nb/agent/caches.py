@@ -4,8 +4,6 @@ Each folder has one. Only sandboxed commands in that folder use it, so nothing t
 reaches the user's own programs, or another project.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import shlex

@@ -1,7 +1,5 @@
 """Reading Claude Code's own settings, to see what they would run or loosen."""
 
-from __future__ import annotations
-
 import functools
 import glob
 import json

@@ -5,8 +5,6 @@ write something else (substitution, redirection, assignment, a subshell) does no
 never known-safe and no grant covers it.
 """
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Callable

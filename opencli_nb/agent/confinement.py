@@ -4,8 +4,6 @@ Claude Code takes new sandbox settings while it runs, and builds a sandbox for e
 they are brought up to date just before one starts, and a change of mode needs no new process.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import sys

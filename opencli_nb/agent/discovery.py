@@ -1,7 +1,5 @@
 """Which `claude` to run, and how it is signed in."""
 
-from __future__ import annotations
-
 import importlib.util
 import json
 import os

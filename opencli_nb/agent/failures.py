@@ -1,7 +1,5 @@
 """What went wrong with `claude`, in plain words and with the remedy."""
 
-from __future__ import annotations
-
 import shlex
 import signal
 import sys

@@ -1,7 +1,5 @@
 """The files and variables that sandboxed commands do not get to see."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

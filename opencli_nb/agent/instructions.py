@@ -1,7 +1,5 @@
 """Instruction files: which there are, and their text for when Claude Code may not load them."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Everything that is fixed when a `claude` process starts."""
 
-from __future__ import annotations
-
 import os
 import sys
 from dataclasses import dataclass, field

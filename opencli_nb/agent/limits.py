@@ -1,7 +1,5 @@
 """What an agent is held to, besides its mode."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -9,8 +9,6 @@ its protection, so each turn with a command holds a shared lock on the folder, a
 clears up. The guard loads this file by its path, so it imports nothing of ours.
 """
 
-from __future__ import annotations
-
 import fcntl
 import logging
 import os

@@ -4,8 +4,6 @@
 policy here. A hook outranks any settings file, and switching modes takes effect at the next call.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Tools that run in this process, served to `claude` over the SDK's in-process MCP server."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 

@@ -4,8 +4,6 @@ Cells block the kernel's own loop, so agents cannot live there. Chats change onl
 which is why they need no locks.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import os

@@ -1,7 +1,5 @@
 """Whether the operating system's sandbox, which Claude Code runs commands in, works here."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil

@@ -1,7 +1,5 @@
 """A folder for the files that one `claude` is started with, and those that set up its shell."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import stat

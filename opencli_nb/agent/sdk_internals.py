@@ -1,7 +1,5 @@
 """The only use of the SDK's private names. `pyproject.toml` caps its version for their sake."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any

@@ -1,7 +1,5 @@
 """Folding the messages of a running `claude` into turns and steps."""
 
-from __future__ import annotations
-
 import time
 import uuid
 from collections.abc import Callable

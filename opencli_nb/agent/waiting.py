@@ -1,7 +1,5 @@
 """What to say while the model does not answer: how long it has been silent, or when to retry."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import time

@@ -1,7 +1,5 @@
 """The main agent's words as they stream in, are continued, and are taken back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 

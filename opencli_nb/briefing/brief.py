@@ -1,7 +1,5 @@
 """The morning brief: one page a day, with an agent's summary if the user wants one."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass
 from datetime import timedelta

@@ -4,8 +4,6 @@ A tool counts when its name says that it reads, nothing in its name says otherwi
 marks it read-only. Neither is enough alone: servers mislabel tools, and names mislead.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 

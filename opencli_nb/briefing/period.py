@@ -4,8 +4,6 @@ A run's chat can be continued, so a conversation is shared out by time. Files co
 chat where there is one, as only that knows of reverts and of a turn that was cut short.
 """
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What goes into the morning brief, from the catalogue and the duties' records."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence

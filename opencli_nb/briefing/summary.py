@@ -1,7 +1,5 @@
 """The brief's optional summary, by an agent that has nothing but the connectors' reading tools."""
 
-from __future__ import annotations
-
 import time
 from pathlib import Path
 

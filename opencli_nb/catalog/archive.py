@@ -1,7 +1,5 @@
 """Our own copy of the transcripts, which Claude Code deletes after 30 days."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import time

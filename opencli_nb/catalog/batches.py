@@ -1,7 +1,5 @@
 """Reading a batch of transcripts into one segment, here or in a worker."""
 
-from __future__ import annotations
-
 from msgspec import Struct, msgpack
 
 from opencli_nb.catalog.segments import Segment, SegmentBuilder

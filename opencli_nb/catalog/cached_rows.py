@@ -1,7 +1,5 @@
 """The cached rows of some config directories at one moment, as whole columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any

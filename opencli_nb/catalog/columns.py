@@ -1,7 +1,5 @@
 """The columns of each table, and how they become a DataFrame."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

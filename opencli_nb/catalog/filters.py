@@ -1,7 +1,5 @@
 """`since`, `until`, `project` and `session_id`, as every table takes them."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import os

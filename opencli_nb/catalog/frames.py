@@ -1,7 +1,5 @@
 """A conversation in memory as DataFrames with the catalogue's columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """Finding the rows of a column of text that contain some words, or match a pattern."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Times as people write them. What could mean two things is refused, never guessed."""
 
-from __future__ import annotations
-
 import re
 from datetime import UTC, date, datetime, time, timedelta
 

@@ -1,7 +1,5 @@
 """Which of several copies of a row counts: forks and shared folders repeat history."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import NamedTuple
 

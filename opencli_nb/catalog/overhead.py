@@ -4,8 +4,6 @@ A `cost-state` record is written at each exit. It is a running total by model, w
 carries on and a fork inherits. Arrays here are indexed by exit, model and kind of token.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Every chat and every recent conversation of Claude Code's, each once."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache

@@ -1,7 +1,5 @@
 """The tables as a Parquet data set, partitioned by month."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from pathlib import Path

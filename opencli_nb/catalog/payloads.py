@@ -1,7 +1,5 @@
 """A tool call's full input and output, read from its transcript on request."""
 
-from __future__ import annotations
-
 from pathlib import Path, PureWindowsPath
 
 import numpy as np

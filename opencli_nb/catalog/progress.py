@@ -1,7 +1,5 @@
 """A progress bar that appears only once a job turns out to be long."""
 
-from __future__ import annotations
-
 import sys
 import time
 from typing import Any

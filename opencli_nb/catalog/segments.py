@@ -5,8 +5,6 @@ So a worker writes it without importing NumPy or Arrow, which would take longer 
 and a query reads, and checks, only the columns that it needs.
 """
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """A stored conversation as the value of a cell."""
 
-from __future__ import annotations
-
 from html import escape
 from itertools import accumulate
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Config directories and their archives, as tables that are up to date at every call."""
 
-from __future__ import annotations
-
 import gc
 import threading
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Every response and every piece of overhead, with its price, and each session's sums."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

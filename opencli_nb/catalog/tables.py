@@ -4,8 +4,6 @@ Some also draw on what is not in a transcript: processes, labels, tasks and snap
 one table needs is slow to import, so that table does it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A program's end of the protocol, which a `Chat` and its turns share."""
 
-from __future__ import annotations
-
 import warnings
 import weakref
 from collections import deque

@@ -1,7 +1,5 @@
 """From what a person typed or a program passed to a message that can be sent."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

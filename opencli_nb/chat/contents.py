@@ -1,7 +1,5 @@
 """What a chat is, apart from its process: its header, its turns and their saved copy."""
 
-from __future__ import annotations
-
 import asyncio
 import functools
 import time

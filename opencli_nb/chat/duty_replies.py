@@ -1,7 +1,5 @@
 """A reply in the chat of a run that asked a question is the duty's answer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from opencli_nb.conversation.model import Turn

@@ -1,7 +1,5 @@
 """The product's own runs: rows of `map`, tidying, the brief's summary and `verify`."""
 
-from __future__ import annotations
-
 import asyncio
 import uuid
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Following a conversation that goes on outside the chat, such as in a terminal."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass

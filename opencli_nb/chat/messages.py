@@ -1,7 +1,5 @@
 """What every command and event is made of, whether it travels by a call, a widget or a socket."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from types import UnionType
 from typing import Any, Generic, ParamSpec, TypeVar, get_args, get_origin

@@ -4,8 +4,6 @@ Names are per folder. Where the caller gives no folder, it comes from a setting 
 and those can change. So a chat also remembers from where it was asked for.
 """
 
-from __future__ import annotations
-
 import uuid
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The arguments of `Chat`, checked, and what the product's own runs add to them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Whoever sends messages from Python. This one is at a terminal; `notebook` has Jupyter's."""
 
-from __future__ import annotations
-
 import asyncio
 import concurrent.futures
 import json

@@ -1,7 +1,5 @@
 """The program that has called us. A public call looks it up, and hands on its parts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from opencli_nb.chat.options import Options

@@ -1,7 +1,5 @@
 """What the owner of a chat can be told, and what it tells. All of it survives serialising."""
 
-from __future__ import annotations
-
 import asyncio
 import uuid
 from collections.abc import Callable

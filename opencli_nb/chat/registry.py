@@ -1,7 +1,5 @@
 """The chats that this process owns. One that nobody holds goes once its `claude` has ended."""
 
-from __future__ import annotations
-
 from weakref import WeakValueDictionary
 
 from opencli_nb.agent import runner

@@ -1,7 +1,5 @@
 """Letting a recording stand in for the model."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Taking back a turn's changes, as far as that concerns the chat. All of it runs on the runner."""
 
-from __future__ import annotations
-
 from opencli_nb.chat.turn_queue import TurnQueue
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import RevertError

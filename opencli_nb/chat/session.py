@@ -1,7 +1,5 @@
 """The one owner of a chat: it alone runs `claude`, changes the chat and writes its file."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 from collections.abc import Callable

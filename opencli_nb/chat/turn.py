@@ -1,7 +1,5 @@
 """The handle on one turn of a chat, running or over."""
 
-from __future__ import annotations
-
 import asyncio
 import concurrent.futures
 import os

@@ -4,8 +4,6 @@ Messages wait here and not in `claude`, which would merge them and run them even
 A turn that `claude` starts by itself is under way already, so it goes ahead of them.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence

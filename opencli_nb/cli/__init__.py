@@ -1,7 +1,5 @@
 """The `opencli-nb` command. Each subcommand's module is imported only when it runs."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`opencli-nb doctor`: what chats would run, who would be billed, and what is in the way."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil

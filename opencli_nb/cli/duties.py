@@ -1,7 +1,5 @@
 """`opencli-nb duties` and `opencli-nb brief`."""
 
-from __future__ import annotations
-
 import signal
 import sys
 from pathlib import Path

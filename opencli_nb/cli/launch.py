@@ -1,7 +1,5 @@
 """`opencli-nb`: JupyterLab, with the duties' scheduler and the archive at work beside it."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil

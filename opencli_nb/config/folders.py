@@ -1,7 +1,5 @@
 """Which folder a chat works in, and the notebooks that a workspace starts with."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The settings file: TOML that people may edit."""
 
-from __future__ import annotations
-
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Whether a folder's own hooks and MCP servers may run. Claude Code asks only in a terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """What Claude Code does to an answer on its way: cuts, retries and models that stand in."""
 
-from __future__ import annotations
-
 from opencli_nb.conversation.model import Turn
 
 FALLBACKS = frozenset({"model_fallback", "model_refusal_fallback"})

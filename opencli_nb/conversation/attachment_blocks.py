@@ -1,7 +1,5 @@
 """Attachments, words and pictures as the content blocks that the model is sent."""
 
-from __future__ import annotations
-
 import html
 
 from opencli_nb.conversation.model import Attachment, Image, Json

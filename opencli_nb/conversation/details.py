@@ -1,7 +1,5 @@
 """What a running agent says about itself."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from msgspec import Struct

@@ -1,7 +1,5 @@
 """How a diff is made and counted. A diff is unified hunks with no file header."""
 
-from __future__ import annotations
-
 import difflib
 import itertools
 from collections.abc import Iterable, Mapping

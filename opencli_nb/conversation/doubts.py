@@ -1,7 +1,5 @@
 """Why a change may not be the agent's."""
 
-from __future__ import annotations
-
 from opencli_nb.conversation.model import Change, Doubt
 
 REASONS: dict[Doubt, str] = {

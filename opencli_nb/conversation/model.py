@@ -4,8 +4,6 @@ Saved chats and recordings store these structs, so renaming or retyping a field 
 formats. Times are seconds since the epoch.
 """
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from msgspec import Struct, field

@@ -1,7 +1,5 @@
 """What counts as a prompt among all that Claude Code stores under the user's name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Literal

@@ -1,7 +1,5 @@
 """What an agent asks of a person, and the answers it can get."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from msgspec import Struct

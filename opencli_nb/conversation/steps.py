@@ -1,7 +1,5 @@
 """Steps from the content blocks that both the live stream and transcripts carry."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from opencli_nb.conversation.diffs import change_from_input, change_from_result

@@ -1,7 +1,5 @@
 """What each tool does, and what a call of it works on. A new tool is one entry in `_TOOLS`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Literal
 

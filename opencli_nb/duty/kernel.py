@@ -1,7 +1,5 @@
 """Inside a notebook duty's kernel: its notes, its question, and the limits on its chats."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 from typing import NoReturn

@@ -1,7 +1,5 @@
 """A duty that is a notebook: the stored copy, run from top to bottom in a kernel of its own."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import subprocess

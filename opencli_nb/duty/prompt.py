@@ -1,7 +1,5 @@
 """A duty that is a prompt: one turn of an unattended chat."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import wait

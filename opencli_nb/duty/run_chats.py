@@ -1,7 +1,5 @@
 """The chat in which a run of a duty can be read and continued."""
 
-from __future__ import annotations
-
 from opencli_nb.chat import protocol
 from opencli_nb.chat.opening import open_saved, open_session
 from opencli_nb.chat.options import Options

@@ -1,7 +1,5 @@
 """When a duty is due: at times of day, as a cron line has them, or at an interval."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

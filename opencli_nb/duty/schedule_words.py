@@ -1,7 +1,5 @@
 """Schedules in words, such as "weekdays at 7:30", as cron lines."""
 
-from __future__ import annotations
-
 import re
 
 _WEEK = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")

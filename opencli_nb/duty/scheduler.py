@@ -1,7 +1,5 @@
 """Starts the duties that are due. Any number of schedulers can be at work at once."""
 
-from __future__ import annotations
-
 import secrets
 import threading
 import time

@@ -1,7 +1,5 @@
 """The sample department: made-up books with planted mistakes, and a duty that finds them."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from opencli_nb import places

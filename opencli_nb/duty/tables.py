@@ -1,7 +1,5 @@
 """Duties and their runs as DataFrames, with the catalogue's types."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd

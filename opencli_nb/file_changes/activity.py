@@ -5,8 +5,6 @@ A process that is present keeps a small file in `activity/present/`. What it has
 neither. Nothing is reported unless a chat is watching.
 """
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterator

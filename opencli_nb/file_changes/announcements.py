@@ -1,7 +1,5 @@
 """Telling the chats that watch a folder exactly what someone else did to its files."""
 
-from __future__ import annotations
-
 import os
 import stat
 import time

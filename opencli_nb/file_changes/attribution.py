@@ -4,8 +4,6 @@ A difference is taken out only where someone else has reported writing exactly t
 may have written it, it stays, with a doubt.
 """
 
-from __future__ import annotations
-
 import math
 import os
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """File changes that only snapshots saw. Transcripts lack them, so the catalogue reads them here."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from contextlib import suppress

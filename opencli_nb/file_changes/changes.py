@@ -1,7 +1,5 @@
 """From the versions that a turn's files went through to its list of changes."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path, PurePath

@@ -1,7 +1,5 @@
 """What a whole chat has done to each file, from how it found it to how it left it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise

@@ -3,8 +3,6 @@
 Git has nothing against the new name, but the rows are no more for sharing than before.
 """
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """The diff and the line counts between two contents of a file."""
 
-from __future__ import annotations
-
 import tempfile
 from pathlib import Path
 

@@ -3,8 +3,6 @@
 It is written down after every step, so that a turn whose process dies can still be reverted.
 """
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Running git so that no setting, the user's or a folder's, makes it start another program."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import IO, Any

@@ -5,8 +5,6 @@ A repository's own settings can name programs (filters, a file monitor, a way to
 the objects and a copy of the index, and has none of the settings.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import stat

@@ -4,8 +4,6 @@ Each holds a lock for as long as it lives. Unlike a process id, that stays true 
 in a container, and where several machines share a home folder.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from pathlib import Path

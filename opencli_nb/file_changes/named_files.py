@@ -1,7 +1,5 @@
 """The files that a command names, as far as its words show."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

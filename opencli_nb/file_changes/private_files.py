@@ -5,8 +5,6 @@ ever looked at. `mark_sharing` notes what git said when the file changed, as the
 `.gitignore` may be different later. `without_private` applies that to all that is shared.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import tempfile

@@ -1,7 +1,5 @@
 """What a revert did, or would do. Chats import this at start-up, so it needs no snapshots."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from msgspec import Struct

@@ -5,8 +5,6 @@ room. The mirror follows ordinary work, and is called a lineage. Once history ha
 that lineage is left as it was, and a new one begins.
 """
 
-from __future__ import annotations
-
 import errno
 import hashlib
 import os

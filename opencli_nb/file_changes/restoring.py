@@ -1,7 +1,5 @@
 """Carrying out a revert's moves: all of them, or none."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil

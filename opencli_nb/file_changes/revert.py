@@ -1,7 +1,5 @@
 """Putting files back as they were before a turn, showing that ahead, and undoing it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The version of every file in a folder, reading only those that changed since the last look."""
 
-from __future__ import annotations
-
 import marshal
 import os
 import shutil

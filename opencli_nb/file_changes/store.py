@@ -1,7 +1,5 @@
 """Copies of a folder's files: a git object database of our own, bounded in size."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import shutil

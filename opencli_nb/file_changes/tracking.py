@@ -4,8 +4,6 @@ An edit tool names its file, which is looked at before and after. Any other tool
 anywhere, so the whole folder is. What changes while no tool runs is someone else's.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import os

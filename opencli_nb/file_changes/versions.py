@@ -11,8 +11,6 @@
 Paths are printable, and that of a folder ends in "/".
 """
 
-from __future__ import annotations
-
 import hashlib
 import operator
 import os

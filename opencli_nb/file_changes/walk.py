@@ -1,7 +1,5 @@
 """Which files of a folder count, and how each looks from the outside."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections import deque

@@ -1,7 +1,5 @@
 """Reporting what people do to files in Jupyter, so that no chat takes it for its agent's work."""
 
-from __future__ import annotations
-
 import atexit
 import functools
 import inspect

@@ -1,7 +1,5 @@
 """The private file in which a running `map` keeps its finished rows until it can return them."""
 
-from __future__ import annotations
-
 import time
 import uuid
 from collections import defaultdict

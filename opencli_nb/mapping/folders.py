@@ -1,7 +1,5 @@
 """How a folder looks, to tell later whether a map's finished rows still hold in it."""
 
-from __future__ import annotations
-
 import hashlib
 from pathlib import Path
 

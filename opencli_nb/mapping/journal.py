@@ -3,8 +3,6 @@
 Lines are only ever added, so an interrupt loses nothing and older answers stay in the file.
 """
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Running rows side by side, on as many `claude` processes as there are workers."""
 
-from __future__ import annotations
-
 import concurrent.futures
 import threading
 from collections import deque

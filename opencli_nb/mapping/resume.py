@@ -1,7 +1,5 @@
 """Which rows of an earlier, unfinished `map` still hold, so that they need not run again."""
 
-from __future__ import annotations
-
 import json
 import threading
 import time

@@ -1,7 +1,5 @@
 """What all rows of a `map` share, and which of them have a result already."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Secrets with no name of their own: arguments of calls and commands that sign in, and cookies."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

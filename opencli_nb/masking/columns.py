@@ -1,7 +1,5 @@
 """Secrets in a table, under a heading such as `Password`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -3,8 +3,6 @@
 A file is known by its first bytes, not by its name.
 """
 
-from __future__ import annotations
-
 import bz2
 import codecs
 import gzip

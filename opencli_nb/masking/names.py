@@ -3,8 +3,6 @@
 Text may be a diff, a numbered listing or escaped JSON, so no pattern counts on clean lines.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

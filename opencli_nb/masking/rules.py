@@ -1,7 +1,5 @@
 """What secrets look like: the scanner's formats, ours, and the values that this machine holds."""
 
-from __future__ import annotations
-
 import functools
 import importlib.util
 import logging

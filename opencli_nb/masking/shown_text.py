@@ -1,7 +1,5 @@
 """Plain text that a notebook stores as a cell's output, such as a `repr`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from opencli_nb.errors import OpencliError

@@ -1,7 +1,5 @@
 """Telling a secret from the code, prose, placeholders and data that stand in the same places."""
 
-from __future__ import annotations
-
 import functools
 import re
 

@@ -1,7 +1,5 @@
 """A widget that talks in messages, which unlike traits are small, early and never saved."""
 
-from __future__ import annotations
-
 import base64
 import json
 import threading

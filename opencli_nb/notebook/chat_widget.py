@@ -1,7 +1,5 @@
 """A chat in a cell's output: the live widget, and after it the copy that is saved."""
 
-from __future__ import annotations
-
 import traitlets
 
 from opencli_nb.agent import runner

@@ -3,8 +3,6 @@
 Their `repr` has every field, so IPython is told to show a masked copy instead.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from IPython.core.getipython import get_ipython

@@ -3,8 +3,6 @@
 It is not a cell: the execution count, the history, `_` and the last traceback stay the user's.
 """
 
-from __future__ import annotations
-
 import ast
 import builtins
 import codeop

@@ -3,8 +3,6 @@
 It runs on the main thread, as cells do, since connections and figures belong to that thread.
 """
 
-from __future__ import annotations
-
 import asyncio
 import signal
 import sys

@@ -1,7 +1,5 @@
 """The tools that let an agent look at the kernel and run code in it."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult

@@ -1,7 +1,5 @@
 """The line after `%%claude`: options first, then any text as the start of the prompt."""
 
-from __future__ import annotations
-
 import difflib
 import keyword
 import re

@@ -1,7 +1,5 @@
 """`%%claude` and `%claude`."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ Attributes and items are read as Python reads them. Nothing is given to `eval`, 
 only talked about, such as `@order.pay()`, must not be made.
 """
 
-from __future__ import annotations
-
 import ast
 import difflib
 import inspect

@@ -1,7 +1,5 @@
 """`@name` in a prompt: which of the kernel's values it means."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import re

@@ -4,8 +4,6 @@ It is an output of its own, after the widget's: updating the widget's output wou
 and a trusted notebook without its kernel would show no HTML from there.
 """
 
-from __future__ import annotations
-
 import asyncio
 import secrets
 import threading

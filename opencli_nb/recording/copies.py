@@ -1,7 +1,5 @@
 """What a recording keeps of the files that a turn left: what replay needs, and nothing earlier."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property

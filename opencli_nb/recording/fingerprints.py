@@ -4,8 +4,6 @@ A stranger's recording chooses these paths. So only regular files are opened, th
 and what is personal gets a keyed id, which nobody else can make or test a guess against.
 """
 
-from __future__ import annotations
-
 import fnmatch
 import hmac
 import os

@@ -1,7 +1,5 @@
 """What a recording's files hold. docs/recording.md describes the format for other readers."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import unicodedata

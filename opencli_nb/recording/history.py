@@ -4,8 +4,6 @@ On a second Run All the folder already holds what later turns wrote. Knowing eve
 run gave each file tells those apart from changed inputs and from other people's work.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache

@@ -1,7 +1,5 @@
 """The files that a recorded turn depends on, and their hashes."""
 
-from __future__ import annotations
-
 import fnmatch
 import os
 import re

@@ -4,8 +4,6 @@ A command is not parsed. Each word that could be a path is tried, since naming o
 only makes a recording stricter.
 """
 
-from __future__ import annotations
-
 import ast
 import itertools
 import math

@@ -1,7 +1,5 @@
 """What is said in a turn about its recording. It is no part of the conversation."""
 
-from __future__ import annotations
-
 from opencli_nb.conversation.model import Step, StepStatus, Turn
 
 MASKED_ANSWER = "Part of this answer was masked when it was recorded, so it is not the real one."

@@ -1,7 +1,5 @@
 """What in a recorded turn keeps it from replaying. Its author is told by replay's own rules."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator
 from pathlib import Path
 

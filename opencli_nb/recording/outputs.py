@@ -1,7 +1,5 @@
 """Writing a recorded turn's files, and nothing else."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Writing a whole recording, as a folder or a zip, masked for sharing."""
 
-from __future__ import annotations
-
 import io
 import time
 import zipfile

@@ -1,7 +1,5 @@
 """When recordings stand in for the model."""
 
-from __future__ import annotations
-
 import os
 
 from opencli_nb.errors import OpencliError

@@ -1,7 +1,5 @@
 """Taking the folder's own path out of what is recorded, and putting another in its place."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Why a turn does not match its recording, or what was checked if it does, in words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 

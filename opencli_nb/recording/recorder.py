@@ -1,7 +1,5 @@
 """Adding live turns to a recording, and setting aside what they replace."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import stat

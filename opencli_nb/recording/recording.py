@@ -1,7 +1,5 @@
 """Reading a recording, which may be a stranger's."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import zlib

@@ -1,7 +1,5 @@
 """Deciding, turn by turn, whether a recording stands in for the model, and recording if not."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence

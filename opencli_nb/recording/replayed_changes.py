@@ -1,7 +1,5 @@
 """The changes of a replayed turn, as they happened here, and which of them may be shared."""
 
-from __future__ import annotations
-
 import stat
 from pathlib import Path
 

@@ -4,8 +4,6 @@ Replay needs that earlier file anyway, as it is an input. So the recording can b
 one state to the next without holding either. docs/recording.md gives the layout.
 """
 
-from __future__ import annotations
-
 import hashlib
 import zlib
 from contextlib import suppress

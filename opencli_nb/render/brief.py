@@ -1,7 +1,5 @@
 """The morning brief as values, and as HTML and plain text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from html import escape
 

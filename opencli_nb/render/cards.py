@@ -1,7 +1,5 @@
 """The card that puts a request to a person. It shows all that would be approved."""
 
-from __future__ import annotations
-
 import re
 from html import escape
 

@@ -1,7 +1,5 @@
 """The files that a turn changed, each opening on its diff."""
 
-from __future__ import annotations
-
 from html import escape
 
 from opencli_nb.conversation.doubts import doubt_text

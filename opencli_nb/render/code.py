@@ -1,7 +1,5 @@
 """Code, program output and diffs as HTML. All of it is escaped here."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from html import escape

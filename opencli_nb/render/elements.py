@@ -1,7 +1,5 @@
 """The small pieces that steps, turns, cards and the panel are made of."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable

@@ -4,8 +4,6 @@ They are set aside before the Markdown is read. Else its rules would take a form
 underscores for emphasis, its bars for a table's, and a line of `=` for a heading.
 """
 
-from __future__ import annotations
-
 import bisect
 import functools
 import re

@@ -1,7 +1,5 @@
 """A conversation as static HTML: no script, nothing fetched, `<details>` for folding."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections import defaultdict

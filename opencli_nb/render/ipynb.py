@@ -1,7 +1,5 @@
 """A conversation as a notebook: each prompt is a `%%claude` cell, with what followed as output."""
 
-from __future__ import annotations
-
 import json
 
 from opencli_nb.conversation.model import Conversation, Json, Turn

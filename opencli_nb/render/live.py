@@ -3,8 +3,6 @@
 A token redraws one block of one answer, so its cost does not grow with the history.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple

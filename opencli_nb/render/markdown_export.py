@@ -4,8 +4,6 @@ It will be shown by viewers that we do not control, so nothing that a person, mo
 may come out as HTML, fetch a picture, or swallow what follows it.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from html import escape

@@ -1,7 +1,5 @@
 """TeX as MathML, which a browser draws with no script and nothing fetched."""
 
-from __future__ import annotations
-
 import functools
 import re
 from html import escape

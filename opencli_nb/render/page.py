@@ -1,7 +1,5 @@
 """A conversation as one web page that needs no other file, runs nothing and fetches nothing."""
 
-from __future__ import annotations
-
 from html import escape
 
 from opencli_nb.conversation.model import Conversation, Turn

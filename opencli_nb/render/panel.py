@@ -1,7 +1,5 @@
 """The sections of the panel beside a chat."""
 
-from __future__ import annotations
-
 import itertools
 from html import escape
 

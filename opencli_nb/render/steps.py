@@ -1,7 +1,5 @@
 """One step as HTML: an answer, or a line that opens on what came back."""
 
-from __future__ import annotations
-
 import json
 from html import escape
 

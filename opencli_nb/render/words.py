@@ -1,7 +1,5 @@
 """Numbers and times as people read them."""
 
-from __future__ import annotations
-
 from datetime import datetime
 
 # Near the top of every export, so that one can be told from a person's own file.

@@ -5,8 +5,6 @@ is only tried under the edit lock, so a run that is marked as running while that
 crashed. The system frees both when their process dies.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

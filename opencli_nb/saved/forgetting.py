@@ -1,7 +1,5 @@
 """Deleting the diffs and the copies of files that only one chat needed."""
 
-from __future__ import annotations
-
 import shutil
 import time
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Titles and groups that we keep for conversations, as Claude Code's files stay unchanged."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Iterator

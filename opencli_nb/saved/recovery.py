@@ -1,7 +1,5 @@
 """Making a stopped turn, with its changes, of the ledger that a dead process has left."""
 
-from __future__ import annotations
-
 import time
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What a conversation is called. The list, the tables, chats and exports all ask here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Finding the turns whose process has died. It imports little, as there are seldom any."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from opencli_nb import places

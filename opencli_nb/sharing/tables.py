@@ -1,7 +1,5 @@
 """A run as tables with the catalogue's columns, and two runs side by side."""
 
-from __future__ import annotations
-
 from itertools import zip_longest
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Running a recording again, live, in a scratch copy of its inputs."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import tempfile

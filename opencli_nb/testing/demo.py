@@ -1,7 +1,5 @@
 """The demo: the real `claude` and its tools, a scripted model, and folders of their own."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterator, Mapping

@@ -3,8 +3,6 @@
 The words are scripted. The duty's findings are not: a real command reads the real files.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

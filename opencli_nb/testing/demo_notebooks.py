@@ -1,7 +1,5 @@
 """The demo's script for the example notebooks. The code in it really runs; its results are real."""
 
-from __future__ import annotations
-
 import csv
 import re
 

@@ -1,7 +1,5 @@
 """An environment in which `claude` can find no real login, bill or transcript."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

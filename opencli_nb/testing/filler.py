@@ -1,7 +1,5 @@
 """Seeded made-up words, code and tool calls, with sizes like those of real transcripts."""
 
-from __future__ import annotations
-
 import base64
 import itertools
 import math

@@ -4,8 +4,6 @@ The real `claude` holds each one with a scripted model, so they can be read and 
 other. Then their dates are moved back, to spread them over three weeks.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess

@@ -4,8 +4,6 @@ A scene yields a reply that ends in one tool call and is sent that call's result
 state: each request plays it again from the prompt, so it survives resumes and runs in many chats.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Generator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A plain value that a JSON Schema accepts, for requests that no script answers."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

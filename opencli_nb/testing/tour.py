@@ -3,8 +3,6 @@
 The words are scripted. The figures in them come from what the real tools return.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

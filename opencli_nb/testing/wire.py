@@ -1,7 +1,5 @@
 """What Anthropic's Messages API puts on the wire: blocks, streams, errors and headers."""
 
-from __future__ import annotations
-
 import json
 import re
 import time

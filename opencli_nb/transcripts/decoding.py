@@ -1,7 +1,5 @@
 """From bytes to records: quickly for a sound line, and with the least loss for any other."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

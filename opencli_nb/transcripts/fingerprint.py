@@ -1,7 +1,5 @@
 """Telling a transcript that was appended to from one that was also changed further up."""
 
-from __future__ import annotations
-
 import io
 from typing import Any
 

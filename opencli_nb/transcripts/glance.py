@@ -1,7 +1,5 @@
 """What a list needs to know of a transcript, read from its two ends."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Where Claude Code keeps transcripts, and finding one by its id."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterable, Iterator

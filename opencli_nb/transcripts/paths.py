@@ -1,7 +1,5 @@
 """What a transcript's path and status say. Kept light, as every worker imports it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable

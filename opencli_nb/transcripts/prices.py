@@ -1,7 +1,5 @@
 """Prices by model. They are kept on disk, as loading the price list outlasts most queries."""
 
-from __future__ import annotations
-
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path

@@ -1,7 +1,5 @@
 """One transcript as a conversation: the branch that is current, with its subagents."""
 
-from __future__ import annotations
-
 import time
 from pathlib import Path
 

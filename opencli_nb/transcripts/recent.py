@@ -1,7 +1,5 @@
 """The recent conversations of one config directory, kept up to date file by file."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable
 from pathlib import Path

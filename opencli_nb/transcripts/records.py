@@ -1,7 +1,5 @@
 """The lines of a transcript, as far as we use them. All other fields are skipped unparsed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, TypedDict

@@ -1,7 +1,5 @@
 """Small cache files that show when they are damaged, or were made from something else."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TypeVar
 from zlib import crc32

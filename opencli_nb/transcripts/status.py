@@ -1,7 +1,5 @@
 """Which conversations have a `claude` running, and the one rule for their status."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections import defaultdict

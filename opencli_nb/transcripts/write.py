@@ -4,8 +4,6 @@ Turns may come from a stranger's recording. Only plain messages are written, and
 has its result, so resuming runs nothing and restores no mode or permission.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import time

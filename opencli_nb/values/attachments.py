@@ -1,7 +1,5 @@
 """Values that go with a prompt: what is sent of each, within the limits."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

@@ -3,8 +3,6 @@
 A pickle would not do: its bytes depend on object identity, set order and pandas' block layout.
 """
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import re

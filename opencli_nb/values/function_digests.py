@@ -4,8 +4,6 @@ It covers the function's code, the user's own functions and classes that it refe
 data that they use without changing it.
 """
 
-from __future__ import annotations
-
 import ast
 import datetime
 import dis

@@ -1,7 +1,5 @@
 """A user's typed Python function as a tool."""
 
-from __future__ import annotations
-
 import asyncio
 import functools
 import inspect

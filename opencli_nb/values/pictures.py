@@ -1,7 +1,5 @@
 """Figures and images as pictures of a size and format that the model takes."""
 
-from __future__ import annotations
-
 import base64
 import io
 import sys

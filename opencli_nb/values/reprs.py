@@ -1,7 +1,5 @@
 """A repr that stops reading a container once it has enough."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any

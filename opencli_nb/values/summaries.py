@@ -1,7 +1,5 @@
 """What an agent is told about a Python value. The cost does not grow with the value's size."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 import traceback

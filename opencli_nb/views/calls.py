@@ -1,7 +1,5 @@
 """The edge between a page and a view. `Channel` in widgets/shared/channel.js is the other end."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from types import UnionType

@@ -1,7 +1,5 @@
 """Exports that the browser saves, as the kernel may be on another machine."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import tempfile

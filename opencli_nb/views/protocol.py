@@ -3,8 +3,6 @@
 `make lint` makes TypeScript declarations of these files, and checks widgets/ against them.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from msgspec import Struct

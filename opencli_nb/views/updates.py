@@ -1,7 +1,5 @@
 """Numbered updates. `Updates` in widgets/shared/updates.js is the other end."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Callable

@@ -4,8 +4,6 @@ Workers are started afresh. A kernel has threads, so forking it is unsafe, and `
 would run a user's unguarded script again.
 """
 
-from __future__ import annotations
-
 import atexit
 import os
 import pickle

@@ -1,7 +1,5 @@
 """What the composer offers after `@` and `/`, and the header offers for a folder."""
 
-from __future__ import annotations
-
 import asyncio
 import itertools
 import os

@@ -1,7 +1,5 @@
 """What a page says to the view of a chat, and what it is told."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from msgspec import Struct

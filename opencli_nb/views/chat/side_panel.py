@@ -1,7 +1,5 @@
 """Gathers what the panel beside a chat shows, as HTML by section."""
 
-from __future__ import annotations
-
 from asyncio import gather, to_thread
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Departments and duties, as the page shows and changes them. Every call blocks."""
 
-from __future__ import annotations
-
 from typing import cast
 
 from msgspec import convert, structs

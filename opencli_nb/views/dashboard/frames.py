@@ -1,7 +1,5 @@
 """The list as a DataFrame, and a DataFrame as a list."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import pandas as pd

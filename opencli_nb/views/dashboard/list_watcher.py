@@ -1,7 +1,5 @@
 """The threads that keep the list up to date while a page shows it."""
 
-from __future__ import annotations
-
 import atexit
 import threading
 import time

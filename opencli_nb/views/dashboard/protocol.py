@@ -1,7 +1,5 @@
 """What a page says to the dashboard's view, and what it is told."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from msgspec import Struct

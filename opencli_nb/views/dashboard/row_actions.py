@@ -1,7 +1,5 @@
 """What a row's menu does. Every call blocks."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import time

@@ -1,7 +1,5 @@
 """The settings, as the page shows and changes them. Every call blocks."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from opencli_nb.agent.discovery import find_claude, sign_in

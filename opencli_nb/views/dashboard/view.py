@@ -1,7 +1,5 @@
 """Keeps a page's dashboard up to date. widgets/dashboard/widget.js is the other end."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Callable
