@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -18,9 +18,9 @@ from opencli_nb.agent.failures import sign_in_remedy
 from opencli_nb.agent.launch import Launch
 from opencli_nb.agent.modes import NEED_SANDBOX
 from opencli_nb.agent.stream import Stream
-from opencli_nb.conversation.attachment_blocks import content_blocks, text_block
 from opencli_nb.conversation.details import AgentDetails, Suggestion
 from opencli_nb.conversation.model import Json, Step, Turn
+from opencli_nb.conversation.steps import content_blocks, text_block
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 
@@ -40,16 +40,22 @@ class Exchange:
     over: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Keeper(Protocol):
-    """Whoever keeps the conversation."""
+class Keeper:
+    """Whoever keeps the conversation. This one lets it go by."""
 
     def step_changed(self, turn: Turn, step: Step) -> None: ...
     def state_changed(self) -> None: ...
-    def must_fork(self) -> bool: ...
-    async def session_to_resume(self) -> str | None: ...
     def session_began(self, session_id: str, *, is_copy: bool) -> None: ...
-    def turn_began_unprompted(self) -> Exchange: ...
     def process_ended(self) -> None: ...
+
+    def must_fork(self) -> bool:
+        return False
+
+    async def session_to_resume(self) -> str | None:
+        return None
+
+    def turn_began_unprompted(self) -> Exchange:
+        return Exchange(Turn(id=""))
 
 
 class Connection:

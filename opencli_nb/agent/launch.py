@@ -9,8 +9,7 @@ from opencli_nb import places
 from opencli_nb.agent import claude_settings as files
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.instructions import folder_instructions, user_instructions
-from opencli_nb.agent.limits import Limits
-from opencli_nb.agent.modes import NEED_SANDBOX, RUN_UNASKED, Policy
+from opencli_nb.agent.modes import NEED_SANDBOX, RUN_UNASKED, Limits, Policy
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.agent.sandbox import has_gpu, sandbox_problem
 from opencli_nb.conversation.model import Json

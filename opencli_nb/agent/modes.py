@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from opencli_nb import places
 from opencli_nb.agent.commands import plainly_writes, programs_to_approve
 from opencli_nb.agent.hidden import Hidden, find_hidden
-from opencli_nb.agent.limits import Limits
 from opencli_nb.agent.sandbox import has_gpu
 from opencli_nb.agent.scratch import FOR_COMMANDS
 from opencli_nb.conversation.model import Json, Mode
@@ -73,6 +72,24 @@ def check_mode(mode: str) -> Mode:
     if mode not in DESCRIPTIONS:
         raise OpencliError(f"There is no mode {mode!r}. Use one of: {', '.join(DESCRIPTIONS)}.")
     return mode
+
+
+@dataclass(frozen=True, kw_only=True)
+class Specialist:
+    """An agent for one narrow job, with none of Claude Code's tools, instructions or hooks."""
+
+    system_prompt: str
+    usable_tools: Sequence[str] = ()  # of connectors; these run unasked, and no other does
+    hidden_tools: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    budget_usd: float | None = None
+    read_only: Sequence[Path] = ()  # parts of the folder that count as beyond it
+    connectors: bool = True  # the user's MCP servers
+    in_one_turn: bool = False  # nothing works on in the background once a turn is over
+    specialist: Specialist | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,8 @@
 """Tools that run in this process, served to `claude` over the SDK's in-process MCP server."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
+from typing import Any
 
 from opencli_nb.conversation.model import Image, Json
 
@@ -23,5 +24,5 @@ class PythonTool:
     name: str
     description: str
     input_schema: Json
-    run: Callable[[Json], Awaitable[ToolResult]] = field(compare=False)
+    run: Callable[[Json], Coroutine[Any, Any, ToolResult]] = field(compare=False)
     function: Callable[..., object] | None = field(default=None, compare=False)  # the user's own

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from opencli_nb.agent.limits import Limits, Specialist
+from opencli_nb.agent.modes import Limits, Specialist
 from opencli_nb.briefing.brief import briefs_folder, summary_prompt, write_brief
 from opencli_nb.briefing.connector_tools import ConnectorTools, sort_tools
 from opencli_nb.chat.errand import Errand

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, structs
 
 from opencli_nb import places
-from opencli_nb.agent.limits import Limits, Specialist
+from opencli_nb.agent.modes import Limits, Specialist
 from opencli_nb.catalog.overview import Entry, overview
 from opencli_nb.chat import registry
 from opencli_nb.chat.errand import Errand
@@ -27,7 +27,7 @@ from opencli_nb.files import make_private_folder
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved.chats import list_chats
 from opencli_nb.saved.duties import read_all_runs
-from opencli_nb.saved.labels import editing_labels
+from opencli_nb.saved.titles import editing_labels
 from opencli_nb.stored import Versioned, read_stored, write_stored
 from opencli_nb.text import one_line
 from opencli_nb.values.schemas import Schema

@@ -18,14 +18,8 @@ from opencli_nb.files import PRIVATE, make_private_folder, replacing
 from opencli_nb.masking.shown_text import masked_in_cells
 from opencli_nb.render.words import counted
 from opencli_nb.stored import Versioned, lock_for, read_stored, write_stored
-from opencli_nb.transcripts.locate import (
-    EARLIER,
-    archive_home,
-    archived_homes,
-    find_transcript,
-    subagent_files,
-    transcripts_in,
-)
+from opencli_nb.transcripts import locate
+from opencli_nb.transcripts.locate import EARLIER, archive_home, archived_homes, transcripts_in
 from opencli_nb.transcripts.paths import CHANGED, SUFFIX
 
 VERSION = 1
@@ -89,12 +83,12 @@ def restore(session_id: str, home: Path | None = None) -> Path:
     """Put an archived conversation back, for `claude --resume` to find. Nothing is replaced."""
     home = home or places.claude_home()
     check_archive(home)
-    kept = find_transcript(session_id, archived_homes(home) or [archive_home(home)])
+    kept = locate.find_transcript(session_id, archived_homes(home) or [archive_home(home)])
     archive = kept.parents[2]
     transcript = home / kept.relative_to(archive)
     if transcript.exists() and not _starts_with(transcript, kept):
         raise OpencliError(f"{transcript} exists and differs from {kept}. Move it away first.")
-    subagents = _with_companions(subagent_files(kept))
+    subagents = _with_companions(locate.subagent_files(kept))
     try:
         # The copies get today's date; with their own, the next clean-up would take them again.
         for path in [*_companions(kept), *subagents, kept]:

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 import pandas as pd
+import pyarrow as pa
 from msgspec.structs import asdict
 
 from opencli_nb.catalog.columns import COLUMNS, TEXT, Row, from_rows, to_frame
 from opencli_nb.conversation.model import Conversation, Step, Turn
 from opencli_nb.conversation.tools import target
+from opencli_nb.masking.shown_tables import shown_table
 
 Turns = Iterable[Turn] | None
 
@@ -22,7 +24,7 @@ def messages_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFr
                 kind = "answer" if step.kind == "text" else step.kind
                 row = {"message_id": step.id, "kind": kind, "text": step.text}
                 rows.append(place | _when(step) | row)
-    return to_frame(from_rows(COLUMNS["messages"], rows))
+    return frame_of(COLUMNS["messages"], rows)
 
 
 def tool_calls_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFrame:
@@ -41,7 +43,7 @@ def tool_calls_frame(conversation: Conversation, turns: Turns = None) -> pd.Data
         for step in turn.steps
         if step.kind == "tool"
     ]
-    return to_frame(from_rows(COLUMNS["tool_calls"], rows))
+    return frame_of(COLUMNS["tool_calls"], rows)
 
 
 def changes_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFrame:
@@ -52,7 +54,7 @@ def changes_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFra
         for change in turn.changes:
             row = place | calls.get(change.tool_use_id, {}) | asdict(change)
             rows.append(row | {"uncertain": bool(change.uncertain)})
-    return to_frame(from_rows(COLUMNS["changes"] | {"diff": TEXT}, rows))
+    return frame_of(COLUMNS["changes"] | {"diff": TEXT}, rows)
 
 
 def usage_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFrame:
@@ -63,7 +65,7 @@ def usage_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFrame
         for turn, place in _places(conversation, turns)
         if turn.usage.tokens
     ]
-    return to_frame(from_rows(COLUMNS["usage"], rows))
+    return frame_of(COLUMNS["usage"], rows)
 
 
 def _places(conversation: Conversation, turns: Turns) -> Iterator[tuple[Turn, Row]]:
@@ -81,3 +83,7 @@ def _places(conversation: Conversation, turns: Turns) -> Iterator[tuple[Turn, Ro
 def _when(step: Step) -> Row:
     own_time = {"timestamp": step.timestamp} if step.timestamp else {}
     return {"agent_id": step.agent_id, **own_time}
+
+
+def frame_of(columns: dict[str, pa.DataType], rows: list[Row]) -> pd.DataFrame:
+    return shown_table(to_frame(from_rows(columns, rows)))

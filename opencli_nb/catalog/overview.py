@@ -13,9 +13,9 @@ from opencli_nb import places
 from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Status, TurnStatus
 from opencli_nb.durations import DAY
+from opencli_nb.saved import titles
 from opencli_nb.saved.chats import ChatHeader, list_chats
-from opencli_nb.saved.labels import NO_LABEL, Label, load_labels
-from opencli_nb.saved.titles import Title, decide_title, label_of_chat, title_in
+from opencli_nb.saved.titles import NO_LABEL, Label, Title, decide_title, label_of_chat, load_labels
 from opencli_nb.text import plain_text
 from opencli_nb.transcripts.glance import Ending, Glance
 from opencli_nb.transcripts.recent import RecentConversations
@@ -131,7 +131,7 @@ def _of_transcript(seen: Glance, sources: Sources, chat: ChatHeader | None = Non
         label = sources.labels.get(session_id, NO_LABEL)
     live = sources.live.get(session_id)
     open_todos = sources.open_todos.get(session_id, 0)
-    title = decide_title(title_in(seen), label, chat)
+    title = decide_title(titles.title_in(seen), label, chat)
     return Entry(
         key=session_id,
         session_id=session_id,

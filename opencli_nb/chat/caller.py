@@ -9,7 +9,7 @@ from typing import cast
 from opencli_nb.agent import runner
 from opencli_nb.chat.messages import Command, ReplyT
 from opencli_nb.chat.person import Person
-from opencli_nb.chat.protocol import Event, Owner, SaveFailed, StateChanged, TurnEnded
+from opencli_nb.chat.protocol import Event, Owner, SaveTried, TurnEnded
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import ChatWarning, frames_to_caller
 from opencli_nb.recording.notices import is_notice
@@ -44,12 +44,11 @@ class Caller:
 
     def hear(self, event: Event) -> None:
         match event:
-            case SaveFailed(text):
-                self._save_failure = text
-                self._add(text)
-            case StateChanged(state) if self._untold and not state.save_failure:
+            case SaveTried(failure):
                 with suppress(ValueError):  # there was none, or it has been told
                     self._untold.remove(self._save_failure)
+                self._save_failure = failure
+                self._add(failure)
             case TurnEnded() if self.person.sees(self.chat):
                 self._untold.clear()
             case TurnEnded(turn):
@@ -65,7 +64,7 @@ class Caller:
                     self._not_again.add(step.text)
 
     def _add(self, text: str) -> None:
-        if text not in self._not_again and text not in list(self._untold):
+        if text and text not in self._not_again and text not in list(self._untold):
             self._untold.append(text)
 
 

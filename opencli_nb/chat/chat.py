@@ -293,9 +293,8 @@ class Chat:
     @property
     def changes(self) -> pd.DataFrame:
         from opencli_nb.catalog.frames import changes_frame
-        from opencli_nb.masking.shown_tables import shown_table
 
-        return shown_table(changes_frame(self._session.conversation))
+        return changes_frame(self._session.conversation)
 
     def _ipython_display_(self) -> None:
         self._caller.person.show(self._session, repr(self))

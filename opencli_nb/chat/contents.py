@@ -19,8 +19,7 @@ from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatFile, ChatHeader, load_turns
-from opencli_nb.saved.labels import editing_labels, label_of
-from opencli_nb.saved.titles import Title, decide_title, label_of_chat
+from opencli_nb.saved.titles import Title, decide_title, editing_labels, label_of, label_of_chat
 from opencli_nb.saved.unfinished import abandoned, finish_abandoned
 from opencli_nb.text import one_line
 
@@ -202,8 +201,7 @@ class Contents:
         if failure != self.save_failure:
             self.save_failure = failure
             self.changed()
-        if failure:
-            self.events.tell(protocol.SaveFailed(failure))
+        self.events.tell(protocol.SaveTried(failure))
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[None]:

@@ -103,6 +103,9 @@ class Errand(TurnRunner):
             self.header.session_id = None
         return self.header.session_id
 
+    def session_began(self, session_id: str, *, is_copy: bool) -> None:
+        self.header.session_id = session_id
+
     async def prepare(self, job: Job) -> bool:
         self.setup.supervisor.before_turn(None)
         if len(self.turns) == 1:

@@ -18,7 +18,7 @@ from opencli_nb.config.folders import absolute, usual_folder
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatFile, ChatHeader, list_chats, named_id
 from opencli_nb.saved.departments import Department
-from opencli_nb.saved.labels import label_of
+from opencli_nb.saved.titles import label_of
 from opencli_nb.saved.unfinished import finish_abandoned
 from opencli_nb.text import encodable
 from opencli_nb.transcripts.locate import find_transcript

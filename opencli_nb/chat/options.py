@@ -8,8 +8,7 @@ from pathlib import Path
 
 from opencli_nb.agent.approvals import Approve
 from opencli_nb.agent.hidden import Secrets, check_secrets
-from opencli_nb.agent.limits import Limits
-from opencli_nb.agent.modes import check_mode
+from opencli_nb.agent.modes import Limits, check_mode
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.config.folders import PathLike, absolute, default_folder
 from opencli_nb.config.settings import load_settings

@@ -28,7 +28,6 @@ class ChatState(Struct, frozen=True, kw_only=True):
     requests: list[Request]  # that wait for an answer
     notes: list[str]
     saved: bool
-    save_failure: str
     kernel: bool
     confined: bool | None
     untrusted: list[str]
@@ -88,13 +87,7 @@ class Stop(Command[list[str]]):
 
 class WaitFor(Command[TurnOutcome]):
     turn_id: str
-
-
-class SetAwaited(Command[None]):
-    """A turn that someone waits for does not leave the chat unseen."""
-
-    turn_id: str
-    awaited: bool
+    awaited: bool | None = None  # whether a person now waits, so that the answer will be seen
 
 
 class AmendStep(Command[None]):
@@ -240,14 +233,14 @@ class TurnRemoved(Message):
     turn: Turn
 
 
-class SaveFailed(Message):
-    text: str
+class SaveTried(Message):
+    failure: str  # empty if it worked
 
 
 class Released(Message): ...
 
 
-Event = StateChanged | TurnChanged | StepChanged | TurnEnded | TurnRemoved | SaveFailed | Released
+Event = StateChanged | TurnChanged | StepChanged | TurnEnded | TurnRemoved | SaveTried | Released
 
 
 class Owner(Protocol):

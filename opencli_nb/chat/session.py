@@ -15,12 +15,12 @@ from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.hidden import check_secrets
 from opencli_nb.agent.launch import require_sandbox
 from opencli_nb.agent.modes import NEED_SANDBOX, check_mode
-from opencli_nb.chat import protocol, reverting
+from opencli_nb.chat import protocol
 from opencli_nb.chat.composing import compose, continuation
 from opencli_nb.chat.contents import Contents
 from opencli_nb.chat.messages import Command, ReplyT
 from opencli_nb.chat.options import Options
-from opencli_nb.chat.protocol import ChatState, Event, Send, TurnOutcome
+from opencli_nb.chat.protocol import PreviewRevert, Revert, Send, UndoRevert
 from opencli_nb.chat.setup import Setup, TypedAnswer
 from opencli_nb.chat.turn_queue import TurnQueue
 from opencli_nb.config import trust
@@ -29,7 +29,8 @@ from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.details import AgentDetails, Suggestion
 from opencli_nb.conversation.model import Conversation, Mode, Status, Turn
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Grant
-from opencli_nb.errors import OpencliError
+from opencli_nb.errors import OpencliError, RevertError
+from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.saved.chats import delete_chat
 from opencli_nb.transcripts.status import status_of
 from opencli_nb.values.attachments import in_full
@@ -48,13 +49,13 @@ class Session:
         contents.changed = self.announce
 
     @property
-    def state(self) -> ChatState:
+    def state(self) -> protocol.ChatState:
         contents = self._contents
         header = contents.header
         stream = self._queue.connection.stream
         replayer = self.setup.replayer
         confined = self._queue.gate.process.confined if self._queue.connection.pid else None
-        return ChatState(
+        return protocol.ChatState(
             header=replace(header),
             title=contents.title,
             status=self._status(),
@@ -62,7 +63,6 @@ class Session:
             requests=self._queue.gate.waiting,
             notes=contents.all_notes(),
             saved=contents.saved,
-            save_failure=contents.save_failure,
             kernel=self.setup.offers_kernel,
             confined=header.mode != "allow-all" and confined,
             untrusted=contents.untrusted(),
@@ -91,7 +91,7 @@ class Session:
         answered.set_result(reply)
         return answered
 
-    def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], None]:
+    def subscribe(self, listener: Callable[[protocol.Event], object]) -> Callable[[], None]:
         """Call `listener`, on the runner, at each change. Returns the function that ends that."""
         return self._contents.events.add(listener)
 
@@ -132,11 +132,11 @@ class Session:
                 return any(queue.withdraw(turn) for turn in contents.turns if turn.id == turn_id)
             case protocol.Stop(turn_id, as_done):
                 return queue.stop(turn_id, as_done=as_done)
-            case protocol.WaitFor(turn_id):
+            case protocol.WaitFor(turn_id, awaited):
                 job = queue.jobs.get(turn_id)
-                return job.outcome if job else TurnOutcome()  # from before this process
-            case protocol.SetAwaited(turn_id, awaited):
-                queue.jobs[turn_id].awaited = awaited
+                if job and awaited is not None:
+                    job.awaited = awaited
+                return job.outcome if job else protocol.TurnOutcome()  # from before this process
             case protocol.AmendStep():
                 self._amend_step(command)
             case protocol.Answer(request_id, decision):
@@ -165,12 +165,8 @@ class Session:
             case protocol.MarkSeen():
                 if contents.header.unseen:
                     contents.update(unseen=False)
-            case protocol.PreviewRevert(turn_id):
-                return reverting.preview(queue, self.turn(turn_id))
-            case protocol.Revert(turn_id, paths):
-                return reverting.revert(queue, self.turn(turn_id), paths)
-            case protocol.UndoRevert(turn_id, paths):
-                return reverting.undo(queue, self.turn(turn_id), paths)
+            case PreviewRevert() | Revert() | UndoRevert():
+                return _restore(command, self.turn(command.turn_id), queue)
             case protocol.Warm():
                 queue.warm()
             case protocol.Rest():
@@ -301,6 +297,40 @@ class Session:
         details.model = details.model or self._contents.header.model
         details.signed_in = self._signed_in
         return details
+
+
+async def _restore(
+    command: PreviewRevert | Revert | UndoRevert, turn: Turn, queue: TurnQueue
+) -> list[PreviewRow] | RevertReport:
+    if queue.busy:
+        raise RevertError("The agent is at work in this folder. Stop it, or wait, first.")
+    await queue.contents.read_saved()  # another kernel may have reverted
+    later = _changed_later(queue, turn)
+    match command:
+        case PreviewRevert():
+            return await queue.tracking.run(lambda tracker: tracker.preview_revert(turn, later))
+        case Revert(paths=paths):
+            report = await queue.tracking.run(lambda tracker: tracker.revert(turn, paths, later))
+        case UndoRevert(paths=paths):
+            report = await queue.tracking.run(lambda tracker: tracker.undo_revert(turn, paths))
+    if report.restored:
+        header = queue.header
+        header.notes_for_agent = [*header.notes_for_agent, f"The user did this: {report}"]
+    queue.contents.save(turn)
+    queue.turn_changed(turn)
+    return report
+
+
+def _changed_later(queue: TurnQueue, turn: Turn) -> dict[str, int]:
+    """For each file that a later turn has changed, the number of the last such turn."""
+    position = queue.number_of(turn)
+    return {
+        path: number
+        for number, later in enumerate(queue.turns[position:], position + 1)
+        for change in later.changes
+        for path in (change.path, change.old_path)
+        if path and not change.reverted
+    }
 
 
 def _signed_in() -> str:

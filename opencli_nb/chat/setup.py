@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opencli_nb.agent.approvals import Approve
-from opencli_nb.agent.limits import Limits
+from opencli_nb.agent.modes import Limits
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.protocol import Owner

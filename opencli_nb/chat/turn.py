@@ -107,4 +107,4 @@ class Turn(TurnResult):
         return self
 
     def _set_awaited(self, awaited: bool) -> None:
-        self._caller.chat.submit(protocol.SetAwaited(self.record.id, awaited))
+        self._caller.chat.submit(protocol.WaitFor(self.record.id, awaited))

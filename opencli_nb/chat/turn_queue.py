@@ -5,6 +5,7 @@ A turn that `claude` starts by itself is under way already, so it goes ahead of 
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
@@ -148,7 +149,9 @@ class TurnQueue(TurnRunner):
         self.contents.use_session(session_id, is_copy=is_copy)
 
     def turn_began_unprompted(self) -> Job:
-        job = super().turn_began_unprompted()
+        job = Job.of(Send(""))
+        job.turn.status = "running"
+        job.turn.started = time.time()
         self.jobs[job.turn.id] = job
         self._queue_first(job)
         self.contents.insert(job.turn)

@@ -90,17 +90,15 @@ class TurnResult:
     @property
     def tool_calls(self) -> pd.DataFrame:
         from opencli_nb.catalog.frames import tool_calls_frame
-        from opencli_nb.masking.shown_tables import shown_table
 
-        return shown_table(tool_calls_frame(self._conversation(), [self.record]))
+        return tool_calls_frame(self._conversation(), [self.record])
 
     @property
     def changes(self) -> pd.DataFrame:
         """Every file that changed during the turn, with its diff."""
         from opencli_nb.catalog.frames import changes_frame
-        from opencli_nb.masking.shown_tables import shown_table
 
-        return shown_table(changes_frame(self._conversation(), [self.record]))
+        return changes_frame(self._conversation(), [self.record])
 
     def frame(self) -> pd.DataFrame:
         """A value that is a list of records, as a DataFrame."""

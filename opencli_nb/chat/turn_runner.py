@@ -11,18 +11,18 @@ from pathlib import Path
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.approvals import Approve, Gate
-from opencli_nb.agent.connection import Connection, Exchange
+from opencli_nb.agent.connection import Connection, Exchange, Keeper
 from opencli_nb.agent.launch import Launch, plan_launch
 from opencli_nb.agent.modes import Allowances, Policy
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.change_tracking import ChangeTracking
 from opencli_nb.chat.protocol import Send, TurnOutcome
-from opencli_nb.chat.replaying import matched_options, replay_turn
 from opencli_nb.chat.setup import Setup
 from opencli_nb.config.settings import Settings, load_settings, standing_secrets
 from opencli_nb.config.trust import is_trusted
-from opencli_nb.conversation.model import Json, Step, Turn
+from opencli_nb.conversation.model import Json, Turn
 from opencli_nb.conversation.requests import Grant
+from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.logs import log
@@ -47,7 +47,7 @@ class Job(Exchange):
     timed_out: bool = False
     has_done_enough: bool = False  # so it counts as done, though it is interrupted
     preparing: asyncio.Task[bool] | None = None  # cancelled by a stop, as nothing has been sent
-    matched: Json = field(default_factory=dict)  # the options that a recording would keep
+    matched: Json = field(default_factory=dict)  # what must be equal for a recorded turn to fit
 
     @classmethod
     def of(cls, message: Send) -> Job:
@@ -56,8 +56,8 @@ class Job(Exchange):
         return cls(turn, message=message)
 
 
-class TurnRunner:
-    """Lives on the runner. It is the gate's `Authority` and the connection's `Keeper`."""
+class TurnRunner(Keeper):
+    """Lives on the runner. It is the gate's `Authority`."""
 
     entrypoint = ""  # with which Claude Code marks the transcripts, if not the SDK's
 
@@ -96,33 +96,12 @@ class TurnRunner:
     def kernel_tools(self) -> list[PythonTool]:
         return []
 
-    def state_changed(self) -> None: ...
-
-    def step_changed(self, turn: Turn, step: Step) -> None: ...
-
     def turn_changed(self, turn: Turn) -> None: ...
 
     def turn_sent(self, turn: Turn) -> None: ...
 
-    def process_ended(self) -> None: ...
-
     def gives_way(self, job: Job) -> bool:
         return False
-
-    def must_fork(self) -> bool:
-        return False
-
-    async def session_to_resume(self) -> str | None:
-        return self.header.session_id
-
-    def session_began(self, session_id: str, *, is_copy: bool) -> None:
-        self.header.session_id = session_id
-
-    def turn_began_unprompted(self) -> Job:
-        job = Job.of(Send(""))
-        job.turn.status = "running"
-        job.turn.started = time.time()
-        return job
 
     # The course of a turn
 
@@ -175,12 +154,8 @@ class TurnRunner:
     async def prepare(self, job: Job) -> bool:
         """Get a process ready for the turn. False if it needs none, as when it is replayed."""
         self.gate.someone_can_answer = job.message.attended
-        if self.setup.replayer:
-            job.matched = matched_options(
-                self.header, self._instructions(), self.setup, job.message
-            )
-            if await replay_turn(job.turn, job.matched, self.setup, self.gate, self.kernel_tools):
-                return False
+        if self.setup.replayer and await self._replay(job):
+            return False
         budget = self.setup.limits.budget_usd
         if budget is not None and self.spent >= budget:
             raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
@@ -249,6 +224,37 @@ class TurnRunner:
 
     def number_of(self, turn: Turn) -> int:
         return next(number for number, other in enumerate(self.turns, 1) if other is turn)
+
+    async def _replay(self, job: Job) -> bool:
+        """False if it must run live. Recorded code runs in the kernel only as the gate permits."""
+
+        def approve_code(code: str) -> bool:
+            return runner.submit(self.gate.permits(KERNEL_RUN, {"code": code})).result()
+
+        def run_code(code: str) -> None:
+            served = {KERNEL_PREFIX + tool.name: tool for tool in self.kernel_tools()}
+            runner.submit(served[KERNEL_RUN].run({"code": code})).result()
+
+        setup = self.setup
+        assert setup.replayer
+        job.matched = {
+            "mode": self.header.mode,
+            "model": self.header.model,
+            "instructions": self._instructions(),
+            "system_prompt": None,  # part of the format, though no specialist is recorded
+            "schema": job.message.schema,
+            "kernel": setup.offers_kernel,
+            "tools": [[tool.name, tool.description, tool.input_schema] for tool in setup.functions],
+        }
+        approve = approve_code if setup.offers_kernel else None
+        arguments = job.turn, job.matched, approve, run_code, setup.python_tools
+        replaying = asyncio.ensure_future(asyncio.to_thread(setup.replayer.replay, *arguments))
+        try:
+            return await asyncio.shield(replaying)
+        except asyncio.CancelledError:  # a thread cannot be stopped, and it is writing files
+            self.gate.dismiss_pending()
+            await asyncio.gather(replaying, return_exceptions=True)
+            raise
 
     async def _send(self, job: Job) -> None:
         notes: list[str] = []

@@ -1,9 +1,10 @@
-"""Steps from the content blocks that both the live stream and transcripts carry."""
+"""The content blocks that the live stream and transcripts carry: as steps, and of attachments."""
 
+import html
 from typing import Any
 
 from opencli_nb.conversation.diffs import change_from_input, change_from_result
-from opencli_nb.conversation.model import Image, Json, Step, Todo
+from opencli_nb.conversation.model import Attachment, Image, Json, Step, Todo
 
 
 def step_from_block(block: Json, step_id: str, thinking_display: str | None = None) -> Step | None:
@@ -85,3 +86,34 @@ def _updated(todo: Todo, arguments: Json) -> Todo:
     text = arguments.get("subject") or todo.text
     status = arguments.get("status") or todo.status
     return Todo(text=str(text), status=str(status), id=todo.id)
+
+
+_UNCHANGED = "Not repeated: it is as last attached under this name."
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+def content_blocks(attachments: list[Attachment]) -> list[Json]:
+    blocks: list[Json] = []
+    for item in attachments:
+        body = _UNCHANGED if item.unchanged else item.text
+        if item.image and not body:
+            body = "The picture follows."
+        tag = f'<attachment name="{html.escape(item.name)}" kind="{html.escape(item.kind)}">'
+        blocks.append(text_block(f"{tag}\n{body}\n</attachment>"))
+        if item.image:
+            blocks += picture_blocks([item.image])
+    return blocks
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def picture_blocks(images: list[Image]) -> list[Json]:
+    """Those in a format that the API takes."""
+    sources = ({"media_type": image.media_type, "data": image.data} for image in images)
+    return [
+        {"type": "image", "source": {"type": "base64", **source}}
+        for source in sources
+        if source["media_type"] in _PICTURES
+    ]

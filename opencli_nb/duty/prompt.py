@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from itertools import islice
 
-from opencli_nb.agent.limits import Limits
+from opencli_nb.agent.modes import Limits
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat import protocol, registry
 from opencli_nb.chat.composing import checked_prompt

@@ -5,17 +5,8 @@ from typing import Any
 import pandas as pd
 from msgspec import structs
 
-from opencli_nb.catalog.columns import (
-    COUNT,
-    MONEY,
-    SPAN,
-    TEXT,
-    TIME,
-    ColumnTypes,
-    Row,
-    from_lists,
-    to_frame,
-)
+from opencli_nb.catalog import columns
+from opencli_nb.catalog.columns import COUNT, MONEY, SPAN, TEXT, TIME, ColumnTypes, Row, from_lists
 from opencli_nb.duty.duties import look_up
 from opencli_nb.duty.scheduler import next_due
 from opencli_nb.masking.shown_tables import shown_table
@@ -73,8 +64,8 @@ def duty_runs(name: str | None = None) -> pd.DataFrame:
     return frame
 
 
-def _frame(types: ColumnTypes, columns: dict[str, list[Any]]) -> pd.DataFrame:
+def _frame(types: ColumnTypes, lists: dict[str, list[Any]]) -> pd.DataFrame:
     for name, kind in types.items():
         if kind == TEXT:
-            columns[name] = [text or None for text in columns[name]]
-    return shown_table(to_frame(from_lists(types, columns)))
+            lists[name] = [text or None for text in lists[name]]
+    return shown_table(columns.to_frame(from_lists(types, lists)))

@@ -11,14 +11,9 @@ from typing import Any
 
 from jupyter_server.services.contents.fileio import FileManagerMixin
 
-from opencli_nb.file_changes import activity
+from opencli_nb.file_changes import activity, announcements
 from opencli_nb.file_changes.activity import Presence
-from opencli_nb.file_changes.announcements import (
-    MOST_PATHS,
-    Announcement,
-    name_of,
-    with_missing_folders,
-)
+from opencli_nb.file_changes.announcements import MOST_PATHS, Announcement, name_of
 from opencli_nb.file_changes.versions import is_unkept, printable
 from opencli_nb.file_changes.walk import walk
 
@@ -50,7 +45,7 @@ class _Reporter:
             file = self._place(path).resolve()
             self._end_saving(file)  # one that failed has had no end
             name = name_of(file, folder=model.get("type") == "directory")
-            self._saving[file] = Announcement(with_missing_folders(name), "editor")
+            self._saving[file] = Announcement(announcements.with_missing_folders(name), "editor")
 
     def _after_saving(self, os_path: str, **_: object) -> None:
         with self._never_failing():

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from opencli_nb.agent.approvals import Approve
-from opencli_nb.agent.limits import Limits, Specialist
+from opencli_nb.agent.modes import Limits, Specialist
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.errand import Errand
 from opencli_nb.chat.options import Options

@@ -3,17 +3,10 @@
 import re
 from html import escape
 
-from opencli_nb.conversation import tools
+from opencli_nb.conversation import requests, tools
 from opencli_nb.conversation.diffs import count
 from opencli_nb.conversation.model import Json
-from opencli_nb.conversation.requests import (
-    LEAVES_SANDBOX,
-    Allow,
-    Decision,
-    Deny,
-    Request,
-    RequestKind,
-)
+from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Request, RequestKind
 from opencli_nb.render import words
 from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html
 from opencli_nb.render.elements import DrawOptions, badge, button, fold
@@ -179,7 +172,7 @@ def _choices(request: Request, refused: bool) -> str:
         tip = _WARNINGS["unsandboxed"]
         html += choice(_ALLOW["unsandboxed"], "risky", Allow(unsandboxed=True), tip)
     deny = "Cancel" if refused else _DENY.get(kind, "Deny")
-    html += f'<span class="oc-refusal">{choice(deny, "plain", Deny())}'
+    html += f'<span class="oc-refusal">{choice(deny, "plain", requests.Deny())}'
     if not refused and kind != "question":
         html += (
             '<input class="oc-input oc-reason" aria-label="Reason for refusing" '

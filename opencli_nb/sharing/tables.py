@@ -7,7 +7,7 @@ import pandas as pd
 from msgspec.structs import asdict
 
 from opencli_nb.catalog import frames
-from opencli_nb.catalog.columns import COLUMNS, TOKEN_COLUMNS, from_rows, to_frame
+from opencli_nb.catalog.columns import COLUMNS, TOKEN_COLUMNS
 from opencli_nb.conversation.model import Conversation, Todo, Turn
 from opencli_nb.file_changes.private_files import withheld_paths
 from opencli_nb.masking.shown_tables import shown_table
@@ -39,9 +39,9 @@ _COMPARED = {
 
 def table(name: str, conversation: Conversation, turns: list[Turn] | None) -> pd.DataFrame:
     if name != "todos":
-        return shown_table(_FRAMES[name](conversation, turns))
+        return _FRAMES[name](conversation, turns)
     rows = [_place(conversation) | asdict(todo) for todo in _todos(conversation)]
-    return shown_table(to_frame(from_rows(COLUMNS["todos"], rows)))
+    return frames.frame_of(COLUMNS["todos"], rows)
 
 
 def sessions(conversation: Conversation, cost_usd: float | None, path: Path) -> pd.DataFrame:
@@ -65,7 +65,7 @@ def sessions(conversation: Conversation, cost_usd: float | None, path: Path) -> 
         "last_answer": last.text,
         "path": str(path),
     }
-    return shown_table(to_frame(from_rows(COLUMNS["sessions"], [row])))
+    return frames.frame_of(COLUMNS["sessions"], [row])
 
 
 def _place(conversation: Conversation) -> dict[str, object]:

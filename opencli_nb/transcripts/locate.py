@@ -10,16 +10,9 @@ from opencli_nb import places
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.text import encodable
+from opencli_nb.transcripts import paths
 from opencli_nb.transcripts.decoding import records_in
-from opencli_nb.transcripts.paths import (
-    AGENT_PREFIX,
-    SIZE,
-    SUBAGENTS,
-    SUFFIX,
-    Signature,
-    is_conversation,
-    signature,
-)
+from opencli_nb.transcripts.paths import AGENT_PREFIX, SIZE, SUBAGENTS, SUFFIX, Signature
 
 EARLIER = "earlier"
 DEEPEST_SUBAGENT_FOLDER = 8
@@ -43,7 +36,7 @@ class Inventory:
 
     def add_conversations(self, project: str | Path, id_prefix: str = "") -> None:
         for entry in self.entries(project):
-            if entry.name.startswith(id_prefix) and is_conversation(entry.name):
+            if entry.name.startswith(id_prefix) and paths.is_conversation(entry.name):
                 self._add(entry)
 
     def add_subagents(self, folder: str | Path, depth: int = DEEPEST_SUBAGENT_FOLDER) -> None:
@@ -57,7 +50,7 @@ class Inventory:
     def _add(self, entry: os.DirEntry[str]) -> None:
         try:
             if entry.is_file():
-                self.files[entry.path] = signature(entry.stat())
+                self.files[entry.path] = paths.signature(entry.stat())
             else:
                 self.problems.append((entry.path, "not a file"))
         except FileNotFoundError:

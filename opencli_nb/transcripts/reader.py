@@ -5,18 +5,9 @@ from pathlib import Path
 
 from msgspec import json, structs
 
-from opencli_nb.conversation import prompts
+from opencli_nb.conversation import model, prompts
 from opencli_nb.conversation.answers import FALLBACKS, Fallbacks
-from opencli_nb.conversation.model import (
-    AnswerText,
-    Attachment,
-    Conversation,
-    Image,
-    Step,
-    StepKind,
-    Todo,
-    Turn,
-)
+from opencli_nb.conversation.model import AnswerText, Attachment, Conversation, Image, Step, Turn
 from opencli_nb.conversation.pricing import NO_MODEL, OwnPrices, Tokens, add_response
 from opencli_nb.conversation.steps import finish_step, step_from_block, todos_after
 from opencli_nb.errors import OpencliError
@@ -157,7 +148,7 @@ class _Builder:
         self._call_of_brief: dict[str, str] = {}
         self._responses: dict[str, tuple[Turn, str, Tokens, float]] = {}
         self._said: set[tuple[str, str, str]] = set()  # by response, kind and text
-        self._todos: list[Todo] = []
+        self._todos: list[model.Todo] = []
         self._clock: float | None = None
         self._answer = AnswerText()
         self._last_text: Step | None = None
@@ -206,8 +197,8 @@ class _Builder:
             agents = waiting
 
     def finish(self, prices: Prices) -> list[Turn]:
-        for turn, model, tokens, when in self._responses.values():
-            add_response(turn.usage, tokens, prices.rates(model), when)
+        for turn, model_name, tokens, when in self._responses.values():
+            add_response(turn.usage, tokens, prices.rates(model_name), when)
         for turn in self._turns:
             turn.changes = [step.change for step in turn.steps if step.change]
             ends = [s.timestamp + (s.duration or 0) for s in turn.steps if s.timestamp]
@@ -270,7 +261,7 @@ class _Builder:
             self._start_turn(record, "")
         elif said == "stop":
             self._turn(record).status = "stopped"
-        kind: StepKind = "summary" if said == "summary" else "notice"
+        kind: model.StepKind = "summary" if said == "summary" else "notice"
         shown = said not in ("context", "stop")
         return [Step(id=f"{record.uuid}:0", kind=kind, text=text)] if shown else []
 

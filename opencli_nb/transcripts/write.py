@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from opencli_nb.conversation.attachment_blocks import content_blocks, picture_blocks, text_block
 from opencli_nb.conversation.model import Json, Step, Turn
+from opencli_nb.conversation.steps import content_blocks, picture_blocks, text_block
 from opencli_nb.files import write_atomically
 from opencli_nb.transcripts.paths import SUFFIX, project_name
 

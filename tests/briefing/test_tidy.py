@@ -7,7 +7,7 @@ import opencli_nb as oc
 from opencli_nb import places
 from opencli_nb.briefing import tidy
 from opencli_nb.catalog.overview import overview
-from opencli_nb.saved.labels import editing_labels
+from opencli_nb.saved.titles import editing_labels
 from opencli_nb.testing import Reply, demo_jobs, tool_use
 from opencli_nb.testing.corpus import generate
 from tests.model_requests import offered

@@ -10,7 +10,7 @@ import pytest
 import opencli_nb as oc
 from opencli_nb.catalog import frames
 from opencli_nb.catalog.columns import COLUMNS
-from opencli_nb.saved.labels import editing_labels
+from opencli_nb.saved.titles import editing_labels
 from tests.transcript_lines import START, Transcript, call
 
 

@@ -10,7 +10,7 @@ import pytest
 import opencli_nb as oc
 from opencli_nb import places
 from opencli_nb.config.settings import load_settings
-from opencli_nb.saved.labels import load_labels
+from opencli_nb.saved.titles import load_labels
 from tests.histories import talk
 
 SAMPLES = Path(__file__).parents[1] / "formats/1"
@@ -52,7 +52,7 @@ assert len(oc.duty_runs()) == 3 and not list(home.rglob("*.tmp"))
 
 WRITER = """
 import sys, opencli_nb as oc
-from opencli_nb.saved.labels import editing_labels
+from opencli_nb.saved.titles import editing_labels
 from opencli_nb.config.settings import save_settings
 
 me, setting = sys.argv[1:]

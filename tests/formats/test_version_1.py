@@ -20,7 +20,7 @@ from opencli_nb.file_changes import change_log
 from opencli_nb.file_changes.store import Store, store_path
 from opencli_nb.file_changes.versions import content_of
 from opencli_nb.saved import chats, duties
-from opencli_nb.saved.labels import Label, load_labels
+from opencli_nb.saved.titles import Label, load_labels
 
 SAMPLES = Path(__file__).with_name("1")
 SHOP = Path("/home/sample/shop")

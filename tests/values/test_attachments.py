@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from PIL import Image as pillow
 
 import opencli_nb as oc
-from opencli_nb.conversation.attachment_blocks import content_blocks
 from opencli_nb.conversation.model import Image
+from opencli_nb.conversation.steps import content_blocks
 from opencli_nb.values.attachments import summarise
 from opencli_nb.values.digests import digest
 from opencli_nb.values.reprs import bounded_repr

@@ -22,7 +22,7 @@ from opencli_nb.durations import DAY
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatHeader, chats_folder, list_chats
 from opencli_nb.saved.duties import duties_folder
-from opencli_nb.saved.labels import load_labels
+from opencli_nb.saved.titles import load_labels
 from opencli_nb.text import one_line
 from opencli_nb.transcripts.recent import RecentConversations
 from opencli_nb.transcripts.status import is_alive, live_sessions

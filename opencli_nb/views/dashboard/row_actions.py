@@ -15,7 +15,7 @@ from opencli_nb.chat.program import Program
 from opencli_nb.chat.session import Session
 from opencli_nb.config.settings import load_settings
 from opencli_nb.errors import OpencliError
-from opencli_nb.saved.labels import editing_labels
+from opencli_nb.saved.titles import editing_labels
 from opencli_nb.text import one_line
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.status import live_sessions

@@ -9,7 +9,7 @@ from opencli_nb.catalog.overview import Entry, overview
 from opencli_nb.chat.program import SCRIPT
 from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
-from opencli_nb.saved.labels import editing_labels
+from opencli_nb.saved.titles import editing_labels
 from opencli_nb.views.dashboard import history as whole_history
 from opencli_nb.views.dashboard.list_reader import ListContents, ListReader
 from opencli_nb.views.dashboard.list_watcher import LatestReadings, ListWatcher

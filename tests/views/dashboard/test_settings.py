@@ -2,7 +2,7 @@ import pytest
 
 from opencli_nb import OpencliError
 from opencli_nb.config.settings import Settings, load_settings, save_settings, settings_path
-from opencli_nb.saved.labels import Label, editing_labels, labels_path, load_labels
+from opencli_nb.saved.titles import Label, editing_labels, labels_path, load_labels
 from opencli_nb.views.dashboard.settings_pane import change_setting
 
 
