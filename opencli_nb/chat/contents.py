@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
@@ -63,7 +64,7 @@ class Contents:
 
     @property
     def saved(self) -> bool:
-        return bool(self.file and self.file.path.exists())
+        return bool(self.file and os.path.exists(self.file.path))  # noqa: PTH110 (never raises)
 
     def turn_changed(self, turn: Turn) -> None:
         self.events.tell(protocol.TurnChanged(turn))
@@ -139,13 +140,15 @@ class Contents:
 
     def untrusted(self) -> list[str]:
         """Views ask at every change, so the answer is kept until the next turn."""
-        return list(self._kept_off(self.folder))
+        with swallowing(OpencliError, OSError):  # such as broken settings, which a turn reports
+            return list(self._kept_off(self.folder))
+        return []
 
     def forget_trust(self) -> None:
         self._kept_off.cache_clear()
 
     def all_notes(self) -> list[str]:
-        gone = "" if self.folder.is_dir() else missing_folder(self.folder)
+        gone = "" if os.path.isdir(self.folder) else missing_folder(self.folder)  # noqa: PTH112
         return list(filter(None, [gone, *self.notes, self.save_failure, self.duty_note]))
 
     def note(self, text: str) -> None:

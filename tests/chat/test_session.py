@@ -12,6 +12,7 @@ from opencli_nb.chat.messages import reply_type
 from opencli_nb.chat.opening import open_session
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import SCRIPT
+from opencli_nb.config.settings import settings_path
 from opencli_nb.testing import Reply, tool_use
 from tests.sessions import tell
 from tests.waiting import until
@@ -87,3 +88,27 @@ def test_a_closed_chat_that_nobody_holds_is_forgotten(model, folder):
     del chat
     until(lambda: gc.collect() is not None and session() is None)
     assert not registry.open_sessions()
+
+
+def test_a_broken_settings_file_fails_the_turn_and_not_the_chat(chat):
+    chat.ask("One")
+    settings_path().parent.mkdir(parents=True, exist_ok=True)
+    settings_path().write_text("mode = ")
+    turns = [chat.send("Two"), chat.send("Three")]
+    until(lambda: all(turn.done for turn in turns))
+    assert all(settings_path().name in turn.error for turn in turns)
+    assert chat.title == "One"
+    settings_path().unlink()
+    chat.ask("Four")
+
+
+def test_a_folder_that_cannot_be_looked_at_fails_the_turn_and_not_the_chat(chat, folder):
+    chat.ask("One")
+    away = folder.rename(folder.with_name("away"))
+    folder.symlink_to("x" * 300)  # an error other than "not found", as on a dead mount
+    turn = chat.send("Two")
+    until(lambda: turn.done)
+    assert turn.status == "failed" and chat.notes
+    folder.unlink()
+    away.rename(folder)
+    chat.ask("Three")
