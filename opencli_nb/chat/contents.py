@@ -119,6 +119,8 @@ class Contents:
     def update(self, **fields: object) -> None:
         for key, value in fields.items():
             setattr(self.header, key, value)
+            if self.file:
+                self.file.known.pop(key, None)  # it is saved, even if it is not new to us
         chosen = self.header.pinned or self.header.titled_by_user or "mode" in fields
         if self.saved or chosen:
             self.save()
@@ -234,8 +236,9 @@ class Contents:
         fields, turns = self.file.read_news() if self.file else ({}, [])
         fields.pop("mode", None)  # another kernel must not widen what this one's agent may do
         for key, value in fields.items():
-            if key in ("secrets", "read_folders"):
+            if self.file and key in ("secrets", "read_folders"):
                 value = [kept for kept in value if kept in getattr(self.header, key)]
+                self.file.known[key] = value  # or our next save would take the rest from it
             setattr(self.header, key, value)
         for turn in [turn for turn in self.turns if turn.is_unsent]:
             if self.withdrawn_elsewhere(turn):

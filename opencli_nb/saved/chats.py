@@ -127,7 +127,7 @@ class ChatFile:
         self.path = chats_folder() / f"{chat_id}.jsonl"
         self._first_line = b""
         self._offset = 0
-        self._known: dict[str, Any] = {}
+        self.known: dict[str, Any] = {}  # a save writes the fields that differ from these
         self.withdrawn: set[str] = set()  # ids of messages, as far as the news has been read
 
     def lock(self, purpose: str) -> BaseFileLock:
@@ -176,7 +176,7 @@ class ChatFile:
                 self._changes(header)
                 return
             self._upgrade_file()
-            known = self._known
+            known = self.known
             latest = structs.replace(_last_header(self.path), **self._changes(header))
             lines = _lines_of(changed)
             lines += [_Line(withdrawn=turn_id) for turn_id in withdrawn]
@@ -184,7 +184,7 @@ class ChatFile:
             try:
                 before, after = append_lines(self.path, _encode(lines))
             except OSError:
-                self._known = known
+                self.known = known
                 raise
             if before == self._offset and latest == header:  # so there is no news in it
                 self._offset = after
@@ -210,8 +210,8 @@ class ChatFile:
 
     def _changes(self, header: ChatHeader) -> dict[str, Any]:
         fields = structs.asdict(header)
-        known = self._known
-        self._known = {k: list(v) if isinstance(v, list) else v for k, v in fields.items()}
+        known = self.known
+        self.known = {k: list(v) if isinstance(v, list) else v for k, v in fields.items()}
         return {key: value for key, value in fields.items() if known.get(key, ...) != value}
 
 

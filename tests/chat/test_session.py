@@ -112,3 +112,19 @@ def test_a_folder_that_cannot_be_looked_at_fails_the_turn_and_not_the_chat(chat,
     folder.unlink()
     away.rename(folder)
     chat.ask("Three")
+
+
+def test_another_kernel_that_only_looks_takes_no_secret_away(model, folder, tmp_path):
+    looking = oc.Chat("shared")
+    looking.ask("One")
+    looking.close()
+    registry.remove(looking.id)  # as if it were in another process
+    with oc.Chat("shared", secrets=["TOKEN"], read_folders=[tmp_path]) as working:
+        tell(looking, protocol.CatchUp())
+        looking.title = "Seen"
+        working.ask("Two")
+        assert (working.secrets, looking.secrets) == (["TOKEN"], [])
+        assert working._session._queue.policy().read_folders == [tmp_path]
+        looking.secrets = []
+        working.ask("Three")
+        assert working.secrets == []
