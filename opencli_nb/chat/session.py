@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from concurrent.futures import Future
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -110,9 +111,11 @@ class Session:
                 self._set_mode(options.mode)
             if fields := options.saved_fields():
                 self._contents.update(**fields)
+            vars(self.setup).update(vars(setup))  # last, so that a refused call leaves it be
 
         header = self._contents.header
-        self.setup.take(options, header)
+        setup = copy(self.setup)
+        setup.take(options, header)
         runner.call(apply)
 
     def _carry_out(self, command: Command[object]) -> Any:

@@ -128,3 +128,12 @@ def test_another_kernel_that_only_looks_takes_no_secret_away(model, folder, tmp_
         looking.secrets = []
         working.ask("Three")
         assert working.secrets == []
+
+
+def test_a_call_that_is_refused_does_not_change_who_approves(model, folder, tmp_path):
+    model.add(Reply("One."), Reply(tool_use("Write", file_path="a.txt", content="x")))
+    with oc.Chat(mode="ask", approve=lambda request: False) as chat:
+        chat.ask("One")
+        with pytest.raises(oc.OpencliError, match="keeps its folder"):
+            oc.Chat(resume=chat.session_id, folder=tmp_path, approve=lambda request: True)
+        assert chat.ask("Write").denied
