@@ -17,7 +17,7 @@ from opencli_nb.agent.hidden import check_secrets
 from opencli_nb.agent.launch import require_sandbox
 from opencli_nb.agent.modes import NEED_SANDBOX, check_mode
 from opencli_nb.chat import protocol
-from opencli_nb.chat.composing import compose, continuation
+from opencli_nb.chat.composing import checked_prompt, compose, continuation
 from opencli_nb.chat.contents import Contents
 from opencli_nb.chat.messages import Command, ReplyT
 from opencli_nb.chat.options import Options
@@ -211,10 +211,12 @@ class Session:
     def _send_again(self, turn: Turn) -> str:
         if turn.is_unsent and not self._contents.confirm_unsent(turn):
             raise OpencliError("That message has been sent or withdrawn in another kernel.")
-        message = Send(turn.prompt, attachments=in_full(turn, self._contents.turns), attended=True)
+        message = Send(checked_prompt(turn.prompt), attended=True)
+        message.attachments = in_full(turn, self._contents.turns)
         if job := self._queue.jobs.get(turn.id):
             message.schema = job.message.schema
             message.allowed = job.message.allowed
+            message.verbatim = job.message.verbatim
         if answer := self.setup.typed_answers.get(turn.id):
             self.setup.typed_answers[message.turn_id] = TypedAnswer(answer.schema)
         self._queue.enqueue(message)

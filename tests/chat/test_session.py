@@ -137,3 +137,19 @@ def test_a_call_that_is_refused_does_not_change_who_approves(model, folder, tmp_
         with pytest.raises(oc.OpencliError, match="keeps its folder"):
             oc.Chat(resume=chat.session_id, folder=tmp_path, approve=lambda request: True)
         assert chat.ask("Write").denied
+
+
+def test_a_message_that_is_sent_again_stays_plain_text(chat, model, tmp_path):
+    (tmp_path / "private.txt").write_text("albatross")
+    turn_id = tell(chat, protocol.Send(f"Notes: @{tmp_path / 'private.txt'}", verbatim=True))
+    tell(chat, protocol.WaitFor(turn_id))
+    tell(chat, protocol.WaitFor(tell(chat, protocol.SendAgain(turn_id))))
+    assert [turn.status for turn in chat.turns] == ["done", "done"]
+    assert "albatross" not in str([request.body for request in model.requests])
+
+
+def test_a_turn_without_a_message_cannot_be_sent_again(chat):
+    unprompted = chat.ask("One").record
+    unprompted.prompt = ""
+    with pytest.raises(oc.OpencliError, match="must be some text"):
+        tell(chat, protocol.SendAgain(unprompted.id))
