@@ -33,6 +33,7 @@ class Follower:
 
     contents: Contents
     connection: Connection
+    is_busy: Callable[[], bool]
 
     def look_at_opening(self) -> None:
         header = self.contents.header
@@ -42,15 +43,15 @@ class Follower:
         self.contents.transcript_title = title_in_transcript(header)
         self.contents.duty_note = duty_note(header)
 
-    async def catch_up(self, is_busy: Callable[[], bool]) -> None:
+    async def catch_up(self) -> None:
         """Show what the conversation has gained elsewhere, while no process of ours holds it."""
         await self._look_again()
         if self.connection.process:
             return
-        if not is_busy():
+        if not self.is_busy():
             await self.contents.read_saved(idle=True)
         turns = await asyncio.to_thread(turns_taken_elsewhere, self.contents.header)
-        if not self.connection.in_use and not is_busy():  # ours would pass for another
+        if not self.connection.in_use and not self.is_busy():  # ours would pass for another
             self._adopt(turns, still_live=self._note_other_holders())
 
     async def take_over(self) -> None:

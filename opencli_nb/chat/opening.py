@@ -15,9 +15,9 @@ from opencli_nb.chat.program import Program
 from opencli_nb.chat.protocol import Close
 from opencli_nb.chat.session import Session
 from opencli_nb.config.folders import absolute, usual_folder
+from opencli_nb.config.settings import load_settings
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatFile, ChatHeader, list_chats, named_id
-from opencli_nb.saved.departments import Department
 from opencli_nb.saved.titles import label_of
 from opencli_nb.saved.unfinished import finish_abandoned
 from opencli_nb.text import encodable
@@ -72,10 +72,11 @@ def _known(chat_id: str, options: Options, program: Program) -> Session | None:
 
 def _new_contents(chat_id: str, session_id: str | None, options: Options) -> Contents:
     origin = _asked_from(options)
+    department = options.chosen_department
     header = ChatHeader(
         id=chat_id,
         folder=str(options.chosen_folder()),
-        mode=options.default_mode(),
+        mode=(department and department.mode) or load_settings().mode,
         name=options.name,
         asked_from=[origin] if origin else [],
         pinned=bool(options.name),
@@ -129,10 +130,8 @@ def _asked_from(options: Options) -> str | None:
     """The department, else the folder that would count without the setting. None if it is given."""
     if options.folder or not options.name:
         return None
-    if isinstance(options.department, Department):
-        return _of_department(options.department.name)
-    if options.department:
-        return _of_department(options.department)
+    if options.chosen_department:
+        return _of_department(options.chosen_department.name)
     return encodable(str(usual_folder()))
 
 

@@ -11,7 +11,6 @@ from opencli_nb.agent.hidden import Secrets, check_secrets
 from opencli_nb.agent.modes import Limits, check_mode
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.config.folders import PathLike, absolute, default_folder
-from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError
 from opencli_nb.recording.policy import replay_policy
@@ -66,10 +65,6 @@ class Options:
         department = self.chosen_department
         chosen = self.folder or (department and department.folder)
         return absolute(chosen) if chosen else default_folder()
-
-    def default_mode(self) -> Mode:
-        department = self.chosen_department
-        return (department and department.mode) or load_settings().mode
 
     def saved_fields(self) -> dict[str, object]:
         """What is given replaces what was saved; the rest of that stays."""

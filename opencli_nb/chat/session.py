@@ -175,7 +175,7 @@ class Session:
             case protocol.Rest():
                 queue.rest()
             case protocol.CatchUp():
-                return queue.catch_up()
+                return queue.follower.catch_up()
             case protocol.Close(release):
                 return self._close(release=release)
             case protocol.Delete():

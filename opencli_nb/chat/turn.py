@@ -83,19 +83,19 @@ class Turn(TurnResult):
         if runner.on_runner():
             raise OpencliError("Waiting here would block every chat. Use `await turn`.")
         try:
-            self._set_awaited(True)
+            self._caller.chat.submit(protocol.WaitFor(self.record.id, awaited=True))
             self._caller.person.wait(self._caller.chat, self.future, timeout)
         except KeyboardInterrupt:
             self.stop()
             raise
         except TimeoutError:
-            self._set_awaited(False)
+            self._caller.chat.submit(protocol.WaitFor(self.record.id, awaited=False))
             raise TimeoutError(f"The turn is still running after {timeout:g} s.") from None
 
     async def _wait_async(self) -> Self:
         try:
             if not self.done:
-                self._set_awaited(True)
+                self._caller.chat.submit(protocol.WaitFor(self.record.id, awaited=True))
                 if runner.on_runner():
                     await asyncio.wrap_future(self.future)
                 else:
@@ -105,6 +105,3 @@ class Turn(TurnResult):
             raise
         self._caller.warn()
         return self
-
-    def _set_awaited(self, awaited: bool) -> None:
-        self._caller.chat.submit(protocol.WaitFor(self.record.id, awaited))

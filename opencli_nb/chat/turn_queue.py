@@ -31,7 +31,7 @@ class TurnQueue(TurnRunner):
     ) -> None:
         super().__init__(contents.header, contents.turns, setup)
         self.contents = contents
-        self.follower = Follower(contents, self.connection)
+        self.follower = Follower(contents, self.connection, is_busy=lambda: self.busy)
         self.connection.stream.follow(contents.turns)
         self.jobs: dict[str, Job] = {}  # by turn
         self._kernel_tools = kernel_tools
@@ -111,9 +111,6 @@ class TurnQueue(TurnRunner):
         if not self._warming or self._warming.done() or self._warming.cancelling():
             self._warming = runner.spawn(self._warm())
         return self._warming
-
-    async def catch_up(self) -> None:
-        await self.follower.catch_up(is_busy=lambda: self.busy)
 
     # What a chat adds to the course of a turn
 
@@ -240,7 +237,7 @@ class TurnQueue(TurnRunner):
         only_looked_at = self.turns and not self.contents.saved
         if only_looked_at or self.follower.held_elsewhere():
             return
-        await self.catch_up()
+        await self.follower.catch_up()
         with swallowing(OpencliError, OSError):
             await self.connect(None)
 
