@@ -201,7 +201,7 @@ class Gate:
                 return answer
             if answer not in (True, False):
                 raise TypeError(f"it returned {answer!r}, not a bool, oc.Allow or oc.Deny")
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # an exit would end the runner's loop
             self.trouble = f"The `approve` function failed, so a step was refused: {error!r}"
             return Deny("The approval could not be given.")
         return Allow() if answer else Deny()

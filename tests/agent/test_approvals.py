@@ -51,7 +51,7 @@ def test_with_nobody_to_answer_ask_raises_and_carries_the_turn(chat, model, fold
     assert not (folder / "x").exists()
 
 
-@pytest.mark.parametrize("approve", [lambda request: 1 / 0, lambda request: "no"])
+@pytest.mark.parametrize("approve", [lambda request: 1 / 0, lambda request: "no", sys.exit])
 def test_a_broken_approve_function_refuses(model, folder, approve):
     model.add(run("touch x"))
     with pytest.raises(oc.AgentError, match="`approve` function failed"):
