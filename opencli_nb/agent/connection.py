@@ -36,7 +36,7 @@ class Exchange:
     """A turn from its message until `claude` has no more to say."""
 
     turn: Turn
-    error: Exception | None = None
+    error: BaseException | None = None
     over: asyncio.Event = field(default_factory=asyncio.Event)
 
 

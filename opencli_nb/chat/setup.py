@@ -72,12 +72,12 @@ class TypedAnswer:
 
     schema: Schema
     value: Any = None
-    error: Exception | None = None
+    error: BaseException | None = None
 
     def read(self, turn: Turn) -> None:
         try:
             self.value = self.schema.parse(turn.value)
-        except Exception as error:  # users' own validators run here
+        except BaseException as error:  # users' own validators run here, and may even exit
             self.error = error
 
 

@@ -189,3 +189,14 @@ def test_a_typed_dict_keeps_a_key_that_is_not_ascii(required):
     shoe = TypedDict("Shoe", {key: int}, total=required)
     answer = {"value": {f"größe {required}": 42}}
     assert Schema(shoe).parse(answer) == answer["value"]
+
+
+@pytest.mark.parametrize("kind", [RuntimeError, SystemExit])
+def test_whatever_a_validator_raises_fails_only_its_turn(chat, kind):
+    def refuse(number):
+        raise kind("no good")
+
+    with pytest.raises(oc.AgentError, match="no good") as error:
+        chat.ask("Count", schema=Annotated[int, pydantic.AfterValidator(refuse)])
+    assert isinstance(error.value.__cause__, kind)
+    assert chat.ask("Go on").text == "OK."
