@@ -309,7 +309,7 @@ class Chat:
     ) -> Turn:
         setup = self._session.setup
         message = compose(self._session, setup.kernel, prompt, attach)
-        message.timeout = timeout
+        message.timeout = None if timeout is None else float(timeout)
         if schema is not None:
             answer = setup.typed_answers[message.turn_id] = TypedAnswer(Schema(schema))
             message.schema = answer.schema.json_schema

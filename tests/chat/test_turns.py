@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 
@@ -110,6 +111,13 @@ def test_a_stop_right_after_sending_is_not_lost(chat, model):
         chat.stop()
         assert turn.status == "stopped"
         chat.ask("clear the way")
+
+
+def test_a_time_limit_that_is_no_number_sends_nothing(chat):
+    with pytest.raises(TypeError, match="timedelta"):
+        chat.ask("refused", timeout=timedelta(seconds=5))
+    assert chat.turns == []
+    assert chat.status != "working"
 
 
 def test_await_and_time_limits(chat, model):
