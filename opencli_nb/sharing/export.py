@@ -188,18 +188,19 @@ def _open(source: Source) -> _Opened:
     if isinstance(source, Conversation):
         return _Opened(source, Path(source.folder))
     if isinstance(source, str | os.PathLike):  # as a `Run` is
-        return _find(os.fspath(source))
+        return _find(source)
     return _from_chat(source)
 
 
-def _find(name: str) -> _Opened:
+def _find(source: str | os.PathLike[str]) -> _Opened:
+    name = os.fspath(source)
     path = Path(name).expanduser()
     if path.suffix == ".jsonl":
         return _from_transcript(path)
     if name and (path.exists() or not re.fullmatch(r"[\w-]+", name)):
         from opencli_nb.sharing.run import Run
 
-        run = Run(path)
+        run = source if isinstance(source, Run) else Run(path)
         return _Opened(run.conversation, run.recording.folder, run.path)
     # A saved chat knows more than its transcript, such as what commands changed.
     saved = {header.session_id: header.id for header in list_chats() if header.session_id}

@@ -68,10 +68,8 @@ def _module_paths() -> list[Path]:
     """Modules in the current folder may be a stranger's, or the agent's, unless we are there."""
     ours = Path(__file__).parents[2]
     here = Path.cwd()
-    paths = [Path(path or here) for path in sys.path]
-    return [
-        path for path in [*paths, ours] if path == ours or (path.is_absolute() and path != here)
-    ]
+    paths = [*(Path(path or here) for path in sys.path), ours]
+    return [path for path in paths if path == ours or (path.is_absolute() and path != here)]
 
 
 _idle: list[Worker] = []

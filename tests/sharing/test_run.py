@@ -95,3 +95,12 @@ def test_a_zip_of_a_recorded_run_replays(run_all, folder, clone):
     there = clone(inputs)
     run_all(record="runs/shared.zip", replay="only")
     assert files_in(there) == files_in(folder)
+
+
+def test_a_run_exports_as_it_was_opened_though_it_was_recorded_again(folder):
+    Recorded(folder).ask("One", answer="What was reviewed.")
+    run = oc.Run("runs/a")
+    Recorded(folder, replay="never").ask("One", answer="What nobody has read.")
+    text = oc.export(run, "reviewed.md").path.read_text()
+    assert "What was reviewed." in text
+    assert "nobody" not in text
