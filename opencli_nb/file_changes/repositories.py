@@ -50,9 +50,8 @@ def restore(version: str, place: Path, store: Store) -> None:
 
 def _keep(repository: Path, store: Store) -> str:
     pointer = _pointer(repository, store)
-    with swallowing(OSError):
-        with lock_for(pointer):
-            lineage = _follow(repository, pointer, store)
+    with swallowing(OSError), lock_for(pointer):
+        lineage = _follow(repository, pointer, store)
         return repository_version(lineage, _state(store.set_aside(lineage)))
     return UNKEPT
 

@@ -85,9 +85,8 @@ class Unpacker:
             with opener(io.BytesIO(content)) as stream:
                 yield PackedFile(_gzip_name(content), self._read(stream))
         elif _ZLIB.match(content):
-            yield PackedFile(
-                "", self._counted(zlib.decompressobj().decompress(content, self._most + 1))
-            )
+            unpacked = zlib.decompressobj().decompress(content, self._most + 1)
+            yield PackedFile("", self._counted(unpacked))
         elif content[257:262] == b"ustar" and b"\0" in content[:257]:
             yield from self._tar(content)
         elif content.startswith(b"PK\x03\x04") or zipfile.is_zipfile(io.BytesIO(content)):

@@ -81,7 +81,7 @@ class History:
             is_ = now.get(path)
             if self._is_excused(path, was, is_) or inputs.leaves_out(path):
                 continue
-            if is_ and inputs.is_export(path, is_):
+            if is_ and inputs.is_ours(path, is_):
                 continue
             if was is not None:
                 yield path, "missing" if is_ is None else "changed"

@@ -17,11 +17,13 @@ from opencli_nb.file_changes.versions import Files, content_of, is_link, printab
 from opencli_nb.file_changes.walk import RECORDING_HEADER
 from opencli_nb.logs import swallowing
 from opencli_nb.render.words import EXPORT_MARK
+from opencli_nb.transcripts.sealed import read_start
 
 Hashes = dict[str, str]  # content ids by path
 NAMED = "inputs="  # starts the key of each file beyond the folder that `inputs=` names
 UNREADABLE = "0" * 40
 _PERSONAL = (".claude/settings.local.json", "CLAUDE.local.md")
+_MAP_ROW = re.compile(rb'\{"version":\d+,"key":"[0-9a-f]{32}","prompt":')
 
 
 class Inputs:
@@ -72,7 +74,7 @@ class Inputs:
             path: content
             for path, content in hashes.items()
             if path in changed
-            or not (path in ignored or self.leaves_out(path) or self.is_export(path, content))
+            or not (path in ignored or self.leaves_out(path) or self.is_ours(path, content))
         }
 
     def drivers(self, hashes: Hashes) -> list[str]:
@@ -85,9 +87,10 @@ class Inputs:
         found |= {path for path in notebooks if _runs_chats(self.folder / path, hashes[path])}
         return sorted((found & hashes.keys()) - self.named.keys())
 
-    def is_export(self, path: str, content: str) -> bool:
-        exportable = path.endswith((".zip", ".html", ".md", ".ipynb"))
-        return exportable and _is_export(self.folder / path, content)
+    def is_ours(self, path: str, content: str) -> bool:
+        """Whether it is an export, or the recording of a map."""
+        may_be = path.endswith((".zip", ".html", ".md", ".ipynb", "rows.jsonl"))
+        return may_be and _is_ours(self.folder / path, content)
 
     def _name(self, given: Path) -> None:
         path = next((p for p in (self.folder / given, given.absolute()) if p.exists()), None)
@@ -150,8 +153,8 @@ def is_export(path: Path) -> bool:
 
 
 @lru_cache(maxsize=2**16)
-def _is_export(path: Path, _: str) -> bool:
-    return is_export(path)
+def _is_ours(path: Path, _: str) -> bool:
+    return bool(_MAP_ROW.search(read_start(path, 90))) or is_export(path)
 
 
 @lru_cache(maxsize=4096)

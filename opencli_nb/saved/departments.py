@@ -162,9 +162,8 @@ def checked_text(text: str, what: str, limit: int) -> str:
 
 
 def _read() -> _DepartmentsFile:
-    return read_stored(departments_path(), _DepartmentsFile, VERSION) or _DepartmentsFile(
-        VERSION, {}
-    )
+    stored = read_stored(departments_path(), _DepartmentsFile, VERSION)
+    return stored or _DepartmentsFile(VERSION, {})
 
 
 def _stored_name(name: str, stored: _DepartmentsFile) -> str | None:

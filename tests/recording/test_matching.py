@@ -190,3 +190,12 @@ def test_any_run_replays_on_a_clone_and_again_and_again(states):
                 chat.ask(f"Step {number}")
                 assert attempt or files_in(folder) == state
             assert files_in(folder) == states[-1]
+
+
+def test_the_recording_of_a_later_map_is_no_input_but_other_rows_are(model, folder):
+    Recorded(folder).ask("One")
+    oc.map(["a"], "Label: {value}", record="runs/labels")
+    assert Recorded(folder, replay="only").ask("One").replayed
+    write(folder, {"data/rows.jsonl": '{"version":1,"key":"mine"}\n'})
+    with pytest.raises(oc.ReplayError, match=r"new input: data/rows\.jsonl"):
+        Recorded(folder, replay="only").ask("One")
