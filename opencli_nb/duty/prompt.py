@@ -8,6 +8,7 @@ from itertools import islice
 from opencli_nb.agent.modes import Limits
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat import protocol, registry
+from opencli_nb.chat.caller import Caller
 from opencli_nb.chat.composing import checked_prompt
 from opencli_nb.chat.opening import open_session
 from opencli_nb.chat.options import Options
@@ -61,6 +62,8 @@ def perform(run: ActiveRun) -> str:
         limits=Limits(read_only=schedulers_code(folder), in_one_turn=True, connectors=False),
     )
     chat = open_session(options, this_program())
+    caller = Caller(chat, this_program().person)  # warns, as of a fallback to another model
+    chat.subscribe(caller.hear)
     try:
         chat.submit(protocol.Rename(title_of(run.record)))
         run.note(chat_id=chat.id)
@@ -70,6 +73,7 @@ def perform(run: ActiveRun) -> str:
     finally:
         chat.submit(protocol.Close()).result()
         registry.remove(chat.id)  # opened again, it is free of this run's tools and budget
+    caller.warn()
     _forget_an_old_chat(plan.name)
     if turn.status == "failed":
         raise OpencliError(turn.record.error)

@@ -324,3 +324,9 @@ def test_the_starter_leaves_a_folder_of_that_name_alone():
     (own := places.default_workspace() / "Bookkeeping").mkdir(parents=True)
     install_starter()
     assert (list(own.iterdir()), oc.departments()) == ([], [])
+
+
+def test_a_run_warns_of_a_fallback(hourly, model):
+    model.add(Reply("No.", refusal="cyber", times=2))
+    with pytest.warns(oc.ChatWarning, match="fell back from"):
+        hourly().run()
