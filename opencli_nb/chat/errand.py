@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
-from msgspec import structs
-
 from opencli_nb.agent import runner
 from opencli_nb.chat.composing import attachments_in_context, checked_prompt
 from opencli_nb.chat.options import Options
@@ -37,8 +35,8 @@ class Errand(TurnRunner):
         options = replace(options, limits=replace(options.limits, in_one_turn=True))
         options = program.supervisor.confine(options)
         folder = str(options.chosen_folder())
-        header = ChatHeader(id=uuid.uuid4().hex, folder=folder, mode=options.mode or "read")
-        header = structs.replace(header, **options.saved_fields())
+        mode = options.mode or "read"
+        header = ChatHeader(id=uuid.uuid4().hex, folder=folder, mode=mode, **options.saved_fields())
         super().__init__(header, [], program.setup_for(options))
         self.setup.take(options, header, whole_answers=True)
         self.tracking.on = options.record is not None  # only a recording needs snapshots

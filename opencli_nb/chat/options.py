@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from opencli_nb.agent.approvals import Approve
 from opencli_nb.agent.hidden import Secrets, check_secrets
@@ -66,7 +67,7 @@ class Options:
         chosen = self.folder or (department and department.folder)
         return absolute(chosen) if chosen else default_folder()
 
-    def saved_fields(self) -> dict[str, object]:
+    def saved_fields(self) -> dict[str, Any]:
         """What is given replaces what was saved; the rest of that stays."""
         fields = {
             "model": self.model,

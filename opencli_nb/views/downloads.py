@@ -1,6 +1,5 @@
 """Exports that the browser saves, as the kernel may be on another machine."""
 
-import asyncio
 import base64
 import tempfile
 from pathlib import Path
@@ -21,12 +20,8 @@ def formats() -> dict[str, str]:
     return dict(FORMATS)
 
 
-async def exported_file(source: Any, title: str, suffix: str) -> Download:
-    """`source` is whatever `export` takes."""
-    return await asyncio.to_thread(_export, source, title, suffix)
-
-
-def _export(source: Any, title: str, suffix: str) -> Download:
+def exported_file(source: Any, title: str, suffix: str) -> Download:
+    """`source` is whatever `export` takes. It blocks."""
     from opencli_nb.sharing.export import export, export_name, numbered_names
 
     names = numbered_names(export_name(title, suffix))

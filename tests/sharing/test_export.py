@@ -12,7 +12,6 @@ from nbclient import NotebookClient
 
 import opencli_nb as oc
 from opencli_nb import places
-from opencli_nb.agent import runner
 from opencli_nb.cli import main
 from opencli_nb.conversation.model import Attachment, Change, Conversation, Step, Todo, Turn
 from opencli_nb.render.markdown_export import conversation_markdown
@@ -218,7 +217,5 @@ def test_a_second_export_with_the_same_default_name_keeps_the_first(folder):
     assert "Walrus" in contents(first.path)
     assert contents(folder / "same-title-2.html") == "my own work"
     assert oc.export(titled("Beluga"), overwrite=True).path == first.path
-    downloads = [
-        runner.submit(exported_file(titled("Orca"), "Twice", ".md")).result() for _ in range(2)
-    ]
+    downloads = [exported_file(titled("Orca"), "Twice", ".md") for _ in range(2)]
     assert [download.name for download in downloads] == ["twice.md", "twice-2.md"]

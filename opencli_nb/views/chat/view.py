@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import shlex
 import time
 from collections.abc import Callable, Iterator
@@ -19,9 +20,9 @@ from opencli_nb.render.cards import banners_html, card_html, needs_card
 from opencli_nb.render.elements import home_shortened
 from opencli_nb.render.live import LiveThread, Part
 from opencli_nb.values.attachments import in_full
-from opencli_nb.views import downloads
 from opencli_nb.views.chat import completion, protocol, side_panel
 from opencli_nb.views.chat.protocol import ChatSnapshot, ChatUpdate, Layout, ViewState
+from opencli_nb.views.downloads import exported_file, formats
 from opencli_nb.views.protocol import ListFormats
 from opencli_nb.views.updates import Updates
 
@@ -101,9 +102,9 @@ class ChatView:
             case protocol.ReportInWords(reverting):
                 return str(await reply_to(chat, reverting))
             case ListFormats():
-                return downloads.formats()
+                return formats()
             case protocol.ExportChat(suffix):
-                return await downloads.exported_file(chat, chat.state.title, suffix)
+                return await asyncio.to_thread(exported_file, chat, chat.state.title, suffix)
             case owner.Answer(request_id, decision) if request_id in self._reconsidered:
                 del self._reconsidered[request_id]
                 self._schedule()

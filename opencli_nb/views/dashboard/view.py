@@ -23,12 +23,12 @@ from opencli_nb.chat.session import Session
 from opencli_nb.errors import OpencliError
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.text import plain_text
-from opencli_nb.views import downloads
 from opencli_nb.views.chat.view import ChatView
 from opencli_nb.views.dashboard import duties_pane, protocol, settings_pane
 from opencli_nb.views.dashboard.list_reader import ListContents, ListReader, matching
 from opencli_nb.views.dashboard.list_watcher import LatestReadings, ListWatcher
 from opencli_nb.views.dashboard.row_actions import RowActions
+from opencli_nb.views.downloads import exported_file, formats
 from opencli_nb.views.protocol import ListFormats
 from opencli_nb.views.updates import Updates
 
@@ -87,7 +87,7 @@ class DashboardView:
                     raise OpencliError("Find it under “Also show: Hidden”, and unhide it there.")
                 await self._hide(self._hidden_last, hidden=False)
             case ListFormats():
-                return await asyncio.to_thread(downloads.formats)
+                return await asyncio.to_thread(formats)
             case protocol.OpenRow():
                 await self._open(self._row(command.key).chat)
             case protocol.OpenRun():
@@ -267,7 +267,7 @@ class DashboardView:
                 return row.path_in_lab(command.server_root)
             case protocol.ExportRow():
                 chat = await asyncio.to_thread(row.chat)
-                return await downloads.exported_file(chat, row.entry.title, command.suffix)
+                return await asyncio.to_thread(exported_file, chat, row.entry.title, command.suffix)
             case protocol.CloseRow():
                 return await self._close(row, delete=command.delete, sure=command.sure)
             case protocol.HideRow():
