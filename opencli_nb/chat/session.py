@@ -153,7 +153,7 @@ class Session:
             case protocol.SetMode(mode):
                 self._set_mode(check_mode(mode))
             case protocol.SetFolder(folder):
-                self._set_folder(absolute(contents.folder / Path(folder).expanduser()))
+                self._set_folder(absolute(folder, contents.folder))
             case protocol.SetModel(model):
                 contents.update(model=model)
             case protocol.SetSecrets(secrets):

@@ -12,14 +12,14 @@ WELCOME = "welcome.ipynb"
 _LITTER = {"__pycache__", ".ipynb_checkpoints"}
 
 
-def absolute(path: PathLike) -> Path:
-    return Path(path).expanduser().resolve()
+def absolute(path: PathLike, start: PathLike = "") -> Path:
+    return Path(start, os.path.expanduser(path)).resolve()  # noqa: PTH111 (`~typo` is just a name)
 
 
 def default_folder() -> Path:
     """The setting, else the usual folder."""
     if chosen := load_settings().folder:
-        return absolute(Path.home() / Path(chosen).expanduser())
+        return absolute(chosen, Path.home())
     folder = usual_folder()
     folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -7,7 +7,7 @@ import time
 import pytest
 
 import opencli_nb as oc
-from opencli_nb.chat.protocol import Warm
+from opencli_nb.chat.protocol import SetFolder, Warm
 from opencli_nb.config.settings import save_settings
 from opencli_nb.testing import Reply, tool_use
 from tests.processes import alive, claude_of, family_with_sleep
@@ -57,6 +57,13 @@ def test_a_missing_folder_can_be_replaced(model, folder):
     assert chat.ask("Go").text == "OK." and not chat.notes
     with pytest.raises(oc.OpencliError, match="keeps its folder"):
         chat.folder = folder.parent
+
+
+def test_a_tilde_without_its_slash_is_named_as_a_missing_folder(chat):
+    with pytest.raises(oc.OpencliError, match="~reports does not exist"):
+        tell(chat, SetFolder("~reports"))
+    with pytest.raises(oc.OpencliError, match="~reports does not exist"):
+        chat.folder = "~reports"
 
 
 def test_a_missing_claude_is_named(chat):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from opencli_nb.agent.discovery import find_claude, sign_in
 from opencli_nb.agent.modes import DESCRIPTIONS, check_mode
-from opencli_nb.config.folders import default_folder
+from opencli_nb.config.folders import absolute, default_folder
 from opencli_nb.config.settings import load_settings, save_settings, settings_path
 from opencli_nb.errors import OpencliError
 from opencli_nb.views.dashboard.protocol import FoundClaude, SettingKey, SettingsForm
@@ -32,11 +32,11 @@ def change_setting(key: SettingKey, typed: str) -> None:
     text = typed.strip()
     value: object = text or None
     if key == "folder" and text:
-        # Kept whole, as other kernels have other current directories.
-        folder = Path(text).expanduser().absolute()
+        folder = absolute(text)
         if not folder.is_dir():
             raise OpencliError(f"{folder} is not a folder. Make it first, or choose another.")
-        value = text if text.startswith("~") else str(folder)
+        # Kept whole, as other kernels have other current directories.
+        value = text if text.startswith("~") else str(Path(text).absolute())
     elif key == "mode":
         check_mode(text)
     elif key == "dashboard_days" and text:

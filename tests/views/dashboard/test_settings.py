@@ -58,6 +58,7 @@ def test_saving_keeps_comments_tables_and_a_link(tmp_path):
     ("key", "value", "named"),
     [
         ("folder", "/no/such/place", "is not a folder"),
+        ("folder", "~no-such-user", "is not a folder"),
         ("dashboard_days", "0", "above zero"),
         ("dashboard_days", "a week", "whole number"),
         ("claude", "/no/such/claude", "not a program"),
