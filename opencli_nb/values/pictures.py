@@ -25,7 +25,7 @@ def picture_of(value: Any) -> Picture | None:
     if figure := figure_of(value):
         drawn = io.BytesIO()
         figure.savefig(drawn, format="png", dpi=FIGURE_DPI, bbox_inches="tight")
-        return Picture("figure", _fitted(drawn))
+        return Picture("figure", _fitted(drawn.getvalue()))
     source = _image_source(value)
     if source is None:
         return None
@@ -60,8 +60,7 @@ def _image_source(value: Any) -> Any:
     for method in ("_repr_png_", "_repr_jpeg_"):
         shown = hasattr(type(value), method) and getattr(value, method)()
         if shown:
-            data = shown[0] if isinstance(shown, tuple) else shown
-            return data if isinstance(data, str) else io.BytesIO(data)
+            return shown[0] if isinstance(shown, tuple) else shown
     return None
 
 
@@ -71,11 +70,12 @@ def _fitted(source: Any) -> Image:
     from PIL import ImageOps
 
     if isinstance(source, str):
-        source = io.BytesIO(base64.b64decode(source))
+        source = base64.b64decode(source)
     if isinstance(source, pillow.Image):
         picture = ImageOps.exif_transpose(source)
     else:
-        with pillow.open(source) as opened:
+        file = source if isinstance(source, Path) else io.BytesIO(source)
+        with pillow.open(file) as opened:
             opened.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
             picture = ImageOps.exif_transpose(opened)
     if picture.mode.startswith(("I", "F")):  # converting would clip deep greys to white

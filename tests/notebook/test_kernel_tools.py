@@ -62,6 +62,12 @@ def test_code_runs_among_the_users_variables_and_its_output_stays_in_the_chat(ke
     assert kernel.run("print(m, kept is mine, len(mine.axes), len(In))") == "21 True 0 5"
 
 
+def test_a_displayed_pillow_image_is_a_picture(kernel, model):
+    model.add(*runs("from PIL import Image; display(Image.new('RGB', (9, 9))); print('after')"))
+    kernel.run(f"{OPEN}turn = chat.ask('Go')")
+    assert steps(kernel) == [["done", "after", 1]]
+
+
 def test_looking_needs_one_grant_and_running_asks_each_time_unless_refused(kernel, model):
     kernel.run("import pandas as pd; df = pd.DataFrame({'n': [1, 2]}); key = 'hunter' + '2'")
     model.add(
