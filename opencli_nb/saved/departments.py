@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from opencli_nb import places
+from opencli_nb.config.folders import absolute
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError
 from opencli_nb.masking.shown_text import shown_text
@@ -59,7 +60,7 @@ class Department:
     def folder(self) -> Path:
         if not self._folder:
             return places.default_workspace() / self.name
-        return Path(self._folder).expanduser().resolve()
+        return absolute(self._folder)
 
     @folder.setter
     def folder(self, folder: str | os.PathLike[str]) -> None:

@@ -84,3 +84,7 @@ def test_a_named_chat_is_a_standing_job_with_the_current_instructions(model, fol
     assert "Answer in prose." in model.requests[-1].system
     assert "in haiku" not in model.requests[-1].system
     assert "4711" in json.dumps(model.requests[-1].body["messages"])
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_folders_name(folder):
+    assert oc.Department("Data", folder="~no-such-user").folder == folder / "~no-such-user"
