@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from opencli_nb import places
 from opencli_nb.agent.commands import plainly_writes, programs_to_approve
+from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.hidden import Hidden, find_hidden
 from opencli_nb.agent.sandbox import has_gpu
 from opencli_nb.agent.scratch import FOR_COMMANDS
@@ -132,6 +133,8 @@ class Policy:
     grants: Sequence[Grant] = ()
     secrets: Sequence[str] = ()  # that the user has named, for this chat or for all
     notebook: Path | None = None
+    environment: Environment = field(default_factory=Environment.here)
+    python: str | None = None  # the interpreter or environment that the user chose
     limits: Limits = field(default_factory=Limits)
     process: ProcessFacts = field(default_factory=ProcessFacts)
     allowances: Allowances = field(default_factory=Allowances)

@@ -54,6 +54,7 @@ class Chat:
         inputs: Files that a recorded turn depends on, besides those of the folder.
         kernel: Let the agent see and use this Jupyter kernel.
         tools: Your own typed functions, for the agent to call.
+        python: The interpreter, or its environment's folder, that the agent's `python` runs.
     """
 
     _session: Session
@@ -79,6 +80,7 @@ class Chat:
         inputs: Sequence[PathLike] = (),
         kernel: bool = False,
         tools: Sequence[Callable[..., object]] = (),
+        python: PathLike | None = None,
     ) -> Chat:
         given = {key: value for key, value in locals().items() if key != "cls"}
         return handle_on(open_session(Options(**given), this_program()), cls)

@@ -37,6 +37,7 @@ class Options:
     inputs: Sequence[PathLike] = ()
     kernel: bool = False
     tools: Sequence[Callable[..., object]] = ()
+    python: PathLike | None = None
     limits: Limits = field(default_factory=Limits)
     own_tools: Sequence[PythonTool] = ()
     title: str | None = None

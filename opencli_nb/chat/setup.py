@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opencli_nb.agent.approvals import Approve
+from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.modes import Limits
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.options import Options
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 
 class Kernel:
     """Where the user's own code runs. This is a plain script; `notebook` has Jupyter's."""
+
+    def environment(self) -> Environment:
+        return Environment.here()
 
     def notebook_path(self) -> Path | None:
         return None

@@ -70,6 +70,7 @@ class TurnRunner(Keeper):
         self.connection = Connection(self.gate, self)
         self.spent = 0.0
         self._notebook = setup.kernel.notebook_path()
+        self._environment = setup.kernel.environment()
         self.settings = Settings()  # as they were at the latest launch
         self._standing_secrets: list[str] = []
 
@@ -82,6 +83,8 @@ class TurnRunner(Keeper):
             grants=header.grants,
             secrets=[*self._standing_secrets, *header.secrets],
             notebook=self._notebook,
+            environment=self._environment,
+            python=header.python,
             limits=self.setup.limits,
         )
 
@@ -176,6 +179,7 @@ class TurnRunner(Keeper):
         """Read afresh for each turn, so that a changed setting or department counts at once."""
         settings = self.settings = load_settings()
         self._notebook = self.setup.kernel.notebook_path()  # it may have been renamed
+        self._environment = self.setup.kernel.environment()
         self._standing_secrets = standing_secrets(settings)
         policy = self.gate.policy
         if schema or self.setup.replayer:  # so that the turn ends with its subagents' work

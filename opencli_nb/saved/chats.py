@@ -52,6 +52,7 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     about_run: str | None = None  # a duty's run that had no chat of its own
     model: str | None = None
     instructions: str = ""
+    python: str | None = None
     read_folders: list[str] = []
     secrets: list[str] = []  # names of variables, and paths, that the sandbox does not hide
     grants: list[Grant] = []
