@@ -21,14 +21,21 @@ def scratch_home() -> Path:
     return Path(tempfile.gettempdir(), f"opencli-nb.{os.getuid()}")
 
 
+def sockets_home() -> Path:
+    """It does not follow TMPDIR: all programs must find it, and a socket's path must be short."""
+    return Path("/tmp", f"opencli-nb.{os.getuid()}", "sockets")
+
+
+def make_sockets_home() -> Path:
+    home = sockets_home()
+    for folder in (home.parent, home):
+        _make_own_folder(folder, remedy="Remove it, or ask an administrator to.")
+    return home
+
+
 def make_scratch() -> tempfile.TemporaryDirectory[str]:
     home = scratch_home()
-    make_private_folder(home)
-    found = home.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o022:
-        raise OpencliError(
-            f"{home} is not yours alone. Remove it, or set TMPDIR to a folder that is."
-        )
+    _make_own_folder(home, remedy="Remove it, or set TMPDIR to a folder that is.")
     scratch = tempfile.TemporaryDirectory(dir=home, ignore_cleanup_errors=True)
     Path(scratch.name, FOR_COMMANDS).mkdir()
     return scratch
@@ -48,6 +55,14 @@ def shell_environment(scratch: Path, folder: Path) -> dict[str, str]:
     # Under a hub or a service no shell is above us. A first bash on a socket then takes itself for
     # a remote login and runs ~/.bashrc, which may be hidden, before every command.
     return {"CLAUDE_ENV_FILE": str(script), "SHLVL": "1"}
+
+
+def _make_own_folder(folder: Path, *, remedy: str) -> None:
+    """Anyone could have made it first, as it lies in a folder that all users share."""
+    make_private_folder(folder)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise OpencliError(f"{folder} is not yours alone. {remedy}")
 
 
 def _python_shims(shims: Path) -> Path:
