@@ -79,7 +79,7 @@ def measure(scale: int) -> Iterator[Row]:
 def _chat(lab: Lab, model: ScriptedModel, messages: int) -> Iterator[Row]:
     fill = f"import sys; sys.path.append({str(Path(__file__).parent.parent)!r})\n"
     fill += "from benchmarks.screen import history\n"
-    chat = open_chat(lab, after=f"{fill}chat._session.conversation.turns += history({messages})")
+    chat = open_chat(lab, after=f"{fill}chat._link.conversation.turns += history({messages})")
     chat.composer = chat.find("textarea")  # finding it by its label holds up a long page
     chat.send("Start Claude Code")
     chat.find(".oc-answer", has_text="OK.").wait_for()

@@ -85,7 +85,7 @@ def in_a_chat(folder: Path, size: str) -> Iterator[Row]:
         os.environ.update(model.env)
         tracked = oc.Chat(folder=folder, mode="allow-all")
         plain = oc.Chat(folder=folder, mode="allow-all")
-        plain._session._queue.tracking.on = False
+        plain._link.session._queue.tracking.on = False
         with tracked, plain:
             for prompt, job in [
                 ("Run 0 commands", "a turn with no tool"),

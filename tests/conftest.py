@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, settings
 
 from opencli_nb.testing import ScriptedModel
 from opencli_nb.testing.environment import scratch_environment
+from tests.services import stop_services
 from tests.transcript_lines import Transcript
 
 settings.register_profile(
@@ -43,6 +44,7 @@ def home(tmp_path, monkeypatch):
     yield path
     if registry := sys.modules.get("opencli_nb.chat.registry"):
         registry.close_all()
+    stop_services(tmp_path)
 
 
 @pytest.fixture

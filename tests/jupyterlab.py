@@ -17,6 +17,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from opencli_nb.testing.environment import scratch_environment
 from tests.kernels import starting_over
+from tests.services import stop_services
 from tests.waiting import until
 
 expect.set_options(timeout=30_000)
@@ -70,6 +71,7 @@ def running_lab(scratch: Path):
     finally:
         server.terminate()
         server.wait(60)
+        stop_services(home)
 
 
 def _address_once_listening(scratch):

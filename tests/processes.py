@@ -2,7 +2,7 @@ import psutil
 
 
 def claude_of(chat):
-    return psutil.Process(chat._session._queue.connection.pid)
+    return psutil.Process(chat._link.session._queue.connection.pid)
 
 
 def alive(processes):

@@ -1,19 +1,19 @@
 """What views do to a chat, and its handle does not offer."""
 
-from opencli_nb.chat.chat import session_of
+from opencli_nb.chat.chat import link_of
 from opencli_nb.chat.protocol import SendAgain, StepChanged
 
 
 def tell(chat, command):
-    return session_of(chat).submit(command).result(60)
+    return link_of(chat).submit(command).result(60)
 
 
 def is_saved(chat):
-    return session_of(chat).state.saved
+    return link_of(chat).state.saved
 
 
 def records(chat):
-    return session_of(chat).conversation.turns
+    return link_of(chat).conversation.turns
 
 
 def send_again(chat, turn):
@@ -23,6 +23,6 @@ def send_again(chat, turn):
 
 def on_step(chat, listener):
     """Returns the function that ends it."""
-    return session_of(chat).subscribe(
+    return link_of(chat).subscribe(
         lambda event: isinstance(event, StepChanged) and listener(event.step)
     )

@@ -6,6 +6,7 @@ import inspect
 import json
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -16,6 +17,7 @@ from opencli_nb.conversation.diffs import unified
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Grant, Request
 from opencli_nb.conversation.tools import ToolCall, label, target
+from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 
 Approve = Callable[[Request], "bool | Decision | Awaitable[bool | Decision]"]
@@ -26,6 +28,10 @@ _NOTEBOOK_IS_OPEN = (
 )
 _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say what you need."
 _LARGEST_PREVIEWED = 5_000_000  # bytes; beyond this, the diff is of the replaced text alone
+
+
+class Absent(Exception):
+    """The `approve` function is in a process that is not there now, so a person must answer."""
 
 
 class Watcher(Protocol):
@@ -175,7 +181,8 @@ class Gate:
 
     async def _ask(self, request: Request) -> Decision:
         if approve := self._authority.approver():
-            return await self._call_approve(approve, request)
+            with suppress(Absent):
+                return await self._call_approve(approve, request)
         if not self.someone_can_answer:
             what = f"{label(request.tool)} {target(request.input)[:200]}".strip()
             self.trouble = (
@@ -194,17 +201,19 @@ class Gate:
 
     async def _call_approve(self, approve: Approve, request: Request) -> Decision:
         try:
-            answer = await asyncio.to_thread(approve, request)
-            if inspect.isawaitable(answer):
-                answer = await answer
-            if isinstance(answer, Allow | Deny):
-                return answer
-            if answer not in (True, False):
-                raise TypeError(f"it returned {answer!r}, not a bool, oc.Allow or oc.Deny")
+            return await decision_of(approve, request)
+        except Absent:
+            raise
         except (Exception, SystemExit) as error:  # an exit would end the runner's loop
-            self.trouble = f"The `approve` function failed, so a step was refused: {error!r}"
+            cause = str(error) if isinstance(error, OpencliError) else repr(error)
+            self.trouble = f"The `approve` function failed, so a step was refused: {cause}"
             return Deny("The approval could not be given.")
-        return Allow() if answer else Deny()
+
+    async def put_waiting_to(self, approve: Approve) -> None:
+        """For a function that has come back. A person may still be quicker."""
+        with suppress(Absent):
+            for request in self.waiting:
+                self.answer(request.id, await self._call_approve(approve, request))
 
     def remember(self, request: Request) -> None:
         self._authority.grant(request.grants)
@@ -217,6 +226,18 @@ class Gate:
         elif request.tool_use_id:
             self.refused[request.tool_use_id] = None if request.kind == "question" else request
         return Deny(reason or self.policy.why_refused(request))
+
+
+async def decision_of(approve: Approve, request: Request) -> Decision:
+    """The function gets a thread, so it may block. Whatever it raises is raised."""
+    answer = await asyncio.to_thread(approve, request)
+    if inspect.isawaitable(answer):
+        answer = await answer
+    if isinstance(answer, Allow | Deny):
+        return answer
+    if answer not in (True, False):
+        raise TypeError(f"it returned {answer!r}, not a bool, oc.Allow or oc.Deny")
+    return Allow() if answer else Deny()
 
 
 def outside_the_sandbox(arguments: Json) -> Json:

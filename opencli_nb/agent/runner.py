@@ -20,7 +20,7 @@ _THREAD_NAME = "opencli-nb runner"
 _starting = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 _pid = 0  # of the process that has the thread
-_tasks: set[asyncio.Task[None]] = set()  # the loop itself keeps only weak references
+_tasks: set[asyncio.Task[Any]] = set()  # the loop itself keeps only weak references
 
 
 def loop() -> asyncio.AbstractEventLoop:
@@ -55,7 +55,7 @@ def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
     return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, loop())
 
 
-def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     """On the runner: start work that nobody need wait for."""
     task = asyncio.create_task(work)
     _tasks.add(task)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -15,6 +16,7 @@ from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Status, TurnSta
 from opencli_nb.durations import DAY
 from opencli_nb.saved import titles
 from opencli_nb.saved.chats import ChatHeader, list_chats
+from opencli_nb.saved.claims import Claim, all_claims
 from opencli_nb.saved.titles import NO_LABEL, Label, Title, decide_title, label_of_chat, load_labels
 from opencli_nb.text import plain_text
 from opencli_nb.transcripts.glance import Ending, Glance
@@ -23,6 +25,14 @@ from opencli_nb.transcripts.status import LiveSession, live_sessions, status_of
 
 UNTITLED = "Untitled"
 AT_WORK = ("working", "approval")
+# By a part of Claude Code's entrypoint.
+_PROGRAMS = [
+    ("sdk", "Script"),
+    ("cli", "Terminal"),
+    ("vscode", "Editor"),
+    ("jetbrains", "Editor"),
+    ("desktop", "Desktop app"),
+]
 Outcome = Literal["", "done", "stopped", "failed"]  # empty while it works, or if it has no turn
 
 
@@ -47,6 +57,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True, gc=False):
     pinned: bool = False
     unseen: bool = False
     source: str = ""  # Claude Code's entrypoint
+    owner: str = ""  # where it runs, in a word or two
+    owner_note: str = ""  # the same in a sentence
     department: str = ""
     group: str = ""
     rank: int = 0  # its place among rows that the user picked
@@ -66,13 +78,13 @@ class Entry(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Sources(Struct, kw_only=True):
-    """All that the list is made from. Keys are session ids, but for `busy_chats`."""
+    """All that the list is made from. Keys are session ids, but for `claims`."""
 
     glances: Mapping[str, Glance] = {}
     live: Mapping[str, LiveSession] = {}
     labels: Mapping[str, Label] = {}
     chats: list[ChatHeader] = []
-    busy_chats: Mapping[str, Status] = {}  # this process knows before the registry does
+    claims: Mapping[str, Claim] = {}  # an owner knows more than Claude Code's registry does
     open_todos: Mapping[str, int] = {}
     departments: Mapping[str, str] = {}  # names by folder
 
@@ -85,6 +97,7 @@ def overview(days: float | None = None, *, hidden: bool = False) -> list[Entry]:
     """The list as the dashboard has it, newest first, without counting todos."""
     home = places.claude_home()
     sources = Sources(live=live_sessions(home), labels=load_labels(), chats=list_chats())
+    sources.claims = all_claims()
     recent = RecentConversations(home)
     recent.scan()
     since = time.time() - (days or load_settings().dashboard_days) * DAY
@@ -132,6 +145,7 @@ def _of_transcript(seen: Glance, sources: Sources, chat: ChatHeader | None = Non
     live = sources.live.get(session_id)
     open_todos = sources.open_todos.get(session_id, 0)
     title = decide_title(titles.title_in(seen), label, chat)
+    owner, owner_note = _other_program(live) if live else ("", "")
     return Entry(
         key=session_id,
         session_id=session_id,
@@ -146,6 +160,8 @@ def _of_transcript(seen: Glance, sources: Sources, chat: ChatHeader | None = Non
         error=plain_text(seen.error),
         open_todos=open_todos,
         source=seen.entrypoint,
+        owner=owner,
+        owner_note=owner_note,
         group=label.group,
     )
 
@@ -170,12 +186,39 @@ def _of_chat(chat: ChatHeader, sources: Sources) -> Entry:
             live = sources.live.get(session_id)
             entry.outcome = _outcome(chat.last_status, chat.last_active, live)
             entry.error = plain_text(chat.last_error)
-    if chat.id in sources.busy_chats:
-        entry.status = sources.busy_chats[chat.id]
-        entry.guessed = False
-    elif chat.unseen and entry.status in ("todos", "resting"):
+    if claim := sources.claims.get(chat.id):
+        _take_owners_word(entry, claim, sources.live.get(session_id))
+    if chat.unseen and entry.status in ("todos", "resting"):
         entry.status = "waiting"
     return entry
+
+
+def _take_owners_word(entry: Entry, claim: Claim, live: LiveSession | None) -> None:
+    is_in_terminal = live is not None and not live.entrypoint.startswith("sdk-py")
+    if is_in_terminal and claim.status not in AT_WORK:
+        return
+    entry.guessed = False
+    has_worked = claim.status in (*AT_WORK, "waiting")  # else any process of its has only got ready
+    entry.status = claim.status if has_worked else status_of(None, entry.open_todos)
+    entry.owner = entry.owner_note = ""
+    if claim.has_sent:
+        entry.owner = claim.label
+        entry.owner_note = f"It runs in {claim.name or claim}."
+
+
+def _other_program(live: LiveSession) -> tuple[str, str]:
+    """A word for where it is open, and a sentence that helps to find that."""
+    if live.entrypoint == BACKGROUND_ENTRYPOINT:
+        return "", ""
+    kind = next((kind for name, kind in _PROGRAMS if name in live.entrypoint), "Another program")
+    place = f"{kind.lower()}, process {live.pid}"
+    with suppress(OSError):  # only Linux tells
+        device = Path(f"/proc/{live.pid}/fd/0").readlink()
+        if device.is_relative_to("/dev/pts"):
+            place += f" on {device.relative_to('/dev')}"
+    if live.status == "approval":
+        return f"Answer in {kind.lower()}", f"It can be answered only where it is open: {place}."
+    return kind, f"It is open elsewhere: {place}. A message from here goes on in a copy."
 
 
 def _parts_of(chat: ChatHeader, sources: Sources) -> Iterator[str]:

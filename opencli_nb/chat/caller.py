@@ -38,6 +38,10 @@ class Caller:
         self.warn()
         return result
 
+    def is_ending(self) -> bool:
+        """Whether an interrupt was the start of a restart, which is no wish to stop the agent."""
+        return not runner.on_runner() and self.person.is_leaving()
+
     def warn(self) -> None:
         if not runner.on_runner():
             _warn(self._untold)

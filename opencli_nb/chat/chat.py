@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
@@ -13,10 +14,10 @@ from opencli_nb.agent.hidden import Secrets, check_secrets
 from opencli_nb.chat import protocol
 from opencli_nb.chat.caller import Caller
 from opencli_nb.chat.composing import compose
-from opencli_nb.chat.opening import open_session
+from opencli_nb.chat.link import ChatLink
+from opencli_nb.chat.opening import open_chat
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import this_program
-from opencli_nb.chat.session import Session
 from opencli_nb.chat.setup import TypedAnswer
 from opencli_nb.chat.turn import Turn
 from opencli_nb.config.folders import PathLike, absolute
@@ -30,7 +31,7 @@ from opencli_nb.values.schemas import Schema
 if TYPE_CHECKING:
     import pandas as pd
 
-_handles: WeakValueDictionary[int, Chat] = WeakValueDictionary()  # by their session's `id()`
+_handles: WeakValueDictionary[int, Chat] = WeakValueDictionary()  # by their link's `id()`
 
 
 class Chat:
@@ -55,9 +56,10 @@ class Chat:
         kernel: Let the agent see and use this Jupyter kernel.
         tools: Your own typed functions, for the agent to call.
         python: The interpreter, or its environment's folder, that the agent's `python` runs.
+        detached: Run it in the background service, so that it outlives this kernel or script.
     """
 
-    _session: Session
+    _link: ChatLink
     _caller: Caller
 
     def __new__(
@@ -81,9 +83,10 @@ class Chat:
         kernel: bool = False,
         tools: Sequence[Callable[..., object]] = (),
         python: PathLike | None = None,
+        detached: bool | None = None,
     ) -> Chat:
         given = {key: value for key, value in locals().items() if key != "cls"}
-        return handle_on(open_session(Options(**given), this_program()), cls)
+        return handle_on(open_chat(Options(**given), this_program()), cls)
 
     # Talking
 
@@ -119,14 +122,29 @@ class Chat:
 
     def stop(self) -> None:
         """End the running turn and background work. Queued messages are not sent."""
-        ending = self._session.submit(protocol.Stop()).result()
-        for record in list(self._session.conversation.turns):
+        ending = self._link.submit(protocol.Stop()).result()
+        for record in list(self._link.conversation.turns):
             if record.id in ending:
                 self._turn(record).stop()  # which waits for it
 
     def close(self) -> None:
         """End the process. The chat stays, and another message resumes it."""
         self._caller.do(protocol.Close())
+
+    def detach(self) -> None:
+        """Hand the chat to the background service, so that it outlives this kernel or script.
+
+        That happens between turns, so this waits for those that are running or queued.
+        """
+        self._caller.do(protocol.Detach())
+        if not runner.on_runner():
+            self._caller.person.wait(self._link, runner.submit(self._link.until_detached()), None)
+
+    @property
+    def detached(self) -> bool:
+        """Whether its turns run in the background service."""
+        state = self._link.state
+        return state.header.detached and not state.is_moving
 
     def delete(self) -> None:
         """Delete our copy of the chat, and the copies of files that only it needed for reverts.
@@ -146,7 +164,7 @@ class Chat:
     @property
     def requests(self) -> list[Request]:
         """What waits for an answer now."""
-        return self._session.state.requests
+        return self._link.state.requests
 
     def answer(self, request_id: str, decision: Decision) -> None:
         """Answer a request that waits. A second answer changes nothing.
@@ -169,7 +187,7 @@ class Chat:
     @property
     def grants(self) -> list[Grant]:
         """What "Allow for this chat" has allowed."""
-        return list(self._session.state.header.grants)
+        return list(self._link.state.header.grants)
 
     def revoke(self, grant: Grant | str) -> None:
         """Take back a grant.
@@ -182,12 +200,12 @@ class Chat:
     @property
     def confined(self) -> bool | None:
         """Whether commands run in the sandbox; None until the process has started."""
-        return self._session.state.confined
+        return self._link.state.confined
 
     @property
     def untrusted(self) -> list[str]:
         """The folder's own hooks, MCP servers and settings, which are off until it is trusted."""
-        return self._session.state.untrusted
+        return self._link.state.untrusted
 
     def trust_folder(self) -> None:
         """Let the folder's own programs run, from the next message on."""
@@ -198,7 +216,7 @@ class Chat:
     @property
     def title(self) -> str:
         """The same as in the dashboard and the tables. Set it to "" to remove one of your own."""
-        return self._session.state.title
+        return self._link.state.title
 
     @title.setter
     def title(self, title: str) -> None:
@@ -206,7 +224,7 @@ class Chat:
 
     @property
     def pinned(self) -> bool:
-        return self._session.state.header.pinned
+        return self._link.state.header.pinned
 
     @pinned.setter
     def pinned(self, pinned: bool) -> None:
@@ -215,7 +233,7 @@ class Chat:
     @property
     def mode(self) -> Mode:
         """What the agent may do. A change counts from its next step."""
-        return self._session.state.header.mode
+        return self._link.state.header.mode
 
     @mode.setter
     def mode(self, mode: Mode) -> None:
@@ -224,7 +242,7 @@ class Chat:
     @property
     def secrets(self) -> list[str]:
         """Variables and files that the sandbox does not hide, from the next step on."""
-        return list(self._session.state.header.secrets)
+        return list(self._link.state.header.secrets)
 
     @secrets.setter
     def secrets(self, secrets: Secrets) -> None:
@@ -233,7 +251,7 @@ class Chat:
     @property
     def model(self) -> str | None:
         """The model that was asked for; None means the user's default."""
-        return self._session.state.header.model
+        return self._link.state.header.model
 
     @model.setter
     def model(self, name: str | None) -> None:
@@ -242,7 +260,7 @@ class Chat:
     @property
     def kernel(self) -> bool:
         """Whether the agent can see and use the kernel, from the next message on."""
-        return self._session.state.kernel
+        return self._link.state.kernel
 
     @kernel.setter
     def kernel(self, on: bool) -> None:
@@ -251,7 +269,7 @@ class Chat:
     @property
     def folder(self) -> Path:
         """Can be changed until the first message, or when it is gone."""
-        return self._session.state.folder
+        return self._link.state.folder
 
     @folder.setter
     def folder(self, folder: PathLike) -> None:
@@ -262,88 +280,97 @@ class Chat:
     @property
     def id(self) -> str:
         """Our own id for the chat, which names its saved copy."""
-        return self._session.id
+        return self._link.id
 
     @property
     def name(self) -> str | None:
-        return self._session.state.header.name
+        return self._link.state.header.name
 
     @property
     def session_id(self) -> str | None:
         """Claude Code's id for the conversation; None before the first live message."""
-        return self._session.state.header.session_id
+        return self._link.state.header.session_id
 
     @property
     def status(self) -> conversations.Status:
-        return self._session.state.status
+        return self._link.state.status
 
     @property
     def activity(self) -> str:
         """What it is doing or waiting for at this moment, in words."""
-        return self._session.state.activity
+        return self._link.state.activity
 
     @property
     def notes(self) -> list[str]:
         """What its widget says above the composer, such as that it could not be saved."""
-        return self._session.state.notes
+        return self._link.state.notes
 
     @property
     def turns(self) -> list[Turn]:
         # In one visit to the runner, where each asks how it ended.
-        return runner.call(lambda: [*map(self._turn, self._session.conversation.turns)])
+        return runner.call(lambda: [*map(self._turn, self._link.conversation.turns)])
 
     @property
     def changes(self) -> pd.DataFrame:
         from opencli_nb.catalog.frames import changes_frame
 
-        return changes_frame(self._session.conversation)
+        return changes_frame(self._link.conversation)
 
     def _ipython_display_(self) -> None:
-        self._caller.person.show(self._session, repr(self))
+        self._caller.person.show(self._link, repr(self))
 
     def __repr__(self) -> str:
         title = shown_text(self.title or self.name or "New chat")
-        count = len(self._session.conversation.turns)
+        count = len(self._link.conversation.turns)
         return f"<Chat {title!r} in {self.folder.name}: {self.mode}, {count} turns>"
 
     def _send(
         self, prompt: str, attach: Mapping[str, object] | None, schema: Any, timeout: float | None
     ) -> Turn:
-        setup = self._session.setup
-        message = compose(self._session, setup.kernel, prompt, attach)
+        setup = self._link.setup
+        message = compose(self._link, setup.kernel, prompt, attach)
         message.timeout = None if timeout is None else float(timeout)
         if schema is not None:
-            answer = setup.typed_answers[message.turn_id] = TypedAnswer(Schema(schema))
+            answer = setup.typed_answers[message.new_id] = TypedAnswer(Schema(schema))
+            message.wrapped = answer.schema.wrapped
             message.schema = answer.schema.json_schema
         return self._begin(message)
 
     def _begin(self, command: protocol.Send | protocol.AllowRefused) -> Turn:
-        def begin() -> Turn:
-            return self._turn(self._session.turn(self._session.submit(command).result()))
+        def begin() -> tuple[Turn, Future[str]]:
+            record, arrived = self._link.begin(command)
+            return self._turn(record), arrived
 
         person = self._caller.person
-        command.attended = runner.on_runner() or person.can_answer(self._session)
-        turn = runner.call(begin)
-        person.has_sent(self._session)
+        command.attended = runner.on_runner() or person.can_answer(self._link)
+        turn, arrived = runner.call(begin)
+        if not runner.on_runner():
+            try:
+                arrived.result()  # the service may have to start first
+            except KeyboardInterrupt:
+                turn.stop()
+                raise
+        person.has_sent(self._link)
         return turn
 
     def _turn(self, record: conversations.Turn) -> Turn:
-        return Turn(self._caller, record, self._session.setup.typed_answers.get(record.id))
+        return Turn(self._caller, record, self._link.setup.typed_answers.get(record.id))
 
     def _hear(self, event: protocol.Event) -> None:
         self._caller.hear(event)
 
 
-def handle_on(session: Session, kind: type[Chat] = Chat) -> Chat:
-    """The one handle of a session. As its listener, it lasts as long as the session."""
+def handle_on(link: ChatLink, kind: type[Chat] = Chat) -> Chat:
+    """The one handle of a link. As its listener, it lasts as long as the link."""
     chat = object.__new__(kind)
-    chat._session = session
-    chat._caller = Caller(session, this_program().person)
-    first = _handles.setdefault(id(session), chat)
+    chat._link = link
+    chat._caller = Caller(link, this_program().person)
+    link.runs_here = True
+    first = _handles.setdefault(id(link), chat)
     if first is chat:
-        session.subscribe(chat._hear)
+        link.subscribe(chat._hear)
     return first
 
 
-def session_of(chat: Chat) -> Session:
-    return chat._session  # noqa: SLF001 (this module is its home)
+def link_of(chat: Chat) -> ChatLink:
+    return chat._link  # noqa: SLF001 (this module is its home)

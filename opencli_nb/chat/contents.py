@@ -1,14 +1,14 @@
 """What a chat is, apart from its process: its header, its turns and their saved copy."""
 
-import asyncio
 import functools
 import os
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
+from collections.abc import Callable
+from copy import copy
 from pathlib import Path
+from typing import TypeVar
 
-from filelock import BaseFileLock, Timeout
+from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.agent.failures import missing_folder
@@ -19,30 +19,38 @@ from opencli_nb.conversation.model import Conversation, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
-from opencli_nb.saved.chats import ChatFile, ChatHeader, load_turns
+from opencli_nb.saved.chats import ChatFile, ChatHeader
 from opencli_nb.saved.titles import Title, decide_title, editing_labels, label_of, label_of_chat
-from opencli_nb.saved.unfinished import abandoned, finish_abandoned
 from opencli_nb.text import one_line
 
+S = TypeVar("S", bound=Struct)
+
+GONE = "This chat has been deleted or started over, so it takes no more messages. Start a new one."
 _LAST_ANSWER_CHARACTERS = 2000
 
 
 class Contents:
-    """Changed only on the runner, once the chat is made."""
+    """Changed only on the runner, once the chat is made. Each process that shows it has a copy."""
 
     def __init__(self, header: ChatHeader, turns: list[Turn], file: ChatFile | None) -> None:
         self.header = header
         self.turns = turns
         self.file = file
+        self.is_ours = False  # only then is anything saved
+        self.was_saved = self.saved  # so if the file is missing, the chat has been deleted
+        self.is_gone = False
         self.notes: list[str] = []
         self.save_failure = ""
         self.transcript_title = Title()
         self.duty_note = ""
+        self.loan_note = ""
         self.events: Listeners[[protocol.Event]] = Listeners()
-        self.changed: Callable[[], None] = lambda: None  # its owner then announces the state
+        self.changed: Callable[[], None] = lambda: None  # its link then announces the state
         self._kept_off = functools.cache(kept_off)
         self._unsaved: dict[str, Turn] = {}
         self._withdrawn: list[str] = []  # ids that the saved copy has yet to lose
+        self._expected: dict[str, Turn] = {}
+        self._has_fallen_behind = False
         self._conversation = Conversation(turns=turns, scripted=places.in_demo())
 
     @property
@@ -65,6 +73,72 @@ class Contents:
     @property
     def saved(self) -> bool:
         return bool(self.file and os.path.exists(self.file.path))  # noqa: PTH110 (never raises)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether another process has saved more than this copy has."""
+        return bool(self.file and (self._has_fallen_behind or self.file.has_changed))
+
+    def turn(self, turn_id: str) -> Turn:
+        for turn in reversed(self.turns):
+            if turn.id == turn_id:
+                return turn
+        if turn_id in self._expected:
+            return self._expected[turn_id]
+        raise OpencliError(f"This chat has no turn {turn_id}.")
+
+    def is_over(self, turn_id: str) -> bool:
+        return any(turn.id == turn_id and turn.finished for turn in reversed(self.turns))
+
+    def expect(self, turn_id: str) -> Turn:
+        """The record that a turn will have when it is placed, which a handle can hold already."""
+        return self._expected.setdefault(turn_id, Turn(id=turn_id, status="queued"))
+
+    def place(self, turn: Turn) -> Turn:
+        """Bring our record of a turn up to date, or add one at the end. Returns ours."""
+        ours = next((other for other in reversed(self.turns) if other.id == turn.id), None)
+        if ours is None:
+            ours = self._expected.pop(turn.id, turn)
+            self.turns.append(ours)
+        return copy_fields(turn, ours)
+
+    def become(self, header: ChatHeader, turns: list[Turn], *, is_saved: bool) -> None:
+        """Take all of the chat from its owner or its saved copy, and tell what differs."""
+        copy_fields(header, self.header)
+        self.was_saved |= is_saved
+        self._has_fallen_behind = False
+        self._unsaved.clear()
+        self._withdrawn.clear()
+        known = {turn.id: turn for turn in self.turns}
+        in_place = 0  # views can only add a turn at the end
+        for ours, theirs in zip(self.turns, turns, strict=False):
+            if ours.id != theirs.id:
+                break
+            in_place += 1
+        for ours in self.turns[in_place:]:
+            self.turns.pop()
+            self.events.tell(protocol.TurnRemoved(ours))
+        for number, turn in enumerate(turns):
+            ours = known.get(turn.id) or self._expected.pop(turn.id, turn)
+            if number >= in_place:
+                self.turns.append(ours)
+            if number >= in_place or ours != turn:
+                self.events.tell(protocol.TurnChanged(copy_fields(turn, ours)))
+        self.changed()
+
+    def take_saved(self, header: ChatHeader | None, turns: list[Turn]) -> None:
+        """What was read from the file of a chat that has no owner."""
+        self._has_fallen_behind = False
+        if header:
+            self.become(header, [*map(cut_short, turns)], is_saved=True)
+        elif self.was_saved:
+            self.release(is_gone=True)
+        else:
+            self.become(self.header, [cut_short(copy(turn)) for turn in self.turns], is_saved=False)
+
+    def fall_behind(self) -> None:
+        """Its owner has gone, and what that told us may be more than it saved, or less."""
+        self._has_fallen_behind = True
 
     def turn_changed(self, turn: Turn) -> None:
         self.events.tell(protocol.TurnChanged(turn))
@@ -101,26 +175,9 @@ class Contents:
             self._withdrawn.append(turn.id)
             self.save()
 
-    def withdrawn_elsewhere(self, turn: Turn) -> bool:
-        return bool(self.file and turn.id in self.file.withdrawn)
-
-    def confirm_unsent(self, turn: Turn) -> bool:
-        """False, and the message goes, if another kernel has since sent or withdrawn it."""
-        if not turn.is_unsent or turn not in self.turns:
-            return False
-        if not self.saved or turn.id in self._unsaved:
-            return True
-        saved = map(cut_short, load_turns(self.header.id))
-        if any(other.id == turn.id and other.is_unsent for other in saved):
-            return True
-        self.remove(turn)
-        return False
-
     def update(self, **fields: object) -> None:
         for key, value in fields.items():
             setattr(self.header, key, value)
-            if self.file:
-                self.file.known.pop(key, None)  # it is saved, even if it is not new to us
         chosen = self.header.pinned or self.header.titled_by_user or "mode" in fields
         if self.saved or chosen:
             self.save()
@@ -136,9 +193,12 @@ class Contents:
         original = self.transcript_title.text or title_from_prompt(first_prompt)
         self.update(title=title or original, titled_by_user=bool(title))
 
-    def release(self) -> None:
+    def release(self, *, is_gone: bool) -> None:
+        """Its id and its saved copy are no longer this chat's."""
         self.file = None
+        self.is_gone = is_gone
         self.events.tell(protocol.Released())
+        self.note(GONE if is_gone else "This chat has been started over, and is saved no further.")
 
     def untrusted(self) -> list[str]:
         """Views ask at every change, so the answer is kept until the next turn."""
@@ -151,7 +211,9 @@ class Contents:
 
     def all_notes(self) -> list[str]:
         gone = "" if os.path.isdir(self.folder) else missing_folder(self.folder)  # noqa: PTH112
-        return list(filter(None, [gone, *self.notes, self.save_failure, self.duty_note]))
+        return list(
+            filter(None, [gone, *self.notes, self.save_failure, self.duty_note, self.loan_note])
+        )
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -191,6 +253,8 @@ class Contents:
         if not self.file or not (self.turns or self.header.pinned or self._withdrawn):
             return
         self._unsaved |= {turn.id: turn for turn in changed}
+        if not self.is_ours:
+            return
         failure = ""
         try:
             unsaved = list(self._unsaved.values())
@@ -201,6 +265,7 @@ class Contents:
                 f"This chat could not be saved: {cause}. Free some space, or set OPENCLI_NB_HOME."
             )
         else:
+            self.was_saved = True
             self._unsaved.clear()
             self._withdrawn.clear()
         if failure != self.save_failure:
@@ -208,53 +273,11 @@ class Contents:
             self.changed()
         self.events.tell(protocol.SaveTried(failure))
 
-    @asynccontextmanager
-    async def exclusive(self) -> AsyncIterator[None]:
-        """Take turns with other processes that have this chat open, and catch up with them."""
-        held = None
-        with swallowing(OSError):  # nothing can be saved there either, which `save` reports
-            held = await self._wait_for(self.file.lock("turn")) if self.file else None
-        with held or nullcontext():
-            if held:
-                await self.read_saved()
-            yield
 
-    async def _wait_for(self, lock: BaseFileLock) -> AbstractContextManager[object]:
-        waiting = "Waiting for another kernel to finish its turn in this chat."
-        while True:
-            with suppress(Timeout):
-                held = lock.acquire(blocking=False)
-                self.drop_note(waiting)
-                return held
-            self.note(waiting)
-            await asyncio.sleep(0.1)
-
-    async def read_saved(self, *, idle: bool = False) -> None:
-        """Take in what other processes have saved. `idle`: no `claude` of ours adds to a turn."""
-        if abandoned():
-            await asyncio.to_thread(finish_abandoned)
-        fields, turns = self.file.read_news() if self.file else ({}, [])
-        fields.pop("mode", None)  # another kernel must not widen what this one's agent may do
-        for key, value in fields.items():
-            if self.file and key in ("secrets", "read_folders"):
-                value = [kept for kept in value if kept in getattr(self.header, key)]
-                self.file.known[key] = value  # or our next save would take the rest from it
-            setattr(self.header, key, value)
-        for turn in [turn for turn in self.turns if turn.is_unsent]:
-            if self.withdrawn_elsewhere(turn):
-                self.remove(turn)
-        known = {turn.id: turn for turn in self.turns} if turns else {}
-        for turn in turns:
-            if turn.status == "queued":
-                continue  # its own kernel will send it
-            if turn.id in known and known[turn.id].is_unsent and not turn.is_unsent:
-                self.remove(known.pop(turn.id))  # it was queued there when the chat was opened
-            if turn.id not in known:
-                self.insert(cut_short(turn))
-            elif turn.finished and turn.id not in self._unsaved and turn != known[turn.id]:
-                for name in Turn.__struct_fields__ if idle else ["changes"]:
-                    setattr(known[turn.id], name, getattr(turn, name))
-                self.turn_changed(known[turn.id])
+def copy_fields(source: S, target: S) -> S:
+    for name in source.__struct_fields__:
+        setattr(target, name, getattr(source, name))
+    return target
 
 
 def cut_short(turn: Turn) -> Turn:

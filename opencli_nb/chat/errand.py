@@ -57,7 +57,8 @@ class Errand(TurnRunner):
         answer = None
         if schema:
             message.schema = schema.json_schema
-            answer = self.setup.typed_answers[message.turn_id] = TypedAnswer(schema)
+            message.wrapped = schema.wrapped
+            answer = self.setup.typed_answers[message.new_id] = TypedAnswer(schema)
         job = self._job = Job.of(message)
         self.turns.append(job.turn)
         runner.submit(self._take(job))

@@ -1,19 +1,23 @@
 """Following a conversation that goes on outside the chat, such as in a terminal."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.agent.connection import Connection
-from opencli_nb.chat.contents import Contents, cut_short
+from opencli_nb.agent.guards import is_orphaned
+from opencli_nb.chat.contents import Contents, copy_fields, cut_short
 from opencli_nb.chat.duty_replies import duty_note, take_as_answer
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatHeader
+from opencli_nb.saved.claims import claim_on
 from opencli_nb.saved.titles import Title, title_in
+from opencli_nb.saved.unfinished import finish_abandoned
 from opencli_nb.transcripts.glance import glance, last_message_time
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
@@ -21,9 +25,10 @@ from opencli_nb.transcripts.status import live_processes, live_sessions, registe
 from opencli_nb.transcripts.write import write_transcript
 
 FORKED = (
-    "This conversation is open in another program, and two writers would lose history. "
-    "The chat goes on in a copy."
+    "This conversation is open in another program, such as a terminal. Answer its requests there. "
+    "Two writers would lose history, so here it goes on in a copy."
 )
+_SECONDS_TO_END = 5
 _transcripts: dict[str, Path] = {}  # by session; finding one lists every project
 
 
@@ -43,15 +48,27 @@ class Follower:
         self.contents.transcript_title = title_in_transcript(header)
         self.contents.duty_note = duty_note(header)
 
+    async def read_saved(self) -> None:
+        """For a chat with no owner, whose last one may just have been killed."""
+        contents = self.contents
+        await self._wait_for_orphans()
+        await asyncio.to_thread(finish_abandoned)
+        if contents.file:
+            header, turns = await asyncio.to_thread(contents.file.read)
+            if claim_on(contents.header.id):  # a running turn is then not one that was cut off
+                contents.fall_behind()
+                return
+            contents.take_saved(header, turns)
+            await self.catch_up()
+
     async def catch_up(self) -> None:
         """Show what the conversation has gained elsewhere, while no process of ours holds it."""
         await self._look_again()
         if self.connection.process:
             return
-        if not self.is_busy():
-            await self.contents.read_saved(idle=True)
         turns = await asyncio.to_thread(turns_taken_elsewhere, self.contents.header)
-        if not self.connection.in_use and not self.is_busy():  # ours would pass for another
+        has_other_owner = not self.contents.is_ours and claim_on(self.contents.header.id)
+        if not (self.connection.in_use or self.is_busy() or has_other_owner):  # none is a terminal
             self._adopt(turns, still_live=self._note_other_holders())
 
     async def take_over(self) -> None:
@@ -59,6 +76,7 @@ class Follower:
         header = self.contents.header
         if self.connection.process and not written_since(header):
             return
+        await self._wait_for_orphans()
         turns = await asyncio.to_thread(turns_taken_elsewhere, header)
         if self.connection.process:
             known = {turn.id for turn in self.contents.turns}
@@ -86,7 +104,8 @@ class Follower:
             return False
         if self.connection.process:  # asked before each message, so no search of all processes
             return bool(registered_pids(session_id) - {ours})
-        return any(live.session_id == session_id and live.pid != ours for live in live_processes())
+        holders = {live.pid for live in live_processes() if live.session_id == session_id}
+        return not all(map(is_orphaned, holders - {ours}))
 
     def must_fork(self) -> bool:
         if held := self.held_elsewhere():
@@ -97,6 +116,15 @@ class Follower:
         session_id = await asyncio.to_thread(self._resumable_session)
         self.contents.use_session(session_id)
         return session_id
+
+    async def _wait_for_orphans(self) -> None:
+        """The `claude` of an owner that was killed writes on for a moment."""
+        session_id = self.contents.header.session_id
+        deadline = time.monotonic() + _SECONDS_TO_END
+        while session_id and any(map(is_orphaned, registered_pids(session_id))):
+            if time.monotonic() > deadline:
+                return
+            await asyncio.sleep(0.02)
 
     def _resumable_session(self) -> str | None:
         contents = self.contents
@@ -132,10 +160,12 @@ class Follower:
                 continue  # it ran in a chat, whose copy has more than the transcript
             if ours and ours.status == "stopped":
                 turn.status = "stopped"  # a transcript does not show that its process was killed
+                turn.running_in = ours.running_in
+                turn.wrapped = ours.wrapped
             if not ours:
                 contents.insert(turn)
             elif ours != turn:
-                contents.turns[known[turn.id]] = turn
+                turn = copy_fields(turn, ours)
                 contents.turn_changed(turn)
             else:
                 continue

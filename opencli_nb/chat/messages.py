@@ -23,7 +23,8 @@ class Command(Message, Generic[ReplyT]):
 
 
 def reply_type(command: type[Command[object]]) -> Any:
-    bases = command.__orig_bases__  # type: ignore[attr-defined]  # Python 3.12 has a call for it
+    # Python 3.12 has a call for it.
+    bases = (base for kind in command.__mro__ for base in vars(kind).get("__orig_bases__", ()))
     return next(get_args(base)[0] for base in bases if get_origin(base) is Command)
 
 

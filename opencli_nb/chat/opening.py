@@ -4,20 +4,26 @@ Names are per folder. Where the caller gives no folder, it comes from a setting 
 and those can change. So a chat also remembers from where it was asked for.
 """
 
+import itertools
 import uuid
+from concurrent.futures import Future, wait
+from copy import copy
 from pathlib import Path
 
+from opencli_nb.agent import runner
 from opencli_nb.chat import registry
 from opencli_nb.chat.contents import Contents, cut_short
 from opencli_nb.chat.following import find_or_restore, has_gone_on
+from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
-from opencli_nb.chat.protocol import Close
-from opencli_nb.chat.session import Session
+from opencli_nb.chat.protocol import Configure, StartOver
+from opencli_nb.chat.remote.protocol import Adopt
 from opencli_nb.config.folders import absolute, usual_folder
 from opencli_nb.config.settings import load_settings
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatFile, ChatHeader, list_chats, named_id
+from opencli_nb.saved.claims import claim_on
 from opencli_nb.saved.titles import label_of
 from opencli_nb.saved.unfinished import finish_abandoned
 from opencli_nb.text import encodable
@@ -25,8 +31,10 @@ from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.transcripts.status import live_sessions
 
+_SECONDS_FOR_THE_OWNER = 2  # a kernel may be too busy to answer; the saved copy shows meanwhile
 
-def open_session(options: Options, program: Program) -> Session:
+
+def open_chat(options: Options, program: Program) -> ChatLink:
     options = program.supervisor.confine(options)
     folder = options.chosen_folder()  # an unknown department is refused before anything goes
     session_id = options.resume
@@ -38,36 +46,86 @@ def open_session(options: Options, program: Program) -> Session:
     elif options.record:
         chat_id = named_id(f"\0{absolute(options.record)}", folder)
     elif session_id:
-        chat_id = _chat_continuing(session_id)
+        chat_id = _chat_continuing(session_id) or _id_for_conversation(session_id)
     if chat_id and (options.fresh or options.record):
-        _start_over(chat_id)
+        _start_over(chat_id, program)
         if options.name:  # a new start is in the folder that counts now
             chat_id = named_id(options.name, folder)
-            _start_over(chat_id)
-    session = _known(chat_id, options, program) if chat_id else None
-    if not session:
+            _start_over(chat_id, program)
+    link = _known(chat_id, options, program) if chat_id else None
+    if not link:
         contents = _new_contents(chat_id or uuid.uuid4().hex, session_id, options)
-        session = Session(contents, program.setup_for(options))
-    session.configure(options, _asked_from(options))
-    return registry.add(session)
+        link = _link_to(contents, options, program)
+    _configure(link, options)
+    link.runs_here |= program.runs_chats
+    return registry.add(link)
 
 
-def open_saved(chat_id: str, program: Program) -> Session:
-    if not (session := _known(chat_id, Options(), program)):
+def open_saved(chat_id: str, program: Program) -> ChatLink:
+    if not (link := _known(chat_id, Options(), program)):
         raise OpencliError(f"There is no saved chat {chat_id}. It may have been deleted.")
-    return registry.add(session)
+    return registry.add(link)
 
 
-def _known(chat_id: str, options: Options, program: Program) -> Session | None:
-    if session := registry.find(chat_id=chat_id):
-        return session
+def open_handed_over(command: Adopt, program: Program) -> ChatLink:
+    """In the service. A chat that is not saved yet has come with the command."""
+    header = command.header
+    if command.is_saved or ChatFile(header.id).path.exists():
+        return open_saved(header.id, program)
+    contents = Contents(header, command.turns, ChatFile(header.id))
+    return registry.add(_link_to(contents, Options(), program))
+
+
+def _known(chat_id: str, options: Options, program: Program) -> ChatLink | None:
+    if link := registry.find(chat_id=chat_id):
+        _look_around(link)
+        if not link.session.is_released:
+            return link
     finish_abandoned()
     file = ChatFile(chat_id)
-    fields, turns = file.read_news()
-    if not fields:
+    header, turns = file.read()
+    if not header:
         return None
-    contents = Contents(ChatHeader(**fields), [*map(cut_short, turns)], file)
-    return Session(contents, program.setup_for(options))
+    if not claim_on(chat_id):
+        turns = [*map(cut_short, turns)]
+    return _link_to(Contents(header, turns, file), options, program)
+
+
+def _link_to(contents: Contents, options: Options, program: Program) -> ChatLink:
+    link = ChatLink(contents, program.setup_for(options))
+    if claim_on(link.id):
+        _look_around(link)
+    else:
+        link.session.look_at_opening()
+    return link
+
+
+def _look_around(link: ChatLink) -> None:
+    looked = runner.call(link.look_around)
+    if not runner.on_runner():
+        wait([looked], _SECONDS_FOR_THE_OWNER)
+
+
+def _configure(link: ChatLink, options: Options) -> None:
+    header = link.state.header
+    setup = copy(link.setup)
+    folder = str(options.chosen_folder()) if options.folder else None
+    setup.take(options, header)
+    command = Configure(
+        origin=_asked_from(options),
+        folder=folder,
+        mode=options.mode,
+        detached=options.detached,
+        fields=options.saved_fields(),
+    )
+    if link.session.differs_from(command):  # else its owner need not even be reachable
+        _wait_for(link.submit(command))
+    _wait_for(runner.call(link.take_setup, setup))  # last, so that a refused call leaves it be
+
+
+def _wait_for(reply: Future[None]) -> None:
+    if reply.done() or not runner.on_runner():
+        reply.result()
 
 
 def _new_contents(chat_id: str, session_id: str | None, options: Options) -> Contents:
@@ -92,8 +150,8 @@ def _new_contents(chat_id: str, session_id: str | None, options: Options) -> Con
 
 def _chat_continuing(session_id: str) -> str | None:
     """The chat that has this conversation, or else one of which it is only a part."""
-    if session := registry.find(session_id=session_id):
-        return session.id
+    if link := registry.find(session_id=session_id):
+        return link.id
     headers = sorted(list_chats(), key=lambda header: header.last_active, reverse=True)
     for header in headers:
         if header.session_id == session_id:
@@ -104,12 +162,17 @@ def _chat_continuing(session_id: str) -> str | None:
     return None
 
 
-def _start_over(chat_id: str) -> None:
-    finish_abandoned()
-    if earlier := registry.find(chat_id=chat_id):
-        earlier.submit(Close(release=True)).result()
-    if (file := ChatFile(chat_id)).path.exists():
-        file.set_aside()
+def _id_for_conversation(session_id: str) -> str:
+    """The same in every process, so that two which continue a conversation make one chat."""
+    ids = (named_id(f"\0{session_id}\0{number}", Path()) for number in itertools.count())
+    return next(
+        id_ for id_ in ids if not (registry.find(chat_id=id_) or ChatFile(id_).path.exists())
+    )
+
+
+def _start_over(chat_id: str, program: Program) -> None:
+    if earlier := _known(chat_id, Options(), program):
+        earlier.submit(StartOver()).result()
 
 
 def _take_history(contents: Contents, session_id: str, *, keep_folder: bool) -> None:

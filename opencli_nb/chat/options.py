@@ -38,6 +38,7 @@ class Options:
     kernel: bool = False
     tools: Sequence[Callable[..., object]] = ()
     python: PathLike | None = None
+    detached: bool | None = None
     limits: Limits = field(default_factory=Limits)
     own_tools: Sequence[PythonTool] = ()
     title: str | None = None
@@ -56,6 +57,8 @@ class Options:
         replay_policy(self.replay, self.record)
         if self.resume and (self.record or (self.fresh and not self.name)):
             raise OpencliError("`record` and `fresh` start a new conversation. Leave out `resume`.")
+        if self.detached and self.record:
+            raise OpencliError("A recorded chat runs in this program. Leave out `detached`.")
         self.read_folders = _several(self.read_folders)
         self.inputs = _several(self.inputs)
 

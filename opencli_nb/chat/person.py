@@ -36,6 +36,10 @@ class Person:
         """Whether the chat's widget is before them. Asked on the runner."""
         return False
 
+    def is_leaving(self) -> bool:
+        """Asked after an interrupt, which is also how Jupyter begins a kernel's restart."""
+        return False
+
     def show(self, chat: Owner, text: str) -> None:
         print(text)
 
@@ -52,7 +56,7 @@ class Person:
         """Put the first request that waits to `input()`."""
         with _one_prompt_at_a_time:
             for request in chat.state.requests[:1]:
-                chat.submit(Answer(request.id, ask_in_terminal(request)))
+                chat.submit(Answer(request.id, ask_in_terminal(request))).result()
 
 
 def poll(future: Future[Any], lap: Callable[[], None], timeout: float | None = None) -> None:

@@ -14,6 +14,7 @@ class Program:
     person: Person = field(default_factory=Person)
     kernel: Kernel = field(default_factory=Kernel)
     supervisor: Supervisor = field(default_factory=Supervisor)
+    runs_chats: bool = True  # else it leaves that to the service, as a dashboard does
 
     def setup_for(self, options: Options) -> Setup:
         return Setup(self.kernel, self.supervisor, options.limits, options.own_tools)

@@ -18,6 +18,13 @@ from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.saved.chats import ChatHeader
 
 
+class OwnerFacts(Struct, frozen=True, kw_only=True):
+    kind: model.OwnerKind
+    name: str  # the path of its notebook or script
+    has_sent: bool  # else it has only got ready, or is changing a setting
+    pid: int
+
+
 class ChatState(Struct, frozen=True, kw_only=True):
     """All of a chat but its turns, at one moment."""
 
@@ -33,6 +40,16 @@ class ChatState(Struct, frozen=True, kw_only=True):
     untrusted: list[str]
     record: str | None
     has_background_work: bool  # commands or subagents, which closing the chat would end
+    owner: OwnerFacts | None
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether it goes to the service once its work is over."""
+        return self.header.detached and self.owner is not None and self.owner.kind != "service"
+
+    @property
+    def is_idle(self) -> bool:
+        return self.status not in ("working", "approval") and not self.has_background_work
 
     @property
     def folder(self) -> Path:
@@ -47,14 +64,20 @@ class TurnOutcome(Struct, frozen=True, kw_only=True):
     could_not_replay: bool = False
 
 
-# Talking. Those that begin a turn are answered with its id.
+# Talking
 
 
-class Send(Command[str]):
+class Begin(Command[str], kw_only=True):
+    """The base of those that begin a turn. Each is answered with its id, and counts only once."""
+
+    new_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+
+class Send(Begin):
     prompt: str
-    turn_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     attachments: list[model.Attachment] = []
     schema: Json | None = None
+    wrapped: bool = False  # what was asked for is one field of that schema
     timeout: float | None = None
     attended: bool = False  # a person can answer its requests
     verbatim: bool = False  # `@path` and `/commands` are plain text
@@ -62,13 +85,13 @@ class Send(Command[str]):
 
 
 class SendDraft(Command[str]):
-    """What a person has typed. The owner looks up its mentions."""
+    """What a person has typed. Its mentions are looked up where it was typed."""
 
     prompt: str
     pictures: dict[str, Image] = {}
 
 
-class SendAgain(Command[str]):
+class SendAgain(Begin):
     """A turn's message as it was then. One that was never sent makes way for it."""
 
     turn_id: str
@@ -109,7 +132,7 @@ class Answer(Command[None]):
     decision: Decision
 
 
-class AllowRefused(Command[str]):
+class AllowRefused(Begin):
     request: Request
     decision: Allow = Allow()
     attended: bool = True
@@ -123,6 +146,16 @@ class TrustFolder(Command[None]): ...
 
 
 # Settings
+
+
+class Configure(Command[None], kw_only=True, omit_defaults=True):
+    """The arguments of a `Chat(...)` that are saved. What is left out stays as it is."""
+
+    origin: str | None = None  # where its name was given
+    folder: str | None = None
+    mode: Mode | None = None
+    detached: bool | None = None
+    fields: Json = {}  # others of the header
 
 
 class SetMode(Command[None]):
@@ -188,8 +221,17 @@ class CatchUp(Command[None]):
     """Take in what the conversation has gained in another program."""
 
 
-class Close(Command[None]):
-    release: bool = False  # then leave the chat's id and saved copy to another
+class Close(Command[None]): ...
+
+
+class Detach(Command[None]):
+    """Leave the chat to the service. It moves once its work is over."""
+
+    on: bool = True  # else the next program that sends a message runs it again
+
+
+class StartOver(Command[None]):
+    """Close it, and leave its name and id to a new chat."""
 
 
 class Delete(Command[None]): ...
@@ -208,6 +250,16 @@ class ListVariables(Command[list[Suggestion]]): ...
 class IsOpenElsewhere(Command[bool]):
     """Whether another program, such as a terminal, has the conversation open."""
 
+
+Talking = Send | SendAgain | Withdraw | Stop | WaitFor | AmendStep
+Approving = Answer | AllowRefused | Revoke | TrustFolder
+Setting = Configure | SetMode | SetFolder | SetModel | SetSecrets | SetKernel | SetPinned | Rename
+Reverting = PreviewRevert | Revert | UndoRevert
+Keeping = Warm | Rest | CatchUp | MarkSeen | Close | StartOver | Delete
+Asking = Describe | ListCommands | IsOpenElsewhere
+# The others are carried out by the sender's own link.
+OwnersCommand = Talking | Approving | Setting | Reverting | Keeping | Asking
+StartsClaude = Begin | Warm | Describe | ListCommands
 
 # Events
 
@@ -254,6 +306,13 @@ class Owner(Protocol):
 
     @property
     def conversation(self) -> Conversation: ...
+
+    @property
+    def folder(self) -> str: ...
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether this program uses the chat, and does not just show it."""
 
     def turn(self, turn_id: str) -> Turn: ...
 

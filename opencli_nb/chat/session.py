@@ -1,10 +1,10 @@
-"""The one owner of a chat: it alone runs `claude`, changes the chat and writes its file."""
+"""What the one owner of a chat does: it alone runs `claude`, changes the chat and saves it."""
 
 import asyncio
 import inspect
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,11 @@ from opencli_nb.agent.hidden import check_secrets
 from opencli_nb.agent.launch import require_sandbox
 from opencli_nb.agent.modes import NEED_SANDBOX, check_mode
 from opencli_nb.chat import protocol
-from opencli_nb.chat.composing import checked_prompt, compose, continuation
-from opencli_nb.chat.contents import Contents
+from opencli_nb.chat.composing import checked_prompt, continuation
+from opencli_nb.chat.contents import GONE, Contents
 from opencli_nb.chat.messages import Command, ReplyT
-from opencli_nb.chat.options import Options
 from opencli_nb.chat.protocol import PreviewRevert, Revert, Send, UndoRevert
-from opencli_nb.chat.setup import Setup, TypedAnswer
+from opencli_nb.chat.setup import Setup, Span, TypedAnswer
 from opencli_nb.chat.turn_queue import TurnQueue
 from opencli_nb.config import trust
 from opencli_nb.config.folders import absolute
@@ -36,18 +35,47 @@ from opencli_nb.saved.chats import delete_chat
 from opencli_nb.transcripts.status import status_of
 from opencli_nb.values.attachments import in_full
 
+_NEEDS_NO_OWNER = (
+    protocol.WaitFor
+    | protocol.Stop
+    | protocol.Answer
+    | protocol.Rest
+    | protocol.Close
+    | protocol.CatchUp
+    | protocol.IsOpenElsewhere
+)
+
 
 class Session:
-    """The protocol's `Owner`, in this process. It knows no handle and no view."""
+    """It knows no handle and no view. Its link gives it no command that `needs_owner` until this
+    process is the owner.
+    """
 
-    def __init__(self, contents: Contents, setup: Setup) -> None:
+    def __init__(self, contents: Contents, setup: Setup, link: protocol.Owner) -> None:
         self.id = contents.header.id
         self.setup = setup
+        self.has_sent = False  # since it became ours, or was last closed
         self._contents = contents
-        self._queue = TurnQueue(contents, setup, lambda: setup.kernel.tools(self))
+        self._queue = TurnQueue(contents, setup, lambda in_use: in_use.kernel_tools(link))
         self._signed_in = ""
-        self._queue.follower.look_at_opening()
-        contents.changed = self.announce
+
+    @property
+    def is_released(self) -> bool:
+        return self._contents.file is None
+
+    @property
+    def is_idle(self) -> bool:
+        stream = self._queue.connection.stream
+        return not (self._queue.busy or stream.tasks or stream.subagents_at_work)
+
+    @property
+    def has_loose_ends(self) -> bool:
+        """A process, or what another owner would not find in the saved copy."""
+        return self._queue.has_process or bool(self._contents.save_failure)
+
+    @property
+    def spent(self) -> float:
+        return self._queue.spent
 
     @property
     def state(self) -> protocol.ChatState:
@@ -69,6 +97,7 @@ class Session:
             untrusted=contents.untrusted(),
             record=str(replayer.path) if replayer else None,
             has_background_work=bool(stream.tasks),
+            owner=self.as_owner() if contents.is_ours else None,
         )
 
     @property
@@ -76,10 +105,7 @@ class Session:
         return self._contents.conversation
 
     def turn(self, turn_id: str) -> Turn:
-        for turn in reversed(self._contents.turns):
-            if turn.id == turn_id:
-                return turn
-        raise OpencliError(f"This chat has no turn {turn_id}.")
+        return self._contents.turn(turn_id)
 
     def submit(self, command: Command[ReplyT]) -> Future[ReplyT]:
         """A quick command has taken effect, or raised, by the time that this returns."""
@@ -96,39 +122,77 @@ class Session:
         """Call `listener`, on the runner, at each change. Returns the function that ends that."""
         return self._contents.events.add(listener)
 
-    def announce(self) -> None:
-        self._contents.events.tell(protocol.StateChanged(self.state))
+    def needs_owner(self, command: Command[object]) -> bool:
+        """False if it neither starts a process nor changes what is saved."""
+        contents = self._contents
+        header = contents.header
+        can_be_saved = bool(contents.turns or header.pinned)
+        match command:
+            case protocol.Configure():
+                return can_be_saved and self.differs_from(command)
+            case protocol.MarkSeen():
+                return header.unseen
+            case protocol.SetPinned():
+                return True
+            case protocol.Describe():  # which someone who only reads may ask for
+                return not contents.turns
+            case protocol.Warm() | protocol.ListCommands():
+                # Resuming would mark a terminal's conversation as live.
+                return contents.saved or not contents.turns
+        if isinstance(command, protocol.Setting):
+            return can_be_saved
+        return not isinstance(command, _NEEDS_NO_OWNER)
 
-    def configure(self, options: Options, origin: str | None) -> None:
-        """Take the arguments of a `Chat(...)` that meant this chat, called from `origin`."""
+    def differs_from(self, command: protocol.Configure) -> bool:
+        return bool(self._differing(command))
 
-        def apply() -> None:
-            if origin and origin not in header.asked_from:
-                self._contents.update(asked_from=[*header.asked_from, origin])
-            if options.folder:
-                self._set_folder(options.chosen_folder())
-            if options.mode and options.mode != header.mode:
-                self._set_mode(options.mode)
-            if fields := options.saved_fields():
-                self._contents.update(**fields)
-            vars(self.setup).update(vars(setup))  # last, so that a refused call leaves it be
+    def look_at_opening(self) -> None:
+        self._queue.follower.look_at_opening()
 
-        header = self._contents.header
-        setup = copy(self.setup)
-        setup.take(options, header)
-        runner.call(apply)
+    async def catch_up_with_saved(self) -> None:
+        await self._queue.follower.read_saved()
+
+    def begin_owning(self) -> None:
+        self._contents.is_ours = True
+        self._queue.connection.stream.follow(self._contents.turns)
+        self._contents.changed()
+
+    def end_owning(self) -> None:
+        self._contents.is_ours = False
+        self.has_sent = False
+        self._contents.changed()
+
+    def run_with(self, setup: Setup, turn_id: str) -> None:
+        """That turn gets another process's functions."""
+        self._queue.lent_for[turn_id] = setup
+
+    def stand_by(self, setup: Setup | None, note: str) -> None:
+        """And so does every turn whose sender has none."""
+        self._queue.stand_by(setup)
+        self._contents.loan_note = note
+        self._contents.changed()
+
+    def hear_of_cells(self, others: Callable[[], Sequence[Span]]) -> None:
+        """`others` says when the users of other kernels ran their own code."""
+        self._queue.others_cell_times = others
+
+    async def cut_off(self) -> None:
+        """End all work, as this process is about to end."""
+        await self._queue.close(is_cut_off=True)
 
     def _carry_out(self, command: Command[object]) -> Any:
         """The reply, or else a coroutine or a future that gives it."""
         queue = self._queue
         contents = self._contents
         match command:
+            case protocol.Begin() if contents.is_gone:
+                raise OpencliError(GONE)
+            case protocol.Begin(new_id=new_id) if any(turn.id == new_id for turn in contents.turns):
+                return new_id  # its earlier owner had saved it, and then ended
             case Send():
-                return queue.enqueue(command)
-            case protocol.SendDraft():
-                return self._send_draft(command)
+                return self._send(command)
             case protocol.SendAgain(turn_id):
-                return self._send_again(self.turn(turn_id))
+                return self._send_again(self.turn(turn_id), command.new_id)
             case protocol.AllowRefused():
                 return self._allow_refused(command)
             case protocol.Withdraw(turn_id):
@@ -149,7 +213,9 @@ class Session:
             case protocol.TrustFolder():
                 trust.trust(contents.folder)
                 contents.forget_trust()
-                self.announce()
+                contents.changed()
+            case protocol.Configure():
+                self._configure(self._differing(command))
             case protocol.SetMode(mode):
                 self._set_mode(check_mode(mode))
             case protocol.SetFolder(folder):
@@ -160,7 +226,7 @@ class Session:
                 contents.update(secrets=check_secrets(secrets))
             case protocol.SetKernel(on):
                 self.setup.offers_kernel = on
-                self.announce()
+                contents.changed()
             case protocol.SetPinned(pinned):
                 contents.update(pinned=pinned)
             case protocol.Rename(title):
@@ -175,17 +241,18 @@ class Session:
             case protocol.Rest():
                 queue.rest()
             case protocol.CatchUp():
+                contents.changed()  # as after a change of its title among the labels
                 return queue.follower.catch_up()
-            case protocol.Close(release):
-                return self._close(release=release)
+            case protocol.Close():
+                return self._close()
+            case protocol.StartOver():
+                return self._start_over()
             case protocol.Delete():
                 return self._delete()
             case protocol.Describe():
                 return self._describe()
             case protocol.ListCommands():
                 return self._list_commands()
-            case protocol.ListVariables():
-                return self.setup.kernel.variables()
             case protocol.IsOpenElsewhere():
                 return asyncio.to_thread(queue.follower.held_elsewhere)
             case _:
@@ -198,31 +265,56 @@ class Session:
             return "approval"
         if self._queue.busy or connection.stream.subagents_at_work:
             return "working"
-        if connection.process and self._contents.turns:
+        if connection.process and self.has_sent:
             return "waiting"
         return status_of(None, sum(todo.status != "completed" for todo in connection.stream.todos))
 
-    async def _send_draft(self, draft: protocol.SendDraft) -> str:
-        """On another thread, as summarising a large table would hold up every chat."""
-        arguments = self, self.setup.kernel, draft.prompt, draft.pictures
-        message = await asyncio.to_thread(compose, *arguments)
-        return self._queue.enqueue(replace(message, attended=True))
+    def as_owner(self) -> protocol.OwnerFacts:
+        kernel = self.setup.kernel
+        name = kernel.name(self._queue.notebook)
+        return protocol.OwnerFacts(
+            kind=kernel.kind, name=name, has_sent=self.has_sent, pid=os.getpid()
+        )
 
-    def _send_again(self, turn: Turn) -> str:
-        if turn.is_unsent and not self._contents.confirm_unsent(turn):
-            raise OpencliError("That message has been sent or withdrawn in another kernel.")
-        message = Send(checked_prompt(turn.prompt), attended=True)
+    def _differing(self, command: protocol.Configure) -> dict[str, Any]:
+        header = self._contents.header
+        fields = {"folder": command.folder, "mode": command.mode, "detached": command.detached}
+        fields |= command.fields
+        changes = {
+            key: value for key, value in fields.items() if value not in (None, getattr(header, key))
+        }
+        if command.origin and command.origin not in header.asked_from:
+            return changes | {"asked_from": [*header.asked_from, command.origin]}
+        return changes
+
+    def _configure(self, changes: dict[str, Any]) -> None:
+        if "folder" in changes:
+            self._set_folder(Path(changes.pop("folder")))
+        if "mode" in changes:
+            self._set_mode(changes.pop("mode"))
+        if changes:
+            self._contents.update(**changes)
+
+    def _send(self, message: Send) -> str:
+        self.has_sent = True
+        if self._contents.header.detached and self.setup.kernel.kind == "service":
+            message.attended = True  # by whoever opens a dashboard, however late
+        return self._queue.enqueue(message)
+
+    def _send_again(self, turn: Turn, new_id: str) -> str:
+        message = Send(checked_prompt(turn.prompt), attended=True, new_id=new_id)
         message.attachments = in_full(turn, self._contents.turns)
         if job := self._queue.jobs.get(turn.id):
             message.schema = job.message.schema
+            message.wrapped = job.message.wrapped
             message.allowed = job.message.allowed
             message.verbatim = job.message.verbatim
         if answer := self.setup.typed_answers.get(turn.id):
-            self.setup.typed_answers[message.turn_id] = TypedAnswer(answer.schema)
-        self._queue.enqueue(message)
+            self.setup.typed_answers[new_id] = TypedAnswer(answer.schema)
+        self._send(message)
         if turn.is_unsent:
             self._queue.withdraw(turn)
-        return message.turn_id
+        return new_id
 
     def _allow_refused(self, command: protocol.AllowRefused) -> str:
         request = command.request
@@ -239,7 +331,8 @@ class Session:
                     step.request = None
                     self._contents.amend(turn, step)
         prompt = continuation(request, self._contents.folder)
-        return self._queue.enqueue(Send(prompt, allowed=[request], attended=command.attended))
+        message = Send(prompt, allowed=[request], attended=command.attended, new_id=command.new_id)
+        return self._send(message)
 
     def _amend_step(self, command: protocol.AmendStep) -> None:
         turn = self.turn(command.turn_id)
@@ -273,20 +366,26 @@ class Session:
             raise OpencliError("A chat keeps its folder once it has begun. Start a new chat there.")
         contents.update(folder=str(folder))
 
-    async def _close(self, *, release: bool) -> None:
+    async def _close(self) -> None:
         await self._queue.close()
-        if release:
-            self._contents.release()
+        self.has_sent = self._queue.busy
+        self._contents.changed()
+
+    async def _start_over(self) -> None:
+        await self._queue.close()
+        if file := self._contents.file:
+            file.set_aside()
+            self._contents.release(is_gone=False)
 
     async def _delete(self) -> None:
         from opencli_nb.saved.forgetting import forget_files
 
         is_ours = self._contents.file is not None  # else another chat may have its name by now
         if is_ours:
-            self._contents.release()
+            self._contents.release(is_gone=True)
             delete_chat(self.id)
         await self._queue.close()
-        self.announce()
+        self._contents.changed()
         if is_ours:
             await asyncio.to_thread(forget_files, self._contents.header)
 
@@ -309,7 +408,6 @@ async def _restore(
 ) -> list[PreviewRow] | RevertReport:
     if queue.busy:
         raise RevertError("The agent is at work in this folder. Stop it, or wait, first.")
-    await queue.contents.read_saved()  # another kernel may have reverted
     later = _changed_later(queue, turn)
     match command:
         case PreviewRevert():

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from opencli_nb.agent.approvals import Approve
 from opencli_nb.agent.environment import Environment
@@ -15,18 +16,23 @@ from opencli_nb.chat.options import Options
 from opencli_nb.chat.protocol import Owner
 from opencli_nb.config.folders import absolute
 from opencli_nb.conversation.details import Suggestion
-from opencli_nb.conversation.model import Turn
+from opencli_nb.conversation.model import OwnerKind, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatHeader
+from opencli_nb.text import encodable
 from opencli_nb.values.functions import as_tool, as_tools
 from opencli_nb.values.schemas import Schema
 
 if TYPE_CHECKING:
     from opencli_nb.recording.replay import Replayer
 
+Span = tuple[float, float | None]  # a start, and an end unless it goes on
+
 
 class Kernel:
     """Where the user's own code runs. This is a plain script; `notebook` has Jupyter's."""
+
+    kind: ClassVar[OwnerKind] = "script"
 
     def environment(self) -> Environment:
         return Environment.here()
@@ -34,7 +40,12 @@ class Kernel:
     def notebook_path(self) -> Path | None:
         return None
 
-    def cell_times(self) -> list[tuple[float, float | None]]:
+    def name(self, notebook: Path | None) -> str:
+        """What other processes call this one. `notebook` is the latest `notebook_path`."""
+        script = getattr(sys.modules["__main__"], "__file__", "") if self.kind == "script" else ""
+        return encodable(str(notebook or script))
+
+    def cell_times(self) -> list[Span]:
         """When the user's own code began and ended, where that is known."""
         return []
 
@@ -61,6 +72,8 @@ class Supervisor:
     `chat` is None for an errand.
     """
 
+    sets_limits: ClassVar[bool] = False
+
     def confine(self, options: Options) -> Options:
         return options
 
@@ -77,8 +90,10 @@ class TypedAnswer:
     schema: Schema
     value: Any = None
     error: BaseException | None = None
+    is_read: bool = False
 
     def read(self, turn: Turn) -> None:
+        self.is_read = True
         try:
             self.value = self.schema.parse(turn.value)
         except BaseException as error:  # users' own validators run here, and may even exit
@@ -95,11 +110,20 @@ class Setup:
     functions: Sequence[PythonTool] = ()
     offers_kernel: bool = False
     replayer: Replayer | None = None
+    has_detached: bool = False  # this program did, so the chat is to have its environment
     typed_answers: dict[str, TypedAnswer] = field(default_factory=dict)  # by turn
 
     @property
     def python_tools(self) -> list[PythonTool]:
         return [*self.functions, *self.own_tools]
+
+    @property
+    def must_own(self) -> bool:
+        """Whether its turns could run in no other process."""
+        return self.replayer is not None or self.supervisor.sets_limits
+
+    def kernel_tools(self, chat: Owner) -> list[PythonTool]:
+        return self.kernel.tools(chat) if self.offers_kernel else []
 
     def take(self, options: Options, header: ChatHeader, *, whole_answers: bool = False) -> None:
         """A rerun cell states these afresh; opening a conversation by its id leaves them be."""
@@ -115,6 +139,7 @@ class Setup:
                 self.kernel.notebook_path(),
                 whole_answers=whole_answers,
             )
+        self.has_detached |= bool(options.detached)
         if options.name or options.approve:
             self.approve = options.approve
         if options.name or options.budget_usd:

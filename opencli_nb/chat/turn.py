@@ -86,7 +86,8 @@ class Turn(TurnResult):
             self._caller.chat.submit(protocol.WaitFor(self.record.id, awaited=True))
             self._caller.person.wait(self._caller.chat, self.future, timeout)
         except KeyboardInterrupt:
-            self.stop()
+            if not self._caller.is_ending():
+                self.stop()
             raise
         except TimeoutError:
             self._caller.chat.submit(protocol.WaitFor(self.record.id, awaited=False))
@@ -101,7 +102,8 @@ class Turn(TurnResult):
                 else:
                     await self._caller.person.wait_async(self._caller.chat, self.future)
         except (asyncio.CancelledError, KeyboardInterrupt):
-            self._caller.chat.submit(protocol.Stop(self.record.id))
+            if not self._caller.is_ending():
+                self._caller.chat.submit(protocol.Stop(self.record.id))
             raise
         self._caller.warn()
         return self

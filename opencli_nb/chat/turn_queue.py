@@ -8,11 +8,10 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.python_tools import PythonTool
-from opencli_nb.chat.contents import Contents
+from opencli_nb.chat.contents import Contents, cut_short
 from opencli_nb.chat.following import Follower
 from opencli_nb.chat.protocol import Send, TurnEnded
 from opencli_nb.chat.setup import Setup
@@ -27,17 +26,18 @@ from opencli_nb.logs import swallowing
 
 class TurnQueue(TurnRunner):
     def __init__(
-        self, contents: Contents, setup: Setup, kernel_tools: Callable[[], list[PythonTool]]
+        self, contents: Contents, setup: Setup, kernel_tools: Callable[[Setup], list[PythonTool]]
     ) -> None:
         super().__init__(contents.header, contents.turns, setup)
         self.contents = contents
         self.follower = Follower(contents, self.connection, is_busy=lambda: self.busy)
-        self.connection.stream.follow(contents.turns)
         self.jobs: dict[str, Job] = {}  # by turn
+        self.lent_for: dict[str, Setup] = {}  # by turn, if its sender has functions of its own
+        self._own_setup = setup
+        self._usual_setup = setup
         self._kernel_tools = kernel_tools
         self._queue: deque[Job] = deque()
         self._current: Job | None = None  # from its preparation until it is saved
-        self._held = AsyncExitStack()  # for that long
         self._warming: asyncio.Task[None] | None = None
         self._worker: asyncio.Task[None] | None = None
         self._last_look: asyncio.Task[None] | None = None
@@ -47,14 +47,28 @@ class TurnQueue(TurnRunner):
     def busy(self) -> bool:
         return bool(self._current or self._queue)
 
+    @property
+    def has_process(self) -> bool:
+        """Also while one is being started, or cleared up after."""
+        tasks = (self._warming, self._last_look)
+        return self.connection.in_use or any(task and not task.done() for task in tasks)
+
+    def stand_by(self, lent: Setup | None) -> None:
+        """Take this setup, or else the chat's own, for turns that have none in `lent_for`."""
+        is_in_use = self.setup is self._usual_setup
+        self._usual_setup = lent or self._own_setup
+        if is_in_use:
+            self.setup = self._usual_setup
+        if lent and lent.approve:
+            runner.spawn(self.gate.put_waiting_to(lent.approve))
+
     def enqueue(self, message: Send) -> str:
-        job = self.jobs[message.turn_id] = Job.of(message)
+        job = self.jobs[message.new_id] = Job.of(message)
         self._call_off_warming()
         self.header.title = self.header.title or title_from_prompt(message.prompt)
-        self.turns.append(job.turn)
-        if self.busy:  # a restart must not lose a message that waits, nor the one ahead of it
-            ahead = (self._current or self._queue[0]).turn
-            self.contents.save(*([] if ahead.steps else [ahead]), job.turn)
+        self.header.last_active = self.header.last_active or time.time()
+        job.turn = self.contents.place(job.turn)
+        self.contents.save(job.turn)  # its sender may go now, and a restart must not lose it
         self._queue.append(job)
         self.turn_changed(job.turn)
         self.start_clock(job)
@@ -67,7 +81,7 @@ class TurnQueue(TurnRunner):
             self._queue.remove(job)
             turn.status = "stopped"
             self.resolve(job)
-        elif not self.contents.confirm_unsent(turn):
+        elif not turn.is_unsent:
             return False
         self.contents.discard(turn)
         return True
@@ -93,8 +107,10 @@ class TurnQueue(TurnRunner):
             self.turn_changed(job.turn)
             self.resolve(job)
 
-    async def close(self) -> None:
+    async def close(self, *, is_cut_off: bool = False) -> None:
         self._call_off_warming()
+        if self._current and not self._current.stopping and not self._current.over.is_set():
+            self._current.is_cut_off = is_cut_off
         self.stop()
         if tasks := [task for task in (self._warming, self._worker) if task]:
             await asyncio.wait(tasks)
@@ -110,12 +126,13 @@ class TurnQueue(TurnRunner):
         """Start ahead of the first message. That message reports any failure."""
         if not self._warming or self._warming.done() or self._warming.cancelling():
             self._warming = runner.spawn(self._warm())
+            self._warming.add_done_callback(lambda _: self.state_changed())
         return self._warming
 
     # What a chat adds to the course of a turn
 
     def kernel_tools(self) -> list[PythonTool]:
-        return self._kernel_tools() if self.setup.offers_kernel else []
+        return self._kernel_tools(self.setup)
 
     def grant(self, grants: Sequence[Grant]) -> None:
         super().grant(grants)
@@ -149,6 +166,7 @@ class TurnQueue(TurnRunner):
         job = Job.of(Send(""))
         job.turn.status = "running"
         job.turn.started = time.time()
+        job.turn.running_in = self.kind
         self.jobs[job.turn.id] = job
         self._queue_first(job)
         self.contents.insert(job.turn)
@@ -170,21 +188,25 @@ class TurnQueue(TurnRunner):
     def process_ended(self) -> None:
         if runner.python_is_exiting():
             self.stop()  # `claude` was ended for that, and what waits must stay unsent
-        if self.tracking.has_loose_ends and not self.busy:
+        elif self.tracking.has_loose_ends and not self.busy:
             self._last_look = runner.spawn(self._finish_background())
+            self._last_look.add_done_callback(lambda _: self.state_changed())
         if self._idle:
             self._idle.cancel()
 
     async def prepare(self, job: Job) -> bool:
-        await self._held.enter_async_context(self.contents.exclusive())
-        if self.contents.withdrawn_elsewhere(job.turn):
-            return False
+        self.setup = self.lent_for.get(job.turn.id, self._usual_setup)
         await self.follower.take_over()
         self.contents.forget_trust()
         self.setup.supervisor.before_turn(self.header)
         return await super().prepare(job)
 
     async def settle(self, job: Job) -> None:
+        self.lent_for.pop(job.turn.id, None)
+        if runner.python_is_exiting():
+            # No thread can start now. Whoever opens the chat next finds the turn's changes.
+            self.contents.touch(cut_short(job.turn))
+            return
         await super().settle(job)
         ran = job.over.is_set()
         self.header.unseen = not job.awaited
@@ -199,23 +221,14 @@ class TurnQueue(TurnRunner):
     async def _work(self) -> None:
         while self._queue:
             job = self._current = self._queue.popleft()
-            withdrawn = False
             try:
-                async with self._held:
-                    await self.run(job)
-                    withdrawn = (
-                        self.contents.withdrawn_elsewhere(job.turn) and not job.over.is_set()
-                    )
-                    if not withdrawn and job not in self._queue:
-                        await self.settle(job)
+                await self.run(job)
+                if job not in self._queue:
+                    await self.settle(job)
             except Exception as fault:
                 self.break_down(job, fault)
             self._current = None
-            if withdrawn:
-                job.turn.status = "stopped"
-                self.contents.remove(job.turn)
-            else:
-                self.turn_changed(job.turn)
+            self.turn_changed(job.turn)
             if job.turn.finished and not job.outcome.done():
                 self.resolve(job)
         self._end_when_idle()
@@ -232,10 +245,10 @@ class TurnQueue(TurnRunner):
         replayer = self.setup.replayer
         if self.busy or self.connection.process or (replayer and not replayer.live):
             return
+        if not self.contents.is_ours:
+            return
         runner.spawn(self.tracking.attempt(lambda tracker: tracker.prepare()))
-        # Resuming would mark a conversation as live, though it is only being looked at.
-        only_looked_at = self.turns and not self.contents.saved
-        if only_looked_at or self.follower.held_elsewhere():
+        if self.follower.held_elsewhere():
             return
         await self.follower.catch_up()
         with swallowing(OpencliError, OSError):

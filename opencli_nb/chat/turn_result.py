@@ -37,7 +37,7 @@ class TurnResult:
 
     @property
     def status(self) -> model.TurnStatus:
-        return self.record.status
+        return "failed" if self._misfit() else self.record.status
 
     @property
     def done(self) -> bool:
@@ -57,13 +57,13 @@ class TurnResult:
 
     @property
     def error(self) -> str:
-        return self.record.error
+        return self.record.error or self.record.cut_off or self._misfit()
 
     @property
     def value(self) -> Any:
         """What `schema=` asked for. Waits for it, and raises if the turn gave none."""
         if not self._answer:
-            return self.record.value
+            return self.record.unwrapped_value
         self.wait().check()
         return self._answer.value
 
@@ -120,6 +120,17 @@ class TurnResult:
             raise ReplayError(message, self)
         cause = self._answer.error if self._answer else None  # a validator's traceback helps
         raise AgentError(message, self) from None if isinstance(cause, OpencliError) else cause
+
+    def _misfit(self) -> str:
+        """Why the value was refused. An owner in another process has only checked its JSON."""
+        answer = self._answer
+        if not answer or self.record.status != "done":
+            return ""
+        if not answer.is_read:
+            answer.read(self.record)
+        if isinstance(answer.error, OpencliError):
+            return str(answer.error)
+        return repr(answer.error) if answer.error else ""
 
     def __repr__(self) -> str:
         said = self.error or self.record.text

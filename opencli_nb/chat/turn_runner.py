@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,10 +17,10 @@ from opencli_nb.agent.modes import Allowances, Policy
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.change_tracking import ChangeTracking
 from opencli_nb.chat.protocol import Send, TurnOutcome
-from opencli_nb.chat.setup import Setup
+from opencli_nb.chat.setup import Setup, Span
 from opencli_nb.config.settings import Settings, load_settings, standing_secrets
 from opencli_nb.config.trust import is_trusted
-from opencli_nb.conversation.model import Json, Turn
+from opencli_nb.conversation.model import Json, OwnerKind, Turn
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.errors import OpencliError, ReplayError
@@ -45,14 +45,16 @@ class Job(Exchange):
     awaited: bool = False  # someone is waiting, so the answer will be seen
     stopping: bool = False
     timed_out: bool = False
+    is_cut_off: bool = False  # it is stopped because its owner is ending
     has_done_enough: bool = False  # so it counts as done, though it is interrupted
     preparing: asyncio.Task[bool] | None = None  # cancelled by a stop, as nothing has been sent
     matched: Json = field(default_factory=dict)  # what must be equal for a recorded turn to fit
 
     @classmethod
     def of(cls, message: Send) -> Job:
-        turn = Turn(id=message.turn_id, prompt=message.prompt, status="queued")
+        turn = Turn(id=message.new_id, prompt=message.prompt, status="queued")
         turn.attachments = message.attachments
+        turn.wrapped = message.wrapped
         return cls(turn, message=message)
 
 
@@ -65,14 +67,20 @@ class TurnRunner(Keeper):
         self.header = header
         self.turns = turns
         self.setup = setup
-        self.tracking = ChangeTracking(header.id, self.policy, setup.kernel.cell_times)
+        self.tracking = ChangeTracking(header.id, self.policy, self._cell_times)
+        self._kernel = setup.kernel
+        self.others_cell_times: Callable[[], Sequence[Span]] = list
         self.gate = Gate(self, self.tracking)
         self.connection = Connection(self.gate, self)
         self.spent = 0.0
-        self._notebook = setup.kernel.notebook_path()
+        self.notebook = setup.kernel.notebook_path()
         self._environment = setup.kernel.environment()
         self.settings = Settings()  # as they were at the latest launch
         self._standing_secrets: list[str] = []
+
+    @property
+    def kind(self) -> OwnerKind:
+        return self._kernel.kind
 
     def policy(self) -> Policy:
         header = self.header
@@ -82,7 +90,7 @@ class TurnRunner(Keeper):
             read_folders=[*map(Path, header.read_folders)],
             grants=header.grants,
             secrets=[*self._standing_secrets, *header.secrets],
-            notebook=self._notebook,
+            notebook=self.notebook,
             environment=self._environment,
             python=header.python,
             limits=self.setup.limits,
@@ -139,6 +147,7 @@ class TurnRunner(Keeper):
             if turn.prompt:
                 turn.status = "running"
                 turn.started = time.time()
+                turn.running_in = self.kind
                 self.turn_changed(turn)
                 job.preparing = asyncio.create_task(self.prepare(job))
                 if not await job.preparing or job.stopping or self.gives_way(job):
@@ -178,7 +187,7 @@ class TurnRunner(Keeper):
     def launch(self, schema: Json | None) -> Launch:
         """Read afresh for each turn, so that a changed setting or department counts at once."""
         settings = self.settings = load_settings()
-        self._notebook = self.setup.kernel.notebook_path()  # it may have been renamed
+        self.notebook = self.setup.kernel.notebook_path()  # it may have been renamed
         self._environment = self.setup.kernel.environment()
         self._standing_secrets = standing_secrets(settings)
         policy = self.gate.policy
@@ -216,6 +225,7 @@ class TurnRunner(Keeper):
         """Not even a fault of ours may strand those who wait."""
         log.error("A turn broke down", exc_info=fault)
         job.turn.status = "failed"
+        job.turn.running_in = None
         job.turn.error = repr(fault)
 
     def resolve(self, job: Job) -> None:
@@ -271,6 +281,8 @@ class TurnRunner(Keeper):
 
     def _conclude(self, job: Job) -> None:
         turn = job.turn
+        if not job.is_cut_off:
+            turn.running_in = None
         if job.stopping:
             turn.status = "done" if job.has_done_enough else "stopped"
             return
@@ -283,6 +295,9 @@ class TurnRunner(Keeper):
         elif job.error:
             log.info("A turn failed", exc_info=job.error)
             turn.error = repr(job.error)
+
+    def _cell_times(self) -> list[Span]:
+        return [*self._kernel.cell_times(), *self.others_cell_times()]
 
     def _instructions(self) -> str:
         department = self.header.department

@@ -20,6 +20,7 @@ _MODULE_OF = {
     "archive": "conversations",
     "duties": "duties",
     "brief": "duties",
+    "service": "service",
 }
 
 

@@ -1,4 +1,4 @@
-"""`opencli-nb`: JupyterLab, with the duties' scheduler and the archive at work beside it."""
+"""`opencli-nb`: JupyterLab, on a workspace or in the demo."""
 
 import os
 import shlex
@@ -8,7 +8,6 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -19,12 +18,9 @@ import click
 
 from opencli_nb import places
 from opencli_nb.agent.discovery import find_claude, sign_in
-from opencli_nb.catalog.archive import archive_if_enabled
 from opencli_nb.config.folders import WELCOME, add_notebooks
 from opencli_nb.config.settings import load_settings
 from opencli_nb.errors import OpencliError
-
-SECONDS_BETWEEN_ARCHIVES = 3600
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
@@ -56,6 +52,8 @@ def lab(demo: bool | None, examples: bool, arguments: tuple[str, ...]) -> None:
             target = stack.enter_context(_scratch_demo())
         folder, notebook = _prepare(target, examples)
         status = _serve(_jupyter(folder, notebook, options))
+    if not demo:  # whose service ends with it
+        _say_what_goes_on()
     sys.exit(status)
 
 
@@ -182,34 +180,27 @@ def _serve(command: Sequence[str], cwd: Path | None = None) -> int:
     if sys.stdin and sys.stdin.isatty():  # Jupyter gets Ctrl-C too, and asks before it stops
         signal.signal(signal.SIGINT, lambda *_: None)
     try:
-        with _background_work():
-            return server.wait()
+        _add_starter()
+        return server.wait()
     finally:
         server.terminate()
 
 
-@contextmanager
-def _background_work() -> Iterator[None]:
-    # Slow to import, so that is done while Jupyter starts.
-    from opencli_nb.duty.scheduler import scheduling
-    from opencli_nb.duty.starter import install_starter
+def _add_starter() -> None:
+    from opencli_nb.duty.starter import install_starter  # slow to import, while Jupyter starts
 
     with _reporting("The sample department was not added"):
         install_starter()
-    closing = threading.Event()
-    threading.Thread(target=_keep_archiving, args=[closing], daemon=True).start()
-    try:
-        with scheduling():
-            yield
-    finally:
-        closing.set()
 
 
-def _keep_archiving(closing: threading.Event) -> None:
-    while not closing.is_set():
-        with _reporting("Transcripts were not archived"):
-            archive_if_enabled()
-        closing.wait(SECONDS_BETWEEN_ARCHIVES)
+def _say_what_goes_on() -> None:
+    from opencli_nb.cli.service import work_lines
+    from opencli_nb.service.control import service_status
+
+    with _reporting("The background service was not asked what it is doing"):
+        if lines := work_lines(service_status()):
+            listed = "".join(f"\n  {line}" for line in lines)
+            _say(f"Still at work in the background:{listed}\n`opencli-nb service stop` ends them.")
 
 
 @contextmanager

@@ -17,14 +17,21 @@ Status = Literal["working", "approval", "waiting", "todos", "resting"]
 StepKind = Literal["text", "thinking", "tool", "summary", "notice"]
 StepStatus = Literal["running", "done", "error", "denied", "stopped"]
 TurnStatus = Literal["queued", "running", "done", "stopped", "failed"]
+OwnerKind = Literal["kernel", "script", "service"]
 Action = Literal["added", "changed", "deleted", "renamed"]
 # Why a change may not be the agent's.
 Doubt = Literal["", "other-chat", "background", "editor", "cell", "interrupted"]
 # Whether git would have shared a file when it changed; "withheld": this copy has lost its diff.
 Sharing = Literal["unknown", "open", "private", "withheld"]
 
+WRAPPER = "value"  # a tool's input is an object, so any other answer travels under this key
 # Claude Code stores this with the product's own runs, such as the rows of `map`.
 BACKGROUND_ENTRYPOINT = "sdk-py-opencli-nb-background"
+_CUT_OFF: dict[OwnerKind, str] = {
+    "kernel": "This turn was cut off when its kernel was restarted or shut down.",
+    "script": "This turn was cut off when the program that ran it ended.",
+    "service": "This turn was cut off when the background service ended.",
+}
 
 
 class Usage(Struct, kw_only=True, omit_defaults=True):
@@ -183,7 +190,19 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     changes: list[Change] = []
     todos: list[Todo] = []  # the list as this turn left it; empty if it did not touch it
     value: Any = None  # the JSON that a schema asked for
+    wrapped: bool = False  # that is an object, with what was asked for under `WRAPPER`
     replayed: Replayed | None = None
+    running_in: OwnerKind | None = None  # kept if that process ended before the turn did
+
+    @property
+    def unwrapped_value(self) -> Any:
+        is_wrapped = self.wrapped and isinstance(self.value, dict)
+        return self.value.get(WRAPPER) if is_wrapped else self.value
+
+    @property
+    def cut_off(self) -> str:
+        """Why it has no end, if its owner went away in the middle of it."""
+        return _CUT_OFF[self.running_in] if self.running_in and self.status == "stopped" else ""
 
     @property
     def finished(self) -> bool:

@@ -36,6 +36,8 @@ class _Nobody(Person):
 class _DutySupervisor(Supervisor):
     """Holds every agent that the notebook starts to the duty's folder, mode and budget."""
 
+    sets_limits = True
+
     def __init__(self, duty: NotebookDuty) -> None:
         self.duty = duty
         self._plan = load_state(duty.name).plan

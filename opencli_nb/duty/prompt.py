@@ -10,7 +10,7 @@ from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat import protocol, registry
 from opencli_nb.chat.caller import Caller
 from opencli_nb.chat.composing import checked_prompt
-from opencli_nb.chat.opening import open_session
+from opencli_nb.chat.opening import open_chat
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import this_program
 from opencli_nb.chat.protocol import Event, Owner, StepChanged
@@ -23,7 +23,8 @@ from opencli_nb.duty.run_chats import quoted, title_of
 from opencli_nb.duty.schedule import parse_schedule
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
-from opencli_nb.saved.chats import ChatFile, ChatHeader, delete_chat
+from opencli_nb.saved.chats import ChatFile, delete_chat
+from opencli_nb.saved.claims import claim_on
 from opencli_nb.saved.duties import RUNS_KEPT_IN_FULL, changed_files, logged_runs, refusals
 from opencli_nb.saved.forgetting import forget_files
 from opencli_nb.text import one_line, shortened
@@ -61,7 +62,7 @@ def perform(run: ActiveRun) -> str:
         # The mode refuses the tools of connectors anyway.
         limits=Limits(read_only=schedulers_code(folder), in_one_turn=True, connectors=False),
     )
-    chat = open_session(options, this_program())
+    chat = open_chat(options, this_program())
     caller = Caller(chat, this_program().person)  # warns, as of a fallback to another model
     chat.subscribe(caller.hear)
     try:
@@ -138,10 +139,10 @@ def _forget_an_old_chat(name: str) -> None:
     with swallowing(OpencliError, OSError):
         for old in islice(logged_runs(name), RUNS_KEPT_IN_FULL - 1, RUNS_KEPT_IN_FULL):
             if old.chat_id:
-                header, turns = ChatFile(old.chat_id).read_news()
-                if len(turns) == 1 and not header.get("pinned"):
+                header, turns = ChatFile(old.chat_id).read()
+                if header and len(turns) == 1 and not header.pinned and not claim_on(header.id):
                     delete_chat(old.chat_id)
-                    forget_files(ChatHeader(**header))
+                    forget_files(header)
 
 
 def _prompt(run: ActiveRun) -> str:

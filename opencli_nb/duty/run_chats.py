@@ -1,23 +1,23 @@
 """The chat in which a run of a duty can be read and continued."""
 
 from opencli_nb.chat import protocol
-from opencli_nb.chat.opening import open_saved, open_session
+from opencli_nb.chat.link import ChatLink
+from opencli_nb.chat.opening import open_chat, open_saved
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
-from opencli_nb.chat.session import Session
 from opencli_nb.duty.schedule import local_time
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.duties import RunRecord, output_path
 
 
-def chat_of(run: RunRecord, program: Program) -> Session:
+def chat_of(run: RunRecord, program: Program) -> ChatLink:
     if run.chat_id:
         with swallowing(OpencliError):  # it may have been deleted, or never saved
             return open_saved(run.chat_id, program)
     if run.session_id:
         with swallowing(OpencliError):
-            return open_session(Options(resume=run.session_id, department=run.department), program)
+            return open_chat(Options(resume=run.session_id, department=run.department), program)
     facts = [f"The user may ask about a run of the duty {run.duty}. Its status is {run.status}."]
     facts += [f"It said:\n{quoted(said)}" for said in (run.error, run.question, run.result) if said]
     read_folders = []
@@ -32,7 +32,7 @@ def chat_of(run: RunRecord, program: Program) -> Session:
         title=title_of(run),
         about_run=run.id,
     )
-    chat = open_session(options, program)
+    chat = open_chat(options, program)
     chat.submit(protocol.CatchUp()).result()  # with the run's question
     return chat
 

@@ -21,7 +21,7 @@ from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
 from opencli_nb.chat.turn_result import TurnResult
 from opencli_nb.config.folders import absolute, default_folder
-from opencli_nb.conversation.model import Attachment, Mode
+from opencli_nb.conversation.model import WRAPPER, Attachment, Mode
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.logs import log
 from opencli_nb.mapping.journal import VERSION, FinishedRow, FunctionInputs, Journal
@@ -31,7 +31,7 @@ from opencli_nb.masking.redaction import has_mask
 from opencli_nb.recording.notices import shortfalls
 from opencli_nb.recording.policy import why_only
 from opencli_nb.recording.reasons import absent_inputs
-from opencli_nb.values.schemas import WRAPPER, Schema
+from opencli_nb.values.schemas import Schema
 from opencli_nb.values.summaries import Summary
 
 _MOST_REMARKS = 5

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from opencli_nb.agent import runner
-from opencli_nb.chat.chat import Chat, handle_on, session_of
+from opencli_nb.chat.chat import Chat, handle_on, link_of
 from opencli_nb.chat.program import this_program
 from opencli_nb.errors import OpencliError
 from opencli_nb.notebook.channel import MessageWidget, read_modules, widget_script
@@ -83,7 +83,7 @@ class Dashboard(MessageWidget):
             chat = Chat(resume=chat)
         elif not isinstance(chat, Chat | None):
             raise OpencliError(f"Select a chat, a session id or None, not a {type(chat).__name__}.")
-        runner.call(self._view.select, session_of(chat) if chat else None)
+        runner.call(self._view.select, link_of(chat) if chat else None)
 
     def close(self) -> None:
         """Stop watching, and remove the dashboard from the page. Chats go on."""

@@ -11,7 +11,8 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 from IPython.display import display
 
 from opencli_nb.chat import registry
-from opencli_nb.chat.chat import Chat, handle_on, session_of
+from opencli_nb.chat.chat import Chat, handle_on, link_of
+from opencli_nb.chat.program import this_program
 from opencli_nb.chat.protocol import Rest, Warm
 from opencli_nb.chat.turn import Turn
 from opencli_nb.config.folders import absolute
@@ -65,7 +66,7 @@ class ClaudeMagics(Magics):
                 recorded = f", recorded in {options['record']}" if "record" in options else ""
                 print(f"%%claude works in {chat.folder.name}, in {chat.mode} mode{recorded}.")
                 if Cell.running().attended:
-                    session_of(chat).submit(Warm())
+                    link_of(chat).submit(Warm())
             else:
                 display(chat)  # type: ignore[no-untyped-call]
 
@@ -106,7 +107,7 @@ class ClaudeMagics(Magics):
         chat = Chat(name, **kept | given)
         if before and before is not chat:
             self._made_with.pop(before, None)
-            session_of(before).submit(Rest())
+            link_of(before).submit(Rest())
         if before and before is self._current:
             self._current = chat
         self._made_with[chat] = kept | given
@@ -116,9 +117,10 @@ class ClaudeMagics(Magics):
         variable = self.shell.user_ns.get(name)
         if isinstance(variable, Chat):
             return variable
-        for chat in map(handle_on, reversed(registry.open_sessions())):
-            if chat.name == name and (not folder or chat.folder == absolute(folder)):
-                return chat
+        for link in reversed(registry.open_links()):
+            state = link.state
+            if state.header.name == name and (not folder or state.folder == absolute(folder)):
+                return handle_on(link)
         return None
 
     def _value_of(self, expression: str) -> object:
@@ -142,14 +144,15 @@ def _wait_in_view(chat: Chat, turn: Turn) -> None:
     from opencli_nb.notebook.chat_widget import ChatOutput
 
     cell = Cell.running()
-    output = ChatOutput(session_of(chat), cell, "turn", turn.record.id)
+    output = ChatOutput(link_of(chat), cell, "turn", turn.record.id)
     try:
         if cell.attended:
             output.show()
         with warnings.catch_warnings(action="ignore", category=ChatWarning):  # the output has them
             turn.wait()
     except KeyboardInterrupt:
-        turn.stop()
+        if not turn.done and not this_program().person.is_leaving():
+            turn.stop()
         raise
     finally:
         if cell.attended:

@@ -19,7 +19,7 @@ from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.person import LAP_SECONDS, Person, poll
 from opencli_nb.chat.program import SCRIPT, Program, introduce, this_program
 from opencli_nb.chat.protocol import ChatState, Event, Owner, StateChanged, Warm
-from opencli_nb.chat.setup import Kernel
+from opencli_nb.chat.setup import Kernel, Span
 from opencli_nb.conversation.details import Suggestion
 from opencli_nb.notebook import kernel, kernel_queue, mentions
 from opencli_nb.notebook.kernel import Cell, notebook_file
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from opencli_nb.notebook.chat_widget import ChatOutput
 
 SILENCE_SECONDS = 15.0  # a front end that shows no card by then is asked with `input()`
+_SECONDS_UNTIL_SHUTDOWN = 0.25  # ample, from the interrupt with which a restart begins
 _CELLS_REMEMBERED = 1000
 
 
@@ -44,13 +45,14 @@ def install() -> None:
 
 @dataclass
 class JupyterKernel(Kernel):
+    kind = "kernel"
     cells: CellTimes
 
     def notebook_path(self) -> Path | None:
         path = notebook_file()
         return path.resolve() if path else None
 
-    def cell_times(self) -> list[tuple[float, float | None]]:
+    def cell_times(self) -> list[Span]:
         return self.cells.spans()
 
     def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
@@ -91,12 +93,19 @@ class NotebookPerson(Person):
     def sees(self, chat: Owner) -> bool:
         return _is_on_screen(chat)
 
+    def is_leaving(self) -> bool:
+        shell = kernel.current_kernel().shell
+        deadline = time.monotonic() + _SECONDS_UNTIL_SHUTDOWN
+        while not shell.exit_now and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return bool(shell.exit_now)
+
     def show(self, chat: Owner, text: str) -> None:
         from opencli_nb.notebook.chat_widget import ChatOutput
 
         cell = Cell.running()
         ChatOutput(chat, cell, "chat").show()
-        if cell.on_a_page:
+        if cell.on_a_page and not chat.conversation.turns:  # else it may only be read
             chat.submit(Warm())
 
     def wait(self, chat: Owner, future: Future[Any], timeout: float | None) -> None:
@@ -203,7 +212,7 @@ class CellTimes:
         shell.events.register("pre_run_cell", self._start)
         shell.events.register("post_run_cell", self._end)
 
-    def spans(self) -> list[tuple[float, float | None]]:
+    def spans(self) -> list[Span]:
         started = self._started  # read once, as the cell's thread changes it
         return [*self._ended, (started, None)] if started else [*self._ended]
 

@@ -20,6 +20,7 @@ from opencli_nb.text import encodable, without_terminal_codes
 ROOT_CLASSES = "oc-root tex2jax_ignore mathjax_ignore"
 MAX_NESTING = 20  # subagents within subagents; deeper ones are drawn at the top
 _TODO_MARKS = {"completed": "☑", "in_progress": "▸"}
+_CONTINUE = "You were cut off. Check how far your last step got, and continue."
 
 
 def conversation_html(conversation: Conversation, *, limit: int | None = None) -> str:
@@ -110,13 +111,18 @@ def ending_html(turn: Turn, options: DrawOptions) -> str:
         return html
     if turn.value is not None:
         value = options.clipped(
-            pretty_json(turn.value), lambda text: code_html(text, "json"), ending_key(turn)
+            pretty_json(turn.unwrapped_value),
+            lambda text: code_html(text, "json"),
+            ending_key(turn),
         )
         html += fold('<b class="oc-label">Value</b>', value)
     if turn.error:
         can_retry = options.live and turn.prompt
         again = button("Try again", "SendAgain", turn_id=turn.id) if can_retry else ""
         html += f'<div class="oc-error" role="alert">{_words(turn.error)} {again}</div>'
+    if turn.cut_off:
+        go_on = button("Continue", "SendDraft", "primary", prompt=_CONTINUE) if options.live else ""
+        html += f'<div class="oc-cut-off"><span>{turn.cut_off}</span> {go_on}</div>'
     if turn.is_unsent:
         send = button("Send now", "SendAgain", turn_id=turn.id)
         withdraw = button("Withdraw", "TakeBack", turn_id=turn.id)
@@ -146,7 +152,7 @@ def _todos(todos: list[Todo]) -> str:
 def _footer(turn: Turn) -> str:
     usage = turn.usage
     facts = []
-    if turn.status == "stopped":
+    if turn.status == "stopped" and not turn.cut_off:
         facts.append("Stopped")
     if turn.fallback_from:
         facts.append(f"{turn.model} in place of {turn.fallback_from}")

@@ -73,7 +73,7 @@ def _turn(turn: Turn, folder: str) -> Iterator[str]:
         for todo in turn.todos
     )
     if turn.value is not None:
-        yield _fenced(pretty_json(turn.value), "json")
+        yield _fenced(pretty_json(turn.unwrapped_value), "json")
     if turn.error:
         said = _plain(turn.error)
         yield said if turn.status == "stopped" else f"**Failed:** {said}"

@@ -14,8 +14,9 @@ import os
 import re
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct, structs
@@ -58,6 +59,7 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     grants: list[Grant] = []
     notes_for_agent: list[str] = []  # such as a revert; sent with the next message
     recorded: bool = False
+    detached: bool = False  # the service runs it, whoever sends the message
     last_active: float = 0
     last_answer: str = ""
     last_status: TurnStatus | None = None  # of the latest turn that began
@@ -109,57 +111,46 @@ def _listed_header(path: Path, version: Signature) -> ChatHeader:
 
 
 def load_turns(chat_id: str) -> list[Turn]:
-    return ChatFile(chat_id).read_news()[1]
+    return ChatFile(chat_id).read()[1]
 
 
 def delete_chat(chat_id: str) -> None:
     file = ChatFile(chat_id)
     if file.path.exists():
-        with file.lock("write"):
+        with file.lock():
             file.path.unlink(missing_ok=True)
 
 
 class ChatFile:
-    """One process's view of a saved chat, which other processes may write to as well."""
+    """A saved chat. Only the chat's owner writes to it, or else whoever clears up after one."""
 
     def __init__(self, chat_id: str) -> None:
         if not re.fullmatch(r"\w+", chat_id):
             raise OpencliError(f"{chat_id!r} is not the id of a chat.")
         self.path = chats_folder() / f"{chat_id}.jsonl"
-        self._first_line = b""
-        self._offset = 0
-        self.known: dict[str, Any] = {}  # a save writes the fields that differ from these
-        self.withdrawn: set[str] = set()  # ids of messages, as far as the news has been read
+        self._seen: Signature | None = None
 
-    def lock(self, purpose: str) -> BaseFileLock:
+    @property
+    def has_changed(self) -> bool:
+        """Since it was last read or saved through this object."""
+        return self._signature() != self._seen
+
+    def lock(self) -> BaseFileLock:
         from filelock import FileLock  # slow to import, and listing needs no lock
 
         locks = self.path.parent / "locks"
         for folder in (places.state_home(), self.path.parent, locks):
             make_private_folder(folder)
-        return FileLock(locks / f"{self.path.stem}.{purpose}", thread_local=False)
+        return FileLock(locks / f"{self.path.stem}.write", thread_local=False)
 
-    def read_news(self) -> tuple[dict[str, Any], list[Turn]]:
-        """The header's fields and the turns that were written since this view last looked."""
-        try:
-            with self.path.open("rb") as file:
-                first = file.readline()
-                version = _version(first, self.path)
-                if first != self._first_line:
-                    self._first_line = first
-                    self._offset = len(first)
-                file.seek(self._offset)
-                whole, newline, _ = file.read().rpartition(b"\n")
-        except FileNotFoundError:
-            return {}, []
-        self._offset += len(whole + newline)
-        lines = list(filter(None, map(_parse, whole.split(b"\n"))))
-        if version == 1:
-            _upgrade(lines)
-        self.withdrawn.update(line.withdrawn for line in lines if line.withdrawn)
+    def read(self) -> tuple[ChatHeader | None, list[Turn]]:
+        """No header, if there is no such chat."""
+        self._seen = self._signature()
+        if self._seen is None:
+            return None, []
+        lines = self._lines()
         headers = [line.header for line in lines if line.header]
-        fields = self._changes(headers[-1]) if headers else {}
-        return fields, _turns_of(lines)
+        return headers[-1] if headers else None, _turns_of(lines)
 
     def save(
         self,
@@ -168,62 +159,54 @@ class ChatFile:
         turns: Sequence[Turn],
         withdrawn: Sequence[str] = (),
     ) -> None:
-        """Add the `changed` turns, or all `turns` to a new file. Others' changes are kept."""
-        with self.lock("write"):
-            if not self.path.exists():
-                content = _write_afresh(self.path, [*_lines_of(turns), _Line(header=header)])
-                self._first_line = content[: content.index(b"\n") + 1]
-                self._offset = len(content)
-                self._changes(header)
-                return
-            self._upgrade_file()
-            known = self.known
-            latest = structs.replace(_last_header(self.path), **self._changes(header))
-            lines = _lines_of(changed)
-            lines += [_Line(withdrawn=turn_id) for turn_id in withdrawn]
-            lines.append(_Line(header=latest))
-            try:
-                before, after = append_lines(self.path, _encode(lines))
-            except OSError:
-                self.known = known
-                raise
-            if before == self._offset and latest == header:  # so there is no news in it
-                self._offset = after
+        """Add the `changed` turns, or all `turns` to a new file."""
+        with self.lock():
+            if self.path.exists():
+                self._upgrade_file()
+                lines = _lines_of(changed)
+                lines += [_Line(withdrawn=turn_id) for turn_id in withdrawn]
+                append_lines(self.path, _encode([*lines, _Line(header=header)]))
+            else:
+                _write_afresh(self.path, [*_lines_of(turns), _Line(header=header)])
+            self._seen = self._signature()
 
     def set_aside(self) -> None:
         """Free the chat's name. Its messages go on as an unnamed chat, unless they are recorded."""
-        with self.lock("write"):
-            fields, turns = ChatFile(self.path.stem).read_news()
-            if turns and fields and not fields["recorded"]:
-                fields |= {"id": uuid.uuid4().hex, "name": None, "pinned": False}
-                lines = [*_lines_of(turns), _Line(header=ChatHeader(**fields))]
-                _write_afresh(ChatFile(fields["id"]).path, lines)
-            self.path.unlink(missing_ok=True)
+        header, turns = self.read()
+        if turns and header and not header.recorded:
+            header = structs.replace(header, id=uuid.uuid4().hex, name=None, pinned=False)
+            _write_afresh(ChatFile(header.id).path, [*_lines_of(turns), _Line(header=header)])
+        delete_chat(self.path.stem)
+
+    def _signature(self) -> Signature | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return signature(self.path.stat())
+        return None
+
+    def _lines(self) -> list[_Line]:
+        """All but the first, as this version has them."""
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            version = _version(file.readline(), self.path)
+            lines = list(filter(None, map(_parse, file)))
+            if version == 1:
+                _upgrade(lines)
+            return lines
+        return []
 
     def _upgrade_file(self) -> None:
         """Before adding to an older file, which its own release could no longer read rightly."""
         with self.path.open("rb") as file:
             if _version(file.readline(), self.path) == VERSION:
                 return
-            lines = list(filter(None, map(_parse, file)))
-        _upgrade(lines)
-        _write_afresh(self.path, lines)
-
-    def _changes(self, header: ChatHeader) -> dict[str, Any]:
-        fields = structs.asdict(header)
-        known = self.known
-        self.known = {k: list(v) if isinstance(v, list) else v for k, v in fields.items()}
-        return {key: value for key, value in fields.items() if known.get(key, ...) != value}
+        _write_afresh(self.path, self._lines())
 
 
 def _lines_of(turns: Sequence[Turn]) -> list[_Line]:
     return [_Line(turn=turn) for turn in turns]
 
 
-def _write_afresh(path: Path, lines: list[_Line]) -> bytes:
-    content = _encode([_Line(version=VERSION, file_id=uuid.uuid4().hex), *lines])
-    write_atomically(path, content)
-    return content
+def _write_afresh(path: Path, lines: list[_Line]) -> None:
+    write_atomically(path, _encode([_Line(version=VERSION, file_id=uuid.uuid4().hex), *lines]))
 
 
 def _turns_of(lines: list[_Line]) -> list[Turn]:

@@ -29,12 +29,11 @@ def finish(path: Path) -> None:
 
 def _finish(ledger: Ledger) -> None:
     file = ChatFile(ledger.chat_id)
-    fields, turns = file.read_news()
+    header, turns = file.read()
     numbers = {turn.id: number for number, turn in enumerate(turns, 1)}
     number = numbers.get(ledger.turn_id)
-    if not number:
+    if not header or not number:
         return  # the chat was deleted, or never saved
-    header = ChatHeader(**fields)
     turn = turns[number - 1]
     _wait_for_claude(header.session_id)
     if not ledger.turn_is_over:
@@ -58,7 +57,7 @@ def _stop(turn: Turn, header: ChatHeader) -> None:
     with swallowing(OpencliError, OSError):  # there may be none yet
         told = read_conversation(find_transcript(header.session_id or ""))
         for same in (other for other in told.turns if other.id == turn.id):
-            turn.steps = same.steps
+            turn.steps = max(turn.steps, same.steps, key=len)  # ours, if it had time to save
             turn.model = same.model
             turn.usage = same.usage
             turn.todos = same.todos

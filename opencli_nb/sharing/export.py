@@ -221,11 +221,11 @@ def _from_transcript(path: Path) -> _Opened:
 
 def _from_chat(source: object) -> _Opened:
     from opencli_nb.agent import runner
-    from opencli_nb.chat.chat import Chat, session_of
-    from opencli_nb.chat.session import Session
+    from opencli_nb.chat.chat import Chat, link_of
+    from opencli_nb.chat.link import ChatLink
 
-    chat = session_of(source) if isinstance(source, Chat) else source
-    if not isinstance(chat, Session):
+    chat = link_of(source) if isinstance(source, Chat) else source
+    if not isinstance(chat, ChatLink):
         raise OpencliError(
             f"Cannot export a value of type {type(source).__name__}. Give a Chat, a Run or an id."
         )

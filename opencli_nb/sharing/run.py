@@ -207,7 +207,7 @@ class RunTurn:
                 "Part of this value was masked when it was recorded, so it is not the real one. "
                 "`.record.value` has it with the masks."
             )
-        return self.record.value
+        return self.record.unwrapped_value
 
     @property
     def tool_calls(self) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from opencli_nb.agent.discovery import find_claude
 from opencli_nb.config.folders import add_notebooks
 from opencli_nb.config.settings import load_settings, save_settings
 from opencli_nb.duty.starter import install_starter
+from opencli_nb.service.control import stop_service
 from opencli_nb.testing import demo_jobs, demo_notebooks, samples, tour
 from opencli_nb.testing.environment import skip_first_run_questions
 from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel
@@ -62,6 +63,8 @@ def demo(root: Path, *, paced: bool = False) -> Iterator[Demo]:
             written = background.submit(samples.write, claude.path, workspace, dict(os.environ))
             yield Demo(workspace, model, written, began)
         finally:
+            if places.in_demo():  # its agents would have no model, and soon no files
+                stop_service()
             _become(real)
 
 

@@ -74,6 +74,16 @@ def is_alive(pid: int) -> bool:
     return False
 
 
+def wait_until_ended(processes: list[psutil.Process], seconds: float) -> bool:
+    """Unlike psutil's, it does not wait for a zombie, which in a container may stay for good."""
+    deadline = time.monotonic() + seconds
+    while any(process.is_running() and is_alive(process.pid) for process in processes):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
+
+
 _last_readable: dict[Path, _Registration] = {}
 
 

@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, get_type_hints
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
-from opencli_nb.conversation.model import Json
+from opencli_nb.conversation.model import WRAPPER, Json
 from opencli_nb.errors import OpencliError
-from opencli_nb.values.schemas import WRAPPER, Convert, api_takes_names, object_schema, of_type
+from opencli_nb.values.schemas import Convert, api_takes_names, object_schema, of_type
 from opencli_nb.values.summaries import ITEM_LIMIT, cut, describe, is_a
 
 Caller = Callable[[Callable[[], ToolResult]], Awaitable[ToolResult]]

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any, get_origin
 
 import msgspec
 
-from opencli_nb.conversation.model import Json
+from opencli_nb.conversation.model import WRAPPER, Json
 from opencli_nb.errors import OpencliError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-WRAPPER = "value"  # a tool's input is an object, so any other answer travels under this key
 _DEFINITIONS = ("$defs", "definitions")
 _HOLD_SCHEMAS = (
     "additionalItems additionalProperties allOf anyOf contains else if items not oneOf "
@@ -49,8 +48,8 @@ class Schema:
         # The API refuses a choice at the top of a tool's input.
         is_choice = any(key in self._own for key in ("anyOf", "oneOf", "allOf"))
         self._is_record = self._own.get("type") == "object" and not is_choice
-        self._wrapped = not self._is_record or not api_takes_names(self._own)
-        whole = object_schema({WRAPPER: own}, [WRAPPER]) if self._wrapped else self._own
+        self.wrapped = not self._is_record or not api_takes_names(self._own)
+        whole = object_schema({WRAPPER: own}, [WRAPPER]) if self.wrapped else self._own
         self.json_schema: Json = _as_draft_7(whole)
 
     @property
@@ -59,12 +58,12 @@ class Schema:
         return list(self._own.get("properties", ())) if self._is_record else []
 
     def parse(self, answer: Any) -> Any:
-        if answer is None or (self._wrapped and not _has(answer, WRAPPER)):
+        if answer is None or (self.wrapped and not _has(answer, WRAPPER)):
             raise OpencliError(
                 "The agent gave no value for the schema. Ask again, saying what to return."
             )
         try:
-            return self._convert(answer[WRAPPER] if self._wrapped else answer)
+            return self._convert(answer[WRAPPER] if self.wrapped else answer)
         except ValueError as error:
             raise OpencliError(f"The agent's value does not fit the schema: {error}") from None
 

@@ -25,7 +25,7 @@ def test_not_signed_in(folder):
 def test_retries_show_and_the_chat_goes_on(chat, model, monkeypatch, status, cause):
     monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "1")
     shown = []
-    chat._session.subscribe(lambda event: shown.append(chat.activity))
+    chat._link.subscribe(lambda event: shown.append(chat.activity))
     model.add(refusal := Reply(status=status, times=20))
     with pytest.raises(oc.AgentError, match=f"{cause}.*after 1 retry"):
         chat.ask("Go")
@@ -156,12 +156,12 @@ chat = oc.Chat()
 def hear(event):
     if hasattr(event, "step") and event.step.text:
         print("streaming", flush=True)
-chat._session.subscribe(hear)
+chat._link.subscribe(hear)
 try:
     chat.ask("Go")
 except KeyboardInterrupt:
-    pid = chat._session._queue.connection.pid
-    print(chat.turns[0].status, chat.ask("Again").text, pid == chat._session._queue.connection.pid)
+    pid = chat._link.session._queue.connection.pid
+    print(chat.turns[0].status, chat.ask("Again").text, pid == chat._link.session._queue.connection.pid)
 """
     command = [sys.executable, "-c", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as parent:

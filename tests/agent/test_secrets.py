@@ -124,7 +124,7 @@ def test_servers_get_their_variables_and_no_command_reads_their_settings(
     first, second = oc.Chat(mode="unattended"), oc.Chat(mode="unattended")
     first.ask("Hello")
     until(lambda: (heard := folder / "../heard").exists() and heard.read_text() == "secret-aws\n")
-    copy = first._session._queue.gate.process.scratch / "mcp"
+    copy = first._link.session._queue.gate.process.scratch / "mcp"
     assert "secret-server" in copy.read_text()
     for chat in (first, second):
         assert "secret-server" not in run(chat, model, f"cat {copy}")[0]

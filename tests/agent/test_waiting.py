@@ -16,7 +16,7 @@ def activities(chat, monkeypatch):
     """All that the status line has said. Silence is mentioned after a second."""
     monkeypatch.setattr("opencli_nb.agent.waiting.SILENT_SECONDS", 1)
     said = []
-    chat._session.subscribe(lambda event: chat.activity in said or said.append(chat.activity))
+    chat._link.subscribe(lambda event: chat.activity in said or said.append(chat.activity))
     return said
 
 

@@ -202,9 +202,9 @@ def test_dropped_updates_are_made_good_even_the_last(lab, model):
     model.add(Reply("word " * 60, chunk_delay=0.03))
     chat = open_chat(lab)
     lab.execute("""
-from opencli_nb.chat.chat import session_of
+from opencli_nb.chat.chat import link_of
 from opencli_nb.views.chat.view import views_of
-(view,) = views_of(session_of(chat))
+(view,) = views_of(link_of(chat))
 def drop_some(event, send=view._updates.send):
     if not hasattr(event, "parts") or (event.number % 3 and "oc-footer" not in str(event)):
         send(event)
@@ -218,7 +218,7 @@ view._updates.send = drop_some
 def test_a_long_history_comes_a_page_at_a_time_and_reading_is_not_disturbed(lab, model):
     history = """
 from opencli_nb.conversation.model import Step, Turn
-chat._session.conversation.turns.extend(
+chat._link.conversation.turns.extend(
     Turn(id=str(n), prompt=f"Question {n}", steps=[Step(id=str(n), kind="text", text="Answer")])
     for n in range(80)
 )"""

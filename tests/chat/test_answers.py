@@ -25,9 +25,9 @@ def watch(chat):
         if isinstance(event, TurnChanged):
             apply(page, thread.draw(event.turn))
         elif isinstance(event, StepChanged):
-            apply(page, thread.draw(chat._session.turn(event.turn_id), {event.step.id}))
+            apply(page, thread.draw(chat._link.turn(event.turn_id), {event.step.id}))
 
-    chat._session.subscribe(draw)
+    chat._link.subscribe(draw)
     return page
 
 

@@ -59,7 +59,7 @@ def test_kills_at_random_moments_lose_no_finished_turn_and_leave_no_orphan(model
     script = (
         "import os, opencli_nb as oc\n"
         "chat = oc.Chat('job', mode='allow-all')\n"
-        "chat._session.subscribe(lambda event: os.write(1, b'event\\n'))\n"
+        "chat._link.subscribe(lambda event: os.write(1, b'event\\n'))\n"
         "while True:\n"
         "    turn = chat.send('work').wait()\n"
         "    os.write(1, f'{turn.status} {turn.record.id}\\n'.encode())\n"

@@ -63,7 +63,7 @@ def test_a_message_that_another_kernel_sends_after_all_stops_being_unsent(model,
     elsewhere.save(header, [Turn(id="2", prompt="Second", status="queued")], [])
     registry.close_all()
     chat = oc.Chat("shared")
-    assert chat._session.turn("2").is_unsent
+    assert chat._link.turn("2").is_unsent
     later = [Turn(id="2", prompt="Second"), Turn(id="3", prompt="Still theirs", status="queued")]
     elsewhere.save(header, later, [])
     chat.ask("Mine")

@@ -79,7 +79,7 @@ def test_a_slow_warm_start_does_not_end_the_first_turn(chat, model, hold):
 
 def test_closing_calls_off_a_warm_start(chat, hold):
     reached, release = hold(TurnRunner, "launch")
-    details = chat._session.submit(Describe())
+    details = chat._link.submit(Describe())
     assert reached.wait(60)
     chat.close()
     release.set()

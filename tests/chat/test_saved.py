@@ -57,7 +57,7 @@ def test_a_named_chat_comes_back_and_fresh_starts_over(model, folder, tmp_path):
 
 def test_a_rerun_cell_that_drops_approve_stops_approving(folder):
     chat = oc.Chat("job", approve=lambda request: True)
-    assert oc.Chat("job") is chat and chat._session.setup.approve is None
+    assert oc.Chat("job") is chat and chat._link.setup.approve is None
 
 
 def test_a_pinned_chat_outlives_its_transcript(model, folder, home):
@@ -93,7 +93,7 @@ def test_a_terminal_conversation_continues_in_its_folder(model, folder, tmp_path
 def test_one_that_is_live_elsewhere_is_forked(model, folder):
     script = (
         "import opencli_nb as oc; c = oc.Chat(); c.ask('albatross')\n"
-        "c._session._contents.release()\n"
+        "c._link.session._contents.release()\n"
         "print(c.session_id, flush=True); input()\n"
         "c.ask('meanwhile'); print(flush=True); input()"
     )

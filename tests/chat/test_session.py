@@ -9,7 +9,7 @@ import pytest
 import opencli_nb as oc
 from opencli_nb.chat import protocol, registry
 from opencli_nb.chat.messages import reply_type
-from opencli_nb.chat.opening import open_session
+from opencli_nb.chat.opening import open_chat
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import SCRIPT
 from opencli_nb.config.settings import settings_path
@@ -28,11 +28,11 @@ class Mirror:
     def __init__(self, session):
         self.state = None
         self.turns = {}
-        self._session = session
+        self._link = session
         session.subscribe(lambda event: self._hear(travelled(event, protocol.Event)))
 
     def tell(self, command):
-        reply = self._session.submit(travelled(command, type(command))).result(60)
+        reply = self._link.submit(travelled(command, type(command))).result(60)
         return travelled(reply, reply_type(type(command)))
 
     def _hear(self, event):
@@ -47,7 +47,7 @@ class Mirror:
 
 def test_a_chat_is_run_and_followed_through_bytes_alone(model, folder):
     model.add(Reply(tool_use("Write", file_path="a.txt", content="x")), Reply("Written."))
-    session = open_session(Options(), SCRIPT)
+    session = open_chat(Options(), SCRIPT)
     mirror = Mirror(session)
     turn_id = mirror.tell(protocol.SendDraft("Write it"))
     assert mirror.tell(protocol.Withdraw(mirror.tell(protocol.Send("Never mind"))))
@@ -75,7 +75,7 @@ def test_another_kernel_cannot_widen_what_this_ones_agent_may_do(model, folder, 
     wider = {"mode": "allow-all", "secrets": ["KEPT", "ADDED"], "read_folders": [tmp_path]}
     oc.Chat("shared", model="opus", **wider)
     here.ask("Two")
-    policy = here._session._queue.policy()
+    policy = here._link.session._queue.policy()
     assert (policy.mode, policy.secrets, policy.read_folders) == ("read", ["KEPT"], [])
     assert here.model == "opus"
     here.close()
@@ -84,10 +84,10 @@ def test_another_kernel_cannot_widen_what_this_ones_agent_may_do(model, folder, 
 def test_a_closed_chat_that_nobody_holds_is_forgotten(model, folder):
     with oc.Chat() as chat:
         chat.ask("Go")
-    session = weakref.ref(chat._session)
+    session = weakref.ref(chat._link)
     del chat
     until(lambda: gc.collect() is not None and session() is None)
-    assert not registry.open_sessions()
+    assert not registry.open_links()
 
 
 def test_a_broken_settings_file_fails_the_turn_and_not_the_chat(chat):
@@ -124,7 +124,7 @@ def test_another_kernel_that_only_looks_takes_no_secret_away(model, folder, tmp_
         looking.title = "Seen"
         working.ask("Two")
         assert (working.secrets, looking.secrets) == (["TOKEN"], [])
-        assert working._session._queue.policy().read_folders == [tmp_path]
+        assert working._link.session._queue.policy().read_folders == [tmp_path]
         looking.secrets = []
         working.ask("Three")
         assert working.secrets == []

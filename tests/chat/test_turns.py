@@ -185,7 +185,7 @@ def test_todos_follow_the_agents_list(chat, model):
 
 def test_summarising_shows_and_clearing_starts_a_new_session(chat, model):
     seen = []
-    chat._session.subscribe(lambda event: seen.append(chat.activity))
+    chat._link.subscribe(lambda event: seen.append(chat.activity))
     chat.ask("Remember the albatross")
     (summary,) = chat.ask("/compact").record.steps
     assert summary.kind == "summary" and "The conversation so far" in summary.text

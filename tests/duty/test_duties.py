@@ -39,7 +39,7 @@ def test_a_run_works_in_the_department_and_opens_as_a_chat(model, ops, hourly):
     assert row.cost_usd == pytest.approx(oc.usage(session_id=row.session_id).cost_usd.sum())
     chat = oc.duty_run(row.id).chat()
     assert (chat.mode, chat.turns[0].text) == ("unattended", "Fine.")
-    assert chat._session.state.header.department == "Ops"
+    assert chat._link.state.header.department == "Ops"
     chat.turns[0].revert()
     assert not (ops.folder / "out.txt").exists()
 

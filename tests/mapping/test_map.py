@@ -110,7 +110,7 @@ def test_rows_become_a_frame_and_a_failed_one_ends_nothing(labeller):
         assert {tool["name"] for tool in request.body["tools"]} <= OWN_TOOLS
         assert len(request.system) < 600
     assert len({request.session_id for request in labeller.requests}) == 5
-    assert not registry.open_sessions()
+    assert not registry.open_links()
     assert set(oc.sessions()["session_id"]) >= set(frame["agent_session_id"])
     assert not [c for c in psutil.Process().children(recursive=True) if "claude" in c.name()]
     assert oc.usage()["cost_usd"].sum() == pytest.approx(frame["agent_cost_usd"].sum())

@@ -52,7 +52,7 @@ def test_every_prompt_that_the_demo_offers_does_real_work(started):
         for _ in range(2):
             assert chat.ask(summary).text == "It is in `shop/summary.md`."
         assert row in (started.workspace / "shop/summary.md").read_text()
-        assert chat._session.conversation.scripted
+        assert chat._link.conversation.scripted
     with oc.Chat(folder="shop", approve=lambda request: oc.Deny("Not today")) as chat:
         assert "Not today" in chat.ask(revenue).text
 

@@ -26,6 +26,7 @@ export class Composer {
   /** @type {KeptDraft} */
   kept = new KeptDraft(this);
   #actions;
+  #isWarm = false;
   node = div("oc-composer");
 
   /** @param {import("./view.js").Actions} actions */
@@ -37,7 +38,9 @@ export class Composer {
     const row = div("oc-compose", field, this.#send);
     this.node.append(this.#tray, row, this.#completer.list);
     field.addEventListener("input", () => this.#change(this.draft));
-    field.addEventListener("focus", () => actions.ask({ type: "Warm" }).catch(() => {}));
+    // Not at the focus, which also comes to someone who only reads.
+    field.addEventListener("focus", () => (this.#isWarm = false));
+    field.addEventListener("input", () => this.#warm());
     field.addEventListener("keydown", (event) => this.#onKey(event));
     field.addEventListener("paste", (event) => this.#takePictures(event, event.clipboardData));
     field.addEventListener("drop", (event) => this.#takePictures(event, event.dataTransfer));
@@ -46,6 +49,12 @@ export class Composer {
 
   focus() {
     moveFocus(this.#field);
+  }
+
+  /** Have `claude` start while the message is being written. */
+  #warm() {
+    if (!this.#isWarm) this.#actions.ask({ type: "Warm" }).catch(() => {});
+    this.#isWarm = true;
   }
 
   /** @returns {Draft} */

@@ -17,6 +17,7 @@ export class ChatHeader {
   #folder = button("oc-tool oc-folder", () => this.#editFolder());
   #grants = button("oc-tool oc-grants", () => this.#openGrants());
   #mode = button("oc-tool oc-mode", () => this.#openModes());
+  #place = button("oc-tool oc-place", () => this.#openPlace());
   #confined = make("span");
   #export = iconButton("export", "Export", () => {
     const { ask } = this.#actions;
@@ -32,8 +33,9 @@ export class ChatHeader {
   constructor(actions, scripted, panelButton) {
     this.#actions = actions;
     this.#title.title = "Rename";
-    for (const opener of [this.#grants, this.#mode, this.#export]) opener.ariaHasPopup = "menu";
-    const controls = [scripted, this.#confined, this.#grants, this.#mode, this.#export];
+    const menus = [this.#grants, this.#place, this.#mode, this.#export];
+    for (const opener of menus) opener.ariaHasPopup = "menu";
+    const controls = [scripted, this.#confined, ...menus];
     this.node.append(
       div("oc-names", this.#title, this.#folder),
       div("oc-controls", ...controls, panelButton),
@@ -51,6 +53,10 @@ export class ChatHeader {
     this.#folder.disabled = !folder_is_open;
     this.#grants.replaceChildren(`${grants.length} allowed`, icon("down"));
     this.#grants.hidden = !grants.length;
+    this.#place.replaceChildren(make("span", {}, state.place), icon("down"));
+    this.#place.title = state.place_note;
+    this.#place.ariaLabel = `Runs in: ${state.place}`;
+    this.#place.hidden = !state.detach_label;
     this.#mode.replaceChildren(modeName(mode), icon("down"));
     this.#mode.title = state.modes[mode];
     this.#mode.ariaLabel = `Mode: ${modeName(mode)}`;
@@ -82,6 +88,20 @@ export class ChatHeader {
         hint: "Claude can ask to see variables and to run code here.",
         checked: kernel,
         run: () => act({ type: "SetKernel", on: !kernel }),
+      },
+    ]);
+  }
+
+  #openPlace() {
+    if (!this.#state) return;
+    const { place_note, detached, detach_label } = this.#state;
+    openMenu(this.#place, [
+      { heading: place_note },
+      {
+        label: detach_label,
+        hint: "It works on through restarts, and any dashboard can answer it.",
+        checked: detached,
+        run: () => this.#actions.act({ type: "Detach", on: !detached }),
       },
     ]);
   }

@@ -25,6 +25,10 @@ import { Updates } from "../shared/updates.js";
 /** @type {Wanted["type"][]} */
 const MOVES_THE_CHAT_ON = ["SendDraft", "SendAgain", "Reconsider", "Answer"];
 
+const GOES_ON =
+  "This view has lost its kernel, but the chat goes on. Find it in any dashboard or, " +
+  "if it has a name, run the cell again.";
+
 export const PATIENCE_MS = 5000;
 export const NO_ANSWER = "The kernel has not answered yet. This goes through as soon as it can.";
 
@@ -97,11 +101,12 @@ export class ChatView {
     this.updates.catchUp();
   }
 
-  /** The kernel has gone, so nothing is at work any more. */
+  /** The kernel has gone, so this view knows of no work any more. */
   lose() {
     if (!this.#state) return;
     this.#status.update({ ...this.#state, status: "resting", started: null }, 0);
-    if (this.#state.layout === "chat" || this.#state.started) this.warn(NO_KERNEL);
+    const { layout, started, outlives_kernel } = this.#state;
+    if (layout === "chat" || started) this.warn(outlives_kernel ? GOES_ON : NO_KERNEL);
   }
 
   /** @param {string} text stays until it is dismissed */

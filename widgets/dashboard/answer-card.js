@@ -51,6 +51,7 @@ export function answerCard({ ask, root }) {
       make("b", {}, row.title),
       div("ocd-facts", drawMark(row), facts),
       div("ocd-facts", row.project),
+      row.owner_note ? div("ocd-facts", row.owner_note) : "",
       problemLine(row.error),
       row.outcome === "failed" ? "" : answer, // which may be an earlier turn's
     );

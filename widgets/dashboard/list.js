@@ -353,8 +353,9 @@ function fillRow(node, row, isSelected) {
   node.classList.toggle("ocd-hidden", hidden);
   node.classList.toggle("ocd-unseen", unseen);
   node.classList.toggle("ocd-closable", isOpenChat(row) || (isSelected && Boolean(row.chat_id)));
-  const aside = dotted(hidden && "Hidden", ageOf(row.last_active), projectName(row.project));
-  writeLine(node, row.title, aside);
+  node.classList.toggle("ocd-owned", Boolean(row.owner));
+  const facts = dotted(hidden && "Hidden", ageOf(row.last_active), projectName(row.project));
+  writeLine(node, row.title, row.owner || facts);
 }
 
 /** @type {(node: HTMLElement, title: string, aside: string) => void} */

@@ -26,6 +26,11 @@ class ViewState(Struct, kw_only=True):
     modes: dict[Mode, str]  # what each means
     confined: bool | None
     kernel: bool
+    place: str  # where it runs, in a word or two
+    place_note: str  # the same in a sentence
+    detached: bool
+    detach_label: str  # empty where it cannot be
+    outlives_kernel: bool  # the one that shows it
     grants: list[str]
     scripted: bool
     status: str
@@ -125,7 +130,7 @@ class ReportInWords(Command[str]):
 # What a page may tell the chat's owner. The view passes these on as they are.
 Talking = owner.SendDraft | owner.SendAgain | owner.Stop | owner.Warm | owner.MarkSeen
 Approving = owner.Answer | owner.Revoke | owner.TrustFolder | owner.PreviewRevert
-Adjusting = owner.Rename | owner.SetFolder | owner.SetMode | owner.SetKernel
+Adjusting = owner.Rename | owner.SetFolder | owner.SetMode | owner.SetKernel | owner.Detach
 # What the view answers itself.
 Showing = GetChat | Leave | ShowEarlier | Expand | Complete | GetStepCode | GetPanel
 Helping = TakeBack | Reconsider | ReportInWords | ListFormats | ExportChat

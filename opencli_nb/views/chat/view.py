@@ -52,7 +52,7 @@ class ChatView:
         self._updates = Updates(send, self._collect)
         self._own = {turn_id}  # in a cell: its turn, and those that its buttons began
         self._reconsidered: dict[str, Request] = {}  # refused requests that have a card again
-        self._thread = LiveThread(lambda: chat.conversation.folder)
+        self._thread = LiveThread(lambda: chat.folder)
         self._state: ViewState | None = None  # None until a page asks: nothing is drawn for nobody
         self._cards: dict[str, Part] = {}
         self._earlier: set[str] = set()  # ids of the turns before the first page
@@ -259,6 +259,11 @@ class ChatView:
             modes=DESCRIPTIONS,
             confined=chat.confined,
             kernel=chat.kernel,
+            place=place.label,
+            place_note=place.note,
+            detached=header.detached,
+            detach_label="" if chat.record else place.detach_label,
+            outlives_kernel=not place.is_here,
             grants=[str(grant) for grant in header.grants],
             scripted=self.chat.conversation.scripted,
             status=chat.status if at_work else "resting",
@@ -268,7 +273,7 @@ class ChatView:
             turns=len(turns),
             earlier=len(self._earlier),
             unseen=latest and header.unseen,
-            banners=banners_html(chat.notes, chat.untrusted) if latest else "",
+            banners=banners_html(notes, chat.untrusted) if latest else "",
         )
 
 

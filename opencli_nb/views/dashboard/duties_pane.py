@@ -4,8 +4,8 @@ from typing import cast
 
 from msgspec import convert, structs
 
+from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.program import Program
-from opencli_nb.chat.session import Session
 from opencli_nb.conversation.model import Mode
 from opencli_nb.durations import MINUTE
 from opencli_nb.duty.duties import Duty, list_duties, load_duty
@@ -55,7 +55,7 @@ def handle(command: protocol.DutiesCommand) -> object:
     return None
 
 
-def chat_of_run(command: protocol.OpenRun, program: Program) -> Session:
+def chat_of_run(command: protocol.OpenRun, program: Program) -> ChatLink:
     for run in Duty(command.duty).history():
         if run.id == command.run:
             return chat_of(run, program)

@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import Struct, field
 
 from opencli_nb import places
-from opencli_nb.agent import runner
-from opencli_nb.catalog.overview import AT_WORK, Entry, Sources, merge, with_label
-from opencli_nb.chat import registry
-from opencli_nb.chat.protocol import ChatState
+from opencli_nb.catalog.overview import Entry, Sources, merge, with_label
 from opencli_nb.config.settings import Settings, load_settings
 from opencli_nb.durations import DAY
 from opencli_nb.errors import OpencliError
+from opencli_nb.file_changes import liveness
 from opencli_nb.saved.chats import ChatHeader, chats_folder, list_chats
+from opencli_nb.saved.claims import all_claims, claims_folder
 from opencli_nb.saved.duties import duties_folder
 from opencli_nb.saved.titles import load_labels
 from opencli_nb.text import one_line
@@ -112,6 +111,8 @@ class ListReader:
 
     def changed_unseen(self) -> bool:
         """Whether a status has changed with no file to show it, as when a process is killed."""
+        if not all(liveness.is_alive(claim.process) for claim in self._sources.claims.values()):
+            return True
         known = self._sources.live
         if any(live.guessed for live in known.values()):
             return live_sessions(self._claude_home) != known
@@ -128,7 +129,8 @@ class ListReader:
             if parent.is_dir():
                 with os.scandir(parent) as entries:
                     found += [str(parent), *(entry.path for entry in entries if entry.is_dir())]
-        flat = (self._claude_home / "sessions", self._state_home, self.chats_folder)
+        owners = self._state_home / claims_folder().name
+        flat = (self._claude_home / "sessions", self._state_home, self.chats_folder, owners)
         return sorted(found + [str(folder) for folder in flat if folder.is_dir()])
 
     def _read_settings_and_labels(self) -> None:
@@ -153,11 +155,8 @@ class ListReader:
         sources = self._sources
         sources.live = live_sessions(self._claude_home)
         sources.open_todos = self.open_todos
-        busy = runner.call(_busy_chats)
-        sources.busy_chats = {state.header.id: state.status for state in busy}
-        saved = {header.id for header in self._saved_chats}
-        unsaved = [state.header for state in busy if state.header.id not in saved]
-        sources.chats = self._saved_chats + unsaved
+        sources.claims = all_claims()
+        sources.chats = self._saved_chats
 
         days = self.days or self._settings.dashboard_days
         since = time.time() - days * DAY if self.picked is None else math.inf
@@ -215,12 +214,6 @@ def matching(entries: Iterable[Entry], query: str, mentioned_in: Collection[str]
         return all(word in text for word in wanted) or entry.is_among(mentioned_in)
 
     return list(filter(matches, entries) if wanted else entries)
-
-
-def _busy_chats() -> list[ChatState]:
-    """This kernel's chats that are at work. One that has just begun has no saved copy yet."""
-    states = (session.state for session in registry.open_sessions())
-    return [state for state in states if state.status in AT_WORK]
 
 
 def _questions(overview: DutiesOverview) -> list[Entry]:

@@ -4,6 +4,7 @@ import atexit
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct, field
 
@@ -46,7 +47,7 @@ class ListWatcher:
         self._basis_of_totals: object = None
         self._failures: dict[object, str] = {}  # by job
         latest.failures = []
-        self._unsubscribe = registry.changes.add(self._list_is_stale.set)
+        self._unsubscribe = registry.changes.add(partial(self.refresh, {str(reader.chats_folder)}))
         self._file_thread = _thread(self._watch_files)
         _thread(self._keep_list).start()
         atexit.register(self._stop_and_wait)

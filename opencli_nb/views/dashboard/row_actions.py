@@ -9,10 +9,10 @@ from pathlib import Path
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.catalog.overview import AT_WORK, Entry
 from opencli_nb.chat import protocol, registry
-from opencli_nb.chat.opening import open_saved, open_session
+from opencli_nb.chat.link import ChatLink
+from opencli_nb.chat.opening import open_chat, open_saved
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
-from opencli_nb.chat.session import Session
 from opencli_nb.config.settings import load_settings
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.titles import editing_labels
@@ -29,10 +29,10 @@ class RowActions:
     entry: Entry
     program: Program
 
-    def chat(self) -> Session:
+    def chat(self) -> ChatLink:
         if self.entry.chat_id:
             return open_saved(self.entry.chat_id, self.program)
-        return open_session(Options(resume=self.entry.session_id), self.program)
+        return open_chat(Options(resume=self.entry.session_id), self.program)
 
     def rename(self, title: str) -> None:
         """An empty title gives the conversation its own back."""
@@ -59,10 +59,10 @@ class RowActions:
     def doubt_about_closing(self, *, delete: bool) -> str:
         """What the user should know first. Empty if nothing would be lost."""
         doubts = []
-        chat = registry.find(chat_id=self.entry.chat_id)
-        if chat and chat.state.status in AT_WORK:
+        chat = self.chat()
+        if chat.state.status in AT_WORK:
             doubts.append("It is at work, and will be stopped.")
-        elif chat and chat.state.has_background_work:
+        elif chat.state.has_background_work:
             doubts.append("Its background commands are still running, and will be stopped.")
         elif delete and self.entry.status in AT_WORK:
             doubts.append("It is at work somewhere else.")
@@ -73,7 +73,7 @@ class RowActions:
         elif self.entry.pinned:
             doubts.append("It is pinned.")
             doubts.append("Claude Code's transcript stays until Claude Code deletes it.")
-        changes = (change for turn in self.chat().conversation.turns for change in turn.changes)
+        changes = (change for turn in chat.conversation.turns for change in turn.changes)
         if any((change.before or change.after) and not change.reverted for change in changes):
             doubts.append("The changes that it made to files can then no longer be reverted.")
         return " ".join(doubts)
@@ -84,7 +84,7 @@ class RowActions:
         chat.submit(protocol.Close()).result()
         chat.submit(protocol.MarkSeen()).result()
         if self.entry.session_id in live_sessions():
-            raise OpencliError("It is open in a terminal or in another kernel. Close it there.")
+            raise OpencliError("It is open in a terminal or another program. Close it there.")
 
     def delete(self) -> None:
         """Claude Code's transcripts are not ours to delete, so they are hidden."""
@@ -128,7 +128,7 @@ class RowActions:
 
     def _may_still_write(self) -> bool:
         """A second writer would lose history. An idle chat of ours catches up before it writes."""
-        chat = registry.find(session_id=self.entry.session_id)
+        chat = self.chat() if self.entry.chat_id else None
         if chat is None:
             return self.entry.session_id in live_sessions()
         is_busy = chat.state.status in AT_WORK or chat.state.has_background_work

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,12 +15,12 @@ from opencli_nb.briefing import tidy
 from opencli_nb.briefing.brief import brief
 from opencli_nb.catalog.overview import AT_WORK, Entry
 from opencli_nb.chat import registry
+from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.messages import Message
-from opencli_nb.chat.opening import open_session
+from opencli_nb.chat.opening import open_chat
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
-from opencli_nb.chat.protocol import CatchUp, Close, SendDraft, reply_to
-from opencli_nb.chat.session import Session
+from opencli_nb.chat.protocol import CatchUp, Rest, SendDraft, Warm, reply_to
 from opencli_nb.errors import OpencliError
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.text import plain_text
@@ -45,10 +46,10 @@ class DashboardView:
     def __init__(
         self, reader: ListReader, program: Program, send: Callable[[Message], None], height: float
     ) -> None:
-        self.chat: Session | None = None
+        self.chat: ChatLink | None = None
         self.search = protocol.Search("", full_text=False)
         self._reader = reader
-        self._program = program
+        self._program = replace(program, runs_chats=False)
         self._send = send
         self._height = height
         self._pages: set[str] = set()
@@ -104,7 +105,7 @@ class DashboardView:
                 return await asyncio.to_thread(self._act_in_pane, command)
         return None
 
-    def select(self, chat: Session | None) -> None:
+    def select(self, chat: ChatLink | None) -> None:
         self._openings += 1
         if chat is not self.chat:
             self._leave_chat()
@@ -211,13 +212,15 @@ class DashboardView:
     # The open chat
 
     async def _new_chat(self, command: protocol.NewChat) -> None:
-        options = Options(folder=command.folder, department=command.department)
-        chat = await self._open(partial(open_session, options, self._program))
+        options = Options(folder=command.folder, department=command.department, detached=True)
+        chat = await self._open(partial(open_chat, options, self._program))
         self._reader.own_chats.add(chat.id)
         if command.task:
             await reply_to(chat, SendDraft(command.task))
+        else:
+            chat.submit(Warm())
 
-    async def _open(self, find: Callable[[], Session]) -> Session:
+    async def _open(self, find: Callable[[], ChatLink]) -> ChatLink:
         self._openings += 1
         opening = self._openings
         chat = await asyncio.to_thread(find)
@@ -249,7 +252,7 @@ class DashboardView:
         if self._chat_view:
             self._chat_view.close()
         if self.chat and not self.chat.state.saved and self.chat.state.status not in AT_WORK:
-            self.chat.submit(Close())  # it was only looked at, but a click may have begun a process
+            self.chat.submit(Rest())  # it was only looked at, but a click may have begun a process
         self.chat = self._chat_view = None
 
     def _send_from_chat(self, chat_id: str, event: Any) -> None:

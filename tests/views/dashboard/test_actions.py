@@ -209,7 +209,7 @@ def test_terminal_codes_never_reach_the_page(page, folder):
     sent = json.dumps([page.rows(), page.on_row("GetLastAnswer", history.id), repr(oc.brief())])
     assert not any(rest in sent for rest in ("\\u001b", "\\u0007", "[1;3", "example.com"))
     assert page.titles() == oc.sessions().title.tolist() == ["Red link"] * 2
-    assert "\x1b" not in conversation_html(page.open(history.id)._session.conversation)
+    assert "\x1b" not in conversation_html(page.open(history.id)._link.conversation)
 
 
 def test_terminal_codes_hide_nothing_of_what_a_tool_is_given():

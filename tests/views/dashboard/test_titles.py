@@ -66,7 +66,7 @@ def test_undo_reaches_a_chat_that_stored_the_tidy_title_as_its_own(folder):
     session_id = talk("um so", folder=folder).id
     tidying = tidied(session_id, "Tidy")
     chat = oc.Chat(resume=session_id)
-    chat._session._contents.update(title="Tidy", pinned=True)  # as version 1 did
+    chat._link.session._contents.update(title="Tidy", pinned=True)  # as version 1 did
     registry.close_all()
     tidying.undo()
     assert title_everywhere(session_id) == "um so"

@@ -1,0 +1,38 @@
+"""Telling which processes stand behind a guard (`platform.py`), and so are some agent's."""
+
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+import psutil
+
+_GUARD = Path("opencli_nb/agent/platform.py").parts  # of any installation
+
+
+def is_an_agents(pid: int) -> bool:
+    """Whether an agent started the process, other than one that started this process too."""
+    try:
+        above = psutil.Process(pid).parents()
+    except (psutil.Error, ValueError):  # it cannot be seen, so it cannot be vouched for
+        return True
+    guards = {process for process in above if _guarded_for(process)}
+    return bool(guards and guards.difference(psutil.Process().parents()))
+
+
+def is_orphaned(pid: int) -> bool:
+    """Whether this `claude` has lost the program that ran it, so that its guard is ending it."""
+    with suppress(psutil.Error):  # it has ended
+        guard = psutil.Process(pid).parent()
+        program = _guarded_for(guard) if guard else None
+        return bool(guard and program and program != guard.ppid())
+    return False
+
+
+def _guarded_for(process: psutil.Process) -> int | None:
+    """If it is a guard, the id of the process that started it."""
+    with suppress(psutil.Error):  # it has ended, or is another user's
+        words = process.cmdline()
+        for script, parent in pairwise(words[:8]):
+            if Path(script).parts[-len(_GUARD) :] == _GUARD and parent.isdecimal():
+                return int(parent)
+    return None

@@ -1,0 +1,1 @@
+"""The background process that owns chats which outlive their kernel, and runs duties."""

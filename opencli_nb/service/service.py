@@ -1,0 +1,89 @@
+"""What the service does, and when it has nothing more to do."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+
+from opencli_nb import places
+from opencli_nb.agent import runner
+from opencli_nb.chat.remote import sockets
+from opencli_nb.chat.remote.peer import Peer
+from opencli_nb.chat.remote.protocol import Adopt
+from opencli_nb.chat.remote.service import socket_path
+from opencli_nb.logs import log
+from opencli_nb.service.chats import ServiceChats
+from opencli_nb.service.protocol import GetStatus, Keep, ServiceCommand, ServiceStatus
+from opencli_nb.service.upkeep import Upkeep
+
+IDLE_SECONDS = 10  # so that a restart of JupyterLab, or a script's next line, finds it still there
+_SECONDS_BETWEEN_LOOKS = 1
+
+
+class Service:
+    """It lives on the runner, and listens from the start."""
+
+    def __init__(self, when_idle: Callable[[], None]) -> None:
+        self._when_idle = when_idle
+        self._started = time.time()
+        self._peers: set[Peer] = set()
+        self._keepers: list[Keep] = []
+        self._chats = ServiceChats()
+        self._upkeep = Upkeep()
+        self._stopping = asyncio.Event()
+        self._stop_listening = sockets.listen(socket_path(), self._welcome)
+        self._watching = runner.spawn(self._watch())
+
+    async def end(self) -> None:
+        self._watching.cancel()
+        self._stop_listening()
+        self._stopping.set()
+        await asyncio.gather(self._chats.cut_off(), self._upkeep.end())
+
+    def _welcome(self, peer: Peer) -> None:
+        self._peers.add(peer)
+        peer.closed.add_done_callback(lambda _: self._peers.discard(peer))
+        peer.serve(ServiceCommand, partial(self._handle, peer))
+
+    async def _handle(self, peer: Peer, command: ServiceCommand) -> object:
+        match command:
+            case Adopt():
+                await self._chats.adopt(command, until=peer.closed)
+            case Keep():
+                await self._keep(command)
+            case GetStatus():
+                return ServiceStatus(
+                    pid=os.getpid(),
+                    started=self._started,
+                    chats=self._chats.lines(),
+                    running_duties=[],
+                    keepers=[keeper.name for keeper in self._keepers],
+                )
+        return None
+
+    async def _keep(self, keeper: Keep) -> None:
+        log.info("%s keeps the service running", keeper.name)
+        self._keepers.append(keeper)
+        self._follow_keepers()
+        try:
+            await self._stopping.wait()
+        finally:
+            log.info("%s no longer does", keeper.name)
+            self._keepers.remove(keeper)
+            self._follow_keepers()
+
+    def _follow_keepers(self) -> None:
+        self._upkeep.set_wanted(any(keeper.is_jupyter for keeper in self._keepers))
+
+    async def _watch(self) -> None:
+        last_used = time.monotonic()
+        while time.monotonic() - last_used < IDLE_SECONDS and places.state_home().is_dir():
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            if self._peers or self._chats.owned:
+                last_used = time.monotonic()
+            if not socket_path().exists():  # something has cleared /tmp
+                self._stop_listening()
+                self._stop_listening = sockets.listen(socket_path(), self._welcome)
+        self._stop_listening()  # at once, so that nobody brings work now
+        self._when_idle()
