@@ -10,6 +10,7 @@ import shlex
 import shutil
 import sys
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from opencli_nb import places
@@ -58,7 +59,7 @@ def make_private_cache(folder: Path) -> bool:
     return os.path.isdir(cache)  # noqa: PTH112 (never raises)
 
 
-def cache_script(folder: Path, *, as_new_as: Path) -> str:
+def cache_script(folder: Path, variables: Mapping[str, str], *, as_new_as: Path) -> str:
     """Shell lines that come before each command. They act only inside the sandbox.
 
     The links to the user's caches are made from in there too, where a link that a command has left
@@ -68,8 +69,8 @@ def cache_script(folder: Path, *, as_new_as: Path) -> str:
     exports = []
     pairs = []
     for name, usual in (_SHOWN_THROUGH | dict.fromkeys(_START_EMPTY, "")).items():
-        theirs = os.path.expanduser(os.environ.get(name) or usual)  # noqa: PTH111 (keeps "" empty)
-        if os.environ.get(name) and (folder / theirs).is_relative_to(folder):
+        theirs = os.path.expanduser(variables.get(name) or usual)  # noqa: PTH111 (keeps "" empty)
+        if variables.get(name) and (folder / theirs).is_relative_to(folder):
             continue  # the user has put it where commands can write
         if theirs or name in _START_EMPTY:
             exports.append(f"{name}={_quoted(cache / name.lower())}")
@@ -79,7 +80,7 @@ def cache_script(folder: Path, *, as_new_as: Path) -> str:
     linker = Path(__file__).with_name("cache_links.py")
     link = shlex.join([sys.executable, "-I", "-S", str(linker), *pairs])
     linked = _quoted(cache / _LINKED)
-    token = _quoted(_hugging_face_token())
+    token = _quoted(_hugging_face_token(variables))
     # Hugging Face's library fails on a token that is there and cannot be read.
     return f"""if [ -n "${{SANDBOX_RUNTIME:-}}" ]; then
   export HF_TOKEN_PATH={token}
@@ -101,10 +102,10 @@ def _kept_for(folder: Path, kind: str) -> Path:
     return places.cache_home().resolve() / kind / key
 
 
-def _hugging_face_token() -> Path:
-    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    home = os.environ.get("HF_HOME") or f"{cache}/huggingface"
-    return Path(os.environ.get("HF_TOKEN_PATH") or f"{home}/token").expanduser()
+def _hugging_face_token(variables: Mapping[str, str]) -> Path:
+    cache = variables.get("XDG_CACHE_HOME") or "~/.cache"
+    home = variables.get("HF_HOME") or f"{cache}/huggingface"
+    return Path(variables.get("HF_TOKEN_PATH") or f"{home}/token").expanduser()
 
 
 def _quoted(path: Path) -> str:

@@ -7,7 +7,7 @@ never known-safe and no grant covers it.
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 _TOKEN = re.compile(
     r"""[ \t]*+(?:
@@ -40,6 +40,7 @@ _READERS_UNLESS = {
     "rg": re.compile(r"--(pre|hostname-bin|search-zip)|-\w*z"),
     "sort": re.compile(r"--(o|com|t)|-\w*[oT]"),
 }
+KNOWN_READERS = _READERS | {"sed", *_READERS_UNLESS}
 _WRITERS = frozenset("chmod cp ln mkdir mv rm rmdir touch truncate".split())
 _PRINTS_LINES = re.compile(r"(\d+(,(\d+|\$))?p;?)+")
 _SHORT_SWITCHES = re.compile(r"-[EFGHILPchilnorsvw]+")  # of grep and rg: none takes a value
@@ -77,6 +78,13 @@ def programs_to_approve(command: str, readable: Callable[[str], bool]) -> list[s
 def plainly_writes(command: str) -> bool:
     """Whether it runs a program that is good for nothing else."""
     return any(words[0] in _WRITERS for words in parse(command) or ())
+
+
+def may_name(command: str, programs: Collection[str]) -> bool:
+    """Whether any word of a command, however it is quoted, is one of `programs`."""
+    unquoted = re.sub(r"""\\\n|\$?['"]|\\""", "", command)
+    words = set(re.findall(r"[\w.+-]+", unquoted.lower()))
+    return any(program.lower() in words for program in programs)
 
 
 def _only_reads(words: list[str], readable: Callable[[str], bool]) -> bool:

@@ -14,7 +14,9 @@ from pathlib import Path
 from opencli_nb.agent.caches import litter_list, make_private_cache, private_cache
 from opencli_nb.agent.litter import Litter
 from opencli_nb.agent.modes import RUN_UNASKED, Policy
+from opencli_nb.agent.scratch import make_sockets_home
 from opencli_nb.conversation.model import Json, Mode
+from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 
 _SECONDS_TO_START = 2.0  # ample, from our answer until the command's sandbox is built
@@ -90,6 +92,8 @@ class Confiner:
 
 
 def sandbox_settings(policy: Policy, *, read_only: bool) -> Json:
+    with swallowing(OSError, OpencliError):  # then no socket can be made there either
+        make_sockets_home()  # only what exists can be hidden, and a command may run for long
     hidden = policy.hidden()
     filesystem = {"denyRead": hidden.paths, "allowRead": hidden.open_within}
     if read_only:

@@ -131,7 +131,7 @@ class Connection:
 
     async def _start(self, launch: Launch, spent: float, *, fork: bool) -> None:
         claude, _ = await asyncio.gather(
-            asyncio.to_thread(find_claude, launch.claude),
+            asyncio.to_thread(find_claude, launch.claude, launch.creator.variables),
             asyncio.to_thread(import_module, "opencli_nb.agent.process"),  # the SDK is slow to load
         )
         from opencli_nb.agent.process import Process

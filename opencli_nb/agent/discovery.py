@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -77,7 +77,9 @@ class _SlowAnswers(Struct):
 _searching = threading.Lock()
 
 
-def find_claude(setting: str | None = None, *, again: bool = False) -> Claude:
+def find_claude(
+    setting: str | None = None, variables: Mapping[str, str] = os.environ, *, again: bool = False
+) -> Claude:
     """The first `claude` that is new enough. `again` forgets what earlier searches learnt."""
     path = places.cache_home() / "claude.json"
     with _searching:
@@ -86,16 +88,16 @@ def find_claude(setting: str | None = None, *, again: bool = False) -> Claude:
             with swallowing(OSError, msgspec.DecodeError):
                 memory = msgspec.json.decode(path.read_bytes(), type=_SlowAnswers)
         before = msgspec.json.encode(memory)
-        claude = _search(setting, memory)
+        claude = _search(setting, memory, variables)
         if (after := msgspec.json.encode(memory)) != before:
             with swallowing(OSError):  # a read-only home only costs time
                 write_atomically(path, after)
         return claude
 
 
-def sign_in(claude: Claude) -> SignIn:
+def sign_in(claude: Claude, variables: Mapping[str, str] = os.environ) -> SignIn:
     """Ask `claude` who would be billed. This calls no model."""
-    status = _auth_status(claude, dict(os.environ))
+    status = _auth_status(claude, variables)
     if not status.get("loggedIn"):
         command = shlex.join([str(claude.path), "auth", "login"])
         remedy = f"Run `{command}` in a terminal."
@@ -103,21 +105,21 @@ def sign_in(claude: Claude) -> SignIn:
             remedy += f" {_KEYCHAIN}"
         return SignIn(False, "not signed in", remedy)
     how = _describe(status)
-    keys = _keys_in_force()
+    keys = _keys_in_force(variables)
     if not keys or status.get("authMethod") == "third_party":
         return SignIn(True, how)
     if status.get("authMethod") == "oauth_token" and _BEARER_TOKEN in keys:
         how = f"the token from {_BEARER_TOKEN}"  # `claude` reports it like a subscriber's own
-    return SignIn(True, how, _displacement_warning(claude, keys))
+    return SignIn(True, how, _displacement_warning(claude, keys, variables))
 
 
-def _keys_in_force() -> dict[str, list[str]]:
+def _keys_in_force(variables: Mapping[str, str]) -> dict[str, list[str]]:
     """What outranks a login, each with the steps that would take it away."""
     settings = user_settings()
     path = places.claude_home() / "settings.json"
     keys: dict[str, list[str]] = {}
     for name in _KEY_VARIABLES:
-        if os.environ.get(name):
+        if variables.get(name):
             keys.setdefault(name, []).append(f"unset {name} before starting Jupyter")
         if section(settings, "env").get(name):
             keys.setdefault(name, []).append(f"remove {name} from {path}")
@@ -126,8 +128,10 @@ def _keys_in_force() -> dict[str, list[str]]:
     return keys
 
 
-def _displacement_warning(claude: Claude, keys: dict[str, list[str]]) -> str:
-    environment = {name: value for name, value in os.environ.items() if name not in keys}
+def _displacement_warning(
+    claude: Claude, keys: dict[str, list[str]], variables: Mapping[str, str]
+) -> str:
+    environment = {name: value for name, value in variables.items() if name not in keys}
     if token := section(user_settings(), "env").get(_SUBSCRIBER_TOKEN):
         environment[_SUBSCRIBER_TOKEN] = str(token)
     otherwise = _auth_status(claude, environment, "--setting-sources", "")
@@ -141,10 +145,10 @@ def _displacement_warning(claude: Claude, keys: dict[str, list[str]]) -> str:
     )
 
 
-def _search(setting: str | None, memory: _SlowAnswers) -> Claude:
+def _search(setting: str | None, memory: _SlowAnswers, variables: Mapping[str, str]) -> Claude:
     passed_over: dict[Path, str] = {}
-    for path, source in _candidates(setting, memory):
-        version = _version(path, memory)
+    for path, source in _candidates(setting, memory, variables):
+        version = _version(path, memory, variables)
         if version and tuple(map(int, version.split("."))) >= OLDEST_VERSION:
             return Claude(path, version, source, tuple(passed_over.values()))
         oldest = ".".join(map(str, OLDEST_VERSION))
@@ -154,18 +158,21 @@ def _search(setting: str | None, memory: _SlowAnswers) -> Claude:
     raise AgentError(f"{problem}. {_INSTALL}, or give its path as the `claude` setting.")
 
 
-def _candidates(setting: str | None, memory: _SlowAnswers) -> Iterator[tuple[Path, str]]:
+def _candidates(
+    setting: str | None, memory: _SlowAnswers, variables: Mapping[str, str]
+) -> Iterator[tuple[Path, str]]:
+    folders = os.get_exec_path(variables)
     if setting:
-        if not (chosen := shutil.which(Path(setting).expanduser())):
+        if not (chosen := shutil.which(Path(setting).expanduser(), path=os.pathsep.join(folders))):
             raise AgentError(
                 f"The `claude` setting names {setting}, which is not a program. "
                 "Correct the setting, or remove it to have Claude Code found for you."
             )
         yield Path(chosen).absolute(), "the `claude` setting"
     # A relative entry would let whichever folder a notebook is in supply the program.
-    yield from _inside([p for p in os.get_exec_path() if Path(p).is_absolute()], "PATH")
+    yield from _inside([p for p in folders if Path(p).is_absolute()], "PATH")
     if time.time() - memory.shell_asked_at > _SECONDS_TO_TRUST_SHELL:
-        memory.shell_answer = _ask_login_shell()
+        memory.shell_answer = _ask_login_shell(variables)
         memory.shell_asked_at = time.time()
     if memory.shell_answer and shutil.which(memory.shell_answer):
         yield Path(memory.shell_answer), "the login shell"
@@ -180,21 +187,24 @@ def _inside(folders: list[str], source: str) -> Iterator[tuple[Path, str]]:
             yield path, source
 
 
-def _ask_login_shell() -> str:
+def _ask_login_shell(variables: Mapping[str, str]) -> str:
     """Jupyter started from a desktop icon or a hub lacks the PATH that shell profiles set."""
-    if not (shell := os.environ.get("SHELL")):
+    if not (shell := variables.get("SHELL")):
         return ""
-    lines = _output([shell, "-l", "-i", "-c", "echo; command -v claude"], cwd=Path.home())
+    lines = _output(
+        [shell, "-l", "-i", "-c", "echo; command -v claude"], variables, cwd=Path.home()
+    )
     found = [line for line in lines.splitlines() if re.fullmatch(r"/.*/claude", line)]
     return found[-1] if found else ""
 
 
-def _version(path: Path, memory: _SlowAnswers) -> str:
+def _version(path: Path, memory: _SlowAnswers, variables: Mapping[str, str]) -> str:
     real = str(path.resolve())
     changed = path.stat().st_ctime_ns
     known_at, version = memory.versions.get(real, (0, ""))
     if known_at != changed:
-        match = re.search(r"(\d+\.\d+\.\d+)\S* \(Claude Code\)", _output([str(path), "--version"]))
+        answer = _output([str(path), "--version"], variables)
+        match = re.search(r"(\d+\.\d+\.\d+)\S* \(Claude Code\)", answer)
         if not match:
             return ""
         version = match[1]
@@ -202,10 +212,10 @@ def _version(path: Path, memory: _SlowAnswers) -> str:
     return version
 
 
-def _auth_status(claude: Claude, environment: dict[str, str], *flags: str) -> dict[str, object]:
+def _auth_status(claude: Claude, variables: Mapping[str, str], *flags: str) -> dict[str, object]:
     # Not in the current folder, whose own settings nobody has vouched for.
     command = [str(claude.path), *flags, "auth", "status"]
-    answer = _output(command, env=environment, cwd=Path.home())
+    answer = _output(command, variables, cwd=Path.home())
     try:
         return dict(json.loads(answer))
     except ValueError:
@@ -228,9 +238,7 @@ def _describe(status: dict[str, object]) -> str:
     return f"a login by {status.get('authMethod')}".replace("_", " ")
 
 
-def _output(
-    command: list[str], *, env: dict[str, str] | None = None, cwd: Path | None = None
-) -> str:
+def _output(command: list[str], variables: Mapping[str, str], *, cwd: Path | None = None) -> str:
     """What a command prints in the time allowed; nothing if it cannot start."""
     # A file and not a pipe, which an agent started by a shell profile would hold open.
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
@@ -240,7 +248,7 @@ def _output(
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.DEVNULL,
-                env=env,
+                env=variables,
                 cwd=cwd,
                 start_new_session=True,  # an interactive shell would take over the terminal
             )

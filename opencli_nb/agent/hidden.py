@@ -2,15 +2,13 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from jupyter_core.paths import jupyter_config_path, jupyter_data_dir, jupyter_runtime_dir
-
 from opencli_nb import places
-from opencli_nb.agent.scratch import scratch_home
+from opencli_nb.agent.environment import Environment
+from opencli_nb.agent.scratch import sockets_home
 from opencli_nb.errors import OpencliError
 from opencli_nb.secret_names import is_secret_variable
 
@@ -66,11 +64,6 @@ _SETS = re.compile(r"""(?:set -\w+ (\w+) |\b(\w+)"?[ \t]*[=:][ \t]*)(?=["']?([^\
 _SOURCES = re.compile(r"""(?:^|\s)(?:source|\.) +["']?(?:~|\$HOME|\$\{HOME\})/([^\s"';]+)""")
 _LARGEST_SETTINGS_FILE = 200_000  # characters
 _JUPYTERS_OWN = re.compile(r"JUPYTER|JPY_|CONFIGPROXY_")
-_JUPYTERS_FILES = [
-    f"jupyter_{app}_config.{ending}"
-    for app in ("server", "notebook", "lab")
-    for ending in ("json", "py")
-]
 # The sandbox sets its own proxies, and git fails if one of its numbered settings is missing.
 _MUST_STAY = re.compile(r"(?i)\w+_proxy|GIT_CONFIG_KEY_\d+")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -103,9 +96,10 @@ def check_secrets(secrets: Secrets | str | os.PathLike[str]) -> list[str]:
 
 
 def find_hidden(
-    variables: Mapping[str, str], *, unasked: bool, secrets: Sequence[str], needed: Iterable[Path]
+    environment: Environment, *, unasked: bool, secrets: Sequence[str], needed: Iterable[Path]
 ) -> Hidden:
     """`secrets` are what the user has named, and `needed` the folders that the chat works with."""
+    variables = environment.variables
 
     def is_hidden(name: str, value: str) -> bool:
         if name in secrets or _MUST_STAY.fullmatch(name):
@@ -113,18 +107,21 @@ def find_hidden(
         return (unasked or bool(_JUPYTERS_OWN.match(name))) and is_secret_variable(name, value)
 
     named = [Path(secret) for secret in secrets if not _VARIABLE.fullmatch(secret)]
-    named += _moved({name: variables[name] for name in secrets if name in variables})
+    named_variables = {name: variables[name] for name in secrets if name in variables}
+    named += _moved(named_variables, environment.folder)
     named = _existing(named)
     credentials = [Path.home() / name for name in _KEYS]
     if unasked:
         credentials += [Path.home() / name for name in _CREDENTIALS]
-        credentials += _moved(variables)
+        credentials += _moved(variables, environment.folder)
     credentials += _files_that_set(is_hidden)
     credentials = _existing(credentials)
     unnamed = [path for path in credentials if not _within(path, named)]
 
-    ours = _existing(_never_shown())
-    needed = _existing(needed)
+    # With a socket a command could answer its own request, so not even `needed` opens them.
+    sockets = _existing([sockets_home()])
+    ours = _existing([*_never_shown(), *map(Path, environment.private_paths), *sockets])
+    needed = [path for path in _existing(needed) if not _within(path, sockets)]
     paths = [path for path in (*ours, *unnamed) if path not in needed]
     opened = [path for path in needed if _within(path, paths)]
     # Claude Code hides some by itself. To open a folder around ours would open ours too.
@@ -176,37 +173,21 @@ def _cannot_be_named(secret: object) -> str:
 
 def _never_shown() -> Iterator[Path]:
     """With these a command could read every chat and snapshot, or run code in a kernel."""
-    yield from (places.state_home(), places.cache_home(), scratch_home())
+    yield from (places.state_home(), sockets_home().parent, Path.home() / ".jupyter")
     claude = places.claude_home()
     yield from (claude / ".credentials.json", claude / "backups")
     for home in (Path.home(), claude):
         yield from (home / ".claude.json", home / ".claude.json.backup")
-    yield from (Path.home() / ".jupyter", Path(jupyter_runtime_dir()))
-    yield Path(jupyter_data_dir(), "runtime")  # for servers that were started another way
-    yield Path(jupyter_data_dir(), "notebook_secret")
-    for folder in jupyter_config_path():
-        yield from (Path(folder, name) for name in _JUPYTERS_FILES)
-    if token_file := os.environ.get("JUPYTER_TOKEN_FILE"):
-        yield Path(token_file)
-    if connection_file := _kernels_connection_file():
-        yield Path(connection_file)
+    yield from map(Path, Environment.here().private_paths)
 
 
-def _kernels_connection_file() -> str:
-    """Editors keep it outside Jupyter's runtime directory."""
-    module = sys.modules.get("ipykernel.kernelapp")
-    if module and module.IPKernelApp.initialized():
-        return str(module.IPKernelApp.instance().abs_connection_file)
-    return ""
-
-
-def _moved(variables: Mapping[str, str]) -> Iterator[Path]:
+def _moved(variables: Mapping[str, str], start: str) -> Iterator[Path]:
     for name, value in variables.items():
         if name in _MOVED_BY:
             for place in filter(None, value.split(os.pathsep)):
-                yield from (Path(place, part) for part in _MOVED_BY[name])
-        elif _NAMES_A_SECRET_FILE.search(name) and os.path.isfile(value):  # noqa: PTH113 (never raises)
-            yield Path(value)
+                yield from (Path(start, place, part) for part in _MOVED_BY[name])
+        elif _NAMES_A_SECRET_FILE.search(name) and os.path.isfile(Path(start, value)):  # noqa: PTH113 (never raises)
+            yield Path(start, value)
 
 
 def _files_that_set(is_hidden: Callable[[str, str], bool]) -> Iterator[Path]:

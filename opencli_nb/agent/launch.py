@@ -1,24 +1,25 @@
 """Everything that is fixed when a `claude` process starts."""
 
 import os
-import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.agent import claude_settings as files
+from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.instructions import folder_instructions, user_instructions
+from opencli_nb.agent.interpreters import Python, require_interpreter
 from opencli_nb.agent.modes import NEED_SANDBOX, RUN_UNASKED, Limits, Policy
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.agent.sandbox import has_gpu, sandbox_problem
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 
-NOTEBOOK_NOTE = (
+_NOTEBOOK_NOTE = (
     "You are working with the user from a Jupyter notebook or a Python program, through "
-    "opencli-nb. Your answers are shown as Markdown. In your shell, `python` and `pip` are the "
-    "ones that their code runs on."
+    "opencli-nb. Your answers are shown as Markdown."
 )
 _SECRETS_NOTE = (
     "The sandbox may hide credential files and secret variables. If the task needs one, ask the "
@@ -38,12 +39,14 @@ class Launch:
     sandboxed: bool
     model: str | None
     prompt: str
-    settings: Json
+    settings: Json = field(repr=False)
     sources: tuple[str, ...]
     connectors: Json  # the user's MCP servers, where Claude Code does not load them itself
     extensions: list[Path]  # likewise, the folders that hold their skills, commands and agents
-    environment: dict[str, str]
-    variables: dict[str, str]  # that settings files add to it
+    python: Python
+    creator: Environment = field(compare=False)  # a changed variable restarts nothing
+    environment: dict[str, str]  # what we add to the creator's variables
+    variables: dict[str, str] = field(repr=False)  # what settings files add
     schema: Json | None
     tools: dict[str, list[PythonTool]]  # by server
     tight: bool = field(compare=False)
@@ -71,9 +74,13 @@ def plan_launch(
     specialist = limits.specialist
     if not folder.is_dir():
         raise OpencliError(missing_folder(folder))
+    creator = policy.environment
+    python = policy.chosen_python
+    if policy.python:
+        require_interpreter(python.interpreter)
     if not specialist and policy.mode in NEED_SANDBOX:
-        require_sandbox(policy.mode)
-    sandboxed = not specialist and not sandbox_problem()
+        require_sandbox(policy.mode, creator.variables)
+    sandboxed = not specialist and not sandbox_problem(creator.variables)
 
     own = files.folder_settings(folder)
     trusted = trusted and not specialist
@@ -99,7 +106,7 @@ def plan_launch(
     if "project" not in sources:
         context += folder_instructions(folder)
 
-    note = specialist.system_prompt if specialist else NOTEBOOK_NOTE
+    note = specialist.system_prompt if specialist else f"{_NOTEBOOK_NOTE} {_python_note(python)}"
     if policy.read_folders:
         note += f" You may also read in: {', '.join(map(str, policy.read_folders))}."
     if sandboxed:
@@ -107,6 +114,7 @@ def plan_launch(
     if sandboxed and has_gpu():
         note += f" {_GPU_NOTE}"
     prompt = "\n\n".join(filter(None, [note, instructions, "" if specialist else context]))
+    ours = _our_settings(policy, python, sandboxed=sandboxed, tight=tight)
     return Launch(
         claude=claude,
         folder=folder,
@@ -115,11 +123,13 @@ def plan_launch(
         sandboxed=sandboxed,
         model=model,
         prompt=prompt,
-        settings=files.merged(*copied, _our_settings(policy, sandboxed=sandboxed)),
+        settings=files.merged(*copied, ours),
         sources=sources,
         connectors=connectors if limits.connectors else {},
         extensions=[] if specialist else extensions,
-        environment=_environment(limits, entrypoint),
+        python=python,
+        creator=creator,
+        environment=_environment(limits, creator, entrypoint),
         variables={
             name: str(value)
             for layer in (files.global_state(), *layers)
@@ -131,8 +141,8 @@ def plan_launch(
     )
 
 
-def require_sandbox(mode: str) -> None:
-    if problem := sandbox_problem():
+def require_sandbox(mode: str, variables: Mapping[str, str] = os.environ) -> None:
+    if problem := sandbox_problem(variables):
         raise OpencliError(f"Mode {mode} needs Claude Code's sandbox. {problem}")
 
 
@@ -143,13 +153,23 @@ def write_protection(policy: Policy) -> Json:
     return {"sandbox": {"filesystem": {"denyWrite": inside}}}
 
 
+def _python_note(python: Python) -> str:
+    if python.is_creators:
+        return "In your shell, `python` and `pip` are the ones that their code runs on."
+    return (
+        f"In your shell, `python` and `pip` are those of {python.interpreter}, with no need to "
+        "activate it. Their notebook or program runs on another Python."
+    )
+
+
 def _restrictions(settings: Json) -> Json:
     return {"permissions": {kind: files.rules(settings, kind) for kind in ("deny", "ask")}}
 
 
-def _our_settings(policy: Policy, *, sandboxed: bool) -> Json:
+def _our_settings(policy: Policy, python: Python, *, sandboxed: bool, tight: bool) -> Json:
     settings: Json = {"disableAllHooks": True} if policy.limits.specialist else {}
-    if policy.mode in ("read", "unattended"):
+    may_run_python = python.is_creators or (sandboxed and tight) or policy.mode == "allow-all"
+    if policy.mode in ("read", "unattended") or not may_run_python:
         settings["disableSkillShellExecution"] = True  # a skill's inline commands pass no hook
     if not sandboxed:
         return settings | {"sandbox": {"enabled": False}}
@@ -162,12 +182,10 @@ def _our_settings(policy: Policy, *, sandboxed: bool) -> Json:
     }
 
 
-def _environment(limits: Limits, entrypoint: str) -> dict[str, str]:
-    environment = {
-        "CLAUDE_CODE_ENABLE_TODO_TOOLS": os.environ.get("CLAUDE_CODE_ENABLE_TODO_TOOLS", "1")
-    }
-    if sys.prefix != sys.base_prefix:
-        environment["VIRTUAL_ENV"] = sys.prefix
+def _environment(limits: Limits, creator: Environment, entrypoint: str) -> dict[str, str]:
+    environment = {}
+    if creator.is_virtual:
+        environment["VIRTUAL_ENV"] = creator.prefix
     if entrypoint:
         environment["CLAUDE_CODE_ENTRYPOINT"] = entrypoint
     if limits.in_one_turn:

@@ -14,11 +14,12 @@ from typing import Literal
 from msgspec.structs import replace
 
 from opencli_nb import places
-from opencli_nb.agent.commands import plainly_writes, programs_to_approve
-from opencli_nb.agent.environment import Environment
+from opencli_nb.agent.commands import may_name, plainly_writes, programs_to_approve
+from opencli_nb.agent.environment import Environment, scratch_home
 from opencli_nb.agent.hidden import Hidden, find_hidden
+from opencli_nb.agent.interpreters import Python, chosen_python, folders_venv
 from opencli_nb.agent.sandbox import has_gpu
-from opencli_nb.agent.scratch import FOR_COMMANDS
+from opencli_nb.agent.scratch import FOR_COMMANDS, sockets_home
 from opencli_nb.conversation.model import Json, Mode
 from opencli_nb.conversation.requests import Grant, Request, RequestKind
 from opencli_nb.conversation.tools import BASH, ToolCall, ToolKind
@@ -98,7 +99,8 @@ class ProcessFacts:
     """What a verdict depends on in the `claude` that is running."""
 
     scratch: Path | None = None  # holds its settings
-    variables: Mapping[str, str] = field(default_factory=dict)  # that it started with
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # that it started with
+    foreign_programs: frozenset[str] = frozenset()  # on its PATH, of a Python not the creator's
     memory: Path | None = None  # the folder in which it is told to keep notes
     confined: bool | None = None  # it puts commands in the sandbox
     tight: bool = False  # and no settings file has widened that sandbox
@@ -134,27 +136,35 @@ class Policy:
     secrets: Sequence[str] = ()  # that the user has named, for this chat or for all
     notebook: Path | None = None
     environment: Environment = field(default_factory=Environment.here)
-    python: str | None = None  # the interpreter or environment that the user chose
+    python: str | None = None  # the interpreter that the user chose
     limits: Limits = field(default_factory=Limits)
     process: ProcessFacts = field(default_factory=ProcessFacts)
     allowances: Allowances = field(default_factory=Allowances)
 
     @property
+    def chosen_python(self) -> Python:
+        return chosen_python(self.folder, self.python, self.environment)
+
+    @property
     def protected(self) -> list[Path]:
         """What would let an agent change its own permissions, should it lie in the folder."""
+        python = self.chosen_python
         paths = [places.state_home(), places.claude_home(), *self.limits.read_only]
-        if self.process.scratch:
-            paths.append(self.process.scratch)
-        if self.folder in (prefix := Path(sys.prefix).resolve()).parents:
-            paths.append(prefix)  # this code and the guard run from there, outside the sandbox
-        return [path.resolve() for path in paths]
+        paths += [scratch_home(), sockets_home().parent, python.interpreter]
+        # Each runs outside the sandbox: as the guard, as the kernel, or by an approved command.
+        prefixes = self._prefixes(python)
+        if not self.python and (venv := folders_venv(self.folder, self.environment)):
+            prefixes.append(venv)  # even if there is none yet, as the next turn would take it
+        paths += [prefix for prefix in prefixes if self.folder in prefix.parents]
+        return list(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
 
     def hidden(self) -> Hidden:
-        needed = [self.folder, *self.read_folders, Path(sys.prefix)]
+        needed = [self.folder, *self.read_folders, *self._prefixes(self.chosen_python)]
         if self.process.scratch:
             needed.append(self.process.scratch / FOR_COMMANDS)
+        variables = {**self.environment.variables, **self.process.variables}
         return find_hidden(
-            {**os.environ, **self.process.variables},
+            replace(self.environment, variables=variables),
             unasked=self.mode in RUN_UNASKED,
             secrets=self.secrets,
             needed=needed,
@@ -191,6 +201,8 @@ class Policy:
         verdict = self._by_mode(request)
         if verdict == "defer" and call.kind == "subagent":
             verdict = "ask"  # Claude Code would make its worktree unasked
+        if verdict == "defer" and self._may_run_a_foreign_program(request, cwd):
+            verdict = "ask"  # Claude Code takes `python --version` for safe
         granted = request.grants and all(grant in self.grants for grant in request.grants)
         return "run" if granted and (verdict != "refuse" or kind == "kernel-look") else verdict
 
@@ -231,6 +243,17 @@ class Policy:
     @property
     def _sandbox_holds(self) -> bool:
         return bool(self.process.confined and self.process.tight)
+
+    def _prefixes(self, python: Python) -> list[Path]:
+        prefixes = [sys.prefix, self.environment.prefix, python.prefix]
+        return [Path(os.path.realpath(prefix)) for prefix in prefixes if prefix]
+
+    def _may_run_a_foreign_program(self, request: Request, cwd: Path) -> bool:
+        """Outside the sandbox, that is."""
+        if request.kind != "command" or self._sandbox_holds:
+            return False
+        is_known_safe = self._programs(request.call, cwd) == []
+        return not is_known_safe and may_name(request.call.command, self.process.foreign_programs)
 
     def _by_mode(self, request: Request) -> Verdict:
         verdict = _TABLE[request.kind][_MODES.index(self.mode)]

@@ -1,8 +1,10 @@
 """The guard that stands between Python and `claude`, and the one place that is tied to a system.
 
-It runs as a script: `platform.py PARENT_PID SCRATCH_FOLDER LITTER_LIST claude ...`. A kernel
-interrupt signals a whole process group, so the guard leaves that group. `claude` works on when its
-parent is killed, and its commands outlive it, so the guard ends them all when either one goes.
+It runs as a script: `platform.py PACKAGES PARENT_PID SCRATCH LITTER_LIST WITHHELD claude ...`.
+PACKAGES holds psutil. WITHHELD names the variables that `claude` must not get, joined by `=`.
+
+A kernel interrupt signals a whole process group, so the guard leaves that group. `claude` works on
+when its parent is killed, and its commands outlive it, so the guard ends them all when either goes.
 """
 
 import os
@@ -106,4 +108,8 @@ def _guard(parent: int, scratch: str, litter_list: str, command: list[str]) -> i
 if __name__ == "__main__":
     if os.name != "posix":
         sys.exit("chats need Linux or macOS; on Windows, run Jupyter in WSL 2")
-    os._exit(_guard(int(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4:]))
+    packages, parent, scratch, litter_list, withheld, *command = sys.argv[1:]
+    sys.path.append(packages)
+    for name in withheld.split("="):
+        os.environ.pop(name, None)
+    os._exit(_guard(int(parent), scratch, litter_list, command))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import importlib.util
 import json
 import logging
 import os
@@ -27,7 +28,13 @@ from opencli_nb.agent.launch import Launch, write_protection
 from opencli_nb.agent.modes import path_of
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.agent.scratch import FOR_COMMANDS, make_scratch, shell_environment
-from opencli_nb.agent.sdk_internals import GuardedTransport, apply_settings, raw_messages
+from opencli_nb.agent.sdk_internals import (
+    GuardedTransport,
+    apply_settings,
+    inheritable,
+    raw_messages,
+)
+from opencli_nb.agent.shims import Shims
 from opencli_nb.conversation.details import AgentDetails, Connector, ContextUse
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Deny
@@ -67,7 +74,10 @@ class Process:
         self._scratch = make_scratch()
         self._subfolders = SubfolderInstructions(launch.folder)
         scratch = Path(self._scratch.name)
-        self._learn(scratch=scratch, variables={**os.environ, **launch.variables})
+        inherited = launch.creator.variables
+        self._shims = Shims(scratch / FOR_COMMANDS / "bin", launch.python, inherited)
+        self._learn(scratch=scratch, variables=inherited | launch.variables)
+        self._update_shims()
         budget = launch.limits.budget_usd
         options = replace(
             self._options(scratch),
@@ -76,9 +86,8 @@ class Process:
             fork_session=fork,
             max_budget_usd=None if budget is None else budget - spent,
         )
-        guard = [sys.executable, "-P", _GUARD, os.getpid(), scratch, litter_list(launch.folder)]
         self._transport = GuardedTransport(
-            replace(options, permission_prompt_tool_name="stdio"), [*map(str, guard)]
+            replace(options, permission_prompt_tool_name="stdio"), _guard(scratch, launch.folder)
         )
         self.client = sdk.ClaudeSDKClient(options, self._transport)
         self._confiner = Confiner(launch.folder, partial(apply_settings, self.client))
@@ -155,6 +164,9 @@ class Process:
     def _learn(self, **facts: Any) -> None:
         self._gate.process = replace(self._gate.process, **facts)
 
+    def _update_shims(self) -> None:
+        self._learn(foreign_programs=self._shims.update())
+
     def _cancel_tools(self) -> None:
         for run in self._tool_runs:
             run.cancel()
@@ -199,10 +211,17 @@ class Process:
             include_partial_messages=True,
             forward_subagent_text=True,
             max_buffer_size=LARGEST_MESSAGE,
-            env=launch.environment | shell_environment(scratch / FOR_COMMANDS, launch.folder),
+            env=self._variables(scratch),
             extra_args=flags,
             stderr=self._stderr.append,
         )
+
+    def _variables(self, scratch: Path) -> dict[str, str]:
+        """All that `claude` gets."""
+        launch = self.launch
+        inherited = inheritable(launch.creator.variables)
+        shell = shell_environment(scratch / FOR_COMMANDS, launch.folder, self._shims, inherited)
+        return {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"} | inherited | launch.environment | shell
 
     def _server(self, server: str) -> sdk.McpSdkServerConfig:
         def serve(index: int) -> sdk.SdkMcpTool[Any]:
@@ -233,10 +252,12 @@ class Process:
             self._tool_runs.remove(run)
 
     async def _before(self, call: Any, *_: object) -> Any:
+        kind = ToolCall(call["tool_name"], call["tool_input"]).kind
+        if kind == "command":
+            self._update_shims()
         policy = self._gate.policy  # the one that judges it; the mode may change while we wait
         answer = await self._gate.before_tool(_storable(call))
         decision = answer.get("hookSpecificOutput", {}).get("permissionDecision")
-        kind = ToolCall(call["tool_name"], call["tool_input"]).kind
         if kind == "command" and decision not in ("deny", "ask"):
             cwd = Path(call.get("cwd") or self.launch.folder)
             await self._confiner.before_command(call["tool_use_id"], policy, cwd)
@@ -268,6 +289,15 @@ class Process:
             arguments = outside_the_sandbox(arguments)
         answers = {"answers": decision.answers} if decision.answers else {}
         return sdk.PermissionResultAllow(updated_input=arguments | answers)
+
+
+def _guard(scratch: Path, folder: Path) -> list[str]:
+    """It gets the creator's variables, so it heeds none of them and is told where psutil is."""
+    psutil = importlib.util.find_spec("psutil")
+    assert psutil and psutil.origin
+    packages = Path(psutil.origin).parents[1]
+    arguments = [packages, os.getpid(), scratch, litter_list(folder)]
+    return [sys.executable, "-I", "-S", str(_GUARD), *map(str, arguments)]
 
 
 def _context_use(usage: Json) -> ContextUse | None:

@@ -5,25 +5,24 @@ import shlex
 import stat
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from opencli_nb.agent.caches import cache_script
+from opencli_nb.agent.environment import scratch_home
+from opencli_nb.agent.shims import Shims
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import make_private_folder
 
 FOR_COMMANDS = "open"  # the part of a scratch folder that its own commands can read
+_SHARED_TMP = "/tmp"
 # These of git's commands skip our script, which would slow a loop over them.
 _SEE_NO_NEW_FILES = "blame|cat-file|config|diff|log|ls-tree|rev-list|rev-parse|show"
 
 
-def scratch_home() -> Path:
-    """Holds all of them, so that one rule hides each chat's settings from every other chat."""
-    return Path(tempfile.gettempdir(), f"opencli-nb.{os.getuid()}")
-
-
 def sockets_home() -> Path:
     """It does not follow TMPDIR: all programs must find it, and a socket's path must be short."""
-    return Path("/tmp", f"opencli-nb.{os.getuid()}", "sockets")
+    return Path(_SHARED_TMP, f"opencli-nb.{os.getuid()}", "sockets")
 
 
 def make_sockets_home() -> Path:
@@ -41,13 +40,14 @@ def make_scratch() -> tempfile.TemporaryDirectory[str]:
     return scratch
 
 
-def shell_environment(scratch: Path, folder: Path) -> dict[str, str]:
-    """Variables for `claude`. The files that they name are written into `scratch`."""
-    shims = _python_shims(scratch / "bin")
-    first = shlex.quote(os.pathsep.join([str(shims), str(Path(sys.executable).parent)]))
-    theirs = os.environ.get("CLAUDE_ENV_FILE")
+def shell_environment(
+    scratch: Path, folder: Path, shims: Shims, variables: Mapping[str, str]
+) -> dict[str, str]:
+    """What `claude` gets beside `variables`. The files that they name go into `scratch`."""
+    theirs = variables.get("CLAUDE_ENV_FILE")
     lines = [f". {shlex.quote(theirs)}"] if theirs else []
-    lines += [f'export PATH={first}:"$PATH"', cache_script(folder, as_new_as=shims)]
+    lines += shims.shell_lines()  # they come after a shell profile, which may have changed PATH
+    lines.append(cache_script(folder, variables, as_new_as=shims.folder))
     if sys.platform == "linux":
         lines.append(_git_function())
     script = scratch / "environment.sh"
@@ -63,17 +63,6 @@ def _make_own_folder(folder: Path, *, remedy: str) -> None:
     found = folder.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise OpencliError(f"{folder} is not yours alone. {remedy}")
-
-
-def _python_shims(shims: Path) -> Path:
-    """They keep `python` and `pip` ours even after a shell profile has changed PATH."""
-    python = shlex.quote(sys.executable)
-    shims.mkdir()
-    for name, command in {"python": python, "pip": f"{python} -m pip"}.items():
-        for shim in (shims / name, shims / f"{name}3"):
-            shim.write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
-            shim.chmod(0o700)
-    return shims
 
 
 def _git_function() -> str:

@@ -1,6 +1,7 @@
 """The only use of the SDK's private names. `pyproject.toml` caps its version for their sake."""
 
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,21 +10,35 @@ from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITra
 
 from opencli_nb.conversation.model import Json
 
+# The SDK gives each `claude` its own value of these, or none.
+_SET_BY_THE_SDK = frozenset(
+    """
+    CLAUDECODE CLAUDE_AGENT_SDK_DERIVED_CLIENT_APP CLAUDE_AGENT_SDK_VERSION CLAUDE_CODE_ENTRYPOINT
+    CLAUDE_CODE_SDK_READS_SESSION_STATE PWD
+    """.split()
+)
+
 
 class GuardedTransport(SubprocessCLITransport):
-    """Starts `claude` through another program."""
+    """Starts `claude` through the guard, with no variable that `options.env` lacks."""
 
     def __init__(self, options: sdk.ClaudeAgentOptions, guard: list[str]) -> None:
         super().__init__("", options)
         self.guard = guard
 
     def _build_command(self) -> list[str]:
-        return [*self.guard, *super()._build_command()]
+        # The SDK adds this process's variables, so the guard is told which to take out again.
+        withheld = inheritable(os.environ).keys() - self._options.env.keys()
+        return [*self.guard, "=".join(sorted(withheld)), *super()._build_command()]
 
     def terminate(self) -> None:
         if self._process:
             with suppress(ProcessLookupError):  # it has ended already
                 self._process.terminate()
+
+
+def inheritable(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name not in _SET_BY_THE_SDK}
 
 
 def raw_messages(client: Any) -> AsyncIterator[Json]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from opencli_nb.agent.approvals import Approve
 from opencli_nb.agent.hidden import Secrets, check_secrets
+from opencli_nb.agent.interpreters import find_interpreter
 from opencli_nb.agent.modes import Limits, check_mode
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.config.folders import PathLike, absolute, default_folder
@@ -58,6 +59,9 @@ class Options:
             raise OpencliError("`record` and `fresh` start a new conversation. Leave out `resume`.")
         self.read_folders = _several(self.read_folders)
         self.inputs = _several(self.inputs)
+        if self.python is not None:
+            starts = [self.chosen_folder()] if self.folder or self.department else []
+            self.python = find_interpreter(self.python, [*starts, Path.cwd()])
 
     @cached_property
     def chosen_department(self) -> Department | None:
@@ -76,6 +80,7 @@ class Options:
             "department": self.chosen_department and self.chosen_department.name,
             "read_folders": [str(absolute(path)) for path in self.read_folders] or None,
             "secrets": self.secrets,
+            "python": self.python,
             "title": self.title,
             "about_run": self.about_run,
         }

@@ -19,6 +19,7 @@ _OPTIONS = {
     "--mode": _Option("mode", "MODE", "read, ask, edit, sandbox, unattended or allow-all"),
     "--folder": _Option("folder", "PATH", "where the agent works"),
     "--model": _Option("model", "NAME", "any model name that Claude Code takes"),
+    "--python": _Option("python", "PATH", "the agent's interpreter, or its environment's folder"),
     "--fresh": _Option("fresh", "", "start the conversation over"),
     "--into": _Option("into", "VARIABLE", "keep the turn in this variable"),
     "--schema": _Option("schema", "TYPE", "ask for a value of this type, in turn.value"),

@@ -13,8 +13,8 @@ AS_ON_MACOS = (
 
 def test_commands_end_on_a_system_that_cannot_adopt_orphans(tmp_path):
     command = ["/bin/sh", "-c", "sleep 60 & wait"]
-    start = [sys.executable, "-c", AS_ON_MACOS, str(os.getpid()), tmp_path, tmp_path / "list"]
-    with subprocess.Popen([*start, *command]) as guard:
+    arguments = [tmp_path, str(os.getpid()), tmp_path, tmp_path / "list", ""]
+    with subprocess.Popen([sys.executable, "-c", AS_ON_MACOS, *arguments, *command]) as guard:
         family = until(lambda: family_with_sleep(guard.pid))
         guard.terminate()
     until(lambda: not alive(family), timeout=5)

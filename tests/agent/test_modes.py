@@ -267,7 +267,7 @@ def test_a_step_allowed_in_read_can_write_and_the_next_cannot(model, folder):
 
 
 def test_without_a_sandbox_read_runs_plain_readers_and_says_so(model, project, monkeypatch):
-    monkeypatch.setattr("opencli_nb.agent.launch.sandbox_problem", lambda: "It is missing.")
+    monkeypatch.setattr("opencli_nb.agent.launch.sandbox_problem", lambda _: "It is missing.")
     plain = ['grep -rn "/api/users" .', "sed -n '1,40p' app.py"]
     *found, refusal = run(oc.Chat(mode="read"), model, *plain, "echo > x")
     assert all("/api/users" in output for output in found)

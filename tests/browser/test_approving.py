@@ -183,6 +183,7 @@ def test_trust_is_offered_and_the_panel_follows_the_work(lab, model, folder):
     chat.button("Details").click()
     expect(section("Environment")).to_contain_text("trunk")
     expect(section("Environment")).to_contain_text("API key")
+    expect(section("Environment")).to_contain_text("bin/python")
     expect(section("Context")).to_contain_text("System prompt")
     chat.send("Go")
     expect(section("Output").locator("pre")).to_have_text("printed")

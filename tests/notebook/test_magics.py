@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import venv
 
 import nbformat
 import pytest
@@ -190,3 +191,10 @@ def test_a_secret_is_named_for_the_cells_that_follow_and_taken_back(kernel, mode
         assert ("albatross" in kernel.run("print(turn.record.steps[0].output)")) == shown
     assert kernel.run("print(turn._caller.chat.state.header.secrets)").strip() == "[]"
     kernel.run("import os; del os.environ['MADE_UP_TOKEN']")
+
+
+def test_the_agents_python_can_be_chosen(kernel, model, tmp_path):
+    venv.create(tmp_path / "env", symlinks=True)
+    model.add(Reply(tool_use("Bash", command="python -c 'import sys; print(sys.prefix)'")))
+    kernel.run(f"%%claude --mode sandbox --python {tmp_path}/env --into turn\nGo")
+    assert kernel.run("print(turn.record.steps[0].output)").strip() == str(tmp_path / "env")
