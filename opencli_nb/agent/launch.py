@@ -7,6 +7,7 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.agent import claude_settings as files
+from opencli_nb.agent.connectors import defined_connectors, named_connectors
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.instructions import folder_instructions, user_instructions
@@ -41,7 +42,7 @@ class Launch:
     prompt: str
     settings: Json = field(repr=False)
     sources: tuple[str, ...]
-    connectors: Json  # the user's MCP servers, where Claude Code does not load them itself
+    connectors: Json = field(repr=False)  # MCP servers that Claude Code does not load itself
     extensions: list[Path]  # likewise, the folders that hold their skills, commands and agents
     python: Python
     creator: Environment = field(compare=False)  # a changed variable restarts nothing
@@ -98,17 +99,18 @@ def plan_launch(
         sources = ()
         tight = True
         context = user_instructions()
-        state = files.global_state()
-        holders = [state, files.section(files.section(state, "projects"), folder.as_posix())]
-        holders += [files.read_json(folder / ".mcp.json")] if trusted else []
-        connectors = files.merged(*(files.section(holder, "mcpServers") for holder in holders))
+        connectors = defined_connectors(folder, trusted=trusted)
         extensions = [places.claude_home(), *([folder / ".claude"] if trusted else ())]
+    if not limits.connectors:
+        connectors = named_connectors(limits.named_connectors, folder, trusted=trusted)
     if "project" not in sources:
         context += folder_instructions(folder)
 
     note = specialist.system_prompt if specialist else f"{_NOTEBOOK_NOTE} {_python_note(python)}"
     if policy.read_folders:
         note += f" You may also read in: {', '.join(map(str, policy.read_folders))}."
+    if limits.hosts:
+        note += f" Sandboxed commands may also reach these hosts: {', '.join(limits.hosts)}."
     if sandboxed:
         note += f" {_SECRETS_NOTE}"
     if sandboxed and has_gpu():
@@ -125,7 +127,7 @@ def plan_launch(
         prompt=prompt,
         settings=files.merged(*copied, ours),
         sources=sources,
-        connectors=connectors if limits.connectors else {},
+        connectors=connectors,
         extensions=[] if specialist else extensions,
         python=python,
         creator=creator,

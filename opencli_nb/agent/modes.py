@@ -15,8 +15,10 @@ from msgspec.structs import replace
 
 from opencli_nb import places
 from opencli_nb.agent.commands import may_name, plainly_writes, programs_to_approve
+from opencli_nb.agent.connectors import spelled
 from opencli_nb.agent.environment import Environment, scratch_home
 from opencli_nb.agent.hidden import Hidden, find_hidden
+from opencli_nb.agent.hosts import is_among
 from opencli_nb.agent.interpreters import Python, chosen_python, folders_venv
 from opencli_nb.agent.sandbox import has_gpu
 from opencli_nb.agent.scratch import FOR_COMMANDS, sockets_home
@@ -89,7 +91,9 @@ class Specialist:
 class Limits:
     budget_usd: float | None = None
     read_only: Sequence[Path] = ()  # parts of the folder that count as beyond it
-    connectors: bool = True  # the user's MCP servers
+    connectors: bool = True  # all of the user's MCP servers
+    named_connectors: tuple[str, ...] = ()  # these start even so, and their tools run unasked
+    hosts: tuple[str, ...] = ()  # that sandboxed commands reach unasked
     in_one_turn: bool = False  # nothing works on in the background once a turn is over
     specialist: Specialist | None = None
 
@@ -188,7 +192,7 @@ class Policy:
             return "run"
         if (specialist := self.limits.specialist) and call.kind != "answer":
             return "run" if call.tool in specialist.usable_tools else "refuse"
-        if self.allowances.spend(request):
+        if self.allowances.spend(request) or self._is_named(request):
             return "run"
         if self.mode == "allow-all":
             return "defer" if kind == "question" else "run"
@@ -210,7 +214,7 @@ class Policy:
         """For a call that Claude Code wants approved: whether a person is needed at all."""
         if self.mode == "allow-all":
             return "ask" if request.kind == "question" else "run"
-        if self.allowances.spend(request):
+        if self.allowances.spend(request) or self._is_named(request):
             return "run"
         if self.mode == "read" and request.kind == "command":
             return "refuse"  # Claude Code objects to it, as to a write to `.mcp.json`
@@ -243,6 +247,15 @@ class Policy:
     @property
     def _sandbox_holds(self) -> bool:
         return bool(self.process.confined and self.process.tight)
+
+    def _is_named(self, request: Request) -> bool:
+        """Whether it goes to a host or a connector that the limits allow."""
+        if self.mode == "read":  # either could change things
+            return False
+        if request.kind == "network":
+            return is_among(str(request.input.get("host")), self.limits.hosts)
+        prefixes = tuple(f"mcp__{spelled(name)}__" for name in self.limits.named_connectors)
+        return request.kind == "tool" and request.tool.startswith(prefixes)
 
     def _prefixes(self, python: Python) -> list[Path]:
         prefixes = [sys.prefix, self.environment.prefix, python.prefix]

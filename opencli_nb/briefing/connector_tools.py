@@ -7,6 +7,7 @@ marks it read-only. Neither is enough alone: servers mislabel tools, and names m
 import re
 from dataclasses import dataclass, field
 
+from opencli_nb.agent.connectors import spelled
 from opencli_nb.conversation.details import Connector
 from opencli_nb.conversation.model import Json
 
@@ -47,7 +48,7 @@ class ConnectorTools:
 def sort_tools(connectors: list[Connector]) -> ConnectorTools:
     tools = ConnectorTools(servers=[server.name for server in connectors])
     for server in connectors:
-        prefix = f"mcp__{_spelled(server.name)}"
+        prefix = f"mcp__{spelled(server.name)}"
         if server.status != "connected":
             tools.others.add(prefix)
             if server.status != "disabled":
@@ -56,7 +57,7 @@ def sort_tools(connectors: list[Connector]) -> ConnectorTools:
         for tool in server.tools or ():
             reads = only_reads(tool.name, tool.annotations or {})
             group = tools.reading if reads else tools.others
-            group.add(f"{prefix}__{_spelled(tool.name)}")
+            group.add(f"{prefix}__{spelled(tool.name)}")
     tools.reading -= tools.others  # two names can be spelled alike
     return tools
 
@@ -71,7 +72,3 @@ def only_reads(name: str, annotations: Json) -> bool:
     if words[verb] == "fetch" and annotations.get("openWorld"):
         return False
     return _ACTS.isdisjoint(words[:verb]) and (_ACTS - _ALSO_THINGS).isdisjoint(words[verb:])
-
-
-def _spelled(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)

@@ -54,7 +54,7 @@ def gather(since: float, now: float, summary: str, summary_note: str) -> Page:
     period = Period(usage, changes, everything, runs, since)
 
     active = [entry for entry in entries if period.has_own_part(entry)]
-    without_error = [run for run in runs if run.department and not run.failed]  # not the summary
+    without_error = [run for run in runs if _place(run) and not run.failed]  # not the summary
     waiting = _waiting(entries, duties, now)
     todos, open_todos = _todos(catalog.todos(), entries)
     sections = [
@@ -108,7 +108,7 @@ def _duty(period: Period, runs: list[RunRecord]) -> Item:
         fact += f", {dollars(sum(costs))}"
     return Item(
         title=latest.duty,
-        place=latest.department or "",
+        place=_place(latest),
         fact=fact,
         text=_plain(latest.question or latest.result),
         details=details,
@@ -149,7 +149,7 @@ def _file(changes: list[Change]) -> str:
 def _waiting(entries: list[Entry], duties: list[Duty], now: float) -> Section:
     def item(waiting: Duty | Entry) -> Item:
         if isinstance(waiting, Duty):
-            place = waiting.department or ""
+            place = _place(waiting)
             question = plain_text(waiting.question or "")
             return Item(title=waiting.name, place=place, fact="asks", text=question, in_full=True)
         state = _BAD_ENDINGS.get(waiting.outcome, "has answered")
@@ -176,7 +176,7 @@ def _failures(duties: list[Duty], runs: list[RunRecord], period: Period) -> Sect
             fact += "; it has succeeded since"
         return Item(
             title=latest.duty,
-            place=latest.department or "",
+            place=_place(latest),
             fact=fact,
             text=plain_text(latest.error),
             details=_files(period.edits_of(failed)),
@@ -263,6 +263,11 @@ def _item(entry: Entry, **facts: Any) -> Item:
         said = f"It last said: {said}"
     facts.setdefault("text", _plain(said))
     return Item(title=entry.title, place=entry.department or _name(entry.project), **facts)
+
+
+def _place(work: Duty | RunRecord) -> str:
+    """Empty for the summary, which has neither."""
+    return work.department or Path(work.folder or "").name
 
 
 def _by_duty(runs: list[RunRecord]) -> list[list[RunRecord]]:

@@ -14,9 +14,14 @@ from opencli_nb.text import plain_text
 _LONGEST_REPLY = 4000
 
 
+def may_be_a_runs(header: ChatHeader) -> bool:
+    """A run's chat from an earlier version is known only by having a department."""
+    return bool(header.about_run or header.department)
+
+
 def duty_note(header: ChatHeader) -> str:
     """What the chat should say about its run's question. Empty if it has none. This reads files."""
-    if not header.department:  # every run's chat has one
+    if not may_be_a_runs(header):
         return ""
     for state in _duties_that_asked(header):
         name = state.plan.name

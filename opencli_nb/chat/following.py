@@ -8,7 +8,7 @@ from pathlib import Path
 from opencli_nb import places
 from opencli_nb.agent.connection import Connection
 from opencli_nb.chat.contents import Contents, cut_short
-from opencli_nb.chat.duty_replies import duty_note, take_as_answer
+from opencli_nb.chat.duty_replies import duty_note, may_be_a_runs, take_as_answer
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
@@ -71,12 +71,12 @@ class Follower:
     async def after_message(self, turn: Turn) -> None:
         """A message that the user wrote may have answered a duty, or been `/rename`."""
         header = self.contents.header
-        if header.department:
+        if may_be_a_runs(header):
             try:
                 await asyncio.to_thread(take_as_answer, header, turn)
             except OpencliError as error:
                 self.contents.note(f"Your reply could not be stored as the duty's answer. {error}")
-        if header.department or turn.prompt.startswith("/"):
+        if may_be_a_runs(header) or turn.prompt.startswith("/"):
             await self._look_again()
 
     def held_elsewhere(self) -> bool:

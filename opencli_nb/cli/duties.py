@@ -30,7 +30,8 @@ def list_(form: str) -> None:
     """List the duties. This is the default."""
     table = oc.duties()
     if form == "table":
-        shown = ["name", "department", "schedule", "status", "next_run", "last_status"]
+        table = table.assign(place=table["folder"].fillna(table["department"]))
+        shown = ["name", "place", "schedule", "status", "next_run", "last_status"]
         table = table[shown].assign(needs=table["problem"].fillna(table["question"]))
     show(table, form)
 
@@ -70,15 +71,24 @@ def run(name: str | None) -> None:
 @duties.command()
 @click.argument("name")
 @click.argument("task", required=False)
-@click.option("--department", help="Whose folder and instructions it uses.")
+@click.option("--folder", help="Where it works.  [default: the department's folder]")
+@click.option("--department", help="Whose instructions it is given.")
 @click.option("--schedule", help='Such as "weekdays at 7:30", "every 2 hours" or a cron line.')
 @click.option("--notebook", type=click.Path(path_type=Path), help="Run a copy of this instead.")
 @click.option("--escalate", help="When it should stop and ask.")
 @click.option("--time-limit", help='For each run.  [default: "30 minutes"]')
 @click.option("--budget-usd", type=float, help="For each run.  [default: 2]")
 @click.option("--model")
+@click.option("--host", "hosts", multiple=True, help="One that its commands may reach.")
+@click.option("--connector", "connectors", multiple=True, help="An MCP server that it may use.")
 def save(name: str, task: str | None, **options: Any) -> None:
-    """Add the duty NAME, or change the given parts of it."""
+    """Add the duty NAME, or change the given parts of it.
+
+    --host and --connector may be repeated, and replace the stored list. An empty value clears
+    that, or the folder or department.
+    """
+    for listed in ("hosts", "connectors"):
+        options[listed] = options[listed] or None  # left out, so the stored list stays
     _say(Duty(name, task, **options).save())
 
 

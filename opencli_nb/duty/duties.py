@@ -1,10 +1,11 @@
-"""Duties: tasks that a department does on a schedule, with nobody watching."""
+"""Duties: tasks that are done in a folder on a schedule, with nobody watching."""
 
 from __future__ import annotations
 
 import math
 import os
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -12,6 +13,10 @@ from typing import Any
 
 from msgspec import structs
 
+from opencli_nb.agent.connectors import named_connectors
+from opencli_nb.agent.hosts import check_host
+from opencli_nb.config.folders import absolute
+from opencli_nb.config.trust import is_trusted
 from opencli_nb.durations import DAY, parse_duration
 from opencli_nb.duty.run import DutyRun, working_folder
 from opencli_nb.duty.schedule import local_time, parse_schedule
@@ -24,24 +29,28 @@ from opencli_nb.saved.departments import Department, checked_name, checked_text,
 from opencli_nb.saved.duties import MAX_TEXT, DutyState, DutyStatus, Plan
 from opencli_nb.stored import write_stored
 
-_NEEDED = {"kind": "a task or notebook=", "department": "department=", "schedule": "schedule="}
+_NEEDED = {"kind": "a task or notebook=", "schedule": "schedule="}
 
 
 class Duty:
-    """A prompt or a notebook that runs unattended in a department's folder.
+    """A prompt or a notebook that runs unattended in a folder.
 
-    `save()` keeps the stored value of whatever is None, so `Duty(name)` alone is a handle.
+    `save()` keeps the stored value of whatever is None, so `Duty(name)` alone is a handle. An empty
+    `folder`, `department`, `hosts` or `connectors` clears the stored one.
 
     Args:
         name: Letters and digits, with spaces or `. & + - _` between them. Case does not count.
         task: The prompt of each run.
-        department: Whose folder and instructions it uses.
+        folder: Where it works. The default is the department's folder.
+        department: Whose instructions it is given. A duty needs this or a folder.
         schedule: Days and a time ("weekdays at 7:30"), an interval ("every 2 hours") or cron.
         notebook: A notebook to run in place of a task. `save()` takes a copy of it.
         escalate: When the agent should stop and ask, in words.
         time_limit: For each run, in seconds or as words. The default is 30 minutes.
         budget_usd: For each run. The default is 2.
         model: Any model name that Claude Code takes.
+        hosts: Those that its commands may reach, such as "api.example.com" or "*.example.com".
+        connectors: The MCP servers whose tools it may use, by name.
     """
 
     def __init__(
@@ -49,6 +58,7 @@ class Duty:
         name: str,
         task: str | None = None,
         *,
+        folder: str | os.PathLike[str] | None = None,
         department: str | Department | None = None,
         schedule: str | timedelta | None = None,
         notebook: str | os.PathLike[str] | None = None,
@@ -56,9 +66,12 @@ class Duty:
         time_limit: str | float | timedelta | None = None,
         budget_usd: float | None = None,
         model: str | None = None,
+        hosts: Sequence[str] | None = None,
+        connectors: Sequence[str] | None = None,
     ) -> None:
         self.name = checked_name(name, "duty")
         self.task = task
+        self.folder = folder
         self.department = department.name if isinstance(department, Department) else department
         self.schedule = schedule
         self.notebook = notebook
@@ -66,6 +79,8 @@ class Duty:
         self.time_limit = time_limit
         self.budget_usd = budget_usd
         self.model = model
+        self.hosts = hosts
+        self.connectors = connectors
 
     def save(self, *, paused: bool | None = None) -> Duty:
         """Store or update the duty. Its notes and its place in the schedule are kept.
@@ -188,9 +203,6 @@ class Duty:
             changes |= {"kind": "prompt", "task": checked_text(self.task, "A task", MAX_TEXT)}
         if self.notebook is not None:
             changes |= {"kind": "notebook", "task": ""}
-        if self.department is not None:
-            changes["department"] = load_department(self.department).name
-            working_folder(changes["department"])
         if self.schedule is not None:
             changes["schedule"] = str(parse_schedule(self.schedule))
         if self.escalate is not None:
@@ -201,11 +213,34 @@ class Duty:
             changes["budget_usd"] = self.budget_usd
         if self.model is not None:
             changes["model"] = checked_text(self.model, "A model's name", 1000)
+        access = self._access()
+        changes |= access
         if stored:
-            return checked_plan(structs.replace(stored, **changes))
-        if missing := [words for field, words in _NEEDED.items() if field not in changes]:
+            plan = structs.replace(stored, **changes)
+        elif missing := [words for field, words in _NEEDED.items() if field not in changes]:
             raise OpencliError(f"The new duty {self.name!r} needs {' and '.join(missing)}.")
-        return checked_plan(Plan(name=self.name, **changes))
+        else:
+            changes.setdefault("department", None)
+            plan = Plan(name=self.name, **changes)
+        if access or not stored:
+            folder = working_folder(plan)
+            named_connectors(plan.connectors, folder, trusted=is_trusted(folder))
+        return checked_plan(plan)
+
+    def _access(self) -> dict[str, Any]:
+        """The changes to where it works and what it may reach."""
+        changes: dict[str, Any] = {}
+        if self.folder is not None:
+            changes["folder"] = _checked_folder(self.folder)
+        if self.department:
+            changes["department"] = load_department(self.department).name
+        elif self.department is not None:
+            changes["department"] = None
+        if self.hosts is not None:
+            changes["hosts"] = tuple(map(check_host, _names(self.hosts, "hosts")))
+        if self.connectors is not None:
+            changes["connectors"] = _names(self.connectors, "connectors")
+        return changes
 
     def __repr__(self) -> str:
         facts = [self.status, self.problem or self.question or self.schedule_text]
@@ -214,6 +249,19 @@ class Duty:
         if next_run := self.next_run:
             facts.append(f"next {next_run:%a %d %b %H:%M %Z}")
         return shown_text(f"<Duty {self.name!r}: {'; '.join(filter(None, facts))}>")
+
+
+def _checked_folder(folder: object) -> str | None:
+    if not isinstance(folder, str | os.PathLike) or "\0" in str(folder):
+        raise OpencliError(f"`folder` takes a path, not {folder!r}.")
+    return str(absolute(folder)) if folder else None
+
+
+def _names(given: object, argument: str) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, list | tuple | set) or not all(isinstance(n, str) for n in names):
+        raise OpencliError(f"`{argument}` takes a list of names, or [] for none.")
+    return tuple(dict.fromkeys(filter(None, map(str.strip, names))))
 
 
 def checked_plan(plan: Plan) -> Plan:

@@ -11,7 +11,7 @@ from opencli_nb.chat.protocol import Owner
 from opencli_nb.chat.setup import Supervisor
 from opencli_nb.config.folders import absolute
 from opencli_nb.conversation.model import Turn
-from opencli_nb.duty.run import RunningDuty, schedulers_code, working_folder
+from opencli_nb.duty.run import RunningDuty, within_duty, working_folder
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatHeader
@@ -39,7 +39,7 @@ class _DutySupervisor(Supervisor):
     def __init__(self, duty: NotebookDuty) -> None:
         self.duty = duty
         self._plan = load_state(duty.name).plan
-        self._folder = working_folder(self._plan.department)
+        self._folder = working_folder(self._plan)
         self._left = self._plan.budget_usd
 
     def confine(self, options: Options) -> Options:
@@ -56,7 +56,8 @@ class _DutySupervisor(Supervisor):
             department=self._plan.department,
             mode="read" if options.mode == "read" else "unattended",
             approve=None,
-            limits=replace(options.limits, in_one_turn=True, read_only=schedulers_code(folder)),
+            about_run=self.duty.run_id,
+            limits=within_duty(options.limits, self._plan, folder),
         )
 
     def before_turn(self, chat: ChatHeader | None) -> None:

@@ -32,7 +32,7 @@ def notebook_copy(path: Path) -> str:
 
 
 def perform(run: ActiveRun) -> str:
-    folder = working_folder(run.plan.department)
+    folder = working_folder(run.plan)
     notebook = _read(notebook_path(run.plan.name))
     set_up = _SET_UP.format(name=run.plan.name, run=run.record.id)
     notebook.cells.insert(0, v4.new_code_cell(set_up))

@@ -1,6 +1,7 @@
 """A duty that is a prompt: one turn of an unattended chat."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from itertools import islice
@@ -18,7 +19,7 @@ from opencli_nb.chat.turn_result import TurnResult
 from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Step
 from opencli_nb.durations import duration_text
-from opencli_nb.duty.run import LOOK_EVERY, MAX_NOTES, ActiveRun, schedulers_code, working_folder
+from opencli_nb.duty.run import LOOK_EVERY, MAX_NOTES, ActiveRun, within_duty, working_folder
 from opencli_nb.duty.run_chats import quoted, title_of
 from opencli_nb.duty.schedule import parse_schedule
 from opencli_nb.errors import OpencliError
@@ -39,12 +40,13 @@ answer, so first do all that does not depend on the answer.
 End with a short report of what you found and did. Any later message comes from the user, after \
 the run."""
 _WHEN_TO_ESCALATE = "when you cannot go on without a decision that is the user's to make"
+_SECONDS_BETWEEN_LOOKS = 0.5  # at connectors that are starting
 _BOOKKEEPING = ("tool-search", "todo", "subagent", "function")  # none is the work itself
 
 
 def perform(run: ActiveRun) -> str:
     plan = run.plan
-    folder = working_folder(plan.department)
+    folder = working_folder(plan)
     standing = _STANDING.format(
         name=plan.name,
         schedule=parse_schedule(plan.schedule).describe(),
@@ -52,20 +54,23 @@ def perform(run: ActiveRun) -> str:
         budget=plan.budget_usd,
     )
     options = Options(
+        folder=plan.folder,
         department=plan.department,
         mode="unattended",
         model=plan.model or None,
         budget_usd=plan.budget_usd,
         instructions=standing,
         own_tools=_tools(run),
-        # The mode refuses the tools of connectors anyway.
-        limits=Limits(read_only=schedulers_code(folder), in_one_turn=True, connectors=False),
+        about_run=run.record.id,
+        limits=within_duty(Limits(), plan, folder),
     )
     chat = open_session(options, this_program())
     caller = Caller(chat, this_program().person)  # warns, as of a fallback to another model
     chat.subscribe(caller.hear)
     try:
         chat.submit(protocol.Rename(title_of(run.record)))
+        if plan.connectors:
+            _wait_for_connectors(run, chat)
         run.note(chat_id=chat.id)
         turn = _take_turn(run, chat)
         run.note(refused=refusals(turn.record), files_changed=changed_files(turn.record))
@@ -98,6 +103,24 @@ def see_through(
     if turn.status == "stopped":  # which the chat's own Stop button can do too
         run.stop()
     run.note(cost_usd=turn.cost_usd)
+
+
+def _wait_for_connectors(run: ActiveRun, chat: Owner) -> None:
+    """Claude Code would begin without one that is slow or broken, and the money would be spent."""
+    while not run.must_end():
+        # With no process there are none, and the turn says why.
+        listed = chat.submit(protocol.Describe()).result().connectors
+        named = [connector for connector in listed if connector.name in run.plan.connectors]
+        for connector in named:
+            if connector.status not in ("connected", "pending"):
+                raise OpencliError(
+                    f"The connector {connector.name} did not connect "
+                    f"({connector.error or connector.status}). Check it with `claude mcp list`."
+                )
+        if all(connector.status == "connected" for connector in named):
+            return
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    raise OpencliError("The run was cut short.")
 
 
 def _take_turn(run: ActiveRun, chat: Owner) -> TurnResult:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,16 +18,18 @@ from filelock import BaseFileLock
 from msgspec import structs
 
 from opencli_nb import places
+from opencli_nb.config.folders import absolute
 from opencli_nb.durations import duration_text
 from opencli_nb.duty.schedule import local_time
 from opencli_nb.errors import OpencliError
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved import duties as store
 from opencli_nb.saved.departments import checked_text, load_department
-from opencli_nb.saved.duties import DutyState, Question, RunRecord, RunStatus
+from opencli_nb.saved.duties import DutyState, Plan, Question, RunRecord, RunStatus
 from opencli_nb.text import plain_text, shortened
 
 if TYPE_CHECKING:
+    from opencli_nb.agent.modes import Limits
     from opencli_nb.chat.chat import Chat
 
 LOOK_EVERY = 0.1
@@ -199,21 +202,38 @@ class ActiveRun:
         return "failed" if error else "done", error
 
 
-def working_folder(department: str | None) -> Path:
-    """The department's folder, if an agent working there cannot reach its own schedule."""
-    folder = load_department(department or "").folder
+def folder_of(plan: Plan) -> Path:
+    if plan.folder:
+        return absolute(plan.folder)
+    if not plan.department:
+        raise OpencliError(f"The duty {plan.name!r} needs a folder= or a department= to work in.")
+    return load_department(plan.department).folder
+
+
+def working_folder(plan: Plan) -> Path:
+    """The duty's folder, if an agent working there cannot reach its own schedule."""
+    folder = folder_of(plan)
+    whose = plan.name if plan.folder else plan.department
     for guarded in (places.state_home().resolve(), places.claude_home().resolve()):
         if guarded.is_relative_to(folder) or folder.is_relative_to(guarded):
             raise OpencliError(
-                f"The folder of {department} overlaps {guarded}, where an agent could change its "
-                "own limits. Give the department a folder of its own."
+                f"The folder of {whose} overlaps {guarded}, where an agent could change its "
+                f"own limits. Give {whose} a folder of its own."
             )
-    if not folder.is_dir():
-        raise OpencliError(f"The folder of {department}, {folder}, is gone. Restore or change it.")
+    if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
+        raise OpencliError(f"The folder of {whose}, {folder}, does not exist. Make or change it.")
     return folder
 
 
-def schedulers_code(folder: Path) -> list[Path]:
-    """It runs outside the sandbox, so no agent may change it, even in the department's folder."""
+def within_duty(limits: Limits, plan: Plan, folder: Path) -> Limits:
+    """The limits of an agent that works for a run. One that wants no connectors gets none."""
+    # The scheduler's code runs outside the sandbox, so no agent may change it.
     code = Path(sys.prefix).resolve(), Path(__file__).resolve().parents[1]
-    return [path for path in code if path.is_relative_to(folder)]
+    return replace(
+        limits,
+        read_only=[path for path in code if path.is_relative_to(folder)],
+        in_one_turn=True,
+        connectors=False,
+        named_connectors=plan.connectors if limits.connectors else (),
+        hosts=plan.hosts,
+    )

@@ -16,8 +16,11 @@ def chat_of(run: RunRecord, program: Program) -> Session:
         with swallowing(OpencliError):  # it may have been deleted, or never saved
             return open_saved(run.chat_id, program)
     if run.session_id:
+        resuming = Options(
+            resume=run.session_id, folder=run.folder, department=run.department, about_run=run.id
+        )
         with swallowing(OpencliError):
-            return open_session(Options(resume=run.session_id, department=run.department), program)
+            return _opened(resuming, program)
     facts = [f"The user may ask about a run of the duty {run.duty}. Its status is {run.status}."]
     facts += [f"It said:\n{quoted(said)}" for said in (run.error, run.question, run.result) if said]
     read_folders = []
@@ -26,12 +29,17 @@ def chat_of(run: RunRecord, program: Program) -> Session:
         facts.append(f"Its notebook, with the outputs, is {notebook}.")
         read_folders.append(notebook.parent)
     options = Options(
+        folder=run.folder,
         department=run.department,
         instructions="\n".join(facts),
         read_folders=read_folders,
         title=title_of(run),
         about_run=run.id,
     )
+    return _opened(options, program)
+
+
+def _opened(options: Options, program: Program) -> Session:
     chat = open_session(options, program)
     chat.submit(protocol.CatchUp()).result()  # with the run's question
     return chat

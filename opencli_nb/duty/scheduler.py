@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
 
-from opencli_nb.duty.run import ActiveRun, DutyRun
+from opencli_nb.duty.run import ActiveRun, DutyRun, folder_of
 from opencli_nb.duty.schedule import parse_schedule
 from opencli_nb.errors import OpencliError
-from opencli_nb.logs import log
+from opencli_nb.logs import log, swallowing
 from opencli_nb.saved import duties as store
-from opencli_nb.saved.duties import DutyState, RunRecord
+from opencli_nb.saved.duties import DutyState, Plan, RunRecord
 
 AT_ONCE = 4
 LOOK_EVERY = 5.0
@@ -54,7 +54,7 @@ def run_due() -> Iterator[DutyRun]:
 
 
 class _Runs:
-    """One scheduler's runs: a few at once, and one for each department, as they share a folder."""
+    """One scheduler's runs: a few at once, and one for each folder."""
 
     def __init__(self) -> None:
         self.active: list[ActiveRun] = []
@@ -68,11 +68,11 @@ class _Runs:
             with self._reporting(name):
                 state = store.read_state(name)
                 if state and is_due(state, now):
-                    due.append((state.served_until, name, state.plan.department))
+                    due.append((state.served_until, name, _workplace(state.plan)))
         queued = []
-        for _, name, department in sorted(due):
-            busy = [run.plan.department for run in self.active]
-            if len(busy) >= AT_ONCE or department in busy:
+        for _, name, folder in sorted(due):
+            busy = [_workplace(run.plan) for run in self.active]
+            if len(busy) >= AT_ONCE or folder in busy:
                 queued.append(name)
                 continue
             with self._reporting(name):
@@ -104,6 +104,12 @@ class _Runs:
             if message not in self._reported:
                 self._reported.add(message)
                 log.warning(message)
+
+
+def _workplace(plan: Plan) -> str:
+    with swallowing(OpencliError):  # the brief has none, and any other run reports it
+        return str(folder_of(plan))
+    return ""
 
 
 def next_due(state: DutyState) -> float | None:
@@ -141,6 +147,7 @@ def try_claim(name: str, *, only_if_due: bool) -> ActiveRun | None:
                 id=f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{secrets.token_hex(3)}",
                 duty=state.plan.name,
                 department=state.plan.department,
+                folder=state.plan.folder,
                 status="running",
                 started=now,
                 due=next_due(state) if only_if_due else None,

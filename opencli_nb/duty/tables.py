@@ -14,14 +14,15 @@ from opencli_nb.saved import duties as store
 from opencli_nb.saved.departments import checked_name
 
 _DUTIES = {
-    **dict.fromkeys(("name", "department", "kind", "schedule", "status"), TEXT),
+    **dict.fromkeys(("name", "department", "folder", "kind", "schedule", "status"), TEXT),
     **dict.fromkeys(("next_run", "last_run"), TIME),
     **dict.fromkeys(("last_status", "question", "problem", "task"), TEXT),
     "time_limit": SPAN,
     "budget_usd": MONEY,
+    **dict.fromkeys(("hosts", "connectors"), TEXT),
 }
 _RUNS = {
-    **dict.fromkeys(("id", "duty", "department", "status"), TEXT),
+    **dict.fromkeys(("id", "duty", "department", "folder", "status"), TEXT),
     **dict.fromkeys(("due", "started", "finished"), TIME),
     **dict.fromkeys(("result", "error", "question"), TEXT),
     **dict.fromkeys(("refused", "files_changed"), COUNT),
@@ -39,6 +40,7 @@ def duties() -> pd.DataFrame:
             rows.append({"name": name, "status": "broken", "problem": problem})
         elif state:
             row = structs.asdict(state.plan)
+            row.update(hosts=", ".join(row["hosts"]), connectors=", ".join(row["connectors"]))
             row.update(status=state.status, question=state.open_question, next_run=next_due(state))
             if state.last_run:
                 row.update(last_run=state.last_run.started, last_status=state.last_run.status)

@@ -49,7 +49,7 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     left_at: dict[str, float] = {}  # when it went on from each of those
     asked_from: list[str] = []  # where its name was given with no folder; see chat/opening.py
     department: str | None = None
-    about_run: str | None = None  # a duty's run that had no chat of its own
+    about_run: str | None = None  # the duty's run that it worked for, or was opened to ask about
     model: str | None = None
     instructions: str = ""
     python: str | None = None

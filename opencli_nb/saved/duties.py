@@ -54,6 +54,9 @@ class Plan(Struct, kw_only=True):
     time_limit: float = 30 * 60
     budget_usd: float = 2
     model: str = ""
+    folder: str | None = None  # in place of the department's
+    hosts: tuple[str, ...] = ()
+    connectors: tuple[str, ...] = ()
 
 
 class Question(Struct, kw_only=True):
@@ -69,6 +72,7 @@ class RunRecord(Versioned, kw_only=True, omit_defaults=True):
     department: str | None
     status: RunStatus
     started: float
+    folder: str | None = None  # the duty's own, if it has one
     due: float | None = None  # None when someone asked for the run
     finished: float | None = None  # a crash leaves no time
     result: str = ""

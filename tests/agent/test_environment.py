@@ -127,16 +127,19 @@ def test_it_can_be_sent_and_shows_no_variable(folder, monkeypatch):
     assert Environment.here().python == sys.executable
 
 
-@pytest.mark.parametrize("where", ["elsewhere", "around", "named"])
-def test_no_command_sees_the_sockets(where, model, folder, shared_tmp):
+@pytest.mark.parametrize("where", ["elsewhere", "around", "around with scratch", "named"])
+def test_no_command_sees_the_sockets(where, model, folder, shared_tmp, monkeypatch):
+    if where == "around with scratch":  # as when TMPDIR is not set
+        monkeypatch.setattr("tempfile.tempdir", str(shared_tmp))
     sockets = scratch.sockets_home()
     options = {
         "elsewhere": {},
         "around": {"folder": shared_tmp, "secrets": [shared_tmp]},
+        "around with scratch": {"folder": shared_tmp},
         "named": {"read_folders": [sockets.parent, sockets]},
     }
     chat = oc.Chat(mode="unattended", **options[where])
-    run(chat, model, "true")
+    assert run(chat, model, "python -c 'print(1)'") == ["1"]
     assert stat.S_IMODE(sockets.stat().st_mode) == 0o700
     with socket.socket(socket.AF_UNIX) as owner:
         owner.bind(str(sockets / "owner"))

@@ -74,7 +74,7 @@ def test_the_page_has_the_days_facts_and_calls_no_model(model, folder, hourly, o
     assert found["Waiting for you"][0].text == "Pay it?"
     assert [item.details for item in found["Open todos"]] == [["Check <i>b</i>"]]
     assert [item.details for item in found["Done and changed"]] == [["a.txt +2 −0"]]
-    assert "is gone" in found["Duties that failed"][0].text
+    assert "does not exist" in found["Duties that failed"][0].text
     assert made.page.figures[-1] == (dollars(oc.usage().cost_usd.sum()), "spent")
     assert len(model.requests) == calls
 

@@ -4,6 +4,7 @@ import opencli_nb as oc
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.config.settings import load_settings, settings_path
 from opencli_nb.duty.starter import install_starter
+from opencli_nb.saved import duties
 from opencli_nb.saved.departments import load_department
 from opencli_nb.testing import Reply, demo_jobs, tool_use
 from tests.dashboards import DashboardPage
@@ -136,3 +137,37 @@ def test_tidying_is_previewed_applied_in_part_and_undone(lab, model):
     board.button("Tidy").click()
     board.button("Undo the last tidying").click()
     expect(board.rows).to_have_text(["Something new", "um so the thing", "er the other"])
+
+
+def test_a_duty_with_only_a_folder_is_made_and_edited(lab, folder):
+    (work := folder / "work").mkdir()
+    board = DashboardPage(lab)
+    field = board.root.get_by_label
+    board.button("Departments and duties").click()
+    board.button("New duty in a folder").click()
+    field("Name", exact=True).fill("prices")
+    field("Task", exact=True).fill("Fetch the prices.")
+    field("Folder", exact=True).fill(str(work))
+    field("Schedule").fill("daily")
+    field("Hosts it may reach").fill("api.example.com, *.example.org")
+    field("Connectors it may use").fill("mail")
+    board.button("Save").click()
+    expect(board.root.get_by_role("alert")).to_contain_text("No connector is called 'mail'")
+    field("Connectors it may use").fill("")
+    board.button("Save").click()
+    duty = board.root.get_by_role("group", name="prices")
+    expect(duty).to_contain_text(f"{work}Reaches api.example.com, *.example.org")
+
+    with duties.try_run_lock("prices"):
+        board.button("Run now").click()
+        expect(board.toast).to_contain_text("running already")
+    board.button("Actions for prices").click()
+    board.root.get_by_role("menuitem", name="Edit").click()
+    expect(field("Hosts it may reach")).to_have_value("api.example.com, *.example.org")
+    field("Hosts it may reach").fill("")
+    board.button("Save").scroll_into_view_if_needed()
+    pane = board.root.locator(".ocd-pane-body").bounding_box()
+    assert pane["y"] + pane["height"] <= board.toast.bounding_box()["y"]  # it covers no button
+    board.button("Save").click()
+    expect(duty).to_be_visible()
+    assert (oc.load_duty("prices").folder, oc.load_duty("prices").hosts) == (str(work), ())

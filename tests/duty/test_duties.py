@@ -209,7 +209,7 @@ def test_a_missing_folder_fails_the_run_which_still_opens(ops, hourly, model):
     ops.folder.rmdir()
     run = duty.run()
     assert run.status == "failed"
-    assert "is gone" in run.error
+    assert "does not exist" in run.error
     ops.save()
     run.chat().ask("What happened?")
     assert "is gone" in asked(model)[0].system
@@ -241,7 +241,16 @@ def test_runs_that_fell_in_a_pause_are_not_made_up(hourly, let_pass):
         ({"task": " "}, "task is empty"),
         ({"task": "x" * 100_001}, "100,000 characters"),
         ({"department": "Opps"}, "There are: Ops"),
-        ({"department": None, "schedule": None}, "needs department= and schedule="),
+        ({"task": None, "schedule": None}, "needs a task or notebook= and schedule="),
+        ({"department": None}, "needs a folder= or a department="),
+        ({"folder": "/no/such/place"}, "/no/such/place, does not exist"),
+        ({"folder": "~"}, "Give check a folder of its own"),
+        ({"folder": 3}, "takes a path"),
+        ({"hosts": ["https://example.com/x"]}, "with no https://, port or path"),
+        ({"hosts": ["*"]}, "such as api.example.com"),
+        ({"hosts": ["*.com"]}, "such as api.example.com"),
+        ({"hosts": True}, "takes a list of names"),
+        ({"connectors": ["mail"]}, "No connector is called 'mail'"),
         ({"budget_usd": float("nan")}, "above zero"),
         ({"budget_usd": "2"}, "above zero"),
         ({"time_limit": "2 days"}, "at most 24 hours"),

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import opencli_nb as oc
 from opencli_nb.duty import prompt as duty_prompt
 from opencli_nb.duty import scheduler
+from opencli_nb.duty.run import folder_of
 from opencli_nb.duty.scheduler import run_due, scheduling
 from opencli_nb.saved import duties as store
 from opencli_nb.testing import Reply
@@ -81,17 +82,18 @@ def test_each_due_duty_runs_once(departments, schedulers, tmp_path_factory, let_
 
     def perform(run):
         started.append(run.plan.name)
-        at_work.append(run.plan.department)
+        at_work.append(folder_of(run.plan))
         time.sleep(0.01)
         crowds.append(list(at_work))
-        at_work.remove(run.plan.department)
+        at_work.remove(folder_of(run.plan))
         return ""
 
     monkeypatch.setattr(duty_prompt, "perform", perform)
     names = [f"d{index}" for index in range(len(departments))]
     for name, number in zip(names, departments, strict=True):
         department = oc.Department(f"D{number}").save()
-        let_pass(oc.Duty(name, "Go.", department=department, schedule="1h").save(), 3)
+        place = {"department": department} if int(name[1:]) % 2 else {"folder": department.folder}
+        let_pass(oc.Duty(name, "Go.", schedule="1h", **place).save(), 3)
     threads = [threading.Thread(target=lambda: list(run_due())) for _ in range(schedulers)]
     for thread in threads:
         thread.start()

@@ -7,8 +7,8 @@ import { counted, dayAndTime, dotted } from "./words.js";
 /** @import { Dashboard } from "./types.js" */
 
 const INTRODUCTION =
-  "A department is a folder with standing instructions. Its duties run on a schedule, " +
-  "and stop to ask when they need you.";
+  "A duty runs in a folder on a schedule, and stops to ask when it needs you. " +
+  "A department is a folder with standing instructions.";
 const CONTROL_LABELS = { start: "Run now", stop: "Stop", pause: "Pause", resume: "Resume" };
 const STATUSES = /** @type {const} */ ({
   scheduled: { label: "Scheduled", colour: "", controls: ["start", "pause"] },
@@ -24,6 +24,16 @@ export const hasFailed = (duty) => duty.status === "broken" || Boolean(duty.last
 
 /** @param {string} text */
 const badge = (text, colour = "") => span(`oc-badge ${colour}`, text);
+
+/** @param {string} folder */
+const pathLine = (folder) => make("div", { class: "ocd-hint ocd-path", title: folder }, folder);
+
+/** What it is allowed beyond its folder. @param {Protocol.DutyCard} duty */
+function accessLine({ hosts, connectors }) {
+  const reaches = hosts.length ? `Reaches ${hosts.join(", ")}` : "";
+  const uses = connectors.length ? `Uses ${connectors.join(", ")}` : "";
+  return div("ocd-hint ocd-access", dotted(reaches, uses));
+}
 
 /** How a run ended. One that was cut short may have changed files. @param {Protocol.RunLine} run */
 function badgesOf({ status, failed, refused, files_changed }) {
@@ -76,7 +86,7 @@ export class DutiesPane {
   }
 
   #draw() {
-    const { departments, duties } = this.#overview;
+    const { departments } = this.#overview;
     const focused = document.activeElement;
     const controls = () => [...this.#cards.querySelectorAll("button, textarea")];
     const place = focused ? controls().indexOf(focused) : -1;
@@ -84,16 +94,22 @@ export class DutiesPane {
     this.#cards.replaceChildren(
       div("ocd-lead", hintParagraph(INTRODUCTION), add),
       ...departments.map((department) => this.#department(department)),
+      this.#otherDuties(),
     );
+    const again = focused?.isConnected ? focused : (controls()[place] ?? controls().at(-1));
+    if (place >= 0 && again instanceof HTMLElement) moveFocus(again);
+  }
+
+  #otherDuties() {
+    const { departments, duties } = this.#overview;
     const others = duties.filter((duty) =>
       departments.every(({ name }) => name !== duty.department),
     );
-    if (others.length) {
-      const cards = others.map((duty) => this.#duty(duty));
-      this.#cards.append(make("section", {}, make("h3", {}, "Other duties"), ...cards));
-    }
-    const again = focused?.isConnected ? focused : (controls()[place] ?? controls().at(-1));
-    if (place >= 0 && again instanceof HTMLElement) moveFocus(again);
+    const title = departments.length ? "Other duties" : "Duties";
+    const add = textButton("New duty in a folder", () => this.#editDuty(""), "link");
+    const heading = div("ocd-lead", make("h3", {}, title), add);
+    const cards = others.map((duty) => this.#duty(duty));
+    return make("section", { "aria-label": title }, heading, ...cards);
   }
 
   /** @param {Protocol.DepartmentCard} department */
@@ -107,11 +123,10 @@ export class DutiesPane {
         { label: "Remove", run: remove },
       ]),
     );
-    const path = make("div", { class: "ocd-hint ocd-path", title: folder }, folder);
     const newChat = () => this.#dashboard.openChat({ type: "NewChat", department: name });
     const heading = div(
       "ocd-lead",
-      make("div", {}, make("h3", {}, name), path),
+      make("div", {}, make("h3", {}, name), pathLine(folder)),
       textButton("New chat", newChat, "link"),
       textButton("New duty", () => this.#editDuty(name), "link"),
       more,
@@ -123,7 +138,7 @@ export class DutiesPane {
 
   /** @param {Protocol.DutyCard} duty */
   #duty(duty) {
-    const { name, department } = duty;
+    const { name, department, folder } = duty;
     const { label, colour, controls } = STATUSES[duty.status];
     const { send } = this.#dashboard;
     const buttons = controls.map((action) =>
@@ -131,8 +146,11 @@ export class DutiesPane {
     );
     const removal = "Its notes go with it. Past runs stay listed.";
     const remove = () => this.#remove({ type: "ControlDuty", name, action: "remove" }, removal);
-    const edit = department ? [{ label: "Edit", run: () => this.#editDuty(department, duty) }] : [];
-    const items = [...edit, { label: "Remove", run: remove }];
+    const items = [{ label: "Remove", run: remove }];
+    // The brief's summary has neither, and nor has a duty that cannot be read.
+    if (department || folder) {
+      items.unshift({ label: "Edit", run: async () => this.#editDuty(department ?? "", duty) });
+    }
     const more = iconButton("more", `Actions for ${name}`, () => openMenu(more, items));
     const heading = make("div", {}, make("b", {}, name), " ", badge(label, colour));
     const next = duty.next_run && `next ${dayAndTime(duty.next_run, { timeZoneName: "short" })}`;
@@ -141,6 +159,8 @@ export class DutiesPane {
       { class: "ocd-duty", role: "group", "aria-label": name },
       div("ocd-lead", heading, ...buttons, more),
       div("ocd-hint", dotted(duty.schedule_text, next)),
+      pathLine(folder),
+      accessLine(duty),
       make("p", { class: "ocd-task" }, duty.task ?? ""),
       problemLine(duty.problem),
     );

@@ -7,10 +7,15 @@ const INSTRUCTIONS_HINT = "Every chat and duty of the department is given these.
 const SCHEDULE_HINT =
   "Such as “weekdays at 7:30”, “every 2 hours” or a cron line. Times are the Jupyter " +
   "server's, unless you add a zone such as Europe/Dublin.";
+const HOSTS_HINT = "Such as api.example.com, *.example.org. Its commands reach no others.";
+const CONNECTORS_HINT = "MCP servers, with commas between them. All their tools run unasked.";
 
 /** @param {{name: string}} [existing] */
 const nameInput = (existing) =>
   make("input", { value: existing?.name, required: true, readonly: Boolean(existing) });
+
+/** @param {string[]} [names] */
+const namesInput = (names = []) => make("input", { value: names.join(", "), spellcheck: "false" });
 
 /** @param {number} value */
 const amountInput = (value) =>
@@ -49,20 +54,24 @@ export async function departmentForm(dashboard, done, department) {
 /**
  * @param {Dashboard} dashboard
  * @param {() => void} done
- * @param {string} department
+ * @param {string} department Empty for a duty that has only a folder.
  * @param {Protocol.DutyCard} [duty] None for a new one.
  */
 export function dutyForm(dashboard, done, department, duty) {
   const isNotebook = duty && !duty.task;
   const name = nameInput(duty);
   const task = make("textarea", { rows: "4", required: true }, duty?.task ?? "");
+  const folder = make("input", { value: duty?.folder, required: !department, spellcheck: "false" });
   const schedule = make("input", { value: duty?.schedule, required: true });
   const escalate = make("input", { value: duty?.escalate });
   const minutes = amountInput(duty?.minutes ?? 30);
   const dollars = amountInput(duty?.budget_usd ?? 2);
+  const hosts = namesInput(duty?.hosts);
+  const connectors = namesInput(duty?.connectors);
   const fields = [
     formField("Name", name),
-    isNotebook ? "" : formField("Task", task, "It runs unattended, in the department's folder."),
+    isNotebook ? "" : formField("Task", task, "It runs unattended, in the sandbox."),
+    formField("Folder", folder, department && "If empty, the department's folder."),
     formField("Schedule", schedule, SCHEDULE_HINT),
     formField("When to stop and ask you", escalate),
     div(
@@ -70,6 +79,8 @@ export function dutyForm(dashboard, done, department, duty) {
       formField("Minutes for each run", minutes),
       formField("Dollars for each run", dollars),
     ),
+    formField("Hosts it may reach", hosts, HOSTS_HINT),
+    formField("Connectors it may use", connectors, CONNECTORS_HINT),
   ];
   const save = () =>
     dashboard.ask({
@@ -77,13 +88,17 @@ export function dutyForm(dashboard, done, department, duty) {
       name: name.value,
       task: isNotebook ? null : task.value,
       department,
+      folder: folder.value,
+      hosts: hosts.value.split(/[\s,]+/),
+      connectors: connectors.value.split(","),
       schedule: schedule.value,
       escalate: escalate.value,
       minutes: minutes.valueAsNumber,
       budget_usd: dollars.valueAsNumber,
       new: !duty,
     });
-  return savingForm(duty ? `Edit ${duty.name}` : `New duty in ${department}`, fields, save, done);
+  const title = duty ? `Edit ${duty.name}` : `New duty in ${department || "a folder"}`;
+  return savingForm(title, fields, save, done);
 }
 
 /**

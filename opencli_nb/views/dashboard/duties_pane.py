@@ -77,7 +77,10 @@ def _save_duty(form: protocol.SaveDuty) -> None:
     Duty(
         form.name,
         form.task,
+        folder=form.folder.strip(),
         department=form.department,
+        hosts=form.hosts,
+        connectors=form.connectors,
         schedule=form.schedule,
         escalate=form.escalate,
         time_limit=form.minutes * MINUTE,
@@ -92,6 +95,9 @@ def _duty_card(duty: Duty) -> protocol.DutyCard:
     return protocol.DutyCard(
         name=duty.name,
         department=duty.department,
+        folder=str(duty.folder or ""),
+        hosts=list(duty.hosts or ()),
+        connectors=list(duty.connectors or ()),
         task=duty.task,
         schedule=str(duty.schedule or ""),
         schedule_text=duty.schedule_text,

@@ -230,7 +230,7 @@ def _questions(overview: DutiesOverview) -> list[Entry]:
             key=f"duty:{duty.name}",
             duty=duty.name,
             title=f"{duty.name} asks: {one_line(duty.question)[:200]}",
-            project=folders.get(duty.department or "", ""),
+            project=duty.folder or folders.get(duty.department or "", ""),
             department=duty.department or "",
             status="approval",
             last_active=duty.last_run.started if duty.last_run else 0,

@@ -57,6 +57,9 @@ class RunLine(Struct, kw_only=True):
 class DutyCard(Struct, kw_only=True):
     name: str
     department: str | None
+    folder: str  # its own, if it has one
+    hosts: list[str]
+    connectors: list[str]
     task: str | None
     schedule: str
     schedule_text: str
@@ -252,7 +255,10 @@ class RemoveDepartment(Command[None]):
 class SaveDuty(Command[None]):
     name: str
     task: str | None  # a notebook duty has none
-    department: str
+    department: str  # this or the folder may be empty
+    folder: str
+    hosts: list[str]
+    connectors: list[str]
     schedule: str
     escalate: str
     minutes: float
