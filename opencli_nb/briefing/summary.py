@@ -8,7 +8,6 @@ from opencli_nb.briefing.brief import briefs_folder, summary_prompt, write_brief
 from opencli_nb.briefing.connector_tools import ConnectorTools, sort_tools
 from opencli_nb.chat.errand import Errand
 from opencli_nb.chat.options import Options
-from opencli_nb.chat.program import this_program
 from opencli_nb.conversation.details import AgentDetails, Connector
 from opencli_nb.duty.prompt import see_through
 from opencli_nb.duty.run import LOOK_EVERY, ActiveRun
@@ -61,7 +60,7 @@ def _reading_errand(run: ActiveRun, folder: Path) -> tuple[Errand, ConnectorTool
             budget_usd=run.plan.budget_usd,
             limits=Limits(specialist=specialist),
         )
-        errand = Errand(options, this_program())
+        errand = Errand(options, run.program)
         try:
             found = _connected_tools(errand, run, known, first=start == 0)
         except BaseException:

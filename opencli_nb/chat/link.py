@@ -156,6 +156,10 @@ class ChatLink:
             unsubscribe()
         await self._line_up(self._follow())
 
+    async def let_go(self) -> None:
+        """On the runner: close the chat and be its owner no more, whoever else has a use for it."""
+        await self._line_up(self._let_go())
+
     def stop_following(self) -> None:
         """On the runner, for a link that is no longer used."""
         mirror = self._mirror

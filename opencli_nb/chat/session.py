@@ -12,8 +12,10 @@ from msgspec.structs import replace
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.discovery import find_claude, sign_in
+from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.hidden import check_secrets
+from opencli_nb.agent.interpreters import chosen_python
 from opencli_nb.agent.launch import require_sandbox
 from opencli_nb.agent.modes import NEED_SANDBOX, check_mode
 from opencli_nb.chat import protocol
@@ -351,7 +353,7 @@ class Session:
 
     def _set_mode(self, mode: Mode) -> None:
         if mode in NEED_SANDBOX and self._queue.gate.process.confined is False:
-            require_sandbox(mode)
+            require_sandbox(mode, self.setup.kernel.environment().variables)
         self._contents.update(mode=mode)
         self._queue.gate.settle_pending()
 
@@ -396,9 +398,14 @@ class Session:
 
     async def _describe(self) -> AgentDetails:
         await asyncio.wait([self._queue.warm()])
-        self._signed_in = self._signed_in or await asyncio.to_thread(_signed_in)
+        header = self._contents.header
+        environment = self.setup.kernel.environment()
+        self._signed_in = self._signed_in or await asyncio.to_thread(_signed_in, environment)
         details = await self._queue.connection.details(context=True)
-        details.model = details.model or self._contents.header.model
+        details.model = details.model or header.model
+        details.python = str(
+            chosen_python(Path(header.folder), header.python, environment).interpreter
+        )
         details.signed_in = self._signed_in
         return details
 
@@ -436,6 +443,7 @@ def _changed_later(queue: TurnQueue, turn: Turn) -> dict[str, int]:
     }
 
 
-def _signed_in() -> str:
-    account = sign_in(find_claude(load_settings().claude))
+def _signed_in(environment: Environment) -> str:
+    variables = environment.variables
+    account = sign_in(find_claude(load_settings().claude, variables), variables)
     return ". ".join(filter(None, [account.how, account.warning]))

@@ -13,6 +13,7 @@ from opencli_nb.duty.duties import Duty, list_duties, load_duty
 from opencli_nb.duty.run import DutyRun
 from opencli_nb.duty.schedule import local_time
 from opencli_nb.duty.scheduler import run_due
+from opencli_nb.saved.schedulers import NO_SCHEDULER, note_call, will_start
 from opencli_nb.text import without_controls
 
 
@@ -60,6 +61,8 @@ def run(name: str | None) -> None:
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run is recorded
     failed = False
+    if not name:
+        note_call()
     ending = [Duty(name).run()] if name else run_due()
     for ended in ending:
         click.echo(_report(ended))
@@ -157,6 +160,8 @@ def _say(duty: Duty) -> None:
     next_run = duty.next_run
     upcoming = f" Next run: {next_run:%F %H:%M %Z}." if next_run else ""
     click.echo(f"{duty.name}: {duty.status}. {duty.schedule_text}.{upcoming}")
+    if next_run and not will_start(next_run.timestamp()):
+        click.echo(NO_SCHEDULER)
 
 
 def _report(ended: DutyRun) -> str:

@@ -34,6 +34,7 @@ class Suggestion(Struct):
 
 class AgentDetails(Struct, kw_only=True):
     model: str | None = None
+    python: str = ""
     signed_in: str = ""
     has_subscription: bool = False
     context: ContextUse | None = None

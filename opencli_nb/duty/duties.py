@@ -15,18 +15,21 @@ from msgspec import structs
 
 from opencli_nb.agent.connectors import named_connectors
 from opencli_nb.agent.hosts import check_host
+from opencli_nb.chat.program import this_program
 from opencli_nb.config.folders import absolute
 from opencli_nb.config.trust import is_trusted
 from opencli_nb.durations import DAY, parse_duration
+from opencli_nb.duty.in_service import start_in_service
 from opencli_nb.duty.run import DutyRun, working_folder
 from opencli_nb.duty.schedule import local_time, parse_schedule
-from opencli_nb.duty.scheduler import claim, next_due
+from opencli_nb.duty.scheduler import next_due
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved import duties as store
 from opencli_nb.saved.departments import Department, checked_name, checked_text, load_department
 from opencli_nb.saved.duties import MAX_TEXT, DutyState, DutyStatus, Plan
+from opencli_nb.saved.schedulers import will_start
 from opencli_nb.stored import write_stored
 
 _NEEDED = {"kind": "a task or notebook=", "schedule": "schedule="}
@@ -101,11 +104,18 @@ class Duty:
 
     def run(self) -> DutyRun:
         """Run it now, even if paused, and return how that went. An interrupt stops the run."""
-        return claim(self.name).wait()
+        run = self.start()
+        try:
+            return run.result()
+        except KeyboardInterrupt:
+            if not this_program().person.is_leaving():
+                self.stop()
+                run.exception()
+            raise
 
     def start(self) -> Future[DutyRun]:
-        """Run it now, in the background."""
-        return claim(self.name).future
+        """Run it now, in the background service."""
+        return start_in_service(self.name)
 
     def stop(self) -> None:
         """End the run in progress, whichever process has it."""
@@ -248,6 +258,8 @@ class Duty:
             facts.append("has your answer")
         if next_run := self.next_run:
             facts.append(f"next {next_run:%a %d %b %H:%M %Z}")
+            if not will_start(next_run.timestamp()):
+                facts.append("nothing is running duties on time")
         return shown_text(f"<Duty {self.name!r}: {'; '.join(filter(None, facts))}>")
 
 

@@ -1,8 +1,8 @@
 """A duty that is a notebook: the stored copy, run from top to bottom in a kernel of its own."""
 
 import asyncio
-import os
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from opencli_nb.files import write_atomically
 from opencli_nb.saved.duties import RUNS_KEPT_IN_FULL, notebook_path, output_path
 
 LARGEST_NOTEBOOK = 200 * 2**20
+# Jupyter takes these for the Python that starts the kernel, which should not be the service's.
+_WHICHEVER_PYTHON = ("python", "python3", sys.executable)
 # The notebook's kernel may be another environment, without this package.
 _SET_UP = """\
 if __import__("importlib.util").util.find_spec("opencli_nb"):
@@ -59,10 +61,15 @@ def perform(run: ActiveRun) -> str:
 
 
 async def _execute(client: NotebookClient, run: ActiveRun) -> None:
+    environment = run.program.kernel.environment()
+    client.km = client.create_kernel_manager()
+    spec = client.km.kernel_spec
+    if spec and spec.argv[0] in _WHICHEVER_PYTHON:
+        spec.argv[0] = environment.python
     execution = asyncio.ensure_future(
         client.async_execute(
             cleanup_kc=False,  # else cancelling could cut into the kernel's shutdown
-            env={**os.environ, "PYTHONSAFEPATH": "1"},
+            env={**environment.variables, "PYTHONSAFEPATH": "1"},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from itertools import islice
 
+from opencli_nb.agent import runner
 from opencli_nb.agent.modes import Limits
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat import protocol, registry
@@ -13,7 +14,6 @@ from opencli_nb.chat.caller import Caller
 from opencli_nb.chat.composing import checked_prompt
 from opencli_nb.chat.opening import open_chat
 from opencli_nb.chat.options import Options
-from opencli_nb.chat.program import this_program
 from opencli_nb.chat.protocol import Event, Owner, StepChanged
 from opencli_nb.chat.turn_result import TurnResult
 from opencli_nb.conversation import tools
@@ -65,8 +65,8 @@ def perform(run: ActiveRun) -> str:
         about_run=run.record.id,
         limits=within_duty(Limits(), plan, folder),
     )
-    chat = open_chat(options, this_program())
-    caller = Caller(chat, this_program().person)  # warns, as of a fallback to another model
+    chat = open_chat(options, run.program)
+    caller = Caller(chat, run.program.person)  # warns, as of a fallback to another model
     chat.subscribe(caller.hear)
     try:
         chat.submit(protocol.Rename(title_of(run.record)))
@@ -77,7 +77,7 @@ def perform(run: ActiveRun) -> str:
         run.note(refused=refusals(turn.record), files_changed=changed_files(turn.record))
         chat.submit(protocol.MarkSeen())  # the duty's own line says when it needs the user
     finally:
-        chat.submit(protocol.Close()).result()
+        runner.submit(chat.let_go()).result()
         registry.remove(chat.id)  # opened again, it is free of this run's tools and budget
     caller.warn()
     _forget_an_old_chat(plan.name)

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -31,6 +31,7 @@ from opencli_nb.text import plain_text, shortened
 if TYPE_CHECKING:
     from opencli_nb.agent.modes import Limits
     from opencli_nb.chat.chat import Chat
+    from opencli_nb.chat.program import Program
 
 LOOK_EVERY = 0.1
 MAX_NOTES = 20_000
@@ -110,7 +111,10 @@ class RunningDuty:
 class ActiveRun:
     """A claimed run, at work on a thread of its own."""
 
-    def __init__(self, state: DutyState, record: RunRecord, lock: BaseFileLock) -> None:
+    def __init__(
+        self, state: DutyState, record: RunRecord, lock: BaseFileLock, program: Program
+    ) -> None:
+        self.program = program  # whose environment the run gets
         self.plan = state.plan
         self.notes = state.notes
         self.answered = state.question
@@ -122,16 +126,6 @@ class ActiveRun:
         self._deadline = time.monotonic() + self.plan.time_limit
         self._cut_short: tuple[RunStatus, str] | None = None
         threading.Thread(target=self._work, name=f"duty {self.plan.name}", daemon=True).start()
-
-    def wait(self) -> DutyRun:
-        try:
-            while not self.future.done():
-                wait([self.future], timeout=LOOK_EVERY)
-        except KeyboardInterrupt:
-            self.stop()
-            wait([self.future])
-            raise
-        return self.future.result()
 
     def stop(self, error: str = "") -> None:
         self.end_as("stopped", error)

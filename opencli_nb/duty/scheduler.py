@@ -1,12 +1,12 @@
 """Starts the duties that are due. Any number of schedulers can be at work at once."""
 
 import secrets
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
 
+from opencli_nb.chat.program import Program, this_program
 from opencli_nb.duty.run import ActiveRun, DutyRun, folder_of
 from opencli_nb.duty.schedule import parse_schedule
 from opencli_nb.errors import OpencliError
@@ -15,52 +15,30 @@ from opencli_nb.saved import duties as store
 from opencli_nb.saved.duties import DutyState, Plan, RunRecord
 
 AT_ONCE = 4
-LOOK_EVERY = 5.0
-
-
-@contextmanager
-def scheduling() -> Iterator[None]:
-    """Run duties on a thread of their own for as long as the `with` block lasts."""
-    runs = _Runs()
-    closing = threading.Event()
-
-    def work() -> None:
-        while not closing.is_set():
-            runs.collect()
-            runs.start(store.stored_names())
-            closing.wait(LOOK_EVERY)
-
-    thread = threading.Thread(target=work, name="opencli-nb scheduler", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        closing.set()
-        thread.join()
-        runs.stop()
 
 
 def run_due() -> Iterator[DutyRun]:
     """Run what is due now, each duty once, and yield the runs as they end."""
-    runs = _Runs()
+    runs = Runs()
+    program = this_program()
     try:
-        queued = runs.start(store.stored_names())
+        queued = runs.start(store.stored_names(), program)
         while runs.active:
             wait([run.future for run in runs.active], timeout=1, return_when=FIRST_COMPLETED)
             yield from runs.collect()
-            queued = runs.start(queued)
+            queued = runs.start(queued, program)
     finally:
-        runs.stop()
+        runs.stop("Its scheduler was shut down before the run ended.")
 
 
-class _Runs:
+class Runs:
     """One scheduler's runs: a few at once, and one for each folder."""
 
     def __init__(self) -> None:
         self.active: list[ActiveRun] = []
         self._reported: set[str] = set()
 
-    def start(self, names: Iterable[str]) -> list[str]:
+    def start(self, names: Iterable[str], program: Program) -> list[str]:
         """Start those that are due, longest overdue first. Returns those that must queue."""
         now = time.time()
         due = []
@@ -76,7 +54,7 @@ class _Runs:
                 queued.append(name)
                 continue
             with self._reporting(name):
-                if run := try_claim(name, only_if_due=True):
+                if run := try_claim(name, program, only_if_due=True):
                     self.active.append(run)
         return queued
 
@@ -89,9 +67,9 @@ class _Runs:
                 ended.append(run.future.result())
         return ended
 
-    def stop(self) -> None:
+    def stop(self, why: str) -> None:
         for run in self.active:
-            run.stop("Its scheduler was shut down before the run ended.")
+            run.stop(why)
         wait([run.future for run in self.active])
 
     @contextmanager
@@ -123,14 +101,14 @@ def is_due(state: DutyState, now: float) -> bool:
     return due is not None and due <= now
 
 
-def claim(name: str) -> ActiveRun:
+def claim(name: str, program: Program) -> ActiveRun:
     """Start a run that someone asked for."""
-    if run := try_claim(name, only_if_due=False):
+    if run := try_claim(name, program, only_if_due=False):
         return run
     raise OpencliError(f"{name} is running already. Wait for it, or stop it.")
 
 
-def try_claim(name: str, *, only_if_due: bool) -> ActiveRun | None:
+def try_claim(name: str, program: Program, *, only_if_due: bool) -> ActiveRun | None:
     now = time.time()
     lock = None
     try:
@@ -161,4 +139,4 @@ def try_claim(name: str, *, only_if_due: bool) -> ActiveRun | None:
         if lock:
             lock.release()
         raise
-    return ActiveRun(state, record, lock)
+    return ActiveRun(state, record, lock, program)

@@ -76,9 +76,12 @@ class ClaudeMagics(Magics):
         given = {key: value for key, value in options.items() if key != "chat"}
         name = options.get("chat")
         chat = self._named(name, given.get("folder")) if name else self._current
-        if chat and set(given) <= set(_SETTABLE):
+        if chat and set(given) <= {*_SETTABLE, "detached"}:
             for key, value in given.items():
-                setattr(chat, key, value)
+                if key == "detached":
+                    chat.detach()
+                else:
+                    setattr(chat, key, value)
             self._made_with.setdefault(chat, {}).update(given)
         else:
             chat = self._make(name, chat, given, for_later_cells)

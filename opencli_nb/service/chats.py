@@ -1,6 +1,7 @@
 """The chats that the service owns."""
 
 import asyncio
+from collections.abc import Collection
 
 from opencli_nb.chat import registry
 from opencli_nb.chat.link import ChatLink
@@ -25,8 +26,8 @@ class ServiceChats:
         """Those of duties' runs too."""
         return [link for link in registry.open_links() if link.is_ours]
 
-    def lines(self) -> list[ChatLine]:
-        states = (link.state for link in self.owned)
+    def lines(self, apart_from: Collection[str | None]) -> list[ChatLine]:
+        states = (link.state for link in self.owned if link.id not in apart_from)
         return [
             ChatLine(state.title, state.header.folder, state.status, is_at_work=not state.is_idle)
             for state in states

@@ -5,6 +5,7 @@ from msgspec import Struct
 from opencli_nb.chat.messages import Command
 from opencli_nb.chat.remote.protocol import Adopt, Inheritance
 from opencli_nb.conversation.model import Status
+from opencli_nb.duty.in_service import StartRun, WaitForRun
 
 
 class Keep(Command[None]):
@@ -36,4 +37,4 @@ class ServiceStatus(Struct, kw_only=True):
 class GetStatus(Command[ServiceStatus]): ...
 
 
-ServiceCommand = Adopt | Keep | GetStatus
+ServiceCommand = Adopt | StartRun | WaitForRun | Keep | GetStatus

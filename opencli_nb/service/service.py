@@ -12,8 +12,12 @@ from opencli_nb.chat.remote import sockets
 from opencli_nb.chat.remote.peer import Peer
 from opencli_nb.chat.remote.protocol import Adopt
 from opencli_nb.chat.remote.service import socket_path
+from opencli_nb.duty.in_service import StartRun, WaitForRun
+from opencli_nb.duty.run import ActiveRun
+from opencli_nb.errors import OpencliError
 from opencli_nb.logs import log
 from opencli_nb.service.chats import ServiceChats
+from opencli_nb.service.duties import ServiceDuties
 from opencli_nb.service.protocol import GetStatus, Keep, ServiceCommand, ServiceStatus
 from opencli_nb.service.upkeep import Upkeep
 
@@ -27,9 +31,10 @@ class Service:
     def __init__(self, when_idle: Callable[[], None]) -> None:
         self._when_idle = when_idle
         self._started = time.time()
-        self._peers: set[Peer] = set()
+        self._peers: dict[Peer, ActiveRun | None] = {}  # each with the run that it has started
         self._keepers: list[Keep] = []
         self._chats = ServiceChats()
+        self._duties = ServiceDuties()
         self._upkeep = Upkeep()
         self._stopping = asyncio.Event()
         self._stop_listening = sockets.listen(socket_path(), self._welcome)
@@ -39,25 +44,35 @@ class Service:
         self._watching.cancel()
         self._stop_listening()
         self._stopping.set()
-        await asyncio.gather(self._chats.cut_off(), self._upkeep.end())
+        await asyncio.gather(self._duties.end(), self._chats.cut_off(), self._upkeep.end())
 
     def _welcome(self, peer: Peer) -> None:
-        self._peers.add(peer)
-        peer.closed.add_done_callback(lambda _: self._peers.discard(peer))
+        self._peers[peer] = None
+        peer.closed.add_done_callback(lambda _: self._peers.pop(peer))
         peer.serve(ServiceCommand, partial(self._handle, peer))
 
     async def _handle(self, peer: Peer, command: ServiceCommand) -> object:
         match command:
             case Adopt():
                 await self._chats.adopt(command, until=peer.closed)
+            case StartRun(duty, inheritance):
+                # Shielded, or a caller that goes now would leave a run that nobody looks after.
+                started = await asyncio.shield(self._duties.start(duty, inheritance))
+                self._peers[peer] = started
+                return started.record
+            case WaitForRun():
+                if not (run := self._peers[peer]):
+                    raise OpencliError("This connection has started no run.")
+                return await asyncio.wrap_future(run.future)
             case Keep():
                 await self._keep(command)
             case GetStatus():
+                runs = self._duties.running
                 return ServiceStatus(
                     pid=os.getpid(),
                     started=self._started,
-                    chats=self._chats.lines(),
-                    running_duties=[],
+                    chats=self._chats.lines(apart_from={run.record.chat_id for run in runs}),
+                    running_duties=[run.plan.name for run in runs],
                     keepers=[keeper.name for keeper in self._keepers],
                 )
         return None
@@ -74,13 +89,15 @@ class Service:
             self._follow_keepers()
 
     def _follow_keepers(self) -> None:
+        """Duties get the environment of the keeper that has been there longest."""
+        self._duties.run_on_time(self._keepers[0].inheritance if self._keepers else None)
         self._upkeep.set_wanted(any(keeper.is_jupyter for keeper in self._keepers))
 
     async def _watch(self) -> None:
         last_used = time.monotonic()
         while time.monotonic() - last_used < IDLE_SECONDS and places.state_home().is_dir():
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
-            if self._peers or self._chats.owned:
+            if self._peers or self._chats.owned or self._duties.running:
                 last_used = time.monotonic()
             if not socket_path().exists():  # something has cleared /tmp
                 self._stop_listening()

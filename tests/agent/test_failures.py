@@ -161,7 +161,8 @@ try:
     chat.ask("Go")
 except KeyboardInterrupt:
     pid = chat._link.session._queue.connection.pid
-    print(chat.turns[0].status, chat.ask("Again").text, pid == chat._link.session._queue.connection.pid)
+    said = chat.turns[0].status, chat.ask("Again").text
+    print(*said, pid == chat._link.session._queue.connection.pid)
 """
     command = [sys.executable, "-c", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as parent:

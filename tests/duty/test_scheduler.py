@@ -12,8 +12,7 @@ import opencli_nb as oc
 from opencli_nb.duty import prompt as duty_prompt
 from opencli_nb.duty import scheduler
 from opencli_nb.duty.run import folder_of
-from opencli_nb.duty.scheduler import run_due, scheduling
-from opencli_nb.saved import duties as store
+from opencli_nb.duty.scheduler import run_due
 from opencli_nb.testing import Reply
 from tests.model_requests import asked
 from tests.waiting import until
@@ -54,21 +53,6 @@ def gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def test_the_launchers_scheduler_runs_what_falls_due(model, hourly, let_pass, monkeypatch, caplog):
-    monkeypatch.setattr(scheduler, "LOOK_EVERY", 0.05)
-    hourly("damaged")
-    store.state_path("damaged").write_text("{")
-    duty = hourly()
-    with scheduling():
-        let_pass(duty, 1)
-        until(lambda: duty.last_run and duty.last_run.status == "done", timeout=90)
-    assert duty.last_run.due <= duty.last_run.started
-    assert len([r for r in caplog.records if "damaged" in r.message]) == 1
-    assert oc.duties().status.tolist() == ["scheduled", "broken"]
-    oc.Duty("damaged").remove()
-    assert len(oc.duties()) == 1
 
 
 @settings(max_examples=8)

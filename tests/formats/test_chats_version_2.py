@@ -48,7 +48,7 @@ def test_a_doubt_in_version_1_moves_from_the_note_to_its_field(home):
     (header,) = (h for h in chats.list_chats() if any(t.changes for t in chats.load_turns(h.id)))
     before = chats.load_turns(header.id)
     file = chats.ChatFile(header.id)
-    file.read_news()
+    file.read()
     file.save(header, [], [])
     assert lines(file.path)[0]["version"] == 2
     assert chats.load_turns(header.id) == before

@@ -18,6 +18,7 @@ const STATUSES = /** @type {const} */ ({
   broken: { label: "Broken", colour: "oc-bad", controls: [] },
   unsaved: { label: "Removed", colour: "", controls: [] }, // while it was being listed
 });
+const STRANDED = { ...STATUSES.scheduled, label: "Will not run", colour: "oc-warn" };
 
 /** @param {Protocol.DutyCard} duty */
 export const hasFailed = (duty) => duty.status === "broken" || Boolean(duty.last_run?.failed);
@@ -139,7 +140,8 @@ export class DutiesPane {
   /** @param {Protocol.DutyCard} duty */
   #duty(duty) {
     const { name, department, folder } = duty;
-    const { label, colour, controls } = STATUSES[duty.status];
+    const { label, colour, controls } =
+      duty.stranded && duty.status === "scheduled" ? STRANDED : STATUSES[duty.status];
     const { send } = this.#dashboard;
     const buttons = controls.map((action) =>
       textButton(CONTROL_LABELS[action], () => send({ type: "ControlDuty", name, action })),
@@ -153,7 +155,8 @@ export class DutiesPane {
     }
     const more = iconButton("more", `Actions for ${name}`, () => openMenu(more, items));
     const heading = make("div", {}, make("b", {}, name), " ", badge(label, colour));
-    const next = duty.next_run && `next ${dayAndTime(duty.next_run, { timeZoneName: "short" })}`;
+    const when = duty.next_run && dayAndTime(duty.next_run, { timeZoneName: "short" });
+    const next = when && `${duty.stranded ? "due" : "next"} ${when}`;
     const card = make(
       "div",
       { class: "ocd-duty", role: "group", "aria-label": name },
@@ -162,7 +165,7 @@ export class DutiesPane {
       pathLine(folder),
       accessLine(duty),
       make("p", { class: "ocd-task" }, duty.task ?? ""),
-      problemLine(duty.problem),
+      problemLine(duty.problem || duty.stranded),
     );
     if (duty.question) card.append(this.#question(duty));
     else this.#answers.delete(name);

@@ -146,7 +146,7 @@ class DashboardView {
     this.#changed(true);
   }
 
-  #detach = () => this.ask({ type: "Detach", page: this.#id }).catch(console.debug);
+  #detach = () => this.ask({ type: "LeaveList", page: this.#id }).catch(console.debug);
 
   /** @param {Protocol.DashboardEvent} event */
   #receive(event) {

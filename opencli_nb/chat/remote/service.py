@@ -101,6 +101,8 @@ def _start() -> None:
     make_private_folder(log.parent)
     # Through a shell that ends at once, as some editors kill all that descends from a kernel.
     command = ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-P", "-m", "opencli_nb.service"]
+    # Its scratch folders then lie where every chat's sandbox hides them.
+    variables = {k: v for k, v in os.environ.items() if k not in ("TMPDIR", "TEMP", "TMP")}
     with writing(log):
         errors = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, PRIVATE)
     try:
@@ -110,7 +112,7 @@ def _start() -> None:
             stdout=subprocess.PIPE,
             stderr=errors,
             cwd="/",
-            env=os.environ | spelt_out_homes(),
+            env=variables | spelt_out_homes(),
             start_new_session=True,
             check=False,
         )

@@ -3,8 +3,6 @@
 from asyncio import gather, to_thread
 from pathlib import Path
 
-from opencli_nb.agent.environment import Environment
-from opencli_nb.agent.interpreters import chosen_python
 from opencli_nb.chat.protocol import Describe, Owner, reply_to
 from opencli_nb.file_changes.chat_changes import changes_by_file
 from opencli_nb.file_changes.git_state import changes_since_commit, git_state
@@ -18,12 +16,11 @@ async def about_the_agent(chat: Owner) -> dict[str, str]:
     folder = chat.state.folder
     details, git = await gather(reply_to(chat, Describe()), to_thread(git_state, folder))
     used = next((turn.model for turn in reversed(chat.conversation.turns) if turn.model), "")
-    python = chosen_python(folder, chat.state.header.python, Environment.here())
     facts = {
         "Folder": home_shortened(folder),
         "Repository": Path(git.repository).name if git else "None",
         "Branch": (git.branch or f"Detached at {git.commit[:8]}") if git else "",
-        "Python": home_shortened(python.interpreter),
+        "Python": home_shortened(Path(details.python)),
         "Model": details.model or used or "Your default",
         "Signed in": details.signed_in,
         "Secrets shown": ", ".join(chat.state.header.secrets),

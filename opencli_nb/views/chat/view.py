@@ -21,6 +21,7 @@ from opencli_nb.render.elements import home_shortened
 from opencli_nb.render.live import LiveThread, Part
 from opencli_nb.values.attachments import in_full
 from opencli_nb.views.chat import completion, protocol, side_panel
+from opencli_nb.views.chat.places import MOVING, place_of
 from opencli_nb.views.chat.protocol import ChatSnapshot, ChatUpdate, Layout, ViewState
 from opencli_nb.views.downloads import exported_file, formats
 from opencli_nb.views.protocol import ListFormats
@@ -247,6 +248,8 @@ class ChatView:
         latest = self.layout == "chat" or bool(turns and turns[-1] is everything[-1])
         running = next((turn for turn in reversed(everything) if turn.status == "running"), None)
         begun = any(turn.steps or not turn.finished for turn in turns)
+        place = place_of(chat, runs_here=self.chat.runs_here)
+        notes = [*chat.notes, MOVING] if chat.is_moving and not chat.is_idle else chat.notes
         self._state_is_stale = False
         self._is_history = not at_work and not latest
         return ViewState(

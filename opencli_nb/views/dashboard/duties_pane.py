@@ -14,6 +14,7 @@ from opencli_nb.duty.run_chats import chat_of
 from opencli_nb.errors import OpencliError
 from opencli_nb.render.words import dollars
 from opencli_nb.saved.departments import Department, departments
+from opencli_nb.saved.schedulers import NO_SCHEDULER, will_start
 from opencli_nb.text import plain_text
 from opencli_nb.views.dashboard import protocol
 
@@ -109,6 +110,7 @@ def _duty_card(duty: Duty) -> protocol.DutyCard:
         question=plain_text(duty.question or ""),
         answer=(duty.given_answer or "")[:_TEXT_SHOWN],
         next_run=next_run.timestamp() if next_run else None,
+        stranded=NO_SCHEDULER if next_run and not will_start(next_run.timestamp()) else "",
         last_run=_run_line(last_run) if last_run else None,
     )
 

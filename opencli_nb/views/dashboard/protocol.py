@@ -71,6 +71,7 @@ class DutyCard(Struct, kw_only=True):
     question: str
     answer: str
     next_run: float | None
+    stranded: str  # why that run will not start, if nothing is there to start it
     last_run: RunLine | None
 
 
@@ -113,7 +114,7 @@ class Attach(Command[DashboardSnapshot]):
     page: str
 
 
-class Detach(Command[None]):
+class LeaveList(Command[None]):
     page: str
 
 
@@ -323,6 +324,6 @@ DutiesCommand = (
 )
 TidyCommand = ProposeTidy | ApplyTidy | CanUndoTidy | UndoTidy
 PaneCommand = SettingsCommand | DutiesCommand | TidyCommand | WriteBrief
-ListCommand = Attach | Detach | Search | ShowHidden | ShowBackground | UndoHide | ListFormats
+ListCommand = Attach | LeaveList | Search | ShowHidden | ShowBackground | UndoHide | ListFormats
 DashboardCommand = ListCommand | OpenRow | OpenRun | NewChat | ToChat | RowCommand | PaneCommand
 DashboardEvent = DashboardUpdate | LastNumber | FromChat

@@ -73,7 +73,7 @@ class DashboardView:
         match command:
             case protocol.Attach():
                 return self._attach(command.page)
-            case protocol.Detach():
+            case protocol.LeaveList():
                 self._detach(command.page)
             case protocol.Search():
                 return await self._search(command)
