@@ -212,7 +212,7 @@ def test_a_missing_folder_fails_the_run_which_still_opens(ops, hourly, model):
     assert "does not exist" in run.error
     ops.save()
     run.chat().ask("What happened?")
-    assert "is gone" in asked(model)[0].system
+    assert "does not exist" in asked(model)[0].system
 
 
 def test_saving_again_keeps_notes_and_the_place_in_the_schedule(hourly, let_pass):
