@@ -194,7 +194,7 @@ class Session:
             case Send():
                 return self._send(command)
             case protocol.SendAgain(turn_id):
-                return self._send_again(self.turn(turn_id), command.new_id)
+                return self._send_again(turn_id, command.new_id)
             case protocol.AllowRefused():
                 return self._allow_refused(command)
             case protocol.Withdraw(turn_id):
@@ -303,7 +303,10 @@ class Session:
             message.attended = True  # by whoever opens a dashboard, however late
         return self._queue.enqueue(message)
 
-    def _send_again(self, turn: Turn, new_id: str) -> str:
+    def _send_again(self, turn_id: str, new_id: str) -> str:
+        turn = next((turn for turn in self._contents.turns if turn.id == turn_id), None)
+        if turn is None:
+            raise OpencliError("That message has been sent or withdrawn in another view.")
         message = Send(checked_prompt(turn.prompt), attended=True, new_id=new_id)
         message.attachments = in_full(turn, self._contents.turns)
         if job := self._queue.jobs.get(turn.id):

@@ -15,6 +15,7 @@ import re
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -210,20 +211,21 @@ def _write_afresh(path: Path, lines: list[_Line]) -> None:
 
 
 def _turns_of(lines: list[_Line]) -> list[Turn]:
-    """A queued message takes its place when it starts, as other turns may go ahead of it."""
+    """A turn that was never queued, as one that `claude` starts, goes ahead of those that are."""
     turns: dict[str, Turn] = {}
-    queued: dict[str, Turn] = {}
     for line in lines:
         if line.withdrawn:
             turns.pop(line.withdrawn, None)
-            queued.pop(line.withdrawn, None)
-        elif line.turn and line.turn.status == "queued":
-            turns.pop(line.turn.id, None)
-            queued[line.turn.id] = line.turn
-        elif line.turn:
-            queued.pop(line.turn.id, None)
+        elif line.turn and (line.turn.id in turns or line.turn.status == "queued"):
             turns[line.turn.id] = line.turn
-    return [*turns.values(), *queued.values()]
+        elif line.turn:
+            waiting = list(
+                takewhile(lambda turn: turn.status == "queued", reversed(turns.values()))
+            )
+            turns[line.turn.id] = line.turn
+            for turn in reversed(waiting):
+                turns[turn.id] = turns.pop(turn.id)
+    return list(turns.values())
 
 
 def _parse(line: bytes) -> _Line | None:

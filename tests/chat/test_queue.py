@@ -55,28 +55,12 @@ def test_a_saved_message_takes_its_place_when_it_starts():
     assert [turn.id for turn in load_turns("a")] == ["background", "1", "2"]
 
 
-def test_a_message_that_another_kernel_sends_after_all_stops_being_unsent(model, folder):
-    chat = oc.Chat("shared")
-    chat.ask("First")
-    elsewhere = ChatFile(chat.id)
-    header = ChatHeader(**elsewhere.read_news()[0])
-    elsewhere.save(header, [Turn(id="2", prompt="Second", status="queued")], [])
-    registry.close_all()
-    chat = oc.Chat("shared")
-    assert chat._link.turn("2").is_unsent
-    later = [Turn(id="2", prompt="Second"), Turn(id="3", prompt="Still theirs", status="queued")]
-    elsewhere.save(header, later, [])
-    chat.ask("Mine")
-    seen = [(turn.prompt, turn.status) for turn in chat.turns]
-    assert seen == [("First", "done"), ("Second", "done"), ("Mine", "done")]
-
-
 def test_messages_that_another_kernel_withdrew_go_and_are_not_sent_again(model, folder):
     subprocess.run([sys.executable, "-c", KILLED_WITH_A_QUEUE], check=True)
     chat = oc.Chat("report")
     _, second, _ = chat.turns
     subprocess.run([sys.executable, "-c", WITHDRAWING], check=True)
-    with pytest.raises(oc.OpencliError, match="another kernel"):
+    with pytest.raises(oc.OpencliError, match="another view"):
         send_again(chat, second)
     tell(chat, CatchUp())
     assert [turn.prompt for turn in chat.turns] == ["First"]

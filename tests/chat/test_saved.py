@@ -90,10 +90,10 @@ def test_a_terminal_conversation_continues_in_its_folder(model, folder, tmp_path
     assert not list_chats() and len(oc.Chat(resume=session_id).turns) == 3
 
 
-def test_one_that_is_live_elsewhere_is_forked(model, folder):
+def test_one_that_is_live_in_another_program_is_forked(model, folder):
     script = (
+        "import os; os.environ['OPENCLI_NB_HOME'] = '~/apart'\n"
         "import opencli_nb as oc; c = oc.Chat(); c.ask('albatross')\n"
-        "c._link.session._contents.release()\n"
         "print(c.session_id, flush=True); input()\n"
         "c.ask('meanwhile'); print(flush=True); input()"
     )
@@ -147,7 +147,8 @@ def test_a_turn_killed_before_its_ledger_was_written_is_not_done(model, folder):
     record = chat.ask("one").record
     registry.close_all()
     file = ChatFile(chat.id)
-    header = ChatHeader(**file.read_news()[0] | {"last_active": record.started})
+    header = file.read()[0]
+    header.last_active = record.started
     file.save(header, [Turn(id=record.id, prompt="one", status="running")], [])
     assert [(turn.status, turn.text) for turn in oc.Chat("job").turns] == [("stopped", "OK.")]
 

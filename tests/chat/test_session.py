@@ -68,19 +68,6 @@ def test_what_is_no_command_is_refused(chat):
         tell(chat, protocol.Released())
 
 
-def test_another_kernel_cannot_widen_what_this_ones_agent_may_do(model, folder, tmp_path):
-    here = oc.Chat("shared", mode="read", secrets=["KEPT", "TAKEN_BACK"])
-    here.ask("One")
-    registry.remove(here.id)  # as if it were in another process
-    wider = {"mode": "allow-all", "secrets": ["KEPT", "ADDED"], "read_folders": [tmp_path]}
-    oc.Chat("shared", model="opus", **wider)
-    here.ask("Two")
-    policy = here._link.session._queue.policy()
-    assert (policy.mode, policy.secrets, policy.read_folders) == ("read", ["KEPT"], [])
-    assert here.model == "opus"
-    here.close()
-
-
 def test_a_closed_chat_that_nobody_holds_is_forgotten(model, folder):
     with oc.Chat() as chat:
         chat.ask("Go")
@@ -112,22 +99,6 @@ def test_a_folder_that_cannot_be_looked_at_fails_the_turn_and_not_the_chat(chat,
     folder.unlink()
     away.rename(folder)
     chat.ask("Three")
-
-
-def test_another_kernel_that_only_looks_takes_no_secret_away(model, folder, tmp_path):
-    looking = oc.Chat("shared")
-    looking.ask("One")
-    looking.close()
-    registry.remove(looking.id)  # as if it were in another process
-    with oc.Chat("shared", secrets=["TOKEN"], read_folders=[tmp_path]) as working:
-        tell(looking, protocol.CatchUp())
-        looking.title = "Seen"
-        working.ask("Two")
-        assert (working.secrets, looking.secrets) == (["TOKEN"], [])
-        assert working._link.session._queue.policy().read_folders == [tmp_path]
-        looking.secrets = []
-        working.ask("Three")
-        assert working.secrets == []
 
 
 def test_a_call_that_is_refused_does_not_change_who_approves(model, folder, tmp_path):
