@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, settings
 
 from opencli_nb.testing import ScriptedModel
 from opencli_nb.testing.environment import scratch_environment
+from tests.programs import Program
 from tests.services import stop_services
 from tests.transcript_lines import Transcript
 
@@ -82,6 +83,21 @@ def chat(model, folder):
     from opencli_nb import Chat
 
     return Chat()
+
+
+@pytest.fixture
+def program(tmp_path):
+    """Starts another Python process, given any further variables. It is killed after the test."""
+    started = []
+
+    def start(**variables):
+        started.append(Program(tmp_path / "program.py", **variables))
+        return started[-1]
+
+    yield start
+    for each in started:
+        if each.process.returncode is None:
+            each.kill()
 
 
 @pytest.fixture

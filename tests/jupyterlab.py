@@ -87,10 +87,10 @@ def _address_once_listening(scratch):
 class Lab:
     """Drives the notebook that is open. `page` is Playwright's."""
 
-    def __init__(self, page, root):
+    def __init__(self, page, root, prefix="notebook"):
         self.page, self.root = page, root
         self.errors = []  # thrown by widgets' scripts
-        self._names = (f"notebook-{number}.ipynb" for number in itertools.count())
+        self._names = (f"{prefix}-{number}.ipynb" for number in itertools.count())
         self._kernel = None
         page.on("pageerror", self._note_error)
         page.on("dialog", lambda dialog: dialog.accept())
@@ -237,6 +237,10 @@ class Lab:
         """Shut the kernel down; the next `open` starts another."""
         self.page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll().catch(() => {})")
         self._kernel = None
+
+    def end_own_kernel(self):
+        """Unlike `end_kernel`, it leaves those of other tabs."""
+        self.page.evaluate("window.notebookPanel?.sessionContext.shutdown()")
 
     def end_cells(self):
         """Interrupt whatever a test has left running, and wait until that has ended."""

@@ -8,9 +8,12 @@ from pathlib import Path
 from msgspec import structs
 
 from opencli_nb import places
+from opencli_nb.chat.program import this_program
 from opencli_nb.durations import DAY
 from opencli_nb.duty.duties import Duty, checked_plan, load_duty, save_plan
+from opencli_nb.duty.run import see_out
 from opencli_nb.duty.schedule import local_time, parse_schedule
+from opencli_nb.duty.scheduler import claim
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
 from opencli_nb.render.brief import Page, brief_document, brief_html, brief_text
@@ -64,7 +67,8 @@ def brief(*, summary: bool = False) -> Brief:
         state = read_state(SUMMARY_DUTY)
         if not state or state.plan.kind != "brief":
             save_plan(_summary_plan(), paused=True)
-        run = Duty(SUMMARY_DUTY).run()
+        writing = claim(SUMMARY_DUTY, this_program())  # here, as only this call has a use for it
+        run = see_out(writing.future, writing.stop)
         if run.status != "done":
             cause = run.error or "It was stopped."
             raise OpencliError(f"No summary was written. {cause} The brief works without one.")

@@ -46,6 +46,12 @@ class Caller:
         if not runner.on_runner():
             _warn(self._untold)
 
+    def take_untold(self) -> list[str]:
+        """For whoever warns in its place."""
+        untold = list(self._untold)
+        self._untold.clear()
+        return untold
+
     def hear(self, event: Event) -> None:
         match event:
             case SaveTried(failure):

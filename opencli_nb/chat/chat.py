@@ -14,6 +14,7 @@ from opencli_nb.agent.hidden import Secrets, check_secrets
 from opencli_nb.chat import protocol
 from opencli_nb.chat.caller import Caller
 from opencli_nb.chat.composing import compose
+from opencli_nb.chat.contents import untrusted_in
 from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.opening import open_chat
 from opencli_nb.chat.options import Options
@@ -205,7 +206,7 @@ class Chat:
     @property
     def untrusted(self) -> list[str]:
         """The folder's own hooks, MCP servers and settings, which are off until it is trusted."""
-        return self._link.state.untrusted
+        return untrusted_in(self.folder)
 
     def trust_folder(self) -> None:
         """Let the folder's own programs run, from the next message on."""
@@ -338,6 +339,7 @@ class Chat:
 
     def _begin(self, command: protocol.Send | protocol.AllowRefused) -> Turn:
         def begin() -> tuple[Turn, Future[str]]:
+            self._link.runs_here = True
             record, arrived = self._link.begin(command)
             return self._turn(record), arrived
 
@@ -365,7 +367,6 @@ def handle_on(link: ChatLink, kind: type[Chat] = Chat) -> Chat:
     chat = object.__new__(kind)
     chat._link = link
     chat._caller = Caller(link, this_program().person)
-    link.runs_here = True
     first = _handles.setdefault(id(link), chat)
     if first is chat:
         link.subscribe(chat._hear)

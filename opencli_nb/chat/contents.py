@@ -46,7 +46,7 @@ class Contents:
         self.loan_note = ""
         self.events: Listeners[[protocol.Event]] = Listeners()
         self.changed: Callable[[], None] = lambda: None  # its link then announces the state
-        self._kept_off = functools.cache(kept_off)
+        self._kept_off = functools.cache(untrusted_in)
         self._unsaved: dict[str, Turn] = {}
         self._withdrawn: list[str] = []  # ids that the saved copy has yet to lose
         self._expected: dict[str, Turn] = {}
@@ -202,9 +202,7 @@ class Contents:
 
     def untrusted(self) -> list[str]:
         """Views ask at every change, so the answer is kept until the next turn."""
-        with swallowing(OpencliError, OSError):  # such as broken settings, which a turn reports
-            return list(self._kept_off(self.folder))
-        return []
+        return list(self._kept_off(self.folder))
 
     def forget_trust(self) -> None:
         self._kept_off.cache_clear()
@@ -272,6 +270,12 @@ class Contents:
             self.save_failure = failure
             self.changed()
         self.events.tell(protocol.SaveTried(failure))
+
+
+def untrusted_in(folder: Path) -> list[str]:
+    with swallowing(OpencliError, OSError):  # such as broken settings, which a turn reports
+        return kept_off(folder)
+    return []
 
 
 def copy_fields(source: S, target: S) -> S:

@@ -15,12 +15,11 @@ from msgspec import structs
 
 from opencli_nb.agent.connectors import named_connectors
 from opencli_nb.agent.hosts import check_host
-from opencli_nb.chat.program import this_program
 from opencli_nb.config.folders import absolute
 from opencli_nb.config.trust import is_trusted
 from opencli_nb.durations import DAY, parse_duration
 from opencli_nb.duty.in_service import start_in_service
-from opencli_nb.duty.run import DutyRun, working_folder
+from opencli_nb.duty.run import DutyRun, see_out, warn_of, working_folder
 from opencli_nb.duty.schedule import local_time, parse_schedule
 from opencli_nb.duty.scheduler import next_due
 from opencli_nb.errors import OpencliError
@@ -104,18 +103,14 @@ class Duty:
 
     def run(self) -> DutyRun:
         """Run it now, even if paused, and return how that went. An interrupt stops the run."""
-        run = self.start()
-        try:
-            return run.result()
-        except KeyboardInterrupt:
-            if not this_program().person.is_leaving():
-                self.stop()
-                run.exception()
-            raise
+        warnings: list[str] = []
+        run = see_out(start_in_service(self.name, warnings), self.stop)
+        warn_of(warnings)
+        return run
 
     def start(self) -> Future[DutyRun]:
         """Run it now, in the background service."""
-        return start_in_service(self.name)
+        return start_in_service(self.name, [])
 
     def stop(self) -> None:
         """End the run in progress, whichever process has it."""

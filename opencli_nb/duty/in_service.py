@@ -3,6 +3,8 @@
 import asyncio
 from concurrent.futures import Future
 
+from msgspec import Struct
+
 from opencli_nb.agent import runner
 from opencli_nb.chat.messages import Command
 from opencli_nb.chat.program import this_program
@@ -22,12 +24,17 @@ class StartRun(Command[RunRecord]):
     inheritance: Inheritance
 
 
-class WaitForRun(Command[RunRecord]):
+class EndedRun(Struct):
+    record: RunRecord
+    warnings: list[str]
+
+
+class WaitForRun(Command[EndedRun]):
     """For the run that this connection has started."""
 
 
-def start_in_service(name: str) -> Future[DutyRun]:
-    """Returns once the run has begun."""
+def start_in_service(name: str, warnings: list[str]) -> Future[DutyRun]:
+    """Returns once the run has begun. What it has to say goes into `warnings` as it ends."""
     store.load_state(name)  # a mistyped name starts no service
     command = StartRun(name, inheritance_of(this_program().kernel))
     ended: Future[DutyRun] = Future()
@@ -40,11 +47,13 @@ def start_in_service(name: str) -> Future[DutyRun]:
         except BaseException:
             service.close()
             raise
-        runner.spawn(see_out(service, run))
+        runner.spawn(follow(service, run))
 
-    async def see_out(service: Peer, run: RunRecord) -> None:
+    async def follow(service: Peer, run: RunRecord) -> None:
         try:
-            ended.set_result(DutyRun.of(await _ending(service, run)))
+            ending = await _ending(service, run)
+            warnings.extend(ending.warnings)
+            ended.set_result(DutyRun.of(ending.record))
         except Exception as error:
             ended.set_exception(error)
         finally:
@@ -56,13 +65,13 @@ def start_in_service(name: str) -> Future[DutyRun]:
     return ended
 
 
-async def _ending(service: Peer, run: RunRecord) -> RunRecord:
+async def _ending(service: Peer, run: RunRecord) -> EndedRun:
     try:
         return await service.call(WaitForRun())
     except Disconnected:  # the store then has it as stopped, or as crashed
         while (stored := await asyncio.to_thread(_as_stored, run)).status == "running":
             await asyncio.sleep(LOOK_EVERY)
-        return stored
+        return EndedRun(stored, [])
 
 
 def _as_stored(run: RunRecord) -> RunRecord:

@@ -79,7 +79,7 @@ def perform(run: ActiveRun) -> str:
     finally:
         runner.submit(chat.let_go()).result()
         registry.remove(chat.id)  # opened again, it is free of this run's tools and budget
-    caller.warn()
+    run.warnings += caller.take_untold()
     _forget_an_old_chat(plan.name)
     if turn.status == "failed":
         raise OpencliError(turn.record.error)

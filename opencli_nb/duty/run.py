@@ -6,8 +6,9 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import Future
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -18,10 +19,11 @@ from filelock import BaseFileLock
 from msgspec import structs
 
 from opencli_nb import places
+from opencli_nb.chat.program import Program, this_program
 from opencli_nb.config.folders import absolute
 from opencli_nb.durations import duration_text
 from opencli_nb.duty.schedule import local_time
-from opencli_nb.errors import OpencliError
+from opencli_nb.errors import ChatWarning, OpencliError, frames_to_caller
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved import duties as store
 from opencli_nb.saved.departments import checked_text, load_department
@@ -31,7 +33,6 @@ from opencli_nb.text import plain_text, shortened
 if TYPE_CHECKING:
     from opencli_nb.agent.modes import Limits
     from opencli_nb.chat.chat import Chat
-    from opencli_nb.chat.program import Program
 
 LOOK_EVERY = 0.1
 MAX_NOTES = 20_000
@@ -57,7 +58,6 @@ class DutyRun(RunRecord, kw_only=True):
     def chat(self) -> Chat:
         """The run's conversation. For a run that had none, a new chat that is told about it."""
         from opencli_nb.chat.chat import handle_on
-        from opencli_nb.chat.program import this_program
         from opencli_nb.duty.run_chats import chat_of
 
         return handle_on(chat_of(self, this_program()))
@@ -66,6 +66,22 @@ class DutyRun(RunRecord, kw_only=True):
         said = self.error or self.question or self.result
         when = f"{local_time(self.started):%a %d %b %H:%M}"
         return f"<Run of {self.duty!r} on {when}: {self.status}. {shown_text(said, 300)}>"
+
+
+def see_out(run: Future[DutyRun], stop: Callable[[], None]) -> DutyRun:
+    """Wait for a run. An interrupt stops it, unless that is the start of a kernel's restart."""
+    try:
+        return run.result()
+    except KeyboardInterrupt:
+        if not this_program().person.is_leaving():
+            stop()
+            wait([run])
+        raise
+
+
+def warn_of(texts: list[str]) -> None:
+    for text in texts:
+        warnings.warn(text, ChatWarning, stacklevel=frames_to_caller("opencli_nb."))
 
 
 @dataclass
@@ -115,6 +131,7 @@ class ActiveRun:
         self, state: DutyState, record: RunRecord, lock: BaseFileLock, program: Program
     ) -> None:
         self.program = program  # whose environment the run gets
+        self.warnings: list[str] = []  # for whoever waits for it
         self.plan = state.plan
         self.notes = state.notes
         self.answered = state.question

@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
 
 from opencli_nb.chat.program import Program, this_program
-from opencli_nb.duty.run import ActiveRun, DutyRun, folder_of
+from opencli_nb.duty.run import ActiveRun, DutyRun, folder_of, warn_of
 from opencli_nb.duty.schedule import parse_schedule
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import log, swallowing
@@ -63,6 +63,7 @@ class Runs:
         ended = []
         for run in [run for run in self.active if run.future.done()]:
             self.active.remove(run)
+            warn_of(run.warnings)
             with self._reporting(run.plan.name):
                 ended.append(run.future.result())
         return ended

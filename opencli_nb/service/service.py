@@ -12,7 +12,7 @@ from opencli_nb.chat.remote import sockets
 from opencli_nb.chat.remote.peer import Peer
 from opencli_nb.chat.remote.protocol import Adopt
 from opencli_nb.chat.remote.service import socket_path
-from opencli_nb.duty.in_service import StartRun, WaitForRun
+from opencli_nb.duty.in_service import EndedRun, StartRun, WaitForRun
 from opencli_nb.duty.run import ActiveRun
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import log
@@ -63,7 +63,7 @@ class Service:
             case WaitForRun():
                 if not (run := self._peers[peer]):
                     raise OpencliError("This connection has started no run.")
-                return await asyncio.wrap_future(run.future)
+                return EndedRun(await asyncio.wrap_future(run.future), run.warnings)
             case Keep():
                 await self._keep(command)
             case GetStatus():

@@ -80,7 +80,7 @@ def test_the_creators_secrets_are_hidden_and_stay_off_the_disk(creator, model, t
     chat = oc.Chat(mode="unattended")
     [output] = run(chat, model, "env; cat ../kernel.json ../robot.json; echo end")
     assert "end" in output and "albatross" not in output
-    policy = chat._session._queue.gate.policy
+    policy = chat._link.session._queue.gate.policy
     assert "albatross" not in repr(policy)
     written = [*policy.process.scratch.rglob("*"), *home.rglob("*")]
     assert not [path for path in written if path.is_file() and b"albatross" in path.read_bytes()]

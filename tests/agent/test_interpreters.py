@@ -83,7 +83,7 @@ def test_how_a_python_can_be_named(other, monkeypatch):
     monkeypatch.setenv("PATH", f"{other}/.venv/bin")
     for name in (".venv", ".venv/bin/python", other / ".venv", f"../{other.name}/.venv", "python"):
         chat = oc.Chat(folder=other, python=name)
-        assert chat._session.state.header.python == str(other / ".venv/bin/python"), name
+        assert chat._link.state.header.python == str(other / ".venv/bin/python"), name
 
 
 @pytest.mark.parametrize(

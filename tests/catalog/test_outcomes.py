@@ -1,13 +1,11 @@
 """A turn that did not end well is never listed as one that has answered."""
 
-import subprocess
-import sys
-
 import psutil
 import pytest
 
 import opencli_nb as oc
 from opencli_nb.catalog.overview import overview
+from opencli_nb.service.control import service_process
 from opencli_nb.testing import Reply, tool_use
 from opencli_nb.transcripts.status import live_sessions
 from tests.histories import History, assistant, call, result, user
@@ -81,10 +79,9 @@ def test_a_run_whose_python_was_killed_shows_what_it_did(model):
     (ops.folder / "orders.csv").write_text("id\n1\n")
     duty = oc.Duty("clean", "Clean up.", department=ops, schedule="daily").save()
     model.add(Reply(tool_use("Bash", command="rm orders.csv")), Reply("Too late.", delay=120))
-    script = "import opencli_nb as oc; oc.Duty('clean').run()"
-    with subprocess.Popen([sys.executable, "-c", script]) as process:
-        until(lambda: any(r.last_tool for r in model.requests), timeout=90)
-        process.kill()
+    duty.start()
+    until(lambda: any(r.last_tool for r in model.requests), timeout=90)
+    service_process().kill()
     until(lambda: not live_sessions())
 
     assert (duty.last_run.status, duty.last_run.files_changed) == ("crashed", 1)

@@ -9,10 +9,11 @@ from click.testing import CliRunner
 import opencli_nb as oc
 from opencli_nb import places
 from opencli_nb.catalog.overview import overview
+from opencli_nb.chat.program import SCRIPT
 from opencli_nb.cli import main
 from opencli_nb.conversation.tools import FUNCTION_PREFIX
 from opencli_nb.duty import prompt as duty_prompt
-from opencli_nb.duty.scheduler import run_due
+from opencli_nb.duty.scheduler import claim, run_due
 from opencli_nb.duty.starter import install_starter
 from opencli_nb.saved import duties as store
 from opencli_nb.saved.chats import list_chats
@@ -189,9 +190,13 @@ def test_a_run_in_progress_can_be_ended(model, hourly, action):
 def test_old_runs_give_up_their_saved_chat_unless_it_is_pinned(model, hourly, monkeypatch):
     monkeypatch.setattr(duty_prompt, "RUNS_KEPT_IN_FULL", 1)
     duty = hourly()
-    first, second = duty.run(), duty.run()
+
+    def run_here():
+        return claim(duty.name, SCRIPT).future.result()
+
+    first, second = run_here(), run_here()
     second.chat().pinned = True
-    third = duty.run()
+    third = run_here()
     assert {header.id for header in list_chats()} == {second.chat_id, third.chat_id}
     assert first.chat().turns[0].text == "OK."
 

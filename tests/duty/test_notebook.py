@@ -1,14 +1,13 @@
-import subprocess
-import sys
-
 import nbformat
 import psutil
 import pytest
 from nbformat import v4
 
 import opencli_nb as oc
+from opencli_nb.service.control import service_process
 from opencli_nb.testing import Reply, tool_use
 from opencli_nb.transcripts.status import live_sessions
+from tests.processes import alive
 from tests.waiting import until
 
 
@@ -81,13 +80,11 @@ def test_all_its_chats_and_turns_are_the_dutys_even_after_a_crash(hourly, notebo
     model.add(Reply("Too late.", delay=120))
     cell = "import opencli_nb as oc; oc.Chat().ask('A'); c = oc.Chat(); c.ask('B'); c.ask('C')"
     duty = hourly(notebook=notebook(cell))
-    script = "import opencli_nb as oc; oc.Duty('check').run()"
-    with subprocess.Popen([sys.executable, "-c", script]) as process:
-        until(lambda: sum(r.kind == "main" for r in model.requests) == 6, timeout=90)
-        children = psutil.Process(process.pid).children()
-        process.kill()
-        for child in children:
-            child.kill()
+    duty.start()
+    until(lambda: sum(r.kind == "main" for r in model.requests) == 6, timeout=90)
+    family = service_process().children(recursive=True)
+    service_process().kill()
+    until(lambda: not alive(family), timeout=5)
     until(lambda: not live_sessions())
 
     assert (duty.last_run.status, duty.last_run.files_changed) == ("crashed", 3)

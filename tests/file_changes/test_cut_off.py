@@ -9,6 +9,7 @@ import opencli_nb as oc
 from opencli_nb import places
 from opencli_nb.chat.protocol import CatchUp
 from opencli_nb.file_changes.store import store_path
+from opencli_nb.service.control import service_process
 from opencli_nb.testing import Reply, tool_use
 from tests.agents import files_in, write
 from tests.sessions import tell
@@ -78,12 +79,10 @@ def test_a_duty_that_was_cut_off_counts_its_files_and_reverts(model, folder):
     model.add(bash("rm orders.csv"), bash("touch waiting; sleep 60"))
     oc.Department("shop", folder=folder).save()
     duty = oc.Duty("tidy", "Tidy up", department="shop", schedule="daily at 9:00").save()
-    with subprocess.Popen(
-        [sys.executable, "-m", "opencli_nb.cli", "duties", "run", "tidy"]
-    ) as python:
-        until((folder / "waiting").exists)
-        python.kill()
-    run = duty.last_run
+    running = duty.start()
+    until((folder / "waiting").exists)
+    service_process().kill()
+    run = running.result()
     assert (run.status, run.files_changed) == ("crashed", 2)
     assert run.chat().turns[0].revert().restored == ["orders.csv"]
 

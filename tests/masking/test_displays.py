@@ -17,6 +17,7 @@ MAKE = """
 import os
 import pandas as pd
 import opencli_nb as oc
+from opencli_nb.agent.environment import Environment
 from opencli_nb.duty.run import DutyRun
 from opencli_nb.briefing.tidy import Proposal, Tidying
 
@@ -29,7 +30,9 @@ department = oc.Department("Ops", instructions=token, folder=os.path.expanduser(
 duty = oc.Duty("check", token, department="Ops", schedule="1d").save()
 proposal = Proposal(**dict.fromkeys(Proposal.__struct_fields__, token))
 late = f"{'a' * 280} {token}"  # where a repr is cut
+os.environ["SOME_VALUE"] = token
 values = [
+    Environment.here(),
     *(chat, turn, run, run.compare(run), department, duty, oc.duties(), oc.duty_runs()),
     DutyRun(1, id="1", duty="a", department="Ops", started=1.0, status="done", result=late),
     *(Tidying([proposal], 0, None), oc.brief(), oc.Dashboard(), oc.Catalog(), oc.archive()),

@@ -10,7 +10,7 @@ from opencli_nb.masking.shown_tables import shown_table
 
 _COLUMNS = (
     "session_id title project status last_active open_todos last_answer outcome error hidden "
-    "pinned unseen department group source chat_id duty"
+    "pinned unseen department group source owner chat_id duty"
 ).split()
 _DTYPES = {"last_active": float, "open_todos": int, "hidden": bool, "pinned": bool, "unseen": bool}
 
