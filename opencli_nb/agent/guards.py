@@ -1,12 +1,11 @@
 """Telling which processes stand behind a guard (`platform.py`), and so are some agent's."""
 
 from contextlib import suppress
-from itertools import pairwise
-from pathlib import Path
 
 import psutil
 
-_GUARD = Path("opencli_nb/agent/platform.py").parts  # of any installation
+_GUARD = "/opencli_nb/agent/platform.py"  # of any installation
+_WORDS_BEFORE_CLAUDE = 8
 
 
 def is_an_agents(pid: int) -> bool:
@@ -31,8 +30,7 @@ def is_orphaned(pid: int) -> bool:
 def _guarded_for(process: psutil.Process) -> int | None:
     """If it is a guard, the id of the process that started it."""
     with suppress(psutil.Error):  # it has ended, or is another user's
-        words = process.cmdline()
-        for script, parent in pairwise(words[:8]):
-            if Path(script).parts[-len(_GUARD) :] == _GUARD and parent.isdecimal():
-                return int(parent)
+        words = process.cmdline()[:_WORDS_BEFORE_CLAUDE]
+        if any(word.endswith(_GUARD) for word in words):
+            return next((int(word) for word in words if word.isdecimal()), None)
     return None

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from opencli_nb.chat import protocol
-from opencli_nb.chat.remote.hosting import Host, own_socket
+from opencli_nb.chat.remote.hosting import Host, own_listener
 from opencli_nb.chat.session import Session
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
@@ -54,7 +54,7 @@ def take(session: Session, carry_out: Callable[[Any], Awaitable[object]]) -> Own
     socket = ""
     us = session.as_owner()
     with swallowing(OSError, OpencliError):  # it works on, and others are told that it is in use
-        socket = own_socket()
+        socket = own_listener().path.name
     with swallowing(OSError):
         claim = Claim(chat_id=session.id, kind=us.kind, name=us.name, socket=socket)
         return Ownership(session, claim, carry_out) if claims.stake(claim) else None

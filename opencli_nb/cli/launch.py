@@ -52,7 +52,7 @@ def lab(demo: bool | None, examples: bool, arguments: tuple[str, ...]) -> None:
             target = stack.enter_context(_scratch_demo())
         folder, notebook = _prepare(target, examples)
         status = _serve(_jupyter(folder, notebook, options))
-    if not demo:  # whose service ends with it
+    if not demo and os.name == "posix":  # the demo's service ends with it
         _say_what_goes_on()
     sys.exit(status)
 

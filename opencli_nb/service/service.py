@@ -37,12 +37,12 @@ class Service:
         self._duties = ServiceDuties()
         self._upkeep = Upkeep()
         self._stopping = asyncio.Event()
-        self._stop_listening = sockets.listen(socket_path(), self._welcome)
+        self._listener = sockets.Listener(socket_path(), self._welcome)
         self._watching = runner.spawn(self._watch())
 
     async def end(self) -> None:
         self._watching.cancel()
-        self._stop_listening()
+        self._listener.close()
         self._stopping.set()
         await asyncio.gather(self._duties.end(), self._chats.cut_off(), self._upkeep.end())
 
@@ -99,8 +99,5 @@ class Service:
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
             if self._peers or self._chats.owned or self._duties.running:
                 last_used = time.monotonic()
-            if not socket_path().exists():  # something has cleared /tmp
-                self._stop_listening()
-                self._stop_listening = sockets.listen(socket_path(), self._welcome)
-        self._stop_listening()  # at once, so that nobody brings work now
+        self._listener.close()  # at once, so that nobody brings work now
         self._when_idle()

@@ -112,3 +112,13 @@ def test_what_is_no_notebook_is_refused(hourly, folder, content):
     (folder / "bad.ipynb").write_bytes(content)
     with pytest.raises(oc.OpencliError, match="is not a notebook"):
         hourly(notebook="bad.ipynb")
+
+
+def test_its_limits_hold_for_a_chat_that_another_program_had(hourly, notebook, model, ops):
+    mine = oc.Chat("shared", folder=ops.folder, approve=lambda request: True)
+    mine.ask("Mine")
+    model.add(Reply("Dear.", usage={"output_tokens": 50_000}))
+    cell = "import opencli_nb as oc; c = oc.Chat('shared'); c.send('One').wait(); c.ask('Two')"
+    run = hourly(notebook=notebook(cell), budget_usd=0.01).run()
+    assert run.status == "over-budget" and run.chat_id == mine.id
+    assert "Two" not in model.requests[-1].history

@@ -37,7 +37,7 @@ def command(*words, check=True):
 @contextmanager
 def plain_jupyter():
     options = ["--allow-root", "--ip=127.0.0.1", f"--port={20000 + secrets.randbelow(10000)}"]
-    with launched(sys.executable, "-m", "jupyterlab", *options):
+    with launched("env", "-u", "TMPDIR", sys.executable, "-m", "jupyterlab", *options):
         until(lambda: (now := service_status()) and now.keepers, 60)
         yield
 
@@ -99,7 +99,8 @@ def test_under_plain_jupyterlab_duties_run_and_the_cache_is_filled(model, hourly
     let_pass(duty := hourly(), 1)
     assert "Nothing is running duties" in duties_overview().duties[0].stranded
     with plain_jupyter():
-        until(lambda: duty.last_run and duty.last_run.status == "done", 90)
+        until(lambda: duty.last_run and duty.last_run.finished, 90)
+        assert (duty.last_run.status, duty.last_run.error) == ("done", "")
         assert not duties_overview().duties[0].stranded
         until(lambda: list(places.cache_home().glob("catalog/*/index")), 90)
 

@@ -105,13 +105,13 @@ export class ChatView {
   lose() {
     if (!this.#state) return;
     this.#status.update({ ...this.#state, status: "resting", started: null }, 0);
-    const { layout, started, outlives_kernel } = this.#state;
-    if (layout === "chat" || started) this.warn(outlives_kernel ? GOES_ON : NO_KERNEL);
+    if (this.#state.layout === "chat" || this.#state.started) this.warn(NO_KERNEL);
   }
 
   /** @param {string} text stays until it is dismissed */
   warn(text) {
-    this.#remark.say(text, true);
+    const goesOn = text === NO_KERNEL && this.#state?.outlives_kernel;
+    this.#remark.say(goesOn ? GOES_ON : text, true);
   }
 
   focus = () => {

@@ -40,12 +40,11 @@ _hosts: WeakValueDictionary[str, "Host"] = WeakValueDictionary()
 
 
 @functools.cache
-def own_socket() -> str:
-    """The name of this process's socket, which listens from the first call on."""
-    path = sockets_home() / os.urandom(8).hex()
-    sockets.listen(path, _Visitor)
-    atexit.register(path.unlink, missing_ok=True)
-    return path.name
+def own_listener() -> sockets.Listener:
+    """This process's socket, which listens from the first call on."""
+    listener = sockets.Listener(sockets_home() / os.urandom(8).hex(), _Visitor)
+    atexit.register(listener.path.unlink, missing_ok=True)
+    return listener
 
 
 class Host:

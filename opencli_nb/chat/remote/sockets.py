@@ -11,7 +11,7 @@ import struct
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -29,6 +29,7 @@ from opencli_nb.logs import swallowing
 PROTOCOL = 1  # goes up with any change to the messages
 _LOCAL_PEERPID = 2  # macOS's option, at level 0
 _SECONDS_TO_LISTEN = 60  # a younger socket that refuses may be about to
+_SECONDS_BETWEEN_LOOKS = 5
 _NOT_FOR_AGENTS = (
     "A program that an agent started cannot reach your other chats, or an agent could approve its "
     "own requests. Run it yourself."
@@ -50,10 +51,36 @@ def version() -> str:
     return f"{opencli_nb.__version__} (protocol {PROTOCOL})"
 
 
-def listen(path: Path, welcome: Callable[[Peer], object]) -> Callable[[], None]:
-    """On the runner. Connections are taken from now on. Returns the function that ends that."""
+class Listener:
+    """It lives on the runner, and takes connections from the moment that it is made."""
 
-    async def greet(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(self, path: Path, welcome: Callable[[Peer], object]) -> None:
+        self.path = path
+        self._welcome = welcome
+        self._accepting = runner.spawn(self._accept(self._bind()))
+
+    def close(self) -> None:
+        if not self._accepting.cancelling():  # by a second call, the path may be a successor's
+            self.path.unlink(missing_ok=True)
+            self._accepting.cancel()
+
+    def _bind(self) -> socket.socket:
+        _clear_the_dead(make_sockets_home())
+        self.path.unlink(missing_ok=True)
+        bound = socket.socket(socket.AF_UNIX)
+        bound.bind(str(self.path))
+        self.path.chmod(PRIVATE)
+        bound.listen()
+        return bound
+
+    async def _accept(self, bound: socket.socket) -> None:
+        while True:
+            with closing(await asyncio.start_unix_server(self._greet, sock=bound)):
+                while self.path.exists():  # until something clears /tmp, as some systems do
+                    await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            bound = self._bind()
+
+    async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         refusal = _NOT_FOR_AGENTS
         with swallowing(OSError):  # it has gone already
             if not is_an_agents(process_behind(writer.get_extra_info("socket"))):
@@ -62,29 +89,7 @@ def listen(path: Path, welcome: Callable[[Peer], object]) -> Callable[[], None]:
         if refusal:
             writer.close()
         else:
-            welcome(Peer(reader, writer))
-
-    async def accept() -> None:
-        server = await asyncio.start_unix_server(greet, sock=listener)
-        try:
-            await asyncio.Future()
-        finally:
-            server.close()
-
-    def end() -> None:
-        if not accepting.cancelling():  # by a second call, the path may be a successor's
-            path.unlink(missing_ok=True)
-            accepting.cancel()
-
-    make_sockets_home()
-    _clear_the_dead(path.parent)
-    path.unlink(missing_ok=True)
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(str(path))
-    path.chmod(PRIVATE)
-    listener.listen()
-    accepting = runner.spawn(accept())
-    return end
+            self._welcome(Peer(reader, writer))
 
 
 async def connect(path: Path, who: str, way_out: str) -> Peer:

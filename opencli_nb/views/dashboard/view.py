@@ -22,6 +22,7 @@ from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
 from opencli_nb.chat.protocol import CatchUp, Rest, SendDraft, Warm, reply_to
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.text import plain_text
 from opencli_nb.views.chat.view import ChatView
@@ -241,7 +242,8 @@ class DashboardView:
             while self._chat_is_behind and self.chat:
                 self._chat_is_behind = False
                 started = time.monotonic()
-                await reply_to(self.chat, CatchUp())
+                with swallowing(OpencliError):  # the chat's own note says why
+                    await reply_to(self.chat, CatchUp())
                 await asyncio.sleep(2 * (time.monotonic() - started))
 
         self._chat_is_behind = True
@@ -249,6 +251,9 @@ class DashboardView:
             self._following = asyncio.create_task(catch_up())
 
     def _leave_chat(self) -> None:
+        if self._following:
+            self._following.cancel()  # its owner may be too busy to answer
+        self._following = None
         if self._chat_view:
             self._chat_view.close()
         if self.chat and not self.chat.state.saved and self.chat.state.status not in AT_WORK:

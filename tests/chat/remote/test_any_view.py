@@ -57,7 +57,7 @@ def test_its_request_is_answered_here_and_its_change_reverted(model, folder, pro
     assert turn.changes.path.tolist() == ["a.txt"]
 
     (folder / "a.txt").write_text("mine")
-    with pytest.raises(oc.RevertError, match="a.txt"):
+    with pytest.raises(oc.RevertError, match=r"a\.txt"):
         turn.revert()
     (folder / "a.txt").write_text("x")
     assert turn.revert().restored == ["a.txt"] and not (folder / "a.txt").exists()

@@ -71,7 +71,7 @@ def test_a_sandboxed_command_finds_no_socket(asking, model, folder, detached):
     chat, command = asking
     looking = f"ls -A {sockets_home()} ~/.opencli/nb/owners; env"
     tried, seen = run(oc.Chat(mode="sandbox", detached=detached), model, command, looking)
-    assert "Error" in tried and "version" not in tried
+    assert "Error" in tried and "protocol" not in tried
     names = [socket_path().name, claim_on(chat.id).socket, f"{chat.id}.json"]
     assert "HOME=" in seen and not any(name in seen for name in names)
     assert chat.requests and not (folder / "a.txt").exists()
@@ -84,9 +84,8 @@ def test_a_command_outside_the_sandbox_is_turned_away(asking, model, folder):
         f"chat = oc.Chat(resume={chat.session_id!r})\n"
         f"chat.answer({chat.requests[0].id!r}, oc.Allow())"
     )
-    orphaned = (
-        f"(setsid {command} > out 2>&1 &); until grep -q Error out; do sleep 0.1; done; cat out"
-    )
+    orphaned = f"(setsid {command} > out 2>&1 &); "
+    orphaned += "until grep -qE 'Error|ANSW' out; do sleep 0.1; done; cat out"
     said = run(oc.Chat(mode="allow-all"), model, command, orphaned, "python ours.py")
     assert all("an agent started" in output and "ANSWERED" not in output for output in said)
     assert len(said) == 3 and chat.requests
@@ -107,7 +106,7 @@ def test_another_version_gets_a_plain_message(asking, program):
         f"oc.Chat(resume={chat.session_id!r}).stop()",
     ):
         with pytest.raises(
-            AssertionError, match=r"OpencliError: .* and this is 9\.0.*service stop"
+            AssertionError, match=r"runs opencli-nb .* and this is 9\.0.*service stop"
         ):
             other.run(code)
     assert chat.requests
