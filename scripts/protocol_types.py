@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import inspect
 
-from opencli_nb.chat.messages import Command, reply_type
+from opencli_nb.wire.messages import Command, reply_type
 
 ROOT = Path(__file__).parent.parent
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import cast
 
 from opencli_nb.agent import runner
-from opencli_nb.chat.messages import Command, ReplyT
 from opencli_nb.chat.person import Person
 from opencli_nb.chat.protocol import Event, Owner, SaveTried, TurnEnded
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import ChatWarning, frames_to_caller
 from opencli_nb.recording.notices import is_notice
+from opencli_nb.wire.messages import Command, ReplyT
 
 
 class Caller:

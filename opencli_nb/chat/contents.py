@@ -13,7 +13,6 @@ from msgspec import Struct
 from opencli_nb import places
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.chat import protocol
-from opencli_nb.chat.messages import Listeners
 from opencli_nb.config.trust import kept_off
 from opencli_nb.conversation.model import Conversation, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
@@ -22,6 +21,7 @@ from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatFile, ChatHeader
 from opencli_nb.saved.titles import Title, decide_title, editing_labels, label_of, label_of_chat
 from opencli_nb.text import one_line
+from opencli_nb.wire.messages import Listeners
 
 S = TypeVar("S", bound=Struct)
 

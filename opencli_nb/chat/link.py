@@ -18,19 +18,19 @@ from opencli_nb.agent import runner
 from opencli_nb.chat import ownership, protocol
 from opencli_nb.chat.composing import compose
 from opencli_nb.chat.contents import Contents
-from opencli_nb.chat.messages import Command, ReplyT
 from opencli_nb.chat.ownership import Ownership
 from opencli_nb.chat.remote.mirror import Mirror, mirror_of
-from opencli_nb.chat.remote.peer import Disconnected, Peer
 from opencli_nb.chat.remote.protocol import Adopt, LetGo
 from opencli_nb.chat.remote.service import inheritance_of, reach_service
-from opencli_nb.chat.remote.sockets import Unreachable
 from opencli_nb.chat.session import Session
 from opencli_nb.chat.setup import Setup
 from opencli_nb.conversation.model import Conversation, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.claims import claim_on
+from opencli_nb.wire.messages import Command, ReplyT
+from opencli_nb.wire.peer import Disconnected, Peer
+from opencli_nb.wire.sockets import Unreachable
 
 T = TypeVar("T")
 
@@ -286,7 +286,7 @@ class ChatLink:
         """On another thread, as summarising a large table would hold up every chat."""
         arguments = self, self.setup.kernel, draft.prompt, draft.pictures
         message = await asyncio.to_thread(compose, *arguments)
-        return await protocol.reply_to(self, replace(message, attended=True))
+        return await protocol.reply_to(self, replace(message, attended=True, focus=draft.focus))
 
     async def _send_to_service(self, command: Command[Any] | None) -> asyncio.Future[Any]:
         service = await self._have_adopted()

@@ -40,6 +40,8 @@ class Options:
     tools: Sequence[Callable[..., object]] = ()
     python: PathLike | None = None
     detached: bool | None = None
+    notebook: PathLike | bool | None = None
+    notebook_tools: bool = False  # though no notebook is named yet, as in the panel
     limits: Limits = field(default_factory=Limits)
     own_tools: Sequence[PythonTool] = ()
     title: str | None = None

@@ -9,13 +9,14 @@ from typing import Protocol
 
 from msgspec import Struct, field
 
-from opencli_nb.chat.messages import Command, Message, ReplyT
+from opencli_nb.cells.model import Focus
 from opencli_nb.conversation import model
 from opencli_nb.conversation.details import AgentDetails, Suggestion
 from opencli_nb.conversation.model import Conversation, Image, Json, Mode, Step, Turn
 from opencli_nb.conversation.requests import Allow, Decision, Grant, Request
 from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.saved.chats import ChatHeader
+from opencli_nb.wire.messages import Command, Message, ReplyT
 
 
 class OwnerFacts(Struct, frozen=True, kw_only=True):
@@ -79,6 +80,7 @@ class Send(Begin):
     schema: Json | None = None
     wrapped: bool = False  # what was asked for is one field of that schema
     timeout: float | None = None
+    focus: Focus | None = None
     attended: bool = False  # a person can answer its requests
     verbatim: bool = False  # `@path` and `/commands` are plain text
     allowed: list[Request] = []  # refused earlier, and allowed once now
@@ -89,6 +91,7 @@ class SendDraft(Command[str]):
 
     prompt: str
     pictures: dict[str, Image] = {}
+    focus: Focus | None = None
 
 
 class SendAgain(Begin):

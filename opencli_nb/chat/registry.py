@@ -5,9 +5,9 @@ from weakref import WeakValueDictionary
 
 from opencli_nb.agent import runner
 from opencli_nb.chat.link import ChatLink
-from opencli_nb.chat.messages import Listeners
 from opencli_nb.chat.protocol import Close, Event, Released, StateChanged
 from opencli_nb.logs import swallowing
+from opencli_nb.wire.messages import Listeners
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 

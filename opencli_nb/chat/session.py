@@ -21,7 +21,6 @@ from opencli_nb.agent.modes import NEED_SANDBOX, check_mode
 from opencli_nb.chat import protocol
 from opencli_nb.chat.composing import checked_prompt, continuation
 from opencli_nb.chat.contents import GONE, Contents
-from opencli_nb.chat.messages import Command, ReplyT
 from opencli_nb.chat.protocol import PreviewRevert, Revert, Send, UndoRevert
 from opencli_nb.chat.setup import Setup, Span, TypedAnswer
 from opencli_nb.chat.turn_queue import TurnQueue
@@ -36,6 +35,7 @@ from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.saved.chats import delete_chat
 from opencli_nb.transcripts.status import status_of
 from opencli_nb.values.attachments import in_full
+from opencli_nb.wire.messages import Command, ReplyT
 
 _NEEDS_NO_OWNER = (
     protocol.WaitFor

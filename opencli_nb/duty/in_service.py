@@ -6,15 +6,15 @@ from concurrent.futures import Future
 from msgspec import Struct
 
 from opencli_nb.agent import runner
-from opencli_nb.chat.messages import Command
 from opencli_nb.chat.program import this_program
-from opencli_nb.chat.remote.peer import Disconnected, Peer
 from opencli_nb.chat.remote.protocol import Inheritance
 from opencli_nb.chat.remote.service import inheritance_of, reach_service
 from opencli_nb.duty.run import LOOK_EVERY, DutyRun
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved import duties as store
 from opencli_nb.saved.duties import RunRecord
+from opencli_nb.wire.messages import Command
+from opencli_nb.wire.peer import Disconnected, Peer
 
 
 class StartRun(Command[RunRecord]):

@@ -16,8 +16,10 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 
 def _load_jupyter_server_extension(app: ServerApp) -> None:
     def start() -> None:
+        from opencli_nb.lab.pages import serve_documents
         from opencli_nb.lab.saves import report_saves
 
+        serve_documents(app)
         report_saves(app.contents_manager)
         threading.Thread(target=_keep_service, args=[app.port], daemon=True).start()
 

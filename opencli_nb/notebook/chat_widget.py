@@ -3,7 +3,6 @@
 import traitlets
 
 from opencli_nb.agent import runner
-from opencli_nb.chat.messages import Message
 from opencli_nb.chat.protocol import Owner, Rest
 from opencli_nb.notebook.channel import MessageWidget, read_modules, widget_script
 from opencli_nb.notebook.kernel import Cell
@@ -11,6 +10,7 @@ from opencli_nb.notebook.saved_copy import SavedCopy
 from opencli_nb.render.html import stylesheet
 from opencli_nb.views.chat.protocol import ChatCommand, Layout
 from opencli_nb.views.chat.view import ChatView
+from opencli_nb.wire.messages import Message
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 

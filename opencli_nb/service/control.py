@@ -7,12 +7,12 @@ import psutil
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.scratch import make_sockets_home
-from opencli_nb.chat.remote import sockets
-from opencli_nb.chat.remote.peer import Disconnected
 from opencli_nb.chat.remote.service import running_service, socket_path
 from opencli_nb.errors import OpencliError
 from opencli_nb.service.protocol import GetStatus, ServiceStatus
 from opencli_nb.transcripts.status import wait_until_ended
+from opencli_nb.wire import sockets
+from opencli_nb.wire.peer import Disconnected
 
 _SECONDS_TO_ANSWER = 10
 _SECONDS_TO_END = 10

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from opencli_nb.chat.remote.peer import Disconnected
 from opencli_nb.chat.remote.service import inheritance_of, reach_service, running_service
 from opencli_nb.chat.setup import Kernel
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import log
 from opencli_nb.service.protocol import Keep
+from opencli_nb.wire.peer import Disconnected
 
 _SECONDS_BETWEEN_TRIES = 2
 _SECONDS_AFTER_A_FAILURE = 30

@@ -10,12 +10,12 @@ import time
 from filelock import BaseFileLock
 
 from opencli_nb.agent import runner
-from opencli_nb.chat.remote import sockets
 from opencli_nb.chat.remote.service import log_path, socket_path
 from opencli_nb.files import make_private_folder
 from opencli_nb.logs import log
 from opencli_nb.service.service import Service
 from opencli_nb.stored import try_lock
+from opencli_nb.wire import sockets
 
 _LARGEST_LOG = 5_000_000  # bytes; beyond that it begins afresh at the next start
 _SECONDS_FOR_THE_LAST_ONE = 30  # which has stopped listening, and is ending its agents

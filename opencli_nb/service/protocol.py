@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from opencli_nb.chat.messages import Command
 from opencli_nb.chat.remote.protocol import Adopt, Inheritance
 from opencli_nb.conversation.model import Status
 from opencli_nb.duty.in_service import StartRun, WaitForRun
+from opencli_nb.wire.messages import Command
 
 
 class Keep(Command[None]):

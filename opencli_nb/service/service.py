@@ -8,8 +8,6 @@ from functools import partial
 
 from opencli_nb import places
 from opencli_nb.agent import runner
-from opencli_nb.chat.remote import sockets
-from opencli_nb.chat.remote.peer import Peer
 from opencli_nb.chat.remote.protocol import Adopt
 from opencli_nb.chat.remote.service import socket_path
 from opencli_nb.duty.in_service import EndedRun, StartRun, WaitForRun
@@ -20,6 +18,8 @@ from opencli_nb.service.chats import ServiceChats
 from opencli_nb.service.duties import ServiceDuties
 from opencli_nb.service.protocol import GetStatus, Keep, ServiceCommand, ServiceStatus
 from opencli_nb.service.upkeep import Upkeep
+from opencli_nb.wire import sockets
+from opencli_nb.wire.peer import Peer
 
 IDLE_SECONDS = 10  # so that a restart of JupyterLab, or a script's next line, finds it still there
 _SECONDS_BETWEEN_LOOKS = 1

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from opencli_nb.chat.messages import Message, decoded, reply_type
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import log
 from opencli_nb.views import protocol
+from opencli_nb.wire.messages import Message, decoded, reply_type
 
 OUTCOMES_KEPT = 200  # for pages that have not said that they got them
 _OUTCOME_LOST = "The kernel took that, but its reply was lost. Look before you try again."

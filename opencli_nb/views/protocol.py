@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from opencli_nb.chat.messages import Command, Message
+from opencli_nb.wire.messages import Command, Message
 
 # The envelopes
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from opencli_nb.chat.messages import Message
 from opencli_nb.views.protocol import LastNumber, NumberedUpdate
+from opencli_nb.wire.messages import Message
 
 BATCH_SECONDS = 0.02  # Jupyter drops messages above 1,000 a second, from all views together
 QUIET_SECONDS = 3.5

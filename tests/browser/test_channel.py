@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 WIDGET = '''
 from opencli_nb.notebook.channel import MessageWidget, read_modules, widget_script
-from opencli_nb.chat.messages import Command
+from opencli_nb.wire.messages import Command
 from opencli_nb.errors import OpencliError
 
 SCRIPT = """

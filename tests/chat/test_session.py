@@ -8,12 +8,12 @@ import pytest
 
 import opencli_nb as oc
 from opencli_nb.chat import protocol, registry
-from opencli_nb.chat.messages import reply_type
 from opencli_nb.chat.opening import open_chat
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import SCRIPT
 from opencli_nb.config.settings import settings_path
 from opencli_nb.testing import Reply, tool_use
+from opencli_nb.wire.messages import reply_type
 from tests.sessions import tell
 from tests.waiting import until
 

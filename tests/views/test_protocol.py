@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from msgspec import inspect
 
 from opencli_nb.chat import protocol as owner
-from opencli_nb.chat.messages import Command, Message, decoded
 from opencli_nb.conversation.model import Change, Step, Turn
 from opencli_nb.conversation.requests import Allow, Deny, Grant, Request
 from opencli_nb.errors import OpencliError
@@ -18,6 +17,7 @@ from opencli_nb.render.live import FIRST_LIMIT, LiveThread
 from opencli_nb.views import calls, updates
 from opencli_nb.views.chat.protocol import ChatCommand
 from opencli_nb.views.protocol import FromPage, LastNumber, NumberedUpdate
+from opencli_nb.wire.messages import Command, Message, decoded
 from scripts.protocol_types import declarations
 
 KINDS = dict.fromkeys([*declarations().classes.values(), *filter(callable, vars(owner).values())])

@@ -12,10 +12,7 @@ from weakref import WeakValueDictionary
 from opencli_nb.agent import runner
 from opencli_nb.agent.scratch import sockets_home
 from opencli_nb.chat import protocol
-from opencli_nb.chat.messages import Message
-from opencli_nb.chat.remote import sockets
 from opencli_nb.chat.remote.lending import Loan
-from opencli_nb.chat.remote.peer import Peer
 from opencli_nb.chat.remote.protocol import (
     GetCellTimes,
     Inherit,
@@ -33,6 +30,9 @@ from opencli_nb.chat.setup import Span
 from opencli_nb.conversation.model import Step
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
+from opencli_nb.wire import sockets
+from opencli_nb.wire.messages import Message
+from opencli_nb.wire.peer import Peer
 
 _SECONDS_FOR_CELL_TIMES = 0.25
 

@@ -8,9 +8,7 @@ from typing import Literal
 from opencli_nb.agent.approvals import Absent, decision_of
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
-from opencli_nb.chat.messages import Command, ReplyT
 from opencli_nb.chat.protocol import Owner
-from opencli_nb.chat.remote.peer import Disconnected, Peer
 from opencli_nb.chat.remote.protocol import (
     AskApprove,
     GetCellTimes,
@@ -24,6 +22,8 @@ from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Decision, Request
 from opencli_nb.errors import OpencliError
 from opencli_nb.text import name_some
+from opencli_nb.wire.messages import Command, ReplyT
+from opencli_nb.wire.peer import Disconnected, Peer
 
 _NOT_ATTACHED = (
     "{name} cannot be called now: it lives in the user's Python program, which is not attached to "

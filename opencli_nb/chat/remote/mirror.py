@@ -10,10 +10,7 @@ from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.scratch import sockets_home
 from opencli_nb.chat import protocol
 from opencli_nb.chat.contents import Contents, copy_fields
-from opencli_nb.chat.messages import Command, ReplyT
-from opencli_nb.chat.remote import sockets
 from opencli_nb.chat.remote.lending import offer_of, serve_owner
-from opencli_nb.chat.remote.peer import Disconnected, Peer
 from opencli_nb.chat.remote.protocol import (
     FromOwner,
     Inherit,
@@ -29,6 +26,9 @@ from opencli_nb.chat.remote.protocol import (
 from opencli_nb.chat.setup import Setup
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.claims import Claim
+from opencli_nb.wire import sockets
+from opencli_nb.wire.messages import Command, ReplyT
+from opencli_nb.wire.peer import Disconnected, Peer
 
 _UPGRADE = "Restart the older of the two; for the service, run `opencli-nb service stop`."
 

@@ -7,11 +7,11 @@ from msgspec import Struct
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.python_tools import ToolResult
 from opencli_nb.chat import protocol
-from opencli_nb.chat.messages import Command, Message
 from opencli_nb.chat.setup import Span
 from opencli_nb.conversation.model import Json, Step, Todo, Turn
 from opencli_nb.conversation.requests import Decision, Request
 from opencli_nb.saved.chats import ChatHeader
+from opencli_nb.wire.messages import Command, Message
 
 # To an owner
 

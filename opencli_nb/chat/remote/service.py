@@ -13,12 +13,12 @@ from pathlib import Path
 from opencli_nb import places
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.scratch import sockets_home
-from opencli_nb.chat.remote import sockets
-from opencli_nb.chat.remote.peer import Disconnected, Peer
 from opencli_nb.chat.remote.protocol import Inheritance
 from opencli_nb.chat.setup import Kernel
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import PRIVATE, make_private_folder, writing
+from opencli_nb.wire import sockets
+from opencli_nb.wire.peer import Disconnected, Peer
 
 _STARTS = 3  # one that is just leaving can take our connection with it
 _UPGRADE = (

@@ -5,10 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 from opencli_nb.chat import protocol as owner
-from opencli_nb.chat.messages import Command
 from opencli_nb.conversation.model import Image, Mode
 from opencli_nb.render.live import Part
 from opencli_nb.views.protocol import Download, LastNumber, ListFormats, NumberedUpdate
+from opencli_nb.wire.messages import Command
 
 # The whole chat; a cell's own turn and what follows from it; or only what waits for an answer.
 Layout = Literal["chat", "turn", "cards"]

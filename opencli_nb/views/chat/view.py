@@ -11,7 +11,6 @@ from weakref import WeakSet
 
 from opencli_nb.agent.modes import DESCRIPTIONS
 from opencli_nb.chat import protocol as owner
-from opencli_nb.chat.messages import Command, Message
 from opencli_nb.chat.protocol import Owner, reply_to
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.conversation.requests import Allow, Request
@@ -26,6 +25,7 @@ from opencli_nb.views.chat.protocol import ChatSnapshot, ChatUpdate, Layout, Vie
 from opencli_nb.views.downloads import exported_file, formats
 from opencli_nb.views.protocol import ListFormats
 from opencli_nb.views.updates import Updates
+from opencli_nb.wire.messages import Command, Message
 
 PAGE_STEPS = 150  # turns are shown a page at a time, until they have about this many steps
 

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from opencli_nb.briefing.tidy import Proposal
 from opencli_nb.catalog.overview import Entry
-from opencli_nb.chat.messages import Command, Message
 from opencli_nb.conversation.model import Mode
 from opencli_nb.saved.duties import DutyStatus, RunStatus
 from opencli_nb.views.chat.protocol import ChatCommand, ChatEvent
 from opencli_nb.views.protocol import Download, LastNumber, ListFormats, NumberedUpdate
+from opencli_nb.wire.messages import Command, Message
 
 # The list
 

@@ -16,7 +16,6 @@ from opencli_nb.briefing.brief import brief
 from opencli_nb.catalog.overview import AT_WORK, Entry
 from opencli_nb.chat import registry
 from opencli_nb.chat.link import ChatLink
-from opencli_nb.chat.messages import Message
 from opencli_nb.chat.opening import open_chat
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
@@ -33,6 +32,7 @@ from opencli_nb.views.dashboard.row_actions import RowActions
 from opencli_nb.views.downloads import exported_file, formats
 from opencli_nb.views.protocol import ListFormats
 from opencli_nb.views.updates import Updates
+from opencli_nb.wire.messages import Message
 
 # In characters. The page asks for more of an answer when someone points or searches.
 _TITLE_SENT = 300

@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 
 import opencli_nb as oc
 from opencli_nb.agent.scratch import sockets_home
-from opencli_nb.chat.messages import decoded
 from opencli_nb.chat.protocol import Send
-from opencli_nb.chat.remote.peer import frame_of, read_frame
 from opencli_nb.chat.remote.protocol import ToOwner
 from opencli_nb.chat.remote.service import socket_path
 from opencli_nb.saved.claims import claim_on
 from opencli_nb.testing import Reply, tool_use
+from opencli_nb.wire.messages import decoded
+from opencli_nb.wire.peer import frame_of, read_frame
 from tests.commands import run
 from tests.services import services_under
 from tests.waiting import run_async, until

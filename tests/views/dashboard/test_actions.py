@@ -11,7 +11,6 @@ import opencli_nb as oc
 from opencli_nb.agent import runner
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.chat import registry
-from opencli_nb.chat.messages import decoded
 from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.render.html import conversation_html
@@ -19,6 +18,7 @@ from opencli_nb.render.steps import arguments_text
 from opencli_nb.testing import Reply, tool_use
 from opencli_nb.views.dashboard import history as whole_history
 from opencli_nb.views.dashboard.protocol import DashboardCommand
+from opencli_nb.wire.messages import decoded
 from tests.histories import History, assistant, talk, user
 from tests.waiting import until
 

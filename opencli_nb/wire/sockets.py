@@ -21,10 +21,10 @@ import opencli_nb
 from opencli_nb.agent import runner
 from opencli_nb.agent.guards import is_an_agents
 from opencli_nb.agent.scratch import make_sockets_home
-from opencli_nb.chat.remote.peer import Disconnected, Peer, frame_of, read_frame
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import PRIVATE
 from opencli_nb.logs import swallowing
+from opencli_nb.wire.peer import Disconnected, Peer, frame_of, read_frame
 
 PROTOCOL = 1  # goes up with any change to the messages
 _LOCAL_PEERPID = 2  # macOS's option, at level 0

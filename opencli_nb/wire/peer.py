@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 
 from opencli_nb.agent import runner
-from opencli_nb.chat.messages import Command, Message, ReplyT, decoded, reply_type
 from opencli_nb.errors import OpencliError, RevertError
 from opencli_nb.logs import log, swallowing
+from opencli_nb.wire.messages import Command, Message, ReplyT, decoded, reply_type
 
 LARGEST_FRAME = 2**30
 _HEADER = 4

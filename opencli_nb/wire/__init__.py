@@ -1,0 +1,1 @@
+"""Commands and events, and the private sockets that carry them between processes."""
