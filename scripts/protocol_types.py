@@ -92,7 +92,10 @@ class Declarations:
 
 
 def protocol_modules():
-    for file in sorted(ROOT.glob("opencli_nb/views/**/protocol.py")):
+    for file in [
+        *sorted(ROOT.glob("opencli_nb/views/**/protocol.py")),
+        ROOT / "opencli_nb/cells/protocol.py",
+    ]:
         yield importlib.import_module(".".join(file.relative_to(ROOT).with_suffix("").parts))
 
 

@@ -15,7 +15,15 @@ from msgspec.structs import replace
 from opencli_nb.agent.modes import MAY_WRITE, Allowances, Policy, ProcessFacts, path_of
 from opencli_nb.conversation.diffs import unified
 from opencli_nb.conversation.model import Json
-from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Deny, Grant, Request
+from opencli_nb.conversation.requests import (
+    LEAVES_SANDBOX,
+    Allow,
+    CellPreview,
+    Decision,
+    Deny,
+    Grant,
+    Request,
+)
 from opencli_nb.conversation.tools import ToolCall, label, target
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
@@ -24,7 +32,8 @@ Approve = Callable[[Request], "bool | Decision | Awaitable[bool | Decision]"]
 
 _NOTEBOOK_IS_OPEN = (
     "This notebook is open in Jupyter, whose autosave would collide with your edit. "
-    "Do not change the file: put the code in your answer, for the user to insert as a cell."
+    "Do not change the file. Use edit_notebook if you have it, or else put the code in your "
+    "answer, for the user to insert as a cell."
 )
 _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say what you need."
 _LARGEST_PREVIEWED = 5_000_000  # bytes; beyond this, the diff is of the replaced text alone
@@ -50,6 +59,8 @@ class Authority(Protocol):
     def approver(self) -> Approve | None: ...
     def grant(self, grants: Sequence[Grant]) -> None: ...
     def state_changed(self) -> None: ...
+    def open_notebooks(self) -> list[Path]: ...
+    async def preview_cells(self, call: ToolCall) -> list[CellPreview]: ...
 
 
 class Gate:
@@ -86,7 +97,8 @@ class Gate:
         policy = self.policy
         self._cwd = Path(call.get("cwd") or policy.folder)
         request = self._request(call["tool_name"], call["tool_input"], call)
-        if policy.edits_the_notebook(request, self.cwd):
+        is_edit = request.call.kind == "edit"
+        if is_edit and policy.writes_behind(request, self.cwd, self._authority.open_notebooks()):
             self.refused[call["tool_use_id"]] = None
             return _hook_answer("deny", _NOTEBOOK_IS_OPEN)
         verdict = policy.judge(request, self.cwd)
@@ -114,9 +126,11 @@ class Gate:
         if verdict == "run":
             return Allow(outside=True)
         await self.watcher.withdraw_tool(request.tool_use_id or "")
-        await self._add_consequences(request)
+        futile = await self._add_consequences(request)
         if verdict == "refuse":
             return self._refuse(request)
+        if futile:
+            return Deny(futile)
         decision = await self._ask(request)
         if isinstance(decision, Deny):
             return self._refuse(request, decision.reason or "The user refused this.")
@@ -171,13 +185,21 @@ class Gate:
         request.reason = context.get("decision_reason") or ""
         return request
 
-    async def _add_consequences(self, request: Request) -> None:
+    async def _add_consequences(self, request: Request) -> str:
+        """Returns why the call would fail anyway, if that shows, so that nobody need be asked."""
+        if request.call.kind in ("cells-edit", "cells-run"):
+            try:
+                request.cells = await self._authority.preview_cells(request.call)
+            except OpencliError as error:
+                return str(error)
+            return ""
         if request.kind in MAY_WRITE:
             request.unrestorable = await self.watcher.unrestorable(request.call)
         if request.call.kind == "edit":
             path = path_of(request.call, self.cwd)
             with swallowing(OSError):
                 request.diff = await asyncio.to_thread(_preview, request.call, path)
+        return ""
 
     async def _ask(self, request: Request) -> Decision:
         if approve := self._authority.approver():

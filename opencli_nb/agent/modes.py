@@ -24,7 +24,7 @@ from opencli_nb.agent.sandbox import has_gpu
 from opencli_nb.agent.scratch import FOR_COMMANDS, sockets_home
 from opencli_nb.conversation.model import Json, Mode
 from opencli_nb.conversation.requests import Grant, Request, RequestKind
-from opencli_nb.conversation.tools import BASH, ToolCall, ToolKind
+from opencli_nb.conversation.tools import BASH, RUN_CELLS, ToolCall, ToolKind
 from opencli_nb.errors import OpencliError
 
 DESCRIPTIONS: dict[Mode, str] = {
@@ -138,7 +138,8 @@ class Policy:
     read_folders: Sequence[Path] = ()
     grants: Sequence[Grant] = ()
     secrets: Sequence[str] = ()  # that the user has named, for this chat or for all
-    notebook: Path | None = None
+    notebook: Path | None = None  # that of the program that made the chat
+    chosen_notebook: Path | None = None  # for the notebook tools, if it is another
     environment: Environment = field(default_factory=Environment.here)
     python: str | None = None  # the interpreter that the user chose
     limits: Limits = field(default_factory=Limits)
@@ -174,8 +175,15 @@ class Policy:
             needed=needed,
         )
 
+    def notebook_named(self, arguments: Json) -> Path:
+        usual = self.chosen_notebook or self.notebook or "."
+        return _resolve(str(arguments.get("path") or usual), self.folder)
+
     def describe(self, request_id: str, tool: str, arguments: Json, cwd: Path) -> Request:
         call = ToolCall(tool, arguments)
+        if call.is_on_cells:  # so that all who judge or show it mean the same notebook
+            arguments = arguments | {"path": str(self.notebook_named(arguments))}
+            call = ToolCall(tool, arguments)
         kind = self._kind(call, cwd)
         grants = self._grants_for(kind, call, cwd)
         request = Request(id=request_id, kind=kind, tool=tool, input=arguments, grants=grants)
@@ -202,7 +210,13 @@ class Policy:
             return "refuse" if self.mode == "unattended" else "ask"
         if kind == "read" and self._in_read_folders(request, cwd):
             return "run"
+        if call.kind == "cells-read":  # Claude Code knows nothing of where it reads
+            path = path_of(call, cwd)
+            is_near = path.is_relative_to(self.folder) or path == self.notebook_named({})
+            return "run" if is_near else "ask"
         verdict = self._by_mode(request)
+        if verdict == "defer" and call.is_on_cells:
+            verdict = "ask"
         if verdict == "defer" and call.kind == "subagent":
             verdict = "ask"  # Claude Code would make its worktree unasked
         if verdict == "defer" and self._may_run_a_foreign_program(request, cwd):
@@ -230,6 +244,8 @@ class Policy:
         """Whether a call that is about to run could change a file."""
         if self.mode == "read" and request.kind == "command" and self._sandbox_holds:
             return self.allowances.went_to(request.tool_use_id)
+        if request.call.is_on_cells:  # the tools list the cells that they change themselves
+            return request.call.runs_cells
         return request.kind in MAY_WRITE
 
     def why_refused(self, request: Request) -> str:
@@ -239,10 +255,10 @@ class Policy:
             return f"{reason} {_PLAIN_COMMANDS_ONLY}"
         return f"{reason} Do not work around it."
 
-    def edits_the_notebook(self, request: Request, cwd: Path) -> bool:
-        if request.call.kind != "edit" or not self.notebook:
-            return False
-        return _caseless(path_of(request.call, cwd)) == _caseless(self.notebook)
+    def writes_behind(self, request: Request, cwd: Path, open_notebooks: Sequence[Path]) -> bool:
+        """Whether an edit tool names a notebook that is open in Jupyter."""
+        shown = filter(None, [self.notebook, *open_notebooks])
+        return _caseless(path_of(request.call, cwd)) in map(_caseless, shown)
 
     @property
     def _sandbox_holds(self) -> bool:
@@ -284,11 +300,35 @@ class Policy:
             return "unsandboxed" if leaves else "command"
         if call.kind == "subagent" and call.input.get("isolation"):
             return "write-outside"  # a worktree: git writes to `.git` and runs its hooks
+        if call.is_on_cells:
+            return self._kind_on_cells(call)
         if call.kind == "edit":
             return "edit" if self._is_work_file(path_of(call, cwd)) else "write-outside"
         if call.kind in ("read", "network", "kernel-look", "kernel-run", "question", "plan"):
             return call.kind
         return "tool"
+
+    def _kind_on_cells(self, call: ToolCall) -> RequestKind:
+        if call.kind == "cells-read":
+            return "read"
+        if call.runs_cells:
+            return "kernel-run"
+        return "edit" if self._is_work_notebook(call) else "write-outside"
+
+    def _is_work_notebook(self, call: ToolCall) -> bool:
+        """The user has chosen the chat's own, wherever it lies."""
+        path = path_of(call, self.folder)
+        is_chosen = path == self.notebook_named({}) and not path.is_relative_to(self.folder)
+        return is_chosen or self._is_work_file(path)
+
+    def _grants_on_cells(self, call: ToolCall) -> list[Grant]:
+        """For a call that runs them. Its edits need what they would need by themselves."""
+        running = Grant(RUN_CELLS, notebook=call.paths[0])
+        if call.kind == "cells-run":
+            return [running]
+        if not self._is_work_notebook(call):
+            return []
+        return [Grant("Edit"), running] if self.mode == "ask" else [running]
 
     def _grants_for(self, kind: RequestKind, call: ToolCall, cwd: Path) -> list[Grant]:
         match kind:
@@ -298,6 +338,8 @@ class Policy:
                 return [Grant("Edit")]
             case "kernel-look":
                 return [Grant(kind)]
+            case "kernel-run" if call.is_on_cells:
+                return self._grants_on_cells(call)
             case "tool":
                 return [Grant(call.tool)]
         return []

@@ -7,7 +7,7 @@ import pyarrow as pa
 from msgspec.structs import asdict
 
 from opencli_nb.catalog.columns import COLUMNS, TEXT, Row, from_rows, to_frame
-from opencli_nb.conversation.model import Conversation, Step, Turn
+from opencli_nb.conversation.model import CellChange, Conversation, Step, Turn
 from opencli_nb.conversation.tools import target
 from opencli_nb.masking.shown_tables import shown_table
 
@@ -55,6 +55,14 @@ def changes_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFra
             row = place | calls.get(change.tool_use_id, {}) | asdict(change)
             rows.append(row | {"uncertain": bool(change.uncertain)})
     return frame_of(COLUMNS["changes"] | {"diff": TEXT}, rows)
+
+
+def cells_frame(changes: Iterable[CellChange]) -> pd.DataFrame:
+    of_files = COLUMNS["changes"]
+    columns = {"name": TEXT, "path": TEXT, "id": TEXT, "number": of_files["added"]}
+    columns |= {name: of_files[name] for name in ("action", "added", "removed", "reverted")}
+    rows = [asdict(change) | {"name": change.name} for change in changes]
+    return frame_of(columns | {"diff": TEXT}, rows)
 
 
 def usage_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFrame:

@@ -23,3 +23,29 @@ class Focus(Struct, kw_only=True, omit_defaults=True):
     failed: str | None = None  # the one that failed last
     selection: str = ""
     line: int | None = None  # in a text file, where the selection or the cursor is
+
+
+class Notebook(Struct, kw_only=True):
+    cells: list[Cell]
+    kernel: str = ""  # the name of its kernelspec
+
+
+class Placement(Struct):
+    id: str
+    after: str | None  # None: at the top
+    cell: Json | None = None  # in nbformat's shape, unless it is there already and only moves
+
+
+class Plan(Struct, kw_only=True):
+    """Changes that are made whole, in the order of these fields, or else not at all."""
+
+    expected: dict[str, str | None]  # the source of each cell that it touches; None: no such cell
+    removed: list[str] = []
+    rewritten: dict[str, Json] = {}  # to `source`, and if given `outputs` and `execution_count`
+    placed: list[Placement] = []
+    marks: bool = False  # the page then shows that an agent has changed these cells
+
+
+class Applied(Struct):
+    has_conflict: bool  # so nothing was changed
+    before: dict[str, Json] = {}  # the cells that it touched, whole, in nbformat's shape

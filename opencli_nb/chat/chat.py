@@ -58,6 +58,7 @@ class Chat:
         tools: Your own typed functions, for the agent to call.
         python: The interpreter, or its environment's folder, that the agent's `python` runs.
         detached: Run it in the background service, so that it outlives this kernel or script.
+        notebook: A notebook whose cells the agent may edit and run, or True for this kernel's.
     """
 
     _link: ChatLink
@@ -85,6 +86,7 @@ class Chat:
         tools: Sequence[Callable[..., object]] = (),
         python: PathLike | None = None,
         detached: bool | None = None,
+        notebook: PathLike | bool | None = None,
     ) -> Chat:
         given = {key: value for key, value in locals().items() if key != "cls"}
         return handle_on(open_chat(Options(**given), this_program()), cls)

@@ -156,7 +156,7 @@ class Follower:
         changed = []
         for turn in turns if still_live else map(cut_short, turns):
             ours = contents.turns[known[turn.id]] if turn.id in known else None
-            if ours and any(change.before or change.after for change in ours.changes):
+            if ours and (ours.cells or any(c.before or c.after for c in ours.changes)):
                 continue  # it ran in a chat, whose copy has more than the transcript
             if ours and ours.status == "stopped":
                 turn.status = "stopped"  # a transcript does not show that its process was killed

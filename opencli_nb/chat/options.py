@@ -62,6 +62,9 @@ class Options:
             raise OpencliError("`record` and `fresh` start a new conversation. Leave out `resume`.")
         if self.detached and self.record:
             raise OpencliError("A recorded chat runs in this program. Leave out `detached`.")
+        if self.record and self._has_notebook_tools():
+            raise OpencliError("What is done to cells cannot be replayed. Leave out `notebook`.")
+        self._notebook_path()
         self.read_folders = _several(self.read_folders)
         self.inputs = _several(self.inputs)
         if self.python is not None:
@@ -86,10 +89,29 @@ class Options:
             "read_folders": [str(absolute(path)) for path in self.read_folders] or None,
             "secrets": self.secrets,
             "python": self.python,
+            "notebook": self._notebook_path(),
+            "notebook_tools": self._has_notebook_tools(),
             "title": self.title,
             "about_run": self.about_run,
         }
         return {key: value for key, value in fields.items() if value is not None}
+
+    def _has_notebook_tools(self) -> bool | None:
+        if self.notebook is None:
+            return self.notebook_tools or None
+        return self.notebook is not False
+
+    def _notebook_path(self) -> str | None:
+        if self.notebook is None or isinstance(self.notebook, bool):
+            return None
+        if not isinstance(self.notebook, str | os.PathLike):
+            raise OpencliError("`notebook` takes a notebook's path, or True for this kernel's.")
+        starts = [self.chosen_folder()] if self.folder or self.department else []
+        paths = [absolute(self.notebook, start) for start in (*starts, Path.cwd())]
+        path = next((path for path in paths if path.exists()), paths[0])
+        if path.suffix != ".ipynb" or path.is_dir():
+            raise OpencliError(f"{path} is not a notebook. Its name must end in .ipynb.")
+        return str(path)
 
 
 def _several(paths: Sequence[PathLike] | PathLike) -> Sequence[PathLike]:

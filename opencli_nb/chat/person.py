@@ -81,6 +81,10 @@ def _approval(request: Request) -> Decision:
     _say(f"\n{label(request.tool)}: {shown if whole else target(request.input)}")
     for line in filter(None, [request.diff, _WARNINGS.get(request.kind)]):
         _say(line)
+    for cell in request.cells:
+        _say(f"{cell.heading}\n{cell.diff or cell.source}")
+    if request.call.runs_cells and request.input.get("restart"):
+        _say("This first RESTARTS the kernel, which loses its variables.")
     if request.unrestorable:
         _say(f"No copy is kept of {name_some(request.unrestorable)}: a revert cannot restore that.")
     scope = ", ".join(map(str, request.grants))

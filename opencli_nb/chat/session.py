@@ -18,10 +18,13 @@ from opencli_nb.agent.hidden import check_secrets
 from opencli_nb.agent.interpreters import chosen_python
 from opencli_nb.agent.launch import require_sandbox
 from opencli_nb.agent.modes import NEED_SANDBOX, check_mode
+from opencli_nb.cells.focus import FOCUS_KINDS
+from opencli_nb.cells.history import forget_histories
 from opencli_nb.chat import protocol
 from opencli_nb.chat.composing import checked_prompt, continuation
 from opencli_nb.chat.contents import GONE, Contents
 from opencli_nb.chat.protocol import PreviewRevert, Revert, Send, UndoRevert
+from opencli_nb.chat.restoring import restore
 from opencli_nb.chat.setup import Setup, Span, TypedAnswer
 from opencli_nb.chat.turn_queue import TurnQueue
 from opencli_nb.config import trust
@@ -30,8 +33,7 @@ from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.details import AgentDetails, Suggestion
 from opencli_nb.conversation.model import Conversation, Mode, Status, Turn
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Grant
-from opencli_nb.errors import OpencliError, RevertError
-from opencli_nb.file_changes.reports import PreviewRow, RevertReport
+from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import delete_chat
 from opencli_nb.transcripts.status import status_of
 from opencli_nb.values.attachments import in_full
@@ -237,7 +239,7 @@ class Session:
                 if contents.header.unseen:
                     contents.update(unseen=False)
             case PreviewRevert() | Revert() | UndoRevert():
-                return _restore(command, self.turn(command.turn_id), queue)
+                return restore(command, self.turn(command.turn_id), queue)
             case protocol.Warm():
                 queue.warm()
             case protocol.Rest():
@@ -310,6 +312,9 @@ class Session:
         message = Send(checked_prompt(turn.prompt), attended=True, new_id=new_id)
         message.attachments = in_full(turn, self._contents.turns)
         if job := self._queue.jobs.get(turn.id):
+            if focus := job.message.focus:  # which is told afresh, as far as that is needed
+                message.attachments = [a for a in message.attachments if a.kind not in FOCUS_KINDS]
+                message.focus = focus
             message.schema = job.message.schema
             message.wrapped = job.message.wrapped
             message.allowed = job.message.allowed
@@ -392,6 +397,7 @@ class Session:
         await self._queue.close()
         self._contents.changed()
         if is_ours:
+            forget_histories(turn.id for turn in self._contents.turns if turn.cells)
             await asyncio.to_thread(forget_files, self._contents.header)
 
     async def _list_commands(self) -> list[Suggestion]:
@@ -411,39 +417,6 @@ class Session:
         )
         details.signed_in = self._signed_in
         return details
-
-
-async def _restore(
-    command: PreviewRevert | Revert | UndoRevert, turn: Turn, queue: TurnQueue
-) -> list[PreviewRow] | RevertReport:
-    if queue.busy:
-        raise RevertError("The agent is at work in this folder. Stop it, or wait, first.")
-    later = _changed_later(queue, turn)
-    match command:
-        case PreviewRevert():
-            return await queue.tracking.run(lambda tracker: tracker.preview_revert(turn, later))
-        case Revert(paths=paths):
-            report = await queue.tracking.run(lambda tracker: tracker.revert(turn, paths, later))
-        case UndoRevert(paths=paths):
-            report = await queue.tracking.run(lambda tracker: tracker.undo_revert(turn, paths))
-    if report.restored:
-        header = queue.header
-        header.notes_for_agent = [*header.notes_for_agent, f"The user did this: {report}"]
-    queue.contents.save(turn)
-    queue.turn_changed(turn)
-    return report
-
-
-def _changed_later(queue: TurnQueue, turn: Turn) -> dict[str, int]:
-    """For each file that a later turn has changed, the number of the last such turn."""
-    position = queue.number_of(turn)
-    return {
-        path: number
-        for number, later in enumerate(queue.turns[position:], position + 1)
-        for change in later.changes
-        for path in (change.path, change.old_path)
-        if path and not change.reverted
-    }
 
 
 def _signed_in(environment: Environment) -> str:

@@ -16,7 +16,7 @@ from opencli_nb.chat.options import Options
 from opencli_nb.chat.protocol import Owner
 from opencli_nb.config.folders import absolute
 from opencli_nb.conversation.details import Suggestion
-from opencli_nb.conversation.model import OwnerKind, Turn
+from opencli_nb.conversation.model import Json, OwnerKind, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.text import encodable
@@ -61,6 +61,10 @@ class Kernel:
 
     def function_tool(self, chat_id: str, function: Callable[..., object]) -> PythonTool:
         return as_tool(function)
+
+    async def run_code(self, chat_id: str, code: str) -> list[Json]:
+        """Run it among the user's variables. Returns outputs as a cell has them."""
+        raise OpencliError("Only a Jupyter kernel has cells.")
 
     def serve(self, chat_id: str) -> None:
         """Called again and again by a thread that is blocked until that chat's turn is over."""

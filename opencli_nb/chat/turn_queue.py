@@ -13,12 +13,14 @@ from opencli_nb.agent import runner
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.contents import Contents, cut_short
 from opencli_nb.chat.following import Follower
+from opencli_nb.chat.notebook_work import NotebookWork
 from opencli_nb.chat.protocol import Send, TurnEnded
 from opencli_nb.chat.setup import Setup
 from opencli_nb.chat.turn_runner import Job, TurnRunner
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
-from opencli_nb.conversation.requests import Grant
+from opencli_nb.conversation.requests import CellPreview, Grant
+from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.logs import swallowing
@@ -42,6 +44,13 @@ class TurnQueue(TurnRunner):
         self._worker: asyncio.Task[None] | None = None
         self._last_look: asyncio.Task[None] | None = None
         self._idle: asyncio.TimerHandle | None = None
+        self.notebooks = NotebookWork(
+            contents,
+            self.gate,
+            setup.kernel,
+            current_turn=lambda: self.connection.stream.turn,
+            is_awaited=lambda: any(job and job.awaited for job in (self._current, *self._queue)),
+        )
 
     @property
     def busy(self) -> bool:
@@ -115,6 +124,7 @@ class TurnQueue(TurnRunner):
         if tasks := [task for task in (self._warming, self._worker) if task]:
             await asyncio.wait(tasks)
         await self.connection.end()
+        await self.notebooks.tools.kernels.end()
         if self._last_look:
             await self._last_look
 
@@ -133,6 +143,13 @@ class TurnQueue(TurnRunner):
 
     def kernel_tools(self) -> list[PythonTool]:
         return self._kernel_tools(self.setup)
+
+    def notebook_tools(self) -> list[PythonTool]:
+        is_ordinary = not (self.setup.replayer or self.setup.limits.in_one_turn)
+        return self.notebooks.offered(may_read=is_ordinary and self.notebook is not None)
+
+    async def preview_cells(self, call: ToolCall) -> list[CellPreview]:
+        return await self.notebooks.tools.preview(call)
 
     def grant(self, grants: Sequence[Grant]) -> None:
         super().grant(grants)
@@ -191,12 +208,13 @@ class TurnQueue(TurnRunner):
         elif self.tracking.has_loose_ends and not self.busy:
             self._last_look = runner.spawn(self._finish_background())
             self._last_look.add_done_callback(lambda _: self.state_changed())
-        if self._idle:
-            self._idle.cancel()
+        if not self.busy:
+            self._end_when_idle()
 
     async def prepare(self, job: Job) -> bool:
         self.setup = self.lent_for.get(job.turn.id, self._usual_setup)
         await self.follower.take_over()
+        self.notebooks.before_message(job.turn, job.message.focus)
         self.contents.forget_trust()
         self.setup.supervisor.before_turn(self.header)
         return await super().prepare(job)
@@ -208,6 +226,7 @@ class TurnQueue(TurnRunner):
             self.contents.touch(cut_short(job.turn))
             return
         await super().settle(job)
+        self.notebooks.after_turn(job.turn)
         ran = job.over.is_set()
         self.header.unseen = not job.awaited
         self.contents.touch(job.turn)
@@ -279,6 +298,8 @@ class TurnQueue(TurnRunner):
 
         if self._idle:
             self._idle.cancel()
-        if self.connection.in_use:
+        if not self.connection.process and self.notebooks.tools.kernels:
+            runner.spawn(self.notebooks.tools.kernels.end())
+        if self.connection.process or (self.connection.in_use and seconds is not None):
             wait = self.settings.idle_minutes * 60 if seconds is None else seconds
             self._idle = asyncio.get_running_loop().call_later(wait, end)

@@ -100,6 +100,13 @@ class TurnResult:
 
         return changes_frame(self._conversation(), [self.record])
 
+    @property
+    def cells(self) -> pd.DataFrame:
+        """Every cell that the turn changed with the notebook tools, with its diff."""
+        from opencli_nb.catalog.frames import cells_frame
+
+        return cells_frame(self.record.cells)
+
     def frame(self) -> pd.DataFrame:
         """A value that is a list of records, as a DataFrame."""
         if self._answer:

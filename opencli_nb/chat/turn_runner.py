@@ -15,14 +15,15 @@ from opencli_nb.agent.connection import Connection, Exchange, Keeper
 from opencli_nb.agent.launch import Launch, plan_launch
 from opencli_nb.agent.modes import Allowances, Policy
 from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.cells import labs
 from opencli_nb.chat.change_tracking import ChangeTracking
 from opencli_nb.chat.protocol import Send, TurnOutcome
 from opencli_nb.chat.setup import Setup, Span
 from opencli_nb.config.settings import Settings, load_settings, standing_secrets
 from opencli_nb.config.trust import is_trusted
 from opencli_nb.conversation.model import Json, OwnerKind, Turn
-from opencli_nb.conversation.requests import Grant
-from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
+from opencli_nb.conversation.requests import CellPreview, Grant
+from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN, ToolCall
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.logs import log
@@ -91,6 +92,7 @@ class TurnRunner(Keeper):
             grants=header.grants,
             secrets=[*self._standing_secrets, *header.secrets],
             notebook=self.notebook,
+            chosen_notebook=Path(header.notebook) if header.notebook else None,
             environment=self._environment,
             python=header.python,
             limits=self.setup.limits,
@@ -102,9 +104,18 @@ class TurnRunner(Keeper):
     def grant(self, grants: Sequence[Grant]) -> None:
         self.header.grants = list(dict.fromkeys([*self.header.grants, *grants]))
 
+    def open_notebooks(self) -> list[Path]:
+        return labs.open_notebooks()
+
     # A chat has more to do than an errand at each of these.
 
     def kernel_tools(self) -> list[PythonTool]:
+        return []
+
+    def notebook_tools(self) -> list[PythonTool]:
+        return []
+
+    async def preview_cells(self, call: ToolCall) -> list[CellPreview]:
         return []
 
     def turn_changed(self, turn: Turn) -> None: ...
@@ -200,7 +211,11 @@ class TurnRunner(Keeper):
             instructions=self._instructions(),
             trusted=is_trusted(policy.folder),
             schema=schema,
-            tools={"kernel": self.kernel_tools(), "python": self.setup.python_tools},
+            tools={
+                "kernel": self.kernel_tools(),
+                "python": self.setup.python_tools,
+                "notebook": self.notebook_tools(),
+            },
             entrypoint=self.entrypoint,
         )
 

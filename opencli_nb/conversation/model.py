@@ -95,6 +95,29 @@ class Change(Struct, kw_only=True, omit_defaults=True):
         return [self.path, self.old_path] if self.old_path else [self.path]
 
 
+class CellChange(Struct, kw_only=True, omit_defaults=True):
+    """What a turn did to one cell, with the notebook tools."""
+
+    path: str  # of the notebook; relative to the folder when inside it
+    id: str
+    number: int  # from the top, afterwards; for one that was deleted, before
+    action: Literal["added", "changed", "deleted", "moved"]
+    added: int = 0
+    removed: int = 0
+    diff: str = ""
+    reverted: bool = False
+
+    @property
+    def name(self) -> str:
+        """What a revert takes to mean it."""
+        which = {"added": "new cell", "deleted": "old cell"}.get(self.action, "cell")
+        return f"{self.path} {which} {self.number}"
+
+    @property
+    def heading(self) -> str:
+        return f"Cell {self.number}, {self.action}"
+
+
 class Step(Struct, kw_only=True, omit_defaults=True):
     """One thing the agent said or did. A tool step's id is its `tool_use_id`."""
 
@@ -188,6 +211,7 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     fallback_from: str = ""  # the chosen model, if Claude Code put `model` in its place
     usage: Usage = field(default_factory=Usage)
     changes: list[Change] = []
+    cells: list[CellChange] = []
     todos: list[Todo] = []  # the list as this turn left it; empty if it did not touch it
     value: Any = None  # the JSON that a schema asked for
     wrapped: bool = False  # that is an object, with what was asked for under `WRAPPER`

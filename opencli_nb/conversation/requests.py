@@ -1,5 +1,6 @@
 """What an agent asks of a person, and the answers it can get."""
 
+from pathlib import PurePath
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -22,19 +23,30 @@ RequestKind = Literal[
 LEAVES_SANDBOX: frozenset[RequestKind] = frozenset({"unsandboxed", "network"})
 
 
-class Grant(Struct, frozen=True):
-    """A lasting permission of one chat: a program's commands, or one tool."""
+class Grant(Struct, frozen=True, omit_defaults=True):
+    """A lasting permission of one chat: a program's commands, a notebook's cells, or one tool."""
 
     tool: str
     program: str | None = None
+    notebook: str | None = None
 
     def __str__(self) -> str:
+        if self.notebook:
+            return f"running cells of {PurePath(self.notebook).name}"
         if self.program:
             return f"{self.program} commands"
         return {
             "Edit": "file edits in this folder",
             "kernel-look": "looking at the kernel",
         }.get(self.tool, self.tool)
+
+
+class CellPreview(Struct, omit_defaults=True):
+    """A cell that a request would change, with its `diff`, or else only run, with its `source`."""
+
+    heading: str
+    diff: str = ""
+    source: str = ""
 
 
 class Request(Struct, kw_only=True, omit_defaults=True):
@@ -49,6 +61,7 @@ class Request(Struct, kw_only=True, omit_defaults=True):
         agent_id: Set if a subagent asks.
         reason: Why Claude Code asks, if it says.
         diff: What an edit would change.
+        cells: The cells that a notebook tool would change or run.
         unrestorable: Files that it names, and that a revert could not bring back.
         grants: What "Allow for this chat" covers; empty where that is not offered.
         sandboxed: It is a command that runs in the sandbox, unless the answer takes it out.
@@ -63,6 +76,7 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     agent_id: str | None = None
     reason: str = ""
     diff: str = ""
+    cells: list[CellPreview] = []
     unrestorable: list[str] = []
     grants: list[Grant] = []
     sandboxed: bool = False

@@ -13,6 +13,9 @@ ToolKind = Literal[
     "web-search",
     "kernel-look",
     "kernel-run",
+    "cells-read",  # the notebook tools
+    "cells-edit",
+    "cells-run",
     "function",  # a Python function that the chat was given
     "subagent",
     "skill",
@@ -30,6 +33,8 @@ BASH = "Bash"
 KERNEL_PREFIX = "mcp__kernel__"
 KERNEL_RUN = f"{KERNEL_PREFIX}run_python"
 FUNCTION_PREFIX = "mcp__python__"
+NOTEBOOK_PREFIX = "mcp__notebook__"
+RUN_CELLS = f"{NOTEBOOK_PREFIX}run_cells"
 _FILE_KEYS = ("file_path", "notebook_path", "path")
 
 
@@ -57,6 +62,9 @@ _TOOLS = {
     "WebFetch": ToolTraits("other", "Fetches"),
     "WebSearch": ToolTraits("web-search", "Searches the web"),
     KERNEL_RUN: ToolTraits("kernel-run"),
+    f"{NOTEBOOK_PREFIX}read_notebook": ToolTraits("cells-read", "Reads cells", ("path",)),
+    f"{NOTEBOOK_PREFIX}edit_notebook": ToolTraits("cells-edit", "Changes cells", ("path",)),
+    RUN_CELLS: ToolTraits("cells-run", "Runs cells", ("path",)),
     "Agent": ToolTraits("subagent", "Subagent"),
     "Task": ToolTraits("subagent", "Subagent"),
     "Skill": ToolTraits("skill"),
@@ -132,6 +140,16 @@ class ToolCall(Struct, frozen=True):
     def plan(self) -> str:
         """The plan that it puts to the user, as Markdown."""
         return self._text("plan") if self.kind == "plan" else ""
+
+    @property
+    def is_on_cells(self) -> bool:
+        return self.kind in ("cells-read", "cells-edit", "cells-run")
+
+    @property
+    def runs_cells(self) -> bool:
+        return self.kind == "cells-run" or (
+            self.kind == "cells-edit" and bool(self.input.get("run"))
+        )
 
     @property
     def runs_in_our_process(self) -> bool:

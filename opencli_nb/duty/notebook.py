@@ -2,7 +2,6 @@
 
 import asyncio
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,14 +12,13 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbclient.util import ensure_async
 from nbformat import NotebookNode, v4
 
+from opencli_nb.cells.kernels import use_creators_python
 from opencli_nb.duty.run import LOOK_EVERY, ActiveRun, working_folder
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
 from opencli_nb.saved.duties import RUNS_KEPT_IN_FULL, notebook_path, output_path
 
 LARGEST_NOTEBOOK = 200 * 2**20
-# Jupyter takes these for the Python that starts the kernel, which should not be the service's.
-_WHICHEVER_PYTHON = ("python", "python3", sys.executable)
 # The notebook's kernel may be another environment, without this package.
 _SET_UP = """\
 if __import__("importlib.util").util.find_spec("opencli_nb"):
@@ -63,9 +61,7 @@ def perform(run: ActiveRun) -> str:
 async def _execute(client: NotebookClient, run: ActiveRun) -> None:
     environment = run.program.kernel.environment()
     client.km = client.create_kernel_manager()
-    spec = client.km.kernel_spec
-    if spec and spec.argv[0] in _WHICHEVER_PYTHON:
-        spec.argv[0] = environment.python
+    use_creators_python(client.km, environment)
     execution = asyncio.ensure_future(
         client.async_execute(
             cleanup_kc=False,  # else cancelling could cut into the kernel's shutdown

@@ -33,4 +33,5 @@ class PreviewRow(Struct, kw_only=True, omit_defaults=True):
     possible: bool
     ticked: bool
     warning: str = ""  # why it is not possible, or not ticked
+    is_cell: bool = False
     snapshot_only: bool = False  # no edit tool named it, so anyone may have written it

@@ -1,6 +1,185 @@
-"""The documents that are open in pages, for chats in any process to read, edit and run."""
+"""The documents that are open in pages, for chats in any process to read, edit and run.
 
+A chat's command comes over a private socket, on the runner, and is passed to the server's own loop.
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from jupyter_core.utils import ensure_async
+from jupyter_server.auth.decorator import ws_authenticated
+from jupyter_server.base.handlers import JupyterHandler
+from jupyter_server.base.websocket import WebSocketMixin
 from jupyter_server.serverapp import ServerApp
+from jupyter_server.utils import url_path_join
+from msgspec.structs import replace
+from tornado import web
+from tornado.ioloop import PeriodicCallback
+from tornado.websocket import WebSocketClosedError, WebSocketHandler
+
+from opencli_nb.agent import runner
+from opencli_nb.agent.scratch import sockets_home
+from opencli_nb.cells import protocol
+from opencli_nb.cells.labs import Lab
+from opencli_nb.cells.protocol import OpenDocument
+from opencli_nb.errors import OpencliError
+from opencli_nb.lab.disk_changes import DiskChanges
+from opencli_nb.logs import swallowing
+from opencli_nb.wire.messages import Message, decoded
+from opencli_nb.wire.peer import LARGEST_FRAME
+from opencli_nb.wire.sockets import Listener
+
+_MS_BETWEEN_LOOKS = 400
+_PAGE_HAS_GONE = (
+    "The page that had the notebook open was closed or reloaded meanwhile. Read the notebook again "
+    "to see how far this got."
+)
 
 
-def serve_documents(app: ServerApp) -> None: ...
+def serve_documents(app: ServerApp) -> None:
+    if root := getattr(app.contents_manager, "root_dir", None):  # else it keeps no files here
+        pages = Pages(app, Path(root))
+        route = url_path_join(app.base_url, "opencli-nb/documents")
+        app.web_app.add_handlers(".*$", [(route, Page, {"pages": pages})])  # type: ignore[no-untyped-call]
+
+
+class Page(WebSocketMixin, WebSocketHandler, JupyterHandler):
+    """One browser tab."""
+
+    def initialize(self, pages: "Pages") -> None:
+        self.documents: dict[Path, OpenDocument] = {}
+        self.focused_at = 0.0
+        self._pages = pages
+        self._numbers = itertools.count()
+        self._asked: dict[int, asyncio.Future[object]] = {}
+
+    @property
+    def max_message_size(self) -> int:
+        return LARGEST_FRAME  # a cell that is replaced comes with all its outputs
+
+    @ws_authenticated
+    async def get(self, *arguments: Any, **named: Any) -> None:
+        # A page that answers here decides what an agent takes a notebook and its outputs to be.
+        allowed = self.authorizer.is_authorized(self, self.current_user, "execute", "kernels")
+        if not await ensure_async(allowed):
+            raise web.HTTPError(403)
+        await super().get(*arguments, **named)
+
+    def open(self, *arguments: str, **named: str) -> None:
+        super().open(*arguments, **named)
+        self.set_nodelay(True)
+        self._pages.all.add(self)
+
+    def on_message(self, text: str | bytes) -> None:
+        with swallowing(OpencliError, ValueError):  # a page from before an upgrade
+            match decoded(json.loads(text), protocol.FromDocuments):
+                case protocol.OpenDocuments(documents, has_focus):
+                    self.documents = {self._pages.file(each.path): each for each in documents}
+                    self.focused_at = time.monotonic() if has_focus else self.focused_at
+                    self._pages.announce()
+                case protocol.DocumentReply(number, value, error) if number in self._asked:
+                    answer = self._asked.pop(number)
+                    if error:
+                        answer.set_exception(OpencliError(error))
+                    else:
+                        answer.set_result(value)
+
+    def on_close(self) -> None:
+        self._pages.all.discard(self)
+        self._pages.announce()
+        while self._asked:
+            self._asked.popitem()[1].set_exception(OpencliError(_PAGE_HAS_GONE))
+
+    async def ask(self, command: protocol.ForPage) -> object:
+        number = next(self._numbers)
+        answer = self._asked[number] = asyncio.get_running_loop().create_future()
+        self.tell(protocol.DocumentCall(number, command))
+        try:
+            return await asyncio.shield(answer)
+        finally:
+            if self._asked.pop(number, None):
+                self.tell(protocol.CallOff(number))
+
+    def tell(self, message: Message) -> None:
+        with swallowing(WebSocketClosedError):  # `on_close` follows
+            self.write_message(json.dumps(msgspec.to_builtins(message)))
+
+
+class Pages:
+    """It lives on the server's loop."""
+
+    def __init__(self, app: ServerApp, root: Path) -> None:
+        self.all: set[Page] = set()
+        self._app = app
+        self._root = root
+        self._loop = asyncio.get_running_loop()
+        self._lab: Lab | None = None
+        self._disk = DiskChanges()
+        with swallowing(OSError, OpencliError):  # chats then work on the files
+            lab = Lab(socket=os.urandom(8).hex())
+            runner.call(Listener, sockets_home() / lab.socket, self._welcome)
+            lab.announce()
+            self._lab = lab
+        PeriodicCallback(self._tell_of_changes, _MS_BETWEEN_LOOKS).start()
+
+    def file(self, path: str) -> Path:
+        return Path(os.path.realpath(self._root / path.strip("/")))
+
+    def announce(self) -> None:
+        opened = ((path, each) for page in self.all for path, each in page.documents.items())
+        notebooks = sorted({str(path) for path, each in opened if each.is_notebook})
+        if self._lab and notebooks != self._lab.notebooks:
+            self._lab.notebooks = notebooks
+            with swallowing(OSError):
+                self._lab.announce()
+
+    def _welcome(self, peer: Any) -> None:
+        async def handle(command: protocol.ForServer) -> object:
+            answer = asyncio.run_coroutine_threadsafe(self._handle(command), self._loop)
+            return await asyncio.wrap_future(answer)
+
+        peer.serve(protocol.ForServer, handle)
+
+    async def _handle(self, command: protocol.ForServer) -> object:
+        path = Path(command.path)
+        if isinstance(command, protocol.ForPage):
+            page = self._page_with(path)
+            return (
+                await page.ask(replace(command, path=page.documents[path].path)) if page else None
+            )
+        kernels = self._app.kernel_manager
+        kernel_id = await self._kernel_of(path)
+        if kernel_id is None:
+            return None
+        if isinstance(command, protocol.FindKernel):
+            connection: dict[str, Any] = kernels.get_kernel(kernel_id).get_connection_info()
+            return {**connection, "key": connection["key"].decode()}
+        control = (
+            kernels.interrupt_kernel if command.action == "interrupt" else kernels.restart_kernel
+        )
+        await ensure_async(control(kernel_id))
+        return None
+
+    def _page_with(self, path: Path) -> Page | None:
+        """Of several, the one with unsaved work. The others reload once that has been saved."""
+        pages = [page for page in self.all if path in page.documents]
+        return max(pages, key=lambda p: (p.documents[path].is_dirty, p.focused_at), default=None)
+
+    async def _kernel_of(self, path: Path) -> str | None:
+        for session in await self._app.session_manager.list_sessions():
+            if self.file(session["path"] or "") == path and session["kernel"]:
+                return str(session["kernel"]["id"])
+        return None
+
+    async def _tell_of_changes(self) -> None:
+        paths = {path for page in self.all for path in page.documents}
+        for path in await asyncio.to_thread(self._disk.by_agents, paths) if paths else ():
+            for page in self.all:
+                if path in page.documents:
+                    page.tell(protocol.ChangedOnDisk(page.documents[path].path))

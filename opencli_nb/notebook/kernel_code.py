@@ -26,6 +26,7 @@ from opencli_nb.values.pictures import picture_of
 from opencli_nb.values.summaries import ITEM_LIMIT, cut_mark
 
 MAX_FIGURES = 10
+NO_OUTPUT = "No output."
 _HEAD = ITEM_LIMIT * 2 // 3
 _TAIL = ITEM_LIMIT - _HEAD - 200
 
@@ -65,7 +66,7 @@ class CapturedOutput:
         text = without_terminal_codes(kept).replace("\r\n", "\n")
         if self._figures > MAX_FIGURES:
             text += f"\n[Only the first {MAX_FIGURES} of {self._figures} figures are shown.]"
-        silent = "" if self.images else "No output."
+        silent = "" if self.images else NO_OUTPUT
         return ToolResult(encodable(text).rstrip() or silent, self.images, is_error)
 
 

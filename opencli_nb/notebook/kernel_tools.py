@@ -7,7 +7,7 @@ from opencli_nb.chat.protocol import AmendStep, Owner, WaitFor
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
 from opencli_nb.notebook import mentions
-from opencli_nb.notebook.kernel_code import CapturedOutput, run_code
+from opencli_nb.notebook.kernel_code import NO_OUTPUT, CapturedOutput, run_code
 from opencli_nb.notebook.kernel_queue import INTERRUPTED, in_kernel
 from opencli_nb.values.schemas import object_schema
 from opencli_nb.values.summaries import cut, describe
@@ -75,3 +75,19 @@ def code_tool(chat: Owner) -> PythonTool:
 
     schema = object_schema({"code": {"type": "string"}}, ["code"])
     return PythonTool(KERNEL_RUN.removeprefix(KERNEL_PREFIX), _RUN_DESCRIPTION, schema, run)
+
+
+async def outputs_of(chat_id: str, code: str) -> list[Json]:
+    """For a cell that cannot be run as a cell, since the kernel is inside another."""
+    result = await in_kernel(chat_id, partial(run_code, code, CapturedOutput()))
+    outputs: list[Json] = [
+        {"output_type": "display_data", "data": {image.media_type: image.data}, "metadata": {}}
+        for image in result.images
+    ]
+    if result.is_error:
+        name, _, value = result.text.rpartition("\n")[2].partition(": ")
+        error = {"ename": name, "evalue": value, "traceback": result.text.split("\n")}
+        return [*outputs, {"output_type": "error", **error}]
+    if result.text not in ("", NO_OUTPUT):
+        outputs.insert(0, {"output_type": "stream", "name": "stdout", "text": f"{result.text}\n"})
+    return outputs

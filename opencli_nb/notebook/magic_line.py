@@ -24,6 +24,7 @@ _OPTIONS = {
     "--into": _Option("into", "VARIABLE", "keep the turn in this variable"),
     "--schema": _Option("schema", "TYPE", "ask for a value of this type, in turn.value"),
     "--kernel": _Option("kernel", "", "let the agent see and use the kernel"),
+    "--notebook": _Option("notebook", "", "let the agent edit and run this notebook's cells"),
     "--detached": _Option("detached", "", "run it in the service, to outlive the kernel"),
     "--resume": _Option("resume", "ID", "continue a Claude Code conversation"),
     "--department": _Option("department", "NAME", "use a department's instructions and folder"),

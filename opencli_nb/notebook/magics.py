@@ -13,7 +13,7 @@ from IPython.display import display
 from opencli_nb.chat import registry
 from opencli_nb.chat.chat import Chat, handle_on, link_of
 from opencli_nb.chat.program import this_program
-from opencli_nb.chat.protocol import Rest, Warm
+from opencli_nb.chat.protocol import Configure, Rest, Warm
 from opencli_nb.chat.turn import Turn
 from opencli_nb.config.folders import absolute
 from opencli_nb.errors import ChatWarning, OpencliError
@@ -76,10 +76,12 @@ class ClaudeMagics(Magics):
         given = {key: value for key, value in options.items() if key != "chat"}
         name = options.get("chat")
         chat = self._named(name, given.get("folder")) if name else self._current
-        if chat and set(given) <= {*_SETTABLE, "detached"}:
+        if chat and set(given) <= {*_SETTABLE, "detached", "notebook"}:
             for key, value in given.items():
                 if key == "detached":
                     chat.detach()
+                elif key == "notebook":
+                    link_of(chat).submit(Configure(fields={"notebook_tools": True})).result()
                 else:
                     setattr(chat, key, value)
             self._made_with.setdefault(chat, {}).update(given)

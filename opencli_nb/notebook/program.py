@@ -21,9 +21,16 @@ from opencli_nb.chat.program import SCRIPT, Program, introduce, this_program
 from opencli_nb.chat.protocol import ChatState, Event, Owner, StateChanged, Warm
 from opencli_nb.chat.setup import Kernel, Span
 from opencli_nb.conversation.details import Suggestion
+from opencli_nb.conversation.model import Json
 from opencli_nb.notebook import kernel, kernel_queue, mentions
 from opencli_nb.notebook.kernel import Cell, notebook_file
-from opencli_nb.notebook.kernel_tools import code_tool, inspect_variable, list_variables, read_cells
+from opencli_nb.notebook.kernel_tools import (
+    code_tool,
+    inspect_variable,
+    list_variables,
+    outputs_of,
+    read_cells,
+)
 from opencli_nb.values.functions import as_tool
 
 if TYPE_CHECKING:
@@ -69,6 +76,9 @@ class JupyterKernel(Kernel):
     def function_tool(self, chat_id: str, function: Callable[..., object]) -> PythonTool:
         """It runs where cells run, and never alongside one."""
         return as_tool(function, partial(kernel_queue.in_kernel, chat_id))
+
+    async def run_code(self, chat_id: str, code: str) -> list[Json]:
+        return await outputs_of(chat_id, code)
 
     def serve(self, chat_id: str) -> None:
         self.cells.leave_out_this_cell()

@@ -8,7 +8,13 @@ from opencli_nb.conversation.diffs import count
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Request, RequestKind
 from opencli_nb.render import words
-from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html
+from opencli_nb.render.code import (
+    cell_diff_html,
+    code_html,
+    diff_html,
+    input_html,
+    line_counts_html,
+)
 from opencli_nb.render.elements import DrawOptions, badge, button, fold
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.render.steps import arguments_text
@@ -42,6 +48,7 @@ _ALLOW: dict[RequestKind, str] = {
     "question": "Answer",
     "plan": "Approve plan",
 }
+_RESTARTS = "The restart loses the kernel’s variables."
 _NO_GPU = "The sandbox has no GPU. If this command needs yours, run it outside the sandbox."
 _PROGRAMS_ARE_OFF = "This folder has programs of its own. They are off."
 _IF_TRUSTED = "If you trust it, these run without asking and outside the sandbox:"
@@ -65,7 +72,9 @@ def card_html(request: Request, folder: str, *, refused: bool = False) -> str:
         warning += f'<p class="oc-warning">{_no_way_back(request.unrestorable)}</p>'
     if request.gpu_outside and not refused:
         warning += f'<p class="oc-purpose">{_NO_GPU}</p>'
-    title = _TITLES[kind]
+    if request.call.runs_cells and request.input.get("restart"):
+        warning += f'<p class="oc-warning">{_RESTARTS}</p>'
+    title = _title(request)
     return encodable(
         f'<form class="oc-card {tone}" role="group" aria-label="{title}" '
         f'data-kind="{kind}" data-request="{escape(request.id)}">'
@@ -75,11 +84,23 @@ def card_html(request: Request, folder: str, *, refused: bool = False) -> str:
     )
 
 
+def _title(request: Request) -> str:
+    call = request.call
+    if call.kind == "cells-run":
+        return "Restart the kernel and run cells?" if call.input.get("restart") else "Run cells?"
+    if call.kind == "cells-edit" and request.kind != "write-outside":
+        return "Change and run cells?" if call.runs_cells else "Change cells?"
+    return _TITLES[request.kind]
+
+
 def needs_card(request: Request, folder: str) -> bool:
     """Whether a refused step's own line says too little to allow it on."""
     target = tools.target(request.input, folder)
     plain = len(target) <= 60 and target.isprintable()
-    return not plain or request.kind not in ("command", "edit", "read", "kernel-look")
+    is_on_cells = bool(request.cells)
+    return (
+        is_on_cells or not plain or request.kind not in ("command", "edit", "read", "kernel-look")
+    )
 
 
 def banners_html(notes: list[str], untrusted: list[str]) -> str:
@@ -104,6 +125,8 @@ def _no_way_back(paths: list[str]) -> str:
 
 def _body(request: Request, folder: str) -> str:
     arguments = request.input
+    if request.call.kind in ("cells-edit", "cells-run"):
+        return _cells(request, folder)
     match request.kind:
         case "command" | "unsandboxed":
             purpose = _visible(str(arguments.get("description", "")))
@@ -130,6 +153,21 @@ def _body(request: Request, folder: str) -> str:
             return "".join(map(_question, arguments.get("questions", ())))
     name = f'<p class="oc-subject">{escape(tools.label(request.tool))}</p>'
     return name + (_visible(input_html(arguments_text(arguments))) if arguments else "")
+
+
+def _cells(request: Request, folder: str) -> str:
+    html = f'<p class="oc-subject">{escape(_visible(tools.target(request.input, folder)))}</p>'
+    room = DIFF_LIMIT
+    for number, cell in enumerate(request.cells):
+        if room <= 0:
+            rest = words.counted(len(request.cells) - number, "more cell")
+            return f'{html}<div class="oc-cut">{rest}</div>'
+        text = _visible(cell.diff or cell.source)
+        draw = cell_diff_html if cell.diff else code_html
+        html += f'<p class="oc-cell-heading">{escape(cell.heading)}</p>'
+        html += DrawOptions(limit=room).clipped(text, draw) if text else ""
+        room -= len(text)
+    return html
 
 
 def _program(code: str, language: str) -> str:

@@ -77,13 +77,15 @@ def _turn(turn: Turn, folder: str) -> Iterator[str]:
     if turn.error:
         said = _plain(turn.error)
         yield said if turn.status == "stopped" else f"**Failed:** {said}"
+    for cell in turn.cells:
+        yield _fold(f"{cell.path}: {cell.heading}", _fenced(cell.diff, "diff"))
     yield from map(_change, turn.changes)
     if turn.fallback_from:
         yield f"*{_plain(turn.model)} answered in place of {_plain(turn.fallback_from)}.*"
     if turn.replayed:
         yield f"*Replayed from a recording of {words.date(turn.replayed.recorded_at)}.*"
     if turn.status == "stopped":
-        yield "*Stopped.*"
+        yield f"*{turn.cut_off or 'Stopped.'}*"
 
 
 def _step(step: Step, folder: str, inner: list[str]) -> str:

@@ -6,6 +6,7 @@ from html import escape
 from opencli_nb.conversation import tools
 from opencli_nb.conversation.model import Json, Step
 from opencli_nb.durations import elapsed_text
+from opencli_nb.render import words
 from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html, output_html
 from opencli_nb.render.elements import DrawOptions, badge, button, first_line, fold, image_html
 from opencli_nb.render.markdown import markdown_html
@@ -67,7 +68,7 @@ def _tool(step: Step, options: DrawOptions, inner: str) -> str:
         opened = options.live
     else:
         body = _input(step, target, options) + inner + _result(step, options)
-        opened = step.call.kind == "kernel-run" and bool(step.images)
+        opened = (step.call.kind == "kernel-run" or step.call.runs_cells) and bool(step.images)
     html = fold(line, body, f"oc-step oc-is-{escape(step.status)}", opened=opened)
     if step.request and options.live:
         allow = button("Allow and continue", "Reconsider", request_id=step.request.id)
@@ -82,6 +83,16 @@ def _caption(step: Step) -> str:
             return question
         case {"taskId": number, "status": str(status)}:
             return f"{number}: {status.replace('_', ' ')}"
+        case {"edits": list(edits)} if step.call.is_on_cells:
+            return words.counted(len(edits), "edit") + (
+                ", and runs" if step.call.runs_cells else ""
+            )
+        case {"cells": "all", "restart": True} if step.call.is_on_cells:
+            return "all, after a restart"
+        case {"cells": "all"} if step.call.is_on_cells:
+            return "all"
+        case {"cells": list(cells)} if step.call.is_on_cells:
+            return words.counted(len(cells), "cell")
     return ""
 
 
@@ -94,6 +105,9 @@ def _input(step: Step, target: str, options: DrawOptions) -> str:
         return options.clipped(call.command, code_html, key)
     if call.code:
         return options.clipped(call.code, lambda text: code_html(text, "python"), key)
+    if call.kind == "cells-edit" and isinstance(edits := step.input.get("edits"), list):
+        sources = [str(each.get("source") or "") for each in edits if isinstance(each, dict)]
+        return "".join(options.clipped(source, code_html, key) for source in sources if source)
     if call.plan:
         return f'<div class="oc-prose">{options.clipped(call.plan, markdown_html, key)}</div>'
     if step.request and step.request.diff:

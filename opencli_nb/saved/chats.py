@@ -60,6 +60,8 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     grants: list[Grant] = []
     notes_for_agent: list[str] = []  # such as a revert; sent with the next message
     recorded: bool = False
+    notebook_tools: bool = False
+    notebook: str | None = None  # which those use by default, if not that of its kernel
     detached: bool = False  # the service runs it, whoever sends the message
     last_active: float = 0
     last_answer: str = ""

@@ -5,6 +5,12 @@ const SNAPSHOT_ONLY =
   "Snapshot: no edit tool named the file. It changed while the agent’s command ran, so an edit " +
   "that you made outside Jupyter at that moment would look the same.";
 
+/** @param {Protocol.PreviewRow[]} rows */
+function nounFor(rows) {
+  if (rows.every((row) => row.is_cell)) return "cell";
+  return rows.some((row) => row.is_cell) ? "change" : "file";
+}
+
 /** Shows what a revert will do, and lets the person choose the files. */
 export class RevertCard {
   node = make("div", { class: "oc-revert", hidden: true });
@@ -34,7 +40,8 @@ export class RevertCard {
     this.#rows = rows;
     this.#files.replaceChildren();
     this.#showMore();
-    const title = rows.length > 1 ? "Revert these files?" : "Revert this file?";
+    const noun = nounFor(rows);
+    const title = rows.length > 1 ? `Revert these ${noun}s?` : `Revert this ${noun}?`;
     const tone = rows.some((row) => row.warning) ? "oc-caution" : "";
     const explains = rows.some((row) => row.snapshot_only);
     const cancel = button("oc-plain", () => this.close(), "Cancel");
@@ -102,7 +109,8 @@ export class RevertCard {
     this.#all.checked = ticked > 0 && ticked === possible;
     this.#all.indeterminate = ticked > 0 && ticked < possible;
     this.#confirm.disabled = !ticked;
-    this.#confirm.textContent = `Revert ${ticked.toLocaleString()} file${ticked === 1 ? "" : "s"}`;
+    const noun = nounFor(this.#rows) + (ticked === 1 ? "" : "s");
+    this.#confirm.textContent = `Revert ${ticked.toLocaleString()} ${noun}`;
   }
 
   /** @param {SubmitEvent} event */

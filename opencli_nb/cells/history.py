@@ -1,0 +1,93 @@
+"""The cells that a turn changed, as they were, outputs and all. A saved chat has only diffs."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from opencli_nb import places
+from opencli_nb.cells.editing import Edited, cell_changes
+from opencli_nb.cells.files import as_cell
+from opencli_nb.cells.model import Applied, Cell, Notebook
+from opencli_nb.conversation.model import CellChange, Json
+from opencli_nb.stored import Versioned, read_stored, write_stored
+
+VERSION = 1
+
+
+class Version(Struct):
+    """Some cells of a notebook at one moment. None stands for one that was not there."""
+
+    order: list[str] = []  # of all its cells
+    cells: dict[str, Json | None] = {}
+
+    def source(self, cell_id: str) -> str | None:
+        cell = self.cells[cell_id]
+        return "".join(cell["source"]) if cell else None
+
+
+class NotebookHistory(Struct, kw_only=True):
+    before: Version
+    written: dict[str, str | None] = {}  # the sources that the turn left
+    moved: set[str] = set()
+    reverted: Version  # what a revert took away
+
+    def add(self, was: Notebook, applied: Applied, edited: Edited) -> None:
+        order = self.before.order
+        for place, cell in enumerate(was.cells):  # which the user may have added meanwhile
+            if cell.id not in self.written and cell.id not in order:
+                earlier = (other.id for other in reversed(was.cells[:place]) if other.id in order)
+                anchor = next(earlier, None)
+                order.insert(order.index(anchor) + 1 if anchor else 0, cell.id)
+        sources = {cell.id: cell.source for cell in edited.cells}
+        for id_ in edited.touched:
+            found = applied.before.get(id_)
+            source = "".join(found["source"]) if found else None
+            # Else the user has changed it since the turn's last edit, and a revert ends there.
+            if id_ not in self.written or self.written[id_] != source:
+                self.before.cells[id_] = found
+                if found and id_ not in order:
+                    order.append(id_)
+            self.written[id_] = sources.get(id_)
+        self.moved |= edited.moved
+
+    def changes(self, name: str, now: list[Cell]) -> list[CellChange]:
+        cells = self.before.cells
+        before = [
+            as_cell(cell) if (cell := cells.get(i)) else Cell(id=i) for i in self.before.order
+        ]
+        # Later edits by the user are none of the turn's changes.
+        after = [Cell(id=cell.id, source=self.written.get(cell.id) or "") for cell in now]
+        present = {cell.id for cell in now}
+        lost = [i for i, source in self.written.items() if source is not None and i not in present]
+        after += [Cell(id=id_, source=self.written[id_] or "") for id_ in lost]
+        return cell_changes(name, before, after, list(self.written), self.moved)
+
+
+class TurnHistory(Versioned):
+    notebooks: dict[str, NotebookHistory] = {}  # by their `CellChange.path`
+
+    def of(self, name: str, notebook: Notebook) -> NotebookHistory:
+        if name not in self.notebooks:
+            before = Version([cell.id for cell in notebook.cells])
+            self.notebooks[name] = NotebookHistory(before=before, reverted=Version())
+        return self.notebooks[name]
+
+
+def load_history(turn_id: str) -> TurnHistory:
+    return read_stored(_path(turn_id), TurnHistory, VERSION) or TurnHistory(VERSION)
+
+
+def save_history(turn_id: str, history: TurnHistory) -> None:
+    write_stored(_path(turn_id), history)
+
+
+def forget_histories(turn_ids: Iterable[str]) -> None:
+    for turn_id in turn_ids:
+        _path(turn_id).unlink(missing_ok=True)
+
+
+def _path(turn_id: str) -> Path:
+    name = re.sub(r"[^\w-]", "_", turn_id)
+    return places.state_home() / "cells" / f"{name}.json"

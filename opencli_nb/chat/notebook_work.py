@@ -1,0 +1,80 @@
+"""What a chat has to do with notebooks: its tools, and what it tells the agent of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.environment import Environment
+from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.cells.focus import FOCUS_KINDS
+from opencli_nb.cells.model import Cell, Focus
+from opencli_nb.cells.tools import NotebookTools
+from opencli_nb.chat.contents import Contents
+from opencli_nb.chat.setup import Kernel
+from opencli_nb.conversation.model import Json, Turn
+from opencli_nb.errors import OpencliError
+
+_CELL_WAITS = (
+    "Nothing more was run: a cell of that notebook is waiting for this turn, so its kernel is "
+    "busy. Tell the user which cells to run."
+)
+
+
+@dataclass
+class NotebookWork:
+    """It lives on the runner, and is the tools' `NotebookChat`."""
+
+    contents: Contents
+    gate: Gate
+    kernel: Kernel
+    current_turn: Callable[[], Turn]
+    is_awaited: Callable[[], bool]
+
+    def __post_init__(self) -> None:
+        self.tools = NotebookTools(self)
+
+    def offered(self, *, may_read: bool) -> list[PythonTool]:
+        """`may_read`: its program has a notebook, which it can read even with no other tools."""
+        may_edit = self.contents.header.notebook_tools
+        return self.tools.offered(may_edit=may_edit) if may_edit or may_read else []
+
+    def before_message(self, turn: Turn, focus: Focus | None) -> None:
+        """Now and not when it was sent, so that it builds on what the turns ahead were told."""
+        is_told = any(each.kind in FOCUS_KINDS for each in turn.attachments)
+        if not focus or is_told or turn.prompt.startswith("/"):
+            return
+        turn.attachments = [*turn.attachments, self.tools.attachment_for(focus)]
+        if focus.cells is not None and not self.contents.header.recorded:
+            self.contents.update(notebook=focus.path, notebook_tools=True)
+        self.contents.turn_changed(turn)
+
+    def after_turn(self, turn: Turn) -> None:
+        if turn.status != "done" or any(step.kind == "summary" for step in turn.steps):
+            self.tools.teller.forget()
+
+    @property
+    def folder(self) -> Path:
+        return self.contents.folder
+
+    def notebook_named(self, arguments: Json) -> Path:
+        return self.gate.policy.notebook_named(arguments)
+
+    def cells_changed(self, turn: Turn) -> None:
+        self.contents.save(turn)
+        self.contents.turn_changed(turn)
+
+    def environment(self) -> Environment:
+        return self.gate.policy.environment
+
+    def lives_in(self, notebook: Path) -> bool:
+        return self.kernel.kind == "kernel" and notebook == self.gate.policy.notebook
+
+    def is_awaited_in(self, notebook: Path) -> bool:
+        return self.is_awaited() and notebook == self.gate.policy.notebook
+
+    async def run_in_place(self, cell: Cell) -> None:
+        if self.kernel.kind != "kernel":
+            raise OpencliError(_CELL_WAITS)
+        cell.outputs = await self.kernel.run_code(self.contents.header.id, cell.source)
+        cell.count = None

@@ -1,0 +1,50 @@
+"""Reverting a turn's files and cells together, undoing that, and showing it ahead."""
+
+from opencli_nb.cells.reverting import CellReverter
+from opencli_nb.chat.protocol import PreviewRevert, Revert, UndoRevert
+from opencli_nb.chat.turn_queue import TurnQueue
+from opencli_nb.conversation.model import Turn
+from opencli_nb.errors import RevertError
+from opencli_nb.file_changes.reports import PreviewRow, RevertReport
+
+
+async def restore(
+    command: PreviewRevert | Revert | UndoRevert, turn: Turn, queue: TurnQueue
+) -> list[PreviewRow] | RevertReport:
+    if queue.busy:
+        raise RevertError("The agent is at work in this folder. Stop it, or wait, first.")
+    later = _changed_later(queue, turn)
+    undo = isinstance(command, UndoRevert)
+    cells = CellReverter(turn, queue.contents.folder, undo)
+    if isinstance(command, PreviewRevert):
+        files = await queue.tracking.run(lambda tracker: tracker.preview_revert(turn, later))
+        return await cells.preview() + files
+    chosen, paths = cells.named(command.paths)
+    await cells.check(chosen)
+    if command.paths and not paths:
+        report = RevertReport(undo)
+    elif undo:
+        report = await queue.tracking.run(lambda tracker: tracker.undo_revert(turn, paths))
+    else:
+        report = await queue.tracking.run(lambda tracker: tracker.revert(turn, paths, later))
+    try:
+        await cells.carry_out(chosen, report)
+    finally:
+        if report.restored:
+            header = queue.header
+            header.notes_for_agent = [*header.notes_for_agent, f"The user did this: {report}"]
+        queue.contents.save(turn)
+        queue.turn_changed(turn)
+    return report
+
+
+def _changed_later(queue: TurnQueue, turn: Turn) -> dict[str, int]:
+    """For each file that a later turn has changed, the number of the last such turn."""
+    position = queue.number_of(turn)
+    return {
+        path: number
+        for number, later in enumerate(queue.turns[position:], position + 1)
+        for change in later.changes
+        for path in (change.path, change.old_path)
+        if path and not change.reverted
+    }
