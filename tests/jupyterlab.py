@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import nbformat
 from playwright.sync_api import expect, sync_playwright
@@ -37,41 +38,79 @@ _READY = """(path) => {
 
 
 @contextlib.contextmanager
-def running_lab(scratch: Path):
-    """One server and one page. Starting them takes seconds, so tests share them."""
-    root, home = scratch / "root", scratch / "home"
-    root.mkdir(parents=True)
+def running_lab(scratch: Path, *, root=None, base_url="/", app="lab", inherit=False):
+    """One server and one page. Starting them takes seconds, so tests share them.
+
+    `app` is "lab", or "notebook" for Notebook 7. With `inherit`, the server has this process's
+    home and scripted model, as the panel's chats need; otherwise it has a home of its own.
+    """
+    root = root or scratch / "root"
+    root.mkdir(parents=True, exist_ok=True)
+    scratch.mkdir(parents=True, exist_ok=True)
+    home = Path.home() if inherit else scratch / "home"
     for name, values in _SETTINGS.items():
         path = home / f".jupyter/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
-    token = secrets.token_hex(16)
-    command = [
-        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
-        *("--expose-app-in-browser", f"--IdentityProvider.token={token}", "--ip=127.0.0.1"),
-        f"--port={20000 + secrets.randbelow(10000)}",
-    ]
-    environment = {**scratch_environment(home), "JUPYTER_RUNTIME_DIR": str(scratch / "runtime")}
-    with (scratch / "server.log").open("w") as log:
-        server = subprocess.Popen(command, cwd=root, env=environment, stdout=log, stderr=log)
+    environment = dict(os.environ) if inherit else scratch_environment(home)
+    server = Server(scratch, root, environment, base_url=base_url, app=app)
     try:
-        address = until(lambda: _address_once_listening(scratch), 120)
-        with sync_playwright() as playwright:
-            chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
-            browser = playwright.chromium.launch(executable_path=chromium)
-            context = browser.new_context(
-                viewport={"width": 1200, "height": 1000},
-                permissions=["clipboard-read", "clipboard-write"],
-            )
-            context.set_default_timeout(30_000)
+        server.start()
+        with chromium_context() as context:
             page = context.new_page()
-            page.goto(f"{address}lab?token={token}")
-            yield Lab(page, root)
-            browser.close()
+            page.goto(f"{server.address}{'lab' if app == 'lab' else 'tree'}?token={server.token}")
+            lab = Lab(page, root)
+            lab.server = server
+            yield lab
     finally:
-        server.terminate()
-        server.wait(60)
+        server.stop()
         stop_services(home)
+
+
+@contextlib.contextmanager
+def chromium_context():
+    with sync_playwright() as playwright:
+        chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+        browser = playwright.chromium.launch(executable_path=chromium)
+        context = browser.new_context(
+            viewport={"width": 1200, "height": 1000},
+            permissions=["clipboard-read", "clipboard-write"],
+        )
+        context.set_default_timeout(30_000)
+        yield context
+        browser.close()
+
+
+class Server:
+    """Jupyter's server. Started again, it has the same address and token."""
+
+    def __init__(self, scratch, root, environment, *, base_url="/", app="lab", python=None):
+        self.token = secrets.token_hex(16)
+        self.address = None
+        self._scratch = scratch
+        self._root = root
+        self._environment = {**environment, "JUPYTER_RUNTIME_DIR": str(scratch / "runtime")}
+        self._process = None
+        self._port = 20000 + secrets.randbelow(10000)
+        self.command = [
+            *(python or sys.executable, "-m", "jupyterlab" if app == "lab" else "notebook"),
+            *("--no-browser", "--allow-root", "--expose-app-in-browser", "--ip=127.0.0.1"),
+            *(f"--IdentityProvider.token={self.token}", f"--ServerApp.base_url={base_url}"),
+        ]
+
+    def start(self):
+        command = [*self.command, f"--port={self._port}"]
+        with (self._scratch / "server.log").open("a") as log:
+            self._process = subprocess.Popen(
+                command, cwd=self._root, env=self._environment, stdout=log, stderr=log
+            )
+        self.address = until(lambda: _address_once_listening(self._scratch), 120)
+        self._port = urlsplit(self.address).port
+
+    def stop(self):
+        if self._process:
+            self._process.terminate()
+            self._process.wait(60)
 
 
 def _address_once_listening(scratch):
@@ -91,6 +130,7 @@ class Lab:
         self.page, self.root = page, root
         self.errors = []  # thrown by widgets' scripts
         self._names = (f"{prefix}-{number}.ipynb" for number in itertools.count())
+        self.server = None
         self._kernel = None
         page.on("pageerror", self._note_error)
         page.on("dialog", lambda dialog: dialog.accept())

@@ -1,11 +1,14 @@
 """Both ways to install, with no network and no Node. The dependencies are this environment's."""
 
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import opencli_nb
 
 CHECKOUT = Path(__file__).parents[1]
 USE_IT = """
@@ -55,5 +58,11 @@ def test_it_installs_with_pip_and_works_outside_the_checkout(source, folder, hom
     assert python(site / "bin/opencli-nb", "--version", env=environment).startswith("opencli-nb")
     for name in ("welcome.ipynb", "shop/orders.csv", "Bookkeeping/invoices.csv"):
         assert (home / ".opencli/workspace" / name).is_file()
-    assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "etc", "opencli_nb"}
+    installed = {path.name.partition("-")[0] for path in site.iterdir()}
+    assert installed == {"bin", "etc", "share", "opencli_nb"}
     assert (site / "etc/jupyter/jupyter_server_config.d/opencli_nb.json").is_file()
+    extension = site / "share/jupyter/labextensions/opencli-nb"
+    package = json.loads((extension / "package.json").read_text())
+    assert package["version"] == opencli_nb.__version__
+    assert (extension / package["jupyterlab"]["_build"]["load"]).is_file()
+    assert (site / "opencli_nb/widgets/lab/plugin.js").is_file()

@@ -15,6 +15,10 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 
 
 def _load_jupyter_server_extension(app: ServerApp) -> None:
+    from opencli_nb.lab.files import serve_widgets
+
+    serve_widgets(app)
+
     def start() -> None:
         from opencli_nb.lab.pages import serve_documents
         from opencli_nb.lab.saves import report_saves
