@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 from msgspec.structs import asdict
 
-from opencli_nb.catalog.columns import COLUMNS, TEXT, Row, from_rows, to_frame
+from opencli_nb.catalog.columns import COLUMNS, COUNT, FLAG, TEXT, Row, from_rows, to_frame
 from opencli_nb.conversation.model import CellChange, Conversation, Step, Turn
 from opencli_nb.conversation.tools import target
 from opencli_nb.masking.shown_tables import shown_table
@@ -58,9 +58,8 @@ def changes_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFra
 
 
 def cells_frame(changes: Iterable[CellChange]) -> pd.DataFrame:
-    of_files = COLUMNS["changes"]
-    columns = {"name": TEXT, "path": TEXT, "id": TEXT, "number": of_files["added"]}
-    columns |= {name: of_files[name] for name in ("action", "added", "removed", "reverted")}
+    columns = {**dict.fromkeys(("name", "path", "id"), TEXT), "number": COUNT, "action": TEXT}
+    columns |= {"added": COUNT, "removed": COUNT, "reverted": FLAG}
     rows = [asdict(change) | {"name": change.name} for change in changes]
     return frame_of(columns | {"diff": TEXT}, rows)
 

@@ -59,6 +59,8 @@ def show(
         if added > room and whole:
             break
         lines[cell.id] = cut(block, room + len(lines.get(cell.id, "")))
+        if added > room:  # the agent must not take its two ends for all of it
+            break
         room -= added
         whole.append(cell)
     parts = [lines[cell.id] for cell in cells if cell.id in lines]

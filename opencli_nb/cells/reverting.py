@@ -10,7 +10,7 @@ from opencli_nb.cells import documents
 from opencli_nb.cells.history import NotebookHistory, Version, load_history, save_history
 from opencli_nb.cells.model import Notebook, Placement, Plan
 from opencli_nb.conversation.model import CellChange, Turn
-from opencli_nb.errors import OpencliError, RevertError
+from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.text import name_some
 
@@ -57,15 +57,12 @@ class CellReverter:
             rows.append(row)
         return rows
 
-    async def check(self, changes: list[CellChange]) -> None:
-        """Before anything is touched, files included."""
-        if obstacles := await self._obstacles(changes):
-            reasons = name_some([f"{name} ({why})" for name, why in obstacles.items()])
-            restorable = [change.name for change in changes if change.name not in obstacles]
-            message = f"Nothing was changed. These cannot go back: {reasons}."
-            if restorable:
-                message += f" To take only the others, pass their names: {name_some(restorable)}."
-            raise RevertError(message, restorable)
+    async def refusal(self, changes: list[CellChange]) -> tuple[str, list[str]]:
+        """Why these cannot all go back, if so, and the names of those that can."""
+        obstacles = await self._obstacles(changes)
+        reasons = name_some([f"{name} ({why})" for name, why in obstacles.items()])
+        possible = [change.name for change in changes if change.name not in obstacles]
+        return reasons and f"Nothing was changed. These cannot go back: {reasons}.", possible
 
     async def carry_out(self, changes: list[CellChange], report: RevertReport) -> None:
         history = await asyncio.to_thread(load_history, self.turn.id)

@@ -29,6 +29,7 @@ _CHANGED_SINCE = (
     "Nothing was changed: you have not read these cells as they are now. The user may have changed "
     "them. Here they are; keep the user's changes in your edit."
 )
+_TOO_LONG = "Read the others by id. A cell that is cut even then is too long for you to change."
 _OUT_OF_REACH = (
     "{name} is open in an editor that these tools cannot reach, and a change to the file would "
     "collide with it. Put the code in your answer."
@@ -159,7 +160,8 @@ class NotebookTools:
             bare = [Cell(id=cell.id, type=cell.type, source=cell.source) for cell in unread.cells]
             shown = show(cells, bare, outlined=())
             self._note_seen(path, shown.whole)
-            raise OpencliError(f"{_CHANGED_SINCE}\n{shown.text}") from None
+            rest = "" if len(shown.whole) == len(bare) else f"\n{_TOO_LONG}"
+            raise OpencliError(f"{_CHANGED_SINCE}\n{shown.text}{rest}") from None
 
     async def _run(self, path: Path, arguments: Json) -> ToolResult:
         await self._check_reach(path)

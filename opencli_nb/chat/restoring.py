@@ -6,6 +6,7 @@ from opencli_nb.chat.turn_queue import TurnQueue
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import RevertError
 from opencli_nb.file_changes.reports import PreviewRow, RevertReport
+from opencli_nb.text import name_some
 
 
 async def restore(
@@ -20,13 +21,25 @@ async def restore(
         files = await queue.tracking.run(lambda tracker: tracker.preview_revert(turn, later))
         return await cells.preview() + files
     chosen, paths = cells.named(command.paths)
-    await cells.check(chosen)
-    if command.paths and not paths:
-        report = RevertReport(undo)
-    elif undo:
-        report = await queue.tracking.run(lambda tracker: tracker.undo_revert(turn, paths))
-    else:
-        report = await queue.tracking.run(lambda tracker: tracker.revert(turn, paths, later))
+    refusal, restorable = await cells.refusal(chosen)
+    has_files = bool(paths or not command.paths)
+    if refusal:
+        if has_files and not undo:
+            rows = await queue.tracking.run(lambda tracker: tracker.preview_revert(turn, later))
+            restorable += [
+                row.path for row in rows if row.ticked and row.path in (paths or [row.path])
+            ]
+        rest = f" To take only the others, pass their names: {name_some(restorable)}."
+        raise RevertError(refusal + (rest if restorable else ""), restorable)
+    report = RevertReport(undo)
+    try:
+        if has_files and undo:
+            report = await queue.tracking.run(lambda tracker: tracker.undo_revert(turn, paths))
+        elif has_files:
+            report = await queue.tracking.run(lambda tracker: tracker.revert(turn, paths, later))
+    except RevertError as error:
+        error.restorable += restorable
+        raise
     try:
         await cells.carry_out(chosen, report)
     finally:

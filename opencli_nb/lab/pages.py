@@ -158,7 +158,7 @@ class Pages:
         if kernel_id is None:
             return None
         if isinstance(command, protocol.FindKernel):
-            connection: dict[str, Any] = kernels.get_kernel(kernel_id).get_connection_info()
+            connection: Any = kernels.get_kernel(kernel_id).get_connection_info()
             return {**connection, "key": connection["key"].decode()}
         control = (
             kernels.interrupt_kernel if command.action == "interrupt" else kernels.restart_kernel
