@@ -80,7 +80,7 @@ class OpenDocuments(Message):
     has_focus: bool
 
 
-class DocumentReply(Message):
+class DocumentReply(Message, omit_defaults=True):
     id: int
     value: Any = None
     error: str = ""

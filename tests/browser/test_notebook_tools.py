@@ -1,0 +1,235 @@
+"""The notebook tools, on a notebook that is open in a page."""
+
+import json
+import re
+import sys
+import sysconfig
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+import opencli_nb as oc
+from opencli_nb.cells.labs import open_notebooks
+from opencli_nb.testing import Reply, tool_use
+from tests.jupyterlab import Lab, running_lab
+from tests.model_requests import asked, offered
+from tests.notebooks import (
+    PLOT,
+    delete,
+    edit,
+    insert,
+    make_notebook,
+    move,
+    printed,
+    read,
+    replace,
+    run_cells,
+    saved,
+    tool_steps,
+)
+from tests.waiting import until
+
+CELLS = "[...notebookPanel.model.cells].map((cell) => cell.sharedModel.toJSON())"
+PLACE = """({
+  active: notebookPanel.content.activeCell.model.id,
+  mode: notebookPanel.content.mode,
+  cursor: notebookPanel.content.activeCell.editor.getCursorPosition(),
+  top: Math.round(notebookPanel.content.activeCell.node.getBoundingClientRect().top),
+})"""
+
+
+@pytest.fixture
+def own_lab(tmp_path, folder, model, home):
+    """Under a base URL, with this test's home. Its kernel "bare" cannot import opencli_nb."""
+    spec = {
+        "argv": [sys.executable, "-S", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+        "env": {"PYTHONPATH": sysconfig.get_path("purelib")},
+        "display_name": "bare",
+        "language": "python",
+    }
+    (place := home / ".local/share/jupyter/kernels/bare").mkdir(parents=True)
+    (place / "kernel.json").write_text(json.dumps(spec))
+    with running_lab(tmp_path / "lab", root=folder, base_url="/user/me/", inherit=True) as lab:
+        yield lab
+        assert not lab.errors
+
+
+def show(lab, notebook, name="analysis.ipynb"):
+    if notebook:
+        nbformat.write(notebook, lab.root / name)
+    lab.command("docmanager:open", path=name)
+    lab.switch_to(name)
+    until(lambda: lab.path in open_notebooks())
+    return oc.Chat(notebook=lab.path, mode="edit", approve=lambda request: True)
+
+
+def shown(lab):
+    return [nbformat.from_dict(cell) for cell in lab.page.evaluate(CELLS)]
+
+
+def type_into(lab, index, text):
+    lab.cell(index).locator(".cm-content").click()
+    lab.page.keyboard.press("ControlOrMeta+End")
+    lab.page.keyboard.type(text)
+
+
+def test_cells_are_mended_run_undone_and_reverted_around_unsaved_work(own_lab, model):
+    lab = own_lab
+    checking = "import importlib.util as u; x = 20; print(u.find_spec('opencli_nb'))"
+    chat = show(lab, make_notebook(checking, "print(x + y)", "z = 1", kernel="bare"))
+    lab.run_all()
+    expect(lab.cell(1)).to_contain_text("NameError")
+    type_into(lab, 2, "  # unsaved")
+    model.add(read(), edit(replace("b", "print(x + 1)"), insert("b", PLOT), run=True))
+    turn = chat.ask("Fix it, and plot")
+    reading, editing = tool_steps(turn)
+    assert all(text in reading.output for text in ("None", "NameError", "# unsaved"))
+    assert "21" in editing.output and len(editing.images) == 1
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("21")
+    expect(lab.cell(2).locator("img")).to_be_visible()
+    expect(lab.page.locator(".oc-by-agent")).to_have_count(2)
+    assert len(saved(lab.path)) == 3  # the user's work is theirs to save
+    model.add(read())
+    assert len(tool_steps(chat.ask("Look"))[0].images) == 1
+
+    lab.page.keyboard.type(" still")
+    turn.revert()
+    assert lab.sources() == [checking, "print(x + y)", "z = 1  # unsaved still"]
+    expect(lab.cell(1)).to_contain_text("NameError")
+    expect(lab.page.locator(".oc-by-agent")).to_have_count(0)
+    turn.undo_revert()
+    expect(lab.cell(2).locator("img")).to_be_visible()
+
+    model.add(edit(replace("a", "x = 5"), insert("a", "# Title", type="markdown")))
+    chat.ask("More")
+    expect(lab.cell(1).locator("h1")).to_contain_text("Title")
+    lab.page.keyboard.press("Escape")
+    lab.page.keyboard.press("z")
+    assert "# Title" not in lab.sources()
+    type_into(lab, 0, "")
+    lab.page.keyboard.press("ControlOrMeta+z")
+    assert lab.sources()[0] == checking
+
+    type_into(lab, 0, "  # mine")
+    model.add(edit(replace("a", "x = 6")))
+    assert "# mine" in tool_steps(chat.ask("Change"))[0].output
+    assert lab.sources()[0].endswith("# mine")
+
+
+def test_the_cursor_and_the_view_stay_where_they_are(own_lab, model):
+    lab = own_lab
+    notebook = make_notebook(*(f"value = {n}\n\nprint(value)" for n in range(26)))
+    chat = show(lab, notebook)
+    lab.page.evaluate("notebookPanel.content.activeCellIndex = 20")
+    lab.page.evaluate("notebookPanel.content.scrollToItem(20, 'center')")
+    lab.page.locator(".jp-Cell.jp-mod-active .cm-line").last.click()
+    before = lab.page.evaluate(PLACE)
+    edits = [insert("a", "print('new\\n' * 9)"), insert("t", "1"), delete("c"), move("z", None)]
+    model.add(read(), edit(*edits, replace("u", "value = 200\n\nprint(value)"), run=True))
+    assert tool_steps(chat.ask("Go"))[1].status == "done"
+    until(lambda: len(saved(lab.path)) == 27 and printed(saved(lab.path)[22]) == "200\n")
+    assert lab.page.evaluate(PLACE) == before and before["mode"] == "edit"
+    assert [cell.id for cell in shown(lab)] == [cell.id for cell in saved(lab.path)]
+
+
+def test_stop_interrupts_only_the_agents_cell_and_a_restart_runs_all(own_lab, model, folder):
+    lab = own_lab
+    waiting = "import os, time\nwhile not os.path.exists('{}'): time.sleep(0.05)\nprint('over')"
+    chat = show(lab, make_notebook(waiting.format("mine"), "print('on'); " + waiting.format("its")))
+    lab.run(0)
+    model.add(run_cells(["b"]))
+    turn = chat.send("Run")
+    until(lambda: [step for step in tool_steps(turn) if not chat.requests])
+    turn.stop()
+    (folder / "mine").touch()
+    expect(lab.cell(0).locator(".jp-OutputArea")).to_have_text("over")
+
+    model.add(run_cells(["b"]))
+    turn = chat.send("Run")
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("on")
+    turn.stop()
+    expect(lab.cell(1)).to_contain_text("KeyboardInterrupt")
+
+    (folder / "its").touch()
+    model.add(run_cells("all", restart=True))
+    assert tool_steps(chat.ask("Check"))[0].status == "done"
+    assert [cell.execution_count for cell in shown(lab)] == [1, 2]
+
+
+def test_two_tabs_and_then_none(own_lab, model, folder):
+    lab = own_lab
+    chat = show(lab, make_notebook("x = 20"))
+    lab.run(0)
+    lab.wait_for(0)
+    lab.save()
+    page = lab.page.context.new_page()
+    page.goto(re.sub(r"/lab.*", "/lab/workspaces/second?reset", lab.page.url))
+    second = Lab(page, folder)
+    show(second, None)
+    model.add(edit(insert("a", "print(x + 1)"), run=True))
+    chat.ask("One")
+    for tab in (lab, second):
+        expect(tab.cell(1).locator(".jp-OutputArea")).to_have_text("21")
+
+    page.close()
+    lab.page.evaluate("notebookPanel.dispose()")
+    until(lambda: not open_notebooks())
+    model.add(edit(insert("a", "print(x + 2)"), run=True))
+    assert "22" in tool_steps(chat.ask("Two"))[0].output  # so in the notebook's running kernel
+    show(lab, None)
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("22")
+    type_into(lab, 0, "  # later")
+    assert lab.save().cells[0].source == "x = 20  # later"
+    expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
+
+
+def test_edit_tools_keep_off_an_open_notebook_and_editors_reload(own_lab, model, folder):
+    lab = own_lab
+    for name in ("clean.py", "typed.py"):
+        (folder / name).write_text("old\n")
+        lab.command("docmanager:open", path=name)
+        expect(lab.page.locator(".jp-FileEditor:visible")).to_contain_text("old")
+    lab.page.locator(".jp-FileEditor:visible .cm-content").click()
+    lab.page.keyboard.type("mine")
+    show(lab, make_notebook("x = 1"))
+    before = lab.path.read_bytes()
+    model.add(Reply(tool_use("Read", file_path=str(lab.path))))
+    model.add(
+        Reply(tool_use("NotebookEdit", notebook_path=str(lab.path), cell_id="a", new_source="2"))
+    )
+    model.add(Reply(tool_use("Bash", command="echo new | tee clean.py typed.py")))
+    steps = tool_steps(oc.Chat(mode="allow-all").ask("Go"))
+    assert "open in Jupyter" in steps[1].output and lab.path.read_bytes() == before
+    texts = """Object.fromEntries([...jupyterapp.shell.widgets("main")]
+      .filter((tab) => tab.content.editor).map(({context}) => [context.path, context.model.toString()]))"""
+    until(lambda: lab.page.evaluate(texts)["clean.py"] == "new\n")
+    assert lab.page.evaluate(texts)["typed.py"] == "old\nmine"
+
+
+def test_a_cell_chat_reads_its_notebook_and_edits_it_only_if_told_to(own_lab, model):
+    lab = own_lab
+    cells = "%load_ext opencli_nb\nx = 20", "x + y", "%%claude\nWhy?", "%%claude --notebook\nFix it"
+    show(lab, make_notebook(*cells))
+    lab.run(0)
+    lab.run(1)
+    expect(lab.cell(1)).to_contain_text("NameError")
+    model.add(read(), Reply("There is no y."))
+    lab.run(2)
+    lab.wait_for(2)
+    assert "NameError" in asked(model)[-1].history and 'running="now"' in asked(model)[-1].history
+    assert [name for name in offered(asked(model)[-1]) if "notebook__" in name] == [
+        "mcp__notebook__read_notebook"
+    ]
+
+    model.add(edit(replace("b", "print(x + 1)"), run=True), run_cells("all", restart=True))
+    card = lab.run(3).locator(".oc-card")
+    for title in ("Change and run cells?", "Restart the kernel"):
+        expect(card).to_contain_text(title)
+        card.get_by_role("button", name="Allow once").click()
+    lab.wait_for(3)
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("21")
+    assert "cannot restart it" in asked(model)[-1].history
+    lab.cell(3).get_by_role("button", name="Revert", exact=True).click()
+    lab.cell(3).get_by_role("button", name="Revert 1 cell").click()
+    expect(lab.cell(1)).to_contain_text("NameError")
