@@ -44,12 +44,14 @@ class Person:
         print(text)
 
     def wait(self, chat: Owner, future: Future[Any], timeout: float | None) -> None:
-        poll(future, lambda: self.prompt(chat), timeout)
+        # Even if they cannot answer, a request may wait: for a dashboard, or another's widget.
+        is_asked = self.can_answer(chat)
+        poll(future, lambda: self.prompt(chat) if is_asked else None, timeout)
 
     async def wait_async(self, chat: Owner, future: Future[Any]) -> None:
         awaited = asyncio.wrap_future(future)
         while not (await asyncio.wait([awaited], timeout=LAP_SECONDS))[0]:
-            if chat.state.requests:
+            if chat.state.requests and self.can_answer(chat):
                 await asyncio.to_thread(self.prompt, chat)
 
     def prompt(self, chat: Owner) -> None:

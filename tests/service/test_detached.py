@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -151,3 +153,18 @@ def test_a_cell_that_runs_meanwhile_is_not_taken_for_the_agent(model, folder, re
     kernel.run("open('mine.csv', 'w').write('1')")
     changes = kernel.run("print({c.path: c.uncertain for c in turn.wait().record.changes})")
     assert "'mine.csv': 'cell'" in changes
+
+
+def test_a_script_with_no_terminal_leaves_a_request_to_a_person(model, folder):
+    model.add(write(), Reply("Written."))
+    script = "import opencli_nb as oc; print(oc.Chat('job', detached=True).ask('Write').text)"
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as asker:
+        try:
+            until(lambda: [row.status for row in overview()] == ["approval"], 60)
+            chat = oc.Chat("job")
+            chat.answer(chat.requests[0].id, oc.Allow())
+            assert asker.communicate(timeout=60)[0] == b"Written.\n"
+        finally:
+            asker.kill()
+    assert (folder / "a.txt").exists()
