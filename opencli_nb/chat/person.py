@@ -3,11 +3,15 @@
 import asyncio
 import concurrent.futures
 import json
+import select
 import sys
+import termios
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from opencli_nb.chat.protocol import Answer, Owner
@@ -55,10 +59,30 @@ class Person:
                 await asyncio.to_thread(self.prompt, chat)
 
     def prompt(self, chat: Owner) -> None:
-        """Put the first request that waits to `input()`."""
+        """Put the first request that waits to them, in text."""
         with _one_prompt_at_a_time:
             for request in chat.state.requests[:1]:
-                chat.submit(Answer(request.id, ask_in_terminal(request))).result()
+                try:
+                    decision = ask_in_terminal(request, partial(self._read, chat, request))
+                except _NoLongerWaits:
+                    _say("\nIt no longer waits: it was answered elsewhere, or its turn has ended.")
+                else:
+                    chat.submit(Answer(request.id, decision)).result()
+
+    def _read(self, chat: Owner, request: Request, question: str) -> str:
+        """Like `input()`, but only for as long as the request waits."""
+        print(question, end="", flush=True)
+        with suppress(OSError):  # an editor's console may have no file to watch
+            while not select.select([sys.stdin], [], [], LAP_SECONDS)[0]:
+                if all(other.id != request.id for other in chat.state.requests):
+                    # What they had begun to type must not answer the next request.
+                    with suppress(termios.error):
+                        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+                    raise _NoLongerWaits
+        return input()
+
+
+class _NoLongerWaits(Exception): ...
 
 
 def poll(future: Future[Any], lap: Callable[[], None], timeout: float | None = None) -> None:
@@ -70,14 +94,15 @@ def poll(future: Future[Any], lap: Callable[[], None], timeout: float | None = N
             raise TimeoutError
 
 
-def ask_in_terminal(request: Request) -> Decision:
+def ask_in_terminal(request: Request, read: Callable[[str], str]) -> Decision:
+    ask = _questions if request.kind == "question" else _approval
     try:
-        return _questions(request) if request.kind == "question" else _approval(request)
+        return ask(request, read)
     except EOFError:
         return Deny()
 
 
-def _approval(request: Request) -> Decision:
+def _approval(request: Request, read: Callable[[str], str]) -> Decision:
     whole = request.kind in ("tool", "plan")
     shown = request.input.get("plan") or json.dumps(request.input, indent=1, ensure_ascii=False)
     _say(f"\n{label(request.tool)}: {shown if whole else target(request.input)}")
@@ -90,7 +115,7 @@ def _approval(request: Request) -> Decision:
     outside = ", run [o]utside the sandbox" if request.sandboxed else ""
     if request.gpu_outside:
         _say("The sandbox has no GPU.")
-    reply = input(
+    reply = read(
         _inert(f"Allow? [y]es{always}{outside}, [n]o, or type a reason to refuse: ")
     ).strip()
     if reply.lower() in ("y", "yes"):
@@ -102,12 +127,12 @@ def _approval(request: Request) -> Decision:
     return Deny("" if reply.lower() in ("n", "no") else reply)
 
 
-def _questions(request: Request) -> Decision:
+def _questions(request: Request, read: Callable[[str], str]) -> Decision:
     answers = {}
     for question in request.input["questions"]:
         options = {str(n): option["label"] for n, option in enumerate(question["options"], 1)}
         _say("\n".join([question["question"], *(f"  {n}. {text}" for n, text in options.items())]))
-        reply = input("Numbers, or your own answer: ").strip()
+        reply = read("Numbers, or your own answer: ").strip()
         picked = reply.replace(",", " ").split()
         numbered = picked and all(number in options for number in picked)
         answers[question["question"]] = ", ".join(options[n] for n in picked) if numbered else reply

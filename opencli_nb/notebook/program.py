@@ -21,6 +21,7 @@ from opencli_nb.chat.program import SCRIPT, Program, introduce, this_program
 from opencli_nb.chat.protocol import ChatState, Event, Owner, StateChanged, Warm
 from opencli_nb.chat.setup import Kernel, Span
 from opencli_nb.conversation.details import Suggestion
+from opencli_nb.conversation.requests import Request
 from opencli_nb.notebook import kernel, kernel_queue, mentions
 from opencli_nb.notebook.kernel import Cell, notebook_file
 from opencli_nb.notebook.kernel_tools import code_tool, inspect_variable, list_variables, read_cells
@@ -123,6 +124,9 @@ class NotebookPerson(Person):
         # A bare `await` would not notice an interrupt until something else woke the loop.
         while not (await asyncio.wait([awaited], timeout=LAP_SECONDS))[0]:
             lap()
+
+    def _read(self, chat: Owner, request: Request, question: str) -> str:
+        return input(question)  # which asks the notebook, and not the kernel's own input
 
     def _begin_waiting(self, chat: Owner) -> Callable[[], None]:
         """Returns what to call again and again while the cell waits."""

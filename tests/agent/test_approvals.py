@@ -160,3 +160,15 @@ def test_a_terminal_prompts_and_shows_escapes_as_text(model, folder):
         terminal.sendline("y")
         terminal.expect_exact("-> done")
     assert (folder / "x").exists()
+
+
+def test_a_terminal_stops_asking_what_was_answered_elsewhere(model, folder):
+    model.add(Reply(tool_use("Write", file_path="x", content="x")))
+    script = "import opencli_nb as oc; print('->', oc.Chat('job').ask('Go').status)"
+    with pexpect.spawn(sys.executable, ["-c", script], timeout=30, encoding="utf-8") as terminal:
+        terminal.expect_exact("Allow? ")
+        chat = oc.Chat("job")
+        chat.answer(chat.requests[0].id, oc.Allow())
+        terminal.expect_exact("It no longer waits")
+        terminal.expect_exact("-> done")
+    assert (folder / "x").exists()
