@@ -55,6 +55,7 @@ class ChatOutput:
             self._display_id = self.cell.show({_WIDGET_VIEW: view, "text/plain": ""})
         if self.view.layout != "cards":
             self.copy.show()
+            runner.soon(self._erase_cards)
 
     def erase(self) -> None:
         self.cell.update(self._display_id, {"text/plain": ""})
@@ -67,6 +68,13 @@ class ChatOutput:
         runner.soon(self.view.close)
         if self._widget:
             self._widget.close()
+
+    def _erase_cards(self) -> None:
+        """A quick request is shown before its chat is. On the runner, where that is decided."""
+        for out in list(_outputs):
+            is_here = out.chat is self.chat and out.cell.run_id == self.cell.run_id
+            if is_here and out.view.layout == "cards":
+                out.erase()
 
     def _push(self, event: Message) -> None:
         if self._widget:

@@ -111,6 +111,18 @@ def test_a_card_with_no_view_appears_under_the_cell_that_sent_and_then_goes(
     assert not kernel.outputs(later)
 
 
+def test_a_card_that_came_before_the_chat_was_shown_is_not_there_twice(kept_kernel, model, folder):
+    kernel = kept_kernel
+    model.add(write(folder, "file"))
+    run = kernel.start(
+        "import time, opencli_nb as oc\nchat = oc.Chat()\nchat.send('Go')\n"
+        "while not chat.requests: time.sleep(0.01)\nchat"
+    )
+    kernel.finish(run)
+    kernel.until(lambda: kernel.outputs(run)[0] == {"text/plain": ""}, 10)
+    assert kernel.run("print(len(chat.requests))") == "1"
+
+
 def test_where_nobody_can_click_a_request_is_denied_at_once(kept_kernel, model, folder):
     model.add(write(folder, "file"))
     run = kept_kernel.start("import opencli_nb as oc\noc.Chat().ask('Go')", attended=False)
