@@ -35,6 +35,8 @@ def list_(form: str) -> None:
         shown = ["name", "place", "schedule", "status", "next_run", "last_status"]
         table = table[shown].assign(needs=table["problem"].fillna(table["question"]))
     show(table, form)
+    if not all(will_start(due.timestamp()) for due in table["next_run"].dropna()):
+        click.echo(NO_SCHEDULER, err=True)
 
 
 @duties.command()

@@ -173,6 +173,17 @@ def test_a_folders_own_connector_needs_trust(make, work):
     assert make(connectors=["db"]).connectors == ("db",)
 
 
+def test_the_list_says_when_nothing_will_run_a_duty(work):
+    def warning():
+        return CliRunner().invoke(main, ["duties"]).stderr
+
+    assert not warning()
+    duty = oc.Duty("a", "Go.", folder=work, schedule="daily").save()
+    assert "Nothing is running duties on time" in warning()
+    duty.pause()
+    assert not warning()
+
+
 def test_the_command_sets_keeps_and_clears_them(work, servers):
     def saved(*arguments):
         result = CliRunner().invoke(main, ["duties", "save", "a", *arguments])
