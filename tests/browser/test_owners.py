@@ -90,8 +90,9 @@ def test_a_turn_that_a_restart_cuts_says_so_and_continues(lab, model, asks):
     expect(chat.find(".oc-cut-off")).to_contain_text("its kernel was restarted")
     expect(chat.root).to_contain_text("I have begun.")
     expect(chat.find(".oc-error, .oc-banner")).to_have_count(0)
-    chat.button("Continue").click()
+    chat.button("Continue").press("Enter")
     chat.wait_for_turns(2)
+    expect(chat.composer).to_be_focused()
     assert "I have begun." in asked(model)[-1].history
     expect(chat.button("Continue")).to_be_hidden()
 

@@ -224,6 +224,7 @@ export class ChatView {
     const card = pressed.form;
     if (card && command.type === "Answer" && !fillIn(card, command.decision)) return;
     pressed.ariaBusy = "true";
+    if (command.type === "SendDraft") this.focus(); // the new turn hides Continue
     await this.#act(command);
     pressed.ariaBusy = null;
   }
