@@ -5,6 +5,7 @@ which is why they need no locks.
 """
 
 import asyncio
+import atexit
 import contextvars
 import os
 import threading
@@ -36,6 +37,8 @@ def loop() -> asyncio.AbstractEventLoop:
             _loop = asyncio.new_event_loop()
             # Users' `approve` functions may block their threads for as long as they like.
             _loop.set_default_executor(ThreadPoolExecutor(64, "opencli-nb worker"))
+            # Connections stay open to the end, and asyncio would report each one's task as lost.
+            atexit.register(_loop.set_exception_handler, lambda *_: None)
             threading.Thread(target=_loop.run_forever, name=_THREAD_NAME, daemon=True).start()
         return _loop
 

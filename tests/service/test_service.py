@@ -145,7 +145,9 @@ def test_quitting_the_launcher_says_who_is_still_at_work(model, folder):
     with launched(COMMAND, "--no-demo", str(folder)) as server:
         chat = oc.Chat(detached=True)
         chat.send("Train the model")
+        until(lambda: service_status().keepers)
     assert "Still at work in the background:\n  Train the model" in server.log.read_text()
+    assert "Task was destroyed" not in server.log.read_text()
     assert chat.status == "working"
 
 
