@@ -39,6 +39,7 @@ def test_a_terminal_is_followed_through_every_state(lab, model, folder):
         expect(lab.page).to_have_title(re.compile(r"^\(1\) "))
         board.row("nightly job").click()
         expect(board.chat).to_contain_text("open in another program")
+        expect(board.chat.locator(".oc-place")).to_be_hidden()
 
         terminal.press_until("\r", (folder / "started").exists)
         board.expect_status("nightly job", "Working")

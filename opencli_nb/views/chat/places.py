@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+from opencli_nb.chat.following import FORKED
 from opencli_nb.chat.protocol import ChatState
 from opencli_nb.saved.claims import owner_label
 
@@ -23,6 +24,7 @@ class Place:
 
 _HERE = Place("This kernel", "A restart of this kernel cuts off its work.", is_here=True)
 _SERVICE = Place("Service", "It runs in the background service, which outlives any kernel.")
+_ELSEWHERE = Place("", "", detach_label="")  # no menu; its banner says where it is open
 
 
 def place_of(chat: ChatState, *, runs_here: bool) -> Place:
@@ -34,5 +36,7 @@ def place_of(chat: ChatState, *, runs_here: bool) -> Place:
         note = f"It runs in {owner.name or f'another {owner.kind}'}, and ends with that."
         label = owner_label(owner.kind, owner.name)
         return Place(label, note, f"Keep running without that {owner.kind}")
+    if FORKED in chat.notes and not (owner and owner.has_sent):
+        return _ELSEWHERE
     is_busy_there = owner is not None and owner.kind == "service" and not chat.is_idle
     return _HERE if runs_here and not (chat.header.detached or is_busy_there) else _SERVICE
