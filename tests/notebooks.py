@@ -5,6 +5,7 @@ from nbformat import v4
 
 from opencli_nb.testing import Reply, tool_use
 
+ENDLESS = "import itertools\nfor n in itertools.count(): print(n)"
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 3, 2]);"
 
 

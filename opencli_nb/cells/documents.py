@@ -19,9 +19,12 @@ async def read(path: Path, *, outputs: bool = False, pictures_of: Collection[str
     return shown or await asyncio.to_thread(read_file, path)
 
 
+def exists(path: Path) -> bool:
+    return path.exists() or path in labs.open_notebooks()
+
+
 async def read_or_blank(path: Path) -> Notebook:
-    is_there = path.exists() or path in labs.open_notebooks()
-    return await read(path) if is_there else Notebook(cells=[])
+    return await read(path) if exists(path) else Notebook(cells=[])
 
 
 async def change(path: Path, plan_for: Callable[[Notebook], Plan]) -> tuple[Notebook, Applied]:

@@ -1,7 +1,7 @@
 """The cells that a turn changed, as they were, outputs and all. A saved chat has only diffs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -51,6 +51,11 @@ class NotebookHistory(Struct, kw_only=True):
                     order.append(id_)
             self.written[id_] = sources.get(id_)
         self.moved |= edited.moved
+
+    def is_of_another(self, cell_ids: Collection[str]) -> bool:
+        """Whether a notebook has none of the cells that were left, as a new Untitled.ipynb has."""
+        left = [id_ for id_ in self.before.order if self.written.get(id_, "") is not None]
+        return bool(left) and not any(id_ in cell_ids for id_ in [*left, *self.written])
 
     def changes(self, name: str, now: list[Cell]) -> list[CellChange]:
         cells = self.before.cells

@@ -1,101 +1,47 @@
-"""Running a cell with no page: in the kernel that Jupyter has for the notebook, or in our own.
+"""The kernel that Jupyter has for a notebook, and the one that a chat starts where it has none.
 
 Jupyter's client libraries are slow to import, so this is imported on first use.
 """
 
-import asyncio
 import atexit
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
 
-from jupyter_client.asynchronous.client import AsyncKernelClient
 from jupyter_client.kernelspec import NoSuchKernel
 from jupyter_client.manager import AsyncKernelManager, KernelManager
-from nbclient import NotebookClient
-from nbclient.exceptions import DeadKernelError
-from nbformat import v4
 
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.scratch import make_scratch
-from opencli_nb.cells.model import Cell
-from opencli_nb.conversation.model import Json
+from opencli_nb.cells import labs
+from opencli_nb.cells.executions import SECONDS_TO_START, Attached
+from opencli_nb.cells.protocol import ControlKernel, FindProcess, RunningKernel
 from opencli_nb.errors import OpencliError
 
-Control = Callable[[Literal["interrupt", "restart"]], Awaitable[object]]
-
-_SECONDS_TO_START = 60
-_SECONDS_TO_STOP = 5
 # Jupyter takes these for the Python that starts the kernel, which should not be the service's.
 _WHICHEVER_PYTHON = ("python", "python3", sys.executable)
 
 
-class Attached:
-    """A connection to a kernel. It lives on the runner."""
+@dataclass
+class JupytersKernel:
+    lab: labs.Lab
+    kernel: RunningKernel
 
-    def __init__(self, client: AsyncKernelClient, control: Control) -> None:
-        self._client = client
-        self._control = control
-        self._turn: asyncio.Task[None] | None = None
-        client.start_channels(stdin=False)
+    def attach(self) -> Attached:
+        return Attached(self.kernel.connection, self)
 
-    @classmethod
-    def to(cls, connection: Json, control: Control) -> "Attached":
-        client = AsyncKernelClient()
-        client.load_connection_info(connection)  # type: ignore[arg-type]
-        return cls(client, control)
-
-    async def is_free(self, seconds: float) -> bool:
-        """A kernel answers in order, so it is once it has answered all that came before us."""
-        self._turn = self._turn or asyncio.create_task(self._wait_in_line())
-        await asyncio.wait([self._turn], timeout=seconds)
-        if not self._turn.done():
-            return False
-        turn = self._turn
-        self._turn = None
-        turn.result()
-        return True
-
-    async def run(self, cell: Cell) -> None:
-        """Fills in its outputs and count, also if this is cancelled, which interrupts it."""
-        stored = v4.new_code_cell(cell.source)
-        notebook = NotebookClient(v4.new_notebook(cells=[stored]), allow_errors=True)
-        notebook.coalesce_streams = True
-        notebook.kc = self._client
-        running = asyncio.ensure_future(notebook.async_execute_cell(stored, 0))
-        try:
-            await asyncio.shield(running)
-        except asyncio.CancelledError:
-            await self._control("interrupt")
-            await asyncio.wait([running], timeout=_SECONDS_TO_STOP)
-            running.cancel()
-            raise
-        except DeadKernelError:
-            raise OpencliError("The kernel died, perhaps for lack of memory. Restart it.") from None
-        finally:
-            cell.outputs = stored.outputs
-            cell.count = stored.execution_count
+    async def interrupt(self) -> None:
+        await labs.ask(self.lab, ControlKernel(self.kernel.id, "interrupt"))
 
     async def restart(self) -> None:
-        await self._control("restart")
-        await self._client.wait_for_ready(_SECONDS_TO_START)
+        await labs.ask(self.lab, ControlKernel(self.kernel.id, "restart"))
 
-    def close(self) -> None:
-        if self._turn:
-            self._turn.cancel()
-        self._client.stop_channels()
-
-    async def _wait_in_line(self) -> None:
-        client: Any = self._client
-        await client.kernel_info(reply=True)
-        # Outputs are lost until this side's subscription has reached the kernel.
-        while not await client.iopub_channel.msg_ready():
-            await client.kernel_info(reply=True)
+    async def process(self) -> int | None:
+        return await labs.ask(self.lab, FindProcess(self.kernel.id))
 
 
 class OwnKernel:
@@ -123,7 +69,7 @@ class OwnKernel:
             client = manager.client()
             client.start_channels()
             try:
-                await client.wait_for_ready(_SECONDS_TO_START)
+                await client.wait_for_ready(SECONDS_TO_START)
             finally:
                 client.stop_channels()
         except NoSuchKernel:
@@ -133,23 +79,24 @@ class OwnKernel:
         except (OSError, RuntimeError) as error:
             raise OpencliError(f"The kernel {manager.kernel_name} did not start: {error}") from None
 
-    async def is_alive(self) -> bool:
-        return bool(await self._manager.is_alive())
-
     def attach(self) -> Attached:
-        return Attached(self._manager.client(), self._control)
+        return Attached(dict(self._manager.get_connection_info()), self)
+
+    async def interrupt(self) -> None:
+        await self._manager.interrupt_kernel()
+
+    async def restart(self) -> None:
+        await self._manager.restart_kernel(now=True)
+
+    async def process(self) -> int | None:
+        is_alive = await self._manager.is_alive()
+        return getattr(self._manager.provisioner, "pid", 0) if is_alive else None
 
     async def end(self) -> None:
         atexit.unregister(self._kill)
         if self._manager.has_kernel:
             await self._manager.shutdown_kernel(now=True)
         self._scratch.cleanup()
-
-    async def _control(self, action: Literal["interrupt", "restart"]) -> None:
-        if action == "interrupt":
-            await self._manager.interrupt_kernel()
-        else:
-            await self._manager.restart_kernel(now=True)
 
     def _kill(self) -> None:
         """Only IPython's kernel notices by itself that its parent has gone."""

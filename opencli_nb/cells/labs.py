@@ -28,6 +28,7 @@ class Lab(Struct, kw_only=True):
 
     socket: str
     notebooks: list[str] = []  # that are open in its pages
+    renamed: dict[str, str] = {}  # while they were open, from old to new
     process: str = field(default_factory=liveness.own_name)
 
     def announce(self) -> None:
@@ -46,6 +47,14 @@ def running_labs() -> Iterator[Lab]:
 
 def open_notebooks() -> list[Path]:
     return [Path(notebook) for lab in running_labs() for notebook in lab.notebooks]
+
+
+def after_renames(path: Path) -> Path:
+    """Where a notebook is now, if it has gone from there and a page has seen where to."""
+    if path.exists():
+        return path
+    known = (lab.renamed[str(path)] for lab in running_labs() if str(path) in lab.renamed)
+    return Path(next(known, path))
 
 
 async def ask_page(path: Path, command: Command[ReplyT | None]) -> ReplyT | None:

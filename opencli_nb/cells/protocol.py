@@ -24,7 +24,9 @@ class ApplyPlan(Command[Applied | None]):
 
 
 class Ran(Struct):
-    outcome: Literal["ok", "error", "busy"]  # "busy": with someone else's cell, so nothing ran
+    """If "busy", someone else's cell runs. If "left", the page has lost sight of this one."""
+
+    outcome: Literal["ok", "error", "busy", "left"]
     cell: Cell | None = None
 
 
@@ -33,25 +35,36 @@ class RunCell(Command[Ran | None]):
 
     path: str
     cell_id: str
+    source: str  # as it was approved
 
 
 class RestartKernel(Command[Ran | None]):
     path: str
 
 
-class FindKernel(Command[Json | None]):
-    """How to connect to the kernel that the server runs for the notebook."""
+class RunningKernel(Struct):
+    id: str
+    connection: Json
+
+
+class FindKernel(Command[RunningKernel | None]):
+    """The kernel that the server runs for the notebook."""
 
     path: str
+
+
+class FindProcess(Command[int | None]):
+    kernel_id: str
 
 
 class ControlKernel(Command[None]):
-    path: str
+    kernel_id: str
     action: Literal["interrupt", "restart"]
 
 
 ForPage = ReadCells | ApplyPlan | RunCell | RestartKernel
-ForServer = ForPage | FindKernel | ControlKernel
+ForKernels = FindKernel | FindProcess | ControlKernel
+ForServer = ForPage | ForKernels
 
 # Over the websocket
 
@@ -73,6 +86,7 @@ class OpenDocument(Struct):
     path: str
     is_notebook: bool
     is_dirty: bool
+    former_paths: list[str] = []
 
 
 class OpenDocuments(Message):

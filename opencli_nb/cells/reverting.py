@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from opencli_nb.cells import documents
+from opencli_nb.cells import documents, labs
 from opencli_nb.cells.history import NotebookHistory, Version, load_history, save_history
 from opencli_nb.cells.model import Notebook, Placement, Plan
 from opencli_nb.conversation.model import CellChange, Turn
@@ -89,11 +89,11 @@ class CellReverter:
 
     def _meant_by(self, name: str) -> list[CellChange]:
         """A cell's own name, or its notebook's."""
-        path = (self.folder / name).resolve()
+        path = labs.after_renames((self.folder / name).resolve())
         return [c for c in self.turn.cells if c.name == name or self._path(c.path) == path]
 
     def _path(self, name: str) -> Path:
-        return self.folder / name
+        return labs.after_renames(self.folder / name)
 
     async def _obstacles(self, changes: list[CellChange]) -> dict[str, str]:
         history = await asyncio.to_thread(load_history, self.turn.id)
@@ -118,6 +118,8 @@ class CellReverter:
     ) -> list[CellChange]:
         """Those that are neither as they were left, nor as they are to be."""
         sources = {cell.id: cell.source for cell in notebook.cells}
+        if not self.undo and kept.is_of_another(sources):
+            return changes
 
         def has_changed(change: CellChange) -> bool:
             id_ = change.id

@@ -9,24 +9,34 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
 from opencli_nb.agent.environment import Environment
 from opencli_nb.cells import documents, labs
 from opencli_nb.cells.model import Cell, Notebook, Plan
-from opencli_nb.cells.protocol import ControlKernel, FindKernel, Ran, RestartKernel, RunCell
+from opencli_nb.cells.outputs import FLOOD_LINES, FLOOD_SECONDS
+from opencli_nb.cells.protocol import FindKernel, Ran, RestartKernel, RunCell
 from opencli_nb.cells.reading import has_failed
 from opencli_nb.errors import OpencliError
 
 if TYPE_CHECKING:
-    from opencli_nb.cells.kernels import Attached, OwnKernel
+    from opencli_nb.cells.executions import Attached, Execution
+    from opencli_nb.cells.kernels import OwnKernel
 
 BUSY_SECONDS = 300  # that someone else's cell may keep the kernel
-_TICK = 0.1
+_SHORTEST_PAUSE = 0.01
+_LONGEST_PAUSE = 0.2
+_SECONDS_TO_ANSWER = 1.0
 _SECONDS_BETWEEN_WRITES = 1.0  # of outputs to a file, and longer where a write is slow
 _ASKS_AN_AGENT = re.compile(r"^\s*%%?claude\b", re.MULTILINE)
+_NEW_KERNEL = "The notebook had no kernel, so one was started. It began with no variables."
+_OTHER_KERNEL = "The notebook now has a kernel in Jupyter, without the variables of your last run."
+_FLOOD = (
+    f"A cell was interrupted, as it printed over {FLOOD_LINES:,} lines a second for "
+    f"{FLOOD_SECONDS} seconds."
+)
 
 
 class Surroundings(Protocol):
@@ -53,14 +63,25 @@ class Kernels:
     def __bool__(self) -> bool:
         return bool(self._own)
 
-    async def attach(self, path: Path, kernel: str, environment: Environment) -> Attached:
+    async def attach_to_jupyters(self, path: Path, notes: list[str]) -> Attached | None:
+        found = await labs.ask_each(FindKernel(str(path)))
+        if not found:
+            return None
         await asyncio.to_thread(import_module, "opencli_nb.cells.kernels")
-        from opencli_nb.cells.kernels import Attached, OwnKernel
+        from opencli_nb.cells.kernels import JupytersKernel
 
-        if found := await labs.ask_each(FindKernel(str(path))):
-            lab, connection = found
-            return Attached.to(connection, lambda do: labs.ask(lab, ControlKernel(str(path), do)))
-        if path in self._own and not await self._own[path].is_alive():
+        if path in self._own:
+            await self._own.pop(path).end()
+            notes.append(_OTHER_KERNEL)
+        return JupytersKernel(*found).attach()
+
+    async def attach_to_own(
+        self, path: Path, kernel: str, environment: Environment, notes: list[str]
+    ) -> Attached:
+        await asyncio.to_thread(import_module, "opencli_nb.cells.kernels")
+        from opencli_nb.cells.kernels import OwnKernel
+
+        if path in self._own and await self._own[path].process() is None:
             await self._own.pop(path).end()
         if path not in self._own:
             own = OwnKernel(kernel, path.parent, environment)
@@ -70,6 +91,7 @@ class Kernels:
                 await own.end()
                 raise
             self._own[path] = own
+            notes.append(_NEW_KERNEL)
         return self._own[path].attach()
 
     async def end(self) -> None:
@@ -85,15 +107,23 @@ class Run:
     """One call of a tool. Close it afterwards."""
 
     def __init__(self, path: Path, kernel: str, kernels: Kernels, chat: Surroundings) -> None:
-        self._path = path
+        self.notes: list[str] = []  # for the agent
+        self._named = path
+        self._kernel_name = kernel
+        self._kernels = kernels
         self._chat = chat
-        self._attach = partial(kernels.attach, path, kernel, chat.environment())
-        self._attached: Attached | None = None
+        self._jupyters: Attached | None = None
+        self._own: Attached | None = None  # kept to the end, even if a page opens the notebook
+        self._hears_jupyters = False
         self._unwritten: list[Cell] = []  # those that ran outside a page
         self._write_at = time.monotonic() + _SECONDS_BETWEEN_WRITES
 
+    @property
+    def _path(self) -> Path:
+        return labs.after_renames(self._named)
+
     async def restart(self) -> None:
-        if self._chat.lives_in(self._path) or self._chat.is_awaited_in(self._path):
+        if self._chat.lives_in(self._named) or self._chat.is_awaited_in(self._named):
             raise OpencliError(
                 "Nothing was run: this chat depends on that kernel, so it cannot restart it. Run "
                 "without `restart`, or ask the user to choose Restart and Run All."
@@ -109,53 +139,104 @@ class Run:
         return ran.cell, ran.outcome == "ok"
 
     async def close(self) -> None:
-        if self._attached:
-            self._attached.close()
+        for attached in filter(None, [self._jupyters, self._own]):
+            attached.close()
         await self._write()
 
     async def _once_free(self, attempt: Callable[[], Awaitable[Ran]]) -> Ran:
         """We never queue behind the user's cell, so that a stop cannot interrupt theirs."""
         deadline = time.monotonic() + BUSY_SECONDS
+        pause = _SHORTEST_PAUSE
         while (ran := await attempt()).outcome == "busy":
             if time.monotonic() > deadline:
                 raise OpencliError(f"The user's cells kept the kernel busy for {BUSY_SECONDS} s.")
-            await asyncio.sleep(_TICK)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
         return ran
 
     async def _run(self, cell: Cell) -> Ran:
-        if self._chat.is_awaited_in(self._path):
-            return await self._run_apart(cell, self._chat.run_in_place)
-        if ran := await labs.ask_page(self._path, RunCell(str(self._path), cell.id)):
+        if self._chat.is_awaited_in(self._named):
+            return await self._run_in_place(cell)
+        if ran := await self._run_in_page(cell):
             return ran
-        if self._chat.lives_in(self._path):
-            return await self._run_apart(cell, self._chat.run_in_place)
+        if self._chat.lives_in(self._named):
+            return await self._run_in_place(cell)
         kernel = await self._kernel()
-        if not await kernel.is_free(_TICK):
+        if not await kernel.is_free(_SECONDS_TO_ANSWER):
             return Ran("busy")
-        return await self._run_apart(cell, kernel.run)
+        return await self._see_out(cell, kernel.run(cell.source))
 
-    async def _run_apart(self, cell: Cell, run: Callable[[Cell], Awaitable[None]]) -> Ran:
+    async def _run_in_page(self, cell: Cell) -> Ran | None:
+        """We listen to the kernel too, to go on if the page is closed or reloaded meanwhile."""
+        if self._own or self._path not in labs.open_notebooks():
+            return None
+        execution = await self._follow(cell)
         try:
-            await run(cell)
-        except asyncio.CancelledError:
-            self._unwritten.append(cell)  # with what it had shown by then
-            raise
+            path = self._path
+            ran = await labs.ask_page(path, RunCell(str(path), cell.id, cell.source))
+            if ran and ran.outcome == "left":
+                if not (execution and await execution.has_begun(_SECONDS_TO_ANSWER)):
+                    raise OpencliError(
+                        f"The notebook's page was closed or reloaded. Cell {cell.id} may have run."
+                    )
+                return await self._see_out(cell, execution)
+            if execution and execution.was_flood:
+                self.notes.append(_FLOOD)
+            return ran
+        finally:
+            if execution:
+                execution.close()
+
+    async def _follow(self, cell: Cell) -> Execution | None:
+        kernel = await self._jupyters_kernel()
+        if not kernel:
+            return None
+        # Only once, as the page takes the kernel for busy while it answers.
+        self._hears_jupyters = self._hears_jupyters or await kernel.is_free(_SECONDS_TO_ANSWER)
+        return await kernel.follow(cell.source) if self._hears_jupyters else None
+
+    async def _see_out(self, cell: Cell, execution: Execution) -> Ran:
+        """What it has shown is kept, also if it is stopped or its kernel dies."""
+        try:
+            await execution.ended()
+        finally:
+            execution.close()
+            if await execution.has_begun(0):
+                cell.outputs = execution.outputs.stored()
+                cell.count = execution.outputs.count
+                self._unwritten.append(cell)
+        if execution.was_flood:
+            self.notes.append(_FLOOD)
+        return Ran("error" if has_failed(cell) or execution.was_flood else "ok", cell)
+
+    async def _run_in_place(self, cell: Cell) -> Ran:
+        await self._chat.run_in_place(cell)
         self._unwritten.append(cell)
-        outcome: Literal["ok", "error"] = "error" if has_failed(cell) else "ok"
-        return Ran(outcome, cell)
+        return Ran("error" if has_failed(cell) else "ok", cell)
 
     async def _restart(self) -> Ran:
         if ran := await labs.ask_page(self._path, RestartKernel(str(self._path))):
             return ran
         kernel = await self._kernel()
-        if not await kernel.is_free(_TICK):
+        if _NEW_KERNEL in self.notes:
+            return Ran("ok")
+        if not await kernel.is_free(_SECONDS_TO_ANSWER):
             return Ran("busy")
         await kernel.restart()
         return Ran("ok")
 
+    async def _jupyters_kernel(self) -> Attached | None:
+        if not self._jupyters:
+            self._jupyters = await self._kernels.attach_to_jupyters(self._path, self.notes)
+        return self._jupyters
+
     async def _kernel(self) -> Attached:
-        self._attached = self._attached or await self._attach()
-        return self._attached
+        if kernel := self._own or await self._jupyters_kernel():
+            return kernel
+        self._own = await self._kernels.attach_to_own(
+            self._path, self._kernel_name, self._chat.environment(), self.notes
+        )
+        return self._own
 
     async def _write(self) -> None:
         """Outputs go only to a cell that still has the source that gave them."""
@@ -176,7 +257,7 @@ class Run:
             }
             return Plan(expected={cell.id: cell.source for cell in same}, rewritten=rewritten)
 
-        if ran:
+        if ran and documents.exists(self._path):
             started = time.monotonic()
             await documents.change(self._path, plan_for)
             spent = time.monotonic() - started

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -89,10 +89,15 @@ class NotebookTools:
         return previews
 
     async def _call(
-        self, work: Callable[[Path, Json], Awaitable[ToolResult]], arguments: Json
+        self, work: Callable[[Path, Json], Coroutine[None, None, ToolResult]], arguments: Json
     ) -> ToolResult:
         try:
-            return await work(self._path(arguments), arguments)
+            working = runner.spawn(work(self._path(arguments), arguments))
+            try:
+                return await asyncio.shield(working)
+            finally:
+                # Once. The SDK cancels at every `await`, which would leave a cell running.
+                working.cancel()
         except (OpencliError, OSError) as error:
             return ToolResult(str(error), is_error=True)
 
@@ -196,7 +201,8 @@ class NotebookTools:
                 is_error = True
             finally:
                 await asyncio.shield(runner.spawn(run.close()))
-        return await self._outputs(notebook.cells, ran, [*notes, ending], is_error=is_error)
+        notes = [*notes, *run.notes, ending]
+        return await self._outputs(notebook.cells, ran, notes, is_error=is_error)
 
     async def _outputs(
         self, cells: list[Cell], ran: list[Cell], notes: list[str], *, is_error: bool
@@ -218,6 +224,14 @@ class NotebookTools:
         path = self._chat.notebook_named(arguments)
         if path.suffix != ".ipynb":
             raise OpencliError("Give `path`: the name of a notebook, which ends in .ipynb.")
+        # Not followed unasked, as the call was judged by this name.
+        if (renamed := labs.after_renames(path)) != path:
+            raise OpencliError(
+                f"Nothing was done: the user has renamed {self._name(path)}. "
+                f"Give {self._name(renamed)} as `path`."
+            )
+        if not documents.exists(path) and self._seen.pop(path, None):
+            raise OpencliError(f"Nothing was done: {self._name(path)} has been moved or deleted.")
         return path
 
     def _name(self, path: Path) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from opencli_nb.agent.approvals import Gate
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.cells import labs
 from opencli_nb.cells.focus import FOCUS_KINDS
 from opencli_nb.cells.model import Cell, Focus
 from opencli_nb.cells.tools import NotebookTools
@@ -41,6 +42,7 @@ class NotebookWork:
 
     def before_message(self, turn: Turn, focus: Focus | None) -> None:
         """Now and not when it was sent, so that it builds on what the turns ahead were told."""
+        self._follow_rename()
         is_told = any(each.kind in FOCUS_KINDS for each in turn.attachments)
         if not focus or is_told or turn.prompt.startswith("/"):
             return
@@ -48,6 +50,11 @@ class NotebookWork:
         if focus.cells is not None and not self.contents.header.recorded:
             self.contents.update(notebook=focus.path, notebook_tools=True)
         self.contents.turn_changed(turn)
+
+    def _follow_rename(self) -> None:
+        named = self.contents.header.notebook
+        if named and (renamed := str(labs.after_renames(Path(named)))) != named:
+            self.contents.update(notebook=renamed)
 
     def after_turn(self, turn: Turn) -> None:
         if turn.status != "done" or any(step.kind == "summary" for step in turn.steps):

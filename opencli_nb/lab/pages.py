@@ -30,6 +30,7 @@ from opencli_nb.cells.labs import Lab
 from opencli_nb.cells.protocol import OpenDocument
 from opencli_nb.errors import OpencliError
 from opencli_nb.lab.disk_changes import DiskChanges
+from opencli_nb.lab.kernels import ServerKernels
 from opencli_nb.logs import swallowing
 from opencli_nb.wire.messages import Message, decoded
 from opencli_nb.wire.peer import LARGEST_FRAME
@@ -40,6 +41,9 @@ _PAGE_HAS_GONE = (
     "The page that had the notebook open was closed or reloaded meanwhile. Read the notebook again "
     "to see how far this got."
 )
+
+
+class _PageHasGone(OpencliError): ...
 
 
 def serve_documents(app: ServerApp) -> None:
@@ -94,7 +98,7 @@ class Page(WebSocketMixin, WebSocketHandler, JupyterHandler):
         self._pages.all.discard(self)
         self._pages.announce()
         while self._asked:
-            self._asked.popitem()[1].set_exception(OpencliError(_PAGE_HAS_GONE))
+            self._asked.popitem()[1].set_exception(_PageHasGone(_PAGE_HAS_GONE))
 
     async def ask(self, command: protocol.ForPage) -> object:
         number = next(self._numbers)
@@ -116,7 +120,7 @@ class Pages:
 
     def __init__(self, app: ServerApp, root: Path) -> None:
         self.all: set[Page] = set()
-        self._app = app
+        self._kernels = ServerKernels(app, self.file)
         self._root = root
         self._loop = asyncio.get_running_loop()
         self._lab: Lab | None = None
@@ -134,10 +138,19 @@ class Pages:
     def announce(self) -> None:
         opened = ((path, each) for page in self.all for path, each in page.documents.items())
         notebooks = sorted({str(path) for path, each in opened if each.is_notebook})
-        if self._lab and notebooks != self._lab.notebooks:
-            self._lab.notebooks = notebooks
+        renamed = {
+            str(self.file(former)): str(path)
+            for page in self.all
+            for path, each in page.documents.items()
+            for former in each.former_paths
+        }
+        if not self._lab:
+            return
+        lab = replace(self._lab, notebooks=notebooks, renamed=self._lab.renamed | renamed)
+        if lab != self._lab:
+            self._lab = lab
             with swallowing(OSError):
-                self._lab.announce()
+                lab.announce()
 
     def _welcome(self, peer: Any) -> None:
         async def handle(command: protocol.ForServer) -> object:
@@ -147,35 +160,25 @@ class Pages:
         peer.serve(protocol.ForServer, handle)
 
     async def _handle(self, command: protocol.ForServer) -> object:
+        if not isinstance(command, protocol.ForPage):
+            return await self._kernels.handle(command)
         path = Path(command.path)
-        if isinstance(command, protocol.ForPage):
-            page = self._page_with(path)
-            return (
-                await page.ask(replace(command, path=page.documents[path].path)) if page else None
-            )
-        kernels = self._app.kernel_manager
-        kernel_id = await self._kernel_of(path)
-        if kernel_id is None:
+        page = self._page_with(path)
+        if not page:
             return None
-        if isinstance(command, protocol.FindKernel):
-            connection: Any = kernels.get_kernel(kernel_id).get_connection_info()
-            return {**connection, "key": connection["key"].decode()}
-        control = (
-            kernels.interrupt_kernel if command.action == "interrupt" else kernels.restart_kernel
-        )
-        await ensure_async(control(kernel_id))
-        return None
+        try:
+            return await page.ask(replace(command, path=page.documents[path].path))
+        except _PageHasGone:
+            if isinstance(command, protocol.ReadCells):
+                return await self._handle(command)
+            if isinstance(command, protocol.RunCell):
+                return protocol.Ran("left")
+            raise
 
     def _page_with(self, path: Path) -> Page | None:
         """Of several, the one with unsaved work. The others reload once that has been saved."""
         pages = [page for page in self.all if path in page.documents]
         return max(pages, key=lambda p: (p.documents[path].is_dirty, p.focused_at), default=None)
-
-    async def _kernel_of(self, path: Path) -> str | None:
-        for session in await self._app.session_manager.list_sessions():
-            if self.file(session["path"] or "") == path and session["kernel"]:
-                return str(session["kernel"]["id"])
-        return None
 
     async def _tell_of_changes(self) -> None:
         paths = {path for page in self.all for path in page.documents}

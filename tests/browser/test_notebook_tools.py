@@ -15,6 +15,7 @@ from opencli_nb.testing import Reply, tool_use
 from tests.jupyterlab import Lab, running_lab
 from tests.model_requests import asked, offered
 from tests.notebooks import (
+    ENDLESS,
     PLOT,
     delete,
     edit,
@@ -31,6 +32,7 @@ from tests.notebooks import (
 from tests.waiting import until
 
 CELLS = "[...notebookPanel.model.cells].map((cell) => cell.sharedModel.toJSON())"
+WAITING = "import os, time\nwhile not os.path.exists('{}'): time.sleep(0.05)\nprint('over')"
 PLACE = """({
   active: notebookPanel.content.activeCell.model.id,
   mode: notebookPanel.content.mode,
@@ -135,8 +137,7 @@ def test_the_cursor_and_the_view_stay_where_they_are(own_lab, model):
 
 def test_stop_interrupts_only_the_agents_cell_and_a_restart_runs_all(own_lab, model, folder):
     lab = own_lab
-    waiting = "import os, time\nwhile not os.path.exists('{}'): time.sleep(0.05)\nprint('over')"
-    chat = show(lab, make_notebook(waiting.format("mine"), "print('on'); " + waiting.format("its")))
+    chat = show(lab, make_notebook(WAITING.format("mine"), "print('on'); " + WAITING.format("its")))
     lab.run(0)
     model.add(run_cells(["b"]))
     turn = chat.send("Run")
@@ -189,8 +190,10 @@ def test_edit_tools_keep_off_an_open_notebook_and_editors_reload(own_lab, model,
     for name in ("clean.py", "typed.py"):
         (folder / name).write_text("old\n")
         lab.command("docmanager:open", path=name)
+        current = "name => jupyterapp.shell.currentWidget?.context?.path === name"
+        lab.page.wait_for_function(current, arg=name)
         expect(lab.page.locator(".jp-FileEditor:visible")).to_contain_text("old")
-    lab.page.locator(".jp-FileEditor:visible .cm-content").click()
+    lab.page.locator(".jp-FileEditor:visible .cm-line").last.click()
     lab.page.keyboard.type("mine")
     show(lab, make_notebook("x = 1"))
     before = lab.path.read_bytes()
@@ -233,3 +236,80 @@ def test_a_cell_chat_reads_its_notebook_and_edits_it_only_if_told_to(own_lab, mo
     lab.cell(3).get_by_role("button", name="Revert", exact=True).click()
     lab.cell(3).get_by_role("button", name="Revert 1 cell").click()
     expect(lab.cell(1)).to_contain_text("NameError")
+
+
+@pytest.mark.parametrize("leave", ["reload", "close", "rename"])
+def test_a_run_outlasts_the_page_and_the_name(own_lab, model, folder, leave):
+    lab = own_lab
+    chat = show(lab, make_notebook("x = 20"))
+    slow = "print('on'); " + WAITING.format("go")
+    model.add(edit(insert("a", slow), insert("a", "print(over := 'last')"), run=True))
+    turn = chat.send("Run")
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("on")
+    until(lambda: len(saved(lab.path)) == 3)
+    name = "renamed.ipynb" if leave == "rename" else lab.path.name
+    if leave == "reload":
+        lab.page.reload()
+        lab.page.wait_for_function("window.jupyterapp")
+    elif leave == "close":
+        lab.page.evaluate("notebookPanel.dispose()")
+    else:
+        lab.page.evaluate("name => notebookPanel.context.rename(name)", name)
+    (folder / "go").touch()
+    (step,) = tool_steps(turn.wait())
+    assert step.status == "done" and "over" in step.output and "last" in step.output
+    until(lambda: [*map(printed, saved(folder / name))] == ["", "on\nover\n", "last\n"])
+    show(lab, None, name)
+    expect(lab.cell(2).locator(".jp-OutputArea")).to_have_text("last")
+    assert lab.execute("print(over)") == "last"
+    model.add(edit(insert(None, "first = 1")))
+    chat.ask("More")
+    turn.revert()
+    assert lab.sources() == ["first = 1", "x = 20"]
+    assert [path.name for path in folder.glob("*.ipynb")] == [name]
+    expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
+
+
+def test_a_cell_that_asks_waits_for_the_user_and_an_endless_one_is_interrupted(own_lab, model):
+    lab = own_lab
+    chat = show(lab, make_notebook("print(input('Name?') * 2)", ENDLESS))
+    model.add(run_cells(["a"]))
+    turn = chat.send("Run")
+    lab.cell(0).locator(".jp-Stdin-input").fill("ab")
+    lab.page.keyboard.press("Enter")
+    assert "abab" in tool_steps(turn.wait())[0].output
+    expect(lab.cell(0).locator(".jp-Stdin-input")).to_have_count(0)
+    model.add(run_cells(["a"]))
+    turn = chat.send("Run")
+    expect(lab.cell(0).locator(".jp-Stdin-input")).to_be_visible()
+    turn.stop()
+    expect(lab.cell(0)).to_contain_text("KeyboardInterrupt")
+    model.add(run_cells(["b"]))
+    assert "lines a second" in tool_steps(chat.ask("Run"))[0].output
+
+
+def test_in_notebook_7_an_old_notebook_is_edited_and_reverted_after_a_reload(
+    tmp_path, folder, model
+):
+    old = make_notebook("x = 20", "print(x + y)")
+    old.nbformat_minor = 4
+    for cell in old.cells:
+        del cell["id"]
+    (folder / "old.ipynb").write_text(json.dumps(old))
+    with running_lab(tmp_path / "lab", root=folder, app="notebook", inherit=True) as lab:
+        lab.page.goto(f"{lab.server.address}notebooks/old.ipynb")
+        lab.page.wait_for_function("window.jupyterapp")
+        lab.switch_to("old.ipynb")
+        until(lambda: lab.path in open_notebooks())
+        second = shown(lab)[1].id
+        model.add(read(), edit(replace(second, "x = 1"), insert(second, PLOT), run=True))
+        turn = oc.Chat(notebook=lab.path, approve=lambda request: True).ask("Fix it")
+        expect(lab.cell(2).locator("img")).to_be_visible()
+        until(lambda: saved(lab.path)[-1].outputs)
+        lab.page.reload()
+        expect(lab.cell(2).locator("img")).to_be_visible()
+        until(lambda: lab.path in open_notebooks())
+        turn.revert()
+        expect(lab.page.locator(".jp-Cell")).to_have_count(2)
+        expect(lab.cell(1)).to_contain_text("print(x + y)")
+        assert not lab.errors

@@ -14,6 +14,7 @@ from opencli_nb.render.cards import card_html
 from opencli_nb.testing import Reply, tool_use
 from tests.model_requests import asked, offered
 from tests.notebooks import (
+    ENDLESS,
     PLOT,
     delete,
     edit,
@@ -200,6 +201,38 @@ def test_stop_interrupts_the_cell_and_keeps_what_it_printed(model, path, folder)
     assert saved(path)[1].outputs[-1].ename == "KeyboardInterrupt"
     model.add(run_cells(["c"]))
     assert "end" in tool_steps(chat.ask("Again"))[0].output
+
+
+def test_a_cell_that_asks_fails_and_an_endless_one_is_interrupted(model, path):
+    model.add(edit(insert("a", "input()"), run=True), edit(insert("a", ENDLESS), run=True))
+    asking, endless = tool_steps(allowing(path).ask("Go"))
+    assert "StdinNotImplementedError" in asking.output and "no variables" in asking.output
+    assert "lines a second" in endless.output and path.stat().st_size < 5_000_000
+    assert printed(saved(path)[1]).startswith("0\n1\n")
+
+
+def test_outputs_are_cleared_updated_and_overwritten_as_in_a_page(model, path):
+    source = """from IPython.display import clear_output, display
+print("gone", flush=True); clear_output(wait=True)
+shown = display(1, display_id=True)
+for n in range(3): print(f"\\r{n}%", end="", flush=True)
+shown.update(2)"""
+    model.add(edit(insert("a", source), run=True))
+    allowing(path).ask("Go")
+    display, stream = saved(path)[1].outputs
+    assert (display.data["text/plain"], stream.text) == ("2", "2%")
+
+
+def test_a_notebook_that_has_gone_is_not_made_again_or_taken_for_another(model, path, folder):
+    model.add(edit(insert("a", "1")))
+    chat = allowing(path)
+    turn = chat.ask("Go")
+    path.rename(folder / "other.ipynb")
+    model.add(edit(insert(None, "2")))
+    assert "moved or deleted" in tool_steps(chat.ask("More"))[0].output and not path.exists()
+    nbformat.write(v4.new_notebook(cells=[v4.new_code_cell("new")]), path)
+    with pytest.raises(oc.RevertError, match="changed since"):
+        turn.revert()
 
 
 def test_a_kernel_that_dies_or_is_missing_is_reported(model, path, folder):

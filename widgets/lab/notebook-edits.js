@@ -1,6 +1,9 @@
 /** Making an agent's changes in an open notebook, around whoever is working in it. */
 
+import { holdPlace } from "./notebook-place.js";
+
 const MARK = "oc-by-agent";
+const MINOR_WITH_IDS = 5;
 
 /** @type {WeakMap<object, () => void>} for each marked cell, what unmarks it */
 const unmarkers = new WeakMap();
@@ -31,6 +34,8 @@ export function applyPlan(panel, { expected, removed = [], rewritten = {}, place
   }
   const before = Object.fromEntries(touched.filter(find).map((id) => [id, find(id).toJSON()]));
 
+  // An older format is saved without ids, and a revert after a reload would find no cell.
+  if (shared.nbformat_minor < MINOR_WITH_IDS) shared.nbformat_minor = MINOR_WITH_IDS;
   keepingPlace(notebook, () => {
     shared.undoManager.stopCapturing();
     for (const id of removed) shared.deleteCell(indexOf(id));
@@ -98,25 +103,12 @@ function withTrust(cell) {
  * @param {() => void} change
  */
 function keepingPlace(notebook, change) {
-  const scroller = notebook.outerNode;
-  const { top } = scroller.getBoundingClientRect();
-  /** @param {any} widget */
-  const isInView = ({ node }) => node.isConnected && node.getBoundingClientRect().bottom > top;
-  const anchor = notebook.widgets.find(isInView);
-  const offset = anchor?.node.getBoundingClientRect().top;
+  const release = holdPlace(notebook);
   const activeId = notebook.activeCell?.model.id;
   change();
   const index = notebook.widgets.findIndex((/** @type {any} */ each) => each.model.id === activeId);
   if (index >= 0 && index !== notebook.activeCellIndex) notebook.activeCellIndex = index;
-  if (!scroller.scrollTop) return; // at the top, a new first cell is to be seen
-  let frames = 10; // JupyterLab measures new cells over the next few
-  const hold = () => {
-    if (!anchor || anchor.isDisposed || !anchor.node.isConnected) return;
-    scroller.scrollTop += anchor.node.getBoundingClientRect().top - offset;
-    if (frames--) requestAnimationFrame(hold);
-  };
-  scroller.addEventListener("wheel", () => (frames = 0), { once: true, passive: true });
-  hold();
+  release();
 }
 
 /** Until the user changes the cell. @param {any} widget */

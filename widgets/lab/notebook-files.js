@@ -1,9 +1,106 @@
 /** Keeping open documents and their files in step after an agent has changed either. */
 
 const SAVE_MS = 400;
+const TYPED_MEANWHILE =
+  "You changed this document while a newer version was being loaded, so yours was kept.";
 
-/** @type {WeakMap<object, number>} documents whose only unsaved changes are an agent's */
-const saveTimers = new WeakMap();
+/** @type {any} JupyterLab's `Contents.IManager` */
+let contents;
+/** @type {WeakMap<object, Saver>} by context */
+const savers = new WeakMap();
+/** @type {WeakMap<object, Promise<void>>} by context */
+const reloads = new WeakMap();
+/** @type {WeakMap<object, boolean>} by notebook model, whether a cell has changed since a save */
+const touched = new WeakMap();
+
+/** @param {any} manager */
+export function useContents(manager) {
+  contents = manager;
+}
+
+/**
+ * A kernel that starts notes its version in the notebook, which JupyterLab counts as unsaved work.
+ * @param {any} model JupyterLab's `DocumentRegistry.IModel`
+ */
+export function hasUnsavedWork(model) {
+  return model.dirty && touched.get(model) !== false;
+}
+
+/**
+ * @param {any} model
+ * @param {() => void} tell is called when `hasUnsavedWork` may have changed
+ */
+export function watchUnsavedWork(model, tell) {
+  if (model.cells && !touched.has(model)) {
+    touched.set(model, false); // it has only just been loaded
+    model.sharedModel.ydoc.getArray("cells").observeDeep(() => {
+      if (touched.get(model)) return;
+      touched.set(model, true);
+      tell();
+    });
+  }
+  model.stateChanged.connect((/** @type {unknown} */ _, /** @type {any} */ { name, newValue }) => {
+    if (name !== "dirty") return;
+    if (!newValue && model.cells) touched.set(model, false);
+    tell();
+  });
+}
+
+/** Saves a notebook for as long as all that is unsaved in it is an agent's. */
+class Saver {
+  #context;
+  /** The cells as the agent left them; empty if the user has unsaved work. */
+  #left = "";
+  #timer = 0;
+  #saving = Promise.resolve();
+
+  /** @param {any} context */
+  constructor(context) {
+    this.#context = context;
+  }
+
+  /**
+   * @template T
+   * @param {() => T | Promise<T>} change which changes no source once it has returned
+   */
+  async around(change) {
+    const wasClean = !hasUnsavedWork(this.#context.model) || this.#left === this.#cells();
+    const result = change();
+    this.#left = wasClean ? this.#cells() : "";
+    try {
+      return await result;
+    } finally {
+      if (this.#left && !this.#context.isDisposed && this.#context.model.dirty) this.#saveSoon();
+    }
+  }
+
+  #saveSoon() {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => {
+      // In turn, as JupyterLab takes a save that overlaps another for a conflict.
+      this.#saving = this.#saving.then(() => this.#save()).catch(console.debug);
+    }, SAVE_MS);
+  }
+
+  async #save() {
+    const context = this.#context;
+    if (context.isDisposed || (await isBehind(context))) return; // JupyterLab would ask the user
+    const cells = this.#cells();
+    if (cells !== this.#left) return;
+    await context.save();
+    // Older versions of JupyterLab count as saved what was typed during the save.
+    if (!context.isDisposed && cells !== this.#cells()) {
+      touched.set(context.model, true);
+      context.model.dirty = true;
+    }
+  }
+
+  #cells() {
+    /** @type {any[]} */
+    const cells = this.#context.model.sharedModel.cells;
+    return JSON.stringify(cells.map((cell) => [cell.getId(), cell.getSource()]));
+  }
+}
 
 /**
  * Save afterwards, so that other tabs and commands see it, unless that would save the user's work.
@@ -11,50 +108,85 @@ const saveTimers = new WeakMap();
  * @param {any} context JupyterLab's `DocumentRegistry.Context`
  * @param {() => T | Promise<T>} change
  */
-export async function savingAfter(context, change) {
-  const wasClean = saveTimers.has(context) || !context.model.dirty;
-  clearTimeout(saveTimers.get(context));
-  const save = async () => {
-    const timer = saveTimers.get(context);
-    const isOutdated = await isBehind(context); // JupyterLab would then ask the user
-    if (!context.isDisposed && context.model.dirty && !isOutdated) await context.save();
-    if (timer === saveTimers.get(context)) saveTimers.delete(context);
-  };
-  try {
-    return await change();
-  } finally {
-    if (wasClean) saveTimers.set(context, setTimeout(() => save().catch(console.debug), SAVE_MS));
-  }
-}
-
-/** @type {any} JupyterLab's `Contents.IManager` */
-let contents;
-
-/** @param {any} manager */
-export function useContents(manager) {
-  contents = manager;
+export function savingAfter(context, change) {
+  const saver = savers.get(context) ?? new Saver(context);
+  savers.set(context, saver);
+  return saver.around(change);
 }
 
 /** @param {any} context */
 async function isBehind(context) {
+  const known = context.contentsModel?.last_modified;
   const onDisk = await contents.get(context.path, { content: false });
-  return onDisk.last_modified !== context.contentsModel?.last_modified;
+  const wasSavedMeanwhile = known !== context.contentsModel?.last_modified;
+  return onDisk.last_modified !== known && !wasSavedMeanwhile;
 }
 
 /**
- * Unless it has unsaved work.
+ * Unless it has unsaved work, or a cell that runs.
  * @param {any} widget JupyterLab's `IDocumentWidget`
  */
-export async function reloadIfBehind({ context, content }) {
-  if (context.model.dirty || !(await isBehind(context)) || context.model.dirty) return;
-  const { editor } = content;
-  const selection = editor?.getSelection();
-  const scrolled = editor?.editor?.scrollDOM.scrollTop;
-  await context.revert();
-  if (!editor || selection.end.line >= editor.lineCount) return;
-  const { start, end } = selection;
+export function reloadIfBehind(widget) {
+  const { context } = widget;
+  const isInUse = () => hasUnsavedWork(context.model) || hasRunningCell(context.model);
+  const check = async () => {
+    if (!isInUse() && (await isBehind(context)) && !isInUse()) await reload(widget);
+  };
+  const checked = (reloads.get(context) ?? Promise.resolve()).then(check, check);
+  reloads.set(context, checked);
+  return checked;
+}
+
+/** @param {any} model JupyterLab's `DocumentRegistry.IModel` */
+export function hasRunningCell(model) {
+  /** @type {any[]} */
+  const cells = model.sharedModel.cells ?? [];
+  return cells.some((cell) => cell.executionState === "running");
+}
+
+/** @param {any} widget */
+async function reload({ context, content }) {
+  const { model } = context;
+  const restorePlace = content.editor ? placeInText(content.editor) : placeInNotebook(content);
+  // JupyterLab would put the file over what is typed while it is fetched.
+  const method = content.editor ? "fromString" : "fromJSON";
+  const load = model[method];
+  model[method] = (/** @type {unknown} */ loaded) => {
+    if (hasUnsavedWork(model)) throw new Error(TYPED_MEANWHILE);
+    load.call(model, loaded);
+    model.dirty = false;
+    if (model.cells) touched.set(model, false);
+  };
+  try {
+    await context.revert();
+  } finally {
+    model[method] = load;
+  }
+  restorePlace();
+}
+
+/** @param {any} editor JupyterLab's `CodeMirrorEditor` */
+function placeInText(editor) {
+  const selection = editor.getSelection();
+  const top = editor.editor?.scrollDOM.scrollTop;
   /** @param {{line: number, column: number}} place */
-  const isThere = ({ line, column }) => column <= (editor.getLine(line)?.length ?? -1);
-  if (isThere(start) && isThere(end)) editor.setSelection(selection);
-  editor.editor?.scrollDOM.scrollTo({ top: scrolled });
+  const isThere = ({ line, column }) =>
+    line < editor.lineCount && column <= editor.getLine(line).length;
+  return () => {
+    if (isThere(selection.start) && isThere(selection.end)) editor.setSelection(selection);
+    editor.editor?.scrollDOM.scrollTo({ top });
+  };
+}
+
+/** @param {any} notebook JupyterLab's `Notebook` */
+function placeInNotebook(notebook) {
+  const activeId = notebook.activeCell?.model.id;
+  const top = notebook.outerNode.scrollTop;
+  return () => {
+    /** @type {any[]} */
+    const cells = notebook.widgets;
+    const index = cells.findIndex(({ model }) => model.id === activeId);
+    if (index >= 0) notebook.activeCellIndex = index;
+    requestAnimationFrame(() => notebook.outerNode?.scrollTo({ top }));
+  };
 }

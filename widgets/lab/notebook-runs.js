@@ -1,25 +1,31 @@
 /** Running an agent's cells in an open notebook's kernel. */
 
 import { briefCell } from "./cells.js";
+import { hasRunningCell } from "./notebook-files.js";
+import { holdPlace } from "./notebook-place.js";
 
 /**
  * Not by JupyterLab's command, which would take the user out of the cell that they are typing in.
  * @param {any} panel JupyterLab's `NotebookPanel`
- * @param {string} id
+ * @param {Protocol.RunCell} command
  * @param {any} CodeCell JupyterLab's class
  * @param {AbortSignal} stop
  * @returns {Promise<Protocol.Ran>}
  */
-export async function runCell(panel, id, CodeCell, stop) {
+export async function runCell(panel, { cell_id: id, source }, CodeCell, stop) {
+  stop.throwIfAborted();
   const kernel = freeKernel(panel);
   if (!kernel) return { outcome: "busy", cell: null };
   const widget = panel.content.widgets.find((/** @type {any} */ each) => each.model.id === id);
   if (!widget) throw new Error(`Cell ${id} has been deleted.`);
+  if (widget.model.sharedModel.getSource() !== source) {
+    throw new Error(`Cell ${id} was not run, as the user has just changed it. Read it again.`);
+  }
+  let request = "";
   let isRunning = false; // one of the user's may yet get in ahead of it
   /** @type {(sender: unknown, message: any) => void} */
   const watch = (_, { header, parent_header, content }) => {
-    const isOurs = parent_header.msg_id === widget.outputArea.future?.msg.header.msg_id;
-    if (!isOurs) return;
+    if (parent_header.msg_id !== request) return;
     if (header.msg_type === "execute_input") isRunning = true;
     if (content.execution_state === "idle") isRunning = false;
     if (header.msg_type === "execute_input" && stop.aborted) interrupt();
@@ -27,13 +33,21 @@ export async function runCell(panel, id, CodeCell, stop) {
   const interrupt = () => void (isRunning && kernel.interrupt());
   kernel.iopubMessage.connect(watch);
   stop.addEventListener("abort", interrupt);
+  const release = holdPlace(panel.content);
   try {
-    const reply = await CodeCell.execute(widget, panel.sessionContext).catch(() => {
-      throw new Error(`Cell ${id} did not finish: the kernel ended, or the user ran it again.`);
-    });
+    const running = CodeCell.execute(widget, panel.sessionContext);
+    request = widget.outputArea.future.msg.header.msg_id;
+    const status = (await running.catch(() => null))?.content.status;
+    if (widget.isDisposed) return { outcome: "left", cell: null }; // closed, or the cell was moved
+    if (status !== "ok" && status !== "error") {
+      throw new Error(
+        `Cell ${id} did not finish: the kernel died or was restarted, or the user got in ahead.`,
+      );
+    }
     const cell = briefCell(widget.model.sharedModel, { outputs: true, pictures: true });
-    return { outcome: !reply || reply.content.status === "ok" ? "ok" : "error", cell };
+    return { outcome: status, cell };
   } finally {
+    release();
     isRunning = false;
     kernel.iopubMessage.disconnect(watch);
   }
@@ -47,6 +61,7 @@ export async function restartKernel(panel) {
   const isDead = panel.sessionContext.session?.kernel?.status === "dead";
   if (!isDead && !freeKernel(panel)) return { outcome: "busy", cell: null };
   await panel.sessionContext.restartKernel();
+  if (!panel.sessionContext.isReady) throw new Error("The kernel could not be restarted.");
   return { outcome: "ok", cell: null };
 }
 
@@ -57,8 +72,6 @@ function freeKernel({ sessionContext, model }) {
     throw new Error("The notebook has no kernel. Ask the user to choose one.");
   }
   if (kernel?.status === "dead") throw new Error("The kernel has died. Restart it.");
-  /** @type {any[]} */
-  const cells = model.sharedModel.cells;
   const isIdle = kernel?.status === "idle" && kernel.connectionStatus === "connected";
-  return isIdle && !cells.some((cell) => cell.executionState === "running") ? kernel : null;
+  return isIdle && !hasRunningCell(model) ? kernel : null;
 }

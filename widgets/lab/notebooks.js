@@ -2,7 +2,13 @@
 
 import { briefCell } from "./cells.js";
 import { applyPlan, MARK_STYLE } from "./notebook-edits.js";
-import { reloadIfBehind, savingAfter, useContents } from "./notebook-files.js";
+import {
+  hasUnsavedWork,
+  reloadIfBehind,
+  savingAfter,
+  useContents,
+  watchUnsavedWork,
+} from "./notebook-files.js";
 import { restartKernel, runCell } from "./notebook-runs.js";
 
 const RECONNECT_MS = 1000;
@@ -14,6 +20,8 @@ class Documents {
   #calls = new Map();
   /** @type {WebSocket | undefined} */
   #socket;
+  /** By document. @type {WeakMap<object, string[]>} */
+  #paths = new WeakMap();
   #settings;
   #notebooks;
   #CodeCell;
@@ -37,8 +45,13 @@ class Documents {
     await context.ready;
     if (widget.isDisposed || context.path !== context.localPath) return; // on another drive
     this.#open.add(widget);
-    context.pathChanged.connect(this.#report);
-    context.model.stateChanged.connect(this.#report);
+    const paths = [context.path];
+    this.#paths.set(widget, paths);
+    context.pathChanged.connect(() => {
+      paths.push(context.path);
+      this.#report();
+    });
+    watchUnsavedWork(context.model, this.#report);
     widget.disposed.connect(() => {
       this.#open.delete(widget);
       this.#report();
@@ -65,7 +78,8 @@ class Documents {
     const documents = [...this.#open].map((widget) => ({
       path: widget.context.path,
       is_notebook: this.#notebooks.has(widget),
-      is_dirty: widget.context.model.dirty,
+      is_dirty: hasUnsavedWork(widget.context.model),
+      former_paths: this.#paths.get(widget)?.slice(0, -1),
     }));
     this.#send({ type: "OpenDocuments", documents, has_focus: document.hasFocus() });
   };
@@ -102,20 +116,21 @@ class Documents {
    * @param {Protocol.ForPage} command
    * @param {AbortSignal} stop
    */
-  #carryOut(command, stop) {
+  async #carryOut(command, stop) {
     /** @param {any} widget */
     const isIt = (widget) => widget.context.path === command.path && this.#notebooks.has(widget);
     const panel = [...this.#open].find(isIt);
     if (!panel) return null;
+    // Another tab, or a command of the agent's, may have written to it a moment ago.
+    await reloadIfBehind(panel).catch(console.debug);
+    if (panel.isDisposed) return null;
     switch (command.type) {
       case "ReadCells":
         return readCells(panel, command);
       case "ApplyPlan":
         return savingAfter(panel.context, () => applyPlan(panel, command.plan));
       case "RunCell":
-        return savingAfter(panel.context, () =>
-          runCell(panel, command.cell_id, this.#CodeCell, stop),
-        );
+        return savingAfter(panel.context, () => runCell(panel, command, this.#CodeCell, stop));
       case "RestartKernel":
         return restartKernel(panel);
     }
