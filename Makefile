@@ -1,6 +1,8 @@
 # `make` opens the workspace and `make test` runs the tests. Each installs what it needs first.
 PYTHON ?= python3
 BIN := .venv/bin
+# Even an editable install copies the extension.
+INSTALLED := pyproject.toml $(shell find labextension -type f)
 
 .PHONY: lab demo doctor test lint format benchmarks
 
@@ -37,11 +39,11 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh .ci/system-packages python3-venv
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/pip
+.venv/installed: $(INSTALLED) | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
+.venv/installed-dev: $(INSTALLED) | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check --editable '.[dev]'
 	touch $@ .venv/installed
 

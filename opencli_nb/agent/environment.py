@@ -28,6 +28,7 @@ class Environment(Struct, frozen=True, kw_only=True):
     is_virtual: bool  # whether the prefix is a virtual environment
     folder: str  # the program's current directory
     private_paths: list[str]  # what no sandboxed command may see
+    runs_users_code: bool = True  # Jupyter's server does not, so its Python is no folder's own
 
     @classmethod
     def here(cls) -> Self:

@@ -43,7 +43,8 @@ def chosen_python(folder: Path, python: str | None, environment: Environment) ->
 
 def folders_venv(folder: Path, environment: Environment) -> Path | None:
     """Where a chat looks for its folder's own. The creator's folder has the creator's Python."""
-    return None if folder == Path(environment.folder) else _real(folder / ".venv")
+    is_creators = environment.runs_users_code and folder == Path(environment.folder)
+    return None if is_creators else _real(folder / ".venv")
 
 
 def find_interpreter(python: object, starts: Sequence[Path]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,18 +19,25 @@ def _load_jupyter_server_extension(app: ServerApp) -> None:
     from opencli_nb.lab.files import serve_widgets
 
     serve_widgets(app)
-
-    def start() -> None:
-        from opencli_nb.lab.pages import serve_documents
-        from opencli_nb.lab.saves import report_saves
-
-        serve_documents(app)
-        report_saves(app.contents_manager)
-        threading.Thread(target=_keep_service, args=[app.port], daemon=True).start()
-
     # Once all extensions are loaded, since some put another contents manager in place.
-    if os.name == "posix":  # elsewhere there are no chats to tell
-        app.io_loop.add_callback(start)
+    if os.name == "posix":  # elsewhere there are no chats
+        app.io_loop.add_callback(_start, app)
+
+
+def _start(app: ServerApp) -> None:
+    from opencli_nb.lab.pages import Page, Pages
+    from opencli_nb.lab.panel import PanelSocket
+    from opencli_nb.lab.saves import report_saves
+    from opencli_nb.lab.sockets import add_route
+
+    if root := getattr(app.contents_manager, "root_dir", None):  # else it keeps no files here
+        add_route(app, "documents", Page, pages=Pages(app, Path(root)))
+        add_route(app, "panel", PanelSocket, root=Path(root))
+        # The page loads the extension only if it finds this.
+        for_page = app.web_app.settings.setdefault("page_config_data", {})
+        for_page["opencliPanel"] = "open" if app.config.OpencliPanel.get("open") else "closed"
+    report_saves(app.contents_manager)
+    threading.Thread(target=_keep_service, args=[app.port], daemon=True).start()
 
 
 def _keep_service(port: int) -> None:

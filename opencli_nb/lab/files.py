@@ -5,15 +5,14 @@ from pathlib import Path
 
 from jupyter_server.base.handlers import FileFindHandler
 from jupyter_server.serverapp import ServerApp
-from jupyter_server.utils import url_path_join
 
 from opencli_nb import places
+from opencli_nb.lab.sockets import add_route
 
 
 def serve_widgets(app: ServerApp) -> None:
-    route = url_path_join(app.base_url, r"opencli-nb/widgets/(.+\.(?:js|css))")
-    options = {"path": str(places.shipped("widgets")), "no_cache_paths": ["/"]}
-    app.web_app.add_handlers(".*$", [(route, _WidgetFiles, options)])
+    folder = str(places.shipped("widgets"))
+    add_route(app, r"widgets/(.+\.(?:js|css))", _WidgetFiles, path=folder, no_cache_paths=["/"])
 
 
 class _WidgetFiles(FileFindHandler):

@@ -13,15 +13,9 @@ from typing import Any
 
 import msgspec
 from jupyter_core.utils import ensure_async
-from jupyter_server.auth.decorator import ws_authenticated
-from jupyter_server.base.handlers import JupyterHandler
-from jupyter_server.base.websocket import WebSocketMixin
 from jupyter_server.serverapp import ServerApp
-from jupyter_server.utils import url_path_join
 from msgspec.structs import replace
-from tornado import web
 from tornado.ioloop import PeriodicCallback
-from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.scratch import sockets_home
@@ -30,9 +24,9 @@ from opencli_nb.cells.labs import Lab
 from opencli_nb.cells.protocol import OpenDocument
 from opencli_nb.errors import OpencliError
 from opencli_nb.lab.disk_changes import DiskChanges
+from opencli_nb.lab.sockets import PageSocket
 from opencli_nb.logs import swallowing
 from opencli_nb.wire.messages import Message, decoded
-from opencli_nb.wire.peer import LARGEST_FRAME
 from opencli_nb.wire.sockets import Listener
 
 _MS_BETWEEN_LOOKS = 400
@@ -42,14 +36,7 @@ _PAGE_HAS_GONE = (
 )
 
 
-def serve_documents(app: ServerApp) -> None:
-    if root := getattr(app.contents_manager, "root_dir", None):  # else it keeps no files here
-        pages = Pages(app, Path(root))
-        route = url_path_join(app.base_url, "opencli-nb/documents")
-        app.web_app.add_handlers(".*$", [(route, Page, {"pages": pages})])  # type: ignore[no-untyped-call]
-
-
-class Page(WebSocketMixin, WebSocketHandler, JupyterHandler):
+class Page(PageSocket):
     """One browser tab."""
 
     def initialize(self, pages: "Pages") -> None:
@@ -59,21 +46,8 @@ class Page(WebSocketMixin, WebSocketHandler, JupyterHandler):
         self._numbers = itertools.count()
         self._asked: dict[int, asyncio.Future[object]] = {}
 
-    @property
-    def max_message_size(self) -> int:
-        return LARGEST_FRAME  # a cell that is replaced comes with all its outputs
-
-    @ws_authenticated
-    async def get(self, *arguments: Any, **named: Any) -> None:
-        # A page that answers here decides what an agent takes a notebook and its outputs to be.
-        allowed = self.authorizer.is_authorized(self, self.current_user, "execute", "kernels")
-        if not await ensure_async(allowed):
-            raise web.HTTPError(403)
-        await super().get(*arguments, **named)
-
     def open(self, *arguments: str, **named: str) -> None:
         super().open(*arguments, **named)
-        self.set_nodelay(True)
         self._pages.all.add(self)
 
     def on_message(self, text: str | bytes) -> None:
@@ -107,8 +81,7 @@ class Page(WebSocketMixin, WebSocketHandler, JupyterHandler):
                 self.tell(protocol.CallOff(number))
 
     def tell(self, message: Message) -> None:
-        with swallowing(WebSocketClosedError):  # `on_close` follows
-            self.write_message(json.dumps(msgspec.to_builtins(message)))
+        self.write_json(msgspec.to_builtins(message))
 
 
 class Pages:

@@ -14,7 +14,7 @@ from opencli_nb.views import protocol
 from opencli_nb.wire.messages import Message, decoded, reply_type
 
 OUTCOMES_KEPT = 200  # for pages that have not said that they got them
-_OUTCOME_LOST = "The kernel took that, but its reply was lost. Look before you try again."
+_OUTCOME_LOST = "That arrived, but its reply was lost. Look before you try again."
 
 
 @dataclass
@@ -27,7 +27,7 @@ class CallServer:
 
     commands: type | UnionType
     handle: Callable[[Any], Awaitable[object]]
-    send: Callable[[Json], None]
+    send: Callable[[Json], object]
     _is_answered: dict[str, bool] = field(default_factory=dict)  # of each call that has arrived
     _outcomes: dict[str, Message] = field(default_factory=dict)
 

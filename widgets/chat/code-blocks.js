@@ -1,4 +1,5 @@
 import { button, copyText, div } from "../shared/dom.js";
+import { theLab } from "../shared/lab.js";
 import { insertCell } from "./notebook-cells.js";
 
 const SHELLS = ["bash", "sh", "shell"];
@@ -9,7 +10,7 @@ const OUTCOME_MS = 2000;
  * @param {HTMLElement} node
  * @param {import("./view.js").Actions} actions
  */
-export function addCodeButtons(node, { ask, model }) {
+export function addCodeButtons(node, { ask, model, frame }) {
   for (const block of node.querySelectorAll(".oc-code")) {
     if (block.closest(".oc-card")) continue;
     const code = block.querySelector("code")?.textContent ?? "";
@@ -23,7 +24,7 @@ export function addCodeButtons(node, { ask, model }) {
     });
     const insert = codeButton("Insert as cell", async () => {
       const source = step_id ? (await ask({ type: "GetStepCode", step_id })).cell : prefix + code;
-      const place = insertCell(model, node, source);
+      const place = frame ? theLab()?.insertCell(source) : insertCell(model, node, source);
       if (place) return place === "end" ? "Inserted at the end" : "Inserted";
       await copyText(source);
       return "Copied: paste it in a cell";

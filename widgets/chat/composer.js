@@ -1,5 +1,6 @@
 import { Completer } from "./completer.js";
 import { div, icon, iconButton, make, moveFocus } from "../shared/dom.js";
+import { FrontChip } from "./front-chip.js";
 import { KeptDraft } from "../shared/drafts.js";
 
 /** @typedef {import("../shared/drafts.js").Picture} Picture */
@@ -36,7 +37,11 @@ export class Composer {
     this.#completer = new Completer(field, wordToComplete, actions.ask);
     this.#send.classList.add("oc-send");
     const row = div("oc-compose", field, this.#send);
-    this.node.append(this.#tray, row, this.#completer.list);
+    if (actions.frame) {
+      this.chip = new FrontChip(actions.frame.front);
+      field.placeholder = "Message Claude…   @ file,  / skill";
+    }
+    this.node.append(this.chip?.node ?? "", this.#tray, row, this.#completer.list);
     field.addEventListener("input", () => this.#change(this.draft));
     // Not at the focus, which also comes to someone who only reads.
     field.addEventListener("focus", () => (this.#isWarm = false));
@@ -49,6 +54,11 @@ export class Composer {
 
   focus() {
     moveFocus(this.#field);
+  }
+
+  dispose() {
+    this.kept.close();
+    this.chip?.dispose();
   }
 
   /** Have `claude` start while the message is being written. */
@@ -106,7 +116,7 @@ export class Composer {
     else this.#submit();
   }
 
-  /** The draft stays until the kernel has taken it, so no failure loses it. */
+  /** The draft stays until it has been taken, so no failure loses it. */
   async #submit() {
     const draft = this.#field.value;
     const images = [...this.#pictures];
@@ -122,7 +132,8 @@ export class Composer {
     const pictures = {};
     for (const { name, mediaType, data } of images)
       pictures[name] = { media_type: mediaType, data };
-    const sent = await this.#actions.act({ type: "SendDraft", prompt, pictures });
+    const focus = this.chip?.focus;
+    const sent = await this.#actions.act({ type: "SendDraft", prompt, pictures, focus });
     this.#sending = false;
     if (!sent) return;
     const now = this.#field.value;

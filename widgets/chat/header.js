@@ -23,6 +23,7 @@ export class ChatHeader {
     const { ask } = this.#actions;
     exportMenu(this.#export, this.#actions, (suffix) => ask({ type: "ExportChat", suffix }));
   });
+  controls = div("oc-controls");
   node = div("oc-header");
 
   /**
@@ -35,11 +36,15 @@ export class ChatHeader {
     this.#title.title = "Rename";
     const menus = [this.#grants, this.#place, this.#mode, this.#export];
     for (const opener of menus) opener.ariaHasPopup = "menu";
-    const controls = [scripted, this.#confined, ...menus];
-    this.node.append(
-      div("oc-names", this.#title, this.#folder),
-      div("oc-controls", ...controls, panelButton),
-    );
+    const { isCompact, before = [], after = [] } = actions.frame ?? {};
+    if (isCompact) {
+      this.node.append(div("oc-names", ...before, this.#title, scripted, ...after));
+      this.controls.append(this.#mode, this.#confined, this.#grants, this.#place, this.#folder);
+      this.controls.append(this.#export, panelButton);
+    } else {
+      this.node.append(div("oc-names", this.#title, this.#folder), this.controls);
+      this.controls.append(scripted, this.#confined, ...menus, panelButton);
+    }
   }
 
   /** @param {Protocol.ViewState} state */
@@ -56,7 +61,8 @@ export class ChatHeader {
     this.#place.replaceChildren(make("span", {}, state.place), icon("down"));
     this.#place.title = state.place_note;
     this.#place.ariaLabel = `Runs in: ${state.place}`;
-    this.#place.hidden = !state.detach_label;
+    // The panel has no kernel for a chat to come back to.
+    this.#place.hidden = !state.detach_label || Boolean(this.#actions.frame && state.detached);
     this.#mode.replaceChildren(modeName(mode), icon("down"));
     this.#mode.title = state.modes[mode];
     this.#mode.ariaLabel = `Mode: ${modeName(mode)}`;
@@ -75,13 +81,15 @@ export class ChatHeader {
     const { mode, modes, kernel } = this.#state;
     const { act } = this.#actions;
     const names = /** @type {(typeof mode)[]} */ (Object.keys(modes));
+    const choices = names.map((name) => ({
+      label: modeName(name),
+      hint: modes[name],
+      checked: name === mode,
+      run: () => act({ type: "SetMode", mode: name }),
+    }));
+    if (this.#actions.frame && !kernel) return openMenu(this.#mode, choices);
     openMenu(this.#mode, [
-      ...names.map((name) => ({
-        label: modeName(name),
-        hint: modes[name],
-        checked: name === mode,
-        run: () => act({ type: "SetMode", mode: name }),
-      })),
+      ...choices,
       { heading: "From the next message" },
       {
         label: "Kernel tools",

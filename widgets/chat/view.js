@@ -20,6 +20,16 @@ import { Updates } from "../shared/updates.js";
  * @property {(text: string, failed?: boolean) => void} say
  * @property {() => void} focus
  * @property {import("../shared/channel.js").Model} model
+ * @property {Frame} [frame]
+ */
+
+/**
+ * What JupyterLab's panel adds to a chat.
+ * @typedef {object} Frame
+ * @property {import("./front-chip.js").Front} front
+ * @property {boolean} isCompact with one bar above, and the controls below the message box
+ * @property {HTMLElement[]} [before] in that bar, before the title
+ * @property {HTMLElement[]} [after]
  */
 
 /** @type {Wanted["type"][]} */
@@ -30,7 +40,7 @@ const GOES_ON =
   "if it has a name, run the cell again.";
 
 export const PATIENCE_MS = 5000;
-export const NO_ANSWER = "The kernel has not answered yet. This goes through as soon as it can.";
+export const NO_ANSWER = "There is no answer yet. This goes through as soon as it can.";
 
 /** @param {Element} box */
 const isAtEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 24;
@@ -79,11 +89,12 @@ export class ChatView {
    * @param {HTMLElement} host
    * @param {Actions["model"]} model
    * @param {Ask} ask
-   * @param {{fill?: boolean}} [options] `fill` takes the host's whole height
+   * @param {{fill?: boolean, frame?: Frame}} [options] `fill` takes the host's whole height
    */
-  constructor(host, model, ask, { fill = false } = {}) {
+  constructor(host, model, ask, { fill = false, frame } = {}) {
     this.#ask = ask;
-    const actions = { ask, act: this.#act, say: this.#remark.say, focus: this.focus, model };
+    const { say } = this.#remark;
+    const actions = { ask, act: this.#act, say, focus: this.focus, model, frame };
     const roots = { thread: this.#turns, cards: this.#cards };
     this.#parts = new Parts(roots, (node) => addCodeButtons(node, actions));
     this.#revert = new RevertCard(actions);
@@ -96,6 +107,7 @@ export class ChatView {
     this.#earlier.dataset.command = JSON.stringify(showEarlier);
     this.#latest.classList.add("oc-latest");
     this.#root.classList.toggle("oc-fill", fill);
+    this.#root.classList.toggle("oc-compact", Boolean(frame?.isCompact));
     this.#listen();
     host.append(this.#root);
     this.updates.catchUp();
@@ -119,8 +131,19 @@ export class ChatView {
     else moveFocus(this.#root);
   };
 
+  get isVisible() {
+    return this.#root.checkVisibility();
+  }
+
+  /** @param {string} [prompt] is sent at once, and leaves the draft as it is */
+  async askAboutFront(prompt) {
+    const { chip } = this.#composer;
+    chip?.choose(true);
+    if (prompt) await this.#act({ type: "SendDraft", prompt, focus: chip?.focus });
+  }
+
   dispose() {
-    this.#composer.kept.close();
+    this.#composer.dispose();
     this.#resizes.disconnect();
     this.#tabResizes?.disconnect();
     this.#panel.dispose();
@@ -160,6 +183,7 @@ export class ChatView {
     if (layout !== "chat") return root.append(this.#scripted, this.#banners, this.#turns, ...below);
     const reading = div("oc-reading", this.#thread, this.#latest);
     const main = div("oc-main", reading, ...below, this.#composer.node);
+    if (!this.#header.controls.parentNode) main.append(this.#header.controls);
     const columns = div("oc-columns", main, this.#panel.node);
     root.append(this.#header.node, this.#banners, columns);
     this.#resizes.observe(this.#turns);
@@ -173,6 +197,8 @@ export class ChatView {
     this.#state = state;
     if (state.layout === "cards") this.#root.dataset.status = state.status;
     if (state.layout === "chat") this.#composer.kept.use(state.draft_key);
+    if (this.#composer.chip) this.#composer.chip.isUsual = state.notebook_tools;
+    this.#root.toggleAttribute("data-blank", !state.turns);
     this.#header.update(state);
     this.#status.update(state, this.#skew);
     redraw(this.#banners, state.banners);
@@ -291,7 +317,10 @@ export class ChatView {
   }
 
   #onResize() {
-    if (!this.#height) this.#fillOwnTab();
+    if (!this.#height) {
+      this.#fillOwnTab();
+      this.#noteSeen();
+    }
     this.#follow(this.#following);
     const { bottom, height } = this.#root.getBoundingClientRect();
     const grown = this.#height ? height - this.#height : 0;

@@ -51,7 +51,8 @@ export class DetailArea {
     this.duties = new DutiesPane(dashboard);
     const close = iconButton("close", "Close this pane", () => this.#closePane());
     this.#paneHost.append(make("header", {}, this.#paneTitle, close), this.#paneBody);
-    const back = make("button", { type: "button", class: "ocd-back", onclick: this.#backToList });
+    const onclick = () => dashboard.showList();
+    const back = make("button", { type: "button", class: "ocd-back", onclick });
     back.append(icon("back"), "All conversations");
     this.node = div("ocd-detail", back, this.#welcome, this.#chatHost, this.#paneHost);
     this.#arrange();
@@ -88,11 +89,6 @@ export class DetailArea {
     if (pane) this.paneButtons.get(pane)?.focus({ preventScroll: true });
   }
 
-  #backToList = () => {
-    this.#dashboard.root.classList.remove("ocd-reading");
-    this.#dashboard.list.node.focus({ preventScroll: true });
-  };
-
   /** @param {string} [id] */
   #showChat(id) {
     this.chat?.view.dispose();
@@ -103,7 +99,8 @@ export class DetailArea {
     this.#chatHost.hidden = this.#pane !== null;
     /** @type {import("../chat/view.js").Ask} */
     const ask = (command) => this.#dashboard.ask({ type: "ToChat", chat: id, command });
-    this.chat = { id, view: new ChatView(host, this.#dashboard.model, ask, { fill: true }) };
+    const { model, panel } = this.#dashboard;
+    this.chat = { id, view: new ChatView(host, model, ask, { fill: true, frame: panel }) };
   }
 
   /** @param {Pane} pane */

@@ -1,8 +1,8 @@
 import { copyText } from "../shared/dom.js";
 import { exportMenu } from "../shared/export.js";
+import { theLab } from "../shared/lab.js";
 import { openMenu } from "../shared/menu.js";
 import { confirmIn } from "./elements.js";
-import { commandLab, labConfig, runInTerminal } from "./lab.js";
 import { isOpenChat } from "./store.js";
 
 /** @import { Dashboard, Row } from "./types.js" */
@@ -15,6 +15,7 @@ import { isOpenChat } from "./store.js";
 export function rowActions(dashboard, row) {
   const { ask, attempt, root, say, send } = dashboard;
   const { key, title, project, duty, session_id, chat_id, pinned, hidden } = row;
+  const { fileBrowser, openTab, runInTerminal } = theLab() ?? {};
 
   /**
    * @param {HTMLElement} anchor
@@ -23,15 +24,17 @@ export function rowActions(dashboard, row) {
   function showMenu(anchor, rename) {
     const open = () => dashboard.openRow(row, true);
     if (duty) return openMenu(anchor, [{ label: "Answer the question", run: open }]);
-    const inLab = labConfig() !== undefined;
     /** @type {import("../shared/menu.js").MenuItem[]} */
     const items = [];
     /** @type {(label: string, act: () => unknown) => unknown} */
     const offer = (label, act) => items.push({ label, run: () => attempt(Promise.resolve(act())) });
     offer("Open as chat", open);
-    if (session_id && inLab) offer("Resume in a terminal", () => resume({ run: true }));
+    if (openTab) {
+      offer("Open as a tab", () => openTab(chat_id ? { chat: chat_id } : { session: session_id }));
+    }
+    if (session_id && runInTerminal) offer("Resume in a terminal", () => resume({ run: true }));
     if (session_id) offer("Copy the resume command", () => resume({ run: false }));
-    offer(inLab ? "Show the folder" : "Copy the folder's path", showFolder);
+    offer(fileBrowser ? "Show the folder" : "Copy the folder's path", showFolder);
     if (session_id) offer("Copy the id", () => copy(session_id, "Copied the id."));
     offer("Export…", () => offerExports(anchor));
     offer("Rename", rename);
@@ -84,16 +87,15 @@ export function rowActions(dashboard, row) {
   async function resume({ run }) {
     const { command, fork } = await ask({ type: "GetTerminalLine", key });
     const note = fork ? "It is still in use, so the terminal continues a fork of it." : "";
-    const hasRun = run && (await runInTerminal(root, command).catch(console.debug));
+    const hasRun = run && (await runInTerminal?.(command).then(() => true, console.debug));
     if (hasRun) say(note);
     else await copy(command, `Copied the command. Paste it into a terminal. ${note}`);
   }
 
   async function showFolder() {
-    const server_root = labConfig()?.serverRoot;
-    if (!server_root) return copy(project, `Copied ${project}`);
-    const path = await ask({ type: "GetPathInLab", key, server_root });
-    if (path) return commandLab(root, "filebrowser:go-to-path", { path });
+    if (!fileBrowser) return copy(project, `Copied ${project}`);
+    const path = await ask({ type: "GetPathInLab", key, server_root: fileBrowser.root });
+    if (path) return fileBrowser.show(path);
     await copy(project, `The file browser cannot reach ${project}, so its path is copied.`);
   }
 

@@ -51,7 +51,7 @@ export async function settingsPane(dashboard) {
   const meaning = make("span", {}, meanings[values.mode]);
   mode.addEventListener("change", () => meaning.replaceChildren(meanings[mode.value]));
   const searchAgain = textButton("Search again", () => findClaude());
-  const folderHint = "If empty, the kernel's current folder.";
+  const folderHint = "If empty, that of the notebook.";
   return [
     saving("folder", "Folder for new chats", input(usual_folder), folderHint),
     saving("mode", "Default mode", mode, meaning),

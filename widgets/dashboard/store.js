@@ -8,6 +8,10 @@ const UNNAMED = { project: "No project", department: "No department", group: "No
 /** @param {Row} row */
 export const needsYou = (row) => row.status === "approval" || row.status === "waiting";
 
+/** It waits, and is not just a chat whose answer has been read. @param {Row} row */
+export const hasNews = (row) =>
+  row.status === "approval" || (needsYou(row) && (!row.chat_id || Boolean(row.unseen)));
+
 /** @param {Row} row */
 const isLive = (row) => needsYou(row) || row.status === "working";
 

@@ -1,6 +1,7 @@
 /** Lets agents reach the documents that are open here. `Page` in lab/pages.py is the other end. */
 
 import { briefCell } from "./cells.js";
+import { socketTo } from "./line.js";
 import { applyPlan, MARK_STYLE } from "./notebook-edits.js";
 import { reloadIfBehind, savingAfter, useContents } from "./notebook-files.js";
 import { restartKernel, runCell } from "./notebook-runs.js";
@@ -49,9 +50,7 @@ class Documents {
   }
 
   #connect() {
-    const { wsUrl, appendToken, token } = this.#settings;
-    const query = appendToken && token ? `?token=${encodeURIComponent(token)}` : "";
-    const socket = new WebSocket(`${wsUrl.replace(/\/$/, "")}/opencli-nb/documents${query}`);
+    const socket = socketTo(this.#settings, "documents");
     this.#socket = socket;
     socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     socket.onopen = () => {

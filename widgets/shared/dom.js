@@ -20,6 +20,8 @@ const ICON_PATHS = {
   tidy: "m6.5 4.5 1.2 3.3L11 9l-3.3 1.2-1.2 3.3-1.2-3.3L2 9l3.3-1.2zM12 2v3M10.5 3.5h3",
   settings:
     "M2.5 5h5M10.5 5h3M2.5 11h3M8.5 11h5M10.5 5a1.5 1.5 0 1 1-3 0 1.5 1.5 0 0 1 3 0M8.5 11a1.5 1.5 0 1 1-3 0 1.5 1.5 0 0 1 3 0",
+  list: "M2.5 4h11M2.5 8h11M2.5 12h7",
+  notebook: "M3.5 2.5h9v11h-9zM6 2.5v11M8.5 5.5h2",
   latest: "M8 3v10M3.5 8.5 8 13l4.5-4.5",
 };
 
@@ -81,7 +83,8 @@ export function iconButton(name, label, onclick) {
 export function keepKeys(root, isForNotebook) {
   root.addEventListener("keydown", (event) => {
     const saving = (event.ctrlKey || event.metaKey) && event.key === "s";
-    if (!saving && !isForNotebook?.(event)) event.stopPropagation();
+    const isInPanel = root.closest(".ocp"); // in no notebook, so JupyterLab's keys can work
+    if (!saving && !isInPanel && !isForNotebook?.(event)) event.stopPropagation();
   });
 }
 

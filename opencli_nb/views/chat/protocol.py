@@ -26,6 +26,7 @@ class ViewState(Struct, kw_only=True):
     modes: dict[Mode, str]  # what each means
     confined: bool | None
     kernel: bool
+    notebook_tools: bool
     place: str  # where it runs, in a word or two
     place_note: str  # the same in a sentence
     detached: bool

@@ -50,6 +50,7 @@ class ChatView:
         self.layout = layout
         self.showing = True  # until a page says that it has let go
         self.place = ""  # names the output that shows it, and is the same after a rerun
+        self.blank_draft_key = ""  # a chat with no turns is not saved, but its draft is to last
         self._updates = Updates(send, self._collect)
         self._own = {turn_id}  # in a cell: its turn, and those that its buttons began
         self._reconsidered: dict[str, Request] = {}  # refused requests that have a card again
@@ -244,6 +245,8 @@ class ChatView:
         everything = self.chat.conversation.turns
         # An unnamed chat's id ends with a rerun, and its draft must not.
         lasting_name = self.place or next(iter(header.session_ids), header.id)
+        if self.blank_draft_key and not everything:
+            lasting_name = self.blank_draft_key
         at_work = self._at_work(turns)
         latest = self.layout == "chat" or bool(turns and turns[-1] is everything[-1])
         running = next((turn for turn in reversed(everything) if turn.status == "running"), None)
@@ -262,6 +265,7 @@ class ChatView:
             modes=DESCRIPTIONS,
             confined=chat.confined,
             kernel=chat.kernel,
+            notebook_tools=header.notebook_tools,
             place=place.label,
             place_note=place.note,
             detached=header.detached,

@@ -49,6 +49,7 @@ class DashboardView:
     ) -> None:
         self.chat: ChatLink | None = None
         self.search = protocol.Search("", full_text=False)
+        self.blank_draft_key = ""
         self._reader = reader
         self._program = replace(program, runs_chats=False)
         self._send = send
@@ -113,6 +114,7 @@ class DashboardView:
         if chat and not self._chat_view:
             self.chat = chat
             self._chat_view = ChatView(chat, partial(self._send_from_chat, chat.id))
+            self._chat_view.blank_draft_key = self.blank_draft_key
             self._follow()
         self._updates.flush()
 
@@ -213,13 +215,16 @@ class DashboardView:
     # The open chat
 
     async def _new_chat(self, command: protocol.NewChat) -> None:
-        options = Options(folder=command.folder, department=command.department, detached=True)
-        chat = await self._open(partial(open_chat, options, self._program))
+        chat = await self._open(partial(self._make_chat, command))
         self._reader.own_chats.add(chat.id)
         if command.task:
             await reply_to(chat, SendDraft(command.task))
         else:
             chat.submit(Warm())
+
+    def _make_chat(self, command: protocol.NewChat) -> ChatLink:
+        options = Options(folder=command.folder, department=command.department, detached=True)
+        return open_chat(options, self._program)
 
     async def _open(self, find: Callable[[], ChatLink]) -> ChatLink:
         self._openings += 1

@@ -1,0 +1,53 @@
+"""Carries the panel's views to a page. `ServerLine` in widgets/lab/line.js is the other end."""
+
+import asyncio
+import importlib
+import json
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from opencli_nb.agent import runner
+from opencli_nb.lab.sockets import PageSocket
+
+if TYPE_CHECKING:
+    from opencli_nb.views.panel.view import PanelView
+
+_VIEW_MODULE = "opencli_nb.views.panel.view"
+
+
+class PanelSocket(PageSocket):
+    """One sidebar or tab. Its view lasts as long as the connection, and its chats outlast that."""
+
+    def initialize(self, root: Path) -> None:
+        self._root = root
+        self._view: Future[PanelView] | None = None
+
+    def on_message(self, text: str | bytes) -> None:
+        """The first says what to open. The others are served in order, once that is done."""
+        if self._view is None:
+            send = partial(asyncio.get_running_loop().call_soon_threadsafe, self.write_json)
+            self._view = runner.submit(self._begin(json.loads(text), send))
+        else:
+            runner.submit(_pass_on(self._view, json.loads(text)))
+
+    def on_close(self) -> None:
+        if self._view:
+            runner.submit(_close(self._view))
+
+    async def _begin(self, opening: object, send: "partial[object]") -> "PanelView":
+        # Neither the server's start nor its loop is to wait for that import.
+        module = await asyncio.to_thread(importlib.import_module, _VIEW_MODULE)
+        view: PanelView = await module.open_panel(self._root, opening, send)
+        return view
+
+
+async def _pass_on(opened: "Future[PanelView]", message: object) -> None:
+    view = await asyncio.wrap_future(opened)
+    await view.calls.receive(message)
+
+
+async def _close(opened: "Future[PanelView]") -> None:
+    view = await asyncio.wrap_future(opened)
+    view.close()

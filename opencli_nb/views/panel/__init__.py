@@ -1,0 +1,1 @@
+"""The dashboard and its chats as the panel of JupyterLab shows them."""

@@ -1,0 +1,78 @@
+import { button, div, icon, span } from "../shared/dom.js";
+
+/**
+ * The document in front of the person, as the panel knows it.
+ * @typedef {object} Front
+ * @property {() => Glimpse | undefined} glimpse
+ * @property {() => Protocol.Focus | undefined} focus what goes with a message
+ * @property {(listener: () => void) => () => void} watch returns what ends the watching
+ */
+
+/**
+ * @typedef {object} Glimpse
+ * @property {string} name
+ * @property {boolean} isNotebook
+ * @property {string} place in it, such as "cell 3"
+ * @property {boolean} hasError
+ * @property {string} sent a sentence on what a message would carry
+ */
+
+/** Shows what a message will carry of the document in front, and takes it off or puts it on. */
+export class FrontChip {
+  #front;
+  #isUsual = false;
+  /** @type {boolean | undefined} */
+  #choice;
+  #drawn = "";
+  #chip = button("oc-chip", () => this.choose(!this.#isOn));
+  node = div("oc-front", this.#chip);
+
+  /** @param {Front} front */
+  constructor(front) {
+    this.#front = front;
+    this.dispose = front.watch(() => this.#draw());
+    this.#draw();
+  }
+
+  get focus() {
+    return this.#isOn ? this.#front.focus() : undefined;
+  }
+
+  /** Other chats may be about another project, so they are told only if the person says so. */
+  set isUsual(/** @type {boolean} */ usual) {
+    this.#isUsual = usual;
+    this.#draw();
+  }
+
+  /** @param {boolean} on */
+  choose(on) {
+    this.#choice = on;
+    this.#draw();
+  }
+
+  get #isOn() {
+    return this.#choice ?? this.#isUsual;
+  }
+
+  #draw() {
+    const glimpse = this.#front.glimpse();
+    const drawn = JSON.stringify([glimpse, this.#isOn]);
+    if (drawn === this.#drawn) return; // else a click that has begun would be lost
+    this.#drawn = drawn;
+    this.node.hidden = !glimpse;
+    if (!glimpse) return;
+    const { name, isNotebook, place, hasError, sent } = glimpse;
+    const chip = this.#chip;
+    chip.classList.toggle("oc-off", !this.#isOn);
+    if (this.#isOn) {
+      chip.replaceChildren(icon(isNotebook ? "notebook" : "page"), span("oc-chip-name", name));
+      chip.append(span("oc-chip-fact", place), hasError ? span("oc-chip-error", "error") : "");
+      chip.append(icon("close"));
+      chip.title = `${sent}\nClick to leave it out.`;
+      chip.ariaLabel = `Leave out ${name}. ${sent}`;
+    } else {
+      chip.replaceChildren(icon("plus"), span("oc-chip-name", name));
+      chip.title = chip.ariaLabel = `Send ${name} with the message`;
+    }
+  }
+}
