@@ -302,6 +302,6 @@ class Lab:
         self.page.evaluate("jupyterapp.restored.then(() => {})")
 
     def _wait_for_notebook(self):
-        self.page.wait_for_function(_READY, arg=self.path.name)
+        self.page.wait_for_function(_READY, arg=str(self.path.relative_to(self.root)))
         self.page.evaluate("jupyterapp.shell.activateById(notebookPanel.id)")
         self.page.wait_for_function("jupyterapp.shell.currentWidget === notebookPanel")

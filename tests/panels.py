@@ -42,5 +42,9 @@ def open_notebook(lab, notebook, name="analysis.ipynb"):
     if notebook:
         (lab.root / name).parent.mkdir(exist_ok=True)
         nbformat.write(notebook, lab.root / name)
-    lab.command("docmanager:open", path=name)
+    if "/tree" in lab.page.url and "/lab" not in lab.page.url:  # Notebook 7 has a page for each
+        lab.page.goto(f"{lab.server.address}notebooks/{name}")
+        lab.page.wait_for_function("window.jupyterapp")
+    else:
+        lab.command("docmanager:open", path=name)
     lab.switch_to(name)

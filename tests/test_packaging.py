@@ -19,14 +19,14 @@ from opencli_nb.duty.starter import install_starter
 from opencli_nb.notebook.channel import read_modules, widget_script
 from opencli_nb.render.html import stylesheet
 from opencli_nb import places
-from opencli_nb.config.folders import add_notebooks
+from opencli_nb.config.folders import add_examples
 
 assert Path(opencli_nb.__file__).is_relative_to(sys.argv[1])
 modules = read_modules("chat", "dashboard")
 for entry in ("chat/widget.js", "dashboard/widget.js"):
     assert "export default" in modules[entry] and "export default" in widget_script(entry, modules)
 assert ".oc-root" in stylesheet()
-add_notebooks(places.default_workspace(), examples=True)
+add_examples(places.default_workspace())
 install_starter()
 """
 
@@ -65,4 +65,5 @@ def test_it_installs_with_pip_and_works_outside_the_checkout(source, folder, hom
     package = json.loads((extension / "package.json").read_text())
     assert package["version"] == opencli_nb.__version__
     assert (extension / package["jupyterlab"]["_build"]["load"]).is_file()
+    assert (extension / "schemas/opencli-nb/package.json.orig").is_file()
     assert (site / "opencli_nb/widgets/lab/plugin.js").is_file()

@@ -18,9 +18,11 @@ import click
 
 from opencli_nb import places
 from opencli_nb.agent.discovery import find_claude, sign_in
-from opencli_nb.config.folders import WELCOME, add_notebooks
+from opencli_nb.config.folders import WELCOME, add_examples
 from opencli_nb.config.settings import load_settings
 from opencli_nb.errors import OpencliError
+
+_OPENS_PANEL = "--OpencliPanel.opens_at_start"
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
@@ -32,7 +34,7 @@ from opencli_nb.errors import OpencliError
 @click.option("--examples", is_flag=True, help="Add the example notebooks that FOLDER lacks.")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[FOLDER] [JUPYTER OPTIONS]")
 def lab(demo: bool | None, examples: bool, arguments: tuple[str, ...]) -> None:
-    """Open JupyterLab on the welcome notebook (the default).
+    """Open JupyterLab on the panel (the default).
 
     FOLDER is ~/.opencli/workspace unless given. It can also be a notebook to open.
     """
@@ -49,7 +51,7 @@ def lab(demo: bool | None, examples: bool, arguments: tuple[str, ...]) -> None:
         demo = not _signed_in(target)
     with ExitStack() as stack:
         if demo:
-            target = stack.enter_context(_scratch_demo())
+            target = stack.enter_context(_scratch_demo()) / WELCOME
         folder, notebook = _prepare(target, examples)
         status = _serve(_jupyter(folder, notebook, options))
     if not demo and os.name == "posix":  # the demo's service ends with it
@@ -103,13 +105,14 @@ def _prepare(target: Path | None, examples: bool) -> tuple[Path, str | None]:
     if target and target.is_file():
         return target.parent, target.name
     folder = target or places.default_workspace()
-    # Examples go unasked only where they bury nothing, and do not come back once deleted.
     try:
-        is_new = not any(folder.iterdir()) if target else not (folder / WELCOME).exists()
-        add_notebooks(folder, examples=examples or is_new)
+        # Examples go unasked only where they bury nothing, and do not come back once deleted.
+        if examples or not (folder.exists() and any(folder.iterdir())):
+            add_examples(folder)
+            return folder, WELCOME
     except OSError as error:
-        _say(f"The starter notebooks could not be added: {error}")
-    return folder, WELCOME if (folder / WELCOME).exists() else None
+        _say(f"The example notebooks could not be added: {error}")
+    return folder, None
 
 
 @contextmanager
@@ -143,6 +146,8 @@ def _jupyter(folder: Path, notebook: str | None, options: list[str]) -> list[str
         ours.append(f"--ServerApp.root_dir={folder}")
         if notebook and "default_url" not in given:
             ours.append(f"--LabApp.default_url=/lab/tree/{quote(notebook)}")
+    if not any(option.startswith(_OPENS_PANEL) for option in options):
+        ours.append(f"{_OPENS_PANEL}=true")
     if hasattr(os, "geteuid") and os.geteuid() == 0 and not given & {"allow-root", "allow_root"}:
         ours.append("--allow-root")
     return [sys.executable, "-P", "-m", "jupyterlab", *ours, *options]

@@ -32,10 +32,10 @@ def usual_folder() -> Path:
     return Path.cwd()
 
 
-def add_notebooks(folder: Path, *, examples: bool) -> None:
+def add_examples(folder: Path) -> None:
     """Add what is missing. Whatever has the name already, even a dead link, stays as it is."""
     shipped = places.shipped("notebooks")
-    for source in shipped.rglob("*") if examples else [shipped / WELCOME]:
+    for source in shipped.rglob("*"):
         name = source.relative_to(shipped)
         is_wanted = source.is_file() and _LITTER.isdisjoint(name.parts)
         if is_wanted and not os.path.lexists(folder / name):

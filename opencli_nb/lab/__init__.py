@@ -26,7 +26,7 @@ def _load_jupyter_server_extension(app: ServerApp) -> None:
 
 def _start(app: ServerApp) -> None:
     from opencli_nb.lab.pages import Page, Pages
-    from opencli_nb.lab.panel import PanelSocket
+    from opencli_nb.lab.panel import OpencliPanel, PanelSocket
     from opencli_nb.lab.saves import report_saves
     from opencli_nb.lab.sockets import add_route
 
@@ -35,7 +35,7 @@ def _start(app: ServerApp) -> None:
         add_route(app, "panel", PanelSocket, root=Path(root))
         # The page loads the extension only if it finds this.
         for_page = app.web_app.settings.setdefault("page_config_data", {})
-        for_page["opencliPanel"] = "open" if app.config.OpencliPanel.get("open") else "closed"
+        for_page["opencliPanel"] = "open" if OpencliPanel(parent=app).opens_at_start else "closed"
     report_saves(app.contents_manager)
     threading.Thread(target=_keep_service, args=[app.port], daemon=True).start()
 

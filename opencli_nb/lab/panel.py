@@ -8,6 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from traitlets import Bool
+from traitlets.config import Configurable
+
 from opencli_nb.agent import runner
 from opencli_nb.lab.sockets import PageSocket
 
@@ -15,6 +18,10 @@ if TYPE_CHECKING:
     from opencli_nb.views.panel.view import PanelView
 
 _VIEW_MODULE = "opencli_nb.views.panel.view"
+
+
+class OpencliPanel(Configurable):
+    opens_at_start = Bool(help="Whether a new browser tab opens on the panel.").tag(config=True)
 
 
 class PanelSocket(PageSocket):

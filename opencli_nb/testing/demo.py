@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.agent.discovery import find_claude
-from opencli_nb.config.folders import add_notebooks
+from opencli_nb.config.folders import add_examples
 from opencli_nb.config.settings import load_settings, save_settings
 from opencli_nb.duty.starter import install_starter
 from opencli_nb.service.control import stop_service
@@ -41,7 +41,7 @@ def demo(root: Path, *, paced: bool = False) -> Iterator[Demo]:
     `paced` streams answers at reading speed.
     """
     workspace = root.resolve() / "workspace"
-    add_notebooks(workspace, examples=True)
+    add_examples(workspace)
     real = dict(os.environ)
     claude = find_claude(load_settings().claude)
 

@@ -282,21 +282,11 @@ def test_text_stays_text_and_nothing_is_saved(lab, folder):
     assert "Secret" not in saved + state
 
 
-def test_docking_a_reload_and_a_restart(lab, folder):
-    talk("Earlier work", folder=folder)
+def test_a_reload_and_a_restart(lab, folder):
     board = DashboardPage(lab)
-    board.button("Dock beside the notebook").click()
-    docked = lab.page.locator(".jp-LinkedOutputView .ocd")
-    until(lambda: docked.count() and (box := docked.bounding_box()) and box["x"] > 500)
-    docked.get_by_label("Start a task").fill("From the side")
-    lab.page.keyboard.press("Enter")
-    expect(docked.locator(".oc-chat")).to_contain_text("OK.")
-    expect(docked.get_by_role("tree")).to_be_hidden()  # too narrow for both
-    docked.get_by_role("button", name="All conversations").click()
-    expect(docked.locator(".ocd-row")).to_have_text([re.compile("From the side")])
+    board.start("From the side")
+    expect(board.chat).to_contain_text("OK.")
     expect(lab.page).to_have_title(re.compile(r"^\(1\) [^(]"))
-
-    lab.page.evaluate("jupyterapp.shell.activateById(notebookPanel.id)")
     lab.reload()
     expect(board.root.locator(".oc-chat")).to_contain_text("From the side")
     expect(lab.page).to_have_title(re.compile(r"^\(1\) "))

@@ -100,11 +100,11 @@ def test_a_users_copies_are_never_replaced_and_deleted_examples_stay_away(jupyte
     assert (workspace / "welcome.ipynb").read_text() == "mine"
 
 
-def test_a_folder_with_work_in_it_gets_only_the_welcome_notebook(jupyter, folder):
+def test_a_folder_with_work_in_it_gets_nothing(jupyter, folder):
     (folder / "my analysis.ipynb").touch()
     assert "--LabApp.default_url=/lab/tree/my%20analysis.ipynb" in jupyter("my analysis.ipynb")
     assert f"--ServerApp.root_dir={folder}" in jupyter(".")
-    assert {path.name for path in folder.iterdir()} == {"my analysis.ipynb", "welcome.ipynb"}
+    assert {path.name for path in folder.iterdir()} == {"my analysis.ipynb"}
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_the_folder_may_stand_anywhere_among_jupyters_options(arguments, jupyter
 
 
 def test_the_users_options_take_the_place_of_ours(jupyter, folder):
-    own = ["--notebook-dir", str(folder), "--allow-root"]
+    own = ["--notebook-dir", str(folder), "--allow-root", "--OpencliPanel.opens_at_start=false"]
     assert jupyter(*own) == own
 
 

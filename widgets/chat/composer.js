@@ -39,7 +39,7 @@ export class Composer {
     const row = div("oc-compose", field, this.#send);
     if (actions.frame) {
       this.chip = new FrontChip(actions.frame.front);
-      field.placeholder = "Message Claude…   @ file,  / skill";
+      field.placeholder = "Message Claude…";
     }
     this.node.append(this.chip?.node ?? "", this.#tray, row, this.#completer.list);
     field.addEventListener("input", () => this.#change(this.draft));

@@ -209,6 +209,7 @@ export class ChatView {
     this.#welcome.replaceChildren(
       make("span", {}, "Claude works in ", make("b", {}, state.folder)),
       state.modes[state.mode],
+      this.#composer.chip ? make("small", {}, "@ adds a file, and / runs a skill.") : "",
     );
     if (turnEnded) this.#panel.refresh();
     this.#noteSeen();

@@ -44,6 +44,7 @@ export class Frames {
     this.sidebar = this.#frame("sidebar", this.#kept.opened, (summary) => this.#count(summary));
     this.sidebar.id = "opencli-nb-panel";
     this.sidebar.title.caption = NAME;
+    this.sidebar.node.style.minWidth = "300px"; // JupyterLab's own rule would outrank a class
     this.sidebar.onAfterShow = () => this.#keep({ isOpen: true });
     this.sidebar.onAfterHide = () => this.#keep({ isOpen: false });
   }

@@ -46,7 +46,7 @@ export async function panelPlugin(shared) {
       for (const command of labShell ? [...IN_PALETTE, OPEN_TAB] : IN_PALETTE) {
         palette?.addItem({ command, category: NAME });
       }
-      launcher?.add({ command: NEW_CHAT, args: { isLauncher: true }, category: "Other", rank: 0 });
+      launcher?.add({ command: NEW_CHAT, args: { isLauncher: true }, category: "Other", rank: 0.5 });
 
       /** @type {(panel: any, cell: any) => Promise<void>} */
       const fix = async (panel, cell) => {

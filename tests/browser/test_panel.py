@@ -1,0 +1,175 @@
+"""The panel, in JupyterLab and Notebook 7, under a base URL."""
+
+import re
+import urllib.request
+
+import pytest
+from playwright.sync_api import expect
+
+import opencli_nb as oc
+from opencli_nb.testing import Reply, tool_use
+from tests.jupyterlab import Lab, running_lab
+from tests.model_requests import asked
+from tests.notebooks import PLOT, edit, insert, make_notebook, replace
+from tests.panels import Panel, open_notebook
+from tests.waiting import until
+
+WRITING = Reply(tool_use("Bash", command="echo new > made.txt"))
+
+
+@pytest.fixture
+def own_lab(request, tmp_path, folder, model, home):
+    app = getattr(request, "param", "lab")
+    options = {"root": folder, "base_url": "/user/me/", "inherit": True, "app": app}
+    with running_lab(tmp_path / "lab", **options) as lab:
+        if app == "lab":
+            lab.page.locator(".jp-Launcher").wait_for()  # it takes the focus as it opens
+        yield lab
+        assert not lab.errors
+
+
+def last_message(model):
+    return str(asked(model)[-1].body["messages"][-1])
+
+
+def reload_once_kept(page, text):
+    """JupyterLab saves its layout a moment after each change."""
+    layout = "jupyterapp.serviceManager.workspaces.fetch('default').then(JSON.stringify)"
+    until(lambda: text in page.evaluate(layout))
+    page.reload()
+
+
+def fix_and_plot(lab, panel, model):
+    lab.run_all()
+    expect(lab.cell(1)).to_contain_text("NameError")
+    model.add(edit(replace("b", "print(x + 1)"), insert("b", PLOT), run=True), Reply("Mended."))
+    lab.cell(1).get_by_role("button", name="Fix this").press("Enter")
+    expect(panel.card).to_contain_text("+print(x + 1)")
+    panel.button("Allow once").click()
+    panel.wait_for("Mended.")
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("21")
+    expect(lab.cell(2).locator("img")).to_be_visible()
+    expect(lab.page.get_by_role("button", name="Fix this")).to_have_count(0)
+    assert len(asked(model)) == 2 and "NameError" in asked(model)[0].history
+
+
+def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(own_lab, model, folder):
+    lab, page = own_lab, own_lab.page
+    panel = Panel(lab)
+    open_notebook(lab, make_notebook("x = 20", "print(x + y)"))
+    fix_and_plot(lab, panel, model)
+
+    lab.cell(0).locator(".cm-content").click()
+    page.keyboard.type("  # unsaved")
+    page.keyboard.press("Shift+Home")
+    page.keyboard.press("ControlOrMeta+k")
+    expect(panel.box).to_be_focused()
+    expect(panel.chip).to_have_text("analysis.ipynbselection")
+    model.add(Reply("Like so:\n\n```python\ny = 2\n```"))
+    panel.ask("And this?", "Like so")
+    assert "<selected>\\nx = 20  # unsaved" in last_message(model)
+    assert "plt.plot" not in last_message(model)
+    panel.thread.get_by_role("button", name="Insert as cell").last.click()
+    until(lambda: lab.sources()[1] == "y = 2")
+
+    panel.chip.click()
+    model.add(Reply("Blind."))
+    panel.ask("Without", "Blind.")
+    assert "analysis.ipynb" not in last_message(model)
+    page.keyboard.press("ControlOrMeta+k")
+    page.wait_for_function("notebookPanel.node.contains(document.activeElement)")
+    lab.cell(2).locator(".jp-InputPrompt").click(button="right")
+    page.get_by_role("menuitem", name="Ask Claude").click()
+    expect(panel.box).to_be_focused()
+    expect(panel.chip).to_have_text("analysis.ipynbcell 3")
+
+    (folder / "notes.txt").write_text("one\ntwo\n")
+    lab.command("filebrowser:go-to-path", path="notes.txt")
+    page.locator(".jp-DirListing-item", has_text="notes.txt").click(button="right")
+    page.get_by_role("menuitem", name="Ask Claude").click()
+    expect(panel.chip).to_have_text("notes.txt")
+    model.add(Reply("A list."))
+    panel.ask("What is it?", "A list.")
+    assert "notes.txt in front" in last_message(model)
+
+
+def test_it_comes_back_after_a_reload_and_a_restart_and_any_tab_answers(own_lab, model, folder):
+    lab, page = own_lab, own_lab.page
+    panel = Panel(lab)
+    page.locator(".jp-LauncherCard", has_text="Claude").click()
+    expect(panel.box).to_be_focused()
+    page.keyboard.type("Make a file")
+    reload_once_kept(page, '"current":"opencli-nb-panel"')
+    expect(panel.box).to_have_value("Make a file")
+    model.add(WRITING, Reply("Made."))
+    panel.box.press("Enter")
+    expect(panel.icon).to_have_attribute("data-waiting", "1")
+    panel.button("Open this chat as a tab").click()
+    tab = Panel(lab, ".ocp-chat")
+    reload_once_kept(page, '"opencli-nb:opencli-nb-tab-')
+    expect(tab.card).to_contain_text("made.txt")
+    expect(page.get_by_role("tab", name="Make a file")).to_be_visible()
+
+    lab.server.stop()
+    expect(panel.node).to_contain_text("cannot be reached")
+    panel.box.fill("Lost?")
+    panel.box.press("Enter")
+    expect(panel.node).to_contain_text("was not sent")
+    lab.server.start()
+    expect(panel.node).not_to_contain_text("cannot be reached")
+    expect(panel.box).to_have_value("Lost?")
+
+    other = page.context.new_page()
+    other.goto(f"{lab.server.address}lab/workspaces/second?token={lab.server.token}")
+    second = Panel(Lab(other, folder))
+    expect(second.icon).to_have_attribute("data-waiting", "1")
+    second.lab.command("opencli-nb:list")
+    second.node.locator(".ocd-row", has_text="Make a file").click()
+    second.button("Allow once").click()
+    other.close()
+    for view in (panel, tab):
+        view.wait_for("Made.")
+    expect(panel.icon).to_have_attribute("data-waiting", "")
+    assert (folder / "made.txt").exists()
+    assert len(oc.sessions()) == 1
+
+
+def test_a_chat_starts_where_the_document_is_and_others_are_told_nothing(own_lab, model, folder):
+    lab, page = own_lab, own_lab.page
+    oc.Chat("script").ask("From a script")
+    panel = Panel(lab).show()
+    expect(panel.node.locator(".oc-folder")).to_have_text("project")
+    open_notebook(lab, make_notebook("private = 1"), "inner/a.ipynb")
+    expect(panel.node.locator(".oc-folder")).to_have_text("inner")
+
+    lab.command("opencli-nb:open-tab")
+    board = Panel(lab, ".ocp-dashboard")
+    board.node.locator(".ocd-row", has_text="script").click()
+    expect(board.chip).to_have_accessible_name("Send a.ipynb with the message")
+    model.add(Reply("Here too."))
+    board.ask("Hello", "Here too.")
+    assert "private" not in asked(model)[-1].history
+
+    panel.button("All conversations").click()
+    panel.node.locator(".ocd-row", has_text="script").click(button="right")
+    panel.node.get_by_role("menuitem", name="Show the folder").click()
+    expect(page.locator(".jp-DirListing-item", has_text="inner")).to_be_visible()
+    expect(page.locator(".jp-Dialog")).to_have_count(0)
+
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket"}
+    for route in ("panel", "documents"):
+        request = urllib.request.Request(f"{lab.server.address}opencli-nb/{route}", headers=upgrade)
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            urllib.request.urlopen(request)
+
+
+@pytest.mark.parametrize("own_lab", ["notebook"], indirect=True)
+def test_notebook_7(own_lab, model, folder):
+    lab, page = own_lab, own_lab.page
+    panel = Panel(lab)
+    open_notebook(lab, make_notebook("x = 20", "print(x + y)"))
+    fix_and_plot(lab, panel, model)
+    lab.save()
+    page.reload()
+    panel.wait_for("Mended.")
+    expect(page).to_have_url(re.compile("/user/me/notebooks/analysis.ipynb"))
