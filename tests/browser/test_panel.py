@@ -139,7 +139,7 @@ def test_a_chat_starts_where_the_document_is_and_others_are_told_nothing(own_lab
     oc.Chat("script").ask("From a script")
     panel = Panel(lab).show()
     expect(panel.node.locator(".oc-folder")).to_have_text("project")
-    open_notebook(lab, make_notebook("private = 1"), "inner/a.ipynb")
+    open_notebook(lab, make_notebook("zebra = 1"), "inner/a.ipynb")
     expect(panel.node.locator(".oc-folder")).to_have_text("inner")
 
     lab.command("opencli-nb:open-tab")
@@ -148,7 +148,7 @@ def test_a_chat_starts_where_the_document_is_and_others_are_told_nothing(own_lab
     expect(board.chip).to_have_accessible_name("Send a.ipynb with the message")
     model.add(Reply("Here too."))
     board.ask("Hello", "Here too.")
-    assert "private" not in asked(model)[-1].history
+    assert "zebra" not in asked(model)[-1].history
 
     panel.button("All conversations").click()
     panel.node.locator(".ocd-row", has_text="script").click(button="right")

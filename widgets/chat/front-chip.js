@@ -24,7 +24,7 @@ export class FrontChip {
   /** @type {boolean | undefined} */
   #choice;
   #drawn = "";
-  #chip = button("oc-chip", () => this.choose(!this.#isOn));
+  #chip = button("oc-sends", () => this.choose(!this.#isOn));
   node = div("oc-front", this.#chip);
 
   /** @param {Front} front */
@@ -65,13 +65,13 @@ export class FrontChip {
     const chip = this.#chip;
     chip.classList.toggle("oc-off", !this.#isOn);
     if (this.#isOn) {
-      chip.replaceChildren(icon(isNotebook ? "notebook" : "page"), span("oc-chip-name", name));
-      chip.append(span("oc-chip-fact", place), hasError ? span("oc-chip-error", "error") : "");
+      chip.replaceChildren(icon(isNotebook ? "notebook" : "page"), span("oc-sends-name", name));
+      chip.append(span("oc-sends-fact", place), hasError ? span("oc-sends-error", "error") : "");
       chip.append(icon("close"));
       chip.title = `${sent}\nClick to leave it out.`;
       chip.ariaLabel = `Leave out ${name}. ${sent}`;
     } else {
-      chip.replaceChildren(icon("plus"), span("oc-chip-name", name));
+      chip.replaceChildren(icon("plus"), span("oc-sends-name", name));
       chip.title = chip.ariaLabel = `Send ${name} with the message`;
     }
   }
