@@ -5,11 +5,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from opencli_nb.errors import WriteError
+from opencli_nb.errors import OpencliError, WriteError
 from opencli_nb.logs import swallowing
 
 PRIVATE = 0o600
 SHARED = 0o666  # less the user's umask
+
+
+def home_expanded(path: str | os.PathLike[str]) -> Path:
+    """For a path that a user gave. `Path.expanduser` raises a `RuntimeError` at `~typo`."""
+    name = os.path.expanduser(path)  # noqa: PTH111
+    first = name.partition(os.sep)[0]
+    if first.startswith("~") and not os.path.lexists(first):
+        raise OpencliError(f"{first} is nobody's home folder. A path in yours starts with ~/.")
+    return Path(name)
 
 
 @contextmanager

@@ -163,7 +163,8 @@ def _candidates(
 ) -> Iterator[tuple[Path, str]]:
     folders = os.get_exec_path(variables)
     if setting:
-        if not (chosen := shutil.which(Path(setting).expanduser(), path=os.pathsep.join(folders))):
+        name = os.path.expanduser(setting)  # noqa: PTH111 (`~typo` is just a name)
+        if not (chosen := shutil.which(name, path=os.pathsep.join(folders))):
             raise AgentError(
                 f"The `claude` setting names {setting}, which is not a program. "
                 "Correct the setting, or remove it to have Claude Code found for you."

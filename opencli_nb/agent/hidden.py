@@ -10,6 +10,7 @@ from opencli_nb import places
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.scratch import sockets_home
 from opencli_nb.errors import OpencliError
+from opencli_nb.files import home_expanded
 from opencli_nb.secret_names import is_secret_variable
 
 Secrets = Sequence[str | os.PathLike[str]]
@@ -150,7 +151,7 @@ def _checked(secret: object) -> str:
             "Each of `secrets` is a variable's name, such as HF_TOKEN, or a path that starts "
             "with ~/, / or ./, such as ~/.kaggle. Do not give the secret itself."
         )
-    path = Path(os.path.realpath(Path(str(secret)).expanduser()))
+    path = Path(os.path.realpath(home_expanded(str(secret))))
     if _within(path, [Path(os.path.realpath(own)) for own in _never_shown()]):
         raise OpencliError(_cannot_be_named(path))
     return str(path)

@@ -22,6 +22,7 @@ from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import Conversation, Step
 from opencli_nb.conversation.pricing import OwnPrices, own_rates
 from opencli_nb.errors import OpencliError, frames_to_caller
+from opencli_nb.files import home_expanded
 from opencli_nb.masking.shown_tables import shown_table
 from opencli_nb.masking.shown_text import masked_in_cells
 from opencli_nb.saved.unfinished import finish_abandoned
@@ -191,7 +192,7 @@ class Catalog:
         from opencli_nb.catalog.parquet import write_data_set
 
         only = Filter(**filters)
-        path = Path(folder).expanduser()
+        path = home_expanded(folder)
         named = self._query(lambda tables: {name: getattr(tables, name)(only) for name in COLUMNS})
         write_data_set(path, named)
         return path
@@ -280,7 +281,7 @@ def _gaps(tables: Tables) -> dict[str, str]:
 def _config_directories(paths: Folders) -> tuple[Path, ...]:
     homes = []
     for given in as_texts(paths, "paths"):
-        path = Path(given).expanduser().resolve()
+        path = home_expanded(given).resolve()
         _check_exists(path)
         if not (path / "projects").is_dir():
             if path.name == "projects":

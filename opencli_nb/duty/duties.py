@@ -8,7 +8,6 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 from msgspec import structs
@@ -23,7 +22,7 @@ from opencli_nb.duty.run import DutyRun, see_out, warn_of, working_folder
 from opencli_nb.duty.schedule import local_time, parse_schedule
 from opencli_nb.duty.scheduler import next_due
 from opencli_nb.errors import OpencliError
-from opencli_nb.files import write_atomically
+from opencli_nb.files import home_expanded, write_atomically
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved import duties as store
 from opencli_nb.saved.departments import Department, checked_name, checked_text, load_department
@@ -95,7 +94,7 @@ class Duty:
         if self.notebook is not None:
             from opencli_nb.duty.notebook import notebook_copy  # nbformat is slow to import
 
-            copy = notebook_copy(Path(self.notebook).expanduser())
+            copy = notebook_copy(home_expanded(self.notebook))
             write_atomically(store.notebook_path(self.name), copy)
         save_plan(plan, paused=paused)
         vars(self).update(vars(_duty_of(plan)))

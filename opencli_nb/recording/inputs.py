@@ -15,6 +15,7 @@ from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.snapshots import TooManyFiles, hashes_of
 from opencli_nb.file_changes.versions import Files, content_of, is_link, printable, was_read
 from opencli_nb.file_changes.walk import RECORDING_HEADER
+from opencli_nb.files import home_expanded
 from opencli_nb.logs import swallowing
 from opencli_nb.render.words import EXPORT_MARK
 from opencli_nb.transcripts.sealed import read_start
@@ -49,7 +50,7 @@ class Inputs:
                 pattern = item[1:].removeprefix("./").rstrip("/")
                 self.patterns += [fnmatch.translate(pattern), fnmatch.translate(f"{pattern}/*")]
             else:
-                self._name(Path(item).expanduser())
+                self._name(home_expanded(item))
 
     def scan(self) -> Hashes:
         try:

@@ -18,7 +18,7 @@ from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import Conversation
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import FilesReport, withheld_paths, without_private
-from opencli_nb.files import SHARED, write_atomically
+from opencli_nb.files import SHARED, home_expanded, write_atomically
 from opencli_nb.masking.redaction import Redactor, Report
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.render.ipynb import notebook_json
@@ -97,7 +97,7 @@ def export(
         raise OpencliError("Patterns to mask need redaction. Leave out one of the two options.")
     redactor = Redactor(patterns) if redact else None
     report = redactor.report if redactor else None
-    target = None if path is None else _checked(Path(path).expanduser(), overwrite)
+    target = None if path is None else _checked(home_expanded(path), overwrite)
     opened = _open(source)
     turns = [turn for turn in opened.conversation.turns if turn.status != "queued"]
     if not turns:
@@ -194,7 +194,7 @@ def _open(source: Source) -> _Opened:
 
 def _find(source: str | os.PathLike[str]) -> _Opened:
     name = os.fspath(source)
-    path = Path(name).expanduser()
+    path = home_expanded(name)
     if path.suffix == ".jsonl":
         return _from_transcript(path)
     if name and (path.exists() or not re.fullmatch(r"[\w-]+", name)):
