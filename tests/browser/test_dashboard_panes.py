@@ -171,3 +171,27 @@ def test_a_duty_with_only_a_folder_is_made_and_edited(lab, folder):
     board.button("Save").click()
     expect(duty).to_be_visible()
     assert (oc.load_duty("prices").folder, oc.load_duty("prices").hosts) == (str(work), ())
+
+
+def test_the_focus_and_a_menu_stay_while_duties_change(lab, folder):
+    for name in ("first", "second"):
+        oc.Duty(name, "Look around.", folder=folder, schedule="yearly").save()
+    board = DashboardPage(lab)
+    board.button("Departments and duties").click()
+    first = board.root.get_by_role("group", name="first")
+    second = board.root.get_by_role("group", name="second")
+    second.get_by_role("button", name="Pause").press("Enter")
+    expect(board.button("Resume")).to_be_focused()
+    oc.Duty("added", "Look around.", folder=folder, schedule="yearly").save()
+    expect(board.root.get_by_role("group", name="added")).to_be_visible()
+    expect(board.button("Resume")).to_be_focused()
+
+    board.button("Actions for second").press("Enter")
+    oc.Duty("first").pause()
+    talk("A sign that the page has heard")
+    expect(board.group("Resting")).to_be_visible()
+    expect(board.root.get_by_role("menuitem", name="Edit")).to_be_focused()
+    lab.page.keyboard.press("Enter")
+    board.button("Cancel").press("Enter")
+    expect(first).to_contain_text("Paused")
+    expect(board.button("Actions for second")).to_be_focused()

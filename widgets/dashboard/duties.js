@@ -5,6 +5,7 @@ import { departmentForm, dutyForm } from "./forms.js";
 import { counted, dayAndTime, dotted } from "./words.js";
 
 /** @import { Dashboard } from "./types.js" */
+/** @typedef {{card: string, name: string}} Place A control, in terms that outlast a redraw. */
 
 const INTRODUCTION =
   "A duty runs in a folder on a schedule, and stops to ask when it needs you. " +
@@ -19,6 +20,21 @@ const STATUSES = /** @type {const} */ ({
   unsaved: { label: "Removed", colour: "", controls: [] }, // while it was being listed
 });
 const STRANDED = { ...STATUSES.scheduled, label: "Will not run", colour: "oc-warn" };
+const CARDS = ".ocd-duty, section";
+/** Buttons that take each other's place. @type {Record<string, string>} */
+const OPPOSITES = {
+  "Run now": "Stop",
+  Pause: "Resume",
+  Resume: "Pause",
+  "Earlier runs": "Only the last run",
+  "Only the last run": "Earlier runs",
+};
+
+/** A duty may be called the same as a department. @param {Element} card */
+const cardName = (card) => `${card.tagName} ${card.ariaLabel}`;
+
+/** @param {Element} control */
+const controlName = (control) => control.ariaLabel ?? control.textContent ?? "";
 
 /** @param {Protocol.DutyCard} duty */
 export const hasFailed = (duty) => duty.status === "broken" || Boolean(duty.last_run?.failed);
@@ -66,6 +82,8 @@ export class DutiesPane {
   #histories = new Map();
   /** @type {Protocol.DutiesOverview} */
   #overview = { departments: [], duties: [] };
+  /** The button that opened the form. @type {Place | undefined} */
+  #opener;
 
   /** @param {Dashboard} dashboard */
   constructor(dashboard) {
@@ -87,18 +105,50 @@ export class DutiesPane {
   }
 
   #draw() {
+    const menu = this.#cards.querySelector(".oc-menu:popover-open");
+    if (menu) {
+      // It would go with its card, from under the pointer.
+      menu.addEventListener("toggle", this.#drawAfterMenu);
+      return;
+    }
     const { departments } = this.#overview;
     const focused = document.activeElement;
-    const controls = () => [...this.#cards.querySelectorAll("button, textarea")];
-    const place = focused ? controls().indexOf(focused) : -1;
+    const place = this.#placeOf(focused);
     const add = textButton("New department", () => this.#editDepartment());
     this.#cards.replaceChildren(
       div("ocd-lead", hintParagraph(INTRODUCTION), add),
       ...departments.map((department) => this.#department(department)),
       this.#otherDuties(),
     );
-    const again = focused?.isConnected ? focused : (controls()[place] ?? controls().at(-1));
-    if (place >= 0 && again instanceof HTMLElement) moveFocus(again);
+    if (!place) return;
+    const again = focused?.isConnected ? focused : this.#controlAt(place);
+    if (again instanceof HTMLElement) moveFocus(again);
+  }
+
+  #drawAfterMenu = () => this.#draw();
+
+  /**
+   * By card and name, as a run that ends adds buttons and would turn Pause into Run now.
+   * @param {Element | null} control
+   * @returns {Place | undefined}
+   */
+  #placeOf(control) {
+    if (!control || !this.#cards.contains(control)) return undefined;
+    const card = control.closest(CARDS);
+    const inside = card && this.#cards.contains(card) ? card : this.#cards;
+    return { card: cardName(inside), name: controlName(control) };
+  }
+
+  /** If it has gone, its card's menu button, which starts nothing. @param {Place} place */
+  #controlAt({ card, name }) {
+    const cards = [...this.#cards.querySelectorAll(CARDS)];
+    const found = cards.find((each) => cardName(each) === card);
+    const controls = [...(found ?? this.#cards).querySelectorAll("button")];
+    /** @param {string | undefined} wanted */
+    const named = (wanted) => controls.find((control) => controlName(control) === wanted);
+    if (!found) return controls[0];
+    const menuButton = named(`Actions for ${found.ariaLabel}`);
+    return named(name) ?? named(OPPOSITES[name]) ?? menuButton ?? controls[0];
   }
 
   #otherDuties() {
@@ -234,10 +284,13 @@ export class DutiesPane {
 
   /** @param {HTMLFormElement} [form] */
   #showForm(form) {
+    if (form) this.#opener = this.#placeOf(document.activeElement);
     this.#cards.hidden = Boolean(form);
     this.#form.replaceChildren(form ?? "");
-    const first = this.node.querySelector(form ? "form .oc-input:not([readonly])" : "button");
-    if (first instanceof HTMLElement) moveFocus(first);
+    const next = form
+      ? form.querySelector(".oc-input:not([readonly])")
+      : this.#controlAt(this.#opener ?? { card: "", name: "" });
+    if (next instanceof HTMLElement) moveFocus(next);
   }
 
   #closeForm = () => this.#showForm();
