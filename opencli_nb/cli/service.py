@@ -52,15 +52,18 @@ def status() -> None:
 @service.command()
 def stop() -> None:
     """End it and all its agents. Their turns can be continued."""
-    at_work = []
+    before = None
     with swallowing(OpencliError):  # one of another version can be stopped all the same
-        at_work = work_lines(service_status())
+        before = service_status()
     if not stop_service():
         click.echo("The service is not running.")
         return
+    at_work = work_lines(before)
     click.echo("The service has stopped." + (" That cut off:" if at_work else ""))
     for line in at_work:
         click.echo(f"  {line}")
+    if before and before.keepers:
+        click.echo("No duty runs on time until it is back. Starting JupyterLab again sees to that.")
 
 
 @service.command()

@@ -169,8 +169,9 @@ def test_the_installed_entry_keeps_duties_running(model, hourly, let_pass, home,
         try:
             until(lambda: duty.last_run and duty.last_run.status == "done", 90)
         finally:
-            command("stop")
+            said = command("stop")
     assert kept.returncode == 0  # so that systemd does not start it again
+    assert "No duty runs on time" in said
 
 
 def test_install_without_systemd_says_what_else_to_do(home, monkeypatch):
