@@ -18,6 +18,8 @@ from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.transcripts.status import live_sessions
 
 _SECONDS_TO_END = 3  # the guard has ended `claude` and its commands by then
+# What `claude` makes of a request that waited when its owner died. Nobody has refused that.
+_NEVER_ANSWERED = "Tool permission stream closed"
 
 
 def finish(path: Path) -> None:
@@ -67,7 +69,8 @@ def _stop(turn: Turn, header: ChatHeader) -> None:
     turn.status = "stopped"
     turn.changes = []
     for step in turn.steps:
-        if step.status == "running":
+        was_waiting = step.status == "denied" and _NEVER_ANSWERED in step.output
+        if step.status == "running" or was_waiting:
             step.status = "stopped"
     header.last_status = "stopped"
 

@@ -143,6 +143,16 @@ def test_the_end_of_the_service_loses_no_step_and_leaves_no_process(model, folde
     assert service_process().pid != service.pid and len(oc.sessions()) == 1
 
 
+def test_a_request_that_a_kill_cuts_off_is_not_called_refused(model, folder):
+    model.add(write())
+    chat = oc.Chat(detached=True)
+    turn = chat.send("Work")
+    until(lambda: chat.requests, 60)
+    service_process().kill()
+    assert turn.wait(30).record.steps[0].status == "stopped"
+    assert not chat.requests and not (folder / "a.txt").exists()
+
+
 def test_a_cell_that_runs_meanwhile_is_not_taken_for_the_agent(model, folder, request):
     kernel = Kernel(folder)
     request.addfinalizer(kernel.close)
