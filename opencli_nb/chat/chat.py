@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from opencli_nb.agent import runner
 from opencli_nb.agent.approvals import Approve
 from opencli_nb.agent.hidden import Secrets, check_secrets
+from opencli_nb.agent.modes import check_mode
 from opencli_nb.chat import protocol
 from opencli_nb.chat.caller import Caller
 from opencli_nb.chat.composing import compose
@@ -24,7 +25,8 @@ from opencli_nb.chat.turn import Turn
 from opencli_nb.config.folders import PathLike, absolute
 from opencli_nb.conversation import model as conversations
 from opencli_nb.conversation.model import Mode
-from opencli_nb.conversation.requests import Allow, Decision, Grant, Request
+from opencli_nb.conversation.requests import Allow, Decision, Deny, Grant, Request
+from opencli_nb.errors import OpencliError
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.saved.departments import Department
 from opencli_nb.values.schemas import Schema
@@ -169,13 +171,17 @@ class Chat:
         """What waits for an answer now."""
         return self._link.state.requests
 
-    def answer(self, request_id: str, decision: Decision) -> None:
+    def answer(self, request_id: str, decision: Decision | bool) -> None:
         """Answer a request that waits. A second answer changes nothing.
 
         Args:
             request_id: The `id` of one of `requests`.
-            decision: `Allow()` or `Deny()`.
+            decision: `Allow()`, `Deny()` or a bool, as an `approve` function returns.
         """
+        if isinstance(decision, bool):
+            decision = Allow() if decision else Deny()
+        if not isinstance(decision, Allow | Deny):
+            raise OpencliError("Answer a request with oc.Allow() or oc.Deny(), or with a bool.")
         self._caller.do(protocol.Answer(request_id, decision))
 
     def allow(self, request: Request, decision: Allow | None = None) -> Turn:
@@ -223,6 +229,8 @@ class Chat:
 
     @title.setter
     def title(self, title: str) -> None:
+        if not isinstance(title, str):
+            raise OpencliError('`title` takes a string. "" removes one of your own.')
         self._caller.do(protocol.Rename(title))
 
     @property
@@ -240,7 +248,7 @@ class Chat:
 
     @mode.setter
     def mode(self, mode: Mode) -> None:
-        self._caller.do(protocol.SetMode(mode))
+        self._caller.do(protocol.SetMode(check_mode(mode)))
 
     @property
     def secrets(self) -> list[str]:
@@ -258,6 +266,8 @@ class Chat:
 
     @model.setter
     def model(self, name: str | None) -> None:
+        if not isinstance(name, str | None):
+            raise OpencliError('`model` takes a name such as "sonnet", or None for your default.')
         self._caller.do(protocol.SetModel(name))
 
     @property

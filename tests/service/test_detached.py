@@ -153,6 +153,23 @@ def test_a_request_that_a_kill_cuts_off_is_not_called_refused(model, folder):
     assert not chat.requests and not (folder / "a.txt").exists()
 
 
+@pytest.mark.parametrize("detached", [False, True])
+def test_a_bad_value_is_refused_in_the_same_words_anywhere(model, folder, person, detached):
+    model.add(write())
+    chat = oc.Chat(detached=detached)
+    turn = chat.send("Work")
+    (request,) = until(lambda: chat.requests, 60)
+    for name, value, words in [("mode", "yolo", "allow-all"), ("model", 3, "`model` takes")]:
+        with pytest.raises(oc.OpencliError, match=words):
+            setattr(chat, name, value)
+    with pytest.raises(oc.OpencliError, match="`title` takes"):
+        chat.title = None
+    with pytest.raises(oc.OpencliError, match=r"oc.Allow\(\) or oc.Deny\(\)"):
+        chat.answer(request.id, oc.Allow)
+    chat.answer(request.id, True)
+    assert turn.wait(60).record.steps[0].status == "done"
+
+
 def test_a_cell_that_runs_meanwhile_is_not_taken_for_the_agent(model, folder, request):
     kernel = Kernel(folder)
     request.addfinalizer(kernel.close)
