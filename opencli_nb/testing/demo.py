@@ -14,7 +14,7 @@ from opencli_nb.config.folders import add_examples
 from opencli_nb.config.settings import load_settings, save_settings
 from opencli_nb.duty.starter import install_starter
 from opencli_nb.service.control import stop_service
-from opencli_nb.testing import demo_jobs, demo_notebooks, samples, tour
+from opencli_nb.testing import demo_cells, demo_jobs, demo_notebooks, samples, tour
 from opencli_nb.testing.environment import skip_first_run_questions
 from opencli_nb.testing.model import ModelRequest, Reply, ScriptedModel
 
@@ -47,7 +47,7 @@ def demo(root: Path, *, paced: bool = False) -> Iterator[Demo]:
 
     def respond(request: ModelRequest) -> Reply | None:
         reply = demo_jobs.respond(request) or demo_notebooks.respond(request)
-        reply = reply or tour.respond(request)
+        reply = reply or demo_cells.respond(request) or tour.respond(request)
         if reply and paced and not request.schema:
             reply.delay = 0.4
             reply.chunk_delay = 0.03

@@ -71,6 +71,11 @@ def play(scene: Scene, request: ModelRequest, results: list[Result]) -> Reply:
     return reply
 
 
+def gives_up(result: Result) -> Reply:
+    said = result.text.strip().partition("\n\n")[0][:400].replace("\n", "\n> ")
+    return Reply(f"I stopped there, as that step did not go through:\n\n> {said}")
+
+
 def _as_a_current_model(reply: Reply) -> list[Json]:
     """It hides its reasoning, and its words before a tool call are commentary."""
     blocks = [thinking()]

@@ -13,12 +13,13 @@ from pathlib import Path
 from opencli_nb import places
 from opencli_nb.conversation.model import Json
 from opencli_nb.testing import ModelRequest, Reply, tool_use
-from opencli_nb.testing.scenes import Result, Scene, play, read_exchange
+from opencli_nb.testing.scenes import Scene, gives_up, play, read_exchange
 
 HELP = """\
 This demo's model is a script, and it has no answer to that. Claude Code and its tools are real, \
 so these show how working with it feels:
 
+- **Fix this cell and add a plot**, in the panel, with `sales.ipynb` open
 - **What is in this folder?**
 - **The tests in shop/ fail. Find out why and fix it.**
 - **Show revenue by region.**
@@ -54,11 +55,6 @@ def respond(request: ModelRequest) -> Reply | None:
     return play(scene(), request, exchange.results)
 
 
-def _gives_up(result: Result) -> Reply:
-    said = result.text.strip().partition("\n\n")[0][:400].replace("\n", "\n> ")
-    return Reply(f"I stopped there, as that step did not go through:\n\n> {said}")
-
-
 def _table(lines: list[str]) -> str:
     rows = ["| " + " | ".join(line.split()) + " |" for line in lines]
     return "\n".join(["| Region | Revenue |", "|---|--:|", *rows])
@@ -90,7 +86,7 @@ class _Tour:
         names = [] if listing.failed else listing.text.split("\n")[:20]
         readme = yield Reply(self._read("README.md"))
         if readme.failed:
-            yield _gives_up(readme)
+            yield gives_up(readme)
         yield Reply(
             f"The folder holds {', '.join(f'`{name}`' for name in names)}.\n\n"
             "The piece to work on is **shop**, a quarter of made-up orders:\n\n"
@@ -107,7 +103,7 @@ class _Tour:
         if not before.failed:
             yield Reply("The tests pass, so there is nothing to fix.")
         if "FAILED" not in before.text:
-            yield _gives_up(before)
+            yield gives_up(before)
         yield Reply("`test_refunds_are_not_revenue` gets 15, not 10.", self._read("report.py"))
         edit = yield Reply(
             "The loop adds up every order, whatever its status. Only paid ones should count.",
@@ -116,10 +112,10 @@ class _Tour:
             ),
         )
         if edit.failed:
-            yield _gives_up(edit)
+            yield gives_up(edit)
         after = yield Reply(tests)
         if after.failed:
-            yield _gives_up(after)
+            yield gives_up(after)
         yield Reply(
             "Both tests pass now. `revenue_by_region` counted **refunded orders as revenue**:\n\n"
             f"```python\nfor order in orders:\n{_FIX.replace(' ' * 8, ' ' * 4)}\n```\n\n"
@@ -130,7 +126,7 @@ class _Tour:
         report = yield Reply(self._run("report.py", "Print revenue by region"))
         lines = re.findall(r"^\w+ +[\d,.]+$", report.text, re.M)
         if not lines:
-            yield _gives_up(report)
+            yield gives_up(report)
         table = _table(lines)
         yield Reply(f"**{lines[0].split()[0]}** sold the most this quarter.\n\n{table}")
 
@@ -138,7 +134,7 @@ class _Tour:
         orders = yield Reply("The amounts are in `orders.csv`.", self._read("orders.csv"))
         amounts = [float(amount) for amount in re.findall(r",([\d.]+),paid\b", orders.text)]
         if len(amounts) < 2:
-            yield _gives_up(orders)
+            yield gives_up(orders)
         mean = statistics.mean(amounts)
         error = statistics.stdev(amounts) / len(amounts) ** 0.5
         yield Reply(
@@ -161,7 +157,7 @@ class _Tour:
         )
         findings = re.findall(r"- \*\*.*", review.text)
         if not findings:
-            yield _gives_up(review)
+            yield gives_up(review)
         yield Reply("\n".join(["The review found:\n", *findings]))
 
     def review(self) -> Scene:
@@ -181,15 +177,15 @@ class _Tour:
         }
         answer = yield Reply(tool_use("AskUserQuestion", questions=[question]))
         if answer.failed:
-            yield _gives_up(answer)
+            yield gives_up(answer)
         report = yield Reply(self._run("report.py", "Print revenue by region"))
         lines = re.findall(r"^\w+ +[\d,.]+$", report.text, re.M)
         if not lines:
-            yield _gives_up(report)
+            yield gives_up(report)
         summary = "# The quarter\n\n{} led, with {} in revenue.\n".format(*lines[0].split())
         if "accountant" in answer.text:
             summary += f"\n{_table(lines)}\n"
         path = self._shop / "summary.md"
         yield Reply(self._read(path.name if path.exists() else "README.md"))
         written = yield Reply(tool_use("Write", file_path=str(path), content=summary))
-        yield _gives_up(written) if written.failed else Reply("It is in `shop/summary.md`.")
+        yield gives_up(written) if written.failed else Reply("It is in `shop/summary.md`.")

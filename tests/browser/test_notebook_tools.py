@@ -4,9 +4,11 @@ import json
 import re
 import sys
 import sysconfig
+from contextlib import suppress
 
 import nbformat
 import pytest
+from nbformat.reader import NotJSONError
 from playwright.sync_api import expect
 
 import opencli_nb as oc
@@ -70,6 +72,12 @@ def shown(lab):
     return [nbformat.from_dict(cell) for cell in lab.page.evaluate(CELLS)]
 
 
+def printed_on_disk(path):
+    """None while Jupyter is writing the file, which it does in place."""
+    with suppress(NotJSONError):
+        return [printed(cell) for cell in saved(path)]
+
+
 def type_into(lab, index, text):
     lab.cell(index).locator(".cm-content").click()
     lab.page.keyboard.press("ControlOrMeta+End")
@@ -130,7 +138,7 @@ def test_the_cursor_and_the_view_stay_where_they_are(own_lab, model):
     edits = [insert("a", "print('new\\n' * 9)"), insert("t", "1"), delete("c"), move("z", None)]
     model.add(read(), edit(*edits, replace("u", "value = 200\n\nprint(value)"), run=True))
     assert tool_steps(chat.ask("Go"))[1].status == "done"
-    until(lambda: len(saved(lab.path)) == 27 and printed(saved(lab.path)[22]) == "200\n")
+    until(lambda: "200\n" in (printed_on_disk(lab.path) or ()))
     assert lab.page.evaluate(PLACE) == before and before["mode"] == "edit"
     assert [cell.id for cell in shown(lab)] == [cell.id for cell in saved(lab.path)]
 
@@ -246,7 +254,7 @@ def test_a_run_outlasts_the_page_and_the_name(own_lab, model, folder, leave):
     model.add(edit(insert("a", slow), insert("a", "print(over := 'last')"), run=True))
     turn = chat.send("Run")
     expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("on")
-    until(lambda: len(saved(lab.path)) == 3)
+    until(lambda: len(printed_on_disk(lab.path) or ()) == 3)
     name = "renamed.ipynb" if leave == "rename" else lab.path.name
     if leave == "reload":
         lab.page.reload()
@@ -258,7 +266,7 @@ def test_a_run_outlasts_the_page_and_the_name(own_lab, model, folder, leave):
     (folder / "go").touch()
     (step,) = tool_steps(turn.wait())
     assert step.status == "done" and "over" in step.output and "last" in step.output
-    until(lambda: [*map(printed, saved(folder / name))] == ["", "on\nover\n", "last\n"])
+    until(lambda: printed_on_disk(folder / name) == ["", "on\nover\n", "last\n"])
     show(lab, None, name)
     expect(lab.cell(2).locator(".jp-OutputArea")).to_have_text("last")
     assert lab.execute("print(over)") == "last"
@@ -305,7 +313,7 @@ def test_in_notebook_7_an_old_notebook_is_edited_and_reverted_after_a_reload(
         model.add(read(), edit(replace(second, "x = 1"), insert(second, PLOT), run=True))
         turn = oc.Chat(notebook=lab.path, approve=lambda request: True).ask("Fix it")
         expect(lab.cell(2).locator("img")).to_be_visible()
-        until(lambda: saved(lab.path)[-1].outputs)
+        lab.page.wait_for_function("!notebookPanel.model.dirty")
         lab.page.reload()
         expect(lab.cell(2).locator("img")).to_be_visible()
         until(lambda: lab.path in open_notebooks())

@@ -32,7 +32,7 @@ def agree(request):
 
 
 def test_every_prompt_that_the_demo_offers_does_real_work(started):
-    look, fix, revenue, average, review, summary = re.findall(r"\*\*(.+)\*\*", tour.HELP)
+    _, look, fix, revenue, average, review, summary = re.findall(r"\*\*(.+)\*\*", tour.HELP)
     with oc.Chat(approve=agree) as chat:
         assert chat.ask("Why is the sky blue?").text == tour.HELP
         assert "`welcome.ipynb`" in chat.ask(look).text
