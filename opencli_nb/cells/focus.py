@@ -9,7 +9,7 @@ from opencli_nb.cells.reading import show
 from opencli_nb.conversation.model import Attachment, Json
 from opencli_nb.values.summaries import cut
 
-BUDGET = 24_000  # characters
+BUDGET = 24_000  # bytes
 FOCUS_KINDS = ("open file", "open notebook")
 _LONGEST_SELECTION = 8_000
 

@@ -12,7 +12,7 @@ from opencli_nb.text import one_line, shortened, without_terminal_codes
 from opencli_nb.values.pictures import picture_of
 from opencli_nb.values.summaries import cut
 
-BUDGET = 40_000  # characters
+BUDGET = 40_000  # bytes of UTF-8, which follow tokens better than characters do
 MOST_PICTURES = 4
 _OUTLINE_SHARE = 0.6  # of the budget, at most
 _OUTPUT_OF_A_CELL = 2_000
@@ -45,6 +45,22 @@ def show(
 
     `outlined` narrows that outline to these ids. `pictured` are those whose pictures follow.
     """
+    characters = budget
+    while True:
+        shown = _within(cells, wanted, outlined, pictured, characters)
+        size = len(shown.text.encode())
+        if size <= budget:
+            return shown
+        characters = min(characters * 9 // 10, len(shown.text) * budget // size)
+
+
+def _within(
+    cells: Sequence[Cell],
+    wanted: Sequence[Cell],
+    outlined: Collection[str] | None,
+    pictured: Collection[str],
+    budget: int,
+) -> Shown:
     names = short_ids(cells)
     numbers = {cell.id: number for number, cell in enumerate(cells, 1)}
     output_limit = _OUTPUT_OF_THE_FEW if len(wanted) <= _FEW else _OUTPUT_OF_A_CELL

@@ -85,7 +85,7 @@ class NotebookTools:
         changed = {change.id for change in changes if change.action != "moved"}
         for number, cell in enumerate(edited.cells, 1) if call.runs_cells else ():
             if cell in _written(edited) and cell.id not in changed:
-                previews.append(CellPreview(f"Cell {number}, as it is", source=cell.source))
+                previews.append(CellPreview(f"Cell {number}, only run", source=cell.source))
         return previews
 
     async def _call(

@@ -8,13 +8,8 @@ from opencli_nb.conversation.diffs import count
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Request, RequestKind
 from opencli_nb.render import words
-from opencli_nb.render.code import (
-    cell_diff_html,
-    code_html,
-    diff_html,
-    input_html,
-    line_counts_html,
-)
+from opencli_nb.render.cell_diffs import cell_diff_html
+from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html
 from opencli_nb.render.elements import DrawOptions, badge, button, fold
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.render.steps import arguments_text
@@ -48,6 +43,7 @@ _ALLOW: dict[RequestKind, str] = {
     "question": "Answer",
     "plan": "Approve plan",
 }
+_CELLS_RUN_FREELY = "They run as you, outside the sandbox."
 _RESTARTS = "The restart loses the kernel’s variables."
 _NO_GPU = "The sandbox has no GPU. If this command needs yours, run it outside the sandbox."
 _PROGRAMS_ARE_OFF = "This folder has programs of its own. They are off."
@@ -68,6 +64,8 @@ def card_html(request: Request, folder: str, *, refused: bool = False) -> str:
         tone = "oc-danger"
     asker = badge("Subagent") if request.agent_id else ""
     warning = f'<p class="oc-warning">{_WARNINGS[kind]}</p>' if kind in _WARNINGS else ""
+    if request.call.runs_cells and kind == "kernel-run":
+        warning = f'<p class="oc-warning">{_CELLS_RUN_FREELY}</p>'
     if request.unrestorable:
         warning += f'<p class="oc-warning">{_no_way_back(request.unrestorable)}</p>'
     if request.gpu_outside and not refused:
@@ -156,18 +154,24 @@ def _body(request: Request, folder: str) -> str:
 
 
 def _cells(request: Request, folder: str) -> str:
-    html = f'<p class="oc-subject">{escape(_visible(tools.target(request.input, folder)))}</p>'
+    """The list scrolls, so that the choices stay in view. The line above says how long it is."""
+    name = escape(_visible(tools.target(request.input, folder)))
+    size = badge(words.counted(len(request.cells), "cell"))
+    html = ""
     room = DIFF_LIMIT
     for number, cell in enumerate(request.cells):
         if room <= 0:
             rest = words.counted(len(request.cells) - number, "more cell")
-            return f'{html}<div class="oc-cut">{rest}</div>'
+            html += f'<div class="oc-cut">{rest}</div>'
+            break
         text = _visible(cell.diff or cell.source)
         draw = cell_diff_html if cell.diff else code_html
-        html += f'<p class="oc-cell-heading">{escape(cell.heading)}</p>'
+        counts = line_counts_html(*count(cell.diff.split("\n")))
+        html += f'<div class="oc-cell-heading">{escape(cell.heading)}{counts}</div>'
         html += DrawOptions(limit=room).clipped(text, draw) if text else ""
         room -= len(text)
-    return html
+    listed = html and f'<div class="oc-cell-list" tabindex="0">{html}</div>'
+    return f'<p class="oc-subject">{name} {size}</p>{listed}'
 
 
 def _program(code: str, language: str) -> str:

@@ -1,4 +1,4 @@
-"""The files that a turn changed, each opening on its diff."""
+"""The cells and files that a turn changed, each opening on its diff."""
 
 from collections.abc import Sequence
 from html import escape
@@ -6,7 +6,8 @@ from html import escape
 from opencli_nb.conversation.doubts import doubt_text
 from opencli_nb.conversation.model import CellChange, Change, Turn
 from opencli_nb.render import words
-from opencli_nb.render.code import cell_diff_html, diff_html, line_counts_html
+from opencli_nb.render.cell_diffs import cell_diff_html
+from opencli_nb.render.code import diff_html, line_counts_html
 from opencli_nb.render.elements import DrawOptions, badge, button, fold
 
 _OPEN_UP_TO = 5  # changed files; a longer list starts folded
@@ -66,11 +67,12 @@ def change_html(change: Change, options: DrawOptions, key: str = "", action: str
 
 
 def _cell_html(cell: CellChange, options: DrawOptions, key: str, action: str) -> str:
-    name = escape(f"cell {cell.number} of {cell.path}")
+    path = escape(cell.path)
     line = (
         f'<span class="oc-action">{escape(cell.action)}</span>'
-        f' <span class="oc-target" title="{name}">{name}</span>'
+        f' <span class="oc-target oc-cell-number">cell {cell.number}</span>'
         f"{line_counts_html(cell.added, cell.removed)} "
+        f'<span class="oc-remarked" title="{path}">{path}</span> '
     )
     if cell.reverted:
         line += badge("Reverted")

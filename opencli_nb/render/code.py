@@ -59,12 +59,6 @@ def diff_html(diff: str) -> str:
     return f'<pre class="oc-diff">{body}</pre>'
 
 
-def cell_diff_html(diff: str) -> str:
-    """Line numbers say nothing in a cell, unless its start is left out."""
-    first, _, rest = diff.partition("\n")
-    return diff_html(rest if first.startswith(("@@ -0,", "@@ -1,", "@@ -1 ")) else diff)
-
-
 def line_counts_html(added: int, removed: int) -> str:
     plus = f'<span class="oc-plus">+{added:,}</span>' if added else ""
     minus = f'<span class="oc-minus">−{removed:,}</span>' if removed else ""

@@ -68,7 +68,7 @@ def _tool(step: Step, options: DrawOptions, inner: str) -> str:
         opened = options.live
     else:
         body = _input(step, target, options) + inner + _result(step, options)
-        opened = (step.call.kind == "kernel-run" or step.call.runs_cells) and bool(step.images)
+        opened = step.call.kind == "kernel-run" and bool(step.images)
     html = fold(line, body, f"oc-step oc-is-{escape(step.status)}", opened=opened)
     if step.request and options.live:
         allow = button("Allow and continue", "Reconsider", request_id=step.request.id)
@@ -84,9 +84,8 @@ def _caption(step: Step) -> str:
         case {"taskId": number, "status": str(status)}:
             return f"{number}: {status.replace('_', ' ')}"
         case {"edits": list(edits)} if step.call.is_on_cells:
-            return words.counted(len(edits), "edit") + (
-                ", and runs" if step.call.runs_cells else ""
-            )
+            then = " and a run" if step.call.runs_cells else ""
+            return words.counted(len(edits), "edit") + then
         case {"cells": "all", "restart": True} if step.call.is_on_cells:
             return "all, after a restart"
         case {"cells": "all"} if step.call.is_on_cells:

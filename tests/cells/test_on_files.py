@@ -67,7 +67,7 @@ def test_one_call_mends_a_cell_adds_a_plot_and_runs_both(model, path):
     (request,) = requests
     card = card_html(request, str(path.parent))
     assert request.kind == "kernel-run" and "Change and run cells?" in card
-    assert "-print(x + y)" in card and "+plt.plot" in card
+    assert "print(x + y" in card and "plt.plot" in card
     _, mended, plot, _ = saved(path)
     assert printed(mended) == "21\n" and "image/png" in plot.outputs[0].data
     assert turn.cells[["number", "action"]].to_numpy().tolist() == [[2, "changed"], [3, "added"]]
@@ -287,6 +287,13 @@ def test_a_huge_notebook_is_read_within_the_budget(model, folder):
     assert len(whole.output) < BUDGET + 200 and "KeyError: 'prize'" in whole.output
     assert all(cell.id[:8] in whole.output for cell in cells)
     assert part.output.count("<cell ") == 2 and "value_400 =" in part.output
+
+
+def test_the_budget_holds_in_any_script(model, folder):
+    nbformat.write(make_notebook(*["# 売上の合計\n" * 400] * 26), folder / "wide.ipynb")
+    model.add(read())
+    (step,) = tool_steps(allowing("wide.ipynb").ask("Look"))
+    assert BUDGET / 2 < len(step.output.encode()) < BUDGET + 200
 
 
 def test_a_plain_chat_has_no_such_tools_and_a_recorded_one_cannot(chat, model, path):

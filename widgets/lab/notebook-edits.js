@@ -52,6 +52,8 @@ export function applyPlan(panel, { expected, removed = [], rewritten = {}, place
     const id = widget.model.id;
     if (!(id in expected)) continue;
     if (widget.model.type === "markdown" && !(id in before)) widget.rendered = true;
+    const isChanged = id in rewritten || placed.some((placement) => placement.id === id);
+    if (!isChanged) continue;
     if (marks) mark(widget);
     else if (rewritten[id]?.source !== expected[id]) unmarkers.get(widget)?.();
   }

@@ -1,6 +1,7 @@
 /** Keeping open documents and their files in step after an agent has changed either. */
 
 const SAVE_MS = 400;
+const LARGEST_SAVED = 10e6; // bytes; a larger save freezes the page, so it is left to autosave
 const TYPED_MEANWHILE =
   "You changed this document while a newer version was being loaded, so yours was kept.";
 
@@ -75,6 +76,7 @@ class Saver {
   }
 
   #saveSoon() {
+    if (this.#context.contentsModel?.size > LARGEST_SAVED) return;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
       // In turn, as JupyterLab takes a save that overlaps another for a conflict.
