@@ -5,15 +5,17 @@ from pathlib import Path
 
 import platformdirs
 
+from opencli_nb.files import home_expanded
+
 
 def claude_home() -> Path:
     """Claude Code's config directory."""
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+    return home_expanded(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
 
 
 def state_home() -> Path:
     """Settings, saved chats and all else that cannot be rebuilt."""
-    return Path(os.environ.get("OPENCLI_NB_HOME") or "~/.opencli/nb").expanduser()
+    return home_expanded(os.environ.get("OPENCLI_NB_HOME") or "~/.opencli/nb")
 
 
 def ledgers_home() -> Path:
@@ -28,7 +30,7 @@ def cache_home() -> Path:
 
 def default_workspace() -> Path:
     """Where JupyterLab opens, and where chats work when no other folder will do."""
-    return Path(os.environ.get("OPENCLI_NB_WORKSPACE") or "~/.opencli/workspace").expanduser()
+    return home_expanded(os.environ.get("OPENCLI_NB_WORKSPACE") or "~/.opencli/workspace")
 
 
 def shipped(name: str) -> Path:

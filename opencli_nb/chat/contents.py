@@ -43,7 +43,6 @@ class Contents:
         self.save_failure = ""
         self.transcript_title = Title()
         self.duty_note = ""
-        self.loan_note = ""
         self.events: Listeners[[protocol.Event]] = Listeners()
         self.changed: Callable[[], None] = lambda: None  # its link then announces the state
         self._kept_off = functools.cache(untrusted_in)
@@ -209,9 +208,7 @@ class Contents:
 
     def all_notes(self) -> list[str]:
         gone = "" if os.path.isdir(self.folder) else missing_folder(self.folder)  # noqa: PTH112
-        return list(
-            filter(None, [gone, *self.notes, self.save_failure, self.duty_note, self.loan_note])
-        )
+        return list(filter(None, [gone, *self.notes, self.save_failure, self.duty_note]))
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -35,6 +35,7 @@ from opencli_nb.conversation.model import Conversation, Mode, Status, Turn
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import delete_chat
+from opencli_nb.text import name_some
 from opencli_nb.transcripts.status import status_of
 from opencli_nb.values.attachments import in_full
 from opencli_nb.wire.messages import Command, ReplyT
@@ -47,6 +48,11 @@ _NEEDS_NO_OWNER = (
     | protocol.Close
     | protocol.CatchUp
     | protocol.IsOpenElsewhere
+)
+
+_NOT_ATTACHED = (
+    "The program that gave this chat {names} is not attached, so it goes without, and requests "
+    "wait for you. Run its oc.Chat(...) again to attach it."
 )
 
 
@@ -62,6 +68,7 @@ class Session:
         self._contents = contents
         self._queue = TurnQueue(contents, setup, lambda in_use: in_use.kernel_tools(link))
         self._signed_in = ""
+        self._has_lender = False
 
     @property
     def is_released(self) -> bool:
@@ -94,7 +101,7 @@ class Session:
             status=self._status(),
             activity=stream.activity,
             requests=self._queue.gate.waiting,
-            notes=contents.all_notes(),
+            notes=[*contents.all_notes(), *self._lacks()],
             saved=contents.saved,
             kernel=self.setup.offers_kernel,
             confined=header.mode != "allow-all" and confined,
@@ -170,11 +177,16 @@ class Session:
         """That turn gets another process's functions."""
         self._queue.lent_for[turn_id] = setup
 
-    def stand_by(self, setup: Setup | None, note: str) -> None:
+    def stand_by(self, setup: Setup | None, *, is_attached: bool) -> None:
         """And so does every turn whose sender has none."""
         self._queue.stand_by(setup)
-        self._contents.loan_note = note
+        self._has_lender = is_attached
         self._contents.changed()
+
+    def note_lent(self, names: list[str]) -> None:
+        """Saved, so that the chat can say what it lacks after the service has let go of it."""
+        if names != self._contents.header.lent:
+            self._contents.update(lent=names)
 
     def hear_of_cells(self, others: Callable[[], Sequence[Span]]) -> None:
         """`others` says when the users of other kernels ran their own code."""
@@ -183,6 +195,12 @@ class Session:
     async def cut_off(self) -> None:
         """End all work, as this process is about to end."""
         await self._queue.close(is_cut_off=True)
+
+    def _lacks(self) -> list[str]:
+        header = self._contents.header
+        if not (header.lent and header.detached) or self._has_lender or self.setup.has_functions:
+            return []
+        return [_NOT_ATTACHED.format(names=name_some(header.lent))]
 
     def _carry_out(self, command: Command[object]) -> Any:
         """The reply, or else a coroutine or a future that gives it."""

@@ -122,6 +122,10 @@ class Setup:
         return [*self.functions, *self.own_tools]
 
     @property
+    def has_functions(self) -> bool:
+        return bool(self.functions or self.approve or self.offers_kernel)
+
+    @property
     def must_own(self) -> bool:
         """Whether its turns could run in no other process."""
         return self.replayer is not None or self.supervisor.sets_limits

@@ -25,6 +25,8 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.logs import swallowing
 
+_LOST_FUNCTIONS = "The user's Python program is not attached now, so this chat lacks: {names}."
+
 
 class TurnQueue(TurnRunner):
     def __init__(
@@ -213,6 +215,9 @@ class TurnQueue(TurnRunner):
 
     async def prepare(self, job: Job) -> bool:
         self.setup = self.lent_for.get(job.turn.id, self._usual_setup)
+        if self.header.lent and not self.setup.has_functions:
+            note = _LOST_FUNCTIONS.format(names=", ".join(self.header.lent))
+            self.header.notes_for_agent = list(dict.fromkeys([*self.header.notes_for_agent, note]))
         await self.follower.take_over()
         self.notebooks.before_message(job.turn, job.message.focus)
         self.contents.forget_trust()
@@ -226,6 +231,8 @@ class TurnQueue(TurnRunner):
             self.contents.touch(cut_short(job.turn))
             return
         await super().settle(job)
+        if not self.setup.has_functions:
+            self.header.lent = []  # both the person and the agent have now been told
         self.notebooks.after_turn(job.turn)
         ran = job.over.is_set()
         self.header.unseen = not job.awaited

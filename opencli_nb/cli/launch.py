@@ -74,7 +74,7 @@ def _split(arguments: Sequence[str]) -> tuple[Path | None, list[str]]:
         option = arguments[index - 1] if index else "="
         if argument.startswith("-"):
             continue
-        path = Path(argument).expanduser()
+        path = Path(os.path.expanduser(argument))  # noqa: PTH111 (`~typo` is just a name)
         may_be_value = option.startswith("-") and "=" not in option
         opens = (path.is_dir() or path.suffix == ".ipynb") and not option.endswith(("dir", "url"))
         if opens or not may_be_value:

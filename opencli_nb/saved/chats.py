@@ -63,6 +63,7 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     notebook_tools: bool = False
     notebook: str | None = None  # which those use by default, if not that of its kernel
     detached: bool = False  # the service runs it, whoever sends the message
+    lent: list[str] = []  # names of the functions that a program last gave it there
     last_active: float = 0
     last_answer: str = ""
     last_status: TurnStatus | None = None  # of the latest turn that began

@@ -128,7 +128,7 @@ def test_kernel_code_is_shown_and_asked_for_and_its_output_lands_in_the_chat(lab
     model.add(Reply(tool_use("mcp__kernel__run_python", code="print(rows * 2)")))
     chat = open_chat(lab, before="rows = 21")
     chat.button("Mode: Ask").click()
-    chat.root.get_by_role("menuitemradio", name="Kernel tools").click()
+    chat.root.get_by_role("menuitemcheckbox", name="Kernel tools").click()
     chat.send("Go")
     expect(chat.find(".oc-caution code")).to_have_text("print(rows * 2)")
     chat.button("Allow once").click()

@@ -163,6 +163,22 @@ def test_a_chat_starts_where_the_document_is_and_others_are_told_nothing(own_lab
             urllib.request.urlopen(request)
 
 
+def test_a_turn_that_a_restart_cuts_goes_on_in_the_panel(own_lab, model):
+    lab = own_lab
+    model.add(Reply("late", delay=600), Reply("Went on."))
+    open_notebook(lab, make_notebook("%load_ext opencli_nb", "%%claude\nWork"))
+    lab.run(0)
+    cell = lab.run(1)
+    until(lambda: asked(model), 60)
+    expect(cell).to_contain_text("Working")
+    lab.restart()
+    expect(cell).to_contain_text("cut off this turn")
+    cell.get_by_role("button", name="Continue in the panel").click()
+    panel = Panel(lab)
+    panel.button("Continue").click()
+    panel.wait_for("Went on.")
+
+
 @pytest.mark.parametrize("own_lab", ["notebook"], indirect=True)
 def test_notebook_7(own_lab, model, folder):
     lab, page = own_lab, own_lab.page

@@ -11,7 +11,7 @@ import pytest
 import opencli_nb as oc
 from opencli_nb.catalog.overview import overview
 from opencli_nb.saved.claims import claim_on
-from opencli_nb.service.control import service_process
+from opencli_nb.service.control import service_process, stop_service
 from opencli_nb.testing import Reply, tool_use
 from tests.commands import run
 from tests.kernels import Kernel
@@ -87,6 +87,16 @@ def test_functions_work_while_attached_and_say_so_when_not(model, folder, progra
     program().run(LENDING.replace("first", "second"))
     assert turn.wait(60).status == "done" and (folder / "b.txt").exists()
     assert chat.ask("Call").record.steps[0].output == "from the second" and not chat.notes
+
+
+def test_a_chat_says_what_it_lacks_after_its_service_has_gone_too(model, folder, program):
+    program().run(LENDING + "chat.ask('Hi')").exit()
+    stop_service()
+    chat = oc.Chat("job")
+    assert "secret()" in chat.notes[0]
+    chat.ask("Call")
+    assert "this chat lacks: secret()" in asked(model)[-1].history
+    until(lambda: not chat.notes)
 
 
 def test_a_budget_holds_there(model, folder):

@@ -95,6 +95,7 @@ export class ChatHeader {
         label: "Kernel tools",
         hint: "Claude can ask to see variables and to run code here.",
         checked: kernel,
+        isSwitch: true,
         run: () => act({ type: "SetKernel", on: !kernel }),
       },
     ]);
@@ -109,6 +110,7 @@ export class ChatHeader {
         label: detach_label,
         hint: "It works on through restarts, and any dashboard can answer it.",
         checked: detached,
+        isSwitch: true,
         run: () => this.#actions.act({ type: "Detach", on: !detached }),
       },
     ]);

@@ -65,9 +65,11 @@ export class Remark {
   /**
    * @param {string} text
    * @param {boolean} [failed]
+   * @param {HTMLElement} [wayOut]
    */
-  say = (text, failed = false) => {
+  say = (text, failed = false, wayOut) => {
     this.#text.textContent = text;
+    if (wayOut) this.#text.append(div("oc-choices", wayOut));
     this.node.hidden = !text;
     this.node.classList.toggle("oc-failed", failed);
     clearTimeout(this.#timer);

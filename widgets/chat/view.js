@@ -4,6 +4,7 @@ import { ChatHeader } from "./header.js";
 import { addCodeButtons } from "./code-blocks.js";
 import { Composer } from "./composer.js";
 import { button, div, iconButton, keepKeys, make, moveFocus, span } from "../shared/dom.js";
+import { theLab } from "../shared/lab.js";
 import { Parts, redraw } from "./parts.js";
 import { RevertCard } from "./revert-card.js";
 import { SidePanel } from "./side-panel.js";
@@ -35,9 +36,9 @@ import { Updates } from "../shared/updates.js";
 /** @type {Wanted["type"][]} */
 const MOVES_THE_CHAT_ON = ["SendDraft", "SendAgain", "Reconsider", "Answer"];
 
-const GOES_ON =
-  "This view has lost its kernel, but the chat goes on. Find it in any dashboard or, " +
-  "if it has a name, run the cell again.";
+const GOES_ON = "This view has lost its kernel, but the chat goes on.";
+const CUT_OFF = "The kernel has gone, which cut off this turn. What it had done is kept.";
+const WHERE_ELSE = "Find it in any dashboard or, if it has a name, run the cell again.";
 
 export const PATIENCE_MS = 5000;
 export const NO_ANSWER = "There is no answer yet. This goes through as soon as it can.";
@@ -122,8 +123,15 @@ export class ChatView {
 
   /** @param {string} text stays until it is dismissed */
   warn(text) {
-    const goesOn = text === NO_KERNEL && this.#state?.outlives_kernel;
-    this.#remark.say(goesOn ? GOES_ON : text, true);
+    const state = this.#state;
+    if (text !== NO_KERNEL || !state || !(state.outlives_kernel || state.started)) {
+      return this.#remark.say(text, true);
+    }
+    const said = state.outlives_kernel ? GOES_ON : CUT_OFF;
+    const lab = theLab();
+    if (!lab) return this.#remark.say(`${said} ${WHERE_ELSE}`, true);
+    const open = () => lab.showPanel(state.chat_id);
+    this.#remark.say(said, true, button("oc-plain", open, "Continue in the panel"));
   }
 
   focus = () => {

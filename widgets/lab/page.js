@@ -68,6 +68,12 @@ export class PanelPage {
     this.view.focus();
   }
 
+  /** @param {string} [chatId] */
+  async show(chatId) {
+    await this.focus();
+    if (chatId) await this.view.openChat({ type: "OpenRow", key: chatId });
+  }
+
   async newChat() {
     await this.focus();
     await this.#lookAround();

@@ -57,7 +57,7 @@ export async function panelPlugin(shared) {
       };
       offerFixes(notebooks, { icon, fix, changed: front.changed });
       offerLab({
-        showPanel: () => frames.showSidebar(),
+        showPanel: async (chatId) => (await frames.showSidebar()).show(chatId),
         insertCell: (source) => insertCell(front.notebook, source),
         ...(app.serviceManager.terminals.isAvailable() && terminalsOf(app)),
         ...(labShell && tabsAndFoldersOf(app, lab.PageConfig.getOption("serverRoot"))),

@@ -1,7 +1,7 @@
 /**
  * What the extension does for any view on its page, one in a cell included.
  * @typedef {object} Lab
- * @property {() => void} showPanel
+ * @property {(chatId?: string) => void} showPanel
  * @property {(source: string) => boolean} insertCell into the notebook in front, if there is one
  * @property {(command: string) => Promise<void>} [runInTerminal]
  * @property {{root: string, show: (path: string) => Promise<void>}} [fileBrowser]

@@ -6,6 +6,7 @@ import { div, icon, make } from "./dom.js";
  * @property {string} [label]
  * @property {string} [hint]
  * @property {boolean} [checked]
+ * @property {boolean} [isSwitch] else it is one of several choices, if it can be checked
  * @property {() => unknown} [run]
  */
 
@@ -68,14 +69,14 @@ export function openMenu(anchor, items) {
  * @param {MenuItem} item
  * @param {() => void} close
  */
-function entry({ heading, label = "", hint, checked, run }, close) {
+function entry({ heading, label = "", hint, checked, isSwitch, run }, close) {
   if (heading) return div("oc-menu-heading", heading);
   const checkable = checked !== undefined;
   return make(
     "button",
     {
       type: "button",
-      role: checkable ? "menuitemradio" : "menuitem",
+      role: checkable ? `menuitem${isSwitch ? "checkbox" : "radio"}` : "menuitem",
       "aria-checked": checkable && String(checked),
       onclick: () => {
         close();

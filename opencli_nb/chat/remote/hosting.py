@@ -115,6 +115,7 @@ class Host:
             self._loans[peer] = self._latest_loan = loan
         elif earlier and earlier is self._latest_loan:
             self._latest_loan = None
+            self._session.note_lent([])
         self._stand_by()
 
     def _see_off(self, peer: Peer) -> None:
@@ -129,7 +130,10 @@ class Host:
         session = self._session
         if session.setup.kernel.kind == "service":
             loan = self._latest_loan
-            session.stand_by(loan.over(session.setup) if loan else None, loan.note if loan else "")
+            is_attached = loan is not None and loan.is_attached
+            session.stand_by(loan.over(session.setup) if loan else None, is_attached=is_attached)
+            if loan and loan.is_attached:
+                session.note_lent(loan.names)
 
     def _pass_on(self, event: protocol.Event) -> None:
         if self._watchers and (message := self._as_sent(event)):

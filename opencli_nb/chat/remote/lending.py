@@ -21,7 +21,6 @@ from opencli_nb.chat.setup import Kernel, Setup
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Decision, Request
 from opencli_nb.errors import OpencliError
-from opencli_nb.text import name_some
 from opencli_nb.wire.messages import Command, ReplyT
 from opencli_nb.wire.peer import Disconnected, Peer
 
@@ -81,19 +80,12 @@ class Loan:
         return self._lender.is_open
 
     @property
-    def note(self) -> str:
-        """What a person should know while nobody is there to run the functions."""
-        missing = [f"{tool.name}()" for tool in self.offer.functions]
+    def names(self) -> list[str]:
+        """As `ChatHeader.lent` has them."""
+        names = [f"{tool.name}()" for tool in self.offer.functions]
         if self.offer.kernel_tools:
-            missing.append("the kernel tools")
-        lacks = f" The agent cannot use {name_some(missing)}." if missing else ""
-        waits = " Requests wait for you, not for approve=." if self.offer.approves else ""
-        if self.is_attached or not (lacks or waits):
-            return ""
-        return (
-            f"The program that gave this chat its functions is not attached.{lacks}{waits} "
-            "Run its oc.Chat(...) again to attach it."
-        )
+            names.append("the kernel tools")
+        return [*names, "approve="] if self.offer.approves else names
 
     def over(self, own: Setup) -> Setup:
         """The setup for the lender's turns. The owner's limits still hold."""

@@ -18,6 +18,7 @@ class ViewState(Struct, kw_only=True):
     """All that a page shows of a chat apart from its turns and cards."""
 
     layout: Layout
+    chat_id: str
     draft_key: str  # what the browser keeps the draft under
     title: str
     folder: str

@@ -257,6 +257,7 @@ class ChatView:
         self._is_history = not at_work and not latest
         return ViewState(
             layout=self.layout,
+            chat_id=header.id,
             draft_key=header.id if header.name else lasting_name,
             title=chat.title or header.name or "",
             folder=home_shortened(chat.folder),
