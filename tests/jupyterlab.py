@@ -48,10 +48,7 @@ def running_lab(scratch: Path, *, root=None, base_url="/", app="lab", inherit=Fa
     root.mkdir(parents=True, exist_ok=True)
     scratch.mkdir(parents=True, exist_ok=True)
     home = Path.home() if inherit else scratch / "home"
-    for name, values in _SETTINGS.items():
-        path = home / f".jupyter/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(values))
+    quieten(home)
     environment = dict(os.environ) if inherit else scratch_environment(home)
     server = Server(scratch, root, environment, base_url=base_url, app=app)
     try:
@@ -65,6 +62,14 @@ def running_lab(scratch: Path, *, root=None, base_url="/", app="lab", inherit=Fa
     finally:
         server.stop()
         stop_services(home)
+
+
+def quieten(home):
+    """No news, no checks for updates and no autosave."""
+    for name, values in _SETTINGS.items():
+        path = home / f".jupyter/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
 
 
 @contextlib.contextmanager

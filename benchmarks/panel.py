@@ -1,0 +1,219 @@
+"""The panel beside notebook-intelligence, each in real JupyterLab with the same scripted model.
+
+The peer runs if BENCHMARK_NBI_PYTHON names the Python of an environment that has it and matplotlib.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nbformat.v4 import new_code_cell
+from playwright.sync_api import BrowserContext, Page
+
+from benchmarks.report import Row
+from opencli_nb.agent.discovery import find_claude
+from opencli_nb.testing import Reply, ScriptedModel, tool_use
+from tests.jupyterlab import Lab, Server, chromium_context, quieten
+from tests.model_requests import asked
+from tests.notebooks import PLOT, edit, insert, make_notebook, replace
+from tests.panels import open_notebook
+from tests.services import stop_services
+
+PEER = "notebook-intelligence"
+STARTS = int(os.environ.get("BENCHMARK_STARTS", "7"))
+MESSAGES = 15
+MS_FOR_EACH_KEY = 60  # a quick typist; each tool may get ready meanwhile
+PROMPT = "What does this notebook do, in one sentence?"
+MENDED = "print(x + 1)"
+# From the key to the first frame that is drawn with the text.
+TIMING = """(text) => {
+  window.timed = new Promise((resolve) => {
+    let pressed;
+    const note = (event) => event.key === "Enter" && (pressed ??= event.timeStamp);
+    addEventListener("keydown", note, true);
+    const observer = new MutationObserver((changes) => {
+      if (!changes.some(({ target }) => target.textContent.includes(text))) return;
+      observer.disconnect();
+      const placed = performance.now() - pressed;
+      requestAnimationFrame(() => resolve([placed, performance.now() - pressed]));
+    });
+    observer.observe(document.body, { childList: true, characterData: true, subtree: true });
+  });
+}"""
+
+
+@dataclass
+class Tool:
+    name: str
+    python: str | None = None
+    panel: str = "opencli-nb-panel"
+    box: str = "#opencli-nb-panel .oc-composer textarea"
+    allow: str = "Allow once"
+    options: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    files: dict[str, object] = field(default_factory=dict)  # in its home
+
+
+def tools() -> list[Tool]:
+    plain = Tool(
+        "plain JupyterLab",
+        panel="",
+        options=["--ServerApp.jpserver_extensions=opencli_nb.lab=False"],
+        files={".jupyter/labconfig/page_config.json": {"disabledExtensions": {"opencli-nb": True}}},
+    )
+    found = [Tool("ours"), plain]
+    if python := os.environ.get("BENCHMARK_NBI_PYTHON"):
+        toolsets = ["claude-code:built-in-tools", "nbi:built-in-jupyter-ui-tools"]
+        settings = {"enabled": True, "setting_sources": ["user"], "tools": toolsets}
+        folders = [Path(python).parent, find_claude(None).path.parent, *os.get_exec_path()]
+        peer = Tool(
+            PEER,
+            python,
+            panel="notebook-intelligence-tab",
+            box=".sidebar-user-input textarea",
+            allow="Approve",
+            variables={"NBI_TOUR_DISABLED": "1", "PATH": os.pathsep.join(map(str, folders))},
+            files={".jupyter/nbi/config.json": {"claude_settings": settings}},
+        )
+        found.append(peer)
+    return found
+
+
+def measure(scale: int) -> Iterator[Row]:
+    starts: dict[str, list[float]] = {}
+    firsts: dict[str, list[float]] = {}
+    laters: dict[str, list[float]] = {}
+    responses: dict[str, list[int]] = {}
+    with chromium_context() as context:
+        for round_ in range(STARTS + 1):  # the first only fills the caches
+            for tool in tools():
+                with ScriptedModel() as model, _started(tool, context, model) as (lab, took):
+                    if round_:
+                        starts.setdefault(tool.name, []).append(took)
+                    if round_ and tool.panel:
+                        _get_ready(lab, tool, cells=20 * scale)
+                        times = [_answer(lab.page, tool, model, n) for n in range(_count(round_))]
+                        firsts.setdefault(tool.name, []).append(times[0])
+                        laters.setdefault(tool.name, []).extend(times[1:])
+                    if round_ == STARTS and tool.panel:
+                        responses[tool.name] = list(_mend_and_plot(lab, tool, model))
+
+    def row(job: str, times: dict[str, list[float]]) -> Row:
+        theirs = statistics.median(times[PEER]) if PEER in times else None
+        return Row(job, statistics.median(times["ours"]), "s", PEER, theirs, times_faster=1)
+
+    for way, job in enumerate(("all calls that can share a response do", "one call in each")):
+        theirs = responses[PEER][way] if PEER in responses else None
+        job = f"Model responses to mend a cell, add a plot and see both run; {job}"
+        yield Row(job, responses["ours"][0], "responses", PEER, theirs, times_faster=2)
+    yield row("Enter to first text on screen, later message", laters)
+    yield row("The same for a new chat", firsts)
+    yield row("From the command to JupyterLab on screen", starts)
+    plain = starts["plain JupyterLab"]
+    added = statistics.median(a - b for a, b in zip(starts["ours"], plain, strict=True))
+    yield Row("Added to plain JupyterLab's start", added, limit=0.2)
+
+
+def _count(round_: int) -> int:
+    return MESSAGES if round_ == STARTS else 4
+
+
+@contextlib.contextmanager
+def _started(
+    tool: Tool, context: BrowserContext, model: ScriptedModel
+) -> Iterator[tuple[Lab, float]]:
+    """With a new home, so with no service running."""
+    scratch = Path.home() / os.urandom(4).hex()
+    (root := scratch / "project").mkdir(parents=True)
+    quieten(home := scratch / "home")
+    for name, content in tool.files.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(json.dumps(content))
+    environment = {**os.environ, **model.env, **tool.variables, "HOME": str(home), "PYTHONPATH": ""}
+    server = Server(scratch, root, environment, python=tool.python)
+    server.command += tool.options
+    page = context.new_page()
+    try:
+        began = time.perf_counter()
+        server.start()
+        page.goto(f"{server.address}lab?token={server.token}", wait_until="commit")
+        page.wait_for_function("document.querySelector('.jp-LauncherCard')")
+        took = time.perf_counter() - began
+        yield Lab(page, root), took
+    finally:
+        page.close()
+        server.stop()
+        stop_services(home)
+
+
+def _get_ready(lab: Lab, tool: Tool, cells: int) -> None:
+    notebook = make_notebook("x = 20", "print(x + y)")
+    for number in range(cells):
+        notebook.cells.append(new_code_cell(f"value = {number}"))
+    open_notebook(lab, notebook)
+    lab.run_all()
+    lab.cell(1).get_by_text("NameError").first.wait_for()
+    lab.save()
+    lab.page.evaluate("notebookPanel.content.activeCellIndex = 1")
+    lab.page.evaluate("(id) => jupyterapp.shell.activateById(id)", tool.panel)
+    lab.page.wait_for_timeout(3000)  # as a person looks at the page first
+
+
+def _answer(page: Page, tool: Tool, model: ScriptedModel, number: int) -> float:
+    model.add(Reply(text := f"Answer{number}x"))
+    box = page.locator(tool.box)
+    box.press_sequentially(PROMPT if number == 0 else "And then?", delay=MS_FOR_EACH_KEY)
+    page.evaluate(TIMING, text)
+    page.keyboard.press("Enter")
+    placed, drawn = page.evaluate("timed")
+    page.wait_for_timeout(700)  # for the turn's end
+    if os.environ.get("BENCHMARK_VERBOSE"):
+        print(tool.name, number, round(placed), round(drawn))
+    return float(drawn) / 1000
+
+
+def _mend_and_plot(lab: Lab, tool: Tool, model: ScriptedModel) -> Iterator[int]:
+    """Each way is the shortest that the tools allow, given what the model has been told."""
+    is_told = "NameError" in asked(model)[-1].history and "x + y" in asked(model)[-1].history
+    if tool.name != PEER:
+        assert is_told
+        ways = [[edit(replace("b", MENDED), insert("b", PLOT), run=True)]]
+    else:
+
+        def call(name: str, index: int, **more: str) -> dict[str, object]:
+            return tool_use(f"mcp__nbi__{name}", cell_index=index, **more)
+
+        def steps() -> list[list[dict[str, object]]]:
+            reading = [] if is_told else [[call("get-cell-type-and-source", 1)]]
+            acting = [
+                call("set-cell-type-and-source", 1, cell_type="code", source=MENDED),
+                call("insert-cell", 2, cell_type="code", source=PLOT),
+                *(call(name, n) for name in ("run-cell", "get-cell-output") for n in (1, 2)),
+            ]
+            return [*reading, acting]
+
+        ways = [
+            [Reply(*calls) for calls in steps()],
+            [Reply(one) for calls in steps() for one in calls],
+        ]
+    for number, replies in enumerate(ways):
+        before = len(asked(model))
+        model.add(*replies, Reply(done := f"Done{number}x"))
+        lab.page.locator(tool.box).fill("Fix this cell and add a plot")
+        lab.page.keyboard.press("Enter")
+        allow = lab.page.get_by_role("button", name=tool.allow, exact=True)
+        while not lab.page.get_by_text(done).count():
+            if allow.count():
+                allow.last.click()
+            lab.page.wait_for_timeout(200)
+        lab.cell(1).get_by_text("21").wait_for()
+        lab.cell(2).locator("img").wait_for()
+        lab.page.wait_for_timeout(700)
+        yield len(asked(model)) - before
