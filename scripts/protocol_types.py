@@ -95,6 +95,7 @@ def protocol_modules():
     for file in [
         *sorted(ROOT.glob("opencli_nb/views/**/protocol.py")),
         ROOT / "opencli_nb/cells/protocol.py",
+        ROOT / "opencli_nb/notebook/protocol.py",
     ]:
         yield importlib.import_module(".".join(file.relative_to(ROOT).with_suffix("").parts))
 

@@ -28,12 +28,12 @@ _SETTINGS = {
     "docmanager-extension/plugin": {"autosave": False},
 }
 # Found by its path: after a reload, another tab may be restored in front of it.
-_READY = """(path) => {
+_READY = """([path, status]) => {
   const panel = [...jupyterapp.shell.widgets("main")].find((tab) => tab.context?.path === path);
   const kernel = panel?.sessionContext.session?.kernel;
   window.notebookPanel = panel;
   return panel?.context.isReady && panel.isRevealed && panel.sessionContext.isReady
-    && kernel?.connectionStatus === "connected" && kernel.status === "idle";
+    && kernel?.connectionStatus === "connected" && kernel.status === status;
 }"""
 
 
@@ -257,13 +257,15 @@ class Lab:
         self.page.evaluate("notebookPanel.context.save()")
         return nbformat.read(self.path, 4)
 
-    def reload(self, meanwhile=lambda: None):
-        self.save()
+    def reload(self, meanwhile=lambda: None, *, save=True, status="idle"):
+        """`status` is the kernel's, once the page is back."""
+        if save:
+            self.save()
         self.page.reload()
         self._wait_for_app()
         meanwhile()
         self.command("docmanager:open", path=self.path.name)
-        self._wait_for_notebook()
+        self._wait_for_notebook(status)
 
     def theme(self, name):
         """Switch to "Light" or "Dark"."""
@@ -301,7 +303,7 @@ class Lab:
         self.page.wait_for_function("window.jupyterapp", timeout=120_000)
         self.page.evaluate("jupyterapp.restored.then(() => {})")
 
-    def _wait_for_notebook(self):
-        self.page.wait_for_function(_READY, arg=self.path.name)
+    def _wait_for_notebook(self, status="idle"):
+        self.page.wait_for_function(_READY, arg=[self.path.name, status])
         self.page.evaluate("jupyterapp.shell.activateById(notebookPanel.id)")
         self.page.wait_for_function("jupyterapp.shell.currentWidget === notebookPanel")

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from opencli_nb.logs import swallowing
 
 _early_handlers: dict[str, Callable[[Json], None]] = {}
 _peeking = False
+_arrival_listeners: list[Callable[[Arrival], None]] = []
 _reading = threading.Lock()  # a signal handler may ask while a read is under way
 _SECONDS_FOR_THE_SERVER = 2
 
@@ -79,9 +81,90 @@ class Cell:
 
 
 def _publish(cell: Cell, kind: str, data: Json, display_id: str) -> None:
+    transient = {"display_id": display_id}
+    # Metadata is saved, so a page that was reloaded can still tell which output an update is for.
+    metadata = {"opencli_nb": transient} if cell.on_a_page else {}
+    publish(kind, {"data": data, "metadata": metadata, "transient": transient}, cell.request)
+
+
+def publish(kind: str, content: Json, parent: Json, buffers: list[bytes] | None = None) -> None:
+    """Send a message to every page."""
     kernel = current_kernel()
-    content = {"data": data, "metadata": {}, "transient": {"display_id": display_id}}
-    kernel.session.send(kernel.iopub_socket, kind, content, parent=cell.request)
+    kernel.session.send(kernel.iopub_socket, kind, content, parent=parent, buffers=buffers)
+
+
+def execution_count() -> int | None:
+    """The number that the running cell will have."""
+    result = current_kernel().shell.displayhook.exec_result
+    return result.execution_count if result else None
+
+
+@dataclass(frozen=True)
+class Published:
+    """A message on its way to the pages."""
+
+    kind: str
+    date: str
+    parent_id: str
+    content: bytes  # JSON, which may be large
+
+
+def can_watch() -> bool:
+    """Whether `watch_published` and `watch_arrivals` know this kernel's insides."""
+    publisher = getattr(current_kernel(), "iopub_thread", None)
+    return hasattr(publisher, "_really_send") and can_deliver_early()
+
+
+def watch_published(listener: Callable[[Published], None]) -> None:
+    """Have `listener` called with each message, in order, on the thread that publishes them."""
+    kernel = current_kernel()
+    send = kernel.iopub_thread._really_send
+
+    def watch(frames: list[Any], *arguments: Any, **named: Any) -> None:
+        send(frames, *arguments, **named)
+        with swallowing(Exception):
+            _, (_, header, parent, _, content, *_) = kernel.session.feed_identities(frames)
+            about = json.loads(header)
+            parent_id = json.loads(parent).get("msg_id", "")
+            listener(Published(about["msg_type"], about["date"], parent_id, content))
+
+    kernel.iopub_thread._really_send = watch
+
+
+def between_messages(work: Callable[[], object]) -> None:
+    """Do `work` on the thread that publishes, after all that has been sent so far."""
+
+    def carefully() -> None:
+        with swallowing(Exception):
+            work()
+
+    current_kernel().iopub_thread.schedule(carefully)
+
+
+def publish_at_once(kind: str, content: Json, parent: Json) -> None:
+    """For `between_messages`: no other message gets in ahead of this one."""
+    kernel = current_kernel()
+    message = kernel.session.msg(kind, content, parent=parent)
+    kernel.iopub_thread._really_send(kernel.session.serialize(message))
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A page's message, before the kernel gets to it."""
+
+    message: Json
+    sender: list[bytes]
+
+    def reply(self, kind: str, content: Json) -> None:
+        """Answer ahead of the kernel, on the main thread. Pages ignore its own, later reply."""
+        kernel = current_kernel()
+        stream = kernel.shell_stream
+        send = partial(kernel.session.send, stream.socket, kind, content, self.message, self.sender)
+        if reads_on_a_thread(kernel):
+            stream.io_loop.add_callback(send)
+        else:
+            send()
+        publish("status", {"execution_state": "idle"}, self.message)  # which ends the request
 
 
 def deliver_early(comm_id: str, handler: Callable[[Json], None]) -> None:
@@ -96,6 +179,11 @@ def deliver_early(comm_id: str, handler: Callable[[Json], None]) -> None:
 
 def stop_delivering(comm_id: str) -> None:
     _early_handlers.pop(comm_id, None)
+
+
+def watch_arrivals(listener: Callable[[Arrival], None]) -> None:
+    """As `deliver_early`, for all other messages."""
+    _arrival_listeners.append(listener)
 
 
 def can_deliver_early() -> bool:
@@ -139,14 +227,16 @@ def reads_on_a_thread(kernel: Any) -> bool:
 
 
 def _hand_over(session: Any, frames: list[Any]) -> None:
-    _, parts = session.feed_identities(frames, copy=False)
+    sender, parts = session.feed_identities(frames, copy=False)
     # Without its content the signature is checked but not recorded, so the kernel still accepts it.
     message = session.deserialize(parts, content=False, copy=False)
-    if message["msg_type"] == "comm_msg":
-        content = session.unpack(message["content"])
-        handler = _early_handlers.get(content["comm_id"])
-        if handler and content["data"].get("method") == "custom":
+    content = message["content"] = session.unpack(message["content"])
+    if message["msg_type"] == "comm_msg" and content["data"].get("method") == "custom":
+        if handler := _early_handlers.get(content["comm_id"]):
             handler(content["data"]["content"])
+    else:
+        for listener in _arrival_listeners:
+            listener(Arrival(message, sender))
 
 
 def notebook_file() -> Path | None:

@@ -23,7 +23,7 @@ from opencli_nb.chat.setup import Kernel, Span
 from opencli_nb.conversation.details import Suggestion
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Request
-from opencli_nb.notebook import kernel, kernel_queue, mentions
+from opencli_nb.notebook import cell_runs, kernel, kernel_queue, mentions, new_pages
 from opencli_nb.notebook.kernel import Cell, notebook_file
 from opencli_nb.notebook.kernel_tools import (
     code_tool,
@@ -84,6 +84,7 @@ class JupyterKernel(Kernel):
     def serve(self, chat_id: str) -> None:
         self.cells.leave_out_this_cell()
         kernel.read_waiting_messages()
+        new_pages.answer()
         kernel_queue.pump(chat_id)
 
 
@@ -99,6 +100,7 @@ class NotebookPerson(Person):
 
     def has_sent(self, chat: Owner) -> None:
         if not runner.on_runner() and (cell := Cell.running()).attended:
+            cell_runs.keep(cell)
             runner.soon(partial(self._ask_in, chat, cell, waits=False))
 
     def sees(self, chat: Owner) -> bool:
@@ -115,6 +117,7 @@ class NotebookPerson(Person):
         from opencli_nb.notebook.chat_widget import ChatOutput
 
         cell = Cell.running()
+        cell_runs.keep(cell)
         ChatOutput(chat, cell, "chat").show()
         if cell.on_a_page and not chat.conversation.turns:  # else it may only be read
             chat.submit(Warm())
@@ -142,11 +145,13 @@ class NotebookPerson(Person):
         """Returns what to call again and again while the cell waits."""
         cell = Cell.running()
         self._cells.leave_out_this_cell()
+        cell_runs.keep(cell)
         clickable = kernel.can_deliver_early()
         quiet_since = time.monotonic()
 
         def lap() -> None:
             nonlocal quiet_since
+            new_pages.answer()
             kernel_queue.pump(chat.id)
             if not chat.state.requests:
                 quiet_since = time.monotonic()

@@ -184,7 +184,6 @@ def test_a_reload_and_a_second_view_show_the_same_chat(lab, model):
     for view in (chat, second):
         expect(view.find(".oc-answer")).to_have_text([numbers, "OK."])
     expect(chat.composer).to_have_value("")
-    expect(chat.find(".oc-failed")).to_contain_text("saved in this notebook has not kept up")
 
 
 def test_an_interrupt_brings_back_a_page_that_was_reloaded_under_a_blocked_cell(lab, model):

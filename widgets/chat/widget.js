@@ -14,7 +14,8 @@ export default {
     let timer = 0;
     let warned = false;
     /**
-     * Jupyter forgets, at a reload, which output an update is for.
+     * Jupyter forgets, at a reload, which output an update is for. Our extension makes up for
+     * that (lab/cell-runs.js), but the server may not have it.
      * @param {number} finished turns
      */
     const checkCopy = (finished) => {

@@ -1,3 +1,4 @@
+import { cellRunsPlugin } from "./cell-runs.js";
 import { notebooksPlugin } from "./notebooks.js";
 
 /**
@@ -5,5 +6,5 @@ import { notebooksPlugin } from "./notebooks.js";
  * @param {(name: string) => Promise<any>} shared gives one of JupyterLab's own packages
  */
 export default async function plugins(shared) {
-  return [await notebooksPlugin(shared)];
+  return [await notebooksPlugin(shared), await cellRunsPlugin(shared)];
 }

@@ -1,0 +1,221 @@
+"""A page that is reloaded, or a second one, while a chat or its cell is at work."""
+
+import json
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+from opencli_nb.testing import Reply, tool_use
+from tests.chats import ChatPage, hold_back
+from tests.jupyterlab import Lab, running_lab
+from tests.kernels import ipykernel_6
+from tests.waiting import until
+
+SETUP = "%load_ext opencli_nb\nimport opencli_nb as oc"
+ASK = "turn = oc.Chat().ask('Go')\nprint('Went on')\nturn"
+
+
+def write(folder):
+    return Reply(tool_use("Write", file_path=str(folder / "a.txt"), content="new\n"))
+
+
+def prompt_of(cell):
+    return cell.locator(".jp-InputArea-prompt")
+
+
+def saved_with(lab, words, index):
+    """The cell as it is in the file, once the notebook has these words."""
+    has = "(words) => JSON.stringify(notebookPanel.model.toJSON().cells).includes(words)"
+    lab.page.wait_for_function(has, arg=words)
+    cell = lab.save().cells[index]
+    assert words in json.dumps(cell.outputs)
+    return cell
+
+
+def kinds(cell):
+    return [output.output_type for output in cell.outputs]
+
+
+def retype(lab, index, source):
+    change = "([index, text]) => notebookPanel.model.cells.get(index).sharedModel.setSource(text)"
+    lab.page.evaluate(change, [index, source])
+
+
+def start(lab, source):
+    lab.open(SETUP, source)
+    lab.run_all()
+    return ChatPage(lab.cell(1))
+
+
+def test_later_turns_are_saved_masked_also_off_screen_and_after_two_reloads(lab, model, home):
+    model.add(Reply(f"First, in {home}/notes."), Reply("Second."))
+    lab.open("import opencli_nb as oc\nchat = oc.Chat()\nchat", *["1\n" * 30] * 20)
+    chat = ChatPage(lab.run())
+    expect(chat.composer).to_be_visible()
+    lab.reload(save=False)
+    chat.send("Go")
+    cell = saved_with(lab, "First, in ~/notes.", 0)
+    assert str(home) not in json.dumps(cell) and cell.execution_count
+
+    lab.reload()
+    expect(chat.composer).to_be_visible()
+    assert not lab.page.evaluate("notebookPanel.model.dirty")
+    lab.page.evaluate("notebookPanel.content.scrollToItem(20)")
+    expect(chat.composer).not_to_be_in_viewport()
+    lab.execute("chat.ask('Again')")
+    assert kinds(saved_with(lab, "Second.", 0)) == ["display_data"] * 2
+
+
+@pytest.mark.parametrize("save", [True, False])
+def test_a_card_is_answered_after_a_reload_and_its_cell_goes_on(lab, model, folder, save):
+    model.add(write(folder), Reply("All written."))
+    chat = start(lab, "%%claude\nGo")
+    expect(chat.card).to_be_visible()
+    lab.reload(save=save, status="busy")
+    expect(prompt_of(lab.cell(1))).to_have_text("[*]:")
+    chat.button("Allow once").click()
+    lab.wait_for(1)
+    expect(chat.find(".oc-answer")).to_have_text("All written.")
+    cell = saved_with(lab, "All written.", 1)
+    assert kinds(cell) == ["display_data"] * 2 and cell.execution_count
+    assert (folder / "a.txt").exists()
+
+
+def test_await_gets_its_card_and_later_outputs_once_in_a_cell_that_was_never_saved(
+    lab, model, folder
+):
+    model.add(write(folder), Reply("All written."))
+    lab.open(SETUP, "")
+    source = "turn = oc.Chat().send('Go')\nprint('Asked')\nawait turn\nprint('On')\nturn"
+    retype(lab, 1, source)
+    lab.run_all()
+    chat = ChatPage(lab.cell(1))
+    expect(chat.card).to_be_visible()
+    for save in (False, True):
+        lab.reload(save=save, status="busy")
+        expect(chat.card).to_be_visible()
+    chat.button("Allow once").click()
+    lab.wait_for(1)
+    expect(chat.root).to_have_count(0)
+    cell = saved_with(lab, "All written.", 1)
+    assert cell.source == source and kinds(cell)[-1] == "execute_result"
+    assert "".join(output.get("text", "") for output in cell.outputs) == "Asked\nOn\n"
+
+
+def test_an_answer_that_ends_while_no_page_is_open_is_there_later(lab, model, folder):
+    go_on = hold_back(model, Reply("Late words."))
+    start(lab, ASK + "\nopen('ended', 'w').close()\nturn")
+    until(lambda: model.requests)
+    lab.save()
+    address = lab.page.url
+    lab.page.goto("about:blank")
+    go_on()
+    until((folder / "ended").exists)
+    lab.page.goto(address)
+    lab.reload(save=False)
+    lab.wait_for(1)
+    assert kinds(saved_with(lab, "Late words.", 1)) == ["stream", "execute_result"]
+
+
+def test_outputs_that_were_cleared_stay_away(lab, model):
+    lab.open("import opencli_nb as oc\nchat = oc.Chat()\nchat", "chat")
+    lab.run_all()
+    lab.wait_for(1)
+    lab.page.evaluate("notebookPanel.model.cells.get(0).clearExecution()")
+    lab.reload()
+    ChatPage(lab.cell(1)).send("Go")
+    saved_with(lab, "OK.", 1)
+    assert not lab.save().cells[0].outputs
+
+
+def test_a_second_tab_follows_the_cell_and_can_answer_and_save(lab, model, folder):
+    model.add(write(folder), Reply("All written."))
+    lab.open(SETUP, "%%claude\nGo")
+    with lab.page.context.new_page() as page:
+        page.goto(f"{lab.server.address}lab/workspaces/second?reset")
+        other = Lab(page, lab.root)
+        other.command("docmanager:open", path=lab.path.name)
+        other.switch_to(lab.path.name)
+        page.evaluate("void (document.hasFocus = () => false)")  # Playwright gives it to every tab
+        lab.run_all()
+        expect(prompt_of(other.cell(1))).to_have_text("[*]:")
+        ChatPage(other.cell(1)).button("Allow once").click()
+        for tab in (lab, other):
+            tab.wait_for(1)
+            expect(tab.cell(1).locator(".oc-saved")).to_contain_text("All written.")
+        assert not page.evaluate("notebookPanel.model.dirty")  # so autosaves do not clash
+        assert kinds(saved_with(other, "All written.", 1)) == ["display_data"] * 2
+        assert not other.errors
+
+
+def test_nothing_from_an_untrusted_file_becomes_trusted(lab, model, folder):
+    model.add(write(folder), Reply("All written."))
+    lab.open(SETUP, "oc.Chat()", "%%claude\nGo")
+    lab.run_all()
+    chat = ChatPage(lab.cell(2))
+    expect(chat.card).to_be_visible()
+    notebook = lab.save()
+    markup = {"text/html": "<b>Planted</b><img src=x onerror=window.ran=1>"}
+    for cell in notebook.cells[1:]:
+        cell.outputs.append(nbformat.v4.new_output("display_data", markup))
+    nbformat.write(notebook, lab.path)
+    lab.reload(save=False, status="busy")
+    chat.button("Allow once").click()
+    lab.wait_for(2)
+    expect(lab.cell(1).get_by_text("Planted")).to_be_visible()
+    assert not lab.page.evaluate("window.ran || notebookPanel.model.cells.get(1).trusted")
+    assert "Planted" not in json.dumps(saved_with(lab, "All written.", 2))
+
+
+def test_a_restart_ends_a_cell_that_was_running_at_the_reload(lab, model, folder):
+    model.add(write(folder))
+    chat = start(lab, "%%claude\nGo")
+    expect(chat.card).to_be_visible()
+    lab.reload(status="busy")
+    expect(prompt_of(lab.cell(1))).to_have_text("[*]:")
+    lab.restart()
+    expect(prompt_of(lab.cell(1))).not_to_have_text("[*]:")
+
+
+def test_an_answer_never_lands_under_another_prompt_and_queued_chats_follow(lab, model, folder):
+    model.add(write(folder), Reply("All written."), Reply("Next answer."))
+    lab.open(SETUP, "%%claude\nAs saved", "%%claude\nNext")
+    retype(lab, 1, "%%claude\nAs run")
+    lab.run_all()
+    expect(ChatPage(lab.cell(1)).card).to_be_visible()
+    lab.reload(save=False, status="busy")
+    ChatPage(lab.cell(2)).button("Allow once").click()
+    saved_with(lab, "Next answer.", 3)
+    assert saved_with(lab, "All written.", 2).source == "%%claude\nAs run"
+    assert not lab.save().cells[1].outputs
+
+
+def test_in_notebook_7_under_a_base_url_on_ipykernel_6(tmp_path, folder, home, model, monkeypatch):
+    for name, value in (ipykernel_6() or {}).items():
+        monkeypatch.setenv(name, value)
+    model.add(write(folder), Reply("All written."))
+    picture = "import ipywidgets, PIL.Image\npng = PIL.Image.new('RGB', (7, 7))._repr_png_()"
+    sources = [f"{SETUP}\n{picture}\nipywidgets.Image(value=png)", ASK]
+    notebook = nbformat.v4.new_notebook(
+        cells=[nbformat.v4.new_code_cell(source) for source in sources],
+        metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
+    )
+    nbformat.write(notebook, folder / "a.ipynb")
+    options = {"root": folder, "base_url": "/user/me/", "app": "notebook", "inherit": True}
+    with running_lab(tmp_path / "lab", **options) as lab:
+        lab.page.goto(f"{lab.server.address}notebooks/a.ipynb")
+        lab.page.wait_for_function("window.jupyterapp")
+        lab.switch_to("a.ipynb")
+        lab.run_all()
+        chat = ChatPage(lab.cell(1))
+        expect(chat.card).to_be_visible()
+        lab.save()
+        lab.page.reload()
+        expect(prompt_of(lab.cell(1))).to_have_text("[*]:")
+        expect(lab.cell(0).locator("img.widget-image")).to_have_js_property("naturalWidth", 7)
+        chat.button("Allow once").click()
+        lab.wait_for(1)
+        lab.switch_to("a.ipynb")
+        assert kinds(saved_with(lab, "All written.", 1))[-2:] == ["stream", "execute_result"]
+        assert not lab.errors
