@@ -59,6 +59,7 @@ class _KeptRun:
 
 
 _kept: dict[str, _KeptRun] = {}  # by the run's id
+_clients_with_widgets: set[str] = set()  # connections of pages that have our extension
 
 
 def keep(cell: Cell) -> None:
@@ -82,6 +83,11 @@ def keep(cell: Cell) -> None:
         outputs=[],
     )
     kernel.between_messages(lambda: _begin(run))
+
+
+def has_a_page_for_cards(cell: Cell) -> bool:
+    """Whether the cell was run from a page that can show a card, even if that is now closed."""
+    return cell.request["header"]["session"] in _clients_with_widgets
 
 
 @functools.cache
@@ -116,8 +122,12 @@ def _on_published(published: Published) -> None:
 def _on_arrival(arrival: Arrival) -> None:
     """The page asks with a request that any kernel takes, as it cannot know that we are here."""
     request = arrival.message
-    if request["msg_type"] == "kernel_info_request" and request["metadata"].get(_ADDRESS):
-        kernel.between_messages(lambda: _tell([kept.run for kept in _kept.values()], request))
+    page = request["metadata"].get(_ADDRESS)
+    if request["msg_type"] != "kernel_info_request" or not page:
+        return
+    if page["has_widgets"]:
+        _clients_with_widgets.add(request["header"]["session"])
+    kernel.between_messages(lambda: _tell([kept.run for kept in _kept.values()], request))
 
 
 def _tell(runs: list[CellRun], request: Json) -> None:

@@ -155,7 +155,7 @@ class NotebookPerson(Person):
             kernel_queue.pump(chat.id)
             if not chat.state.requests:
                 quiet_since = time.monotonic()
-            elif cell.attended and (not clickable or _no_page_answers(quiet_since)):
+            elif cell.attended and (not clickable or _no_page_answers(cell, quiet_since)):
                 self.prompt(chat)
 
         if cell.attended and clickable:
@@ -216,8 +216,8 @@ def _is_on_screen(chat: Owner) -> bool:
     return any(view.showing and view.layout == "chat" for view in views_of(chat))
 
 
-def _no_page_answers(since: float) -> bool:
-    if time.monotonic() - since < SILENCE_SECONDS:
+def _no_page_answers(cell: Cell, since: float) -> bool:
+    if time.monotonic() - since < SILENCE_SECONDS or cell_runs.has_a_page_for_cards(cell):
         return False
     from opencli_nb.notebook.channel import page_has_spoken
 

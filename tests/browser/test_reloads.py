@@ -1,6 +1,7 @@
 """A page that is reloaded, or a second one, while a chat or its cell is at work."""
 
 import json
+import os
 
 import nbformat
 import pytest
@@ -8,7 +9,7 @@ from playwright.sync_api import expect
 
 from opencli_nb.testing import Reply, tool_use
 from tests.chats import ChatPage, hold_back
-from tests.jupyterlab import Lab, running_lab
+from tests.jupyterlab import Lab, Server
 from tests.kernels import ipykernel_6
 from tests.waiting import until
 
@@ -118,6 +119,20 @@ def test_an_answer_that_ends_while_no_page_is_open_is_there_later(lab, model, fo
     assert kinds(saved_with(lab, "Late words.", 1)) == ["stream", "execute_result"]
 
 
+def test_a_card_that_no_page_shows_yet_does_not_become_a_typed_question(lab, model, folder):
+    """A page that is opened later could not answer `input()`."""
+    model.add(write(folder), Reply("All written."))
+    impatient = """from unittest.mock import patch
+from opencli_nb.notebook import channel, program
+channel.page_has_spoken.clear()
+with patch.object(program, "SILENCE_SECONDS", 0):
+    oc.Chat().ask("Go")"""
+    start(lab, impatient).button("Allow once").click()
+    lab.wait_for(1)
+    assert (folder / "a.txt").exists()
+    expect(lab.cell(1).locator(".jp-Stdin")).to_have_count(0)
+
+
 def test_outputs_that_were_cleared_stay_away(lab, model):
     lab.open("import opencli_nb as oc\nchat = oc.Chat()\nchat", "chat")
     lab.run_all()
@@ -132,6 +147,7 @@ def test_outputs_that_were_cleared_stay_away(lab, model):
 def test_a_second_tab_follows_the_cell_and_can_answer_and_save(lab, model, folder):
     model.add(write(folder), Reply("All written."))
     lab.open(SETUP, "%%claude\nGo")
+    lab.save()
     with lab.page.context.new_page() as page:
         page.goto(f"{lab.server.address}lab/workspaces/second?reset")
         other = Lab(page, lab.root)
@@ -191,31 +207,40 @@ def test_an_answer_never_lands_under_another_prompt_and_queued_chats_follow(lab,
     assert not lab.save().cells[1].outputs
 
 
-def test_in_notebook_7_under_a_base_url_on_ipykernel_6(tmp_path, folder, home, model, monkeypatch):
-    for name, value in (ipykernel_6() or {}).items():
-        monkeypatch.setenv(name, value)
+@pytest.fixture
+def notebook_7(shared_lab, tmp_path, folder, model):
+    """Under a base URL, and with ipykernel 6 if that is here."""
+    environment = {**os.environ, **(ipykernel_6() or {})}
+    server = Server(tmp_path, folder, environment, base_url="/user/me/", app="notebook")
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    cells = [nbformat.v4.new_code_cell() for _ in range(2)]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "a.ipynb")
+    try:
+        server.start()
+        with shared_lab.page.context.new_page() as page:
+            page.goto(f"{server.address}notebooks/a.ipynb?token={server.token}")
+            lab = Lab(page, folder)
+            lab.switch_to("a.ipynb")
+            yield lab
+            assert not lab.errors
+    finally:
+        server.stop()
+
+
+def test_notebook_7_gets_the_card_and_other_widgets_back(notebook_7, model, folder):
+    lab = notebook_7
     model.add(write(folder), Reply("All written."))
     picture = "import ipywidgets, PIL.Image\npng = PIL.Image.new('RGB', (7, 7))._repr_png_()"
-    sources = [f"{SETUP}\n{picture}\nipywidgets.Image(value=png)", ASK]
-    notebook = nbformat.v4.new_notebook(
-        cells=[nbformat.v4.new_code_cell(source) for source in sources],
-        metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
-    )
-    nbformat.write(notebook, folder / "a.ipynb")
-    options = {"root": folder, "base_url": "/user/me/", "app": "notebook", "inherit": True}
-    with running_lab(tmp_path / "lab", **options) as lab:
-        lab.page.goto(f"{lab.server.address}notebooks/a.ipynb")
-        lab.page.wait_for_function("window.jupyterapp")
-        lab.switch_to("a.ipynb")
-        lab.run_all()
-        chat = ChatPage(lab.cell(1))
-        expect(chat.card).to_be_visible()
-        lab.save()
-        lab.page.reload()
-        expect(prompt_of(lab.cell(1))).to_have_text("[*]:")
-        expect(lab.cell(0).locator("img.widget-image")).to_have_js_property("naturalWidth", 7)
-        chat.button("Allow once").click()
-        lab.wait_for(1)
-        lab.switch_to("a.ipynb")
-        assert kinds(saved_with(lab, "All written.", 1))[-2:] == ["stream", "execute_result"]
-        assert not lab.errors
+    retype(lab, 0, f"{SETUP}\n{picture}\nipywidgets.Image(value=png)")
+    retype(lab, 1, ASK)
+    lab.run_all()
+    chat = ChatPage(lab.cell(1))
+    expect(chat.card).to_be_visible()
+    lab.save()
+    lab.page.reload()
+    expect(prompt_of(lab.cell(1))).to_have_text("[*]:")
+    expect(lab.cell(0).locator("img.widget-image")).to_have_js_property("naturalWidth", 7)
+    chat.button("Allow once").click()
+    lab.wait_for(1)
+    lab.switch_to("a.ipynb")
+    assert kinds(saved_with(lab, "All written.", 1))[-2:] == ["stream", "execute_result"]

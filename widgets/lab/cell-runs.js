@@ -36,6 +36,7 @@ class CellRuns {
   #followed = new Map();
   /** Every run that the kernel has told of. @type {Set<string>} */
   #known = new Set();
+  #wasHeard = false;
   #panel;
   #sessions;
   #createMessage;
@@ -68,8 +69,9 @@ class CellRuns {
     const kernel = this.#kernel;
     if (kernel?.connectionStatus !== "connected") return;
     const request = { msgType: "kernel_info_request", channel: "shell", content: {} };
-    const ours = { session: kernel.clientId, metadata: { [ADDRESS]: true } };
-    kernel.sendShellMessage(this.#createMessage({ ...request, ...ours }));
+    const metadata = { [ADDRESS]: { has_widgets: kernel.handleComms } };
+    const message = this.#createMessage({ ...request, session: kernel.clientId, metadata });
+    kernel.sendShellMessage(message);
   }
 
   #letGo() {
@@ -78,6 +80,7 @@ class CellRuns {
       if (cell && isRunning) cell.executionState = "idle";
     }
     this.#followed.clear();
+    this.#wasHeard = false;
   }
 
   /** @param {any} message */
@@ -93,6 +96,9 @@ class CellRuns {
       this.#changing(run.id, () => this.#catchUp(run, wasAsked, seconds(header.date)));
       this.#known.add(run.id);
     }
+    // The kernel listens only from its first chat on, so it may not know of this page yet.
+    if (!wasAsked && !this.#wasHeard) this.#ask();
+    this.#wasHeard = true;
   }
 
   /**
