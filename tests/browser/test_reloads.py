@@ -96,6 +96,7 @@ def test_await_gets_its_card_and_later_outputs_once_in_a_cell_that_was_never_sav
     for save in (False, True):
         lab.reload(save=save, status="busy")
         expect(chat.card).to_be_visible()
+    lab.page.evaluate("notebookPanel.sessionContext.session.kernel.reconnect()")
     chat.button("Allow once").click()
     lab.wait_for(1)
     expect(chat.root).to_have_count(0)
@@ -182,6 +183,21 @@ def test_nothing_from_an_untrusted_file_becomes_trusted(lab, model, folder):
     expect(lab.cell(1).get_by_text("Planted")).to_be_visible()
     assert not lab.page.evaluate("window.ran || notebookPanel.model.cells.get(1).trusted")
     assert "Planted" not in json.dumps(saved_with(lab, "All written.", 2))
+
+
+def test_without_the_extension_a_card_comes_back_and_a_stale_copy_is_pointed_out(
+    lab, model, folder
+):
+    model.add(write(folder))
+    chat = start(lab, "chat = oc.Chat()\ndisplay(chat)\nchat.ask('Go')")
+    expect(chat.card).to_be_visible()
+    lab.save()
+    with lab.page.context.new_page() as page:
+        page.route("**/extensions/opencli-nb/**", lambda route: route.abort())
+        page.goto(f"{lab.server.address}lab/workspaces/second/tree/{lab.path.name}?reset")
+        chat = ChatPage(page)
+        chat.button("Allow once").click()
+        expect(chat.find(".oc-failed")).to_contain_text("saved in this notebook has not kept up")
 
 
 def test_a_restart_ends_a_cell_that_was_running_at_the_reload(lab, model, folder):
