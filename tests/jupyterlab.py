@@ -23,17 +23,18 @@ from tests.waiting import until
 
 expect.set_options(timeout=30_000)
 
+_browsers = []
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "docmanager-extension/plugin": {"autosave": False},
 }
 # Found by its path: after a reload, another tab may be restored in front of it.
-_READY = """(path) => {
+_READY = """([path, status]) => {
   const panel = [...jupyterapp.shell.widgets("main")].find((tab) => tab.context?.path === path);
   const kernel = panel?.sessionContext.session?.kernel;
   window.notebookPanel = panel;
   return panel?.context.isReady && panel.isRevealed && panel.sessionContext.isReady
-    && kernel?.connectionStatus === "connected" && kernel.status === "idle";
+    && kernel?.connectionStatus === "connected" && kernel.status === status;
 }"""
 
 
@@ -74,16 +75,20 @@ def quieten(home):
 
 @contextlib.contextmanager
 def chromium_context():
-    with sync_playwright() as playwright:
-        chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
-        browser = playwright.chromium.launch(executable_path=chromium)
-        context = browser.new_context(
+    """A thread can run only one Playwright, so a context within another shares its browser."""
+    with contextlib.ExitStack() as stack:
+        if not _browsers:
+            playwright = stack.enter_context(sync_playwright())
+            chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+            _browsers.append(playwright.chromium.launch(executable_path=chromium))
+            stack.callback(lambda: _browsers.pop().close())
+        context = _browsers[0].new_context(
             viewport={"width": 1200, "height": 1000},
             permissions=["clipboard-read", "clipboard-write"],
         )
+        stack.callback(context.close)
         context.set_default_timeout(30_000)
         yield context
-        browser.close()
 
 
 class Server:
@@ -262,13 +267,15 @@ class Lab:
         self.page.evaluate("notebookPanel.context.save()")
         return nbformat.read(self.path, 4)
 
-    def reload(self, meanwhile=lambda: None):
-        self.save()
+    def reload(self, meanwhile=lambda: None, *, save=True, status="idle"):
+        """`status` is the kernel's, once the page is back."""
+        if save:
+            self.save()
         self.page.reload()
         self._wait_for_app()
         meanwhile()
         self.command("docmanager:open", path=self.path.name)
-        self._wait_for_notebook()
+        self._wait_for_notebook(status)
 
     def theme(self, name):
         """Switch to "Light" or "Dark"."""
@@ -306,7 +313,7 @@ class Lab:
         self.page.wait_for_function("window.jupyterapp", timeout=120_000)
         self.page.evaluate("jupyterapp.restored.then(() => {})")
 
-    def _wait_for_notebook(self):
-        self.page.wait_for_function(_READY, arg=str(self.path.relative_to(self.root)))
+    def _wait_for_notebook(self, status="idle"):
+        self.page.wait_for_function(_READY, arg=[str(self.path.relative_to(self.root)), status])
         self.page.evaluate("jupyterapp.shell.activateById(notebookPanel.id)")
         self.page.wait_for_function("jupyterapp.shell.currentWidget === notebookPanel")
