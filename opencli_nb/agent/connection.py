@@ -58,6 +58,11 @@ class Keeper:
         return Exchange(Turn(id=""))
 
 
+async def load_sdk() -> None:
+    """On a thread, as it takes a second."""
+    await asyncio.to_thread(import_module, "opencli_nb.agent.process")
+
+
 class Connection:
     def __init__(self, gate: Gate, keeper: Keeper) -> None:
         self.process: Process | None = None
@@ -132,7 +137,7 @@ class Connection:
     async def _start(self, launch: Launch, spent: float, *, fork: bool) -> None:
         claude, _ = await asyncio.gather(
             asyncio.to_thread(find_claude, launch.claude, launch.creator.variables),
-            asyncio.to_thread(import_module, "opencli_nb.agent.process"),  # the SDK is slow to load
+            load_sdk(),
         )
         from opencli_nb.agent.process import Process
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from opencli_nb import places
 from opencli_nb.agent import runner
+from opencli_nb.agent.connection import load_sdk
 from opencli_nb.chat.remote.protocol import Adopt
 from opencli_nb.chat.remote.service import socket_path
 from opencli_nb.duty.in_service import EndedRun, StartRun, WaitForRun
@@ -82,6 +83,8 @@ class Service:
         self._keepers.append(keeper)
         self._follow_keepers()
         try:
+            if keeper.is_jupyter:
+                await load_sdk()  # so that the panel's first message need not wait for it
             await self._stopping.wait()
         finally:
             log.info("%s no longer does", keeper.name)

@@ -9,6 +9,7 @@ from opencli_nb.views.protocol import LastNumber, NumberedUpdate
 from opencli_nb.wire.messages import Message
 
 BATCH_SECONDS = 0.02  # Jupyter drops messages above 1,000 a second, from all views together
+_SECONDS_SAVED_UP = 0.12  # so that a turn's first words need not wait behind its first changes
 QUIET_SECONDS = 3.5
 
 
@@ -27,7 +28,7 @@ class Updates:
     _not_before: float = 0
 
     def schedule(self) -> None:
-        """Something has changed. The first change after a pause goes out at once."""
+        """Something has changed. The first few changes after a pause go out at once."""
         if not self._batch:
             wait = max(self._not_before - time.monotonic(), 0)
             self._batch = asyncio.get_running_loop().call_later(wait, self.flush)
@@ -50,7 +51,8 @@ class Updates:
         self._reminder = asyncio.get_running_loop().call_later(QUIET_SECONDS, self.send, last)
         # What is slow to draw is drawn less often, so other views keep their share.
         now = time.monotonic()
-        self._not_before = now + max(BATCH_SECONDS, 4 * (now - started))
+        rest = max(BATCH_SECONDS, 5 * (now - started))
+        self._not_before = max(self._not_before, started - _SECONDS_SAVED_UP) + rest
 
     def close(self) -> None:
         for timer in (self._batch, self._reminder):
