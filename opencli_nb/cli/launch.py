@@ -22,6 +22,7 @@ from opencli_nb.config.folders import WELCOME, add_examples
 from opencli_nb.config.settings import load_settings
 from opencli_nb.errors import OpencliError
 
+_DEMO_NOTEBOOK = "sales.ipynb"
 _OPENS_PANEL = "--OpencliPanel.opens_at_start"
 
 
@@ -51,7 +52,7 @@ def lab(demo: bool | None, examples: bool, arguments: tuple[str, ...]) -> None:
         demo = not _signed_in(target)
     with ExitStack() as stack:
         if demo:
-            target = stack.enter_context(_scratch_demo()) / WELCOME
+            target = stack.enter_context(_scratch_demo()) / _DEMO_NOTEBOOK
         folder, notebook = _prepare(target, examples)
         status = _serve(_jupyter(folder, notebook, options))
     if not demo and os.name == "posix":  # the demo's service ends with it

@@ -41,6 +41,7 @@ export class FrontDocument {
     notebooks.selectionChanged.connect(this.changed);
     browser?.model.pathChanged.connect(this.changed);
     document.addEventListener("selectionchange", () => this.#noteSelection());
+    document.addEventListener("focusout", this.changed); // which may come before that
     follow();
   }
 
