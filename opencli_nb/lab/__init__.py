@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jupyter_server.serverapp import ServerApp
 
+_SECONDS_FOR_THE_FIRST_PAGE = 5  # the service's start would slow its loading
+
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:
     return [{"module": __name__}]
@@ -37,11 +39,12 @@ def _start(app: ServerApp) -> None:
         for_page = app.web_app.settings.setdefault("page_config_data", {})
         for_page["opencliPanel"] = "open" if OpencliPanel(parent=app).opens_at_start else "closed"
     report_saves(app.contents_manager)
-    threading.Thread(target=_keep_service, args=[app.port], daemon=True).start()
+    keeping = threading.Thread(target=_keep_service, args=[app.port], daemon=True)
+    app.io_loop.call_later(_SECONDS_FOR_THE_FIRST_PAGE, keeping.start)
 
 
 def _keep_service(port: int) -> None:
-    """On a thread, so that the server's start does not wait for these imports."""
+    """On a thread, so that the server does not wait for these imports."""
     from opencli_nb.agent import runner
     from opencli_nb.service.keeping import keep_for_jupyter
 

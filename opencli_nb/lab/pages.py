@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from jupyter_core.utils import ensure_async
 from jupyter_server.serverapp import ServerApp
 from msgspec.structs import replace
 from tornado.ioloop import PeriodicCallback

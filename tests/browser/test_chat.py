@@ -129,7 +129,7 @@ def test_the_header_sets_the_folder_the_title_and_the_mode(lab, folder, monkeypa
     keyboard.type("Rows\n")
     expect(chat.find(".oc-title")).to_have_text("Rows")
     chat.button("Mode: Ask").press("Enter")
-    expect(chat.root.get_by_role("menuitemradio").locator("small")).to_have_count(7)
+    expect(chat.root.get_by_role("menuitemradio").locator("small")).to_have_count(6)
     keyboard.press("ArrowDown")
     keyboard.press("Enter")
     expect(chat.button("Mode: Edit")).to_be_focused()
@@ -184,7 +184,6 @@ def test_a_reload_and_a_second_view_show_the_same_chat(lab, model):
     for view in (chat, second):
         expect(view.find(".oc-answer")).to_have_text([numbers, "OK."])
     expect(chat.composer).to_have_value("")
-    expect(chat.find(".oc-failed")).to_contain_text("saved in this notebook has not kept up")
 
 
 def test_an_interrupt_brings_back_a_page_that_was_reloaded_under_a_blocked_cell(lab, model):

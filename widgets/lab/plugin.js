@@ -1,3 +1,4 @@
+import { cellRunsPlugin } from "./cell-runs.js";
 import { notebooksPlugin } from "./notebooks.js";
 import { panelPlugin } from "./panel.js";
 
@@ -7,6 +8,7 @@ import { panelPlugin } from "./panel.js";
  */
 export default async function plugins(shared) {
   const { PageConfig } = await shared("@jupyterlab/coreutils");
-  if (!PageConfig.getOption("opencliPanel")) return []; // this server cannot run chats
-  return Promise.all([notebooksPlugin(shared), panelPlugin(shared)]);
+  const canRunChats = PageConfig.getOption("opencliPanel");
+  const makers = canRunChats ? [cellRunsPlugin, notebooksPlugin, panelPlugin] : [cellRunsPlugin];
+  return Promise.all(makers.map((make) => make(shared)));
 }
