@@ -35,9 +35,10 @@ class Attached:
     """It lives on the runner."""
 
     def __init__(self, connection: Json, control: Control) -> None:
-        self._client: Any = AsyncKernelClient()
-        self._client.load_connection_info(connection)
-        self._client.start_channels(stdin=False, hb=False, control=False)
+        client: Any = AsyncKernelClient()
+        client.load_connection_info(connection)
+        client.start_channels(stdin=False, hb=False, control=False)
+        self._client = client
         self._control = control
         self._turn: asyncio.Task[None] | None = None
 
@@ -112,7 +113,9 @@ class Execution:
                 await asyncio.wait([self._listening], timeout=_SECONDS_TO_STOP)
             raise
         if not self._begun.is_set():
-            raise OpencliError("The kernel dropped the cell, as one of the user's failed before it.")
+            raise OpencliError(
+                "The kernel dropped the cell, as one of the user's failed before it."
+            )
 
     def close(self) -> None:
         if not self._listening.cancel() and not self._listening.cancelled():

@@ -230,7 +230,8 @@ class NotebookTools:
                 f"Nothing was done: the user has renamed {self._name(path)}. "
                 f"Give {self._name(renamed)} as `path`."
             )
-        if not documents.exists(path) and self._seen.pop(path, None):
+        if not documents.exists(path) and self._seen[path]:
+            del self._seen[path]  # so that asking again makes a new one
             raise OpencliError(f"Nothing was done: {self._name(path)} has been moved or deleted.")
         return path
 

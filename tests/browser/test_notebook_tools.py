@@ -165,6 +165,15 @@ def test_stop_interrupts_only_the_agents_cell_and_a_restart_runs_all(own_lab, mo
     assert tool_steps(chat.ask("Check"))[0].status == "done"
     assert [cell.execution_count for cell in shown(lab)] == [1, 2]
 
+    (folder / "its").unlink()
+    model.add(run_cells(["b"]))
+    turn = chat.send("Run")
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("on")
+    lab.page.evaluate("notebookPanel.dispose()")
+    until(lambda: not open_notebooks())
+    turn.stop()
+    until(lambda: "KeyboardInterrupt" in lab.path.read_text())
+
 
 def test_two_tabs_and_then_none(own_lab, model, folder):
     lab = own_lab
@@ -213,7 +222,8 @@ def test_edit_tools_keep_off_an_open_notebook_and_editors_reload(own_lab, model,
     steps = tool_steps(oc.Chat(mode="allow-all").ask("Go"))
     assert "open in Jupyter" in steps[1].output and lab.path.read_bytes() == before
     texts = """Object.fromEntries([...jupyterapp.shell.widgets("main")]
-      .filter((tab) => tab.content.editor).map(({context}) => [context.path, context.model.toString()]))"""
+      .filter((tab) => tab.content.editor)
+      .map(({context}) => [context.path, context.model.toString()]))"""
     until(lambda: lab.page.evaluate(texts)["clean.py"] == "new\n")
     assert lab.page.evaluate(texts)["typed.py"] == "old\nmine"
 

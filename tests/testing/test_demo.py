@@ -13,9 +13,14 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 import opencli_nb as oc
 from opencli_nb.agent.discovery import find_claude
+from opencli_nb.cells.files import read_file
+from opencli_nb.cells.model import Focus
+from opencli_nb.chat.chat import link_of
+from opencli_nb.chat.protocol import Send
 from opencli_nb.testing import tour
 from opencli_nb.testing.demo import demo
 from opencli_nb.testing.schemas import example
+from tests.notebooks import saved
 
 
 @pytest.fixture
@@ -55,6 +60,23 @@ def test_every_prompt_that_the_demo_offers_does_real_work(started):
         assert chat._link.conversation.scripted
     with oc.Chat(folder="shop", approve=lambda request: oc.Deny("Not today")) as chat:
         assert "Not today" in chat.ask(revenue).text
+
+
+def test_the_notebook_is_mended_and_plotted_in_one_call_in_a_fresh_kernel(started):
+    path = started.workspace / "sales.ipynb"
+
+    def ask(chat, prompt):
+        focus = Focus(path=str(path), cells=read_file(path).cells, failed="revenue")
+        link_of(chat).submit(Send(prompt=prompt, focus=focus)).result()
+        return chat.turns[-1].wait()
+
+    with oc.Chat(approve=agree) as chat:
+        turn = ask(chat, "Fix this cell and add a plot")
+        assert "**North** sold the most, $2,238" in turn.text and len(turn.tool_calls) == 1
+        assert "image/png" in saved(path)[-1].outputs[0].data
+        assert "is gone" in ask(chat, "Fix the error in this cell.").text
+        turn.revert()
+        assert "North" in ask(chat, "Fix the error in this cell.").text
 
 
 def test_the_samples_fill_the_tables_and_can_be_resumed(started):

@@ -78,7 +78,7 @@ class Documents {
       path: widget.context.path,
       is_notebook: this.#notebooks.has(widget),
       is_dirty: hasUnsavedWork(widget.context.model),
-      former_paths: this.#paths.get(widget)?.slice(0, -1),
+      former_paths: this.#paths.get(widget)?.slice(0, -1) ?? [],
     }));
     this.#send({ type: "OpenDocuments", documents, has_focus: document.hasFocus() });
   };
