@@ -262,9 +262,11 @@ def test_a_run_outlasts_the_page_and_the_name(own_lab, model, folder, leave):
     chat = show(lab, make_notebook("x = 20"))
     slow = "print('on'); " + WAITING.format("go")
     model.add(edit(insert("a", slow), insert("a", "print(over := 'last')"), run=True))
+    saved_at = "notebookPanel.context.contentsModel.last_modified"
+    before = lab.page.evaluate(saved_at)
     turn = chat.send("Run")
     expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("on")
-    until(lambda: len(printed_on_disk(lab.path) or ()) == 3)
+    until(lambda: lab.page.evaluate(saved_at) != before)  # a rename would fail a save under way
     name = "renamed.ipynb" if leave == "rename" else lab.path.name
     if leave == "reload":
         lab.page.reload()

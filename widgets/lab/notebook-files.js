@@ -76,7 +76,6 @@ class Saver {
   }
 
   #saveSoon() {
-    if (this.#context.contentsModel?.size > LARGEST_SAVED) return;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
       // In turn, as JupyterLab takes a save that overlaps another for a conflict.
@@ -86,7 +85,9 @@ class Saver {
 
   async #save() {
     const context = this.#context;
-    if (context.isDisposed || (await isBehind(context))) return; // JupyterLab would ask the user
+    if (context.isDisposed) return;
+    const { size, isNewer } = await fileOf(context);
+    if (isNewer || size > LARGEST_SAVED) return; // for a newer one, JupyterLab would ask the user
     const cells = this.#cells();
     if (cells !== this.#left) return;
     await context.save();
@@ -117,11 +118,11 @@ export function savingAfter(context, change) {
 }
 
 /** @param {any} context */
-async function isBehind(context) {
+async function fileOf(context) {
   const known = context.contentsModel?.last_modified;
   const onDisk = await contents.get(context.path, { content: false });
   const wasSavedMeanwhile = known !== context.contentsModel?.last_modified;
-  return onDisk.last_modified !== known && !wasSavedMeanwhile;
+  return { size: onDisk.size, isNewer: onDisk.last_modified !== known && !wasSavedMeanwhile };
 }
 
 /**
@@ -132,7 +133,7 @@ export function reloadIfBehind(widget) {
   const { context } = widget;
   const isInUse = () => hasUnsavedWork(context.model) || hasRunningCell(context.model);
   const check = async () => {
-    if (!isInUse() && (await isBehind(context)) && !isInUse()) await reload(widget);
+    if (!isInUse() && (await fileOf(context)).isNewer && !isInUse()) await reload(widget);
   };
   const checked = (reloads.get(context) ?? Promise.resolve()).then(check, check);
   reloads.set(context, checked);
