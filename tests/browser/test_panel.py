@@ -144,6 +144,7 @@ def test_a_chat_starts_where_the_document_is_and_others_are_told_nothing(own_lab
 
     lab.command("opencli-nb:open-tab")
     board = Panel(lab, ".ocp-dashboard")
+    expect(board.node.locator(".ocd-spent")).to_contain_text("120 tokens")
     board.node.locator(".ocd-row", has_text="script").click()
     expect(board.chip).to_have_accessible_name("Send a.ipynb with the message")
     model.add(Reply("Here too."))

@@ -25,6 +25,10 @@ export class PanelPage {
   #opened;
   #lookedAt;
   #stopWatching;
+  #sight = new IntersectionObserver((changes) => {
+    const is_in_sight = changes[changes.length - 1].isIntersecting;
+    this.view.ask({ type: "ListInSight", is_in_sight }).catch(console.debug);
+  });
   #others = span("ocp-count");
   #gone = make("p", { class: "ocp-gone", hidden: true }, CHAT_GONE);
 
@@ -56,7 +60,11 @@ export class PanelPage {
       panel: { front, reveal, onChange: () => onChange(this.#summary()), ...this.#buttons(openTab) },
     });
     this.#line.on("lost", () => this.view.lose());
-    this.#line.on("regained", () => this.view.catchUp());
+    this.#line.on("regained", () => {
+      this.view.catchUp();
+      this.#watchList();
+    });
+    this.#watchList();
     this.#stopWatching = front.watch(() => this.#lookAround());
     host.append(this.view.root, this.#gone);
   }
@@ -90,6 +98,7 @@ export class PanelPage {
 
   dispose() {
     this.#stopWatching();
+    this.#sight.disconnect();
     this.view.dispose();
     this.#line.close();
   }
@@ -106,6 +115,12 @@ export class PanelPage {
       after[1].classList.add("ocp-to-tab");
     }
     return { isCompact: true, before: [back], after };
+  }
+
+  /** Each beginning reports how it is now. */
+  #watchList() {
+    this.#sight.disconnect();
+    this.#sight.observe(this.view.list.node);
   }
 
   async #lookAround() {

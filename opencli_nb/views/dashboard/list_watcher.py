@@ -87,7 +87,7 @@ class ListWatcher:
             is_stale = self._list_is_stale.is_set() or self._reader.changed_unseen()
             if is_stale and not self._stopping.is_set():
                 spent = self._guarded(self._update_list)
-                if totals_thread.ident is None:
+                if totals_thread.ident is None and self._reader.needs_totals:
                     totals_thread.start()  # it takes seconds on a large history, so it goes second
                 # Busy agents write all the time. Leave most of the core to the user's cells.
                 self._stopping.wait(min(max(0.03, 3 * spent), _TICK))
@@ -101,6 +101,8 @@ class ListWatcher:
         self._show(self._reader.read(changed, _BATCH))
         while self._latest.contents.loading and not self._stopping.is_set():
             self._show(self._reader.read((), _BATCH))
+        if not self._reader.needs_totals:
+            return
         basis = (self._reader.basis_of_totals(), time.localtime().tm_yday)
         # Subagents' files are not watched, so what they spend is picked up at each sweep.
         entries = self._latest.contents.entries.values()

@@ -28,4 +28,10 @@ class ChatHere(Command[None]):
     """Open a new chat, unless the open one can work on what is being looked at."""
 
 
-PanelCommand = DashboardCommand | LookAt | ChatHere
+class ListInSight(Command[None]):
+    """Out of sight it only serves to count who waits, which takes far less work."""
+
+    is_in_sight: bool
+
+
+PanelCommand = DashboardCommand | LookAt | ChatHere | ListInSight

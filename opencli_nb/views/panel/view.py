@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from opencli_nb.agent import runner
 from opencli_nb.agent.environment import Environment
 from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.opening import open_chat, open_saved
@@ -18,12 +19,13 @@ from opencli_nb.config.folders import absolute
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
+from opencli_nb.render.markdown import markdown_html
 from opencli_nb.views.calls import CallServer
 from opencli_nb.views.dashboard.list_reader import ListReader
 from opencli_nb.views.dashboard.protocol import NewChat, ToChat
 from opencli_nb.views.dashboard.view import DashboardView
 from opencli_nb.views.panel.folders import folder_for
-from opencli_nb.views.panel.protocol import ChatHere, LookAt, OpenPanel, PanelCommand
+from opencli_nb.views.panel.protocol import ChatHere, ListInSight, LookAt, OpenPanel, PanelCommand
 from opencli_nb.wire.messages import decoded
 
 _DAYS_FOR_ONE_CHAT = 0.01  # its list only serves to notice what a terminal adds
@@ -42,6 +44,7 @@ class PanelView(DashboardView):
         days = _DAYS_FOR_ONE_CHAT if opening.form == "chat" else None
         self.calls = CallServer(PanelCommand, self._handle, send)
         reader = ListReader(days, None, background=False)
+        reader.needs_totals = False
         super().__init__(reader, Program(kernel=_Server()), self.calls.push, height=0)
         self.blank_draft_key = f"{opening.form}:{opening.page}"
         self._root = root.resolve()
@@ -64,6 +67,9 @@ class PanelView(DashboardView):
             case LookAt(path):
                 self._looked_at = self._file(path)
                 await self._move_blank_chat()
+            case ListInSight(is_in_sight):
+                self._reader.needs_totals = is_in_sight
+                self._refresh()
             case ChatHere():
                 if not await asyncio.to_thread(self._can_work_here):
                     await self.handle(NewChat())
@@ -113,6 +119,8 @@ async def open_panel(
     root: Path, first_message: object, send: Callable[[Json], object]
 ) -> PanelView:
     opening = decoded(first_message, OpenPanel)
+    # The first answer is not to wait for the Markdown parser's import.
+    runner.spawn(asyncio.to_thread(markdown_html, "Ready"))
     view = PanelView(root, opening, send)
     await view.open_first(opening)
     return view
