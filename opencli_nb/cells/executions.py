@@ -35,9 +35,10 @@ class Attached:
     """It lives on the runner."""
 
     def __init__(self, connection: Json, control: Control) -> None:
-        self._client: Any = AsyncKernelClient()
-        self._client.load_connection_info(connection)
-        self._client.start_channels(stdin=False, hb=False, control=False)
+        client: Any = AsyncKernelClient()
+        client.load_connection_info(connection)
+        client.start_channels(stdin=False, hb=False, control=False)
+        self._client = client
         self._control = control
         self._turn: asyncio.Task[None] | None = None
 
