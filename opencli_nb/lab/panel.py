@@ -3,8 +3,8 @@
 import asyncio
 import importlib
 import json
+from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,7 +34,11 @@ class PanelSocket(PageSocket):
     def on_message(self, text: str | bytes) -> None:
         """The first says what to open. The others are served in order, once that is done."""
         if self._view is None:
-            send = partial(asyncio.get_running_loop().call_soon_threadsafe, self.write_json)
+            loop = asyncio.get_running_loop()
+
+            def send(message: object) -> None:
+                loop.call_soon_threadsafe(self.write_json, message)
+
             self._view = runner.submit(self._begin(json.loads(text), send))
         else:
             runner.submit(_pass_on(self._view, json.loads(text)))
@@ -43,7 +47,7 @@ class PanelSocket(PageSocket):
         if self._view:
             runner.submit(_close(self._view))
 
-    async def _begin(self, opening: object, send: "partial[object]") -> "PanelView":
+    async def _begin(self, opening: object, send: Callable[[object], None]) -> "PanelView":
         # Neither the server's start nor its loop is to wait for that import.
         module = await asyncio.to_thread(importlib.import_module, _VIEW_MODULE)
         view: PanelView = await module.open_panel(self._root, opening, send)
