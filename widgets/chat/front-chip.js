@@ -13,7 +13,7 @@ import { button, div, icon, span } from "../shared/dom.js";
  * @property {string} name
  * @property {boolean} isNotebook
  * @property {string} place in it, such as "cell 3"
- * @property {boolean} hasError
+ * @property {string} error a word or two, if a cell has failed
  * @property {string} sent a sentence on what a message would carry
  */
 
@@ -61,12 +61,12 @@ export class FrontChip {
     this.#drawn = drawn;
     this.node.hidden = !glimpse;
     if (!glimpse) return;
-    const { name, isNotebook, place, hasError, sent } = glimpse;
+    const { name, isNotebook, place, error, sent } = glimpse;
     const chip = this.#chip;
     chip.classList.toggle("oc-off", !this.#isOn);
     if (this.#isOn) {
       chip.replaceChildren(icon(isNotebook ? "notebook" : "page"), span("oc-sends-name", name));
-      chip.append(span("oc-sends-fact", place), hasError ? span("oc-sends-error", "error") : "");
+      chip.append(span("oc-sends-fact", place), span("oc-sends-error", error));
       chip.append(icon("close"));
       chip.title = `${sent}\nClick to leave it out.`;
       chip.ariaLabel = `Leave out ${name}. ${sent}`;

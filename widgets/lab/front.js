@@ -92,15 +92,17 @@ export class FrontDocument {
       const line = this.#line();
       const sent = `Claude is told the name of this file${selected && ", and what is selected"}.`;
       const place = selected || (line ? `line ${line}` : "");
-      return { name, isNotebook: name.endsWith(".ipynb"), place, hasError: false, sent };
+      return { name, isNotebook: name.endsWith(".ipynb"), place, error: "", sent };
     }
     const failed = lastFailed(notebook);
     const parts = ["the code and text of its cells", "the output of the active cell"];
     if (selected) parts.push("what is selected");
-    if (failed) parts.push(`the error in cell ${notebook.widgets.indexOf(failed) + 1}`);
+    const number = notebook.widgets.indexOf(failed) + 1;
+    if (failed) parts.push(`the error in cell ${number}`);
     const sent = `Claude gets ${new Intl.ListFormat("en-GB").format(parts)}, as far as they are new.`;
     const place = selected || `cell ${notebook.activeCellIndex + 1}`;
-    return { name, isNotebook: true, place, hasError: Boolean(failed), sent };
+    const error = failed === notebook.activeCell ? "error" : `error in ${number}`;
+    return { name, isNotebook: true, place, error: failed ? error : "", sent };
   }
 
   /** @returns {Protocol.Focus | undefined} */

@@ -9,6 +9,7 @@ import { FrontDocument } from "./front.js";
 /** @import { Opened } from "../shared/lab.js" */
 
 const FIX_PROMPT = "Fix the error in this cell.";
+const START_MS = 15_000;
 // A speech bubble with a spark in it.
 const ICON = `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">
 <path class="jp-icon3" fill="#616161" fill-rule="evenodd" d="M6 2.5h12a4 4 0 0 1 4 4v8a4 4 0 0 1-4 4h-7l-5 4v-4a4 4 0 0 1-4-4v-8a4 4 0 0 1 4-4zM12 5l-1.5 4-4 1.5 4 1.5 1.5 4 1.5-4 4-1.5-4-1.5z"/></svg>`;
@@ -70,11 +71,19 @@ export async function panelPlugin(shared) {
 async function showAtStart(app, frames, takesFocus) {
   await app.restored;
   const page = await frames.showSidebar();
-  // A document that the address names opens meanwhile, and takes the focus once it has loaded.
-  await app.shell.currentWidget?.revealed;
-  await new Promise(requestAnimationFrame);
-  if (takesFocus) page.focus();
-  else app.shell.currentWidget?.activate();
+  if (!takesFocus) return app.shell.currentWidget?.activate();
+  // A launcher or a document may yet open, and take the focus. Once the person acts, it is theirs.
+  const acted = new AbortController();
+  const signal = AbortSignal.any([acted.signal, AbortSignal.timeout(START_MS)]);
+  for (const kind of ["pointerdown", "keydown"]) {
+    addEventListener(kind, () => acted.abort(), { capture: true, signal });
+  }
+  const takeBack = () => {
+    const isElsewhere = !document.activeElement?.closest(".ocp, .jp-Dialog");
+    if (isElsewhere && !signal.aborted) page.focus();
+  };
+  addEventListener("focusin", () => setTimeout(takeBack), { signal });
+  takeBack();
 }
 
 /** @type {(app: any, frames: Frames, restorer: any, WidgetTracker: any) => void} */
