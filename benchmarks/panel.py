@@ -28,7 +28,7 @@ from tests.services import stop_services
 
 PEER = "notebook-intelligence"
 STARTS = int(os.environ.get("BENCHMARK_STARTS", "7"))
-MESSAGES = 15
+MESSAGES = 7  # after each start
 MS_FOR_EACH_KEY = 60  # a quick typist; each tool may get ready meanwhile
 PROMPT = "What does this notebook do, in one sentence?"
 MENDED = "print(x + 1)"
@@ -41,8 +41,7 @@ TIMING = """(text) => {
     const observer = new MutationObserver((changes) => {
       if (!changes.some(({ target }) => target.textContent.includes(text))) return;
       observer.disconnect();
-      const placed = performance.now() - pressed;
-      requestAnimationFrame(() => resolve([placed, performance.now() - pressed]));
+      requestAnimationFrame(() => resolve(performance.now() - pressed));
     });
     observer.observe(document.body, { childList: true, characterData: true, subtree: true });
   });
@@ -99,7 +98,7 @@ def measure(scale: int) -> Iterator[Row]:
                         starts.setdefault(tool.name, []).append(took)
                     if round_ and tool.panel:
                         _get_ready(lab, tool, cells=20 * scale)
-                        times = [_answer(lab.page, tool, model, n) for n in range(_count(round_))]
+                        times = [_answer(lab.page, tool, model, n) for n in range(MESSAGES)]
                         firsts.setdefault(tool.name, []).append(times[0])
                         laters.setdefault(tool.name, []).extend(times[1:])
                     if round_ == STARTS and tool.panel:
@@ -119,10 +118,6 @@ def measure(scale: int) -> Iterator[Row]:
     plain = starts["plain JupyterLab"]
     added = statistics.median(a - b for a, b in zip(starts["ours"], plain, strict=True))
     yield Row("Added to plain JupyterLab's start", added, limit=0.2)
-
-
-def _count(round_: int) -> int:
-    return MESSAGES if round_ == STARTS else 4
 
 
 @contextlib.contextmanager
@@ -172,10 +167,8 @@ def _answer(page: Page, tool: Tool, model: ScriptedModel, number: int) -> float:
     box.press_sequentially(PROMPT if number == 0 else "And then?", delay=MS_FOR_EACH_KEY)
     page.evaluate(TIMING, text)
     page.keyboard.press("Enter")
-    placed, drawn = page.evaluate("timed")
+    drawn = page.evaluate("timed")
     page.wait_for_timeout(700)  # for the turn's end
-    if os.environ.get("BENCHMARK_VERBOSE"):
-        print(tool.name, number, round(placed), round(drawn))
     return float(drawn) / 1000
 
 

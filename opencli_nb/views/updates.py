@@ -9,7 +9,7 @@ from opencli_nb.views.protocol import LastNumber, NumberedUpdate
 from opencli_nb.wire.messages import Message
 
 BATCH_SECONDS = 0.02  # Jupyter drops messages above 1,000 a second, from all views together
-_SECONDS_SAVED_UP = 0.12  # so that a turn's first words need not wait behind its first changes
+_SECONDS_TO_GATHER = 0.008  # one action brings several changes, and each update costs the page time
 QUIET_SECONDS = 3.5
 
 
@@ -27,11 +27,16 @@ class Updates:
     _reminder: asyncio.Handle | None = None
     _not_before: float = 0
 
-    def schedule(self) -> None:
-        """Something has changed. The first few changes after a pause go out at once."""
-        if not self._batch:
-            wait = max(self._not_before - time.monotonic(), 0)
-            self._batch = asyncio.get_running_loop().call_later(wait, self.flush)
+    def schedule(self, *, at_once: bool = False) -> None:
+        """Something has changed."""
+        loop = asyncio.get_running_loop()
+        if at_once:
+            if self._batch:
+                self._batch.cancel()
+            self._batch = loop.call_soon(self.flush)
+        elif not self._batch:
+            wait = max(self._not_before - time.monotonic(), _SECONDS_TO_GATHER)
+            self._batch = loop.call_later(wait, self.flush)
 
     def flush(self) -> None:
         """Send what has changed now."""
@@ -51,8 +56,7 @@ class Updates:
         self._reminder = asyncio.get_running_loop().call_later(QUIET_SECONDS, self.send, last)
         # What is slow to draw is drawn less often, so other views keep their share.
         now = time.monotonic()
-        rest = max(BATCH_SECONDS, 5 * (now - started))
-        self._not_before = max(self._not_before, started - _SECONDS_SAVED_UP) + rest
+        self._not_before = now + max(BATCH_SECONDS, 4 * (now - started))
 
     def close(self) -> None:
         for timer in (self._batch, self._reminder):

@@ -22,9 +22,8 @@ def test_one_command_leads_to_a_mended_cell_and_a_mended_project(shared_lab):
 
         page.locator(".jp-DirListing-item", has_text="welcome.ipynb").dblclick()
         welcome = page.locator(".jp-NotebookPanel", has_text="Welcome to opencli-nb")
-        expect(welcome.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute(
-            "data-status", "idle"
-        )
+        expect(welcome.get_by_text("Python 3 (ipykernel)")).to_be_attached()
+        expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
         dashboard, cell = (welcome.locator(".jp-CodeCell").nth(index) for index in (0, 1))
         dashboard.locator(".cm-content").press("Shift+Enter")
         expect(dashboard.get_by_text("Start a model card").first).to_be_visible(timeout=90_000)

@@ -186,11 +186,17 @@ export class DashboardView {
     this.#changed(before.loading);
   }
 
+  /** An answer in sight is marked as read a moment later. @param {Row} row */
+  #isNews = (row) => {
+    const isOpen = row.key === this.store.state.open_row && row.status === "waiting";
+    return hasNews(row) && !(isOpen && !document.hidden && this.#detail.chat?.view.isVisible);
+  };
+
   /** @param {boolean} quietly */
   #changed(quietly) {
     if (this.#disposed) return; // a reply that came after the view had gone
     // The panel is always there, and a count that never went back to nothing would be ignored.
-    this.wanting = this.#live ? this.store.sorted.filter(this.panel ? hasNews : needsYou) : [];
+    this.wanting = this.#live ? this.store.sorted.filter(this.panel ? this.#isNews : needsYou) : [];
     /** @param {Row} row */
     const open = (row) => {
       this.panel?.reveal();

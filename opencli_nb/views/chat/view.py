@@ -63,6 +63,7 @@ class ChatView:
         self._state_is_stale = False
         self._is_history = False  # a cell's turn that has ended, and is not the chat's last
         self._wants_earlier = False
+        self._answering = ""  # the latest turn to have shown some text
         self._unsubscribe = chat.subscribe(self._on_event)
         _views.add(self)
 
@@ -144,6 +145,8 @@ class ChatView:
         turn_id = await reply_to(self.chat, command)
         self._own.add(turn_id)
         self._mark(self.chat.turn(turn_id))
+        if self._state is not None:
+            self._updates.flush()  # so that the page draws the turn as it clears the box
         return turn_id
 
     def _on_event(self, event: owner.Event) -> None:
@@ -162,6 +165,9 @@ class ChatView:
                     self._mark(turn)
             case owner.StepChanged(turn_id, step) if self._thread.has(turn_id):
                 self._mark(self.chat.turn(turn_id), step.id)
+                if step.text and turn_id != self._answering:  # the words that someone waits for
+                    self._answering = turn_id
+                    self._updates.schedule(at_once=True)
 
     def _mark(self, turn: Turn, step_id: str | None = None) -> None:
         """Have one step of the turn drawn again, or all of it."""

@@ -56,7 +56,7 @@ class ListReader:
         self.picked = picked
         self.background = background
         self.hidden = False  # whether hidden rows are listed too
-        self.needs_totals = True  # spending and open todos, which take pandas and a full read
+        self.is_in_sight = True  # else it only counts who waits, so it needs no totals and no haste
         self.found: FullTextMatches | None = None  # listed for as long as the search lasts
         self.open_todos: Mapping[str, int] = {}
         self.own_chats: set[str] = set()  # started here, so shown even among picked rows

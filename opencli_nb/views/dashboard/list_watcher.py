@@ -15,6 +15,7 @@ from opencli_nb.views.dashboard.list_reader import ListContents, ListReader
 from opencli_nb.views.dashboard.protocol import DaySpending
 
 _TICK = 0.4  # seconds between looks for killed processes
+_GIVING_WAY = 0.2  # to the chat whose change it is, while that is all that shows
 _SWEEP = 60.0  # between looks at every file, for what watching misses, such as another host's work
 _BLIND_SWEEP = 1.0  # the same where files cannot be watched
 _BATCH = 1500  # transcripts read between two updates of the page
@@ -80,14 +81,15 @@ class ListWatcher:
         totals_thread = _thread(self._keep_totals)
         swept = time.monotonic()
         while not self._stopping.is_set():
-            self._list_is_stale.wait(_TICK)
+            if self._list_is_stale.wait(_TICK) and not self._reader.is_in_sight:
+                self._stopping.wait(_GIVING_WAY)
             if time.monotonic() - swept > self._sweep_seconds:
                 swept = time.monotonic()
                 self.refresh()
             is_stale = self._list_is_stale.is_set() or self._reader.changed_unseen()
             if is_stale and not self._stopping.is_set():
                 spent = self._guarded(self._update_list)
-                if totals_thread.ident is None and self._reader.needs_totals:
+                if totals_thread.ident is None and self._reader.is_in_sight:
                     totals_thread.start()  # it takes seconds on a large history, so it goes second
                 # Busy agents write all the time. Leave most of the core to the user's cells.
                 self._stopping.wait(min(max(0.03, 3 * spent), _TICK))
@@ -101,7 +103,7 @@ class ListWatcher:
         self._show(self._reader.read(changed, _BATCH))
         while self._latest.contents.loading and not self._stopping.is_set():
             self._show(self._reader.read((), _BATCH))
-        if not self._reader.needs_totals:
+        if not self._reader.is_in_sight:
             return
         basis = (self._reader.basis_of_totals(), time.localtime().tm_yday)
         # Subagents' files are not watched, so what they spend is picked up at each sweep.

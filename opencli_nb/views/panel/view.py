@@ -44,7 +44,7 @@ class PanelView(DashboardView):
         days = _DAYS_FOR_ONE_CHAT if opening.form == "chat" else None
         self.calls = CallServer(PanelCommand, self._handle, send)
         reader = ListReader(days, None, background=False)
-        reader.needs_totals = False
+        reader.is_in_sight = False
         super().__init__(reader, Program(kernel=_Server()), self.calls.push, height=0)
         self.blank_draft_key = f"{opening.form}:{opening.page}"
         self._root = root.resolve()
@@ -68,7 +68,7 @@ class PanelView(DashboardView):
                 self._looked_at = self._file(path)
                 await self._move_blank_chat()
             case ListInSight(is_in_sight):
-                self._reader.needs_totals = is_in_sight
+                self._reader.is_in_sight = is_in_sight
                 self._refresh()
             case ChatHere():
                 if not await asyncio.to_thread(self._can_work_here):
