@@ -18,6 +18,7 @@ from opencli_nb.views import calls, updates
 from opencli_nb.views.chat.protocol import ChatCommand
 from opencli_nb.views.protocol import FromPage, LastNumber, NumberedUpdate
 from opencli_nb.wire.messages import Command, Message, decoded
+from tests.waiting import run_async
 from scripts.protocol_types import declarations
 
 KINDS = dict.fromkeys([*declarations().classes.values(), *filter(callable, vars(owner).values())])
@@ -145,7 +146,7 @@ def exchange(*messages, handle=None):
         for message in messages:
             await server.receive(message)
 
-    asyncio.run(talk())
+    run_async(talk())
     return sent
 
 
@@ -200,4 +201,4 @@ def test_changes_go_out_in_numbered_batches_and_the_last_number_is_repeated(monk
         feed.flush()
         assert await sent.get() == LastNumber(2)
 
-    asyncio.run(watch())
+    run_async(watch())
