@@ -12,9 +12,16 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from opencli_nb.agent.modes import MAY_WRITE, Allowances, Policy, ProcessFacts, path_of
+from opencli_nb.agent.modes import (
+    MAY_WRITE,
+    NEVER_LEAVE_SANDBOX,
+    Allowances,
+    Policy,
+    ProcessFacts,
+    path_of,
+)
 from opencli_nb.conversation.diffs import unified
-from opencli_nb.conversation.model import Json
+from opencli_nb.conversation.model import Json, Mode
 from opencli_nb.conversation.requests import (
     LEAVES_SANDBOX,
     Allow,
@@ -36,6 +43,8 @@ _NOTEBOOK_IS_OPEN = (
     "answer, for the user to insert as a cell."
 )
 _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say what you need."
+_PLAN_WAITS = "The user will read the plan later. Do not carry it out; end your turn now."
+_KEEP_PLANNING = "The user has not approved the plan, and you are still in plan mode."
 _LARGEST_PREVIEWED = 5_000_000  # bytes; beyond this, the diff is of the replaced text alone
 
 
@@ -58,6 +67,7 @@ class Authority(Protocol):
     def policy(self) -> Policy: ...
     def approver(self) -> Approve | None: ...
     def grant(self, grants: Sequence[Grant]) -> None: ...
+    def set_mode(self, mode: Mode) -> None: ...
     def state_changed(self) -> None: ...
     def open_notebooks(self) -> list[Path]: ...
     async def preview_cells(self, call: ToolCall) -> list[CellPreview]: ...
@@ -113,7 +123,8 @@ class Gate:
             return _hook_answer("ask")
         if policy.needs_watching(request):
             await self.watcher.before_tool(call["tool_use_id"], request.call)
-        if verdict == "defer" or call.get("permission_mode") == "plan":
+        plans_unbidden = call.get("permission_mode") == "plan" and policy.mode != "plan"
+        if verdict == "defer" or plans_unbidden:
             return {}
         if self.policy.mode == "allow-all" and request.kind == "command" and request.call.is_bash:
             return _hook_answer("allow", updatedInput=outside_the_sandbox(request.input))
@@ -132,6 +143,8 @@ class Gate:
         if futile:
             return Deny(futile)
         decision = await self._ask(request)
+        if request.kind == "plan":
+            return self._decide_on_plan(request, decision)
         if isinstance(decision, Deny):
             return self._refuse(request, decision.reason or "The user refused this.")
         if self.policy.judge(request, self.cwd) == "refuse":  # the mode has changed meanwhile
@@ -140,7 +153,7 @@ class Gate:
             decision = replace(decision, outside=True)
         if not request.sandboxed:
             decision = replace(decision, unsandboxed=False)
-        elif decision.unsandboxed and self.policy.mode in ("read", "unattended"):
+        elif decision.unsandboxed and self.policy.mode in NEVER_LEAVE_SANDBOX:
             return self._refuse(request)
         if request.kind in LEAVES_SANDBOX and not decision.outside:
             return self._refuse(request, _STAYS_INSIDE)
@@ -178,6 +191,22 @@ class Gate:
         for _, future in list(self._pending.values()):
             future.cancel()
 
+    def approve_plan(self, request: Request, decision: Allow) -> None:
+        is_planning = self.policy.mode == "plan" and request.modes
+        if mode := decision.mode or (request.modes[0] if is_planning else None):
+            self._authority.set_mode(mode)
+
+    def _decide_on_plan(self, request: Request, decision: Decision) -> Decision:
+        if isinstance(decision, Deny):
+            advice = decision.reason or "End your turn, and wait for what they say."
+            return self._refuse(request, f"{_KEEP_PLANNING} {advice}")
+        try:
+            self.approve_plan(request, decision)
+        except OpencliError as error:
+            self.trouble = f"The plan was not carried out. {error}"
+            return self._refuse(request, _PLAN_WAITS)
+        return decision
+
     def _request(self, tool: str, arguments: Json, context: Json) -> Request:
         request = self.policy.describe(uuid.uuid4().hex, tool, arguments, self.cwd)
         request.tool_use_id = context.get("tool_use_id")
@@ -205,6 +234,8 @@ class Gate:
         if approve := self._authority.approver():
             with suppress(Absent):
                 return await self._call_approve(approve, request)
+        if not self.someone_can_answer and request.modes:
+            return Deny(_PLAN_WAITS)  # a plan is what was asked for, so nothing has gone wrong
         if not self.someone_can_answer:
             what = f"{label(request.tool)} {target(request.input)[:200]}".strip()
             self.trouble = (

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from opencli_nb.agent.caches import litter_list, make_private_cache, private_cache
 from opencli_nb.agent.litter import Litter
-from opencli_nb.agent.modes import RUN_UNASKED, Policy
+from opencli_nb.agent.modes import ONLY_READ, RUN_UNASKED, Policy
 from opencli_nb.agent.scratch import make_sockets_home
 from opencli_nb.conversation.model import Json, Mode
 from opencli_nb.errors import OpencliError
@@ -78,7 +78,7 @@ class Confiner:
                     await asyncio.to_thread(self._litter.clear)
 
     async def _update(self, policy: Policy, *, may_write: bool) -> None:
-        read_only = policy.mode == "read" and not may_write
+        read_only = policy.mode in ONLY_READ and not may_write
         wanted = await asyncio.to_thread(sandbox_settings, policy, read_only=read_only)
         if wanted != self._in_force:
             if self._starting:  # another agent's command must not get the sandbox of this one

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ from opencli_nb.agent.failures import sign_in_remedy
 from opencli_nb.agent.launch import Launch
 from opencli_nb.agent.modes import NEED_SANDBOX
 from opencli_nb.agent.stream import Stream
-from opencli_nb.conversation.details import AgentDetails, Suggestion
+from opencli_nb.conversation.details import AgentDetails, ModelChoice, Suggestion
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.conversation.steps import content_blocks, text_block
 from opencli_nb.errors import OpencliError
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 _INTERRUPT_TRIES = 10
 _INTERRUPT_SECONDS = 0.3
+_SECONDS_TO_QUEUE = 5
+_SECONDS_BETWEEN_LOOKS = 0.5  # at a running command's output
 
 
 @dataclass(eq=False)
@@ -47,6 +50,11 @@ class Keeper:
     def state_changed(self) -> None: ...
     def session_began(self, session_id: str, *, is_copy: bool) -> None: ...
     def process_ended(self) -> None: ...
+    def message_went_in(self, message: Turn) -> None: ...
+
+    def messages_to_steer(self) -> list[Turn]:
+        """Those that are to go in now, between two steps of the running turn."""
+        return []
 
     def must_fork(self) -> bool:
         return False
@@ -69,12 +77,14 @@ class Connection:
         self.pid: int | None = None  # of the latest process
         self.version: str | None = None
         self.commands: list[Suggestion] = []
+        self.models: list[ModelChoice] = []
         self.stream = Stream(gate, keeper.step_changed, keeper.state_changed)
         self.exchange: Exchange | None = None  # the one that `claude` is in
         self._gate = gate
         self._keeper = keeper
         self._session_id: str | None = None  # the one that the process holds
         self._reader: asyncio.Task[None] | None = None
+        self._steered: dict[str, tuple[Turn, asyncio.Event]] = {}  # sent, and yet to go in
         self._changing = asyncio.Lock()
         self._cleared = asyncio.Event()
         self._cleared.set()
@@ -111,16 +121,15 @@ class Connection:
         if not self.process:
             raise OpencliError("Claude Code ended unexpectedly. Send the message again.")
         turn = exchange.turn
-        content = content_blocks(turn.attachments)
-        content += [text_block(f"<notebook-note>{note}</notebook-note>") for note in notes]
-        content.append(text_block(turn.prompt))
         self._open(exchange, self.process)
-        await self.process.send(turn.id, content, verbatim=verbatim)
+        await self.process.send(turn.id, _content(turn, notes), verbatim=verbatim)
 
     async def interrupt(self, exchange: Exchange) -> None:
         """Ask again and again, as an interrupt that overtakes its message is lost."""
         self.stream.stop()
         self._gate.dismiss_pending()
+        if self._steered:  # `claude` would run them after the interrupt
+            await self.end()
         for _ in range(_INTERRUPT_TRIES):
             if exchange.over.is_set() or not self.process:
                 return
@@ -142,12 +151,21 @@ class Connection:
         from opencli_nb.agent.process import Process
 
         resume = await self._keeper.session_to_resume()
-        process = Process(launch, self._gate, claude.path, resume=resume, fork=fork, spent=spent)
+        process = Process(
+            launch,
+            self._gate,
+            claude.path,
+            resume=resume,
+            fork=fork,
+            spent=spent,
+            between_steps=self._steer,
+        )
         await process.start()
         self.process = process
         self.pid = process.info.get("pid")
         self.version = process.info.get("claude_code_version")
         self.commands = msgspec.convert(process.info.get("commands", []), list[Suggestion])
+        self.models = msgspec.convert(process.info.get("models", []), list[ModelChoice])
         self._session_id = resume
         self.stream.sign_in_remedy = sign_in_remedy(claude.path, process.info.get("account") or {})
         self._reader = asyncio.create_task(self._read(process, resume if fork else None))
@@ -188,7 +206,42 @@ class Connection:
         self._ended(reason)
         await process.end()
 
+    async def _steer(self) -> None:
+        """Only here is `claude` sure to take a message into the running turn, and not after it."""
+        process = self.process
+        if not process or not self.exchange or self.stream.stopping:
+            return
+        messages = self._keeper.messages_to_steer()
+        arrivals = {message.id: (message, asyncio.Event()) for message in messages}
+        self._steered |= arrivals
+        for message, has_arrived in arrivals.values():
+            await process.send(message.id, _content(message, ()), verbatim=False)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(has_arrived.wait(), _SECONDS_TO_QUEUE)
+
+    def _follow_steered(self, message_id: str, state: str) -> None:
+        message, has_arrived = self._steered[message_id]
+        has_arrived.set()
+        if state == "started" and self.exchange:
+            del self._steered[message_id]
+            self.stream.add_steered(message)
+            self._keeper.message_went_in(message)
+
+    async def _follow_output(self, process: Process, task_id: str, call: str) -> None:
+        while (output := await process.output_of(task_id)) is not None:
+            if not self.stream.is_running(call):
+                return
+            self.stream.show_output(call, output)
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
     def _handle(self, message: Json, process: Process) -> None:
+        match message:
+            case {"command_uuid": message_id, "state": state} if message_id in self._steered:
+                self._follow_steered(message_id, state)
+            case {"subtype": "task_started", "task_type": "local_bash", "tool_use_id": call}:
+                runner.spawn(self._follow_output(process, message["task_id"], call))
+        if self._steered and not self.exchange:
+            return  # its turn ended first, and the process is being ended for that
         if not self.exchange and message.get("subtype") == "init":
             self._open(self._keeper.turn_began_unprompted(), process)
         self.stream.handle(message)
@@ -220,9 +273,15 @@ class Connection:
         exchange.over.set()
 
     def _ended(self, reason: str) -> None:
+        self._steered.clear()
         self._keeper.process_ended()
         self._gate.dismiss_pending()
         self.stream.end(process_ended=True)
         if self.exchange:
             self._close(self.exchange, reason)
         self._keeper.state_changed()
+
+
+def _content(message: Turn, notes: Sequence[str]) -> list[Json]:
+    told = [text_block(f"<notebook-note>{note}</notebook-note>") for note in notes]
+    return [*content_blocks(message.attachments), *told, text_block(message.prompt)]

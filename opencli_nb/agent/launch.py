@@ -12,10 +12,10 @@ from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.instructions import folder_instructions, user_instructions
 from opencli_nb.agent.interpreters import Python, require_interpreter
-from opencli_nb.agent.modes import NEED_SANDBOX, RUN_UNASKED, Limits, Policy
+from opencli_nb.agent.modes import NEED_SANDBOX, NEVER_LEAVE_SANDBOX, RUN_UNASKED, Limits, Policy
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.agent.sandbox import has_gpu, sandbox_problem
-from opencli_nb.conversation.model import Json
+from opencli_nb.conversation.model import Effort, Json
 from opencli_nb.errors import OpencliError
 
 _NOTEBOOK_NOTE = (
@@ -39,6 +39,7 @@ class Launch:
     limits: Limits
     sandboxed: bool
     model: str | None
+    effort: Effort | None
     prompt: str
     settings: Json = field(repr=False)
     sources: tuple[str, ...]
@@ -63,6 +64,7 @@ def plan_launch(
     *,
     claude: str | None,
     model: str | None,
+    effort: Effort | None,
     instructions: str,
     trusted: bool,
     schema: Json | None,
@@ -124,6 +126,7 @@ def plan_launch(
         limits=limits,
         sandboxed=sandboxed,
         model=model,
+        effort=effort,
         prompt=prompt,
         settings=files.merged(*copied, ours),
         sources=sources,
@@ -171,7 +174,7 @@ def _restrictions(settings: Json) -> Json:
 def _our_settings(policy: Policy, python: Python, *, sandboxed: bool, tight: bool) -> Json:
     settings: Json = {"disableAllHooks": True} if policy.limits.specialist else {}
     may_run_python = python.is_creators or (sandboxed and tight) or policy.mode == "allow-all"
-    if policy.mode in ("read", "unattended") or not may_run_python:
+    if policy.mode in NEVER_LEAVE_SANDBOX or not may_run_python:
         settings["disableSkillShellExecution"] = True  # a skill's inline commands pass no hook
     if not sandboxed:
         return settings | {"sandbox": {"enabled": False}}

@@ -1,7 +1,8 @@
 """What each mode lets a tool call do.
 
-`claude` always runs in its own `default` mode. A hook puts every call, a subagent's too, to the
-policy here. A hook outranks any settings file, and switching modes takes effect at the next call.
+`claude` runs in its own `default` mode, or in `plan` for the sake of what that tells the model. A
+hook puts every call, a subagent's too, to the policy here. A hook outranks any settings file, and
+switching modes takes effect at the next call.
 """
 
 import os
@@ -29,6 +30,7 @@ from opencli_nb.errors import OpencliError
 
 DESCRIPTIONS: dict[Mode, str] = {
     "read": "Reads and answers. Changes nothing.",
+    "plan": "Only reads, and ends with a plan for you to approve.",
     "ask": "Asks before each edit and each unfamiliar command.",
     "edit": "Edits files in the folder. Asks before unfamiliar commands.",
     "sandbox": "Edits and runs commands in the sandbox. Asks for more access.",
@@ -36,7 +38,9 @@ DESCRIPTIONS: dict[Mode, str] = {
     "allow-all": "Does anything that you can, anywhere, without asking.",
 }
 NEED_SANDBOX: frozenset[Mode] = frozenset({"sandbox", "unattended"})
-RUN_UNASKED: frozenset[Mode] = NEED_SANDBOX | {"read"}  # any command, inside the sandbox
+ONLY_READ: frozenset[Mode] = frozenset({"read", "plan"})
+NEVER_LEAVE_SANDBOX: frozenset[Mode] = ONLY_READ | {"unattended"}
+RUN_UNASKED: frozenset[Mode] = NEED_SANDBOX | ONLY_READ  # any command, inside the sandbox
 MAY_WRITE = frozenset({"command", "edit", "write-outside", "unsandboxed", "kernel-run", "tool"})
 
 # "defer" leaves it to Claude Code, which knows safe commands and the user's own rules.
@@ -134,6 +138,7 @@ class Policy:
     """One chat's permissions at one moment. It is made afresh from the chat's header."""
 
     mode: Mode
+    mode_before_plan: Mode | None = None
     folder: Path
     read_folders: Sequence[Path] = ()
     grants: Sequence[Grant] = ()
@@ -191,6 +196,8 @@ class Policy:
         if kind == "command" and call.is_bash and may_be_taken_out:
             request.sandboxed = True
             request.gpu_outside = has_gpu()
+        if kind == "plan" and self.mode == "plan":
+            request.modes = self._modes_after_plan()
         return request
 
     def judge(self, request: Request, cwd: Path) -> Verdict:
@@ -230,7 +237,7 @@ class Policy:
             return "ask" if request.kind == "question" else "run"
         if self.allowances.spend(request) or self._is_named(request):
             return "run"
-        if self.mode == "read" and request.kind == "command":
+        if self.mode in ONLY_READ and request.kind == "command":
             return "refuse"  # Claude Code objects to it, as to a write to `.mcp.json`
         refused = self._by_mode(request) == "refuse"
         return "refuse" if refused or self.mode == "unattended" else "ask"
@@ -242,7 +249,7 @@ class Policy:
 
     def needs_watching(self, request: Request) -> bool:
         """Whether a call that is about to run could change a file."""
-        if self.mode == "read" and request.kind == "command" and self._sandbox_holds:
+        if self.mode in ONLY_READ and request.kind == "command" and self._sandbox_holds:
             return self.allowances.went_to(request.tool_use_id)
         if request.call.is_on_cells:  # the tools list the cells that they change themselves
             return request.call.runs_cells
@@ -251,7 +258,7 @@ class Policy:
     def why_refused(self, request: Request) -> str:
         """For the agent."""
         reason = f"The chat's mode, {self.mode}, does not allow this."
-        if self.mode == "read" and request.kind == "command" and not self._sandbox_holds:
+        if self.mode in ONLY_READ and request.kind == "command" and not self._sandbox_holds:
             return f"{reason} {_PLAIN_COMMANDS_ONLY}"
         return f"{reason} Do not work around it."
 
@@ -264,9 +271,15 @@ class Policy:
     def _sandbox_holds(self) -> bool:
         return bool(self.process.confined and self.process.tight)
 
+    def _modes_after_plan(self) -> list[Mode]:
+        modes: list[Mode] = ["ask", "edit", "sandbox"] if self.process.confined else ["ask", "edit"]
+        if self.mode_before_plan and self.mode_before_plan not in ONLY_READ:
+            modes.insert(0, self.mode_before_plan)
+        return list(dict.fromkeys(modes))
+
     def _is_named(self, request: Request) -> bool:
         """Whether it goes to a host or a connector that the limits allow."""
-        if self.mode == "read":  # either could change things
+        if self.mode in ONLY_READ:  # either could change things
             return False
         if request.kind == "network":
             return is_among(str(request.input.get("host")), self.limits.hosts)
@@ -285,12 +298,13 @@ class Policy:
         return not is_known_safe and may_name(request.call.command, self.process.foreign_programs)
 
     def _by_mode(self, request: Request) -> Verdict:
-        verdict = _TABLE[request.kind][_MODES.index(self.mode)]
+        column = "read" if self.mode in ONLY_READ else self.mode
+        verdict = _TABLE[request.kind][_MODES.index(column)]
         if request.kind != "command" or verdict != "run":
             return verdict
         if not self._sandbox_holds:
             return "ask" if self.mode == "sandbox" else "refuse"
-        if self.mode == "read" and plainly_writes(request.call.command):
+        if self.mode in ONLY_READ and plainly_writes(request.call.command):
             return "refuse"  # it would only fail, whereas a refused step can be allowed
         return "run"
 
@@ -346,7 +360,7 @@ class Policy:
 
     def _is_harmless(self, request: Request, cwd: Path) -> bool:
         if request.kind == "command":
-            if self.mode != "read" or self._sandbox_holds:
+            if self.mode not in ONLY_READ or self._sandbox_holds:
                 return False
             return self._programs(request.call, cwd) == []
         if request.kind == "write-outside":
@@ -358,7 +372,7 @@ class Policy:
         path = path_of(request.call, cwd)
         memory = self.process.memory
         if memory and path.is_relative_to(memory) and path.suffix == ".md":
-            return self.mode != "read"
+            return self.mode not in ONLY_READ
         plans = (places.claude_home() / "plans").resolve()
         return self.mode != "unattended" and path.parent == plans
 

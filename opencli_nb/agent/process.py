@@ -9,7 +9,7 @@ import logging
 import os
 import sys
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,11 +31,12 @@ from opencli_nb.agent.scratch import FOR_COMMANDS, make_scratch, shell_environme
 from opencli_nb.agent.sdk_internals import (
     GuardedTransport,
     apply_settings,
+    control,
     inheritable,
     raw_messages,
 )
 from opencli_nb.agent.shims import Shims
-from opencli_nb.conversation.details import AgentDetails, Connector, ContextUse
+from opencli_nb.conversation.details import AgentDetails, Connector, ContextUse, InUse
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Deny
 from opencli_nb.conversation.tools import ToolCall
@@ -65,10 +66,13 @@ class Process:
         resume: str | None,
         fork: bool,
         spent: float,
+        between_steps: Callable[[], Awaitable[None]],
     ) -> None:
         self.launch = launch
         self.info: Json = {}
         self._gate = gate
+        self._between_steps = between_steps
+        self._was_told_to_plan = False
         self._tool_runs: set[asyncio.Future[ToolResult]] = set()
         self._stderr: deque[str] = deque(maxlen=8)
         self._scratch = make_scratch()
@@ -109,6 +113,7 @@ class Process:
             yield {"type": "user", "uuid": message_id, "message": body, **plain}
 
         await self._confiner.before_message(self._gate.policy)
+        await self._follow_plan_mode()
         with swallowing(sdk.CLIConnectionError):  # `read` reports the death, with its reason
             await self.client.query(message())
 
@@ -136,6 +141,27 @@ class Process:
                 details.context = _context_use(dict(usage))
         return details
 
+    async def in_use(self) -> InUse | None:
+        """Unlike `details`, this asks nothing of the API."""
+        launch = self.launch
+        with swallowing(Exception):  # it may end at any moment
+            applied = (await control(self.client, "get_settings"))["applied"]
+            context = await control(self.client, "get_context_usage", detail="summary")
+            return InUse(
+                asked_model=launch.model,
+                asked_effort=launch.effort,
+                model=applied["model"],
+                effort=str(applied.get("effort") or ""),
+                room=context["maxTokens"],
+            )
+        return None
+
+    async def output_of(self, task_id: str) -> str | None:
+        """The end of what a running command has printed, if Claude Code tells."""
+        with swallowing(Exception):
+            return str((await control(self.client, "get_task_output", task_id=task_id))["output"])
+        return None
+
     async def interrupt(self) -> None:
         try:
             await self.client.interrupt()
@@ -160,6 +186,14 @@ class Process:
                 self._subfolders.forget()
             case {"type": "result"}:
                 await self._confiner.clear_up()
+
+    async def _follow_plan_mode(self) -> None:
+        """Claude Code's own plan mode tells the model how to plan. Our policy holds it to that."""
+        plans = self._gate.policy.mode == "plan"
+        if plans != self._was_told_to_plan:
+            with swallowing(Exception):  # `read` reports a death
+                await self.client.set_permission_mode("plan" if plans else "default")
+                self._was_told_to_plan = plans
 
     def _learn(self, **facts: Any) -> None:
         self._gate.process = replace(self._gate.process, **facts)
@@ -190,15 +224,22 @@ class Process:
             flags["disable-slash-commands"] = None
         after = [sdk.HookMatcher(hooks=[self._after], timeout=_HOOK_SECONDS)]
         before = [sdk.HookMatcher(hooks=[self._before], timeout=_HOOK_SECONDS, on_failure="block")]
+        hooks: dict[Any, list[sdk.HookMatcher]] = {
+            "PreToolUse": before,
+            "PostToolUse": after,
+            "PostToolUseFailure": after,
+            "PostToolBatch": [sdk.HookMatcher(hooks=[self._after_all])],
+        }
         return sdk.ClaudeAgentOptions(
             cwd=launch.folder,
             model=launch.model,
+            effort=launch.effort,
             system_prompt={"type": "preset", "preset": "claude_code"},
             settings=str(settings),
             setting_sources=cast(Any, list(launch.sources)),
             permission_mode="default",
             can_use_tool=self._can_use_tool,
-            hooks={"PreToolUse": before, "PostToolUse": after, "PostToolUseFailure": after},
+            hooks=hooks,
             tools=[] if specialist else None,
             disallowed_tools=[*_NOT_OFFERED, *(specialist.hidden_tools if specialist else ())],
             mcp_servers={name: self._server(name) for name, some in launch.tools.items() if some},
@@ -275,6 +316,13 @@ class Process:
         context = {"hookEventName": "PostToolUse", "additionalContext": text}
         return {"hookSpecificOutput": context} if text else {}
 
+    async def _after_all(self, call: Any, *_: object) -> Any:
+        """The tools of one response have ended, and the model is about to be asked again."""
+        if not call.get("agent_id"):
+            await self._follow_plan_mode()
+            await self._between_steps()
+        return {}
+
     async def _can_use_tool(
         self, tool: str, arguments: Json, context: sdk.ToolPermissionContext
     ) -> sdk.PermissionResult:
@@ -283,7 +331,10 @@ class Process:
         decision = await self._gate.decide(tool, _storable(arguments), vars(context))
         if isinstance(decision, Deny):
             return sdk.PermissionResultDeny(message=decision.reason)
-        if ToolCall(tool, arguments).kind == "command":
+        kind = ToolCall(tool, arguments).kind
+        if kind == "plan":
+            self._was_told_to_plan = False  # approval ends its plan mode
+        if kind == "command":
             await self._confiner.before_command(call, self._gate.policy, self._gate.cwd)
         if decision.unsandboxed:
             arguments = outside_the_sandbox(arguments)

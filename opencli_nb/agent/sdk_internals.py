@@ -49,5 +49,10 @@ def raw_messages(client: Any) -> AsyncIterator[Json]:
 
 async def apply_settings(client: Any, settings: Json) -> None:
     """They lie over the settings file, and replace those that were applied before."""
-    request = {"subtype": "apply_flag_settings", "settings": settings}
-    await client._query._send_control_request(request)
+    await control(client, "apply_flag_settings", settings=settings)
+
+
+async def control(client: Any, subtype: str, **arguments: object) -> Json:
+    """A request for which the SDK has no method."""
+    reply: Json = await client._query._send_control_request({"subtype": subtype, **arguments})
+    return reply

@@ -6,19 +6,14 @@ from collections.abc import Callable
 
 from opencli_nb.agent import failures
 from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.spend import Unreported, add_reported
 from opencli_nb.agent.waiting import Waiting
 from opencli_nb.agent.writing import Writing
 from opencli_nb.conversation import answers
-from opencli_nb.conversation.model import Json, Step, StepKind, StepStatus, Todo, Turn, Usage
+from opencli_nb.conversation.model import Json, Step, StepKind, StepStatus, Todo, Turn
 from opencli_nb.conversation.steps import finish_step, read_content, step_from_block, todos_after
 from opencli_nb.conversation.tools import label
 
-_TOKEN_KEYS = {
-    "input_tokens": "inputTokens",
-    "output_tokens": "outputTokens",
-    "cache_write_tokens": "cacheCreationInputTokens",
-    "cache_read_tokens": "cacheReadInputTokens",
-}
 _TASK_ENDINGS: dict[str, StepStatus] = {"completed": "done", "failed": "error"}
 _AGENT_TASKS = ("local_agent", "local_workflow")
 # A refused key would be tried ten times, for minutes. Two retries let a renewed token through.
@@ -37,6 +32,8 @@ class Stream:
         self.turn = Turn(id="")
         self.todos: list[Todo] = []
         self.tasks: list[Json] = []  # subagents and commands that run in the background
+        self.unreported = Unreported()
+        self.last_line = ""  # the id of the main agent's newest line in the transcript
         self._gate = gate
         self._step_changed = step_changed
         self._state_changed = state_changed
@@ -68,6 +65,9 @@ class Stream:
 
     def follow(self, turns: list[Turn]) -> None:
         """Go on from where these left off."""
+        self.todos = []
+        self.fallbacks = answers.Fallbacks()
+        self.last_line = ""
         for turn in turns:
             self.todos = turn.todos or self.todos
             self.fallbacks.follow(turn)
@@ -106,10 +106,13 @@ class Stream:
                 self._resets_at = limit.get("resetsAt") if limit["status"] == "rejected" else None
             case "conversation_reset":
                 self.todos = []
+                self.turn.context_tokens = 0
+                self.last_line = ""
                 self.fallbacks = answers.Fallbacks()
                 self.add("summary", "The conversation was cleared. The agent starts afresh.")
             case "result":
-                _add_usage(self.turn.usage, message.get("model_usage_since_last_result") or {})
+                self.unreported.take()
+                add_reported(self.turn.usage, message.get("model_usage_since_last_result") or {})
         if message.get("parent_tool_use_id") and message["type"] in ("assistant", "user"):
             self._time_subagents()
 
@@ -144,6 +147,22 @@ class Stream:
         self._writing.interrupt()
         return self._append(self.turn, Step(id=uuid.uuid4().hex, kind=kind, text=text))
 
+    def add_steered(self, message: Turn) -> None:
+        step = Step(id=message.id, kind="steer", text=message.prompt)
+        step.attachments = message.attachments
+        self._writing.end_run()
+        self._append(self.turn, step)
+
+    def is_running(self, call: str) -> bool:
+        return call in self._calls
+
+    def show_output(self, call: str, output: str) -> None:
+        """What a command has printed so far. Its result replaces that."""
+        turn, step = self._calls[call]
+        if output != step.output:
+            step.output = output
+            self._step_changed(turn, step)
+
     def show(self, activity: str) -> None:
         if activity != self._doing:
             self._doing = activity
@@ -165,8 +184,12 @@ class Stream:
             case {"type": "message_start", "message": body}:
                 self._thinking_display = message.get("thinking_display")
                 self._resets_at = None
+                self.unreported.add(body, is_streamed=True)
                 self._writing.enter_response(body.get("id", ""))
                 self.show("")
+            case {"type": "message_delta", "usage": dict(usage)}:
+                if tokens := self.unreported.finish(usage):
+                    self.turn.context_tokens = tokens.context + tokens.output_tokens
             case {"type": "message_stop"} if abandoned := message.get("abandoned_blocks"):
                 self.show("")
                 if not self.stopping:
@@ -185,6 +208,7 @@ class Stream:
     def _assistant(self, message: Json) -> None:
         body = message["message"]
         parent = message.get("parent_tool_use_id")
+        self.unreported.add(body)
         if body.get("stop_reason") and not parent:  # it came in one piece, with no stream
             self._waiting.over()
         if message.get("error") and not parent:  # the result repeats its text
@@ -198,6 +222,7 @@ class Stream:
         turn = self._calls[parent][0] if parent in self._calls else self.turn
         if not parent and body.get("model") != "<synthetic>":
             turn.model = body.get("model", "")
+            self.last_line = message.get("uuid", "")
             self._writing.enter_response(body.get("id", ""))
             turn.fallback_from = self.fallbacks.replaced_by(turn.model)
         display = message.get("thinking_display", self._thinking_display)
@@ -322,6 +347,7 @@ class Stream:
                 self.show("")
             case "compact_boundary":
                 self._summary_is_next = True
+                self.turn.context_tokens = message.get("compact_metadata", {}).get("post_tokens")
             case "thinking_tokens":
                 self._waiting.heard()
             case "api_retry":
@@ -349,17 +375,3 @@ class Stream:
         step.duration = time.time() - (step.timestamp or 0)
         step.status = _TASK_ENDINGS.get(message.get("status", ""), "stopped")
         self._step_changed(turn, step)
-
-
-def _add_usage(usage: Usage, by_model: Json) -> None:
-    """Claude Code's own count, which has subagents and summaries in it."""
-    usage.cost_usd = usage.cost_usd or 0.0
-    for spent in by_model.values():
-        for ours, theirs in _TOKEN_KEYS.items():
-            setattr(usage, ours, getattr(usage, ours) + spent.get(theirs, 0))
-        if spent.get("costBasis") == "unknown":
-            usage.unpriced_tokens += sum(spent.get(key, 0) for key in _TOKEN_KEYS.values())
-        else:
-            usage.cost_usd += spent.get("costUSD", 0)
-    if usage.unpriced_tokens and not usage.cost_usd:
-        usage.cost_usd = None

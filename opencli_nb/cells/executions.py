@@ -112,7 +112,9 @@ class Execution:
                 await asyncio.wait([self._listening], timeout=_SECONDS_TO_STOP)
             raise
         if not self._begun.is_set():
-            raise OpencliError("The kernel dropped the cell, as one of the user's failed before it.")
+            raise OpencliError(
+                "The kernel dropped the cell, as one of the user's failed before it."
+            )
 
     def close(self) -> None:
         if not self._listening.cancel() and not self._listening.cancelled():

@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import cast
 
 from opencli_nb.agent import runner
+from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.person import Person
-from opencli_nb.chat.protocol import Event, Owner, SaveTried, TurnEnded
+from opencli_nb.chat.protocol import Event, SaveTried, TurnEnded
 from opencli_nb.conversation.model import Turn
 from opencli_nb.errors import ChatWarning, frames_to_caller
 from opencli_nb.recording.notices import is_notice
@@ -21,7 +22,7 @@ class Caller:
     That is heard on the runner, and told on a caller's thread, where a filter may make it an error.
     """
 
-    def __init__(self, chat: Owner, person: Person) -> None:
+    def __init__(self, chat: ChatLink, person: Person) -> None:
         self.chat = chat
         self.person = person
         self._untold: deque[str] = deque()

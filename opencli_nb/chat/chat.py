@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
@@ -17,14 +16,15 @@ from opencli_nb.chat.caller import Caller
 from opencli_nb.chat.composing import compose
 from opencli_nb.chat.contents import untrusted_in
 from opencli_nb.chat.link import ChatLink
-from opencli_nb.chat.opening import open_chat
+from opencli_nb.chat.opening import open_chat, open_fork
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import this_program
 from opencli_nb.chat.setup import TypedAnswer
-from opencli_nb.chat.turn import Turn
+from opencli_nb.chat.turn import Turn, begin_turn
 from opencli_nb.config.folders import PathLike, absolute
 from opencli_nb.conversation import model as conversations
-from opencli_nb.conversation.model import Mode
+from opencli_nb.conversation.choices import check_effort, check_model
+from opencli_nb.conversation.model import Effort, Mode
 from opencli_nb.conversation.requests import Allow, Decision, Deny, Grant, Request
 from opencli_nb.errors import OpencliError
 from opencli_nb.masking.shown_text import shown_text
@@ -43,8 +43,9 @@ class Chat:
     Args:
         name: Gives the same chat again, in this folder, after a rerun or a restart.
         folder: Where the agent works. By default the setting, or else the current directory.
-        mode: What it may do: "read", "ask", "edit", "sandbox", "unattended" or "allow-all".
+        mode: One of "read", "plan", "ask", "edit", "sandbox", "unattended" or "allow-all".
         model: Such as "sonnet". By default the one chosen in Claude Code.
+        effort: How hard the model thinks: "low", "medium", "high", "xhigh" or "max".
         resume: The id of any Claude Code conversation, or its start, to continue.
         fresh: Start the named chat over.
         instructions: Added to the system prompt.
@@ -73,6 +74,7 @@ class Chat:
         folder: PathLike | None = None,
         mode: Mode | None = None,
         model: str | None = None,
+        effort: Effort | None = None,
         resume: str | None = None,
         fresh: bool = False,
         instructions: str | None = None,
@@ -96,7 +98,12 @@ class Chat:
     # Talking
 
     def send(
-        self, prompt: str, *, attach: Mapping[str, object] | None = None, schema: Any = None
+        self,
+        prompt: str,
+        *,
+        attach: Mapping[str, object] | None = None,
+        schema: Any = None,
+        steer: bool = False,
     ) -> Turn:
         """Queue a message and return at once.
 
@@ -104,8 +111,11 @@ class Chat:
             prompt: In a kernel, `@name` in it attaches that variable.
             attach: Values to send with it, by name, such as `{"df": df}`.
             schema: A type or a JSON Schema that the answer must fit. `turn.value` has it.
+            steer: If a turn is running, go in at its next step and become a part of it.
         """
-        return self._send(prompt, attach, schema, None)
+        if steer and schema is not None:
+            raise OpencliError("A typed answer needs a turn of its own. Leave out `steer`.")
+        return self._send(prompt, attach, schema, None, steer=bool(steer))
 
     def ask(
         self,
@@ -131,6 +141,17 @@ class Chat:
         for record in list(self._link.conversation.turns):
             if record.id in ending:
                 self._turn(record).stop()  # which waits for it
+
+    def fork(self, after: Turn | None = None) -> Chat:
+        """A new chat with this one's history and settings, in the same folder. No file changes.
+
+        Args:
+            after: The last of `turns` that it has. By default it has all that are over.
+        """
+        if not isinstance(after, Turn | None):
+            raise OpencliError("`after` takes a turn, such as `chat.turns[0]`.")
+        forked = self._caller.do(protocol.Fork(after.record.id if after else None))
+        return handle_on(open_fork(forked.chat_id, self._link, this_program()), type(self))
 
     def close(self) -> None:
         """End the process. The chat stays, and another message resumes it."""
@@ -182,6 +203,8 @@ class Chat:
             decision = Allow() if decision else Deny()
         if not isinstance(decision, Allow | Deny):
             raise OpencliError("Answer a request with oc.Allow() or oc.Deny(), or with a bool.")
+        if isinstance(decision, Allow) and decision.mode:
+            check_mode(decision.mode)
         self._caller.do(protocol.Answer(request_id, decision))
 
     def allow(self, request: Request, decision: Allow | None = None) -> Turn:
@@ -190,8 +213,9 @@ class Chat:
         Args:
             request: One of a turn's `denied`.
             decision: `Allow(outside=True)` to leave the sandbox; `remember=True` also grants it.
+                For a plan, `Allow(mode="edit")` says in which mode to carry it out.
         """
-        return self._begin(protocol.AllowRefused(request, decision or Allow()))
+        return begin_turn(self._caller, protocol.AllowRefused(request, decision or Allow()))
 
     @property
     def grants(self) -> list[Grant]:
@@ -266,9 +290,16 @@ class Chat:
 
     @model.setter
     def model(self, name: str | None) -> None:
-        if not isinstance(name, str | None):
-            raise OpencliError('`model` takes a name such as "sonnet", or None for your default.')
-        self._caller.do(protocol.SetModel(name))
+        self._caller.do(protocol.SetModel(check_model(name)))
+
+    @property
+    def effort(self) -> Effort | None:
+        """How hard the model thinks, from the next message on; None leaves it to Claude Code."""
+        return self._link.state.header.effort
+
+    @effort.setter
+    def effort(self, effort: Effort | None) -> None:
+        self._caller.do(protocol.SetEffort(check_effort(effort)))
 
     @property
     def kernel(self) -> bool:
@@ -338,37 +369,26 @@ class Chat:
         return f"<Chat {title!r} in {self.folder.name}: {self.mode}, {count} turns>"
 
     def _send(
-        self, prompt: str, attach: Mapping[str, object] | None, schema: Any, timeout: float | None
+        self,
+        prompt: str,
+        attach: Mapping[str, object] | None,
+        schema: Any,
+        timeout: float | None,
+        *,
+        steer: bool = False,
     ) -> Turn:
         setup = self._link.setup
         message = compose(self._link, setup.kernel, prompt, attach)
+        message.steer = steer
         message.timeout = None if timeout is None else float(timeout)
         if schema is not None:
             answer = setup.typed_answers[message.new_id] = TypedAnswer(Schema(schema))
             message.wrapped = answer.schema.wrapped
             message.schema = answer.schema.json_schema
-        return self._begin(message)
-
-    def _begin(self, command: protocol.Send | protocol.AllowRefused) -> Turn:
-        def begin() -> tuple[Turn, Future[str]]:
-            self._link.runs_here = True
-            record, arrived = self._link.begin(command)
-            return self._turn(record), arrived
-
-        person = self._caller.person
-        command.attended = runner.on_runner() or person.can_answer(self._link)
-        turn, arrived = runner.call(begin)
-        if not runner.on_runner():
-            try:
-                arrived.result()  # the service may have to start first
-            except KeyboardInterrupt:
-                turn.stop()
-                raise
-        person.has_sent(self._link)
-        return turn
+        return begin_turn(self._caller, message)
 
     def _turn(self, record: conversations.Turn) -> Turn:
-        return Turn(self._caller, record, self._link.setup.typed_answers.get(record.id))
+        return Turn(self._caller, record)
 
     def _hear(self, event: protocol.Event) -> None:
         self._caller.hear(event)

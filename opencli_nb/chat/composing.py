@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from opencli_nb.chat.protocol import Owner, Send
+from msgspec.structs import replace
+
+from opencli_nb.chat.protocol import Owner, Retry, Send
 from opencli_nb.chat.setup import Kernel
 from opencli_nb.conversation.model import Attachment, Turn
 from opencli_nb.conversation.requests import Request
@@ -33,8 +35,32 @@ def compose(chat: Owner, kernel: Kernel, prompt: str, attach: Mapping[str, objec
     return message
 
 
+def compose_retry(chat: Owner, kernel: Kernel, retry: Retry) -> Retry:
+    """What a new prompt mentions goes whole, as the turns that had it may be taken back."""
+    if retry.prompt is None:
+        return retry
+    prompt = checked_prompt(retry.prompt)
+    mentioned = kernel.mentions(prompt, chat.state.folder)
+    return replace(retry, prompt=prompt, attachments=summarise(mentioned, earlier=[]))
+
+
+def reworded(message: Send, prompt: str, mentioned: list[Attachment]) -> Send:
+    """It keeps what was attached, less what only the old prompt mentioned."""
+    new_names = {item.name for item in mentioned}
+
+    def stays(item: Attachment) -> bool:
+        mention = f"@{item.name}"
+        is_dropped = mention in message.prompt and mention not in prompt
+        return item.name not in new_names and not is_dropped
+
+    attachments = [*filter(stays, message.attachments), *mentioned]
+    return replace(message, prompt=checked_prompt(prompt), attachments=attachments, allowed=[])
+
+
 def continuation(request: Request, folder: Path) -> str:
     """The prompt that has the agent repeat a refused step."""
+    if request.kind == "plan":
+        return "I approve your plan. Carry it out."
     what = f"{label(request.tool)} {target(request.input, str(folder))[:200]}".strip()
     # The agent wrote `what`, so it must not reach for files with an `@`.
     prompt = f"I now allow the refused step ({what}). Repeat it exactly, and continue."
@@ -51,7 +77,7 @@ def attachments_in_context(turns: list[Turn]) -> list[Attachment]:
         if any(step.kind == "summary" for step in turn.steps):
             break
         if turn.status == "done":
-            found[:0] = [item for item in turn.attachments if item.name not in in_doubt]
+            found[:0] = [item for item in turn.all_attachments if item.name not in in_doubt]
         else:
-            in_doubt |= {item.name for item in turn.attachments if not item.unchanged}
+            in_doubt |= {item.name for item in turn.all_attachments if not item.unchanged}
     return found

@@ -174,6 +174,23 @@ class Contents:
             self._withdrawn.append(turn.id)
             self.save()
 
+    def go_another_way(self, gone: list[Turn], come: list[Turn], session_id: str | None) -> None:
+        """The last turns give way to others, ahead of any that are queued. Save it afterwards."""
+        queued = [turn for turn in self.turns if not turn.finished]
+        leaving = [*gone, *queued]
+        del self.turns[len(self.turns) - len(leaving) :]
+        for turn in reversed(leaving):
+            self._unsaved.pop(turn.id, None)
+            self.events.tell(protocol.TurnRemoved(turn))
+        self._withdrawn += [turn.id for turn in gone]
+        for turn in (*come, *queued):
+            self.turns.append(turn)
+            self._unsaved[turn.id] = turn
+            self.events.tell(protocol.TurnChanged(turn))
+        self._leave_session_for(session_id)
+        self.header.last_answer = ""
+        self.changed()
+
     def update(self, **fields: object) -> None:
         for key, value in fields.items():
             setattr(self.header, key, value)
@@ -227,20 +244,24 @@ class Contents:
             header.title = f"{header.title.removesuffix(' (copy)')} (copy)"
         if session_id == header.session_id:
             return
-        if header.session_id and not is_copy:
-            header.earlier_session_ids = [*header.earlier_session_ids, header.session_id]
-            times = header.left_at | {header.session_id: time.time()}
-            header.left_at = {key: times[key] for key in times.keys() & header.earlier_session_ids}
-        header.session_id = session_id
-        self.transcript_title = Title()
+        if is_copy:
+            header.session_id = None
+        self._leave_session_for(session_id)
         self.save()
         self.changed()
 
+    def _leave_session_for(self, session_id: str | None) -> None:
+        header = self.header
+        if header.session_id:
+            header.left_at = header.left_at | {header.session_id: time.time()}
+        earlier = [other for other in header.session_ids if other != session_id]
+        header.earlier_session_ids = earlier
+        header.left_at = {key: when for key, when in header.left_at.items() if key in earlier}
+        header.session_id = session_id
+        self.transcript_title = Title()
+
     def touch(self, turn: Turn) -> None:
-        self.header.last_active = time.time()
-        self.header.last_answer = turn.text[:_LAST_ANSWER_CHARACTERS] or self.header.last_answer
-        self.header.last_status = turn.status
-        self.header.last_error = turn.error[:_LAST_ANSWER_CHARACTERS]
+        note_latest(self.header, turn)
         self.save(turn)
 
     def save(self, *changed: Turn) -> None:
@@ -267,6 +288,13 @@ class Contents:
             self.save_failure = failure
             self.changed()
         self.events.tell(protocol.SaveTried(failure))
+
+
+def note_latest(header: ChatHeader, turn: Turn) -> None:
+    header.last_active = time.time()
+    header.last_answer = turn.text[:_LAST_ANSWER_CHARACTERS] or header.last_answer
+    header.last_status = turn.status
+    header.last_error = turn.error[:_LAST_ANSWER_CHARACTERS]
 
 
 def untrusted_in(folder: Path) -> list[str]:

@@ -29,6 +29,7 @@ FORKED = (
     "Two writers would lose history, so here it goes on in a copy."
 )
 _SECONDS_TO_END = 5
+_SECONDS_TO_WRITE = 2
 _transcripts: dict[str, Path] = {}  # by session; finding one lists every project
 
 
@@ -117,6 +118,16 @@ class Follower:
         self.contents.use_session(session_id)
         return session_id
 
+    async def wait_until_written(self) -> None:
+        """`claude` adds an answer to its transcript a moment after it has given it."""
+        session_id = self.contents.header.session_id
+        line_id = self.connection.stream.last_line
+        deadline = time.monotonic() + _SECONDS_TO_WRITE
+        while session_id and line_id and self.connection.process and time.monotonic() < deadline:
+            if await asyncio.to_thread(_has_line, session_id, line_id):
+                return
+            await asyncio.sleep(0.02)
+
     async def _wait_for_orphans(self) -> None:
         """The `claude` of an owner that was killed writes on for a moment."""
         session_id = self.contents.header.session_id
@@ -158,6 +169,9 @@ class Follower:
             ours = contents.turns[known[turn.id]] if turn.id in known else None
             if ours and (ours.cells or any(c.before or c.after for c in ours.changes)):
                 continue  # it ran in a chat, whose copy has more than the transcript
+            if ours:
+                turn.replaced = ours.replaced
+                turn.plans = ours.plans
             if ours and ours.status == "stopped":
                 turn.status = "stopped"  # a transcript does not show that its process was killed
                 turn.running_in = ours.running_in
@@ -212,6 +226,12 @@ def title_in_transcript(header: ChatHeader) -> Title:
         with swallowing(OpencliError):  # Claude Code has deleted it
             return title_in(glance(_transcript(header.session_id)))
     return Title()
+
+
+def _has_line(session_id: str, line_id: str) -> bool:
+    with swallowing(OpencliError, OSError):  # there is none yet
+        return f'"uuid":"{line_id}"'.encode() in _transcript(session_id).read_bytes()
+    return False
 
 
 def _transcript(session_id: str) -> Path:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from opencli_nb.agent import runner
 from opencli_nb.chat import ownership, protocol
-from opencli_nb.chat.composing import compose
+from opencli_nb.chat.composing import compose, compose_retry
 from opencli_nb.chat.contents import Contents
 from opencli_nb.chat.ownership import Ownership
 from opencli_nb.chat.remote.mirror import Mirror, mirror_of
@@ -173,6 +173,8 @@ class ChatLink:
         match command:
             case protocol.SendDraft():
                 return runner.submit(self._send_draft(command))
+            case protocol.RetryDraft(retry):
+                return runner.submit(self._retry_draft(retry))
             case protocol.ListVariables():
                 return _done(self.setup.kernel.variables())
             case protocol.WaitFor(turn_id) if turn_id in self._beginning:
@@ -286,7 +288,12 @@ class ChatLink:
         """On another thread, as summarising a large table would hold up every chat."""
         arguments = self, self.setup.kernel, draft.prompt, draft.pictures
         message = await asyncio.to_thread(compose, *arguments)
-        return await protocol.reply_to(self, replace(message, attended=True, focus=draft.focus))
+        message = replace(message, attended=True, focus=draft.focus, steer=draft.steer)
+        return await protocol.reply_to(self, message)
+
+    async def _retry_draft(self, draft: protocol.Retry) -> str:
+        retry = await asyncio.to_thread(compose_retry, self, self.setup.kernel, draft)
+        return await protocol.reply_to(self, replace(retry, attended=True))
 
     async def _send_to_service(self, command: Command[Any] | None) -> asyncio.Future[Any]:
         service = await self._have_adopted()

@@ -60,6 +60,10 @@ class NotebookWork:
         if turn.status != "done" or any(step.kind == "summary" for step in turn.steps):
             self.tools.teller.forget()
 
+    def forget_what_was_told(self) -> None:
+        """The turns in which the agent saw cells may have been taken back."""
+        self.tools = NotebookTools(self)
+
     @property
     def folder(self) -> Path:
         return self.contents.folder

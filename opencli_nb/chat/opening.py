@@ -67,6 +67,24 @@ def open_saved(chat_id: str, program: Program) -> ChatLink:
     return registry.add(link)
 
 
+def open_fork(chat_id: str, original: ChatLink, program: Program) -> ChatLink:
+    """It gets what this program gave the original, and a budget of its own."""
+    given = original.setup
+    options = Options(
+        approve=given.approve,
+        budget_usd=given.limits.budget_usd,
+        kernel=given.offers_kernel,
+        tools=given.callables,
+        limits=given.limits,
+        own_tools=given.own_tools,
+    )
+    link = _known(chat_id, options, program)
+    assert link
+    _configure(link, options)
+    link.runs_here |= program.runs_chats
+    return registry.add(link)
+
+
 def open_handed_over(command: Adopt, program: Program) -> ChatLink:
     """In the service. A chat that is not saved yet has come with the command."""
     header = command.header

@@ -13,7 +13,8 @@ from opencli_nb.agent.interpreters import find_interpreter
 from opencli_nb.agent.modes import Limits, check_mode
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.config.folders import PathLike, absolute, default_folder
-from opencli_nb.conversation.model import Mode
+from opencli_nb.conversation.choices import check_effort
+from opencli_nb.conversation.model import Effort, Mode
 from opencli_nb.errors import OpencliError
 from opencli_nb.recording.policy import replay_policy
 from opencli_nb.saved.departments import Department, load_department
@@ -25,6 +26,7 @@ class Options:
     folder: PathLike | None = None
     mode: Mode | None = None
     model: str | None = None
+    effort: Effort | None = None
     resume: str | None = None
     fresh: bool = False
     instructions: str | None = None
@@ -51,6 +53,7 @@ class Options:
         """Refuse bad arguments before anything is started over."""
         if self.mode is not None:
             check_mode(self.mode)
+        check_effort(self.effort)
         if self.budget_usd is not None and not self.budget_usd > 0:
             raise OpencliError("`budget_usd` must be above 0. Leave it out for no limit.")
         if self.approve is not None and not callable(self.approve):
@@ -84,6 +87,7 @@ class Options:
         """What is given replaces what was saved; the rest of that stays."""
         fields = {
             "model": self.model,
+            "effort": self.effort,
             "instructions": self.instructions,
             "department": self.chosen_department and self.chosen_department.name,
             "read_folders": [str(absolute(path)) for path in self.read_folders] or None,

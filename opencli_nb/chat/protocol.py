@@ -11,8 +11,8 @@ from msgspec import Struct, field
 
 from opencli_nb.cells.model import Focus
 from opencli_nb.conversation import model
-from opencli_nb.conversation.details import AgentDetails, Suggestion
-from opencli_nb.conversation.model import Conversation, Image, Json, Mode, Step, Turn
+from opencli_nb.conversation.details import AgentDetails, ModelChoice, Suggestion
+from opencli_nb.conversation.model import Conversation, Effort, Image, Json, Mode, Step, Turn
 from opencli_nb.conversation.requests import Allow, Decision, Grant, Request
 from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.saved.chats import ChatHeader
@@ -63,6 +63,7 @@ class TurnOutcome(Struct, frozen=True, kw_only=True):
     session_id: str | None = None
     timed_out: bool = False
     could_not_replay: bool = False
+    joined: str | None = None  # the turn that its message went into
 
 
 # Talking
@@ -84,6 +85,7 @@ class Send(Begin):
     attended: bool = False  # a person can answer its requests
     verbatim: bool = False  # `@path` and `/commands` are plain text
     allowed: list[Request] = []  # refused earlier, and allowed once now
+    steer: bool = False  # it goes in at the running turn's next step, if there is one
 
 
 class SendDraft(Command[str]):
@@ -92,6 +94,13 @@ class SendDraft(Command[str]):
     prompt: str
     pictures: dict[str, Image] = {}
     focus: Focus | None = None
+    steer: bool = False
+
+
+class Steer(Command[None]):
+    """Have a queued message go in at the running turn's next step."""
+
+    turn_id: str
 
 
 class SendAgain(Begin):
@@ -123,6 +132,46 @@ class AmendStep(Command[None]):
     step_id: str
     output: str
     images: list[Image]
+
+
+# Going another way
+
+
+class Retry(Begin):
+    """Take back a turn and the later ones, and send its message again."""
+
+    turn_id: str
+    prompt: str | None = None  # in place of its own
+    attachments: list[model.Attachment] = []  # that this prompt mentions
+    model: str | None = None  # for the chat from then on; "default" is the user's
+    revert: bool = True
+    stop: bool = False  # end the work that is going on, where it would be refused for that
+    attended: bool = False
+
+
+class RetryDraft(Command[str]):
+    """As with `SendDraft`, the mentions in its prompt are looked up where it was typed."""
+
+    retry: Retry
+
+
+class BringBack(Command[str]):
+    """Swap replaced turns with those that stand in their place. Answered with the first's id."""
+
+    replaced: model.Replaced
+    revert: bool = True
+
+
+class Forked(Struct):
+    chat_id: str
+    session_id: str | None
+
+
+class Fork(Command[Forked]):
+    """Save a new chat with the history to the end of a turn, or with all that is over."""
+
+    after: str | None = None
+    new_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 # Approving
@@ -171,6 +220,10 @@ class SetFolder(Command[None]):
 
 class SetModel(Command[None]):
     model: str | None
+
+
+class SetEffort(Command[None]):
+    effort: Effort | None
 
 
 class SetSecrets(Command[None]):
@@ -247,6 +300,9 @@ class ListCommands(Command[list[Suggestion]]):
     """Slash commands and skills."""
 
 
+class ListModels(Command[list[ModelChoice]]): ...
+
+
 class ListVariables(Command[list[Suggestion]]): ...
 
 
@@ -254,15 +310,17 @@ class IsOpenElsewhere(Command[bool]):
     """Whether another program, such as a terminal, has the conversation open."""
 
 
-Talking = Send | SendAgain | Withdraw | Stop | WaitFor | AmendStep
+Talking = Send | SendAgain | Steer | Withdraw | Stop | WaitFor | AmendStep
 Approving = Answer | AllowRefused | Revoke | TrustFolder
-Setting = Configure | SetMode | SetFolder | SetModel | SetSecrets | SetKernel | SetPinned | Rename
+Choosing = SetMode | SetModel | SetEffort
+Setting = Configure | Choosing | SetFolder | SetSecrets | SetKernel | SetPinned | Rename
+Branching = Retry | BringBack | Fork
 Reverting = PreviewRevert | Revert | UndoRevert
 Keeping = Warm | Rest | CatchUp | MarkSeen | Close | StartOver | Delete
-Asking = Describe | ListCommands | IsOpenElsewhere
+Asking = Describe | ListCommands | ListModels | IsOpenElsewhere
 # The others are carried out by the sender's own link.
-OwnersCommand = Talking | Approving | Setting | Reverting | Keeping | Asking
-StartsClaude = Begin | Warm | Describe | ListCommands
+OwnersCommand = Talking | Approving | Setting | Branching | Reverting | Keeping | Asking
+StartsClaude = Begin | Warm | Describe | ListCommands | ListModels
 
 # Events
 

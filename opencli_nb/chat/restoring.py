@@ -8,6 +8,8 @@ from opencli_nb.errors import RevertError
 from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.text import name_some
 
+USER_DID = "The user did this: "
+
 
 async def restore(
     command: PreviewRevert | Revert | UndoRevert, turn: Turn, queue: TurnQueue
@@ -45,7 +47,7 @@ async def restore(
     finally:
         if report.restored:
             header = queue.header
-            header.notes_for_agent = [*header.notes_for_agent, f"The user did this: {report}"]
+            header.notes_for_agent = [*header.notes_for_agent, f"{USER_DID}{report}"]
         queue.contents.save(turn)
         queue.turn_changed(turn)
     return report

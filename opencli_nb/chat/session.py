@@ -3,8 +3,10 @@
 import asyncio
 import inspect
 import os
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,10 @@ from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.hidden import check_secrets
 from opencli_nb.agent.interpreters import chosen_python
-from opencli_nb.agent.launch import require_sandbox
-from opencli_nb.agent.modes import NEED_SANDBOX, check_mode
 from opencli_nb.cells.focus import FOCUS_KINDS
-from opencli_nb.cells.history import forget_histories
 from opencli_nb.chat import protocol
-from opencli_nb.chat.composing import checked_prompt, continuation
+from opencli_nb.chat.branching import Branching
+from opencli_nb.chat.composing import checked_prompt, continuation, reworded
 from opencli_nb.chat.contents import GONE, Contents
 from opencli_nb.chat.protocol import PreviewRevert, Revert, Send, UndoRevert
 from opencli_nb.chat.restoring import restore
@@ -30,8 +30,9 @@ from opencli_nb.chat.turn_queue import TurnQueue
 from opencli_nb.config import trust
 from opencli_nb.config.folders import absolute
 from opencli_nb.config.settings import load_settings
-from opencli_nb.conversation.details import AgentDetails, Suggestion
-from opencli_nb.conversation.model import Conversation, Mode, Status, Turn
+from opencli_nb.conversation.details import AgentDetails, ModelChoice, Suggestion
+from opencli_nb.conversation.model import Conversation, Replaced, Status, Step, Turn
+from opencli_nb.conversation.prompts import slash_command
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import delete_chat
@@ -48,12 +49,20 @@ _NEEDS_NO_OWNER = (
     | protocol.Close
     | protocol.CatchUp
     | protocol.IsOpenElsewhere
+    | protocol.Steer
+    | protocol.Fork
 )
 
 _NOT_ATTACHED = (
     "The program that gave this chat {names} is not attached, so it goes without, and requests "
     "wait for you. Run its oc.Chat(...) again to attach it."
 )
+_PLANS_NOW = "Plan mode: the agent now only reads, and ends with a plan for you to approve."
+# The terminal has these, and `claude` does not offer them to us. Views and magics take them first.
+_IN_PYTHON = {
+    "rewind": "In Python, go back with `chat.turns[n].retry()`.",
+    "fork": "In Python, fork with `chat.fork()`.",
+}
 
 
 class Session:
@@ -67,6 +76,7 @@ class Session:
         self.has_sent = False  # since it became ours, or was last closed
         self._contents = contents
         self._queue = TurnQueue(contents, setup, lambda in_use: in_use.kernel_tools(link))
+        self._branching = Branching(self._queue, lambda: self.is_idle)
         self._signed_in = ""
         self._has_lender = False
 
@@ -147,7 +157,7 @@ class Session:
                 return True
             case protocol.Describe():  # which someone who only reads may ask for
                 return not contents.turns
-            case protocol.Warm() | protocol.ListCommands():
+            case protocol.Warm() | protocol.ListCommands() | protocol.ListModels():
                 # Resuming would mark a terminal's conversation as live.
                 return contents.saved or not contents.turns
         if isinstance(command, protocol.Setting):
@@ -209,10 +219,18 @@ class Session:
         match command:
             case protocol.Begin() if contents.is_gone:
                 raise OpencliError(GONE)
-            case protocol.Begin(new_id=new_id) if any(turn.id == new_id for turn in contents.turns):
+            case protocol.Begin(new_id=new_id) if self._has_received(new_id):
                 return new_id  # its earlier owner had saved it, and then ended
             case Send():
-                return self._send(command)
+                return self._send_typed(command)
+            case protocol.Steer(turn_id):
+                queue.steer(turn_id)
+            case protocol.Retry():
+                return self._retry(command)
+            case protocol.BringBack():
+                return self._branching.bring_back(command)
+            case protocol.Fork():
+                return self._branching.fork(command)
             case protocol.SendAgain(turn_id):
                 return self._send_again(turn_id, command.new_id)
             case protocol.AllowRefused():
@@ -239,11 +257,13 @@ class Session:
             case protocol.Configure():
                 self._configure(self._differing(command))
             case protocol.SetMode(mode):
-                self._set_mode(check_mode(mode))
+                queue.set_mode(mode)
             case protocol.SetFolder(folder):
                 self._set_folder(absolute(folder, contents.folder))
             case protocol.SetModel(model):
                 contents.update(model=model)
+            case protocol.SetEffort(effort):
+                contents.update(effort=effort)
             case protocol.SetSecrets(secrets):
                 contents.update(secrets=check_secrets(secrets))
             case protocol.SetKernel(on):
@@ -275,6 +295,8 @@ class Session:
                 return self._describe()
             case protocol.ListCommands():
                 return self._list_commands()
+            case protocol.ListModels():
+                return self._list_models()
             case protocol.IsOpenElsewhere():
                 return asyncio.to_thread(queue.follower.held_elsewhere)
             case _:
@@ -313,21 +335,62 @@ class Session:
         if "folder" in changes:
             self._set_folder(Path(changes.pop("folder")))
         if "mode" in changes:
-            self._set_mode(changes.pop("mode"))
+            self._queue.set_mode(changes.pop("mode"))
         if changes:
             self._contents.update(**changes)
 
-    def _send(self, message: Send) -> str:
+    def _has_received(self, message_id: str) -> bool:
+        turns = self._contents.turns
+        has_gone_in = any(step.id == message_id for turn in turns[-2:] for step in turn.steps)
+        return has_gone_in or any(turn.id == message_id for turn in turns)
+
+    def _send_typed(self, message: Send) -> str:
+        name, rest = ("", "") if message.verbatim else slash_command(message.prompt)
+        if name in _IN_PYTHON:
+            raise OpencliError(f"/{name} works in a chat's widget. {_IN_PYTHON[name]}")
+        if name != "plan":
+            return self._send(message)
+        self._queue.set_mode("plan")
+        if rest:
+            return self._send(replace(message, prompt=rest))
+        notice = Step(id=f"{message.new_id}-plan", kind="notice", text=_PLANS_NOW)
+        turn = Turn(id=message.new_id, prompt=message.prompt, steps=[notice], started=time.time())
+        turn = self._contents.place(turn)
+        self._contents.save(turn)
+        self._contents.turn_changed(turn)
+        return turn.id
+
+    def _send(self, message: Send, replaced: Sequence[Replaced] = ()) -> str:
         self.has_sent = True
         if self._contents.header.detached and self.setup.kernel.kind == "service":
             message.attended = True  # by whoever opens a dashboard, however late
-        return self._queue.enqueue(message)
+        return self._queue.enqueue(message, replaced)
 
     def _send_again(self, turn_id: str, new_id: str) -> str:
         turn = next((turn for turn in self._contents.turns if turn.id == turn_id), None)
         if turn is None:
             raise OpencliError("That message has been sent or withdrawn in another view.")
-        message = Send(checked_prompt(turn.prompt), attended=True, new_id=new_id)
+        message = self._message_like(turn, new_id)
+        message.attended = True
+        replaced = []
+        if turn.is_unsent:
+            replaced = turn.replaced
+            turn.replaced = []
+        self._send(message, replaced)
+        if turn.is_unsent:
+            self._queue.withdraw(turn)
+        return new_id
+
+    async def _retry(self, command: protocol.Retry) -> str:
+        turn = self._branching.turn_to_retry(command.turn_id)
+        message = self._message_like(turn, command.new_id)
+        message.attended = command.attended
+        if command.prompt is not None:
+            message = reworded(message, command.prompt, command.attachments)
+        return await self._branching.retry(command, partial(self._send, message))
+
+    def _message_like(self, turn: Turn, new_id: str) -> Send:
+        message = Send(checked_prompt(turn.prompt), new_id=new_id)
         message.attachments = in_full(turn, self._contents.turns)
         if job := self._queue.jobs.get(turn.id):
             if focus := job.message.focus:  # which is told afresh, as far as that is needed
@@ -338,11 +401,8 @@ class Session:
             message.allowed = job.message.allowed
             message.verbatim = job.message.verbatim
         if answer := self.setup.typed_answers.get(turn.id):
-            self.setup.typed_answers[new_id] = TypedAnswer(answer.schema)
-        self._send(message)
-        if turn.is_unsent:
-            self._queue.withdraw(turn)
-        return new_id
+            self.setup.typed_answers.setdefault(new_id, TypedAnswer(answer.schema))
+        return message
 
     def _allow_refused(self, command: protocol.AllowRefused) -> str:
         request = command.request
@@ -351,15 +411,20 @@ class Session:
                 "That request leaves the sandbox. If you mean it: "
                 "chat.allow(request, oc.Allow(outside=True))"
             )
+        if request.kind == "plan":
+            self._queue.gate.approve_plan(request, command.decision)
         if command.decision.remember:
             self._queue.gate.remember(request)
         for turn in self._contents.turns:
             for step in turn.steps:
                 if step.request and step.request.id == request.id:
                     step.request = None
+                    if request.kind == "plan":
+                        step.input = request.input  # so that its plan can still be read
                     self._contents.amend(turn, step)
         prompt = continuation(request, self._contents.folder)
-        message = Send(prompt, allowed=[request], attended=command.attended, new_id=command.new_id)
+        allowed = [] if request.kind == "plan" else [request]
+        message = Send(prompt, allowed=allowed, attended=command.attended, new_id=command.new_id)
         return self._send(message)
 
     def _amend_step(self, command: protocol.AmendStep) -> None:
@@ -376,12 +441,6 @@ class Session:
             held = ", ".join(map(str, grants)) or "none"
             raise OpencliError(f"This chat has no grant for {named}. Its grants: {held}.")
         self._contents.update(grants=kept)
-
-    def _set_mode(self, mode: Mode) -> None:
-        if mode in NEED_SANDBOX and self._queue.gate.process.confined is False:
-            require_sandbox(mode, self.setup.kernel.environment().variables)
-        self._contents.update(mode=mode)
-        self._queue.gate.settle_pending()
 
     def _set_folder(self, folder: Path) -> None:
         contents = self._contents
@@ -406,7 +465,7 @@ class Session:
             self._contents.release(is_gone=False)
 
     async def _delete(self) -> None:
-        from opencli_nb.saved.forgetting import forget_files
+        from opencli_nb.chat.deleting import forget_chat
 
         is_ours = self._contents.file is not None  # else another chat may have its name by now
         if is_ours:
@@ -415,13 +474,17 @@ class Session:
         await self._queue.close()
         self._contents.changed()
         if is_ours:
-            forget_histories(turn.id for turn in self._contents.turns if turn.cells)
-            await asyncio.to_thread(forget_files, self._contents.header)
+            await asyncio.to_thread(forget_chat, self._contents.header, self._contents.turns)
 
     async def _list_commands(self) -> list[Suggestion]:
         if not self._queue.connection.commands:
             await asyncio.wait([self._queue.warm()])
         return self._queue.connection.commands
+
+    async def _list_models(self) -> list[ModelChoice]:
+        if not self._queue.connection.models:
+            await asyncio.wait([self._queue.warm()])
+        return self._queue.connection.models
 
     async def _describe(self) -> AgentDetails:
         await asyncio.wait([self._queue.warm()])

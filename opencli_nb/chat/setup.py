@@ -112,6 +112,7 @@ class Setup:
     own_tools: Sequence[PythonTool] = ()
     approve: Approve | None = None
     functions: Sequence[PythonTool] = ()
+    callables: Sequence[Callable[..., object]] = ()  # those functions, as they were given
     offers_kernel: bool = False
     replayer: Replayer | None = None
     has_detached: bool = False  # this program did, so the chat is to have its environment
@@ -155,3 +156,4 @@ class Setup:
         if options.name or options.kernel or functions:
             self.offers_kernel = options.kernel
             self.functions = functions
+            self.callables = options.tools

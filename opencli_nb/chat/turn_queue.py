@@ -1,7 +1,8 @@
 """Running a chat's turns, one after another, and keeping its process between them.
 
 Messages wait here and not in `claude`, which would merge them and run them even after a stop.
-A turn that `claude` starts by itself is under way already, so it goes ahead of them.
+A turn that `claude` starts by itself is under way already, so it goes ahead of them. A message that
+steers waits here too, until the running turn is between two steps.
 """
 
 import asyncio
@@ -10,14 +11,17 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from opencli_nb.agent import runner
+from opencli_nb.agent.launch import require_sandbox
+from opencli_nb.agent.modes import NEED_SANDBOX, check_mode
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.contents import Contents, cut_short
 from opencli_nb.chat.following import Follower
+from opencli_nb.chat.model_use import ModelUse
 from opencli_nb.chat.notebook_work import NotebookWork
 from opencli_nb.chat.protocol import Send, TurnEnded
 from opencli_nb.chat.setup import Setup
 from opencli_nb.chat.turn_runner import Job, TurnRunner
-from opencli_nb.conversation.model import Step, Turn
+from opencli_nb.conversation.model import Mode, Replaced, Step, Turn
 from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.conversation.requests import CellPreview, Grant
 from opencli_nb.conversation.tools import ToolCall
@@ -26,6 +30,10 @@ from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.logs import swallowing
 
 _LOST_FUNCTIONS = "The user's Python program is not attached now, so this chat lacks: {names}."
+_NEEDS_ITS_OWN_TURN = (
+    "That message waits for its own turn. Slash commands, typed answers and recorded chats "
+    "cannot be steered."
+)
 
 
 class TurnQueue(TurnRunner):
@@ -35,6 +43,8 @@ class TurnQueue(TurnRunner):
         super().__init__(contents.header, contents.turns, setup)
         self.contents = contents
         self.follower = Follower(contents, self.connection, is_busy=lambda: self.busy)
+        self.model_use = ModelUse(contents, self.connection)
+        self.between_turns = asyncio.Lock()  # no turn begins while someone else holds it
         self.jobs: dict[str, Job] = {}  # by turn
         self.lent_for: dict[str, Setup] = {}  # by turn, if its sender has functions of its own
         self._own_setup = setup
@@ -42,6 +52,7 @@ class TurnQueue(TurnRunner):
         self._kernel_tools = kernel_tools
         self._queue: deque[Job] = deque()
         self._current: Job | None = None  # from its preparation until it is saved
+        self._steering: list[Job] = []  # those that have been sent into its turn
         self._warming: asyncio.Task[None] | None = None
         self._worker: asyncio.Task[None] | None = None
         self._last_look: asyncio.Task[None] | None = None
@@ -59,6 +70,10 @@ class TurnQueue(TurnRunner):
         return bool(self._current or self._queue)
 
     @property
+    def has_begun(self) -> bool:
+        return self._current is not None
+
+    @property
     def has_process(self) -> bool:
         """Also while one is being started, or cleared up after."""
         tasks = (self._warming, self._last_look)
@@ -73,8 +88,10 @@ class TurnQueue(TurnRunner):
         if lent and lent.approve:
             runner.spawn(self.gate.put_waiting_to(lent.approve))
 
-    def enqueue(self, message: Send) -> str:
+    def enqueue(self, message: Send, replaced: Sequence[Replaced] = ()) -> str:
         job = self.jobs[message.new_id] = Job.of(message)
+        job.turn.replaced = list(replaced)
+        job.turn.steers = message.steer and self.busy and self._can_steer(job)
         self._call_off_warming()
         self.header.title = self.header.title or title_from_prompt(message.prompt)
         self.header.last_active = self.header.last_active or time.time()
@@ -86,8 +103,27 @@ class TurnQueue(TurnRunner):
         self._wake()
         return job.turn.id
 
+    def steer(self, turn_id: str) -> None:
+        job = self.jobs.get(turn_id)
+        if not job or job not in self._queue:
+            return  # it has begun
+        if not self._can_steer(job):
+            raise OpencliError(_NEEDS_ITS_OWN_TURN)
+        job.turn.steers = True
+        self.turn_changed(job.turn)
+
+    def set_mode(self, mode: Mode) -> None:
+        if check_mode(mode) in NEED_SANDBOX and self.gate.process.confined is False:
+            require_sandbox(mode, self.setup.kernel.environment().variables)
+        if mode == "plan" != self.header.mode:
+            self.header.mode_before_plan = self.header.mode
+        self.contents.update(mode=mode)
+        self.gate.settle_pending()
+
     def withdraw(self, turn: Turn) -> bool:
         job = self.jobs.get(turn.id)
+        if turn.replaced and (turn.is_unsent or job in self._queue):
+            raise OpencliError("That message has replaced others. Retry it, or bring them back.")
         if job and job in self._queue and turn.prompt:
             self._queue.remove(job)
             turn.status = "stopped"
@@ -99,6 +135,8 @@ class TurnQueue(TurnRunner):
 
     def stop(self, turn_id: str | None = None, *, as_done: bool = False) -> list[str]:
         """Stop one turn, or everything, and say which. Queued messages stay, unsent."""
+        if self._current and any(job.turn.id == turn_id for job in self._steering):
+            turn_id = self._current.turn.id
         unfinished = [job for job in (self._current, *self._queue) if job]
         chosen = [job for job in unfinished if turn_id in (None, job.turn.id)]
         if turn_id is None and self.connection.stream.tasks and not self.connection.exchange:
@@ -113,10 +151,7 @@ class TurnQueue(TurnRunner):
         super().stop_job(job)
         if job in self._queue and job.turn.prompt:
             self._queue.remove(job)
-            job.turn.status = "stopped"
-            self.contents.save(job.turn)
-            self.turn_changed(job.turn)
-            self.resolve(job)
+            self._leave_unsent(job)
 
     async def close(self, *, is_cut_off: bool = False) -> None:
         self._call_off_warming()
@@ -192,6 +227,20 @@ class TurnQueue(TurnRunner):
         self._wake()
         return job
 
+    def messages_to_steer(self) -> list[Turn]:
+        jobs = [job for job in self._queue if job.turn.steers and self._can_steer(job)]
+        for job in jobs:
+            self._queue.remove(job)
+            self._steering.append(job)
+            self.gate.someone_can_answer |= job.message.attended
+            self.notebooks.before_message(job.turn, job.message.focus)
+        return [job.turn for job in jobs]
+
+    def message_went_in(self, message: Turn) -> None:
+        assert self._current
+        self.jobs[message.id].joined = self._current.turn.id
+        self.contents.remove(message)  # its saved copy stays until that turn is saved with it
+
     def gives_way(self, job: Job) -> bool:
         if not self._queue or self._queue[0].turn.prompt:
             return False
@@ -207,7 +256,7 @@ class TurnQueue(TurnRunner):
     def process_ended(self) -> None:
         if runner.python_is_exiting():
             self.stop()  # `claude` was ended for that, and what waits must stay unsent
-        elif self.tracking.has_loose_ends and not self.busy:
+        elif (self.tracking.has_loose_ends or self.connection.stream.unreported) and not self.busy:
             self._last_look = runner.spawn(self._finish_background())
             self._last_look.add_done_callback(lambda _: self.state_changed())
         if not self.busy:
@@ -230,6 +279,8 @@ class TurnQueue(TurnRunner):
             # No thread can start now. Whoever opens the chat next finds the turn's changes.
             self.contents.touch(cut_short(job.turn))
             return
+        if any(not steered.joined for steered in self._steering):
+            await self.connection.end()  # it would run them by itself
         await super().settle(job)
         if not self.setup.has_functions:
             self.header.lent = []  # both the person and the agent have now been told
@@ -241,12 +292,19 @@ class TurnQueue(TurnRunner):
             await self.tracking.attempt(lambda tracker: tracker.saved())
         self.contents.events.tell(TurnEnded(job.turn))
         self.setup.supervisor.after_turn(self.header, job.turn)
+        if ran and job.turn.status == "done" and not job.message.verbatim:
+            await self.model_use.after_command(job.turn.prompt)
+        if ran:
+            runner.spawn(self.model_use.look())
         if ran and not job.message.allowed:
             await self.follower.after_message(job.turn)
 
     async def _work(self) -> None:
         while self._queue:
-            job = self._current = self._queue.popleft()
+            async with self.between_turns:
+                if not self._queue:
+                    break
+                job = self._current = self._queue.popleft()
             try:
                 await self.run(job)
                 if job not in self._queue:
@@ -255,9 +313,34 @@ class TurnQueue(TurnRunner):
                 self.break_down(job, fault)
             self._current = None
             self.turn_changed(job.turn)
+            self._resolve_steering()
             if job.turn.finished and not job.outcome.done():
                 self.resolve(job)
         self._end_when_idle()
+
+    def _can_steer(self, job: Job) -> bool:
+        """A command, a typed answer, an allowance and a recording each need a whole turn."""
+        message = job.message
+        has_schema = message.schema or (self._current and self._current.message.schema)
+        is_special = has_schema or message.allowed or message.verbatim or self.setup.replayer
+        return bool(message.prompt) and not message.prompt.startswith("/") and not is_special
+
+    def _resolve_steering(self) -> None:
+        for job in self._steering:
+            self.lent_for.pop(job.turn.id, None)
+            if job.joined:
+                self.contents.discard(job.turn)
+                self.resolve(job)
+            else:
+                self._leave_unsent(job)
+        self._steering = []
+
+    def _leave_unsent(self, job: Job) -> None:
+        job.turn.status = "stopped"
+        job.turn.steers = False
+        self.contents.save(job.turn)
+        self.turn_changed(job.turn)
+        self.resolve(job)
 
     def _wake(self) -> None:
         if not self._worker or self._worker.done():
@@ -271,6 +354,8 @@ class TurnQueue(TurnRunner):
         replayer = self.setup.replayer
         if self.busy or self.connection.process or (replayer and not replayer.live):
             return
+        if self.between_turns.locked():
+            return
         if not self.contents.is_ours:
             return
         runner.spawn(self.tracking.attempt(lambda tracker: tracker.prepare()))
@@ -279,6 +364,7 @@ class TurnQueue(TurnRunner):
         await self.follower.catch_up()
         with swallowing(OpencliError, OSError):
             await self.connect(None)
+            runner.spawn(self.model_use.look())
 
     def _call_off_warming(self) -> None:
         """Else it could start a process after a close, or replace the one that a turn is using."""
@@ -289,6 +375,9 @@ class TurnQueue(TurnRunner):
         """Work that outlasted its turn has ended with `claude`, and no turn will follow from it."""
         turn = next((turn for turn in reversed(self.turns) if turn.steps), None)
         if turn:
+            cost_before = turn.usage.cost_usd or 0
+            await self.count_unreported(turn)
+            self.spent += (turn.usage.cost_usd or 0) - cost_before
             place = self.header.session_id, self.number_of(turn)
             await self.tracking.attempt(lambda tracker: tracker.finish_background(turn, *place))
             inherit_sharing(turn, self.turns)

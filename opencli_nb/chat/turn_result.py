@@ -26,10 +26,20 @@ class TurnResult:
         outcome: Future[TurnOutcome],
         answer: TypedAnswer | None,
     ) -> None:
-        self.record = record
+        self._record = record
         self.future = outcome
         self._conversation = conversation
         self._answer = answer
+
+    @property
+    def record(self) -> model.Turn:
+        """For a message that went into a running turn, it is that turn's once it is over."""
+        has_outcome = self.future.done() and not self.future.exception()
+        joined = self.future.result().joined if has_outcome else None
+        if joined and joined != self._record.id:
+            turns = self._conversation().turns
+            self._record = next((turn for turn in turns if turn.id == joined), self._record)
+        return self._record
 
     @property
     def prompt(self) -> str:
@@ -54,6 +64,11 @@ class TurnResult:
                 self,
             )
         return self.record.text
+
+    @property
+    def plan(self) -> str:
+        """The plan that it put to you, as Markdown; empty if it made none."""
+        return self.record.plan
 
     @property
     def error(self) -> str:

@@ -15,13 +15,15 @@ from opencli_nb.agent.connection import Connection, Exchange, Keeper
 from opencli_nb.agent.launch import Launch, plan_launch
 from opencli_nb.agent.modes import Allowances, Policy
 from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.agent.spend import Response
 from opencli_nb.cells import labs
 from opencli_nb.chat.change_tracking import ChangeTracking
 from opencli_nb.chat.protocol import Send, TurnOutcome
 from opencli_nb.chat.setup import Setup, Span
 from opencli_nb.config.settings import Settings, load_settings, standing_secrets
 from opencli_nb.config.trust import is_trusted
-from opencli_nb.conversation.model import Json, OwnerKind, Turn
+from opencli_nb.conversation.model import Json, Mode, OwnerKind, Turn
+from opencli_nb.conversation.pricing import add_response
 from opencli_nb.conversation.requests import CellPreview, Grant
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN, ToolCall
 from opencli_nb.errors import OpencliError, ReplayError
@@ -50,6 +52,7 @@ class Job(Exchange):
     has_done_enough: bool = False  # so it counts as done, though it is interrupted
     preparing: asyncio.Task[bool] | None = None  # cancelled by a stop, as nothing has been sent
     matched: Json = field(default_factory=dict)  # what must be equal for a recorded turn to fit
+    joined: str | None = None  # the turn that its message went into
 
     @classmethod
     def of(cls, message: Send) -> Job:
@@ -87,6 +90,7 @@ class TurnRunner(Keeper):
         header = self.header
         return Policy(
             mode=header.mode,
+            mode_before_plan=header.mode_before_plan,
             folder=Path(header.folder),
             read_folders=[*map(Path, header.read_folders)],
             grants=header.grants,
@@ -117,6 +121,8 @@ class TurnRunner(Keeper):
 
     async def preview_cells(self, call: ToolCall) -> list[CellPreview]:
         return []
+
+    def set_mode(self, mode: Mode) -> None: ...
 
     def turn_changed(self, turn: Turn) -> None: ...
 
@@ -159,6 +165,8 @@ class TurnRunner(Keeper):
                 turn.status = "running"
                 turn.started = time.time()
                 turn.running_in = self.kind
+                turn.steers = False
+                turn.plans = self.header.mode == "plan"
                 self.turn_changed(turn)
                 job.preparing = asyncio.create_task(self.prepare(job))
                 if not await job.preparing or job.stopping or self.gives_way(job):
@@ -208,6 +216,7 @@ class TurnRunner(Keeper):
             policy,
             claude=settings.claude,
             model=self.header.model,
+            effort=self.header.effort,
             instructions=self._instructions(),
             trusted=is_trusted(policy.folder),
             schema=schema,
@@ -229,12 +238,19 @@ class TurnRunner(Keeper):
             await self.tracking.finish(turn, self.header.session_id, self.number_of(turn))
         inherit_sharing(turn, self.turns)
         if not turn.replayed:
+            await self.count_unreported(turn)
             self.spent += turn.usage.cost_usd or 0
             turn.duration = time.time() - (turn.started or time.time())
         self._conclude(job)
         if ran and self.setup.replayer:
             facts = {"cli_version": self.connection.version, "session_id": self.header.session_id}
             await asyncio.to_thread(self.setup.replayer.record, turn, job.matched, facts)
+
+    async def count_unreported(self, turn: Turn) -> None:
+        """Add what a process that has ended spent after its last result, at list prices."""
+        unreported = self.connection.stream.unreported
+        if unreported and not self.connection.process:
+            await asyncio.to_thread(_add_responses, turn, unreported.take())
 
     def break_down(self, job: Job, fault: Exception) -> None:
         """Not even a fault of ours may strand those who wait."""
@@ -248,6 +264,7 @@ class TurnRunner(Keeper):
             session_id=self.header.session_id if job.over.is_set() else None,
             timed_out=job.timed_out,
             could_not_replay=isinstance(job.error, ReplayError),
+            joined=job.joined,
         )
         job.outcome.set_result(outcome)
 
@@ -275,6 +292,8 @@ class TurnRunner(Keeper):
             "kernel": setup.offers_kernel,
             "tools": [[tool.name, tool.description, tool.input_schema] for tool in setup.functions],
         }
+        if self.header.effort:  # only then, so that recordings from before it still match
+            job.matched["effort"] = self.header.effort
         approve = approve_code if setup.offers_kernel else None
         arguments = job.turn, job.matched, approve, run_code, setup.python_tools
         replaying = asyncio.ensure_future(asyncio.to_thread(setup.replayer.replay, *arguments))
@@ -319,3 +338,11 @@ class TurnRunner(Keeper):
         known = departments() if department else []  # a chat outlives its department
         standing = next((other.instructions for other in known if other.name == department), "")
         return "\n\n".join(filter(None, [standing, self.header.instructions]))
+
+
+def _add_responses(turn: Turn, responses: list[Response]) -> None:
+    from opencli_nb.transcripts.prices import Prices
+
+    prices = Prices()
+    for model, tokens in responses:
+        add_response(turn.usage, tokens, prices.rates(model), time.time())

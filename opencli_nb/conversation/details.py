@@ -32,6 +32,26 @@ class Suggestion(Struct):
     description: str = ""
 
 
+class ModelChoice(Struct, rename="camel"):
+    """An entry of Claude Code's own list."""
+
+    value: str
+    display_name: str = ""
+    description: str = ""
+    resolved_model: str = ""
+    supported_effort_levels: list[str] = []
+
+
+class InUse(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What Claude Code made of the model and the effort that were asked for."""
+
+    asked_model: str | None = None
+    asked_effort: str | None = None
+    model: str = ""
+    effort: str = ""  # empty for a model that has no such setting
+    room: int = 0  # tokens that its context holds
+
+
 class AgentDetails(Struct, kw_only=True):
     model: str | None = None
     python: str = ""

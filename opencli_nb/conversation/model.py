@@ -8,13 +8,15 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from opencli_nb.conversation.requests import Mode as Mode
 from opencli_nb.conversation.requests import Request
 from opencli_nb.conversation.tools import ToolCall
 
 Json = dict[str, Any]
-Mode = Literal["read", "ask", "edit", "sandbox", "unattended", "allow-all"]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Status = Literal["working", "approval", "waiting", "todos", "resting"]
-StepKind = Literal["text", "thinking", "tool", "summary", "notice"]
+# "steer" is a message of the user's that went in while the turn was running.
+StepKind = Literal["text", "thinking", "tool", "summary", "notice", "steer"]
 StepStatus = Literal["running", "done", "error", "denied", "stopped"]
 TurnStatus = Literal["queued", "running", "done", "stopped", "failed"]
 OwnerKind = Literal["kernel", "script", "service"]
@@ -135,6 +137,7 @@ class Step(Struct, kw_only=True, omit_defaults=True):
     input: Json = {}
     output: str = ""
     images: list[Image] = []
+    attachments: list[Attachment] = []  # of a steered message
     change: Change | None = None  # what an edit tool reported
     request: Request | None = None  # kept on a refused step until someone allows it
 
@@ -195,6 +198,16 @@ class Replayed(Struct, kw_only=True):
     masked_answer: bool = False  # so the turn has no `text` to give to a program
 
 
+class Replaced(Struct, kw_only=True, frozen=True):
+    """Turns that a retry took back. They are stored apart, and can be brought back."""
+
+    id: str
+    turn_id: str  # of the first of them
+    prompt: str  # the start of that one's
+    turns: int
+    model: str = ""
+
+
 class Turn(Struct, kw_only=True, omit_defaults=True):
     """A prompt and all that followed from it. Subagents' steps are in `steps` too."""
 
@@ -217,6 +230,21 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     wrapped: bool = False  # that is an object, with what was asked for under `WRAPPER`
     replayed: Replayed | None = None
     running_in: OwnerKind | None = None  # kept if that process ended before the turn did
+    steers: bool = False  # while it is queued: it is to go in at the running turn's next step
+    plans: bool = False  # it began in plan mode
+    context_tokens: int | None = None  # what the conversation took up when it ended
+    replaced: list[Replaced] = []  # what else has stood in its place, oldest first
+
+    @property
+    def all_attachments(self) -> list[Attachment]:
+        """Its own, and then those of the messages that went in while it ran."""
+        return [*self.attachments, *(item for step in self.steps for item in step.attachments)]
+
+    @property
+    def plan(self) -> str:
+        """The last plan that it put to the user."""
+        calls = ((step.request or step).call for step in reversed(self.steps))
+        return next((call.plan for call in calls if call.plan), "")
 
     @property
     def unwrapped_value(self) -> Any:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from opencli_nb.conversation.tools import ToolCall
 
+Mode = Literal["read", "plan", "ask", "edit", "sandbox", "unattended", "allow-all"]
 RequestKind = Literal[
     "command",  # a shell command
     "edit",  # a file in the chat's folder
@@ -66,6 +67,7 @@ class Request(Struct, kw_only=True, omit_defaults=True):
         grants: What "Allow for this chat" covers; empty where that is not offered.
         sandboxed: It is a command that runs in the sandbox, unless the answer takes it out.
         gpu_outside: And this machine has a GPU, which it could use only there.
+        modes: For a plan in plan mode, those to approve it into. The first is the default.
     """
 
     id: str
@@ -81,6 +83,7 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     grants: list[Grant] = []
     sandboxed: bool = False
     gpu_outside: bool = False
+    modes: list[Mode] = []
 
     @property
     def call(self) -> ToolCall:
@@ -96,12 +99,14 @@ class Allow(Struct, frozen=True, kw_only=True, tag=True):
         unsandboxed: Run a command outside the sandbox though it did not ask to.
         remember: Keep the request's grants for the chat.
         answers: For a question, the answer to each by its text.
+        mode: For a plan, the mode in which to carry it out.
     """
 
     outside: bool = False
     unsandboxed: bool = False
     remember: bool = False
     answers: dict[str, str] | None = None
+    mode: Mode | None = None
 
 
 class Deny(Struct, frozen=True, tag=True):

@@ -56,7 +56,7 @@ class _DutySupervisor(Supervisor):
             options,
             folder=folder,
             department=self._plan.department,
-            mode="read" if options.mode == "read" else "unattended",
+            mode="read" if options.mode in ("read", "plan") else "unattended",
             approve=None,
             about_run=self.duty.run_id,
             limits=within_duty(options.limits, self._plan, folder),

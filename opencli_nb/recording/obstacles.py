@@ -29,7 +29,7 @@ def masked_part(turn: Turn) -> str | None:
 
 
 def writes_in_read_mode(recorded: RecordedTurn, mode: object) -> bool:
-    return bool(recorded.outputs) and mode == "read"
+    return bool(recorded.outputs) and mode in ("read", "plan")
 
 
 def foresee(files: RecordingFiles, recorded: RecordedTurn, folder: Path) -> Iterator[str]:

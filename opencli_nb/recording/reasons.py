@@ -28,7 +28,7 @@ def key_differences(
         reasons.append(f"the prompt changed from {shortened(recorded.turn.prompt, 80)!r}")
     for name in differing(then.options, now.options):
         old, new = (given.get(name) or "the default" for given in (recorded.options, options))
-        shown = f" from {old} to {new}" if name in ("mode", "model") else ""
+        shown = f" from {old} to {new}" if name in ("mode", "model", "effort") else ""
         reasons.append(f"the option {name} changed{shown}")
     if recorded.version > 1 and not reasons:
         reasons += map(function_difference, differing(then.functions, now.functions))

@@ -183,7 +183,7 @@ class Replayer:
                 "This turn ran code in the kernel, which needs approval again and did not get it. "
                 "Nothing was replayed. Allow it in the chat, or pass `approve=`."
             )
-        if mode != "read":
+        if mode not in ("read", "plan"):
             plan.empty_folders = plan_empty_folders(recorded, self._folder)
         plan.carry_out()
         if code and question.run_code:

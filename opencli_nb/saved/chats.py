@@ -23,8 +23,9 @@ import msgspec
 from msgspec import Struct, structs
 
 from opencli_nb import places
+from opencli_nb.conversation.details import InUse
 from opencli_nb.conversation.doubts import upgrade_change
-from opencli_nb.conversation.model import Mode, Turn, TurnStatus
+from opencli_nb.conversation.model import Effort, Mode, Turn, TurnStatus
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import append_lines, make_private_folder, write_atomically
@@ -35,7 +36,7 @@ from opencli_nb.transcripts.paths import Signature, signature
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-VERSION = 2
+VERSION = 3
 
 
 class ChatHeader(Struct, kw_only=True, omit_defaults=True):
@@ -47,12 +48,15 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     titled_by_user: bool = False
     pinned: bool = False
     session_id: str | None = None
-    earlier_session_ids: list[str] = []  # before `/clear` or a lost transcript
+    earlier_session_ids: list[str] = []  # before `/clear`, a retry or a lost transcript
     left_at: dict[str, float] = {}  # when it went on from each of those
     asked_from: list[str] = []  # where its name was given with no folder; see chat/opening.py
     department: str | None = None
     about_run: str | None = None  # the duty's run that it worked for, or was opened to ask about
     model: str | None = None
+    effort: Effort | None = None
+    in_use: InUse | None = None  # as its latest process had it
+    mode_before_plan: Mode | None = None
     instructions: str = ""
     python: str | None = None
     read_folders: list[str] = []

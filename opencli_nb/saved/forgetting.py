@@ -13,6 +13,7 @@ from opencli_nb.file_changes.snapshots import TooManyFiles, snapshots_of
 from opencli_nb.file_changes.versions import content_of
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatHeader, list_chats, load_turns
+from opencli_nb.saved.replaced import with_replaced
 from opencli_nb.saved.unfinished import finish_abandoned
 
 
@@ -40,9 +41,10 @@ def _drop_copies(folder: Path, neighbours: list[ChatHeader]) -> None:
     # A running turn has used all that it needs since it began, or finds it in the folder still.
     used_since = min([time.time(), *(watcher.start for watcher in at_work)]) - 0.02
     try:
-        changes = [c for chat in neighbours for turn in load_turns(chat.id) for c in turn.changes]
+        turns = [turn for chat in neighbours for turn in with_replaced(load_turns(chat.id))]
     except OpencliError:  # a newer version's chat, whose needs we cannot read
         return
+    changes = [change for turn in turns for change in turn.changes]
     versions = [(each.path, version) for each in changes for version in (each.before, each.after)]
     with swallowing(TooManyFiles):
         versions += snapshots.survey().items()

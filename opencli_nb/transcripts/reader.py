@@ -246,7 +246,8 @@ class _Builder:
 
     def _start_turn(self, record: Record, prompt: str) -> Turn:
         self._answer.end()
-        turn_id = record.uuid or f"turn-{len(self._turns) + 1}"
+        sent_as = record.attachment.source_uuid if record.attachment else ""
+        turn_id = sent_as or record.uuid or f"turn-{len(self._turns) + 1}"
         self._turns.append(Turn(id=turn_id, prompt=prompt, started=self._clock))
         return self._turns[-1]
 

@@ -170,6 +170,7 @@ class Attached(Struct, gc=False, rename="camel"):
     command_mode: str = "prompt"
     is_meta: bool | None = False
     origin: Origin | None = None
+    source_uuid: str = field(default="", name="source_uuid")  # the id that it was sent with
 
 
 class BareRecord(Struct, gc=False, rename="camel"):

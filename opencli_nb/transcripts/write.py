@@ -87,10 +87,11 @@ def _messages(turn: Turn) -> Iterator[_Said]:
             continue
         if step.kind == "text" and step.text.strip():
             said.append(text_block(step.text))
-        elif step.kind == "summary" and step.text.strip():
+        elif step.kind in ("summary", "steer") and step.text.strip():
             if said:
                 yield "assistant", said
-            yield "summary", [text_block(step.text)]
+            role = "summary" if step.kind == "summary" else "user"
+            yield role, [*content_blocks(step.attachments), text_block(step.text)]
             said = []
         elif step.kind == "tool":
             call, result = _call_and_result(step)

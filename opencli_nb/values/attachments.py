@@ -48,7 +48,8 @@ def in_full(turn: Turn, turns: list[Turn]) -> list[Attachment]:
     """A turn's attachments, with those that went by name alone as they were last sent."""
     last_sent: dict[str, Attachment] = {}
     for other in turns:
-        last_sent |= {item.name: item for item in other.attachments if not item.unchanged}
+        sent = other.attachments if other is turn else other.all_attachments
+        last_sent |= {item.name: item for item in sent if not item.unchanged}
         if other is turn:
             break
     return [last_sent.get(item.name, item) for item in turn.attachments]
