@@ -85,7 +85,7 @@ class NotebookTools:
         changed = {change.id for change in changes if change.action != "moved"}
         for number, cell in enumerate(edited.cells, 1) if call.runs_cells else ():
             if cell in _written(edited) and cell.id not in changed:
-                previews.append(CellPreview(f"Cell {number}, as it is", source=cell.source))
+                previews.append(CellPreview(f"Cell {number}, only run", source=cell.source))
         return previews
 
     async def _call(
@@ -230,7 +230,8 @@ class NotebookTools:
                 f"Nothing was done: the user has renamed {self._name(path)}. "
                 f"Give {self._name(renamed)} as `path`."
             )
-        if not documents.exists(path) and self._seen.pop(path, None):
+        if not documents.exists(path) and self._seen[path]:
+            del self._seen[path]  # so that asking again makes a new one
             raise OpencliError(f"Nothing was done: {self._name(path)} has been moved or deleted.")
         return path
 
