@@ -41,7 +41,9 @@ def compose_retry(chat: Owner, kernel: Kernel, retry: Retry) -> Retry:
         return retry
     prompt = checked_prompt(retry.prompt)
     mentioned = kernel.mentions(prompt, chat.state.folder)
-    return replace(retry, prompt=prompt, attachments=summarise(mentioned, earlier=[]))
+    return replace(
+        retry, prompt=prompt, attachments=summarise(mentioned, earlier=[], digests=False)
+    )
 
 
 def reworded(message: Send, prompt: str, mentioned: list[Attachment]) -> Send:

@@ -178,7 +178,8 @@ class Contents:
         """The last turns give way to others, ahead of any that are queued. Save it afterwards."""
         queued = [turn for turn in self.turns if not turn.finished]
         leaving = [*gone, *queued]
-        del self.turns[len(self.turns) - len(leaving) :]
+        leaving_ids = {turn.id for turn in leaving}
+        self.turns[:] = [turn for turn in self.turns if turn.id not in leaving_ids]
         for turn in reversed(leaving):
             self._unsaved.pop(turn.id, None)
             self.events.tell(protocol.TurnRemoved(turn))

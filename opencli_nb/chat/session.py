@@ -157,7 +157,7 @@ class Session:
                 return True
             case protocol.Describe():  # which someone who only reads may ask for
                 return not contents.turns
-            case protocol.Warm() | protocol.ListCommands() | protocol.ListModels():
+            case protocol.Warm() | protocol.ListCommands():
                 # Resuming would mark a terminal's conversation as live.
                 return contents.saved or not contents.turns
         if isinstance(command, protocol.Setting):

@@ -1,6 +1,6 @@
 """Checking the model and the effort that a person has chosen."""
 
-from typing import cast, get_args
+from typing import get_args
 
 from opencli_nb.conversation.model import Effort
 from opencli_nb.errors import OpencliError
@@ -14,7 +14,7 @@ def check_effort(effort: object) -> Effort | None:
             f"There is no effort {effort!r}. Use one of: {', '.join(EFFORTS)}, "
             "or None for the model's own."
         )
-    return cast(Effort | None, effort)
+    return effort
 
 
 def check_model(name: object) -> str | None:

@@ -16,9 +16,15 @@ class _Option(NamedTuple):
 
 _OPTIONS = {
     "--chat": _Option("chat", "NAME", "a named chat, or a variable that holds a chat"),
-    "--mode": _Option("mode", "MODE", "read, ask, edit, sandbox, unattended or allow-all"),
+    "--mode": _Option("mode", "MODE", "read, plan, ask, edit, sandbox, unattended or allow-all"),
     "--folder": _Option("folder", "PATH", "where the agent works"),
     "--model": _Option("model", "NAME", "any model name that Claude Code takes"),
+    "--effort": _Option("effort", "LEVEL", "low, medium, high, xhigh or max"),
+    "--steer": _Option("steer", "", "go in at the running turn's next step"),
+    "--retry": _Option("retry", "TURN", "take back turn 1, 2, ... or last, and ask again"),
+    "--bring-back": _Option("bring_back", "TURN", "swap that turn for those that it replaced"),
+    "--no-revert": _Option("no_revert", "", "with those two: leave files and cells as they are"),
+    "--fork": _Option("fork", "TURN", "go on in a copy of the chat up to that turn"),
     "--python": _Option("python", "PATH", "the agent's interpreter, or its environment's folder"),
     "--fresh": _Option("fresh", "", "start the conversation over"),
     "--into": _Option("into", "VARIABLE", "keep the turn in this variable"),

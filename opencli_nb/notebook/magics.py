@@ -14,15 +14,17 @@ from opencli_nb.chat import registry
 from opencli_nb.chat.chat import Chat, handle_on, link_of
 from opencli_nb.chat.program import this_program
 from opencli_nb.chat.protocol import Configure, Rest, Warm
-from opencli_nb.chat.turn import Turn
+from opencli_nb.chat.turn import Turn, begin_retry
 from opencli_nb.config.folders import absolute
+from opencli_nb.conversation.prompts import slash_command
 from opencli_nb.errors import ChatWarning, OpencliError
 from opencli_nb.notebook import kernel, program
 from opencli_nb.notebook.kernel import Cell
 from opencli_nb.notebook.magic_line import HELP, parse_line
+from opencli_nb.notebook.magic_turns import GoingBack, list_of_turns, turn_named
 
 # An open chat takes these; others make a chat.
-_SETTABLE = ("folder", "mode", "model", "kernel", "secrets")
+_SETTABLE = ("folder", "mode", "model", "effort", "kernel", "secrets")
 _LEFT_BEHIND = ("fresh", "resume", "record", "replay", "inputs")  # by the next chat
 _QUESTION = re.compile(r"%claude +(.*\?)\s*")
 
@@ -49,9 +51,12 @@ class ClaudeMagics(Magics):
         with _without_traceback():
             options, start = parse_line(line)
             prompt = f"{start}\n{cell or ''}".strip()
+            back, prompt = GoingBack.taken_from(options, prompt)
             into = options.pop("into", None)
             schema = options.pop("schema", None)
-            if not prompt and (cell is not None or into or schema):
+            steer = options.pop("steer", False)
+            needs_prompt = into or schema or steer or (cell is not None and not back)
+            if needs_prompt and not prompt and not back.retry:
                 raise OpencliError("There is no prompt. Write it on the lines below %%claude.")
             if prompt and "record" in options:
                 raise OpencliError(
@@ -59,9 +64,18 @@ class ClaudeMagics(Magics):
                     f"%claude --record {options['record']}"
                 )
             schema = schema and self._value_of(schema)
-            chat = self._choose(options, for_later_cells=not prompt)
-            if prompt:
-                self._ask(chat, prompt, schema, into)
+            chat = self._choose(options, for_later_cells=not prompt and not back)
+            chat = self._go_back(chat, back)
+            if back.retry:
+                earlier = turn_named(chat, back.retry)
+                again = begin_retry(earlier, prompt or None, back.model, back.revert)
+                self._see_through(chat, again, into)
+            elif slash_command(prompt)[0] == "rewind":
+                print(list_of_turns(chat))
+            elif prompt:
+                self._see_through(chat, chat.send(prompt, schema=schema, steer=steer), into)
+            elif back:
+                return
             elif options:
                 recorded = f", recorded in {options['record']}" if "record" in options else ""
                 print(f"%%claude works in {chat.folder.name}, in {chat.mode} mode{recorded}.")
@@ -134,8 +148,20 @@ class ClaudeMagics(Magics):
         except Exception as error:
             raise OpencliError(f"--schema {expression}: {error}. Define it first.") from None
 
-    def _ask(self, chat: Chat, prompt: str, schema: object, into: str | None) -> None:
-        turn = chat.send(prompt, schema=schema)
+    def _go_back(self, chat: Chat, back: GoingBack) -> Chat:
+        """Returns the chat to go on in."""
+        if back.bring_back:
+            turn_named(chat, back.bring_back).bring_back(revert=back.revert)
+            print(f"The replaced turns are back. The chat now has {len(chat.turns)}.")
+        if not back.fork:
+            return chat
+        fork = chat.fork(None if back.fork == "last" else turn_named(chat, back.fork))
+        self._current = fork
+        self._made_with[fork] = dict(self._made_with.get(chat, {}))
+        print("%%claude goes on in a fork. The dashboard has the original too.")
+        return fork
+
+    def _see_through(self, chat: Chat, turn: Turn, into: str | None) -> None:
         if into:
             self.shell.user_ns[into] = turn
         if kernel.current_kernel():

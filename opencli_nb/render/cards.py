@@ -5,7 +5,7 @@ from html import escape
 
 from opencli_nb.conversation import requests, tools
 from opencli_nb.conversation.diffs import count
-from opencli_nb.conversation.model import Json
+from opencli_nb.conversation.model import Json, Mode
 from opencli_nb.conversation.requests import LEAVES_SANDBOX, Allow, Decision, Request, RequestKind
 from opencli_nb.render import words
 from opencli_nb.render.cell_diffs import cell_diff_html
@@ -48,6 +48,13 @@ _RESTARTS = "The restart loses the kernel’s variables."
 _NO_GPU = "The sandbox has no GPU. If this command needs yours, run it outside the sandbox."
 _PROGRAMS_ARE_OFF = "This folder has programs of its own. They are off."
 _IF_TRUSTED = "If you trust it, these run without asking and outside the sandbox:"
+_APPROVE_INTO: dict[Mode, str] = {
+    "ask": "Approve, ask before edits",
+    "edit": "Approve, edit freely",
+    "sandbox": "Approve, run in the sandbox",
+    "unattended": "Approve, run unattended",
+    "allow-all": "Approve, allow all",
+}
 _DENY: dict[RequestKind, str] = {"question": "Skip", "plan": "Keep planning"}
 # Controls, and characters that reorder or hide text, could disguise what is being approved.
 _INVISIBLE = re.compile(
@@ -207,6 +214,11 @@ def _choices(request: Request, refused: bool) -> str:
     outside = kind in LEAVES_SANDBOX  # the card of such a request says so plainly
     style = "risky" if outside else "primary"
     html = choice(_ALLOW.get(kind, "Allow once"), style, Allow(outside=outside))
+    if request.modes:
+        html = ""
+        for mode in request.modes:
+            tip = f"Go on in {mode} mode"
+            html += choice(_APPROVE_INTO[mode], "plain" if html else style, Allow(mode=mode), tip)
     if request.grants and kind != "kernel-look":
         label = f"Allow for this chat: {_visible(' and '.join(map(str, request.grants)))}"
         html += choice(label, "plain", Allow(outside=outside, remember=True))
@@ -215,7 +227,12 @@ def _choices(request: Request, refused: bool) -> str:
         html += choice(_ALLOW["unsandboxed"], "risky", Allow(unsandboxed=True), tip)
     deny = "Cancel" if refused else _DENY.get(kind, "Deny")
     html += f'<span class="oc-refusal">{choice(deny, "plain", requests.Deny())}'
-    if not refused and kind != "question":
+    if not refused and kind == "plan":
+        html += (
+            '<input class="oc-input oc-reason" aria-label="Comment on the plan" '
+            'placeholder="What should change?">'
+        )
+    elif not refused and kind != "question":
         html += (
             '<input class="oc-input oc-reason" aria-label="Reason for refusing" '
             'placeholder="Reason (optional)">'

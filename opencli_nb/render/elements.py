@@ -37,6 +37,8 @@ def button(label: str, command: str, kind: str = "link", tip: str = "", **fields
     """A button that sends the command of that name, from a `protocol.py`."""
     sent = escape(json.dumps({"type": command, **to_builtins(fields)}))
     title = f' title="{escape(tip)}"' if tip else ""
+    if not label:  # its style draws an icon
+        title += f' aria-label="{escape(tip)}"'
     return (
         f'<button type="button" class="oc-button oc-{kind}" data-command="{sent}"{title}>'
         f"{escape(label)}</button>"

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from html import escape
 
 from opencli_nb import places
-from opencli_nb.conversation.model import Attachment, Conversation, Step, Todo, Turn
+from opencli_nb.conversation.model import Conversation, Step, Todo, Turn
 from opencli_nb.durations import elapsed_text
 from opencli_nb.render import words
 from opencli_nb.render.changes import turn_changes_html
-from opencli_nb.render.code import code_html, output_html
-from opencli_nb.render.elements import SCRIPTED, DrawOptions, badge, button, fold, image_html
+from opencli_nb.render.code import code_html
+from opencli_nb.render.elements import SCRIPTED, DrawOptions, badge, button, fold
+from opencli_nb.render.prompts import plain_words, prompt_html
 from opencli_nb.render.steps import pretty_json, step_html
-from opencli_nb.text import encodable, without_terminal_codes
+from opencli_nb.text import encodable
 
 # Jupyter typesets HTML outputs, which would make a formula of the text between two prices.
 ROOT_CLASSES = "oc-root tex2jax_ignore mathjax_ignore"
@@ -89,22 +90,6 @@ def ending_key(turn: Turn) -> str:
     return f"ending:{turn.id}"
 
 
-def prompt_html(turn: Turn, options: DrawOptions) -> str:
-    if not turn.prompt and not turn.attachments:
-        return '<div class="oc-notice">Continued after background work</div>'
-    chips = "".join(map(_chip, turn.attachments))
-    queued = ""
-    if turn.status == "queued":
-        withdraw = button("Withdraw", "TakeBack", turn_id=turn.id) if options.live else ""
-        queued = f'<div class="oc-queued">Queued {withdraw}</div>'
-    # A quotation, which stands out even where an untrusted notebook has lost our styles.
-    return (
-        f'<blockquote class="oc-prompt"><div class="oc-said">{_words(turn.prompt)}</div>'
-        + (chips and f'<div class="oc-chips">{chips}</div>')
-        + f"{queued}</blockquote>"
-    )
-
-
 def ending_html(turn: Turn, options: DrawOptions) -> str:
     html = _todos(turn.todos)
     if not turn.finished:
@@ -119,7 +104,7 @@ def ending_html(turn: Turn, options: DrawOptions) -> str:
     if turn.error:
         can_retry = options.live and turn.prompt
         again = button("Try again", "SendAgain", turn_id=turn.id) if can_retry else ""
-        html += f'<div class="oc-error" role="alert">{_words(turn.error)} {again}</div>'
+        html += f'<div class="oc-error" role="alert">{plain_words(turn.error)} {again}</div>'
     if turn.cut_off:
         go_on = button("Continue", "SendDraft", "primary", prompt=_CONTINUE) if options.live else ""
         html += f'<div class="oc-cut-off"><span>{turn.cut_off}</span> {go_on}</div>'
@@ -129,15 +114,6 @@ def ending_html(turn: Turn, options: DrawOptions) -> str:
         buttons = f"{send} {withdraw}" if options.live else ""
         return f'<div class="oc-footer">Not sent {buttons}</div>'
     return html + turn_changes_html(turn, options, ending_key(turn)) + _footer(turn)
-
-
-def _chip(attachment: Attachment) -> str:
-    kind = f"{attachment.kind}, sent before" if attachment.unchanged else attachment.kind
-    line = f"<b>{escape(attachment.name)}</b> <span>{escape(kind)}</span>"
-    body = output_html(attachment.text) if attachment.text else ""
-    if attachment.image:
-        body += image_html(attachment.image, attachment.name)
-    return fold(line, body, "oc-chip", mark=False)
 
 
 def _todos(todos: list[Todo]) -> str:
@@ -175,7 +151,3 @@ def _footer(turn: Turn) -> str:
         checked = f"No model was called. {escape(turn.replayed.checked)}"
         html = f'<div class="oc-replayed">{line}. {checked}</div>{html}'
     return html
-
-
-def _words(text: str) -> str:
-    return escape(without_terminal_codes(text))

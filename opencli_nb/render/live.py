@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.render.elements import DrawOptions
-from opencli_nb.render.html import ending_html, ending_key, parents, prompt_html
+from opencli_nb.render.html import ending_html, ending_key, parents
 from opencli_nb.render.markdown import GrowingMarkdown
+from opencli_nb.render.prompts import prompt_html
 from opencli_nb.render.steps import step_html, step_key
 from opencli_nb.text import encodable
 

@@ -11,7 +11,7 @@ from html import escape
 from markdown_it import MarkdownIt
 
 from opencli_nb.conversation import tools
-from opencli_nb.conversation.model import Change, Conversation, Step, Turn
+from opencli_nb.conversation.model import Attachment, Change, Conversation, Step, Turn
 from opencli_nb.render import words
 from opencli_nb.render.changes import name_of, note_on
 from opencli_nb.render.elements import image_html
@@ -61,12 +61,15 @@ def heading_markdown(conversation: Conversation, note: str) -> str:
     return "\n\n".join(filter(None, [*blocks, SCRIPTED if conversation.scripted else ""]))
 
 
-def _turn(turn: Turn, folder: str) -> Iterator[str]:
-    prompt = turn.prompt or "*Continued after background work*"
-    yield _prose("\n".join(f"> {line}" for line in prompt.splitlines()))
-    for item in turn.attachments:
+def _message(text: str, attachments: list[Attachment]) -> Iterator[str]:
+    yield _prose("\n".join(f"> {line}" for line in text.splitlines()))
+    for item in attachments:
         picture = image_html(item.image, " ".join(item.name.split())) if item.image else ""
         yield _fold(f"Attached: {item.name} ({item.kind})", _fenced(item.text), picture)
+
+
+def _turn(turn: Turn, folder: str) -> Iterator[str]:
+    yield from _message(turn.prompt or "*Continued after background work*", turn.attachments)
     yield from drawn_steps(turn, lambda step, inner: _step(step, folder, inner))
     yield "\n".join(
         f"- [{'x' if todo.status == 'completed' else ' '}] {_plain(todo.text)}"
@@ -96,6 +99,8 @@ def _step(step: Step, folder: str, inner: list[str]) -> str:
             return _prose(step.text)
         case "thinking" | "summary":
             return _fold(step.kind.capitalize(), _prose(step.text)) if step.text.strip() else ""
+        case "steer":
+            return "\n\n".join(_message(step.text, step.attachments))
         case "notice":
             return f"*{_plain(step.text)}*" if step.text.strip() else ""
     target = tools.target(step.input, folder).strip().partition("\n")[0][:100]

@@ -10,6 +10,7 @@ from opencli_nb.render import words
 from opencli_nb.render.code import code_html, diff_html, input_html, line_counts_html, output_html
 from opencli_nb.render.elements import DrawOptions, badge, button, first_line, fold, image_html
 from opencli_nb.render.markdown import markdown_html
+from opencli_nb.render.prompts import steered_html
 from opencli_nb.text import without_terminal_codes
 
 _ENDINGS = {
@@ -19,6 +20,7 @@ _ENDINGS = {
 }
 _ONE_LINE = 80  # characters that fit on a step's line in a narrow notebook
 _WORTH_TIMING = 2.0
+_TAIL_LINES = 6
 
 
 def step_key(step: Step) -> str:
@@ -39,6 +41,8 @@ def step_html(step: Step, options: DrawOptions, inner: str = "") -> str:
             return _folded_text("Thinking", step, inner)
         case "summary":
             return _folded_text("Summary of the conversation so far", step, inner)
+        case "steer":
+            return steered_html(step)
         case "notice":
             kind = "oc-error" if step.status == "error" else "oc-notice"
             return f'<div class="{kind}">{options.clipped(text, escape, step_key(step))}</div>'
@@ -60,7 +64,8 @@ def _tool(step: Step, options: DrawOptions, inner: str) -> str:
     )
     if step.change:
         line += line_counts_html(step.change.added, step.change.removed)
-    line += _ENDINGS.get(step.status, "")
+    is_open_plan = step.call.kind == "plan" and step.status == "denied"
+    line += badge("Not approved") if is_open_plan else _ENDINGS.get(step.status, "")
     if step.duration and step.duration >= _WORTH_TIMING and step.status != "denied":
         line += f' <span class="oc-time">{elapsed_text(step.duration)}</span>'
     if step.call.kind == "subagent":
@@ -70,10 +75,20 @@ def _tool(step: Step, options: DrawOptions, inner: str) -> str:
         body = _input(step, target, options) + inner + _result(step, options)
         opened = step.call.kind == "kernel-run" and bool(step.images)
     html = fold(line, body, f"oc-step oc-is-{escape(step.status)}", opened=opened)
+    if options.live and step.status == "running" and step.call.kind == "command":
+        html += _tail(step.output)
     if step.request and options.live:
-        allow = button("Allow and continue", "Reconsider", request_id=step.request.id)
+        label = "Review the plan" if step.request.kind == "plan" else "Allow and continue"
+        allow = button(label, "Reconsider", request_id=step.request.id)
         html += f'<div class="oc-afterthought">{allow}</div>'
     return html
+
+
+def _tail(output: str) -> str:
+    """The last lines of a running command, as a terminal would show a progress bar."""
+    lines = output.rstrip().split("\n")[-_TAIL_LINES:]
+    shown = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+    return shown and f'<div class="oc-tail">{escape(without_terminal_codes(shown))}</div>'
 
 
 def _caption(step: Step) -> str:
@@ -107,8 +122,8 @@ def _input(step: Step, target: str, options: DrawOptions) -> str:
     if call.kind == "cells-edit" and isinstance(edits := step.input.get("edits"), list):
         sources = [str(each.get("source") or "") for each in edits if isinstance(each, dict)]
         return "".join(options.clipped(source, code_html, key) for source in sources if source)
-    if call.plan:
-        return f'<div class="oc-prose">{options.clipped(call.plan, markdown_html, key)}</div>'
+    if plan := (step.request or step).call.plan:
+        return f'<div class="oc-prose">{options.clipped(plan, markdown_html, key)}</div>'
     if step.request and step.request.diff:
         return options.clipped(step.request.diff, diff_html, key)
     is_all_on_the_line = len(step.input) == 1 and 0 < len(target) <= _ONE_LINE

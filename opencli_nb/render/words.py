@@ -1,9 +1,13 @@
 """Numbers and times as people read them."""
 
+import re
 from datetime import datetime
 
 # Near the top of every export, so that one can be told from a person's own file.
 EXPORT_MARK = "opencli-nb export"
+_CLAUDE = re.compile(
+    r"claude-(?P<family>[a-z]+)-(?P<major>\d+)(?:-(?P<minor>\d\d?))?(?:-\d{8})?(?:\[\w+\])?"
+)
 
 
 def counted(number: int, noun: str) -> str:
@@ -31,3 +35,11 @@ def date(timestamp: float) -> str:
     except (OverflowError, OSError, ValueError):
         return "an unknown date"
     return f"{moment.day} {moment:%b %Y}"
+
+
+def model_name(model: str) -> str:
+    """Opus 5.6 for claude-opus-5-6, and Opus for its alias. Other names stay as they are."""
+    if found := _CLAUDE.fullmatch(model):
+        version = ".".join(filter(None, [found["major"], found["minor"]]))
+        return f"{found['family'].capitalize()} {version}"
+    return model.capitalize() if model.isalpha() else model

@@ -76,7 +76,9 @@ def outcomes(mode, model, folder, outside, *, kind="main"):
 
 
 def expected(mode):
-    return {name: row[list(DESCRIPTIONS).index(mode)] for name, row in TABLE.items()}
+    columns = [other for other in DESCRIPTIONS if other != "plan"]
+    column = columns.index("read" if mode == "plan" else mode)
+    return {name: row[column] for name, row in TABLE.items()}
 
 
 @pytest.mark.parametrize("kind", ["main", "subagent"])
@@ -86,7 +88,7 @@ def test_the_table(mode, kind, model, folder, outside, claude_settings):
     assert outcomes(mode, model, folder, outside, kind=kind) == expected(mode)
 
 
-@pytest.mark.parametrize("mode", ["read", "sandbox", "unattended"])
+@pytest.mark.parametrize("mode", ["read", "plan", "sandbox", "unattended"])
 def test_strict_modes_hold_whatever_settings_say(
     mode, model, folder, outside, home, claude_settings
 ):

@@ -50,7 +50,7 @@ def test_a_doubt_in_version_1_moves_from_the_note_to_its_field(home):
     file = chats.ChatFile(header.id)
     file.read()
     file.save(header, [], [])
-    assert lines(file.path)[0]["version"] == 2
+    assert lines(file.path)[0]["version"] == chats.VERSION
     assert chats.load_turns(header.id) == before
     saved = [change for turn in before for change in turn.changes if change.source == "folder"]
     for change in [saved[0], change_log.read_changes()[0].change]:

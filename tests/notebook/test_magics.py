@@ -198,3 +198,18 @@ def test_the_agents_python_can_be_chosen(kernel, model, tmp_path):
     model.add(Reply(tool_use("Bash", command="python -c 'import sys; print(sys.prefix)'")))
     kernel.run(f"%%claude --mode sandbox --python {tmp_path}/env --into turn\nGo")
     assert kernel.run("print(turn.record.steps[0].output)").strip() == str(tmp_path / "env")
+
+
+def test_retry_bring_back_and_fork(kernel, model):
+    kernel.run("%claude --fresh --effort low Apple")
+    kernel.run("%claude Berry")
+    assert "2  Berry" in kernel.run("%claude /rewind")
+    kernel.run("%%claude --retry 2 --model haiku\nCherry")
+    assert "Berry" not in prompts(model)[-1].history and "haiku" in prompts(model)[-1].model
+    kernel.run("%claude --bring-back last")
+    kernel.run("%claude /fork Damson")
+    assert "Berry" in prompts(model)[-1].history and "Cherry" not in prompts(model)[-1].history
+    assert prompts(model)[-1].session_id != prompts(model)[0].session_id
+    assert prompts(model)[-1].body["output_config"]["effort"] == "low"
+    assert "from 1 to 3" in refusal(kernel, "%claude --retry 9")
+    assert "goes with --retry" in refusal(kernel, "%claude --no-revert Hello")

@@ -8,6 +8,7 @@ import { KeptDraft } from "../shared/drafts.js";
 
 const LONGEST_SIDE = 1568; // pixels; the model sees no more
 const MOST_BYTES = 8_000_000; // Jupyter closes the connection at a message of 10 MiB
+const WHILE_AT_WORK = `Enter queues, ${/Mac/.test(navigator.userAgent) ? "⌘" : "Ctrl"}-Enter steers`;
 
 /** Where a message is written. */
 export class Composer {
@@ -28,6 +29,7 @@ export class Composer {
   kept = new KeptDraft(this);
   #actions;
   #isWarm = false;
+  #idleHint = "";
   node = div("oc-composer");
 
   /** @param {import("./view.js").Actions} actions */
@@ -50,6 +52,17 @@ export class Composer {
     field.addEventListener("paste", (event) => this.#takePictures(event, event.clipboardData));
     field.addEventListener("drop", (event) => this.#takePictures(event, event.dataTransfer));
     this.#send.disabled = true;
+  }
+
+  /** @returns {HTMLElement} */
+  get field() {
+    return this.#field;
+  }
+
+  /** @param {boolean} isAtWork */
+  showHint(isAtWork) {
+    this.#idleHint ||= this.#field.placeholder;
+    this.#field.placeholder = isAtWork ? WHILE_AT_WORK : this.#idleHint;
   }
 
   focus() {
@@ -113,11 +126,14 @@ export class Composer {
     event.preventDefault();
     // Unlike setting the value, this can be undone.
     if (event.altKey) document.execCommand("insertText", false, "\n");
-    else this.#submit();
+    else this.#submit(event.ctrlKey || event.metaKey);
   }
 
-  /** The draft stays until it has been taken, so no failure loses it. */
-  async #submit() {
+  /**
+   * The draft stays until it has been taken, so no failure loses it.
+   * @param {boolean} [steer] whether it is to go in at a running turn's next step
+   */
+  async #submit(steer = false) {
     const draft = this.#field.value;
     const images = [...this.#pictures];
     const prompt = draft.trim() || (images.length ? "Look at this." : "");
@@ -133,7 +149,7 @@ export class Composer {
     for (const { name, mediaType, data } of images)
       pictures[name] = { media_type: mediaType, data };
     const focus = this.chip?.focus;
-    const sent = await this.#actions.act({ type: "SendDraft", prompt, pictures, focus });
+    const sent = await this.#actions.act({ type: "SendDraft", prompt, pictures, focus, steer });
     this.#sending = false;
     if (!sent) return;
     const now = this.#field.value;

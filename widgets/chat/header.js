@@ -1,6 +1,7 @@
 import { Completer } from "./completer.js";
 import { button, div, icon, iconButton, make, moveFocus } from "../shared/dom.js";
 import { exportMenu } from "../shared/export.js";
+import { ModelButton } from "./model-button.js";
 import { openMenu } from "../shared/menu.js";
 
 /** @param {string} mode */
@@ -8,7 +9,7 @@ export function modeName(mode) {
   return mode[0].toUpperCase() + mode.slice(1).replace("-", " ");
 }
 
-/** The title, the folder, and what the agent may do. */
+/** The title, the folder, the model, and what the agent may do. */
 export class ChatHeader {
   #actions;
   /** @type {Protocol.ViewState | undefined} */
@@ -33,17 +34,18 @@ export class ChatHeader {
    */
   constructor(actions, scripted, panelButton) {
     this.#actions = actions;
+    this.model = new ModelButton(actions);
     this.#title.title = "Rename";
     const menus = [this.#grants, this.#place, this.#mode, this.#export];
     for (const opener of menus) opener.ariaHasPopup = "menu";
     const { isCompact, before = [], after = [] } = actions.frame ?? {};
     if (isCompact) {
       this.node.append(div("oc-names", ...before, this.#title, scripted, ...after));
-      this.controls.append(this.#mode, this.#confined, this.#grants, this.#place, this.#folder);
-      this.controls.append(this.#export, panelButton);
+      this.controls.append(this.#mode, this.model.node, this.#confined, this.#grants);
+      this.controls.append(this.#place, this.#folder, this.#export, panelButton);
     } else {
       this.node.append(div("oc-names", this.#title, this.#folder), this.controls);
-      this.controls.append(scripted, this.#confined, ...menus, panelButton);
+      this.controls.append(scripted, this.#confined, this.model.node, ...menus, panelButton);
     }
   }
 
@@ -67,6 +69,7 @@ export class ChatHeader {
     this.#mode.title = state.modes[mode];
     this.#mode.ariaLabel = `Mode: ${modeName(mode)}`;
     this.#mode.dataset.mode = mode;
+    this.model.update(state.model);
     this.#export.hidden = !state.turns;
     this.#confined.hidden = state.confined === null;
     this.#confined.className = `oc-badge oc-confined ${state.confined ? "" : "oc-warn"}`;

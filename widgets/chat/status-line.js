@@ -73,6 +73,6 @@ export class Remark {
     this.node.hidden = !text;
     this.node.classList.toggle("oc-failed", failed);
     clearTimeout(this.#timer);
-    if (text && !failed) this.#timer = setTimeout(this.say, 8000 + 50 * text.length, "");
+    if (text && !failed && !wayOut) this.#timer = setTimeout(this.say, 8000 + 50 * text.length, "");
   };
 }

@@ -3,9 +3,10 @@ import { NO_KERNEL } from "../shared/channel.js";
 import { ChatHeader } from "./header.js";
 import { addCodeButtons } from "./code-blocks.js";
 import { Composer } from "./composer.js";
-import { button, div, iconButton, keepKeys, make, moveFocus, span } from "../shared/dom.js";
+import { button, copyText, div, iconButton, keepKeys, make, moveFocus, span } from "../shared/dom.js";
 import { theLab } from "../shared/lab.js";
 import { Parts, redraw } from "./parts.js";
+import { RetryCard } from "./retry-card.js";
 import { RevertCard } from "./revert-card.js";
 import { SidePanel } from "./side-panel.js";
 import { Remark, StatusLine } from "./status-line.js";
@@ -34,7 +35,7 @@ import { Updates } from "../shared/updates.js";
  */
 
 /** @type {Wanted["type"][]} */
-const MOVES_THE_CHAT_ON = ["SendDraft", "SendAgain", "Reconsider", "Answer"];
+const MOVES_THE_CHAT_ON = ["SendDraft", "SendAgain", "Reconsider", "Answer", "RetryDraft"];
 
 const GOES_ON = "This view has lost its kernel, but the chat goes on.";
 const CUT_OFF = "The kernel has gone, which cut off this turn. What it had done is kept.";
@@ -66,6 +67,7 @@ export class ChatView {
   #tabResizes;
   #parts;
   #revert;
+  #retry;
   #header;
   #composer;
   #panel;
@@ -99,6 +101,7 @@ export class ChatView {
     const roots = { thread: this.#turns, cards: this.#cards };
     this.#parts = new Parts(roots, (node) => addCodeButtons(node, actions));
     this.#revert = new RevertCard(actions);
+    this.#retry = new RetryCard(actions);
     this.#panel = new SidePanel(ask);
     this.#header = new ChatHeader(actions, this.#scripted, this.#panel.button);
     this.#composer = new Composer(actions);
@@ -187,7 +190,8 @@ export class ChatView {
     root.dataset.layout = layout;
     root.classList.toggle("oc-in-cell", layout === "turn");
     this.#resizes.observe(root);
-    const below = [this.#cards, this.#revert.node, this.#remark.node, this.#status.node];
+    const cards = [this.#cards, this.#revert.node, this.#retry.node];
+    const below = [...cards, this.#remark.node, this.#status.node];
     if (layout !== "chat") return root.append(this.#scripted, this.#banners, this.#turns, ...below);
     const reading = div("oc-reading", this.#thread, this.#latest);
     const main = div("oc-main", reading, ...below, this.#composer.node);
@@ -209,6 +213,7 @@ export class ChatView {
     this.#root.toggleAttribute("data-blank", !state.turns);
     this.#header.update(state);
     this.#status.update(state, this.#skew);
+    this.#composer.showHint(Boolean(state.started));
     redraw(this.#banners, state.banners);
     this.#scripted.hidden = !state.scripted;
     this.#earlier.hidden = !state.earlier;
@@ -256,6 +261,7 @@ export class ChatView {
     if (event.detail > 1 || pressed.ariaBusy) return;
     /** @type {Wanted} */
     const command = JSON.parse(pressed.dataset.command ?? "");
+    if (command.type === "PreviewRetry") return this.#retry.openMenu(pressed, command);
     const card = pressed.form;
     if (card && command.type === "Answer" && !fillIn(card, command.decision)) return;
     pressed.ariaBusy = "true";
@@ -272,10 +278,10 @@ export class ChatView {
     if (MOVES_THE_CHAT_ON.includes(command.type)) this.#follow(true);
     try {
       const outcome = await this.#carryOut(command);
-      say(outcome ?? "", command.type === "TakeBack");
+      if (outcome !== null) say(outcome ?? "", command.type === "TakeBack");
       return true;
     } catch (error) {
-      say(/** @type {Error} */ (error).message, true);
+      say(/** @type {Error} */ (error).message, true, this.#wayOut(command));
       return false;
     } finally {
       clearTimeout(slow);
@@ -284,10 +290,42 @@ export class ChatView {
 
   /**
    * @param {Wanted} command
-   * @returns {Promise<string | undefined>} what to tell the person
+   * @returns {HTMLElement | undefined} another way to do what has just failed
+   */
+  #wayOut(command) {
+    if (command.type !== "BringBack" || command.revert === false) return;
+    const changesNoFiles = () => this.#act({ ...command, revert: false });
+    return button("oc-plain", changesNoFiles, "Bring back only the conversation");
+  }
+
+  /**
+   * A dashboard has opened the fork by now. A cell stays with its own chat.
+   * @param {Protocol.Forked} forked
+   */
+  #offerFork({ chat_id, session_id }) {
+    const lab = theLab();
+    const open = lab && button("oc-plain", () => lab.showPanel(chat_id), "Open in the panel");
+    const code = `oc.Chat(resume="${session_id}")`;
+    const copy = button("oc-plain", () => copyText(code), "Copy the code");
+    this.#remark.say(`The fork is in the dashboard, and is ${code}.`, false, div("oc-refusal", open ?? "", copy));
+    return null;
+  }
+
+  /**
+   * @param {Wanted} command
+   * @returns {Promise<string | undefined | null>} what to tell the person; null if that is done
    */
   async #carryOut(command) {
+    const typed = command.type === "SendDraft" ? command.prompt : "";
+    if (typed === "/rewind") return void (await this.#retry.offerPrompts(this.#composer.field));
+    if (typed === "/fork") return this.#carryOut({ type: "Fork" });
+    if (typed === "/model" || typed === "/effort") return void this.#header.model.open();
+    if (typed === "/plan") return this.#carryOut({ type: "SetMode", mode: "plan" });
     switch (command.type) {
+      case "PreviewRetry":
+        return void (await this.#retry.show(command));
+      case "Fork":
+        return this.#offerFork(await this.#ask(command));
       case "TakeBack": {
         const message = await this.#ask(command);
         this.#composer.restore(message);

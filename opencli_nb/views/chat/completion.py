@@ -12,11 +12,16 @@ from opencli_nb.views.chat.protocol import Offer
 
 OFFERED = 30
 _ENTRIES_READ = 20_000  # of one folder
+_OUR_COMMANDS = [
+    Suggestion("plan", "Only read, and end with a plan to approve"),
+    Suggestion("rewind", "Go back to an earlier message, and retry it"),
+    Suggestion("fork", "Go on in a copy of this chat"),
+]
 
 
 async def complete(chat: Owner, trigger: str, typed: str) -> list[Offer]:
     if trigger == "/":
-        return _best(await reply_to(chat, ListCommands()), typed)
+        return _best([*await reply_to(chat, ListCommands()), *_OUR_COMMANDS], typed)
     files = await asyncio.to_thread(_files, chat.state.folder, typed, trigger == "folder")
     if trigger == "folder":
         return files

@@ -5,13 +5,22 @@ from typing import Literal
 from msgspec import Struct
 
 from opencli_nb.chat import protocol as owner
-from opencli_nb.conversation.model import Image, Mode
+from opencli_nb.conversation.model import Effort, Image, Mode
 from opencli_nb.render.live import Part
 from opencli_nb.views.protocol import Download, LastNumber, ListFormats, NumberedUpdate
 from opencli_nb.wire.messages import Command
 
 # The whole chat; a cell's own turn and what follows from it; or only what waits for an answer.
 Layout = Literal["chat", "turn", "cards"]
+
+
+class ModelState(Struct, kw_only=True):
+    name: str
+    chosen: str | None
+    effort: str  # empty if it is unknown, or the model has none
+    chosen_effort: Effort | None
+    context: float | None = None  # how full it is, from 0 to 1
+    context_note: str = ""
 
 
 class ViewState(Struct, kw_only=True):
@@ -25,6 +34,7 @@ class ViewState(Struct, kw_only=True):
     folder_is_open: bool  # whether another can still be chosen
     mode: Mode
     modes: dict[Mode, str]  # what each means
+    model: ModelState
     confined: bool | None
     kernel: bool
     notebook_tools: bool
@@ -75,6 +85,19 @@ class TakenBack(Struct):
     left_out: list[str]  # attachments that a composer cannot hold
 
 
+class RetryPreview(Struct, kw_only=True):
+    prompt: str
+    later: int  # turns that would go with it
+    reverts: str  # the names of files and cells
+    stays: str  # and of files that may not be the agent's
+    is_at_work: bool
+
+
+class PromptOffer(Struct):
+    turn_id: str
+    text: str
+
+
 class GetChat(Command[ChatSnapshot]):
     """At first, and after a gap in the updates."""
 
@@ -114,6 +137,14 @@ class Reconsider(Command[None]):
     request_id: str
 
 
+class PreviewRetry(Command[RetryPreview]):
+    turn_id: str
+
+
+class ListPrompts(Command[list[PromptOffer]]):
+    """Those that `/rewind` can go back to."""
+
+
 class ExportChat(Command[Download]):
     suffix: str
 
@@ -133,9 +164,11 @@ class ReportInWords(Command[str]):
 Talking = owner.SendDraft | owner.SendAgain | owner.Stop | owner.Warm | owner.MarkSeen
 Approving = owner.Answer | owner.Revoke | owner.TrustFolder | owner.PreviewRevert
 Adjusting = owner.Rename | owner.SetFolder | owner.SetMode | owner.SetKernel | owner.Detach
+Choosing = owner.SetModel | owner.SetEffort | owner.ListModels
+Steering = owner.Steer | owner.RetryDraft | owner.BringBack | owner.Fork
 # What the view answers itself.
-Showing = GetChat | Leave | ShowEarlier | Expand | Complete | GetStepCode | GetPanel
-Helping = TakeBack | Reconsider | ReportInWords | ListFormats | ExportChat
+Showing = GetChat | Leave | ShowEarlier | Expand | Complete | GetStepCode | GetPanel | ListPrompts
+Helping = TakeBack | Reconsider | ReportInWords | ListFormats | ExportChat | PreviewRetry
 
-ChatCommand = Talking | Approving | Adjusting | Showing | Helping
+ChatCommand = Talking | Approving | Adjusting | Choosing | Steering | Showing | Helping
 ChatEvent = ChatUpdate | LastNumber

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from weakref import WeakSet
 
@@ -15,11 +15,11 @@ from opencli_nb.chat.protocol import Owner, reply_to
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.conversation.requests import Allow, Request
 from opencli_nb.errors import OpencliError
-from opencli_nb.render.cards import banners_html, card_html, needs_card
+from opencli_nb.render.cards import card_html, needs_card
 from opencli_nb.render.elements import home_shortened
 from opencli_nb.render.live import LiveThread, Part
 from opencli_nb.values.attachments import in_full
-from opencli_nb.views.chat import completion, protocol, side_panel
+from opencli_nb.views.chat import completion, protocol, side_panel, steering
 from opencli_nb.views.chat.places import MOVING, place_of
 from opencli_nb.views.chat.protocol import ChatSnapshot, ChatUpdate, Layout, ViewState
 from opencli_nb.views.downloads import exported_file, formats
@@ -28,6 +28,7 @@ from opencli_nb.views.updates import Updates
 from opencli_nb.wire.messages import Command, Message
 
 PAGE_STEPS = 150  # turns are shown a page at a time, until they have about this many steps
+_GONE = "This cell’s message is no longer in the chat. It was withdrawn, or taken back by a retry."
 
 _views: WeakSet[ChatView] = WeakSet()
 
@@ -51,6 +52,7 @@ class ChatView:
         self.showing = True  # until a page says that it has let go
         self.place = ""  # names the output that shows it, and is the same after a rerun
         self.blank_draft_key = ""  # a chat with no turns is not saved, but its draft is to last
+        self.open_fork: Callable[[str], Awaitable[object]] | None = None  # given its id
         self._updates = Updates(send, self._collect)
         self._own = {turn_id}  # in a cell: its turn, and those that its buttons began
         self._reconsidered: dict[str, Request] = {}  # refused requests that have a card again
@@ -62,6 +64,7 @@ class ChatView:
         self._removals: list[Part] = []
         self._state_is_stale = False
         self._is_history = False  # a cell's turn that has ended, and is not the chat's last
+        self._has_lost_a_turn = False  # of its own
         self._wants_earlier = False
         self._unsubscribe = chat.subscribe(self._on_event)
         _views.add(self)
@@ -113,8 +116,16 @@ class ChatView:
                 if isinstance(decision, Allow):
                     refused = _refused_request(chat, request_id)
                     await self._begin_turn(owner.AllowRefused(refused, decision))
-            case owner.SendDraft() | owner.SendAgain():
+            case owner.SendDraft() | owner.SendAgain() | owner.RetryDraft() | owner.BringBack():
                 return await self._begin_turn(command)
+            case protocol.PreviewRetry(turn_id):
+                return steering.preview_retry(chat.conversation.turns, turn_id)
+            case protocol.ListPrompts():
+                return steering.prompts_to_offer(chat.conversation.turns)
+            case owner.Fork() if self.open_fork:
+                forked = await reply_to(chat, command)
+                await self.open_fork(forked.chat_id)
+                return forked
             case _:
                 return await reply_to(chat, command)
         return None
@@ -128,10 +139,16 @@ class ChatView:
         following = False
         for turn in turns:
             if turn.prompt:  # one without is the sequel of the turn before it
-                following = turn.id in self._own
+                following = self._is_own(turn)
             if following:
                 own.append(turn)
         return own
+
+    def _is_own(self, turn: Turn) -> bool:
+        """Also one that has taken the place of the cell's turn, or that its message went into."""
+        if turn.id in self._own or any(other.turn_id in self._own for other in turn.replaced):
+            return True
+        return self._has_lost_a_turn and any(step.id in self._own for step in turn.steps)
 
     async def _reconsider(self, refused: Request) -> None:
         if needs_card(refused, self.chat.conversation.folder):
@@ -143,10 +160,18 @@ class ChatView:
     async def _begin_turn(self, command: Command[str]) -> str:
         turn_id = await reply_to(self.chat, command)
         self._own.add(turn_id)
-        self._mark(self.chat.turn(turn_id))
+        self._mark_undrawn()
         return turn_id
 
+    def _mark_undrawn(self) -> None:
+        for turn in self.turns():
+            if not self._thread.has(turn.id) and turn.id not in self._earlier:
+                self._mark(turn)
+        self._schedule()
+
     def _on_event(self, event: owner.Event) -> None:
+        if isinstance(event, owner.TurnRemoved) and event.turn.id in self._own:
+            self._has_lost_a_turn = True
         if self._state is None:
             return
         match event:
@@ -154,10 +179,13 @@ class ChatView:
                 self._schedule()
             case owner.TurnRemoved(turn):
                 self._stale.pop(turn.id, None)
+                self._earlier.discard(turn.id)
                 self._removals += self._thread.remove(turn.id)
+                if self.layout == "turn" and turn.id in self._own:
+                    self._mark_undrawn()
                 self._schedule()
             case owner.TurnChanged(turn):
-                may_add = not self._is_history or not turn.prompt
+                may_add = not self._is_history or not turn.prompt or self._is_own(turn)
                 if may_add or self._thread.has(turn.id):
                     self._mark(turn)
             case owner.StepChanged(turn_id, step) if self._thread.has(turn_id):
@@ -253,6 +281,9 @@ class ChatView:
         begun = any(turn.steps or not turn.finished for turn in turns)
         place = place_of(chat, runs_here=self.chat.runs_here)
         notes = [*chat.notes, MOVING] if chat.is_moving and not chat.is_idle else chat.notes
+        banners = banners_html(notes, chat.untrusted) if latest else ""
+        if self.layout == "turn" and self._has_lost_a_turn and not turns:
+            banners = banners_html([_GONE], [])
         self._state_is_stale = False
         self._is_history = not at_work and not latest
         return ViewState(
@@ -264,6 +295,7 @@ class ChatView:
             folder_is_open=not begun or not chat.folder.is_dir(),
             mode=header.mode,
             modes=DESCRIPTIONS,
+            model=steering.model_state(header, everything),
             confined=chat.confined,
             kernel=chat.kernel,
             notebook_tools=header.notebook_tools,
@@ -281,7 +313,7 @@ class ChatView:
             turns=len(turns),
             earlier=len(self._earlier),
             unseen=latest and header.unseen,
-            banners=banners_html(notes, chat.untrusted) if latest else "",
+            banners=banners,
         )
 
 

@@ -1,0 +1,49 @@
+"""Plan mode. That it only reads is in the table of tests/agent/test_modes.py."""
+
+import pytest
+
+import opencli_nb as oc
+from tests.model_requests import asked
+from tests.plans import PLAN, planner
+from tests.waiting import until
+
+
+@pytest.fixture(autouse=True)
+def plans(model):
+    model.respond = planner
+
+
+def test_a_plan_is_commented_on_and_then_approved_into_a_mode(model, folder, person):
+    chat = oc.Chat(mode="plan")
+    turn = chat.send("Convert")
+    (first,) = until(lambda: chat.requests)
+    assert (first.kind, first.call.plan, first.modes[0]) == ("plan", PLAN, "ask")
+    chat.answer(first.id, oc.Deny("Shorter"))
+    (second,) = until(lambda: [request for request in chat.requests if request.id != first.id])
+    assert (second.call.plan, chat.mode) == ("Just convert", "plan")
+    chat.answer(second.id, oc.Allow(mode="edit"))
+    assert turn.wait().check().plan == "Just convert"
+    assert chat.mode == "edit" and (folder / "done.txt").exists()
+
+
+def test_a_script_gets_the_plan_and_can_approve_it_later(model, folder):
+    chat = oc.Chat(mode="edit")
+    turn = chat.ask("/plan Convert")
+    assert (turn.prompt, turn.plan, chat.mode) == ("Convert", PLAN, "plan")
+    chat.close()
+    chat.allow(turn.denied[0]).wait().check()
+    assert chat.mode == "edit" and (folder / "done.txt").exists()
+    assert turn.plan == PLAN
+
+    assert turn.retry().plan == PLAN
+    assert chat.mode == "plan" and not (folder / "done.txt").exists()
+
+
+def test_a_bare_command_only_sets_the_mode_and_leaving_it_tells_the_agent(chat, model):
+    chat.ask("/plan")
+    assert chat.mode == "plan" and not model.requests
+    chat.ask("Convert")
+    chat.mode = "read"
+    model.respond = None
+    chat.ask("Never mind")
+    assert "Exited Plan Mode" in asked(model)[-1].newest_turn
