@@ -16,7 +16,7 @@ from opencli_nb.briefing.brief import brief
 from opencli_nb.catalog.overview import AT_WORK, Entry
 from opencli_nb.chat import registry
 from opencli_nb.chat.link import ChatLink
-from opencli_nb.chat.opening import open_chat
+from opencli_nb.chat.opening import open_chat, open_saved
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
 from opencli_nb.chat.protocol import CatchUp, Rest, SendDraft, Warm, reply_to
@@ -115,6 +115,7 @@ class DashboardView:
             self.chat = chat
             self._chat_view = ChatView(chat, partial(self._send_from_chat, chat.id))
             self._chat_view.blank_draft_key = self.blank_draft_key
+            self._chat_view.open_fork = self._open_saved
             self._follow()
         self._updates.flush()
 
@@ -233,6 +234,9 @@ class DashboardView:
         if opening == self._openings:  # else a later click has overtaken this one
             self.select(chat)
         return chat
+
+    async def _open_saved(self, chat_id: str) -> ChatLink:
+        return await self._open(partial(open_saved, chat_id, self._program))
 
     def _notice_in_open_row(self, before: Entry | None, now: Entry | None) -> None:
         if now != before:
