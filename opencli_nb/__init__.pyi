@@ -18,6 +18,7 @@ from .catalog.catalog import todos as todos
 from .catalog.catalog import tool_call as tool_call
 from .catalog.catalog import tool_calls as tool_calls
 from .catalog.catalog import usage as usage
+from .catalog.plan_table import limits as limits
 from .chat.chat import Chat as Chat
 from .chat.turn import Turn as Turn
 from .conversation.requests import Allow as Allow

@@ -167,7 +167,9 @@ class Connection:
         self.commands = msgspec.convert(process.info.get("commands", []), list[Suggestion])
         self.models = msgspec.convert(process.info.get("models", []), list[ModelChoice])
         self._session_id = resume
-        self.stream.sign_in_remedy = sign_in_remedy(claude.path, process.info.get("account") or {})
+        account = process.info.get("account") or {}
+        self.stream.sign_in_remedy = sign_in_remedy(claude.path, account)
+        self.stream.plan.begin(account, launch.model)
         self._reader = asyncio.create_task(self._read(process, resume if fork else None))
         self._keeper.state_changed()
         policy = self._gate.policy

@@ -15,6 +15,7 @@ CONTEXT_STAYS_FULL = (
 )
 SIGN_IN = "authentication_failed"
 USAGE_LIMIT = "usage_limit"
+CEILING = "ceiling"  # ours: the turn was not started
 _CAUSES = {
     SIGN_IN: "Claude Code is not signed in, or its key was refused",
     USAGE_LIMIT: "Your plan's usage limit was reached",
@@ -60,7 +61,7 @@ def retry_cause(event: Json, resets_at: float | None, sign_in: str) -> str:
     if kind == SIGN_IN:
         return f"{_CAUSES[kind]}. {sign_in}"
     if kind in _CAUSES:
-        return f"{_CAUSES[kind]}.{_reset(resets_at)}"
+        return f"{_CAUSES[kind]}.{reset_words(resets_at)}"
     if status := event.get("error_status"):
         return f"The request failed with status {status}."
     return "The connection to Claude failed or timed out."
@@ -81,7 +82,7 @@ def turn_failure(
         return f"Claude Code reported an error: {said}"
     tried = f", even after {retries} {'retry' if retries == 1 else 'retries'}" if retries else ""
     remedy = sign_in if kind == SIGN_IN else _REMEDIES[kind].format(doctor=_doctor())
-    return f"{_CAUSES[kind]}{tried}.{_reset(resets_at)} {remedy} (It said: {said})"
+    return f"{_CAUSES[kind]}{tried}.{reset_words(resets_at)} {remedy} (It said: {said})"
 
 
 def process_failure(error: Exception | None, stderr: Iterable[str], *, started: bool) -> str:
@@ -112,7 +113,7 @@ def _doctor() -> str:
     return shlex.join([*program, "doctor"])
 
 
-def _reset(resets_at: float | None) -> str:
+def reset_words(resets_at: float | None) -> str:
     if resets_at is None:
         return ""
     return f" It resets {datetime.fromtimestamp(resets_at).astimezone():%a at %H:%M %Z}."

@@ -195,6 +195,8 @@ def _environment(limits: Limits, creator: Environment, entrypoint: str) -> dict[
         environment["CLAUDE_CODE_ENTRYPOINT"] = entrypoint
     if limits.in_one_turn:
         environment["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
+    if limits.waits_for_reset:  # `claude` then repeats the refused request, within the same turn
+        environment["CLAUDE_CODE_RETRY_WATCHDOG"] = "1"
     if limits.specialist:
         environment["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
         environment["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"

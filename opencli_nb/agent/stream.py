@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from opencli_nb.agent import failures
 from opencli_nb.agent.approvals import Gate
+from opencli_nb.agent.plan_use import PlanUse
 from opencli_nb.agent.spend import Unreported, add_reported
 from opencli_nb.agent.waiting import Waiting
 from opencli_nb.agent.writing import Writing
@@ -33,6 +34,7 @@ class Stream:
         self.todos: list[Todo] = []
         self.tasks: list[Json] = []  # subagents and commands that run in the background
         self.unreported = Unreported()
+        self.plan = PlanUse()
         self.last_line = ""  # the id of the main agent's newest line in the transcript
         self._gate = gate
         self._step_changed = step_changed
@@ -104,6 +106,8 @@ class Stream:
             case "rate_limit_event":
                 limit = message["rate_limit_info"]
                 self._resets_at = limit.get("resetsAt") if limit["status"] == "rejected" else None
+                self.plan.hear(limit)
+                self._state_changed()
             case "conversation_reset":
                 self.todos = []
                 self.turn.context_tokens = 0
@@ -122,6 +126,7 @@ class Stream:
             self.turn.failure = failures.SIGN_IN
             return self.hopeless
         self.turn.failure = self._error
+        self.turn.resets_at = self._resets_at if self._error == failures.USAGE_LIMIT else None
         return failures.turn_failure(
             result, self._error, self._retries, self._resets_at, self.sign_in_remedy
         )
@@ -162,6 +167,11 @@ class Stream:
         if output != step.output:
             step.output = output
             self._step_changed(turn, step)
+
+    def wait_for_reset(self, resets_at: float) -> None:
+        self.plan.waits_until = resets_at
+        self._waiting.over()
+        self.show(f"Waiting for your plan's limit.{failures.reset_words(resets_at)}")
 
     def show(self, activity: str) -> None:
         if activity != self._doing:
@@ -214,6 +224,8 @@ class Stream:
         if message.get("error") and not parent:  # the result repeats its text
             at_the_limit = message.get("api_error") == "usage_limit_reached"
             self._error = failures.USAGE_LIMIT if at_the_limit else message["error"]
+            if limit := (message.get("api_error_params") or {}).get("rate_limit_info"):
+                self._resets_at = limit.get("resetsAt")  # a second refusal may bring no event
             return
         self._writing.withdraw(message.get("supersedes") or ())
         if parent and parent not in self._calls:  # a resumed subagent names its first call
@@ -269,6 +281,9 @@ class Stream:
             self.add("notice", text)
 
     def _retry(self, event: Json) -> None:
+        if resets_at := (event.get("usage_limit") or {}).get("resets_at"):
+            self.wait_for_reset(resets_at)
+            return
         self._retries = event.get("attempt", 0)
         cause = failures.retry_cause(event, self._resets_at, self.sign_in_remedy)
         attempt = f"{self._retries} of {event.get('max_retries')}"

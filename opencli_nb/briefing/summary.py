@@ -10,7 +10,7 @@ from opencli_nb.chat.errand import Errand
 from opencli_nb.chat.options import Options
 from opencli_nb.conversation.details import AgentDetails, Connector
 from opencli_nb.duty.prompt import see_through
-from opencli_nb.duty.run import LOOK_EVERY, ActiveRun
+from opencli_nb.duty.run import LOOK_EVERY, ActiveRun, ceiling_of
 from opencli_nb.duty.schedule import local_time
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import make_private_folder
@@ -58,7 +58,7 @@ def _reading_errand(run: ActiveRun, folder: Path) -> tuple[Errand, ConnectorTool
             folder=folder,
             model=run.plan.model or None,
             budget_usd=run.plan.budget_usd,
-            limits=Limits(specialist=specialist),
+            limits=Limits(specialist=specialist, ceiling=ceiling_of(run.plan)),
         )
         errand = Errand(options, run.program)
         try:

@@ -68,6 +68,8 @@ class Caller:
     def _pass_on_notices(self, turn: Turn) -> None:
         if turn.fallback_from:
             self._add(f"Claude Code fell back from {turn.fallback_from}, so {turn.model} answered.")
+        self._add(plan_note := self.chat.state.plan_note)
+        self._not_again.add(plan_note)
         if self.chat.state.record:
             for step in filter(is_notice, turn.steps):
                 self._add(step.text)

@@ -62,6 +62,7 @@ class Chat:
         python: The interpreter, or its environment's folder, that the agent's `python` runs.
         detached: Run it in the background service, so that it outlives this kernel or script.
         notebook: A notebook whose cells the agent may edit and run, or True for this kernel's.
+        wait_for_reset: At your plan's limit, wait for its reset and go on, and do not fail.
     """
 
     _link: ChatLink
@@ -91,6 +92,7 @@ class Chat:
         python: PathLike | None = None,
         detached: bool | None = None,
         notebook: PathLike | bool | None = None,
+        wait_for_reset: bool | None = None,
     ) -> Chat:
         given = {key: value for key, value in locals().items() if key != "cls"}
         return handle_on(open_chat(Options(**given), this_program()), cls)

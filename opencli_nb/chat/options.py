@@ -43,6 +43,7 @@ class Options:
     python: PathLike | None = None
     detached: bool | None = None
     notebook: PathLike | bool | None = None
+    wait_for_reset: bool | None = None
     notebook_tools: bool = False  # though no notebook is named yet, as in the panel
     limits: Limits = field(default_factory=Limits)
     own_tools: Sequence[PythonTool] = ()
@@ -58,6 +59,8 @@ class Options:
             raise OpencliError("`budget_usd` must be above 0. Leave it out for no limit.")
         if self.approve is not None and not callable(self.approve):
             raise OpencliError("`approve` must be a function, such as `lambda request: True`.")
+        if not isinstance(self.wait_for_reset, bool | None):
+            raise OpencliError("`wait_for_reset` is True or False.")
         if self.secrets is not None:
             self.secrets = check_secrets(self.secrets)
         replay_policy(self.replay, self.record)
@@ -95,6 +98,7 @@ class Options:
             "python": self.python,
             "notebook": self._notebook_path(),
             "notebook_tools": self._has_notebook_tools(),
+            "wait_for_reset": self.wait_for_reset,
             "title": self.title,
             "about_run": self.about_run,
         }

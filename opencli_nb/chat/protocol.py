@@ -35,6 +35,7 @@ class ChatState(Struct, frozen=True, kw_only=True):
     activity: str
     requests: list[Request]  # that wait for an answer
     notes: list[str]
+    plan_note: str  # one of those, if it nears a limit or runs on paid overage
     saved: bool
     kernel: bool
     confined: bool | None
@@ -85,6 +86,7 @@ class Send(Begin):
     attended: bool = False  # a person can answer its requests
     verbatim: bool = False  # `@path` and `/commands` are plain text
     allowed: list[Request] = []  # refused earlier, and allowed once now
+    wait_for_reset: bool = False  # though the chat does not
     steer: bool = False  # it goes in at the running turn's next step, if there is one
 
 
@@ -107,6 +109,7 @@ class SendAgain(Begin):
     """A turn's message as it was then. One that was never sent makes way for it."""
 
     turn_id: str
+    wait_for_reset: bool = False
 
 
 class Withdraw(Command[bool]):

@@ -104,6 +104,7 @@ class Session:
         header = contents.header
         stream = self._queue.connection.stream
         replayer = self.setup.replayer
+        plan_note = stream.plan.note
         confined = self._queue.gate.process.confined if self._queue.connection.pid else None
         return protocol.ChatState(
             header=replace(header),
@@ -111,7 +112,8 @@ class Session:
             status=self._status(),
             activity=stream.activity,
             requests=self._queue.gate.waiting,
-            notes=[*contents.all_notes(), *self._lacks()],
+            notes=[*contents.all_notes(), *self._lacks(), *filter(None, [plan_note])],
+            plan_note=plan_note,
             saved=contents.saved,
             kernel=self.setup.offers_kernel,
             confined=header.mode != "allow-all" and confined,
@@ -231,8 +233,8 @@ class Session:
                 return self._branching.bring_back(command)
             case protocol.Fork():
                 return self._branching.fork(command)
-            case protocol.SendAgain(turn_id):
-                return self._send_again(turn_id, command.new_id)
+            case protocol.SendAgain():
+                return self._send_again(command)
             case protocol.AllowRefused():
                 return self._allow_refused(command)
             case protocol.Withdraw(turn_id):
@@ -366,12 +368,13 @@ class Session:
             message.attended = True  # by whoever opens a dashboard, however late
         return self._queue.enqueue(message, replaced)
 
-    def _send_again(self, turn_id: str, new_id: str) -> str:
-        turn = next((turn for turn in self._contents.turns if turn.id == turn_id), None)
+    def _send_again(self, command: protocol.SendAgain) -> str:
+        turn = next((turn for turn in self._contents.turns if turn.id == command.turn_id), None)
         if turn is None:
             raise OpencliError("That message has been sent or withdrawn in another view.")
-        message = self._message_like(turn, new_id)
+        message = self._message_like(turn, command.new_id)
         message.attended = True
+        message.wait_for_reset = command.wait_for_reset
         replaced = []
         if turn.is_unsent:
             replaced = turn.replaced
@@ -379,7 +382,7 @@ class Session:
         self._send(message, replaced)
         if turn.is_unsent:
             self._queue.withdraw(turn)
-        return new_id
+        return command.new_id
 
     async def _retry(self, command: protocol.Retry) -> str:
         turn = self._branching.turn_to_retry(command.turn_id)

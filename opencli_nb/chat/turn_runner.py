@@ -18,6 +18,7 @@ from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.agent.spend import Response
 from opencli_nb.cells import labs
 from opencli_nb.chat.change_tracking import ChangeTracking
+from opencli_nb.chat.holding import keep_below_ceiling
 from opencli_nb.chat.protocol import Send, TurnOutcome
 from opencli_nb.chat.setup import Setup, Span
 from opencli_nb.config.settings import Settings, load_settings, standing_secrets
@@ -81,6 +82,7 @@ class TurnRunner(Keeper):
         self._environment = setup.kernel.environment()
         self.settings = Settings()  # as they were at the latest launch
         self._standing_secrets: list[str] = []
+        self._message_waits_for_reset = False
 
     @property
     def kind(self) -> OwnerKind:
@@ -88,6 +90,7 @@ class TurnRunner(Keeper):
 
     def policy(self) -> Policy:
         header = self.header
+        waits = header.wait_for_reset or self._message_waits_for_reset
         return Policy(
             mode=header.mode,
             mode_before_plan=header.mode_before_plan,
@@ -99,7 +102,7 @@ class TurnRunner(Keeper):
             chosen_notebook=Path(header.notebook) if header.notebook else None,
             environment=self._environment,
             python=header.python,
-            limits=self.setup.limits,
+            limits=replace(self.setup.limits, waits_for_reset=waits),
         )
 
     def approver(self) -> Approve | None:
@@ -135,19 +138,21 @@ class TurnRunner(Keeper):
 
     def start_clock(self, job: Job) -> None:
         """It runs here, as the thread that waits for the turn may be running one of its tools."""
-
-        def expire() -> None:
-            if not job.turn.finished and not job.over.is_set():
-                job.timed_out = True
-                job.turn.error = (
-                    f"The turn took over {timeout:g} s and was stopped. Raise `timeout`."
-                )
-                self.stop_job(job)
-
         timeout = job.message.timeout
         if timeout is not None:
-            timer = asyncio.get_running_loop().call_later(timeout, expire)
-            job.outcome.add_done_callback(lambda _: timer.cancel())
+            clock = runner.spawn(self._stop_after(job, timeout))
+            job.outcome.add_done_callback(lambda _: clock.cancel())
+
+    async def _stop_after(self, job: Job, timeout: float) -> None:
+        left = timeout
+        while left > 0:
+            await asyncio.sleep(left)
+            # The time starts afresh at a reset that the turn has waited for.
+            left = self.connection.stream.plan.waits_until + timeout - time.time()
+        if not job.turn.finished and not job.over.is_set():
+            job.timed_out = True
+            job.turn.error = f"The turn took over {timeout:g} s and was stopped. Raise `timeout`."
+            self.stop_job(job)
 
     def stop_job(self, job: Job) -> None:
         if job.stopping or job.over.is_set():
@@ -190,7 +195,9 @@ class TurnRunner(Keeper):
         budget = self.setup.limits.budget_usd
         if budget is not None and self.spent >= budget:
             raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
+        self._message_waits_for_reset = job.message.wait_for_reset
         await self.connect(job.message.schema)
+        await keep_below_ceiling(job.turn, self.gate.policy.limits, self.connection.stream)
         return True
 
     async def connect(self, schema: Json | None) -> None:
@@ -232,6 +239,7 @@ class TurnRunner(Keeper):
         """Give the turn its changes and its status, and record it."""
         turn = job.turn
         ran = job.over.is_set()
+        self.connection.stream.plan.waits_until = 0
         if ran and job.stopping and self.connection.stream.tasks:
             await self.connection.end()  # a task that is merely stopped starts a turn to say so
         if ran:

@@ -218,6 +218,7 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     status: TurnStatus = "done"
     error: str = ""  # the cause and the remedy, when failed
     failure: str = ""  # its kind, if the API failed it: "usage_limit", "billing_error", ...
+    resets_at: float | None = None  # of the plan's limit at which it failed
     started: float | None = None
     duration: float | None = None
     model: str = ""

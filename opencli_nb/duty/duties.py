@@ -18,7 +18,7 @@ from opencli_nb.config.folders import absolute
 from opencli_nb.config.trust import is_trusted
 from opencli_nb.durations import DAY, parse_duration
 from opencli_nb.duty.in_service import start_in_service
-from opencli_nb.duty.run import DutyRun, see_out, warn_of, working_folder
+from opencli_nb.duty.run import DutyRun, ceiling_of, see_out, warn_of, working_folder
 from opencli_nb.duty.schedule import local_time, parse_schedule
 from opencli_nb.duty.scheduler import next_due
 from opencli_nb.errors import OpencliError
@@ -52,6 +52,8 @@ class Duty:
         model: Any model name that Claude Code takes.
         hosts: Those that its commands may reach, such as "api.example.com" or "*.example.com".
         connectors: The MCP servers whose tools it may use, by name.
+        ceiling: No run starts once this share of one of your plan's limits is used.
+        overage: Let it run on paid extra usage when the plan is used up.
     """
 
     def __init__(
@@ -69,6 +71,8 @@ class Duty:
         model: str | None = None,
         hosts: Sequence[str] | None = None,
         connectors: Sequence[str] | None = None,
+        ceiling: float | None = None,
+        overage: bool | None = None,
     ) -> None:
         self.name = checked_name(name, "duty")
         self.task = task
@@ -82,6 +86,8 @@ class Duty:
         self.model = model
         self.hosts = hosts
         self.connectors = connectors
+        self.ceiling = ceiling
+        self.overage = overage
 
     def save(self, *, paused: bool | None = None) -> Duty:
         """Store or update the duty. Its notes and its place in the schedule are kept.
@@ -215,6 +221,10 @@ class Duty:
             changes["time_limit"] = parse_duration(self.time_limit)
         if self.budget_usd is not None:
             changes["budget_usd"] = self.budget_usd
+        if self.ceiling is not None:
+            changes["ceiling"] = self.ceiling
+        if self.overage is not None:
+            changes["overage"] = self.overage
         if self.model is not None:
             changes["model"] = checked_text(self.model, "A model's name", 1000)
         access = self._access()
@@ -275,6 +285,7 @@ def checked_plan(plan: Plan) -> Plan:
         raise OpencliError("The task is empty. Say what the duty should do.")
     if not 0 < plan.time_limit <= DAY:
         raise OpencliError("A duty's time limit must be above zero and at most 24 hours.")
+    ceiling_of(plan)
     budget = plan.budget_usd
     if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 < budget < math.inf:
         raise OpencliError(f"budget_usd must be a number above zero, not {budget!r}.")
@@ -291,6 +302,8 @@ def save_plan(plan: Plan, *, paused: bool | None = None) -> None:
         if plan.schedule != state.plan.schedule:
             state.start = now
             state.served_until = now
+        if state.held_until and ceiling_of(plan) != ceiling_of(state.plan):
+            state.held_until = now  # it may be allowed now
         state.plan = plan
         if paused:
             state.paused = True
@@ -333,6 +346,7 @@ def _resume(state: DutyState) -> None:
     if state.paused:
         state.paused = False
         state.served_until = time.time()
+        state.held_until = None
 
 
 def look_up(name: str) -> tuple[DutyState | None, str | None]:

@@ -7,6 +7,7 @@ from concurrent.futures import wait
 from itertools import islice
 
 from opencli_nb.agent import runner
+from opencli_nb.agent.failures import CEILING
 from opencli_nb.agent.modes import Limits
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat import protocol, registry
@@ -103,6 +104,8 @@ def see_through(
             run.note(session_id=session_id())
     if turn.status == "stopped":  # which the chat's own Stop button can do too
         run.stop()
+    elif turn.record.failure == CEILING:
+        run.hold(turn.error, turn.record.resets_at)
     run.note(cost_usd=turn.cost_usd)
 
 

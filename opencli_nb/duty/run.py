@@ -19,6 +19,7 @@ from filelock import BaseFileLock
 from msgspec import structs
 
 from opencli_nb import places
+from opencli_nb.agent.ceilings import ceiling_from
 from opencli_nb.chat.program import Program, this_program
 from opencli_nb.config.folders import absolute
 from opencli_nb.durations import duration_text
@@ -151,6 +152,13 @@ class ActiveRun:
         """Of several reasons why the run did not do its work, the first counts."""
         self._cut_short = self._cut_short or (status, error)
 
+    def hold(self, why: str, until: float | None) -> None:
+        """It did not start. If the schedule began it, it is made up at the plan's reset."""
+        self.end_as("held", f"Not started: {why}")
+        if self.record.due:
+            with self.duty.editing() as (state, _):
+                state.held_until = until
+
     def must_end(self) -> bool:
         """For performers to ask, every `LOOK_EVERY` seconds, while they work."""
         state = store.peek_state(self.plan.name)
@@ -236,6 +244,10 @@ def working_folder(plan: Plan) -> Path:
     return folder
 
 
+def ceiling_of(plan: Plan) -> float | None:
+    return ceiling_from(plan.ceiling, plan.overage)
+
+
 def within_duty(limits: Limits, plan: Plan, folder: Path) -> Limits:
     """The limits of an agent that works for a run. One that wants no connectors gets none."""
     # The scheduler's code runs outside the sandbox, so no agent may change it.
@@ -247,4 +259,5 @@ def within_duty(limits: Limits, plan: Plan, folder: Path) -> Limits:
         connectors=False,
         named_connectors=plan.connectors if limits.connectors else (),
         hosts=plan.hosts,
+        ceiling=ceiling_of(plan),
     )

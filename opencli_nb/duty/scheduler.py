@@ -94,6 +94,8 @@ def _workplace(plan: Plan) -> str:
 def next_due(state: DutyState) -> float | None:
     if state.paused or state.open_question:
         return None
+    if state.held_until:
+        return state.held_until
     return parse_schedule(state.plan.schedule).next_after(state.served_until, state.start)
 
 
@@ -136,6 +138,7 @@ def try_claim(name: str, program: Program, *, only_if_due: bool) -> ActiveRun | 
             state.last_run = record
             state.served_until = now  # every run that was missed until now is made up by this one
             state.stop_requested = False
+            state.held_until = None if only_if_due else state.held_until
     except BaseException:
         if lock:
             lock.release()

@@ -6,7 +6,17 @@ import pandas as pd
 from msgspec import structs
 
 from opencli_nb.catalog import columns
-from opencli_nb.catalog.columns import COUNT, MONEY, SPAN, TEXT, TIME, ColumnTypes, Row, from_lists
+from opencli_nb.catalog.columns import (
+    COUNT,
+    FLAG,
+    MONEY,
+    SPAN,
+    TEXT,
+    TIME,
+    ColumnTypes,
+    Row,
+    from_lists,
+)
 from opencli_nb.duty.duties import look_up
 from opencli_nb.duty.scheduler import next_due
 from opencli_nb.masking.shown_tables import shown_table
@@ -20,6 +30,8 @@ _DUTIES = {
     "time_limit": SPAN,
     "budget_usd": MONEY,
     **dict.fromkeys(("hosts", "connectors"), TEXT),
+    "ceiling": MONEY,
+    "overage": FLAG,
 }
 _RUNS = {
     **dict.fromkeys(("id", "duty", "department", "folder", "status"), TEXT),

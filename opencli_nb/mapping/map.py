@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from opencli_nb.agent.approvals import Approve
+from opencli_nb.agent.ceilings import ceiling_from
 from opencli_nb.agent.modes import check_mode
 from opencli_nb.chat.program import this_program
 from opencli_nb.config.folders import PathLike, absolute
@@ -45,6 +46,9 @@ def map(
     schema: Any = None,
     concurrency: int = 4,
     budget_usd: float | None = None,
+    ceiling: float = 1,
+    overage: bool = False,
+    wait_for_reset: bool = False,
     timeout: float | None = 600,
     model: str | None = None,
     models: Sequence[str] | None = None,
@@ -73,6 +77,9 @@ def map(
         schema: A type or a JSON Schema for each row's value.
         concurrency: Rows at a time, each with one `claude` process.
         budget_usd: No new row starts once this call has spent it.
+        ceiling: No new row starts once this share of one of your plan's limits is used.
+        overage: Go on into paid extra usage when the plan is used up.
+        wait_for_reset: At the ceiling or the plan's limit, wait for the reset and go on.
         timeout: Seconds for one row, or None for no limit.
         model: Any model name that Claude Code takes. It can hold `{column}`.
         models: Run each row on each of these, to compare them.
@@ -115,6 +122,8 @@ def map(
         record=None if record is None else absolute(record),
         replay=replay_policy(replay, record),
         resume=resume,
+        ceiling=ceiling_from(ceiling, overage),
+        wait_for_reset=bool(wait_for_reset),
     )
     with closing(task.resumption):
         if clash := {prefix + fact for fact in _FACTS} & set(task.fields):

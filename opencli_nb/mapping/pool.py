@@ -2,11 +2,12 @@
 
 import concurrent.futures
 import threading
+import time
 from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from opencli_nb.agent.failures import USAGE_LIMIT
+from opencli_nb.agent.failures import CEILING, USAGE_LIMIT, reset_words
 from opencli_nb.chat.errand import Errand
 from opencli_nb.chat.turn_result import TurnResult
 from opencli_nb.errors import AgentError, ReplayError
@@ -14,7 +15,7 @@ from opencli_nb.mapping.task import MapTask, Outcome
 
 INTERRUPTED = "Not finished: the map was interrupted."
 _LOOK_SECONDS = 0.1
-_HOLD_FOR_ALL_ROWS = (USAGE_LIMIT, "billing_error")  # kinds of failure
+_HOLD_FOR_ALL_ROWS = (USAGE_LIMIT, CEILING, "billing_error")  # kinds of failure
 
 
 class Pool:
@@ -32,6 +33,7 @@ class Pool:
         self._lock = threading.Lock()
         self._stopping = False
         self._refused = False  # the account can take no more
+        self._waits_until = 0.0  # for the plan's reset
         self._fatal: ReplayError | None = None
 
     @property
@@ -66,10 +68,16 @@ class Pool:
             raise self._fatal
 
     def _report(self, bar: Any) -> None:
+        facts = f"${self._spent:.4f} so far"
+        if self._failed:
+            facts += f", {self._failed:,} failed"
+        if self._waits_until > time.time():
+            facts += f". Waiting for your plan's limit.{reset_words(self._waits_until)}"
         if self._finished > bar.n:
-            failed = f", {self._failed:,} failed" if self._failed else ""
-            bar.set_postfix_str(f"${self._spent:.4f} so far{failed}", refresh=False)
+            bar.set_postfix_str(facts, refresh=False)
             bar.update(self._finished - bar.n)
+        elif self._waits_until and facts != getattr(bar, "postfix", facts):
+            bar.set_postfix_str(facts)
 
     def _work(self) -> None:
         errand = None
@@ -105,6 +113,7 @@ class Pool:
         reason = ""  # why it was stopped
         while not concurrent.futures.wait([turn.future], _LOOK_SECONDS).done:
             self._task.resumption.watch(position, turn.record)
+            self._waits_until = max(self._waits_until, errand.connection.stream.plan.waits_until)
             if self._stopping:
                 errand.stop()
                 reason = INTERRUPTED
@@ -124,6 +133,8 @@ class Pool:
         except AgentError as failure:
             outcome.error = reason or str(failure)
         outcome.answer = turn.text
+        if turn.record.failure == CEILING:
+            outcome = Outcome(error=f"Not run: {outcome.error}")
         self._note(position, outcome, turn)
 
     def _note(self, position: int, outcome: Outcome, turn: TurnResult | None) -> None:
@@ -135,7 +146,7 @@ class Pool:
                 return
             if turn.record.failure in _HOLD_FOR_ALL_ROWS:
                 self._refused = True
-                self.halted = f"Not run: {outcome.error}"
+                self.halted = f"Not run: {turn.error}"
             if not turn.replayed:
                 self._spent += outcome.cost_usd or 0
                 self.halted = self.halted or self._over_budget(turn)

@@ -69,6 +69,8 @@ class MapTask:
     record: Path | None
     replay: str
     resume: bool | None
+    ceiling: float | None
+    wait_for_reset: bool
 
     def __post_init__(self) -> None:
         digests = [(item.name, item.digest) for item in self.attachments]
@@ -96,6 +98,7 @@ class MapTask:
     def open_errand(self, position: int) -> Errand:
         row = self.rows[position]
         record = self.record / self._keys[position] if self.record and self.mode else None
+        specialist = None if self.mode else _WITHOUT_TOOLS
         options = Options(
             folder=row.folder,
             model=row.model,
@@ -105,7 +108,8 @@ class MapTask:
             record=record,
             replay=self.replay if record else "auto",
             own_tools=self.tools,
-            limits=Limits(connectors=False, specialist=None if self.mode else _WITHOUT_TOOLS),
+            wait_for_reset=self.wait_for_reset,
+            limits=Limits(connectors=False, specialist=specialist, ceiling=self.ceiling),
         )
         return Errand(options, self.program)
 

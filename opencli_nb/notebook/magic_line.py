@@ -36,6 +36,7 @@ _OPTIONS = {
     "--department": _Option("department", "NAME", "use a department's instructions and folder"),
     "--instructions": _Option("instructions", "TEXT", "standing instructions"),
     "--budget": _Option("budget_usd", "DOLLARS", "stop at this estimated cost"),
+    "--wait-for-reset": _Option("wait_for_reset", "", "at the plan's limit, wait and go on"),
     "--secret": _Option("secrets", "NAME", "a variable or path not to hide; may be repeated"),
     "--record": _Option("record", "FOLDER", "record turns there, and replay them"),
     "--replay": _Option("replay", "WHEN", "auto, only or never"),

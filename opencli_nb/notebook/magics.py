@@ -90,12 +90,14 @@ class ClaudeMagics(Magics):
         given = {key: value for key, value in options.items() if key != "chat"}
         name = options.get("chat")
         chat = self._named(name, given.get("folder")) if name else self._current
-        if chat and set(given) <= {*_SETTABLE, "detached", "notebook"}:
+        if chat and set(given) <= {*_SETTABLE, "detached", "notebook", "wait_for_reset"}:
             for key, value in given.items():
                 if key == "detached":
                     chat.detach()
                 elif key == "notebook":
                     link_of(chat).submit(Configure(fields={"notebook_tools": True})).result()
+                elif key == "wait_for_reset":
+                    link_of(chat).submit(Configure(fields={key: value})).result()
                 else:
                     setattr(chat, key, value)
             self._made_with.setdefault(chat, {}).update(given)

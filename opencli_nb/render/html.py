@@ -2,6 +2,7 @@
 
 import functools
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from html import escape
@@ -104,6 +105,8 @@ def ending_html(turn: Turn, options: DrawOptions) -> str:
     if turn.error:
         can_retry = options.live and turn.prompt
         again = button("Try again", "SendAgain", turn_id=turn.id) if can_retry else ""
+        if can_retry and (turn.resets_at or 0) > time.time():
+            again += button("Go on at the reset", "SendAgain", turn_id=turn.id, wait_for_reset=True)
         html += f'<div class="oc-error" role="alert">{plain_words(turn.error)} {again}</div>'
     if turn.cut_off:
         go_on = button("Continue", "SendDraft", "primary", prompt=_CONTINUE) if options.live else ""

@@ -64,6 +64,7 @@ class ChatHeader(Struct, kw_only=True, omit_defaults=True):
     grants: list[Grant] = []
     notes_for_agent: list[str] = []  # such as a revert; sent with the next message
     recorded: bool = False
+    wait_for_reset: bool = False  # at the plan's limit, where a turn would otherwise fail
     notebook_tools: bool = False
     notebook: str | None = None  # which those use by default, if not that of its kernel
     detached: bool = False  # the service runs it, whoever sends the message

@@ -37,6 +37,7 @@ RunStatus = Literal[
     "failed",
     "timed-out",
     "over-budget",
+    "held",
     "crashed",
 ]
 DutyStatus = Literal["scheduled", "running", "waiting", "paused", "broken", "unsaved"]
@@ -57,6 +58,8 @@ class Plan(Struct, kw_only=True):
     folder: str | None = None  # in place of the department's
     hosts: tuple[str, ...] = ()
     connectors: tuple[str, ...] = ()
+    ceiling: float = 1
+    overage: bool = False
 
 
 class Question(Struct, kw_only=True):
@@ -134,6 +137,7 @@ class DutyState(Versioned, kw_only=True):
     question: Question | None = None
     last_run: RunRecord | None = None  # moves to the log when the next one starts
     stop_requested: bool = False
+    held_until: float | None = None  # the plan's reset, at which a run that was held is made up
 
     @property
     def open_question(self) -> str | None:

@@ -63,7 +63,11 @@ def tool_use(tool: str, /, **arguments: Any) -> Json:
 
 
 def plan_limits(
-    five_hour: float = 0.0, seven_day: float = 0.0, *, resets_at: float | None = None
+    five_hour: float = 0.0,
+    seven_day: float = 0.0,
+    *,
+    resets_at: float | None = None,
+    overage: bool = False,
 ) -> dict[str, str]:
     """The headers that tell a subscriber how much of each window is used, from 0 to 1.
 
@@ -71,6 +75,7 @@ def plan_limits(
         five_hour: At 1 they say that the request was refused, so send them with `status=429`.
         seven_day: The same for the week.
         resets_at: When the fuller window starts again, in seconds since the epoch.
+        overage: The plan allows paid extra usage, so a request at 1 is answered all the same.
     """
     now = time.time()
     windows = {
@@ -79,6 +84,8 @@ def plan_limits(
     }
     fuller = "five_hour" if five_hour >= seven_day else "seven_day"
     headers = {"representative-claim": fuller}
+    if overage:
+        headers["overage-status"] = "allowed"
     for window, (short, used, reset) in windows.items():
         if window == fuller:
             reset = resets_at or reset

@@ -66,6 +66,16 @@ export function dutyForm(dashboard, done, department, duty) {
   const escalate = make("input", { value: duty?.escalate });
   const minutes = amountInput(duty?.minutes ?? 30);
   const dollars = amountInput(duty?.budget_usd ?? 2);
+  const share = Math.round(100 * (duty?.ceiling ?? 1));
+  const limits = [...new Set([50, 60, 70, 80, 90, share])].filter((percent) => percent < 100);
+  const planUse = select(
+    [
+      ...limits.sort((a, b) => a - b).map((percent) => [`${percent}`, `Until ${percent} % is used`]),
+      ["100", "Until it is used up"],
+      ["overage", "Also on paid extra usage"],
+    ],
+    duty?.overage ? "overage" : `${share}`,
+  );
   const hosts = namesInput(duty?.hosts);
   const connectors = namesInput(duty?.connectors);
   const fields = [
@@ -79,6 +89,7 @@ export function dutyForm(dashboard, done, department, duty) {
       formField("Minutes for each run", minutes),
       formField("Dollars for each run", dollars),
     ),
+    formField("How far it may use your plan", planUse, "Beyond that, a run waits for the reset."),
     formField("Hosts it may reach", hosts, HOSTS_HINT),
     formField("Connectors it may use", connectors, CONNECTORS_HINT),
   ];
@@ -95,6 +106,8 @@ export function dutyForm(dashboard, done, department, duty) {
       escalate: escalate.value,
       minutes: minutes.valueAsNumber,
       budget_usd: dollars.valueAsNumber,
+      ceiling: planUse.value === "overage" ? 1 : Number(planUse.value) / 100,
+      overage: planUse.value === "overage",
       new: !duty,
     });
   const title = duty ? `Edit ${duty.name}` : `New duty in ${department || "a folder"}`;

@@ -1,4 +1,5 @@
 import { div, make, span } from "../shared/dom.js";
+import { PlanGauges } from "./gauges.js";
 import { needsYou } from "./store.js";
 
 /** The line at the top: who waits, what today has cost, and the days before it. */
@@ -14,12 +15,14 @@ export class SummaryStrip {
   });
   /** @type {Protocol.DaySpending[]} */
   #days = [];
+  #gauges = new PlanGauges();
 
   /** @param {HTMLElement[]} tools */
   constructor(tools) {
     this.#scripted.title = "A script stands in for the model. The tools are real.";
-    this.node = div("ocd-strip", this.#waiting, this.#working, this.#scripted, span("oc-gap"));
-    this.node.append(this.#spent, this.#bars, span("ocd-tools", ...tools));
+    const line = div("ocd-counts", this.#waiting, this.#working, this.#scripted, span("oc-gap"));
+    line.append(this.#spent, this.#bars, span("ocd-tools", ...tools));
+    this.node = div("ocd-strip", line, this.#gauges.node);
     this.#bars.addEventListener("pointerleave", () => this.#tell(this.#days.at(-1)));
   }
 
@@ -31,6 +34,7 @@ export class SummaryStrip {
     showCount(this.#waiting, waiting, "waiting", nobody);
     showCount(this.#working, working, "working", "");
     this.#waiting.classList.toggle("ocd-urgent", waiting > 0);
+    this.#gauges.show(state.plan);
     this.#scripted.hidden = !state.scripted;
     if (state.spending !== this.#days) this.#showDays(state.spending);
   }

@@ -86,6 +86,8 @@ def _save_duty(form: protocol.SaveDuty) -> None:
         escalate=form.escalate,
         time_limit=form.minutes * MINUTE,
         budget_usd=form.budget_usd,
+        ceiling=form.ceiling,
+        overage=form.overage,
     ).save()
 
 
@@ -105,6 +107,8 @@ def _duty_card(duty: Duty) -> protocol.DutyCard:
         escalate=duty.escalate or "",
         minutes=duty.time_limit / MINUTE if isinstance(duty.time_limit, float) else None,
         budget_usd=duty.budget_usd,
+        ceiling=duty.ceiling or 1,
+        overage=bool(duty.overage),
         status=duty.status,
         problem=duty.problem or "",
         question=plain_text(duty.question or ""),

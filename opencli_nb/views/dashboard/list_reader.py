@@ -26,7 +26,8 @@ from opencli_nb.text import one_line
 from opencli_nb.transcripts.recent import RecentConversations
 from opencli_nb.transcripts.status import is_alive, live_sessions
 from opencli_nb.views.dashboard import duties_pane
-from opencli_nb.views.dashboard.protocol import DutiesOverview
+from opencli_nb.views.dashboard.gauges import plan_state
+from opencli_nb.views.dashboard.protocol import DutiesOverview, PlanState
 
 if TYPE_CHECKING:
     from opencli_nb.views.dashboard.history import FullTextMatches
@@ -41,6 +42,7 @@ class ListContents(Struct, kw_only=True):
 
     entries: dict[str, Entry] = {}
     overview: DutiesOverview = field(default_factory=DutiesOverview)
+    plan: PlanState | None = None
     days: float = 0
     loading: bool = True
     problems: list[str] = []
@@ -70,6 +72,7 @@ class ListReader:
         self._saved_chats: list[ChatHeader] = []
         self._settings = Settings()
         self._overview = DutiesOverview()
+        self._plan: PlanState | None = None
         self._problems: dict[str, str] = {}
 
     def read_first_screen(self) -> ListContents:
@@ -102,6 +105,7 @@ class ListReader:
             if touched(self._state_home) or may_have_crashed:
                 self._read_settings_and_labels()
                 self._read_duties()
+                self._plan = self._tolerantly("limits", plan_state, None)
             return self._contents(at_most)
 
     def find(self, query: str) -> FullTextMatches:
@@ -172,6 +176,7 @@ class ListReader:
         return ListContents(
             entries={entry.key: entry for entry in entries},
             overview=self._overview,
+            plan=self._plan,
             days=days,
             loading=unread > 0,
             problems=list(self._problems.values()),

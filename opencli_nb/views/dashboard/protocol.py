@@ -21,12 +21,26 @@ class DaySpending(Struct):
     text: str
 
 
+class Gauge(Struct):
+    name: str
+    used: float
+    resets_at: float | None
+    is_near: bool
+
+
+class PlanState(Struct):
+    gauges: list[Gauge]
+    seen_at: float
+    overage_until: float | None
+
+
 class DashboardState(Struct, kw_only=True, omit_defaults=True):
     """All that is shown around the rows."""
 
     loading: bool
     problems: list[str]
     spending: list[DaySpending]
+    plan: PlanState | None = None
     days: float = 0
     picked: bool = False  # whether the user chose the rows
     background: bool = False  # whether background runs are listed
@@ -66,6 +80,8 @@ class DutyCard(Struct, kw_only=True):
     escalate: str
     minutes: float | None
     budget_usd: float | None
+    ceiling: float
+    overage: bool
     status: DutyStatus
     problem: str
     question: str
@@ -265,6 +281,8 @@ class SaveDuty(Command[None]):
     minutes: float
     budget_usd: float
     new: bool
+    ceiling: float = 1
+    overage: bool = False
 
 
 class ControlDuty(Command[None]):

@@ -177,6 +177,7 @@ class DashboardView:
             open_chat=open_chat,
             open_row=open_row,
             spending=self._latest.spending,
+            plan=contents.plan,
             scripted=places.in_demo(),
         )
 
