@@ -69,7 +69,7 @@ def test_nothing_counts_twice(model, folder):
     registry.close_all()
     billed = model.billed()["input_tokens"]
     assert oc.usage()["input_tokens"].sum() == oc.sessions()["input_tokens"].sum() == billed
-    said = oc.messages().query("role == 'user'")["text"]
+    said = oc.messages().query("kind == 'prompt'")["text"]
     assert sorted(said) == ["Apple", "Berry", "Cherry", "Damson", "Elder", "Fig", "Grape"]
     assert sorted(entry.title for entry in overview()) == ["Apple", "Apple (fork)"]
 

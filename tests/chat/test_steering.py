@@ -116,9 +116,11 @@ def test_the_header_knows_the_model_and_how_full_its_context_is(chat, model):
 
 
 def test_what_a_killed_process_spent_counts_once(model, folder):
-    model.add(Reply(tool_use("Bash", command="ls"), usage={"input_tokens": 50_000}))
-    chat, turn = in_a_command(model, folder, budget_usd=0.1)
-    until(lambda: asked(model)[-1].completed)
+    model.add(Reply(tool_use("Bash", command="ls")))
+    model.add(Reply("Half of it", usage={"input_tokens": 50_000}, cut="silence"))
+    chat = oc.Chat("work", budget_usd=0.1)
+    turn = chat.send("Go")
+    until(lambda: turn.text)
     psutil.Process(link_of(chat).session._queue.connection.pid).kill()
     assert turn.wait().status == "failed"
     assert turn.record.usage.input_tokens == model.billed()["input_tokens"] and turn.cost_usd > 0.1

@@ -15,7 +15,7 @@ from opencli_nb.chat.protocol import Owner, reply_to
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.conversation.requests import Allow, Request
 from opencli_nb.errors import OpencliError
-from opencli_nb.render.cards import card_html, needs_card
+from opencli_nb.render.cards import banners_html, card_html, needs_card
 from opencli_nb.render.elements import home_shortened
 from opencli_nb.render.live import LiveThread, Part
 from opencli_nb.values.attachments import in_full
