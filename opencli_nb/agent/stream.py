@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from opencli_nb.agent import failures
 from opencli_nb.agent.approvals import Gate
-from opencli_nb.agent.spend import Unreported, add_reported
+from opencli_nb.agent.spend import Response, Unreported, add_reported
 from opencli_nb.agent.waiting import Waiting
 from opencli_nb.agent.writing import Writing
 from opencli_nb.conversation import answers
@@ -33,6 +33,7 @@ class Stream:
         self.todos: list[Todo] = []
         self.tasks: list[Json] = []  # subagents and commands that run in the background
         self.unreported = Unreported()
+        self.uncounted: list[Response] = []  # those of processes that ended without a result
         self.last_line = ""  # the id of the main agent's newest line in the transcript
         self._gate = gate
         self._step_changed = step_changed
@@ -132,6 +133,7 @@ class Stream:
         self._waiting.over()
         self._subagent_waiting.over()
         if process_ended:
+            self.uncounted += self.unreported.take()
             self._agents.clear()
             self._subagent_silence.over()
             self.tasks = []

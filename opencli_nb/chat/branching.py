@@ -87,6 +87,8 @@ class Branching:
     async def fork(self, command: protocol.Fork) -> protocol.Forked:
         contents = self.queue.contents
         file = ChatFile(command.new_id)
+        if made := file.read()[0]:  # as when the command is sent twice
+            return protocol.Forked(made.id, made.session_id)
         await self.queue.follower.wait_until_written()
         turns = list(contents.turns)
         end = _end_of_fork(turns, command.after)
@@ -103,8 +105,7 @@ class Branching:
             )
             file.save(header, [], history)
 
-        if not file.path.exists():  # else the command has been sent twice
-            await asyncio.to_thread(save, copy.copy(contents.header), history)
+        await asyncio.to_thread(save, copy.copy(contents.header), history)
         return protocol.Forked(header.id, header.session_id)
 
     async def _come_to_rest(self, *, may_stop: bool) -> None:
@@ -157,6 +158,9 @@ class Branching:
 
     def _go_another_way(self, going: list[Turn], coming: list[Turn], session: str | None) -> None:
         queue = self.queue
+        is_named_after_it = queue.header.title == title_from_prompt(going[0].prompt)
+        if going[0] is queue.turns[0] and is_named_after_it and not queue.header.titled_by_user:
+            queue.header.title = title_from_prompt(coming[0].prompt) if coming else ""
         queue.contents.go_another_way(going, coming, session)
         queue.connection.stream.follow(queue.turns)
         queue.notebooks.forget_what_was_told()

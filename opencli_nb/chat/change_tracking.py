@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from opencli_nb.agent.modes import Policy
+from opencli_nb.agent.modes import Policy, is_plan_file
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.logs import log
@@ -49,7 +49,8 @@ class ChangeTracking:
         return await self.attempt(lambda tracker: tracker.unrestorable(call)) or []
 
     async def finish(self, turn: Turn, session_id: str | None, number: int) -> None:
-        turn.changes = [step.change for step in turn.steps if step.change]
+        reported = [step.change for step in turn.steps if step.change]
+        turn.changes = [change for change in reported if not is_plan_file(Path(change.path))]
         await self.attempt(lambda tracker: tracker.finish(turn, session_id, number))
         if self._failure:
             text = (

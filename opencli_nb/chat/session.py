@@ -3,10 +3,8 @@
 import asyncio
 import inspect
 import os
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,27 +16,24 @@ from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.hidden import check_secrets
 from opencli_nb.agent.interpreters import chosen_python
-from opencli_nb.cells.focus import FOCUS_KINDS
 from opencli_nb.chat import protocol
 from opencli_nb.chat.branching import Branching
-from opencli_nb.chat.composing import checked_prompt, continuation, reworded
 from opencli_nb.chat.contents import GONE, Contents
 from opencli_nb.chat.protocol import PreviewRevert, Revert, Send, UndoRevert
 from opencli_nb.chat.restoring import restore
-from opencli_nb.chat.setup import Setup, Span, TypedAnswer
+from opencli_nb.chat.sending import Sending
+from opencli_nb.chat.setup import Setup, Span
 from opencli_nb.chat.turn_queue import TurnQueue
 from opencli_nb.config import trust
 from opencli_nb.config.folders import absolute
 from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.details import AgentDetails, ModelChoice, Suggestion
-from opencli_nb.conversation.model import Conversation, Replaced, Status, Step, Turn
-from opencli_nb.conversation.prompts import slash_command
-from opencli_nb.conversation.requests import LEAVES_SANDBOX, Grant
+from opencli_nb.conversation.model import Conversation, Replaced, Status, Turn
+from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import delete_chat
 from opencli_nb.text import name_some
 from opencli_nb.transcripts.status import status_of
-from opencli_nb.values.attachments import in_full
 from opencli_nb.wire.messages import Command, ReplyT
 
 _NEEDS_NO_OWNER = (
@@ -57,12 +52,6 @@ _NOT_ATTACHED = (
     "The program that gave this chat {names} is not attached, so it goes without, and requests "
     "wait for you. Run its oc.Chat(...) again to attach it."
 )
-_PLANS_NOW = "Plan mode: the agent now only reads, and ends with a plan for you to approve."
-# The terminal has these, and `claude` does not offer them to us. Views and magics take them first.
-_IN_PYTHON = {
-    "rewind": "In Python, go back with `chat.turns[n].retry()`.",
-    "fork": "In Python, fork with `chat.fork()`.",
-}
 
 
 class Session:
@@ -77,6 +66,7 @@ class Session:
         self._contents = contents
         self._queue = TurnQueue(contents, setup, lambda in_use: in_use.kernel_tools(link))
         self._branching = Branching(self._queue, lambda: self.is_idle)
+        self._sending = Sending(self._queue, setup, self._branching, self._send)
         self._signed_in = ""
         self._has_lender = False
 
@@ -219,22 +209,14 @@ class Session:
         match command:
             case protocol.Begin() if contents.is_gone:
                 raise OpencliError(GONE)
-            case protocol.Begin(new_id=new_id) if self._has_received(new_id):
-                return new_id  # its earlier owner had saved it, and then ended
-            case Send():
-                return self._send_typed(command)
+            case protocol.Begin():
+                return self._sending.begin(command)
             case protocol.Steer(turn_id):
                 queue.steer(turn_id)
-            case protocol.Retry():
-                return self._retry(command)
             case protocol.BringBack():
                 return self._branching.bring_back(command)
             case protocol.Fork():
                 return self._branching.fork(command)
-            case protocol.SendAgain(turn_id):
-                return self._send_again(turn_id, command.new_id)
-            case protocol.AllowRefused():
-                return self._allow_refused(command)
             case protocol.Withdraw(turn_id):
                 return any(queue.withdraw(turn) for turn in contents.turns if turn.id == turn_id)
             case protocol.Stop(turn_id, as_done):
@@ -339,93 +321,11 @@ class Session:
         if changes:
             self._contents.update(**changes)
 
-    def _has_received(self, message_id: str) -> bool:
-        turns = self._contents.turns
-        has_gone_in = any(step.id == message_id for turn in turns[-2:] for step in turn.steps)
-        return has_gone_in or any(turn.id == message_id for turn in turns)
-
-    def _send_typed(self, message: Send) -> str:
-        name, rest = ("", "") if message.verbatim else slash_command(message.prompt)
-        if name in _IN_PYTHON:
-            raise OpencliError(f"/{name} works in a chat's widget. {_IN_PYTHON[name]}")
-        if name != "plan":
-            return self._send(message)
-        self._queue.set_mode("plan")
-        if rest:
-            return self._send(replace(message, prompt=rest))
-        notice = Step(id=f"{message.new_id}-plan", kind="notice", text=_PLANS_NOW)
-        turn = Turn(id=message.new_id, prompt=message.prompt, steps=[notice], started=time.time())
-        turn = self._contents.place(turn)
-        self._contents.save(turn)
-        self._contents.turn_changed(turn)
-        return turn.id
-
-    def _send(self, message: Send, replaced: Sequence[Replaced] = ()) -> str:
+    def _send(self, message: Send, replaced: Sequence[Replaced]) -> str:
         self.has_sent = True
         if self._contents.header.detached and self.setup.kernel.kind == "service":
             message.attended = True  # by whoever opens a dashboard, however late
         return self._queue.enqueue(message, replaced)
-
-    def _send_again(self, turn_id: str, new_id: str) -> str:
-        turn = next((turn for turn in self._contents.turns if turn.id == turn_id), None)
-        if turn is None:
-            raise OpencliError("That message has been sent or withdrawn in another view.")
-        message = self._message_like(turn, new_id)
-        message.attended = True
-        replaced = []
-        if turn.is_unsent:
-            replaced = turn.replaced
-            turn.replaced = []
-        self._send(message, replaced)
-        if turn.is_unsent:
-            self._queue.withdraw(turn)
-        return new_id
-
-    async def _retry(self, command: protocol.Retry) -> str:
-        turn = self._branching.turn_to_retry(command.turn_id)
-        message = self._message_like(turn, command.new_id)
-        message.attended = command.attended
-        if command.prompt is not None:
-            message = reworded(message, command.prompt, command.attachments)
-        return await self._branching.retry(command, partial(self._send, message))
-
-    def _message_like(self, turn: Turn, new_id: str) -> Send:
-        message = Send(checked_prompt(turn.prompt), new_id=new_id)
-        message.attachments = in_full(turn, self._contents.turns)
-        if job := self._queue.jobs.get(turn.id):
-            if focus := job.message.focus:  # which is told afresh, as far as that is needed
-                message.attachments = [a for a in message.attachments if a.kind not in FOCUS_KINDS]
-                message.focus = focus
-            message.schema = job.message.schema
-            message.wrapped = job.message.wrapped
-            message.allowed = job.message.allowed
-            message.verbatim = job.message.verbatim
-        if answer := self.setup.typed_answers.get(turn.id):
-            self.setup.typed_answers.setdefault(new_id, TypedAnswer(answer.schema))
-        return message
-
-    def _allow_refused(self, command: protocol.AllowRefused) -> str:
-        request = command.request
-        if request.kind in LEAVES_SANDBOX and not command.decision.outside:
-            raise OpencliError(
-                "That request leaves the sandbox. If you mean it: "
-                "chat.allow(request, oc.Allow(outside=True))"
-            )
-        if request.kind == "plan":
-            self._queue.gate.approve_plan(request, command.decision)
-        if command.decision.remember:
-            self._queue.gate.remember(request)
-        for turn in self._contents.turns:
-            for step in turn.steps:
-                if step.request and step.request.id == request.id:
-                    step.request = None
-                    if request.kind == "plan":
-                        step.input = request.input  # so that its plan can still be read
-                    self._contents.amend(turn, step)
-        prompt = continuation(request, self._contents.folder)
-        allowed = [] if request.kind == "plan" else [request]
-        message = Send(prompt, allowed=allowed, attended=command.attended, new_id=command.new_id)
-        return self._send(message)
 
     def _amend_step(self, command: protocol.AmendStep) -> None:
         turn = self.turn(command.turn_id)

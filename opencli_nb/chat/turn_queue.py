@@ -228,6 +228,8 @@ class TurnQueue(TurnRunner):
         return job
 
     def messages_to_steer(self) -> list[Turn]:
+        if self._current is not self.connection.exchange:  # the turn before is still being saved
+            return []
         jobs = [job for job in self._queue if job.turn.steers and self._can_steer(job)]
         for job in jobs:
             self._queue.remove(job)

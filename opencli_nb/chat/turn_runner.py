@@ -248,9 +248,10 @@ class TurnRunner(Keeper):
 
     async def count_unreported(self, turn: Turn) -> None:
         """Add what a process that has ended spent after its last result, at list prices."""
-        unreported = self.connection.stream.unreported
-        if unreported and not self.connection.process:
-            await asyncio.to_thread(_add_responses, turn, unreported.take())
+        stream = self.connection.stream
+        if responses := stream.uncounted:
+            stream.uncounted = []
+            await asyncio.to_thread(_add_responses, turn, responses)
 
     def break_down(self, job: Job, fault: Exception) -> None:
         """Not even a fault of ours may strand those who wait."""

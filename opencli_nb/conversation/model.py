@@ -243,8 +243,7 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     @property
     def plan(self) -> str:
         """The last plan that it put to the user."""
-        calls = ((step.request or step).call for step in reversed(self.steps))
-        return next((call.plan for call in calls if call.plan), "")
+        return next((step.call.plan for step in reversed(self.steps) if step.call.plan), "")
 
     @property
     def unwrapped_value(self) -> Any:

@@ -20,7 +20,9 @@ def prompt_html(turn: Turn, options: DrawOptions) -> str:
         below = button("", "PreviewRetry", "turn-menu", "Retry or fork", turn_id=turn.id)
         below = below if options.live else ""
     replaced = "".join(map(_replaced, turn.replaced)) if options.live else ""
-    return replaced + _quotation(turn.prompt, turn.attachments, below)
+    quotation = _quotation(turn.prompt, turn.attachments, below)
+    # Under a cell this keeps the prompt in sight, as it may no longer be the cell's.
+    return f'<div class="oc-retried">{replaced}{quotation}</div>' if turn.replaced else quotation
 
 
 def steered_html(step: Step) -> str:

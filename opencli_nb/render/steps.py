@@ -122,8 +122,8 @@ def _input(step: Step, target: str, options: DrawOptions) -> str:
     if call.kind == "cells-edit" and isinstance(edits := step.input.get("edits"), list):
         sources = [str(each.get("source") or "") for each in edits if isinstance(each, dict)]
         return "".join(options.clipped(source, code_html, key) for source in sources if source)
-    if plan := (step.request or step).call.plan:
-        return f'<div class="oc-prose">{options.clipped(plan, markdown_html, key)}</div>'
+    if call.plan:
+        return f'<div class="oc-prose">{options.clipped(call.plan, markdown_html, key)}</div>'
     if step.request and step.request.diff:
         return options.clipped(step.request.diff, diff_html, key)
     is_all_on_the_line = len(step.input) == 1 and 0 < len(target) <= _ONE_LINE

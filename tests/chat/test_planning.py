@@ -23,7 +23,7 @@ def test_a_plan_is_commented_on_and_then_approved_into_a_mode(model, folder, per
     assert (second.call.plan, chat.mode) == ("Just convert", "plan")
     chat.answer(second.id, oc.Allow(mode="edit"))
     assert turn.wait().check().plan == "Just convert"
-    assert chat.mode == "edit" and (folder / "done.txt").exists()
+    assert chat.mode == "edit" and list(turn.changes.path) == ["done.txt"] and not turn.denied
 
 
 def test_a_script_gets_the_plan_and_can_approve_it_later(model, folder):

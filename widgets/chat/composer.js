@@ -32,13 +32,16 @@ export class Composer {
   #idleHint = "";
   node = div("oc-composer");
 
-  /** @param {import("./view.js").Actions} actions */
-  constructor(actions) {
+  /**
+   * @param {import("./view.js").Actions} actions
+   * @param {HTMLElement} [model] its button, where no header has room for that
+   */
+  constructor(actions, model) {
     const field = this.#field;
     this.#actions = actions;
     this.#completer = new Completer(field, wordToComplete, actions.ask);
     this.#send.classList.add("oc-send");
-    const row = div("oc-compose", field, this.#send);
+    const row = div("oc-compose", field, model ?? "", this.#send);
     if (actions.frame) {
       this.chip = new FrontChip(actions.frame.front);
       field.placeholder = "Message Claude…";

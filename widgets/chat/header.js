@@ -41,8 +41,8 @@ export class ChatHeader {
     const { isCompact, before = [], after = [] } = actions.frame ?? {};
     if (isCompact) {
       this.node.append(div("oc-names", ...before, this.#title, scripted, ...after));
-      this.controls.append(this.#mode, this.model.node, this.#confined, this.#grants);
-      this.controls.append(this.#place, this.#folder, this.#export, panelButton);
+      this.controls.append(this.#mode, this.#confined, this.#grants, this.#place, this.#folder);
+      this.controls.append(this.#export, panelButton);
     } else {
       this.node.append(div("oc-names", this.#title, this.#folder), this.controls);
       this.controls.append(scripted, this.#confined, this.model.node, ...menus, panelButton);

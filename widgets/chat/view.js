@@ -104,7 +104,7 @@ export class ChatView {
     this.#retry = new RetryCard(actions);
     this.#panel = new SidePanel(ask);
     this.#header = new ChatHeader(actions, this.#scripted, this.#panel.button);
-    this.#composer = new Composer(actions);
+    this.#composer = new Composer(actions, frame?.isCompact ? this.#header.model.node : undefined);
     this.#scripted.title = "A script stands in for the model. The tools are real.";
     /** @type {Protocol.ShowEarlier} */
     const showEarlier = { type: "ShowEarlier" };
