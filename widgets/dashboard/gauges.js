@@ -1,6 +1,9 @@
 import { make, span } from "../shared/dom.js";
 import { ageOf, dayAndTime } from "./words.js";
 
+/** @type {Intl.DateTimeFormatOptions} */
+const WITHIN_A_WEEK = { month: undefined, day: undefined, hour: "numeric" };
+
 /** How much of a subscription's limits is used. With no reading there is nothing to see. */
 export class PlanGauges {
   node = make("div", { class: "ocd-gauges", role: "group", "aria-label": "Your plan's limits" });
@@ -33,6 +36,6 @@ function gauge({ name, used, resets_at, is_near }) {
     "aria-valuenow": String(Math.round(100 * used)),
   });
   meter.append(make("i", { style: `width: ${100 * used}%` }));
-  const reset = span("ocd-reset", resets_at ? `resets ${dayAndTime(resets_at)}` : "");
+  const reset = span("ocd-reset", resets_at ? `resets ${dayAndTime(resets_at, WITHIN_A_WEEK)}` : "");
   return span("ocd-gauge", span("ocd-window", name), meter, make("b", {}, percent), reset);
 }
