@@ -73,6 +73,8 @@ class Process:
         self._gate = gate
         self._between_steps = between_steps
         self._was_told_to_plan = False
+        self._questions: set[asyncio.Task[Json]] = set()
+        self._has_ended = False
         self._tool_runs: set[asyncio.Future[ToolResult]] = set()
         self._stderr: deque[str] = deque(maxlen=8)
         self._scratch = make_scratch()
@@ -145,8 +147,8 @@ class Process:
         """Unlike `details`, this asks nothing of the API."""
         launch = self.launch
         with swallowing(Exception):  # it may end at any moment
-            applied = (await control(self.client, "get_settings"))["applied"]
-            context = await control(self.client, "get_context_usage", detail="summary")
+            applied = (await self._ask("get_settings"))["applied"]
+            context = await self._ask("get_context_usage", detail="summary")
             return InUse(
                 asked_model=launch.model,
                 asked_effort=launch.effort,
@@ -159,7 +161,7 @@ class Process:
     async def output_of(self, task_id: str) -> str | None:
         """The end of what a running command has printed, if Claude Code tells."""
         with swallowing(Exception):
-            return str((await control(self.client, "get_task_output", task_id=task_id))["output"])
+            return str((await self._ask("get_task_output", task_id=task_id))["output"])
         return None
 
     async def interrupt(self) -> None:
@@ -169,6 +171,9 @@ class Process:
             self._cancel_tools()
 
     async def end(self) -> None:
+        self._has_ended = True
+        for question in self._questions:
+            question.cancel()
         self._cancel_tools()
         self._transport.terminate()
         await self.client.disconnect()
@@ -186,6 +191,17 @@ class Process:
                 self._subfolders.forget()
             case {"type": "result"}:
                 await self._confiner.clear_up()
+
+    async def _ask(self, subtype: str, **arguments: object) -> Json:
+        """The SDK would wait a minute for the reply of a process that has ended."""
+        if not self._has_ended:
+            question = asyncio.create_task(control(self.client, subtype, **arguments))
+            self._questions.add(question)
+            question.add_done_callback(self._questions.discard)
+            await asyncio.wait([question])
+            if not question.cancelled():
+                return question.result()
+        raise OpencliError("Claude Code has ended.")
 
     async def _follow_plan_mode(self) -> None:
         """Claude Code's own plan mode tells the model how to plan. Our policy holds it to that."""

@@ -327,6 +327,15 @@ class Stream:
             self.todos = turn.todos = todos
         self._step_changed(turn, step)
         self._note_refused_hosts()
+        if step.call.plan:
+            self._retire_plans(turn, step)
+
+    def _retire_plans(self, turn: Turn, newest: Step) -> None:
+        """Only the newest can still be approved."""
+        for step in turn.steps:
+            if step.request and step.request.kind == "plan" and step is not newest:
+                step.request = None
+                self._step_changed(turn, step)
 
     def _note_refused_hosts(self) -> None:
         while self._gate.refused_hosts:

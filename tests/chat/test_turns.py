@@ -238,7 +238,7 @@ def test_details_need_no_turn(chat, model):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"mode": "yolo"}, "read, ask, edit"),
+        ({"mode": "yolo"}, "read, plan, ask, edit"),
         ({"budget_usd": 0}, "above 0"),
         ({"approve": True}, "must be a function"),
         ({"replay": "only"}, "needs `record=`"),

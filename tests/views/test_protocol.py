@@ -18,6 +18,7 @@ from opencli_nb.views import calls, updates
 from opencli_nb.views.chat.protocol import ChatCommand
 from opencli_nb.views.protocol import FromPage, LastNumber, NumberedUpdate
 from opencli_nb.wire.messages import Command, Message, decoded
+from tests.waiting import run_async
 from scripts.protocol_types import declarations
 
 KINDS = dict.fromkeys([*declarations().classes.values(), *filter(callable, vars(owner).values())])
@@ -110,7 +111,7 @@ def test_every_button_carries_a_command_that_the_view_takes():
     ]
     html = "".join(part.html for turn in turns for part in LiveThread().draw(turn))
     commands = commands_in(html + banners_html([], ["hooks"]))
-    names = "Expand Reconsider Revert SendAgain TakeBack TrustFolder UndoRevert"
+    names = "Expand PreviewRetry Reconsider Revert SendAgain Steer TakeBack TrustFolder UndoRevert"
     assert {type(command).__name__ for command in commands} == set(names.split())
     assert owner.Revert("failed", ["b"]) in commands
 
@@ -145,7 +146,7 @@ def exchange(*messages, handle=None):
         for message in messages:
             await server.receive(message)
 
-    asyncio.run(talk())
+    run_async(talk())
     return sent
 
 
@@ -200,4 +201,4 @@ def test_changes_go_out_in_numbered_batches_and_the_last_number_is_repeated(monk
         feed.flush()
         assert await sent.get() == LastNumber(2)
 
-    asyncio.run(watch())
+    run_async(watch())
