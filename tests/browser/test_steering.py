@@ -32,7 +32,6 @@ def test_a_prompt_is_edited_retried_and_brought_back(lab, model, folder):
     expect(chat.card.get_by_label("Revert apple")).to_be_checked()
     expect(chat.card.get_by_label("Message to retry")).to_be_focused()
     chat.card.get_by_label("Message to retry").fill("Make a berry")
-    shot(lab, "retry")
     lab.page.keyboard.press("Enter")
     expect(chat.find(".oc-said")).to_have_text(["Make a berry"])
     chat.wait_for_turns(1)
@@ -44,20 +43,17 @@ def test_a_prompt_is_edited_retried_and_brought_back(lab, model, folder):
     write(folder, {"berry": "mine"})
     chat.button("Bring back").press("Enter")
     expect(chat.find(".oc-failed")).to_contain_text("Changed since this turn: berry")
-    shot(lab, "conflict")
     write(folder, {"berry": ""})
     chat.button("Bring back").press("Enter")
     chat.wait_for_turns(2)
     assert set(files_in(folder)) == {"apple"}
 
     chat.send("/rewind")
-    shot(lab, "rewind")
     choose(chat.root, "And then?")
     expect(chat.card.get_by_label("Message to retry")).to_have_value("And then?")
     lab.page.keyboard.press("Escape")
     chat.send("/fork")
     expect(chat.find(".oc-remark")).to_contain_text("oc.Chat(resume=")
-    shot(lab, "fork")
 
 
 def test_a_cells_output_follows_its_turn_to_another_model(lab, model):
@@ -66,15 +62,12 @@ def test_a_cells_output_follows_its_turn_to_another_model(lab, model):
     lab.run()
     chat = ChatPage(lab.run(1))
     chat.wait_for_turns(1)
-    shot(lab, "cell0")
     chat.button("Retry or fork").press("Enter")
     choose(chat.root, "another model")
     chat.card.get_by_label("Model").select_option("haiku")
-    shot(lab, "cell1")
     chat.button("Retry").press("Enter")
     expect(chat.find(".oc-answer")).to_have_text(["Second try."])
     assert "haiku" in newest_request(model).model
-    shot(lab, "cell2")
     chat.button("Bring back").press("Enter")
     expect(chat.find(".oc-answer")).to_have_text(["First try."])
 
@@ -84,48 +77,39 @@ def test_the_panel_plans_steers_changes_the_model_and_forks(own_lab, model, fold
     panel.send("/model")
     choose(panel.node, "Sonnet")
     panel.node.get_by_role("button", name=re.compile("Model: Sonnet")).press("Enter")
-    shot(own_lab, "menu")
     choose(panel.node, "Extra high")
     expect(panel.node.locator(".oc-effort")).to_have_text("Extra high")
 
     model.respond = planner
     panel.send("/plan Convert")
     expect(panel.card.locator("strong")).to_have_text("Convert")
-    shot(own_lab, "plan")
     panel.card.get_by_label("Comment on the plan").fill("Shorter")
     own_lab.page.keyboard.press("Enter")
     expect(panel.card).to_contain_text("Just convert")
     model.add(bash("echo so far; echo 'and <more>'; until [ -e go ]; do sleep 0.05; done"))
+    panel.card.get_by_label("Comment on the plan").fill("Keep the names")
     panel.button("Approve, run in the sandbox").press("Enter")
     expect(panel.button("Mode: Sandbox")).to_be_visible()
     expect(panel.node.locator(".oc-tail")).to_have_text("so far\nand <more>")
     request = newest_request(model)
+    assert "Keep the names" in request.newest_turn
     assert "sonnet" in request.model and request.body["output_config"]["effort"] == "xhigh"
 
     panel.box.fill("Use the median")
     panel.box.press("ControlOrMeta+Enter")
     expect(panel.thread).to_contain_text("Goes in at the next step")
     panel.send("And round it")
-    shot(own_lab, "steer")
     panel.button("Send at the next step").press("Enter")
     expect(panel.button("Send at the next step")).to_have_count(0)
     model.add(Reply("It is 3.", usage={"cache_read_input_tokens": 300_000}))
     (folder / "go").touch()
     panel.wait_for("It is 3.")
     expect(panel.node.locator(".oc-steered .oc-said")).to_have_text(
-        ["Use the median", "And round it"]
+        ["Keep the names", "Use the median", "And round it"]
     )
     expect(panel.node.get_by_role("button", name=re.compile("context is .*% full"))).to_be_visible()
-    shot(own_lab, "done")
-    own_lab.theme("Dark")
-    shot(own_lab, "dark")
 
     panel.button("Retry or fork").press("Enter")
     choose(panel.node, "Fork from here")
     expect(panel.node.locator(".oc-title")).to_have_text("Convert (fork)")
     panel.ask("Go on", "OK.")
-
-
-def shot(lab, name):
-    lab.page.wait_for_timeout(400)
-    lab.page.screenshot(path=f"/var/tmp/steer-s/{name}.png")

@@ -27,6 +27,17 @@ export function fillIn(card, decision) {
 }
 
 /**
+ * A comment that is typed beside an approved plan goes to the agent as a message.
+ * @param {HTMLElement} card
+ * @param {Protocol.Answer["decision"]} decision
+ */
+export function commentOnApproval(card, decision) {
+  const field = card.querySelector(".oc-reason");
+  const isApproved = card.dataset.kind === "plan" && decision.type === "Allow";
+  return isApproved && field instanceof HTMLInputElement ? field.value.trim() : "";
+}
+
+/**
  * Enter in a reason denies, and in a question answers. It never approves anything.
  * @param {HTMLElement} cards
  */

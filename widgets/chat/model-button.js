@@ -28,13 +28,13 @@ export class ModelButton {
   #name = span("oc-model-name");
   #effort = span("oc-effort");
   #full = span("oc-full");
-  node = button("oc-tool oc-model", () => this.open(), this.#name, this.#effort, this.#ring, this.#full);
+  node = button("oc-tool oc-model", () => this.open());
 
   /** @param {import("./view.js").Actions} actions */
   constructor(actions) {
     this.#actions = actions;
     this.node.ariaHasPopup = "menu";
-    this.node.append(icon("down"));
+    this.node.append(this.#name, this.#effort, this.#ring, this.#full, icon("down"));
   }
 
   /** @param {Protocol.ModelState} state */
@@ -60,7 +60,8 @@ export class ModelButton {
     this.node.ariaBusy = "true";
     try {
       const models = await listModels(this.#actions.ask);
-      if (this.#state && this.node.isConnected) openMenu(this.node, this.#items(this.#state, models));
+      const state = this.#state;
+      if (state && this.node.isConnected) openMenu(this.node, this.#items(state, models));
     } catch (error) {
       this.#actions.say(/** @type {Error} */ (error).message, true);
     }

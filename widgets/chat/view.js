@@ -1,4 +1,4 @@
-import { fillIn, wireCards } from "./cards.js";
+import { commentOnApproval, fillIn, wireCards } from "./cards.js";
 import { NO_KERNEL } from "../shared/channel.js";
 import { ChatHeader } from "./header.js";
 import { addCodeButtons } from "./code-blocks.js";
@@ -265,6 +265,8 @@ export class ChatView {
     const card = pressed.form;
     if (card && command.type === "Answer" && !fillIn(card, command.decision)) return;
     pressed.ariaBusy = "true";
+    const comment = card && command.type === "Answer" && commentOnApproval(card, command.decision);
+    if (comment) await this.#act({ type: "SendDraft", prompt: comment, steer: true });
     if (command.type === "SendDraft") this.focus(); // the new turn hides Continue
     await this.#act(command);
     pressed.ariaBusy = null;
@@ -307,7 +309,8 @@ export class ChatView {
     const open = lab && button("oc-plain", () => lab.showPanel(chat_id), "Open in the panel");
     const code = `oc.Chat(resume="${session_id}")`;
     const copy = button("oc-plain", () => copyText(code), "Copy the code");
-    this.#remark.say(`The fork is in the dashboard, and is ${code}.`, false, div("oc-refusal", open ?? "", copy));
+    const buttons = div("oc-refusal", open ?? "", copy);
+    this.#remark.say(`Forked. It is in the dashboard, and ${code} opens it.`, false, buttons);
     return null;
   }
 

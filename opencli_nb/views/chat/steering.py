@@ -17,7 +17,7 @@ def model_state(header: ChatHeader, turns: list[Turn]) -> ModelState:
     """What a process has told counts only while the chat still asks for the same."""
     told = header.in_use or InUse()
     in_use = told if told.asked_model == header.model else InUse()
-    effort = header.effort or ""
+    effort: str = header.effort or ""
     if in_use.model and told.asked_effort == header.effort:
         effort = in_use.effort
     state = ModelState(
