@@ -173,6 +173,7 @@ def _restrictions(settings: Json) -> Json:
 
 def _our_settings(policy: Policy, python: Python, *, sandboxed: bool, tight: bool) -> Json:
     settings: Json = {"disableAllHooks": True} if policy.limits.specialist else {}
+    settings["useAutoModeDuringPlan"] = False  # else its classifier would judge in our place
     may_run_python = python.is_creators or (sandboxed and tight) or policy.mode == "allow-all"
     if policy.mode in NEVER_LEAVE_SANDBOX or not may_run_python:
         settings["disableSkillShellExecution"] = True  # a skill's inline commands pass no hook

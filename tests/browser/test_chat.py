@@ -129,7 +129,7 @@ def test_the_header_sets_the_folder_the_title_and_the_mode(lab, folder, monkeypa
     keyboard.type("Rows\n")
     expect(chat.find(".oc-title")).to_have_text("Rows")
     chat.button("Mode: Ask").press("Enter")
-    expect(chat.root.get_by_role("menuitemradio").locator("small")).to_have_count(6)
+    expect(chat.root.get_by_role("menuitemradio").locator("small")).to_have_count(7)
     keyboard.press("ArrowDown")
     keyboard.press("Enter")
     expect(chat.button("Mode: Edit")).to_be_focused()
