@@ -242,6 +242,11 @@ class Policy:
         refused = self._by_mode(request) == "refuse"
         return "refuse" if refused or self.mode == "unattended" else "ask"
 
+    def runs_while_planning(self, request: Request) -> bool:
+        """In its own plan mode Claude Code asks about a command, though our hook has allowed it."""
+        is_planned_command = self.mode == "plan" and request.kind == "command"
+        return is_planned_command and self._by_mode(request) == "run"
+
     def may_change_things(self, request: Request, cwd: Path) -> bool:
         if request.kind == "command":
             return self._programs(request.call, cwd) != []

@@ -344,7 +344,10 @@ class Process:
     ) -> sdk.PermissionResult:
         call = context.tool_use_id or ""
         self._confiner.after_command(call)  # it does not start while a person thinks
-        decision = await self._gate.decide(tool, _storable(arguments), vars(context))
+        # It suggests a rule only where no `ask` rule or safety check of its own is in the way.
+        is_routine = any(update.type == "addRules" for update in context.suggestions)
+        facts = vars(context) | {"is_routine": is_routine}
+        decision = await self._gate.decide(tool, _storable(arguments), facts)
         if isinstance(decision, Deny):
             return sdk.PermissionResultDeny(message=decision.reason)
         kind = ToolCall(tool, arguments).kind

@@ -3,6 +3,7 @@
 import pytest
 
 import opencli_nb as oc
+from opencli_nb.testing import Reply, tool_use
 from tests.model_requests import asked
 from tests.plans import PLAN, planner
 from tests.waiting import until
@@ -47,3 +48,11 @@ def test_a_bare_command_only_sets_the_mode_and_leaving_it_tells_the_agent(chat, 
     model.respond = None
     chat.ask("Never mind")
     assert "Exited Plan Mode" in asked(model)[-1].newest_turn
+
+
+def test_a_command_reads_in_the_sandbox_unless_a_rule_asks_about_it(model, folder, claude_settings):
+    claude_settings(permissions={"ask": ["Bash(perl *)"]})
+    for command in ("python -c 'print(6 * 7)'", "perl -e 1"):
+        model.add(Reply(tool_use("Bash", command=command)))
+    python, perl, _ = oc.Chat(mode="plan").ask("Look").record.steps
+    assert (python.output, perl.status) == ("42", "denied")
