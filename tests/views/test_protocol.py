@@ -111,7 +111,7 @@ def test_every_button_carries_a_command_that_the_view_takes():
     ]
     html = "".join(part.html for turn in turns for part in LiveThread().draw(turn))
     commands = commands_in(html + banners_html([], ["hooks"]))
-    names = "Expand Reconsider Revert SendAgain TakeBack TrustFolder UndoRevert"
+    names = "Expand PreviewRetry Reconsider Revert SendAgain Steer TakeBack TrustFolder UndoRevert"
     assert {type(command).__name__ for command in commands} == set(names.split())
     assert owner.Revert("failed", ["b"]) in commands
 
