@@ -23,6 +23,7 @@ class Focus(Struct, kw_only=True, omit_defaults=True):
     failed: str | None = None  # the one that failed last
     selection: str = ""
     line: int | None = None  # in a text file, where the selection or the cursor is
+    taken: float | None = None  # when the message was sent, by the server's clock
 
 
 class Notebook(Struct, kw_only=True):

@@ -1,6 +1,7 @@
 """A dashboard that knows what is in front of the person. widgets/lab/page.js is the other end."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -75,6 +76,7 @@ class PanelView(DashboardView):
                     await self.handle(NewChat())
             case ToChat(command=SendDraft(focus=focus)) if focus:
                 focus.path = str(self._file(focus.path))
+                focus.taken = time.time()
                 return await self.handle(command)
             case _:
                 return await self.handle(command)
