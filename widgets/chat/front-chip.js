@@ -6,6 +6,8 @@ import { button, div, icon, span } from "../shared/dom.js";
  * @property {() => Glimpse | undefined} glimpse
  * @property {() => Protocol.Focus | undefined} focus what goes with a message
  * @property {(listener: () => void) => () => void} watch returns what ends the watching
+ * @property {() => boolean} isLeftOut whether the person has switched it off for the open chat
+ * @property {(isOut: boolean) => void} leaveOut
  */
 
 /**
@@ -21,8 +23,7 @@ import { button, div, icon, span } from "../shared/dom.js";
 export class FrontChip {
   #front;
   #isUsual = false;
-  /** @type {boolean | undefined} */
-  #choice;
+  #isAskedFor = false;
   #drawn = "";
   #chip = button("oc-sends", () => this.choose(!this.#isOn));
   node = div("oc-front", this.#chip);
@@ -46,12 +47,13 @@ export class FrontChip {
 
   /** @param {boolean} on */
   choose(on) {
-    this.#choice = on;
+    this.#isAskedFor = on;
+    this.#front.leaveOut(!on);
     this.#draw();
   }
 
   get #isOn() {
-    return this.#choice ?? this.#isUsual;
+    return !this.#front.isLeftOut() && (this.#isAskedFor || this.#isUsual);
   }
 
   #draw() {

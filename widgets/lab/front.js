@@ -13,7 +13,7 @@ export function hasFailed({ model: { outputs } }) {
   return false;
 }
 
-/** It is a `Front`, as chat/front-chip.js describes that. */
+/** Most of a `Front`, as chat/front-chip.js describes that. Each page adds the rest. */
 export class FrontDocument {
   /** @type {any} JupyterLab's `IDocumentWidget` */
   #widget;
@@ -21,6 +21,8 @@ export class FrontDocument {
   #chosen = "";
   /** What is selected outside any editor. The browser forgets that when the focus moves on. */
   #highlighted = "";
+  /** @type {Element | undefined} */
+  #highlightedIn;
   /** @type {Set<() => void>} */
   #listeners = new Set();
   #timer = 0;
@@ -42,6 +44,7 @@ export class FrontDocument {
     browser?.model.pathChanged.connect(this.changed);
     document.addEventListener("selectionchange", () => this.#noteSelection());
     document.addEventListener("focusout", this.changed); // which may come before that
+    addEventListener("storage", this.changed); // another tab may have switched a chip
     follow();
   }
 
@@ -70,6 +73,7 @@ export class FrontDocument {
   changed = () => {
     this.#timer ||= setTimeout(() => {
       this.#timer = 0;
+      this.#dropOldHighlight();
       for (const listener of this.#listeners) listener();
     });
   };
@@ -140,6 +144,7 @@ export class FrontDocument {
     this.#widget = widget;
     this.#chosen = this.#highlighted = "";
     widget?.context.pathChanged.connect(this.changed);
+    widget?.context.model.contentChanged.connect(this.changed);
     widget?.context.ready.then(this.changed);
     widget?.disposed.connect(this.#forget);
     this.changed();
@@ -155,7 +160,14 @@ export class FrontDocument {
     if (!element || !this.#widget?.node.contains(element)) return;
     this.#chosen = "";
     this.#highlighted = element.closest(".cm-editor") ? "" : String(selection).trim();
+    this.#highlightedIn = element;
     this.changed();
+  }
+
+  /** It counts until the person goes to another cell, or its output is replaced. */
+  #dropOldHighlight() {
+    const around = this.notebook?.content.activeCell ?? this.#widget;
+    if (!around?.node.contains(this.#highlightedIn ?? null)) this.#highlighted = "";
   }
 
   #editor() {

@@ -3,6 +3,7 @@
 import { DashboardView } from "../dashboard/view.js";
 import { iconButton, make, span } from "../shared/dom.js";
 import { theLab } from "../shared/lab.js";
+import { isLeftOut, setLeftOut } from "./left-out.js";
 import { ServerLine } from "./line.js";
 
 /** @import { Opened } from "../shared/lab.js" */
@@ -24,6 +25,8 @@ export class PanelPage {
   #line;
   #opened;
   #lookedAt;
+  /** A chat that was never saved comes back from a reload with another id. */
+  #carriesLeftOut = false;
   #stopWatching;
   #sight = new IntersectionObserver((changes) => {
     const is_in_sight = changes[changes.length - 1].isIntersecting;
@@ -50,6 +53,7 @@ export class PanelPage {
     this.#lookedAt = front.place;
     this.#line = new ServerLine(settings, () => {
       this.#lookedAt = front.place;
+      this.#carriesLeftOut = isLeftOut(this.#opened.chat);
       return { type: "OpenPanel", form, page: id, looking_at: front.place, ...this.#opened };
     });
     const openTab = form === "sidebar" ? theLab()?.openTab : undefined;
@@ -57,7 +61,15 @@ export class PanelPage {
     this.view = new DashboardView(this.#line, {
       tools: openTab ? [iconButton("dock", "Open the dashboard as a tab", () => openTab({}))] : [],
       whenLost: SERVER_GONE,
-      panel: { front, reveal, onChange: () => onChange(this.#summary()), ...this.#buttons(openTab) },
+      panel: {
+        front: this.#frontOfChat(),
+        reveal,
+        onChange: () => {
+          this.#carryLeftOut();
+          onChange(this.#summary());
+        },
+        ...this.#buttons(openTab),
+      },
     });
     this.#line.on("lost", () => this.view.lose());
     this.#line.on("regained", () => {
@@ -115,6 +127,26 @@ export class PanelPage {
       after[1].classList.add("ocp-to-tab");
     }
     return { isCompact: true, before: [back], after };
+  }
+
+  /** @returns {import("../chat/front-chip.js").Front} */
+  #frontOfChat() {
+    const front = this.#front;
+    return {
+      glimpse: () => front.glimpse(),
+      focus: () => front.focus(),
+      watch: (listener) => front.watch(listener),
+      isLeftOut: () => isLeftOut(this.view.store.state.open_chat),
+      leaveOut: (isOut) => {
+        setLeftOut(this.view.store.state.open_chat, isOut);
+        front.changed(); // for the same chat in a tab
+      },
+    };
+  }
+
+  #carryLeftOut() {
+    if (this.#carriesLeftOut) this.#frontOfChat().leaveOut(true);
+    this.#carriesLeftOut = false;
   }
 
   /** Each beginning reports how it is now. */
