@@ -133,6 +133,9 @@ export const MARK_STYLE = `
 .jp-Cell.${MARK} .jp-InputArea-editor, .jp-Cell.${MARK} .jp-MarkdownOutput {
   box-shadow: -3px 0 0 #d97757;
 }
+.jp-Cell.${MARK} {
+  --jp-cell-prompt-not-active-opacity: 0.85;
+}
 .jp-Cell.${MARK} .jp-InputArea-prompt::after {
   content: "Claude";
   display: block;
