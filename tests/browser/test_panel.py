@@ -93,6 +93,39 @@ def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(own_lab, model, f
     assert "notes.txt in front" in last_message(model)
 
 
+def test_the_chip_drops_an_old_selection_and_stays_off(own_lab, model):
+    lab, page = own_lab, own_lab.page
+    panel = Panel(lab)
+    open_notebook(lab, make_notebook("print('zebra')", "x = 1"))
+    output = lab.run(0).locator(".jp-OutputArea pre")
+    panel.show()
+    output.dblclick(position={"x": 20, "y": 8})
+    expect(panel.chip).to_have_text("analysis.ipynbselection")
+    lab.cell(1).locator(".jp-InputPrompt").click()
+    expect(panel.chip).to_have_text("analysis.ipynbcell 2")
+    output.dblclick(position={"x": 20, "y": 8})
+    panel.box.click()
+    expect(panel.chip).to_have_text("analysis.ipynbselection")
+    lab.command("notebook:clear-all-cell-outputs")
+    expect(panel.chip).to_have_text("analysis.ipynbcell 1")
+
+    panel.chip.click()
+    panel.box.fill("Private")
+    lab.save()
+    reload_once_kept(page, '"current":"opencli-nb-panel"')
+    expect(panel.box).to_have_value("Private")
+    is_off = "Send analysis.ipynb with the message"
+    expect(panel.chip).to_have_accessible_name(is_off)
+    model.add(Reply("Blind."))
+    panel.ask("Private", "Blind.")
+    assert "zebra" not in asked(model)[-1].history
+    panel.button("Open this chat as a tab").click()
+    tab = Panel(lab, ".ocp-chat")
+    expect(tab.chip).to_have_accessible_name(is_off)
+    tab.chip.click()
+    expect(panel.chip).to_contain_text("cell")
+
+
 def test_it_comes_back_after_a_reload_and_a_restart_and_any_tab_answers(own_lab, model, folder):
     lab, page = own_lab, own_lab.page
     panel = Panel(lab)
@@ -139,6 +172,11 @@ def test_a_chat_starts_where_the_document_is_and_others_are_told_nothing(own_lab
     oc.Chat("script").ask("From a script")
     panel = Panel(lab).show()
     expect(panel.node.locator(".oc-folder")).to_have_text("project")
+    lab.command("apputils:notify", message="News", options={"autoClose": False})
+    page.locator(".Toastify__toast").hover()  # which waits until it has slid in
+    notification = page.locator(".Toastify__toast").bounding_box()
+    assert notification["x"] + notification["width"] <= panel.node.bounding_box()["x"]
+    page.locator(".jp-Notification-Toast-Close").click()
     open_notebook(lab, make_notebook("zebra = 1"), "inner/a.ipynb")
     expect(panel.node.locator(".oc-folder")).to_have_text("inner")
 
@@ -186,6 +224,7 @@ def test_notebook_7(own_lab, model, folder):
     panel = Panel(lab)
     open_notebook(lab, make_notebook("x = 20", "print(x + y)"))
     fix_and_plot(lab, panel, model)
+    expect(panel.button("New chat")).to_be_in_viewport(ratio=1)
     lab.save()
     page.reload()
     panel.wait_for("Mended.")

@@ -17,6 +17,21 @@ export function addStyle(name) {
   return new Promise((resolve) => (link.onload = link.onerror = resolve));
 }
 
+/**
+ * Jupyter's notifications appear at the bottom right, where they would cover the message box.
+ * @param {HTMLElement} sidebar
+ */
+function keepNotificationsOff(sidebar) {
+  // A rule of its own, as a variable on the page would have every cell styled again at each drag.
+  const style = document.head.appendChild(document.createElement("style"));
+  const place = () => {
+    const { left, right, width } = sidebar.getBoundingClientRect();
+    const margin = width && innerWidth - right < left ? innerWidth - left : 0;
+    style.textContent = `.Toastify__toast-container--bottom-right { margin-right: ${margin}px; }`;
+  };
+  new ResizeObserver(place).observe(sidebar);
+}
+
 export class Frames {
   /** Of this browser tab, through reloads. @type {{id: string, opened: Opened, isOpen?: boolean}} */
   #kept = JSON.parse(sessionStorage.getItem(KEPT_UNDER) ?? "null");
@@ -45,6 +60,7 @@ export class Frames {
     this.sidebar.id = "opencli-nb-panel";
     this.sidebar.title.caption = NAME;
     this.sidebar.node.style.minWidth = "300px"; // JupyterLab's own rule would outrank a class
+    keepNotificationsOff(this.sidebar.node);
     this.sidebar.onAfterShow = () => this.#keep({ isOpen: true });
     this.sidebar.onAfterHide = () => this.#keep({ isOpen: false });
   }

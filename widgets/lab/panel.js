@@ -39,6 +39,8 @@ export async function panelPlugin(shared) {
       const opensByItself = frames.isFirstLoad && lab.PageConfig.getOption("opencliPanel") === "open";
       const comesBack = frames.wasOpen && !labShell; // JupyterLab sees to that itself
       app.shell.add(frames.sidebar, "right", { rank: 50 });
+      // Notebook 7's side area does not grow to fit what is in it. It has a border.
+      if (!labShell) app.shell.rightHandler?.panel.node.style.setProperty("min-width", "301px");
       restorer?.add(frames.sidebar, frames.sidebar.id);
       if (opensByItself || comesBack) showAtStart(app, frames, opensByItself);
 
