@@ -42,6 +42,17 @@ class RevertError(OpencliError):
         self.restorable = restorable or []
 
 
+class ApplyError(OpencliError):
+    """An attempt's changes could not all be brought into the folder, so none was.
+
+    `conflicts` lists the files that were changed on both sides and could not be merged.
+    """
+
+    def __init__(self, message: str, conflicts: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.conflicts = conflicts or []
+
+
 class ChatWarning(UserWarning):
     """What a chat's widget would say about saving, recording or replaying it."""
 

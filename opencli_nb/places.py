@@ -23,6 +23,12 @@ def ledgers_home() -> Path:
     return state_home() / "unfinished"
 
 
+def copies_home() -> Path:
+    """Where attempts work. It lies beside `state_home`, as no agent may read or write in that."""
+    state = Path(os.path.realpath(state_home()))
+    return state.with_name(f"{state.name}-copies")
+
+
 def cache_home() -> Path:
     """What can be rebuilt."""
     return Path(os.environ.get("OPENCLI_NB_CACHE") or platformdirs.user_cache_path("opencli-nb"))

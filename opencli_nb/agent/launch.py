@@ -8,6 +8,7 @@ from pathlib import Path
 from opencli_nb import places
 from opencli_nb.agent import claude_settings as files
 from opencli_nb.agent.connectors import defined_connectors, named_connectors
+from opencli_nb.agent.copied_folders import inherited_restrictions
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.instructions import folder_instructions, user_instructions
@@ -125,7 +126,7 @@ def plan_launch(
         sandboxed=sandboxed,
         model=model,
         prompt=prompt,
-        settings=files.merged(*copied, ours),
+        settings=files.merged(*copied, inherited_restrictions(folder), ours),
         sources=sources,
         connectors=connectors,
         extensions=[] if specialist else extensions,

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from opencli_nb.agent.caches import cache_script
+from opencli_nb.agent.copied_folders import import_lines
 from opencli_nb.agent.environment import scratch_home
 from opencli_nb.agent.shims import Shims
 from opencli_nb.errors import OpencliError
@@ -47,6 +48,7 @@ def shell_environment(
     theirs = variables.get("CLAUDE_ENV_FILE")
     lines = [f". {shlex.quote(theirs)}"] if theirs else []
     lines += shims.shell_lines()  # they come after a shell profile, which may have changed PATH
+    lines += import_lines(folder, shims.prefix, variables)
     lines.append(cache_script(folder, variables, as_new_as=shims.folder))
     if sys.platform == "linux":
         lines.append(_git_function())

@@ -27,6 +27,7 @@ _NO_PIP = "This environment has no pip. Install uv, or run: python -m ensurepip"
 class Shims:
     def __init__(self, folder: Path, python: Python, variables: Mapping[str, str]) -> None:
         self.folder = folder
+        self.prefix = python.prefix
         self._python = python
         self._search_path = [*os.get_exec_path(variables), *os.defpath.split(os.pathsep)]
         folder.mkdir()

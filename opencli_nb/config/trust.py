@@ -6,12 +6,14 @@ from typing import Any
 
 from opencli_nb import places
 from opencli_nb.agent.claude_settings import folder_settings, global_state, read_json, section
+from opencli_nb.agent.copied_folders import original_of
 from opencli_nb.config.folders import absolute
 from opencli_nb.config.settings import load_settings, save_settings
 
 
 def is_trusted(folder: Path) -> bool:
-    """Trust, given here or in Claude Code, covers subfolders."""
+    """Trust, given here or in Claude Code, covers subfolders and attempts' copies."""
+    folder = original_of(folder) or folder
     ours = {absolute(path) for path in load_settings().trusted_folders}
     projects = section(global_state(), "projects")
     return any(
@@ -21,6 +23,7 @@ def is_trusted(folder: Path) -> bool:
 
 
 def trust(folder: Path) -> None:
+    folder = original_of(folder) or folder
     trusted = load_settings().trusted_folders
     if str(folder) not in trusted:
         save_settings(trusted_folders=[*trusted, str(folder)])
