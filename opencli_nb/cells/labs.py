@@ -28,6 +28,7 @@ class Lab(Struct, kw_only=True):
 
     socket: str
     notebooks: list[str] = []  # that are open in its pages
+    unsaved: list[str] = []  # documents of any kind that have unsaved work there
     renamed: dict[str, str] = {}  # while they were open, from old to new
     process: str = field(default_factory=liveness.own_name)
 

@@ -108,7 +108,8 @@ class Pages:
         return Path(os.path.realpath(self._root / path.strip("/")))
 
     def announce(self) -> None:
-        opened = ((path, each) for page in self.all for path, each in page.documents.items())
+        opened = [(path, each) for page in self.all for path, each in page.documents.items()]
+        unsaved = sorted({str(path) for path, each in opened if each.is_dirty})
         notebooks = sorted({str(path) for path, each in opened if each.is_notebook})
         renamed = {
             str(self.file(former)): str(path)
@@ -119,6 +120,7 @@ class Pages:
         if not self._lab:
             return
         lab = replace(self._lab, notebooks=notebooks, renamed=self._lab.renamed | renamed)
+        lab.unsaved = unsaved
         if lab != self._lab:
             self._lab = lab
             with swallowing(OSError):

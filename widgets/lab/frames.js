@@ -7,7 +7,7 @@
 
 export const NAME = "Claude";
 const KEPT_UNDER = `opencli-nb:panel:${new URL(".", import.meta.url).pathname}`;
-const STYLES = ["conversation", "controls", "chat", "dashboard"];
+const STYLES = ["conversation", "controls", "chat", "dashboard", "attempts"];
 
 /** @param {string} name of a file in styles/ */
 export function addStyle(name) {
