@@ -35,6 +35,18 @@ _OPTIONS = {
     "--replay": _Option("replay", "WHEN", "auto, only or never"),
     "--input": _Option("inputs", "PATH", "another input of the recording; may be repeated"),
 }
+
+
+def options_of(own: dict[str, tuple[str, str, str]], *shared: str) -> dict[str, _Option]:
+    """For another magic: its own, and those that it shares with `%claude`."""
+    options = {name: _Option(*option) for name, option in own.items()}
+    return options | {name: _OPTIONS[name] for name in shared}
+
+
+def described(options: dict[str, _Option]) -> str:
+    return "\n".join(f"{f'{name} {each.value}':<24}{each.help}" for name, each in options.items())
+
+
 HELP = """Talk to Claude Code from a cell. Cells continue one conversation.
 
 %%claude [options]          the cell is the prompt
@@ -42,19 +54,21 @@ HELP = """Talk to Claude Code from a cell. Cells continue one conversation.
 %claude options             set up the chat for the cells that follow
 %claude                     show that chat as a widget
 
-""" + "\n".join(f"{f'{name} {option.value}':<24}{option.help}" for name, option in _OPTIONS.items())
+""" + described(_OPTIONS)
 
 _NAME = re.compile(r"\s*(--?[A-Za-z][\w-]*)(=?)")
 # Backslashes are kept, as paths on Windows have them.
 _VALUE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(?!--)([^\s"']\S*))""")
 
 
-def parse_line(line: str) -> tuple[dict[str, Any], str]:
+def parse_line(
+    line: str, known: dict[str, _Option] = _OPTIONS, magic: str = "%claude"
+) -> tuple[dict[str, Any], str]:
     """The options, under the names that `Chat` has for them, and the text after them."""
     options: dict[str, Any] = {}
     at = 0
     while named := _NAME.match(line, at):
-        option = _known(named[1])
+        option = _known(named[1], known, magic)
         at = named.end()
         if not option.value:
             if named[2]:
@@ -69,12 +83,12 @@ def parse_line(line: str) -> tuple[dict[str, Any], str]:
     return options, line[at:].strip()
 
 
-def _known(name: str) -> _Option:
-    if name not in _OPTIONS:
-        close = difflib.get_close_matches(name, _OPTIONS, 1)
-        hint = f"Did you mean {close[0]}?" if close else f"It takes {', '.join(_OPTIONS)}."
-        raise OpencliError(f"%claude has no option {name}. {hint}")
-    return _OPTIONS[name]
+def _known(name: str, known: dict[str, _Option], magic: str) -> _Option:
+    if name not in known:
+        close = difflib.get_close_matches(name, known, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"It takes {', '.join(known)}."
+        raise OpencliError(f"{magic} has no option {name}. {hint}")
+    return known[name]
 
 
 def _converted(key: str, value: str, earlier: dict[str, Any]) -> object:

@@ -46,7 +46,7 @@ class ClaudeMagics(Magics):
     @no_var_expand  # braces and dollar signs in a prompt are text
     @line_cell_magic
     def claude(self, line: str, cell: str | None = None) -> None:
-        with _without_traceback():
+        with without_traceback():
             options, start = parse_line(line)
             prompt = f"{start}\n{cell or ''}".strip()
             into = options.pop("into", None)
@@ -167,7 +167,7 @@ def _wait_in_view(chat: Chat, turn: Turn) -> None:
 
 
 @contextmanager
-def _without_traceback() -> Iterator[None]:
+def without_traceback() -> Iterator[None]:
     """Our errors say all there is to say, and the frames would bury it."""
     try:
         yield

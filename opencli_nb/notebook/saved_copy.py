@@ -31,7 +31,7 @@ MOST_TURNS = 500
 SETTLE_SECONDS = 0.3
 
 # Without its kernel, the widget before this copy is only the words "model not found".
-_HIDE_DEAD_WIDGET = (
+HIDE_DEAD_WIDGET = (
     ".jp-OutputArea-child:has(+*>*>.oc-saved)"
     ">.jupyter-widgets.jp-OutputArea-output:not(:has(>*)){display:none}"
 )
@@ -103,7 +103,7 @@ class SavedCopy:
         except OpencliError as error:  # the patterns cannot be read, so nothing can be masked
             text = f"This chat is not saved in the notebook. {error}"
             html = escape(text)
-        style = f"<style>{stylesheet()}{_HIDE_DEAD_WIDGET}</style>"
+        style = f"<style>{stylesheet()}{HIDE_DEAD_WIDGET}</style>"
         classes = f"oc-saved {self.css_class}{'' if self._heading else ' oc-in-cell'}"
         return {
             "text/html": f'<div class="{classes}" data-finished="{finished}">{style}{html}</div>',
