@@ -20,6 +20,7 @@ def __getattr__(name: str) -> object:
 
 
 def load_ipython_extension(shell: object) -> None:
-    """Register `%%claude` and `%claude`; called by `%load_ext opencli_nb`."""
+    """Register `%%claude`, `%claude` and `%%claude_attempts`; called by `%load_ext opencli_nb`."""
     import_module(f"{__name__}.notebook.displays").install()
     import_module(f"{__name__}.notebook.magics").register(shell)
+    import_module(f"{__name__}.notebook.attempts_magic").register(shell)

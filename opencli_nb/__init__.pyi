@@ -1,4 +1,9 @@
 # The public names. `__init__.py` reads this file, and imports each one on first use.
+from .attempting.attempts import attempts as attempts
+from .attempting.attempts import kept_attempts as kept_attempts
+from .attempting.attempts import load_attempts as load_attempts
+from .attempting.handles import Attempt as Attempt
+from .attempting.handles import Attempts as Attempts
 from .briefing.brief import brief as brief
 from .briefing.brief import schedule_brief as schedule_brief
 from .briefing.tidy import tidy as tidy
@@ -30,6 +35,7 @@ from .duty.kernel import this_duty as this_duty
 from .duty.tables import duties as duties
 from .duty.tables import duty_runs as duty_runs
 from .errors import AgentError as AgentError
+from .errors import ApplyError as ApplyError
 from .errors import ChatWarning as ChatWarning
 from .errors import OpencliError as OpencliError
 from .errors import ReplayError as ReplayError

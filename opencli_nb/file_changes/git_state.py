@@ -24,6 +24,10 @@ from opencli_nb.logs import log
 
 MOST_DIFFS = 1000
 _SUBMODULE = "160000"
+_HARMLESS = (
+    r"^(core\.(excludesfile|autocrlf|eol|filemode|ignorecase|symlinks|precomposeunicode)"
+    r"|user\.(name|email))$"
+)
 
 
 class GitState(NamedTuple):
@@ -66,7 +70,7 @@ def changes_since_commit(folder: Path) -> list[Change]:
     if state is None or not folder.is_relative_to(state.repository):
         return []
     with tempfile.TemporaryDirectory() as scratch:
-        git = _stand_in(folder, state, Path(scratch))
+        git = stand_in(folder, state, Path(scratch))
         try:
             compared = _compare_all(git, folder, _candidates(git, folder, state.commit))
         finally:
@@ -74,7 +78,8 @@ def changes_since_commit(folder: Path) -> list[Change]:
     return _with_renames(compared)
 
 
-def _stand_in(folder: Path, state: GitState, scratch: Path) -> Any:
+def stand_in(folder: Path, state: GitState, scratch: Path) -> Any:
+    """Make the empty folder `scratch` such a repository. Returns git, to run in it."""
     reader = git_as_the_user(folder)
     asked = ("--absolute-git-dir", "--git-common-dir", "--show-object-format")
     own, common, object_format = os.fsdecode(run(reader, "rev-parse", *asked)).split("\n")
@@ -89,9 +94,7 @@ def _stand_in(folder: Path, state: GitState, scratch: Path) -> Any:
             shutil.copy2(index, scratch)
     with suppress(FileNotFoundError):
         shutil.copy(folder / common / "info" / "exclude", scratch / "info")
-    harmless = r"^core\.(excludesfile|autocrlf|eol|filemode|ignorecase|symlinks|precomposeunicode)$"
-    found = os.fsdecode(run(reader, "config", "-z", "--get-regexp", harmless, fine=(0, 1)))
-    settings = dict(item.partition("\n")[::2] for item in found.split("\0") if item)
+    settings = harmless_settings(folder)
     environment = {"GIT_CONFIG_COUNT": str(len(settings))}
     for number, (key, value) in enumerate(settings.items()):
         environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
@@ -102,6 +105,13 @@ def _stand_in(folder: Path, state: GitState, scratch: Path) -> Any:
         GIT_OBJECT_DIRECTORY=str(folder / common / "objects"),
         **environment,
     )
+
+
+def harmless_settings(folder: Path) -> dict[str, str]:
+    """Those that say how files are read and who commits. None of them names a program."""
+    asked = ("config", "-z", "--get-regexp", _HARMLESS)
+    found = os.fsdecode(run(git_as_the_user(folder), *asked, fine=(0, 1)))
+    return dict(item.partition("\n")[::2] for item in found.split("\0") if item)
 
 
 def _candidates(git: Any, folder: Path, commit: str) -> list[_Candidate]:

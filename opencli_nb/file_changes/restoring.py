@@ -19,22 +19,26 @@ from opencli_nb.logs import log, swallowing
 from opencli_nb.text import name_some
 
 
-def carry_out(snapshots: Snapshots, moves: list[Move]) -> None:
+class HalfDone(RevertError):
+    """A move failed, and so did taking back those before it."""
+
+
+def carry_out(snapshots: Snapshots, moves: list[Move], verb: str = "restored") -> None:
     """Raises `RevertError` if one fails, after taking back those before it."""
     # Removals go first, as a file may be due where a folder is now; one file's moves keep order.
     counts = Counter(move.source for move in moves)
     moves = sorted(moves, key=lambda move: move.wanted is not None or counts[move.source] > 1)
     paths = [path for m in moves for path in (m.source, m.target, *m.change.folders)]
     with announced(snapshots.folder, paths):
-        done, failure = _Restorer(snapshots).make(moves)
+        done, failure = _Restorer(snapshots).make(moves, verb)
         if not failure:
             return
         back = [move.reversed() for move in reversed(done)]
-        undone, second_failure = _Restorer(snapshots).make(back)
+        undone, second_failure = _Restorer(snapshots).make(back, verb)
     if second_failure:
         stuck = name_some([move.source for move in back[len(undone) :]])
-        raise RevertError(
-            f"{failure} The files that had been put back by then stay so: {stuck}. "
+        raise HalfDone(
+            f"{failure} The files that had been {verb} by then stay so: {stuck}. "
             "Nothing is lost. Put that right and try again."
         )
     raise RevertError(f"Nothing was changed. {failure} Put that right and try again.")
@@ -58,7 +62,7 @@ class _Restorer:
         self._modes: dict[Path, int] = {}
         self._emptied: set[Path] = set()
 
-    def make(self, moves: list[Move]) -> tuple[list[Move], str]:
+    def make(self, moves: list[Move], verb: str) -> tuple[list[Move], str]:
         """The moves that were made, and why the next one failed."""
         done: list[Move] = []
         try:
@@ -67,7 +71,7 @@ class _Restorer:
                     self._make(move)
                 except OSError as error:
                     cause = (error.strerror or str(error)).lower()
-                    return done, f"{move.target} could not be restored: {cause}."
+                    return done, f"{move.target} could not be {verb}: {cause}."
                 done.append(move)
         finally:
             self._close_folders()
@@ -111,7 +115,7 @@ class _Restorer:
             self._open_folder(place, self._modes.get(place, place.stat().st_mode))
             self._remove_if_empty(place)
         elif versions.lineage_of(move.present):
-            _remove_tree(place)  # looking at it has brought its mirror up to date
+            remove_tree(place)  # looking at it has brought its mirror up to date
         elif self._store.touch(move.present):
             place.unlink()
         else:
@@ -236,10 +240,13 @@ def _move(source: Path, target: Path) -> None:
         source.unlink()
 
 
-def _remove_tree(top: Path) -> None:
+def remove_tree(top: Path) -> None:
     """A read-only folder in it would stop the removal half way."""
-    for folder, _, _ in os.walk(top):
-        _set_mode(Path(folder), stat.S_IRWXU)
+    _set_mode(top, stat.S_IRWXU)
+    for folder, children, _ in os.walk(top):
+        for child in (Path(folder, name) for name in children):
+            if not child.is_symlink():
+                _set_mode(child, stat.S_IRWXU)
     shutil.rmtree(top)
 
 

@@ -34,6 +34,7 @@ class Reverter:
     snapshots: Snapshots
     changes: list[Change]
     later: Mapping[str, int] = field(default_factory=dict)
+    what: str = "turn"  # made the changes
 
     def revert(self, paths: Iterable[str | Path] = ()) -> RevertReport:
         """Take back the changes to `paths`, or all that are surely the agent's.
@@ -121,7 +122,7 @@ class Reverter:
                 found |= matching
         if unknown := names - found:
             raise RevertError(
-                f"This turn did not change {name_some(sorted(unknown))}. "
+                f"This {self.what} did not change {name_some(sorted(unknown))}. "
                 f"It changed {name_some([change.path for change in self.changes]) or 'nothing'}."
             )
         return chosen
@@ -159,7 +160,7 @@ class Reverter:
         if closed := paths("closed"):
             lines.append(f"In a folder that is closed to you: {name_some(closed)}.")
         if changed := paths("changed"):
-            since = "the revert" if undo else "this turn"
+            since = "the revert" if undo else f"this {self.what}"
             lines.append(f"Later work would be lost. Changed since {since}: {name_some(changed)}.")
             if turns := sorted({self.later[p] for p in changed if p in self.later}, reverse=True):
                 lines.append(f"Revert turn {', then '.join(map(str, turns))} first.")

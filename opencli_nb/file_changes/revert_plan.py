@@ -95,7 +95,7 @@ def _check(
     def will_hold(path: str, version: str | None) -> bool:
         if path in planned:
             return same_content(planned[path], version)
-        if _is_behind_a_link(folder, path):  # what is found there belongs to another path
+        if is_behind_a_link(folder, path):  # what is found there belongs to another path
             return version is None
         return holds(snapshots, path, version)
 
@@ -109,7 +109,7 @@ def _check(
         move.obstacle = "gone"
     elif any(versions.is_out_of_reach(folder / on_disk(p)) for p in (move.source, move.target)):
         move.obstacle = "closed"
-    elif move.present and _is_behind_a_link(folder, move.source):
+    elif move.present and is_behind_a_link(folder, move.source):
         move.meets_later_work(move.source)
     elif is_at(move.source, move.present, free=move.target):
         if not _has_a_copy(snapshots.store, move):
@@ -154,7 +154,7 @@ def holds(snapshots: Snapshots, path: str, version: str | None) -> bool:
     return False
 
 
-def _is_behind_a_link(folder: Path, path: str) -> bool:
+def is_behind_a_link(folder: Path, path: str) -> bool:
     return any(map(os.path.islink, _places_above(folder, path)))
 
 

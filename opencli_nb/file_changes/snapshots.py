@@ -98,6 +98,15 @@ class Snapshots:
                 return self._histories([name])[path]
             return versions.folder_version(stamp[MODE])
 
+    def seed(self, stamps: dict[str, Stamp], files: Files, pack: Path) -> None:
+        """For a folder that was just filled from `pack`, which spares it the first snapshot."""
+        with self._lock:
+            self.store.open()
+            self.store.borrow(pack)
+            settled = {path: _settled(stamp) for path, stamp in stamps.items()}
+            write_atomically(self._index, marshal.dumps((settled, files)))
+            self._store_id = None
+
     def as_read(self, version: str | None) -> str | None:
         """The same version by its content, if a file that was not read then has been since."""
         return version and self._read_later.get(version, version)

@@ -6,10 +6,12 @@ import shutil
 import time
 import zlib
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
+from opencli_nb.file_changes.packs import Pack
 from opencli_nb.file_changes.versions import blob_header, content_id, content_of, was_read
 from opencli_nb.files import write_atomically
 from opencli_nb.logs import swallowing
@@ -55,6 +57,16 @@ class Store:
         (self.path / "objects").mkdir(exist_ok=True)
         return header.id
 
+    def borrow(self, pack: Path) -> None:
+        """Count the content of a pack as being here, for as long as that lasts."""
+        write_atomically(self.path / "borrowed", os.fsencode(pack))
+        self._borrowed = Pack(pack)
+
+    @cached_property
+    def _borrowed(self) -> Pack | None:
+        pointer = self.path / "borrowed"
+        return Pack(Path(os.fsdecode(pointer.read_bytes()))) if pointer.exists() else None
+
     def put(self, content: bytes) -> str:
         name = content_id(content)
         if not self.touch(name):
@@ -70,6 +82,8 @@ class Store:
         """The content of that id or version, if it is here and intact."""
         if not name or not was_read(name):
             return None
+        if self._borrowed and self._borrowed.has(name):
+            return self._borrowed.get(name)
         with swallowing(OSError, zlib.error):
             return zlib.decompress(self._object(name).read_bytes()).partition(b"\0")[2]
         return None
@@ -79,7 +93,7 @@ class Store:
         try:
             os.utime(self._object(name))
         except OSError:
-            return False
+            return bool(self._borrowed and self._borrowed.has(name))
         return True
 
     def set_aside(self, name: str) -> Path:

@@ -15,7 +15,7 @@ from opencli_nb.logs import log
 RECORDING_HEADER = "opencli-run.json"
 
 REBUILT_FOLDERS = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
-_IGNORED_FOLDERS = REBUILT_FOLDERS | {
+IGNORED_FOLDERS = REBUILT_FOLDERS | {
     *(".hypothesis", ".ipynb_checkpoints", ".virtual_documents", ".Rproj.user", ".cc-writes")
 }
 # These are not copied, but their loss is noticed, down to this depth.
@@ -30,7 +30,7 @@ _WATCHED_FOLDERS = {
 # A folder that holds one of these is an environment, a cache or a recording, whatever its name.
 _MARKERS = {RECORDING_HEADER: _ANY_DEPTH, "conda-meta": 1, "pyvenv.cfg": 1, "CACHEDIR.TAG": 1}
 MOST_WATCHED = 2000  # names in one such folder
-SKIPPED_FOLDERS = _IGNORED_FOLDERS | set(_WATCHED_FOLDERS)
+SKIPPED_FOLDERS = IGNORED_FOLDERS | set(_WATCHED_FOLDERS)
 _ENVIRONMENT_FOLDERS = frozenset("bin etc include Include lib lib64 Lib man Scripts share".split())
 _ENVIRONMENT = _ENVIRONMENT_FOLDERS | {"pyvenv.cfg", ".gitignore", ".lock", "CACHEDIR.TAG"}
 
@@ -158,7 +158,7 @@ class _Walk:
             if is_file_or_link(stamp[MODE]):
                 if (name[0] != "." and stamp[SIZE]) or self._counts(prefix, name, stamp):
                     folder.files[prefix + name] = stamp
-            elif stat.S_ISDIR(stamp[MODE]) and name not in _IGNORED_FOLDERS:
+            elif stat.S_ISDIR(stamp[MODE]) and name not in IGNORED_FOLDERS:
                 folder.children[name] = stamp[MODE]
         return folder
 
@@ -207,7 +207,7 @@ class _Walk:
                     f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name
                     for entry in entries
                     if entry.path not in self._skipped
-                    and entry.name not in _IGNORED_FOLDERS
+                    and entry.name not in IGNORED_FOLDERS
                     and not is_noise(entry.name)
                 ]
         except OSError as error:

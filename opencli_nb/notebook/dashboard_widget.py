@@ -32,7 +32,7 @@ class Dashboard(MessageWidget):
     """
 
     _esm = widget_script("dashboard/widget.js", read_modules("shared", "chat", "dashboard"))
-    _css = "".join(map(stylesheet, ("conversation", "controls", "chat", "dashboard")))
+    _css = "".join(map(stylesheet, ("conversation", "controls", "chat", "dashboard", "attempts")))
 
     def __init__(
         self,

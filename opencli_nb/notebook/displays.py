@@ -8,7 +8,9 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from msgspec import Struct
 
+from opencli_nb.attempting.screen import use_screen
 from opencli_nb.errors import OpencliError
+from opencli_nb.notebook.attempts_screen import CellScreen
 
 
 def install() -> None:
@@ -16,6 +18,8 @@ def install() -> None:
     if shell is None:
         return
     shell.display_formatter.formatters["text/plain"].for_type(Struct, _print_masked)
+    if hasattr(shell, "kernel"):
+        use_screen(CellScreen())
 
 
 def _print_masked(value: object, printer: Any, cycle: bool) -> None:

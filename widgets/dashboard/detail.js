@@ -1,5 +1,6 @@
 import { ChatView } from "../chat/view.js";
 import { div, icon, iconButton, make, span } from "../shared/dom.js";
+import { CopyBar } from "./copy-bar.js";
 import { DutiesPane, hasFailed } from "./duties.js";
 import { busyLine, drawMark, hintParagraph, problemLine, textButton } from "./elements.js";
 import { settingsPane } from "./settings.js";
@@ -9,7 +10,7 @@ import { ageOf, dotted, lastWords, projectName } from "./words.js";
 /**
  * @import { ListStore } from "./store.js"
  * @import { Dashboard, Row } from "./types.js"
- * @typedef {keyof typeof PANES} Pane
+ * @typedef {keyof typeof PANES | "attempts"} Pane
  */
 
 const PANES = /** @type {const} */ ({
@@ -36,6 +37,8 @@ export class DetailArea {
   chat;
   /** @type {HTMLElement | undefined} */
   #tidy;
+  /** Under the open chat, if that works in a copy. @type {CopyBar | undefined} */
+  copy;
   /** @type {Pane | null} */
   #pane = null;
   /** For the strip. @type {Map<Pane, HTMLElement>} */
@@ -44,7 +47,7 @@ export class DetailArea {
   /** @param {Dashboard} dashboard */
   constructor(dashboard) {
     this.#dashboard = dashboard;
-    for (const pane of /** @type {Pane[]} */ (Object.keys(PANES))) {
+    for (const pane of /** @type {(keyof typeof PANES)[]} */ (Object.keys(PANES))) {
       const toggle = () => (this.#pane === pane ? this.#closePane() : this.cover(pane));
       this.paneButtons.set(pane, iconButton(PANES[pane].icon, PANES[pane].title, toggle));
     }
@@ -62,6 +65,7 @@ export class DetailArea {
   show(store) {
     const id = store.state.open_chat ?? undefined;
     if (id !== this.chat?.id) this.#showChat(id);
+    this.#showCopy(store.state.open_attempt);
     this.duties.show(store.overview);
     const hasFailures = store.overview.duties.some(hasFailed);
     this.paneButtons.get("duties")?.classList.toggle("ocd-flagged", hasFailures);
@@ -76,7 +80,9 @@ export class DetailArea {
     this.#dashboard.root.classList.toggle("ocd-covered", pane !== null);
     this.#arrange();
     if (!pane) return this.#paneBody.replaceChildren();
-    this.#paneTitle.textContent = this.#paneHost.ariaLabel = PANES[pane].title;
+    const title = pane === "attempts" ? "Review" : PANES[pane].title;
+    this.#paneTitle.textContent = this.#paneHost.ariaLabel = title;
+    this.#paneBody.classList.toggle("ocd-wide", pane === "attempts");
     this.#paneBody.replaceChildren(busyLine("Loading…"));
     this.#paneBody.focus({ preventScroll: true });
     const parts = await this.#partsOf(pane).catch((error) => [problemLine(error)]);
@@ -86,7 +92,8 @@ export class DetailArea {
   #closePane() {
     const pane = this.#pane;
     this.cover(null);
-    if (pane) this.paneButtons.get(pane)?.focus({ preventScroll: true });
+    if (pane === "attempts") this.copy?.review.focus({ preventScroll: true });
+    else if (pane) this.paneButtons.get(pane)?.focus({ preventScroll: true });
   }
 
   /** @param {string} [id] */
@@ -103,8 +110,25 @@ export class DetailArea {
     this.chat = { id, view: new ChatView(host, model, ask, { fill: true, frame: panel }) };
   }
 
+  /** @param {Protocol.AttemptPlace | null} [place] */
+  #showCopy(place) {
+    if (place?.attempts !== this.copy?.id) {
+      this.copy?.dispose();
+      this.copy = undefined;
+      if (this.#pane === "attempts") this.cover(null);
+    }
+    if (!place) return;
+    this.copy ??= new CopyBar(this.#dashboard, place.attempts, {
+      review: () => this.cover("attempts"),
+      showChat: () => this.cover(null).then(() => this.chat?.view.focus()),
+    });
+    this.copy.show(place.number);
+    if (this.copy.node.parentNode !== this.#chatHost) this.#chatHost.append(this.copy.node);
+  }
+
   /** @param {Pane} pane */
   async #partsOf(pane) {
+    if (pane === "attempts") return this.copy ? [this.copy.board.node] : [];
     if (pane === "settings") return settingsPane(this.#dashboard);
     if (pane === "duties") return [this.duties.node];
     if (pane === "tidy") {

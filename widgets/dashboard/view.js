@@ -44,10 +44,13 @@ export class DashboardView {
   #task = make("textarea", {
     class: "oc-input",
     rows: "1",
-    placeholder: "Start a task…",
     "aria-label": "Start a task",
   });
   #keptTask = keptField(this.#task, "task");
+  #inCopy = iconButton("copy", "Work in a copy of the folder", () => {
+    this.#showWhereTasksGo(this.#inCopy.ariaPressed !== "true");
+    this.#task.focus({ preventScroll: true });
+  });
   #problems = div("ocd-problems");
   #nothing = make("div", { class: "ocd-nothing", role: "status" });
   #toast = make("div", { class: "ocd-toast", role: "status" });
@@ -79,7 +82,9 @@ export class DashboardView {
     this.#strip = new SummaryStrip([...this.#detail.paneButtons.values(), ...tools]);
     this.#task.addEventListener("keydown", (event) => this.#onTaskKey(event));
     const newChat = iconButton("plus", "New chat", () => this.openChat({ type: "NewChat" }));
-    const side = div("ocd-side", div("ocd-bar", this.#task, newChat), this.#search.node);
+    this.#showWhereTasksGo(false);
+    const taskBar = div("ocd-bar", this.#task, this.#inCopy, newChat);
+    const side = div("ocd-side", taskBar, this.#search.node);
     side.append(this.#nothing, this.list.anchor, this.list.node);
     const body = div("ocd-body", side, this.#detail.node);
     this.root.append(this.#strip.node, this.#problems, body, this.list.card.node, this.#toast);
@@ -142,6 +147,7 @@ export class DashboardView {
     pageAttention().report(this, null);
     this.list.dispose();
     this.#detail.chat?.view.dispose();
+    this.#detail.copy?.dispose();
     this.#keptTask.close();
     this.#channel.close();
   }
@@ -149,6 +155,7 @@ export class DashboardView {
   catchUp = () => {
     this.#updates.catchUp();
     this.#detail.chat?.view.updates.catchUp();
+    this.#detail.copy?.board.updates.catchUp();
   };
 
   lose() {
@@ -160,8 +167,10 @@ export class DashboardView {
 
   /** @param {Protocol.DashboardEvent} event */
   #receive(event) {
-    const { chat } = this.#detail;
-    if (event.type !== "FromChat") this.#updates.receive(event);
+    const { chat, copy } = this.#detail;
+    if (event.type === "FromAttempts") {
+      if (event.attempts === copy?.id) copy.board.updates.receive(event.event);
+    } else if (event.type !== "FromChat") this.#updates.receive(event);
     else if (event.chat === chat?.id) chat.view.updates.receive(event.event);
   }
 
@@ -261,6 +270,12 @@ export class DashboardView {
     return opened;
   };
 
+  /** @param {boolean} inCopy */
+  #showWhereTasksGo(inCopy) {
+    this.#inCopy.ariaPressed = String(inCopy);
+    this.#task.placeholder = inCopy ? "Start a task in a copy…" : "Start a task…";
+  }
+
   /** @param {KeyboardEvent} event */
   async #onTaskKey(event) {
     if (event.key !== "Enter" || event.isComposing || event.shiftKey) return;
@@ -269,7 +284,8 @@ export class DashboardView {
     if (event.altKey) return box.setRangeText("\n", box.selectionStart, box.selectionEnd, "end");
     if (!box.value.trim() || box.readOnly) return;
     box.readOnly = true; // and the words stay if no chat can be started
-    if (await this.#bringChat({ type: "NewChat", task: box.value })) box.value = "";
+    const in_a_copy = this.#inCopy.ariaPressed === "true";
+    if (await this.#bringChat({ type: "NewChat", task: box.value, in_a_copy })) box.value = "";
     box.readOnly = false;
     this.#keptTask.keep();
   }

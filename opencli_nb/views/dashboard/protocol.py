@@ -8,6 +8,7 @@ from opencli_nb.briefing.tidy import Proposal
 from opencli_nb.catalog.overview import Entry
 from opencli_nb.conversation.model import Mode
 from opencli_nb.saved.duties import DutyStatus, RunStatus
+from opencli_nb.views.attempts.protocol import AttemptsCommand, AttemptsEvent
 from opencli_nb.views.chat.protocol import ChatCommand, ChatEvent
 from opencli_nb.views.protocol import Download, LastNumber, ListFormats, NumberedUpdate
 from opencli_nb.wire.messages import Command, Message
@@ -19,6 +20,11 @@ class DaySpending(Struct):
     day: str
     tokens: int
     text: str
+
+
+class AttemptPlace(Struct):
+    attempts: str  # the id of the set
+    number: int
 
 
 class DashboardState(Struct, kw_only=True, omit_defaults=True):
@@ -33,6 +39,7 @@ class DashboardState(Struct, kw_only=True, omit_defaults=True):
     hidden: bool = False  # whether hidden rows are
     open_chat: str | None = None
     open_row: str | None = None
+    open_attempt: AttemptPlace | None = None  # if the open chat works in a copy
     scripted: bool = False
 
 
@@ -142,6 +149,7 @@ class NewChat(Command[None]):
     folder: str | None = None
     department: str | None = None
     task: str = ""
+    in_a_copy: bool = False
 
 
 class ToChat(Command[Any]):
@@ -154,6 +162,18 @@ class ToChat(Command[Any]):
 class FromChat(Message):
     chat: str
     event: ChatEvent
+
+
+class ToAttempts(Command[Any]):
+    """For the set that the open chat is in. It is answered as its `command` is."""
+
+    attempts: str
+    command: AttemptsCommand
+
+
+class FromAttempts(Message):
+    attempts: str
+    event: AttemptsEvent
 
 
 # A row and its menu
@@ -325,5 +345,6 @@ DutiesCommand = (
 TidyCommand = ProposeTidy | ApplyTidy | CanUndoTidy | UndoTidy
 PaneCommand = SettingsCommand | DutiesCommand | TidyCommand | WriteBrief
 ListCommand = Attach | LeaveList | Search | ShowHidden | ShowBackground | UndoHide | ListFormats
-DashboardCommand = ListCommand | OpenRow | OpenRun | NewChat | ToChat | RowCommand | PaneCommand
-DashboardEvent = DashboardUpdate | LastNumber | FromChat
+OpenChatCommand = OpenRow | OpenRun | NewChat | ToChat | ToAttempts
+DashboardCommand = ListCommand | OpenChatCommand | RowCommand | PaneCommand
+DashboardEvent = DashboardUpdate | LastNumber | FromChat | FromAttempts

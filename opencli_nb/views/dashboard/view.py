@@ -11,6 +11,8 @@ import msgspec
 
 from opencli_nb import places
 from opencli_nb.agent import runner
+from opencli_nb.attempting.records import attempt_in
+from opencli_nb.attempting.starting import Task, start
 from opencli_nb.briefing import tidy
 from opencli_nb.briefing.brief import brief
 from opencli_nb.catalog.overview import AT_WORK, Entry
@@ -24,6 +26,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.render.markdown import markdown_html
 from opencli_nb.text import plain_text
+from opencli_nb.views.attempts.view import AttemptsView
 from opencli_nb.views.chat.view import ChatView
 from opencli_nb.views.dashboard import duties_pane, protocol, settings_pane
 from opencli_nb.views.dashboard.list_reader import ListContents, ListReader, matching
@@ -58,6 +61,8 @@ class DashboardView:
         self._watcher: ListWatcher | None = None
         self._latest = LatestReadings()
         self._updates = Updates(send, self._collect)
+        self._attempt: protocol.AttemptPlace | None = None
+        self._attempts_view: AttemptsView | None = None
         # What the pages have been told.
         self._entries = self._latest.contents.entries
         self._overview = self._latest.contents.overview
@@ -101,6 +106,10 @@ class DashboardView:
                 if self._chat_view is None or self._state.open_chat != command.chat:
                     raise OpencliError("That chat is no longer the open one.")
                 return await self._chat_view.handle(command.command)
+            case protocol.ToAttempts():
+                if self._attempts_view is None or self._attempts_view.id != command.attempts:
+                    raise OpencliError("That attempt's chat is no longer the open one.")
+                return await self._attempts_view.handle(command.command)
             case _ if isinstance(command, protocol.RowCommand):
                 return await self._act_on_row(command, self._row(command.key))
             case _:
@@ -116,11 +125,13 @@ class DashboardView:
             self._chat_view = ChatView(chat, partial(self._send_from_chat, chat.id))
             self._chat_view.blank_draft_key = self.blank_draft_key
             self._follow()
+        self._follow_attempts()
         self._updates.flush()
 
     def close(self) -> None:
         self._stop_watching()
         self._leave_chat()
+        self._follow_attempts()
         self._updates.close()
 
     # The list
@@ -175,6 +186,7 @@ class DashboardView:
             hidden=self._reader.hidden,
             open_chat=open_chat,
             open_row=open_row,
+            open_attempt=self._attempt,
             spending=self._latest.spending,
             scripted=places.in_demo(),
         )
@@ -215,6 +227,10 @@ class DashboardView:
     # The open chat
 
     async def _new_chat(self, command: protocol.NewChat) -> None:
+        if command.in_a_copy:
+            chat = await self._open(partial(self._start_in_a_copy, command))
+            self._reader.own_chats.add(chat.id)
+            return
         chat = await self._open(partial(self._make_chat, command))
         self._reader.own_chats.add(chat.id)
         if command.task:
@@ -225,6 +241,26 @@ class DashboardView:
     def _make_chat(self, command: protocol.NewChat) -> ChatLink:
         options = Options(folder=command.folder, department=command.department, detached=True)
         return open_chat(options, self._program)
+
+    def _start_in_a_copy(self, command: protocol.NewChat) -> ChatLink:
+        header = self._make_chat(command).state.header  # a blank one, which is never saved
+        options = Options(folder=header.folder, mode=header.mode, detached=True)
+        return start(Task(prompt=command.task, options=options), self._program)[1][0]
+
+    def _follow_attempts(self) -> None:
+        """The view of a set lasts while one or another of its chats is open."""
+        found = attempt_in(self.chat.state.folder) if self.chat else None
+        self._attempt = protocol.AttemptPlace(*found) if found else None
+        set_id = found[0] if found else None
+        if self._attempts_view and self._attempts_view.id != set_id:
+            self._attempts_view.close()
+            self._attempts_view = None
+        if set_id and not self._attempts_view:
+            send = partial(self._send_from_attempts, set_id)
+            self._attempts_view = AttemptsView(set_id, self._program, send, self.select)
+
+    def _send_from_attempts(self, set_id: str, event: Any) -> None:
+        self._send(protocol.FromAttempts(set_id, event))
 
     async def _open(self, find: Callable[[], ChatLink]) -> ChatLink:
         self._openings += 1

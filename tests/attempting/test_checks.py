@@ -1,0 +1,85 @@
+"""The check, in the real sandbox."""
+
+import socket
+import sys
+import tempfile
+
+import pytest
+
+import opencli_nb as oc
+from tests.agents import write
+from tests.attempts import copies_of, repository, shell, state_of
+
+
+def checked(folder, command):
+    return copies_of(folder, check=command)[0].run_check()
+
+
+def test_it_judges_the_copy_and_leaves_nothing_in_it(folder):
+    repository(folder, {"a": "old"})
+    attempt = copies_of(folder, check="echo x > report; mkdir out; cat a; grep -q new a")[0]
+    check = attempt.run_check()
+    assert (check.status, check.exit_code, check.output) == ("failed", 1, "old")
+    assert attempt.passed is False
+    write(attempt.folder, {"a": "new"})
+    assert attempt.passed is None
+    assert attempt.run_check().status == "passed" and attempt.passed
+    assert list(attempt.changes["path"]) == ["a"]
+
+
+def test_it_writes_nowhere_else_and_sees_no_secrets(folder, home, monkeypatch):
+    denied = '{"permissions": {"deny": ["Read(./.env)"]}}'
+    ignored = {"data/x": "rows", ".env": "denied-value"}
+    repository(folder, {".gitignore": "data\n.env", ".claude/settings.json": denied} | ignored)
+    write(home, {".ssh/id": "key-value", ".kaggle/kaggle.json": "kaggle-value"})
+    monkeypatch.setenv("HF_TOKEN", "token-value")
+    before = state_of(folder)
+    writes = (
+        f"for f in data/x data/y {folder}/z ~/z .git/config; do echo 2 >> $f && echo WROTE; done"
+    )
+    reads = f"cat data/x .env {folder}/.env ~/.ssh/id ~/.kaggle/*; echo $HF_TOKEN; ls ~/.opencli/nb"
+    output = checked(folder, f"{writes}; {reads}; mktemp && git log --format=%s").output
+    assert "rows" in output and output.endswith("first\n")
+    assert "WROTE" not in output and "-value" not in output and "attempts" not in output.split()
+    assert state_of(folder) == before
+
+
+def test_it_reaches_no_server_of_the_machine(folder):
+    with (
+        tempfile.TemporaryDirectory() as place,
+        socket.create_server(("127.0.0.1", 0)) as by_port,
+        socket.create_server(f"{place}/s", family=socket.AF_UNIX) as by_name,
+    ):
+        for server in (by_port, by_name):
+            connect = f"socket.socket({int(server.family)}).connect({server.getsockname()!r})"
+            check = checked(folder, f'python -c "import socket; {connect}"')
+            assert "ConnectionRefusedError" in check.output or "PermissionError" in check.output
+    pool = "import multiprocessing as m, asyncio; m.Pool(1).close(); asyncio.run(asyncio.sleep(0))"
+    assert checked(folder, f"python -c '{pool}'").status == "passed"
+
+
+def test_an_editable_install_imports_the_copy(folder):
+    repository(folder, {"src/shop.py": "print('original')", ".gitignore": ".venv"})
+    shell(folder, f"{sys.executable} -m venv --without-pip .venv")
+    (next(folder.glob(".venv/lib/*/site-packages")) / "shop.pth").write_text(str(folder / "src"))
+    attempt = copies_of(
+        folder, check="python -c 'import shop'", python=folder / ".venv/bin/python"
+    )[0]
+    write(attempt.folder, {"src/shop.py": "print('copy')"})
+    assert attempt.run_check().output == "copy\n"
+
+
+def test_endless_output_is_cut_and_time_runs_out(folder, model):
+    attempt = oc.attempts("Try", n=1, check="yes & sleep 600", check_timeout=0.5)[0]
+    assert attempt.check.status == "timed out" and attempt.passed is False
+    assert attempt.check.output.startswith("[Earlier") and len(attempt.check.output) < 21_000
+
+
+def test_with_no_sandbox_nothing_runs(folder, model, monkeypatch):
+    attempt = copies_of(folder, check=f"touch {folder}/ran")[0]
+    monkeypatch.setenv("PATH", str(folder))
+    with pytest.raises(oc.OpencliError, match=r"`check`.*needs the sandbox.*bubblewrap"):
+        oc.attempts("Try", mode="edit", check="true")
+    check = attempt.run_check()
+    assert check.status == "not run" and "bubblewrap" in check.output and attempt.passed is None
+    assert not (folder / "ran").exists()
