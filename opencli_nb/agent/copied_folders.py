@@ -18,6 +18,12 @@ from opencli_nb.logs import swallowing
 
 _READ_RULE = re.compile(r"Read\((.+)\)")
 _IN_A_MAPPING = re.compile(r"'(\w+)': '(/[^']+)'")  # as setuptools writes an editable install
+_IN_A_COPY = (
+    "You work in a private copy of {top}. The user reviews your changes and then applies them, so "
+    "change only the copy, and leave the changes in its files: commits and branches stay behind. "
+    "Ignored data, environments and large files are read-only links to the original. To write "
+    "where such a link is, remove the link and make a file or a folder in its place."
+)
 
 
 def copy_named(name: str, top: Path) -> Path:
@@ -38,6 +44,12 @@ def original_of(folder: Path) -> Path | None:
     """The folder that this one is a copy of, if it is one."""
     tops = _tops(folder)
     return tops[0] / folder.relative_to(tops[1]) if tops else None
+
+
+def copy_note(folder: Path) -> str:
+    """For the system prompt. It is not saved with a chat, which may move on to another folder."""
+    tops = _tops(folder)
+    return _IN_A_COPY.format(top=tops[0]) if tops else ""
 
 
 def inherited_restrictions(folder: Path) -> Json:

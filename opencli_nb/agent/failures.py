@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
+from opencli_nb.agent.copied_folders import copy_name_of
 from opencli_nb.conversation.model import Json
 
 CONTEXT_STAYS_FULL = (
@@ -34,6 +35,8 @@ _KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUT
 
 
 def missing_folder(folder: Path) -> str:
+    if copy_name_of(folder):
+        return "This chat's copy has been discarded. To go on, choose another folder for it."
     return f"The folder {folder} does not exist. Create it, or choose another for this chat."
 
 

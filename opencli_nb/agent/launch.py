@@ -8,7 +8,7 @@ from pathlib import Path
 from opencli_nb import places
 from opencli_nb.agent import claude_settings as files
 from opencli_nb.agent.connectors import defined_connectors, named_connectors
-from opencli_nb.agent.copied_folders import inherited_restrictions
+from opencli_nb.agent.copied_folders import copy_note, inherited_restrictions
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.instructions import folder_instructions, user_instructions
@@ -110,6 +110,8 @@ def plan_launch(
     note = specialist.system_prompt if specialist else f"{_NOTEBOOK_NOTE} {_python_note(python)}"
     if policy.read_folders:
         note += f" You may also read in: {', '.join(map(str, policy.read_folders))}."
+    if in_a_copy := copy_note(folder):
+        note += f" {in_a_copy}"
     if limits.hosts:
         note += f" Sandboxed commands may also reach these hosts: {', '.join(limits.hosts)}."
     if sandboxed:
