@@ -12,7 +12,8 @@ from opencli_nb import testing
 DOCS = Path(__file__).parent.parent / "docs"
 PUBLIC = {name: getattr(module, name) for module in (oc, testing) for name in module.__all__}
 CLASSES = [name for name, value in PUBLIC.items() if inspect.isclass(value)]
-GIVEN_TO_USERS = ("Turn", "Request", "ModelRequest")  # whose constructors nobody else calls
+# Nobody else calls their constructors.
+GIVEN_TO_USERS = ("Turn", "Request", "ModelRequest", "Attempt", "Attempts")
 
 
 def own_classes(kind):

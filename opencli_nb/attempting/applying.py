@@ -139,8 +139,8 @@ def _set_aside_large_files(copy: Path, snapshots: Snapshots, steps: Differences)
 
 def conflict_text(paths: list[str]) -> str:
     return (
-        "Nothing was changed. The folder and the attempt have changes that cannot be merged, in: "
-        f"{name_some(paths)}."
+        "Nothing was changed. These were changed both in the folder and by the attempt, and "
+        f"cannot be merged: {name_some(paths)}."
     )
 
 
@@ -168,12 +168,13 @@ def _why_not_written(top: Path, paths: Iterable[str], program: Program) -> str:
     files = {str(top / on_disk(path)): path for path in paths}
     labs = list(running_labs())
     unsaved = sorted({files[file] for lab in labs for file in lab.unsaved if file in files})
-    if unsaved:
-        return (
-            f"Nothing was changed. Open in Jupyter with unsaved work: {name_some(unsaved)}. Save "
-            "or close that, and try again. If it is this very notebook, save it and use the button."
-        )
     running = str(program.kernel.notebook_path())
+    if unsaved:
+        way_out = "Save or close that, and try again."
+        if files.get(running) in unsaved:  # running a cell leaves it unsaved again
+            way_out = "Save it, and then use the button in the widget."
+        names = name_some(unsaved)
+        return f"Nothing was changed. Open in Jupyter with unsaved work: {names}. {way_out}"
     if running in files and not any(running in lab.notebooks for lab in labs):
         return (
             f"Nothing was changed. {files[running]} is this kernel's notebook, and its editor does "

@@ -13,23 +13,15 @@ from opencli_nb.file_changes import activity, liveness
 from opencli_nb.file_changes.announcements import name_of
 from opencli_nb.logs import swallowing
 
-_IN_A_COPY = (
-    "You work in a private copy of {top}. The user reviews your changes and then applies them, so "
-    "change only the copy, and leave the changes in its files: commits and branches stay behind. "
-    "Ignored data, environments and large files are read-only links to the original. To write "
-    "where such a link is, remove the link and make a file or a folder in its place."
-)
-
 
 def chat_options(record: Record, number: int) -> Options:
     title = title_from_prompt(record.prompt)
     several = len(record.attempts) > 1
-    instructions = [_IN_A_COPY.format(top=record.top), record.instructions]
     return Options(
         folder=record.folder_in_copy(number),
         mode=record.mode,
         model=record.attempts[number].model,
-        instructions="\n\n".join(filter(None, instructions)),
+        instructions=record.instructions,
         read_folders=[record.top, *record.read_folders, *_rest_of_the_copy(record, number)],
         secrets=record.secrets,
         python=record.python,

@@ -18,7 +18,7 @@ from opencli_nb.attempting.listing import Listing, list_folder
 from opencli_nb.attempting.records import VERSION, Record, Start
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.restoring import remove_tree
-from opencli_nb.file_changes.snapshots import snapshots_of
+from opencli_nb.file_changes.snapshots import MOST_FILES, snapshots_of
 from opencli_nb.file_changes.store import MB, store_path
 from opencli_nb.file_changes.versions import Files, Stamp, mode_of, printable
 from opencli_nb.files import make_private_folder, write_atomically, writing
@@ -60,7 +60,7 @@ def remove_copy(record: Record, number: int) -> None:
     holder = record.copy(number).parent
     if holder.exists():
         with writing(holder):
-            remove_tree(holder)
+            workers.call(MOST_FILES, remove_tree, holder)
     origin_file(record.copy_name(number)).unlink(missing_ok=True)
     for folder in (record.copy(number), record.folder_in_copy(number)):
         for place in (store_path(folder), private_cache(folder)):

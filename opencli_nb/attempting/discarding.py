@@ -3,6 +3,8 @@
 import shutil
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from opencli_nb.attempting.applying import standing_application
 from opencli_nb.attempting.chats import chat_of, why_busy
@@ -52,8 +54,8 @@ def discard(set_id: str, numbers: Sequence[int], program: Program, *, force: boo
             attempt.last_work = work[number]
             attempt.discarded_at = time.time()
         save_record(record)
-        for number in numbers:  # also what an earlier call could not remove
-            remove_copy(record, number)
+        with ThreadPoolExecutor() as pool:  # also what an earlier call could not remove
+            list(pool.map(partial(remove_copy, record), numbers))
         if all(attempt.discarded_at for attempt in record.attempts):
             shutil.rmtree(record.pack.path, ignore_errors=True)
 

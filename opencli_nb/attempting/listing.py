@@ -62,6 +62,7 @@ def list_folder(top: Path, scratch: Path, *, secret: list[Path], denied: list[Pa
     listing = Listing(top)
     left_out = {*_inside(top, denied), *_inside(top, map(Path, own_folders()))}
     left_out |= set(_inside(top, [places.copies_home()]))
+    left_out.add(".claude/worktrees")  # other copies, made by Claude Code
     linked = {*_inside(top, secret), *_ignored_in(listing, "", scratch)}
     asked = {""}
     while True:

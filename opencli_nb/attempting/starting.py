@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opencli_nb import places
+from opencli_nb.agent import runner
+from opencli_nb.agent.connection import load_sdk
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.interpreters import chosen_python
 from opencli_nb.agent.launch import require_sandbox
@@ -56,6 +58,8 @@ def start(task: Task, program: Program) -> tuple[Record, list[ChatLink]]:
         attempt.refusal = refusal_to_start(task, attempt)
     if all(attempt.refusal for attempt in record.attempts):
         raise OpencliError(record.attempts[0].refusal)
+    if not task.options.detached:
+        runner.submit(load_sdk())  # while the files are copied
     forget_expired()
     save_record(record)
     try:

@@ -15,6 +15,7 @@ from opencli_nb.attempting.work import as_changes, digest_of, unapplied, work_of
 from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.program import Program
 from opencli_nb.conversation.model import Change, Turn
+from opencli_nb.conversation.tools import label, target
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import inherit_sharing, mark_sharing
 from opencli_nb.file_changes.store import Store
@@ -87,7 +88,7 @@ def summarise(record: Record, number: int, program: Program) -> Summary:
     turns = list(chat.conversation.turns) if chat else []
     if chat and turns:
         _add_turns(summary, turns)
-        summary.activity = chat.state.activity
+        summary.activity = activity_of(chat)
     elif not chat and not attempt.refusal:
         summary.error = "Its chat has been deleted, or never began."
     if summary.status in UNDER_WAY:
@@ -102,6 +103,15 @@ def summarise(record: Record, number: int, program: Program) -> Summary:
     if summary.check and summary.check.work:
         summary.check_is_outdated = summary.check.work != digest_of(work)
     return summary
+
+
+def activity_of(chat: ChatLink) -> str:
+    """A request is named, as its card does not say which attempt it is from."""
+    state = chat.state
+    for request in state.requests[:1]:
+        asked = f"{label(request.tool)} {target(request.input, chat.folder)}"
+        return f"Asks for: {asked}"
+    return state.activity
 
 
 def _check_of(attempt: AttemptRecord) -> Check | None:

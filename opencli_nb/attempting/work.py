@@ -94,7 +94,7 @@ def too_large_to_keep(work: Differences) -> list[str]:
 
 def _is_work(path: str, version: str | None) -> bool:
     """Environments, caches and git's own files stay in the copy."""
-    is_gits = path.removesuffix("/").rpartition("/")[2] == ".git"
+    is_gits = ".git" in path.casefold().split("/")  # on many disks, `.GIT` is the same folder
     return not (is_gits or versions.is_unkept(version))
 
 

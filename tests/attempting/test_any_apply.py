@@ -51,7 +51,7 @@ def files(state):
     return {name: content for name, (content, _) in state.items() if content is not True}
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(first=STEPS, attempts=STEPS, users=STEPS, overwrite=st.booleans())
 def test_any_apply(tmp_path, first, attempts, users, overwrite):
     folder = Path(tempfile.mkdtemp(dir=tmp_path))

@@ -47,6 +47,11 @@ def test_several_models_are_compared_and_one_goes_on_and_is_applied(folder, mode
     assert "sonnet" in (folder / "a.txt").read_text()
     assert list(tries.frame["files"]) == [1, 1]
 
+    assert "private copy" in asked(model)[-1].system
+    tries[1].chat.folder = folder
+    tries[1].chat.ask("Go on here")
+    assert "private copy" not in asked(model)[-1].system
+
 
 def test_ignored_data_is_readable_and_not_writable(folder, model, monkeypatch, tmp_path):
     ignored = {"data/x.csv": "rows\n", ".vscode/settings.json": "{}", "CLAUDE.local.md": "Be brief"}

@@ -1,7 +1,5 @@
 """Attempts in a cell, in the dashboard and in the panel."""
 
-import os
-
 import nbformat
 from playwright.sync_api import expect
 
@@ -9,7 +7,7 @@ import opencli_nb as oc
 from opencli_nb.cells.labs import running_labs
 from opencli_nb.testing import Reply, tool_use
 from tests.agents import write
-from tests.attempts import LINES, copies_of, each_runs, repository
+from tests.attempts import LINES, each_runs, repository
 from tests.chats import ChatPage
 from tests.dashboards import DashboardPage
 from tests.jupyterlab import running_lab
@@ -20,12 +18,6 @@ from tests.waiting import until
 KEY = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 MAGIC = """%%claude_attempts --models haiku,sonnet,opus --check "grep sonnet a.txt" --into tries
 Mend <b>it</b>"""
-
-
-def shot(lab, name):
-    for theme in ("Dark", "Light"):
-        lab.theme(theme)
-        lab.page.screenshot(path=f"/tmp/att-shots/{name}-{theme}.png")
 
 
 def button(within, name):
@@ -51,12 +43,11 @@ def test_the_widget_compares_applies_and_goes_on_by_keyboard(lab, folder, model)
 
     write(folder, {"a.txt": LINES.replace("line 0", "mine")})
     button(card, "Apply").press("Enter")
-    expect(card.get_by_role("alert")).to_contain_text("cannot be merged, in: a.txt")
-    shot(lab, "widget")
+    expect(card.get_by_role("alert")).to_contain_text("cannot be merged: a.txt")
     button(card, "Apply, and overwrite those").press("Enter")
     expect(card).to_contain_text("Replaced the folder's own version of a.txt")
     assert "sonnet" in (folder / "a.txt").read_text()
-    button(card, "Revert").press("Enter")
+    button(card, "Revert apply").press("Enter")
     expect(card).to_contain_text("Reverted a.txt, run.log")
     expect(root.locator(":focus")).to_have_count(1)
 
@@ -67,7 +58,6 @@ def test_the_widget_compares_applies_and_goes_on_by_keyboard(lab, folder, model)
     chat.send("One more")
     expect(card).to_contain_text("3 files changed")
     expect(card).to_contain_text("Out of date")
-    shot(lab, "widget-chat")
     button(root, "Close this chat").press("Enter")
     expect(button(card, "Open chat")).to_be_focused()
     button(card, "Run check").press("Enter")
@@ -75,7 +65,6 @@ def test_the_widget_compares_applies_and_goes_on_by_keyboard(lab, folder, model)
 
     button(root, "Discard all").press("Enter")
     expect(root.get_by_role("alertdialog")).to_contain_text("work that is not applied")
-    shot(lab, "widget-discard")
     button(root.get_by_role("alertdialog"), "Discard").press("Enter")
     expect(cards).to_contain_text(["Copy discarded"] * 3)
     expect(lab.cell(1).locator(".oc-saved")).to_contain_text("Copy discarded")
@@ -90,8 +79,7 @@ def test_a_waiting_cell_takes_answers_and_stop(lab, folder, model):
     lab.open('import opencli_nb as oc\noc.attempts("Try", n=2, mode="ask")')
     cell = lab.run(0)
     cards = cell.locator(".oca .oca-card")
-    expect(cards).to_contain_text(["Needs you"] * 2)
-    shot(lab, "asking")
+    expect(cards).to_contain_text(["Asks for: Command touch made"] * 2)
     button(cell, "Allow once").first.click()
     expect(cards.filter(has_text="Working")).to_have_count(1)
     button(cell, "Stop all").press("Enter")
@@ -116,10 +104,8 @@ def test_the_task_box_starts_a_chat_in_a_copy(lab, folder, model):
     bar = dashboard.root.locator(".ocd-copy")
     expect(bar).to_contain_text("In a copy of project: 1 file")
     assert (folder / "a.txt").read_text() == "old\n"
-    shot(lab, "dashboard")
     button(bar, "Review").press("Enter")
     expect(dashboard.root.locator(".oca-card")).to_contain_text("a.txt")
-    shot(lab, "dashboard-review")
     dashboard.button("Close this pane").press("Enter")
     expect(button(bar, "Review")).to_be_focused()
     button(bar, "Apply").press("Enter")
@@ -127,8 +113,8 @@ def test_the_task_box_starts_a_chat_in_a_copy(lab, folder, model):
     assert (folder / "a.txt").read_text() == "new\n"
     button(bar, "Discard").press("Enter")
     expect(bar).to_contain_text("Copy discarded")
+    expect(dashboard.chat).to_contain_text("This chat's copy has been discarded")
     assert oc.kept_attempts()["copies"].tolist() == [0]
-    shot(lab, "dashboard-discarded")
 
 
 def test_the_panel_applies_but_not_behind_unsaved_work(tmp_path, folder, model):
@@ -141,9 +127,7 @@ def test_the_panel_applies_but_not_behind_unsaved_work(tmp_path, folder, model):
         open_notebook(lab, notebook)
         lab.save()
         panel = Panel(lab).show()
-        lab.page.evaluate("document.querySelector('#jp-right-stack').style.cssText += ';min-width:300px;max-width:300px'; window.dispatchEvent(new Event('resize'))")
         panel.node.locator(".ocp-back").click()
-        shot(lab, "panel-list")
         start_in_a_copy(panel.node, "Rename it")
         panel.button("Allow once").click()
         bar = panel.node.locator(".ocd-copy")
@@ -155,7 +139,6 @@ def test_the_panel_applies_but_not_behind_unsaved_work(tmp_path, folder, model):
         until(lambda: any(server.unsaved for server in running_labs()))
         button(bar, "Apply").press("Enter")
         expect(bar).to_contain_text("unsaved work: analysis.ipynb")
-        shot(lab, "panel")
         lab.save()
         until(lambda: not any(server.unsaved for server in running_labs()))
         button(bar, "Apply").press("Enter")
@@ -163,6 +146,22 @@ def test_the_panel_applies_but_not_behind_unsaved_work(tmp_path, folder, model):
         expect(lab.cell(0)).to_contain_text("newer = 1")
         assert lab.sources() == ["newer = 1", "2", "33"]
         button(bar, "Review").press("Enter")
-        shot(lab, "panel-review")
-        print(panel.node.bounding_box())
+        expect(panel.node.locator(".oca-card")).to_contain_text("Applied")
         assert not lab.errors
+
+
+def test_attempts_from_python_are_compared_in_the_dashboard(lab, folder, model):
+    each_runs(model, lambda request: f"echo {request.model} > a.txt")
+    oc.attempts("Mend it", models=["haiku", "sonnet"])
+    dashboard = DashboardPage(lab)
+    dashboard.search.fill("Attempt 0")
+    dashboard.row("Attempt 0: Mend it").click()
+    bar = dashboard.root.locator(".ocd-copy")
+    button(bar, "Review").press("Enter")
+    button(dashboard.root.locator(".oca-card").nth(1), "Open chat").press("Enter")
+    expect(bar).to_contain_text("Attempt 1, in a copy of project")
+    expect(dashboard.chat.get_by_label("Message", exact=True)).to_be_focused()
+    oc.load_attempts()[1].apply()
+    expect(bar).to_contain_text("Applied")
+    button(bar, "Revert apply").press("Enter")
+    expect(bar).to_contain_text("Reverted a.txt.")

@@ -18,8 +18,8 @@ from opencli_nb.views import calls, updates
 from opencli_nb.views.chat.protocol import ChatCommand
 from opencli_nb.views.protocol import FromPage, LastNumber, NumberedUpdate
 from opencli_nb.wire.messages import Command, Message, decoded
-from tests.waiting import run_async
 from scripts.protocol_types import declarations
+from tests.waiting import run_async
 
 KINDS = dict.fromkeys([*declarations().classes.values(), *filter(callable, vars(owner).values())])
 STRUCTS = [kind for kind in KINDS if isinstance(kind, msgspec.StructMeta)]

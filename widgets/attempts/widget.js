@@ -77,8 +77,8 @@ class Comparison {
     if (!this.#chat) return;
     const { id, view, pane } = this.#chat;
     this.#chat = undefined;
-    const leaving = this.#channel.ask({ type: "ToAttemptsChat", chat: id, command: { type: "Leave" } });
-    leaving.catch(console.debug);
+    const { ask } = this.#channel;
+    ask({ type: "ToAttemptsChat", chat: id, command: { type: "Leave" } }).catch(console.debug);
     view.dispose();
     pane.remove();
   }

@@ -9,7 +9,7 @@ import { confirmIn, problemLine, textButton } from "./elements.js";
  * @property {(chat: string, name: string) => unknown} showChat
  */
 
-const KEPT = "Its changes can still be applied for 30 days, but for files over 50 MB.";
+const KEPT = "The changes can still be applied for 30 days, except files over 50 MB.";
 
 /** A row of buttons, and under it what the last of them did. */
 export class ButtonRow {
@@ -68,8 +68,9 @@ export class AttemptActions extends ButtonRow {
   #surroundings;
   #attempt = -1;
   #name = "";
+  #isApplied = false;
   #apply = this.button("Apply", () => this.#bringIn(false), "primary");
-  #revert = this.button("Revert", async () => {
+  #revert = this.button("Revert apply", async () => {
     const { ask } = this.#surroundings;
     this.say((await ask({ type: "RevertAttempt", attempt: this.#attempt })).text);
   });
@@ -104,7 +105,9 @@ export class AttemptActions extends ButtonRow {
 
   /** @param {Protocol.AttemptCard} card */
   show(card) {
-    if (card.number !== this.#attempt) this.say();
+    // What was said may no longer hold, as after an apply from Python.
+    if (card.number !== this.#attempt || card.is_applied !== this.#isApplied) this.say();
+    this.#isApplied = card.is_applied;
     this.#attempt = card.number;
     this.#name = this.buttons.ariaLabel = card.name;
     this.buttons.hidden = false;

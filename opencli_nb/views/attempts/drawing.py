@@ -127,7 +127,7 @@ def _line(record: Record, summary: Summary) -> str:
 
 def _answer(summary: Summary, options: DrawOptions) -> str:
     if summary.status in ("working", "approval"):
-        return f'<p class="oca-soft">{escape(plain_text(summary.activity))}</p>'
+        return f'<p class="oca-soft">{escape(shortened(plain_text(summary.activity), 300))}</p>'
     html = ""
     if summary.answer:
         prose = options.clipped(plain_text(summary.answer), markdown_html)

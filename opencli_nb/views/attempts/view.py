@@ -10,7 +10,7 @@ from opencli_nb.attempting import applying, running
 from opencli_nb.attempting.chats import chat_of, chat_to_go_on_with
 from opencli_nb.attempting.discarding import WouldLoseWork, discard
 from opencli_nb.attempting.records import Record, load_record
-from opencli_nb.attempting.summary import UNDER_WAY, Summary, status_of, summarise
+from opencli_nb.attempting.summary import UNDER_WAY, Summary, activity_of, status_of, summarise
 from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.program import Program
 from opencli_nb.errors import ApplyError, OpencliError
@@ -172,4 +172,4 @@ def _signs_of(chat: ChatLink | None) -> Hashable:
         return None
     turns = list(chat.conversation.turns)
     reverted = sum(change.reverted for turn in turns for change in turn.changes)
-    return chat.state.activity, len(turns), reverted
+    return activity_of(chat), len(turns), reverted

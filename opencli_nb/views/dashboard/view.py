@@ -125,7 +125,6 @@ class DashboardView:
             self._chat_view = ChatView(chat, partial(self._send_from_chat, chat.id))
             self._chat_view.blank_draft_key = self.blank_draft_key
             self._follow()
-        self._follow_attempts()
         self._updates.flush()
 
     def close(self) -> None:
@@ -161,6 +160,7 @@ class DashboardView:
         gone = list(before.keys() - self._entries.keys())
         rows = [_row_to_send(entry) for entry in changed]
         update = protocol.DashboardUpdate(rows, gone, state=None, overview=None)
+        self._follow_attempts()  # the open chat may have been given another folder
         state = self._current_state(contents)
         if state != self._state:
             self._state = update.state = state
