@@ -101,7 +101,7 @@ class Limits:
     in_one_turn: bool = False  # nothing works on in the background once a turn is over
     specialist: Specialist | None = None
     ceiling: float | None = None  # of the plan, at which no turn starts; 1 is at paid overage
-    waits_for_reset: bool = False  # at the ceiling and at the plan's limit
+    waits_for_reset: bool = False  # at the plan's limit
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from opencli_nb.agent.approvals import Approve
+from opencli_nb.agent.ceilings import ceiling_from
 from opencli_nb.agent.hidden import Secrets
 from opencli_nb.attempting.handles import Attempts
 from opencli_nb.attempting.records import list_records, record_path
@@ -35,6 +36,8 @@ def attempts(
     check_timeout: float = 600,
     timeout: float | None = None,
     budget_usd: float | None = None,
+    ceiling: float = 1,
+    overage: bool = False,
     wait: bool = True,
     instructions: str | None = None,
     attach: Mapping[str, object] | None = None,
@@ -57,6 +60,8 @@ def attempts(
         check_timeout: Seconds after which a check is ended, and has failed.
         timeout: Seconds after which an attempt's turn is stopped.
         budget_usd: The most that each attempt may spend.
+        ceiling: They do not start once this share of one of your plan's limits is used.
+        overage: Start them even on paid extra usage.
         wait: False returns as soon as they have started.
         instructions: Added to the system prompt.
         attach: Values to send with the task, by name, such as `{"df": df}`.
@@ -84,6 +89,7 @@ def attempts(
         check=check,
         check_timeout=_seconds("check_timeout", check_timeout),
         timeout=None if timeout is None else _seconds("timeout", timeout),
+        ceiling=ceiling_from(ceiling, overage),
         attach=attach or {},
     )
     program = this_program()

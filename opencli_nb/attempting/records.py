@@ -47,7 +47,6 @@ class AttemptRecord(Struct, kw_only=True, omit_defaults=True):
     number: int
     model: str | None = None
     chat_id: str = ""
-    refusal: str = ""  # why it was not started
     check: Check | None = None
     applications: list[Application] = []
     discarded_at: float | None = None

@@ -39,25 +39,13 @@ class Task:
     check: str | None = None
     check_timeout: float = 600
     timeout: float | None = None
+    ceiling: float | None = None
     attach: Mapping[str, object] = field(default_factory=dict)
-
-
-def refusal_to_start(task: Task, attempt: AttemptRecord) -> str:
-    """Why this attempt must not start, with the way out. Empty if it may.
-
-    It is asked once for each attempt, before anything is copied. If all are refused, `start` raises
-    these words. Else one that is refused gets a copy, and the status "not started" with them.
-    """
-    return ""
 
 
 def start(task: Task, program: Program) -> tuple[Record, list[ChatLink]]:
     """Returns once each agent has its message. A failure before that leaves nothing behind."""
     record = _new_record(task, program)
-    for attempt in record.attempts:
-        attempt.refusal = refusal_to_start(task, attempt)
-    if all(attempt.refusal for attempt in record.attempts):
-        raise OpencliError(record.attempts[0].refusal)
     if not task.options.detached:
         runner.submit(load_sdk())  # while the files are copied
     forget_expired()
@@ -74,8 +62,7 @@ def start(task: Task, program: Program) -> tuple[Record, list[ChatLink]]:
         raise
     try:
         for attempt, chat, message in zip(record.attempts, chats, messages, strict=True):
-            if not attempt.refusal:
-                running.begin(record, attempt.number, chat, message, program)
+            running.begin(record, attempt.number, chat, message, program)
     except KeyboardInterrupt:
         running.stop(record, range(len(chats)), program)
         raise
@@ -134,5 +121,6 @@ def _open(record: Record, number: int, task: Task, program: Program) -> ChatLink
 def _message(task: Task, chat: ChatLink, program: Program) -> Send:
     message = compose(chat, program.kernel, task.prompt, task.attach)
     message.timeout = task.timeout
+    message.ceiling = task.ceiling
     message.attended = not program.runs_chats or program.person.can_answer(chat)
     return message

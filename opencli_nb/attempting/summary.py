@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from opencli_nb.agent.failures import CEILING
 from opencli_nb.attempting import running
 from opencli_nb.attempting.applying import standing_application
 from opencli_nb.attempting.chats import chat_of, is_checking
@@ -64,7 +65,9 @@ def status_of(record: Record, number: int, chat: ChatLink | None) -> AttemptStat
     if running.is_followed(record.id, number):
         return "checking" if record.check and last and last[0].status == "done" else "working"
     if not last:
-        return "not started" if attempt.refusal or chat else "stopped"
+        return "not started" if chat else "stopped"
+    if last[0].failure == CEILING:
+        return "not started"
     match last[0].status:
         case "queued" | "running":
             return "working"
@@ -80,7 +83,6 @@ def summarise(record: Record, number: int, program: Program) -> Summary:
         number=number,
         status=status_of(record, number, chat),
         model=attempt.model,
-        error=attempt.refusal,
         check=_check_of(attempt),
         is_applied=standing_application(record, number) is not None,
         is_discarded=attempt.discarded_at is not None,
@@ -89,7 +91,7 @@ def summarise(record: Record, number: int, program: Program) -> Summary:
     if chat and turns:
         _add_turns(summary, turns)
         summary.activity = activity_of(chat)
-    elif not chat and not attempt.refusal:
+    elif not chat:
         summary.error = "Its chat has been deleted, or never began."
     if summary.status in UNDER_WAY:
         return summary

@@ -5,7 +5,6 @@ import time
 
 from opencli_nb.agent import failures
 from opencli_nb.agent.ceilings import hold_on
-from opencli_nb.agent.modes import Limits
 from opencli_nb.agent.plan_readings import latest_reading
 from opencli_nb.agent.stream import Stream
 from opencli_nb.conversation.model import Turn
@@ -14,15 +13,15 @@ from opencli_nb.errors import OpencliError
 _SECONDS_BETWEEN_LOOKS = 30  # a timer stands still while the machine sleeps
 
 
-async def keep_below_ceiling(turn: Turn, limits: Limits, stream: Stream) -> None:
+async def keep_below(ceiling: float, turn: Turn, stream: Stream, *, waits: bool) -> None:
     """Called once `claude` has started, as only that knows which account it uses."""
     plan = stream.plan
-    while limits.ceiling is not None:
+    while True:
         reading = await asyncio.to_thread(latest_reading, plan.account)
-        hold = hold_on(reading, limits.ceiling, plan.model)
+        hold = hold_on(reading, ceiling, plan.model)
         if hold is None:
             return
-        if not (limits.waits_for_reset and hold.until):
+        if not (waits and hold.until):
             turn.failure = failures.CEILING
             turn.resets_at = hold.until
             raise OpencliError(hold.reason)

@@ -86,6 +86,7 @@ class Send(Begin):
     attended: bool = False  # a person can answer its requests
     verbatim: bool = False  # `@path` and `/commands` are plain text
     allowed: list[Request] = []  # refused earlier, and allowed once now
+    ceiling: float | None = None  # in place of that of the chat's `Limits`
     wait_for_reset: bool = False  # though the chat does not
     steer: bool = False  # it goes in at the running turn's next step, if there is one
 

@@ -18,7 +18,7 @@ from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.agent.spend import Response
 from opencli_nb.cells import labs
 from opencli_nb.chat.change_tracking import ChangeTracking
-from opencli_nb.chat.holding import keep_below_ceiling
+from opencli_nb.chat.holding import keep_below
 from opencli_nb.chat.protocol import Send, TurnOutcome
 from opencli_nb.chat.setup import Setup, Span
 from opencli_nb.config.settings import Settings, load_settings, standing_secrets
@@ -197,7 +197,9 @@ class TurnRunner(Keeper):
             raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
         self._message_waits_for_reset = job.message.wait_for_reset
         await self.connect(job.message.schema)
-        await keep_below_ceiling(job.turn, self.gate.policy.limits, self.connection.stream)
+        if ceiling := job.message.ceiling or self.setup.limits.ceiling:
+            waits = self.header.wait_for_reset
+            await keep_below(ceiling, job.turn, self.connection.stream, waits=waits)
         return True
 
     async def connect(self, schema: Json | None) -> None:

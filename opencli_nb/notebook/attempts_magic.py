@@ -18,11 +18,13 @@ _OWN = {
     "--check-timeout": ("check_timeout", "SECS", "after which a check has failed"),
     "--timeout": ("timeout", "SECS", "after which a turn is stopped"),
     "--budget": ("budget_usd", "DOLLARS", "the most that each attempt may spend"),
+    "--ceiling": ("ceiling", "SHARE", "of your plan's limit, such as 0.8, past which none starts"),
+    "--overage": ("overage", "", "start them even on paid extra usage"),
     "--into": ("into", "VARIABLE", "keep the attempts in this variable"),
     "--no-wait": ("no_wait", "", "let the next cell run meanwhile"),
 }
 _OPTIONS = options_of(_OWN, *_AS_FOR_A_CHAT)
-_NUMBERS = {"n": int, "timeout": float, "check_timeout": float}
+_NUMBERS = {"n": int, "timeout": float, "check_timeout": float, "ceiling": float}
 HELP = """Try one task several times at once, each in its own copy of the folder.
 
 %%claude_attempts [options]    the cell is the task

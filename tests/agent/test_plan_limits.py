@@ -93,6 +93,16 @@ def test_a_map_stops_at_its_ceiling_or_waits_there(plan):
     assert asked(plan)[-3].at >= reset
 
 
+def test_attempts_do_not_start_on_overage_but_a_person_can_go_on(plan, folder):
+    (folder / "a.txt").write_text("a")
+    report(plan, 1, overage=True)
+    tries = oc.attempts("Work", n=2)
+    assert list(tries.frame.status) == ["not started"] * 2 and len(asked(plan)) == 1
+    assert "overage=True" in tries.frame.error[0]
+    assert tries[0].chat.ask("Do it all the same").status == "done"
+    assert list(oc.attempts("Work", n=1, overage=True).frame.status) == ["done"]
+
+
 @pytest.mark.parametrize("options", [{"ceiling": 80}, {"ceiling": "80%"}, {"overage": "yes"}])
 def test_a_bad_ceiling_is_refused(options, folder):
     with pytest.raises(oc.OpencliError, match=r"0\.8 for 80 %|True"):

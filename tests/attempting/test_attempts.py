@@ -8,7 +8,6 @@ import pytest
 
 import opencli_nb as oc
 from opencli_nb import places
-from opencli_nb.attempting import starting
 from opencli_nb.testing import Reply, tool_use
 from tests.agents import write
 from tests.attempts import each_runs, repository, shell, state_of
@@ -145,16 +144,11 @@ def test_without_waiting_and_stopping_a_check(folder, model):
     assert tries.wait()[0].check.status == "stopped"
 
 
-def test_one_that_fails_or_is_refused_does_not_end_the_others(folder, model, monkeypatch):
-    monkeypatch.setattr(starting, "refusal_to_start", lambda _, a: "Full." * (a.number == 2))
+def test_one_that_fails_does_not_end_the_others(folder, model):
     model.respond = lambda r: Reply(status=403, message="No") if "haiku" in r.model else None
-    frame = oc.attempts("Try", models=["haiku", "sonnet", "opus"], check="true").frame
-    assert list(frame["status"]) == ["failed", "done", "not started"]
-    assert frame["passed"].isna().tolist() == [True, False, True] and frame["error"][2] == "Full."
-    monkeypatch.setattr(starting, "refusal_to_start", lambda *_: "Full.")
-    with pytest.raises(oc.OpencliError, match="Full"):
-        oc.attempts("Try")
-    assert len(oc.kept_attempts()) == 1
+    frame = oc.attempts("Try", models=["haiku", "sonnet"], check="true").frame
+    assert list(frame["status"]) == ["failed", "done"]
+    assert frame["passed"].isna().tolist() == [True, False]
 
 
 @pytest.mark.parametrize(

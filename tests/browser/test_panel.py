@@ -37,6 +37,7 @@ def reload_once_kept(page, text):
     layout = "jupyterapp.serviceManager.workspaces.fetch('default').then(JSON.stringify)"
     until(lambda: text in page.evaluate(layout))
     page.reload()
+    page.locator(".jp-Launcher").wait_for(state="attached")
 
 
 def fix_and_plot(lab, panel, model):

@@ -4,6 +4,20 @@ import { exportMenu } from "../shared/export.js";
 import { ModelButton } from "./model-button.js";
 import { openMenu } from "../shared/menu.js";
 
+/** @type {(keyof Protocol.ViewState)[]} */
+const SHOWN = [
+  "title",
+  "folder",
+  "folder_is_open",
+  "grants",
+  "mode",
+  "confined",
+  "place",
+  "place_note",
+  "detached",
+  "detach_label",
+];
+
 /** @param {string} mode */
 export function modeName(mode) {
   return mode[0].toUpperCase() + mode.slice(1).replace("-", " ");
@@ -14,6 +28,7 @@ export class ChatHeader {
   #actions;
   /** @type {Protocol.ViewState | undefined} */
   #state;
+  #drawn = "";
   #title = button("oc-tool oc-title", () => this.#editTitle());
   #folder = button("oc-tool oc-folder", () => this.#editFolder());
   #grants = button("oc-tool oc-grants", () => this.#openGrants());
@@ -52,6 +67,16 @@ export class ChatHeader {
   /** @param {Protocol.ViewState} state */
   update(state) {
     this.#state = state;
+    this.model.update(state.model);
+    this.#export.hidden = !state.turns;
+    // Most updates are about the turn, and redrawing for each would delay its first words.
+    const drawn = JSON.stringify(SHOWN.map((field) => state[field]));
+    if (drawn !== this.#drawn) this.#draw(state);
+    this.#drawn = drawn;
+  }
+
+  /** @param {Protocol.ViewState} state */
+  #draw(state) {
     const { folder, folder_is_open, grants, mode } = state;
     this.#title.replaceChildren(make("span", {}, state.title || "New chat"));
     const name = folder.split(/[\\/]/).findLast(Boolean) ?? folder;
@@ -69,8 +94,6 @@ export class ChatHeader {
     this.#mode.title = state.modes[mode];
     this.#mode.ariaLabel = `Mode: ${modeName(mode)}`;
     this.#mode.dataset.mode = mode;
-    this.model.update(state.model);
-    this.#export.hidden = !state.turns;
     this.#confined.hidden = state.confined === null;
     this.#confined.className = `oc-badge oc-confined ${state.confined ? "" : "oc-warn"}`;
     this.#confined.textContent = state.confined ? "Sandboxed" : "No sandbox";

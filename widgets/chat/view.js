@@ -217,15 +217,22 @@ export class ChatView {
     redraw(this.#banners, state.banners);
     this.#scripted.hidden = !state.scripted;
     this.#earlier.hidden = !state.earlier;
-    this.#earlier.textContent = `Show earlier messages (${state.earlier.toLocaleString()})`;
+    if (state.earlier) {
+      this.#earlier.textContent = `Show earlier messages (${state.earlier.toLocaleString()})`;
+    }
     this.#welcome.hidden = state.turns > 0;
+    if (!state.turns) this.#greet(state);
+    if (turnEnded) this.#panel.refresh();
+    this.#noteSeen();
+  }
+
+  /** @param {Protocol.ViewState} state */
+  #greet(state) {
     this.#welcome.replaceChildren(
       make("span", {}, "Claude works in ", make("b", {}, state.folder)),
       state.modes[state.mode],
       this.#composer.chip ? make("small", {}, "@ adds a file, and / runs a skill.") : "",
     );
-    if (turnEnded) this.#panel.refresh();
-    this.#noteSeen();
   }
 
   #listen() {

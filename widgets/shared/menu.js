@@ -60,7 +60,8 @@ export function openMenu(anchor, items) {
   });
   anchor.after(menu);
   anchor.setAttribute("aria-expanded", "true");
-  showBeside(menu, anchor, { right: anchor.getBoundingClientRect().left > innerWidth / 2 });
+  const { left, width } = (anchor.closest(".oc-root") ?? document.body).getBoundingClientRect();
+  showBeside(menu, anchor, { right: anchor.getBoundingClientRect().left > left + width / 2 });
   const chosen = buttons.find((button) => button.getAttribute("aria-checked") === "true");
   (chosen ?? buttons[0])?.focus({ preventScroll: true });
 }
