@@ -70,12 +70,12 @@ def test_a_restart_keeps_the_draft_and_the_queue_and_withdraw_the_pictures(lab, 
         chat.send(prompt)
 
     lab.restart()
-    expect(chat.find(".oc-failed")).to_contain_text("lost its kernel")
+    expect(chat.find(".oc-failed")).to_contain_text("cut off this turn")
     expect(chat.button("Stop")).to_have_count(0)
     chat.button("Dismiss").click()
     chat.composer.fill("A draft")
     chat.composer.press("Enter")
-    expect(chat.find(".oc-failed")).to_contain_text("lost its kernel")
+    expect(chat.find(".oc-failed")).to_contain_text("The kernel has gone")
 
     lab.start_over()
     lab.run()

@@ -33,6 +33,7 @@ def write(name):
 
 def test_it_streams_here_and_can_be_stopped(model, folder, program):
     owner = program().run(OWNING)
+    before = set(psutil.Process().children())  # an earlier test may have left a pool's helper
     chat = oc.Chat("job")
     texts = []
     on_step(chat, lambda step: texts.append(step.text))
@@ -42,7 +43,7 @@ def test_it_streams_here_and_can_be_stopped(model, folder, program):
     assert chat.status == "working" and not chat.turns[1].done
     chat.stop()
     assert owner.value("[turn.status, turn.text]") == ["stopped", chat.turns[1].text]
-    assert [child.pid for child in psutil.Process().children()] == [owner.process.pid]
+    assert set(psutil.Process().children()) <= before
 
 
 def test_its_request_is_answered_here_and_its_change_reverted(model, folder, program):
@@ -103,11 +104,12 @@ def test_looking_starts_no_process_and_saves_nothing(model, folder, program):
     program().run(OWNING).exit()
     (saved,) = (ChatFile(header.id).path for header in list_chats())
     before = saved.read_bytes()
+    children = set(psutil.Process().children())
     chat = oc.Chat("job")
     tell(chat, Describe())
     assert chat.turns[0].text == "OK." and chat.status == "resting"
     assert saved.read_bytes() == before
-    assert not claims.all_claims() and not psutil.Process().children()
+    assert not claims.all_claims() and set(psutil.Process().children()) <= children
 
 
 def test_getting_ready_for_a_reply_is_not_waiting_for_one(model, folder, program):
