@@ -6,6 +6,7 @@ crashed. The system frees both when their process dies.
 """
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ from opencli_nb.errors import OpencliError, WriteError
 from opencli_nb.files import append_lines
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import load_turns
+from opencli_nb.saved.claims import claim_on
 from opencli_nb.saved.unfinished import finish_abandoned
 from opencli_nb.stored import Versioned, lock_for, read_stored, refuse_newer, try_lock, write_stored
 from opencli_nb.text import is_name
@@ -28,6 +30,7 @@ from opencli_nb.text import is_name
 VERSION = 2
 MAX_TEXT = 100_000  # characters of a task, notes or an answer
 RUNS_KEPT_IN_FULL = 100  # with their chat or notebook; the log keeps every run
+_SECONDS_TO_FOLLOW = 3  # a notebook's kernel ends a moment after the process that ran it
 RunStatus = Literal[
     "running",
     "done",
@@ -109,6 +112,9 @@ class RunRecord(Versioned, kw_only=True, omit_defaults=True):
 
     def count_from_chats(self) -> None:
         """For a run whose process ended in a turn, and so never counted what that turn did."""
+        deadline = time.monotonic() + _SECONDS_TO_FOLLOW
+        while any(map(claim_on, self.chat_ids)) and time.monotonic() < deadline:
+            time.sleep(0.05)
         finish_abandoned()
         own = []
         for chat_id in self.chat_ids:
