@@ -27,7 +27,7 @@ from tests.panels import open_notebook
 from tests.services import stop_services
 
 PEER = "notebook-intelligence"
-STARTS = int(os.environ.get("BENCHMARK_STARTS", "7"))
+STARTS = int(os.environ.get("BENCHMARK_STARTS", "5"))
 MESSAGES = 7  # after each start
 MS_FOR_EACH_KEY = 60  # a quick typist; each tool may get ready meanwhile
 PROMPT = "What does this notebook do, in one sentence?"

@@ -96,7 +96,7 @@ def _chat(lab: Lab, model: ScriptedModel, messages: int) -> Iterator[Row]:
     typing = "field.focus(); field.value = '@cha'; field.dispatchEvent(new Event('input'))"
     yield Row(f"Completing `@`, {size}", _until_drawn(chat, typing, "[role=option]"))
     opening = "root.querySelector('[aria-pressed]').click()"
-    yield Row(f"Opening the panel, {size}", _until_drawn(chat, opening, ".oc-panel dl"))
+    yield Row(f"Opening the details, {size}", _until_drawn(chat, opening, ".oc-panel dl"))
     lab.page.evaluate(
         "notebookPanel.model.sharedModel.addCell({cell_type: 'code', source: 'chat'})"
     )
