@@ -27,6 +27,6 @@ def test_a_duty_of_version_1_is_raised_once_it_changes():
     before = json.loads(duties.state_path("stock").read_bytes())
     oc.Duty("stock").notes = "New."
     after = json.loads(duties.state_path("stock").read_bytes())
-    added = {"folder": None, "hosts": [], "connectors": []}
+    added = {"folder": None, "hosts": [], "connectors": [], "ceiling": 1, "overage": False}
     assert (after["version"], after["plan"]) == (2, before["plan"] | added)
     assert len(oc.duty_runs("stock")) == 2

@@ -18,7 +18,7 @@ def write(content):
         ('mode = "ask"\nfolder = "unfinished', "line 2"),
         ("mode = “edit”", "line 1"),
         ('mode = "ask"\nmode = "edit"', "line 2"),
-        ('mode = "yolo"', '`mode` must be one of "read", "ask"'),
+        ('mode = "yolo"', '`mode` must be one of "read", "plan"'),
         ('Mode = "edit"', "no setting `Mode`. Did you mean `mode`?"),
         ("colour = 1\ndashboard_days = -1", "The settings are.*`dashboard_days` must be a number"),
         ("dashboard_days = inf", "`dashboard_days`"),
