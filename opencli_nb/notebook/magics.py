@@ -24,7 +24,16 @@ from opencli_nb.notebook.magic_line import HELP, parse_line
 from opencli_nb.notebook.magic_turns import GoingBack, list_of_turns, turn_named
 
 # An open chat takes these; others make a chat.
-_SETTABLE = ("folder", "mode", "model", "effort", "kernel", "secrets")
+_SETTABLE = (
+    "mode",
+    "model",
+    "effort",
+    "kernel",
+    "secrets",
+    "detached",
+    "notebook",
+    "wait_for_reset",
+)
 _LEFT_BEHIND = ("fresh", "resume", "record", "replay", "inputs")  # by the next chat
 _QUESTION = re.compile(r"%claude +(.*\?)\s*")
 
@@ -64,8 +73,10 @@ class ClaudeMagics(Magics):
                     f"%claude --record {options['record']}"
                 )
             schema = schema and self._value_of(schema)
+            for_fork = {key: options.pop(key) for key in _SETTABLE if back.fork and key in options}
             chat = self._choose(options, for_later_cells=not prompt and not back)
             chat = self._go_back(chat, back)
+            self._set(chat, for_fork)
             if back.retry:
                 earlier = turn_named(chat, back.retry)
                 again = begin_retry(earlier, prompt or None, back.model, back.revert)
@@ -90,22 +101,25 @@ class ClaudeMagics(Magics):
         given = {key: value for key, value in options.items() if key != "chat"}
         name = options.get("chat")
         chat = self._named(name, given.get("folder")) if name else self._current
-        if chat and set(given) <= {*_SETTABLE, "detached", "notebook", "wait_for_reset"}:
-            for key, value in given.items():
-                if key == "detached":
-                    chat.detach()
-                elif key == "notebook":
-                    link_of(chat).submit(Configure(fields={"notebook_tools": True})).result()
-                elif key == "wait_for_reset":
-                    link_of(chat).submit(Configure(fields={key: value})).result()
-                else:
-                    setattr(chat, key, value)
-            self._made_with.setdefault(chat, {}).update(given)
+        if chat and set(given) <= {*_SETTABLE, "folder"}:
+            self._set(chat, given)
         else:
             chat = self._make(name, chat, given, for_later_cells)
         if for_later_cells or not name:
             self._current = chat
         return chat
+
+    def _set(self, chat: Chat, given: dict[str, Any]) -> None:
+        for key, value in given.items():
+            if key == "detached":
+                chat.detach()
+            elif key == "notebook":
+                link_of(chat).submit(Configure(fields={"notebook_tools": True})).result()
+            elif key == "wait_for_reset":
+                link_of(chat).submit(Configure(fields={key: value})).result()
+            else:
+                setattr(chat, key, value)
+        self._made_with.setdefault(chat, {}).update(given)
 
     def _make(
         self, name: str | None, before: Chat | None, given: dict[str, Any], on_its_own: bool

@@ -213,3 +213,25 @@ def test_retry_bring_back_and_fork(kernel, model):
     assert prompts(model)[-1].body["output_config"]["effort"] == "low"
     assert "from 1 to 3" in refusal(kernel, "%claude --retry 9")
     assert "goes with --retry" in refusal(kernel, "%claude --no-revert Hello")
+
+
+def test_options_beside_a_fork_leave_the_original_alone(kernel, model):
+    kernel.run("import opencli_nb as oc; first = oc.Chat(mode='read'); first.ask('Apple');")
+    kernel.run("%claude --chat first --fork last --mode allow-all --model haiku Berry")
+    assert "haiku" in prompts(model)[-1].model and "Apple" in prompts(model)[-1].history
+    assert kernel.run("print(first.mode, first.model)") == "read None"
+
+
+def test_a_cell_steers_a_running_turn_and_gets_its_answer(kernel, model, folder):
+    waits = tool_use("Bash", command="touch started; until [ -e go ]; do sleep 0.05; done")
+    model.add(Reply(waits), Reply("The median is 3."))
+    kernel.run("import opencli_nb as oc; chat = oc.Chat(mode='allow-all'); chat.send('Average');")
+    kernel.until((folder / "started").exists)
+    kernel.messages.clear()
+    run = kernel.start("%%claude --chat chat --steer --into steered\nUse the median")
+    kernel.until(
+        lambda: "Use the median" in str([each["content"].get("data") for each in kernel.messages])
+    )
+    (folder / "go").touch()
+    assert kernel.finish(run)["status"] == "ok"
+    assert kernel.run("print(len(chat.turns), steered.text)") == "1 The median is 3."
