@@ -221,10 +221,7 @@ class Duty:
             changes["time_limit"] = parse_duration(self.time_limit)
         if self.budget_usd is not None:
             changes["budget_usd"] = self.budget_usd
-        if self.ceiling is not None:
-            changes["ceiling"] = self.ceiling
-        if self.overage is not None:
-            changes["overage"] = self.overage
+        changes |= self._plan_use()
         if self.model is not None:
             changes["model"] = checked_text(self.model, "A model's name", 1000)
         access = self._access()
@@ -240,6 +237,15 @@ class Duty:
             folder = working_folder(plan)
             named_connectors(plan.connectors, folder, trusted=is_trusted(folder))
         return checked_plan(plan)
+
+    def _plan_use(self) -> dict[str, Any]:
+        """The two exclude each other, so one that is given alone replaces the stored other."""
+        changes: dict[str, Any] = {"ceiling": 1} if self.overage else {}
+        if self.ceiling is not None:
+            changes |= {"ceiling": self.ceiling, "overage": False}
+        if self.overage is not None:
+            changes["overage"] = self.overage
+        return changes
 
     def _access(self) -> dict[str, Any]:
         """The changes to where it works and what it may reach."""

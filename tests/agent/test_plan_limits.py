@@ -147,6 +147,14 @@ def test_a_duty_is_held_at_its_ceiling_and_made_up_at_the_reset(plan, folder):
     assert duty.next_run.timestamp() > time.time() and oc.duties().ceiling[0] == 0.9
 
 
+def test_a_duty_swaps_its_ceiling_for_overage_and_back(folder):
+    oc.Duty("job", "Work", folder=folder, schedule="every hour", ceiling=0.8).save()
+    duty = oc.Duty("job", overage=True).save()
+    assert (duty.ceiling, duty.overage) == (1, True)
+    duty = oc.Duty("job", ceiling=0.5).save()
+    assert (duty.ceiling, duty.overage) == (0.5, False)
+
+
 windows = st.builds(Window, st.floats(0, 1), st.sampled_from([1.0, 4e9, 5e9]))
 
 
