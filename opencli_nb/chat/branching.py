@@ -51,6 +51,7 @@ class Branching:
     async def retry(self, command: protocol.Retry, send: Callable[[list[Replaced]], str]) -> str:
         """`send` queues the new message, which is to carry the replaced turns that it is given."""
         contents = self.queue.contents
+        self.queue.require_budget(self.queue.setup_for(command.new_id))  # before any work goes
         await self._come_to_rest(may_stop=command.stop)
         async with self.queue.between_turns:
             going = self._from(command.turn_id)

@@ -88,6 +88,9 @@ class TurnQueue(TurnRunner):
         if lent and lent.approve:
             runner.spawn(self.gate.put_waiting_to(lent.approve))
 
+    def setup_for(self, turn_id: str) -> Setup:
+        return self.lent_for.get(turn_id, self._usual_setup)
+
     def enqueue(self, message: Send, replaced: Sequence[Replaced] = ()) -> str:
         job = self.jobs[message.new_id] = Job.of(message)
         job.turn.replaced = list(replaced)
@@ -265,7 +268,7 @@ class TurnQueue(TurnRunner):
             self._end_when_idle()
 
     async def prepare(self, job: Job) -> bool:
-        self.setup = self.lent_for.get(job.turn.id, self._usual_setup)
+        self.setup = self.setup_for(job.turn.id)
         if self.header.lent and not self.setup.has_functions:
             note = _LOST_FUNCTIONS.format(names=", ".join(self.header.lent))
             self.header.notes_for_agent = list(dict.fromkeys([*self.header.notes_for_agent, note]))

@@ -192,15 +192,18 @@ class TurnRunner(Keeper):
         self.gate.someone_can_answer = job.message.attended
         if self.setup.replayer and await self._replay(job):
             return False
-        budget = self.setup.limits.budget_usd
-        if budget is not None and self.spent >= budget:
-            raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
+        self.require_budget(self.setup)
         self._message_waits_for_reset = job.message.wait_for_reset
         await self.connect(job.message.schema)
         if ceiling := job.message.ceiling or self.setup.limits.ceiling:
             waits = self.header.wait_for_reset
             await keep_below(ceiling, job.turn, self.connection.stream, waits=waits)
         return True
+
+    def require_budget(self, setup: Setup) -> None:
+        budget = setup.limits.budget_usd
+        if budget is not None and self.spent >= budget:
+            raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
 
     async def connect(self, schema: Json | None) -> None:
         launch = await asyncio.to_thread(self.launch, schema)

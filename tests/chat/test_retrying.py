@@ -86,6 +86,16 @@ def test_a_conflict_changes_nothing_and_the_agent_hears_of_files_that_stay(model
     assert "Kept changes to Berry, log" in asked(model)[-1].newest_turn
 
 
+@pytest.mark.parametrize("detached", [False, True])
+def test_a_retry_that_the_budget_forbids_takes_nothing_back(model, folder, detached):
+    model.add(run("touch Apple"), Reply("Dear.", usage={"input_tokens": 500_000}))
+    chat = oc.Chat(mode="allow-all", budget_usd=0.1, detached=detached)
+    turn = chat.send("Apple").wait()
+    with pytest.raises(oc.OpencliError, match="budget"):
+        turn.retry("Berry")
+    assert prompts(chat) == ["Apple"] and set(files_in(folder)) == {"Apple"}
+
+
 def test_bringing_back_is_whole_or_nothing(model, folder):
     chat = three_turns(model)
     model.add(run("touch Damson"))
