@@ -35,10 +35,11 @@ class TurnResult:
     def record(self) -> model.Turn:
         """For a message that went into a running turn, it is that turn's once it is over."""
         has_outcome = self.future.done() and not self.future.exception()
-        joined = self.future.result().joined if has_outcome else None
-        if joined and joined != self._record.id:
+        # One that went in before its owner was killed is read back as a turn of its own.
+        if has_outcome and not self._record.finished:
+            wanted = self.future.result().joined or self._record.id
             turns = self._conversation().turns
-            self._record = next((turn for turn in turns if turn.id == joined), self._record)
+            self._record = next((turn for turn in turns if turn.id == wanted), self._record)
         return self._record
 
     @property

@@ -12,6 +12,7 @@ from opencli_nb.testing import Reply, tool_use
 from opencli_nb.views.chat.steering import model_state
 from tests.chats import hold_back
 from tests.model_requests import asked
+from tests.services import services_under
 from tests.sessions import records, tell
 from tests.waiting import until
 
@@ -73,6 +74,17 @@ def test_a_stop_leaves_it_unsent(model, folder):
     assert steered.record.is_unsent
     chat.ask("Next")
     assert "median" not in asked(model)[-1].history
+
+
+def test_one_that_went_in_is_over_when_the_service_is_killed(model, folder, tmp_path):
+    chat, _ = in_a_command(model, folder, detached=True)
+    steered = chat.send("Use the median", steer=True)
+    model.add(Reply(tool_use("Bash", command="touch heard; until [ -e never ]; do sleep 1; done")))
+    (folder / "go").touch()
+    until((folder / "heard").exists)
+    (service,) = services_under(tmp_path)
+    service.kill()
+    assert steered.wait().status == "stopped"
 
 
 def test_a_running_command_shows_its_output_so_far(model, folder):
