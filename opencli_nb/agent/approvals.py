@@ -136,7 +136,8 @@ class Gate:
         verdict = self.policy.settle(request)
         if verdict == "run":
             return Allow(outside=True)
-        if context.get("is_routine") and self.policy.runs_while_planning(request):
+        is_routine = bool(context.get("is_routine"))
+        if self.policy.runs_while_planning(request, self.cwd, is_routine=is_routine):
             return Allow()
         await self.watcher.withdraw_tool(request.tool_use_id or "")
         futile = await self._add_consequences(request)

@@ -6,6 +6,7 @@ import json
 import os
 import re
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,13 @@ def folder_settings(folder: Path) -> list[Json]:
     names = ("settings.json", "settings.local.json")
     found = ((read_json(home / name), home.parent) for home in homes for name in names)
     return [_anchored(settings, base) for settings, base in found if settings]
+
+
+def asks_about_tool(tool: str, folder: Path) -> bool:
+    """Whether an `ask` rule names this MCP tool, or its server."""
+    layers = [user_settings(), *folder_settings(folder)]
+    named = (rule.partition("(")[0] for layer in layers for rule in rules(layer, "ask"))
+    return any(fnmatchcase(tool, name) or tool.startswith(f"{name}__") for name in named)
 
 
 def _anchored(settings: Json, base: Path) -> Json:

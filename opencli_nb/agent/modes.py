@@ -15,6 +15,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from opencli_nb import places
+from opencli_nb.agent.claude_settings import asks_about_tool
 from opencli_nb.agent.commands import may_name, plainly_writes, programs_to_approve
 from opencli_nb.agent.connectors import spelled
 from opencli_nb.agent.environment import Environment, scratch_home
@@ -244,10 +245,17 @@ class Policy:
         refused = self._by_mode(request) == "refuse"
         return "refuse" if refused or self.mode == "unattended" else "ask"
 
-    def runs_while_planning(self, request: Request) -> bool:
-        """In its own plan mode Claude Code asks about a command, though our hook has allowed it."""
-        is_planned_command = self.mode == "plan" and request.kind == "command"
-        return is_planned_command and self._by_mode(request) == "run"
+    def runs_while_planning(self, request: Request, cwd: Path, *, is_routine: bool) -> bool:
+        """In its own plan mode Claude Code asks about commands and MCP tools that our hook allowed.
+
+        `is_routine` says that none of the user's rules asks, which it tells only for a command.
+        """
+        if self.mode != "plan":
+            return False
+        if request.kind == "command":
+            return is_routine and self._by_mode(request) == "run"
+        is_allowed = request.tool.startswith("mcp__") and self.judge(request, cwd) == "run"
+        return is_allowed and not asks_about_tool(request.tool, self.folder)
 
     def may_change_things(self, request: Request, cwd: Path) -> bool:
         if request.kind == "command":
