@@ -265,7 +265,8 @@ class Connection:
     def _open(self, exchange: Exchange, process: Process) -> None:
         self.exchange = exchange
         self._gate.trouble = ""
-        self.stream.fallbacks.choose(process.launch.model or "")
+        self.stream.chosen_model = process.launch.model or ""
+        self.stream.fallbacks.choose(self.stream.chosen_model)
         self.stream.begin(exchange.turn)
 
     def _close(self, exchange: Exchange, failure: str) -> None:

@@ -49,6 +49,7 @@ class Stream:
         self._doing = ""
         self.fallbacks = answers.Fallbacks()
         self._thinking_display: str | None = None  # subagents' messages do not name theirs
+        self.chosen_model = ""
         self.sign_in_remedy = ""
         self.hopeless = ""  # why the turn should be ended now, though `claude` would go on trying
         self._summary_is_next = False
@@ -196,6 +197,7 @@ class Stream:
             case {"type": "message_start", "message": body}:
                 self._thinking_display = message.get("thinking_display")
                 self._resets_at = None
+                self._note_planner(body.get("model", ""))
                 self.unreported.add(body, is_streamed=True)
                 self._writing.enter_response(body.get("id", ""))
                 self.show("")
@@ -281,6 +283,12 @@ class Stream:
     def _notice(self, text: str) -> None:
         if text and not self.turn.finished:
             self.add("notice", text)
+
+    def _note_planner(self, model: str) -> None:
+        """The header still names the chosen model, and this one costs more."""
+        stands_in = "haiku" in self.chosen_model.lower() and "haiku" not in model
+        if stands_in and self.turn.plans and not self.turn.steps:
+            self._notice(f"Claude Code plans with {model} in place of Haiku.")
 
     def _retry(self, event: Json) -> None:
         if resets_at := (event.get("usage_limit") or {}).get("resets_at"):

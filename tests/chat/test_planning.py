@@ -1,10 +1,12 @@
 """Plan mode. That it only reads is in the table of tests/agent/test_modes.py."""
 
+import nbformat
 import pytest
 
 import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
 from tests.model_requests import asked
+from tests.notebooks import edit, make_notebook, read, replace, tool_steps
 from tests.plans import PLAN, planner
 from tests.waiting import until
 
@@ -56,3 +58,25 @@ def test_a_command_reads_in_the_sandbox_unless_a_rule_asks_about_it(model, folde
         model.add(Reply(tool_use("Bash", command=command)))
     python, perl, _ = oc.Chat(mode="plan").ask("Look").record.steps
     assert (python.output, perl.status) == ("42", "denied")
+
+
+@pytest.mark.parametrize(("rules", "outcome"), [([], "done"), (["mcp__python"], "denied")])
+def test_it_reads_cells_and_calls_functions_as_in_read_mode(
+    model, folder, claude_settings, rules, outcome
+):
+    def count_rows() -> int:
+        """How many there are."""
+        return 3
+
+    claude_settings(permissions={"ask": rules})
+    nbformat.write(make_notebook("x = 1"), folder / "a.ipynb")
+    model.add(read(), Reply(tool_use("mcp__python__count_rows")), edit(replace("a", "x = 2")))
+    chat = oc.Chat(mode="plan", notebook=folder / "a.ipynb", tools=[count_rows])
+    steps = tool_steps(chat.send("Look").wait())
+    assert [step.status for step in steps] == ["done", outcome, "denied"]
+
+
+def test_a_turn_says_that_haiku_does_not_do_the_planning(model, folder):
+    turn = oc.Chat(mode="plan", model="haiku").ask("Convert")
+    (notice,) = (step.text for step in turn.record.steps if step.kind == "notice")
+    assert "sonnet" in asked(model)[0].model and "plans with claude-sonnet" in notice
