@@ -58,7 +58,8 @@ def _replaced(replaced: Replaced) -> str:
     said = f"Replaced {', '.join(filter(None, facts))}: {replaced.prompt}"
     tip = "Put them back in place of the turns from here on, files and cells too"
     bring_back = button("Bring back", "BringBack", tip=tip, replaced=replaced)
-    return f'<div class="oc-replaced"><span>{escape(said)}</span>{bring_back}</div>'
+    line = f'<span title="{escape(said)}">{escape(said)}</span>'  # a sidebar cuts it short
+    return f'<div class="oc-replaced">{line}{bring_back}</div>'
 
 
 def _chip(attachment: Attachment) -> str:

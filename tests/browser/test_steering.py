@@ -37,6 +37,7 @@ def test_a_prompt_is_edited_retried_and_brought_back(lab, model, folder):
     chat.wait_for_turns(1)
     expect(chat.composer).to_be_focused()
     expect(chat.find(".oc-replaced")).to_contain_text("Make <b>an apple</b>")
+    expect(chat.root.get_by_title("Make <b>an apple</b>")).to_be_visible()
     expect(chat.find(".oc-title")).to_have_text("Make a berry")
     assert set(files_in(folder)) == {"berry"}
 
