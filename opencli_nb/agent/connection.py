@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _INTERRUPT_TRIES = 10
 _INTERRUPT_SECONDS = 0.3
 _SECONDS_TO_QUEUE = 5
+_SECONDS_TO_GO_IN = 2
 _SECONDS_BETWEEN_LOOKS = 0.5  # at a running command's output
 
 
@@ -85,6 +86,7 @@ class Connection:
         self._session_id: str | None = None  # the one that the process holds
         self._reader: asyncio.Task[None] | None = None
         self._steered: dict[str, tuple[Turn, asyncio.Event]] = {}  # sent, and yet to go in
+        self._all_went_in = asyncio.Event()
         self._changing = asyncio.Lock()
         self._cleared = asyncio.Event()
         self._cleared.set()
@@ -128,6 +130,9 @@ class Connection:
         """Ask again and again, as an interrupt that overtakes its message is lost."""
         self.stream.stop()
         self._gate.dismiss_pending()
+        if self._steered:  # `claude` has them, so only it can say that they have gone in
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._all_went_in.wait(), _SECONDS_TO_GO_IN)
         if self._steered:  # `claude` would run them after the interrupt
             await self.end()
         for _ in range(_INTERRUPT_TRIES):
@@ -216,6 +221,7 @@ class Connection:
         messages = self._keeper.messages_to_steer()
         arrivals = {message.id: (message, asyncio.Event()) for message in messages}
         self._steered |= arrivals
+        self._all_went_in.clear()
         for message, has_arrived in arrivals.values():
             await process.send(message.id, _content(message, ()), verbatim=False)
             with suppress(TimeoutError):
@@ -228,6 +234,8 @@ class Connection:
             del self._steered[message_id]
             self.stream.add_steered(message)
             self._keeper.message_went_in(message)
+            if not self._steered:
+                self._all_went_in.set()
 
     async def _follow_output(self, process: Process, task_id: str, call: str) -> None:
         while (output := await process.output_of(task_id)) is not None:

@@ -76,6 +76,28 @@ def test_a_stop_leaves_it_unsent(model, folder):
     assert "median" not in asked(model)[-1].history
 
 
+def test_a_stop_that_meets_it_on_its_way_in_shows_it_as_heard(model, folder, monkeypatch):
+    chat, turn = in_a_command(model, folder)
+    steered = chat.send("Use the median", steer=True)
+    release = hold_back(model, Reply("Never said."))
+    queue = link_of(chat).session._queue
+    process = queue.connection.process
+    send = process.send
+
+    async def send_and_stop(*message, **options):
+        await send(*message, **options)
+        queue.stop()
+
+    monkeypatch.setattr(process, "send", send_and_stop)
+    (folder / "go").touch()
+    assert steered.wait().status == "stopped" and not steered.record.is_unsent
+    assert [step.kind for step in turn.record.steps] == ["tool", "steer"]
+    monkeypatch.setattr(process, "send", send)
+    release()
+    chat.ask("Next")
+    assert "median" in asked(model)[-1].history
+
+
 def test_one_that_went_in_is_over_when_the_service_is_killed(model, folder, tmp_path):
     chat, _ = in_a_command(model, folder, detached=True)
     steered = chat.send("Use the median", steer=True)
