@@ -1,4 +1,7 @@
-"""An attempt's chat, which is an ordinary one that works in the copy."""
+"""An attempt's chat, which is an ordinary one that works in the copy. So do its forks."""
+
+from collections.abc import Hashable, Iterable
+from pathlib import Path
 
 from opencli_nb.agent.modes import Limits
 from opencli_nb.attempting.records import AttemptRecord, Record, editing, load_record
@@ -12,6 +15,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import activity, liveness
 from opencli_nb.file_changes.announcements import name_of
 from opencli_nb.logs import swallowing
+from opencli_nb.saved.chats import list_chats
 
 
 def chat_options(record: Record, number: int) -> Options:
@@ -32,12 +36,43 @@ def chat_options(record: Record, number: int) -> Options:
 
 def chat_of(attempt: AttemptRecord, program: Program) -> ChatLink | None:
     """None if it has been deleted, or never got a message."""
-    link = registry.find(chat_id=attempt.chat_id)
-    if link and not link.session.is_released:
-        return link
-    with swallowing(OpencliError):
-        return open_saved(attempt.chat_id, program) if attempt.chat_id else None
-    return None
+    return _chat_with_id(attempt.chat_id, program) if attempt.chat_id else None
+
+
+def chats_in_copy(record: Record, number: int, program: Program) -> list[ChatLink]:
+    """Its own, and any other that works there. They stay open for as long as they are held."""
+    attempt = record.attempts[number]
+    chats = [chat_of(attempt, program)]
+    copy = record.copy(number)
+    for header in list_chats():
+        if header.id != attempt.chat_id and _is_in(header.folder, copy):
+            chats.append(_chat_with_id(header.id, program))
+    return [chat for chat in chats if chat]
+
+
+def open_in_copy(record: Record, number: int) -> list[ChatLink]:
+    """Only those that are open in this process, which is quick enough to ask again and again."""
+    copy = record.copy(number)
+    links = (link for link in registry.open_links() if not link.session.is_released)
+    return [link for link in links if _is_in(link.folder, copy)]
+
+
+def chat_at_work(record: Record, number: int) -> ChatLink | None:
+    """Of those that are open. One that waits for a person comes first."""
+    busy = [chat for chat in open_in_copy(record, number) if not chat.state.is_idle]
+    return max(busy, key=lambda chat: bool(chat.state.requests), default=None)
+
+
+def signs_of_work(chats: Iterable[ChatLink]) -> Hashable:
+    """They change with each turn, retry or revert, and not when a chat is only forked."""
+    turns = [turn for chat in chats for turn in list(chat.conversation.turns)]
+    return frozenset((turn.id, *(change.reverted for change in turn.changes)) for turn in turns)
+
+
+def is_watched(record: Record, number: int) -> bool:
+    """Whether a chat of any process has a turn or a command going in the copy."""
+    place = name_of(record.copy(number), folder=True)
+    return any(watcher.place.startswith(place) for watcher in activity.watchers())
 
 
 def chat_to_go_on_with(set_id: str, number: int, program: Program) -> ChatLink:
@@ -65,12 +100,23 @@ def why_busy(record: Record, number: int, program: Program) -> str:
         return ""
     if is_checking(attempt):
         return f"The check of attempt {number} is running. Wait for it, or stop it."
-    chat = chat_of(attempt, program)
-    place = name_of(record.copy(number), folder=True)
-    has_a_command = any(watcher.place.startswith(place) for watcher in activity.watchers())
-    if has_a_command or (chat and not chat.state.is_idle):
+    chats = chats_in_copy(record, number, program)
+    if is_watched(record, number) or not all(chat.state.is_idle for chat in chats):
         return f"Attempt {number} is still at work. Wait for it, or stop it."
     return ""
+
+
+def _chat_with_id(chat_id: str, program: Program) -> ChatLink | None:
+    link = registry.find(chat_id=chat_id)
+    if link and not link.session.is_released:
+        return link
+    with swallowing(OpencliError):
+        return open_saved(chat_id, program)
+    return None
+
+
+def _is_in(folder: str, copy: Path) -> bool:
+    return f"{folder}/".startswith(f"{copy}/")
 
 
 def _rest_of_the_copy(record: Record, number: int) -> list[str]:

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from opencli_nb.agent.copied_folders import denied_paths
 from opencli_nb.agent.modes import Policy
-from opencli_nb.attempting.chats import chat_of, why_busy
+from opencli_nb.attempting.chats import chats_in_copy, signs_of_work, why_busy
 from opencli_nb.attempting.records import Check, CheckStatus, Record, editing
 from opencli_nb.attempting.sandboxed import Ended, run_sandboxed
 from opencli_nb.attempting.work import as_changes, differences, digest_of, work_of
-from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.program import Program
 from opencli_nb.config.settings import load_settings, standing_secrets
 from opencli_nb.errors import OpencliError, RevertError
@@ -54,8 +53,7 @@ def policy_in(folder: Path, record: Record, program: Program) -> Policy:
 
 def _run(record: Record, number: int, program: Program, stop: threading.Event) -> Check:
     assert record.check
-    chat = chat_of(record.attempts[number], program)
-    turns = _turn_ids(chat)
+    signs = signs_of_work(chats_in_copy(record, number, program))
     work = digest_of(work_of(record, number))
     snapshots = snapshots_of(record.copy(number))
     before = snapshots.survey()
@@ -64,7 +62,8 @@ def _run(record: Record, number: int, program: Program, stop: threading.Event) -
     started = time.monotonic()
     ended = run_sandboxed(record.check, policy, denied, record.check_timeout, stop)
     duration = time.monotonic() - started
-    if turns == _turn_ids(chat):  # else the agent's new work is among the changes
+    was_left_alone = signs == signs_of_work(chats_in_copy(record, number, program))
+    if was_left_alone:  # else an agent's new work is among the changes
         _take_back(snapshots, before)
         work = digest_of(work_of(record, number))
     return Check(
@@ -80,10 +79,6 @@ def _status(ended: Ended, stop: threading.Event) -> CheckStatus:
     if ended.exit_code is None:
         return "stopped" if stop.is_set() else "timed out"
     return "failed" if ended.exit_code else "passed"
-
-
-def _turn_ids(chat: ChatLink | None) -> list[str]:
-    return [turn.id for turn in chat.conversation.turns] if chat else []
 
 
 def _take_back(snapshots: Snapshots, before: Files) -> None:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from opencli_nb.attempting.applying import standing_application
-from opencli_nb.attempting.chats import chat_of, why_busy
+from opencli_nb.attempting.chats import chats_in_copy, why_busy
 from opencli_nb.attempting.copying import remove_copy
 from opencli_nb.attempting.records import (
     Differences,
@@ -49,7 +49,7 @@ def discard(set_id: str, numbers: Sequence[int], program: Program, *, force: boo
             raise WouldLoseWork(" ".join(filter(None, doubts)))
         for number in left:
             attempt = record.attempts[number]
-            if chat := chat_of(attempt, program):
+            for chat in chats_in_copy(record, number, program):
                 chat.submit(Close()).result()
             attempt.last_work = work[number]
             attempt.discarded_at = time.time()

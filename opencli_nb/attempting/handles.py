@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Self, SupportsIndex
 
 from opencli_nb.attempting import applying, running
 from opencli_nb.attempting.applying import ApplyReport
-from opencli_nb.attempting.chats import chat_of, chat_to_go_on_with
+from opencli_nb.attempting.chats import chat_to_go_on_with
 from opencli_nb.attempting.discarding import discard
 from opencli_nb.attempting.records import Check, load_record
 from opencli_nb.attempting.screen import this_screen
-from opencli_nb.attempting.summary import AttemptStatus, Summary, status_of, summarise
+from opencli_nb.attempting.summary import AttemptStatus, Summary, status_now, summarise
 from opencli_nb.attempting.waiting import undisturbed, wait_for
 from opencli_nb.chat.chat import Chat, handle_on
 from opencli_nb.chat.program import this_program
@@ -49,9 +49,7 @@ class Attempt:
 
     @property
     def status(self) -> AttemptStatus:
-        record = load_record(self._set_id)
-        chat = chat_of(record.attempts[self.number], this_program())
-        return status_of(record, self.number, chat)
+        return status_now(load_record(self._set_id), self.number, this_program())
 
     @property
     def answer(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opencli_nb.agent import runner
-from opencli_nb.attempting.chats import chat_of
+from opencli_nb.attempting.chats import chats_in_copy
 from opencli_nb.attempting.checking import run_check
 from opencli_nb.attempting.records import Record
 from opencli_nb.chat import protocol
@@ -63,7 +63,7 @@ def stop(record: Record, numbers: Iterable[int], program: Program) -> None:
         if job := _jobs.get((record.id, number)):
             job.stop.set()
             ending.append(job.done)
-        if chat := chat_of(record.attempts[number], program):
+        for chat in chats_in_copy(record, number, program):
             asked.append((chat, chat.submit(protocol.Stop())))
     for chat, reply in asked:
         ending += [chat.submit(protocol.WaitFor(turn_id)) for turn_id in reply.result()]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from opencli_nb.agent.failures import CEILING
 from opencli_nb.attempting import running
 from opencli_nb.attempting.applying import standing_application
-from opencli_nb.attempting.chats import chat_of, is_checking
+from opencli_nb.attempting.chats import chat_at_work, chat_of, chats_in_copy, is_checking
 from opencli_nb.attempting.records import AttemptRecord, Check, Differences, Record
 from opencli_nb.attempting.work import as_changes, digest_of, unapplied, work_of
 from opencli_nb.chat.link import ChatLink
@@ -20,6 +20,7 @@ from opencli_nb.conversation.tools import label, target
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import inherit_sharing, mark_sharing
 from opencli_nb.file_changes.store import Store
+from opencli_nb.saved.replaced import with_replaced
 
 AttemptStatus = Literal[
     "working", "approval", "checking", "done", "stopped", "failed", "not started"
@@ -52,9 +53,16 @@ class Summary(Struct, kw_only=True):
         return {"passed": True, "failed": False, "timed out": False}.get(self.check.status)
 
 
+def status_now(record: Record, number: int, program: Program) -> AttemptStatus:
+    _held_open = chats_in_copy(record, number, program)
+    return status_of(record, number, chat_of(record.attempts[number], program))
+
+
 def status_of(record: Record, number: int, chat: ChatLink | None) -> AttemptStatus:
+    """`chat` is its own. A fork of that counts while it is open in this process."""
     attempt = record.attempts[number]
-    state = chat.state if chat else None
+    leading = chat_at_work(record, number) or chat
+    state = leading.state if leading else None
     if state and state.requests:
         return "approval"
     if state and not state.is_idle:
@@ -78,6 +86,7 @@ def status_of(record: Record, number: int, chat: ChatLink | None) -> AttemptStat
 def summarise(record: Record, number: int, program: Program) -> Summary:
     """It looks at the copy, so it blocks."""
     attempt = record.attempts[number]
+    chats = chats_in_copy(record, number, program)
     chat = chat_of(attempt, program)
     summary = Summary(
         number=number,
@@ -87,10 +96,11 @@ def summarise(record: Record, number: int, program: Program) -> Summary:
         is_applied=standing_application(record, number) is not None,
         is_discarded=attempt.discarded_at is not None,
     )
-    turns = list(chat.conversation.turns) if chat else []
-    if chat and turns:
-        _add_turns(summary, turns)
-        summary.activity = activity_of(chat)
+    turns = _all_turns(chats)
+    _add_spending(summary, turns)
+    if chat and (latest := chat.conversation.turns[-1:]):
+        _add_answer(summary, latest[0])
+        summary.activity = activity_of(chat_at_work(record, number) or chat)
     elif not chat:
         summary.error = "Its chat has been deleted, or never began."
     if summary.status in UNDER_WAY:
@@ -122,12 +132,20 @@ def _check_of(attempt: AttemptRecord) -> Check | None:
     return Check(status="stopped") if was_cut_off else check
 
 
-def _add_turns(summary: Summary, turns: list[Turn]) -> None:
-    last = turns[-1]
+def _all_turns(chats: list[ChatLink]) -> list[Turn]:
+    """Each once, though a fork repeats them. Those that a retry replaced were paid for too."""
+    standing = [turn for chat in chats for turn in list(chat.conversation.turns)]
+    return list({turn.id: turn for turn in with_replaced(standing)}.values())
+
+
+def _add_answer(summary: Summary, last: Turn) -> None:
     summary.model = last.model or summary.model
     summary.answer = last.text
     summary.error = last.error or last.cut_off
     summary.refused = sum(step.status == "denied" for step in last.steps)
+
+
+def _add_spending(summary: Summary, turns: list[Turn]) -> None:
     costs = [turn.usage.cost_usd for turn in turns if turn.usage.cost_usd is not None]
     summary.cost_usd = sum(costs) if costs else None
     durations = [turn.duration for turn in turns if turn.duration is not None]

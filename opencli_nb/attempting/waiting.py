@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from opencli_nb.agent import runner
-from opencli_nb.attempting.chats import chat_of
+from opencli_nb.attempting.chats import chat_at_work, chat_of, chats_in_copy
 from opencli_nb.attempting.records import load_record
 from opencli_nb.attempting.summary import UNDER_WAY, status_of
 from opencli_nb.chat.link import ChatLink
@@ -22,13 +22,16 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 def wait_for(set_id: str, program: Program, timeout: float | None) -> None:
     if runner.on_runner():
         raise OpencliError("Waiting here would block every chat. Pass `wait=False`.")
-    chats = [chat_of(attempt, program) for attempt in load_record(set_id).attempts]
+    record = load_record(set_id)
+    _held_open = [chats_in_copy(record, attempt.number, program) for attempt in record.attempts]
+    chats = [chat_of(attempt, program) for attempt in record.attempts]
     deadline = None if timeout is None else time.monotonic() + timeout
 
     def who_is_next() -> ChatLink | None:
         record = load_record(set_id)
         statuses = [status_of(record, number, chat) for number, chat in enumerate(chats)]
-        found = [pair for pair in zip(statuses, chats, strict=True) if pair[0] in UNDER_WAY]
+        leading = [chat_at_work(record, number) or chat for number, chat in enumerate(chats)]
+        found = [pair for pair in zip(statuses, leading, strict=True) if pair[0] in UNDER_WAY]
         found.sort(key=lambda pair: pair[0] != "approval")
         return next((chat for _, chat in found if chat), None)
 

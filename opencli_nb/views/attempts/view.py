@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from opencli_nb.agent import runner
-from opencli_nb.attempting import applying, running
-from opencli_nb.attempting.chats import chat_of, chat_to_go_on_with
+from opencli_nb.attempting import applying, chats, running
 from opencli_nb.attempting.discarding import WouldLoseWork, discard
 from opencli_nb.attempting.records import Record, load_record
 from opencli_nb.attempting.summary import UNDER_WAY, Summary, activity_of, status_of, summarise
@@ -27,7 +26,7 @@ _SECONDS_BETWEEN_LOOKS = 0.3
 @dataclass
 class _Reading:
     signs: Hashable  # while these stay the same, so does the rest
-    chat: ChatLink | None  # held, so that it is not read from its file at each look
+    links: list[ChatLink]  # held, so that they are not read from their files at each look
     summary: Summary
     card: AttemptCard
 
@@ -69,7 +68,7 @@ class AttemptsView:
                 return None
             case protocol.OpenAttempt(number):
                 self._require([number])
-                chat = await asyncio.to_thread(chat_to_go_on_with, self.id, number, self._program)
+                chat = await asyncio.to_thread(self._chat_to_open, number)
                 self._open_chat(chat)
                 return chat.id
         try:
@@ -123,17 +122,23 @@ class AttemptsView:
         readings = {}
         for attempt in record.attempts:
             number = attempt.number
-            chat = chat_of(attempt, self._program)
-            signs = repr(attempt), status_of(record, number, chat), _signs_of(chat)
+            chat = chats.chat_of(attempt, self._program)
+            signs = _signs_of(record, number, chat)
             reading = before.get(number)
             if afresh or reading is None or reading.signs != signs:
+                links = chats.chats_in_copy(record, number, self._program)
                 summary = summarise(record, number, self._program)
-                reading = _Reading(signs, chat, summary, card_of(record, summary))
+                reading = _Reading(signs, links, summary, card_of(record, summary))
             readings[number] = reading
         self._readings = readings
         summaries = [reading.summary for reading in readings.values()]
         if summaries != [reading.summary for reading in before.values()]:
             self.on_change(record, summaries)
+
+    def _chat_to_open(self, number: int) -> ChatLink:
+        """It may be a fork that the card says needs a person."""
+        at_work = chats.chat_at_work(load_record(self.id), number)
+        return at_work or chats.chat_to_go_on_with(self.id, number, self._program)
 
     def _act(self, command: protocol.Acting) -> object:
         if isinstance(command, protocol.StopAttempts | protocol.DiscardAttempts):
@@ -167,9 +172,12 @@ class AttemptsView:
             return Outcome(applying.conflict_text(error.conflicts), has_conflicts=True)
 
 
-def _signs_of(chat: ChatLink | None) -> Hashable:
-    if chat is None:
-        return None
-    turns = list(chat.conversation.turns)
-    reverted = sum(change.reverted for turn in turns for change in turn.changes)
-    return activity_of(chat), len(turns), reverted
+def _signs_of(record: Record, number: int, chat: ChatLink | None) -> Hashable:
+    links = chats.open_in_copy(record, number)
+    return (
+        repr(record.attempts[number]),
+        status_of(record, number, chat),
+        frozenset(map(activity_of, links)),
+        chats.signs_of_work(links),
+        chats.is_watched(record, number),  # as by a fork that another process has made
+    )
