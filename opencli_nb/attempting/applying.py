@@ -10,6 +10,7 @@ from opencli_nb.agent.failures import missing_folder
 from opencli_nb.attempting.chats import why_busy
 from opencli_nb.attempting.merging import Merge, merge
 from opencli_nb.attempting.records import Application, Differences, Record, editing, save_record
+from opencli_nb.attempting.undone import note_undone
 from opencli_nb.attempting.work import as_changes, carry_over, too_large_to_keep, unapplied, work_of
 from opencli_nb.cells.labs import running_labs
 from opencli_nb.chat.program import Program
@@ -38,7 +39,7 @@ class ApplyReport:
 
     def __repr__(self) -> str:
         if not self.applied:
-            return "Nothing to apply: the folder has all of this attempt's changes."
+            return "Nothing to apply: this attempt has no changes that are not applied."
         lines = [f"Applied {name_some(self.applied)}."]
         if self.merged:
             lines.append(f"Merged with the folder's own changes: {name_some(self.merged)}.")
@@ -55,6 +56,7 @@ def apply(set_id: str, number: int, program: Program, *, overwrite: bool = False
             raise ApplyError(f"Nothing was changed. {busy}")
         if not top.is_dir():
             raise ApplyError(missing_folder(top))
+        note_undone(record, number)
         work = unapplied(record, number, work_of(record, number))
         snapshots = snapshots_of(top)
         snapshots.store.open()
@@ -75,6 +77,7 @@ def revert(
 ) -> RevertReport:
     """The latest `apply` that still stands."""
     with editing(set_id) as record:
+        note_undone(record, number)
         application = standing_application(record, number)
         if application is None:
             return RevertReport(undo=False)

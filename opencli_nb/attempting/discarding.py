@@ -17,6 +17,7 @@ from opencli_nb.attempting.records import (
     load_record,
     save_record,
 )
+from opencli_nb.attempting.undone import as_it_stands
 from opencli_nb.attempting.work import too_large_to_keep, unapplied, work_of
 from opencli_nb.chat.program import Program
 from opencli_nb.chat.protocol import Close
@@ -44,7 +45,8 @@ def discard(set_id: str, numbers: Sequence[int], program: Program, *, force: boo
             if busy := why_busy(record, number, program):
                 raise OpencliError(f"Nothing was discarded. {busy}")
         work = {number: _last_work(record, number, force=force) for number in left}
-        doubts = [_doubt(record, number, work[number]) for number in left]
+        standing = as_it_stands(record, range(len(record.attempts)))
+        doubts = [_doubt(standing, number, work[number]) for number in left]
         if any(doubts) and not force:
             raise WouldLoseWork(" ".join(filter(None, doubts)))
         for number in left:

@@ -12,6 +12,7 @@ from opencli_nb.attempting import running
 from opencli_nb.attempting.applying import standing_application
 from opencli_nb.attempting.chats import chat_at_work, chat_of, chats_in_copy, is_checking
 from opencli_nb.attempting.records import AttemptRecord, Check, Differences, Record
+from opencli_nb.attempting.undone import as_it_stands
 from opencli_nb.attempting.work import as_changes, digest_of, unapplied, work_of
 from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.program import Program
@@ -85,6 +86,7 @@ def status_of(record: Record, number: int, chat: ChatLink | None) -> AttemptStat
 
 def summarise(record: Record, number: int, program: Program) -> Summary:
     """It looks at the copy, so it blocks."""
+    record = as_it_stands(record, [number])
     attempt = record.attempts[number]
     chats = chats_in_copy(record, number, program)
     chat = chat_of(attempt, program)

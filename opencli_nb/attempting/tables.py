@@ -5,6 +5,7 @@ import pandas as pd
 from opencli_nb.attempting.applying import standing_application
 from opencli_nb.attempting.records import Record
 from opencli_nb.attempting.summary import Summary
+from opencli_nb.attempting.undone import as_it_stands
 from opencli_nb.catalog.columns import COUNT, FLAG, MONEY, SPAN, TEXT, TIME, Row
 from opencli_nb.catalog.frames import frame_of
 
@@ -48,11 +49,17 @@ def sets_frame(records: list[Record]) -> pd.DataFrame:
             "prompt": record.prompt,
             "attempts": len(record.attempts),
             "copies": sum(not attempt.discarded_at for attempt in record.attempts),
-            "applied": any(standing_application(record, a.number) for a in record.attempts),
+            "applied": _has_an_apply(record),
         }
         for record in records
     ]
     return frame_of(_SETS, rows)
+
+
+def _has_an_apply(record: Record) -> bool:
+    numbers = range(len(record.attempts))
+    record = as_it_stands(record, numbers)
+    return any(standing_application(record, number) for number in numbers)
 
 
 def _row(summary: Summary) -> Row:

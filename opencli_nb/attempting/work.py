@@ -47,8 +47,14 @@ def unapplied(record: Record, number: int, work: Differences) -> Differences:
     before = first | {path: pair[0] for path, pair in work.items()}
     after = first | {path: pair[1] for path, pair in work.items()}
     for application in applications:
-        before |= _still_applied(application)
+        before |= still_applied(application)
     return {path: (before[path], after[path]) for path in after if before[path] != after[path]}
+
+
+def still_applied(application: Application) -> dict[str, str | None]:
+    reverted = [change for change in application.changes if change.reverted]
+    undone = {path for change in reverted for path in (*change.paths, *change.folders)}
+    return {path: pair[1] for path, pair in application.taken.items() if path not in undone}
 
 
 def differences(before: Files, after: Files) -> Differences:
@@ -96,12 +102,6 @@ def _is_work(path: str, version: str | None) -> bool:
     """Environments, caches and git's own files stay in the copy."""
     is_gits = ".git" in path.casefold().split("/")  # on many disks, `.GIT` is the same folder
     return not (is_gits or versions.is_unkept(version))
-
-
-def _still_applied(application: Application) -> dict[str, str | None]:
-    reverted = [change for change in application.changes if change.reverted]
-    undone = {path for change in reverted for path in (*change.paths, *change.folders)}
-    return {path: pair[1] for path, pair in application.taken.items() if path not in undone}
 
 
 @lru_cache(maxsize=4)

@@ -46,6 +46,32 @@ def test_it_merges_with_a_folder_that_has_moved_on(folder, tries):
     assert state_of(folder) == before
 
 
+def test_what_was_put_back_by_hand_can_be_applied_again(folder, tries):
+    for command in ("echo 1 >> a; echo new > new", "echo 2 >> a; mv b moved"):
+        shell(tries[0].folder, command)
+        tries[0].apply()
+    applied = state_of(folder, with_git=False)
+    git(folder, "stash -u")
+    assert not tries.frame["applied"].any() and not oc.kept_attempts()["applied"].any()
+    with pytest.raises(oc.OpencliError, match="not applied"):
+        tries.discard()
+    git(folder, "stash pop")
+    assert tries.frame["applied"][0]
+    git(folder, "restore .")
+    assert tries[0].apply().applied == ["a", "b"]
+    assert state_of(folder, with_git=False) == applied
+    shell(folder, "echo mine >> a")
+    assert tries[0].apply().applied == []
+
+
+def test_a_change_that_two_attempts_share_comes_with_either(folder, tries):
+    for attempt in tries:
+        write(attempt.folder, {"a": "mended", f"only-{attempt.number}": "1"})
+        attempt.apply()
+    tries[0].revert()
+    assert tries[1].apply().applied == ["a"]
+
+
 def test_a_conflict_changes_nothing_and_names_the_files(folder, tries):
     write(tries[0].folder, {"a": "theirs", "b": None, "fine": "1", "both": b"\0theirs"})
     write(folder, {"a": "mine", "b": "mine", "both": b"\0mine"})

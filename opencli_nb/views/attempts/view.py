@@ -10,6 +10,7 @@ from opencli_nb.attempting import applying, chats, running
 from opencli_nb.attempting.discarding import WouldLoseWork, discard
 from opencli_nb.attempting.records import Record, load_record
 from opencli_nb.attempting.summary import UNDER_WAY, Summary, activity_of, status_of, summarise
+from opencli_nb.attempting.undone import signs_of_undoing
 from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.program import Program
 from opencli_nb.errors import ApplyError, OpencliError
@@ -180,4 +181,5 @@ def _signs_of(record: Record, number: int, chat: ChatLink | None) -> Hashable:
         frozenset(map(activity_of, links)),
         chats.signs_of_work(links),
         chats.is_watched(record, number),  # as by a fork that another process has made
+        signs_of_undoing(record, number),
     )
