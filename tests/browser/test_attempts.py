@@ -88,6 +88,16 @@ def test_a_waiting_cell_takes_answers_and_stop(lab, folder, model):
     expect(cell.locator(".oca")).to_have_count(1)
 
 
+def test_a_restart_leads_to_the_copies_and_not_to_new_attempts(lab, folder, model):
+    lab.open('import opencli_nb as oc\noc.attempts("Try", n=1)')
+    root = lab.run(0).locator(".oca")
+    lab.wait_for(0)
+    lab.restart()
+    button(root, "Open chat").press("Enter")
+    expect(root.locator(".oca-card")).to_contain_text("oc.load_attempts() has them")
+    expect(root).not_to_contain_text("Run the cell again")
+
+
 def start_in_a_copy(root, task):
     button(root, "Work in a copy of the folder").press("Space")
     expect(root.get_by_label("Start a task")).to_be_focused()

@@ -1,12 +1,10 @@
 import { ChatView } from "../chat/view.js";
+import { KERNEL_GONE } from "../dashboard/attempt-actions.js";
 import { AttemptsBoard } from "../dashboard/attempts.js";
 import { Channel } from "../shared/channel.js";
 import { div, iconButton, keepKeys, make } from "../shared/dom.js";
 
 /** @import { Model } from "../shared/channel.js" */
-
-const KERNEL_GONE =
-  "The kernel has gone, so this is out of date. The copies are kept: oc.load_attempts() has them.";
 
 /** Attempts in a cell. `ComparisonView` in views/attempts/comparison.py is the other end. */
 class Comparison {

@@ -1,3 +1,4 @@
+import { NO_KERNEL } from "../shared/channel.js";
 import { div, make, moveFocus } from "../shared/dom.js";
 import { confirmIn, problemLine, textButton } from "./elements.js";
 
@@ -10,6 +11,16 @@ import { confirmIn, problemLine, textButton } from "./elements.js";
  */
 
 const KEPT = "The changes can still be applied for 30 days, except files over 50 MB.";
+export const KERNEL_GONE =
+  "The kernel has gone, so this is out of date. The copies are kept: oc.load_attempts() has them.";
+
+/**
+ * The usual advice without a kernel is to run the cell again, which would pay for new attempts.
+ * @param {Error} error
+ */
+export function problemText(error) {
+  return error.message === NO_KERNEL ? KERNEL_GONE : error.message;
+}
 
 /** A row of buttons, and under it what the last of them did. */
 export class ButtonRow {
@@ -26,7 +37,7 @@ export class ButtonRow {
       // The second half of a double click would land on the button that came in its place.
       if (node.ariaBusy || event.detail > 1) return;
       node.ariaBusy = "true";
-      await work().catch((error) => this.say(problemLine(error)));
+      await work().catch((error) => this.say(problemLine(problemText(error))));
       node.ariaBusy = null;
     };
     const node = textButton(label, press, kind);

@@ -1,6 +1,6 @@
 import { div, make } from "../shared/dom.js";
 import { Updates } from "../shared/updates.js";
-import { AttemptActions, ButtonRow, discard } from "./attempt-actions.js";
+import { AttemptActions, ButtonRow, discard, problemText } from "./attempt-actions.js";
 import { problemLine } from "./elements.js";
 
 /** @import { Surroundings } from "./attempt-actions.js" */
@@ -35,7 +35,7 @@ export class AttemptsBoard {
       this.#show(snapshot);
     },
     apply: (update) => this.#show(update),
-    fail: (error) => this.warn(error.message),
+    fail: (error) => this.warn(problemText(error)),
   });
 
   /** @param {Surroundings} surroundings */
