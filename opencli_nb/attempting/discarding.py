@@ -9,6 +9,7 @@ from functools import partial
 from opencli_nb.attempting.applying import standing_application
 from opencli_nb.attempting.chats import chats_in_copy, why_busy
 from opencli_nb.attempting.copying import remove_copy
+from opencli_nb.attempting.git_copies import shelved_in
 from opencli_nb.attempting.records import (
     Differences,
     Record,
@@ -92,6 +93,9 @@ def _doubt(record: Record, number: int, work: Differences) -> str:
     waiting = unapplied(record, number, work)
     if large := too_large_to_keep(waiting):
         return f"Attempt {number} holds the only copy of {name_some(large)}, too large to keep."
+    if shelved := shelved_in(record.copy(number)):
+        where = name_some(shelved)
+        return f"Attempt {number} has work in {where}. Only what is checked out is applied or kept."
     chosen = [each.number for each in record.attempts if standing_application(record, each.number)]
     if not waiting or (chosen and number not in chosen):
         return ""

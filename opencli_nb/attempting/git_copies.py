@@ -76,6 +76,25 @@ class RepositoryCopy:
             run(self._git, "update-index", *options, given=given)
 
 
+def shelved_in(copy: Path) -> list[str]:
+    """The stash, and branches with commits of their own that are not checked out.
+
+    Git is not asked, as an agent has had this repository. The original's branches came packed, so
+    one with a file of its own has been made or moved since.
+    """
+    git = copy / ".git"
+    branches = git / "refs/heads"
+    head = _text_of(git / "HEAD")
+    checked_out = head.removeprefix("ref: refs/heads/")
+    known = {head, *_text_of(git / "packed-refs").split()}
+    commits = {str(file.relative_to(branches)): _text_of(file) for file in branches.rglob("*")}
+    known |= {"", commits.get(checked_out, "")}
+    shelved = [f"the branch {name}" for name in sorted(commits) if commits[name] not in known]
+    if (git / "refs/stash").exists():
+        shelved.append("its stash")
+    return shelved
+
+
 def ignored_without_a_repository(folder: Path, scratch: Path) -> list[str]:
     """A `.gitignore` counts there too."""
     empty = Path(tempfile.mkdtemp(dir=scratch))
@@ -96,6 +115,10 @@ def ignored_by(git: object) -> list[str]:
         for name, after in zip(names, following, strict=False)
         if not (name.endswith("/") and after.startswith(name))
     ]
+
+
+def _text_of(file: Path) -> str:
+    return file.read_text(errors="replace").strip() if file.is_file() else ""
 
 
 def _names(output: bytes) -> list[str]:

@@ -72,6 +72,21 @@ def test_a_change_that_two_attempts_share_comes_with_either(folder, tries):
     assert tries[1].apply().applied == ["a"]
 
 
+def test_a_copy_with_work_in_its_stash_or_on_another_branch_is_not_discarded(tries):
+    for attempt in tries:
+        git(attempt.folder, "checkout -qb side")
+        write(attempt.folder, {"a": "work"})
+    git(tries[0].folder, "stash")
+    git(tries[1].folder, "commit -qam work")
+    for attempt in tries:
+        git(attempt.folder, "checkout -q main")
+    with pytest.raises(oc.OpencliError, match=r"0 has work in its stash.*1 .* the branch side"):
+        tries.discard()
+    git(tries[1].folder, "merge -q side")
+    tries[1].apply()
+    tries[1].discard()
+
+
 def test_a_conflict_changes_nothing_and_names_the_files(folder, tries):
     write(tries[0].folder, {"a": "theirs", "b": None, "fine": "1", "both": b"\0theirs"})
     write(folder, {"a": "mine", "b": "mine", "both": b"\0mine"})
