@@ -80,6 +80,7 @@ export class AttemptActions extends ButtonRow {
   #attempt = -1;
   #name = "";
   #isApplied = false;
+  #changes = "";
   #apply = this.button("Apply", () => this.#bringIn(false), "primary");
   #revert = this.button("Revert apply", async () => {
     const { ask } = this.#surroundings;
@@ -116,8 +117,10 @@ export class AttemptActions extends ButtonRow {
 
   /** @param {Protocol.AttemptCard} card */
   show(card) {
-    // What was said may no longer hold, as after an apply from Python.
-    if (card.number !== this.#attempt || card.is_applied !== this.#isApplied) this.say();
+    // What was said may no longer hold, as after an apply from Python or another turn.
+    const isSameWork = card.number === this.#attempt && card.parts.changes === this.#changes;
+    if (!isSameWork || card.is_applied !== this.#isApplied) this.say();
+    this.#changes = card.parts.changes;
     this.#isApplied = card.is_applied;
     this.#attempt = card.number;
     this.#name = this.buttons.ariaLabel = card.name;
