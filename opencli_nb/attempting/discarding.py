@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from opencli_nb.agent import runner
 from opencli_nb.attempting.applying import standing_application
 from opencli_nb.attempting.chats import chats_in_copy, why_busy
 from opencli_nb.attempting.copying import remove_copy
@@ -50,15 +51,18 @@ def discard(set_id: str, numbers: Sequence[int], program: Program, *, force: boo
         doubts = [_doubt(standing, number, work[number]) for number in left]
         if any(doubts) and not force:
             raise WouldLoseWork(" ".join(filter(None, doubts)))
+        chats = [chat for number in left for chat in chats_in_copy(record, number, program)]
+        for chat in chats:
+            chat.submit(Close()).result()
         for number in left:
             attempt = record.attempts[number]
-            for chat in chats_in_copy(record, number, program):
-                chat.submit(Close()).result()
             attempt.last_work = work[number]
             attempt.discarded_at = time.time()
         save_record(record)
         with ThreadPoolExecutor() as pool:  # also what an earlier call could not remove
             list(pool.map(partial(remove_copy, record), numbers))
+        for chat in chats:
+            runner.soon(chat.retitle)  # its views look again, and say that the copy has gone
         if all(attempt.discarded_at for attempt in record.attempts):
             shutil.rmtree(record.pack.path, ignore_errors=True)
 
