@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from opencli_nb.agent import runner
 from opencli_nb.attempting.applying import standing_application
-from opencli_nb.attempting.chats import chat_of, why_busy
+from opencli_nb.attempting.chats import chats_in_copy, why_busy
 from opencli_nb.attempting.copying import remove_copy
+from opencli_nb.attempting.git_copies import shelved_in
 from opencli_nb.attempting.records import (
     Differences,
     Record,
@@ -17,6 +19,7 @@ from opencli_nb.attempting.records import (
     load_record,
     save_record,
 )
+from opencli_nb.attempting.undone import as_it_stands
 from opencli_nb.attempting.work import too_large_to_keep, unapplied, work_of
 from opencli_nb.chat.program import Program
 from opencli_nb.chat.protocol import Close
@@ -44,18 +47,22 @@ def discard(set_id: str, numbers: Sequence[int], program: Program, *, force: boo
             if busy := why_busy(record, number, program):
                 raise OpencliError(f"Nothing was discarded. {busy}")
         work = {number: _last_work(record, number, force=force) for number in left}
-        doubts = [_doubt(record, number, work[number]) for number in left]
+        standing = as_it_stands(record, range(len(record.attempts)))
+        doubts = [_doubt(standing, number, work[number]) for number in left]
         if any(doubts) and not force:
             raise WouldLoseWork(" ".join(filter(None, doubts)))
+        chats = [chat for number in left for chat in chats_in_copy(record, number, program)]
+        for chat in chats:
+            chat.submit(Close()).result()
         for number in left:
             attempt = record.attempts[number]
-            if chat := chat_of(attempt, program):
-                chat.submit(Close()).result()
             attempt.last_work = work[number]
             attempt.discarded_at = time.time()
         save_record(record)
         with ThreadPoolExecutor() as pool:  # also what an earlier call could not remove
             list(pool.map(partial(remove_copy, record), numbers))
+        for chat in chats:
+            runner.soon(chat.retitle)  # its views look again, and say that the copy has gone
         if all(attempt.discarded_at for attempt in record.attempts):
             shutil.rmtree(record.pack.path, ignore_errors=True)
 
@@ -90,6 +97,9 @@ def _doubt(record: Record, number: int, work: Differences) -> str:
     waiting = unapplied(record, number, work)
     if large := too_large_to_keep(waiting):
         return f"Attempt {number} holds the only copy of {name_some(large)}, too large to keep."
+    if shelved := shelved_in(record.copy(number)):
+        where = name_some(shelved)
+        return f"Attempt {number} has work in {where}. Only what is checked out is applied or kept."
     chosen = [each.number for each in record.attempts if standing_application(record, each.number)]
     if not waiting or (chosen and number not in chosen):
         return ""

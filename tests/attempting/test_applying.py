@@ -46,6 +46,47 @@ def test_it_merges_with_a_folder_that_has_moved_on(folder, tries):
     assert state_of(folder) == before
 
 
+def test_what_was_put_back_by_hand_can_be_applied_again(folder, tries):
+    for command in ("echo 1 >> a; echo new > new", "echo 2 >> a; mv b moved"):
+        shell(tries[0].folder, command)
+        tries[0].apply()
+    applied = state_of(folder, with_git=False)
+    git(folder, "stash -u")
+    assert not tries.frame["applied"].any() and not oc.kept_attempts()["applied"].any()
+    with pytest.raises(oc.OpencliError, match="not applied"):
+        tries.discard()
+    git(folder, "stash pop")
+    assert tries.frame["applied"][0]
+    git(folder, "restore .")
+    assert tries[0].apply().applied == ["a", "b"]
+    assert state_of(folder, with_git=False) == applied
+    shell(folder, "echo mine >> a")
+    assert tries[0].apply().applied == []
+
+
+def test_a_change_that_two_attempts_share_comes_with_either(folder, tries):
+    for attempt in tries:
+        write(attempt.folder, {"a": "mended", f"only-{attempt.number}": "1"})
+        attempt.apply()
+    tries[0].revert()
+    assert tries[1].apply().applied == ["a"]
+
+
+def test_a_copy_with_work_in_its_stash_or_on_another_branch_is_not_discarded(tries):
+    for attempt in tries:
+        git(attempt.folder, "checkout -qb side")
+        write(attempt.folder, {"a": "work"})
+    git(tries[0].folder, "stash")
+    git(tries[1].folder, "commit -qam work")
+    for attempt in tries:
+        git(attempt.folder, "checkout -q main")
+    with pytest.raises(oc.OpencliError, match=r"0 has work in its stash.*1 .* the branch side"):
+        tries.discard()
+    git(tries[1].folder, "merge -q side")
+    tries[1].apply()
+    tries[1].discard()
+
+
 def test_a_conflict_changes_nothing_and_names_the_files(folder, tries):
     write(tries[0].folder, {"a": "theirs", "b": None, "fine": "1", "both": b"\0theirs"})
     write(folder, {"a": "mine", "b": "mine", "both": b"\0mine"})

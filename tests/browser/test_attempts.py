@@ -58,6 +58,7 @@ def test_the_widget_compares_applies_and_goes_on_by_keyboard(lab, folder, model)
     chat.send("One more")
     expect(card).to_contain_text("3 files changed")
     expect(card).to_contain_text("Out of date")
+    expect(card.get_by_role("status")).to_be_empty()
     button(root, "Close this chat").press("Enter")
     expect(button(card, "Open chat")).to_be_focused()
     button(card, "Run check").press("Enter")
@@ -86,6 +87,16 @@ def test_a_waiting_cell_takes_answers_and_stop(lab, folder, model):
     lab.wait_for(0)
     expect(cards).to_contain_text(["Stopped"] * 2)
     expect(cell.locator(".oca")).to_have_count(1)
+
+
+def test_a_restart_leads_to_the_copies_and_not_to_new_attempts(lab, folder, model):
+    lab.open('import opencli_nb as oc\noc.attempts("Try", n=1)')
+    root = lab.run(0).locator(".oca")
+    lab.wait_for(0)
+    lab.restart()
+    button(root, "Open chat").press("Enter")
+    expect(root.locator(".oca-card")).to_contain_text("oc.load_attempts() has them")
+    expect(root).not_to_contain_text("Run the cell again")
 
 
 def start_in_a_copy(root, task):

@@ -1,3 +1,4 @@
+import { NO_KERNEL } from "../shared/channel.js";
 import { div, make, moveFocus } from "../shared/dom.js";
 import { confirmIn, problemLine, textButton } from "./elements.js";
 
@@ -10,6 +11,16 @@ import { confirmIn, problemLine, textButton } from "./elements.js";
  */
 
 const KEPT = "The changes can still be applied for 30 days, except files over 50 MB.";
+export const KERNEL_GONE =
+  "The kernel has gone, so this is out of date. The copies are kept: oc.load_attempts() has them.";
+
+/**
+ * The usual advice without a kernel is to run the cell again, which would pay for new attempts.
+ * @param {Error} error
+ */
+export function problemText(error) {
+  return error.message === NO_KERNEL ? KERNEL_GONE : error.message;
+}
 
 /** A row of buttons, and under it what the last of them did. */
 export class ButtonRow {
@@ -26,7 +37,7 @@ export class ButtonRow {
       // The second half of a double click would land on the button that came in its place.
       if (node.ariaBusy || event.detail > 1) return;
       node.ariaBusy = "true";
-      await work().catch((error) => this.say(problemLine(error)));
+      await work().catch((error) => this.say(problemLine(problemText(error))));
       node.ariaBusy = null;
     };
     const node = textButton(label, press, kind);
@@ -69,6 +80,7 @@ export class AttemptActions extends ButtonRow {
   #attempt = -1;
   #name = "";
   #isApplied = false;
+  #changes = "";
   #apply = this.button("Apply", () => this.#bringIn(false), "primary");
   #revert = this.button("Revert apply", async () => {
     const { ask } = this.#surroundings;
@@ -105,8 +117,10 @@ export class AttemptActions extends ButtonRow {
 
   /** @param {Protocol.AttemptCard} card */
   show(card) {
-    // What was said may no longer hold, as after an apply from Python.
-    if (card.number !== this.#attempt || card.is_applied !== this.#isApplied) this.say();
+    // What was said may no longer hold, as after an apply from Python or another turn.
+    const isSameWork = card.number === this.#attempt && card.parts.changes === this.#changes;
+    if (!isSameWork || card.is_applied !== this.#isApplied) this.say();
+    this.#changes = card.parts.changes;
     this.#isApplied = card.is_applied;
     this.#attempt = card.number;
     this.#name = this.buttons.ariaLabel = card.name;
