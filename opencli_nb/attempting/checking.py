@@ -1,5 +1,6 @@
 """Running the check in an attempt's copy, and taking back what it leaves there."""
 
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -16,7 +17,7 @@ from opencli_nb.errors import OpencliError, RevertError
 from opencli_nb.file_changes import liveness
 from opencli_nb.file_changes.revert import Reverter
 from opencli_nb.file_changes.snapshots import Snapshots, snapshots_of
-from opencli_nb.file_changes.versions import Files
+from opencli_nb.file_changes.versions import Files, on_disk
 from opencli_nb.text import plain_text
 
 
@@ -64,7 +65,7 @@ def _run(record: Record, number: int, program: Program, stop: threading.Event) -
     duration = time.monotonic() - started
     was_left_alone = signs == signs_of_work(chats_in_copy(record, number, program))
     if was_left_alone:  # else an agent's new work is among the changes
-        _take_back(snapshots, before)
+        _take_back(snapshots, before, record.home / f"taken-back/{number}-{time.time_ns()}")
         work = digest_of(work_of(record, number))
     return Check(
         status=_status(ended, stop),
@@ -81,10 +82,15 @@ def _status(ended: Ended, stop: threading.Event) -> CheckStatus:
     return "failed" if ended.exit_code else "passed"
 
 
-def _take_back(snapshots: Snapshots, before: Files) -> None:
+def _take_back(snapshots: Snapshots, before: Files, kept_in: Path) -> None:
     """Its reports and other litter are not the attempt's work."""
-    changes = as_changes(differences(before, snapshots.survey()), snapshots.store)
-    reverter = Reverter(snapshots, changes)
+    written = differences(before, snapshots.survey())
+    for name in map(on_disk, written):  # a person may have saved one of them meanwhile
+        source = snapshots.folder / name
+        if source.is_file() and source == source.resolve():  # a link could lead to a secret
+            (kept_in / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, kept_in / name)
+    reverter = Reverter(snapshots, as_changes(written, snapshots.store))
     try:
         reverter.revert()
     except RevertError as error:

@@ -7,6 +7,7 @@ import tempfile
 import pytest
 
 import opencli_nb as oc
+from opencli_nb import places
 from tests.agents import write
 from tests.attempts import copies_of, repository, shell, state_of
 
@@ -21,6 +22,8 @@ def test_it_judges_the_copy_and_leaves_nothing_in_it(folder):
     check = attempt.run_check()
     assert (check.status, check.exit_code, check.output) == ("failed", 1, "old")
     assert attempt.passed is False
+    (kept,) = places.state_home().glob("attempts/*/taken-back/*/report")
+    assert kept.read_text() == "x\n"
     write(attempt.folder, {"a": "new"})
     assert attempt.passed is None
     assert attempt.run_check().status == "passed" and attempt.passed
