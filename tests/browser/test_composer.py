@@ -75,7 +75,7 @@ def test_a_restart_keeps_the_draft_and_the_queue_and_withdraw_the_pictures(lab, 
     chat.button("Dismiss").click()
     chat.composer.fill("A draft")
     chat.composer.press("Enter")
-    expect(chat.find(".oc-failed")).to_contain_text("The kernel has gone")
+    expect(chat.find(".oc-failed")).to_contain_text("lost its kernel")
 
     lab.start_over()
     lab.run()

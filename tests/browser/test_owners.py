@@ -43,7 +43,7 @@ def test_another_notebooks_chat_is_watched_answered_and_reverted(lab, second_tab
     expect(own.root).to_contain_text("Written.")
 
     seen.find(".oc-mode").click()
-    dashboard.root.get_by_role("menuitemradio", name="Read").click()
+    dashboard.root.get_by_role("menuitemradio", name="Read Reads").click()
     expect(own.find(".oc-mode")).to_have_text("Read")
     seen.send("Anything else?")
     own.wait_for_turns(2)

@@ -37,7 +37,6 @@ def reload_once_kept(page, text):
     layout = "jupyterapp.serviceManager.workspaces.fetch('default').then(JSON.stringify)"
     until(lambda: text in page.evaluate(layout))
     page.reload()
-    page.locator(".jp-Launcher").wait_for(state="attached")
 
 
 def fix_and_plot(lab, panel, model):
@@ -134,6 +133,7 @@ def test_it_comes_back_after_a_reload_and_a_restart_and_any_tab_answers(own_lab,
     expect(panel.box).to_be_focused()
     page.keyboard.type("Make a file")
     reload_once_kept(page, '"current":"opencli-nb-panel"')
+    page.locator(".jp-Launcher").wait_for()  # it takes the focus as it opens
     expect(panel.box).to_have_value("Make a file")
     model.add(WRITING, Reply("Made."))
     panel.box.press("Enter")

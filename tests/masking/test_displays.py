@@ -30,8 +30,10 @@ department = oc.Department("Ops", instructions=token, folder=os.path.expanduser(
 duty = oc.Duty("check", token, department="Ops", schedule="1d").save()
 proposal = Proposal(**dict.fromkeys(Proposal.__struct_fields__, token))
 late = f"{'a' * 280} {token}"  # where a repr is cut
+tries = oc.attempts(f"Try {token}", n=1, check=f"echo {token}")
 os.environ["SOME_VALUE"] = token
 values = [
+    *(tries, tries[0], oc.kept_attempts(), tries[0].apply(), oc.limits()),
     Environment.here(),
     *(chat, turn, run, run.compare(run), department, duty, oc.duties(), oc.duty_runs()),
     DutyRun(1, id="1", duty="a", department="Ops", started=1.0, status="done", result=late),
@@ -86,6 +88,8 @@ def test_nothing_that_a_cell_can_display_holds_a_secret(model, folder, home):
         Reply(tool_use("Bash", command=f"curl localhost:1/{TOKEN}")),
         Reply(tool_use("TaskCreate", subject=TOKEN, description="A")),
         Reply(f"{'a' * 180} {TOKEN}"),
+        Reply(tool_use("Bash", command=f"echo {TOKEN} > tried.txt")),
+        Reply(f"Tried {TOKEN}"),
     )
     kernel = Kernel(folder)
     try:
