@@ -116,6 +116,10 @@ def _doctor() -> str:
     return shlex.join([*program, "doctor"])
 
 
+def waiting_words(resets_at: float) -> str:
+    return f"Waiting for your plan's limit.{reset_words(resets_at)}"
+
+
 def reset_words(resets_at: float | None) -> str:
     if resets_at is None:
         return ""

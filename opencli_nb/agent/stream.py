@@ -174,7 +174,7 @@ class Stream:
     def wait_for_reset(self, resets_at: float) -> None:
         self.plan.waits_until = resets_at
         self._waiting.over()
-        self.show(f"Waiting for your plan's limit.{failures.reset_words(resets_at)}")
+        self.show(failures.waiting_words(resets_at))
 
     def show(self, activity: str) -> None:
         if activity != self._doing:

@@ -7,7 +7,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from opencli_nb.agent.failures import CEILING, USAGE_LIMIT, reset_words
+from opencli_nb.agent.failures import CEILING, USAGE_LIMIT, waiting_words
 from opencli_nb.chat.errand import Errand
 from opencli_nb.chat.turn_result import TurnResult
 from opencli_nb.errors import AgentError, ReplayError
@@ -72,7 +72,7 @@ class Pool:
         if self._failed:
             facts += f", {self._failed:,} failed"
         if self._waits_until > time.time():
-            facts += f". Waiting for your plan's limit.{reset_words(self._waits_until)}"
+            facts += f". {waiting_words(self._waits_until)}"
         if self._finished > bar.n:
             bar.set_postfix_str(facts, refresh=False)
             bar.update(self._finished - bar.n)

@@ -31,6 +31,7 @@ from tests.notebooks import (
     saved,
     tool_steps,
 )
+from tests.panels import open_notebook
 from tests.waiting import until
 
 CELLS = "[...notebookPanel.model.cells].map((cell) => cell.sharedModel.toJSON())"
@@ -60,10 +61,7 @@ def own_lab(tmp_path, folder, model, home):
 
 
 def show(lab, notebook, name="analysis.ipynb"):
-    if notebook:
-        nbformat.write(notebook, lab.root / name)
-    lab.command("docmanager:open", path=name)
-    lab.switch_to(name)
+    open_notebook(lab, notebook, name)
     until(lambda: lab.path in open_notebooks())
     return oc.Chat(notebook=lab.path, mode="edit", approve=lambda request: True)
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from opencli_nb.agent import runner
 from opencli_nb.agent.environment import Environment
 from opencli_nb.chat.link import ChatLink
-from opencli_nb.chat.opening import open_chat, open_saved
+from opencli_nb.chat.opening import open_chat
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
 from opencli_nb.chat.protocol import SendDraft, SetFolder, reply_to
@@ -58,7 +58,7 @@ class PanelView(DashboardView):
             if opening.session:
                 await self._open(partial(open_chat, Options(resume=opening.session), self._program))
             elif opening.chat:
-                await self._open(partial(open_saved, opening.chat, self._program))
+                await self._open_saved(opening.chat)
         with swallowing(OpencliError, OSError):  # the list then shows, and "New chat" says why
             if self.chat is None and opening.form == "sidebar":
                 await self._open(partial(self._make_chat, NewChat()))
@@ -95,14 +95,20 @@ class PanelView(DashboardView):
         return chat
 
     async def _move_blank_chat(self) -> None:
-        """Until its first message, unless the person has chosen its folder."""
-        folder = await asyncio.to_thread(self._folder_here)
-        chat = self.chat
-        if not chat or chat.conversation.turns or self._our_choice != (chat.id, chat.state.folder):
+        if not self._chat_to_move():
             return
-        if folder != chat.state.folder:
+        folder = await asyncio.to_thread(self._folder_here)
+        chat = self._chat_to_move()  # a message may have come meanwhile
+        if chat and folder != chat.state.folder:
             await reply_to(chat, SetFolder(str(folder)))
             self._our_choice = chat.id, folder
+
+    def _chat_to_move(self) -> ChatLink | None:
+        """The open one, until its first message, unless the person has chosen its folder."""
+        chat = self.chat
+        if not chat or chat.conversation.turns or self._our_choice != (chat.id, chat.state.folder):
+            return None
+        return chat
 
     def _can_work_here(self) -> bool:
         if self.chat is None or not self.chat.state.header.notebook_tools:
