@@ -11,6 +11,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from opencli_nb.errors import OpencliError
@@ -76,7 +77,17 @@ def call(function: Callable[..., T], *arguments: object) -> T:
     if on_runner():
         return function(*arguments)
 
-    async def work() -> T:
-        return function(*arguments)
+    outcome: Future[T] = Future()
+    # The caller waits on this, as an interrupt could leave a future locked against the runner.
+    finished: SimpleQueue[None] = SimpleQueue()
 
-    return submit(work()).result()
+    def work() -> None:
+        try:
+            outcome.set_result(function(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+        finished.put(None)
+
+    soon(loop().call_soon, work)  # two steps, so as not to overtake what `submit` has started
+    finished.get()
+    return outcome.result()

@@ -1,7 +1,6 @@
 """Whoever sends messages from Python. This one is at a terminal; `notebook` has Jupyter's."""
 
 import asyncio
-import concurrent.futures
 import json
 import select
 import sys
@@ -88,7 +87,12 @@ class _NoLongerWaits(Exception): ...
 def poll(future: Future[Any], lap: Callable[[], None], timeout: float | None = None) -> None:
     """Call `lap` again and again until the future is done, or raise `TimeoutError`."""
     started = time.monotonic()
-    while not concurrent.futures.wait([future], LAP_SECONDS).done:
+    # An interrupt inside `concurrent.futures.wait` can leave the future locked, and the runner
+    # then hangs as it completes it. A bare lock has no such moment.
+    unfinished = threading.Lock()
+    unfinished.acquire()
+    future.add_done_callback(lambda _: unfinished.release())
+    while not unfinished.acquire(timeout=LAP_SECONDS):
         lap()
         if timeout is not None and time.monotonic() - started > timeout:
             raise TimeoutError
