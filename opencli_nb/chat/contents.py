@@ -193,10 +193,11 @@ class Contents:
         self.changed()
 
     def update(self, **fields: object) -> None:
+        is_news = any(getattr(self.header, key) != value for key, value in fields.items())
         for key, value in fields.items():
             setattr(self.header, key, value)
         chosen = self.header.pinned or self.header.titled_by_user or "mode" in fields
-        if self.saved or chosen:
+        if is_news if self.saved else chosen:
             self.save()
         self.changed()
 

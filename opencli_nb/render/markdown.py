@@ -61,6 +61,12 @@ def markdown_html(text: str) -> str:
     return _render(*parsed, highlight=True)
 
 
+@functools.cache
+def load_parser() -> None:
+    """Ahead of the first answer, which would otherwise wait for its import and its patterns."""
+    GrowingMarkdown().blocks("Some *text*")
+
+
 class GrowingMarkdown:
     """Renders text that is still being written. Only its last block is ever rendered again."""
 

@@ -18,6 +18,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.render.cards import banners_html, card_html, needs_card
 from opencli_nb.render.elements import home_shortened
 from opencli_nb.render.live import LiveThread, Part
+from opencli_nb.render.markdown import load_parser
 from opencli_nb.values.attachments import in_full
 from opencli_nb.views.chat import completion, protocol, side_panel, steering
 from opencli_nb.views.chat.places import MOVING, place_of
@@ -82,6 +83,8 @@ class ChatView:
         match command:
             case protocol.Leave():
                 self.showing = False
+            case owner.Warm():
+                await asyncio.gather(reply_to(chat, command), asyncio.to_thread(load_parser))
             case protocol.GetChat():
                 return self._snapshot()
             case protocol.ShowEarlier():

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from opencli_nb.agent import runner
 from opencli_nb.agent.environment import Environment
 from opencli_nb.chat.link import ChatLink
 from opencli_nb.chat.opening import open_chat
@@ -20,7 +19,6 @@ from opencli_nb.config.folders import absolute
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
-from opencli_nb.render.markdown import markdown_html
 from opencli_nb.views.calls import CallServer
 from opencli_nb.views.dashboard.list_reader import ListReader
 from opencli_nb.views.dashboard.protocol import NewChat, ToChat
@@ -127,8 +125,6 @@ async def open_panel(
     root: Path, first_message: object, send: Callable[[Json], object]
 ) -> PanelView:
     opening = decoded(first_message, OpenPanel)
-    # The first answer is not to wait for the Markdown parser's import.
-    runner.spawn(asyncio.to_thread(markdown_html, "Ready"))
     view = PanelView(root, opening, send)
     await view.open_first(opening)
     return view
