@@ -11,6 +11,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -51,6 +52,18 @@ def on_runner() -> bool:
 def python_is_exiting() -> bool:
     """The runner goes on for a moment after that begins, as at a kernel's restart."""
     return not threading.main_thread().is_alive()
+
+
+def before_exit(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Run it on the runner when this program ends, and wait for it unless Ctrl-C is pressed."""
+
+    def wait() -> None:
+        if _pid == os.getpid():
+            with suppress(KeyboardInterrupt):
+                submit(work()).result()
+
+    # As `concurrent.futures` does. By the time of `atexit`, worker threads take no more work.
+    threading._register_atexit(wait)  # type: ignore[attr-defined]  # noqa: SLF001
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:

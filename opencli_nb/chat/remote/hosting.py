@@ -29,12 +29,13 @@ from opencli_nb.chat.session import Session
 from opencli_nb.chat.setup import Span
 from opencli_nb.conversation.model import Step
 from opencli_nb.errors import OpencliError
-from opencli_nb.logs import swallowing
+from opencli_nb.logs import log, swallowing
 from opencli_nb.wire import sockets
 from opencli_nb.wire.messages import Message
 from opencli_nb.wire.peer import Peer
 
 _SECONDS_FOR_CELL_TIMES = 0.25
+_FINISHING = "Finishing a message that was sent to the chat %r from elsewhere. Ctrl-C cuts it off."
 
 _hosts: WeakValueDictionary[str, "Host"] = WeakValueDictionary()
 
@@ -44,7 +45,12 @@ def own_listener() -> sockets.Listener:
     """This process's socket, which listens from the first call on."""
     listener = sockets.Listener(sockets_home() / os.urandom(8).hex(), _Visitor)
     atexit.register(listener.path.unlink, missing_ok=True)
+    runner.before_exit(_finish_for_others)
     return listener
+
+
+async def _finish_for_others() -> None:
+    await asyncio.gather(*(host.finish_for_others() for host in _hosts.values()))
 
 
 class Host:
@@ -56,6 +62,8 @@ class Host:
         self._watchers: dict[Peer, Watch] = {}
         self._loans: dict[Peer, Loan] = {}
         self._latest_loan: Loan | None = None
+        self._sent_by_others: set[str] = set()  # ids of turns
+        self._is_leaving = False
         self._state: protocol.ChatState | None = None  # as the watchers have it
         self._growing: tuple[Step, str] | None = None  # a step, and the text that they have of it
         self._unsubscribe = session.subscribe(self._pass_on)
@@ -76,6 +84,20 @@ class Host:
         self._stand_by()
         for peer in self._watchers:
             peer.close()
+
+    async def finish_for_others(self) -> None:
+        """A script comes to its end by itself, which must not cost another program its turn."""
+        session = self._session
+        if session.setup.kernel.kind != "script":
+            return
+        unfinished = {turn.id for turn in session.conversation.turns if not turn.finished}
+        if unfinished & self._sent_by_others:
+            log.warning(_FINISHING, session.state.title)
+            for turn_id in unfinished - self._sent_by_others:
+                session.submit(protocol.Stop(turn_id))
+        while self._sent_by_others:
+            await asyncio.wrap_future(session.submit(protocol.WaitFor(self._sent_by_others.pop())))
+        self._is_leaving = True
 
     def admit(self, peer: Peer, watch: Watch) -> bool:
         if self._session.is_released:
@@ -102,9 +124,13 @@ class Host:
                 except asyncio.CancelledError:  # nobody sees the answer after all
                     self._session.submit(protocol.WaitFor(turn_id, awaited=False))
                     raise
-            case protocol.Begin() if peer in self._loans:
-                setup = self._loans[peer].over(self._session.setup)
-                self._session.run_with(setup, command.new_id)
+            case protocol.Begin() if self._is_leaving:
+                await asyncio.shield(peer.closed)  # its sender then tries the next owner
+                return None
+            case protocol.Begin():
+                self._sent_by_others.add(command.new_id)
+                if loan := self._loans.get(peer):
+                    self._session.run_with(loan.over(self._session.setup), command.new_id)
         return await self._carry_out(command)
 
     def _borrow(self, peer: Peer, offer: Lend) -> None:

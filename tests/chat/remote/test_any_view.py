@@ -173,6 +173,27 @@ def test_a_turn_whose_owner_ends_says_so_and_goes_on_here(model, folder, program
     assert [bool(turn.cut_off) for turn in load_turns(chat.id)] == [True, False]
 
 
+def test_a_script_that_ends_first_finishes_what_others_have_sent(model, folder, program):
+    may_answer = threading.Event()
+    owner = program().run(OWNING)
+    model.add(Reply(ENDLESS, chunk_delay=0.02))
+    owner.run("chat.send('Left running')")
+    chat = oc.Chat("job")
+    until(lambda: len(chat.turns) == 2 and chat.turns[1].record.steps)
+    model.respond = lambda request: may_answer.wait(60) and Reply("For you.")
+    sent = chat.send("Mine")
+    until(lambda: len(chat.turns) == 3)
+    ending = threading.Thread(target=owner.exit)
+    ending.start()
+    until(lambda: sent.status == "running")
+    late = chat.send("Sent while it ends")
+    may_answer.set()
+    assert sent.wait().check().text == late.wait().check().text == "For you."
+    ending.join()
+    assert [turn.status for turn in chat.turns] == ["done", "stopped", "done", "done"]
+    assert owner.process.returncode == 0
+
+
 def test_each_turn_gets_its_senders_functions(model, folder, program):
     def where() -> str:
         return f"in {os.getpid()}"
