@@ -102,6 +102,10 @@ class Gate:
     def waiting(self) -> list[Request]:
         return [request for request, answer in list(self._pending.values()) if not answer.done()]
 
+    @property
+    def _waiting_calls(self) -> list[Request]:
+        return [request for request in self.waiting if request.kind != "go-live"]
+
     async def before_tool(self, call: Json) -> Json:
         """The `PreToolUse` hook."""
         policy = self.policy
@@ -175,6 +179,10 @@ class Gate:
             return verdict == "run"
         return isinstance(await self.decide(tool, arguments, {}), Allow)
 
+    async def person_allows(self, request: Request) -> bool:
+        """For a request that is about no tool, so that no mode, grant or function decides it."""
+        return isinstance(await self._wait_for_answer(request), Allow)
+
     def answer(self, request_id: str, decision: Decision) -> None:
         """A second answer, such as from another view, changes nothing."""
         if (waiting := self._pending.get(request_id)) and not waiting[1].done():
@@ -182,7 +190,7 @@ class Gate:
 
     def settle_pending(self) -> None:
         """Answer what a new mode or grant has decided."""
-        for request in self.waiting:
+        for request in self._waiting_calls:
             verdict = self.policy.judge(request, self.cwd)
             if verdict == "run":
                 unsandboxed = self.policy.mode == "allow-all"
@@ -246,6 +254,9 @@ class Gate:
                 "choose a mode that allows it, or call `chat.allow(turn.denied[0])`."
             )
             return Deny("Nobody is there to approve this. Say what you could not do, and stop.")
+        return await self._wait_for_answer(request)
+
+    async def _wait_for_answer(self, request: Request) -> Decision:
         future: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
         self._pending[request.id] = request, future
         self._authority.state_changed()
@@ -268,7 +279,7 @@ class Gate:
     async def put_waiting_to(self, approve: Approve) -> None:
         """For a function that has come back. A person may still be quicker."""
         with suppress(Absent):
-            for request in self.waiting:
+            for request in self._waiting_calls:
                 self.answer(request.id, await self._call_approve(approve, request))
 
     def remember(self, request: Request) -> None:

@@ -100,7 +100,7 @@ def edit(cells: Sequence[Cell], edits: Sequence[Edit], seen: Mapping[str, str]) 
     lost = [original[i] for i in touched if i in original and sources.get(i) != original[i].source]
     if unread := [cell for cell in lost if seen.get(cell.id) != cell.source]:
         raise Unread(unread)
-    plan = _plan(original, now, touched, moved)
+    plan = plan_between(original, now, touched, moved)
     return Edited(now, touched, written, moved & sources.keys(), plan)
 
 
@@ -140,7 +140,9 @@ def _put(cells: list[Cell], cell: Cell, after: str | None) -> None:
     cells.insert(cells.index(find_cell(cells, after)) + 1 if after else 0, cell)
 
 
-def _plan(original: dict[str, Cell], now: list[Cell], touched: list[str], moved: set[str]) -> Plan:
+def plan_between(
+    original: dict[str, Cell], now: list[Cell], touched: list[str], moved: set[str]
+) -> Plan:
     expected = {id_: original[id_].source if id_ in original else None for id_ in touched}
     plan = Plan(expected=expected, marks=True)
     kept = {cell.id for cell in now}

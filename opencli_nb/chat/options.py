@@ -68,8 +68,6 @@ class Options:
             raise OpencliError("`record` and `fresh` start a new conversation. Leave out `resume`.")
         if self.detached and self.record:
             raise OpencliError("A recorded chat runs in this program. Leave out `detached`.")
-        if self.record and self._has_notebook_tools():
-            raise OpencliError("What is done to cells cannot be replayed. Leave out `notebook`.")
         self._notebook_path()
         self.read_folders = _several(self.read_folders)
         self.inputs = _several(self.inputs)

@@ -95,7 +95,7 @@ def poll(future: Future[Any], lap: Callable[[], None], timeout: float | None = N
 
 
 def ask_in_terminal(request: Request, read: Callable[[str], str]) -> Decision:
-    ask = _questions if request.kind == "question" else _approval
+    ask = {"question": _questions, "go-live": _going_live}.get(request.kind, _approval)
     try:
         return ask(request, read)
     except EOFError:
@@ -129,6 +129,12 @@ def _approval(request: Request, read: Callable[[str], str]) -> Decision:
     if outside and reply.lower() in ("o", "outside"):
         return Allow(unsandboxed=True)
     return Deny("" if reply.lower() in ("n", "no") else reply)
+
+
+def _going_live(request: Request, read: Callable[[str], str]) -> Decision:
+    lines = [f"  {line}" for line in request.input["differences"]]
+    _say("\n".join(["\nThis turn differs from its recording:", *lines, request.reason]))
+    return Allow() if read("Run it live? [y]es, [n]o: ").strip().lower() in ("y", "yes") else Deny()
 
 
 def _questions(request: Request, read: Callable[[str], str]) -> Decision:

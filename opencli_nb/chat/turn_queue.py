@@ -185,7 +185,10 @@ class TurnQueue(TurnRunner):
         return self._kernel_tools(self.setup)
 
     def notebook_tools(self) -> list[PythonTool]:
-        is_ordinary = not (self.setup.replayer or self.setup.limits.in_one_turn)
+        if replayer := self.setup.replayer:
+            tools = self.notebooks.offered(may_read=False)
+            return replayer.cells.watching(tools, self.notebooks.notebook_named)
+        is_ordinary = not self.setup.limits.in_one_turn
         return self.notebooks.offered(may_read=is_ordinary and self.notebook is not None)
 
     async def preview_cells(self, call: ToolCall) -> list[CellPreview]:

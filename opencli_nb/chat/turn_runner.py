@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.approvals import Approve, Gate
@@ -32,6 +33,9 @@ from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.logs import log
 from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.saved.departments import departments
+
+if TYPE_CHECKING:
+    from opencli_nb.recording.mismatch import Mismatch
 
 
 def _uncancellable() -> Future[TurnOutcome]:
@@ -256,7 +260,11 @@ class TurnRunner(Keeper):
             turn.duration = time.time() - (turn.started or time.time())
         self._conclude(job)
         if ran and self.setup.replayer:
-            facts = {"cli_version": self.connection.version, "session_id": self.header.session_id}
+            python = self.policy().chosen_python
+            facts = {
+                "cli_version": self.connection.version,
+                "other_python": None if python.is_creators else python.prefix or python.interpreter,
+            }
             await asyncio.to_thread(self.setup.replayer.record, turn, job.matched, facts)
 
     async def count_unreported(self, turn: Turn) -> None:
@@ -295,6 +303,12 @@ class TurnRunner(Keeper):
             served = {KERNEL_PREFIX + tool.name: tool for tool in self.kernel_tools()}
             runner.submit(served[KERNEL_RUN].run({"code": code})).result()
 
+        def may_go_live(mismatch: Mismatch) -> bool:
+            async def ask() -> bool:  # on the runner, so that a stop cannot slip in between
+                return not job.stopping and await self.gate.person_allows(mismatch.request())
+
+            return runner.submit(ask()).result()
+
         setup = self.setup
         assert setup.replayer
         job.matched = {
@@ -308,8 +322,11 @@ class TurnRunner(Keeper):
         }
         if self.header.effort:  # only then, so that recordings from before it still match
             job.matched["effort"] = self.header.effort
+        if self.header.notebook_tools:
+            job.matched["notebook"] = self.header.notebook or True
         approve = approve_code if setup.offers_kernel else None
-        arguments = job.turn, job.matched, approve, run_code, setup.python_tools
+        ask = may_go_live if job.message.attended else None
+        arguments = job.turn, job.matched, approve, run_code, setup.python_tools, ask
         replaying = asyncio.ensure_future(asyncio.to_thread(setup.replayer.replay, *arguments))
         try:
             return await asyncio.shield(replaying)

@@ -14,6 +14,7 @@ _MODULE_OF = {
     "scripted": "launch",
     "doctor": "doctor",
     "export": "conversations",
+    "open": "handed_over",
     "sessions": "conversations",
     "usage": "conversations",
     "search": "conversations",

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import atexit
 import gc
+import io
 import re
+import sys
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -142,7 +145,13 @@ def archive(restore: str | None, auto: bool | None, directories: tuple[str, ...]
     "--all-diffs", is_flag=True, help="Include what commands did to git-ignored and secret files."
 )
 @click.option("--overwrite", is_flag=True, help="Replace PATH even if it is not an export.")
-def export(source: str, path: Path | None, **options: Any) -> None:
+@click.option("--inputs", is_flag=True, help="Make a zip that replays by itself, anywhere.")
+@click.option(
+    "--leave-out", multiple=True, metavar="PATTERN", help="An input not to add. Can be repeated."
+)
+@click.option("--preview", is_flag=True, help="With --inputs, only list what would go in.")
+@click.option("--yes", is_flag=True, help="With --inputs, do not ask after the list.")
+def export(source: str, path: Path | None, preview: bool, yes: bool, **options: Any) -> None:
     """Save a conversation as .html, .md, .ipynb or .zip.
 
     SOURCE is a session id or its start, a transcript file, or a recording. PATH is by default a
@@ -151,7 +160,14 @@ def export(source: str, path: Path | None, **options: Any) -> None:
     # Collecting garbage among the imports and on the way out takes a sixth of a small export.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    click.echo(oc.export(source, path, **options))
+    if options["inputs"] and not (yes or preview) and sys.stdin.isatty():
+        oc.export(source, path, preview=True, **options)
+        click.confirm("Save it?", abort=True)
+        with redirect_stdout(io.StringIO()):  # the list again
+            exported = oc.export(source, path, **options)
+    else:
+        exported = oc.export(source, path, preview=preview, **options)
+    click.echo(exported)
 
 
 def _ask(name: str, directories: tuple[str, ...], **options: Any) -> pd.DataFrame:

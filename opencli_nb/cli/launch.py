@@ -69,6 +69,13 @@ def scripted(command: tuple[str, ...]) -> None:
     sys.exit(status)
 
 
+def open_notebook(notebook: Path, options: list[str]) -> int:
+    """JupyterLab on that alone: no demo, no look at the login, and no panel at the start."""
+    if not any(option.startswith(_OPENS_PANEL) for option in options):
+        options = [*options, f"{_OPENS_PANEL}=false"]
+    return _serve(_jupyter(notebook.parent, notebook.name, options))
+
+
 def _split(arguments: Sequence[str]) -> tuple[Path | None, list[str]]:
     """Tell the folder from the values of Jupyter's options, as in `--port 9999 --debug work`."""
     for index, argument in enumerate(arguments):

@@ -19,6 +19,7 @@ RequestKind = Literal[
     "kernel-run",  # code in the live kernel, outside every sandbox
     "question",
     "plan",
+    "go-live",  # a recorded turn does not match, and would call the model
     "tool",  # anything else, such as a connector's tool
 ]
 LEAVES_SANDBOX: frozenset[RequestKind] = frozenset({"unsandboxed", "network"})

@@ -97,11 +97,16 @@ class Redactor:
 
     def finds(self, value: object) -> bool:
         """Whether anything in `value` would be masked. That is not counted in `report`."""
+        return bool(self.kinds_in(value))
+
+    def kinds_in(self, value: object) -> list[str]:
+        """What would be masked in `value`. That is not counted in `report` either."""
         counted = self.report.copy()
-        found = self.value(value) != value
+        self.value(value)
+        kinds = sorted(self.report - counted)
         self.report.clear()
         self.report.update(counted)
-        return found
+        return kinds
 
     def _mask(self, scan: _Scanner, patterns: list[re.Pattern[str]], text: str, key: str) -> str:
         spans = scan(text)

@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+import stat
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,7 +16,7 @@ from opencli_nb.conversation.model import Attachment, Json, Turn
 from opencli_nb.file_changes.store import LARGEST_COPY, MB
 from opencli_nb.file_changes.walk import RECORDING_HEADER, SKIPPED_FOLDERS
 
-VERSION = 2
+VERSION = 3
 PREVIOUS = "previous"  # the folder, in a recording, of those that it replaced
 MOST_TURNS = 50_000
 MOST_OUTPUTS = 50_000  # files that one turn writes
@@ -23,18 +24,42 @@ MOST_READS = 5_000  # files, folders and patterns that one turn read, besides th
 LARGEST_FILE = LARGEST_COPY
 LARGEST_TURN = 256 * MB
 LARGEST_TOTAL = 1024 * MB  # of all turns' JSON, and of the files that one turn writes
+LARGEST_INPUT = 256 * MB  # that a zip carries
+MOST_INPUTS = 50_000
+MOST_PACKAGES = 5_000
 DEEPEST_VALUE = 200
 LATEST_TIME = 4e9
 
 ContentId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}\Z")]
 Kind = Literal["file", "executable", "link"]
 Measure = Literal["content", "cells", "stamp", "nothing"]
+PACKAGE_WORD = r"\A[A-Za-z0-9][A-Za-z0-9_.+!-]{0,99}\Z"
+PackageWord = Annotated[str, Meta(pattern=PACKAGE_WORD)]  # a name or a version
+CellState = dict[str, str]  # a hash of each cell's source, by its id, from the top
+OUTSIDE = "outside-inputs"  # the folder for the inputs that lay beyond the run's own
 
 # Files here configure or start programs, so a stranger must not write them.
 _PROTECTED = frozenset(
     name.casefold() for name in (*SKIPPED_FOLDERS, ".claude", ".mcp.json", RECORDING_HEADER)
 )
+_OUTPUT_TYPES = ("stream", "display_data", "execute_result", "error")
 _ODD = re.compile(r"[\\\x00-\x1f]|^[A-Za-z]:|(?i:git|claude|mcp)~\d")  # GIT~1 is .git on Windows
+
+
+class CarriedFile(Struct, kw_only=True, omit_defaults=True):
+    """One state of an input, or the notebook, in a zip that has them."""
+
+    path: str  # where it is unpacked
+    id: ContentId | None = None  # by which turns know it; None if none compares it
+    stored: ContentId  # its name under inputs/
+    kind: Kind = "file"
+
+
+class Carried(Struct, kw_only=True):
+    files: Annotated[list[CarriedFile], Meta(max_length=MOST_INPUTS)] = []
+    drivers: list[str] = []  # those of them that run the chat: notebooks and scripts
+    record: str | None = None  # where those look for the recording
+    left_out: dict[str, str] = {}  # why, for each input that a turn needs and the zip lacks
 
 
 class Header(Struct, kw_only=True):
@@ -45,6 +70,8 @@ class Header(Struct, kw_only=True):
     turns: Annotated[list[str], Meta(max_length=MOST_TURNS)] = []  # their ids
     # For each turn under unrecorded/, how many of `turns` came before it.
     unrecorded: Annotated[list[int], Meta(max_length=MOST_TURNS)] = []
+    packages: Annotated[dict[PackageWord, PackageWord], Meta(max_length=MOST_PACKAGES)] = {}
+    carried: Carried | None = None
 
 
 class Key(Struct, kw_only=True):
@@ -84,6 +111,32 @@ class OutputFile(Struct, kw_only=True, omit_defaults=True):
         return [self.path, self.moved_from] if self.moved_from else [self.path]
 
 
+class RecordedCell(Struct, kw_only=True, omit_defaults=True):
+    """A cell that a turn edited, moved or ran, as it left it."""
+
+    id: Annotated[str, Meta(min_length=1, max_length=256)]
+    type: Annotated[str, Meta(pattern=r"\A(code|markdown|raw)\Z")] = "code"
+    source: str = ""
+    edited: bool = False  # or moved; else it only ran
+    outputs: list[Json] | None = None  # None if it did not run
+    count: Annotated[int, Meta(ge=0)] | None = None
+
+
+class NotebookVisit(Struct, kw_only=True, omit_defaults=True):
+    """A notebook that the notebook tools have worked on, in this turn or an earlier one."""
+
+    path: str
+    own: bool = False  # it runs chats, so further cells in it do not count
+    found: CellState = {}
+    left: CellState = {}
+    cells: list[RecordedCell] = []
+    removed: list[str] = []
+
+    @property
+    def changes_it(self) -> bool:
+        return bool(self.cells or self.removed)
+
+
 class RecordedTurn(Struct, kw_only=True, omit_defaults=True):
     version: int = 1  # a recording that is continued keeps its older turns
     recorded_at: Annotated[float, Meta(ge=0, le=LATEST_TIME)]
@@ -95,16 +148,25 @@ class RecordedTurn(Struct, kw_only=True, omit_defaults=True):
     key: Key | None = None  # an export has none, and so never replays
     outputs: Annotated[list[OutputFile], Meta(max_length=MOST_OUTPUTS)] = []
     inputs: dict[str, str | None] = {}  # only what differs from how the last turn left them
+    kinds: dict[str, Kind] = {}  # of those inputs that are no plain files
     leftovers: list[str] = []  # inputs that an older recording of this run made
     reworked: list[str] = []  # inputs that it changed
     ignored: list[str] = []
     reads: Annotated[list[Read], Meta(max_length=MOST_READS)] = []
     place: str = ""  # a keyed hash, by which the author's own folder is recognised
+    notebooks: Annotated[list[NotebookVisit], Meta(max_length=MOST_READS)] = []
+    named: dict[str, str] = {}  # where the paths of `inputs=` lay, of those beyond the folder
 
     @property
     def left(self) -> dict[str, str | None]:
         """What it left in each file that it changed."""
         return {output.path: output.after for output in self.outputs}
+
+
+def kind_of(mode: int) -> Kind:
+    if stat.S_ISLNK(mode):
+        return "link"
+    return "executable" if mode & stat.S_IXUSR else "file"
 
 
 def apply_states(hashes: dict[str, str], changes: dict[str, str | None]) -> None:
@@ -155,22 +217,38 @@ def attachment_key(item: Attachment) -> str:
 def fault_of(recorded: RecordedTurn) -> str | None:
     """What makes a turn unusable though its types are right."""
     turn = recorded.turn
-    for output in recorded.outputs:
-        for path in output.paths:
-            if not may_write(path):
-                return f"would write to {path!r}, which no recording may"
+    paths = [path for output in recorded.outputs for path in output.paths]
+    if fault := fault_of_paths([*paths, *(visit.path for visit in recorded.notebooks)]):
+        return fault
+    if not all(
+        visit.path.endswith(".ipynb") or is_hidden_name(visit.path) for visit in recorded.notebooks
+    ):
+        return "has cells for a file that is no notebook"
+    shown = [out for v in recorded.notebooks for cell in v.cells for out in cell.outputs or ()]
+    if any(output.get("output_type") not in _OUTPUT_TYPES for output in shown):
+        return "has a cell's output of no known type"
     numbers = [turn.started, turn.duration, *astuple(turn.usage)]
     numbers += [number for step in turn.steps for number in (step.timestamp, step.duration)]
     numbers += [number for change in turn.changes for number in (change.added, change.removed)]
     if any(abs(number) > LATEST_TIME for number in numbers if number) or (turn.started or 0) < 0:
         return "has an impossible time or count"
-    level = [turn.value, recorded.options, *(step.input for step in turn.steps)]
+    level = [turn.value, recorded.options, *shown, *(step.input for step in turn.steps)]
     for _ in range(DEEPEST_VALUE):
         nested = (item for item in level if isinstance(item, dict | list))
         level = [part for n in nested for part in (n.values() if isinstance(n, dict) else n)]
         if not level:
             return None
     return f"has a value that is over {DEEPEST_VALUE} levels deep"
+
+
+def fault_of_carried(carried: Carried) -> str | None:
+    paths = [file.path for file in carried.files]
+    return fault_of_paths([*paths, *carried.drivers, *filter(None, [carried.record])])
+
+
+def fault_of_paths(paths: Iterable[str]) -> str | None:
+    refused = next((path for path in paths if not may_write(path)), None)
+    return None if refused is None else f"would write to {refused!r}, which no recording may"
 
 
 def may_write(path: str) -> bool:

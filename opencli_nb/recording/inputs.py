@@ -17,6 +17,7 @@ from opencli_nb.file_changes.versions import Files, content_of, is_link, printab
 from opencli_nb.file_changes.walk import RECORDING_HEADER
 from opencli_nb.files import home_expanded
 from opencli_nb.logs import swallowing
+from opencli_nb.recording.format import Kind, kind_of
 from opencli_nb.render.words import EXPORT_MARK
 from opencli_nb.transcripts.sealed import read_start
 
@@ -62,6 +63,15 @@ class Inputs:
                 f"{error}, too many to check for a recording. Give the chat a smaller `folder`."
             ) from None
         return hashes
+
+    def kinds(self) -> dict[str, Kind]:
+        """Of the folder's links and programs, at the last scan."""
+        kinds = (
+            (path, kind_of(versions.mode_of(version))) for path, version in self._files.items()
+        )
+        # What lies behind a link that leaves the folder counts as a file.
+        unusual = ((path, kind) for path, kind in kinds if kind != "file")
+        return {printable(p): kind for p, kind in unusual if not self._target_beyond(p)}
 
     def matches_a_pattern(self, path: str) -> bool:
         return any(re.match(pattern, path) for pattern in self.patterns)
@@ -118,11 +128,15 @@ class Inputs:
             self._files = files
         hashes = dict(self._hashes)
         for path in self._links:  # data is often linked in from elsewhere
-            target = Path(os.path.realpath(self.folder / path))
-            if not (target.is_relative_to(self.folder) or self.folder.is_relative_to(target)):
+            if target := self._target_beyond(path):
                 del hashes[printable(path)]
                 hashes |= _hashes_at(target, printable(path))
         return hashes
+
+    def _target_beyond(self, path: str) -> Path | None:
+        target = Path(os.path.realpath(self.folder / path))
+        is_near = target.is_relative_to(self.folder) or self.folder.is_relative_to(target)
+        return None if is_near else target
 
 
 def _ids(files: Files, prefix: str = "") -> Hashes:

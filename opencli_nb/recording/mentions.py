@@ -50,8 +50,10 @@ class Mention(NamedTuple):
 class Mentions:
     """Follows one chat, as its shell stays in the folder that it changed to."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, opens_only_the_folder: bool = False) -> None:
+        """`opens_only_the_folder` is for a turn that may be a stranger's."""
         self._folder = folder
+        self._opens_only_the_folder = opens_only_the_folder
         self._visited: list[Path] = []
         self._attached: dict[str, str] = {}  # the text last sent under each name
 
@@ -85,7 +87,7 @@ class Mentions:
             yield place_of(word, self._folder), True
         if call.is_bash:
             yield from self._in_command(call.command)
-        elif call.runs_in_our_process or call.kind == "connector":
+        elif call.runs_in_our_process or call.runs_cells or call.kind == "connector":
             start = Path.cwd() if call.runs_in_our_process else self._folder
             for text in _texts_in(call.input):
                 if _could_be_a_path(text) and _has_a_name(text):
@@ -109,14 +111,18 @@ class Mentions:
         yield from named
         modules = list(_modules_in(code, starts))
         yield from ((module, False) for module in modules)
-        scripts = list(dict.fromkeys([*(path for path, _ in named if _is_script(path)), *modules]))
+        opened = (path for path, _ in named if self._may_open(path))
+        scripts = list(dict.fromkeys([*filter(_is_script, opened), *modules]))
         for script in scripts:  # which grows meanwhile
-            text = _read_script(script)
+            text = _read_script(script) if self._may_open(script) else ""
             yield from self._in_text(text, _starts_in(text, starts), script.parent)
             for module in _modules_in(text, [script.parent, *starts]):
                 if module not in scripts and len(scripts) < _MOST_SCRIPTS:
                     scripts.append(module)
                     yield module, False
+
+    def _may_open(self, path: Path) -> bool:
+        return not self._opens_only_the_folder or path.is_relative_to(self._folder)
 
     def _in_text(
         self, text: str, starts: list[Path], beside: Path | None = None

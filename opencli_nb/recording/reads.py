@@ -34,6 +34,7 @@ class ReadsCheck:
     same: set[str] = field(default_factory=set)
     absent: list[str] = field(default_factory=list)  # the author's machine has them, this has not
     unchecked: list[str] = field(default_factory=list)
+    unrelated: list[str] = field(default_factory=list)  # new files in the folder
 
     @property
     def not_as_recorded(self) -> list[str]:

@@ -1,13 +1,13 @@
 """Why a turn does not match its recording, or what was checked if it does, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from opencli_nb.conversation.model import Attachment, Json, Turn
 from opencli_nb.file_changes.versions import content_id
 from opencli_nb.recording.format import Key, RecordedTurn, attachment_key, differing, is_hidden_name
 from opencli_nb.recording.history import History
-from opencli_nb.recording.inputs import Hashes, Inputs
+from opencli_nb.recording.inputs import Inputs
 from opencli_nb.recording.mentions import shows_only_paths
 from opencli_nb.recording.portable import portable
 from opencli_nb.recording.reads import ReadsCheck
@@ -65,9 +65,11 @@ def _same_but_for_the_folder(
     return same
 
 
-def input_differences(history: History, now: Hashes, inputs: Inputs) -> list[str]:
+def input_differences(
+    differences: Iterable[tuple[str, str]], history: History, inputs: Inputs
+) -> list[str]:
     found: dict[str, list[str]] = {"changed": [], "missing": [], "new": []}
-    for path, how in history.differences(now, inputs):
+    for path, how in differences:
         name = _shown(path)
         worth_a_look = how == "changed" and len(found[how]) < _MOST_HINTS
         if worth_a_look and _only_line_endings(inputs, path, history.expected[path]):
@@ -94,6 +96,7 @@ def what_was_checked(history: History, inputs: Inputs, check: ReadsCheck, turn: 
         "your functions' code": recorded.key and recorded.key.functions,
         "earlier turns": history.position,
         counted(files, "input file"): files,
+        "the sources of the notebook's cells": recorded.notebooks,
     }
     parts = ["the prompt", "options", *filter(where_there_are_any.get, where_there_are_any)]
     unchecked = "; ".join(_unchecked(recorded, inputs, check))
@@ -108,12 +111,18 @@ def _unchecked(recorded: RecordedTurn, inputs: Inputs, check: ReadsCheck) -> Ite
     """The turn's own blind spots first, then those that every replay has."""
     if check.absent:
         yield absent_inputs(check.absent)
+    if check.unrelated:
+        yield f"{name_some(check.unrelated)} (new, and nothing in the turn leads there)"
     if check.unchecked:
         yield name_some([_shown(path) for path in check.unchecked])
     if written := [_shown(read.path) for read in recorded.reads if read.written]:
         yield f"{name_some(written)} before the turn changed it"
     if any(read.by == "cells" for read in recorded.reads):
         yield "this notebook's outputs"
+    if any(visit.own for visit in recorded.notebooks):
+        yield "cells that are new or were waiting to run"
+    if recorded.notebooks:
+        yield "the cells' earlier outputs and variables (no cell was run again)"
     if inputs.patterns:
         yield "what inputs= leaves out"
     if any(step.call.runs_in_our_process for step in recorded.turn.steps):

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,7 +25,7 @@ from opencli_nb.recording.history import states_after
 from opencli_nb.recording.inputs import Hashes
 from opencli_nb.recording.notices import is_notice
 from opencli_nb.recording.outputs import link_stays_inside
-from opencli_nb.recording.packing import hide_names, write_entries
+from opencli_nb.recording.packing import hide_names, mask_cells, without_masked, write_entries
 from opencli_nb.recording.portable import portable, portable_answer
 from opencli_nb.recording.recording import ATTRIBUTES, Entry, disarm, encoded, is_recording
 
@@ -50,14 +49,16 @@ class Recorder:
         self.path = path
         self.folder = folder
         self.turns = kept
-        self._header = replace(old, version=format.VERSION, folder=None)
+        self._header = replace(old, version=format.VERSION, folder=None, carried=None)
         self._header.unrecorded = [after for after in old.unrecorded if after < len(kept)]
         if format.are_near(path, folder):
             self._header.folder = os.path.relpath(folder, path).replace(os.sep, "/")
         self._redactor = Redactor()
         self._stale = False  # files of a replaced recording are still there
 
-    def add(self, recorded: RecordedTurn, before: Hashes, after: Hashes) -> None:
+    def add(
+        self, recorded: RecordedTurn, before: Hashes, after: Hashes, packages: dict[str, str]
+    ) -> None:
         """Mask, complete and write a live turn. `before` and `after` are the inputs around it."""
         turn = recorded.turn
         copy = portable(turn, self.folder)
@@ -73,6 +74,8 @@ class Recorder:
         copier = Copier(recorded, self.turns, before, self.folder, self._redactor)
         # A secret that only the conversation gives away is then known in the files too.
         recorded.turn, recorded.options = self._redactor.value((copy, given))
+        recorded.notebooks = [portable(visit, self.folder) for visit in recorded.notebooks]
+        mask_cells(recorded, self._redactor)
         self._make_room()
         write_entries(self._files(copier, turn.changes, after), self.path)
         recorded.inputs = dict(before.items())
@@ -80,6 +83,7 @@ class Recorder:
         whole = recorded.inputs
         changed = format.differing(whole, states_after(self.turns))
         recorded.inputs = {path: whole.get(path) for path in changed}
+        recorded.kinds = {p: kind for p, kind in recorded.kinds.items() if recorded.inputs.get(p)}
         recorded.masked = dict(self._redactor.report)
         content = encoded(recorded)
         if len(content) > format.LARGEST_TURN or len(recorded.outputs) > format.MOST_OUTPUTS:
@@ -88,6 +92,7 @@ class Recorder:
             raise ReplayError(f"it {fault}")
         self._header.title = self._header.title or title_from_prompt(recorded.turn.prompt)
         self._header.scripted |= places.in_demo()
+        self._header.packages = without_masked(packages, self._redactor)
         turns = [*self.turns, recorded]
         write_entries([(format.turn_name(len(turns)), content)], self.path)
         self._write_header(turns)
@@ -105,7 +110,7 @@ class Recorder:
         room = format.LARGEST_TOTAL
         for path in sorted(paths & (before.keys() | after.keys())):
             output = OutputFile(path=path, before=before.get(path), after=after.get(path))
-            content = self._content(output) if output.after else None
+            content = self.content_of(output) if output.after else None
             is_link = output.kind == "link"
             leaves = is_link and not link_stays_inside(path, os.fsdecode(content or b""))
             if leaves or not format.may_write(path):
@@ -123,14 +128,12 @@ class Recorder:
         if any(output.stored for output in recorded.outputs):
             yield ATTRIBUTES
 
-    def _content(self, output: OutputFile) -> bytes | None:
+    def content_of(self, output: OutputFile) -> bytes | None:
+        """What the turn left there, unless it is too large. It also sets the output's kind."""
         file = self.folder / output.path
         with swallowing(OSError):
             status = file.lstat()
-            if stat.S_ISLNK(status.st_mode):
-                output.kind = "link"
-            elif status.st_mode & stat.S_IXUSR:
-                output.kind = "executable"
+            output.kind = format.kind_of(status.st_mode)
             if status.st_size <= format.LARGEST_FILE:
                 return read_content(file, status.st_mode)
         return None

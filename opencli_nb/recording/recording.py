@@ -4,6 +4,7 @@ import codecs
 import io
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +19,13 @@ from opencli_nb.errors import ReplayError
 from opencli_nb.file_changes.versions import content_id
 from opencli_nb.file_changes.walk import RECORDING_HEADER
 from opencli_nb.recording import format
-from opencli_nb.recording.format import Header, RecordedTurn, turn_name, unrecorded_name
+from opencli_nb.recording.format import (
+    CarriedFile,
+    Header,
+    RecordedTurn,
+    turn_name,
+    unrecorded_name,
+)
 from opencli_nb.recording.portable import local
 from opencli_nb.stored import Versioned, refuse_newer
 
@@ -38,16 +45,31 @@ class RecordingFiles:
         self.path = path
 
     def file(self, stored: str) -> bytes:
-        content = self._read(f"files/{stored}", format.LARGEST_FILE)
-        if content_id(content) != stored:
-            raise self.damaged(f"files/{stored} does not have the content that was recorded")
-        return content
+        return self._copy("files", stored, format.LARGEST_FILE)
+
+    def carried_file(self, file: CarriedFile) -> bytes:
+        return self._copy("inputs", file.stored, format.LARGEST_INPUT)
+
+    def size_of(self, name: str) -> int:
+        """Unpacked, by its own account; no more than that is read. 0 if it is missing."""
+        with suppress(KeyError, OSError):
+            if self._archive:
+                archive, prefix = self._archive
+                return archive.getinfo(prefix + name).file_size
+            return (self.path / name).lstat().st_size
+        return 0
 
     def damaged(self, reason: str) -> ReplayError:
         return ReplayError(
             f"The recording {self.path} cannot be used: {reason}. "
             'Get a fresh copy of it, or record it again with replay="never".'
         )
+
+    def _copy(self, part: str, stored: str, limit: int) -> bytes:
+        content = self._read(f"{part}/{stored}", limit)
+        if content_id(content) != stored:
+            raise self.damaged(f"{part}/{stored} does not have the content that was recorded")
+        return content
 
     def _read(self, name: str, limit: int) -> bytes:
         try:
@@ -97,6 +119,8 @@ class Recording(RecordingFiles):
         version = self._decode(RECORDING_HEADER, Versioned).version
         refuse_newer(version, format.VERSION, path, ReplayError)
         self.header = self._decode(RECORDING_HEADER, Header)
+        if self.header.carried:
+            self._check_carried(self.header.carried)
         numbers = range(1, len(self.header.turns) + 1)
         self.turns = [self._checked(turn_name(number)) for number in numbers]
         # A zip also has the turns that were stopped or failed. They are read, and never replayed.
@@ -129,12 +153,19 @@ class Recording(RecordingFiles):
         )
 
     def entries(self) -> Iterator[Entry]:
-        """The recording's own files and no others, the header last."""
+        """The recording's own files, so no inputs that it carries. The header is last."""
         kept = {output.stored for turn in self.turns for output in turn.outputs if output.stored}
         yield from ((f"files/{stored}", self.file(stored)) for stored in sorted(kept))
         if kept:
             yield ATTRIBUTES
-        yield from turn_entries(self.header, self.turns, self.unrecorded)
+        yield from turn_entries(replace(self.header, carried=None), self.turns, self.unrecorded)
+
+    def _check_carried(self, carried: format.Carried) -> None:
+        if fault := format.fault_of_carried(carried):
+            raise self.damaged(f"its list of inputs {fault}")
+        size = sum(self.size_of(f"inputs/{file.stored}") for file in carried.files)
+        if size > format.LARGEST_TOTAL:
+            raise self.damaged("its inputs would unpack to over 1 GB")
 
     def _checked(self, name: str) -> RecordedTurn:
         recorded = self._decode(name, RecordedTurn)
@@ -171,6 +202,8 @@ def disarm(turn: Turn) -> None:
         step.status = "stopped" if step.status == "running" else step.status
         step.parent = step.parent if step.parent in earlier else None
         earlier.add(step.id)
+    for cell in turn.cells:
+        cell.reverted = False
     for change in turn.changes:
         change.before = change.after = None
         change.reverted = False

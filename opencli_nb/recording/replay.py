@@ -3,32 +3,47 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.cells.history import load_history, save_history
 from opencli_nb.conversation.model import Json, Replayed, Turn
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes.git_state import git_state
 from opencli_nb.masking.redaction import Report, has_mask
 from opencli_nb.recording import obstacles, reasons
+from opencli_nb.recording.cell_replay import replay_cells
+from opencli_nb.recording.cell_states import CellStates
+from opencli_nb.recording.cell_watching import CellWatcher
 from opencli_nb.recording.copies import files_report
-from opencli_nb.recording.format import PREVIOUS, VERSION, Header, Key, RecordedTurn, differing
+from opencli_nb.recording.format import (
+    PREVIOUS,
+    VERSION,
+    Header,
+    Key,
+    Kind,
+    RecordedTurn,
+    differing,
+)
 from opencli_nb.recording.history import History
-from opencli_nb.recording.inputs import Hashes, Inputs
+from opencli_nb.recording.inputs import NAMED, Hashes, Inputs
+from opencli_nb.recording.mismatch import Mismatch
 from opencli_nb.recording.notices import MASKED_ANSWER, is_notice, notify
 from opencli_nb.recording.outputs import masked_error, plan_empty_folders, plan_outputs
+from opencli_nb.recording.packages import packages_in
 from opencli_nb.recording.packing import write_entries
 from opencli_nb.recording.policy import replay_policy, why_only
 from opencli_nb.recording.portable import local
-from opencli_nb.recording.reads import Reads, ReadsCheck
+from opencli_nb.recording.reads import Reads, ReadsCheck, name_of
 from opencli_nb.recording.recorder import Recorder, key_of
 from opencli_nb.recording.recording import Recording, RecordingFiles, is_recording
+from opencli_nb.recording.relevance import Relevance
 from opencli_nb.recording.replayed_changes import ReplayedSharing, replayed_changes
 from opencli_nb.text import name_some
 from opencli_nb.values.function_digests import function_digests
 
-_RECORDED_FIELDS = "steps status started duration model usage changes todos value".split()
+_RECORDED_FIELDS = "steps status started duration model usage changes cells todos value".split()
 
 
 @dataclass
@@ -41,6 +56,7 @@ class _Question:
     tools: Sequence[PythonTool]
     approve_code: Callable[[str], bool] | None
     run_code: Callable[[str], None] | None
+    kinds: dict[str, Kind] = field(default_factory=dict)  # of the files, once it goes live
 
 
 class Replayer:
@@ -66,6 +82,8 @@ class Replayer:
         self._whole_answers = whole_answers
         self.path = _usable_folder(record.resolve(), self._folder)
         self._recording, self._history = self._open()
+        self._cell_states = CellStates(self._history.turns, self._folder)
+        self.cells = CellWatcher(self._folder)
         self._recorder: Recorder | None = None
         self._diverged = self._policy == "never"
         self._question: _Question | None = None
@@ -84,24 +102,36 @@ class Replayer:
         approve_code: Callable[[str], bool] | None = None,
         run_code: Callable[[str], None] | None = None,
         tools: Sequence[PythonTool] = (),
+        may_go_live: Callable[[Mismatch], bool] | None = None,
     ) -> bool:
         """Fill in `turn` and write its files. False if it must run live."""
         now = self._history.as_recorded(self._inputs.scan())
         key = key_of(turn, options, function_digests(tools), self._folder)
         self._question = _Question(options, key, now, tools, approve_code, run_code)
         if self.live:
+            self._go_live(self._question)
             return False
-        reason = self._try(turn, self._question)
-        if reason is None:
+        differences = self._try(turn, self._question)
+        if not differences:
             self._history.advance()
             return True
+        reason = "; ".join(differences)
         number = self._history.position + 1
         if self._policy == "only":
             raise ReplayError(
                 f"Turn {number} cannot be replayed from {self.path}: {reason}. "
                 f"Since {why_only()}, no model was called. Undo the change, or record it again."
             )
+        if may_go_live:
+            if not may_go_live(Mismatch(number, differences, self._history.turns[number - 1 :])):
+                raise ReplayError(
+                    f"Turn {number} was not run live, and no model was called. It differs from "
+                    f"the recording: {reason}. Undo the change, or send it again and allow it."
+                )
+            # They may have taken their time, and changed files meanwhile.
+            now = self._question.files = self._history.as_recorded(self._inputs.scan())
         self._diverged = True
+        self._go_live(self._question)
         text = f"Running live from turn {number} on: {reason}. "
         text += f"The old recording will be kept in {self.path.name}/{PREVIOUS}."
         if reworked := self._history.left_by_replaced_turns(now)[1]:
@@ -131,6 +161,15 @@ class Replayer:
         if any(said):
             notify(turn, " ".join(["Recorded.", *filter(None, said)]), falls_short=bool(ends))
 
+    @property
+    def _kept_turns(self) -> list[RecordedTurn]:
+        history = self._history
+        return self._recorder.turns if self._recorder else history.turns[: history.position]
+
+    def _go_live(self, question: _Question) -> None:
+        question.kinds = self._inputs.kinds()
+        self.cells.begin([visit.path for last in self._kept_turns[-1:] for visit in last.notebooks])
+
     def _open(self) -> tuple[Recording | None, History]:
         try:
             recording = Recording(self.path) if is_recording(self.path) else None
@@ -140,44 +179,49 @@ class Replayer:
                 raise
             return None, History(None, self._folder)
 
-    def _try(self, turn: Turn, question: _Question) -> str | None:
+    def _try(self, turn: Turn, question: _Question) -> list[str]:
         """Replay the turn, or say why not."""
         history = self._history
         recording = self._recording
         now = question.files
         options = question.options
         if recording is None:
-            return "nothing is recorded there"
+            return ["nothing is recorded there"]
         if history.position == len(history.turns):
-            return f"the recording ends after turn {history.position}"
+            return [f"the recording ends after turn {history.position}"]
         recorded = history.turns[history.position]
         if recorded.key is None:
-            return "it is an export of a chat that was not recorded, so its inputs are unknown"
+            return ["it is an export of a chat that was not recorded, so its inputs are unknown"]
         history.ignored.update(self._inputs.drivers(now))
         changed = reasons.key_differences(recorded, question.key, turn, options, self._folder)
-        changed = changed or reasons.input_differences(history, now, self._inputs)
+        unrelated: list[str] = []
+        if not changed:
+            changed, unrelated = self._file_differences(recorded, now)
         if changed:
-            return "; ".join(changed)
+            return changed
         check = ReadsCheck()
         if recorded.version > 1:
             of_the_run = (read for each in history.turns for read in each.reads)
             check = self._reads.compare(recorded.reads, recorded.place, of_the_run, now)
         if check.difference:
-            return reasons.read_difference(check)
+            return [reasons.read_difference(check)]
+        check.unrelated = unrelated
+        if recorded.notebooks and not options.get("notebook"):
+            return ["it worked on cells, and this chat has no notebook tools"]
         plan = plan_outputs(recording, history, now, self._folder)
         mode = options.get("mode")
         if obstacles.writes_in_read_mode(recorded, mode):
-            return "it changes files, which this chat may not"
+            return ["it changes files, which this chat may not"]
         if obstacle := plan.obstacle():
-            return obstacle
+            return [obstacle]
         replayed = local(recorded.turn, self._folder)
-        if part := obstacles.masked_part(replayed):
+        if part := obstacles.masked_part(replayed) or obstacles.masked_cells(recorded):
             raise masked_error(part)
         if self._whole_answers and has_mask(replayed.text) and recorded.version > 1:
-            return "part of its answer was masked"
+            return ["part of its answer was masked"]
         code = obstacles.kernel_code(replayed)
         if code and not (question.approve_code and question.run_code):
-            return "it ran code in the kernel, and this chat has no kernel"
+            return ["it ran code in the kernel, and this chat has no kernel"]
         if question.approve_code and not all(map(question.approve_code, code)):
             raise ReplayError(
                 "This turn ran code in the kernel, which needs approval again and did not get it. "
@@ -192,8 +236,32 @@ class Replayer:
                     question.run_code(source)
         replayed.changes = replayed_changes(replayed.changes, recorded.outputs, plan)
         self._sharing.mark(replayed.changes, history, now)
+        earlier_cells = load_history(turn.id)
+        for visit in recorded.notebooks:
+            replay_cells(self._cell_states, visit, replayed, self._folder, earlier_cells)
+        if earlier_cells.notebooks:
+            save_history(turn.id, earlier_cells)
         self._fill_in(turn, replayed, recording, check)
-        return None
+        return []
+
+    def _file_differences(self, recorded: RecordedTurn, now: Hashes) -> tuple[list[str], list[str]]:
+        """In words; and the new files that the turn has nothing to do with."""
+        history = self._history
+        states = self._cell_states
+        relevance = None
+        counted = []
+        unrelated = []
+        for path, how in history.differences(now, self._inputs):
+            if states.excuses(history.position, path):
+                continue
+            relevance = relevance or Relevance(recorded, self._folder)
+            if how == "new" and not relevance.may_use(path, history.expected):
+                unrelated.append(path)
+            else:
+                counted.append((path, how))
+        said = reasons.input_differences(counted, history, self._inputs)
+        said += filter(None, (states.misfit(history.position, v) for v in recorded.notebooks))
+        return said, unrelated
 
     def _fill_in(self, turn: Turn, replayed: Turn, recording: Recording, check: ReadsCheck) -> None:
         recorded = recording.turns[self._history.position]
@@ -227,12 +295,14 @@ class Replayer:
         if self._broken:
             raise ReplayError("an earlier turn is missing from the recording")
         if not self._recorder:
-            kept = history.turns[: history.position]
+            kept = self._kept_turns
             old = self._recording.header if self._recording and kept else Header()
             self._recorder = Recorder(self.path, self._folder, kept, old)
         repository = git_state(self._folder)
         leftovers, reworked = history.left_by_replaced_turns(before)
         ignored = inputs.drivers(before)
+        visits = self.cells.visits(turn, own=ignored)
+        visited = {visit.path for visit in visits}
         used_tools = any(step.kind == "tool" for step in turn.steps)
         after = before
         if turn.changes or leftovers or used_tools:
@@ -241,6 +311,8 @@ class Replayer:
         counted = inputs.counted(before, ignored, changed)
         earlier = [read for each in self._recorder.turns for read in each.reads]
         covered = counted.keys() | (changed & (before.keys() | after.keys()))
+        covered |= visited
+        outside = {name: path for name, path in inputs.named.items() if name.startswith(NAMED)}
         recorded = RecordedTurn(
             version=VERSION,
             recorded_at=time.time(),
@@ -250,15 +322,18 @@ class Replayer:
             turn=turn,
             key=question.key,
             ignored=ignored,
+            kinds=question.kinds,
             leftovers=leftovers,
             reworked=reworked,
             reads=self._reads.collect(turn, covered, before.keys() - covered, earlier),
             place=self._reads.place,
+            notebooks=visits,
+            named={name: name_of(path.resolve(), self._folder) for name, path in outside.items()},
         )
-        self._recorder.add(recorded, counted, after)
+        self._recorder.add(recorded, counted, after, packages_in(facts.get("other_python")))
         ends = [*obstacles.foresee(RecordingFiles(self.path), recorded, self._folder)]
         left = inputs.counted(after, inputs.drivers(after), changed=())
-        if paths := sorted(set(differing(counted, left)).difference(changed, leftovers)):
+        if paths := sorted(set(differing(counted, left)).difference(changed, leftovers, visited)):
             ends.append(
                 f"will not replay as the files are now: {name_some(paths)} changed while it ran, "
                 "and not by its listed changes."

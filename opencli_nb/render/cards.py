@@ -28,6 +28,7 @@ _TITLES: dict[RequestKind, str] = {
     "kernel-run": "Run this in your kernel?",
     "question": "Claude has a question",
     "plan": "Go ahead with this plan?",
+    "go-live": "This turn differs from its recording. Run it live?",
     "tool": "Use this tool?",
 }
 _WARNINGS: dict[RequestKind, str] = {
@@ -42,6 +43,7 @@ _ALLOW: dict[RequestKind, str] = {
     "kernel-look": "Allow for this chat",
     "question": "Answer",
     "plan": "Approve plan",
+    "go-live": "Run live",
 }
 _CELLS_RUN_FREELY = "They run as you, outside the sandbox."
 _RESTARTS = "The restart loses the kernel’s variables."
@@ -55,7 +57,7 @@ _APPROVE_INTO: dict[Mode, str] = {
     "unattended": "Approve, run unattended",
     "allow-all": "Approve, allow all",
 }
-_DENY: dict[RequestKind, str] = {"question": "Skip", "plan": "Keep planning"}
+_DENY: dict[RequestKind, str] = {"question": "Skip", "plan": "Keep planning", "go-live": "Stop"}
 # Controls, and characters that reorder or hide text, could disguise what is being approved.
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff]"
@@ -154,6 +156,12 @@ def _body(request: Request, folder: str) -> str:
         case "plan":
             plan = request.call.plan or "Claude wrote no plan beyond what it said above."
             return f'<div class="oc-prose">{markdown_html(plan)}</div>'
+        case "go-live":
+            found = "".join(
+                f"<li>{escape(_visible(line))}</li>" for line in arguments["differences"]
+            )
+            follows = f'<p class="oc-purpose">{escape(request.reason)}</p>'
+            return f'<div class="oc-prose"><ul>{found}</ul></div>{follows}'
         case "question":
             return "".join(map(_question, arguments.get("questions", ())))
     name = f'<p class="oc-subject">{escape(tools.label(request.tool))}</p>'
@@ -232,7 +240,7 @@ def _choices(request: Request, refused: bool) -> str:
             '<input class="oc-input oc-reason" aria-label="Comment on the plan" '
             'placeholder="What should change?">'
         )
-    elif not refused and kind != "question":
+    elif not refused and kind not in ("question", "go-live"):
         html += (
             '<input class="oc-input oc-reason" aria-label="Reason for refusing" '
             'placeholder="Reason (optional)">'

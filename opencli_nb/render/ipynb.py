@@ -18,14 +18,19 @@ def notebook_json(conversation: Conversation, note: str) -> str:
     heading = f"{heading_markdown(conversation, note)}\n\n{_ADVICE}"
     cells: list[Json] = [
         {"cell_type": "markdown", "source": heading},
-        _code("%load_ext opencli_nb"),
+        code_cell("%load_ext opencli_nb"),
     ]
     style = f"<style>{stylesheet()}</style>"  # once is enough, as it holds for the whole page
     for turn in conversation.turns:
         if turn.prompt:
-            cells.append(_code(f"%%claude\n{turn.prompt}"))
+            cells.append(code_cell(f"%%claude\n{turn.prompt}"))
         cells[-1]["outputs"].append(_output(turn, conversation, style))
         style = ""
+    return with_cells(cells)
+
+
+def with_cells(cells: list[Json]) -> str:
+    """A notebook's file."""
     notebook = {
         # Jupyter moves this to the end when it saves, and from then on the file is the user's.
         "metadata": {
@@ -39,7 +44,7 @@ def notebook_json(conversation: Conversation, note: str) -> str:
     return json.dumps(notebook, ensure_ascii=False, indent=1) + "\n"
 
 
-def _code(source: str) -> Json:
+def code_cell(source: str) -> Json:
     return {"cell_type": "code", "execution_count": None, "source": source, "outputs": []}
 
 

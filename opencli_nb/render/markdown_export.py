@@ -57,7 +57,10 @@ def conversation_markdown(conversation: Conversation, note: str) -> str:
 
 def heading_markdown(conversation: Conversation, note: str) -> str:
     lines = [conversation.folder, overview(conversation), note]
-    blocks = [f"# {_plain(conversation.title or 'Conversation')}", *map(_plain, lines)]
+    blocks = [
+        f"# {plain_markdown(conversation.title or 'Conversation')}",
+        *map(plain_markdown, lines),
+    ]
     return "\n\n".join(filter(None, [*blocks, SCRIPTED if conversation.scripted else ""]))
 
 
@@ -72,19 +75,20 @@ def _turn(turn: Turn, folder: str) -> Iterator[str]:
     yield from _message(turn.prompt or "*Continued after background work*", turn.attachments)
     yield from drawn_steps(turn, lambda step, inner: _step(step, folder, inner))
     yield "\n".join(
-        f"- [{'x' if todo.status == 'completed' else ' '}] {_plain(todo.text)}"
+        f"- [{'x' if todo.status == 'completed' else ' '}] {plain_markdown(todo.text)}"
         for todo in turn.todos
     )
     if turn.value is not None:
         yield _fenced(pretty_json(turn.unwrapped_value), "json")
     if turn.error:
-        said = _plain(turn.error)
+        said = plain_markdown(turn.error)
         yield said if turn.status == "stopped" else f"**Failed:** {said}"
     for cell in turn.cells:
         yield _fold(f"{cell.path}: {cell.heading}", _fenced(cell.diff, "diff"))
     yield from map(_change, turn.changes)
     if turn.fallback_from:
-        yield f"*{_plain(turn.model)} answered in place of {_plain(turn.fallback_from)}.*"
+        answered, chosen = map(plain_markdown, (turn.model, turn.fallback_from))
+        yield f"*{answered} answered in place of {chosen}.*"
     if turn.replayed:
         yield f"*Replayed from a recording of {words.date(turn.replayed.recorded_at)}.*"
     if turn.status == "stopped":
@@ -102,7 +106,7 @@ def _step(step: Step, folder: str, inner: list[str]) -> str:
         case "steer":
             return "\n\n".join(_message(step.text, step.attachments))
         case "notice":
-            return f"*{_plain(step.text)}*" if step.text.strip() else ""
+            return f"*{plain_markdown(step.text)}*" if step.text.strip() else ""
     target = tools.target(step.input, folder).strip().partition("\n")[0][:100]
     line = f"{tools.label(step.tool)}: {target}".removesuffix(": ") + _ENDINGS.get(step.status, "")
     if step.change and step.change.diff:
@@ -122,7 +126,7 @@ def _change(change: Change) -> str:
     line = f"{change.action.capitalize()} {name_of(change)} (+{change.added} −{change.removed})"
     line += ", reverted" if change.reverted else ""
     line += ", uncertain" if change.uncertain else ""
-    return _fold(line, _fenced(change.diff, "diff"), _plain(note_on(change)))
+    return _fold(line, _fenced(change.diff, "diff"), plain_markdown(note_on(change)))
 
 
 def _fold(line: str, *blocks: str) -> str:
@@ -137,7 +141,7 @@ def _fenced(text: str, language: str = "") -> str:
     return text and f"{fence}{language}\n{text}\n{fence}"
 
 
-def _plain(text: str) -> str:
+def plain_markdown(text: str) -> str:
     """One line that shows as it was written."""
     return _with_literal_dollars(_PUNCTUATION.sub(r"\\\g<0>", " ".join(text.split())), "\\$")
 

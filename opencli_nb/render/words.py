@@ -22,6 +22,14 @@ def short_number(number: int) -> str:
     return str(number)
 
 
+def size(count: int) -> str:
+    """Of so many bytes."""
+    for unit, whole in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= whole:
+            return f"{count / whole:.1f} {unit}"
+    return f"{count} B"
+
+
 def dollars(amount: float) -> str:
     if 0 < amount < 0.001:
         return "<$0.001"

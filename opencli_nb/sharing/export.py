@@ -5,39 +5,35 @@ from __future__ import annotations
 import itertools
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from opencli_nb import places
-from opencli_nb.config.settings import load_settings
-from opencli_nb.conversation.model import Conversation
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import FilesReport, withheld_paths, without_private
 from opencli_nb.files import SHARED, home_expanded, write_atomically
 from opencli_nb.masking.redaction import Redactor, Report
 from opencli_nb.masking.shown_text import shown_text
+from opencli_nb.render import words
 from opencli_nb.render.ipynb import notebook_json
 from opencli_nb.render.markdown_export import conversation_markdown
 from opencli_nb.render.page import page_html
-from opencli_nb.saved.chats import list_chats
-from opencli_nb.saved.titles import retitle
-from opencli_nb.transcripts.locate import archive_home, find_transcript, only_match
-from opencli_nb.transcripts.reader import read_conversation
+from opencli_nb.sharing.sources import Opened, open_source
+from opencli_nb.text import one_line, without_controls
 
 if TYPE_CHECKING:
-    from opencli_nb.chat.chat import Chat
-    from opencli_nb.sharing.run import Run
-
-    Source = str | os.PathLike[str] | Chat | Run | Conversation
+    from opencli_nb.recording.cargo import Item
+    from opencli_nb.sharing.sources import Source
 
 FORMATS = {".html": "Web page", ".md": "Markdown", ".ipynb": "Notebook", ".zip": "Run to continue"}
 _RENDERERS = {".html": page_html, ".md": conversation_markdown, ".ipynb": notebook_json}
 _MOST_SENTENCES = 10
+_MOST_LISTED = 100
 _UNMASKED = "Nothing was masked, as redaction was turned off."
 
 
@@ -49,6 +45,18 @@ class Exported:
     masked: Report | None  # None if redaction was off
     files: FilesReport
     replay: tuple[str, ...] = ()  # for a recording, a sentence for each way it will not replay
+    contents: tuple[Item, ...] = ()  # with inputs, what is in the zip and what is left out
+    size: int = 0  # of that zip, in bytes
+    saved: bool = True  # a preview is not
+
+    @property
+    def listing(self) -> str:
+        """`contents`, as lines of text."""
+        lines = []
+        for included, heading in ((True, "Goes in:"), (False, "Left out:")):
+            items = [item for item in self.contents if item.included == included]
+            lines += [heading, *(_line(item) for item in shortlist(items))] if items else []
+        return without_controls("\n".join([*lines, f"The zip is {words.size(self.size)}."]))
 
     @property
     def note(self) -> str:
@@ -60,16 +68,13 @@ class Exported:
         return str(self.path)
 
     def __repr__(self) -> str:
-        return shown_text(f"Saved {self.path.name}. {self.note}")
+        return shown_text(self._told(self.path.name))
 
     def __str__(self) -> str:
-        return f"Saved {self.path}. {self.note}"
+        return self._told(str(self.path))
 
-
-class _Opened(NamedTuple):
-    conversation: Conversation
-    folder: Path | None  # that it worked in, if known
-    recording: Path | None = None
+    def _told(self, name: str) -> str:
+        return f"Saved {name}. {self.note}" if self.saved else f"Nothing was saved. {self.note}"
 
 
 def export(
@@ -80,6 +85,9 @@ def export(
     redact: bool = True,
     all_diffs: bool = False,
     overwrite: bool = False,
+    inputs: bool = False,
+    leave_out: str | Iterable[str] = (),
+    preview: bool = False,
 ) -> Exported:
     """Save a conversation as `.html`, `.md`, `.ipynb`, or a `.zip` that `Run` opens.
 
@@ -92,36 +100,102 @@ def export(
         redact: Whether to mask at all.
         all_diffs: Keep what only a snapshot saw of git-ignored and secret files.
         overwrite: Replace a file at `path` though it is not an earlier export.
+        inputs: Make a zip that replays by itself, with the input files as they were, the notebook
+            and the package versions. What goes in is printed first. Secret files stay out.
+        leave_out: Inputs not to put in, as paths or patterns such as "data/raw" or "*.parquet".
+        preview: Only print what would go in, and save nothing.
     """
+    if not isinstance(inputs, bool):
+        raise OpencliError("`inputs` is True or False. To choose among them, use `leave_out`.")
+    if (leave_out or preview) and not inputs:
+        raise OpencliError("`leave_out` and `preview` go with inputs=True (--inputs).")
     if patterns and not redact:
         raise OpencliError("Patterns to mask need redaction. Leave out one of the two options.")
     redactor = Redactor(patterns) if redact else None
     report = redactor.report if redactor else None
     target = None if path is None else _checked(home_expanded(path), overwrite)
-    opened = _open(source)
-    turns = [turn for turn in opened.conversation.turns if turn.status != "queued"]
-    if not turns:
-        raise OpencliError("There is nothing to export yet: the conversation has no messages.")
-    if not all_diffs:
-        turns = without_private(turns, opened.folder)
-    conversation = msgspec.structs.replace(opened.conversation, turns=turns)
+    is_zip = bool(target and target.suffix.lower() == ".zip")
+    if inputs and target and not is_zip:
+        raise OpencliError(f"Only a zip holds inputs. Write {target.stem}.zip for {target.name}.")
+    opened = open_source(source)
+    conversation = _shareable(opened, all_diffs=all_diffs)
     try:
-        if target and target.suffix.lower() == ".zip":
+        if inputs:
+            exported, content = _with_inputs(opened, conversation, redactor, leave_out)
+            print(shown_text(exported.listing) if redactor else exported.listing)
+            if preview:
+                return replace(exported, path=target or exported.path, saved=False)
+            return replace(exported, path=_save(content, target, exported.path.name, overwrite))
+        if target and is_zip:
             return _write_zip(opened._replace(conversation=conversation), target, redactor)
         conversation = redactor.value(conversation) if redactor else conversation
         files = FilesReport(withheld_paths(conversation.turns))
         render = _RENDERERS[target.suffix.lower() if target else ".html"]
         document = render(conversation, _note(report, files)).encode(errors="replace")
-        name = _file_name(conversation.title, ".html")
-        if target or overwrite:
-            target = target or Path(name).resolve()
-            write_atomically(target, document, mode=SHARED)
-        else:
-            target = _write_under_a_free_name(name, document)
+        target = _save(document, target, _file_name(conversation.title, ".html"), overwrite)
     except OSError as error:
         failed = target or error.filename
         raise OpencliError(f"Cannot write {failed}: {error.strerror or error}.") from error
     return Exported(target, report, files)
+
+
+def zip_with_inputs(source: Source) -> tuple[Exported, bytes]:
+    """What `inputs=True` makes, neither printed nor saved."""
+    opened = open_source(source)
+    return _with_inputs(opened, _shareable(opened, all_diffs=False), Redactor(), ())
+
+
+def shortlist(items: list[Item]) -> list[Item]:
+    """Of very many, those with a note, then the largest, and one line for the rest."""
+    if len(items) <= _MOST_LISTED:
+        return items
+    ranked = sorted(items, key=lambda item: (not item.note, -(item.size or 0)))
+    rest = ranked[_MOST_LISTED:]
+    size = sum(item.size or 0 for item in rest)
+    others = rest[0]._replace(path=words.counted(len(rest), "more file"), size=size, note="")
+    return [*ranked[:_MOST_LISTED], others]
+
+
+def _line(item: Item) -> str:
+    size = "" if item.size is None else words.size(item.size)
+    return f"{size:>11}  {one_line(item.path)}" + (f"  ({item.note})" if item.note else "")
+
+
+def _shareable(opened: Opened, *, all_diffs: bool) -> Conversation:
+    turns = [turn for turn in opened.conversation.turns if turn.status != "queued"]
+    if not turns:
+        raise OpencliError("There is nothing to export yet: the conversation has no messages.")
+    if not all_diffs:
+        turns = without_private(turns, opened.folder)
+    return msgspec.structs.replace(opened.conversation, turns=turns)
+
+
+def _with_inputs(
+    opened: Opened, shared: Conversation, redactor: Redactor | None, leave_out: str | Iterable[str]
+) -> tuple[Exported, bytes]:
+    """The zip is made out of sight, so that what is listed is what it holds."""
+    from opencli_nb.sharing.handing_over import pack_with_inputs
+
+    patterns = [leave_out] if isinstance(leave_out, str | os.PathLike) else leave_out
+    name = Path(export_name(opened.conversation.title, ".zip"))
+    with tempfile.TemporaryDirectory(prefix="opencli-nb-export-") as scratch:
+        draft = Path(scratch, "run.zip")
+        files, items = pack_with_inputs(opened, shared, draft, redactor, map(str, patterns))
+        shortfalls = _shortfalls(draft, opened.folder)
+        content = draft.read_bytes()
+    # A private input is in the zip, though the diff of what a command did to it is not.
+    carried = {item.path for item in items if item.included}
+    files = files._replace(left_out=tuple(p for p in files.left_out if p not in carried))
+    report = redactor.report if redactor else None
+    return Exported(name, report, files, shortfalls, tuple(items), len(content)), content
+
+
+def _save(content: bytes, target: Path | None, name: str, overwrite: bool) -> Path:
+    if not (target or overwrite):
+        return _write_under_a_free_name(name, content)
+    target = target or Path(name).resolve()
+    write_atomically(target, content, mode=SHARED)
+    return target
 
 
 def numbered_names(name: str) -> Iterator[str]:
@@ -155,8 +229,8 @@ def export_name(title: str, suffix: str) -> str:
 
 
 def _file_name(title: str, suffix: str) -> str:
-    words = re.findall(r"\w+", re.sub(r"\[masked:\S*|\S*…$", "", title.lower()))
-    return ("-".join(words)[:60].strip("-") or "conversation") + suffix
+    parts = re.findall(r"\w+", re.sub(r"\[masked:\S*|\S*…$", "", title.lower()))
+    return ("-".join(parts)[:60].strip("-") or "conversation") + suffix
 
 
 def _checked(path: Path, overwrite: bool) -> Path:
@@ -173,64 +247,17 @@ def _checked(path: Path, overwrite: bool) -> Path:
     return path.resolve()
 
 
-def _write_zip(opened: _Opened, path: Path, redactor: Redactor | None) -> Exported:
+def _shortfalls(path: Path, folder: Path | None) -> tuple[str, ...]:
     from opencli_nb.recording.obstacles import shortfalls_of
-    from opencli_nb.recording.packing import pack_recording
     from opencli_nb.recording.recording import Recording
 
-    conversation, folder, recording = opened
+    return tuple(shortfalls_of(Recording(path), folder or path))
+
+
+def _write_zip(opened: Opened, path: Path, redactor: Redactor | None) -> Exported:
+    from opencli_nb.recording.packing import pack_recording
+
+    conversation, folder, recording, *_ = opened
     files = pack_recording(conversation, recording, path, redactor=redactor, folder=folder)
-    shortfalls = tuple(shortfalls_of(Recording(path), folder or path)) if recording else ()
+    shortfalls = _shortfalls(path, folder) if recording else ()
     return Exported(path, redactor.report if redactor else None, files, shortfalls)
-
-
-def _open(source: Source) -> _Opened:
-    if isinstance(source, Conversation):
-        return _Opened(source, Path(source.folder))
-    if isinstance(source, str | os.PathLike):  # as a `Run` is
-        return _find(source)
-    return _from_chat(source)
-
-
-def _find(source: str | os.PathLike[str]) -> _Opened:
-    name = os.fspath(source)
-    path = home_expanded(name)
-    if path.suffix == ".jsonl":
-        return _from_transcript(path)
-    if name and (path.exists() or not re.fullmatch(r"[\w-]+", name)):
-        from opencli_nb.sharing.run import Run
-
-        run = source if isinstance(source, Run) else Run(path)
-        return _Opened(run.conversation, run.recording.folder, run.path)
-    # A saved chat knows more than its transcript, such as what commands changed.
-    saved = {header.session_id: header.id for header in list_chats() if header.session_id}
-    if any(session_id.startswith(name) for session_id in saved):
-        from opencli_nb.chat.opening import open_saved
-        from opencli_nb.chat.program import this_program
-
-        return _from_chat(open_saved(saved[only_match(name, saved, "chat")], this_program()))
-    return _from_transcript(find_transcript(name, [places.claude_home(), archive_home()]))
-
-
-def _from_transcript(path: Path) -> _Opened:
-    conversation = read_conversation(path, load_settings().prices)
-    retitle(conversation, path)
-    conversation.scripted = places.in_demo()
-    return _open(conversation)
-
-
-def _from_chat(source: object) -> _Opened:
-    from opencli_nb.agent import runner
-    from opencli_nb.chat.chat import Chat, link_of
-    from opencli_nb.chat.link import ChatLink
-
-    chat = link_of(source) if isinstance(source, Chat) else source
-    if not isinstance(chat, ChatLink):
-        raise OpencliError(
-            f"Cannot export a value of type {type(source).__name__}. Give a Chat, a Run or an id."
-        )
-    # Copied on the runner, as the chat may be in the middle of a turn.
-    copy = runner.call(lambda: msgspec.to_builtins(chat.conversation))
-    record = chat.state.record
-    recording = Path(record) if record and Path(record).exists() else None
-    return _open(msgspec.convert(copy, Conversation))._replace(recording=recording)

@@ -14,7 +14,7 @@ import msgspec
 from opencli_nb import places
 from opencli_nb.config.folders import PathLike, absolute, default_folder
 from opencli_nb.conversation.model import Conversation, Mode, Turn
-from opencli_nb.errors import ChatWarning, ReplayError
+from opencli_nb.errors import ChatWarning, OpencliError, ReplayError
 from opencli_nb.masking.redaction import Report, has_mask
 from opencli_nb.masking.shown_text import shown_text
 from opencli_nb.recording.format import PREVIOUS
@@ -136,10 +136,39 @@ class Run:
         )
         return verify(self.recording, source, options, absolute(keep) if keep else None)
 
+    def packages(self) -> pd.DataFrame:
+        """One row for each package of the run that this Python lacks or has in another version."""
+        import pandas as pd
+
+        from opencli_nb.sharing.package_differences import Difference, package_differences
+
+        return pd.DataFrame(package_differences(self.recording), columns=list(Difference._fields))
+
+    def replay(self, folder: PathLike, *, turns: int | None = None) -> Replay:
+        """Give a folder the run's inputs, and what each turn left. It prints how packages differ.
+
+        No model is called and no code is run. Raises `ReplayError` at a turn whose inputs differ.
+
+        Args:
+            folder: It is made if need be. No content of yours in it is overwritten.
+            turns: Only so many, from the first.
+        """
+        from opencli_nb.sharing.package_differences import packages_note
+        from opencli_nb.sharing.replaying import replay_into
+
+        count = len(self.recording.turns) if turns is None else turns
+        if not isinstance(count, int) or not 0 <= count <= len(self.recording.turns):
+            raise OpencliError(f"`turns` is a number from 0 to {len(self.recording.turns)}.")
+        place = absolute(folder)
+        replayed = replay_into(self.recording, place, count)
+        print(packages_note(self.recording))
+        conversation = msgspec.structs.replace(self.conversation, folder=str(place), turns=replayed)
+        return Replay(conversation)
+
     def resume(self, *, folder: PathLike | None = None, **options: Any) -> Chat:
         """A live chat that has this history.
 
-        No file is written: to get the run's files too, replay it with `Chat(record=...)`.
+        No file is written: to get the run's files too, `replay` it first.
 
         Args:
             folder: Where the chat works.
@@ -178,6 +207,23 @@ class Run:
         # The heading's place for a folder takes the facts: a recording has no folder.
         about = msgspec.structs.replace(masked, folder=" · ".join(filter(None, facts)))
         return f"<style>{stylesheet()}</style>{framed(turns, about, heading=True)}"
+
+
+class Replay:
+    """What `Run.replay` did. As a cell's value it shows the turns, with the files as written."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self.folder = Path(conversation.folder)
+        self.turns = [RunTurn(conversation, turn) for turn in conversation.turns]
+
+    def __repr__(self) -> str:
+        return f"<Replay in {shown_text(self.folder.name)}: {len(self.turns)} turns>"
+
+    def _repr_html_(self) -> str:
+        from opencli_nb.catalog.shown import ShownConversation
+
+        return ShownConversation(**msgspec.structs.asdict(self._conversation))._repr_html_()
 
 
 class RunTurn:

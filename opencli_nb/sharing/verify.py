@@ -18,8 +18,7 @@ from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import this_program
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError, ReplayError
-from opencli_nb.file_changes.git_command import GitFailed, git_in, run
-from opencli_nb.file_changes.store import Store, store_path
+from opencli_nb.file_changes.store import store_path
 from opencli_nb.logs import swallowing
 from opencli_nb.masking.redaction import has_mask
 from opencli_nb.recording.fingerprints import Fingerprints, TooMuch
@@ -27,6 +26,7 @@ from opencli_nb.recording.format import Read, RecordedTurn, may_write
 from opencli_nb.recording.history import History
 from opencli_nb.recording.inputs import NAMED, Hashes, Inputs
 from opencli_nb.recording.mentions import place_of
+from opencli_nb.recording.originals import earlier_content
 from opencli_nb.recording.packing import write_entries
 from opencli_nb.recording.portable import local
 from opencli_nb.recording.reads import Reads
@@ -99,7 +99,7 @@ class _ScratchInputs:
         for path, content in chain.from_iterable(map(self._wanted, history.turns)):
             now = self._now.get(path)
             is_overwritten = now != content and history.wrote(path, now)
-            if content and is_overwritten and self._earlier(content) is None:
+            if content and is_overwritten and earlier_content(content, self._source) is None:
                 lost.append(path)
         if lost:
             raise ReplayError(
@@ -119,7 +119,7 @@ class _ScratchInputs:
                 continue
             target.parent.mkdir(parents=True, exist_ok=True)
             has_changed = self._now.get(path) != content
-            earlier = self._earlier(content) if has_changed else None
+            earlier = earlier_content(content, self._source) if has_changed else None
             if earlier is not None:
                 target.write_bytes(earlier)
                 continue
@@ -181,16 +181,6 @@ class _ScratchInputs:
         link = self._source / path
         return not link.readlink().is_absolute() and link.resolve().is_relative_to(self._source)
 
-    def _earlier(self, content: str) -> bytes | None:
-        """Content that the folder no longer has, from the snapshots or from its repository."""
-        if len(content) != 40 or not content.isalnum():
-            return None
-        if (kept := Store(store_path(self._source)).get(content)) is not None:
-            return kept
-        with swallowing(GitFailed):
-            return run(git_in(self._source), "cat-file", "blob", content, strip=False)
-        return None
-
 
 def _check(recording: Recording, keep: Path | None, tools: int) -> None:
     turns = recording.turns
@@ -210,9 +200,9 @@ def _check(recording: Recording, keep: Path | None, tools: int) -> None:
             )
         if len(recorded.options.get("tools") or ()) > tools:
             raise OpencliError(f"Turn {number} had Python functions. Pass them with `tools=`.")
-        if recorded.options.get("kernel"):
+        if recorded.options.get("kernel") or recorded.options.get("notebook"):
             raise OpencliError(
-                f"Turn {number} could use the kernel, which has no scratch copy. Run the notebook "
+                f"Turn {number} could use a kernel, which has no scratch copy. Run the notebook "
                 'with replay="never" and another `record`, and `compare` the two.'
             )
 

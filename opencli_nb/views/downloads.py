@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from opencli_nb.errors import OpencliError
-from opencli_nb.views.protocol import Download
+from opencli_nb.render.words import size
+from opencli_nb.views.protocol import Download, InputsPreview, ListedInput
 
 LARGEST = 200_000_000  # bytes
+_TOO_LARGE = "That is too large to download. Write it with `oc.export` instead."
 
 _offered: set[str] = set()  # not every browser renames a download whose name is taken
 
@@ -20,16 +22,38 @@ def formats() -> dict[str, str]:
     return dict(FORMATS)
 
 
-def exported_file(source: Any, title: str, suffix: str) -> Download:
+def inputs_preview(source: Any) -> InputsPreview:
+    """It blocks."""
+    from opencli_nb.sharing.export import shortlist, zip_with_inputs
+
+    exported, _ = zip_with_inputs(source)
+
+    def listed(*, included: bool) -> list[ListedInput]:
+        items = shortlist([item for item in exported.contents if item.included == included])
+        return [ListedInput(i.path, "" if i.size is None else size(i.size), i.note) for i in items]
+
+    return InputsPreview(
+        included=listed(included=True),
+        left_out=listed(included=False),
+        size=size(exported.size),
+        note=exported.note,
+        refusal=_TOO_LARGE if exported.size > LARGEST else "",
+    )
+
+
+def exported_file(source: Any, title: str, suffix: str, inputs: bool = False) -> Download:
     """`source` is whatever `export` takes. It blocks."""
-    from opencli_nb.sharing.export import export, export_name, numbered_names
+    from opencli_nb.sharing.export import export, export_name, numbered_names, zip_with_inputs
 
     names = numbered_names(export_name(title, suffix))
     name = next(name for name in names if name not in _offered)
-    with tempfile.TemporaryDirectory() as scratch:
-        exported = export(source, Path(scratch, name))
-        if exported.path.stat().st_size > LARGEST:
-            raise OpencliError("That is too large to download. Write it with `oc.export` instead.")
-        content = base64.b64encode(exported.path.read_bytes()).decode()
+    if inputs:
+        exported, content = zip_with_inputs(source)
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            exported = export(source, Path(scratch, name))
+            content = exported.path.read_bytes()
+    if len(content) > LARGEST:
+        raise OpencliError(_TOO_LARGE)
     _offered.add(name)
-    return Download(name, content, exported.note)
+    return Download(name, base64.b64encode(content).decode(), exported.note)

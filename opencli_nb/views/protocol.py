@@ -75,3 +75,19 @@ class Download(Struct):
     name: str
     base64: str
     masked: str  # a sentence on what was masked
+
+
+class ListedInput(Struct):
+    path: str
+    size: str
+    note: str
+
+
+class InputsPreview(Struct):
+    """What a zip with inputs would hold."""
+
+    included: list[ListedInput]
+    left_out: list[ListedInput]
+    size: str  # of the zip
+    note: str  # what is masked, and which turns will not replay
+    refusal: str  # why it cannot be downloaded, if so

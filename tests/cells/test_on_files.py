@@ -296,10 +296,8 @@ def test_the_budget_holds_in_any_script(model, folder):
     assert BUDGET / 2 < len(step.output.encode()) < BUDGET + 200
 
 
-def test_a_plain_chat_has_no_such_tools_and_a_recorded_one_cannot(chat, model, path):
+def test_a_plain_chat_has_no_such_tools(chat, model):
     chat.ask("Hi")
     assert not [name for name in offered(asked(model)[0]) if "notebook__" in name]
-    with pytest.raises(oc.OpencliError, match="cannot be replayed"):
-        oc.Chat(record="run", notebook=path)
     with pytest.raises(oc.OpencliError, match="not a notebook"):
         oc.Chat(notebook="analysis.py")

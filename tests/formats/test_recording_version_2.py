@@ -54,7 +54,7 @@ def test_the_zip_has_a_stopped_turn_whose_changes_nothing_needs(folder):
     assert oc.export(run, "again.zip").replay == ("Turn 2 was stopped, so it cannot be replayed.",)
 
 
-def test_a_recording_of_version_1_is_continued_in_version_2(model, folder):
+def test_a_recording_of_version_1_is_continued_in_the_newest(model, folder):
     record = shutil.copytree(SAMPLES.with_name("1") / "recording", folder / "runs/a")
     first = record / "turns/001.json"
     doubt = '"note": "May not be this agent\'s: another chat was at work in this folder.",'
@@ -69,5 +69,5 @@ def test_a_recording_of_version_1_is_continued_in_version_2(model, folder):
             chat.ask("Add coffee", attach={"rate": [1, 2]})
             chat.ask("Something new")
     recording = oc.Run(record).recording
-    assert [recording.header.version, *(turn.version for turn in recording.turns)] == [2, 1, 2]
+    assert [recording.header.version, *(turn.version for turn in recording.turns)] == [3, 1, 3]
     assert [change.uncertain for change in recording.turns[0].turn.changes] == ["", "other-chat"]

@@ -193,7 +193,9 @@ def test_any_run_replays_on_a_clone_and_again_and_again(states):
 
 
 def test_the_recording_of_a_later_map_is_no_input_but_other_rows_are(model, folder):
-    Recorded(folder).ask("One")
+    Recorded(folder).ask(
+        "One", steps=[Step(id="b", kind="tool", tool="Bash", input={"command": "ls"})]
+    )
     oc.map(["a"], "Label: {value}", record="runs/labels")
     assert Recorded(folder, replay="only").ask("One").replayed
     write(folder, {"data/rows.jsonl": '{"version":1,"key":"mine"}\n'})

@@ -85,8 +85,8 @@ def test_only_names_what_changed(run_all, model, folder, monkeypatch):
         run_all(["Sum up", "More"], replay="never")
     with pytest.raises(oc.ReplayError, match="nothing is recorded"):
         run_all(["Sum up"], record="runs/b")
-    write(folder, {"data.csv": "n\n9\n", "rules.md": None, "new.txt": "x"})
-    named = r"changed input: data\.csv; missing input: rules\.md; new input: new\.txt"
+    write(folder, {"data.csv": "n\n9\n", "rules.md": None, "CLAUDE.md": "x"})
+    named = r"changed input: data\.csv; missing input: rules\.md; new input: CLAUDE\.md"
     with pytest.raises(oc.ReplayError, match=named):
         run_all(["Sum up"])
     assert calls(model) == paid

@@ -122,7 +122,7 @@ def test_a_replayed_answer_is_the_live_one_or_an_error(model, folder, home):
         _ = oc.Run("runs/a").turns[1].text
 
     older = folder / "runs/a/turns/002.json"
-    older.write_text(older.read_text().replace('"version": 2,', ""))
+    older.write_text(older.read_text().replace('"version": 3,', ""))
     chat = oc.Chat(record="runs/a", replay="only")
     chat.ask("Where?")
     with pytest.warns(oc.ChatWarning, match="answer was masked"):

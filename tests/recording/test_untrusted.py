@@ -148,7 +148,7 @@ def test_it_runs_no_script_in_the_page(run):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        (HEADER, '{"version": 3, "turns": 7}', "newer opencli-nb"),
+        (HEADER, '{"version": 4, "turns": 7}', "newer opencli-nb"),
         (HEADER, "", "opencli-run.json is damaged"),
         (TURN, None, "001.json is missing"),
         (TURN, '{"recorded_at": 1, "turn": {"id": "x", "ste', "001.json is damaged"),

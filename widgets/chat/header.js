@@ -37,7 +37,10 @@ export class ChatHeader {
   #confined = make("span");
   #export = iconButton("export", "Export", () => {
     const { ask } = this.#actions;
-    exportMenu(this.#export, this.#actions, (suffix) => ask({ type: "ExportChat", suffix }));
+    exportMenu(this.#export, this.#actions, {
+      exportAs: (suffix, inputs) => ask({ type: "ExportChat", suffix, inputs }),
+      listInputs: () => ask({ type: "ListChatInputs" }),
+    });
   });
   controls = div("oc-controls");
   node = div("oc-header");

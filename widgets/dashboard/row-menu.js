@@ -80,7 +80,10 @@ export function rowActions(dashboard, row) {
   /** @param {HTMLElement} anchor */
   function offerExports(anchor) {
     anchor.ariaExpanded = "false"; // this menu has closed, but says so only later
-    return exportMenu(anchor, dashboard, (suffix) => ask({ type: "ExportRow", key, suffix }));
+    return exportMenu(anchor, dashboard, {
+      exportAs: (suffix, inputs) => ask({ type: "ExportRow", key, suffix, inputs }),
+      listInputs: () => ask({ type: "ListRowInputs", key }),
+    });
   }
 
   /** @param {{run: boolean}} how Unless it is run, the command is only copied. */

@@ -1,19 +1,21 @@
-import { hasLeftWidget, make } from "./dom.js";
+import { div, hasLeftWidget, make, span } from "./dom.js";
 import { openMenu } from "./menu.js";
 
 /**
  * Offer the formats, and download the one that is picked.
  * @param {HTMLElement} anchor
  * @param {{ask: import("./channel.js").Ask<Protocol.ListFormats>, say: (text: string, failed?: boolean) => void}} view
- * @param {(suffix: string) => Promise<Protocol.Download>} exportAs
+ * @param {object} source
+ * @param {(suffix: string, inputs: boolean) => Promise<Protocol.Download>} source.exportAs
+ * @param {() => Promise<Protocol.InputsPreview>} source.listInputs
  */
-export async function exportMenu(anchor, { ask, say }, exportAs) {
+export async function exportMenu(anchor, { ask, say }, { exportAs, listInputs }) {
   if (anchor.getAttribute("aria-expanded") === "true") return;
   /** @param {string} suffix */
-  const save = async (suffix) => {
+  const save = async (suffix, inputs = false) => {
     say("Exporting…");
     try {
-      const { name, base64, masked } = await exportAs(suffix);
+      const { name, base64, masked } = await exportAs(suffix, inputs);
       const text = atob(base64);
       const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
       const href = URL.createObjectURL(new Blob([bytes]));
@@ -24,11 +26,35 @@ export async function exportMenu(anchor, { ask, say }, exportAs) {
       say(/** @type {Error} */ (error).message, true);
     }
   };
+  const review = async () => {
+    say("Looking at the inputs…");
+    const preview = await listInputs().catch((error) => say(error.message, true));
+    if (!preview) return;
+    say("");
+    if (hasLeftWidget(anchor)) return;
+    const download = { label: `Download (${preview.size})`, run: () => save(".zip", true) };
+    const choices = preview.refusal ? [] : [download];
+    openMenu(anchor, [{ content: listing(preview) }, ...choices, { label: "Cancel" }]);
+  };
   const formats = await ask({ type: "ListFormats" }).catch((error) => say(error.message, true));
   if (!formats || hasLeftWidget(anchor)) return;
   const items = Object.entries(formats).map(([suffix, name]) => ({
     label: `${name} (${suffix})`,
     run: () => save(suffix),
   }));
-  openMenu(anchor, [{ heading: "Export, with secrets masked" }, ...items]);
+  const whole = { label: "Run with its inputs…", hint: "A zip that replays anywhere", run: review };
+  openMenu(anchor, [{ heading: "Export, with secrets masked" }, ...items, whole]);
+}
+
+/** @param {Protocol.InputsPreview} preview */
+function listing({ included, left_out, note, refusal }) {
+  /** @type {(heading: string, files: Protocol.ListedInput[]) => HTMLElement[]} */
+  const part = (heading, files) => {
+    const rows = files.map(({ path, size, note }) =>
+      div("oc-input-row", span("", path, make("small", {}, note)), span("oc-input-size", size)),
+    );
+    return rows.length ? [div("oc-menu-heading", heading), ...rows] : [];
+  };
+  const files = div("oc-input-list", ...part("Goes in", included), ...part("Left out", left_out));
+  return div("oc-inputs", files, div("oc-input-note", `${note} ${refusal}`.trim()));
 }

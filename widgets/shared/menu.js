@@ -3,6 +3,7 @@ import { div, icon, make } from "./dom.js";
 /**
  * @typedef {object} MenuItem
  * @property {string} [heading] in place of all the rest
+ * @property {HTMLElement} [content] so is this; Page Up and Page Down scroll its first child
  * @property {string} [label]
  * @property {string} [hint]
  * @property {boolean} [checked]
@@ -44,11 +45,14 @@ export function openMenu(anchor, items) {
   };
   for (const item of items) menu.append(entry(item, close));
   const buttons = [...menu.querySelectorAll("button")];
+  const list = items.find((item) => item.content)?.content?.firstElementChild;
   menu.addEventListener("keydown", (event) => {
     const at = buttons.indexOf(/** @type {HTMLButtonElement} */ (document.activeElement));
     const next = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: -1 }[event.key];
+    const pages = { PageDown: 0.9, PageUp: -0.9 }[event.key];
     if (next !== undefined) buttons.at(next % buttons.length)?.focus();
     else if (event.key === "Escape" || event.key === "Tab") close();
+    else if (list && pages) list.scrollBy(0, pages * list.clientHeight);
     else return;
     event.preventDefault();
     event.stopPropagation();
@@ -70,7 +74,8 @@ export function openMenu(anchor, items) {
  * @param {MenuItem} item
  * @param {() => void} close
  */
-function entry({ heading, label = "", hint, checked, isSwitch, run }, close) {
+function entry({ heading, content, label = "", hint, checked, isSwitch, run }, close) {
+  if (content) return content;
   if (heading) return div("oc-menu-heading", heading);
   const checkable = checked !== undefined;
   return make(

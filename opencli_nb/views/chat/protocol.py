@@ -7,7 +7,13 @@ from msgspec import Struct
 from opencli_nb.chat import protocol as owner
 from opencli_nb.conversation.model import Effort, Image, Mode
 from opencli_nb.render.live import Part
-from opencli_nb.views.protocol import Download, LastNumber, ListFormats, NumberedUpdate
+from opencli_nb.views.protocol import (
+    Download,
+    InputsPreview,
+    LastNumber,
+    ListFormats,
+    NumberedUpdate,
+)
 from opencli_nb.wire.messages import Command
 
 # The whole chat; a cell's own turn and what follows from it; or only what waits for an answer.
@@ -147,6 +153,11 @@ class ListPrompts(Command[list[PromptOffer]]):
 
 class ExportChat(Command[Download]):
     suffix: str
+    inputs: bool = False
+
+
+class ListChatInputs(Command[InputsPreview]):
+    """What `ExportChat` would hold, with `inputs`."""
 
 
 class GetPanel(Command[dict[str, str]]):
@@ -168,7 +179,8 @@ Choosing = owner.SetModel | owner.SetEffort | owner.ListModels
 Steering = owner.Steer | owner.RetryDraft | owner.BringBack | owner.Fork
 # What the view answers itself.
 Showing = GetChat | Leave | ShowEarlier | Expand | Complete | GetStepCode | GetPanel | ListPrompts
-Helping = TakeBack | Reconsider | ReportInWords | ListFormats | ExportChat | PreviewRetry
+Helping = TakeBack | Reconsider | ReportInWords | PreviewRetry
+Exporting = ListFormats | ExportChat | ListChatInputs
 
-ChatCommand = Talking | Approving | Adjusting | Choosing | Steering | Showing | Helping
+ChatCommand = Talking | Approving | Adjusting | Choosing | Steering | Showing | Helping | Exporting
 ChatEvent = ChatUpdate | LastNumber

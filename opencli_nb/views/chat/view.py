@@ -22,7 +22,7 @@ from opencli_nb.values.attachments import in_full
 from opencli_nb.views.chat import completion, protocol, side_panel, steering
 from opencli_nb.views.chat.places import MOVING, place_of
 from opencli_nb.views.chat.protocol import ChatSnapshot, ChatUpdate, Layout, ViewState
-from opencli_nb.views.downloads import exported_file, formats
+from opencli_nb.views.downloads import exported_file, formats, inputs_preview
 from opencli_nb.views.protocol import ListFormats
 from opencli_nb.views.updates import Updates
 from opencli_nb.wire.messages import Command, Message
@@ -109,8 +109,11 @@ class ChatView:
                 return str(await reply_to(chat, reverting))
             case ListFormats():
                 return formats()
-            case protocol.ExportChat(suffix):
-                return await asyncio.to_thread(exported_file, chat, chat.state.title, suffix)
+            case protocol.ExportChat(suffix, inputs):
+                title = chat.state.title
+                return await asyncio.to_thread(exported_file, chat, title, suffix, inputs)
+            case protocol.ListChatInputs():
+                return await asyncio.to_thread(inputs_preview, chat)
             case owner.Answer(request_id, decision) if request_id in self._reconsidered:
                 del self._reconsidered[request_id]
                 self._schedule()

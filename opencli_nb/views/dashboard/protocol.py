@@ -10,7 +10,13 @@ from opencli_nb.conversation.model import Mode
 from opencli_nb.saved.duties import DutyStatus, RunStatus
 from opencli_nb.views.attempts.protocol import AttemptsCommand, AttemptsEvent
 from opencli_nb.views.chat.protocol import ChatCommand, ChatEvent
-from opencli_nb.views.protocol import Download, LastNumber, ListFormats, NumberedUpdate
+from opencli_nb.views.protocol import (
+    Download,
+    InputsPreview,
+    LastNumber,
+    ListFormats,
+    NumberedUpdate,
+)
 from opencli_nb.wire.messages import Command, Message
 
 # The list
@@ -245,6 +251,11 @@ class GetPathInLab(Command[str | None]):
 class ExportRow(Command[Download]):
     key: str
     suffix: str
+    inputs: bool = False
+
+
+class ListRowInputs(Command[InputsPreview]):
+    key: str
 
 
 # The panes
@@ -355,6 +366,7 @@ RowCommand = (
     | GetTerminalLine
     | GetPathInLab
     | ExportRow
+    | ListRowInputs
 )
 SettingsCommand = GetSettings | ChangeSetting | FindClaude
 DutiesCommand = (

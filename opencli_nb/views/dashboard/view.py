@@ -32,7 +32,7 @@ from opencli_nb.views.dashboard import duties_pane, protocol, settings_pane
 from opencli_nb.views.dashboard.list_reader import ListContents, ListReader, matching
 from opencli_nb.views.dashboard.list_watcher import LatestReadings, ListWatcher
 from opencli_nb.views.dashboard.row_actions import RowActions
-from opencli_nb.views.downloads import exported_file, formats
+from opencli_nb.views.downloads import exported_file, formats, inputs_preview
 from opencli_nb.views.protocol import ListFormats
 from opencli_nb.views.updates import Updates
 from opencli_nb.wire.messages import Message
@@ -321,7 +321,10 @@ class DashboardView:
                 return row.path_in_lab(command.server_root)
             case protocol.ExportRow():
                 chat = await asyncio.to_thread(row.chat)
-                return await asyncio.to_thread(exported_file, chat, row.entry.title, command.suffix)
+                wanted = row.entry.title, command.suffix, command.inputs
+                return await asyncio.to_thread(exported_file, chat, *wanted)
+            case protocol.ListRowInputs():
+                return await asyncio.to_thread(lambda: inputs_preview(row.chat()))
             case protocol.CloseRow():
                 return await self._close(row, delete=command.delete, sure=command.sure)
             case protocol.HideRow():

@@ -1,0 +1,211 @@
+"""A zip with inputs: what goes in, and its replay in another home."""
+
+import gzip
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import nbformat
+import pexpect
+import pytest
+
+import opencli_nb as oc
+from opencli_nb.conversation.model import Step
+from opencli_nb.recording import format
+from opencli_nb.testing import Reply, tool_use
+from opencli_nb.testing.environment import scratch_environment
+from tests.agents import Recorded, files_in, write
+from tests.launcher import COMMAND, launched
+from tests.notebooks import PLOT, edit, insert, make_notebook, read, replace, saved
+
+KEY = "sk-ant-api03-" + "Ab3" * 30
+ENV = "PLAIN=unguessable-words\n"
+
+
+def command(text):
+    return Reply(tool_use("Bash", command=text))
+
+
+def ran(chat, prompt, text):
+    """A turn whose one step is that command."""
+    return chat.ask(
+        prompt, text, steps=[Step(id="s", kind="tool", tool="Bash", input={"command": text})]
+    )
+
+
+def unzipped(path):
+    with zipfile.ZipFile(path) as archive:
+        return b"".join(map(archive.read, archive.namelist()))
+
+
+def notes_of(exported, *, included):
+    return {item.path: item.note for item in exported.contents if item.included == included}
+
+
+def test_a_run_from_one_home_replays_in_an_empty_one_to_the_same_bytes(model, folder, tmp_path):
+    write(folder, {"data.csv": "n\n1\n2\n", "old.bin": b"\0\1", ".gitignore": "*.csv\n"})
+    # Whatever imports these from the run's folder runs a stranger's code.
+    trap = f"open({str(tmp_path / 'trapped')!r}, 'w')"
+    write(
+        folder, {".env": ENV, "bottleneck.py": trap, "sitecustomize.py": trap, "go.sh": "echo go"}
+    )
+    (folder / "go.sh").chmod(0o755)
+    (folder / "latest").symlink_to("data.csv")
+    nbformat.write(make_notebook("x = 20", "print(y)"), "analysis.ipynb")
+    model.add(command("echo 3 >> data.csv; wc -l < data.csv > count.txt; mv old.bin new.bin"))
+    cells = replace("b", "open('cell.txt', 'a').write('once')"), insert("b", PLOT)
+    model.add(Reply("Counted."), read(), edit(*cells, run=True), Reply("Plotted."))
+    model.add(command("cat between.txt count.txt > both.txt"), Reply("Joined."))
+    with oc.Chat(record="runs/a", mode="allow-all", notebook="analysis.ipynb") as chat:
+        chat.ask("Count", attach={"rates": [1, 2]})
+        chat.ask("Plot")
+        write(folder, {"between.txt": "by a cell\n", "go.sh": None, "count.txt": "corrected\n"})
+        chat.ask("Join")
+    left = files_in(folder)
+    assert left.pop(".env") and saved("analysis.ipynb")[2].outputs
+    write(folder, {"between.txt": "edited since"})
+    exported = oc.export(chat, tmp_path / "run.zip", inputs=True)
+    assert exported.replay == () and b"unguessable" not in unzipped(exported)
+    paid = len(model.requests)
+
+    (home := tmp_path / "empty-home").mkdir()
+    (desk := tmp_path / "desk").mkdir()
+    empty = scratch_environment(home)
+    assert not [name for name in empty if name.startswith("ANTHROPIC")]
+
+    def there(*arguments):
+        done = subprocess.run(arguments, cwd=desk, env=empty, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert "at the versions that the run had" in there(COMMAND, "open", exported, "--no-lab")
+    files = desk / "run/run-files"
+    assert (files / "data.csv").read_text() == "n\n1\n2\n" and os.access(files / "go.sh", os.X_OK)
+    for _ in range(2):
+        there(Path(COMMAND).with_name("jupyter-execute"), "--inplace", "run/replay.ipynb")
+        assert files_in(files) == left
+    shown = saved(desk / "run/replay.ipynb")[2].outputs[-1].data["text/html"]
+    assert shown.count("No model was called") == 3 and "Joined." in shown
+
+    code = (
+        f"import opencli_nb as oc; print(oc.Run({str(exported.path)!r}).replay('b').turns[1].text)"
+    )
+    assert there(sys.executable, "-c", code).endswith("Plotted.\n")
+    assert files_in(desk / "b") == left and (desk / "b/latest").readlink() == Path("data.csv")
+    assert len(model.requests) == paid and not (home / ".claude").exists()
+    assert not (tmp_path / "trapped").exists()
+
+
+def test_it_lists_what_goes_in_and_leaves_out_secrets(folder, tmp_path, capsys):
+    secrets = {".env": ENV, "copy.txt": ENV, "settings.py": f"key = '{KEY}'", f"{KEY}.txt": "x"}
+    secrets |= {"packed.gz": gzip.compress(KEY.encode()), ".claude/settings.json": "{}"}
+    write(folder, {"a.csv": "1" * 1500, "raw/b.csv": "2", "diary.md": "Dear", **secrets})
+    write(folder, {".gitignore": "*.md\na.csv\n", "../far/c.csv": "3", "../prices.txt": "4"})
+    driver = make_notebook("import opencli_nb as oc\noc.Chat(record='runs/a')", f"'{KEY}'")
+    driver.cells[0].outputs = [nbformat.v4.new_output("stream", text="a private row")]
+    nbformat.write(driver, "mine.ipynb")
+    chat = Recorded(folder, inputs=["../prices.txt"])
+    ran(chat, "One", "cat a.csv ../far/*.csv > one.txt")
+    ran(chat, "Two", "wc -c .env > two.txt")
+    ran(chat, "Three", "echo 3 > three.txt")
+
+    preview = oc.export("runs/a", "run.zip", inputs=True, leave_out="raw", preview=True)
+    assert "1.5 kB  a.csv  (git-ignored)" in capsys.readouterr().out
+    assert not Path("run.zip").exists() and str(preview).startswith("Nothing was saved")
+    exported = oc.export("runs/a", "run.zip", inputs=True, leave_out="raw")
+    assert exported.contents == preview.contents
+    assert [*notes_of(exported, included=True)][2:] == [
+        ".gitignore",
+        "a.csv",
+        "mine.ipynb",
+        "outside-inputs/far/c.csv",
+        "outside-inputs/prices.txt",
+    ]
+    assert notes_of(exported, included=False) == {
+        ".claude/settings.json": "it sets up programs, or has a name that no recording may write",
+        ".env": "a file of secrets",
+        "a file whose name is masked": "its name is masked",
+        "copy.txt": "a copy of a file of secrets",
+        "diary.md": "git-ignored, and no turn leads to it",
+        "packed.gz": "it holds what would be masked (anthropic-key)",
+        "raw/b.csv": "left out by choice",
+        "settings.py": "it holds what would be masked (anthropic-key)",
+    }
+    for private in ("Ab3Ab3", "unguessable", "Dear", "private row"):
+        assert private.encode() not in unzipped("run.zip")
+    assert exported.replay == ("Turn 2 will not replay without .env, and so no later one will.",)
+
+    run, there = oc.Run("run.zip"), tmp_path / "there"
+    with pytest.raises(oc.ReplayError, match=r"Turn 2 .*Ask its author for \.env.*`turns=1`"):
+        run.replay(there)
+    assert (there / "one.txt").exists() and not (there / "two.txt").exists()
+    assert (there / "outside-inputs/prices.txt").read_text() == "4"
+    assert len(oc.Run(there / "runs/a").turns) == 3  # where its author's notebook looks
+    write(there, {".env": ENV})
+    assert len(run.replay(there).turns) == 3
+    again = oc.export(run, "again.zip", inputs=True)
+    assert notes_of(again, included=True).keys() == notes_of(exported, included=True).keys()
+    assert oc.Run(oc.export(run, "bare.zip")).recording.header.carried is None
+
+
+def test_an_input_that_is_lost_or_too_large_is_named(folder, home, monkeypatch):
+    write(folder, {"big.csv": "1" * 100, "lost.csv": "1"})
+    ran(Recorded(folder), "One", "cat big.csv lost.csv")
+    write(folder, {"lost.csv": "2"})
+    monkeypatch.setenv("HOME", str(home / "without-snapshots"))
+    monkeypatch.setattr(format, "LARGEST_INPUT", 50)
+    exported = oc.export("runs/a", inputs=True)
+    assert exported.path.name == "one.zip"
+    assert "no copy was kept" in notes_of(exported, included=False)["lost.csv"]
+    assert exported.replay == ("Turn 1 will not replay without big.csv, lost.csv.",)
+
+
+def test_a_chat_that_was_not_recorded_is_handed_over_from_its_snapshots(model, folder, tmp_path):
+    write(folder, {"data.csv": "1\n", "gone.txt": "x", "rules.md": "Be exact.", ".env": ENV})
+    model.add(command("echo 2 >> data.csv; mv gone.txt moved.txt; echo a > out.txt"), Reply("A."))
+    model.add(command("cat rules.md >> out.txt; rm moved.txt"), Reply("B."))
+    with oc.Chat(mode="allow-all") as chat:
+        chat.ask("One")
+        write(folder, {"out.txt": "mine\n"})
+        chat.ask("Two")
+    left = files_in(folder)
+    write(folder, {"data.csv": "later", "notes.md": "later"})
+    exported = oc.export(chat, tmp_path / "run.zip", inputs=True)
+    assert exported.replay == () and b"later" not in unzipped(exported)
+    replay = oc.Run(exported).replay(tmp_path / "there")
+    assert [turn.text for turn in replay.turns] == ["A.", "B."]
+    assert files_in(replay.folder) | {".env": ENV.encode()} == left
+
+
+def test_what_cannot_be_handed_over_says_why(folder, log):
+    Recorded(folder).ask("One")
+    log.prompt("Hello")
+    for source, path, options, message in [
+        ("runs/a", "a.html", {"inputs": True}, "Only a zip"),
+        ("runs/a", "a.zip", {"inputs": ["a.csv"]}, "True or False"),
+        ("runs/a", "a.zip", {"leave_out": "a.csv"}, "go with inputs=True"),
+        (log.path, "a.zip", {"inputs": True}, "No copies were kept"),
+    ]:
+        with pytest.raises(oc.OpencliError, match=message):
+            oc.export(source, path, **options)
+    with pytest.raises(oc.ReplayError, match="holds no files"):
+        oc.Run(oc.export(log.path, "b.zip")).replay("there")
+
+
+def test_the_command_asks_after_the_list_and_open_starts_jupyterlab(folder):
+    write(folder, {"a.csv": "1"})
+    Recorded(folder).ask("One")
+    for answer, said in (("n", "Aborted"), ("y", "Saved")):
+        assert not Path("run.zip").exists()
+        arguments = ["export", "runs/a", "run.zip", "--inputs"]
+        with pexpect.spawn(COMMAND, arguments, timeout=120) as terminal:
+            terminal.expect(r"(?s)1 B  a\.csv.*Save it")
+            terminal.sendline(answer)
+            terminal.expect(said)
+            terminal.expect(pexpect.EOF)
+    (folder / "run").mkdir()
+    with launched(COMMAND, "open", "run.zip") as server:
+        assert server.facts["root_dir"] == str(folder / "run-2")
+        assert "/lab/tree/replay.ipynb" in server.get("").url
