@@ -331,3 +331,39 @@ def test_in_notebook_7_an_old_notebook_is_edited_and_reverted_after_a_reload(
         expect(lab.page.locator(".jp-Cell")).to_have_count(2)
         expect(lab.cell(1)).to_contain_text("print(x + y)")
         assert not lab.errors
+
+
+def test_a_recorded_chat_replays_its_edits_in_its_own_notebook(own_lab, model, tmp_path):
+    lab = own_lab
+    start = "%load_ext opencli_nb\n%claude --record runs/a --notebook --mode allow-all\nx = 20"
+    cells = start, "y = x", "%%claude\nPlot it"
+    show(lab, make_notebook(*cells))
+    long = "print('a line\\n' * 900)"  # more than a page gives of an output unasked
+    model.add(read(), edit(replace("b", long), insert("b", PLOT), run=True), Reply("Plotted."))
+    lab.run(0)
+    lab.wait_for(0)
+    lab.run(2)
+    expect(lab.cell(3)).to_contain_text("Plotted.")
+    lab.wait_for(3)
+    paid = len(model.requests)
+    lab.save()
+    exported = oc.export("runs/a", tmp_path / "run.zip", inputs=True)
+    there = oc.Run(exported).replay(tmp_path / "there").folder
+    assert printed(saved(there / "analysis.ipynb")[1]) == "a line\n" * 900 + "\n"
+
+    lab.run_all()  # with the edits in place
+    expect(lab.cell(3)).to_contain_text("No model was called")
+    lab.wait_for(3)
+    lab.page.evaluate("""() => {
+      const { sharedModel } = notebookPanel.model;
+      sharedModel.deleteCell(2);
+      sharedModel.cells[1].setSource("y = x");
+      sharedModel.addCell({ cell_type: "code", source: "mine = 1" });
+    }""")
+    lab.run(0)
+    lab.wait_for(0)
+    lab.run(2)
+    expect(lab.cell(2).locator("img")).to_be_visible()
+    lab.wait_for(3)
+    assert lab.sources() == [start, long, PLOT, cells[2], "mine = 1"]
+    assert len(model.requests) == paid
