@@ -15,12 +15,12 @@ from opencli_nb.files import SHARED, write_atomically
 from opencli_nb.stored import lock_for
 
 LARGEST = 500 * 2**20
-_MINOR_WITH_IDS = 5
+MINOR_WITH_IDS = 5
 _PYTHON = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 
 def read_file(path: Path) -> Notebook:
-    content = _load(path)
+    content = load_file(path)
     kernel = content["metadata"].get("kernelspec", {}).get("name", "")
     return Notebook(cells=[*map(as_cell, content["cells"])], kernel=kernel)
 
@@ -29,7 +29,7 @@ def apply_to_file(path: Path, plan: Plan) -> Applied:
     """A notebook that does not exist is made."""
     key = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
     with lock_for(places.cache_home() / "notebooks" / key):
-        content = _load(path) if path.exists() else _blank()
+        content = load_file(path) if path.exists() else _blank()
         cells = {cell["id"]: cell for cell in content["cells"]}
         if _has_conflict(plan, cells):
             return Applied(has_conflict=True)
@@ -37,17 +37,17 @@ def apply_to_file(path: Path, plan: Plan) -> Applied:
         order = [id_ for id_ in cells if id_ not in plan.removed]
         for id_, rewritten in plan.rewritten.items():
             fields = ("source", "outputs", "execution_count")
-            cells[id_] = _as_stored(
+            cells[id_] = as_stored(
                 cells[id_] | {k: rewritten[k] for k in fields if k in rewritten}
             )
         for placement in plan.placed:
             if placement.cell:
-                cells[placement.id] = _as_stored(placement.cell)
+                cells[placement.id] = as_stored(placement.cell)
             else:
                 order.remove(placement.id)
             order.insert(order.index(placement.after) + 1 if placement.after else 0, placement.id)
         content["cells"] = [cells[id_] for id_ in order]
-        content["nbformat_minor"] = max(content.get("nbformat_minor", 0), _MINOR_WITH_IDS)
+        content["nbformat_minor"] = max(content.get("nbformat_minor", 0), MINOR_WITH_IDS)
         _write(path, content)
     return Applied(has_conflict=False, before=before)
 
@@ -69,7 +69,7 @@ def _has_conflict(plan: Plan, cells: dict[str, Json]) -> bool:
     return not (is_as_expected and anchors <= cells.keys())
 
 
-def _load(path: Path) -> Json:
+def load_file(path: Path) -> Json:
     try:
         if path.stat().st_size > LARGEST:
             raise OpencliError(f"{path.name} is over 500 MB. Clear its outputs first.")
@@ -103,7 +103,7 @@ def _tidy(cells: list[Json]) -> None:
         as_cell(cell)
 
 
-def _as_stored(cell: Json) -> Json:
+def as_stored(cell: Json) -> Json:
     """As Jupyter writes one, so that its next save changes no line."""
     metadata = {key: value for key, value in cell["metadata"].items() if key != "trusted"}
     source = "".join(cell["source"]).splitlines(keepends=True)
@@ -114,15 +114,19 @@ def _blank() -> Json:
     return {"cells": [], "metadata": {"kernelspec": _PYTHON}, "nbformat": 4, "nbformat_minor": 5}
 
 
-def _write(path: Path, content: Json) -> None:
+def notebook_bytes(content: Json) -> bytes:
     text = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+    return text.encode(errors="backslashreplace")
+
+
+def _write(path: Path, content: Json) -> None:
     mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
     if mode is not None and not os.access(path, os.W_OK):
         raise OpencliError(f"{path.name} is read-only.")
     # As a save in Jupyter is: a turn lists the cells that it changed, and not the file as well.
     announcement = Announcement(with_missing_folders(name_of(path)), "editor")
     try:
-        write_atomically(path, text.encode(errors="backslashreplace"), mode=mode or SHARED)
+        write_atomically(path, notebook_bytes(content), mode=mode or SHARED)
         if mode is not None:
             path.chmod(mode)  # which the umask may have narrowed
     finally:

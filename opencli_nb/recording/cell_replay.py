@@ -30,8 +30,9 @@ def replay_cells(
     tried: list[Edited] = []
 
     def edited_from(cells: list[Cell]) -> Edited:
+        wanted = _with_sources_in_place(cells, visit)
         is_due = states.fits(cells, visit, visit.found)
-        return _edited(cells, visit if is_due else _missing_outputs(cells, visit))
+        return _edited(cells, wanted if is_due else _missing_outputs(cells, wanted))
 
     def plan_for(notebook: Notebook) -> Plan:
         tried.append(edited_from(notebook.cells))
@@ -48,6 +49,17 @@ def replay_cells(
         kept.add(was, applied, tried[-1])
         others = [change for change in turn.cells if change.path != visit.path]
         turn.cells = others + kept.changes(visit.path, tried[-1].cells)
+
+
+def _with_sources_in_place(cells: list[Cell], visit: NotebookVisit) -> NotebookVisit:
+    """A cell that only ran keeps its source, of which the recording may have a masked copy."""
+    sources = {cell.id: cell.source for cell in cells}
+    kept = [
+        cell if cell.edited else replace(cell, source=sources[cell.id])
+        for cell in visit.cells
+        if cell.edited or cell.id in sources
+    ]
+    return replace(visit, cells=kept)
 
 
 def _missing_outputs(cells: list[Cell], visit: NotebookVisit) -> NotebookVisit:

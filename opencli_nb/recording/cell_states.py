@@ -8,6 +8,7 @@ from opencli_nb.agent import runner
 from opencli_nb.cells import documents
 from opencli_nb.cells.model import Cell
 from opencli_nb.errors import OpencliError
+from opencli_nb.masking.redaction import has_mask
 from opencli_nb.recording.format import CellState, NotebookVisit, RecordedTurn, digest
 from opencli_nb.recording.portable import portable
 
@@ -32,9 +33,13 @@ def cells_at(path: Path) -> list[Cell] | None:
 
 
 class CellStates:
-    """The states that a run's notebooks went through."""
+    """The states that a run's notebooks went through.
 
-    def __init__(self, turns: list[RecordedTurn], folder: Path) -> None:
+    With `masks_fit`, a masked cell stands for the real one, as in a notebook that a zip carries.
+    """
+
+    def __init__(self, turns: list[RecordedTurn], folder: Path, *, masks_fit: bool = False) -> None:
+        self._masks_fit = masks_fit
         self._folder = folder
         self._visits: dict[str, dict[int, NotebookVisit]] = defaultdict(dict)
         self._inserted: dict[str, set[str]] = defaultdict(set)
@@ -82,6 +87,8 @@ class CellStates:
         return f"cells of {visit.path} were changed, moved or deleted"
 
     def _is_same(self, cell: Cell, recorded: str) -> bool:
+        if self._masks_fit and has_mask(cell.source):
+            return True
         now = source_id(cell.source, self._folder)
         is_same = now[:_DIGITS] == recorded[:_DIGITS] or now[-_DIGITS:] == recorded[-_DIGITS:]
         return is_same or recorded == ANY_SOURCE

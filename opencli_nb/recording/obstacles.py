@@ -30,11 +30,11 @@ def masked_part(turn: Turn) -> str | None:
 
 
 def masked_cells(recorded: RecordedTurn) -> str | None:
-    """A masked output is only shown, but a masked source would be run."""
+    """A masked output is only shown, but a masked source that is written would be run."""
     for visit in recorded.notebooks:
         if is_hidden_name(visit.path):
             return "a notebook's name"
-        if any(has_mask(cell.source) for cell in visit.cells):
+        if any(cell.edited and has_mask(cell.source) for cell in visit.cells):
             return f"a cell of {visit.path}"
     return None
 

@@ -6,24 +6,35 @@ and they never stand in for the model in a chat.
 
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-from opencli_nb.conversation.model import Conversation, Turn
+from opencli_nb.conversation.model import Turn
 from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.store import Store, store_path
 from opencli_nb.recording.format import (
     VERSION,
     Header,
+    NotebookVisit,
     OutputFile,
     RecordedTurn,
     apply_states,
     kind_of,
+    may_write,
 )
 from opencli_nb.recording.inputs import UNREADABLE, Hashes, Inputs
 from opencli_nb.recording.packages import packages_in
 from opencli_nb.recording.recorder import Recorder
 from opencli_nb.recording.relevance import Relevance
+from opencli_nb.sharing.cells_afterwards import Stage, stages_of
+from opencli_nb.sharing.sources import Opened
 
 _AS_IT_IS_NOW = "as it is now: it has changed since the chat began"
+_PIECED = "cells that no turn changed are as they are now"
+
+
+class Pieced(NamedTuple):
+    notes: dict[str, str]  # for each input that may not be as the chat found it
+    contents: dict[str, bytes]  # by id, of the inputs that were never a file
 
 
 class _SnapshotRecorder(Recorder):
@@ -39,36 +50,68 @@ class _SnapshotRecorder(Recorder):
         return content
 
 
-def record_afterwards(conversation: Conversation, mode: str, path: Path) -> dict[str, str]:
-    """Returns a note for each input that may not be as the chat found it."""
+def record_afterwards(opened: Opened, path: Path) -> Pieced:
+    conversation = opened.conversation
     folder = Path(conversation.folder).resolve()
     turns = [turn for turn in conversation.turns if turn.finished]
     recorded = [
         RecordedTurn(
             version=VERSION,
             recorded_at=turn.started or time.time(),
-            options={"mode": mode},
+            options={"mode": opened.mode},
             turn=turn,
         )
         for turn in turns
     ]
     inputs = Inputs(folder)
     files, notes = _files_at_the_start(recorded, inputs)
+    notebooks = _notebooks(turns, opened.worked_on, folder)
+    pieced = Pieced(notes | dict.fromkeys(notebooks, _PIECED), {})
     kinds = inputs.kinds()
     for turn in reversed(turns):
         found = _versions(turn, after=False).items()
         kinds |= {path: kind_of(versions.mode_of(version)) for path, version in found if version}
     recorder = _SnapshotRecorder(path, folder, [], Header(title=conversation.title))
     packages = packages_in()
-    for each in recorded:
+    for position, each in enumerate(recorded):
         recorder.turn = each.turn
         each.kinds = {path: kind for path, kind in kinds.items() if kind != "file"}
         apply_states(files, _ids(each.turn, after=False))
+        for name, stages in notebooks.items():
+            visit, content = stages[position]
+            if visit.found or visit.left:
+                each.notebooks.append(visit)
+            if not _follows_on(recorder.turns, visit):
+                apply_states(files, {name: _kept(content, pieced)})
         before = dict(files)
         apply_states(files, _ids(each.turn, after=True))
         if each.turn.status == "done":
             recorder.add(each, before, dict(files), packages)
-    return notes
+    return pieced
+
+
+def _notebooks(turns: list[Turn], worked_on: Path | None, folder: Path) -> dict[str, list[Stage]]:
+    """One that a command has changed too is in the snapshots, as any other file."""
+    names = {change.path for turn in turns for change in turn.cells}
+    if worked_on and folder in worked_on.parents:
+        names.add(worked_on.relative_to(folder).as_posix())
+    names -= {path for turn in turns for change in turn.changes for path in change.paths}
+    found = {name: stages_of(name, turns, folder) for name in sorted(filter(may_write, names))}
+    return {name: stages for name, stages in found.items() if stages}
+
+
+def _follows_on(earlier: list[RecordedTurn], visit: NotebookVisit) -> bool:
+    """Whether replaying the earlier turns leaves the notebook as this one found it."""
+    visits = (each for last in earlier[-1:] for each in last.notebooks if each.path == visit.path)
+    return any(list(each.left.items()) == list(visit.found.items()) for each in visits)
+
+
+def _kept(content: bytes | None, pieced: Pieced) -> str | None:
+    if content is None:
+        return None
+    id_ = versions.content_id(content)
+    pieced.contents[id_] = content
+    return id_
 
 
 def _files_at_the_start(turns: list[RecordedTurn], inputs: Inputs) -> tuple[Hashes, dict[str, str]]:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from opencli_nb.cells.files import notebook_bytes
+from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import is_secret_file, sharing_of
 from opencli_nb.file_changes.versions import content_id
 from opencli_nb.logs import swallowing
@@ -20,7 +22,9 @@ from opencli_nb.recording.outputs import link_stays_inside
 from opencli_nb.recording.reads import name_of
 from opencli_nb.recording.recording import Recording
 from opencli_nb.recording.relevance import Relevance
+from opencli_nb.sharing.afterwards import Pieced
 from opencli_nb.sharing.screening import SECRET_FILE, LeftOut, Screen
+from opencli_nb.sharing.unsaved_cells import with_unsaved_cells
 
 _NO_COPY = "it has changed since, and no copy was kept"
 
@@ -35,7 +39,9 @@ class InputChooser:
         folder: Path,
         redactor: Redactor | None,
         leave_out: Iterable[str],
+        pieced: Pieced,
     ) -> None:
+        self._pieced = pieced
         self._recording = recording
         self._turns = turns
         self._folder = folder
@@ -59,15 +65,15 @@ class InputChooser:
         self._room = format.LARGEST_TOTAL
         self._cargo = Cargo()
 
-    def choose(self, notebook: Path | None, notes: dict[str, str]) -> Cargo:
-        """`notebook` runs the chat, if that is known. `notes` are for the list, by path."""
+    def choose(self, notebook: Path | None) -> Cargo:
+        """`notebook` runs the chat, if that is known."""
         self._add_drivers(notebook)
         sharing = sharing_of([p for p in self._states if not p.startswith(NAMED)], self._folder)
         named_at = {path: self._first_to_name(path) for path in self._states}
         # If there is not room for all, what the turns name goes first.
         for path in sorted(self._states, key=lambda p: (named_at[p] is None, self._size(p) or 0)):
             is_ignored = sharing.get(path, "open") != "open"
-            note = notes.get(path) or ("git-ignored" if is_ignored else "")
+            note = self._pieced.notes.get(path) or ("git-ignored" if is_ignored else "")
             try:
                 self._add_input(path, note, only_if_used=is_ignored)
             except LeftOut as reason:
@@ -86,24 +92,28 @@ class InputChooser:
         if only_if_used and not any(r.may_use(path, self._states) for r in self._relevance):
             raise LeftOut("git-ignored, and no turn leads to it")
         copies = []
+        is_masked = False
         for wanted in self._states[path]:
             content, kind = self._original(path, target, wanted)
             if kind == "link" and not link_stays_inside(target, os.fsdecode(content)):
                 raise LeftOut("a link that may lead out of the folder")
             if path in self._notebooks:  # which is compared by its sources, so it can be masked
                 content = self._screen.masked_notebook(content, keep_outputs=True)
-                note = note if content_id(content) == wanted else "masked"
+                is_masked = is_masked or content_id(content) != wanted
             else:
                 self._screen.check_content(content)
             file = CarriedFile(path=target, id=wanted, stored=content_id(content), kind=kind)
             copies.append((file, content))
+        notes = [note, "masked" if is_masked else ""]
         if len(copies) > 1:
-            note = ", ".join(filter(None, [note, f"{len(copies)} states"]))
-        self._carry(copies, note)
+            notes.append(f"{len(copies)} states")
+        self._carry(copies, "; ".join(filter(None, notes)))
 
     def _original(self, path: str, target: str, wanted: str) -> tuple[bytes, Kind]:
         if received := self._received.get((target, wanted)):
             return self._recording.carried_file(received), received.kind
+        if wanted in self._pieced.contents:
+            return self._pieced.contents[wanted], "file"
         file = self._place(path)
         with swallowing(OSError):
             if file.is_symlink() and content_id(link := os.fsencode(file.readlink())) == wanted:
@@ -163,6 +173,8 @@ class InputChooser:
                 self._screen.check_name(target)
                 note = "runs the chat; masked"
                 if target.endswith(".ipynb"):
+                    with swallowing(OpencliError):  # the screen says so too
+                        content = notebook_bytes(with_unsaved_cells(file))
                     content = self._screen.masked_notebook(content, keep_outputs=False)
                     note += ", without outputs"
                 elif self._redactor:

@@ -62,7 +62,10 @@ class Exported:
     def note(self) -> str:
         """What was masked and left out, in words."""
         more = ["More turns fall short too."] if len(self.replay) > _MOST_SENTENCES else []
-        return " ".join([_note(self.masked, self.files), *self.replay[:_MOST_SENTENCES], *more])
+        said = [_note(self.masked, self.files)]
+        if left_out := sum(not item.included for item in self.contents):
+            said.append(f"The zip goes without {words.counted(left_out, 'input')}.")
+        return " ".join([*said, *self.replay[:_MOST_SENTENCES], *more])
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -14,7 +14,7 @@ from opencli_nb.recording.cargo import Item
 from opencli_nb.recording.format import may_write
 from opencli_nb.recording.packing import pack_recording, split_turns
 from opencli_nb.recording.recording import Recording, is_recording
-from opencli_nb.sharing.afterwards import record_afterwards
+from opencli_nb.sharing.afterwards import Pieced, record_afterwards
 from opencli_nb.sharing.choosing_inputs import InputChooser
 from opencli_nb.sharing.sources import Opened
 
@@ -36,12 +36,12 @@ def pack_with_inputs(
     folder = (opened.folder or default_folder()).resolve()
     with tempfile.TemporaryDirectory(prefix="opencli-nb-export-") as scratch:
         source = opened.recording
-        notes = {}
+        pieced = Pieced({}, {})
         if source is None:
             if opened.mode is None:
                 raise OpencliError(_UNKNOWN)
             source = Path(scratch, "recorded-afterwards")
-            notes = record_afterwards(opened.conversation, opened.mode, source)
+            pieced = record_afterwards(opened, source)
         if not (source.is_file() or is_recording(source)):
             raise OpencliError(_NO_TURN)
         recording = Recording(source)
@@ -51,8 +51,8 @@ def pack_with_inputs(
         is_made_here = opened.recording is None or recording.header.carried
         if not is_made_here and any(recorded.key is None for recorded in turns):
             raise OpencliError(_UNKNOWN)
-        chooser = InputChooser(recording, turns, folder, redactor, leave_out)
-        cargo = chooser.choose(opened.notebook, notes)
+        chooser = InputChooser(recording, turns, folder, redactor, leave_out, pieced)
+        cargo = chooser.choose(opened.notebook)
         if cargo.carried.drivers:
             cargo.carried.record = _place_of(recording, folder, redactor)
         files = pack_recording(shared, source, path, redactor=redactor, folder=folder, cargo=cargo)

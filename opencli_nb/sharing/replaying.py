@@ -55,7 +55,8 @@ class _Player:
         self._folder = folder
         self._inputs = Inputs(folder)
         self._history = History(recording, folder)
-        self._cells = CellStates(recording.turns, folder)
+        carries_inputs = recording.header.carried is not None
+        self._cells = CellStates(recording.turns, folder, masks_fit=carries_inputs)
         self._sharing = ReplayedSharing(folder)
         self._unpacker = InputUnpacker(recording, folder)
         self._left: Hashes = {}  # as the last turn left the files

@@ -32,6 +32,7 @@ class Opened(NamedTuple):
     recording: Path | None = None
     notebook: Path | None = None  # in which the chat was made, if that is this program's
     mode: str | None = None  # of a chat of ours, whose changes are in the snapshots
+    worked_on: Path | None = None  # the notebook of its notebook tools
 
 
 def open_source(source: Source) -> Opened:
@@ -84,6 +85,9 @@ def _from_chat(source: object) -> Opened:
     record = chat.state.record
     recording = Path(record) if record and Path(record).exists() else None
     opened = open_source(msgspec.convert(copy, Conversation))
-    notebook = chat.setup.kernel.notebook_path() if chat.setup.replayer else None
+    is_run_here = isinstance(source, Chat) or chat.is_ours or chat.setup.replayer
+    notebook = chat.setup.kernel.notebook_path() if is_run_here else None
     mode = chat.state.header.mode if chat.state.saved else None
-    return opened._replace(recording=recording, notebook=notebook, mode=mode)
+    named = chat.state.header.notebook
+    worked_on = Path(named).resolve() if named else None
+    return opened._replace(recording=recording, notebook=notebook, mode=mode, worked_on=worked_on)

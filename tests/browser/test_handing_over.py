@@ -1,17 +1,27 @@
-"""The Export menu's zip with inputs, and the question before a recorded turn goes live."""
+"""The Export menu's zip with inputs, opening one, and the question before a turn goes live."""
 
+import os
 import shutil
+from datetime import UTC, datetime
+from pathlib import Path
 
 from playwright.sync_api import expect
 
 import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
-from tests.agents import write
+from opencli_nb.testing.environment import scratch_environment
+from tests.agents import files_in, write
 from tests.chats import ChatPage, open_chat
+from tests.dashboards import DashboardPage
+from tests.launcher import COMMAND, launched
+from tests.notebooks import saved
+from tests.transcript_lines import Transcript
+
+MEASURE = Reply(tool_use("Bash", command="wc -c *.csv > size.txt")), Reply("Measured.")
 
 
 def shots(lab, name, before=lambda: None):  # SHOT
-    for theme, width in (("Dark", 560), ("Light", 1200)):  # SHOT
+    for theme, width in (("Dark", 440), ("Light", 1200)):  # SHOT
         lab.page.set_viewport_size({"width": width, "height": 800})  # SHOT
         lab.theme(theme)  # SHOT
         before()  # SHOT
@@ -19,47 +29,109 @@ def shots(lab, name, before=lambda: None):  # SHOT
         lab.page.screenshot(path=f"/var/tmp/ho_{name}_{theme}.png")  # SHOT
 
 
-def test_the_menu_lists_the_inputs_first_and_a_card_asks_before_going_live(
-    lab, model, folder, tmp_path
-):
+def replayed_download(root, tmp_path):
+    """Takes the zip that the open menu offers, by keyboard. Returns the folder of its replay."""
+    expect(root.get_by_role("menuitem", name="Download")).to_be_focused()
+    with root.page.expect_download() as download:
+        root.page.keyboard.press("Enter")
+    run = oc.Run(shutil.copy(download.value.path(), tmp_path / "run.zip"))
+    return run.replay(tmp_path / "there").folder
+
+
+def test_a_chats_menu_lists_the_inputs_first(lab, model, folder, tmp_path):
     write(folder, {"<i>data.csv": "1" * 2500, ".env": "A=b"})
-    write(folder, {f"invoices/2027/a-rather-long-name-of-an-invoice-{n}.pdf": "x" * n for n in range(30)})  # SHOT
-    model.add(Reply(tool_use("Bash", command="wc -c *.csv > size.txt")), Reply("Measured."))
-    chat = open_chat(lab, "record='runs/a', mode='allow-all'")
+    model.add(*MEASURE)
+    chat = open_chat(lab, "mode='allow-all'")
     chat.send("Measure")
     chat.wait_for_turns(1)
-    def again():  # SHOT
-        lab.page.keyboard.press("Escape")  # SHOT
-        chat.button("Export").click()  # SHOT
-        chat.root.get_by_role("menuitem", name="Run with its inputs").click()  # SHOT
-        expect(chat.find(".oc-input-list")).to_be_visible()  # SHOT
-        if lab.page.viewport_size["width"] < 600: [lab.page.keyboard.press("PageDown") for _ in range(4)]  # SHOT
-    shots(lab, "menu", again)  # SHOT
-    lab.page.keyboard.press("Escape")  # SHOT
-    keyboard = lab.page.keyboard
     chat.button("Export").click()
     expect(chat.root.get_by_role("menuitem").first).to_be_focused()
-    keyboard.press("End")
-    keyboard.press("Enter")
+    lab.page.keyboard.press("End")
+    lab.page.keyboard.press("Enter")
     rows = chat.find(".oc-input-row")
     expect(rows.filter(has_text="<i>data.csv")).to_contain_text("2.5 kB")
     expect(rows.last).to_contain_text(".enva file of secrets")
-    expect(chat.root.get_by_role("menuitem", name="Download")).to_be_focused()
-    with lab.page.expect_download() as download:
-        keyboard.press("Enter")
-    run = oc.Run(shutil.copy(download.value.path(), tmp_path / "run.zip"))
-    assert (run.replay(tmp_path / "there").folder / "size.txt").read_text().startswith("2500")
+    expect(chat.find(".oc-input-note")).to_contain_text("goes without 1 input")
+    there = replayed_download(chat.root, tmp_path)
+    assert (there / "size.txt").read_text().startswith("2500")
+    assert "oc.Chat(" in saved(next(there.rglob(lab.path.name)))[0].source
 
+
+def test_the_dashboard_hands_over_a_chat_and_says_why_not_a_terminals(
+    lab, model, folder, config, tmp_path
+):
+    write(folder, {"data.csv": "123", ".env": "A=b"})
+    model.add(*MEASURE)
+    with oc.Chat(mode="allow-all") as chat:
+        chat.ask("Measure")
+    Transcript(config, cwd=str(folder), start=datetime.now(UTC)).prompt("From a terminal")
+    board = DashboardPage(lab)
+
+    def review(title):
+        board.choose(title, "Export…")
+        board.root.get_by_role("menuitem", name="Run with its inputs").click()
+
+    review("From a terminal")
+    expect(board.toast).to_contain_text("No copies were kept")
+    shots(lab, "board", lambda: (lab.page.keyboard.press("Escape"), review("Measure"), expect(board.root.locator(".oc-input-list")).to_be_visible()))  # SHOT
+    lab.page.keyboard.press("Escape")  # SHOT
+    review("Measure")
+    there = replayed_download(board.root, tmp_path)
+    assert files_in(there) == {"data.csv": b"123", "size.txt": b"3 data.csv\n"}
+
+
+def test_a_cell_that_waits_shows_what_differs_and_asks_before_going_live(lab, model, folder):
+    write(folder, {"<i>data.csv": "1"})
+    model.add(*MEASURE)
+    lab.open("import opencli_nb as oc\noc.Chat(record='runs/a', mode='allow-all').ask('Measure')")
+    lab.run()
+    lab.wait_for(0)
     paid = len(model.requests)
+    write(folder, {"notes.md": "Mine."})
+    expect(lab.run()).to_contain_text("No model was called")
+    lab.wait_for(0)
+
     write(folder, {"<i>data.csv": "2"})
-    chat = ChatPage(lab.run())
-    expect(chat.find(".oc-footer")).to_have_count(0)
-    chat.send("Measure")
-    expect(chat.card).to_contain_text("Changed input: <i>data.csv")
+    card = ChatPage(lab.run()).card
+    expect(card).to_contain_text("Changed input: <i>data.csv")
     shots(lab, "card")  # SHOT
-    chat.card.get_by_role("button", name="Stop").click()
-    expect(chat.root).to_contain_text("was not run live")
+    card.get_by_role("button", name="Don’t run").press("Enter")
+    expect(lab.cell(0)).to_contain_text("ReplayError: Turn 1 was not run live")
+    lab.wait_for(0)
     assert len(model.requests) == paid
-    chat.send("Measure")
-    chat.card.get_by_role("button", name="Run live").click()
-    expect(chat.root).to_contain_text("Running live from turn 1 on")
+    lab.run()
+    card.get_by_role("button", name="Run live").click()
+    lab.wait_for(0)
+    assert len(model.requests) > paid and oc.Run("runs/a").previous
+
+
+def test_an_opened_zip_replays_with_run_all_and_no_login(
+    shared_lab, model, folder, tmp_path, monkeypatch
+):
+    write(folder, {"data.csv": "123"})
+    model.add(*MEASURE)
+    with oc.Chat(record="runs/a", mode="allow-all") as chat:
+        chat.ask("Measure")
+    exported = oc.export(chat, tmp_path / "run.zip", inputs=True)
+    paid = len(model.requests)
+    (home := tmp_path / "empty-home").mkdir()
+    for name in os.environ.keys() - (empty := scratch_environment(home)).keys():
+        monkeypatch.delenv(name)
+    for name, value in empty.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    with (
+        launched(COMMAND, "open", exported) as server,
+        shared_lab.page.context.browser.new_page(viewport={"width": 1200, "height": 1200}) as page,
+    ):
+        page.goto(f"{server.facts['url']}?token={server.facts['token']}")
+        expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
+        page.get_by_role("menuitem", name="Run", exact=True).click()
+        page.get_by_text("Run All Cells", exact=True).click()
+        notebook = page.locator(".jp-Notebook")
+        expect(notebook).to_contain_text("No model was called", timeout=90_000)
+        expect(notebook.locator(".jp-InputArea-prompt", has_text="[3]")).to_be_attached()
+        page.screenshot(path="/var/tmp/ho_open.png")  # SHOT
+        expect(notebook).not_to_contain_text("Traceback")
+    assert files_in(Path("run/run-files")) == files_in(folder)
+    assert len(model.requests) == paid and not (home / ".claude").exists()

@@ -346,10 +346,11 @@ def test_a_recorded_chat_replays_its_edits_in_its_own_notebook(own_lab, model, t
     expect(lab.cell(3)).to_contain_text("Plotted.")
     lab.wait_for(3)
     paid = len(model.requests)
-    lab.save()
+    lab.page.evaluate("notebookPanel.model.sharedModel.addCell({ cell_type: 'raw', source: 'Unsaved' })")
     exported = oc.export("runs/a", tmp_path / "run.zip", inputs=True)
     there = oc.Run(exported).replay(tmp_path / "there").folder
-    assert printed(saved(there / "analysis.ipynb")[1]) == "a line\n" * 900 + "\n"
+    assert printed(saved(there / "analysis.ipynb")[1]).count("a line") == 900
+    assert saved(there / "analysis.ipynb")[-1].source == "Unsaved"
 
     lab.run_all()  # with the edits in place
     expect(lab.cell(3)).to_contain_text("No model was called")
@@ -365,5 +366,5 @@ def test_a_recorded_chat_replays_its_edits_in_its_own_notebook(own_lab, model, t
     lab.run(2)
     expect(lab.cell(2).locator("img")).to_be_visible()
     lab.wait_for(3)
-    assert lab.sources() == [start, long, PLOT, cells[2], "mine = 1"]
+    assert lab.sources() == [start, long, PLOT, cells[2], "Unsaved", "mine = 1"]
     assert len(model.requests) == paid

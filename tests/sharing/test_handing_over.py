@@ -18,7 +18,7 @@ from opencli_nb.testing import Reply, tool_use
 from opencli_nb.testing.environment import scratch_environment
 from tests.agents import Recorded, files_in, write
 from tests.launcher import COMMAND, launched
-from tests.notebooks import PLOT, edit, insert, make_notebook, read, replace, saved
+from tests.notebooks import PLOT, delete, edit, insert, make_notebook, move, printed, read, replace, run_cells, saved
 
 KEY = "sk-ant-api03-" + "Ab3" * 30
 ENV = "PLAIN=unguessable-words\n"
@@ -177,6 +177,56 @@ def test_a_chat_that_was_not_recorded_is_handed_over_from_its_snapshots(model, f
     replay = oc.Run(exported).replay(tmp_path / "there")
     assert [turn.text for turn in replay.turns] == ["A.", "B."]
     assert files_in(replay.folder) | {".env": ENV.encode()} == left
+
+
+def test_the_cells_of_a_chat_that_was_not_recorded_are_handed_over(model, folder, tmp_path):
+    def cells_in(path):
+        return [(cell.source, cell.get("outputs")) for cell in saved(path)]
+
+    def add_by_hand():
+        notebook = nbformat.read("analysis.ipynb", 4)
+        notebook.cells.append(nbformat.v4.new_markdown_cell("Mine"))
+        nbformat.write(notebook, "analysis.ipynb")
+
+    nbformat.write(make_notebook("x = 20", "print(y)", "'end'", "'old'"), "analysis.ipynb")
+    states = [cells_in("analysis.ipynb")]
+    model.add(Reply("Hello."), read())
+    model.add(edit(replace("b", "print(21)"), insert("b", "print(22)"), run=True), Reply("Mended."))
+    model.add(edit(move("c", None), delete("d"), replace("b", "print(23)"), run=True))
+    model.add(edit(insert(None, "'new'"), path="made.ipynb"), Reply("Tidied."), Reply("Bye."))
+    with oc.Chat(mode="allow-all", notebook="analysis.ipynb") as chat:
+        for prompt in ("Hi", "Mend", "Tidy", "Thanks"):
+            if prompt == "Tidy":
+                add_by_hand()
+            chat.ask(prompt)
+            states.append(cells_in("analysis.ipynb"))
+    exported = oc.export(chat, tmp_path / "run.zip", inputs=True)
+    assert exported.replay == ()
+    assert "as they are now; 2 states" in notes_of(exported, included=True)["analysis.ipynb"]
+    for turns in (1, 2, 3, 4, 4):
+        there = oc.Run(exported).replay(tmp_path / f"after-{turns}", turns=turns).folder
+        assert cells_in(there / "analysis.ipynb") == states[turns]
+    assert files_in(there) == files_in(folder)
+
+
+def test_a_notebook_with_a_secret_replays_and_its_author_keeps_the_secret(model, folder, tmp_path):
+    cells = f"key = '{KEY}'\nprint('ready')", "print(y)", f"unused = '{KEY}'"
+    nbformat.write(make_notebook(*cells), "analysis.ipynb")
+    inputs = files_in(folder)
+    model.add(run_cells(["a"]), read(), edit(replace("b", "print(1)"), run=True), Reply("Mended."))
+    options = {"record": "runs/a", "mode": "allow-all", "notebook": "analysis.ipynb"}
+    with pytest.warns(oc.ChatWarning, match="anthropic-key"), oc.Chat(**options) as chat:
+        chat.ask("Mend")
+    exported = oc.export(chat, tmp_path / "run.zip", inputs=True)
+    assert exported.replay == () and b"Ab3Ab3" not in unzipped(exported)
+    there = saved(oc.Run(exported).replay(tmp_path / "there").folder / "analysis.ipynb")
+    assert [printed(cell) for cell in there] == ["ready\n", "1\n", ""]
+    assert "[masked:anthropic-key]" in there[0].source
+
+    left = files_in(folder)
+    write(folder, inputs)
+    assert oc.Chat(**options, replay="only").ask("Mend").replayed
+    assert files_in(folder) == left
 
 
 def test_what_cannot_be_handed_over_says_why(folder, log):
