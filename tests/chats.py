@@ -2,10 +2,13 @@
 
 import base64
 import io
+import shutil
 import threading
 
 from PIL import Image
 from playwright.sync_api import expect
+
+import opencli_nb as oc
 
 ENDLESS = "Partial words. " + "more " * 600
 
@@ -48,6 +51,15 @@ def open_chat(lab, options="", *, before="", after=""):
     chat = ChatPage(lab.run())
     expect(chat.composer).to_be_visible()
     return chat
+
+
+def replayed_download(root, tmp_path):
+    """Takes the zip that the open menu offers, by keyboard. Returns the folder of its replay."""
+    expect(root.get_by_role("menuitem", name="Download")).to_be_focused()
+    with root.page.expect_download() as download:
+        root.page.keyboard.press("Enter")
+    run = oc.Run(shutil.copy(download.value.path(), tmp_path / "run.zip"))
+    return run.replay(tmp_path / "there").folder
 
 
 def hold_back(model, reply):

@@ -37,9 +37,7 @@ def apply_to_file(path: Path, plan: Plan) -> Applied:
         order = [id_ for id_ in cells if id_ not in plan.removed]
         for id_, rewritten in plan.rewritten.items():
             fields = ("source", "outputs", "execution_count")
-            cells[id_] = as_stored(
-                cells[id_] | {k: rewritten[k] for k in fields if k in rewritten}
-            )
+            cells[id_] = as_stored(cells[id_] | {k: rewritten[k] for k in fields if k in rewritten})
         for placement in plan.placed:
             if placement.cell:
                 cells[placement.id] = as_stored(placement.cell)

@@ -17,6 +17,11 @@ class Item(NamedTuple):
     note: str = ""  # why it is left out, or what else to know
 
 
+def add_states(turns: list[RecordedTurn], states: dict[tuple[int, str], str]) -> None:
+    for (position, path), content in states.items():
+        turns[position].inputs[path] = content
+
+
 @dataclass
 class Cargo:
     carried: Carried = field(default_factory=Carried)
@@ -24,6 +29,8 @@ class Cargo:
     items: list[Item] = field(default_factory=list)
     # For each input that is left out: the position of the first turn that needs it, if any does.
     needed_at: dict[str, int | None] = field(default_factory=dict)
+    # Ids of the notebooks that a turn found with unsaved cells, by its position and their path.
+    unsaved: dict[tuple[int, str], str] = field(default_factory=dict)
 
     def entries(self) -> Iterator[Entry]:
         return ((f"inputs/{name}", content) for name, content in sorted(self.contents.items()))

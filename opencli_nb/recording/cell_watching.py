@@ -9,7 +9,7 @@ from opencli_nb.agent import runner
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.cells import documents
 from opencli_nb.cells.files import as_cell
-from opencli_nb.cells.model import Cell, Notebook, Plan
+from opencli_nb.cells.model import Cell
 from opencli_nb.conversation.model import Json, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.recording.cell_states import ANY_SOURCE, cells_at, source_id
@@ -78,15 +78,10 @@ class CellWatcher:
         return visit
 
     def _whole(self, name: str, ids: set[str]) -> dict[str, Cell]:
-        """A page gives outputs uncut only for the cells of a plan, so this one changes nothing."""
-
-        def plan_for(notebook: Notebook) -> Plan:
-            return Plan(expected={c.id: c.source for c in notebook.cells if c.id in ids})
-
         if not ids:
             return {}
-        _, applied = runner.submit(documents.change(self._folder / name, plan_for)).result()
-        return {id_: as_cell(stored) for id_, stored in applied.before.items()}
+        cells = runner.submit(documents.whole_cells(self._folder / name, ids)).result()
+        return {stored["id"]: as_cell(stored) for stored in cells}
 
     async def _call(
         self, tool: PythonTool, named: Callable[[Json], Path], arguments: Json

@@ -16,7 +16,7 @@ class Mismatch:
 
     def request(self) -> Request:
         cost = sum(recorded.turn.usage.cost_usd or 0 for recorded in self.replaced)
-        paid = f", which cost about {dollars(cost)}" if cost else ""
+        paid = f", which cost {dollars(cost)} at list prices" if cost else ""
         consequence = (
             f"Running live calls the model from turn {self.number} on, and replaces "
             f"{counted(len(self.replaced), 'recorded turn')}{paid}. The old recording is kept."

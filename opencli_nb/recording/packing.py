@@ -17,7 +17,7 @@ from opencli_nb.file_changes.private_files import FilesReport, withheld_paths, w
 from opencli_nb.files import SHARED, write_atomically
 from opencli_nb.masking.redaction import Redactor
 from opencli_nb.recording import format
-from opencli_nb.recording.cargo import Cargo
+from opencli_nb.recording.cargo import Cargo, add_states
 from opencli_nb.recording.copies import Copier, files_report
 from opencli_nb.recording.format import Header, RecordedTurn, apply_states, hidden_name
 from opencli_nb.recording.inputs import Hashes
@@ -100,6 +100,7 @@ def pack_recording(
                     yield f"files/{output.stored}", stored
             apply_states(found, recorded.left)
         if cargo:
+            add_states(turns, cargo.unsaved)
             cargo.excuse_left_out(turns)
             yield from cargo.entries()
         if redactor:

@@ -57,7 +57,11 @@ _APPROVE_INTO: dict[Mode, str] = {
     "unattended": "Approve, run unattended",
     "allow-all": "Approve, allow all",
 }
-_DENY: dict[RequestKind, str] = {"question": "Skip", "plan": "Keep planning", "go-live": "Don’t run"}
+_DENY: dict[RequestKind, str] = {
+    "question": "Skip",
+    "plan": "Keep planning",
+    "go-live": "Don’t run",
+}
 # Controls, and characters that reorder or hide text, could disguise what is being approved.
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff]"

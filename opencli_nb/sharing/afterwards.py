@@ -14,7 +14,6 @@ from opencli_nb.file_changes.store import Store, store_path
 from opencli_nb.recording.format import (
     VERSION,
     Header,
-    NotebookVisit,
     OutputFile,
     RecordedTurn,
     apply_states,
@@ -27,6 +26,7 @@ from opencli_nb.recording.recorder import Recorder
 from opencli_nb.recording.relevance import Relevance
 from opencli_nb.sharing.cells_afterwards import Stage, stages_of
 from opencli_nb.sharing.sources import Opened
+from opencli_nb.sharing.unsaved_cells import follows_on
 
 _AS_IT_IS_NOW = "as it is now: it has changed since the chat began"
 _PIECED = "cells that no turn changed are as they are now"
@@ -81,7 +81,7 @@ def record_afterwards(opened: Opened, path: Path) -> Pieced:
             visit, content = stages[position]
             if visit.found or visit.left:
                 each.notebooks.append(visit)
-            if not _follows_on(recorder.turns, visit):
+            if not follows_on(recorder.turns, visit):
                 apply_states(files, {name: _kept(content, pieced)})
         before = dict(files)
         apply_states(files, _ids(each.turn, after=True))
@@ -98,12 +98,6 @@ def _notebooks(turns: list[Turn], worked_on: Path | None, folder: Path) -> dict[
     names -= {path for turn in turns for change in turn.changes for path in change.paths}
     found = {name: stages_of(name, turns, folder) for name in sorted(filter(may_write, names))}
     return {name: stages for name, stages in found.items() if stages}
-
-
-def _follows_on(earlier: list[RecordedTurn], visit: NotebookVisit) -> bool:
-    """Whether replaying the earlier turns leaves the notebook as this one found it."""
-    visits = (each for last in earlier[-1:] for each in last.notebooks if each.path == visit.path)
-    return any(list(each.left.items()) == list(visit.found.items()) for each in visits)
 
 
 def _kept(content: bytes | None, pieced: Pieced) -> str | None:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from opencli_nb.cells.files import as_cell, as_stored, notebook_bytes
 from opencli_nb.cells.history import NotebookHistory, load_history
-from opencli_nb.cells.model import Cell
 from opencli_nb.conversation.model import CellChange, Json, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.recording.cell_states import source_id
 from opencli_nb.recording.format import CellState, NotebookVisit, RecordedCell
-from opencli_nb.sharing.unsaved_cells import stored_cell, with_unsaved_cells
+from opencli_nb.sharing.unsaved_cells import with_unsaved_cells
 
 Cells = dict[str, Json]  # in nbformat's shape, by id, from the top
 
@@ -62,11 +61,12 @@ def _left(history: NotebookHistory, changes: list[CellChange], found: Cells, lat
         order.insert(change.number - 1, change.id)
     left = {}
     for id_ in order:
-        known = later.get(id_) or found.get(id_)
-        cell = as_cell(known) if known else Cell(id=id_)
-        if (source := history.written.get(id_)) is not None:
-            cell.source = source
-        left[id_] = stored_cell(cell, known)
+        cell = later.get(id_) or found.get(id_) or {"id": id_, "cell_type": "code", "source": ""}
+        source = history.written.get(id_)
+        if source is not None and source != as_cell(cell).source:
+            # It was edited again, so the outputs that it has are not this turn's.
+            cell = cell | {"source": source, "outputs": [], "execution_count": None}
+        left[id_] = cell
     return left
 
 

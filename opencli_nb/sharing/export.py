@@ -27,6 +27,7 @@ from opencli_nb.sharing.sources import Opened, open_source
 from opencli_nb.text import one_line, without_controls
 
 if TYPE_CHECKING:
+    from opencli_nb.conversation.model import Conversation
     from opencli_nb.recording.cargo import Item
     from opencli_nb.sharing.sources import Source
 

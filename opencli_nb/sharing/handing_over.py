@@ -10,13 +10,14 @@ from opencli_nb.conversation.model import Conversation
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import FilesReport
 from opencli_nb.masking.redaction import Redactor
-from opencli_nb.recording.cargo import Item
+from opencli_nb.recording.cargo import Item, add_states
 from opencli_nb.recording.format import may_write
 from opencli_nb.recording.packing import pack_recording, split_turns
 from opencli_nb.recording.recording import Recording, is_recording
 from opencli_nb.sharing.afterwards import Pieced, record_afterwards
 from opencli_nb.sharing.choosing_inputs import InputChooser
 from opencli_nb.sharing.sources import Opened
+from opencli_nb.sharing.unsaved_cells import unsaved_states
 
 _NO_TURN = "None of its turns has ended well, so there is nothing to replay. Leave out the inputs."
 _UNKNOWN = (
@@ -51,8 +52,11 @@ def pack_with_inputs(
         is_made_here = opened.recording is None or recording.header.carried
         if not is_made_here and any(recorded.key is None for recorded in turns):
             raise OpencliError(_UNKNOWN)
+        unsaved = {} if is_made_here else unsaved_states(turns, folder, pieced.contents)
+        add_states(turns, unsaved)
         chooser = InputChooser(recording, turns, folder, redactor, leave_out, pieced)
         cargo = chooser.choose(opened.notebook)
+        cargo.unsaved = unsaved
         if cargo.carried.drivers:
             cargo.carried.record = _place_of(recording, folder, redactor)
         files = pack_recording(shared, source, path, redactor=redactor, folder=folder, cargo=cargo)

@@ -1,8 +1,6 @@
 """The Export menu's zip with inputs, opening one, and the question before a turn goes live."""
 
 import os
-import shutil
-from datetime import UTC, datetime
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -11,36 +9,20 @@ import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
 from opencli_nb.testing.environment import scratch_environment
 from tests.agents import files_in, write
-from tests.chats import ChatPage, open_chat
+from tests.chats import ChatPage, open_chat, replayed_download
 from tests.dashboards import DashboardPage
+from tests.histories import talk
 from tests.launcher import COMMAND, launched
 from tests.notebooks import saved
-from tests.transcript_lines import Transcript
-
-MEASURE = Reply(tool_use("Bash", command="wc -c *.csv > size.txt")), Reply("Measured.")
 
 
-def shots(lab, name, before=lambda: None):  # SHOT
-    for theme, width in (("Dark", 440), ("Light", 1200)):  # SHOT
-        lab.page.set_viewport_size({"width": width, "height": 800})  # SHOT
-        lab.theme(theme)  # SHOT
-        before()  # SHOT
-        lab.page.wait_for_timeout(500)  # SHOT
-        lab.page.screenshot(path=f"/var/tmp/ho_{name}_{theme}.png")  # SHOT
-
-
-def replayed_download(root, tmp_path):
-    """Takes the zip that the open menu offers, by keyboard. Returns the folder of its replay."""
-    expect(root.get_by_role("menuitem", name="Download")).to_be_focused()
-    with root.page.expect_download() as download:
-        root.page.keyboard.press("Enter")
-    run = oc.Run(shutil.copy(download.value.path(), tmp_path / "run.zip"))
-    return run.replay(tmp_path / "there").folder
+def measuring():
+    return Reply(tool_use("Bash", command="wc -c *.csv > size.txt")), Reply("Measured.")
 
 
 def test_a_chats_menu_lists_the_inputs_first(lab, model, folder, tmp_path):
     write(folder, {"<i>data.csv": "1" * 2500, ".env": "A=b"})
-    model.add(*MEASURE)
+    model.add(*measuring())
     chat = open_chat(lab, "mode='allow-all'")
     chat.send("Measure")
     chat.wait_for_turns(1)
@@ -57,15 +39,14 @@ def test_a_chats_menu_lists_the_inputs_first(lab, model, folder, tmp_path):
     assert "oc.Chat(" in saved(next(there.rglob(lab.path.name)))[0].source
 
 
-def test_the_dashboard_hands_over_a_chat_and_says_why_not_a_terminals(
-    lab, model, folder, config, tmp_path
-):
+def test_the_dashboard_hands_over_a_chat_and_says_why_not_a_terminals(lab, model, folder, tmp_path):
     write(folder, {"data.csv": "123", ".env": "A=b"})
-    model.add(*MEASURE)
+    model.add(*measuring())
     with oc.Chat(mode="allow-all") as chat:
         chat.ask("Measure")
-    Transcript(config, cwd=str(folder), start=datetime.now(UTC)).prompt("From a terminal")
+    talk("From a terminal", "Hello.", folder=folder)
     board = DashboardPage(lab)
+    board.view("Project")
 
     def review(title):
         board.choose(title, "Export…")
@@ -73,8 +54,6 @@ def test_the_dashboard_hands_over_a_chat_and_says_why_not_a_terminals(
 
     review("From a terminal")
     expect(board.toast).to_contain_text("No copies were kept")
-    shots(lab, "board", lambda: (lab.page.keyboard.press("Escape"), review("Measure"), expect(board.root.locator(".oc-input-list")).to_be_visible()))  # SHOT
-    lab.page.keyboard.press("Escape")  # SHOT
     review("Measure")
     there = replayed_download(board.root, tmp_path)
     assert files_in(there) == {"data.csv": b"123", "size.txt": b"3 data.csv\n"}
@@ -82,7 +61,7 @@ def test_the_dashboard_hands_over_a_chat_and_says_why_not_a_terminals(
 
 def test_a_cell_that_waits_shows_what_differs_and_asks_before_going_live(lab, model, folder):
     write(folder, {"<i>data.csv": "1"})
-    model.add(*MEASURE)
+    model.add(*measuring())
     lab.open("import opencli_nb as oc\noc.Chat(record='runs/a', mode='allow-all').ask('Measure')")
     lab.run()
     lab.wait_for(0)
@@ -94,7 +73,6 @@ def test_a_cell_that_waits_shows_what_differs_and_asks_before_going_live(lab, mo
     write(folder, {"<i>data.csv": "2"})
     card = ChatPage(lab.run()).card
     expect(card).to_contain_text("Changed input: <i>data.csv")
-    shots(lab, "card")  # SHOT
     card.get_by_role("button", name="Don’t run").press("Enter")
     expect(lab.cell(0)).to_contain_text("ReplayError: Turn 1 was not run live")
     lab.wait_for(0)
@@ -109,7 +87,7 @@ def test_an_opened_zip_replays_with_run_all_and_no_login(
     shared_lab, model, folder, tmp_path, monkeypatch
 ):
     write(folder, {"data.csv": "123"})
-    model.add(*MEASURE)
+    model.add(*measuring())
     with oc.Chat(record="runs/a", mode="allow-all") as chat:
         chat.ask("Measure")
     exported = oc.export(chat, tmp_path / "run.zip", inputs=True)
@@ -131,7 +109,6 @@ def test_an_opened_zip_replays_with_run_all_and_no_login(
         notebook = page.locator(".jp-Notebook")
         expect(notebook).to_contain_text("No model was called", timeout=90_000)
         expect(notebook.locator(".jp-InputArea-prompt", has_text="[3]")).to_be_attached()
-        page.screenshot(path="/var/tmp/ho_open.png")  # SHOT
         expect(notebook).not_to_contain_text("Traceback")
-    assert files_in(Path("run/run-files")) == files_in(folder)
+    assert files_in(Path("run/run-files")) == {"data.csv": b"123", "size.txt": b"3 data.csv\n"}
     assert len(model.requests) == paid and not (home / ".claude").exists()

@@ -346,7 +346,9 @@ def test_a_recorded_chat_replays_its_edits_in_its_own_notebook(own_lab, model, t
     expect(lab.cell(3)).to_contain_text("Plotted.")
     lab.wait_for(3)
     paid = len(model.requests)
-    lab.page.evaluate("notebookPanel.model.sharedModel.addCell({ cell_type: 'raw', source: 'Unsaved' })")
+    lab.page.evaluate(
+        "notebookPanel.model.sharedModel.addCell({ cell_type: 'raw', source: 'Unsaved' })"
+    )
     exported = oc.export("runs/a", tmp_path / "run.zip", inputs=True)
     there = oc.Run(exported).replay(tmp_path / "there").folder
     assert printed(saved(there / "analysis.ipynb")[1]).count("a line") == 900
@@ -368,3 +370,30 @@ def test_a_recorded_chat_replays_its_edits_in_its_own_notebook(own_lab, model, t
     lab.wait_for(3)
     assert lab.sources() == [start, long, PLOT, cells[2], "Unsaved", "mine = 1"]
     assert len(model.requests) == paid
+
+
+def test_a_zip_has_the_unsaved_cells_that_each_turn_found(own_lab, model, tmp_path):
+    lab = own_lab
+
+    def type_into(index, source):
+        typing = "([at, text]) => notebookPanel.model.sharedModel.cells[at].setSource(text)"
+        lab.page.evaluate(typing, [index, source])
+
+    show(lab, make_notebook("x = 1", "y = 1", "z = 1"))
+    on_disk = lab.path.read_bytes()
+    model.add(read(), edit(replace("a", "x = 3")), Reply("One."))
+    model.add(read(), edit(replace("b", "y = 3")), Reply("Two."))
+    with oc.Chat(record="runs/a", notebook=lab.path, mode="edit") as chat:
+        type_into(0, "x = 2")
+        chat.ask("One")
+        type_into(2, "z = 2")
+        chat.ask("Two")
+    run = oc.Run(oc.export(chat, tmp_path / "run.zip", inputs=True))
+    for turns, sources in ((1, "x = 3,y = 1,z = 1"), (2, "x = 3,y = 3,z = 2")):
+        there = run.replay(tmp_path / f"after-{turns}", turns=turns).folder
+        assert ",".join(cell.source for cell in saved(there / "analysis.ipynb")) == sources
+    assert lab.path.read_bytes() == on_disk
+
+    type_into(2, "z = 4")  # so that nothing has `z = 2` any more
+    (told,) = oc.export(chat, tmp_path / "run.zip", inputs=True).replay[:1]
+    assert "will not replay without analysis.ipynb" in told

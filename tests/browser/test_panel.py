@@ -8,9 +8,10 @@ from playwright.sync_api import expect
 
 import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
+from tests.chats import replayed_download
 from tests.jupyterlab import Lab, running_lab
 from tests.model_requests import asked
-from tests.notebooks import PLOT, edit, insert, make_notebook, replace
+from tests.notebooks import PLOT, edit, insert, make_notebook, printed, replace, saved
 from tests.panels import Panel, open_notebook
 from tests.waiting import until
 
@@ -91,6 +92,20 @@ def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(own_lab, model, f
     model.add(Reply("A list."))
     panel.ask("What is it?", "A list.")
     assert "notes.txt in front" in last_message(model)
+
+
+def test_a_panel_chat_is_handed_over_with_its_cells(own_lab, model, tmp_path):
+    panel = Panel(own_lab)
+    open_notebook(own_lab, make_notebook("x = 20", "print(x + y)"))
+    fix_and_plot(own_lab, panel, model)
+    panel.button("Export").click()
+    panel.node.get_by_role("menuitem", name="Run with its inputs").click()
+    expect(panel.node.locator(".oc-input-list")).to_contain_text("analysis.ipynb")
+    there = replayed_download(panel.node, tmp_path)
+    _, mended, plot = saved(there / "analysis.ipynb")
+    assert printed(mended) == "21\n" and "image/png" in plot.outputs[-1].data
+    before = oc.Run(tmp_path / "run.zip").recording.turns[0].notebooks[0].found
+    assert list(before) == ["a", "b"]
 
 
 def test_the_chip_drops_an_old_selection_and_stays_off(own_lab, model):

@@ -75,7 +75,7 @@ def test_a_person_is_asked_and_nothing_else_can_answer(run_all, model, folder, p
         (request,) = until(lambda: chat.requests)
         card = card_html(request, str(folder))
         assert "Changed input: data.csv" in card and "&lt;b&gt;.csv" in card
-        assert "replaces 2 recorded turns, which cost about $" in card
+        assert "replaces 2 recorded turns, which cost $" in card
         chat.mode = "allow-all"  # which answers every tool's request
         assert chat.requests and len(model.requests) == paid
         if answer == "stop":
@@ -86,7 +86,7 @@ def test_a_person_is_asked_and_nothing_else_can_answer(run_all, model, folder, p
             assert not turn.wait().check().replayed
         else:
             chat.answer(request.id, answer)
-            with pytest.raises(oc.ReplayError, match="not run live.*changed input: data.csv"):
+            with pytest.raises(oc.ReplayError, match=r"not run live.*changed input: data\.csv"):
                 turn.wait().check()
             assert len(oc.Run("runs/a").turns) == 2
     assert not chat.ask("Sum up").replayed  # asked once for the run

@@ -18,7 +18,19 @@ from opencli_nb.testing import Reply, tool_use
 from opencli_nb.testing.environment import scratch_environment
 from tests.agents import Recorded, files_in, write
 from tests.launcher import COMMAND, launched
-from tests.notebooks import PLOT, delete, edit, insert, make_notebook, move, printed, read, replace, run_cells, saved
+from tests.notebooks import (
+    PLOT,
+    delete,
+    edit,
+    insert,
+    make_notebook,
+    move,
+    printed,
+    read,
+    replace,
+    run_cells,
+    saved,
+)
 
 KEY = "sk-ant-api03-" + "Ab3" * 30
 ENV = "PLAIN=unguessable-words\n"
