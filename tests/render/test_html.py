@@ -84,6 +84,7 @@ def test_text_in_every_field_stays_text():
     )
     assert_inert(conversation_html(Conversation(title=bad, folder=bad, turns=[turn])))
     arguments["questions"] = [{"question": bad, "options": [{"label": bad, "description": bad}]}]
+    arguments["differences"] = [bad]
     for kind in _TITLES:
         grants = [Grant("Bash", bad)]
         request = Request(id=bad, kind=kind, tool=bad, input=arguments, diff=bad, grants=grants)
