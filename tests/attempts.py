@@ -7,11 +7,13 @@ import time
 from pathlib import Path
 
 import opencli_nb as oc
+from opencli_nb import places
 from opencli_nb.attempting.copying import make_copies
 from opencli_nb.attempting.listing import top_of
 from opencli_nb.attempting.records import VERSION, AttemptRecord, Record, save_record
 from opencli_nb.testing import Reply, tool_use
 from tests.agents import write
+from tests.waiting import until
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 AS_SOMEONE = "-c user.name=A -c user.email=a@example.com -c protocol.file.allow=always"
@@ -64,6 +66,11 @@ def copies_of(folder, n=1, check=None, python=sys.executable):
     save_record(record)
     make_copies(record, [])
     return oc.load_attempts(record.id)
+
+
+def until_checking():
+    """For a check that makes the file `began`."""
+    until(lambda: list(places.copies_home().glob("*-check/*/began")))
 
 
 def each_runs(model, command, answer="Done."):

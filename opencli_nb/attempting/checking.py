@@ -1,24 +1,29 @@
-"""Running the check in an attempt's copy, and taking back what it leaves there."""
+"""Running the check on a throwaway copy of an attempt's copy, which it therefore cannot change."""
 
-import shutil
 import threading
 import time
 from pathlib import Path
 
 from opencli_nb.agent.copied_folders import denied_paths
 from opencli_nb.agent.modes import Policy
-from opencli_nb.attempting.chats import chats_in_copy, signs_of_work, why_busy
+from opencli_nb.attempting.chats import why_busy
+from opencli_nb.attempting.copying import throwaway_copy
 from opencli_nb.attempting.records import Check, CheckStatus, Record, editing
-from opencli_nb.attempting.sandboxed import Ended, run_sandboxed
-from opencli_nb.attempting.work import as_changes, differences, digest_of, work_of
+from opencli_nb.attempting.sandboxed import (
+    Ended,
+    StandIn,
+    require_sandbox_for_checks,
+    run_sandboxed,
+    run_to_the_end,
+)
+from opencli_nb.attempting.work import digest_of, work_of
 from opencli_nb.chat.program import Program
 from opencli_nb.config.settings import load_settings, standing_secrets
-from opencli_nb.errors import OpencliError, RevertError
+from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import liveness
-from opencli_nb.file_changes.revert import Reverter
-from opencli_nb.file_changes.snapshots import Snapshots, snapshots_of
-from opencli_nb.file_changes.versions import Files, on_disk
 from opencli_nb.text import plain_text
+
+_SECONDS_TO_COPY = 600
 
 
 def run_check(set_id: str, number: int, program: Program, stop: threading.Event) -> Check:
@@ -54,19 +59,18 @@ def policy_in(folder: Path, record: Record, program: Program) -> Policy:
 
 def _run(record: Record, number: int, program: Program, stop: threading.Event) -> Check:
     assert record.check
-    signs = signs_of_work(chats_in_copy(record, number, program))
-    work = digest_of(work_of(record, number))
-    snapshots = snapshots_of(record.copy(number))
-    before = snapshots.survey()
     policy = policy_in(record.folder_in_copy(number), record, program)
+    require_sandbox_for_checks(policy.environment.variables)
     denied = denied_paths(Path(record.folder), Path(record.top))
-    started = time.monotonic()
-    ended = run_sandboxed(record.check, policy, denied, record.check_timeout, stop)
-    duration = time.monotonic() - started
-    was_left_alone = signs == signs_of_work(chats_in_copy(record, number, program))
-    if was_left_alone:  # else an agent's new work is among the changes
-        _take_back(snapshots, before, record.home / f"taken-back/{number}-{time.time_ns()}")
-        work = digest_of(work_of(record, number))
+    work = digest_of(work_of(record, number))  # first, so that any later change outdates the check
+    with throwaway_copy(record, number) as throwaway:
+        stand_in = StandIn(record.copy(number), throwaway)
+        _fill(stand_in, stop)
+        if stop.is_set():
+            return Check(status="stopped")
+        started = time.monotonic()
+        ended = run_sandboxed(record.check, policy, stand_in, denied, record.check_timeout, stop)
+        duration = time.monotonic() - started
     return Check(
         status=_status(ended, stop),
         exit_code=ended.exit_code,
@@ -82,17 +86,13 @@ def _status(ended: Ended, stop: threading.Event) -> CheckStatus:
     return "failed" if ended.exit_code else "passed"
 
 
-def _take_back(snapshots: Snapshots, before: Files, kept_in: Path) -> None:
-    """Its reports and other litter are not the attempt's work."""
-    written = differences(before, snapshots.survey())
-    for name in map(on_disk, written):  # a person may have saved one of them meanwhile
-        source = snapshots.folder / name
-        if source.is_file() and source == source.resolve():  # a link could lead to a secret
-            (kept_in / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, kept_in / name)
-    reverter = Reverter(snapshots, as_changes(written, snapshots.store))
-    try:
-        reverter.revert()
-    except RevertError as error:
-        if error.restorable:
-            reverter.revert(error.restorable)
+def _fill(stand_in: StandIn, stop: threading.Event) -> None:
+    """Unlike `shutil`, `cp` can be stopped, keeps hard links and pipes, and clones where it can."""
+    command = ["cp", "-a", str(stand_in.real), str(stand_in.throwaway)]
+    copied = run_to_the_end(command, _SECONDS_TO_COPY, stop)
+    if copied.exit_code != 0 and not stop.is_set():
+        cause = plain_text(copied.output).strip() or f"It took over {_SECONDS_TO_COPY} seconds."
+        raise OpencliError(
+            f"The attempt's files could not be copied for the check. {cause}\n"
+            "Put that right, and run the check again."
+        )

@@ -1,10 +1,12 @@
-"""Making the copies of a set of attempts, and removing one."""
+"""Making the copies of a set of attempts, and the throwaway ones for checks, and removing them."""
 
 import os
 import shutil
 import stat
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +14,7 @@ import msgspec
 
 from opencli_nb import places, workers
 from opencli_nb.agent.caches import private_cache
-from opencli_nb.agent.copied_folders import denied_paths, origin_file
+from opencli_nb.agent.copied_folders import copy_named, denied_paths, origin_file
 from opencli_nb.attempting.copy_files import Copied, copy_files
 from opencli_nb.attempting.listing import Listing, list_folder
 from opencli_nb.attempting.records import VERSION, Record, Start
@@ -22,6 +24,7 @@ from opencli_nb.file_changes.snapshots import MOST_FILES, snapshots_of
 from opencli_nb.file_changes.store import MB, store_path
 from opencli_nb.file_changes.versions import Files, Stamp, mode_of, printable
 from opencli_nb.files import make_private_folder, write_atomically, writing
+from opencli_nb.logs import swallowing
 
 _BLOCK = 4096  # the least that a file takes on disk
 
@@ -55,14 +58,40 @@ def make_copies(record: Record, secret: list[Path]) -> None:
             _seed(folder, prefix, copied.stamps[number], copied.files, record.pack.path)
 
 
+@contextmanager
+def throwaway_copy(record: Record, number: int) -> Iterator[Path]:
+    """The place for one. What a killed check left there goes first."""
+    name = _throwaway_name(record, number)
+    top = Path(record.top)
+    copy = copy_named(name, top)
+    _remove(record, name)
+    try:
+        with writing(places.copies_home()):
+            make_private_folder(copy.parent)
+            write_atomically(origin_file(name), os.fsencode(top))
+        yield copy
+    finally:
+        with swallowing(OpencliError, OSError):  # the verdict stands, and a discard tries again
+            _remove(record, name)
+
+
 def remove_copy(record: Record, number: int) -> None:
+    _remove(record, _throwaway_name(record, number))
+    _remove(record, record.copy_name(number))
+
+
+def _throwaway_name(record: Record, number: int) -> str:
+    return f"{record.copy_name(number)}-check"
+
+
+def _remove(record: Record, name: str) -> None:
     """With what was kept for its chat's reverts and commands."""
-    holder = record.copy(number).parent
-    if holder.exists():
-        with writing(holder):
-            workers.call(MOST_FILES, remove_tree, holder)
-    origin_file(record.copy_name(number)).unlink(missing_ok=True)
-    for folder in (record.copy(number), record.folder_in_copy(number)):
+    copy = copy_named(name, Path(record.top))
+    if copy.parent.exists():
+        with writing(copy.parent):
+            workers.call(MOST_FILES, remove_tree, copy.parent)
+    origin_file(name).unlink(missing_ok=True)
+    for folder in (copy, copy / Path(record.folder).relative_to(record.top)):
         for place in (store_path(folder), private_cache(folder)):
             shutil.rmtree(place, ignore_errors=True)
 

@@ -2,18 +2,18 @@
 
 import os
 import stat
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opencli_nb.attempting.line_merging import merge_lines
+from opencli_nb.attempting.notebook_merging import merge_notebooks
 from opencli_nb.attempting.records import Differences
 from opencli_nb.attempting.work import is_copied
-from opencli_nb.file_changes import file_diffs, git_command, versions
+from opencli_nb.file_changes import file_diffs, versions
 from opencli_nb.file_changes.revert_plan import is_behind_a_link
 from opencli_nb.file_changes.snapshots import Snapshots
 from opencli_nb.file_changes.versions import content_of, mode_of, on_disk, same_content
 from opencli_nb.file_changes.walk import REBUILT_FOLDERS
-from opencli_nb.logs import swallowing
 
 _USUAL_FOLDER = versions.folder_version(stat.S_IFDIR | 0o755)
 
@@ -93,7 +93,7 @@ def _will_be_empty(top: Path, folder: str, steps: Differences) -> bool:
 
 
 def _merged_text(snapshots: Snapshots, path: str, *sides: str | None) -> str | None:
-    """The version that has the lines of both, if those do not overlap. The start is the second."""
+    """The version that has the changes of both, if those do not overlap. The start is the second."""
     contents = []
     for version in sides:
         if not version or not is_copied(version) or versions.is_link(version):
@@ -102,19 +102,9 @@ def _merged_text(snapshots: Snapshots, path: str, *sides: str | None) -> str | N
         if content is None or file_diffs.is_binary(content):
             return None
         contents.append(content)
-    merged = _merge_lines(contents)
-    if merged is None or (path.endswith(".ipynb") and file_diffs.cells_of(merged) is None):
+    merge_contents = merge_notebooks if path.endswith(".ipynb") else merge_lines
+    merged = merge_contents(*contents)
+    if merged is None:
         return None
     assert sides[0]
     return f"{snapshots.store.put(merged)}:{mode_of(sides[0]):o}"
-
-
-def _merge_lines(contents: list[bytes]) -> bytes | None:
-    names = ("folder", "start", "attempt")
-    # Git's exit code counts the conflicts.
-    with tempfile.TemporaryDirectory() as scratch, swallowing(git_command.GitFailed):
-        for name, content in zip(names, contents, strict=True):
-            Path(scratch, name).write_bytes(content)
-        git = git_command.git_in(Path(scratch), GIT_DIR=scratch)
-        return git_command.run(git, "merge-file", "--stdout", *names, strip=False)
-    return None

@@ -19,7 +19,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from opencli_nb.agent.confinement import sandbox_settings
 from opencli_nb.agent.modes import Policy, ProcessFacts
@@ -42,6 +42,18 @@ class Ended(NamedTuple):
     output: str
 
 
+class StandIn(NamedTuple):
+    """The command gets `throwaway` in the place of the folder `real`."""
+
+    real: Path
+    throwaway: Path
+
+    def source_of(self, path: Path) -> Path:
+        if path.is_relative_to(self.real):
+            return self.throwaway / path.relative_to(self.real)
+        return path
+
+
 @dataclass
 class _Access:
     hidden: list[Path]
@@ -62,11 +74,20 @@ def require_sandbox_for_checks(variables: dict[str, str]) -> None:
 
 
 def run_sandboxed(
-    command: str, policy: Policy, denied: list[Path], timeout: float, stop: threading.Event
+    command: str,
+    policy: Policy,
+    stand_in: StandIn,
+    denied: list[Path],
+    timeout: float,
+    stop: threading.Event,
 ) -> Ended:
-    """In `policy.folder`, with the agent's Python and caches. It blocks."""
+    """In `policy.folder`, with the agent's Python and caches. It blocks.
+
+    On Linux the stand-in is mounted at the real path, so whatever names that path leads to it.
+    """
     inherited = policy.environment.variables
-    require_sandbox_for_checks(inherited)
+    if sys.platform != "linux":
+        policy = replace(policy, folder=stand_in.source_of(policy.folder))
     with make_scratch() as name, tempfile.TemporaryFile() as calls:
         scratch = Path(name, FOR_COMMANDS)
         temporary = scratch / "tmp"
@@ -86,24 +107,27 @@ def run_sandboxed(
         shims.update()
         variables |= shell_environment(scratch, policy.folder, shims, variables)
         variables |= {"SANDBOX_RUNTIME": "1", "TMPDIR": str(temporary)}
-        confined = _on_linux(access, calls) if sys.platform == "linux" else _on_macos(access)
+        if sys.platform == "linux":
+            confined = [*_on_linux(access, stand_in, calls), "--chdir", str(policy.folder), "--"]
+        else:
+            confined = _on_macos(access)
         shell = ["bash", "-c", '. "$CLAUDE_ENV_FILE"; eval "$1"', "check", command]
-        process = subprocess.Popen(
-            [*confined, *shell],
-            cwd=policy.folder,
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[calls.fileno()],
-            start_new_session=True,
-        )
-        return _see_to_the_end(process, timeout, stop)
+        options = {"cwd": policy.folder, "env": variables, "pass_fds": [calls.fileno()]}
+        return run_to_the_end([*confined, *shell], timeout, stop, **options)
 
 
-def _see_to_the_end(
-    process: subprocess.Popen[bytes], timeout: float, stop: threading.Event
+def run_to_the_end(
+    command: list[str], timeout: float, stop: threading.Event, **options: Any
 ) -> Ended:
+    """Nothing that it started outlasts it. `options` are for `Popen`."""
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+        **options,
+    )
     tail = bytearray()
 
     def read() -> None:
@@ -132,20 +156,23 @@ def _see_to_the_end(
     return Ended(exit_code, output)
 
 
-def _on_linux(access: _Access, calls: IO[bytes]) -> list[str]:
+def _on_linux(access: _Access, stand_in: StandIn, calls: IO[bytes]) -> list[str]:
     calls.write(_no_unix_sockets())
     calls.seek(0)
     apart = "--unshare-net --unshare-pid --unshare-ipc --die-with-parent --cap-drop ALL"
     command = ["bwrap", *apart.split(), "--seccomp", str(calls.fileno())]
     command += "--ro-bind / / --dev /dev --proc /proc".split()
-    mounts = [(path, ["--ro-bind", str(path)]) for path in access.readable]
-    mounts += [(path, ["--bind", str(path)]) for path in access.writable]
-    mounts += [(path, ["--ro-bind", str(path)]) for path in access.read_only if path.exists()]
+    source = stand_in.source_of
+    readable = [stand_in.real, *access.readable]
+    read_only = [path for path in access.read_only if source(path).exists()]
+    mounts = [(path, ["--ro-bind", str(source(path))]) for path in readable]
+    mounts += [(path, ["--bind", str(source(path))]) for path in access.writable]
+    mounts += [(path, ["--ro-bind", str(source(path))]) for path in read_only]
     for path in access.hidden:
         mounts.append((path, ["--tmpfs"] if path.is_dir() else ["--ro-bind", os.devnull]))
     for path, options in sorted(mounts, key=lambda mount: len(mount[0].parts)):  # the closest wins
         command += [*options, str(path)]
-    return [*command, "--"]
+    return command
 
 
 def _no_unix_sockets() -> bytes:

@@ -1,6 +1,7 @@
 """The check, in the real sandbox."""
 
 import socket
+import subprocess
 import sys
 import tempfile
 
@@ -9,7 +10,7 @@ import pytest
 import opencli_nb as oc
 from opencli_nb import places
 from tests.agents import write
-from tests.attempts import copies_of, repository, shell, state_of
+from tests.attempts import copies_of, repository, shell, state_of, until_checking
 
 
 def checked(folder, command):
@@ -22,12 +23,40 @@ def test_it_judges_the_copy_and_leaves_nothing_in_it(folder):
     check = attempt.run_check()
     assert (check.status, check.exit_code, check.output) == ("failed", 1, "old")
     assert attempt.passed is False
-    (kept,) = places.state_home().glob("attempts/*/taken-back/*/report")
-    assert kept.read_text() == "x\n"
+    assert attempt.changes.empty and not list(places.copies_home().glob("*-check*"))
     write(attempt.folder, {"a": "new"})
     assert attempt.passed is None
     assert attempt.run_check().status == "passed" and attempt.passed
     assert list(attempt.changes["path"]) == ["a"]
+
+
+def test_a_killed_check_leaves_no_change_and_an_edit_meanwhile_stays(folder):
+    repository(folder, {"a": "old"})
+    check = f"echo x >> a; touch began; until test -e {folder}/end; do sleep 0.05; done; cat a"
+    attempt = copies_of(folder, check=check)[0]
+    script = f"import opencli_nb as oc; oc.load_attempts(folder={str(folder)!r})[0].run_check()"
+    with subprocess.Popen([sys.executable, "-c", script]) as process:
+        try:
+            until_checking()
+            write(attempt.folder, {"a": "by hand "})
+        finally:
+            process.kill()
+    assert attempt.check.status == "stopped"
+    assert list(attempt.changes["path"]) == ["a"]
+    (folder / "end").touch()
+    assert attempt.run_check().output == "by hand x\n"
+    assert (attempt.folder / "a").read_text() == "by hand "
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there is it mounted in the copy's place")
+def test_paths_of_the_copy_lead_to_what_the_check_has_built(folder):
+    repository(folder, {"part/a": "a", "other": "other "})
+    attempt = copies_of(folder / "part", check="echo new > built; cat ../other link; sh build")[0]
+    (attempt.folder / "link").symlink_to(attempt.folder / "built")
+    write(attempt.folder, {"build": f"touch {attempt.folder}/made && ! touch ../other 2>&-"})
+    check = attempt.run_check()
+    assert (check.status, check.output) == ("passed", "other new\n")
+    assert list(attempt.changes["path"]) == ["part/build", "part/link"]
 
 
 def test_it_writes_nowhere_else_and_sees_no_secrets(folder, home, monkeypatch):

@@ -6,7 +6,7 @@ import opencli_nb as oc
 from opencli_nb.agent import runner
 from opencli_nb.chat.program import this_program
 from opencli_nb.views.attempts.view import AttemptsView
-from tests.attempts import each_runs
+from tests.attempts import each_runs, until_checking
 from tests.waiting import until
 
 
@@ -66,10 +66,11 @@ def test_a_fork_works_for_the_same_attempt(folder, model):
 
 
 def test_a_check_does_not_take_back_what_a_fork_did_meanwhile(folder, model):
-    tries = oc.attempts("Try", n=1, check="until test -e end; do sleep 0.05; done", wait=False)
-    until(lambda: tries[0].check)
+    check = f"touch began; until test -e {folder}/end; do sleep 0.05; done; test ! -e forked"
+    tries = oc.attempts("Try", n=1, check=check, wait=False)
+    until_checking()
     each_runs(model, "touch forked")
     tries[0].chat.fork().ask("Another way")
-    (tries[0].folder / "end").touch()
-    assert "forked" in list(tries.wait()[0].changes["path"])
-    assert tries[0].passed is None
+    (folder / "end").touch()
+    assert list(tries.wait()[0].changes["path"]) == ["forked"]
+    assert tries[0].check.status == "passed" and tries[0].passed is None
