@@ -13,6 +13,14 @@ def claude_home() -> Path:
     return home_expanded(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
 
 
+def is_plan_file(path: str | Path, start: str | Path = "") -> bool:
+    """Claude Code has the model write its plan there. That is no change to the user's files."""
+    if "plans/" not in str(path):  # quickly, as the tables ask about every edit
+        return False
+    plans = claude_home() / "plans"
+    return Path(start, path).parent in (plans, plans.resolve())
+
+
 def state_home() -> Path:
     """Settings, saved chats and all else that cannot be rebuilt."""
     return home_expanded(os.environ.get("OPENCLI_NB_HOME") or "~/.opencli/nb")

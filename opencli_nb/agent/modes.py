@@ -268,7 +268,7 @@ class Policy:
             return self.allowances.went_to(request.tool_use_id)
         if request.call.is_on_cells:  # the tools list the cells that they change themselves
             return request.call.runs_cells
-        if request.call.kind == "edit" and is_plan_file(path_of(request.call, self.folder)):
+        if request.call.kind == "edit" and places.is_plan_file(path_of(request.call, self.folder)):
             return False
         return request.kind in MAY_WRITE
 
@@ -390,7 +390,7 @@ class Policy:
         memory = self.process.memory
         if memory and path.is_relative_to(memory) and path.suffix == ".md":
             return self.mode not in ONLY_READ
-        return self.mode != "unattended" and is_plan_file(path)
+        return self.mode != "unattended" and places.is_plan_file(path)
 
     def _reads_a_hidden_file(self, request: Request, cwd: Path) -> bool:
         """Where the folder holds it, as a home folder does. Beyond that, reading asks anyway."""
@@ -418,11 +418,6 @@ class Policy:
         call = request.call
         escapes = call.glob.startswith(("/", "~")) or "../" in call.glob
         return not escapes and any(map(path_of(call, cwd).is_relative_to, self.read_folders))
-
-
-def is_plan_file(path: Path) -> bool:
-    """Claude Code has the model write its plan there. That is no change to the user's files."""
-    return path.parent == (places.claude_home() / "plans").resolve()
 
 
 def path_of(call: ToolCall, cwd: Path) -> Path:

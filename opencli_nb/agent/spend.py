@@ -16,6 +16,7 @@ _TOKEN_KEYS = {
 class Response(NamedTuple):
     model: str
     tokens: Tokens
+    id: str
 
 
 class Unreported:
@@ -44,7 +45,10 @@ class Unreported:
         return _tokens(known)
 
     def take(self) -> list[Response]:
-        taken = [Response(model, _tokens(usage)) for model, usage in self._responses.values()]
+        taken = [
+            Response(model, _tokens(usage), response_id)
+            for response_id, (model, usage) in self._responses.items()
+        ]
         self._responses.clear()
         return taken
 

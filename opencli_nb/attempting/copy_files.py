@@ -44,6 +44,17 @@ def copy_files(
     return copied
 
 
+def make_folders(paths: list[str]) -> None:
+    for path in paths:
+        os.makedirs(path, exist_ok=True)  # noqa: PTH103 (pathlib is slow)
+
+
+def set_modes(modes: dict[str, int]) -> None:
+    """From the inside out, as a folder's mode may close it."""
+    for path in sorted(modes, reverse=True):
+        os.chmod(path, modes[path])  # noqa: PTH101
+
+
 def _read(path: str, stamp: Stamp) -> bytes:
     if stat.S_ISLNK(stamp[MODE]):
         return os.fsencode(os.readlink(path))  # noqa: PTH115 (pathlib is slow, here and below)

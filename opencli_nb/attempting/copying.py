@@ -15,7 +15,7 @@ import msgspec
 from opencli_nb import places, workers
 from opencli_nb.agent.caches import private_cache
 from opencli_nb.agent.copied_folders import copy_named, denied_paths, origin_file
-from opencli_nb.attempting.copy_files import Copied, copy_files
+from opencli_nb.attempting.copy_files import Copied, copy_files, make_folders, set_modes
 from opencli_nb.attempting.listing import Listing, list_folder
 from opencli_nb.attempting.records import VERSION, Record, Start
 from opencli_nb.errors import OpencliError
@@ -109,9 +109,9 @@ def _check_room(listing: Listing, count: int) -> None:
 def _fill(listing: Listing, copies: list[Path], pack: Path) -> Copied:
     holding = {path.rpartition("/")[0] for path in (*listing.files, *listing.links)}
     folders = sorted({*holding, *(path.removesuffix("/") for path in listing.folders), ""})
-    for copy in copies:
-        for folder in folders:
-            os.makedirs(f"{copy}/{folder}", exist_ok=True)  # noqa: PTH103 (pathlib is slow)
+    # In workers, as each system call here would wait for the thread that imports the SDK.
+    count = len(listing.files)
+    workers.call(count, make_folders, [f"{copy}/{folder}" for copy in copies for folder in folders])
     copied = _copy_in_parts(listing, copies, pack)
     listing.links += copied.unreadable
     for copy in copies:
@@ -119,8 +119,12 @@ def _fill(listing: Listing, copies: list[Path], pack: Path) -> Copied:
             (copy / path).symlink_to(listing.top / path)
         for prefix, repository in listing.repositories.items():
             repository.place(copy / prefix)
-        for folder, version in sorted(listing.folders.items(), reverse=True):
-            os.chmod(f"{copy}/{folder}", stat.S_IMODE(mode_of(version)))  # noqa: PTH101
+    modes = {
+        f"{copy}/{folder}": stat.S_IMODE(mode_of(version))
+        for copy in copies
+        for folder, version in listing.folders.items()
+    }
+    workers.call(count, set_modes, modes)
     return copied
 
 

@@ -13,6 +13,7 @@ ColumnTypes = dict[str, pa.DataType]
 TEXT = pa.large_string()
 COUNT = pa.int64()
 MONEY = pa.float64()
+SHARE = pa.float64()  # from 0 to 1
 FLAG = pa.bool_()
 TIME = pa.timestamp("us", "UTC")
 SPAN = pa.duration("us")

@@ -1,15 +1,14 @@
 """A subscription's limits as a DataFrame."""
 
 import pandas as pd
-import pyarrow as pa
 
 from opencli_nb.agent.plan_readings import all_readings, latest_reading
-from opencli_nb.catalog.columns import FLAG, TEXT, TIME, from_lists, to_frame
+from opencli_nb.catalog.columns import FLAG, SHARE, TEXT, TIME, from_lists, to_frame
 from opencli_nb.masking.shown_tables import shown_table
 
 _COLUMNS = {
     "window": TEXT,
-    "used": pa.float64(),
+    "used": SHARE,
     "resets_at": TIME,
     "seen_at": TIME,
     "overage": FLAG,

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from opencli_nb.agent.modes import Policy, is_plan_file
+from opencli_nb.agent.modes import Policy
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.logs import log
+from opencli_nb.transcripts.reader import reported_changes
 
 if TYPE_CHECKING:
     from opencli_nb.file_changes.tracking import Span, Tracker
@@ -49,8 +50,7 @@ class ChangeTracking:
         return await self.attempt(lambda tracker: tracker.unrestorable(call)) or []
 
     async def finish(self, turn: Turn, session_id: str | None, number: int) -> None:
-        reported = [step.change for step in turn.steps if step.change]
-        turn.changes = [change for change in reported if not is_plan_file(Path(change.path))]
+        turn.changes = reported_changes(turn, self._policy().folder)
         await self.attempt(lambda tracker: tracker.finish(turn, session_id, number))
         if self._failure:
             text = (

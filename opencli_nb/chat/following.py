@@ -11,7 +11,7 @@ from opencli_nb.agent.connection import Connection
 from opencli_nb.agent.guards import is_orphaned
 from opencli_nb.chat.contents import Contents, copy_fields, cut_short
 from opencli_nb.chat.duty_replies import duty_note, may_be_a_runs, take_as_answer
-from opencli_nb.conversation.model import Turn
+from opencli_nb.conversation.model import Turn, may_have_steered
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatHeader
@@ -45,7 +45,7 @@ class Follower:
         header = self.contents.header
         live = self._note_other_holders()
         if self.contents.saved:
-            self._adopt(turns_taken_elsewhere(header), still_live=live)
+            self._adopt(turns_taken_elsewhere(self.contents), still_live=live)
         self.contents.transcript_title = title_in_transcript(header)
         self.contents.duty_note = duty_note(header)
 
@@ -67,18 +67,17 @@ class Follower:
         await self._look_again()
         if self.connection.process:
             return
-        turns = await asyncio.to_thread(turns_taken_elsewhere, self.contents.header)
+        turns = await asyncio.to_thread(turns_taken_elsewhere, self.contents)
         has_other_owner = not self.contents.is_ours and claim_on(self.contents.header.id)
         if not (self.connection.in_use or self.is_busy() or has_other_owner):  # none is a terminal
             self._adopt(turns, still_live=self._note_other_holders())
 
     async def take_over(self) -> None:
         """Before a message: add the turns that the conversation has gained in another program."""
-        header = self.contents.header
-        if self.connection.process and not written_since(header):
+        if self.connection.process and not written_since(self.contents.header):
             return
         await self._wait_for_orphans()
-        turns = await asyncio.to_thread(turns_taken_elsewhere, header)
+        turns = await asyncio.to_thread(turns_taken_elsewhere, self.contents)
         if self.connection.process:
             known = {turn.id for turn in self.contents.turns}
             if not any(turn.prompt and turn.id not in known for turn in turns):
@@ -163,6 +162,9 @@ class Follower:
 
     def _adopt(self, turns: list[Turn], *, still_live: bool) -> None:
         contents = self.contents
+        went_in = {message_id for turn in turns for message_id in turn.steered_ids}
+        for message in [turn for turn in contents.turns if turn.id in went_in]:
+            contents.discard(message)
         known = {turn.id: index for index, turn in enumerate(contents.turns)} if turns else {}
         changed = []
         for turn in turns if still_live else map(cut_short, turns):
@@ -240,12 +242,14 @@ def _transcript(session_id: str) -> Path:
     return _transcripts[session_id]
 
 
-def turns_taken_elsewhere(header: ChatHeader) -> list[Turn]:
+def turns_taken_elsewhere(contents: Contents) -> list[Turn]:
     """The transcript's turns from the chat's last activity on. This reads a file."""
+    header = contents.header
     turns = []
     if header.session_id:
         with swallowing(OpencliError, OSError):  # the chat has its own copy
             path = _transcript(header.session_id)
             if path.stat().st_mtime > header.last_active:
-                turns = read_conversation(path).turns
+                steered = may_have_steered(list(contents.turns))
+                turns = read_conversation(path, steered=steered).turns
     return [turn for turn in turns if (turn.started or 0) >= header.last_active]

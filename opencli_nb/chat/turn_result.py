@@ -35,11 +35,11 @@ class TurnResult:
     def record(self) -> model.Turn:
         """For a message that went into a running turn, it is that turn's once it is over."""
         has_outcome = self.future.done() and not self.future.exception()
-        # One that went in before its owner was killed is read back as a turn of its own.
         if has_outcome and not self._record.finished:
-            wanted = self.future.result().joined or self._record.id
+            wanted = self.future.result().joined or self._record.id  # a new owner cannot say
             turns = self._conversation().turns
-            self._record = next((turn for turn in turns if turn.id == wanted), self._record)
+            holders = (turn for turn in turns if wanted in (turn.id, *turn.steered_ids))
+            self._record = next(holders, self._record)
         return self._record
 
     @property

@@ -32,6 +32,7 @@ from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.logs import log
 from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.saved.departments import departments
+from opencli_nb.transcripts.subagent_output import subagents_output
 
 
 def _uncancellable() -> Future[TurnOutcome]:
@@ -264,7 +265,7 @@ class TurnRunner(Keeper):
         stream = self.connection.stream
         if responses := stream.uncounted:
             stream.uncounted = []
-            await asyncio.to_thread(_add_responses, turn, responses)
+            await asyncio.to_thread(_add_responses, turn, responses, self.header.session_id)
 
     def break_down(self, job: Job, fault: Exception) -> None:
         """Not even a fault of ours may strand those who wait."""
@@ -354,9 +355,11 @@ class TurnRunner(Keeper):
         return "\n\n".join(filter(None, [standing, self.header.instructions]))
 
 
-def _add_responses(turn: Turn, responses: list[Response]) -> None:
+def _add_responses(turn: Turn, responses: list[Response], session_id: str | None) -> None:
     from opencli_nb.transcripts.prices import Prices
 
     prices = Prices()
-    for model, tokens in responses:
+    written = subagents_output(session_id) if session_id else {}
+    for model, tokens, response_id in responses:
+        tokens = tokens._replace(output_tokens=max(tokens.output_tokens, written.get(response_id, 0)))
         add_response(turn.usage, tokens, prices.rates(model), time.time())

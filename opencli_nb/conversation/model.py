@@ -242,6 +242,11 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
         return [*self.attachments, *(item for step in self.steps for item in step.attachments)]
 
     @property
+    def steered_ids(self) -> list[str]:
+        """Of the messages that went in while it ran."""
+        return [step.id for step in self.steps if step.kind == "steer"]
+
+    @property
     def plan(self) -> str:
         """The last plan that it put to the user."""
         return next((step.call.plan for step in reversed(self.steps) if step.call.plan), "")
@@ -286,3 +291,9 @@ class Conversation(Struct, kw_only=True, omit_defaults=True):
     folder: str = ""
     turns: list[Turn] = []
     scripted: bool = False  # a script stood in for the model
+
+
+def may_have_steered(turns: list[Turn]) -> set[str]:
+    """The ids of a chat's messages that began no turn. A killed owner leaves them as unsent."""
+    never_began = {turn.id for turn in turns if turn.started is None}
+    return never_began.union(*(turn.steered_ids for turn in turns))

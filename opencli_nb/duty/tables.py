@@ -10,6 +10,7 @@ from opencli_nb.catalog.columns import (
     COUNT,
     FLAG,
     MONEY,
+    SHARE,
     SPAN,
     TEXT,
     TIME,
@@ -30,7 +31,7 @@ _DUTIES = {
     "time_limit": SPAN,
     "budget_usd": MONEY,
     **dict.fromkeys(("hosts", "connectors"), TEXT),
-    "ceiling": MONEY,
+    "ceiling": SHARE,
     "overage": FLAG,
 }
 _RUNS = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from opencli_nb.conversation.model import Turn
+from opencli_nb.conversation.model import Turn, may_have_steered
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.findings import VERSION, Findings, Ledger
 from opencli_nb.file_changes.private_files import inherit_sharing
@@ -39,12 +39,12 @@ def _finish(ledger: Ledger) -> None:
     turn = turns[number - 1]
     _wait_for_claude(header.session_id)
     if not ledger.turn_is_over:
-        _stop(turn, header)
+        _stop(turn, header, may_have_steered(turns))
     findings = ledger.findings
     _look_a_last_time(findings)
     turn.changes += findings.conclude(turn, header.session_id, number)
     inherit_sharing(turn, turns)
-    file.save(header, [turn], turns)
+    file.save(header, [turn], turns, withdrawn=turn.steered_ids)
 
 
 def _wait_for_claude(session_id: str | None) -> None:
@@ -54,10 +54,10 @@ def _wait_for_claude(session_id: str | None) -> None:
         time.sleep(0.05)
 
 
-def _stop(turn: Turn, header: ChatHeader) -> None:
+def _stop(turn: Turn, header: ChatHeader, steered: set[str]) -> None:
     """The saved turn has only its prompt. What was said and done is in the transcript."""
     with swallowing(OpencliError, OSError):  # there may be none yet
-        told = read_conversation(find_transcript(header.session_id or ""))
+        told = read_conversation(find_transcript(header.session_id or ""), steered=steered)
         for same in (other for other in told.turns if other.id == turn.id):
             turn.steps = max(turn.steps, same.steps, key=len)  # ours, if it had time to save
             turn.model = same.model

@@ -1,10 +1,12 @@
 """One transcript as a conversation: the branch that is current, with its subagents."""
 
 import time
+from collections.abc import Container
 from pathlib import Path
 
 from msgspec import json, structs
 
+from opencli_nb import places
 from opencli_nb.conversation import model, prompts
 from opencli_nb.conversation.answers import FALLBACKS, Fallbacks
 from opencli_nb.conversation.model import AnswerText, Attachment, Conversation, Image, Step, Turn
@@ -29,10 +31,13 @@ from opencli_nb.transcripts.records import (
 )
 
 
-def read_conversation(path: Path | str, prices: OwnPrices | None = None) -> Conversation:
+def read_conversation(
+    path: Path | str, prices: OwnPrices | None = None, *, steered: Container[str] = ()
+) -> Conversation:
     """The conversation that `claude --resume` would continue. Damaged lines are passed over.
 
     A call that has no result is still `running` in the last turn and `stopped` in any other.
+    A message that went in during a turn begins another, unless its id is in `steered`.
     """
     path = Path(path)
     try:
@@ -40,12 +45,18 @@ def read_conversation(path: Path | str, prices: OwnPrices | None = None) -> Conv
     except OSError as error:
         raise OpencliError(f"Cannot read {path}: {error.strerror}.") from error
     folder = next((record.cwd for record in records if record.cwd), "")
-    builder = _Builder(folder)
+    builder = _Builder(folder, steered)
     for record in _current_branch([record for record in records if not record.is_sidechain]):
         builder.add(record)
     builder.add_subagents(_subagents(path, records))
     turns = builder.finish(Prices(prices))
     return Conversation(session_id=path.stem, title=_title(records), folder=folder, turns=turns)
+
+
+def reported_changes(turn: Turn, folder: str | Path) -> list[model.Change]:
+    """What its edit tools say that they did to the user's files."""
+    changes = (step.change for step in turn.steps if step.change)
+    return [change for change in changes if not places.is_plan_file(change.path, folder)]
 
 
 def step_of(block: Block, step_id: str, thinking_display: str | None = None) -> Step | None:
@@ -140,8 +151,9 @@ def _starting_call(subagent: Path) -> str:
 
 
 class _Builder:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, steered: Container[str]) -> None:
         self._folder = folder
+        self._steered = steered
         self._turns: list[Turn] = []
         self._calls: dict[str, tuple[Turn, Step]] = {}
         self._call_of_agent: dict[str, str] = {}
@@ -200,7 +212,7 @@ class _Builder:
         for turn, model_name, tokens, when in self._responses.values():
             add_response(turn.usage, tokens, prices.rates(model_name), when)
         for turn in self._turns:
-            turn.changes = [step.change for step in turn.steps if step.change]
+            turn.changes = reported_changes(turn, self._folder)
             ends = [s.timestamp + (s.duration or 0) for s in turn.steps if s.timestamp]
             if ends and turn.started:
                 turn.duration = max(0, round(max(ends) - turn.started, 3))
@@ -253,6 +265,9 @@ class _Builder:
 
     def _user(self, record: Record, blocks: list[Block]) -> list[Step]:
         said, text = record.said()
+        if record.attachment and (sent_as := record.attachment.source_uuid) in self._steered:
+            self._answer.end()
+            return [Step(id=sent_as, kind="steer", text=text, attachments=_attachments(blocks))]
         if said in ("prompt", "command"):
             turn = self._start_turn(record, text)
             turn.attachments = _attachments(blocks)

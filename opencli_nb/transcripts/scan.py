@@ -15,6 +15,7 @@ import msgspec
 import stringzilla
 from msgspec.structs import replace
 
+from opencli_nb import places
 from opencli_nb.conversation import prompts
 from opencli_nb.conversation.answers import ANNOUNCEMENTS
 from opencli_nb.conversation.diffs import change_from_input, change_from_result
@@ -359,7 +360,7 @@ class Scan:
         elif call.tool in EDIT_TOOLS:
             change = change_from_result(_as_dict(details), state.project, with_diff=False)
             if change:
-                _put_change(call, change)
+                _put_change(call, change, state.project)
             else:
                 self._bare_edits.append(call)
         elif call.tool in TODO_TOOLS and not call.agent:
@@ -373,7 +374,7 @@ class Scan:
             output = read_content(read_value(result[1].content))[0] if result else ""
             edit = ToolCall(call.tool, _input_of(call, file))
             if change := change_from_input(edit, output, state.project):
-                _put_change(call, change)
+                _put_change(call, change, state.project)
         latest = []
         for call, details in reversed(self._todo_calls):
             latest.append((call.tool, _input_of(call, file), details))
@@ -417,7 +418,9 @@ def _input_of(call: CachedCall, file: BinaryIO) -> dict[str, Any]:
     return _as_dict(read_value(found[1].input)) if found else {}
 
 
-def _put_change(call: CachedCall, change: Change) -> None:
+def _put_change(call: CachedCall, change: Change, project: str) -> None:
+    if places.is_plan_file(change.path, project):
+        return
     call.action = rows.ACTIONS.index(change.action)
     call.path = change.path
     call.added = change.added

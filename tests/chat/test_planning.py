@@ -1,10 +1,14 @@
 """Plan mode. That it only reads is in the table of tests/agent/test_modes.py."""
 
+from pathlib import Path
+
 import nbformat
 import pytest
 
 import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
+from opencli_nb.transcripts.locate import find_transcript
+from opencli_nb.transcripts.reader import read_conversation
 from tests.model_requests import asked
 from tests.notebooks import edit, make_notebook, read, replace, tool_steps
 from tests.plans import PLAN, planner
@@ -27,6 +31,10 @@ def test_a_plan_is_commented_on_and_then_approved_into_a_mode(model, folder, per
     chat.answer(second.id, oc.Allow(mode="edit"))
     assert turn.wait().check().plan == "Just convert"
     assert chat.mode == "edit" and list(turn.changes.path) == ["done.txt"] and not turn.denied
+    chat.close()
+    assert [Path(path).name for path in oc.changes().path] == ["done.txt"]
+    (read_back,) = read_conversation(find_transcript(chat.session_id)).turns
+    assert [change.path for change in read_back.changes] == ["done.txt"]
 
 
 def test_a_script_gets_the_plan_and_can_approve_it_later(model, folder):

@@ -1,14 +1,18 @@
 """Messages that go in while a turn runs, the model and its effort, and a killed process."""
 
+import shutil
+
 import psutil
 import pytest
 
 import opencli_nb as oc
+from opencli_nb import places
 from opencli_nb.chat import registry
 from opencli_nb.chat.chat import link_of
 from opencli_nb.chat.protocol import ListModels, Steer
 from opencli_nb.render.markdown_export import conversation_markdown
 from opencli_nb.testing import Reply, tool_use
+from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.views.chat.steering import model_state
 from tests.chats import hold_back
 from tests.model_requests import asked
@@ -98,15 +102,27 @@ def test_a_stop_that_meets_it_on_its_way_in_shows_it_as_heard(model, folder, mon
     assert "median" in asked(model)[-1].history
 
 
-def test_one_that_went_in_is_over_when_the_service_is_killed(model, folder, tmp_path):
-    chat, _ = in_a_command(model, folder, detached=True)
+@pytest.mark.parametrize("has_ledger", [True, False])
+def test_one_that_went_in_stays_in_its_turn_when_the_service_is_killed(
+    model, folder, tmp_path, has_ledger
+):
+    chat, turn = in_a_command(model, folder, detached=True)
     steered = chat.send("Use the median", steer=True)
     model.add(Reply(tool_use("Bash", command="touch heard; until [ -e never ]; do sleep 1; done")))
     (folder / "go").touch()
     until((folder / "heard").exists)
+    until(lambda: "touch heard" in find_transcript(chat.session_id).read_text())
+    if not has_ledger:  # as when the agent has only read
+        shutil.rmtree(places.ledgers_home())
     (service,) = services_under(tmp_path)
     service.kill()
-    assert steered.wait().status == "stopped"
+    assert steered.wait().status == turn.wait().status == "stopped"
+    assert steered.prompt == "Average it"
+    chat.ask("Go on")
+    chat.close()
+    registry.close_all()
+    first, _ = records(oc.Chat("work"))
+    assert [step.kind for step in first.steps] == ["tool", "steer", "tool"]
 
 
 def test_a_running_command_shows_its_output_so_far(model, folder):
@@ -161,3 +177,15 @@ def test_what_a_killed_process_spent_counts_once(model, folder):
     with pytest.raises(oc.AgentError, match="budget"):
         chat.ask("More")
     assert oc.Chat("work").ask("More").record.usage.input_tokens == 100
+
+
+def test_so_does_what_its_subagents_wrote(model, folder):
+    model.add(Reply(tool_use("Agent", description="-", prompt="Go", run_in_background=False)))
+    model.add(Reply(WAITS, kind="subagent", usage={"output_tokens": 7000}))
+    chat = oc.Chat("work", mode="allow-all")
+    turn = chat.send("Go")
+    until((folder / "started").exists)
+    (transcript,) = until(lambda: list(places.claude_home().rglob("agent-*.jsonl")))
+    until(lambda: '"output_tokens":7000' in transcript.read_text())
+    psutil.Process(link_of(chat).session._queue.connection.pid).kill()
+    assert turn.wait().record.usage.output_tokens == model.billed()["output_tokens"]

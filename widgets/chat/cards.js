@@ -1,3 +1,5 @@
+import { keptField } from "../shared/drafts.js";
+
 /**
  * Add to a button's decision what is typed and ticked in its card.
  * @param {HTMLElement} card
@@ -61,4 +63,28 @@ export function wireCards(cards) {
       else field.checked = false;
     }
   });
+}
+
+/** What is typed as a reason, or as a comment on a plan, outlasts a reload and a redraw. */
+export class KeptReasons {
+  /** @type {Map<HTMLInputElement, ReturnType<typeof keptField>>} */
+  #kept = new Map();
+
+  /** @param {HTMLElement} cards */
+  follow(cards) {
+    const fields = [...cards.querySelectorAll("input")].filter((one) => one.matches(".oc-reason"));
+    for (const [field, kept] of this.#kept) {
+      if (fields.includes(field)) continue;
+      kept.close();
+      this.#kept.delete(field);
+    }
+    for (const field of fields) {
+      if (this.#kept.has(field)) continue;
+      this.#kept.set(field, keptField(field, `reason:${field.form?.dataset.request}`));
+    }
+  }
+
+  dispose() {
+    for (const kept of this.#kept.values()) kept.close();
+  }
 }

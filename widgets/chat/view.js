@@ -1,4 +1,4 @@
-import { commentOnApproval, fillIn, wireCards } from "./cards.js";
+import { commentOnApproval, fillIn, KeptReasons, wireCards } from "./cards.js";
 import { NO_KERNEL } from "../shared/channel.js";
 import { ChatHeader } from "./header.js";
 import { addCodeButtons } from "./code-blocks.js";
@@ -55,6 +55,7 @@ export class ChatView {
   #banners = make("div");
   #turns = div("oc-turns");
   #cards = make("div", { class: "oc-cards", "aria-live": "polite" });
+  #reasons = new KeptReasons();
   #earlier = button("oc-link oc-earlier", undefined);
   #welcome = make("p", { class: "oc-welcome" });
   #thread = div("oc-thread", this.#earlier, this.#welcome, this.#turns);
@@ -155,6 +156,7 @@ export class ChatView {
 
   dispose() {
     this.#composer.dispose();
+    this.#reasons.dispose();
     this.#resizes.disconnect();
     this.#tabResizes?.disconnect();
     this.#panel.dispose();
@@ -169,6 +171,7 @@ export class ChatView {
       const top = earlier.length && first?.getBoundingClientRect().top;
       this.#parts.apply(earlier, first);
       this.#parts.apply(parts);
+      this.#reasons.follow(this.#cards);
       if (state) this.#show(state);
       if (first && top) this.#thread.scrollTop += first.getBoundingClientRect().top - top;
     });
@@ -180,6 +183,7 @@ export class ChatView {
     if (!this.#state) this.#build(snapshot.state.layout);
     this.#keepingFocus(() => {
       this.#parts.reset(snapshot.parts);
+      this.#reasons.follow(this.#cards);
       this.#show(snapshot.state);
     });
   }

@@ -105,7 +105,11 @@ export class DetailArea {
     if (!id) return;
     this.#chatHost.hidden = this.#pane !== null;
     /** @type {import("../chat/view.js").Ask} */
-    const ask = (command) => this.#dashboard.ask({ type: "ToChat", chat: id, command });
+    const ask = (command) => {
+      const reply = this.#dashboard.ask({ type: "ToChat", chat: id, command });
+      if (command.type === "Fork") this.#dashboard.list.openGroup("resting"); // its row goes there
+      return reply;
+    };
     const { model, panel } = this.#dashboard;
     this.chat = { id, view: new ChatView(host, model, ask, { fill: true, frame: panel }) };
   }

@@ -66,12 +66,16 @@ export function dutyForm(dashboard, done, department, duty) {
   const escalate = make("input", { value: duty?.escalate });
   const minutes = amountInput(duty?.minutes ?? 30);
   const dollars = amountInput(duty?.budget_usd ?? 2);
-  const share = Math.round(100 * (duty?.ceiling ?? 1));
-  const limits = [...new Set([50, 60, 70, 80, 90, share])].filter((percent) => percent < 100);
+  const share = duty?.ceiling ?? 1;
+  const limits = [...new Set([0.5, 0.6, 0.7, 0.8, 0.9, share])].filter((limit) => limit < 1);
+  /** @param {number} limit */
+  const percentOf = (limit) => Number((100 * limit).toPrecision(12));
   const planUse = select(
     [
-      ...limits.sort((a, b) => a - b).map((percent) => [`${percent}`, `Until ${percent} % is used`]),
-      ["100", "Until it is used up"],
+      ...limits
+        .sort((a, b) => a - b)
+        .map((limit) => [`${limit}`, `Until ${percentOf(limit)} % is used`]),
+      ["1", "Until it is used up"],
       ["overage", "Also on paid extra usage"],
     ],
     duty?.overage ? "overage" : `${share}`,
@@ -106,7 +110,7 @@ export function dutyForm(dashboard, done, department, duty) {
       escalate: escalate.value,
       minutes: minutes.valueAsNumber,
       budget_usd: dollars.valueAsNumber,
-      ceiling: planUse.value === "overage" ? 1 : Number(planUse.value) / 100,
+      ceiling: planUse.value === "overage" ? 1 : Number(planUse.value),
       overage: planUse.value === "overage",
       new: !duty,
     });

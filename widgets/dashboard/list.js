@@ -84,6 +84,12 @@ export class ConversationList {
     this.#layOut();
   }
 
+  /** @param {string} id */
+  openGroup(id) {
+    this.#opened.set(id, true);
+    this.#layOut();
+  }
+
   /** Put the keyboard on the first row, or else the first line. */
   enter() {
     this.#moveTo(this.#lines.findIndex((line) => line.kind === "row"));

@@ -74,7 +74,7 @@ export class KeptDraft {
 
 /**
  * Keep what is typed in a plain field. Call `keep` on the result after setting its value.
- * @param {HTMLTextAreaElement} field
+ * @param {HTMLTextAreaElement | HTMLInputElement} field
  * @param {string} key
  */
 export function keptField(field, key) {
