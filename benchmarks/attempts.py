@@ -41,6 +41,9 @@ def measure(scale: int) -> Iterator[Row]:
         yield Row("Their table", seconds(lambda: tries.frame))
         yield Row("Apply one", seconds(tries[0].apply, 1))
         yield Row("Discard them", seconds(tries.discard, 1))
+        checked = oc.attempts("Add a line", n=1, check="true")[0]
+        yield Row("A check that does nothing, with its copy", seconds(checked.run_check, 3))
+        assert checked.passed
 
 
 def _make_repository(folder: Path, files: int) -> None:

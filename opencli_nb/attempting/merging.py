@@ -93,7 +93,7 @@ def _will_be_empty(top: Path, folder: str, steps: Differences) -> bool:
 
 
 def _merged_text(snapshots: Snapshots, path: str, *sides: str | None) -> str | None:
-    """The version that has the changes of both, if those do not overlap. The start is the second."""
+    """The version with the changes of both, if those do not overlap. The start is the second."""
     contents = []
     for version in sides:
         if not version or not is_copied(version) or versions.is_link(version):

@@ -173,6 +173,18 @@ def test_a_duty_with_only_a_folder_is_made_and_edited(lab, folder):
     assert (oc.load_duty("prices").folder, oc.load_duty("prices").hosts) == (str(work), ())
 
 
+def test_the_form_keeps_a_ceiling_as_it_is(lab, folder):
+    oc.Duty("prices", "Fetch them.", folder=folder, schedule="yearly", ceiling=0.996).save()
+    board = DashboardPage(lab)
+    board.button("Departments and duties").click()
+    board.button("Actions for prices").click()
+    board.root.get_by_role("menuitem", name="Edit").click()
+    expect(board.root.locator("option:checked", has_text="Until 99.6 % is used")).to_have_count(1)
+    board.button("Save").click()
+    expect(board.root.get_by_role("group", name="prices")).to_be_visible()
+    assert oc.load_duty("prices").ceiling == 0.996
+
+
 def test_the_focus_and_a_menu_stay_while_duties_change(lab, folder):
     for name in ("first", "second"):
         oc.Duty(name, "Look around.", folder=folder, schedule="yearly").save()

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from opencli_nb.testing import Reply, tool_use
 from tests.agents import files_in, write
-from tests.browser.test_panel import own_lab  # noqa: F401 (a fixture)
+from tests.browser.test_panel import own_lab, reload_once_kept  # noqa: F401 (a fixture)
 from tests.chats import ChatPage, newest_request, open_chat
 from tests.panels import Panel
 from tests.plans import planner
@@ -85,7 +85,10 @@ def test_the_panel_plans_steers_changes_the_model_and_forks(own_lab, model, fold
     panel.send("/plan Convert")
     expect(panel.card.locator("strong")).to_have_text("Convert")
     panel.card.get_by_label("Comment on the plan").fill("Shorter")
-    own_lab.page.keyboard.press("Enter")
+    reload_once_kept(own_lab.page, '"current":"opencli-nb-panel"')
+    own_lab.page.locator(".jp-Launcher").wait_for()  # it takes the focus as it opens
+    expect(panel.card.get_by_label("Comment on the plan")).to_have_value("Shorter")
+    panel.card.get_by_label("Comment on the plan").press("Enter")
     expect(panel.card).to_contain_text("Just convert")
     model.add(bash("echo so far; echo 'and <more>'; until [ -e go ]; do sleep 0.05; done"))
     panel.card.get_by_label("Comment on the plan").fill("Keep the names")
@@ -113,4 +116,6 @@ def test_the_panel_plans_steers_changes_the_model_and_forks(own_lab, model, fold
     panel.button("Retry or fork").press("Enter")
     choose(panel.node, "Fork from here")
     expect(panel.node.locator(".oc-title")).to_have_text("Convert (fork)")
+    panel.button("All conversations").click()
+    panel.node.locator(".ocd-row", has_text="Convert (fork)").click()
     panel.ask("Go on", "OK.")

@@ -10,7 +10,12 @@ def plan_state() -> PlanState | None:
     if reading is None:
         return None
     gauges = [
-        Gauge(name_of(name).capitalize(), window.used, window.resets_at, window.is_near)
+        Gauge(_heading(name), window.used, window.resets_at, window.is_near)
         for name, window in reading.windows.items()
     ]
     return PlanState(gauges, reading.seen_at, reading.resets_at if reading.is_overage else None)
+
+
+def _heading(window: str) -> str:
+    name = name_of(window)
+    return name[:1].upper() + name[1:]  # a model's name keeps its capital
