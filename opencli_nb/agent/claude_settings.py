@@ -67,10 +67,9 @@ def folder_settings(folder: Path) -> list[Json]:
     return [_anchored(settings, base) for settings, base in found if settings]
 
 
-def asks_about_tool(tool: str, folder: Path) -> bool:
+def asks_about_tool(tool: str, settings: Json) -> bool:
     """Whether an `ask` rule names this MCP tool, or its server."""
-    layers = [user_settings(), *folder_settings(folder)]
-    named = (rule.partition("(")[0] for layer in layers for rule in rules(layer, "ask"))
+    named = (rule.partition("(")[0] for rule in rules(settings, "ask"))
     return any(fnmatchcase(tool, name) or tool.startswith(f"{name}__") for name in named)
 
 

@@ -15,7 +15,6 @@ from typing import Literal
 from msgspec.structs import replace
 
 from opencli_nb import places
-from opencli_nb.agent.claude_settings import asks_about_tool
 from opencli_nb.agent.commands import may_name, plainly_writes, programs_to_approve
 from opencli_nb.agent.connectors import spelled
 from opencli_nb.agent.environment import Environment, scratch_home
@@ -248,14 +247,13 @@ class Policy:
     def runs_while_planning(self, request: Request, cwd: Path, *, is_routine: bool) -> bool:
         """In its own plan mode Claude Code asks about commands and MCP tools that our hook allowed.
 
-        `is_routine` says that none of the user's rules asks, which it tells only for a command.
+        `is_routine` says that no rule of the user's or an administrator's asks.
         """
-        if self.mode != "plan":
+        if self.mode != "plan" or not is_routine:
             return False
         if request.kind == "command":
-            return is_routine and self._by_mode(request) == "run"
-        is_allowed = request.tool.startswith("mcp__") and self.judge(request, cwd) == "run"
-        return is_allowed and not asks_about_tool(request.tool, self.folder)
+            return self._by_mode(request) == "run"
+        return request.tool.startswith("mcp__") and self.judge(request, cwd) == "run"
 
     def may_change_things(self, request: Request, cwd: Path) -> bool:
         if request.kind == "command":

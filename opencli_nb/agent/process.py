@@ -20,7 +20,7 @@ import msgspec
 
 from opencli_nb.agent.approvals import Gate, outside_the_sandbox
 from opencli_nb.agent.caches import litter_list
-from opencli_nb.agent.claude_settings import merged
+from opencli_nb.agent.claude_settings import asks_about_tool, merged
 from opencli_nb.agent.confinement import Confiner
 from opencli_nb.agent.failures import process_failure
 from opencli_nb.agent.instructions import SubfolderInstructions
@@ -344,9 +344,7 @@ class Process:
     ) -> sdk.PermissionResult:
         call = context.tool_use_id or ""
         self._confiner.after_command(call)  # it does not start while a person thinks
-        # It suggests a rule only where no `ask` rule or safety check of its own is in the way.
-        is_routine = any(update.type == "addRules" for update in context.suggestions)
-        facts = vars(context) | {"is_routine": is_routine}
+        facts = vars(context) | {"is_routine": await self._is_routine(tool, context)}
         decision = await self._gate.decide(tool, _storable(arguments), facts)
         if isinstance(decision, Deny):
             return sdk.PermissionResultDeny(message=decision.reason)
@@ -359,6 +357,19 @@ class Process:
             arguments = outside_the_sandbox(arguments)
         answers = {"answers": decision.answers} if decision.answers else {}
         return sdk.PermissionResultAllow(updated_input=arguments | answers)
+
+    async def _is_routine(self, tool: str, context: sdk.ToolPermissionContext) -> bool:
+        """Whether only its plan mode has `claude` ask about a call."""
+        if self._gate.policy.mode != "plan":
+            return False
+        if not tool.startswith("mcp__"):
+            # It suggests a rule only where no `ask` rule or safety check of its own is in the way.
+            return any(update.type == "addRules" for update in context.suggestions)
+        with swallowing(Exception):  # then a person is asked
+            # Only it knows the managed settings, which may come from a server or a device profile.
+            settings = await self._ask("get_settings")
+            return not asks_about_tool(tool, settings["effective"])
+        return False
 
 
 def _guard(scratch: Path, folder: Path) -> list[str]:
