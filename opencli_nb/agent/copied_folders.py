@@ -13,6 +13,7 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.agent import claude_settings
+from opencli_nb.agent.instructions import instructions_left_behind
 from opencli_nb.conversation.model import Json
 from opencli_nb.logs import swallowing
 
@@ -50,6 +51,12 @@ def copy_note(folder: Path) -> str:
     """For the system prompt. It is not saved with a chat, which may move on to another folder."""
     tops = _tops(folder)
     return _IN_A_COPY.format(top=tops[0]) if tops else ""
+
+
+def inherited_instructions(folder: Path) -> str:
+    """For a copy: the instruction files above what was copied."""
+    tops = _tops(folder)
+    return instructions_left_behind(*tops) if tops else ""
 
 
 def inherited_restrictions(folder: Path) -> Json:

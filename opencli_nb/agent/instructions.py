@@ -51,6 +51,15 @@ def folder_instructions(folder: Path) -> str:
     return "".join(_instructions(file, within=place) for place, file in _files_down_to(folder))
 
 
+def instructions_left_behind(original: Path, copy: Path) -> str:
+    """Those above a folder that are not above its copy too."""
+    return "".join(
+        _instructions(file, within=place)
+        for place, file in _files_down_to(original)
+        if place != original and place not in copy.parents
+    )
+
+
 class SubfolderInstructions:
     """An agent gets those of a subfolder once, when it first reads a file in there."""
 

@@ -8,7 +8,11 @@ from pathlib import Path
 from opencli_nb import places
 from opencli_nb.agent import claude_settings as files
 from opencli_nb.agent.connectors import defined_connectors, named_connectors
-from opencli_nb.agent.copied_folders import copy_note, inherited_restrictions
+from opencli_nb.agent.copied_folders import (
+    copy_note,
+    inherited_instructions,
+    inherited_restrictions,
+)
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.instructions import folder_instructions, user_instructions
@@ -106,6 +110,7 @@ def plan_launch(
         extensions = [places.claude_home(), *([folder / ".claude"] if trusted else ())]
     if not limits.connectors:
         connectors = named_connectors(limits.named_connectors, folder, trusted=trusted)
+    context += inherited_instructions(folder)
     if "project" not in sources:
         context += folder_instructions(folder)
 

@@ -24,6 +24,10 @@ from opencli_nb.file_changes import liveness
 from opencli_nb.text import plain_text
 
 _SECONDS_TO_COPY = 600
+_ABOUT_LINKS = (
+    "[A check writes only to its copy, where ignored folders are read-only links to yours. To "
+    "write in one such as build/, start the check with `rm build && mkdir build &&`.]"
+)
 
 
 def run_check(set_id: str, number: int, program: Program, stop: threading.Event) -> Check:
@@ -71,10 +75,14 @@ def _run(record: Record, number: int, program: Program, stop: threading.Event) -
         started = time.monotonic()
         ended = run_sandboxed(record.check, policy, stand_in, denied, record.check_timeout, stop)
         duration = time.monotonic() - started
+    status = _status(ended, stop)
+    output = plain_text(ended.output)
+    if status == "failed" and "Read-only file system" in output:
+        output = f"{output.rstrip()}\n{_ABOUT_LINKS}"
     return Check(
-        status=_status(ended, stop),
+        status=status,
         exit_code=ended.exit_code,
-        output=plain_text(ended.output),
+        output=output,
         duration=duration,
         work=work,
     )

@@ -174,10 +174,11 @@ class Follower:
             if ours:
                 turn.replaced = ours.replaced
                 turn.plans = ours.plans
+                turn.schema = ours.schema
+                turn.wrapped = ours.wrapped
             if ours and ours.status == "stopped":
                 turn.status = "stopped"  # a transcript does not show that its process was killed
                 turn.running_in = ours.running_in
-                turn.wrapped = ours.wrapped
             if not ours:
                 contents.insert(turn)
             elif ours != turn:

@@ -96,12 +96,12 @@ class Sending:
     def _message_like(self, turn: Turn, new_id: str, *, attended: bool) -> Send:
         message = Send(checked_prompt(turn.prompt), attended=attended, new_id=new_id)
         message.attachments = in_full(turn, self.queue.turns)
+        message.schema = turn.schema
+        message.wrapped = turn.wrapped
         if job := self.queue.jobs.get(turn.id):
             if focus := job.message.focus:  # which is told afresh, as far as that is needed
                 message.attachments = [a for a in message.attachments if a.kind not in FOCUS_KINDS]
                 message.focus = focus
-            message.schema = job.message.schema
-            message.wrapped = job.message.wrapped
             message.allowed = job.message.allowed
             message.verbatim = job.message.verbatim
         if answer := self.setup.typed_answers.get(turn.id):

@@ -60,6 +60,7 @@ class Job(Exchange):
     def of(cls, message: Send) -> Job:
         turn = Turn(id=message.new_id, prompt=message.prompt, status="queued")
         turn.attachments = message.attachments
+        turn.schema = message.schema
         turn.wrapped = message.wrapped
         return cls(turn, message=message)
 

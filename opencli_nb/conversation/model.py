@@ -227,6 +227,7 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     changes: list[Change] = []
     cells: list[CellChange] = []
     todos: list[Todo] = []  # the list as this turn left it; empty if it did not touch it
+    schema: Json | None = None  # as it was sent, so that a retry can ask for the same
     value: Any = None  # the JSON that a schema asked for
     wrapped: bool = False  # that is an object, with what was asked for under `WRAPPER`
     replayed: Replayed | None = None

@@ -170,3 +170,11 @@ def test_bad_arguments_leave_nothing_behind(folder, arguments, words):
     assert oc.kept_attempts().empty and not places.copies_home().exists()
     with pytest.raises(oc.OpencliError, match="No attempts are kept"):
         oc.load_attempts()
+
+
+def test_instructions_above_the_repository_reach_the_agent_once(folder, model):
+    write(folder, {"CLAUDE.md": "Count zebras."})
+    project = repository(folder / "project", {"CLAUDE.md": "Count okapis."})
+    oc.attempts("Try", n=1, folder=project)
+    sent = str(asked(model)[0].body)
+    assert (sent.count("Count zebras."), sent.count("Count okapis.")) == (1, 1)

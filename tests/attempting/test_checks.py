@@ -76,6 +76,13 @@ def test_it_writes_nowhere_else_and_sees_no_secrets(folder, home, monkeypatch):
     assert state_of(folder) == before
 
 
+def test_one_that_writes_in_an_ignored_folder_is_told_how(folder):
+    repository(folder, {".gitignore": "build", "build/old": ""})
+    advice = checked(folder, "touch build/new").output.split("`")[-2]
+    assert checked(folder, f"{advice} touch build/new").status == "passed"
+    assert [path.name for path in (folder / "build").iterdir()] == ["old"]
+
+
 def test_it_reaches_no_server_of_the_machine(folder):
     with (
         tempfile.TemporaryDirectory() as place,

@@ -147,6 +147,12 @@ def test_attachments_go_again_and_those_of_replaced_turns_are_not_assumed(chat, 
     assert "okapi" in asked(model)[-1].newest_turn
 
 
+def test_a_schema_goes_again_after_a_restart(model, folder):
+    oc.Chat("typed").ask("Count", schema=int)
+    registry.close_all()
+    assert isinstance(oc.Chat("typed").turns[0].retry().value, int)
+
+
 @pytest.mark.parametrize("upset", ["/compact", "/clear", "lost"])
 def test_a_retry_reaches_behind_a_summary_or_a_lost_transcript(chat, model, config, upset):
     chat.ask("Apple")
