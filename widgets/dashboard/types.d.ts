@@ -28,7 +28,7 @@ export interface Dashboard {
   model: Model;
   panel?: InPanel;
   store: { state: Protocol.DashboardState };
-  list: { node: HTMLElement; enter(): void };
+  list: { node: HTMLElement; enter(): void; openGroup(id: string): void };
   ask: Ask<Protocol.DashboardCommand>;
   /** Asks, and shows a failure. */
   send: Ask<Protocol.DashboardCommand, undefined>;
