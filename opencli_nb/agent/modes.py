@@ -15,7 +15,6 @@ from typing import Literal
 from msgspec.structs import replace
 
 from opencli_nb import places
-from opencli_nb.agent.claude_settings import asks_about_tool
 from opencli_nb.agent.commands import may_name, plainly_writes, programs_to_approve
 from opencli_nb.agent.connectors import spelled
 from opencli_nb.agent.environment import Environment, scratch_home
@@ -248,14 +247,13 @@ class Policy:
     def runs_while_planning(self, request: Request, cwd: Path, *, is_routine: bool) -> bool:
         """In its own plan mode Claude Code asks about commands and MCP tools that our hook allowed.
 
-        `is_routine` says that none of the user's rules asks, which it tells only for a command.
+        `is_routine` says that no rule of the user's or an administrator's asks.
         """
-        if self.mode != "plan":
+        if self.mode != "plan" or not is_routine:
             return False
         if request.kind == "command":
-            return is_routine and self._by_mode(request) == "run"
-        is_allowed = request.tool.startswith("mcp__") and self.judge(request, cwd) == "run"
-        return is_allowed and not asks_about_tool(request.tool, self.folder)
+            return self._by_mode(request) == "run"
+        return request.tool.startswith("mcp__") and self.judge(request, cwd) == "run"
 
     def may_change_things(self, request: Request, cwd: Path) -> bool:
         if request.kind == "command":
@@ -268,7 +266,7 @@ class Policy:
             return self.allowances.went_to(request.tool_use_id)
         if request.call.is_on_cells:  # the tools list the cells that they change themselves
             return request.call.runs_cells
-        if request.call.kind == "edit" and is_plan_file(path_of(request.call, self.folder)):
+        if request.call.kind == "edit" and places.is_plan_file(path_of(request.call, self.folder)):
             return False
         return request.kind in MAY_WRITE
 
@@ -390,7 +388,7 @@ class Policy:
         memory = self.process.memory
         if memory and path.is_relative_to(memory) and path.suffix == ".md":
             return self.mode not in ONLY_READ
-        return self.mode != "unattended" and is_plan_file(path)
+        return self.mode != "unattended" and places.is_plan_file(path)
 
     def _reads_a_hidden_file(self, request: Request, cwd: Path) -> bool:
         """Where the folder holds it, as a home folder does. Beyond that, reading asks anyway."""
@@ -418,11 +416,6 @@ class Policy:
         call = request.call
         escapes = call.glob.startswith(("/", "~")) or "../" in call.glob
         return not escapes and any(map(path_of(call, cwd).is_relative_to, self.read_folders))
-
-
-def is_plan_file(path: Path) -> bool:
-    """Claude Code has the model write its plan there. That is no change to the user's files."""
-    return path.parent == (places.claude_home() / "plans").resolve()
 
 
 def path_of(call: ToolCall, cwd: Path) -> Path:

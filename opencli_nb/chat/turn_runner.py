@@ -33,6 +33,7 @@ from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.logs import log
 from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.saved.departments import departments
+from opencli_nb.transcripts.subagent_output import subagents_output
 
 if TYPE_CHECKING:
     from opencli_nb.recording.mismatch import Mismatch
@@ -63,6 +64,7 @@ class Job(Exchange):
     def of(cls, message: Send) -> Job:
         turn = Turn(id=message.new_id, prompt=message.prompt, status="queued")
         turn.attachments = message.attachments
+        turn.schema = message.schema
         turn.wrapped = message.wrapped
         return cls(turn, message=message)
 
@@ -272,7 +274,7 @@ class TurnRunner(Keeper):
         stream = self.connection.stream
         if responses := stream.uncounted:
             stream.uncounted = []
-            await asyncio.to_thread(_add_responses, turn, responses)
+            await asyncio.to_thread(_add_responses, turn, responses, self.header.session_id)
 
     def break_down(self, job: Job, fault: Exception) -> None:
         """Not even a fault of ours may strand those who wait."""
@@ -371,9 +373,12 @@ class TurnRunner(Keeper):
         return "\n\n".join(filter(None, [standing, self.header.instructions]))
 
 
-def _add_responses(turn: Turn, responses: list[Response]) -> None:
+def _add_responses(turn: Turn, responses: list[Response], session_id: str | None) -> None:
     from opencli_nb.transcripts.prices import Prices
 
     prices = Prices()
-    for model, tokens in responses:
-        add_response(turn.usage, tokens, prices.rates(model), time.time())
+    written = subagents_output(session_id) if session_id else {}
+    for model, tokens, response_id in responses:
+        output = max(tokens.output_tokens, written.get(response_id, 0))
+        whole = tokens._replace(output_tokens=output)
+        add_response(turn.usage, whole, prices.rates(model), time.time())

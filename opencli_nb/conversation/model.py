@@ -227,6 +227,7 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     changes: list[Change] = []
     cells: list[CellChange] = []
     todos: list[Todo] = []  # the list as this turn left it; empty if it did not touch it
+    schema: Json | None = None  # as it was sent, so that a retry can ask for the same
     value: Any = None  # the JSON that a schema asked for
     wrapped: bool = False  # that is an object, with what was asked for under `WRAPPER`
     replayed: Replayed | None = None
@@ -240,6 +241,11 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     def all_attachments(self) -> list[Attachment]:
         """Its own, and then those of the messages that went in while it ran."""
         return [*self.attachments, *(item for step in self.steps for item in step.attachments)]
+
+    @property
+    def steered_ids(self) -> list[str]:
+        """Of the messages that went in while it ran."""
+        return [step.id for step in self.steps if step.kind == "steer"]
 
     @property
     def plan(self) -> str:
@@ -286,3 +292,9 @@ class Conversation(Struct, kw_only=True, omit_defaults=True):
     folder: str = ""
     turns: list[Turn] = []
     scripted: bool = False  # a script stood in for the model
+
+
+def may_have_steered(turns: list[Turn]) -> set[str]:
+    """The ids of a chat's messages that began no turn. A killed owner leaves them as unsent."""
+    never_began = {turn.id for turn in turns if turn.started is None}
+    return never_began.union(*(turn.steered_ids for turn in turns))
