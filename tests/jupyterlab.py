@@ -28,6 +28,13 @@ _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "docmanager-extension/plugin": {"autosave": False},
 }
+_CLOSE_TABS = """() => {
+  for (const widget of [...jupyterapp.shell.widgets("main")]) {
+    widget.dispose();
+    // Else it goes later, and only a kernel's first connection is given its widgets.
+    widget.context?.dispose();
+  }
+}"""
 # Found by its path: after a reload, another tab may be restored in front of it.
 _READY = """([path, status]) => {
   const panel = [...jupyterapp.shell.widgets("main")].find((tab) => tab.context?.path === path);
@@ -153,13 +160,7 @@ class Lab:
         The kernel is kept from test to test, as importing the SDK takes seconds. It is emptied,
         and given this process's environment and current directory.
         """
-        self.page.evaluate("""() => {
-          for (const widget of [...jupyterapp.shell.widgets("main")]) {
-            widget.dispose();
-            // Else it goes later, and only a kernel's first connection is given its widgets.
-            widget.context?.dispose();
-          }
-        }""")
+        self.page.evaluate(_CLOSE_TABS)
         name = next(self._names)
         self.path = self.root / name
         notebook = notebook or nbformat.v4.new_notebook(
@@ -186,6 +187,39 @@ class Lab:
         self._wait_for_notebook()
         assert self.page.evaluate("notebookPanel.sessionContext.session.kernel.handleComms")
         self.start_over()
+
+    def empty(self):
+        """No tabs, kernels or files, and a blank chat in the panel, which is closed."""
+        self._wait_for_app()
+        self.page.evaluate(_CLOSE_TABS)
+        self.end_kernel()
+        for path in self.root.iterdir():
+            if path.is_file():
+                path.unlink()
+        self.wait_for_launcher()
+        self.page.evaluate("""async () => {
+          await jupyterapp.commands.execute("opencli-nb:new-chat");
+          jupyterapp.shell.collapseRight();
+        }""")
+
+    def wait_for_launcher(self):
+        """It takes the focus as it opens."""
+        self.page.locator(".jp-Launcher").wait_for()
+
+    @contextlib.contextmanager
+    def second_tab(self):
+        """In a workspace of its own, so that it opens nothing by itself."""
+        with self.page.context.new_page() as page:
+            page.goto(f"{self.server.address}lab/workspaces/{secrets.token_hex(4)}")
+            other = Lab(page, self.root)
+            other.wait_for_launcher()
+            yield other
+            other.check_errors()
+
+    def check_errors(self):
+        errors = list(self.errors)
+        self.errors.clear()
+        assert not errors
 
     def switch_to(self, name):
         """Drive another notebook that is open."""

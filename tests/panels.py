@@ -11,7 +11,7 @@ class Panel:
         self.lab = lab
         self.node = lab.page.locator(selector)
         self.box = self.node.get_by_label("Message", exact=True)
-        self.chip = self.node.locator(".oc-sends")
+        self.chip = self.node.locator(".oc-chat .oc-sends")
         self.thread = self.node.locator(".oc-thread")
         self.card = self.node.locator(".oc-card")
         self.icon = lab.page.locator(".lm-TabBar-tab[data-id='opencli-nb-panel']")

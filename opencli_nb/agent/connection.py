@@ -53,7 +53,7 @@ class Keeper:
     def process_ended(self) -> None: ...
     def message_went_in(self, message: Turn) -> None: ...
 
-    def messages_to_steer(self) -> list[Turn]:
+    async def messages_to_steer(self) -> list[Turn]:
         """Those that are to go in now, between two steps of the running turn."""
         return []
 
@@ -218,7 +218,9 @@ class Connection:
         process = self.process
         if not process or not self.exchange or self.stream.stopping:
             return
-        messages = self._keeper.messages_to_steer()
+        messages = await self._keeper.messages_to_steer()
+        if not self.exchange or self.stream.stopping:  # meanwhile; they then stay unsent
+            return
         arrivals = {message.id: (message, asyncio.Event()) for message in messages}
         self._steered |= arrivals
         self._all_went_in.clear()

@@ -1,21 +1,26 @@
 """What the agent is told of the document in front of the person, and only as far as it is new."""
 
-import time
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from opencli_nb.cells import documents, labs
 from opencli_nb.cells.model import Cell, Focus
 from opencli_nb.cells.naming import short_ids
-from opencli_nb.cells.reading import show
+from opencli_nb.cells.reading import has_failed, show
 from opencli_nb.conversation.model import Attachment, Json
+from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.values.summaries import cut
 
 BUDGET = 24_000  # bytes
 FOCUS_KINDS = ("open file", "open notebook")
 _LONGEST_SELECTION = 8_000
-_SENT_EARLIER = "They sent this before your latest edits, which may have dealt with it."
+_SECONDS_TO_READ = 10  # a browser may have put the page to sleep
+_WRITTEN_EARLIER = "They wrote this message earlier. The cells are told as they are now."
 
 
 @dataclass
@@ -31,8 +36,6 @@ class FocusTeller:
     def __init__(self) -> None:
         self._notebooks: dict[str, _Told] = {}
         self._heading = ""  # the latest
-        # By path, when the agent last edited a notebook, and how that left it.
-        self._edits: dict[str, tuple[float, list[Cell]]] = {}
 
     def forget(self) -> None:
         """The agent may not have what it was told, as after a summary."""
@@ -41,7 +44,6 @@ class FocusTeller:
 
     def note_edit(self, path: str, cells: Sequence[Cell], touched: Sequence[str]) -> None:
         """The agent knows what it has done itself."""
-        self._edits[path] = time.time(), [replace(cell, outputs=[]) for cell in cells]
         if told := self._notebooks.get(path):
             known = told.sources | {cell.id: cell.source for cell in cells if cell.id in touched}
             present = {cell.id: known[cell.id] for cell in cells if cell.id in known}
@@ -51,11 +53,7 @@ class FocusTeller:
 
     def tell(self, focus: Focus, name: str) -> tuple[Attachment, list[Cell]]:
         """Also returns the cells whose source is in it."""
-        newer = self._after_later_edits(focus)
-        focus = newer or focus
         heading = _heading(focus, name)
-        if newer:
-            heading = f"{heading}\n{_SENT_EARLIER}"
         news, whole = ("", []) if focus.cells is None else self._news(focus, focus.cells)
         attachment = Attachment(name=name, kind=FOCUS_KINDS[focus.cells is not None])
         attachment.unchanged = heading == self._heading and not news
@@ -63,18 +61,6 @@ class FocusTeller:
             attachment.text = f"{heading}\n{news}".strip()
         self._heading = heading
         return attachment, whole
-
-    def _after_later_edits(self, focus: Focus) -> Focus | None:
-        """A message that waited in the queue would say that those edits have been undone."""
-        if focus.cells is None or focus.taken is None or focus.path not in self._edits:
-            return None
-        edited_at, edited = self._edits[focus.path]
-        if edited_at < focus.taken:
-            return None
-        as_sent = {(cell.id, cell.source): cell for cell in focus.cells}
-        cells = [as_sent.get((cell.id, cell.source), cell) for cell in edited]
-        has_error = any(cell.id == focus.failed and cell.outputs for cell in cells)
-        return replace(focus, cells=cells, failed=focus.failed if has_error else None)
 
     def _news(self, focus: Focus, cells: list[Cell]) -> tuple[str, list[Cell]]:
         is_first = focus.path not in self._notebooks
@@ -108,6 +94,32 @@ class FocusTeller:
         return "\n".join(filter(None, parts)), shown.whole
 
 
+async def as_it_is_now(focus: Focus) -> Focus:
+    """For a message that has waited. A notebook that cannot be read is only named."""
+    if focus.cells is None:
+        return focus
+    path = labs.after_renames(Path(focus.path))
+    with swallowing(OpencliError, OSError):  # a timeout is one of these
+        notebook = await asyncio.wait_for(documents.read(path, outputs=True), _SECONDS_TO_READ)
+        still_fails = any(cell.id == focus.failed and has_failed(cell) for cell in notebook.cells)
+        failed = focus.failed if still_fails else None
+        cells = [
+            cell if cell.id in (focus.active, failed) else replace(cell, outputs=[])
+            for cell in notebook.cells
+        ]
+        return replace(focus, path=str(path), cells=cells, failed=failed, has_waited=True)
+    return replace(focus, path=str(path), cells=None)
+
+
+def failure_to_fix(focus: Focus | None) -> tuple[str, ...] | None:
+    """What a click on "Fix this" is about. It is the same after a rerun that fails alike."""
+    if not focus or not focus.asks_for_fix:
+        return None
+    outputs = next((cell.outputs for cell in focus.cells or () if cell.id == focus.failed), [])
+    errors = [f"{each['ename']}: {each.get('evalue')}" for each in outputs if "ename" in each]
+    return focus.path, focus.failed or "", *errors
+
+
 def _heading(focus: Focus, name: str) -> str:
     facts = [f"The user has {name} in front of them."]
     if focus.cells is not None:
@@ -118,6 +130,8 @@ def _heading(focus: Focus, name: str) -> str:
             facts.append(f"The active cell is {names[focus.active]}.")
         if focus.failed in names:
             facts.append(f"The last error was in cell {names[focus.failed]}.")
+        if focus.has_waited:
+            facts.append(_WRITTEN_EARLIER)
     elif focus.path.endswith(".ipynb"):  # chosen in the file browser, say
         facts.append("Give it as `path` to the notebook tools, whose default may be another.")
     elif focus.line:

@@ -24,6 +24,8 @@ class Focus(Struct, kw_only=True, omit_defaults=True):
     selection: str = ""
     line: int | None = None  # in a text file, where the selection or the cursor is
     taken: float | None = None  # when the message was sent, by the server's clock
+    has_waited: bool = False  # so the cells have been read again since
+    asks_for_fix: bool = False  # the message is from "Fix this"
 
 
 class Notebook(Struct, kw_only=True):

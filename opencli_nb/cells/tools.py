@@ -43,6 +43,9 @@ class NotebookChat(Surroundings, Protocol):
     def notebook_named(self, arguments: Json) -> Path:
         """The one that the policy has judged a call by."""
 
+    def cells_with_chats(self, notebook: Path) -> set[str]:
+        """The ids of those that are known to use a chat from Python."""
+
     def current_turn(self) -> Turn: ...
 
     def cells_changed(self, turn: Turn) -> None: ...
@@ -76,7 +79,7 @@ class NotebookTools:
         if call.kind == "cells-run":
             cells = (await documents.read(path)).cells
             numbers = {cell.id: number for number, cell in enumerate(cells, 1)}
-            chosen, _ = _to_run(cells, call.input)
+            chosen, _ = self._without_chats(path, _to_run(cells, call.input))
             return [CellPreview(f"Cell {numbers[c.id]}", source=c.source) for c in chosen]
         cells = (await documents.read_or_blank(path)).cells
         edited = self._edited(path, parse_edits(call.input.get("edits")), cells)
@@ -129,8 +132,8 @@ class NotebookTools:
         if not arguments.get("run"):
             return ToolResult(done)
         notebook = Notebook(cells=edited.cells, kernel=kernel)
-        chosen = [cell for cell in _written(edited) if not calls_an_agent(cell)]
-        return await self._run_these(path, notebook, chosen, [done], restart=False)
+        chosen, notes = self._without_chats(path, _written(edited))
+        return await self._run_these(path, notebook, chosen, [done, *notes], restart=False)
 
     async def _apply(self, path: Path, edits: list[Edit]) -> tuple[Edited, str]:
         tried: list[Edited] = []
@@ -171,10 +174,16 @@ class NotebookTools:
     async def _run(self, path: Path, arguments: Json) -> ToolResult:
         await self._check_reach(path)
         notebook = await documents.read(path)
-        chosen, skipped = _to_run(notebook.cells, arguments)
-        notes = [f"Cells that call %claude were left out: {skipped}."] if skipped else []
+        chosen, notes = self._without_chats(path, _to_run(notebook.cells, arguments))
         restart = bool(arguments.get("restart"))
         return await self._run_these(path, notebook, chosen, notes, restart=restart)
+
+    def _without_chats(self, path: Path, cells: list[Cell]) -> tuple[list[Cell], list[str]]:
+        """Those would set an agent going, or replace this chat's own view. Also returns a note."""
+        known = self._chat.cells_with_chats(path)
+        kept = [cell for cell in cells if cell.id not in known and not calls_an_agent(cell)]
+        left_out = len(cells) - len(kept)
+        return kept, [f"Cells that use a chat were left out: {left_out}."] if left_out else []
 
     async def _run_these(
         self, path: Path, notebook: Notebook, chosen: list[Cell], notes: list[str], *, restart: bool
@@ -251,10 +260,7 @@ def _written(edited: Edited) -> list[Cell]:
     return [cell for cell in edited.cells if cell.id in edited.written and cell.type == "code"]
 
 
-def _to_run(cells: list[Cell], arguments: Json) -> tuple[list[Cell], int]:
-    """Also how many were left out, as they would set an agent going."""
+def _to_run(cells: list[Cell], arguments: Json) -> list[Cell]:
     names = arguments["cells"]
     chosen = cells if names == "all" else find_cells(cells, names)
-    code = [cell for cell in chosen if cell.type == "code" and cell.source.strip()]
-    kept = [cell for cell in code if not calls_an_agent(cell)]
-    return kept, len(code) - len(kept)
+    return [cell for cell in chosen if cell.type == "code" and cell.source.strip()]

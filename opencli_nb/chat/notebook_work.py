@@ -1,5 +1,6 @@
 """What a chat has to do with notebooks: its tools, and what it tells the agent of them."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from opencli_nb.agent.approvals import Gate
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.cells import labs
-from opencli_nb.cells.focus import FOCUS_KINDS
+from opencli_nb.cells.focus import FOCUS_KINDS, as_it_is_now
 from opencli_nb.cells.model import Cell, Focus
 from opencli_nb.cells.tools import NotebookTools
 from opencli_nb.chat.contents import Contents
@@ -34,20 +35,24 @@ class NotebookWork:
 
     def __post_init__(self) -> None:
         self.tools = NotebookTools(self)
+        self._last_turn_ended = 0.0
 
     def offered(self, *, may_read: bool) -> list[PythonTool]:
         """`may_read`: its program has a notebook, which it can read even with no other tools."""
         may_edit = self.contents.header.notebook_tools
         return self.tools.offered(may_edit=may_edit) if may_edit or may_read else []
 
-    def before_message(self, turn: Turn, focus: Focus | None) -> None:
+    async def before_message(self, turn: Turn, focus: Focus | None) -> None:
         """Now and not when it was sent, so that it builds on what the turns ahead were told."""
         self._follow_rename()
         is_told = any(each.kind in FOCUS_KINDS for each in turn.attachments)
         if not focus or is_told or turn.prompt.startswith("/"):
             return
+        is_notebook = focus.cells is not None
+        if turn.steers or (focus.taken and focus.taken < self._last_turn_ended):
+            focus = await as_it_is_now(focus)
         turn.attachments = [*turn.attachments, self.tools.attachment_for(focus)]
-        if focus.cells is not None and not self.contents.header.recorded:
+        if is_notebook and not self.contents.header.recorded:
             self.contents.update(notebook=focus.path, notebook_tools=True)
         self.contents.turn_changed(turn)
 
@@ -57,6 +62,7 @@ class NotebookWork:
             self.contents.update(notebook=renamed)
 
     def after_turn(self, turn: Turn) -> None:
+        self._last_turn_ended = time.time()
         if turn.status != "done" or any(step.kind == "summary" for step in turn.steps):
             self.tools.teller.forget()
 
@@ -80,6 +86,9 @@ class NotebookWork:
 
     def lives_in(self, notebook: Path) -> bool:
         return self.kernel.kind == "kernel" and notebook == self.gate.policy.notebook
+
+    def cells_with_chats(self, notebook: Path) -> set[str]:
+        return self.kernel.cells_with_chats() if self.lives_in(notebook) else set()
 
     def is_awaited_in(self, notebook: Path) -> bool:
         return self.is_awaited() and notebook == self.gate.policy.notebook

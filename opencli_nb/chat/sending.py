@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from opencli_nb.cells.focus import FOCUS_KINDS
+from opencli_nb.cells.focus import FOCUS_KINDS, failure_to_fix
 from opencli_nb.chat import protocol
 from opencli_nb.chat.branching import Branching
 from opencli_nb.chat.composing import checked_prompt, continuation, reworded
@@ -43,7 +43,7 @@ class Sending:
             case protocol.Begin(new_id=new_id) if self._has_received(new_id):
                 return new_id  # its earlier owner had saved it, and then ended
             case Send():
-                return self._send(_sendable(command))
+                return self._turn_that_fixes(command) or self._send(_sendable(command))
             case protocol.SendAgain():
                 return self._send_again(command)
             case protocol.Retry():
@@ -56,6 +56,15 @@ class Sending:
         turns = self.queue.turns
         has_gone_in = any(step.id == message_id for turn in turns[-2:] for step in turn.steps)
         return has_gone_in or any(turn.id == message_id for turn in turns)
+
+    def _turn_that_fixes(self, message: Send) -> str | None:
+        """One that is queued or running for the same failure, which a second click is to join."""
+        failure = failure_to_fix(message.focus)
+        for job in self.queue.jobs.values() if failure else ():
+            is_to_come = not (job.outcome.done() or job.stopping)
+            if is_to_come and failure_to_fix(job.message.focus) == failure:
+                return job.turn.id
+        return None
 
     def _send(self, message: Send, replaced: Sequence[Replaced] = ()) -> str:
         name, rest = slash_command(message.prompt)

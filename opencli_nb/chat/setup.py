@@ -49,6 +49,10 @@ class Kernel:
         """When the user's own code began and ended, where that is known."""
         return []
 
+    def cells_with_chats(self) -> set[str]:
+        """The ids of the cells whose latest run has shown a chat, or sent to or waited for one."""
+        return set()
+
     def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
         """The values that a prompt names with `@`. A file of `folder` is no value."""
         return {}

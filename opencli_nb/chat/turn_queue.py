@@ -230,7 +230,7 @@ class TurnQueue(TurnRunner):
         self._wake()
         return job
 
-    def messages_to_steer(self) -> list[Turn]:
+    async def messages_to_steer(self) -> list[Turn]:
         if self._current is not self.connection.exchange:  # the turn before is still being saved
             return []
         jobs = [job for job in self._queue if job.turn.steers and self._can_steer(job)]
@@ -238,7 +238,8 @@ class TurnQueue(TurnRunner):
             self._queue.remove(job)
             self._steering.append(job)
             self.gate.someone_can_answer |= job.message.attended
-            self.notebooks.before_message(job.turn, job.message.focus)
+        for job in jobs:
+            await self.notebooks.before_message(job.turn, job.message.focus)
         return [job.turn for job in jobs]
 
     def message_went_in(self, message: Turn) -> None:
@@ -273,7 +274,7 @@ class TurnQueue(TurnRunner):
             note = _LOST_FUNCTIONS.format(names=", ".join(self.header.lent))
             self.header.notes_for_agent = list(dict.fromkeys([*self.header.notes_for_agent, note]))
         await self.follower.take_over()
-        self.notebooks.before_message(job.turn, job.message.focus)
+        await self.notebooks.before_message(job.turn, job.message.focus)
         self.contents.forget_trust()
         self.setup.supervisor.before_turn(self.header)
         return await super().prepare(job)

@@ -85,6 +85,11 @@ def keep(cell: Cell) -> None:
     kernel.between_messages(lambda: _begin(run))
 
 
+def cell_ids() -> set[str]:
+    """Of the cells that are kept. Any thread may ask."""
+    return {kept.run.cell_id for kept in list(_kept.values())}
+
+
 def has_a_page_for_cards(cell: Cell) -> bool:
     """Whether the cell was run from a page that can show a card, even if that is now closed."""
     return cell.request["header"]["session"] in _clients_with_widgets

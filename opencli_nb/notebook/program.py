@@ -63,6 +63,9 @@ class JupyterKernel(Kernel):
     def cell_times(self) -> list[Span]:
         return self.cells.spans()
 
+    def cells_with_chats(self) -> set[str]:
+        return cell_runs.cell_ids()
+
     def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
         return mentions.mentions(prompt, folder)
 

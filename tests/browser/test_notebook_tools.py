@@ -1,10 +1,10 @@
 """The notebook tools, on a notebook that is open in a page."""
 
 import json
-import re
 import sys
 import sysconfig
 from contextlib import suppress
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 
 import opencli_nb as oc
 from opencli_nb.cells.labs import open_notebooks
+from opencli_nb.files import write_atomically
 from opencli_nb.testing import Reply, tool_use
-from tests.jupyterlab import Lab, running_lab
 from tests.model_requests import asked, offered
 from tests.notebooks import (
     ENDLESS,
@@ -44,20 +44,18 @@ PLACE = """({
 })"""
 
 
-@pytest.fixture
-def own_lab(tmp_path, folder, model, home):
-    """Under a base URL, with this test's home. Its kernel "bare" cannot import opencli_nb."""
+def add_bare_kernel(lab):
+    """It cannot import opencli_nb."""
     spec = {
         "argv": [sys.executable, "-S", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
         "env": {"PYTHONPATH": sysconfig.get_path("purelib")},
         "display_name": "bare",
         "language": "python",
     }
-    (place := home / ".local/share/jupyter/kernels/bare").mkdir(parents=True)
-    (place / "kernel.json").write_text(json.dumps(spec))
-    with running_lab(tmp_path / "lab", root=folder, base_url="/user/me/", inherit=True) as lab:
-        yield lab
-        assert not lab.errors
+    write_atomically(
+        Path.home() / ".local/share/jupyter/kernels/bare/kernel.json", json.dumps(spec)
+    )
+    lab.page.evaluate("jupyterapp.serviceManager.kernelspecs.refreshSpecs()")
 
 
 def show(lab, notebook, name="analysis.ipynb"):
@@ -82,8 +80,9 @@ def type_into(lab, index, text):
     lab.page.keyboard.type(text)
 
 
-def test_cells_are_mended_run_undone_and_reverted_around_unsaved_work(own_lab, model):
-    lab = own_lab
+def test_cells_are_mended_run_undone_and_reverted_around_unsaved_work(module_lab, model):
+    lab = module_lab
+    add_bare_kernel(lab)
     checking = "import importlib.util as u; x = 20; print(u.find_spec('opencli_nb'))"
     chat = show(lab, make_notebook(checking, "print(x + y)", "z = 1", kernel="bare"))
     lab.run_all()
@@ -125,8 +124,8 @@ def test_cells_are_mended_run_undone_and_reverted_around_unsaved_work(own_lab, m
     assert lab.sources()[0].endswith("# mine")
 
 
-def test_the_cursor_and_the_view_stay_where_they_are(own_lab, model):
-    lab = own_lab
+def test_the_cursor_and_the_view_stay_where_they_are(module_lab, model):
+    lab = module_lab
     notebook = make_notebook(*(f"value = {n}\n\nprint(value)" for n in range(26)))
     chat = show(lab, notebook)
     lab.page.evaluate("notebookPanel.content.activeCellIndex = 20")
@@ -141,29 +140,31 @@ def test_the_cursor_and_the_view_stay_where_they_are(own_lab, model):
     assert [cell.id for cell in shown(lab)] == [cell.id for cell in saved(lab.path)]
 
 
-def test_stop_interrupts_only_the_agents_cell_and_a_restart_runs_all(own_lab, model, folder):
-    lab = own_lab
+def test_stop_interrupts_only_the_agents_cell_and_a_restart_runs_all(module_lab, model):
+    lab = module_lab
     chat = show(lab, make_notebook(WAITING.format("mine"), "print('on'); " + WAITING.format("its")))
     lab.run(0)
     model.add(run_cells(["b"]))
     turn = chat.send("Run")
     until(lambda: [step for step in tool_steps(turn) if not chat.requests])
     turn.stop()
-    (folder / "mine").touch()
+    (lab.root / "mine").touch()
     expect(lab.cell(0).locator(".jp-OutputArea")).to_have_text("over")
 
     model.add(run_cells(["b"]))
     turn = chat.send("Run")
     expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("on")
+    lab.run(0)  # queued behind the agent's
     turn.stop()
     expect(lab.cell(1)).to_contain_text("KeyboardInterrupt")
+    lab.wait_for(0)
 
-    (folder / "its").touch()
+    (lab.root / "its").touch()
     model.add(run_cells("all", restart=True))
     assert tool_steps(chat.ask("Check"))[0].status == "done"
     assert [cell.execution_count for cell in shown(lab)] == [1, 2]
 
-    (folder / "its").unlink()
+    (lab.root / "its").unlink()
     model.add(run_cells(["b"]))
     turn = chat.send("Run")
     expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("on")
@@ -173,22 +174,19 @@ def test_stop_interrupts_only_the_agents_cell_and_a_restart_runs_all(own_lab, mo
     until(lambda: "KeyboardInterrupt" in lab.path.read_text())
 
 
-def test_two_tabs_and_then_none(own_lab, model, folder):
-    lab = own_lab
+def test_two_tabs_and_then_none(module_lab, model):
+    lab = module_lab
     chat = show(lab, make_notebook("x = 20"))
     lab.run(0)
     lab.wait_for(0)
     lab.save()
-    page = lab.page.context.new_page()
-    page.goto(re.sub(r"/lab.*", "/lab/workspaces/second?reset", lab.page.url))
-    second = Lab(page, folder)
-    show(second, None)
-    model.add(edit(insert("a", "print(x + 1)"), run=True))
-    chat.ask("One")
-    for tab in (lab, second):
-        expect(tab.cell(1).locator(".jp-OutputArea")).to_have_text("21")
+    with lab.second_tab() as second:
+        show(second, None)
+        model.add(edit(insert("a", "print(x + 1)"), run=True))
+        chat.ask("One")
+        for tab in (lab, second):
+            expect(tab.cell(1).locator(".jp-OutputArea")).to_have_text("21")
 
-    page.close()
     lab.page.evaluate("notebookPanel.dispose()")
     until(lambda: not open_notebooks())
     model.add(edit(insert("a", "print(x + 2)"), run=True))
@@ -200,10 +198,36 @@ def test_two_tabs_and_then_none(own_lab, model, folder):
     expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
 
 
-def test_edit_tools_keep_off_an_open_notebook_and_editors_reload(own_lab, model, folder):
-    lab = own_lab
+def test_a_restart_from_another_tab_ends_the_agents_run(module_lab, model):
+    lab = module_lab
+    deaf = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); print('on')\n"
+    chat = show(lab, make_notebook(deaf + WAITING.format("never"), "print('next')"))
+    with lab.second_tab() as second:
+        show(second, None)
+        type_into(lab, 1, "  # unsaved, so the agent works in this tab")
+        model.add(run_cells(["a"]))
+        turn = chat.send("Run")
+        expect(lab.cell(0).locator(".jp-OutputArea")).to_have_text("on")
+        second.restart()
+        assert "restarted" in tool_steps(turn.wait(60))[0].output
+    model.add(run_cells(["b"]))
+    assert "next" in tool_steps(chat.ask("Again", timeout=60))[0].output
+
+
+def test_run_all_from_a_cell_leaves_that_cell_out_and_adds_no_blank_lines(module_lab, model):
+    lab = module_lab
+    asking = "import opencli_nb as oc\noc.Chat(notebook=True, mode='allow-all').ask('Run all')"
+    show(lab, make_notebook("print('one\\ntwo')", asking))
+    model.add(run_cells("all"), Reply("Ran."))
+    expect(lab.run(1).locator(".jp-OutputArea")).to_contain_text("Ran.", timeout=90_000)
+    assert "use a chat were left out: 1" in asked(model)[-1].newest_turn
+    assert printed(shown(lab)[0]) == "one\ntwo\n"
+
+
+def test_edit_tools_keep_off_an_open_notebook_and_editors_reload(module_lab, model):
+    lab = module_lab
     for name in ("clean.py", "typed.py"):
-        (folder / name).write_text("old\n")
+        (lab.root / name).write_text("old\n")
         lab.command("docmanager:open", path=name)
         current = "name => jupyterapp.shell.currentWidget?.context?.path === name"
         lab.page.wait_for_function(current, arg=name)
@@ -226,8 +250,8 @@ def test_edit_tools_keep_off_an_open_notebook_and_editors_reload(own_lab, model,
     assert lab.page.evaluate(texts)["typed.py"] == "old\nmine"
 
 
-def test_a_cell_chat_reads_its_notebook_and_edits_it_only_if_told_to(own_lab, model):
-    lab = own_lab
+def test_a_cell_chat_reads_its_notebook_and_edits_it_only_if_told_to(module_lab, model):
+    lab = module_lab
     cells = "%load_ext opencli_nb\nx = 20", "x + y", "%%claude\nWhy?", "%%claude --notebook\nFix it"
     show(lab, make_notebook(*cells))
     lab.run(0)
@@ -255,8 +279,8 @@ def test_a_cell_chat_reads_its_notebook_and_edits_it_only_if_told_to(own_lab, mo
 
 
 @pytest.mark.parametrize("leave", ["reload", "close", "rename"])
-def test_a_run_outlasts_the_page_and_the_name(own_lab, model, folder, leave):
-    lab = own_lab
+def test_a_run_outlasts_the_page_and_the_name(module_lab, model, leave):
+    lab = module_lab
     chat = show(lab, make_notebook("x = 20"))
     slow = "print('on'); " + WAITING.format("go")
     model.add(edit(insert("a", slow), insert("a", "print(over := 'last')"), run=True))
@@ -273,23 +297,24 @@ def test_a_run_outlasts_the_page_and_the_name(own_lab, model, folder, leave):
         lab.page.evaluate("notebookPanel.dispose()")
     else:
         lab.page.evaluate("name => notebookPanel.context.rename(name)", name)
-    (folder / "go").touch()
+    (lab.root / "go").touch()
     (step,) = tool_steps(turn.wait())
     assert step.status == "done" and "over" in step.output and "last" in step.output
-    until(lambda: printed_on_disk(folder / name) == ["", "on\nover\n", "last\n"])
+    until(lambda: printed_on_disk(lab.root / name) == ["", "on\nover\n", "last\n"])
     show(lab, None, name)
     expect(lab.cell(2).locator(".jp-OutputArea")).to_have_text("last")
+    assert printed(shown(lab)[1]) == "on\nover\n"
     assert lab.execute("print(over)") == "last"
     model.add(edit(insert(None, "first = 1")))
     chat.ask("More")
     turn.revert()
     assert lab.sources() == ["first = 1", "x = 20"]
-    assert [path.name for path in folder.glob("*.ipynb")] == [name]
+    assert [path.name for path in lab.root.glob("*.ipynb")] == [name]
     expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
 
 
-def test_a_cell_that_asks_waits_for_the_user_and_an_endless_one_is_interrupted(own_lab, model):
-    lab = own_lab
+def test_a_cell_that_asks_waits_for_the_user_and_an_endless_one_is_interrupted(module_lab, model):
+    lab = module_lab
     chat = show(lab, make_notebook("print(input('Name?') * 2)", ENDLESS))
     model.add(run_cells(["a"]))
     turn = chat.send("Run")
@@ -306,28 +331,28 @@ def test_a_cell_that_asks_waits_for_the_user_and_an_endless_one_is_interrupted(o
     assert "lines a second" in tool_steps(chat.ask("Run"))[0].output
 
 
+@pytest.mark.parametrize("own_lab", ["notebook"], indirect=True)
 def test_in_notebook_7_an_old_notebook_is_edited_and_reverted_after_a_reload(
-    tmp_path, folder, model
+    own_lab, model, folder
 ):
     old = make_notebook("x = 20", "print(x + y)")
     old.nbformat_minor = 4
     for cell in old.cells:
         del cell["id"]
     (folder / "old.ipynb").write_text(json.dumps(old))
-    with running_lab(tmp_path / "lab", root=folder, app="notebook", inherit=True) as lab:
-        lab.page.goto(f"{lab.server.address}notebooks/old.ipynb")
-        lab.page.wait_for_function("window.jupyterapp")
-        lab.switch_to("old.ipynb")
-        until(lambda: lab.path in open_notebooks())
-        second = shown(lab)[1].id
-        model.add(read(), edit(replace(second, "x = 1"), insert(second, PLOT), run=True))
-        turn = oc.Chat(notebook=lab.path, approve=lambda request: True).ask("Fix it")
-        expect(lab.cell(2).locator("img")).to_be_visible()
-        lab.page.wait_for_function("!notebookPanel.model.dirty")
-        lab.page.reload()
-        expect(lab.cell(2).locator("img")).to_be_visible()
-        until(lambda: lab.path in open_notebooks())
-        turn.revert()
-        expect(lab.page.locator(".jp-Cell")).to_have_count(2)
-        expect(lab.cell(1)).to_contain_text("print(x + y)")
-        assert not lab.errors
+    lab = own_lab
+    lab.page.goto(f"{lab.server.address}notebooks/old.ipynb")
+    lab.page.wait_for_function("window.jupyterapp")
+    lab.switch_to("old.ipynb")
+    until(lambda: lab.path in open_notebooks())
+    second = shown(lab)[1].id
+    model.add(read(), edit(replace(second, "x = 1"), insert(second, PLOT), run=True))
+    turn = oc.Chat(notebook=lab.path, approve=lambda request: True).ask("Fix it")
+    expect(lab.cell(2).locator("img")).to_be_visible()
+    lab.page.wait_for_function("!notebookPanel.model.dirty")
+    lab.page.reload()
+    expect(lab.cell(2).locator("img")).to_be_visible()
+    until(lambda: lab.path in open_notebooks())
+    turn.revert()
+    expect(lab.page.locator(".jp-Cell")).to_have_count(2)
+    expect(lab.cell(1)).to_contain_text("print(x + y)")

@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 
 import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
-from tests.jupyterlab import Lab, running_lab
 from tests.model_requests import asked
 from tests.notebooks import PLOT, edit, insert, make_notebook, replace
 from tests.panels import Panel, open_notebook
@@ -17,25 +16,19 @@ from tests.waiting import until
 WRITING = Reply(tool_use("Bash", command="echo new > made.txt"))
 
 
-@pytest.fixture
-def own_lab(request, tmp_path, folder, model, home):
-    app = getattr(request, "param", "lab")
-    options = {"root": folder, "base_url": "/user/me/", "inherit": True, "app": app}
-    with running_lab(tmp_path / "lab", **options) as lab:
-        if app == "lab":
-            lab.page.locator(".jp-Launcher").wait_for()  # it takes the focus as it opens
-        yield lab
-        assert not lab.errors
-
-
 def last_message(model):
     return str(asked(model)[-1].body["messages"][-1])
 
 
-def reload_once_kept(page, text):
+def reload_once_kept(page, *texts):
     """JupyterLab saves its layout a moment after each change."""
     layout = "jupyterapp.serviceManager.workspaces.fetch('default').then(JSON.stringify)"
-    until(lambda: text in page.evaluate(layout))
+
+    def is_kept():
+        kept = page.evaluate(layout)
+        return all(text in kept for text in texts)
+
+    until(is_kept)
     page.reload()
 
 
@@ -53,8 +46,8 @@ def fix_and_plot(lab, panel, model):
     assert len(asked(model)) == 2 and "NameError" in asked(model)[0].history
 
 
-def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(own_lab, model, folder):
-    lab, page = own_lab, own_lab.page
+def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(module_lab, model):
+    lab, page = module_lab, module_lab.page
     panel = Panel(lab)
     open_notebook(lab, make_notebook("x = 20", "print(x + y)"))
     fix_and_plot(lab, panel, model)
@@ -83,7 +76,7 @@ def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(own_lab, model, f
     expect(panel.box).to_be_focused()
     expect(panel.chip).to_have_text("analysis.ipynbcell 3")
 
-    (folder / "notes.txt").write_text("one\ntwo\n")
+    (lab.root / "notes.txt").write_text("one\ntwo\n")
     lab.command("filebrowser:go-to-path", path="notes.txt")
     page.locator(".jp-DirListing-item", has_text="notes.txt").click(button="right")
     page.get_by_role("menuitem", name="Ask Claude").click()
@@ -93,28 +86,70 @@ def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(own_lab, model, f
     assert "notes.txt in front" in last_message(model)
 
 
-def test_the_chip_drops_an_old_selection_and_stays_off(own_lab, model):
-    lab, page = own_lab, own_lab.page
+def test_one_failure_is_fixed_once_and_a_queued_message_has_later_edits(module_lab, model):
+    lab = module_lab
     panel = Panel(lab)
-    open_notebook(lab, make_notebook("print('zebra')", "x = 1"))
+    open_notebook(lab, make_notebook("x = 20", "print(x + y)"))
+    fix = lab.run(1).get_by_role("button", name="Fix this")
+    model.add(edit(replace("b", "print(1)"), run=True), Reply("Mended."), Reply("Seen."))
+    for _ in range(2):
+        fix.press("Enter")
+        expect(panel.card).to_be_visible()
+        expect(fix).not_to_have_attribute("aria-busy", "true")
+    panel.send("And now?")
+    lab.cell(0).locator(".cm-content").fill("x = 'typed later'")
+    panel.button("Allow once").click()
+    panel.wait_for("Seen.")
+    told = asked(model)[-1].newest_turn
+    assert len(asked(model)) == 3 and "And now?" in told
+    assert "typed later" in told and "print(x + y)" not in told and "NameError" not in told
+
+
+def test_a_task_carries_what_its_chip_says_and_a_read_answer_does_not_wait(module_lab, model):
+    lab = module_lab
+    open_notebook(lab, make_notebook("zebra = 1"))
+    panel = Panel(lab).show()
+    task = panel.node.get_by_label("Start a task")
+    chip = panel.node.locator(".ocd-side .oc-sends")
+    for title, is_sent in [("With it", True), ("Without it", False)]:
+        panel.button("All conversations").click()
+        if not is_sent:
+            chip.click()
+        expect(chip).to_have_text("analysis.ipynb" + "cell 1" * is_sent)
+        model.add(Reply(f"{title}, done."))
+        task.fill(title)
+        task.press("Enter")
+        panel.wait_for(f"{title}, done.")
+        assert ("zebra" in asked(model)[-1].history) == is_sent
+        expect(panel.chip).to_have_text("analysis.ipynb" + "cell 1" * is_sent)
+        expect(panel.node.locator(".ocd-count").first).to_have_text("Nobody waiting")
+    panel.button("All conversations").click()
+    expect(panel.node.get_by_text("Answered", exact=True)).to_be_visible()
+    expect(panel.icon).to_have_attribute("data-waiting", "")
+
+
+def test_the_chip_drops_an_old_selection_and_stays_off(module_lab, model):
+    lab, page = module_lab, module_lab.page
+    panel = Panel(lab)
+    open_notebook(lab, make_notebook("print('zebra')", "x = 1"), "chip.ipynb")
     output = lab.run(0).locator(".jp-OutputArea pre")
     panel.show()
     output.dblclick(position={"x": 20, "y": 8})
-    expect(panel.chip).to_have_text("analysis.ipynbselection")
+    expect(panel.chip).to_have_text("chip.ipynbselection")
     lab.cell(1).locator(".jp-InputPrompt").click()
-    expect(panel.chip).to_have_text("analysis.ipynbcell 2")
+    expect(panel.chip).to_have_text("chip.ipynbcell 2")
     output.dblclick(position={"x": 20, "y": 8})
     panel.box.click()
-    expect(panel.chip).to_have_text("analysis.ipynbselection")
+    expect(panel.chip).to_have_text("chip.ipynbselection")
     lab.command("notebook:clear-all-cell-outputs")
-    expect(panel.chip).to_have_text("analysis.ipynbcell 1")
+    expect(panel.chip).to_have_text("chip.ipynbcell 1")
 
     panel.chip.click()
     panel.box.fill("Private")
     lab.save()
-    reload_once_kept(page, '"current":"opencli-nb-panel"')
+    reload_once_kept(page, '"current":"opencli-nb-panel"', '"current":"notebook:chip.ipynb"')
     expect(panel.box).to_have_value("Private")
-    is_off = "Send analysis.ipynb with the message"
+    is_off = "Send chip.ipynb with the message"
     expect(panel.chip).to_have_accessible_name(is_off)
     model.add(Reply("Blind."))
     panel.ask("Private", "Blind.")
@@ -133,7 +168,7 @@ def test_it_comes_back_after_a_reload_and_a_restart_and_any_tab_answers(own_lab,
     expect(panel.box).to_be_focused()
     page.keyboard.type("Make a file")
     reload_once_kept(page, '"current":"opencli-nb-panel"')
-    page.locator(".jp-Launcher").wait_for()  # it takes the focus as it opens
+    lab.wait_for_launcher()
     expect(panel.box).to_have_value("Make a file")
     model.add(WRITING, Reply("Made."))
     panel.box.press("Enter")
@@ -153,14 +188,13 @@ def test_it_comes_back_after_a_reload_and_a_restart_and_any_tab_answers(own_lab,
     expect(panel.node).not_to_contain_text("cannot be reached")
     expect(panel.box).to_have_value("Lost?")
 
-    other = page.context.new_page()
-    other.goto(f"{lab.server.address}lab/workspaces/second?token={lab.server.token}")
-    second = Panel(Lab(other, folder))
-    expect(second.icon).to_have_attribute("data-waiting", "1")
-    second.lab.command("opencli-nb:list")
-    second.node.locator(".ocd-row", has_text="Make a file").click()
-    second.button("Allow once").click()
-    other.close()
+    with lab.second_tab() as other:
+        second = Panel(other)
+        expect(second.icon).to_have_attribute("data-waiting", "1")
+        other.command("opencli-nb:list")
+        second.node.locator(".ocd-row", has_text="Make a file").click()
+        second.button("Allow once").click()
+        second.wait_for("Made.")  # closed sooner, the tab might not have sent the click
     for view in (panel, tab):
         view.wait_for("Made.")
     expect(panel.icon).to_have_attribute("data-waiting", "")
@@ -203,8 +237,8 @@ def test_a_chat_starts_where_the_document_is_and_others_are_told_nothing(own_lab
             urllib.request.urlopen(request)
 
 
-def test_a_turn_that_a_restart_cuts_goes_on_in_the_panel(own_lab, model):
-    lab = own_lab
+def test_a_turn_that_a_restart_cuts_goes_on_in_the_panel(module_lab, model):
+    lab = module_lab
     model.add(Reply("late", delay=600), Reply("Went on."))
     open_notebook(lab, make_notebook("%load_ext opencli_nb", "%%claude\nWork"))
     lab.run(0)

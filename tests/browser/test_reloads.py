@@ -15,6 +15,10 @@ from tests.waiting import until
 
 SETUP = "%load_ext opencli_nb\nimport opencli_nb as oc"
 ASK = "turn = oc.Chat().ask('Go')\nprint('Went on')\nturn"
+STATE_ON_SERVER = """jupyterapp.serviceManager.kernels.refreshRunning().then(() => {
+  const { id } = notebookPanel.sessionContext.session.kernel;
+  return [...jupyterapp.serviceManager.kernels.running()].find((k) => k.id === id).execution_state;
+})"""
 
 
 def write(folder):
@@ -36,6 +40,10 @@ def saved_with(lab, words, index):
 
 def kinds(cell):
     return [output.output_type for output in cell.outputs]
+
+
+def pictures(cell):
+    return [out.data["image/png"] for out in cell.outputs if "image/png" in out.get("data", {})]
 
 
 def retype(lab, index, source):
@@ -149,9 +157,8 @@ def test_a_second_tab_follows_the_cell_and_can_answer_and_save(lab, model, folde
     model.add(write(folder), Reply("All written."))
     lab.open(SETUP, "%%claude\nGo")
     lab.save()
-    with lab.page.context.new_page() as page:
-        page.goto(f"{lab.server.address}lab/workspaces/second?reset")
-        other = Lab(page, lab.root)
+    with lab.second_tab() as other:
+        page = other.page
         other.command("docmanager:open", path=lab.path.name)
         other.switch_to(lab.path.name)
         page.evaluate("void (document.hasFocus = () => false)")  # Playwright gives it to every tab
@@ -163,7 +170,6 @@ def test_a_second_tab_follows_the_cell_and_can_answer_and_save(lab, model, folde
             expect(tab.cell(1).locator(".oc-saved")).to_contain_text("All written.")
         assert not page.evaluate("notebookPanel.model.dirty")  # so autosaves do not clash
         assert kinds(saved_with(other, "All written.", 1)) == ["display_data"] * 2
-        assert not other.errors
 
 
 def test_nothing_from_an_untrusted_file_becomes_trusted(lab, model, folder):
@@ -183,6 +189,47 @@ def test_nothing_from_an_untrusted_file_becomes_trusted(lab, model, folder):
     expect(lab.cell(1).get_by_text("Planted")).to_be_visible()
     assert not lab.page.evaluate("window.ran || notebookPanel.model.cells.get(1).trusted")
     assert "Planted" not in json.dumps(saved_with(lab, "All written.", 2))
+
+
+def test_a_running_cell_of_an_untrusted_notebook_keeps_each_plot_once(lab, model, folder):
+    model.add(write(folder), Reply("All written."))
+    plots = "plt.plot([1, 2]); plt.show()\nturn = oc.Chat().send('Go')\nplt.bar(1, 2); plt.show()"
+    chat = start(lab, f"import matplotlib.pyplot as plt\n{plots}\nturn.wait();")
+    expect(chat.card).to_be_visible()
+    expect(lab.cell(1).locator(".jp-RenderedImage")).to_have_count(2)
+    notebook = lab.save()
+    notebook.metadata["changed"] = "so that the signature no longer fits"
+    nbformat.write(notebook, lab.path)
+    lab.reload(save=False, status="busy")
+    chat.button("Allow once").click()
+    lab.wait_for(1)
+    assert pictures(lab.save().cells[1]) == pictures(notebook.cells[1])
+
+
+def test_a_cell_whose_end_the_page_missed_does_not_stay_running(lab, model, folder):
+    model.add(write(folder), Reply("All written."))
+    chat = start(lab, ASK + "\nopen('ended', 'w').close()")
+    expect(chat.card).to_be_visible()
+    lab.reload(status="busy")
+    expect(prompt_of(lab.cell(1))).to_have_text("[*]:")
+    expect(chat.card).to_be_visible()
+    kernel = "notebookPanel.sessionContext.session.kernel"
+    # It hears nothing more on this connection, and on the next it misses the first answer.
+    lab.page.evaluate(f"void ({kernel}._ws.onmessage = null)")
+    chat.button("Allow once").click()
+    until((folder / "ended").exists)
+    until(lambda: lab.page.evaluate(STATE_ON_SERVER) == "idle")
+    lab.page.evaluate(f"""async () => {{
+      await {kernel}.reconnect();
+      const hear = {kernel}._ws.onmessage;
+      {kernel}._ws.onmessage = (event) => {{
+        const isAnswer = new TextDecoder().decode(event.data).includes("opencli-nb:cell-runs");
+        if (isAnswer) {kernel}._ws.onmessage = hear;
+        else hear(event);
+      }};
+    }}""")
+    lab.wait_for(1)
+    assert "Went on" in json.dumps(lab.save().cells[1].outputs)
 
 
 def test_without_the_extension_a_card_comes_back_and_a_stale_copy_is_pointed_out(

@@ -6,7 +6,6 @@ from playwright.sync_api import expect
 
 from opencli_nb.testing import Reply, tool_use
 from tests.agents import files_in, write
-from tests.browser.test_panel import own_lab  # noqa: F401 (a fixture)
 from tests.chats import ChatPage, newest_request, open_chat
 from tests.panels import Panel
 from tests.plans import planner
@@ -73,7 +72,7 @@ def test_a_cells_output_follows_its_turn_to_another_model(lab, model):
     expect(chat.find(".oc-answer")).to_have_text(["First try."])
 
 
-def test_the_panel_plans_steers_changes_the_model_and_forks(own_lab, model, folder):  # noqa: F811
+def test_the_panel_plans_steers_changes_the_model_and_forks(own_lab, model, folder):
     panel = Panel(own_lab).show()
     panel.send("/model")
     choose(panel.node, "Sonnet")

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import time
 from pathlib import Path
 from unittest import mock
 
@@ -116,21 +115,6 @@ def test_a_focus_is_sent_again_only_as_far_as_it_has_changed():
     assert "value_290" in elsewhere and "value_150" not in elsewhere and "<selected>" in elsewhere
     teller.forget()
     assert cells[149].source in told().text
-
-
-def test_a_focus_that_waited_in_the_queue_does_not_deny_the_edits_since():
-    error = {"output_type": "error", "ename": "NameError", "evalue": "y"}
-    broken = [Cell(id="a", source="print(y)", outputs=[error])]
-    mended = [Cell(id="a", source="print(1)"), Cell(id="b", source="plot()")]
-    queued = Focus(path="/a.ipynb", cells=broken, active="a", failed="a", taken=time.time() - 1)
-    teller = FocusTeller()
-    teller.tell(queued, "a.ipynb")
-    teller.note_edit("/a.ipynb", mended, ["a", "b"])
-    told = teller.tell(queued, "a.ipynb")[0].text
-    assert "before your latest edits" in told
-    assert not any(text in told for text in ("print(y)", "Deleted", "error"))
-    queued.taken = time.time()  # as after a revert
-    assert "print(y)" in teller.tell(queued, "a.ipynb")[0].text
 
 
 def test_a_notebook_that_is_only_named_is_not_taken_for_the_default():

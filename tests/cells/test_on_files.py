@@ -1,6 +1,7 @@
 """The notebook tools with no page open."""
 
 import json
+import time
 
 import nbformat
 import psutil
@@ -8,8 +9,12 @@ import pytest
 from nbformat import v4
 
 import opencli_nb as oc
+from opencli_nb.cells.files import read_file
+from opencli_nb.cells.model import Focus
 from opencli_nb.cells.reading import BUDGET
 from opencli_nb.chat import registry
+from opencli_nb.chat.chat import link_of
+from opencli_nb.chat.protocol import Send
 from opencli_nb.render.cards import card_html
 from opencli_nb.testing import Reply, tool_use
 from tests.model_requests import asked, offered
@@ -303,3 +308,23 @@ def test_a_plain_chat_has_no_such_tools_and_a_recorded_one_cannot(chat, model, p
         oc.Chat(record="run", notebook=path)
     with pytest.raises(oc.OpencliError, match="not a notebook"):
         oc.Chat(notebook="analysis.py")
+
+
+@pytest.mark.parametrize("how", ["queued", "steering", "deleted"])
+def test_a_message_that_has_waited_tells_the_notebook_as_it_is_by_then(model, path, how):
+    chat = allowing(path)
+    model.add(Reply(tool_use("Bash", command="until [ -e go ]; do sleep 0.05; done")))
+    first = chat.send("First")
+    until(lambda: tool_steps(first))
+    focus = Focus(path=str(path), cells=read_file(path).cells, taken=time.time())
+    link_of(chat).submit(Send("Second", focus=focus, steer=how == "steering")).result()
+    if how == "deleted":
+        path.unlink()
+    else:
+        nbformat.write(make_notebook("x = 'later'"), path)
+    path.with_name("go").touch()
+    first.wait()
+    assert chat.turns[-1].wait().status == "done"
+    told = asked(model)[-1].history
+    assert "analysis.ipynb in front" in told and "x = 20" not in told
+    assert ("x = 'later'" in told) == (how != "deleted")

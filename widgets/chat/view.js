@@ -146,11 +146,13 @@ export class ChatView {
     return this.#root.checkVisibility();
   }
 
-  /** @param {string} [prompt] is sent at once, and leaves the draft as it is */
+  /** @param {string} [prompt] asks for a fix. It is sent at once, and leaves the draft as it is */
   async askAboutFront(prompt) {
     const { chip } = this.#composer;
     chip?.choose(true);
-    if (prompt) await this.#act({ type: "SendDraft", prompt, focus: chip?.focus });
+    if (!prompt) return;
+    const focus = chip?.focus;
+    await this.#act({ type: "SendDraft", prompt, focus: focus && { ...focus, asks_for_fix: true } });
   }
 
   dispose() {

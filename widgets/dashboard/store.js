@@ -28,6 +28,8 @@ export class ListStore {
   state = { loading: true, problems: [], spending: [] };
   /** @type {Protocol.DutiesOverview} */
   overview = { departments: [], duties: [] };
+  /** Which rows are counted as waiting. @type {(row: Row) => boolean} */
+  waits = needsYou;
 
   /** @param {Omit<Protocol.DashboardUpdate, "type">} update */
   apply({ rows, gone, state, overview }) {
@@ -85,8 +87,9 @@ export class ListStore {
     const isStillLooking = loading && !rows.length;
     const empty = picked || isStillLooking ? undefined : "Nobody is waiting.";
     return [
-      { id: "waiting", name: "Waiting for you", rows: rows.filter(needsYou), empty },
+      { id: "waiting", name: "Waiting for you", rows: rows.filter(this.waits), empty },
       { id: "working", name: "Working", rows: having("working") },
+      { id: "read", name: "Answered", rows: having("waiting").filter((row) => !this.waits(row)) },
       { id: "todos", name: "Open todos", rows: having("todos") },
       { id: "resting", name: "Resting", rows: having("resting"), closed: !picked },
     ];

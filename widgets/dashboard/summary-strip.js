@@ -1,6 +1,5 @@
 import { div, make, span } from "../shared/dom.js";
 import { PlanGauges } from "./gauges.js";
-import { needsYou } from "./store.js";
 
 /** The line at the top: who waits, what today has cost, and the days before it. */
 export class SummaryStrip {
@@ -27,8 +26,8 @@ export class SummaryStrip {
   }
 
   /** @param {import("./store.js").ListStore} store */
-  show({ sorted, state }) {
-    const waiting = sorted.filter(needsYou).length;
+  show({ sorted, state, waits }) {
+    const waiting = sorted.filter(waits).length;
     const working = sorted.filter((row) => row.status === "working").length;
     const nobody = state.loading && !sorted.length ? "Looking…" : "Nobody waiting";
     showCount(this.#waiting, waiting, "waiting", nobody);

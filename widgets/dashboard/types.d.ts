@@ -18,6 +18,7 @@ export interface Group {
 
 /** What JupyterLab's panel adds to a dashboard. */
 export interface InPanel extends Frame {
+  frontOfTasks: Frame["front"];
   reveal(): void;
   onChange(): void;
 }

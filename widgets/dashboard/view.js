@@ -1,3 +1,4 @@
+import { FrontChip } from "../chat/front-chip.js";
 import { NO_ANSWER, PATIENCE_MS } from "../chat/view.js";
 import { Channel } from "../shared/channel.js";
 import { div, iconButton, keepKeys, make, moveFocus } from "../shared/dom.js";
@@ -51,6 +52,8 @@ export class DashboardView {
     this.#showWhereTasksGo(this.#inCopy.ariaPressed !== "true");
     this.#task.focus({ preventScroll: true });
   });
+  /** @type {FrontChip | undefined} */
+  #taskChip;
   #problems = div("ocd-problems");
   #nothing = make("div", { class: "ocd-nothing", role: "status" });
   #toast = make("div", { class: "ocd-toast", role: "status" });
@@ -82,9 +85,14 @@ export class DashboardView {
     this.#strip = new SummaryStrip([...this.#detail.paneButtons.values(), ...tools]);
     this.#task.addEventListener("keydown", (event) => this.#onTaskKey(event));
     const newChat = iconButton("plus", "New chat", () => this.openChat({ type: "NewChat" }));
+    if (panel) {
+      this.store.waits = hasNews;
+      this.#taskChip = new FrontChip(panel.frontOfTasks);
+      this.#taskChip.isUsual = true;
+    }
     this.#showWhereTasksGo(false);
     const taskBar = div("ocd-bar", this.#task, this.#inCopy, newChat);
-    const side = div("ocd-side", taskBar, this.#search.node);
+    const side = div("ocd-side", taskBar, this.#taskChip?.node ?? "", this.#search.node);
     side.append(this.#nothing, this.list.anchor, this.list.node);
     const body = div("ocd-body", side, this.#detail.node);
     this.root.append(this.#strip.node, this.#problems, body, this.list.card.node, this.#toast);
@@ -149,6 +157,7 @@ export class DashboardView {
     this.#detail.chat?.view.dispose();
     this.#detail.copy?.dispose();
     this.#keptTask.close();
+    this.#taskChip?.dispose();
     this.#channel.close();
   }
 
@@ -291,7 +300,12 @@ export class DashboardView {
     if (!box.value.trim() || box.readOnly) return;
     box.readOnly = true; // and the words stay if no chat can be started
     const in_a_copy = this.#inCopy.ariaPressed === "true";
-    if (await this.#bringChat({ type: "NewChat", task: box.value, in_a_copy })) box.value = "";
+    // Told of the notebook, an agent in a copy would edit the original.
+    const focus = in_a_copy ? undefined : this.#taskChip?.focus;
+    if (await this.#bringChat({ type: "NewChat", task: box.value, in_a_copy, focus })) {
+      box.value = "";
+      if (this.panel?.frontOfTasks.isLeftOut()) this.panel.front.leaveOut(true);
+    }
     box.readOnly = false;
     this.#keptTask.keep();
   }

@@ -2,6 +2,8 @@
 
 /** @typedef {any} Cell JupyterLab's `ICodeCellModel` */
 
+const HARMLESS = ["text/plain", "image/png", "image/jpeg", "image/gif", "image/webp"];
+
 /**
  * Jupyter does not save a display's id, so ours have it in their metadata too.
  * @param {any} output a saved one, or a message's content
@@ -35,16 +37,32 @@ export function updateOutput(cell, content) {
 }
 
 /**
- * Trust the cell, as running it does, so that a widget can show. Of the outputs that came from
- * the file only printed text can stay, which is never more than text.
+ * Trust the cell, as running it does, so that a widget can show. What came from the file gives way
+ * to the kernel's own copy. Where it has none, only text and pictures stay, which can do nothing.
  * @param {Cell} cell
+ * @param {Protocol.CellOutput[]} fromKernel
  */
-export function startTrusted(cell) {
-  const streams = outputsOf(cell).filter((output) => output.type === "stream");
-  const printed = streams.map((output) => output.toJSON());
+export function startTrusted(cell, fromKernel) {
+  const fromFile = outputsOf(cell).map((output) => output.toJSON());
   cell.outputs.clear();
   cell.trusted = true;
-  for (const output of printed) cell.outputs.add(output);
+  for (const output of fromFile) {
+    const own = output.data && fromKernel.find(({ content }) => isSameDisplay(output, content));
+    if (own) addOutput(cell, own.kind, own.content);
+    else cell.outputs.add(output.data ? harmless(output) : output);
+  }
+}
+
+/** @type {(output: any, content: any) => boolean} */
+function isSameDisplay(output, content) {
+  const id = savedId(output);
+  return id ? id === displayId(content) : inOrder(output.data) === inOrder(content.data);
+}
+
+/** @param {any} output */
+function harmless(output) {
+  const data = Object.entries(output.data).filter(([type]) => HARMLESS.includes(type));
+  return { ...output, data: Object.fromEntries(data) };
 }
 
 /** @type {(kind: string, content: any) => object} */

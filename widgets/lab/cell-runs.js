@@ -27,6 +27,7 @@ import {
 const ADDRESS = "opencli-nb:cell-runs";
 const OUTPUTS = ["stream", "display_data", "execute_result", "error", "clear_output"];
 const KERNEL_HAS_GONE = ["restarting", "autorestarting", "terminating", "dead"];
+const ANSWER_MS = 1000;
 
 /** @param {string} date */
 const seconds = (date) => Date.parse(date) / 1000;
@@ -37,6 +38,9 @@ class CellRuns {
   /** Every run that the kernel has told of. @type {Set<string>} */
   #known = new Set();
   #wasHeard = false;
+  /** The id of our latest request. */
+  #request = "";
+  #isAnswered = false;
   #panel;
   #sessions;
   #createMessage;
@@ -65,20 +69,34 @@ class CellRuns {
     return this.#panel.sessionContext.session?.kernel;
   }
 
-  #ask() {
-    const kernel = this.#kernel;
+  #ask(isFirstTry = true) {
+    const kernel = this.#panel.isDisposed ? undefined : this.#kernel;
     if (kernel?.connectionStatus !== "connected") return;
     const request = { msgType: "kernel_info_request", channel: "shell", content: {} };
     const metadata = { [ADDRESS]: { has_widgets: kernel.handleComms } };
     const message = this.#createMessage({ ...request, session: kernel.clientId, metadata });
-    kernel.sendShellMessage(message);
+    const future = kernel.sendShellMessage(message, true);
+    future.done.catch(console.debug); // a restart cancels it
+    this.#request = future.msg.header.msg_id;
+    this.#isAnswered = false;
+    // The server opens a connection to a busy kernel before it hears it, so the answer can be lost.
+    const check = () => !this.#isAnswered && kernel.status !== "idle" && this.#ask(false);
+    if (isFirstTry) future.onReply = () => void setTimeout(check, ANSWER_MS);
+  }
+
+  /** @returns {boolean} whether any was running */
+  #endRuns() {
+    const running = [...this.#followed].filter(([, { isRunning }]) => isRunning);
+    for (const [id, followed] of running) {
+      followed.isRunning = false;
+      const cell = this.#cellFollowing(id);
+      if (cell) cell.executionState = "idle";
+    }
+    return running.length > 0;
   }
 
   #letGo() {
-    for (const [id, { isRunning }] of this.#followed) {
-      const cell = this.#cellFollowing(id);
-      if (cell && isRunning) cell.executionState = "idle";
-    }
+    this.#endRuns();
     this.#followed.clear();
     this.#wasHeard = false;
   }
@@ -86,6 +104,10 @@ class CellRuns {
   /** @param {any} message */
   #receive(message) {
     const { header, parent_header: parent, content } = message;
+    // Once the kernel itself gets to our request, no cell runs. One whose end we have missed, as in
+    // a restart while we were cut off, may have more outputs.
+    const isOurTurn = parent.msg_id === this.#request && content.execution_state === "busy";
+    if (isOurTurn && this.#endRuns()) this.#ask(false);
     if (header.msg_type !== "comm_msg") {
       return this.#changing(parent.msg_id, () => this.#apply(message));
     }
@@ -96,6 +118,7 @@ class CellRuns {
       this.#changing(run.id, () => this.#catchUp(run, wasAsked, seconds(header.date)));
       this.#known.add(run.id);
     }
+    this.#isAnswered ||= wasAsked;
     // The kernel listens only from its first chat on, so it may not know of this page yet.
     if (!wasAsked && !this.#wasHeard) this.#ask();
     this.#wasHeard = true;
@@ -147,12 +170,11 @@ class CellRuns {
     const cell = this.#cellFollowing(run.id);
     if (!followed || !cell) return;
     const isRunning = run.ended === null;
-    const mustRestart = isRunning && !cell.trusted;
-    if (mustRestart) startTrusted(cell);
+    if (isRunning && !cell.trusted) startTrusted(cell, run.outputs);
     for (const { kind, content, date } of run.outputs) {
       const id = displayId(content);
       const isThere = id && outputsOf(cell).some((output) => savedId(output) === id);
-      const isNeeded = kind !== "stream" && (mustRestart || (isRunning && savedId(content)));
+      const isNeeded = isRunning && savedId(content);
       if (!isThere && (seconds(date) > followed.heard || isNeeded)) addOutput(cell, kind, content);
     }
     followed.heard = now;

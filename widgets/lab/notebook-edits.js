@@ -89,8 +89,13 @@ function rewrite(widget, { source, outputs, execution_count, metadata }) {
   changeSource(model.sharedModel, source);
   if (!outputs) return;
   model.trusted = metadata?.trusted === true; // they come from a file, unless this page kept them
-  model.outputs.fromJSON(outputs);
+  model.outputs.fromJSON(outputs.map(withJoinedText));
   model.executionCount = execution_count;
+}
+
+/** JupyterLab would put a line break between the lines of a list. @param {any} output */
+function withJoinedText(output) {
+  return Array.isArray(output.text) ? { ...output, text: output.text.join("") } : output;
 }
 
 /** A cell with no outputs has nothing to distrust. @param {Record<string, any>} cell */

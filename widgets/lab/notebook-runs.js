@@ -4,6 +4,9 @@ import { briefCell } from "./cells.js";
 import { hasRunningCell } from "./notebook-files.js";
 import { holdPlace } from "./notebook-place.js";
 
+// Else an error or a stop would drop the cells that the user has queued behind the agent's.
+const KEEPS_THE_QUEUE = { tags: ["raises-exception"] };
+
 /**
  * Not by JupyterLab's command, which would take the user out of the cell that they are typing in.
  * @param {any} panel JupyterLab's `NotebookPanel`
@@ -21,11 +24,18 @@ export async function runCell(panel, { cell_id: id, source }, CodeCell, stop) {
   if (widget.model.sharedModel.getSource() !== source) {
     throw new Error(`Cell ${id} was not run, as the user has just changed it. Read it again.`);
   }
-  let request = "";
+  /** @type {any} */
+  let future;
   let isRunning = false; // one of the user's may yet get in ahead of it
+  /** @type {string | undefined} */
+  let session;
   /** @type {(sender: unknown, message: any) => void} */
   const watch = (_, { header, parent_header, content }) => {
-    if (parent_header.msg_id !== request) return;
+    // JupyterLab ends a run at a restart only in the tab that asked for that.
+    const isNewProcess = session && session !== header.session;
+    if (header.msg_type === "shutdown_reply" || isNewProcess) return future.dispose();
+    if (parent_header.msg_id !== future.msg.header.msg_id) return;
+    session = header.session;
     if (header.msg_type === "execute_input") isRunning = true;
     if (content.execution_state === "idle") isRunning = false;
     if (header.msg_type === "execute_input" && stop.aborted) interrupt();
@@ -35,8 +45,8 @@ export async function runCell(panel, { cell_id: id, source }, CodeCell, stop) {
   stop.addEventListener("abort", interrupt);
   const release = holdPlace(panel.content);
   try {
-    const running = CodeCell.execute(widget, panel.sessionContext);
-    request = widget.outputArea.future.msg.header.msg_id;
+    const running = CodeCell.execute(widget, panel.sessionContext, KEEPS_THE_QUEUE);
+    future = widget.outputArea.future;
     const status = (await running.catch(() => null))?.content.status;
     if (widget.isDisposed) return { outcome: "left", cell: null }; // closed, or the cell was moved
     if (status !== "ok" && status !== "error") {

@@ -9,6 +9,7 @@ import { ServerLine } from "./line.js";
 /** @import { Opened } from "../shared/lab.js" */
 
 const SERVER_GONE = "Jupyter's server cannot be reached, so this is out of date. Agents work on.";
+const TASKS = "tasks"; // in place of a chat's id, for the chip of "Start a task"
 const CHAT_GONE = "This chat is no longer there. It may have been deleted or hidden.";
 
 /**
@@ -63,6 +64,7 @@ export class PanelPage {
       whenLost: SERVER_GONE,
       panel: {
         front: this.#frontOfChat(),
+        frontOfTasks: this.#frontFor(() => TASKS),
         reveal,
         onChange: () => {
           this.#carryLeftOut();
@@ -129,16 +131,23 @@ export class PanelPage {
     return { isCompact: true, before: [back], after };
   }
 
-  /** @returns {import("../chat/front-chip.js").Front} */
   #frontOfChat() {
+    return this.#frontFor(() => this.view.store.state.open_chat);
+  }
+
+  /**
+   * @param {() => string | null | undefined} chatId
+   * @returns {import("../chat/front-chip.js").Front}
+   */
+  #frontFor(chatId) {
     const front = this.#front;
     return {
       glimpse: () => front.glimpse(),
       focus: () => front.focus(),
       watch: (listener) => front.watch(listener),
-      isLeftOut: () => isLeftOut(this.view.store.state.open_chat),
+      isLeftOut: () => isLeftOut(chatId()),
       leaveOut: (isOut) => {
-        setLeftOut(this.view.store.state.open_chat, isOut);
+        setLeftOut(chatId(), isOut);
         front.changed(); // for the same chat in a tab
       },
     };

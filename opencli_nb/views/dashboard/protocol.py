@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from opencli_nb.briefing.tidy import Proposal
 from opencli_nb.catalog.overview import Entry
+from opencli_nb.cells.model import Focus
 from opencli_nb.conversation.model import Mode
 from opencli_nb.saved.duties import DutyStatus, RunStatus
 from opencli_nb.views.attempts.protocol import AttemptsCommand, AttemptsEvent
@@ -166,6 +167,7 @@ class NewChat(Command[None]):
     department: str | None = None
     task: str = ""
     in_a_copy: bool = False
+    focus: Focus | None = None  # goes with the task, from the panel
 
 
 class ToChat(Command[Any]):

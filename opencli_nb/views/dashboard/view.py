@@ -236,7 +236,7 @@ class DashboardView:
         chat = await self._open(partial(self._make_chat, command))
         self._reader.own_chats.add(chat.id)
         if command.task:
-            await reply_to(chat, SendDraft(command.task))
+            await reply_to(chat, SendDraft(command.task, focus=command.focus))
         else:
             chat.submit(Warm())
 

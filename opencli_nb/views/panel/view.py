@@ -74,7 +74,7 @@ class PanelView(DashboardView):
             case ChatHere():
                 if not await asyncio.to_thread(self._can_work_here):
                     await self.handle(NewChat())
-            case ToChat(command=SendDraft(focus=focus)) if focus:
+            case ToChat(command=SendDraft(focus=focus)) | NewChat(focus=focus) if focus:
                 focus.path = str(self._file(focus.path))
                 focus.taken = time.time()
                 return await self.handle(command)
