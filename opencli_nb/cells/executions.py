@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from jupyter_client.asynchronous.client import AsyncKernelClient
 
 from opencli_nb.cells.outputs import Outputs
+from opencli_nb.cells.protocol import RUNNING_CLIENT
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 
@@ -37,13 +38,20 @@ class Attached:
     def __init__(self, connection: Json, control: Control) -> None:
         client: Any = AsyncKernelClient()
         client.load_connection_info(connection)
+        client.session.username = RUNNING_CLIENT
         client.start_channels(stdin=False, hb=False, control=False)
         self._client = client
         self._control = control
         self._turn: asyncio.Task[None] | None = None
+        self._process: int | None = None
 
     async def is_free(self, seconds: float) -> bool:
         """A kernel answers in order, so it is once it has answered all that came before us."""
+        process = await self._control.process()
+        if self._turn and process != self._process:  # a restart has dropped our question
+            self._turn.cancel()
+            self._turn = None
+        self._process = process
         self._turn = self._turn or asyncio.create_task(self._wait_in_line())
         await asyncio.wait([self._turn], timeout=seconds)
         if not self._turn.done():

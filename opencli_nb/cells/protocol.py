@@ -11,6 +11,8 @@ from opencli_nb.cells.model import Applied, Cell, Notebook, Plan
 from opencli_nb.conversation.model import Json
 from opencli_nb.wire.messages import Command, Message
 
+RUNNING_CLIENT = "opencli-nb"  # the user name of our connections to a kernel
+
 
 class ReadCells(Command[Notebook | None]):
     path: str
@@ -24,9 +26,13 @@ class ApplyPlan(Command[Applied | None]):
 
 
 class Ran(Struct):
-    """If "busy", someone else's cell runs. If "left", the page has lost sight of this one."""
+    """How a run or a restart went.
 
-    outcome: Literal["ok", "error", "busy", "left"]
+    If "busy", someone else's cell runs. If "left", the page has lost sight of it. If "started", the
+    page had no kernel, and has only started one.
+    """
+
+    outcome: Literal["ok", "error", "busy", "left", "started"]
     cell: Cell | None = None
 
 

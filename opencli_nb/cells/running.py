@@ -29,10 +29,12 @@ BUSY_SECONDS = 300  # that someone else's cell may keep the kernel
 _SHORTEST_PAUSE = 0.01
 _LONGEST_PAUSE = 0.2
 _SECONDS_TO_ANSWER = 1.0
+_SECONDS_TO_REFUSE = 1.5  # by when a try has ended, if the kernel is busy
 _SECONDS_BETWEEN_WRITES = 1.0  # of outputs to a file, and longer where a write is slow
 _ASKS_AN_AGENT = re.compile(r"^\s*%%?claude\b", re.MULTILINE)
 _NEW_KERNEL = "The notebook had no kernel, so one was started. It began with no variables."
 _OTHER_KERNEL = "The notebook now has a kernel in Jupyter, without the variables of your last run."
+_NEVER_FREE = f"The user's cells kept the kernel busy for {BUSY_SECONDS} s, or it did not start."
 _FLOOD = (
     f"A cell was interrupted, as it printed over {FLOOD_LINES:,} lines a second for "
     f"{FLOOD_SECONDS} seconds."
@@ -49,6 +51,10 @@ class Surroundings(Protocol):
 
     def is_awaited_in(self, notebook: Path) -> bool:
         """Whether a cell of that notebook waits for this turn, so that no other can run."""
+
+    @property
+    def show_activity(self) -> Callable[[str], None]:
+        """Puts words into the chat's status line."""
 
     async def run_in_place(self, cell: Cell) -> None:
         """Run it inside the cell that waits, and fill in its outputs."""
@@ -128,31 +134,54 @@ class Run:
                 "Nothing was run: this chat depends on that kernel, so it cannot restart it. Run "
                 "without `restart`, or ask the user to choose Restart and Run All."
             )
-        await self._once_free(self._restart)
+        await self._once_free(self._restart, "Restarting the kernel…")
 
-    async def cell(self, cell: Cell) -> tuple[Cell, bool]:
+    async def cell(self, cell: Cell, activity: str) -> tuple[Cell, bool]:
         """The cell with its outputs, and whether it ran to its end."""
-        ran = await self._once_free(partial(self._run, replace(cell, outputs=[], running=False)))
+        blank = replace(cell, outputs=[], running=False)
+        ran = await self._once_free(partial(self._run, blank), activity)
         if self._unwritten and time.monotonic() > self._write_at:
             await self._write()
         assert ran.cell
         return ran.cell, ran.outcome == "ok"
 
     async def close(self) -> None:
+        self._chat.show_activity("")
         for attached in filter(None, [self._jupyters, self._own]):
             attached.close()
         await self._write()
 
-    async def _once_free(self, attempt: Callable[[], Awaitable[Ran]]) -> Ran:
+    async def _once_free(self, attempt: Callable[[], Awaitable[Ran]], activity: str) -> Ran:
         """We never queue behind the user's cell, so that a stop cannot interrupt theirs."""
-        deadline = time.monotonic() + BUSY_SECONDS
+        show = self._chat.show_activity
+        show(activity)
+        began = time.monotonic()
         pause = _SHORTEST_PAUSE
-        while (ran := await attempt()).outcome == "busy":
-            if time.monotonic() > deadline:
-                raise OpencliError(f"The user's cells kept the kernel busy for {BUSY_SECONDS} s.")
+        while True:
+            # A try that lasts is no longer a wait.
+            timer = asyncio.get_running_loop().call_later(_SECONDS_TO_REFUSE, show, activity)
+            try:
+                ran = await attempt()
+            finally:
+                timer.cancel()
+            if ran.outcome == "started":
+                self._note_new_kernel()
+            elif ran.outcome != "busy":
+                return ran
+            waited = time.monotonic() - began
+            if waited > BUSY_SECONDS:
+                raise OpencliError(_NEVER_FREE)
+            if waited > _SECONDS_TO_ANSWER:
+                show("Waiting for the kernel…")
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
-        return ran
+
+    def _note_new_kernel(self) -> None:
+        self.notes.append(_NEW_KERNEL)
+        if self._jupyters:
+            self._jupyters.close()
+        self._jupyters = None
+        self._hears_jupyters = False
 
     async def _run(self, cell: Cell) -> Ran:
         if self._chat.is_awaited_in(self._named):
@@ -215,7 +244,10 @@ class Run:
         return Ran("error" if has_failed(cell) else "ok", cell)
 
     async def _restart(self) -> Ran:
-        if ran := await labs.ask_page(self._path, RestartKernel(str(self._path))):
+        if _NEW_KERNEL in self.notes:
+            return Ran("ok")
+        ran = await labs.ask_page(self._path, RestartKernel(str(self._path)))
+        if ran and ran.outcome != "left":
             return ran
         kernel = await self._kernel()
         if _NEW_KERNEL in self.notes:

@@ -197,8 +197,9 @@ class NotebookTools:
                 if restart:
                     await run.restart()
                     notes.append("The kernel was restarted.")
-                for cell in chosen:
-                    result, is_ok = await run.cell(cell)
+                for number, cell in enumerate(chosen, 1):
+                    activity = f"Running cells, {number:,} of {len(chosen):,}…"
+                    result, is_ok = await run.cell(cell, activity)
                     ran.append(result)
                     if not is_ok:
                         rest = len(chosen) - len(ran)

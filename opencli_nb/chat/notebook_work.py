@@ -32,6 +32,7 @@ class NotebookWork:
     kernel: Kernel
     current_turn: Callable[[], Turn]
     is_awaited: Callable[[], bool]
+    show_activity: Callable[[str], None]
 
     def __post_init__(self) -> None:
         self.tools = NotebookTools(self)

@@ -63,6 +63,7 @@ class TurnQueue(TurnRunner):
             setup.kernel,
             current_turn=lambda: self.connection.stream.turn,
             is_awaited=lambda: any(job and job.awaited for job in (self._current, *self._queue)),
+            show_activity=lambda words: self.connection.stream.show(words),
         )
 
     @property

@@ -145,7 +145,7 @@ class Pages:
         except _PageHasGone:
             if isinstance(command, protocol.ReadCells):
                 return await self._handle(command)
-            if isinstance(command, protocol.RunCell):
+            if isinstance(command, protocol.RunCell | protocol.RestartKernel):
                 return protocol.Ran("left")
             raise
 

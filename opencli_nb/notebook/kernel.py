@@ -156,7 +156,7 @@ class Arrival:
     sender: list[bytes]
 
     def reply(self, kind: str, content: Json) -> None:
-        """Answer ahead of the kernel, on the main thread. Pages ignore its own, later reply."""
+        """Answer ahead of the kernel. Pages ignore its own, later reply."""
         kernel = current_kernel()
         stream = kernel.shell_stream
         send = partial(kernel.session.send, stream.socket, kind, content, self.message, self.sender)

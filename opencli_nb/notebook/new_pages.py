@@ -1,18 +1,22 @@
-"""Gives a page its widgets while a cell waits for a chat, as after a reload.
+"""Gives a page its widgets while a cell runs, as after a reload.
 
 The kernel would answer only when the cell ends, and the cell may wait for a click on that page.
 All widgets are sent, not only ours: a page asks once, and calls those that are missing lost.
 """
 
+import asyncio
 import base64
 import functools
 import threading
 from typing import Any
 
+from opencli_nb.cells.protocol import RUNNING_CLIENT
 from opencli_nb.conversation.model import Json
 from opencli_nb.logs import swallowing
 from opencli_nb.notebook import kernel
 from opencli_nb.notebook.kernel import Arrival, Cell, Published
+
+_SECONDS_FOR_THE_KERNEL = 0.2  # to get to a request by itself
 
 _unanswered: dict[str, Arrival] = {}  # by message id
 
@@ -24,22 +28,44 @@ def listen() -> None:
 
 
 def answer() -> None:
-    """Called again and again by whoever waits. Only a waiting cell leaves widgets safe to read."""
-    if not _unanswered or threading.current_thread() is not threading.main_thread():
-        return
-    cell = Cell.running()
-    if not cell.attended or not kernel.cell_is_running():
-        return
-    for message_id in list(_unanswered):
-        if arrival := _unanswered.pop(message_id, None):
-            with swallowing(Exception):  # another library's widget must not end the cell
-                _answer(arrival)
-    kernel.publish("status", {"execution_state": "busy"}, cell.request)  # the page never heard
+    """Called again and again by whoever waits, as ipykernel 6 has no other thread for it."""
+    if _unanswered and threading.current_thread() is threading.main_thread():
+        if Cell.running().attended and kernel.cell_is_running():
+            for message_id in list(_unanswered):
+                _answer_early(message_id)
+
+
+def _answer_if_held_up(message_id: str) -> None:
+    """On the thread that reads the kernel's socket, whatever the cell is busy with."""
+    if kernel.cell_is_running():
+        _answer_early(message_id)
+    elif message_id in _unanswered:  # a queued cell may be about to start
+        _look_later(message_id)
+
+
+def _look_later(message_id: str) -> None:
+    asyncio.get_running_loop().call_later(_SECONDS_FOR_THE_KERNEL, _answer_if_held_up, message_id)
+
+
+def _answer_early(message_id: str) -> None:
+    if arrival := _unanswered.pop(message_id, None):
+        # Another library's widget may fail, or change meanwhile. The kernel still answers later.
+        with swallowing(Exception):
+            _answer(arrival)
+        kernel.between_messages(_say_busy)
+
+
+def _say_busy() -> None:
+    """A new page has never heard it, and an answer ends with "idle"."""
+    if kernel.cell_is_running():  # so its own "idle" is still to come
+        kernel.publish_at_once("status", {"execution_state": "busy"}, {})
 
 
 def _note(arrival: Arrival) -> None:
     message = arrival.message
     match message:
+        case {"header": {"username": username}} if username == RUNNING_CLIENT:
+            pass  # it asks in order to learn when the kernel is free
         case (
             {"msg_type": "kernel_info_request"}
             | {"msg_type": "comm_info_request", "content": {"target_name": "jupyter.widget"}}
@@ -47,6 +73,8 @@ def _note(arrival: Arrival) -> None:
             | {"msg_type": "comm_msg", "content": {"data": {"method": "request_state"}}}
         ):
             _unanswered[message["msg_id"]] = arrival
+            if kernel.reads_on_a_thread(kernel.current_kernel()):
+                _look_later(message["msg_id"])
 
 
 def _forget_if_taken_up(published: Published) -> None:

@@ -31,11 +31,15 @@ from tests.notebooks import (
     saved,
     tool_steps,
 )
-from tests.panels import open_notebook
+from tests.panels import Panel, open_notebook
 from tests.waiting import until
 
 CELLS = "[...notebookPanel.model.cells].map((cell) => cell.sharedModel.toJSON())"
 WAITING = "import os, time\nwhile not os.path.exists('{}'): time.sleep(0.05)\nprint('over')"
+DEAF = """import signal, time
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+print("on")
+time.sleep(600)"""
 PLACE = """({
   active: notebookPanel.content.activeCell.model.id,
   mode: notebookPanel.content.mode,
@@ -200,8 +204,7 @@ def test_two_tabs_and_then_none(module_lab, model):
 
 def test_a_restart_from_another_tab_ends_the_agents_run(module_lab, model):
     lab = module_lab
-    deaf = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); print('on')\n"
-    chat = show(lab, make_notebook(deaf + WAITING.format("never"), "print('next')"))
+    chat = show(lab, make_notebook(DEAF, "print('next')"))
     with lab.second_tab() as second:
         show(second, None)
         type_into(lab, 1, "  # unsaved, so the agent works in this tab")
@@ -212,6 +215,44 @@ def test_a_restart_from_another_tab_ends_the_agents_run(module_lab, model):
         assert "restarted" in tool_steps(turn.wait(60))[0].output
     model.add(run_cells(["b"]))
     assert "next" in tool_steps(chat.ask("Again", timeout=60))[0].output
+
+
+def test_a_kernel_that_was_shut_down_is_started_and_a_restart_outlasts_a_reload(module_lab, model):
+    lab = module_lab
+    chat = show(lab, make_notebook("print('ran')"))
+    lab.end_own_kernel()
+    model.add(run_cells("all", restart=True))
+    assert "so one was started" in tool_steps(chat.ask("Check", timeout=60))[0].output
+    expect(lab.cell(0).locator(".jp-OutputArea")).to_have_text("ran")
+    until(lambda: printed_on_disk(lab.path) == ["ran\n"])
+
+    lab.page.route("**/restart*", lambda route: None, times=1)  # so the reload cuts it off
+    model.add(run_cells("all", restart=True))
+    with lab.page.expect_request("**/restart*"):
+        turn = chat.send("Again")
+    lab.page.reload()
+    (step,) = tool_steps(turn.wait(60))
+    assert step.status == "done" and 'execution_count="1"' in step.output
+
+
+def test_a_wait_for_the_users_cell_is_shown_and_outlasts_a_restart(module_lab, model):
+    lab = module_lab
+    cells = "import opencli_nb as oc\noc.Chat()", DEAF, "print('its')"
+    show(lab, make_notebook(*cells))
+    lab.run(0)  # from now on the kernel answers pages early, but must not answer the agent so
+    expect(lab.run(1).locator(".jp-OutputArea")).to_have_text("on")
+    panel = Panel(lab).show()
+    model.add(run_cells(["c"]), Reply("Ran."))
+    panel.send("Run")
+    expect(panel.card).to_be_visible()
+    lab.page.evaluate("void (window.kernel = notebookPanel.sessionContext.session.kernel.clone())")
+    lab.page.evaluate("notebookPanel.dispose()")
+    until(lambda: not open_notebooks())
+    panel.button("Allow once").click()
+    expect(panel.node.locator(".oc-status")).to_contain_text("Waiting for the kernel")
+    lab.page.evaluate("kernel.restart().then(() => kernel.dispose())")
+    panel.wait_for("Ran.")
+    assert printed(saved(lab.path)[2]) == "its\n"
 
 
 def test_run_all_from_a_cell_leaves_that_cell_out_and_adds_no_blank_lines(module_lab, model):
@@ -315,7 +356,10 @@ def test_a_run_outlasts_the_page_and_the_name(module_lab, model, leave):
 
 def test_a_cell_that_asks_waits_for_the_user_and_an_endless_one_is_interrupted(module_lab, model):
     lab = module_lab
-    chat = show(lab, make_notebook("print(input('Name?') * 2)", ENDLESS))
+    chat = show(lab, make_notebook("print(input('Name?') * 2)", ENDLESS, "print('x' * 5_000_000)"))
+    model.add(run_cells(["c"]))
+    (step,) = tool_steps(chat.ask("Run"))
+    assert step.status == "done" and "data rate exceeded" in step.output
     model.add(run_cells(["a"]))
     turn = chat.send("Run")
     lab.cell(0).locator(".jp-Stdin-input").fill("ab")

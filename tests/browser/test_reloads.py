@@ -193,8 +193,12 @@ def test_nothing_from_an_untrusted_file_becomes_trusted(lab, model, folder):
 
 def test_a_running_cell_of_an_untrusted_notebook_keeps_each_plot_once(lab, model, folder):
     model.add(write(folder), Reply("All written."))
-    plots = "plt.plot([1, 2]); plt.show()\nturn = oc.Chat().send('Go')\nplt.bar(1, 2); plt.show()"
-    chat = start(lab, f"import matplotlib.pyplot as plt\n{plots}\nturn.wait();")
+    plotting = """import PIL.Image
+display(PIL.Image.new("RGB", (9, 9), "red"))
+turn = oc.Chat().send("Go")
+display(PIL.Image.new("RGB", (9, 9), "blue"))
+turn.wait();"""
+    chat = start(lab, plotting)
     expect(chat.card).to_be_visible()
     expect(lab.cell(1).locator(".jp-RenderedImage")).to_have_count(2)
     notebook = lab.save()
@@ -230,6 +234,20 @@ def test_a_cell_whose_end_the_page_missed_does_not_stay_running(lab, model, fold
     }}""")
     lab.wait_for(1)
     assert "Went on" in json.dumps(lab.save().cells[1].outputs)
+
+
+def test_a_chat_is_live_after_a_reload_while_another_cell_is_busy(lab, model, folder):
+    model.add(write(folder), Reply("All written."))
+    busy = "import os, time\nprint('on')\nwhile not os.path.exists('a.txt'): time.sleep(0.05)"
+    lab.open(SETUP, "oc.Chat()", busy)
+    lab.run_all()
+    expect(lab.cell(2).locator(".jp-OutputArea")).to_have_text("on")
+    lab.reload(status="busy")
+    chat = ChatPage(lab.cell(1))
+    chat.send("Go")
+    chat.button("Allow once").click()
+    saved_with(lab, "All written.", 1)
+    lab.switch_to(lab.path.name)  # which waits until the page knows the kernel to be idle
 
 
 def test_without_the_extension_a_card_comes_back_and_a_stale_copy_is_pointed_out(

@@ -17,6 +17,7 @@ const KEEPS_THE_QUEUE = { tags: ["raises-exception"] };
  */
 export async function runCell(panel, { cell_id: id, source }, CodeCell, stop) {
   stop.throwIfAborted();
+  if (lacksKernel(panel)) return startKernel(panel);
   const kernel = freeKernel(panel);
   if (!kernel) return { outcome: "busy", cell: null };
   const widget = panel.content.widgets.find((/** @type {any} */ each) => each.model.id === id);
@@ -32,10 +33,11 @@ export async function runCell(panel, { cell_id: id, source }, CodeCell, stop) {
   /** @type {(sender: unknown, message: any) => void} */
   const watch = (_, { header, parent_header, content }) => {
     // JupyterLab ends a run at a restart only in the tab that asked for that.
-    const isNewProcess = session && session !== header.session;
+    // Only a status tells: the server adds outputs of its own, as when a cell prints too fast.
+    const isNewProcess = header.msg_type === "status" && session && session !== header.session;
     if (header.msg_type === "shutdown_reply" || isNewProcess) return future.dispose();
     if (parent_header.msg_id !== future.msg.header.msg_id) return;
-    session = header.session;
+    session ??= header.session;
     if (header.msg_type === "execute_input") isRunning = true;
     if (content.execution_state === "idle") isRunning = false;
     if (header.msg_type === "execute_input" && stop.aborted) interrupt();
@@ -68,19 +70,33 @@ export async function runCell(panel, { cell_id: id, source }, CodeCell, stop) {
  * @returns {Promise<Protocol.Ran>}
  */
 export async function restartKernel(panel) {
+  if (lacksKernel(panel)) return startKernel(panel);
   const isDead = panel.sessionContext.session?.kernel?.status === "dead";
   if (!isDead && !freeKernel(panel)) return { outcome: "busy", cell: null };
   await panel.sessionContext.restartKernel();
-  if (!panel.sessionContext.isReady) throw new Error("The kernel could not be restarted.");
-  return { outcome: "ok", cell: null };
+  // A reload cuts the request off. The server is then asked directly, and names any other cause.
+  return { outcome: panel.sessionContext.isReady ? "ok" : "left", cell: null };
+}
+
+/** One that has only just been opened has none yet, and starts its own. @param {any} panel */
+function lacksKernel({ sessionContext: { hasNoKernel, isReady, isTerminating, prevKernelName } }) {
+  return hasNoKernel && !isTerminating && Boolean(isReady || prevKernelName);
+}
+
+/**
+ * As JupyterLab does when the user runs a cell.
+ * @param {any} panel
+ * @returns {Promise<Protocol.Ran>}
+ */
+async function startKernel({ sessionContext }) {
+  const mustBeChosen = await sessionContext.startKernel();
+  if (mustBeChosen) throw new Error("The notebook has no kernel. Ask the user to choose one.");
+  return { outcome: "started", cell: null };
 }
 
 /** Null while it starts, or has cells of the user's to run. @param {any} panel */
 function freeKernel({ sessionContext, model }) {
   const kernel = sessionContext.session?.kernel;
-  if (sessionContext.isReady && sessionContext.hasNoKernel) {
-    throw new Error("The notebook has no kernel. Ask the user to choose one.");
-  }
   if (kernel?.status === "dead") throw new Error("The kernel has died. Restart it.");
   const isIdle = kernel?.status === "idle" && kernel.connectionStatus === "connected";
   return isIdle && !hasRunningCell(model) ? kernel : null;
