@@ -1,5 +1,6 @@
 """The tools that let an agent look at the kernel and run code in it."""
 
+from collections.abc import Callable
 from functools import partial
 
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
@@ -66,20 +67,28 @@ def code_tool(chat: Owner) -> PythonTool:
                 amendment = AmendStep(turn_id, step_id, shown.text, shown.images)
                 chat.submit(WaitFor(turn_id)).add_done_callback(lambda _: chat.submit(amendment))
 
-        work = partial(run_code, str(arguments["code"]), output)
-        result = await in_kernel(chat.id, work, when_stopped)
-        if result is INTERRUPTED:
-            output.write(f"\n{result.text}")
-            return output.result(is_error=True)
-        return result
+        return await _run_code(chat.id, str(arguments["code"]), output, when_stopped)
 
     schema = object_schema({"code": {"type": "string"}}, ["code"])
     return PythonTool(KERNEL_RUN.removeprefix(KERNEL_PREFIX), _RUN_DESCRIPTION, schema, run)
 
 
+async def _run_code(
+    chat_id: str,
+    code: str,
+    output: CapturedOutput,
+    when_stopped: Callable[[], object] = lambda: None,
+) -> ToolResult:
+    result = await in_kernel(chat_id, partial(run_code, code, output), when_stopped)
+    if result is INTERRUPTED:
+        output.write(f"\n{result.text}")
+        return output.result(is_error=True)
+    return result
+
+
 async def outputs_of(chat_id: str, code: str) -> list[Json]:
     """For a cell that cannot be run as a cell, since the kernel is inside another."""
-    result = await in_kernel(chat_id, partial(run_code, code, CapturedOutput()))
+    result = await _run_code(chat_id, code, CapturedOutput())
     outputs: list[Json] = [
         {"output_type": "display_data", "data": {image.media_type: image.data}, "metadata": {}}
         for image in result.images

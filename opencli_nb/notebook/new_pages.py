@@ -29,10 +29,11 @@ def listen() -> None:
 
 def answer() -> None:
     """Called again and again by whoever waits, as ipykernel 6 has no other thread for it."""
-    if _unanswered and threading.current_thread() is threading.main_thread():
-        if Cell.running().attended and kernel.cell_is_running():
-            for message_id in list(_unanswered):
-                _answer_early(message_id)
+    if not _unanswered or threading.current_thread() is not threading.main_thread():
+        return
+    if Cell.running().attended and kernel.cell_is_running():
+        for message_id in list(_unanswered):
+            _answer_early(message_id)
 
 
 def _answer_if_held_up(message_id: str) -> None:

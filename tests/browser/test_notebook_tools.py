@@ -319,6 +319,29 @@ def test_a_cell_chat_reads_its_notebook_and_edits_it_only_if_told_to(module_lab,
     expect(lab.cell(1)).to_contain_text("NameError")
 
 
+def test_a_cell_that_runs_inside_a_magic_stops_after_a_reload_and_keeps_its_text(module_lab, model):
+    lab = module_lab
+    slow = "print('so far'); open('began', 'w').close()\n" + WAITING.format("never")
+    magic = "%%claude --notebook --mode allow-all\nRun"
+    show(lab, make_notebook("%load_ext opencli_nb", slow, magic))
+    lab.run(0)
+
+    def begin():
+        model.add(run_cells(["b"]))
+        lab.run(2)
+        until((lab.root / "began").exists)
+        (lab.root / "began").unlink()
+
+    begin()
+    lab.reload(status="busy")
+    lab.cell(2).get_by_role("button", name="Stop").click()
+    expect(lab.cell(2)).to_contain_text("AgentError")
+    lab.wait_for(2)
+    begin()
+    lab.interrupt()
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_contain_text("so far")
+
+
 @pytest.mark.parametrize("leave", ["reload", "close", "rename"])
 def test_a_run_outlasts_the_page_and_the_name(module_lab, model, leave):
     lab = module_lab
