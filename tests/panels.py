@@ -3,6 +3,8 @@
 import nbformat
 from playwright.sync_api import expect
 
+from tests.waiting import until
+
 
 class Panel:
     """The sidebar, or with `selector` one of our tabs."""
@@ -11,7 +13,7 @@ class Panel:
         self.lab = lab
         self.node = lab.page.locator(selector)
         self.box = self.node.get_by_label("Message", exact=True)
-        self.chip = self.node.locator(".oc-sends")
+        self.chip = self.node.locator(".oc-chat .oc-sends")
         self.thread = self.node.locator(".oc-thread")
         self.card = self.node.locator(".oc-card")
         self.icon = lab.page.locator(".lm-TabBar-tab[data-id='opencli-nb-panel']")
@@ -48,3 +50,15 @@ def open_notebook(lab, notebook, name="analysis.ipynb"):
     else:
         lab.command("docmanager:open", path=name)
     lab.switch_to(name)
+
+
+def reload_once_kept(page, *texts):
+    """JupyterLab saves its layout a moment after each change."""
+    layout = "jupyterapp.serviceManager.workspaces.fetch('default').then(JSON.stringify)"
+
+    def is_kept():
+        kept = page.evaluate(layout)
+        return all(text in kept for text in texts)
+
+    until(is_kept)
+    page.reload()

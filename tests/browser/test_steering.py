@@ -6,9 +6,8 @@ from playwright.sync_api import expect
 
 from opencli_nb.testing import Reply, tool_use
 from tests.agents import files_in, write
-from tests.browser.test_panel import own_lab, reload_once_kept  # noqa: F401 (a fixture)
 from tests.chats import ChatPage, newest_request, open_chat
-from tests.panels import Panel
+from tests.panels import Panel, reload_once_kept
 from tests.plans import planner
 
 
@@ -73,7 +72,7 @@ def test_a_cells_output_follows_its_turn_to_another_model(lab, model):
     expect(chat.find(".oc-answer")).to_have_text(["First try."])
 
 
-def test_the_panel_plans_steers_changes_the_model_and_forks(own_lab, model, folder):  # noqa: F811
+def test_the_panel_plans_steers_changes_the_model_and_forks(own_lab, model, folder):
     panel = Panel(own_lab).show()
     panel.send("/model")
     choose(panel.node, "Sonnet")
@@ -86,7 +85,7 @@ def test_the_panel_plans_steers_changes_the_model_and_forks(own_lab, model, fold
     expect(panel.card.locator("strong")).to_have_text("Convert")
     panel.card.get_by_label("Comment on the plan").fill("Shorter")
     reload_once_kept(own_lab.page, '"current":"opencli-nb-panel"')
-    own_lab.page.locator(".jp-Launcher").wait_for()  # it takes the focus as it opens
+    own_lab.wait_for_launcher()
     expect(panel.card.get_by_label("Comment on the plan")).to_have_value("Shorter")
     panel.card.get_by_label("Comment on the plan").press("Enter")
     expect(panel.card).to_contain_text("Just convert")
