@@ -11,6 +11,7 @@ from .briefing.tidy import undo_tidy as undo_tidy
 from .catalog.catalog import Catalog as Catalog
 from .catalog.catalog import archive as archive
 from .catalog.catalog import changes as changes
+from .catalog.catalog import commits as commits
 from .catalog.catalog import diff as diff
 from .catalog.catalog import messages as messages
 from .catalog.catalog import problems as problems
@@ -22,6 +23,7 @@ from .catalog.catalog import to_parquet as to_parquet
 from .catalog.catalog import todos as todos
 from .catalog.catalog import tool_call as tool_call
 from .catalog.catalog import tool_calls as tool_calls
+from .catalog.catalog import turns as turns
 from .catalog.catalog import usage as usage
 from .catalog.plan_table import limits as limits
 from .chat.chat import Chat as Chat

@@ -98,6 +98,10 @@ class Transcript:
         path = f"{self.cwd}/{name}"
         return self.use("Edit", {"filePath": path, "structuredPatch": [hunk]}, file_path=path)
 
+    def commit(self, subject, branch="main"):
+        output = f"[{branch} {new_id()}] {subject}"
+        return self.use("Bash", output=output, command=f"git commit -m '{subject}'")
+
     def turn(self, prompt="Hello", answer="Done.", **options):
         self.prompt(prompt)
         self.answer(answer, **options)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from opencli_nb.catalog.cache import Cache
+from opencli_nb.catalog.repos import repos_of
 from opencli_nb.catalog.segments import LAYOUT
 from opencli_nb.transcripts.rows import Scanned
 
@@ -92,7 +93,7 @@ class CachedRows:
         if not len(order):
             return np.zeros(len(sessions), "q")
         files = self.main_file[sessions]
-        found = np.searchsorted(keys, _file_and_time(files, times), side="right") - 1
+        found = np.searchsorted(keys, with_time(files, times), side="right") - 1
         same_file = (found >= 0) & (keys[found] >> _TIME_BITS == files)
         return np.where(same_file, self.numbers("turns", column)[order[found]], 0)
 
@@ -115,9 +116,21 @@ class CachedRows:
         return texts_or_null(file.project for file in self.sessions)
 
     @cached_property
+    def repos(self) -> pa.Array:
+        found = repos_of(file.project for file in self.sessions)
+        return texts_or_null(found[file.project] for file in self.sessions)
+
+    @cached_property
     def is_listed(self) -> Numbers:
         """Which sessions are conversations: not empty, and not a subagent left alone."""
         return np.array([file.has_messages and not file.agent_id for file in self.sessions], bool)
+
+    @cached_property
+    def last_active(self) -> Numbers:
+        """Of each session, with its subagents."""
+        latest = np.zeros(len(self.sessions))
+        np.maximum.at(latest, self.session_of, [file.last_active for file in self.files])
+        return latest
 
     @cached_property
     def _file_starts(self) -> Numbers:
@@ -125,7 +138,7 @@ class CachedRows:
 
     @cached_property
     def _turn_starts(self) -> tuple[Numbers, Numbers]:
-        keys = _file_and_time(self.numbers("turns", "file"), self.numbers("turns", "time"))
+        keys = with_time(self.numbers("turns", "file"), self.numbers("turns", "time"))
         order = np.lexsort((self.numbers("turns", "turn"), keys))
         return order, keys[order]
 
@@ -147,7 +160,8 @@ def _standing(file: Scanned) -> tuple[bool, bool, float, int]:
     return not file.agent_id, file.has_messages, file.clock, file.offset
 
 
-def _file_and_time(files: Numbers, times: Numbers) -> Numbers:
+def with_time(numbers: Numbers, times: Numbers) -> Numbers:
+    """Keys that sort by the number of a file or a session, and then by time."""
     milliseconds = np.rint(times * 1000).astype("q").clip(0, (1 << _TIME_BITS) - 1)
-    keys: Numbers = files << _TIME_BITS | milliseconds
+    keys: Numbers = numbers << _TIME_BITS | milliseconds
     return keys

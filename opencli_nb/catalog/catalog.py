@@ -26,8 +26,13 @@ from opencli_nb.files import home_expanded
 from opencli_nb.masking.shown_tables import shown_table
 from opencli_nb.masking.shown_text import masked_in_cells
 from opencli_nb.saved.unfinished import finish_abandoned
-from opencli_nb.transcripts.locate import archived_homes, find_transcript
-from opencli_nb.transcripts.paths import SUFFIX
+from opencli_nb.transcripts.locate import (
+    archived_homes,
+    config_directories,
+    desktop_homes,
+    find_transcript,
+)
+from opencli_nb.transcripts.paths import DESKTOP_FOLDER, SUFFIX
 from opencli_nb.transcripts.prices import Prices
 
 if TYPE_CHECKING:
@@ -73,6 +78,16 @@ class Catalog:
     def sessions(self, **filters: Unpack[Filters]) -> pd.DataFrame:
         """One row for each conversation, the latest first. Totals cover the whole conversation."""
         return self._frame(Tables.sessions, Filter(**filters))
+
+    @filtered
+    def turns(self, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """One row for each prompt and what followed: how it ended, on which model, at what cost."""
+        return self._frame(Tables.turns, Filter(**filters))
+
+    @filtered
+    def commits(self, **filters: Unpack[Filters]) -> pd.DataFrame:
+        """One row for each commit that an agent made, with its pull request and its cost."""
+        return self._frame(Tables.commits, Filter(**filters))
 
     @filtered
     def messages(self, **filters: Unpack[Filters]) -> pd.DataFrame:
@@ -123,7 +138,13 @@ class Catalog:
 
     @filtered
     def search(
-        self, text: str, *, regex: bool = False, case: bool = False, **filters: Unpack[Filters]
+        self,
+        text: str,
+        *,
+        regex: bool = False,
+        case: bool = False,
+        tools: bool = False,
+        **filters: Unpack[Filters],
     ) -> pd.DataFrame:
         """The rows of `messages` that contain some text.
 
@@ -131,11 +152,12 @@ class Catalog:
             text: What to look for.
             regex: Take `text` as a regular expression, in RE2 syntax.
             case: Tell upper from lower case.
+            tools: Also look in the input and output of tool calls, such as commands.
         """
         if not isinstance(text, str) or not text:
             raise OpencliError('Say what to search for, as in search("migration").')
-        search = partial(Tables.search, text=text, regex=regex, case=case)
-        return self._frame(search, Filter(**filters))
+        search = Tables.search_with_tools if tools else Tables.search
+        return self._frame(partial(search, text=text, regex=regex, case=case), Filter(**filters))
 
     def tool_call(self, row_or_id: object) -> Step:
         """One call in full: `.input`, `.output`, `.images` and `.change`.
@@ -176,7 +198,7 @@ class Catalog:
         from opencli_nb.saved.titles import retitle
         from opencli_nb.transcripts.reader import read_conversation
 
-        path = find_transcript(_id_in(row_or_id, "session_id"), [*self.paths, *self._archives()])
+        path = find_transcript(_id_in(row_or_id, "session_id"), [*self._homes(), *self._archives()])
         prices = load_settings().prices | self._prices
         conversation = read_conversation(path, prices)
         retitle(conversation, path)
@@ -221,6 +243,9 @@ class Catalog:
         """Bring the cache up to date. Every table does this itself; this only does it early."""
         self._query(lambda tables: None)
 
+    def _homes(self) -> tuple[Path, ...]:
+        return self._paths or (*self.paths, *desktop_homes())
+
     def _archives(self) -> dict[Path, Path]:
         """Each archive, and the config directory that it is of."""
         return {archive: home for home in self.paths for archive in archived_homes(home)}
@@ -230,7 +255,7 @@ class Catalog:
 
     def _query(self, build: Callable[[Tables], T], *, whole: bool = True, warn: bool = True) -> T:
         settings = load_settings()
-        sources = sources_for(self.paths)
+        sources = sources_for(self._homes())
         for path in self._paths or ():
             _check_exists(path)
         finish_abandoned()  # first, as it waits for their `claude` to write its last lines
@@ -265,6 +290,12 @@ class Catalog:
         return {f"archive {path}": warning for path in failed}
 
 
+def sessions_mentioning(text: str) -> set[str]:
+    """The ids of your conversations that have it in a message, a tool's input or its output."""
+    mentioning = partial(Tables.sessions_mentioning, text=text)
+    return Catalog(quiet=True)._query(mentioning)  # noqa: SLF001 (users have `search`)
+
+
 def _gaps(tables: Tables) -> dict[str, str]:
     """A warning for each damaged file and unpriced model; one warning may cover several."""
     files = [*tables.damaged_files, *(path for path, _ in tables.unreadable)]
@@ -283,14 +314,14 @@ def _config_directories(paths: Folders) -> tuple[Path, ...]:
     for given in as_texts(paths, "paths"):
         path = home_expanded(given).resolve()
         _check_exists(path)
-        if not (path / "projects").is_dir():
+        if path.name != DESKTOP_FOLDER and not (path / "projects").is_dir():
             if path.name == "projects":
                 path = path.parent
             elif _is_at_the_wrong_level(path):
                 raise OpencliError(
                     f"{path} has no `projects` folder. Name a config directory, such as ~/.claude."
                 )
-        homes.append(path)
+        homes += config_directories(path) or [path]
     if not homes:
         raise OpencliError("Name at least one config directory, or none for your own.")
     return tuple(dict.fromkeys(homes))
@@ -324,6 +355,8 @@ def _id_in(row_or_id: object, column: str) -> str:
 
 _own = Catalog()
 sessions = _own.sessions
+turns = _own.turns
+commits = _own.commits
 messages = _own.messages
 tool_calls = _own.tool_calls
 changes = _own.changes

@@ -1,11 +1,14 @@
 """The columns of each table, and how they become a DataFrame."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 Row = dict[str, Any]
 ColumnTypes = dict[str, pa.DataType]
@@ -18,18 +21,37 @@ TIME = pa.timestamp("us", "UTC")
 SPAN = pa.duration("us")
 TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens")
 
-_PLACE = {"session_id": TEXT, "project": TEXT, "agent_id": TEXT, "turn": COUNT, "timestamp": TIME}
+_SESSION = dict.fromkeys(("session_id", "project", "repo"), TEXT)
+_PLACE = {**_SESSION, "agent_id": TEXT, "turn": COUNT, "timestamp": TIME}
 _SPEND = {**dict.fromkeys(TOKEN_COLUMNS, COUNT), "cost_usd": MONEY, "unpriced_tokens": COUNT}
 
 COLUMNS: dict[str, ColumnTypes] = {
     "sessions": {
-        **dict.fromkeys(("session_id", "title", "project", "branch", "source", "model"), TEXT),
+        **dict.fromkeys(("session_id", "title", "project", "repo", "branch", "source"), TEXT),
+        "model": TEXT,
         "status": TEXT,
         "started": TIME,
         "last_active": TIME,
         **dict.fromkeys(("prompts", "tool_calls", "open_todos"), COUNT),
         **_SPEND,
         **dict.fromkeys(("last_answer", "forked_from", "path"), TEXT),
+    },
+    "turns": {
+        **_SESSION,
+        "turn": COUNT,
+        "timestamp": TIME,
+        **dict.fromkeys(("kind", "prompt", "answer", "outcome"), TEXT),
+        "replaced": FLAG,
+        "duration": SPAN,
+        **dict.fromkeys(("model", "effort"), TEXT),
+        **dict.fromkeys(("tool_calls", "errors", "files"), COUNT),
+        **_SPEND,
+    },
+    "commits": {
+        **_PLACE,
+        **dict.fromkeys(("tool_use_id", "action", "sha", "branch", "message", "pr"), TEXT),
+        "cost_usd": MONEY,
+        "unpriced_tokens": COUNT,
     },
     "messages": {**_PLACE, "message_id": TEXT, "kind": TEXT, "text": TEXT},
     "tool_calls": {
@@ -55,7 +77,7 @@ COLUMNS: dict[str, ColumnTypes] = {
         "web_searches": COUNT,
         "fast": FLAG,
     },
-    "todos": dict.fromkeys(("session_id", "project", "text", "status"), TEXT),
+    "todos": {**_SESSION, "text": TEXT, "status": TEXT},
     "problems": {"path": TEXT, "line": COUNT, "reason": TEXT},
 }
 
@@ -80,6 +102,24 @@ def from_lists(types: ColumnTypes, columns: dict[str, list[Any]]) -> pa.Table:
             values = [None if seconds is None else round(seconds * 1e6) for seconds in values]
         arrays[name] = _array(values, kind)
     return pa.table(arrays)
+
+
+def timestamps(seconds: NDArray[Any]) -> pa.Array:
+    return microseconds(seconds, missing=seconds == 0)
+
+
+def microseconds(seconds: NDArray[Any], missing: NDArray[Any]) -> pa.Array:
+    """Transcripts keep milliseconds; anything finer is an error of rounding."""
+    whole = np.rint(seconds * 1000).astype("q") * 1000
+    return pa.array(whole, mask=missing if missing.any() else None)
+
+
+def named(names: Sequence[str | None], codes: NDArray[Any]) -> pa.Array:
+    return pa.array([name or None for name in names], TEXT).take(codes)
+
+
+def or_null(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.equal(texts, ""), pa.scalar(None, TEXT), texts)
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:

@@ -9,8 +9,9 @@ from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
-from opencli_nb.catalog.cached_rows import CachedRows, Numbers
+from opencli_nb.catalog.cached_rows import Numbers
 from opencli_nb.catalog.moments import When, moment
+from opencli_nb.catalog.retries import Retries
 from opencli_nb.errors import OpencliError
 from opencli_nb.transcripts.locate import only_match
 
@@ -22,7 +23,7 @@ _DESCRIPTIONS = """
     since: The first moment to include: a date or time, in UTC unless it has a zone, "today", or
         a span before now, such as "7d".
     until: The first moment to leave out, in the same forms.
-    project: A folder or its last name, or a list of them.
+    project: A folder or its last name, or a list of them. A repository has its worktrees.
     session_id: An id or a unique prefix, or a list of them."""
 
 
@@ -59,17 +60,22 @@ class Filter:
         self._ids = None if session_id is None else as_texts(session_id, "session_id")
 
     def rows(
-        self, cached: CachedRows, session: Numbers, time: Numbers, began: Numbers | None = None
+        self, retries: Retries, session: Numbers, time: Numbers, began: Numbers | None = None
     ) -> Numbers:
         """Which rows pass. One that lasts from `began` to `time` passes if any of it does."""
+        cached = retries.cached
+        session = retries.conversation[session]
         passed = (time >= self.since) & ((time if began is None else began) < self.until)
         if self._projects is not None:
-            projects = {file.project for file in cached.sessions}
-            wanted = set(filter(self.has_project, projects))
-            passed &= np.array([f.project in wanted for f in cached.sessions], bool)[session]
+            folders = list(zip(cached.projects.to_pylist(), cached.repos.to_pylist(), strict=True))
+            wanted = {
+                pair for pair in set(folders) if any(map(self.has_project, filter(None, pair)))
+            }
+            passed &= np.array([pair in wanted for pair in folders], bool)[session]
         if self._ids is not None:
             numbers = cached.session_number
-            passed &= np.isin(session, [numbers[each] for each in self.ids_among(numbers)])
+            chosen = [numbers[each] for each in self.ids_among(numbers)]
+            passed &= np.isin(session, retries.conversation[chosen])
         return passed
 
     def has_project(self, project: str) -> bool:

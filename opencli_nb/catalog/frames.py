@@ -7,6 +7,7 @@ import pyarrow as pa
 from msgspec.structs import asdict
 
 from opencli_nb.catalog.columns import COLUMNS, COUNT, FLAG, TEXT, Row, from_rows, to_frame
+from opencli_nb.catalog.repos import repos_of
 from opencli_nb.conversation.model import CellChange, Conversation, Step, Turn
 from opencli_nb.conversation.tools import target
 from opencli_nb.masking.shown_tables import shown_table
@@ -93,4 +94,7 @@ def _when(step: Step) -> Row:
 
 
 def frame_of(columns: dict[str, pa.DataType], rows: list[Row]) -> pd.DataFrame:
+    if "repo" in columns:
+        repos = repos_of(row["project"] for row in rows)
+        rows = [row | {"repo": repos[row["project"]] or None} for row in rows]
     return shown_table(to_frame(from_rows(columns, rows)))

@@ -17,9 +17,13 @@ from opencli_nb.errors import OpencliError
 MOST_CANDIDATES = 1000  # rows; with more, going from one to the next saves nothing
 
 
+def as_pattern(text: str, *, regex: bool) -> str:
+    return text if regex else re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+
+
 def matching_rows(column: pa.ChunkedArray, text: str, *, regex: bool, case: bool) -> Numbers:
     """The regex engine always has the last word, but may be shown only the likely rows."""
-    pattern = text if regex else re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+    pattern = as_pattern(text, regex=regex)
 
     def matches(texts: pa.Array) -> Numbers:
         found = pc.match_substring_regex(texts, pattern, ignore_case=not case)

@@ -52,6 +52,14 @@ class Originals:
         return _without_copies(keys, shared[np.argsort(unfinished, kind="stable")])
 
     @cached_property
+    def commits(self) -> Numbers:
+        calls, _ = encode(self._cached.text("commits", "id"))
+        keys = np.unique(
+            calls << 32 | self._cached.numbers("commits", "block"), return_inverse=True
+        )[1]
+        return _without_copies(keys, self._ranked("commits", _repeated(keys)))
+
+    @cached_property
     def prompts(self) -> Numbers:
         return self.texts(np.flatnonzero(self._cached.numbers("texts", "kind") == PROMPT))
 

@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-import psutil
 from msgspec import Struct, structs
 
 from opencli_nb import places
+from opencli_nb.catalog.repos import repos_of
 from opencli_nb.config.settings import load_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT, Status, TurnStatus
 from opencli_nb.durations import DAY
@@ -21,7 +21,7 @@ from opencli_nb.saved.titles import NO_LABEL, Label, Title, decide_title, label_
 from opencli_nb.text import plain_text
 from opencli_nb.transcripts.glance import Ending, Glance
 from opencli_nb.transcripts.recent import RecentConversations
-from opencli_nb.transcripts.status import LiveSession, live_sessions, status_of
+from opencli_nb.transcripts.status import LiveSession, has_run_since, live_sessions, status_of
 
 UNTITLED = "Untitled"
 AT_WORK = ("working", "approval")
@@ -46,6 +46,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True, gc=False):
     title: str
     titled_by_user: bool = False
     project: str
+    repo: str = ""  # unless that is the project itself
     status: Status
     guessed: bool = False
     last_active: float
@@ -87,6 +88,7 @@ class Sources(Struct, kw_only=True):
     claims: Mapping[str, Claim] = {}  # an owner knows more than Claude Code's registry does
     open_todos: Mapping[str, int] = {}
     departments: Mapping[str, str] = {}  # names by folder
+    repos: dict[str, str] = {}  # by project; `merge` adds those that it has to look up
 
     def needed(self) -> set[str]:
         """The conversations to read however old they are."""
@@ -118,9 +120,17 @@ def merge(sources: Sources, *, background: bool = False) -> list[Entry]:
             entry.outcome = entry.error = ""
         else:
             entry.hidden = sources.labels.get(entry.label_key, NO_LABEL).hides(entry.last_active)
+    _place_in_repos(entries, sources.repos)
     if sources.departments:
         _place_in_departments(entries, sources.departments)
     return entries
+
+
+def _place_in_repos(entries: Collection[Entry], known: dict[str, str]) -> None:
+    known.update(repos_of({entry.project for entry in entries} - known.keys()))
+    for entry in entries:
+        if known[entry.project] != entry.project:
+            entry.repo = known[entry.project]
 
 
 def with_label(entry: Entry, labels: Mapping[str, Label]) -> Entry:
@@ -236,11 +246,7 @@ def _outcome(ending: Ending | TurnStatus | None, when: float, live: LiveSession 
         return ending
     if ending is None:
         return ""
-    try:
-        is_still_there = live is not None and psutil.Process(live.pid).create_time() <= when
-    except psutil.Error:  # it has ended
-        is_still_there = False
-    return "" if is_still_there else "stopped"
+    return "" if has_run_since(live, when) else "stopped"
 
 
 def _place_in_departments(entries: list[Entry], names: Mapping[str, str]) -> None:

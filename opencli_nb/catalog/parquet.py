@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from opencli_nb.errors import OpencliError
 from opencli_nb.stored import Versioned, read_stored, write_stored
 
-VERSION = 1
+VERSION = 2
+SINCE_VERSION_2 = ("turns", "commits")
 MARKER = "_opencli-nb.json"  # readers of Parquet pass over names that start with "_"
 ROWS_A_GROUP = 100_000
 
@@ -20,8 +21,12 @@ def write_data_set(folder: Path, tables: dict[str, pa.Table]) -> None:
     """An earlier data set there is replaced only once the new one is whole."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if not read_stored(folder / MARKER, Versioned, VERSION) and any(folder.iterdir()):
+        earlier = read_stored(folder / MARKER, Versioned, VERSION)
+        if not earlier and any(folder.iterdir()):
             raise OpencliError(f"{folder} holds other files. Name a new or an empty folder.")
+        for name in SINCE_VERSION_2:
+            if earlier and earlier.version < 2 and (folder / name).exists():
+                raise OpencliError(f"{folder / name} is not ours to replace. Move it away first.")
         write_stored(folder / MARKER, Versioned(VERSION))
         with tempfile.TemporaryDirectory(prefix="_draft-", dir=folder) as draft:
             for name, table in tables.items():

@@ -1,6 +1,6 @@
 """A tool call's full input and output, read from its transcript on request."""
 
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,10 @@ from opencli_nb.catalog.cached_rows import CachedRows, Numbers
 from opencli_nb.catalog.columns import TEXT, to_frame
 from opencli_nb.conversation.model import Step
 from opencli_nb.errors import OpencliError
-from opencli_nb.logs import swallowing
-from opencli_nb.transcripts.decoding import block_at
+from opencli_nb.transcripts.decoding import block_at, saved_output
 from opencli_nb.transcripts.locate import only_match
+from opencli_nb.transcripts.paths import outputs_folder
 from opencli_nb.transcripts.reader import put_result, step_of
-from opencli_nb.transcripts.records import Record
 from opencli_nb.transcripts.rows import Scanned
 
 
@@ -56,22 +55,10 @@ def read_calls(cached: CachedRows, rows: Numbers) -> list[Step]:
         if result:
             put_result(step, *result, source.project)
             main = cached.sessions[cached.session_of[number]]
-            step.output = _saved_output(result[0], main) or step.output
+            step.output = saved_output(result[0], Path(outputs_folder(main.path))) or step.output
         steps.append(step)
     return steps
 
 
 def _gone(file: Scanned, call_id: str) -> OpencliError:
     return OpencliError(f"{file.path} no longer holds the call {call_id}. Ask for the table again.")
-
-
-def _saved_output(result: Record, main: Scanned) -> str | None:
-    """A large output is kept beside the transcript. Only its name is taken from the record."""
-    match result.tool_use_result:
-        case {"persistedOutputPath": str(saved)}:
-            folder = Path(main.path).with_suffix("") / "tool-results"
-            path = folder / PureWindowsPath(saved).name
-            with swallowing(OSError, ValueError):
-                if path.is_file() and path.resolve().is_relative_to(folder.parent.parent.resolve()):
-                    return path.read_text("utf-8", errors="replace")
-    return None

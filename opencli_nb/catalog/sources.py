@@ -12,6 +12,7 @@ from opencli_nb import places
 from opencli_nb.catalog.cache import Cache, cache_for
 from opencli_nb.catalog.cached_rows import CachedRows
 from opencli_nb.catalog.progress import Progress
+from opencli_nb.catalog.retries import Retries, retried_sessions
 from opencli_nb.catalog.segments import DamagedCache
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.errors import OpencliError
@@ -56,10 +57,11 @@ class CachedHomes:
             cache.refresh(inventory.files, whole, progress, prices.prepare)
             unreadable += sorted([*inventory.problems, *cache.unreadable.items()])
             caches.append(cache)
+        retried = retried_sessions()
         if not (self._tables and self._tables.cached.is_of(caches)):
-            self._tables = Tables(CachedRows(caches), prices, self.homes)
-        elif self._tables.prices.basis != prices.basis:
-            self._tables = Tables(self._tables.cached, prices, self.homes)
+            self._tables = Tables(Retries(CachedRows(caches), retried), prices, self.homes)
+        elif (self._tables.prices.basis, self._tables.retries.retried) != (prices.basis, retried):
+            self._tables = Tables(Retries(self._tables.cached, retried), prices, self.homes)
         self._tables.unreadable = unreadable
         return self._tables
 

@@ -1,5 +1,6 @@
 """Every response and every piece of overhead, with its price, and each session's sums."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,7 @@ from opencli_nb.catalog.cached_rows import CachedRows, Numbers, encode
 from opencli_nb.catalog.columns import TOKEN_COLUMNS
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.catalog.overhead import find_overhead
+from opencli_nb.catalog.retries import Retries
 from opencli_nb.conversation.pricing import FAST, IN_US, Tokens
 from opencli_nb.transcripts.prices import Prices
 
@@ -52,6 +54,20 @@ class Spend:
             overhead = [pa.nulls(len(self.overhead_rows), responses.type)]
         return pa.chunked_array([*responses.chunks, *overhead], responses.type)
 
+    def turns(self) -> Numbers:
+        turn = self.numbers("turn")
+        turn[~self.is_overhead] = self._cached.of_turn("responses", "turn", self.response_rows)
+        return turn
+
+    def sums(self, group: Numbers, count: int) -> dict[str, Numbers]:
+        """The columns of tokens and cost, added up as in `totals`."""
+        sums = {name: totals(group, count, getattr(self.tokens, name)) for name in TOKEN_COLUMNS}
+        unpriced = totals(group, count, self.unpriced)
+        in_parts = np.rint(np.nan_to_num(self.cost) * _PARTS_OF_A_DOLLAR).astype("q")
+        parts = totals(group, count, in_parts)
+        cost = np.where((parts == 0) & (unpriced > 0), np.nan, parts / _PARTS_OF_A_DOLLAR)
+        return sums | {"cost_usd": cost, "unpriced_tokens": unpriced}
+
     @cached_property
     def unpriced_models(self) -> list[str]:
         codes = np.unique(self.model[self.unpriced > 0])
@@ -85,22 +101,23 @@ class SessionSums(Struct):
     unpriced_models: list[str]
 
 
-def add_up(cached: CachedRows, originals: Originals, spend: Spend) -> SessionSums:
-    def total(session: Numbers, values: Numbers | int = 1) -> list[int]:
-        sums = np.zeros(len(cached.sessions), "q")
-        np.add.at(sums, session, values)
-        return list(sums.tolist())
+def add_up(retries: Retries, originals: Originals, spend: Spend) -> SessionSums:
+    cached = retries.cached
+    count = len(cached.sessions)
+    conversation = retries.conversation
+    sums = spend.sums(conversation[spend.session], count)
+    cost = [None if math.isnan(each) else each for each in sums.pop("cost_usd").tolist()]
+    for name, table, rows in (
+        ("prompts", "texts", originals.prompts),
+        ("tool_calls", "calls", originals.calls),
+    ):
+        sums[name] = totals(conversation[cached.numbers(table, "session", rows)], count)
+    counts = {name: values.tolist() for name, values in sums.items()}
+    return SessionSums(counts, cost, retries.parents(originals.parents), spend.unpriced_models)
 
-    counts = {
-        "prompts": total(cached.numbers("texts", "session")[originals.prompts]),
-        "tool_calls": total(cached.numbers("calls", "session")[originals.calls]),
-        **{name: total(spend.session, getattr(spend.tokens, name)) for name in TOKEN_COLUMNS},
-        "unpriced_tokens": total(spend.session, spend.unpriced),
-    }
-    in_parts = np.rint(np.nan_to_num(spend.cost) * _PARTS_OF_A_DOLLAR).astype("q")
-    parts = total(spend.session, in_parts)
-    cost = [
-        part / _PARTS_OF_A_DOLLAR if part or not unpriced else None
-        for part, unpriced in zip(parts, counts["unpriced_tokens"], strict=True)
-    ]
-    return SessionSums(counts, cost, originals.parents, spend.unpriced_models)
+
+def totals(group: Numbers, count: int, values: Numbers | int = 1) -> Numbers:
+    """The sum for each of `count` groups. What is in the group -1 is left out."""
+    sums = np.zeros(count + 1, "q")
+    np.add.at(sums, group, values)
+    return sums[:count]

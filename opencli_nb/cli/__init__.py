@@ -15,6 +15,8 @@ _MODULE_OF = {
     "doctor": "doctor",
     "export": "conversations",
     "sessions": "conversations",
+    "turns": "conversations",
+    "commits": "conversations",
     "usage": "conversations",
     "search": "conversations",
     "archive": "conversations",

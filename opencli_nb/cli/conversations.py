@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 F = TypeVar("F", bound=Callable[..., None])
-GROUPS = ["day", "month", "project", "branch", "model", "kind", "session"]
+GROUPS = ["day", "month", "project", "repo", "branch", "model", "kind", "session"]
 BEFORE_A_MATCH = 30  # characters
 
 _directories = click.option(
@@ -65,6 +65,27 @@ def sessions(form: str, limit: int | None, background: bool, **choice: Any) -> N
 
 
 @click.command()
+@_table_options
+@limit_option
+def turns(form: str, limit: int | None, **choice: Any) -> None:
+    """List prompts with how they ended and what they cost, the latest first."""
+    brief = ["session_id", "timestamp", "outcome", "model", "errors", "cost_usd", "prompt"]
+    _show_latest(_ask("turns", **choice)[::-1], form, limit, brief, "turns")
+
+
+@click.command()
+@_table_options
+@limit_option
+def commits(form: str, limit: int | None, **choice: Any) -> None:
+    """List the commits that agents made and what each cost, the latest first."""
+    table = _ask("commits", **choice)[::-1]
+    brief = ["session_id", "timestamp", "repo", "sha", "branch", "pr", "cost_usd", "message"]
+    if form == "table":
+        table = table.assign(pr=table["pr"].str.replace(r".*/", "#", regex=True))
+    _show_latest(table, form, limit, brief, "commits")
+
+
+@click.command()
 @click.option(
     "--by",
     multiple=True,
@@ -94,6 +115,7 @@ def usage(by: tuple[str, ...], form: str, **choice: Any) -> None:
 @click.argument("text")
 @click.option("--regex", is_flag=True, help="TEXT is a regular expression.")
 @click.option("--case", is_flag=True, help="Tell upper from lower case.")
+@click.option("--tools", is_flag=True, help="Also look in tool calls: commands and their output.")
 @_table_options
 @limit_option
 def search(text: str, regex: bool, case: bool, form: str, limit: int | None, **choice: Any) -> None:

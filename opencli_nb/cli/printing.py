@@ -42,6 +42,8 @@ def first_rows(table: pd.DataFrame, form: str, limit: int | None) -> pd.DataFram
 
 
 def show(table: pd.DataFrame, form: str, *, total: bool = False) -> None:
+    if "duration" in table:
+        table = table.assign(duration=table["duration"].dt.total_seconds())
     if form == "json":
         text = table.to_json(orient="records", date_format="iso", indent=2)
         click.echo(text.replace("\x7f", r"\u007f") if len(table) else "[]")
@@ -100,7 +102,7 @@ def _cells(name: str, column: pd.Series[Any]) -> list[str]:
     texts = [without_controls(one_line(text[:1000])) for text in column.fillna("-")]
     if name == "session_id" and len({text[:SHORT_ID] for text in texts}) == len(set(texts)):
         return [text[:SHORT_ID] for text in texts]
-    return list(map(_short_path, texts)) if name == "project" else texts
+    return list(map(_short_path, texts)) if name in ("project", "repo") else texts
 
 
 def _number(name: str, value: float) -> str:

@@ -76,6 +76,8 @@ _TOOLS = {
 }
 # For loops over whole histories, which cannot afford a `ToolCall` for each line.
 EDIT_TOOLS = frozenset(name for name, traits in _TOOLS.items() if traits.kind == "edit")
+COMMAND_TOOLS = frozenset(name for name, traits in _TOOLS.items() if traits.kind == "command")
+ANSWER_TOOLS = frozenset(name for name, traits in _TOOLS.items() if traits.kind == "answer")
 TODO_TOOLS = frozenset(name for name, traits in _TOOLS.items() if traits.kind == "todo")
 # For a tool with no entry, the first of these that begins its name.
 _BY_PREFIX = {

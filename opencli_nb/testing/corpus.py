@@ -29,6 +29,9 @@ FORK_RATE = 0.05
 IMAGE_RATE = 0.02
 NEEDLE = "quokkaflux"  # planted in prompts only, for checking a search
 NEEDLE_RATE = 0.002
+COMMIT_RATE = 0.04  # of commands
+STOP_RATE = 0.04  # of turns
+EFFORTS = ("medium", "medium", "high", "low")
 CONTEXT_LIMIT = 165_000
 BRANCHES = ("main", "main", "main", "fix-totals", "new-loader")
 TITLE_MODEL = "claude-haiku-4-5-20251001"
@@ -67,6 +70,8 @@ class Truth:
     tool_calls: int = 0  # subagents included, as in everything below
     tool_errors: int = 0
     file_changes: int = 0  # Edit and Write calls that succeeded
+    commits: int = 0
+    stopped_turns: int = 0  # interrupted, or left waiting on a tool
     api_responses: int = 0
     overhead_requests: int = 0  # on no line; their tokens are in the four totals too
     input_tokens: int = 0
@@ -111,8 +116,12 @@ class Transcript:
                 steps -= 1
             if self.size >= budget and self.src.chance(0.05):  # left waiting on a tool
                 self._respond([self._tool_use("Bash", self._tool("Bash", budget)[0])])
+                self.truth.stopped_turns += 1
                 return
             self._respond([{"type": "text", "text": self.src.prose(550)}])
+            if self.src.chance(STOP_RATE):
+                self._user("[Request interrupted by user]")
+                self.truth.stopped_turns += 1
             if self.src.chance(0.7):
                 self._chain("system", subtype="turn_duration", durationMs=self.src.size(9e3, 1))
             self.fork_points.append((len(self.lines), self.parent))
@@ -176,6 +185,10 @@ class Transcript:
         self.truth.bytes += path.write_bytes(b"".join(self.lines))
         os.utime(path, (self.clock, self.clock))
 
+    @property
+    def _branch(self) -> str:
+        return BRANCHES[int(self.session_id[0], 16) % len(BRANCHES)]
+
     def _now(self) -> str:
         moment = datetime.fromtimestamp(self.clock, UTC)
         return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
@@ -208,7 +221,7 @@ class Transcript:
                 "cwd": self.cwd,
                 "sessionId": self.session_id,
                 "version": "2.1.358" if self.current else "2.1.114",
-                "gitBranch": BRANCHES[int(self.session_id[0], 16) % len(BRANCHES)],
+                "gitBranch": self._branch,
             }
         )
         self.parent = record_id
@@ -271,6 +284,9 @@ class Transcript:
         message_id = src.token("msg_")
         request_id = src.token("req_")
         stop_reason = "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"
+        effort = (
+            {"effort": EFFORTS[int(self.session_id[1], 16) % len(EFFORTS)]} if self.current else {}
+        )
         for block in blocks:
             last = block is blocks[-1]
             usage = {
@@ -292,7 +308,7 @@ class Transcript:
                 "stop_sequence": None,
                 "usage": usage,
             }
-            self._chain("assistant", message=message, requestId=request_id)
+            self._chain("assistant", message=message, requestId=request_id, **effort)
         if self.current:
             sent = {"role": "assistant", "content": blocks}
             self._log("api-request-blob", hash=src.token(""), message=sent)
@@ -324,6 +340,7 @@ class Transcript:
                 continue
             self._user([result], toolUseResult=details)
             self.truth.file_changes += use["name"] in ("Edit", "Write")
+            self.truth.commits += "gitOperation" in details
 
     def _tool(self, name: str, budget: int) -> tuple[Json, str | list[Json], Json]:
         """Invent one call: its input, what the model sees, and its toolUseResult."""
@@ -339,6 +356,8 @@ class Transcript:
             ]
             details = {"oldTodos": earlier, "newTodos": self.todos}
             return {"todos": self.todos}, "Todos saved", details
+        if name == "Bash" and src.chance(COMMIT_RATE):
+            return src.commit(self._branch)
         return self._subagent(budget) if name == "Task" else src.tool_call(name, self.cwd)
 
     def _subagent(self, budget: int) -> tuple[Json, list[Json], Json]:

@@ -113,6 +113,16 @@ class Filler:
         details = {"mode": "content", "numFiles": 0, "filenames": [], "content": out}
         return {"pattern": self.word(), "path": cwd}, out, details
 
+    def commit(self, branch: str) -> tuple[Json, str, Json]:
+        """A command that commits, as `tool_call` gives one."""
+        subject = f"Fix {self.word()} in {self.word()}"
+        sha = self.token("")[:7]
+        message = f"$(cat <<'EOF'\n{subject}\n\n{self.prose(200, 0.5)}\nEOF\n)"
+        out = f"[{branch} {sha}] {subject}\n 1 file changed, 2 insertions(+)"
+        made = {"commit": {"sha": sha, "kind": "committed", "branch": branch}}
+        details = {"stdout": out, "stderr": "", "gitOperation": made}
+        return {"command": f'git add -A && git commit -m "{message}"'}, out, details
+
     def _cut(self, pool: str, length: int) -> str:
         start = self.rng.randrange(len(pool) - length)
         return pool[start : start + length]

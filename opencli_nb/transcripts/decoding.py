@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
 
 import msgspec
 from stringzilla import find
 
+from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.records import Block, Record
 
 # What msgspec raises: its own errors are ValueErrors, as is one for bad UTF-8.
@@ -86,12 +87,29 @@ def block_at(
     if offset < 0:  # no result has come
         return None
     file.seek(offset)
-    for record in read_line(file.readline()).records:
+    return block_in(file.readline(), offset, call_id, result=result)
+
+
+def block_in(
+    line: bytes, offset: int, call_id: str, *, result: bool = False
+) -> tuple[Record, Block] | None:
+    for record in read_line(line).records:
         for index, block in enumerate(record.blocks()):
             # A call that has no id of its own is listed under its place in the line.
             is_unnamed = block.type == "tool_use" and call_id.endswith(f":{offset}:{index}")
             if is_unnamed or call_id == (block.tool_use_id if result else block.id):
                 return record, block
+    return None
+
+
+def saved_output(result: Record, folder: Path) -> str | None:
+    """A large output is kept in the conversation's `folder` for them. The record only names it."""
+    match result.tool_use_result:
+        case {"persistedOutputPath": str(saved)}:
+            path = folder / PureWindowsPath(saved).name
+            with swallowing(OSError, ValueError):
+                if path.is_file() and path.resolve().is_relative_to(folder.parent.parent.resolve()):
+                    return path.read_text("utf-8", errors="replace")
     return None
 
 

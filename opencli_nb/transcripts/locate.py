@@ -3,8 +3,10 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from pathlib import Path
+
+import platformdirs
 
 from opencli_nb import places
 from opencli_nb.errors import OpencliError
@@ -12,7 +14,14 @@ from opencli_nb.logs import swallowing
 from opencli_nb.text import encodable
 from opencli_nb.transcripts import paths
 from opencli_nb.transcripts.decoding import records_in
-from opencli_nb.transcripts.paths import AGENT_PREFIX, SIZE, SUBAGENTS, SUFFIX, Signature
+from opencli_nb.transcripts.paths import (
+    AGENT_PREFIX,
+    DESKTOP_FOLDER,
+    SIZE,
+    SUBAGENTS,
+    SUFFIX,
+    Signature,
+)
 
 EARLIER = "earlier"
 DEEPEST_SUBAGENT_FOLDER = 8
@@ -69,10 +78,24 @@ class Inventory:
         return []
 
 
+def desktop_homes() -> list[Path]:
+    """The desktop app's folder, unless there is none or another history has been asked for."""
+    is_usual = places.claude_home() == Path.home() / ".claude"
+    folder = platformdirs.user_config_path("Claude", appauthor=False, roaming=True) / DESKTOP_FOLDER
+    return [folder] if is_usual and os.path.isdir(folder) else []  # noqa: PTH112 (never raises)
+
+
+def config_directories(home: Path) -> list[Path]:
+    """The desktop app has one for each conversation. Any other home is one itself."""
+    if home.name != DESKTOP_FOLDER:
+        return [home]
+    return sorted(home.glob("*/*/local_*/.claude"))
+
+
 def transcripts_in(*homes: Path) -> Inventory:
     """Every conversation and subagent of some config directories whose path can be stored."""
     found = Inventory()
-    for home in homes:
+    for home in chain.from_iterable(map(config_directories, homes)):
         for project in found.entries(home / "projects"):
             found.add_project(project.path)
     for path in list(filterfalse(str.isascii, found.files)):
@@ -85,8 +108,9 @@ def transcripts_in(*homes: Path) -> Inventory:
 
 def conversations_in(home: Path, id_prefix: str = "") -> dict[str, Signature]:
     found = Inventory()
-    for project in found.entries(home / "projects"):
-        found.add_conversations(project.path, id_prefix)
+    for directory in config_directories(home):
+        for project in found.entries(directory / "projects"):
+            found.add_conversations(project.path, id_prefix)
     return found.files
 
 

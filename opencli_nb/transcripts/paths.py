@@ -9,6 +9,8 @@ SUFFIX = ".jsonl"
 AGENT_PREFIX = "agent-"
 SUBAGENTS = "subagents"
 LONGEST_PROJECT_NAME = 200
+DESKTOP_FOLDER = "local-agent-mode-sessions"
+DESKTOP_SOURCE = "desktop"
 
 Signature = tuple[int, int, int, int]
 SIZE, MODIFIED, CHANGED = range(3)  # places in a signature; times are in nanoseconds
@@ -24,6 +26,15 @@ def is_conversation(file_name: str) -> bool:
 def project_name(cwd: str) -> str:
     """Of the folder in `projects/` for the conversations that start in `cwd`."""
     return re.sub("[^A-Za-z0-9]", "-", cwd)[:LONGEST_PROJECT_NAME]
+
+
+def outputs_folder(transcript: str) -> str:
+    """Where a conversation's large outputs are kept, with those of its subagents."""
+    return f"{transcript.removesuffix(SUFFIX)}{os.sep}tool-results"
+
+
+def is_of_desktop(path: str) -> bool:
+    return f"{os.sep}{DESKTOP_FOLDER}{os.sep}" in path
 
 
 def owner_of(path: str) -> tuple[str, str]:

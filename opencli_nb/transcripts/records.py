@@ -1,5 +1,6 @@
 """The lines of a transcript, as far as we use them. All other fields are skipped unparsed."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, TypedDict
@@ -23,6 +24,9 @@ TITLE_TYPES = ("custom-title", "ai-title", "summary")  # the first that a file h
 BEST_TITLE = 3
 _NO_OTHER_AUTHOR = ("", "human", "unclassified")  # any other origin is an agent or a program
 _OTHER_AGENTS = ("peer", "coordinator")  # their messages wake the agent, even if marked `isMeta`
+_OLD_LIMIT = re.compile(
+    r"You've hit your [\w ]{,20}limit|(?:Claude AI usage|5-hour|Weekly) limit reached"
+)
 _OLD_REFUSALS = (
     b"\"The user doesn't want to proceed with this tool use",
     b'"Claude requested permissions to',
@@ -141,7 +145,7 @@ class FullMessage(BareMessage, gc=False):
 
 
 class Details(TypedDict, total=False):
-    """Of a tool's structured result, what tells of a change, a todo or a subagent."""
+    """Of a tool's structured result, what tells of a change, a todo, a subagent or a commit."""
 
     type: Any
     filePath: Any
@@ -153,6 +157,7 @@ class Details(TypedDict, total=False):
     task: Any
     agentId: Any
     persistedOutputPath: Any
+    gitOperation: Any
 
 
 class Origin(Struct, gc=False):
@@ -195,6 +200,7 @@ class CommonRecord(BareRecord, gc=False):
 
     message: CommonMessage | None = None
     tool_use_result: Details | str | list[Raw] | None = None
+    effort: str | int | None = None
 
 
 class Record(CommonRecord, gc=False):
@@ -213,6 +219,7 @@ class Record(CommonRecord, gc=False):
     tool_call_ended: str | None = None
     # the other types
     is_api_error_message: bool | None = False
+    api_error: str | None = None
     thinking_display: str | None = None
     level: str | None = None
     original_model: str = ""
@@ -290,6 +297,11 @@ class Record(CommonRecord, gc=False):
         except ValueError:  # damaged, or not text
             return ""
         return answers.notice_of_announcement(self.subtype, self.level, content)
+
+    def hit_the_limit(self) -> bool:
+        """Whether an API error is a plan's limit. Earlier versions say so only in words."""
+        texts = (block.text for block in self.blocks())
+        return self.api_error == "usage_limit_reached" or any(map(_OLD_LIMIT.match, texts))
 
     def denies(self, result: Block) -> bool:
         """Whether the call was refused. One stopped while it ran is stored much the same."""

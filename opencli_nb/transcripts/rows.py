@@ -15,6 +15,11 @@ from opencli_nb.transcripts.records import PricedNumbers, title_type
 KINDS = ("prompt", "answer", "thinking", "summary", "notice")
 PROMPT, ANSWER, THINKING, SUMMARY, NOTICE = range(len(KINDS))
 ACTIONS = ("", "added", "changed")
+OPENINGS = ("continued", "prompt", "steer", "command", "background")  # how a turn begins
+CONTINUED, BY_PROMPT, BY_STEERING = range(3)
+# A turn is "steered" if a message went in before it ended, and so it ends as the next one does.
+OUTCOMES = ("unfinished", "steered", "done", "stopped", "failed", "limit")
+UNFINISHED, STEERED, DONE, STOPPED, FAILED, LIMIT = range(len(OUTCOMES))
 
 
 class PlacedRow(Struct, gc=False, array_like=True):
@@ -55,6 +60,15 @@ class TurnStart(PlacedRow, gc=False):
     exits: int
 
 
+class TurnEnd(PlacedRow, gc=False):
+    """Where the main agent had got to. A turn that is read again later gets a further one."""
+
+    outcome: int = UNFINISHED
+    model: str = ""
+    effort: str = ""
+    answer: str = ""
+
+
 class Text(PlacedRow, gc=False):
     agent: str
     id: str
@@ -62,6 +76,7 @@ class Text(PlacedRow, gc=False):
     digest: int
     kind: int
     text: str
+    opening: int = CONTINUED  # unless it begins a turn
 
 
 class CachedCall(PlacedRow, gc=False):
@@ -82,6 +97,19 @@ class CachedCall(PlacedRow, gc=False):
     removed: int = 0
 
 
+class Commit(PlacedRow, gc=False):
+    """Or a pull request. Its place is that of the call's result."""
+
+    agent: str
+    block: int  # counts those of one call
+    id: str  # the call's
+    action: str
+    sha: str
+    branch: str
+    message: str
+    pr: str
+
+
 class Problem(Struct, gc=False):
     line: int
     reason: str
@@ -91,7 +119,9 @@ ROW_TYPES: dict[str, type[Struct]] = {
     "responses": Response,
     "totals": Total,
     "turns": TurnStart,
+    "endings": TurnEnd,
     "texts": Text,
+    "commits": Commit,
     "calls": CachedCall,
     "problems": Problem,
 }
@@ -130,6 +160,8 @@ class Scanned(Struct, gc=False, array_like=True):
     answer: AnswerText = field(default_factory=AnswerText)
     last_answer_digests: list[int] = []  # of the texts of its latest response
     last_response: str = ""
+    last_calling: str = ""  # the main agent's latest response that called a tool
+    ending: TurnEnd = field(default_factory=lambda: TurnEnd(0, 0, 0))  # of the latest turn
     todos: list[Todo] = []
     running: dict[str, CachedCall] = {}
 

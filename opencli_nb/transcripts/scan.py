@@ -13,7 +13,7 @@ from zlib import crc32
 
 import msgspec
 import stringzilla
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from opencli_nb.conversation import prompts
 from opencli_nb.conversation.answers import ANNOUNCEMENTS
@@ -21,8 +21,16 @@ from opencli_nb.conversation.diffs import change_from_input, change_from_result
 from opencli_nb.conversation.model import Change
 from opencli_nb.conversation.pricing import NO_MODEL
 from opencli_nb.conversation.steps import read_content, todos_after
-from opencli_nb.conversation.tools import EDIT_TOOLS, TODO_TOOLS, ToolCall, target
+from opencli_nb.conversation.tools import (
+    ANSWER_TOOLS,
+    COMMAND_TOOLS,
+    EDIT_TOOLS,
+    TODO_TOOLS,
+    ToolCall,
+    target,
+)
 from opencli_nb.transcripts import rows
+from opencli_nb.transcripts.commits import Ran, made_by, may_commit
 from opencli_nb.transcripts.decoding import (
     UNREADABLE,
     Line,
@@ -90,7 +98,9 @@ class Scan:
         self._responses: dict[str, Response] = {}
         self._totals: list[rows.Total] = []
         self._turns: list[rows.TurnStart] = []
+        self._endings: list[rows.TurnEnd] = []
         self._texts: list[Text] = []
+        self._commits: list[rows.Commit] = []
         self._calls: list[CachedCall] = []
         self._problems: list[rows.Problem] = []
         self._said = set(state.said)
@@ -100,13 +110,16 @@ class Scan:
         # Finished calls whose whole input is needed; it is fetched at the end.
         self._todo_calls: list[tuple[CachedCall, Any]] = []
         self._bare_edits: list[CachedCall] = []
+        self._git_calls: list[CachedCall] = []
 
     def rows(self) -> dict[str, list[Any]]:
         return {
             "responses": list(self._responses.values()),
             "totals": self._totals,
             "turns": self._turns,
+            "endings": self._endings,
             "texts": self._texts,
+            "commits": self._commits,
             "calls": self._calls,
             "problems": self._problems,
         }
@@ -147,10 +160,10 @@ class Scan:
             kind = record.type
             message = record.message
             if kind == "assistant" and message and message.id and state.project:
-                if only_usage or type(message.content) is list:
+                if only_usage or (type(message.content) is list and message.model != NO_MODEL):
                     agent = self._add_response(record, message, offset)
                     if not (only_usage or record.is_imported):
-                        self._add_blocks(message, message.content, offset, agent)
+                        self._add_blocks(record, message, message.content, offset, agent)
                     continue
             elif kind == "user" and message and not only_usage:
                 blocks = message.content
@@ -165,7 +178,10 @@ class Scan:
         state.lines = number
         state.fingerprint = hashed.fingerprint if can_read_on and end > SMALL_FILE else None
         state.said = tuple(self._said) if state.fingerprint else ()
+        if end > self._first_offset:
+            self._keep_ending(end - 1)  # before any that the next read gives
         self._use_inputs(file)
+        self._find_commits(file)
         file.detach()  # the caller closes it
 
     def _add_line(self, line: Line, offset: int, number: int) -> None:
@@ -185,7 +201,11 @@ class Scan:
             message.id = message.id or record.uuid or f"{state.session_id}:{offset}"
             agent = self._add_response(record, message, offset)
             if state.whole and not record.is_imported:
-                self._add_blocks(message, list(map(_as_common, message.blocks())), offset, agent)
+                common = list(map(_as_common, message.blocks()))
+                self._add_blocks(record, message, common, offset, agent)
+                if record.is_api_error_message and not agent:
+                    state.ending.outcome = rows.LIMIT if record.hit_the_limit() else rows.FAILED
+                    state.ending.time = state.clock
         elif results:
             for result in results:
                 if call := self._add_result(record, result, offset):
@@ -263,11 +283,22 @@ class Scan:
             state.own_since = when
 
     def _add_blocks(
-        self, message: BareMessage, blocks: list[CommonBlock], offset: int, agent: str
+        self,
+        record: CommonRecord,
+        message: BareMessage,
+        blocks: list[CommonBlock],
+        offset: int,
+        agent: str,
     ) -> None:
         state = self.state
         key = message.id
         when = state.clock
+        ending = state.ending
+        if not agent and message.model != NO_MODEL:
+            ending.time = when
+            ending.model = message.model
+            ending.effort = str(record.effort or "")
+            ending.outcome = rows.UNFINISHED if key == state.last_calling else rows.DONE
         for index, block in enumerate(blocks):
             if block.type == "tool_use":
                 call_id = block.id or f"{key}:{offset}:{index}"
@@ -279,6 +310,9 @@ class Scan:
                 state.running[call_id] = call
                 if not agent:
                     state.answer.end()
+                    if block.name not in ANSWER_TOOLS:  # a typed answer ends a turn well
+                        state.last_calling = key
+                        ending.outcome = rows.UNFINISHED
             elif block.type in _KINDS and (block.text or block.thinking):
                 text = block.text or block.thinking
                 kind = NOTICE if message.model == NO_MODEL else _KINDS[block.type]
@@ -306,6 +340,8 @@ class Scan:
         else:
             self.amends_earlier_rows = True
         state.answer.add(row.text, row.id)
+        if not row.text.isspace() or state.ending.answer:
+            state.ending.answer = state.answer.text
 
     def _add_said(self, record: Record, said: prompts.Said, text: str, offset: int) -> None:
         state = self.state
@@ -322,11 +358,13 @@ class Scan:
         state.last_active = max(state.last_active, when)
         state.branch = record.git_branch or state.branch
         state.answer.interrupt()
+        opening = rows.CONTINUED
         if said in prompts.STARTS_A_TURN:
-            state.answer.end()
-            state.turn += 1
-            state.clock = when
-            self._turns.append(rows.TurnStart(offset, when, state.turn, state.exits))
+            opening = rows.BY_STEERING if record.attachment else rows.OPENINGS.index(said)
+            self._start_turn(opening, offset, when)
+        elif said == "stop":
+            state.ending.outcome = rows.STOPPED
+            state.ending.time = when
         if said == "prompt":
             state.has_messages = True
         rank = title_rank(said, text)
@@ -338,7 +376,26 @@ class Scan:
             key = record.uuid or f"{state.session_id}:{offset}"
             copy_of = record.forked_from.message_uuid if record.forked_from else ""
             digest = crc32(text.encode(), code)
-            self._texts.append(Text(offset, when, state.turn, "", key, copy_of, digest, code, text))
+            row = Text(offset, when, state.turn, "", key, copy_of, digest, code, text, opening)
+            self._texts.append(row)
+
+    def _start_turn(self, opening: int, offset: int, when: float) -> None:
+        state = self.state
+        if opening == rows.BY_STEERING and state.ending.outcome == rows.UNFINISHED:
+            state.ending.outcome = rows.STEERED
+        self._keep_ending(offset)
+        state.answer.end()
+        state.turn += 1
+        state.clock = when
+        self._turns.append(rows.TurnStart(offset, when, state.turn, state.exits))
+        wants_an_answer = opening in (rows.BY_PROMPT, rows.BY_STEERING)
+        outcome = rows.UNFINISHED if wants_an_answer else rows.DONE
+        state.ending = rows.TurnEnd(offset, when, state.turn, outcome)
+
+    def _keep_ending(self, offset: int) -> None:
+        ending = self.state.ending
+        if self.state.whole and (ending.turn or ending.time):
+            self._endings.append(replace(ending, offset=offset))
 
     def _add_result(
         self, record: CommonRecord, result: CommonBlock, offset: int
@@ -353,6 +410,10 @@ class Scan:
         call.result_time = when = record.timestamp.timestamp() if record.timestamp else call.time
         if when > state.last_active:
             state.last_active = when
+        if not call.agent and call.turn == state.turn:
+            state.ending.time = when
+        if call.tool in COMMAND_TOOLS and may_commit(call.target):
+            self._git_calls.append(call)
         details = record.tool_use_result
         if result.is_error:
             call.is_error = True
@@ -383,6 +444,24 @@ class Scan:
             after = todos_after(state.todos, *each)
             if after is not None:
                 state.todos = after
+
+    def _find_commits(self, file: BinaryIO) -> None:
+        for call in self._git_calls:
+            found = block_at(file, call.result_offset, call.id, result=True)
+            if not found or call.denied:
+                continue
+            record, result = found
+            ran = Ran(
+                command=call.target,
+                output=read_content(read_value(result.content))[0],
+                failed=call.is_error,
+                folder=record.cwd,
+                branch=record.git_branch or "",
+                details=record.tool_use_result,
+            )
+            place = call.result_offset, call.result_time, call.turn, call.agent
+            for number, made in enumerate(made_by(ran)):
+                self._commits.append(rows.Commit(*place, number, call.id, *astuple(made)))
 
 
 def _project_of(state: Scanned, cwd: str) -> str:

@@ -74,6 +74,13 @@ def is_alive(pid: int) -> bool:
     return False
 
 
+def has_run_since(live: LiveSession | None, when: float) -> bool:
+    """Whether the process that holds a conversation is the one that held it then."""
+    with suppress(psutil.Error):  # it has ended
+        return live is not None and psutil.Process(live.pid).create_time() <= when
+    return False
+
+
 def wait_until_ended(processes: list[psutil.Process], seconds: float) -> bool:
     """Unlike psutil's, it does not wait for a zombie, which in a container may stay for good."""
     deadline = time.monotonic() + seconds

@@ -30,6 +30,7 @@ def test_an_empty_table_has_the_same_dtypes(config, name):
     log = Transcript(config).turn()
     log.edit("a.py")
     log.use("TodoWrite", todos=[{"content": "Test", "status": "pending"}])
+    log.commit("Fix it")
     log.raw(b"oops\n")
     full = getattr(oc.Catalog(quiet=True), name)()
     assert empty.empty and not full.empty
@@ -51,6 +52,7 @@ def test_the_docs_define_every_column(request):
 
 @pytest.mark.parametrize("name", sorted(set(COLUMNS) - {"problems"}))
 def test_a_frame_is_the_users_own(two, name):
+    two[0].commit("Fix it")
     table = getattr(oc, name)
     mine, untouched = table(), table().copy(deep=True)
     for column in mine:
@@ -77,8 +79,10 @@ def test_a_frame_is_the_users_own(two, name):
     ],
 )
 def test_every_table_takes_the_filters(two, only, expected):
+    for log in two:
+        log.commit("Fix it")
     tables = [getattr(oc, name)(**only) for name in set(COLUMNS) - {"problems"}]
-    for table in [*tables, oc.search("fix", **only)]:
+    for table in [*tables, oc.search("fix", **only), oc.search("git", tools=True, **only)]:
         assert set(table.session_id) == set(expected.split())
         assert table.index.equals(pd.RangeIndex(len(table)))
 
@@ -98,6 +102,7 @@ def test_every_table_takes_the_filters(two, only, expected):
         (lambda: oc.diff(oc.tool_calls().iloc[1]), "no change"),
         (lambda: oc.search(""), "what to search for"),
         (lambda: oc.search("(", regex=True), "Cannot search"),
+        (lambda: oc.search("(", regex=True, tools=True), "Cannot search"),
         (lambda: oc.Catalog("~/.cluade"), "not a folder"),
         (lambda: oc.Catalog("~"), "no `projects` folder"),
         (lambda: oc.Catalog("~/.claude/projects/-work-lab"), "no `projects` folder"),
@@ -118,7 +123,7 @@ def test_search_is_literal_and_ignores_case_unless_told(log):
 
 def test_each_table_shows_its_filters_to_help_and_shift_tab():
     parameters = inspect.signature(oc.search).parameters
-    assert list(parameters) == ["text", "regex", "case", "since", "until", "project", "session_id"]
+    assert " ".join(parameters) == "text regex case tools since until project session_id"
     assert all(f"\n    {name}: " in inspect.getdoc(oc.search) for name in parameters)
     with pytest.raises(TypeError, match="sinse"):
         oc.usage(sinse="7d")

@@ -51,6 +51,12 @@ def test_totals_equal_the_generators(config, request, seed):
     assert sessions.prompts.sum() == (oc.messages().kind == "prompt").sum() == truth.prompts
     assert sessions.tool_calls.sum() == len(calls) == truth.tool_calls
     assert (calls.is_error.sum(), len(oc.changes())) == (truth.tool_errors, truth.file_changes)
+    turns = oc.turns()
+    assert (len(turns), tokens(turns)) == (truth.prompts, tokens(usage))
+    assert ((turns.outcome == "stopped").sum(), len(oc.commits())) == (
+        truth.stopped_turns,
+        truth.commits,
+    )
     assert usage.agent_id.nunique() == truth.subagent_files
     assert len(oc.search(truth.needle)) == truth.needle_prompts
     assert sessions.cost_usd.sum() == pytest.approx(usage.cost_usd.sum())

@@ -39,7 +39,8 @@ export class ListStore {
       // Agents at work would otherwise swap places at each step, under the pointer.
       const staysPut = before?.status === "working" && row.status === "working";
       const sortedAt = staysPut ? before.sortedAt : row.last_active;
-      const searchedText = `${row.title}\n${row.project}\n${row.last_answer}`.toLowerCase();
+      const texts = [row.title, row.project, row.repo, row.last_answer];
+      const searchedText = texts.join("\n").toLowerCase();
       this.#rows.set(row.key, { sortedAt, searchedText, ...row });
     }
     if (rows.length || gone.length) this.#sorted = null;
@@ -106,7 +107,11 @@ export class ListStore {
       groups.set(name, group);
       return group;
     };
-    for (const row of rows) named(row[field] ?? "").rows.push(row);
+    for (const row of rows) {
+      // A repository's worktrees, and attempts' copies of it, are one project.
+      const name = field === "project" ? row.repo || row.project : row[field];
+      named(name ?? "").rows.push(row);
+    }
     if (field === "department") {
       for (const { name } of this.overview.departments) {
         Object.assign(named(name), { empty: "No conversations yet.", place: { department: name } });

@@ -9,8 +9,8 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.masking.shown_tables import shown_table
 
 _COLUMNS = (
-    "session_id title project status last_active open_todos last_answer outcome error hidden "
-    "pinned unseen department group source owner chat_id duty"
+    "session_id title project repo status last_active open_todos last_answer outcome error "
+    "hidden pinned unseen department group source owner chat_id duty"
 ).split()
 _DTYPES = {"last_active": float, "open_todos": int, "hidden": bool, "pinned": bool, "unseen": bool}
 
@@ -24,6 +24,7 @@ def frame_of(entries: Iterable[Entry]) -> pd.DataFrame:
             columns[name] = pd.Series(values, dtype=_DTYPES[name])
         else:
             columns[name] = pd.Series([value or None for value in values], dtype="string")
+    columns["repo"] = columns["repo"].fillna(columns["project"])
     microseconds = (columns["last_active"] * 1e6).round().astype("int64")
     columns["last_active"] = pd.to_datetime(microseconds, unit="us", utc=True).dt.as_unit("us")
     return shown_table(pd.DataFrame(columns))
@@ -59,11 +60,15 @@ def picked_from(rows: object) -> dict[str, Entry]:
             session_id=key,
             title=title or UNTITLED,
             project=project,
+            repo=repo,
             status="resting",
             last_answer=answer,
             last_active=when,
         )
-        for key, title, project, answer, when in zip(
-            keys[chosen], texts("title"), texts("project"), texts("last_answer"), times, strict=True
+        for key, when, title, project, repo, answer in zip(
+            keys[chosen],
+            times,
+            *map(texts, ("title", "project", "repo", "last_answer")),
+            strict=True,
         )
     }

@@ -96,6 +96,7 @@ class ListReader:
         with self._lock:
             if changed is None:
                 self._transcripts.scan()
+                self._sources.repos = {}
             else:
                 self._transcripts.notice(changed)
             if touched(self.chats_folder):
@@ -216,7 +217,7 @@ def matching(entries: Iterable[Entry], query: str, mentioned_in: Collection[str]
     wanted = query.lower().split()
 
     def matches(entry: Entry) -> bool:
-        text = f"{entry.title}\n{entry.project}\n{entry.last_answer}".lower()
+        text = f"{entry.title}\n{entry.project}\n{entry.repo}\n{entry.last_answer}".lower()
         return all(word in text for word in wanted) or entry.is_among(mentioned_in)
 
     return list(filter(matches, entries) if wanted else entries)

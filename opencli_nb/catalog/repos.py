@@ -1,0 +1,93 @@
+"""The repository that a project belongs to, which is the same for all its worktrees and copies.
+
+Only git's own small files are read. Nothing is run, as the folder may be anyone's.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct, json
+
+from opencli_nb import places
+from opencli_nb.agent.copied_folders import copy_name_of, copy_named, original_of
+from opencli_nb.files import make_private_folder
+from opencli_nb.logs import swallowing
+from opencli_nb.text import encodable
+from opencli_nb.transcripts.sealed import read_sealed, read_start, write_sealed
+
+_IN_A_WORKTREE = re.compile(r"[/\\](?:\.claude[/\\]worktrees|\.worktrees)[/\\].*", re.S)
+_LONGEST_LINK = 4096  # bytes
+_BASIS = b"worktrees"
+
+
+class _Attempts(Struct):
+    top: str
+
+
+def repos_of(projects: Iterable[str]) -> dict[str, str]:
+    """By project: the folder of its repository's main worktree, or else the project itself."""
+    wanted = set(projects)
+    if not wanted:
+        return {}
+    # A worktree is usually removed once its branch is merged, and then only this knows of it.
+    path = places.cache_home() / "worktrees"
+    before = read_sealed(path, dict[str, str], _BASIS)[0] or {}
+    worktrees = dict(before)
+    found = {project: encodable(_repo_of(project, worktrees)) for project in wanted}
+    if worktrees != before:
+        with swallowing(OSError, ValueError):
+            make_private_folder(path.parent)
+            write_sealed(path, worktrees, _BASIS)
+    return found
+
+
+def _repo_of(project: str, worktrees: dict[str, str]) -> str:
+    """`worktrees` has the repository of each worktree that was ever seen, and learns of more."""
+    by_name = _IN_A_WORKTREE.sub("", project)
+    folder = Path(by_name)
+    if not folder.is_absolute():  # it is another system's
+        return by_name
+    with swallowing(OSError, ValueError):
+        if original := _original(folder):
+            by_name = _IN_A_WORKTREE.sub("", str(original))
+            folder = Path(by_name)
+        home = Path.home()
+        for top in (folder, *folder.parents):
+            if top != folder and home.is_relative_to(top):
+                break  # a repository of dotfiles is not that of every folder in the home
+            if (top / ".git").is_dir():
+                return str(top)
+            if (top / ".git").is_file():
+                if main := _main_worktree(top):
+                    worktrees[str(top)] = str(main)
+                return worktrees.get(str(top), str(top))
+            if str(top) in worktrees and not top.exists():
+                return worktrees[str(top)]
+    return by_name
+
+
+def _main_worktree(top: Path) -> Path | None:
+    """None for a submodule, which is a repository of its own."""
+    private = Path(os.path.normpath(top / _link_in(top / ".git").removeprefix("gitdir: ")))
+    if private.parent.name != "worktrees":
+        return None
+    shared = private.parent.parent
+    return shared.parent if shared.name.startswith(".") else shared  # else it is bare
+
+
+def _link_in(path: Path) -> str:
+    return os.fsdecode(read_start(path, _LONGEST_LINK)).strip()
+
+
+def _original(folder: Path) -> Path | None:
+    """The folder that an attempt's copy stands for. The set's record outlasts a discard."""
+    name = copy_name_of(folder)
+    if name is None:
+        return None
+    if original := original_of(folder):
+        return original
+    record = places.state_home() / "attempts" / name.rpartition("-")[0] / "attempts.json"
+    top = Path(json.decode(record.read_bytes(), type=_Attempts).top)
+    return top / folder.relative_to(copy_named(name, top))

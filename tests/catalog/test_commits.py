@@ -1,0 +1,136 @@
+"""`commits`, against what git itself says."""
+
+import os
+import shlex
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import opencli_nb as oc
+from opencli_nb.testing import Reply, tool_use
+from opencli_nb.transcripts.commits import Ran, made_by
+from tests.catalog.test_turns import assert_sums_agree
+
+PR = "https://example.com/acme/shop/pull/12"
+COMMIT = "git commit --allow-empty"
+
+
+def git(*arguments):
+    return subprocess.check_output(["git", *arguments], text=True).strip()
+
+
+def test_real_commits_outlast_their_repository(model, folder, tmp_path, monkeypatch):
+    git("init", "-qb", "main")
+    git("config", "user.name", "A")
+    git("config", "user.email", "a@example.com")
+    (gh := tmp_path / "bin/gh").parent.mkdir()
+    gh.write_text(f"#!/bin/sh\necho {PR}\n")
+    gh.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{gh.parent}:{os.environ['PATH']}")
+    commands = [
+        "echo a > a && git add a && git commit -m First",
+        "git commit --amend -m 'First, amended'",
+        "git commit -m 'Nothing to commit'",
+        "git commit -qm 'Nothing either'; echo '[main 1234567] never' > /dev/null",
+        f'{COMMIT} -q -m "$(cat <<\'EOF\'\nIt\'s "quiet"\n\nDo not; git commit -m this\nEOF\n)"',
+        f"{COMMIT} -qm Logged && git log --oneline -2",
+        f"seq 20000; {COMMIT} -m 'After a long output'",
+        f"git checkout -b tax; {COMMIT} -m One; {COMMIT} -m Two; false",
+        "gh pr create --title Tax --body Adds",
+    ]
+    model.add(*(Reply(tool_use("Bash", command=command)) for command in commands))
+    model.add(
+        Reply(tool_use("Agent", description="Help", prompt="Commit", run_in_background=False)),
+        Reply(tool_use("Bash", command=f"{COMMIT} -m Delegated"), kind="subagent"),
+    )
+    with oc.Chat(mode="allow-all") as chat:
+        chat.ask("Go")
+        with chat.fork() as fork:
+            fork.ask("Go on")
+    log = git("reflog", "--format=%h %gs").splitlines()[::-1]
+    made = [(line.split()[0], line.partition(": ")[2]) for line in log if " commit" in line]
+    shutil.rmtree(folder / ".git")
+
+    commits = oc.commits().fillna({"sha": "", "pr": ""})
+    made[2] = "", made[2][1]  # no hash was ever printed
+    assert list(zip(commits.sha, commits.message, strict=True)) == made
+    assert commits.action.tolist() == ["committed", "amended", *["committed"] * 6]
+    assert commits.branch.tolist() == ["main"] * 5 + ["tax"] * 3
+    assert commits.pr.tolist() == [""] * 5 + [PR] * 3
+    assert commits.agent_id.notna().tolist() == [False] * 7 + [True]
+    assert set(commits.session_id) == {chat.session_id}
+    responses = commits.cost_usd / oc.usage().cost_usd[0]
+    assert responses.tolist() == pytest.approx([1, 1, 3, 1, 1, 1, 0, 3])
+    assert oc.commits(since=commits.timestamp[2]).cost_usd[0] == commits.cost_usd[2]
+    assert "Two" in oc.tool_call(commits.iloc[6]).output
+    assert oc.search(made[0][0], tools=True).tool_use_id[0] == commits.tool_use_id[0]
+    assert oc.search("19999\n20000", tools=True).kind.tolist() == ["tool_output"]
+    assert_sums_agree(oc.Catalog())
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "failed", "expected"),
+    [
+        ("cat log # git commit", "[main 1234567] A", False, []),
+        ("echo git commit -qm A", "git commit -qm A", False, []),
+        ("cat > a.sh <<EOF\ngit commit -qm A\nEOF", "", False, []),
+        ("git commit --dry-run -qm A", "", False, []),
+        ("git commit -qm A", "Command running in background with ID: b1", False, []),
+        ("git commit -qm A", "Exit code 1\nhook says no", True, []),
+        ("git commit -m A; ls", "hook says no", False, []),
+        ("git commit -qm A || true", "ruff....Failed", False, []),
+        ("git commit -qm A; git log --oneline -1", "hook says no\n1234567 Earlier", False, []),
+        ("git commit -qm A; git log --oneline", "nothing to commit\n1234567 A", False, []),
+        ("git diff --quiet || git commit -qam A", "", False, []),
+        ("if false; then git add .; git commit -qm A; fi", "", False, []),
+        ("git merge tax", "Fast-forward", False, []),
+        ("gh pr create", f'a pull request for branch "a" already exists:\n{PR}', True, []),
+        ("git commit -qam A\ngit status -s", "", False, [("", "main", "A")]),
+        ("git commit -qm 'Fix error'; git log --oneline", "1234567 (HEAD -> main) Fix error", False, [("1234567", "main", "Fix error")]),
+        ("git commit -qm A && git rev-parse HEAD", "1234567", False, [("1234567", "main", "A")]),
+        ("git commit -m A 2>&1 | tail -1", " 1 file changed", False, [("", "main", "A")]),
+        ("git -C ../b -c a=b commit --quiet --message=A", "", False, [("", "", "A")]),
+        ("git switch -c tax && git commit -qF - <<EOF\nA\nEOF", "", False, [("", "tax", "A")]),
+        ("bash -lc 'A=1 timeout 9 git commit -qm A'", "", False, [("", "main", "A")]),
+        ("git commit -m A", "[HEAD détachée 1234567] A", False, [("1234567", "", "A")]),
+        ("git merge tax -m A", "Merge made by the 'ort' strategy.", False, [("", "main", "A")]),
+        ("git commit -qm A && git commit -m B", "[main 1234567] B", False, [("", "main", "A"), ("1234567", "main", "B")]),
+        ("git commit -qm A && git commit -m B && false", "[main 1234567] B", True, [("", "main", "A"), ("1234567", "main", "B")]),
+        ("for m in A B; do git commit -m $m; done", "[a 1234567] A\n[a 2345678] B", False, [("1234567", "a", "A"), ("2345678", "a", "B")]),
+    ],
+)  # fmt: skip
+def test_only_what_the_output_shows_counts(command, output, failed, expected):
+    made = made_by(Ran(command=command, output=output, failed=failed, branch="main"))
+    assert [(each.sha, each.branch, each.message) for each in made] == expected
+
+
+PIECES = ["git commit", " -qm ", " -C", "'", '"', "\\", "\n", "<<E", "\nE", "$(cat ", ")", "&&", ";", "#", " ", "a", "\0", "1", "sh -c "]  # fmt: skip
+shell_text = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+
+
+@given(shell_text, shell_text)
+def test_any_line_can_be_read_and_a_quoted_message_stays_one(line, words):
+    made_by(Ran(command=line, output=words, failed=False))
+    subject = " ".join(f"Fix {words}".replace("\0", "").split())
+    command = f"git add . && git commit -qm {shlex.quote(subject)}"
+    assert [each.message for each in made_by(Ran(command=command, output="", failed=False))] == [
+        subject
+    ]
+
+
+def test_a_pull_request_goes_to_its_branch_or_else_has_a_row(log):
+    log.prompt("Go")
+    log.use("Bash", output=f"{PR}0", command="gh pr create -t 'Of my own commits'")
+    log.commit("Tax", "tax")
+    log.commit("Elsewhere")
+    log.use("Bash", output=f"Creating…\n\n{PR}\n", command="git push && gh pr create --head me:tax")
+    log.commit("Review", "tax")
+    assert oc.commits()[["action", "message", "pr"]].fillna("").values.tolist() == [
+        ["pull request", "Of my own commits", f"{PR}0"],
+        ["committed", "Tax", PR],
+        ["committed", "Elsewhere", ""],
+        ["committed", "Review", PR],
+    ]
