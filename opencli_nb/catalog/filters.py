@@ -23,7 +23,7 @@ _DESCRIPTIONS = """
     since: The first moment to include: a date or time, in UTC unless it has a zone, "today", or
         a span before now, such as "7d".
     until: The first moment to leave out, in the same forms.
-    project: A folder or its last name, or a list of them. A repository has its worktrees.
+    project: A folder or its last name, or a list of them. A repository includes its worktrees.
     session_id: An id or a unique prefix, or a list of them."""
 
 

@@ -31,8 +31,9 @@ _last_search: tuple[str, dict[object, bool]] = "", {}
 
 
 def query_for(text: str, regex: bool, case: bool) -> Query:
-    runs = _ESCAPED_IN_JSON.split(_certain_text(text) if regex else text)
-    return Query(as_pattern(text, regex=regex), case, clue=max(runs, key=len))
+    branches = _certain_texts(text) if regex else [text]
+    clues = [max(_ESCAPED_IN_JSON.split(branch), key=len) for branch in branches]
+    return Query(as_pattern(text, regex=regex), case, clues if all(clues) else [])
 
 
 def search_calls(cached: CachedRows, rows: Numbers, query: Query) -> list[Hit]:
@@ -105,12 +106,21 @@ def _by_file(cached: CachedRows, rows: Numbers) -> list[Calls]:
     return files
 
 
-def _certain_text(pattern: str) -> str:
-    """The runs of characters that every match has, a line apart. In doubt there are none."""
-    text = ""
+def _certain_texts(pattern: str) -> list[str]:
+    """For each alternative, the runs of characters that its every match has, a line apart.
+
+    In doubt there are none.
+    """
+    texts = [""]
     position = 0
-    while part := _PART.match(pattern, position):
-        character = part["plain"] or part["escaped"]
-        text += character if character and not part["repeat"] else "\n"
-        position = part.end()
-    return text if position == len(pattern) else ""
+    while position < len(pattern):
+        if pattern[position] == "|":
+            texts.append("")
+            position += 1
+        elif part := _PART.match(pattern, position):
+            character = part["plain"] or part["escaped"]
+            texts[-1] += character if character and not part["repeat"] else "\n"
+            position = part.end()
+        else:
+            return [""]
+    return texts

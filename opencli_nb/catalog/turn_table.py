@@ -57,7 +57,7 @@ class TurnTable:
             "turn": turns,
             "timestamp": timestamps(times[rows]),
             "kind": named(stored.OPENINGS, kinds),
-            "prompt": self._texts("texts", "text", openings[rows]),
+            "prompt": self._prompts(openings[rows]),
             "replaced": self._retries.is_replaced(conversations, turns),
             **self._endings(own_keys[rows], times[rows], live),
             **{name: values[rows] for name, values in sums.items()},
@@ -112,11 +112,11 @@ class TurnTable:
         rows = np.append(latest, -1)[places]
         ended = np.append(cached.numbers("endings", "time"), 0)[rows]
         outcomes = np.append(self._outcomes(keys, latest, live), stored.DONE)[places]
-        texts = ("model", "effort", "answer")
+        texts = {name: cached.text("endings", name) for name in ("model", "effort", "answer")}
         return {
             "outcome": named(_SHOWN_OUTCOMES, outcomes),
             "duration": microseconds((ended - began).clip(min=0), ~is_there | (began == 0)),
-            **{name: or_null(self._texts("endings", name, rows)) for name in texts},
+            **{name: or_null(column).take(_or_missing(rows)) for name, column in texts.items()},
         }
 
     def _outcomes(self, keys: Numbers, rows: Numbers, live: Mapping[str, LiveSession]) -> Numbers:
@@ -145,12 +145,11 @@ class TurnTable:
         turns, turn_of = np.unique(keys, return_inverse=True)
         return np.asarray(turns[np.unique(turn_of << 32 | paths) >> 32])
 
-    def _texts(self, table: str, column: str, rows: Numbers) -> pa.ChunkedArray:
+    def _prompts(self, rows: Numbers) -> pa.ChunkedArray:
         """Missing for the row -1."""
-        distinct, places = np.unique(rows[rows >= 0], return_inverse=True)
-        indexes = np.zeros(len(rows), "q")
-        indexes[rows >= 0] = places
-        return self._cached.text(table, column, distinct).take(pa.array(indexes, mask=rows < 0))
+        has_one = rows >= 0
+        texts = self._cached.text("texts", "text", rows[has_one])
+        return texts.take(_or_missing(np.where(has_one, np.cumsum(has_one) - 1, -1)))
 
     def _keys_of(self, table: str, rows: Numbers) -> Numbers:
         sessions = self._cached.numbers(table, "session", rows)
@@ -159,3 +158,7 @@ class TurnTable:
     def _keys(self, sessions: Numbers, turns: Numbers) -> Numbers:
         shown = self._retries.conversation[sessions]
         return np.asarray(shown << 32 | self._retries.turn(sessions, turns))
+
+
+def _or_missing(rows: Numbers) -> pa.Array:
+    return pa.array(rows, mask=rows < 0)

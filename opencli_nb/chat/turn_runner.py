@@ -361,5 +361,7 @@ def _add_responses(turn: Turn, responses: list[Response], session_id: str | None
     prices = Prices()
     written = subagents_output(session_id) if session_id else {}
     for model, tokens, response_id in responses:
-        tokens = tokens._replace(output_tokens=max(tokens.output_tokens, written.get(response_id, 0)))
+        tokens = tokens._replace(
+            output_tokens=max(tokens.output_tokens, written.get(response_id, 0))
+        )
         add_response(turn.usage, tokens, prices.rates(model), time.time())

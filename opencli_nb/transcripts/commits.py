@@ -23,6 +23,7 @@ _OPTIONS_WITH_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
 # As in "[main (root-commit) 8be9b48] Subject", in any language.
 _SUMMARY = re.compile(r"^\[([^\n]{1,250}?)(?: \([^)\n]*\))? ([0-9a-f]{7,64})\] ?(.*)", re.M)
 _HEAD = re.compile(r"^(?:commit )?([0-9a-f]{7,64})(?: \(.*\))?$", re.M)
+_LINE_OF_A_LOG = re.compile(r"^[0-9a-f]{7,64} \S", re.M)
 _NOTHING_TO_COMMIT = re.compile(r"^(?:nothing (?:added )?to commit|no changes added)", re.M)
 _TROUBLE = re.compile(r"\b(?:fatal|error|fail|abort)", re.I)
 _ADDRESS = re.compile(r"^\s?(https?://\S+/(?:pull|merge_requests)/\d+)\s*?$", re.M)
@@ -73,11 +74,12 @@ def made_by(ran: Ran) -> list[Made]:
 def _with_inner_lines(line: str) -> Iterator[SimpleCommand]:
     for command in simple_commands(line):
         inner = _value_of(command.arguments, "c") if command.program in ("sh", "bash") else ""
+        if not inner:
+            yield command
+            continue
         for each in simple_commands(inner):
             is_conditional = each.is_conditional or command.is_conditional
             yield each._replace(is_conditional=is_conditional, then=each.then or command.then)
-        if not inner:
-            yield command
 
 
 def _tries(commands: list[SimpleCommand], ran: Ran) -> Iterator[_Try]:
@@ -119,7 +121,8 @@ def _commits(tries: list[_Try], ran: Ran) -> list[Made]:
             found.append(each.made)
         elif each.made.action in ("committed", "amended"):
             each.made.sha = _sha_shown(each, ran, is_last=each is tries[-1])
-            if _went_well(each, ran):
+            reached = [tries[later].commands for later in named if later > place]
+            if _led_to(each, reached) or _went_well(each, ran):
                 found.append(each.made)
     match ran.details:  # Claude Code saw all of an output that is stored cut short
         case {"gitOperation": {"commit": {"sha": str(sha)}}} if not named:
@@ -137,6 +140,14 @@ def _try_that_printed(subject: str, tries: list[_Try], previous: int) -> int:
     return next(alike, next(loud, max(previous, 0)))
 
 
+def _led_to(tried: _Try, reached: list[list[SimpleCommand]]) -> bool:
+    """Whether the next try that git named could run only if this one succeeded."""
+    if not reached or tried.commands[0].is_conditional:
+        return False
+    between = tried.commands[: len(tried.commands) - len(reached[0])]
+    return all(command.then == "&&" for command in between)
+
+
 def _went_well(tried: _Try, ran: Ran) -> bool:
     is_sure_to_run = not tried.commands[0].is_conditional
     decides_the_status = all(command.then in ("&&", "") for command in tried.commands)
@@ -146,7 +157,25 @@ def _went_well(tried: _Try, ran: Ran) -> bool:
         return False
     if tried.made.message and _sha_in_log(tried.made.message, ran.output):
         return True
+    if _is_missing_from_log(tried, ran):
+        return False
     return is_sure_to_run and not ran.failed and not _TROUBLE.search(ran.output)
+
+
+def _is_missing_from_log(tried: _Try, ran: Ran) -> bool:
+    """A message that the shell fills in cannot be looked for."""
+    message = tried.made.message
+    is_known = bool(message) and not re.search(r"[$`]", message)
+    following = tried.commands[1:]
+    if not is_known or any(_of_git(command)[0] in _ACTIONS for command in following):
+        return False
+    logs = [arguments for verb, arguments in map(_of_git, following) if verb == "log"]
+    is_logged = any(map(_is_about_head, logs)) and _LINE_OF_A_LOG.search(ran.output) is not None
+    return is_logged and message not in ran.output
+
+
+def _is_about_head(arguments: list[str]) -> bool:
+    return all(word == "HEAD" or word.startswith("-") or word.isdigit() for word in arguments)
 
 
 def _sha_shown(tried: _Try, ran: Ran, *, is_last: bool) -> str:
@@ -154,8 +183,7 @@ def _sha_shown(tried: _Try, ran: Ran, *, is_last: bool) -> str:
     if tried.made.message and (sha := _sha_in_log(tried.made.message, ran.output)):
         return sha
     verb, arguments = _of_git(tried.commands[1]) if len(tried.commands) > 1 else ("", [])
-    is_about_head = all(word == "HEAD" or word.startswith("-") for word in arguments)
-    if is_last and verb in ("rev-parse", "log", "show") and is_about_head:
+    if is_last and verb in ("rev-parse", "log", "show") and _is_about_head(arguments):
         shown = _HEAD.findall(ran.output)
         return str(shown[0]) if len(shown) == 1 else ""
     return ""
@@ -178,6 +206,8 @@ def _pull_requests(commands: list[SimpleCommand], ran: Ran) -> Iterator[Made]:
         if (command.program, *command.arguments[:2])
         in (("gh", "pr", "create"), ("glab", "mr", "create"))
     ]
+    if not creating:
+        return
     output = re.sub(r"already exists:\s*\S+", "", ran.output)
     for arguments, address in zip(creating, _ADDRESS.findall(output), strict=False):
         branch = _value_of(arguments, "H", "--head").rpartition(":")[2]

@@ -20,7 +20,7 @@ _SAVED = b'"persistedOutputPath"'
 class Query(Struct, frozen=True):
     pattern: str  # in RE2 syntax
     case: bool
-    clue: str  # every match has it, and JSON writes it as it is; may be empty
+    clues: list[str]  # unless there are none, every match has one; JSON need not escape them
     first_only: bool = False  # of each file
 
 
@@ -78,10 +78,24 @@ def input_text(value: Any) -> str:
     return "\n".join(texts)
 
 
-def _likely(calls: Calls, query: Query) -> Iterator[Hit]:
-    """Only a line that has the clue is parsed."""
-    clue = query.clue.encode()
+def _clue_test(query: Query) -> Callable[[bytes], bool]:
     place_in: Callable[[bytes, bytes], int] = find if query.case else utf8_uncased_search
+    clues = [clue.encode() for clue in query.clues]
+    if not all(map(bytes.isascii, clues)):
+        clues.append(b"\\u")  # a program that rewrote the file may have escaped them
+
+    def has_a_clue(line: bytes) -> bool:
+        for clue in clues:
+            if place_in(line, clue) >= 0:
+                return True
+        return not clues
+
+    return has_a_clue
+
+
+def _likely(calls: Calls, query: Query) -> Iterator[Hit]:
+    """Only a line that has a clue is parsed."""
+    has_a_clue = _clue_test(query)
     folder = Path(calls.outputs_folder)
     has_saved_outputs = folder.is_dir()
     places = zip(calls.rows, calls.ids, calls.offsets, calls.result_offsets, strict=True)
@@ -89,15 +103,13 @@ def _likely(calls: Calls, query: Query) -> Iterator[Hit]:
         for row, call_id, offset, result_offset in places:
             file.seek(offset)
             line = file.readline()
-            is_likely = not clue or place_in(line, clue) >= 0
-            if is_likely and (call := block_in(line, offset, call_id)):
+            if has_a_clue(line) and (call := block_in(line, offset, call_id)):
                 yield Hit(row, False, input_text(read_value(call[1].input)))
             if result_offset < 0:
                 continue
             file.seek(result_offset)
             line = file.readline()
-            is_likely = not clue or place_in(line, clue) >= 0
-            is_likely = is_likely or (has_saved_outputs and find(line, _SAVED) >= 0)
+            is_likely = has_a_clue(line) or (has_saved_outputs and find(line, _SAVED) >= 0)
             if is_likely and (result := block_in(line, result_offset, call_id, result=True)):
                 saved = saved_output(result[0], folder)
                 yield Hit(row, True, saved or read_content(read_value(result[1].content))[0])

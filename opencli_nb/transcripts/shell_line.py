@@ -7,11 +7,12 @@ from typing import NamedTuple
 _HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?(\w+)["']?""")
 _MARK = re.compile("\0(\\d+)\0")  # stands for the text of a here-document
 _PRINTED_MARK = re.compile("\\$\\(\\s*cat\\s*(\0\\d+\0)\\s*\\)")
-_QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
+_QUOTED = r"""'[^']*+'|"(?:[^"\\]++|\\.)*+"|\\."""
 _QUOTED_PART = re.compile(_QUOTED, re.S)
+_IS_PLAIN = re.compile(r"""[^'"\\\0]*""").fullmatch
 _TOKEN = re.compile(
     rf"""\#[^\n]*|\\\n
-    |(?P<word>(?:{_QUOTED}|[<>]&|&>|[^\s'"\\;&|()])++)
+    |(?P<word>(?:{_QUOTED}|[<>]&|&>|[^\s'"\\;&|()<>]++|[<>])++)
     |(?P<operator>&&|\|\||\|&|[;&|\n])""",
     re.S | re.X,
 )
@@ -47,8 +48,10 @@ def simple_commands(line: str) -> list[SimpleCommand]:
         is_fallback = before is not None and (
             before.then == "||" or (before.then == "&&" and before.is_conditional)
         )
-        stdin = "".join(filled(word) for word in words if _MARK.fullmatch(word))
-        words = [filled(_unquoted(word)) for word in words if not _MARK.fullmatch(word)]
+        marks = list(filter(_MARK.fullmatch, words))
+        stdin = "".join(map(filled, marks))
+        words = [word for word in words if word not in marks]
+        words = [word if _IS_PLAIN(word) else filled(_unquoted(word)) for word in words]
         start = next((n for n, word in enumerate(words) if not _PREAMBLE.fullmatch(word)), None)
         program, *arguments = [""] if start is None else words[start:]
         program = program.rpartition("/")[2]

@@ -88,6 +88,8 @@ def test_real_commits_outlast_their_repository(model, folder, tmp_path, monkeypa
         ("if false; then git add .; git commit -qm A; fi", "", False, []),
         ("git merge tax", "Fast-forward", False, []),
         ("gh pr create", f'a pull request for branch "a" already exists:\n{PR}', True, []),
+        ("git commit -qm A; git log --oneline tax", "1234567 Other", False, [("", "main", "A")]),
+        ("git commit -qm $A; git log --oneline | wc -l", "2", False, [("", "main", "$A")]),
         ("git commit -qam A\ngit status -s", "", False, [("", "main", "A")]),
         ("git commit -qm 'Fix error'; git log --oneline", "1234567 (HEAD -> main) Fix error", False, [("1234567", "main", "Fix error")]),
         ("git commit -qm A && git rev-parse HEAD", "1234567", False, [("1234567", "main", "A")]),

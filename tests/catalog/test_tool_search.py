@@ -1,5 +1,7 @@
 """`search(tools=True)` finds what a search of every call in full would."""
 
+import json
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from hypothesis import given, settings
@@ -11,26 +13,8 @@ from opencli_nb.catalog import tool_search
 from opencli_nb.catalog.catalog import sessions_mentioning
 from tests.transcript_lines import Transcript, call
 
-PIECES = [
-    "a",
-    "B",
-    "ab",
-    "é",
-    "É",
-    "日",
-    " ",
-    '"',
-    "\\",
-    "\n",
-    "\t",
-    "/",
-    ".",
-    "1",
-    "n",
-    "K",
-    "\u212a",
-]
-SYNTAX = ["a", "B", "b", "é", "1", "n", ".", "*", "?", "+", "|", "(a)", "(a|B)", "(?i)", "[ab]", "[^a]", "\\d", "\\.", "\\n", '"', "\\\\", "{2}", "{0,1}", "^", "$", "\\x61", "\\pL"]  # fmt: skip
+PIECES = ["a", "B", "ab", "é", "É", "日", " ", '"', "\\", "\n", "\t", "/", ".", "1", "n", "K", "\u212a"]  # fmt: skip
+SYNTAX = ["a", "B", "b", "é", "1", "n", ".", "*", "?", "+", "|", "|a", "B|", "(a)", "(a|B)", "(?i)", "[ab]", "[^a]", "\\d", "\\.", "\\n", '"', "\\\\", "{2}", "{0,1}", "^", "$", "\\x61", "\\pL"]  # fmt: skip
 
 
 def joined(pieces, most):
@@ -91,6 +75,12 @@ def test_a_row_leads_to_its_call_and_the_cache_has_no_output(log, monkeypatch):
         assert oc.search(not_said, tools=True).empty
     kept = b"".join(path.read_bytes() for path in places.cache_home().rglob("*") if path.is_file())
     assert b"Why a KeyError" in kept and b"quince" not in kept
+
+
+def test_text_is_found_in_a_file_that_was_saved_as_ascii(log):
+    log.turn().use("Bash", output="Größe", command="ls")
+    log.path.write_text("".join(f"{json.dumps(record)}\n" for record in log.records))
+    assert oc.search("größe|none", regex=True, tools=True).text.tolist() == ["Größe"]
 
 
 def test_the_dashboards_search_follows_the_files(log):

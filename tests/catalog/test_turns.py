@@ -59,9 +59,8 @@ def assert_sums_agree(catalog):
         assert own.cost_usd.sum() == pytest.approx(pd.Series([session.cost_usd]).sum())
     usage = catalog.usage()
     for session_id, commits in catalog.commits().groupby("session_id"):
-        before = usage[
-            (usage.session_id == session_id) & (usage.timestamp <= commits.timestamp.max())
-        ]
+        is_later = usage.timestamp > commits.timestamp.max()
+        before = usage[(usage.session_id == session_id) & ~is_later]
         assert commits.cost_usd.sum() == pytest.approx(before.cost_usd.sum())
         assert commits.set_index(KEY).index.isin(turns.index).all()
 
