@@ -36,7 +36,7 @@ Timer = Callable[[], float | None]
 
 
 def measure(scale: int) -> Iterator[Row]:
-    folder = Path(os.environ.get("BENCHMARK_CATALOG_FOLDER", "corpora")).resolve()
+    folder = corpora_folder()
     mixed = corpus(folder, 1000 * scale, 1000 * scale)
     peer, first_sync = synced_agentsview(mixed)
     repeats = max(1, REPEATS // scale)
@@ -49,6 +49,10 @@ def measure(scale: int) -> Iterator[Row]:
     yield from without_cache(earlier, ", no logged requests", None, repeats)
     yield from unusual(corpus(folder, 20_000, 100), "20,000 tiny conversations")
     yield from unusual(corpus(folder, 1, 500), "One conversation of 500 MB")
+
+
+def corpora_folder() -> Path:
+    return Path(os.environ.get("BENCHMARK_CATALOG_FOLDER", "corpora")).resolve()
 
 
 def corpus(folder: Path, sessions: int, megabytes: int, current: float = 0.5) -> Path:
@@ -138,9 +142,12 @@ def the_rest(home: Path) -> Iterator[Row]:
     yield from map(Row, jobs, times[1:])
     shutil.rmtree(places.state_home() / "archive")
     for arguments in (["sessions"], ["usage"], ["search", NEEDLE]):
-        command = [sys.executable, "-m", "opencli_nb.cli", *arguments, f"--dir={home}"]
-        call = partial(subprocess.run, command, capture_output=True, check=True)
-        yield Row(f"`opencli-nb {arguments[0]}`", seconds(call, 3))
+        yield Row(f"`opencli-nb {arguments[0]}`", as_command(home, *arguments))
+
+
+def as_command(home: Path, *arguments: str) -> float:
+    command = [sys.executable, "-m", "opencli_nb.cli", *arguments, f"--dir={home}"]
+    return seconds(partial(subprocess.run, command, capture_output=True, check=True), 3)
 
 
 def unusual(home: Path, name: str) -> Iterator[Row]:
@@ -161,14 +168,14 @@ def absent() -> None:
     return None
 
 
-def cold(home: Path, statement: str) -> float:
+def cold(home: Path, statement: str, **variables: str) -> float:
     shutil.rmtree(places.cache_home(), ignore_errors=True)
-    return first(home, statement)
+    return first(home, statement, **variables)
 
 
-def first(home: Path, statement: str) -> float:
+def first(home: Path, statement: str, **variables: str) -> float:
     """In a new process, with the time to import us."""
-    return float(run(home, statement)["seconds"][0])
+    return float(run(home, statement, **variables)["seconds"][0])
 
 
 def later(home: Path, statement: str, before_each: str = "pass") -> float:
@@ -193,8 +200,8 @@ def largest_transcript(home: Path) -> Path:
     return max(home.glob("projects/*/*.jsonl"), key=lambda path: path.stat().st_size)
 
 
-def run(home: Path, *statements: str) -> dict[str, Any]:
+def run(home: Path, *statements: str, **variables: str) -> dict[str, Any]:
     command = [sys.executable, "-m", "benchmarks.catalog_calls", *statements]
-    environment = {**os.environ, "CLAUDE_CONFIG_DIR": str(home)}
+    environment = {**os.environ, "CLAUDE_CONFIG_DIR": str(home), **variables}
     done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True)
     return dict(json.loads(done.stdout))

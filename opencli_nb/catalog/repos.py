@@ -44,15 +44,17 @@ def repos_of(projects: Iterable[str]) -> dict[str, str]:
 
 
 def _repo_of(project: str, worktrees: dict[str, str]) -> str:
-    """`worktrees` has the repository of each worktree that was ever seen, and learns of more."""
+    """`worktrees` has where each worktree or copy ever seen came from, and learns of more."""
+    with swallowing(OSError, ValueError):  # the attempts' record is deleted in the end
+        if original := _original(Path(project)):
+            worktrees[project] = str(original)
+    if copy_name_of(Path(project)):
+        project = worktrees.get(project, project)
     by_name = _IN_A_WORKTREE.sub("", project)
     folder = Path(by_name)
     if not folder.is_absolute():  # it is another system's
         return by_name
     with swallowing(OSError, ValueError):
-        if original := _original(folder):
-            by_name = _IN_A_WORKTREE.sub("", str(original))
-            folder = Path(by_name)
         home = Path.home()
         for top in (folder, *folder.parents):
             if top != folder and home.is_relative_to(top):

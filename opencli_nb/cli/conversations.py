@@ -129,7 +129,7 @@ def search(text: str, regex: bool, case: bool, form: str, limit: int | None, **c
         pattern = text if regex else re.escape(text)
         starts = pc.find_substring_regex(texts, pattern, ignore_case=not case).to_pylist()
         table = table.assign(text=list(map(_from_near, table["text"], starts)))
-    _show_latest(table, form, limit, ["session_id", "timestamp", "kind", "text"], "messages")
+    _show_latest(table, form, limit, ["session_id", "timestamp", "kind", "text"], "matches")
 
 
 @click.command()

@@ -178,6 +178,26 @@ class Attached(Struct, gc=False, rename="camel"):
     source_uuid: str = field(default="", name="source_uuid")  # the id that it was sent with
 
 
+class OutputConfig(Struct, gc=False):
+    effort: str | int | None = None
+
+
+class RequestParams(Struct, gc=False):
+    model: str = ""
+    output_config: OutputConfig = field(default_factory=OutputConfig)
+
+
+class LoggedRequest(Struct, gc=False, rename="camel"):
+    """An `api-request` record, which later versions write before they send one."""
+
+    params: RequestParams
+    query_source: str = ""
+
+    @property
+    def is_of_the_main_agent(self) -> bool:
+        return self.query_source.startswith(("sdk", "repl_main_thread"))
+
+
 class BareRecord(Struct, gc=False, rename="camel"):
     """Enough of a line to count a response's tokens."""
 

@@ -6,6 +6,7 @@ import io
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from math import inf
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -51,6 +52,7 @@ from opencli_nb.transcripts.records import (
     Block,
     CommonBlock,
     CommonRecord,
+    LoggedRequest,
     Record,
     title_rank,
 )
@@ -62,6 +64,7 @@ CLOCK_TICK = 0.02  # seconds within which a second write may leave a file's time
 
 _decode_bare: Callable[[bytes], Any] = msgspec.json.Decoder(BareRecord).decode
 _decode_common: Callable[[bytes], Any] = msgspec.json.Decoder(CommonRecord).decode
+_decode_request = msgspec.json.Decoder(LoggedRequest).decode
 _RARER_TYPES = frozenset({"user", "assistant", "cost-state", *TITLE_TYPES})
 _KINDS = {"text": rows.ANSWER, "thinking": rows.THINKING}
 _SYSTEM_NOTICES = ANNOUNCEMENTS | {"compact_boundary"}
@@ -172,6 +175,8 @@ class Scan:
                 if only and only.type == "tool_result" and not only.is_error:
                     self._add_result(record, only, offset)
                     continue
+            elif kind == "api-request" and not state.ending.model:
+                self._add_request(line)
             is_queued = record.attachment and record.attachment.type == "queued_command"
             if kind in _RARER_TYPES or record.subtype in _SYSTEM_NOTICES or is_queued:
                 self._add_line(read_line(line), offset, number)
@@ -191,6 +196,14 @@ class Scan:
             self.state.damaged_lines += 1
         for record in line.records:
             self._add_record(record, offset)
+
+    def _add_request(self, line: bytes) -> None:
+        """A turn may fail, or be stopped, before any response has named its model."""
+        with suppress(*UNREADABLE):  # nothing else rests on such a line
+            request = _decode_request(line)
+            if request.is_of_the_main_agent:
+                self.state.ending.model = request.params.model
+                self.state.ending.effort = str(request.params.output_config.effort or "")
 
     def _add_record(self, record: Record, offset: int) -> None:
         state = self.state
@@ -457,7 +470,7 @@ class Scan:
                 output=read_content(read_value(result.content))[0],
                 failed=call.is_error,
                 folder=record.cwd,
-                branch=record.git_branch or "",
+                branch="" if record.git_branch == "HEAD" else record.git_branch or "",
                 details=record.tool_use_result,
             )
             place = call.result_offset, call.result_time, call.turn, call.agent

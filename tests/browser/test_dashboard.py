@@ -13,7 +13,7 @@ from opencli_nb.testing import Reply, tool_use
 from opencli_nb.testing.environment import skip_first_run_questions
 from opencli_nb.transcripts.status import live_sessions
 from tests.dashboards import DashboardPage
-from tests.histories import History, assistant, talk, todos, user
+from tests.histories import History, assistant, call, result, talk, todos, user
 from tests.terminals import Terminal
 from tests.waiting import until
 
@@ -171,6 +171,11 @@ def test_groups_search_and_what_python_sees(lab):
     board.search.fill("a zebra")
     expect(board.rows).to_have_text(["From last year"])
     expect(board.root).to_contain_text("Includes 1 older conversation.")
+
+    ran = [command := call("Bash", command="git show 8be9b48"), result(command)]
+    History(user("In a worktree"), *ran, assistant("Seen."), folder="/work/etl/.worktrees/tax")
+    board.search.fill("8be9b48")
+    expect(board.rows).to_have_text(["In a worktree"])
 
     board.search.fill("")
     board.view("Project")

@@ -1,5 +1,7 @@
 """`commits`, against what git itself says."""
 
+# ruff: noqa: E501 (one case a line)
+
 import os
 import shlex
 import shutil

@@ -7,7 +7,9 @@ import platformdirs
 import pytest
 
 import opencli_nb as oc
+from opencli_nb import places
 from opencli_nb.catalog.columns import COLUMNS
+from opencli_nb.catalog.repos import repos_of
 from opencli_nb.views.dashboard.history import find
 from tests.catalog.test_commits import git
 from tests.transcript_lines import Transcript
@@ -63,6 +65,8 @@ def test_an_attempt_counts_for_its_original_even_once_discarded(model, shop):
     tries.discard()
     oc.Chat(folder=shop).ask("And here")
     assert oc.sessions(project=shop).repo.tolist() == [str(shop)] * 2
+    shutil.rmtree(places.state_home() / "attempts")
+    assert repos_of([project]) == {project: str(shop)}
 
 
 def test_the_desktop_apps_conversations_are_read(log, tmp_path, monkeypatch):

@@ -210,6 +210,7 @@ def test_duckdb_reads_the_parquet_data_set(two, tmp_path):
         return duckdb.sql(f"select {columns} from {files} {rest}").fetchall()[0]
 
     oc.to_parquet(tmp_path / "out")
+    assert query("sum(input_tokens)", "turns", "where month = '2026-06'") == (300,)
     assert all(query("count(*)", name) == (len(getattr(oc, name)()),) for name in COLUMNS)
     assert query("sum(input_tokens)", "usage", "where month = '2026-06'") == (300,)
     assert query("sum(duration)", "tool_calls") == (4.0,)

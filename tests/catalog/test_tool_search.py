@@ -13,8 +13,13 @@ from opencli_nb.catalog import tool_search
 from opencli_nb.catalog.catalog import sessions_mentioning
 from tests.transcript_lines import Transcript, call
 
-PIECES = ["a", "B", "ab", "é", "É", "日", " ", '"', "\\", "\n", "\t", "/", ".", "1", "n", "K", "\u212a"]  # fmt: skip
-SYNTAX = ["a", "B", "b", "é", "1", "n", ".", "*", "?", "+", "|", "|a", "B|", "(a)", "(a|B)", "(?i)", "[ab]", "[^a]", "\\d", "\\.", "\\n", '"', "\\\\", "{2}", "{0,1}", "^", "$", "\\x61", "\\pL"]  # fmt: skip
+PIECES = [
+    "a", "B", "ab", "é", "É", "日", " ", '"', "\\", "\n", "\t", "/", ".", "1", "n", "K", "\u212a",
+]  # fmt: skip
+SYNTAX = [
+    "a", "B", "b", "é", "1", "n", ".", "*", "?", "+", "|", "|a", "B|", "(a)", "(a|B)", "(?i)",
+    "[ab]", "[^a]", "\\d", "\\.", "\\n", '"', "\\\\", "{2}", "{0,1}", "^", "$", "\\x61", "\\pL",
+]  # fmt: skip
 
 
 def joined(pieces, most):

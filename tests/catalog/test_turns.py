@@ -204,11 +204,17 @@ def test_a_real_turn_has_no_outcome_until_it_ends_and_a_limit_is_no_failure(
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "made-up")
     model.add(Reply(tool_use("Bash", command="until [ -e go ]; do sleep 0.05; done")))
-    with oc.Chat(mode="allow-all") as chat:
+    with oc.Chat(mode="allow-all", effort="high") as chat:
         turn = chat.send("Wait")
         until(lambda: oc.turns().tool_calls.sum() == 1)
         assert oc.turns().outcome.isna().all()
         model.add(Reply(status=429, headers=plan_limits(1), times=9))
         (folder / "go").touch()
         turn.wait()
-    assert oc.turns().outcome.tolist() == ["limit"]
+        chat.effort = "low"
+        chat.send("Refused before any response").wait()
+    [answering] = oc.usage().model.unique()
+    assert oc.turns()[["outcome", "model", "effort"]].values.tolist() == [
+        ["limit", answering, "high"],
+        ["limit", answering, "low"],
+    ]

@@ -36,6 +36,7 @@ def history(config):
     [
         ("day", {"2026-06-01": 15, "2026-06-02": 15}),
         ("project", {"/work/lab": 15, "/work/shop": 15}),
+        ("repo", {"/work/lab": 15, "/work/shop": 15}),
         ("branch", {"main": 30}),
         ("model", {MODEL: 30, "homemade": None}),
     ],
@@ -61,7 +62,25 @@ def test_sessions_and_search_show_the_latest_first(history):
     assert (row["title"], row["started"]) == ("Fix the loader", "2026-06-01T12:00:01.000Z")
 
 
-@pytest.mark.parametrize("command", [["sessions"], ["usage"], ["search", "x"]])
+def test_turns_commits_and_a_search_of_tool_calls(log):
+    log.prompt("Add tax")
+    log.commit("=Tax", "tax")
+    log.use("Bash", output="https://example.com/a/shop/pull/12", command="gh pr create")
+    log.answer("Opened.")
+    log.prompt("And test it")
+    assert [row[3] for row in words(run("turns"))[1:]] == ["stopped", "done"]
+    assert [row["duration"] for row in json.loads(run("turns", "--json").stdout)] == [0, 5]
+    *_, sha, branch, request, _, message = words(run("commits"))[1]
+    assert (branch, request, message) == ("tax", "#12", "=Tax")
+    assert "'=Tax" in run("commits", "--csv").stdout
+    assert run("search", sha).stdout == "Nothing found.\n"
+    assert words(run("search", sha, "--tools"))[1][3] == "tool_output"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["sessions"], ["turns"], ["commits"], ["usage"], ["search", "x"], ["search", "x", "--tools"]],
+)
 def test_nothing_found(command):
     assert run(*command).stdout == "Nothing found.\n"
     assert json.loads(run(*command, "--json").stdout) == []

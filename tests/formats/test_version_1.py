@@ -136,6 +136,13 @@ def test_a_map_journal_replays(folder):
     assert rows.agent_answer.tolist() == ["Scripted label."] * 2
 
 
+def test_a_users_folder_in_a_parquet_data_set_is_not_taken_for_a_later_table(folder):
+    path = shutil.copytree(SAMPLES / "parquet", folder / "data")
+    (path / "turns").mkdir()
+    with pytest.raises(oc.OpencliError, match="Move it away"):
+        oc.to_parquet(path)
+
+
 def test_a_parquet_data_set_is_read_alike_and_replaced(folder):
     path = shutil.copytree(SAMPLES / "parquet", folder / "data")
     before = {table.name: pd.read_parquet(table) for table in path.glob("[!_]*")}
