@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from opencli_nb.catalog.cached_rows import Numbers, encode
-from opencli_nb.catalog.columns import microseconds, named, or_null, timestamps, to_table
+from opencli_nb.catalog.columns import microseconds, named, timestamps, to_table
 from opencli_nb.catalog.filters import Filter
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.catalog.retries import Retries, look_up
@@ -112,12 +113,17 @@ class TurnTable:
         rows = np.append(latest, -1)[places]
         ended = np.append(cached.numbers("endings", "time"), 0)[rows]
         outcomes = np.append(self._outcomes(keys, latest, live), stored.DONE)[places]
-        texts = {name: cached.text("endings", name) for name in ("model", "effort", "answer")}
         return {
             "outcome": named(_SHOWN_OUTCOMES, outcomes),
             "duration": microseconds((ended - began).clip(min=0), ~is_there | (began == 0)),
-            **{name: or_null(column).take(_or_missing(rows)) for name, column in texts.items()},
+            **{name: self._of_endings(name, rows) for name in ("model", "effort", "answer")},
         }
+
+    def _of_endings(self, column: str, rows: Numbers) -> pa.ChunkedArray:
+        """Missing where it is empty, and for the row -1."""
+        texts = self._cached.text("endings", column)
+        lengths = np.append(pc.binary_length(texts).to_numpy(), 0)
+        return texts.take(_or_missing(np.where(lengths[rows] > 0, rows, -1)))
 
     def _outcomes(self, keys: Numbers, rows: Numbers, live: Mapping[str, LiveSession]) -> Numbers:
         """A turn with no end was cut short, unless its process is still there to end it."""

@@ -115,6 +115,7 @@ class Scan:
         self._todo_calls: list[tuple[CachedCall, Any]] = []
         self._bare_edits: list[CachedCall] = []
         self._git_calls: list[CachedCall] = []
+        self._requests: list[bytes] = []  # the lines of those that the turn began with
 
     def rows(self) -> dict[str, list[Any]]:
         return {
@@ -176,7 +177,7 @@ class Scan:
                     self._add_result(record, only, offset)
                     continue
             elif kind == "api-request" and not state.ending.model:
-                self._add_request(line)
+                self._requests.append(line)
             is_queued = record.attachment and record.attachment.type == "queued_command"
             if kind in _RARER_TYPES or record.subtype in _SYSTEM_NOTICES or is_queued:
                 self._add_line(read_line(line), offset, number)
@@ -196,14 +197,6 @@ class Scan:
             self.state.damaged_lines += 1
         for record in line.records:
             self._add_record(record, offset)
-
-    def _add_request(self, line: bytes) -> None:
-        """A turn may fail, or be stopped, before any response has named its model."""
-        with suppress(*UNREADABLE):  # nothing else rests on such a line
-            request = _decode_request(line)
-            if request.is_of_the_main_agent:
-                self.state.ending.model = request.params.model
-                self.state.ending.effort = str(request.params.output_config.effort or "")
 
     def _add_record(self, record: Record, offset: int) -> None:
         state = self.state
@@ -310,9 +303,10 @@ class Scan:
         ending = state.ending
         if not agent and message.model != NO_MODEL:
             ending.time = when
-            ending.model = message.model
-            ending.effort = str(record.effort or "")
-            ending.outcome = rows.UNFINISHED if key == state.last_calling else rows.DONE
+            if key != state.last_calling:  # else this response has called a tool already
+                ending.model = message.model
+                ending.effort = f"{record.effort or ''}"
+                ending.outcome = rows.DONE
         for index, block in enumerate(blocks):
             if block.type == "tool_use":
                 call_id = block.id or f"{key}:{offset}:{index}"
@@ -408,6 +402,9 @@ class Scan:
 
     def _keep_ending(self, offset: int) -> None:
         ending = self.state.ending
+        if not ending.model:  # it failed, or was stopped, before any response
+            ending.model, ending.effort = _model_and_effort(self._requests)
+        self._requests = []
         if self.state.whole and (ending.turn or ending.time):
             self._endings.append(replace(ending, offset=offset))
 
@@ -491,6 +488,15 @@ def _project_of(state: Scanned, cwd: str) -> str:
         return next((record.cwd for record in parent if record.cwd), cwd)
     except (OSError, ValueError):  # it has none, so it stands for the conversation itself
         return cwd
+
+
+def _model_and_effort(logged_requests: list[bytes]) -> tuple[str, str]:
+    for line in logged_requests:
+        with suppress(*UNREADABLE):  # nothing else rests on such a line
+            request = _decode_request(line)
+            if request.is_of_the_main_agent:
+                return request.params.model, str(request.params.output_config.effort or "")
+    return "", ""
 
 
 def _is_finished(line: Line, content: bytes) -> bool:
