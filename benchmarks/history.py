@@ -1,7 +1,7 @@
 """The tables `turns` and `commits`, and searching tool calls, on generated transcripts.
 
-BENCHMARK_EARLIER names a checkout from before those tables. Only with it does the first row count
-what finding their rows adds to every first read.
+BENCHMARK_EARLIER names a checkout from before those tables. Without it, the first two rows leave out
+the time to find their rows in the transcripts.
 """
 
 import json
@@ -49,8 +49,8 @@ def first_read(home: Path, rounds: int) -> Iterator[Row]:
         partial(cold, home, f"{ALL_TABLES}; {BOTH}"),
         repeats=rounds,
     )
-    yield Row("Added to a first read of the other tables", 100 * (others / without - 1), "%")
-    yield Row("The same, with both built too", 100 * (everything / without - 1), "%", limit=10)
+    for job, time in {"the other tables": others, "all, these two included": everything}.items():
+        yield Row(f"Added to a first read of {job}", 100 * (time / without - 1), "%", limit=10)
     yield Row("That first read", everything)
 
 

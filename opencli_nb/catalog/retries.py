@@ -75,8 +75,10 @@ class Retries:
     def columns(self, sessions: Numbers) -> dict[str, Any]:
         cached = self.cached
         shown = self.conversation[sessions]
-        whole = {"session_id": cached.session_ids, "project": cached.projects, "repo": cached.repos}
-        return {name: values.take(shown) for name, values in whole.items()}
+        projects = cached.projects.take(shown)
+        are_alike = cached.repos.equals(cached.projects)  # then one copy serves both
+        repos = projects if are_alike else cached.repos.take(shown)
+        return {"session_id": cached.session_ids.take(shown), "project": projects, "repo": repos}
 
     def shared_columns(self, table: str, rows: Numbers, **texts: str) -> dict[str, Any]:
         """Where and when each row is, and some cached `texts` under their public names."""
