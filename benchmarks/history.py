@@ -1,7 +1,7 @@
 """The tables `turns` and `commits`, and searching tool calls, on generated transcripts.
 
-BENCHMARK_EARLIER names a checkout from before those tables. Without it, the first two rows leave out
-the time to find their rows in the transcripts.
+BENCHMARK_EARLIER names a checkout from before those tables. Without it, the first two rows leave
+out the time to find their rows in the transcripts.
 """
 
 import json
