@@ -179,7 +179,7 @@ def test_the_full_text_is_all_that_was_ever_said(page, model, home, monkeypatch)
     assert page.titles() == ["Archived", "Cleared", "Hidden", "Lost", "Old"]
     assert {cleared.id, lost.id, old.id, archived.id, hidden.id} <= set(found["keys"])
     assert found["note"] == (
-        "Includes 2 older conversations. 1 more match; oc.search() has them all. "
+        "Includes 2 older conversations. 1 more match; oc.search(tools=True) has them all. "
         "Also found in 1 background run, not shown."
     )
     assert page.open(archived.id).turns[0].text == "A zebra."
