@@ -16,6 +16,8 @@ _MODULE_OF = {
     "export": "conversations",
     "open": "handed_over",
     "sessions": "conversations",
+    "turns": "conversations",
+    "commits": "conversations",
     "usage": "conversations",
     "search": "conversations",
     "archive": "conversations",
