@@ -12,14 +12,21 @@ from msgspec import Struct, json
 
 from opencli_nb import places
 from opencli_nb.agent.copied_folders import copy_name_of, copy_named, original_of
-from opencli_nb.files import make_private_folder
-from opencli_nb.logs import swallowing
+from opencli_nb.errors import OpencliError
+from opencli_nb.logs import log, swallowing
+from opencli_nb.stored import Versioned, lock_for, read_stored, write_stored
 from opencli_nb.text import encodable
-from opencli_nb.transcripts.sealed import read_sealed, read_start, write_sealed
+from opencli_nb.transcripts.sealed import read_start
 
+VERSION = 1
 _IN_A_WORKTREE = re.compile(r"[/\\](?:\.claude[/\\]worktrees|\.worktrees)[/\\].*", re.S)
 _LONGEST_LINK = 4096  # bytes
-_BASIS = b"worktrees"
+
+
+class _Worktrees(Versioned):
+    """No cache: a worktree is removed once its branch is merged, and then only this knows of it."""
+
+    origins: dict[str, str] = {}
 
 
 class _Attempts(Struct):
@@ -31,16 +38,36 @@ def repos_of(projects: Iterable[str]) -> dict[str, str]:
     wanted = set(projects)
     if not wanted:
         return {}
-    # A worktree is usually removed once its branch is merged, and then only this knows of it.
-    path = places.cache_home() / "worktrees"
-    before = read_sealed(path, dict[str, str], _BASIS)[0] or {}
+    before = _known_worktrees()
     worktrees = dict(before)
     found = {project: encodable(_repo_of(project, worktrees)) for project in wanted}
-    if worktrees != before:
-        with swallowing(OSError, ValueError):
-            make_private_folder(path.parent)
-            write_sealed(path, worktrees, _BASIS)
+    if news := dict(worktrees.items() - before.items()):
+        with swallowing(OpencliError, OSError):  # it is tried again while they exist
+            _remember(news)
     return found
+
+
+def _path() -> Path:
+    return places.state_home() / "worktrees.json"
+
+
+def _stored() -> _Worktrees:
+    return read_stored(_path(), _Worktrees, VERSION) or _Worktrees(VERSION)
+
+
+def _known_worktrees() -> dict[str, str]:
+    try:
+        return _stored().origins
+    except OpencliError as error:
+        log.warning("Worktrees that have been removed now count by themselves. %s", error)
+        return {}
+
+
+def _remember(origins: dict[str, str]) -> None:
+    with lock_for(_path()):
+        stored = _stored()
+        stored.origins |= {encodable(copy): encodable(origin) for copy, origin in origins.items()}
+        write_stored(_path(), stored)
 
 
 def _repo_of(project: str, worktrees: dict[str, str]) -> str:

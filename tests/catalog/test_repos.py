@@ -51,6 +51,7 @@ def test_worktrees_count_for_their_repository_even_once_removed(config, shop, tm
     assert oc.usage(project="tax").session_id.unique().tolist() == ["s3"]
 
     git("-C", shop, "worktree", "remove", tmp_path / "tax")
+    shutil.rmtree(places.cache_home())
     log.turn()
     for project in ("shop", shop):
         assert sorted(oc.sessions(project=project).session_id) == ["s0", "s1", "s2", "s3", "s4"]
