@@ -102,6 +102,7 @@ def overview(days: float | None = None, *, hidden: bool = False) -> list[Entry]:
     sources.claims = all_claims()
     recent = RecentConversations(home)
     recent.scan()
+    recent.use_cache()
     since = time.time() - (days or load_settings().dashboard_days) * DAY
     sources.glances, _ = recent.read(since, sources.needed())
     entries = [entry for entry in merge(sources) if hidden or not entry.hidden]

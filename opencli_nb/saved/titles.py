@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import Struct, structs
 
@@ -78,7 +77,7 @@ def editing_labels() -> Iterator[defaultdict[str, Label]]:
         write_stored(labels_path(), _LabelsFile(VERSION, kept))
 
 
-class Title(NamedTuple):
+class Title(Struct, frozen=True, gc=False):
     text: str = ""
     by_user: bool = False
 

@@ -31,7 +31,7 @@ _PATIENCE = 1 << 20  # bytes to go on for a better title or an answer, once a me
 _TITLE_ENDS = (b'title"', b'"summary"')
 
 
-class Glance(Struct, kw_only=True, gc=False):
+class Glance(Struct, kw_only=True, gc=False, array_like=True):
     session_id: str
     title: str = ""
     title_type: str = ""  # one of TITLE_TYPES, or empty for a title made from a prompt

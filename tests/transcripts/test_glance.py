@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import opencli_nb as oc
+from opencli_nb import places
 from opencli_nb.testing.corpus import generate
+from opencli_nb.transcripts import recent
 from opencli_nb.transcripts.glance import _lines_backwards, glance
 from opencli_nb.transcripts.recent import RecentConversations
 from tests.histories import History, assistant, call, result, talk, user
@@ -109,6 +111,61 @@ def test_noticed_paths_are_read_again(home):
     listing.notice([str(kept.path), str(gone.path), str(talk("New").path), "/elsewhere.jsonl"])
     found = {seen.title: seen.last_answer for seen in listing.read(0)[0].values()}
     assert found == {"Kept": "Later.", "New": "Done."}
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The transcripts that lists have read. A short list is cached as a long one is."""
+    paths = []
+    monkeypatch.setattr(recent, "WORTH_STORING", 1)
+    monkeypatch.setattr(recent, "glance", lambda path: paths.append(path) or glance(path))
+    return paths
+
+
+def new_listing(home):
+    listing = RecentConversations(home / ".claude")
+    listing.scan()
+    listing.use_cache()
+    return listing
+
+
+def test_a_later_process_reads_only_the_transcripts_that_changed(home, opened):
+    same, changed = talk("Same"), talk("Changed")
+    new_listing(home).read(0)
+    changed.add(assistant("Later."))
+    opened.clear()
+    found, _ = new_listing(home).read(0)
+    assert opened == [str(changed.path)]
+    assert found == {each.id: glance(each.path) for each in (same, changed)}
+
+
+@pytest.mark.parametrize("way", ["noticed", "swept", "while closed"])
+def test_a_deleted_transcript_leaves_the_cache_of_the_list(home, opened, way):
+    talk("Harmless")
+    secret = talk("The word is quince")
+    listing = new_listing(home)
+    listing.read(0)
+    cache = places.cache_home() / "list.msgpack"
+    assert b"quince" in cache.read_bytes()
+    secret.path.unlink()
+    if way == "noticed":
+        listing.notice([str(secret.path)])
+    elif way == "swept":
+        listing.scan()
+    else:
+        listing = new_listing(home)
+    assert [seen.title for seen in listing.read(0)[0].values()] == ["Harmless"]
+    assert b"quince" not in cache.read_bytes()
+
+
+def test_the_list_does_without_a_damaged_or_unwritable_cache(home, opened, monkeypatch):
+    talk("Plums")
+    expected = new_listing(home).read(0)
+    cache = places.cache_home() / "list.msgpack"
+    cache.write_bytes(cache.read_bytes().replace(b"Plums", b"Pears"))
+    assert new_listing(home).read(0) == expected
+    monkeypatch.setenv("OPENCLI_NB_CACHE", str(cache / "below a file"))
+    assert new_listing(home).read(0) == expected
 
 
 @given(st.lists(st.integers(0, 40_000), max_size=8), st.booleans())

@@ -96,6 +96,7 @@ class ListReader:
         with self._lock:
             if changed is None:
                 self._transcripts.scan()
+                self._transcripts.use_cache()
                 self._sources.repos = {}
             else:
                 self._transcripts.notice(changed)

@@ -18,7 +18,7 @@ _TICK = 0.4  # seconds between looks for killed processes
 _GIVING_WAY = 0.2  # to the chat whose change it is, while that is all that shows
 _SWEEP = 60.0  # between looks at every file, for what watching misses, such as another host's work
 _BLIND_SWEEP = 1.0  # the same where files cannot be watched
-_BATCH = 1500  # transcripts read between two updates of the page
+_BATCH = 1500  # transcripts read between two updates of the page, at least
 _WATCHED_ENDS = (".jsonl", ".json", ".toml")
 
 
@@ -102,7 +102,9 @@ class ListWatcher:
             self._changed = set()
         self._show(self._reader.read(changed, _BATCH))
         while self._latest.contents.loading and not self._stopping.is_set():
-            self._show(self._reader.read((), _BATCH))
+            # An update takes as long as the list is, so a long one gets them less often.
+            batch = max(_BATCH, len(self._latest.contents.entries) // 2)
+            self._show(self._reader.read((), batch))
         if not self._reader.is_in_sight:
             return
         basis = (self._reader.basis_of_totals(), time.localtime().tm_yday)
