@@ -30,6 +30,9 @@ from opencli_nb.testing.corpus import NEEDLE, generate
 REPEATS = 5
 TABLES = ("sessions", "messages", "tool_calls", "changes", "usage", "todos", "problems")
 ALL_TABLES = f"tables = [{', '.join(f'oc.{name}()' for name in TABLES)}]"
+FLOOR = "from benchmarks import reading_floor as floor; floor.only(floor.{}, {})"
+ONLY_RESPONSES = FLOOR.format("responses", 1)
+ONLY_DECODING = FLOOR.format("every_line", len(TABLES))
 REFRESH = "oc.Catalog().refresh()"
 
 Timer = Callable[[], float | None]
@@ -49,6 +52,7 @@ def measure(scale: int) -> Iterator[Row]:
     yield from without_cache(earlier, ", no logged requests", None, repeats)
     yield from unusual(corpus(folder, 20_000, 100), "20,000 tiny conversations")
     yield from unusual(corpus(folder, 1, 500), "One conversation of 500 MB")
+    yield from long_list(corpus(folder, 100_000, 500))
 
 
 def corpora_folder() -> Path:
@@ -75,14 +79,18 @@ def synced_agentsview(home: Path) -> tuple[Agentsview | None, float | None]:
 
 
 def without_cache(home: Path, note: str, first_sync: float | None, repeats: int) -> Iterator[Row]:
-    usage, everything, theirs = in_turns(
+    usage, everything, responses, decoding, theirs = in_turns(
         partial(cold, home, "oc.usage()"),
         partial(cold, home, ALL_TABLES),
+        partial(cold, home, ONLY_RESPONSES),
+        partial(cold, home, ONLY_DECODING),
         partial(ccusage, home),
         repeats=repeats,
     )
     yield Row(f"`usage()`, no cache{note}", usage, "s", "ccusage", theirs, 2)
     yield Row(f"All tables, no cache{note}", everything, "s", "ccusage", theirs, 1)
+    yield Row(f"Only decoding the responses{note}", responses, "s", "ccusage", theirs)
+    yield Row(f"Only decoding every line{note}", decoding, "s", "ccusage", theirs)
     if first_sync:
         yield Row(
             "All tables, no cache", everything, "s", "agentsview's first sync", first_sync, 40
@@ -151,11 +159,28 @@ def as_command(home: Path, *arguments: str) -> float:
 
 
 def unusual(home: Path, name: str) -> Iterator[Row]:
-    ours, theirs = in_turns(partial(cold, home, ALL_TABLES), partial(ccusage, home), repeats=1)
+    ours, decoding, theirs = in_turns(
+        partial(cold, home, ALL_TABLES), partial(cold, home, ONLY_DECODING), partial(ccusage, home)
+    )
     yield Row(f"{name}: all tables, no cache", ours, "s", "ccusage", theirs)
+    yield Row(f"{name}: only decoding every line", decoding, "s", "ccusage", theirs)
     yield Row(f"{name}: `sessions()`, cache on disk", first(home, "oc.sessions()"))
     yield Row(f"{name}: refresh after one appended line", later(home, REFRESH, append(home)))
     yield Row(f"{name}: memory, all tables loaded", run(home, ALL_TABLES)["bytes"] / 1e6, "MB")
+
+
+def long_list(home: Path) -> Iterator[Row]:
+    """As the dashboard reads it: the first screen, and then all, with a fresh look at each file."""
+    ready = "from opencli_nb.views.dashboard.list_reader import ListReader"
+    read = (
+        "reader = ListReader(3650, None, background=False); reader.read_first_screen(); "
+        "assert len(reader.read().entries) == 100_000"
+    )
+    shutil.rmtree(places.cache_home(), ignore_errors=True)
+    uncached, *cached = (run(home, ready, read)["seconds"][1] for _ in range(1 + REPEATS))
+    job = "The dashboard's whole list of 100,000 conversations"
+    yield Row(f"{job}, no cache", uncached)
+    yield Row(f"{job}, cache on disk", median(cached), limit=2)
 
 
 def in_turns(*timers: Timer, repeats: int = REPEATS) -> list[Any]:

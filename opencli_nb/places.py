@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-import platformdirs
-
 from opencli_nb.files import home_expanded
 
 
@@ -39,6 +37,8 @@ def copies_home() -> Path:
 
 def cache_home() -> Path:
     """What can be rebuilt."""
+    import platformdirs  # slow to import, and workers never ask
+
     return Path(os.environ.get("OPENCLI_NB_CACHE") or platformdirs.user_cache_path("opencli-nb"))
 
 

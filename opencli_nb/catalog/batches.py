@@ -4,7 +4,6 @@ from msgspec import Struct, msgpack
 
 from opencli_nb.catalog.segments import Segment, SegmentBuilder
 from opencli_nb.transcripts.rows import Scanned
-from opencli_nb.transcripts.scan import scan
 
 
 class Batch(Struct):
@@ -22,6 +21,8 @@ class Done(Struct):
 
 
 def read_batch(batch: Batch) -> Done:
+    from opencli_nb.transcripts.scan import scan  # slow to load, and often only workers need it
+
     done = Done()
     builder = SegmentBuilder()
     for before in batch.files:

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -19,6 +19,7 @@ import pyarrow as pa
 from msgspec import Struct, msgpack
 
 from opencli_nb import __version__, places, workers
+from opencli_nb.catalog.batches import Batch, Done, read_batch, read_packed
 from opencli_nb.catalog.progress import Progress
 from opencli_nb.catalog.segments import LAYOUT, LENGTHS, TEXT, Segment, read_part, write_segment
 from opencli_nb.errors import OpencliError
@@ -28,10 +29,7 @@ from opencli_nb.transcripts.paths import SIZE, Signature
 from opencli_nb.transcripts.rows import Scanned
 from opencli_nb.transcripts.sealed import SEAL_SIZE, read_sealed, read_start, write_sealed
 
-if TYPE_CHECKING:
-    from opencli_nb.catalog.batches import Done
-
-RULES = 5  # raise it when the same lines should give other rows
+RULES = 6  # raise it when the same lines should give other rows
 _EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode()
 
 LONG_READ = 24_000_000  # bytes from which other processes are worth starting
@@ -81,6 +79,7 @@ class Cache:
         self.folder = folder
         self.seal = b""  # the index's, when we last read or wrote it
         self._loaded: dict[str, LoadedSegment] = {}
+        self._held: object = None  # the last question that `_holds` said yes to, and the seal then
 
     def segments(self) -> list[LoadedSegment]:
         self._loaded = {each.name: self._open(each) for each in self.index.segments}
@@ -121,7 +120,13 @@ class Cache:
     def _holds(self, files: dict[str, Signature], whole: bool) -> bool:
         if not self.seal:  # nothing is loaded, which says nothing of what is stored
             return not files and not (self.folder / "index").exists()
-        return len(files) == len(self.index.files) and not any(self._stale(files, whole))
+        question = self.seal, whole, files
+        if question == self._held:  # several times quicker than asking each file
+            return True
+        if len(files) != len(self.index.files) or any(self._stale(files, whole)):
+            return False
+        self._held = question
+        return True
 
     def _stale(self, files: dict[str, Signature], whole: bool) -> Iterator[str]:
         known = self.index.files.get
@@ -137,8 +142,6 @@ class Cache:
         progress: Progress,
         meanwhile: Callable[[], object],
     ) -> None:
-        from opencli_nb.catalog.batches import Batch, Done, read_batch, read_packed  # slow to load
-
         known = self.index.files
         first_id = max((file.id for file in known.values()), default=0) + 1
         stale = [

@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from struct import pack
 from typing import Any
-from zlib import crc32
 
+import stringzilla
 from msgspec import Struct
 from msgspec.structs import astuple, fields
 
@@ -47,12 +47,13 @@ class SegmentBuilder:
     def __init__(self) -> None:
         self._files: list[int] = []
         self._rows: dict[str, list[Struct]] = {table: [] for table in LAYOUT}
+        self._file_of_row: dict[str, list[int]] = {table: [] for table in LAYOUT}
         self._columns: defaultdict[str, list[bytes]] = defaultdict(list)
 
     def add(self, file: int, rows: dict[str, list[Any]]) -> None:
         for table, new in rows.items():
             if new:
-                self._columns[f"{table}.file"].append(pack("q", file) * len(new))
+                self._file_of_row[table] += [file] * len(new)
                 self._rows[table] += new
                 if len(self._rows[table]) >= ROWS_AT_ONCE:
                     self._pack(table)
@@ -68,6 +69,9 @@ class SegmentBuilder:
     def _pack(self, table: str) -> None:
         rows = self._rows[table]
         self._rows[table] = []
+        if rows:
+            self._columns[f"{table}.file"].append(pack(f"{len(rows)}q", *self._file_of_row[table]))
+            self._file_of_row[table] = []
         layout = [(f"{table}.{name}", code) for name, code in LAYOUT[table].items()][1:]
         for start in range(0, len(rows), ROWS_AT_ONCE):
             columns = zip(*map(astuple, rows[start : start + ROWS_AT_ONCE]), strict=True)
@@ -96,11 +100,12 @@ def write_segment(
     start = 0
     with open(path, "xb", 1 << 18, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         for name, pieces in columns:
-            size = checksum = 0
+            size = 0
+            hasher = stringzilla.Hasher()
             for piece in pieces:
                 size += file.write(piece)
-                checksum = crc32(piece, checksum)
-            segment.parts[name] = start, size, checksum
+                hasher.update(memoryview(piece).cast("B"))
+            segment.parts[name] = start, size, hasher.digest()
             start += size
     return segment
 
@@ -115,6 +120,6 @@ def read_part(folder: str, segment: Segment, name: str) -> bytes:
             content = file.read(size)
     except OSError as error:
         raise DamagedCache(segment.name) from error
-    if len(content) != size or crc32(content) != checksum:
+    if len(content) != size or stringzilla.hash(content) != checksum:
         raise DamagedCache(segment.name)
     return content

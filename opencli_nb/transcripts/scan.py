@@ -10,7 +10,6 @@ from contextlib import suppress
 from math import inf
 from pathlib import Path
 from typing import Any, BinaryIO
-from zlib import crc32
 
 import msgspec
 import stringzilla
@@ -42,9 +41,10 @@ from opencli_nb.transcripts.decoding import (
     read_value,
     records_in,
 )
-from opencli_nb.transcripts.fingerprint import BLOCK, HashedFile
+from opencli_nb.transcripts.fingerprint import BLOCK, Fingerprint, HashedFile
 from opencli_nb.transcripts.paths import SUFFIX, owner_of, project_name, signature
 from opencli_nb.transcripts.records import (
+    BEST_TITLE,
     TITLE_TYPES,
     UNNAMED_AGENT,
     BareMessage,
@@ -66,6 +66,7 @@ _decode_bare: Callable[[bytes], Any] = msgspec.json.Decoder(BareRecord).decode
 _decode_common: Callable[[bytes], Any] = msgspec.json.Decoder(CommonRecord).decode
 _decode_request = msgspec.json.Decoder(LoggedRequest).decode
 _RARER_TYPES = frozenset({"user", "assistant", "cost-state", *TITLE_TYPES})
+_DIGEST_BITS = (1 << 32) - 1
 _KINDS = {"text": rows.ANSWER, "thinking": rows.THINKING}
 _SYSTEM_NOTICES = ANNOUNCEMENTS | {"compact_boundary"}
 
@@ -87,7 +88,13 @@ def scan(before: Scanned, whole: bool) -> Scan:
         if abs(time.time() - status.st_ctime) < CLOCK_TICK:
             state.signature = (status.st_size, status.st_mtime_ns, 0, 0)  # so: look again
         result = Scan(state, appended)
-        result.read(file)
+        if appended or status.st_size > SMALL_FILE:
+            with io.BufferedReader(file, BLOCK) as lines:
+                result.read(lines)
+        else:
+            result.read(io.BytesIO(file.readall()))
+            result.can_read_on = False
+        result.finish(file.fingerprint)
     if result.amends_earlier_rows:
         return scan(replace(before, fingerprint=None), whole)
     return result
@@ -110,6 +117,7 @@ class Scan:
         self._said = set(state.said)
         self._first_offset = state.offset
         self._last_answer: Text | None = None
+        self.can_read_on = True
         self.amends_earlier_rows = False  # then the file has to be read from its start
         # Finished calls whose whole input is needed; it is fetched at the end.
         self._todo_calls: list[tuple[CachedCall, Any]] = []
@@ -129,14 +137,12 @@ class Scan:
             "problems": self._problems,
         }
 
-    def read(self, hashed: HashedFile) -> None:
+    def read(self, file: BinaryIO) -> None:
         state = self.state
-        file = io.BufferedReader(hashed, BLOCK)
         end = state.offset
         number = state.lines
         only_usage = not state.whole
         decode = _decode_bare if only_usage else _decode_common
-        can_read_on = True
         file.seek(end)
         for line in file:
             offset = end
@@ -146,7 +152,7 @@ class Scan:
                 last = read_line(line)
                 if _is_finished(last, line):
                     self._add_line(last, offset, number)
-                    can_read_on = False
+                    self.can_read_on = False
                 else:
                     end = offset
                     number -= 1
@@ -183,13 +189,21 @@ class Scan:
                 self._add_line(read_line(line), offset, number)
         state.offset = end
         state.lines = number
-        state.fingerprint = hashed.fingerprint if can_read_on and end > SMALL_FILE else None
-        state.said = tuple(self._said) if state.fingerprint else ()
         if end > self._first_offset:
             self._keep_ending(end - 1)  # before any that the next read gives
         self._use_inputs(file)
         self._find_commits(file)
-        file.detach()  # the caller closes it
+
+    def finish(self, fingerprint: Fingerprint) -> None:
+        """Keep what it takes to read on, unless the next read starts afresh anyway."""
+        state = self.state
+        if self.can_read_on and state.offset > SMALL_FILE:
+            state.fingerprint = fingerprint
+            state.said = tuple(self._said)
+        else:
+            state.fingerprint = None
+            state.said = ()
+            state.ending.answer = ""
 
     def _add_line(self, line: Line, offset: int, number: int) -> None:
         if line.problem:
@@ -301,7 +315,8 @@ class Scan:
         key = message.id
         when = state.clock
         ending = state.ending
-        if not agent and message.model != NO_MODEL:
+        is_notice = message.model == NO_MODEL
+        if not (agent or is_notice):
             ending.time = when
             if key != state.last_calling:  # else this response has called a tool already
                 ending.model = message.model
@@ -323,8 +338,8 @@ class Scan:
                         ending.outcome = rows.UNFINISHED
             elif block.type in _KINDS and (block.text or block.thinking):
                 text = block.text or block.thinking
-                kind = NOTICE if message.model == NO_MODEL else _KINDS[block.type]
-                digest = crc32(text.encode(), kind)
+                kind = NOTICE if is_notice else _KINDS[block.type]
+                digest = stringzilla.hash(text, kind) & _DIGEST_BITS
                 row = Text(offset, when, state.turn, agent, key, "", digest, kind, text)
                 if kind == rows.ANSWER and not agent:
                     self._add_answer(row)
@@ -375,15 +390,14 @@ class Scan:
             state.ending.time = when
         if said == "prompt":
             state.has_messages = True
-        rank = title_rank(said, text)
-        if rank > state.title_rank:
+        if state.title_rank < BEST_TITLE and (rank := title_rank(said, text)) > state.title_rank:
             state.title_rank = rank
             state.first_prompt = prompts.title_from_prompt(text)
         if state.whole and not record.is_imported:
             code = rows.KINDS.index(said) if said in rows.KINDS else NOTICE
             key = record.uuid or f"{state.session_id}:{offset}"
             copy_of = record.forked_from.message_uuid if record.forked_from else ""
-            digest = crc32(text.encode(), code)
+            digest = stringzilla.hash(text, code) & _DIGEST_BITS
             row = Text(offset, when, state.turn, "", key, copy_of, digest, code, text, opening)
             self._texts.append(row)
 

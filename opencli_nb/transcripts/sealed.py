@@ -2,15 +2,15 @@
 
 from pathlib import Path
 from typing import TypeVar
-from zlib import crc32
 
+import stringzilla
 from msgspec import msgpack
 
 from opencli_nb.files import write_atomically
 from opencli_nb.logs import swallowing
 
 T = TypeVar("T")
-SEAL_SIZE = 4
+SEAL_SIZE = 8
 
 
 def write_sealed(path: Path, value: object, basis: bytes) -> bytes:
@@ -39,4 +39,5 @@ def read_start(path: Path, size: int = -1) -> bytes:
 
 
 def _seal(body: bytes | memoryview, basis: bytes) -> bytes:
-    return crc32(body, crc32(basis)).to_bytes(SEAL_SIZE)
+    number: int = stringzilla.hash(body, stringzilla.hash(basis))
+    return number.to_bytes(SEAL_SIZE)

@@ -194,7 +194,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(log, tmp_path, monkeypat
 
 
 def test_an_unreadable_file_hides_nothing_else(log, config, monkeypatch):
-    locked, real = Transcript(config, "locked").turn(), batches.scan
+    locked, real = Transcript(config, "locked").turn(), scan.scan
     log.turn()
     (log.path.parent / "folder.jsonl").mkdir()
 
@@ -204,7 +204,7 @@ def test_an_unreadable_file_hides_nothing_else(log, config, monkeypatch):
         return real(file, whole)
 
     with monkeypatch.context() as patch, pytest.warns(CatalogWarning, match="2 transcripts"):
-        patch.setattr(batches, "scan", as_another_user)
+        patch.setattr(scan, "scan", as_another_user)
         assert list(oc.sessions().session_id) == ["aaaa-1"]
         assert list(oc.problems().reason) == ["not a file", "Permission denied"]
     assert len(oc.sessions()) == 2
