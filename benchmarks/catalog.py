@@ -30,9 +30,10 @@ from opencli_nb.testing.corpus import NEEDLE, generate
 REPEATS = 5
 TABLES = ("sessions", "messages", "tool_calls", "changes", "usage", "todos", "problems")
 ALL_TABLES = f"tables = [{', '.join(f'oc.{name}()' for name in TABLES)}]"
-FLOOR = "from benchmarks import reading_floor as floor; floor.only(floor.{}, {})"
-ONLY_RESPONSES = FLOOR.format("responses", 1)
-ONLY_DECODING = FLOOR.format("every_line", len(TABLES))
+# With the cache in place, these do what a first read must do besides making rows of lines.
+FLOOR = "from benchmarks import reading_floor as floor"
+USAGE_FLOOR = f"{FLOOR}; floor.only(floor.responses); oc.usage()"
+TABLES_FLOOR = f"{FLOOR}; floor.only(floor.every_line); {ALL_TABLES}"
 REFRESH = "oc.Catalog().refresh()"
 
 Timer = Callable[[], float | None]
@@ -79,18 +80,18 @@ def synced_agentsview(home: Path) -> tuple[Agentsview | None, float | None]:
 
 
 def without_cache(home: Path, note: str, first_sync: float | None, repeats: int) -> Iterator[Row]:
-    usage, everything, responses, decoding, theirs = in_turns(
+    usage, usage_floor, everything, floor, theirs = in_turns(
         partial(cold, home, "oc.usage()"),
+        partial(first, home, USAGE_FLOOR),
         partial(cold, home, ALL_TABLES),
-        partial(cold, home, ONLY_RESPONSES),
-        partial(cold, home, ONLY_DECODING),
+        partial(first, home, TABLES_FLOOR),
         partial(ccusage, home),
         repeats=repeats,
     )
     yield Row(f"`usage()`, no cache{note}", usage, "s", "ccusage", theirs, 2)
     yield Row(f"All tables, no cache{note}", everything, "s", "ccusage", theirs, 1)
-    yield Row(f"Only decoding the responses{note}", responses, "s", "ccusage", theirs)
-    yield Row(f"Only decoding every line{note}", decoding, "s", "ccusage", theirs)
+    yield Row(f"The floor for `usage()`{note}", usage_floor, "s", "ccusage", theirs)
+    yield Row(f"The floor for all tables{note}", floor, "s", "ccusage", theirs)
     if first_sync:
         yield Row(
             "All tables, no cache", everything, "s", "agentsview's first sync", first_sync, 40
@@ -159,11 +160,11 @@ def as_command(home: Path, *arguments: str) -> float:
 
 
 def unusual(home: Path, name: str) -> Iterator[Row]:
-    ours, decoding, theirs = in_turns(
-        partial(cold, home, ALL_TABLES), partial(cold, home, ONLY_DECODING), partial(ccusage, home)
+    ours, floor, theirs = in_turns(
+        partial(cold, home, ALL_TABLES), partial(first, home, TABLES_FLOOR), partial(ccusage, home)
     )
     yield Row(f"{name}: all tables, no cache", ours, "s", "ccusage", theirs)
-    yield Row(f"{name}: only decoding every line", decoding, "s", "ccusage", theirs)
+    yield Row(f"{name}: the floor for all tables", floor, "s", "ccusage", theirs)
     yield Row(f"{name}: `sessions()`, cache on disk", first(home, "oc.sessions()"))
     yield Row(f"{name}: refresh after one appended line", later(home, REFRESH, append(home)))
     yield Row(f"{name}: memory, all tables loaded", run(home, ALL_TABLES)["bytes"] / 1e6, "MB")

@@ -1,6 +1,6 @@
 """What reading transcripts takes at the least: decoding alone, shared out as a first read is.
 
-Nothing is counted, hashed or stored, and no table is built. Workers import this module.
+No row is made and nothing is hashed or stored. Workers import this module, so it stays light.
 """
 
 import os
@@ -49,14 +49,13 @@ def _whole_lines(path: bytes, buffer: bytearray) -> Iterator[int]:
                 size -= end
 
 
-def only(decode: Callable[[bytes], None], listings: int = 1) -> None:
-    """Each table lists the files anew, and the price list is loaded while the workers run."""
+def only(decode: Callable[[bytes], None]) -> None:
+    """As in a first read, the price list is loaded while the workers run."""
     from opencli_nb import places, workers
+    from opencli_nb.conversation.pricing import list_rates
     from opencli_nb.transcripts.locate import transcripts_in
-    from opencli_nb.transcripts.prices import Prices
 
-    for _ in range(listings):
-        files = transcripts_in(places.claude_home()).files
+    files = transcripts_in(places.claude_home()).files
     paths = list(map(os.fsencode, sorted(files, key=files.__getitem__, reverse=True)))
     jobs = [b"\0".join(paths[start::JOBS]) for start in range(JOBS)]
-    list(workers.share(decode, jobs, Prices().prepare))
+    list(workers.share(decode, jobs, lambda: list_rates("")))
