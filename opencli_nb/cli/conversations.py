@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import atexit
 import gc
-import io
 import re
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -161,10 +159,12 @@ def export(source: str, path: Path | None, preview: bool, yes: bool, **options: 
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if options["inputs"] and not (yes or preview) and sys.stdin.isatty():
-        oc.export(source, path, preview=True, **options)
+        from opencli_nb.sharing.export import save_preview
+
+        listed = oc.export(source, path, preview=True, **options)
+        click.echo(listed.note)
         click.confirm("Save it?", abort=True)
-        with redirect_stdout(io.StringIO()):  # the list again
-            exported = oc.export(source, path, **options)
+        exported = save_preview(listed, overwrite=options["overwrite"])
     else:
         exported = oc.export(source, path, preview=preview, **options)
     click.echo(exported)

@@ -29,7 +29,7 @@ _SECRET_FILE = re.compile(
     | (?:secrets?|credentials)/.*
     | (?: \.env(?:[._-][^/]*)? | \.envrc | \.renviron | \.dev\.vars | [._]netrc | \.pgpass
         | \.my\.cnf | \.npmrc | \.pypirc | \.git-credentials | \.htpasswd | \.s3cfg | \.boto
-        | \.databrickscfg | \.?odbc\.ini | \.httr-oauth | \.vault-token | \.\w+_history
+        | \.databrickscfg | \.?odbc\.ini | \.httr-oauth | \.vault-token | \.(?:\w+_|r)history
         | id_(?:rsa|dsa|ecdsa|ed25519)\w* | kubeconfig | kaggle\.json | profiles\.yml
         | rclone\.conf | [^/]*accesskeys\.csv | [^/]*service[_-]?account[^/]*\.json
         | token(?:\.(?:json|txt|pickle))?
@@ -73,7 +73,8 @@ def sharing_of(paths: Collection[str], folder: Path | None) -> dict[str, Sharing
     """
     found: dict[str, Sharing] = dict.fromkeys(paths, "unknown")
     if paths and folder and folder.is_absolute():
-        found |= _ask_git([path for path in paths if _is_inside(path)], folder)
+        inside = [path for path in paths if _is_inside(path)]
+        found |= _ask_git(_not_behind_links(inside, folder.resolve()), folder)
     found |= {path: "private" for path in paths if is_secret_file(path)}
     return found
 
@@ -187,6 +188,13 @@ def _is_inside(path: str) -> bool:
     """A backslash stands for a byte that is not UTF-8, so git would be asked about another name."""
     plain = PurePosixPath(path)
     return not plain.is_absolute() and ".." not in plain.parts and not re.search(r"[\\\0]", path)
+
+
+def _not_behind_links(paths: list[str], folder: Path) -> list[str]:
+    """Asked about one such path, git answers for none."""
+    parents = {path.rstrip("/").rpartition("/")[0] for path in paths}
+    plain = {name for name in parents if os.path.realpath(folder / name) == str(folder / name)}
+    return [path for path in paths if path.rstrip("/").rpartition("/")[0] in plain]
 
 
 def _loosened_rules(change: Change) -> list[str]:

@@ -75,6 +75,11 @@ class Redactor:
         self._discovered: dict[str, str] = {}
         self.report = Report()
 
+    @property
+    def passwords_known(self) -> int:
+        """How many it has recognised by their place, and so masks anywhere from now on."""
+        return len(self._discovered)
+
     def text(self, text: str) -> str:
         return self.value(text)
 

@@ -26,6 +26,8 @@ def add_states(turns: list[RecordedTurn], states: dict[tuple[int, str], str]) ->
 class Cargo:
     carried: Carried = field(default_factory=Carried)
     contents: dict[str, bytes] = field(default_factory=dict)  # by their ids
+    # By their ids, the files that turns wrote and that were too large for the recording.
+    outputs: dict[str, bytes] = field(default_factory=dict)
     items: list[Item] = field(default_factory=list)
     # For each input that is left out: the position of the first turn that needs it, if any does.
     needed_at: dict[str, int | None] = field(default_factory=dict)
@@ -33,7 +35,14 @@ class Cargo:
     unsaved: dict[tuple[int, str], str] = field(default_factory=dict)
 
     def entries(self) -> Iterator[Entry]:
-        return ((f"inputs/{name}", content) for name, content in sorted(self.contents.items()))
+        yield from ((f"inputs/{name}", content) for name, content in sorted(self.contents.items()))
+        yield from ((f"files/{name}", content) for name, content in sorted(self.outputs.items()))
+
+    def supply_outputs(self, turns: list[RecordedTurn]) -> None:
+        for output in (output for recorded in turns for output in recorded.outputs):
+            if output.after in self.outputs and not (output.stored or output.moved_from):
+                output.stored = output.after
+                output.left_out = ""
 
     def excuse_left_out(self, turns: list[RecordedTurn]) -> None:
         """A file that is left out becomes an input of the first turn that needs it, or of none."""

@@ -102,6 +102,7 @@ def pack_recording(
         if cargo:
             add_states(turns, cargo.unsaved)
             cargo.excuse_left_out(turns)
+            cargo.supply_outputs(turns)
             yield from cargo.entries()
         if redactor:
             for recorded in turns:

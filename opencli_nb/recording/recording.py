@@ -45,7 +45,7 @@ class RecordingFiles:
         self.path = path
 
     def file(self, stored: str) -> bytes:
-        return self._copy("files", stored, format.LARGEST_FILE)
+        return self._copy("files", stored, format.LARGEST_INPUT)  # as a zip with inputs may have
 
     def carried_file(self, file: CarriedFile) -> bytes:
         return self._copy("inputs", file.stored, format.LARGEST_INPUT)
@@ -60,10 +60,10 @@ class RecordingFiles:
         return 0
 
     def damaged(self, reason: str) -> ReplayError:
-        return ReplayError(
-            f"The recording {self.path} cannot be used: {reason}. "
-            'Get a fresh copy of it, or record it again with replay="never".'
-        )
+        way_out = "Download it again, or ask for a fresh copy."
+        if not self.path.is_file():
+            way_out = 'Get a fresh copy of it, or record it again with replay="never".'
+        return ReplayError(f"The recording {self.path} cannot be used: {reason}. {way_out}")
 
     def _copy(self, part: str, stored: str, limit: int) -> bytes:
         content = self._read(f"{part}/{stored}", limit)
@@ -100,7 +100,10 @@ class RecordingFiles:
             return None
         if self.path.stat().st_size > 2 * format.LARGEST_TOTAL:
             raise self.damaged("it is too large")
-        archive = ZipFile(io.BytesIO(self.path.read_bytes()))
+        try:
+            archive = ZipFile(io.BytesIO(self.path.read_bytes()))
+        except BadZipFile:
+            raise self.damaged("it is not a zip, or was cut short") from None
         if any(member.compress_type not in _BOUNDED for member in archive.infolist()):
             raise self.damaged("it is not compressed the usual way (Deflate), so unzip it first")
         headers = [n for n in archive.namelist() if n.rpartition("/")[2] == RECORDING_HEADER]

@@ -4,6 +4,8 @@ Its turns have no `key`, since what they were given is not all known. So `Run.re
 and they never stand in for the model in a chat.
 """
 
+import glob
+import os
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +23,7 @@ from opencli_nb.recording.format import (
     may_write,
 )
 from opencli_nb.recording.inputs import UNREADABLE, Hashes, Inputs
+from opencli_nb.recording.mentions import Mentions
 from opencli_nb.recording.packages import packages_in
 from opencli_nb.recording.recorder import Recorder
 from opencli_nb.recording.relevance import Relevance
@@ -29,12 +32,14 @@ from opencli_nb.sharing.sources import Opened
 from opencli_nb.sharing.unsaved_cells import follows_on
 
 _AS_IT_IS_NOW = "as it is now: it has changed since the chat began"
+NOT_IN_SNAPSHOTS = "the snapshots have no copy of it"
 _PIECED = "cells that no turn changed are as they are now"
 
 
 class Pieced(NamedTuple):
     notes: dict[str, str]  # for each input that may not be as the chat found it
     contents: dict[str, bytes]  # by id, of the inputs that were never a file
+    read_beyond: tuple[Path, ...] = ()  # what turns name beyond the folder; its state is not known
 
 
 class _SnapshotRecorder(Recorder):
@@ -46,7 +51,7 @@ class _SnapshotRecorder(Recorder):
         output.kind = kind_of(versions.mode_of(version))
         content = Store(store_path(self.folder)).get(version)
         if content is None:
-            output.left_out = "the snapshots have no copy of it"
+            output.left_out = NOT_IN_SNAPSHOTS
         return content
 
 
@@ -66,7 +71,7 @@ def record_afterwards(opened: Opened, path: Path) -> Pieced:
     inputs = Inputs(folder)
     files, notes = _files_at_the_start(recorded, inputs)
     notebooks = _notebooks(turns, opened.worked_on, folder)
-    pieced = Pieced(notes | dict.fromkeys(notebooks, _PIECED), {})
+    pieced = Pieced(notes | dict.fromkeys(notebooks, _PIECED), {}, _read_beyond(turns, folder))
     kinds = inputs.kinds()
     for turn in reversed(turns):
         found = _versions(turn, after=False).items()
@@ -98,6 +103,13 @@ def _notebooks(turns: list[Turn], worked_on: Path | None, folder: Path) -> dict[
     names -= {path for turn in turns for change in turn.changes for path in change.paths}
     found = {name: stages_of(name, turns, folder) for name in sorted(filter(may_write, names))}
     return {name: stages for name, stages in found.items() if stages}
+
+
+def _read_beyond(turns: list[Turn], folder: Path) -> tuple[Path, ...]:
+    mentions = Mentions(folder)
+    named = {mention.path for turn in turns for mention in mentions.of(turn)}
+    beyond = (path for path in named if not path.is_relative_to(folder))
+    return tuple(sorted(p for p in beyond if os.path.lexists(p) or glob.glob(str(p))))  # noqa: PTH207 - absolute
 
 
 def _kept(content: bytes | None, pieced: Pieced) -> str | None:

@@ -1,11 +1,13 @@
 """Which of a run's inputs go into its zip, each as it was, and why the others do not."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from opencli_nb.cells.files import notebook_bytes
+from opencli_nb.conversation.model import Sharing
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import is_secret_file, sharing_of
 from opencli_nb.file_changes.versions import content_id
@@ -22,11 +24,13 @@ from opencli_nb.recording.outputs import link_stays_inside
 from opencli_nb.recording.reads import name_of
 from opencli_nb.recording.recording import Recording
 from opencli_nb.recording.relevance import Relevance
-from opencli_nb.sharing.afterwards import Pieced
-from opencli_nb.sharing.screening import SECRET_FILE, LeftOut, Screen
+from opencli_nb.sharing.afterwards import NOT_IN_SNAPSHOTS, Pieced
+from opencli_nb.sharing.screening import SECRET_FILE, LeftOut, Screen, has_outputs
 from opencli_nb.sharing.unsaved_cells import with_unsaved_cells
 
 _NO_COPY = "it has changed since, and no copy was kept"
+_UNSHARED = {"private": "git-ignored", "unknown": "not known to be in git"}
+_LARGEST_SECRET_FILE = 2**20
 
 
 class InputChooser:
@@ -56,8 +60,9 @@ class InputChooser:
                     self._states[path].append(content)
                 if content and recorded.version > 2:
                     self._kinds[path, content] = recorded.kinds.get(path, "file")
-        secret = (path for path in self._states if is_secret_file(path.removeprefix(NAMED)))
-        secrets = {content for path in secret for content in self._states[path]}
+        self._prints = Fingerprints(folder)
+        self._secret_files = set(filter(self._is_secret, self._states))
+        secrets = {content for path in self._secret_files for content in self._states[path]}
         self._screen = Screen(folder, redactor, leave_out, secrets)
         received = recording.header.carried
         self._received = {(f.path, f.id): f for f in received.files} if received else {}
@@ -67,36 +72,71 @@ class InputChooser:
 
     def choose(self, notebook: Path | None) -> Cargo:
         """`notebook` runs the chat, if that is known."""
+        redactor = self._redactor
+        if redactor is None:
+            return self._choose(notebook)
+        self._learn_passwords(redactor)
+        known = redactor.passwords_known
+        cargo = self._choose(notebook)
+        if redactor.passwords_known == known:
+            return cargo
+        # A later file gave a password away, which an earlier one may hold with no name beside it.
+        redactor.report.clear()
+        self._screen.start_again()
+        self._carried_paths = set()
+        self._room = format.LARGEST_TOTAL
+        self._cargo = Cargo()
+        return self._choose(notebook)
+
+    def _learn_passwords(self, redactor: Redactor) -> None:
+        """Those in the files of secrets are then masked in outputs and answers too."""
+        for path in sorted(self._secret_files):
+            if (self._size(path) or 0) > _LARGEST_SECRET_FILE:
+                continue
+            for wanted in self._states[path]:
+                with swallowing(LeftOut):
+                    redactor.finds(self._original(path, path, wanted)[0])
+
+    def _choose(self, notebook: Path | None) -> Cargo:
         self._add_drivers(notebook)
         sharing = sharing_of([p for p in self._states if not p.startswith(NAMED)], self._folder)
         named_at = {path: self._first_to_name(path) for path in self._states}
         # If there is not room for all, what the turns name goes first.
         for path in sorted(self._states, key=lambda p: (named_at[p] is None, self._size(p) or 0)):
-            is_ignored = sharing.get(path, "open") != "open"
-            note = self._pieced.notes.get(path) or ("git-ignored" if is_ignored else "")
             try:
-                self._add_input(path, note, only_if_used=is_ignored)
+                self._add_input(path, sharing.get(path, "open"), named_at[path] is not None)
             except LeftOut as reason:
                 self._leave_out(path, self._size(path), str(reason))
                 self._cargo.needed_at[path] = None if path.startswith(NAMED) else named_at[path]
         self._add_reads()
         self._pass_on_received()
+        self._add_large_outputs()
         self._cargo.items.sort(key=lambda item: (not item.included, item.path))
         return self._cargo
 
     # The folder's files, and those of `inputs=`
 
-    def _add_input(self, path: str, note: str, *, only_if_used: bool) -> None:
+    def _add_input(self, path: str, sharing: Sharing, is_named: bool) -> None:
         target = f"{OUTSIDE}/{path.removeprefix(NAMED)}" if path.startswith(NAMED) else path
         self._screen.check_name(target)
-        if only_if_used and not any(r.may_use(path, self._states) for r in self._relevance):
-            raise LeftOut("git-ignored, and no turn leads to it")
+        if path in self._secret_files:
+            raise LeftOut(SECRET_FILE)
+        if self._is_personal(path):
+            raise LeftOut("a hidden file, a setting or a program beyond the folder")
+        unshared = _UNSHARED.get(sharing, "")
+        if unshared and not (is_named or self._may_be_used(path)):
+            raise LeftOut(f"{unshared}, and no turn leads to it")
         copies = []
         is_masked = False
+        shows_outputs = False
         for wanted in self._states[path]:
             content, kind = self._original(path, target, wanted)
             if kind == "link" and not link_stays_inside(target, os.fsdecode(content)):
                 raise LeftOut("a link that may lead out of the folder")
+            if path.endswith(".ipynb") and has_outputs(content):
+                shows_outputs = True
+                if not (is_named or self._may_be_used(path)):
+                    raise LeftOut("it has outputs, and no turn leads to it")
             if path in self._notebooks:  # which is compared by its sources, so it can be masked
                 content = self._screen.masked_notebook(content, keep_outputs=True)
                 is_masked = is_masked or content_id(content) != wanted
@@ -104,10 +144,34 @@ class InputChooser:
                 self._screen.check_content(content)
             file = CarriedFile(path=target, id=wanted, stored=content_id(content), kind=kind)
             copies.append((file, content))
-        notes = [note, "masked" if is_masked else ""]
+        notes = [unshared, self._pieced.notes.get(path, "")]
+        notes += ["masked" if is_masked else "", "with outputs" if shows_outputs else ""]
         if len(copies) > 1:
             notes.append(f"{len(copies)} states")
         self._carry(copies, "; ".join(filter(None, notes)))
+
+    def _may_be_used(self, path: str) -> bool:
+        """Though no turn names it. Hidden files are those of editors and tools, and no data."""
+        is_hidden = any(part.startswith(".") for part in path.split("/"))
+        return not is_hidden and any(r.may_use(path, self._states) for r in self._relevance)
+
+    def _real_place_beyond(self, path: str) -> Path | None:
+        """Where a file of `inputs=`, or one behind a link, really is."""
+        if self._recording.header.carried:  # which has its own copies
+            return None
+        with swallowing(OSError, ValueError):
+            real = Path(os.path.realpath(self._place(path)))
+            return None if real.is_relative_to(self._folder) else real
+        return None
+
+    def _is_secret(self, path: str) -> bool:
+        real = self._real_place_beyond(path)
+        names = [path.removeprefix(NAMED), name_of(real, self._folder) if real else ""]
+        return any(map(is_secret_file, names))
+
+    def _is_personal(self, path: str) -> bool:
+        real = self._real_place_beyond(path)
+        return real is not None and self._prints.is_personal(real)
 
     def _original(self, path: str, target: str, wanted: str) -> tuple[bytes, Kind]:
         if received := self._received.get((target, wanted)):
@@ -153,6 +217,36 @@ class InputChooser:
                 return position
         return None
 
+    def _add_large_outputs(self) -> None:
+        """Those that the recording has no copy of, such as a table that a turn has cleaned."""
+        at_hand = {file.id for file in self._cargo.carried.files}
+        for recorded in self._turns:
+            sources = {change.path: change.made_from for change in recorded.turn.changes}
+            for output in recorded.outputs:
+                is_kept = output.stored or output.moved_from
+                is_refused = output.left_out not in ("", NOT_IN_SNAPSHOTS)
+                if output.after and not (is_kept or is_refused or output.kind == "link"):
+                    earlier = {*filter(None, [output.before, sources.get(output.path)])}
+                    self._add_large_output(output.path, output.after, earlier <= at_hand)
+                if output.after in self._cargo.outputs or (is_kept and not output.sealed_with):
+                    at_hand.add(output.after)
+
+    def _add_large_output(self, path: str, wanted: str, has_its_sources: bool) -> None:
+        if wanted in self._cargo.outputs or self._recording.header.carried:
+            return
+        try:
+            self._screen.check_name(path)
+            if not has_its_sources:
+                raise LeftOut("it may repeat a file that is left out")
+            content, _ = self._original(path, path, wanted)
+            self._screen.check_content(content)
+            self._take_room(len(content), 0)
+        except LeftOut as reason:
+            self._leave_out(path, self._size(path), str(reason))
+            return
+        self._cargo.outputs[wanted] = content
+        self._cargo.items.append(Item(path, len(content), included=True, note="a turn wrote it"))
+
     # What no turn compares
 
     def _add_drivers(self, notebook: Path | None) -> None:
@@ -165,7 +259,7 @@ class InputChooser:
             files[notebook] = self._target_of(notebook)
         for file, target in files.items():
             content = None if file.is_symlink() else _read(file)
-            names_the_recording = os.fsencode(self._recording.path.name) in (content or b"")
+            names_the_recording = _has_path_to(self._recording.path.name, content or b"")
             is_driver = file == notebook or target in visited or names_the_recording
             if content is None or not is_driver or target in self._states:
                 continue
@@ -186,6 +280,10 @@ class InputChooser:
 
     def _add_reads(self) -> None:
         """What turns read besides, such as `../data/*.csv`, if it is still as they found it."""
+        for place in self._pieced.read_beyond:
+            if not (self._prints.is_personal(place) or self._prints.is_off_limits(place)):
+                reason = "beyond the folder, and the chat was not recorded"
+                self._leave_out(name_of(place, self._folder), None, reason)
         reads = [read for recorded in self._turns for read in recorded.reads]
         first = {read.path: read for read in reversed(reads)}
         for read in first.values():
@@ -250,14 +348,17 @@ class InputChooser:
     def _carry(self, copies: list[tuple[CarriedFile, bytes]], note: str) -> None:
         cargo = self._cargo
         size = sum(len(content) for _, content in copies)
-        if size > self._room or len(cargo.carried.files) + len(copies) > format.MOST_INPUTS:
-            raise LeftOut(f"a zip holds up to 1 GB and {format.MOST_INPUTS:,} inputs")
-        self._room -= size
+        self._take_room(size, len(copies))
         for file, content in copies:
             cargo.carried.files.append(file)
             cargo.contents[file.stored] = content
         self._carried_paths.add(copies[0][0].path)
         cargo.items.append(Item(copies[0][0].path, size, included=True, note=note))
+
+    def _take_room(self, size: int, count: int) -> None:
+        if size > self._room or len(self._cargo.carried.files) + count > format.MOST_INPUTS:
+            raise LeftOut(f"a zip holds up to 1 GB and {format.MOST_INPUTS:,} inputs")
+        self._room -= size
 
     def _leave_out(self, path: str, size: int | None, reason: str) -> None:
         name = path.removeprefix(NAMED)
@@ -273,6 +374,13 @@ def _read(file: Path) -> bytes | None:
         if file.is_file() and file.stat().st_size <= format.LARGEST_INPUT:
             return file.read_bytes()
     return None
+
+
+def _has_path_to(name: str, code: bytes) -> bool:
+    """In quotes or after `--record`. The bare word may well be a variable's name."""
+    word = re.escape(os.fsencode(name))
+    quoted = rb"""[/'"]%b(?:/|\.zip)?\\?['"]""" % word
+    return bool(re.search(quoted, code) or re.search(rb"--record[ =]\S*%b\b" % word, code))
 
 
 def _kind_now(file: Path) -> Kind:

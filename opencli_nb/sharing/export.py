@@ -6,9 +6,10 @@ import itertools
 import os
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,7 @@ FORMATS = {".html": "Web page", ".md": "Markdown", ".ipynb": "Notebook", ".zip":
 _RENDERERS = {".html": page_html, ".md": conversation_markdown, ".ipynb": notebook_json}
 _MOST_SENTENCES = 10
 _MOST_LISTED = 100
+_MOST_NOTES = 5
 _UNMASKED = "Nothing was masked, as redaction was turned off."
 
 
@@ -49,6 +51,7 @@ class Exported:
     contents: tuple[Item, ...] = ()  # with inputs, what is in the zip and what is left out
     size: int = 0  # of that zip, in bytes
     saved: bool = True  # a preview is not
+    _draft: bytes = field(default=b"", compare=False)  # the zip that a preview has listed
 
     @property
     def listing(self) -> str:
@@ -128,7 +131,7 @@ def export(
             exported, content = _with_inputs(opened, conversation, redactor, leave_out)
             print(shown_text(exported.listing) if redactor else exported.listing)
             if preview:
-                return replace(exported, path=target or exported.path, saved=False)
+                return replace(exported, path=target or exported.path, saved=False, _draft=content)
             return replace(exported, path=_save(content, target, exported.path.name, overwrite))
         if target and is_zip:
             return _write_zip(opened._replace(conversation=conversation), target, redactor)
@@ -138,9 +141,22 @@ def export(
         document = render(conversation, _note(report, files)).encode(errors="replace")
         target = _save(document, target, _file_name(conversation.title, ".html"), overwrite)
     except OSError as error:
-        failed = target or error.filename
-        raise OpencliError(f"Cannot write {failed}: {error.strerror or error}.") from error
+        raise _cannot_write(target, error) from error
     return Exported(target, report, files)
+
+
+def save_preview(preview: Exported, *, overwrite: bool) -> Exported:
+    """Save the very zip that was listed, whatever has become of the files since."""
+    target = _checked(preview.path, overwrite) if preview.path.is_absolute() else None
+    try:
+        path = _save(preview._draft, target, preview.path.name, overwrite)
+    except OSError as error:
+        raise _cannot_write(target, error) from error
+    return replace(preview, path=path, saved=True, _draft=b"")
+
+
+def _cannot_write(target: Path | None, error: OSError) -> OpencliError:
+    return OpencliError(f"Cannot write {target or error.filename}: {error.strerror or error}.")
 
 
 def zip_with_inputs(source: Source) -> tuple[Exported, bytes]:
@@ -156,7 +172,9 @@ def shortlist(items: list[Item]) -> list[Item]:
     ranked = sorted(items, key=lambda item: (not item.note, -(item.size or 0)))
     rest = ranked[_MOST_LISTED:]
     size = sum(item.size or 0 for item in rest)
-    others = rest[0]._replace(path=words.counted(len(rest), "more file"), size=size, note="")
+    notes = Counter(item.note for item in rest if item.note).most_common(_MOST_NOTES)
+    note = "; ".join(f"{count:,}: {text}" for text, count in notes)
+    others = rest[0]._replace(path=words.counted(len(rest), "more file"), size=size, note=note)
     return [*ranked[:_MOST_LISTED], others]
 
 

@@ -10,7 +10,7 @@ from opencli_nb.conversation.model import Conversation
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.private_files import FilesReport
 from opencli_nb.masking.redaction import Redactor
-from opencli_nb.recording.cargo import Item, add_states
+from opencli_nb.recording.cargo import Cargo, Item, add_states
 from opencli_nb.recording.format import may_write
 from opencli_nb.recording.packing import pack_recording, split_turns
 from opencli_nb.recording.recording import Recording, is_recording
@@ -60,7 +60,7 @@ def pack_with_inputs(
         if cargo.carried.drivers:
             cargo.carried.record = _place_of(recording, folder, redactor)
         files = pack_recording(shared, source, path, redactor=redactor, folder=folder, cargo=cargo)
-    return files, [*_own_items(path), *cargo.items]
+    return files, [*_own_items(path, cargo), *cargo.items]
 
 
 def _place_of(recording: Recording, folder: Path, redactor: Redactor | None) -> str | None:
@@ -72,10 +72,11 @@ def _place_of(recording: Recording, folder: Path, redactor: Redactor | None) -> 
     return name if may_write(name) and not (redactor and redactor.finds(name)) else None
 
 
-def _own_items(path: Path) -> list[Item]:
+def _own_items(path: Path, cargo: Cargo) -> list[Item]:
     with ZipFile(path) as archive:
         sizes = {member.filename: member.file_size for member in archive.infolist()}
     written = sum(size for name, size in sizes.items() if name.startswith("files/"))
+    written -= sum(map(len, cargo.outputs.values()))  # which have lines of their own
     told = sum(size for name, size in sizes.items() if name.endswith(".json"))
     items = [Item("The conversation, its options and the package versions", told, included=True)]
     if written:

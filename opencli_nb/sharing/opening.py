@@ -90,6 +90,8 @@ def _fill(folder: Path, recording: Recording) -> list[str]:
     if (carried := recording.header.carried) and recording.turns:
         unpacker = InputUnpacker(recording, files)
         unpacker.check({})
+        for file in carried.files:  # so that damage shows now, and not halfway through Run All
+            recording.carried_file(file)
         unpacker.add_extras()
         unpacker.lay_out(0, {}, ())
         count = turns_that_replay(recording, files)

@@ -18,9 +18,11 @@ from opencli_nb.recording.portable import local
 from opencli_nb.recording.recording import Recording
 from opencli_nb.recording.replayed_changes import ReplayedSharing, replayed_changes
 from opencli_nb.render.words import counted
+from opencli_nb.sharing.open_notebooks import lay_out_in_pages
 from opencli_nb.sharing.unpacking import InputUnpacker
 from opencli_nb.text import name_some, without_controls
 
+_ELSEWHERE = "Replay it into a new folder."
 _CODE_NOT_RUN = (
     "The code that this turn ran in the kernel was not run, so its variables are not here."
 )
@@ -73,7 +75,8 @@ class _Player:
         self._compare(recorded, now)
         plan = plan_outputs(self._recording, history, now, self._folder)
         if plan.in_the_way:
-            raise self._refusal(f"it would overwrite other content in {name_some(plan.in_the_way)}")
+            reason = f"it would overwrite other content in {name_some(plan.in_the_way)}"
+            raise self._refusal(reason, _ELSEWHERE)
         if missing := next(plan.missing_copies(), None):
             raise self._refusal(missing)
         if masked := obstacles.masked_cells(recorded):
@@ -104,10 +107,12 @@ class _Player:
         now = self._scan()
         position = self._history.position
         wanted = self._history.turns[position].inputs
+        in_pages = lay_out_in_pages(self._recording, position, self._cells, self._folder)
         if all(now.get(path) == content for path, content in wanted.items()):
             return now
         as_left = {path for path in wanted if path in now and now[path] == self._left.get(path)}
-        self._written.update(self._unpacker.lay_out(position, now, as_left | self._written))
+        replaceable = as_left | self._written
+        self._written.update(self._unpacker.lay_out(position, now, replaceable, in_pages))
         return self._scan()
 
     def _compare(self, recorded: RecordedTurn, now: Hashes) -> None:
@@ -129,7 +134,7 @@ class _Player:
         lacks = [f"{p} ({carried.left_out[p]})" for p in paths if p in carried.left_out]
         if lacks:
             raise self._refusal("; ".join(said), f"Ask its author for {name_some(lacks)}.")
-        raise self._refusal("; ".join(said), "Replay it into a new folder.")
+        raise self._refusal("; ".join(said), _ELSEWHERE)
 
     def _replay_cells(self, recorded: RecordedTurn, turn: Turn) -> None:
         unsaved = cell_history.TurnHistory(cell_history.VERSION)  # no chat is there to revert it

@@ -31,6 +31,10 @@ class Screen:
         self._secrets = secrets - {content_id(b"")}
         self._unpacker = Unpacker()
 
+    def start_again(self) -> None:
+        """What may be unpacked is limited in all, and the same files will come once more."""
+        self._unpacker = Unpacker()
+
     def is_masked(self, name: str) -> bool:
         return format.is_hidden_name(name) or bool(self._redactor and self._redactor.finds(name))
 
@@ -75,6 +79,10 @@ class Screen:
     def _check_for_masks(self, value: object) -> None:
         if kinds := self._redactor and self._redactor.kinds_in(value):
             raise LeftOut(f"it holds what would be masked ({', '.join(kinds)})")
+
+
+def has_outputs(notebook: bytes) -> bool:
+    return b'"output_type"' in notebook
 
 
 def _clear_outputs(notebook: Any) -> None:

@@ -68,7 +68,13 @@ class InputUnpacker:
             write_entries(self._recording.entries(), self._folder / record)
         return written
 
-    def lay_out(self, position: int, now: Hashes, replaceable: Collection[str]) -> list[str]:
+    def lay_out(
+        self,
+        position: int,
+        now: Hashes,
+        replaceable: Collection[str],
+        skipped: Collection[str] = (),
+    ) -> list[str]:
         """The files as a turn found them, where that loses nothing. Returns the paths written.
 
         `replaceable` are those that are as the turns before have left them.
@@ -79,7 +85,7 @@ class InputUnpacker:
             states = self._files.get(path, {})
             present = now.get(path)
             is_ours = path in replaceable or (present is not None and present in states)
-            if present == content or not self._carried.files:
+            if present == content or path in skipped or not self._carried.files:
                 continue
             if content is None and is_ours:
                 gone.append(path)

@@ -91,3 +91,4 @@ class InputsPreview(Struct):
     size: str  # of the zip
     note: str  # what is masked, and which turns will not replay
     refusal: str  # why it cannot be downloaded, if so
+    draft: str  # names this very zip, to download it

@@ -1,8 +1,10 @@
 """The Export menu's zip with inputs, opening one, and the question before a turn goes live."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import nbformat
 from playwright.sync_api import expect
 
 import opencli_nb as oc
@@ -12,8 +14,10 @@ from tests.agents import files_in, write
 from tests.chats import ChatPage, open_chat, replayed_download
 from tests.dashboards import DashboardPage
 from tests.histories import talk
+from tests.jupyterlab import running_lab
 from tests.launcher import COMMAND, launched
-from tests.notebooks import saved
+from tests.notebooks import edit, make_notebook, read, replace, saved
+from tests.panels import open_notebook
 
 
 def measuring():
@@ -34,7 +38,9 @@ def test_a_chats_menu_lists_the_inputs_first(lab, model, folder, tmp_path):
     expect(rows.filter(has_text="<i>data.csv")).to_contain_text("2.5 kB")
     expect(rows.last).to_contain_text(".enva file of secrets")
     expect(chat.find(".oc-input-note")).to_contain_text("goes without 1 input")
+    write(folder, {"unlisted.csv": "since the list"})
     there = replayed_download(chat.root, tmp_path)
+    assert not (there / "unlisted.csv").exists()
     assert (there / "size.txt").read_text().startswith("2500")
     assert "oc.Chat(" in saved(next(there.rglob(lab.path.name)))[0].source
 
@@ -112,3 +118,35 @@ def test_an_opened_zip_replays_with_run_all_and_no_login(
         expect(notebook).not_to_contain_text("Traceback")
     assert files_in(Path("run/run-files")) == {"data.csv": b"123", "size.txt": b"3 data.csv\n"}
     assert len(model.requests) == paid and not (home / ".claude").exists()
+
+
+def test_a_replay_reaches_an_open_notebook_and_runs_no_script_there(model, folder, tmp_path):
+    script = "from IPython.display import HTML\nHTML('<b>Bold</b><script>window.ran = 1</script>')"
+    nbformat.write(make_notebook("x = 20", "print(y)"), "analysis.ipynb")
+    model.add(read(), edit(replace("b", script), run=True), Reply("Mended."))
+    model.add(read(), edit(replace("a", "x = 3"), run=True), Reply("Changed."))
+    with oc.Chat(record="runs/a", mode="allow-all", notebook="analysis.ipynb") as chat:
+        chat.ask("One")
+        notebook = nbformat.read("analysis.ipynb", 4)
+        by_hand = nbformat.v4.new_code_cell("1 + 1")
+        shown = {"text/html": "<i>Slanted</i><script>window.ran = 2</script>"}
+        by_hand.outputs = [nbformat.v4.new_output("display_data", shown)]
+        notebook.cells.append(by_hand)
+        nbformat.write(notebook, "analysis.ipynb")
+        chat.ask("Two")
+    run = oc.Run(oc.export(chat, tmp_path / "run.zip", inputs=True))
+    there = run.replay(tmp_path / "there", turns=0).folder
+    nbformat.write(make_notebook("x = 20", "print(y)"), there / "analysis.ipynb")
+    with running_lab(tmp_path / "lab", root=there, inherit=True) as lab:
+        open_notebook(lab, None)
+        for _ in range(2):
+            with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop
+                pool.submit(run.replay, there).result()
+            assert lab.sources() == ["x = 3", script, "1 + 1"]
+        expect(lab.cell(1).locator("b")).to_have_text("Bold")
+        expect(lab.cell(2).locator(".jp-OutputArea i")).to_have_text("Slanted")
+        assert lab.page.evaluate("window.ran") is None
+        lab.page.evaluate("notebookPanel.model.cells.get(2).sharedModel.setSource('mine')")
+        with ThreadPoolExecutor() as pool:
+            assert "Replay it into a new folder" in str(pool.submit(run.replay, there).exception())
+        assert lab.sources()[2] == "mine"

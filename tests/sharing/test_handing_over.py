@@ -162,6 +162,69 @@ def test_it_lists_what_goes_in_and_leaves_out_secrets(folder, tmp_path, capsys):
     assert oc.Run(oc.export(run, "bare.zip")).recording.header.carried is None
 
 
+def test_a_password_stays_out_wherever_it_is_repeated(folder):
+    notebook = make_notebook("print(os.environ['DB_PASSWORD'])")
+    notebook.cells[0].outputs = [nbformat.v4.new_output("stream", text="Tr0ub4dor99x")]
+    write(folder, {".env": "DB_PASSWORD=Tr0ub4dor99x", "a.ipynb": nbformat.writes(notebook)})
+    write(folder, {"short.txt": "Xk29dLq0pz", "longer.py": "db_password = 'Xk29dLq0pz'"})
+    Recorded(folder).ask("Explain a.ipynb", answer="It printed Tr0ub4dor99x.")
+    content = unzipped(oc.export("runs/a", "run.zip", inputs=True))
+    assert b"It printed" in content and b"Tr0ub4" not in content and b"Xk29" not in content
+
+
+def test_what_only_lies_around_a_project_stays_out(folder, home):
+    notebook = make_notebook("table")
+    notebook.cells[0].outputs = [nbformat.v4.new_output("stream", text="a row")]
+    write(folder, dict.fromkeys(["other.ipynb", "named.ipynb"], nbformat.writes(notebook)))
+    write(
+        folder, {".gitignore": ".idea\n.RData\n.rates\n", ".idea/workspace.xml": "1", "a.csv": "2"}
+    )
+    write(folder, {".RData": "3", ".Rhistory": "4", ".rates": "5"})
+    nbformat.write(make_notebook("import opencli_nb", "a = 1"), "another-chat.ipynb")
+    write(home, {"data/b.csv": "6", ".pgpass": "7", ".config/tool/login": "8"})
+    for name, target in {"data": "data", "db.conf": ".pgpass", "tool": ".config/tool"}.items():
+        (folder / name).symlink_to(home / target)
+    ran(Recorded(folder), "One", "cat named.ipynb .rates > /dev/null")
+    exported = oc.export("runs/a", "run.zip", inputs=True)
+    assert dict([*notes_of(exported, included=True).items()][1:]) == {
+        ".gitignore": "",
+        ".rates": "git-ignored",
+        "a.csv": "",
+        "data/b.csv": "not known to be in git",
+        "named.ipynb": "with outputs",
+    }
+    assert notes_of(exported, included=False) == {
+        ".RData": "git-ignored, and no turn leads to it",
+        ".Rhistory": "a file of secrets",
+        ".idea/workspace.xml": "git-ignored, and no turn leads to it",
+        "db.conf": "a file of secrets",
+        "other.ipynb": "it has outputs, and no turn leads to it",
+        "tool/login": "a hidden file, a setting or a program beyond the folder",
+    }
+    assert exported.replay == ()
+
+
+def test_a_long_list_counts_the_notes_that_it_has_no_room_for(folder):
+    write(folder, {".gitignore": "*.csv", **{f"{n}.csv": str(n) for n in range(130)}})
+    ran(Recorded(folder), "One", "cat *.csv")
+    assert "(30: git-ignored)" in oc.export("runs/a", inputs=True, preview=True).listing
+
+
+def test_an_output_too_large_to_record_goes_in_with_what_it_came_from(
+    folder, tmp_path, monkeypatch
+):
+    rows = "".join(f"{number},a private row\n" for number in range(20))
+    write(folder, {"raw.csv": rows, ".gitignore": "raw.csv"})
+    monkeypatch.setattr(format, "LARGEST_FILE", 100)
+    ran(Recorded(folder), "One", "tail -n +2 raw.csv > clean.csv")
+    exported = oc.export("runs/a", tmp_path / "run.zip", inputs=True)
+    assert notes_of(exported, included=True)["clean.csv"] == "a turn wrote it"
+    assert files_in(oc.Run(exported).replay(tmp_path / "there").folder) == files_in(folder)
+    without = oc.export("runs/a", tmp_path / "run.zip", inputs=True, leave_out="raw.csv")
+    assert "may repeat" in notes_of(without, included=False)["clean.csv"]
+    assert b"private row" not in unzipped(without)
+
+
 def test_an_input_that_is_lost_or_too_large_is_named(folder, home, monkeypatch):
     write(folder, {"big.csv": "1" * 100, "lost.csv": "1"})
     ran(Recorded(folder), "One", "cat big.csv lost.csv")
@@ -176,8 +239,9 @@ def test_an_input_that_is_lost_or_too_large_is_named(folder, home, monkeypatch):
 
 def test_a_chat_that_was_not_recorded_is_handed_over_from_its_snapshots(model, folder, tmp_path):
     write(folder, {"data.csv": "1\n", "gone.txt": "x", "rules.md": "Be exact.", ".env": ENV})
+    write(tmp_path, {"far.csv": ""})
     model.add(command("echo 2 >> data.csv; mv gone.txt moved.txt; echo a > out.txt"), Reply("A."))
-    model.add(command("cat rules.md >> out.txt; rm moved.txt"), Reply("B."))
+    model.add(command("cat rules.md ../far.csv >> out.txt; rm moved.txt"), Reply("B."))
     with oc.Chat(mode="allow-all") as chat:
         chat.ask("One")
         write(folder, {"out.txt": "mine\n"})
@@ -186,6 +250,7 @@ def test_a_chat_that_was_not_recorded_is_handed_over_from_its_snapshots(model, f
     write(folder, {"data.csv": "later", "notes.md": "later"})
     exported = oc.export(chat, tmp_path / "run.zip", inputs=True)
     assert exported.replay == () and b"later" not in unzipped(exported)
+    assert "beyond the folder" in notes_of(exported, included=False)["../far.csv"]
     replay = oc.Run(exported).replay(tmp_path / "there")
     assert [turn.text for turn in replay.turns] == ["A.", "B."]
     assert files_in(replay.folder) | {".env": ENV.encode()} == left
@@ -214,7 +279,7 @@ def test_the_cells_of_a_chat_that_was_not_recorded_are_handed_over(model, folder
             states.append(cells_in("analysis.ipynb"))
     exported = oc.export(chat, tmp_path / "run.zip", inputs=True)
     assert exported.replay == ()
-    assert "as they are now; 2 states" in notes_of(exported, included=True)["analysis.ipynb"]
+    assert "as they are now; with outputs; 2" in notes_of(exported, included=True)["analysis.ipynb"]
     for turns in (1, 2, 3, 4, 4):
         there = oc.Run(exported).replay(tmp_path / f"after-{turns}", turns=turns).folder
         assert cells_in(there / "analysis.ipynb") == states[turns]
@@ -264,6 +329,7 @@ def test_the_command_asks_after_the_list_and_open_starts_jupyterlab(folder):
         arguments = ["export", "runs/a", "run.zip", "--inputs"]
         with pexpect.spawn(COMMAND, arguments, timeout=120) as terminal:
             terminal.expect(r"(?s)1 B  a\.csv.*Save it")
+            write(folder, {"runs/a/turns/001.json": None} if answer == "y" else {})  # too late
             terminal.sendline(answer)
             terminal.expect(said)
             terminal.expect(pexpect.EOF)

@@ -70,6 +70,15 @@ def test_a_bad_one_is_refused_and_leaves_nothing(folder, monkeypatch, files, mor
     assert not [name for name in listing(folder) if not name.startswith(("run.zip", "there"))]
 
 
+def test_a_damaged_one_is_refused_before_any_turn(folder):
+    later = {"path": "later.csv", "id": "1" * 40, "stored": "1" * 40}
+    zip_with(carried={"files": [later]}, turn={"inputs": {"later.csv": None}})
+    assert "is missing. Download it again" in opened().output
+    Path("run.zip").write_bytes(Path("run.zip").read_bytes()[:-30])
+    assert "was cut short. Download it again" in opened().output
+    assert listing(folder) == ["run.zip"]
+
+
 def test_its_text_stays_text(folder):
     carried = {"files": [], "drivers": ["<b>[a](b)*.py"], "left_out": {NASTY: NASTY}}
     turn = {"turn": {"id": "t", "prompt": NASTY}, "inputs": {NASTY: "0" * 40}}

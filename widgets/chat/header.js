@@ -38,7 +38,7 @@ export class ChatHeader {
   #export = iconButton("export", "Export", () => {
     const { ask } = this.#actions;
     exportMenu(this.#export, this.#actions, {
-      exportAs: (suffix, inputs) => ask({ type: "ExportChat", suffix, inputs }),
+      exportAs: (suffix, draft) => ask({ type: "ExportChat", suffix, draft }),
       listInputs: () => ask({ type: "ListChatInputs" }),
     });
   });

@@ -81,7 +81,7 @@ export function rowActions(dashboard, row) {
   function offerExports(anchor) {
     anchor.ariaExpanded = "false"; // this menu has closed, but says so only later
     return exportMenu(anchor, dashboard, {
-      exportAs: (suffix, inputs) => ask({ type: "ExportRow", key, suffix, inputs }),
+      exportAs: (suffix, draft) => ask({ type: "ExportRow", key, suffix, draft }),
       listInputs: () => ask({ type: "ListRowInputs", key }),
     });
   }

@@ -6,16 +6,16 @@ import { openMenu } from "./menu.js";
  * @param {HTMLElement} anchor
  * @param {{ask: import("./channel.js").Ask<Protocol.ListFormats>, say: (text: string, failed?: boolean) => void}} view
  * @param {object} source
- * @param {(suffix: string, inputs: boolean) => Promise<Protocol.Download>} source.exportAs
+ * @param {(suffix: string, draft: string) => Promise<Protocol.Download>} source.exportAs
  * @param {() => Promise<Protocol.InputsPreview>} source.listInputs
  */
 export async function exportMenu(anchor, { ask, say }, { exportAs, listInputs }) {
   if (anchor.getAttribute("aria-expanded") === "true") return;
   /** @param {string} suffix */
-  const save = async (suffix, inputs = false) => {
+  const save = async (suffix, draft = "") => {
     say("Exporting…");
     try {
-      const { name, base64, masked } = await exportAs(suffix, inputs);
+      const { name, base64, masked } = await exportAs(suffix, draft);
       const text = atob(base64);
       const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
       const href = URL.createObjectURL(new Blob([bytes]));
@@ -32,7 +32,7 @@ export async function exportMenu(anchor, { ask, say }, { exportAs, listInputs })
     if (!preview) return;
     say("");
     if (hasLeftWidget(anchor)) return;
-    const download = { label: `Download (${preview.size})`, run: () => save(".zip", true) };
+    const download = { label: `Download (${preview.size})`, run: () => save(".zip", preview.draft) };
     const choices = preview.refusal ? [] : [download];
     openMenu(anchor, [{ content: listing(preview) }, ...choices, { label: "Cancel" }]);
   };

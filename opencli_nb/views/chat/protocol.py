@@ -153,11 +153,11 @@ class ListPrompts(Command[list[PromptOffer]]):
 
 class ExportChat(Command[Download]):
     suffix: str
-    inputs: bool = False
+    draft: str = ""  # of an `InputsPreview`
 
 
 class ListChatInputs(Command[InputsPreview]):
-    """What `ExportChat` would hold, with `inputs`."""
+    """What a zip with inputs would hold."""
 
 
 class GetPanel(Command[dict[str, str]]):

@@ -112,9 +112,9 @@ class ChatView:
                 return str(await reply_to(chat, reverting))
             case ListFormats():
                 return formats()
-            case protocol.ExportChat(suffix, inputs):
+            case protocol.ExportChat(suffix, draft):
                 title = chat.state.title
-                return await asyncio.to_thread(exported_file, chat, title, suffix, inputs)
+                return await asyncio.to_thread(exported_file, chat, title, suffix, draft)
             case protocol.ListChatInputs():
                 return await asyncio.to_thread(inputs_preview, chat)
             case owner.Answer(request_id, decision) if request_id in self._reconsidered:

@@ -251,7 +251,7 @@ class GetPathInLab(Command[str | None]):
 class ExportRow(Command[Download]):
     key: str
     suffix: str
-    inputs: bool = False
+    draft: str = ""  # of an `InputsPreview`
 
 
 class ListRowInputs(Command[InputsPreview]):

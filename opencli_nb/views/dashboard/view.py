@@ -321,7 +321,7 @@ class DashboardView:
                 return row.path_in_lab(command.server_root)
             case protocol.ExportRow():
                 chat = await asyncio.to_thread(row.chat)
-                wanted = row.entry.title, command.suffix, command.inputs
+                wanted = row.entry.title, command.suffix, command.draft
                 return await asyncio.to_thread(exported_file, chat, *wanted)
             case protocol.ListRowInputs():
                 return await asyncio.to_thread(lambda: inputs_preview(row.chat()))
