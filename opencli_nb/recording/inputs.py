@@ -24,6 +24,9 @@ from opencli_nb.transcripts.sealed import read_start
 Hashes = dict[str, str]  # content ids by path
 NAMED = "inputs="  # starts the key of each file beyond the folder that `inputs=` names
 UNREADABLE = "0" * 40
+# What `opencli-nb open` makes. No `import` can name the folder.
+OPENED_ZIP = "run.zip"
+OPENED_FILES = "run-files"
 _PERSONAL = (".claude/settings.local.json", "CLAUDE.local.md")
 _MAP_ROW = re.compile(rb'\{"version":\d+,"key":"[0-9a-f]{32}","prompt":')
 
@@ -99,7 +102,10 @@ class Inputs:
         return sorted((found & hashes.keys()) - self.named.keys())
 
     def is_ours(self, path: str, content: str) -> bool:
-        """Whether it is an export, or the recording of a map."""
+        """Whether it is an export, part of one that was opened here, or the recording of a map."""
+        opened, separator, _ = path.partition(f"/{OPENED_FILES}/")
+        if separator and _is_ours(self.folder / opened / OPENED_ZIP, content):
+            return True
         may_be = path.endswith((".zip", ".html", ".md", ".ipynb", "rows.jsonl"))
         return may_be and _is_ours(self.folder / path, content)
 

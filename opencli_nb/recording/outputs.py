@@ -230,7 +230,10 @@ def _is_unlisted(folder: Path, path: str, skipped: frozenset[str]) -> bool:
 
 
 def _needs_mode(folder: Path, output: OutputFile) -> bool:
-    return output.kind == "executable" and not os.access(folder / output.path, os.X_OK)
+    is_executable = os.access(folder / output.path, os.X_OK)
+    if output.kind == "file" and output.after and output.before == output.after:  # chmod -x
+        return is_executable
+    return output.kind == "executable" and not is_executable
 
 
 def _can_bring_back(

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from opencli_nb.conversation.model import Turn
 from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.store import Store, store_path
+from opencli_nb.logs import swallowing
 from opencli_nb.recording.format import (
     VERSION,
     Header,
@@ -81,7 +82,7 @@ def record_afterwards(opened: Opened, path: Path) -> Pieced:
     for position, each in enumerate(recorded):
         recorder.turn = each.turn
         each.kinds = {path: kind for path, kind in kinds.items() if kind != "file"}
-        apply_states(files, _ids(each.turn, after=False))
+        apply_states(files, _ids(each.turn, folder, after=False))
         for name, stages in notebooks.items():
             visit, content = stages[position]
             if visit.found or visit.left:
@@ -89,9 +90,13 @@ def record_afterwards(opened: Opened, path: Path) -> Pieced:
             if not follows_on(recorder.turns, visit):
                 apply_states(files, {name: _kept(content, pieced)})
         before = dict(files)
-        apply_states(files, _ids(each.turn, after=True))
+        apply_states(files, _ids(each.turn, folder, after=True))
         if each.turn.status == "done":
             recorder.add(each, before, dict(files), packages)
+        reverted = {
+            path for change in turns[position].changes if change.reverted for path in change.paths
+        }
+        apply_states(files, {path: before.get(path) for path in reverted})
     return pieced
 
 
@@ -126,7 +131,7 @@ def _files_at_the_start(turns: list[RecordedTurn], inputs: Inputs) -> tuple[Hash
     files = inputs.counted(now, inputs.drivers(now), changed=())
     changed: dict[str, str | None] = {}
     for recorded in reversed(turns):
-        changed |= _ids(recorded.turn, after=False)
+        changed |= _ids(recorded.turn, folder, after=False)
     began = min((recorded.recorded_at for recorded in turns), default=0)
     relevance = [Relevance(recorded, folder) for recorded in turns]
     notes = {}
@@ -159,9 +164,19 @@ def _is_an_inner_file(path: str) -> bool:
     return not (path.endswith("/") or path.startswith(("/", "../")))
 
 
-def _ids(turn: Turn, *, after: bool) -> dict[str, str | None]:
+def _ids(turn: Turn, folder: Path, *, after: bool) -> dict[str, str | None]:
     return {
-        path: version
-        and (versions.content_of(version) if versions.was_read(version) else UNREADABLE)
+        path: version and _id_of(version, folder / versions.on_disk(path))
         for path, version in _versions(turn, after=after).items()
     }
+
+
+def _id_of(version: str, file: Path) -> str:
+    """A large file was not read at the time, but may be untouched since."""
+    if versions.was_read(version):
+        return versions.content_of(version)
+    stamp = versions.stamp_at(file)
+    if stamp and versions.unread_version(stamp) == version:
+        with swallowing(OSError):
+            return versions.remembered_file_id(file, stamp)
+    return UNREADABLE

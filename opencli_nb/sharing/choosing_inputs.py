@@ -220,14 +220,16 @@ class InputChooser:
     def _add_large_outputs(self) -> None:
         """Those that the recording has no copy of, such as a table that a turn has cleaned."""
         at_hand = {file.id for file in self._cargo.carried.files}
-        for recorded in self._turns:
+        for position, recorded in enumerate(self._turns):
+            lacks_an_input = any(at in range(position + 1) for at in self._cargo.needed_at.values())
             sources = {change.path: change.made_from for change in recorded.turn.changes}
             for output in recorded.outputs:
                 is_kept = output.stored or output.moved_from
                 is_refused = output.left_out not in ("", NOT_IN_SNAPSHOTS)
                 if output.after and not (is_kept or is_refused or output.kind == "link"):
                     earlier = {*filter(None, [output.before, sources.get(output.path)])}
-                    self._add_large_output(output.path, output.after, earlier <= at_hand)
+                    has_its_sources = earlier <= at_hand and not lacks_an_input
+                    self._add_large_output(output.path, output.after, has_its_sources)
                 if output.after in self._cargo.outputs or (is_kept and not output.sealed_with):
                     at_hand.add(output.after)
 

@@ -37,6 +37,7 @@ _RENDERERS = {".html": page_html, ".md": conversation_markdown, ".ipynb": notebo
 _MOST_SENTENCES = 10
 _MOST_LISTED = 100
 _MOST_NOTES = 5
+_REVERTED = "The last turn replays with the changes that you have reverted."
 _UNMASKED = "Nothing was masked, as redaction was turned off."
 
 
@@ -51,7 +52,7 @@ class Exported:
     contents: tuple[Item, ...] = ()  # with inputs, what is in the zip and what is left out
     size: int = 0  # of that zip, in bytes
     saved: bool = True  # a preview is not
-    _draft: bytes = field(default=b"", compare=False)  # the zip that a preview has listed
+    draft: bytes = field(default=b"", compare=False)  # the zip that a preview has listed
 
     @property
     def listing(self) -> str:
@@ -131,7 +132,7 @@ def export(
             exported, content = _with_inputs(opened, conversation, redactor, leave_out)
             print(shown_text(exported.listing) if redactor else exported.listing)
             if preview:
-                return replace(exported, path=target or exported.path, saved=False, _draft=content)
+                return replace(exported, path=target or exported.path, saved=False, draft=content)
             return replace(exported, path=_save(content, target, exported.path.name, overwrite))
         if target and is_zip:
             return _write_zip(opened._replace(conversation=conversation), target, redactor)
@@ -149,10 +150,10 @@ def save_preview(preview: Exported, *, overwrite: bool) -> Exported:
     """Save the very zip that was listed, whatever has become of the files since."""
     target = _checked(preview.path, overwrite) if preview.path.is_absolute() else None
     try:
-        path = _save(preview._draft, target, preview.path.name, overwrite)
+        path = _save(preview.draft, target, preview.path.name, overwrite)
     except OSError as error:
         raise _cannot_write(target, error) from error
-    return replace(preview, path=path, saved=True, _draft=b"")
+    return replace(preview, path=path, saved=True, draft=b"")
 
 
 def _cannot_write(target: Path | None, error: OSError) -> OpencliError:
@@ -205,6 +206,9 @@ def _with_inputs(
         files, items = pack_with_inputs(opened, shared, draft, redactor, map(str, patterns))
         shortfalls = _shortfalls(draft, opened.folder)
         content = draft.read_bytes()
+    last = shared.turns[-1]
+    if any(c.reverted for c in last.changes) or any(c.reverted for c in last.cells):
+        shortfalls += (_REVERTED,)
     # A private input is in the zip, though the diff of what a command did to it is not.
     carried = {item.path for item in items if item.included}
     files = files._replace(left_out=tuple(p for p in files.left_out if p not in carried))

@@ -15,6 +15,7 @@ from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes.store import store_path
 from opencli_nb.files import SHARED, write_atomically
+from opencli_nb.recording.inputs import OPENED_FILES, OPENED_ZIP
 from opencli_nb.recording.obstacles import shortfalls_of, turns_that_replay
 from opencli_nb.recording.recording import Recording
 from opencli_nb.render.ipynb import code_cell, with_cells
@@ -25,17 +26,15 @@ from opencli_nb.sharing.unpacking import InputUnpacker
 from opencli_nb.text import name_some, one_line, shortened, without_controls
 
 NOTEBOOK = "replay.ipynb"
-ZIP = "run.zip"
-FILES = "run-files"  # no `import` can name it
 _MOST_NOTES = 10
 _LONGEST_NOTE = 2_000
 _RUN_ALL = (
-    f"**Run All** replays this run into `{FILES}`. It needs no login, calls no model and runs "
-    "none of the run's code."
+    f"**Run All** replays this run into `{OPENED_FILES}`. It needs no login, calls no model and "
+    "runs none of the run's code."
 )
 _GO_ON = (
     "To go on from here, live and with your own account, run "
-    f'`run.resume(folder="{FILES}")`. The agent then follows any `CLAUDE.md` in that folder.'
+    f'`run.resume(folder="{OPENED_FILES}")`. The agent then follows any `CLAUDE.md` in that folder.'
 )
 
 
@@ -54,7 +53,7 @@ def unpack(path: Path, folder: Path | None) -> Unpacked:
     try:
         notes = _fill(folder, recording)
     except BaseException as error:
-        shutil.rmtree(store_path(folder / FILES), ignore_errors=True)
+        shutil.rmtree(store_path(folder / OPENED_FILES), ignore_errors=True)
         shutil.rmtree(folder, ignore_errors=True)
         if was_there:
             folder.mkdir(exist_ok=True)
@@ -83,7 +82,7 @@ def _new_folder(path: Path, wanted: Path | None) -> Path:
 
 
 def _fill(folder: Path, recording: Recording) -> list[str]:
-    files = folder / FILES
+    files = folder / OPENED_FILES
     files.mkdir()
     count = 0
     notes = [packages_note(recording)]
@@ -96,7 +95,7 @@ def _fill(folder: Path, recording: Recording) -> list[str]:
         unpacker.lay_out(0, {}, ())
         count = turns_that_replay(recording, files)
         if carried.drivers:
-            names = name_some([f"{FILES}/{path}" for path in carried.drivers])
+            names = name_some([f"{OPENED_FILES}/{path}" for path in carried.drivers])
             notes.append(f"Its author's own code is in {names}. Read it before you run it.")
         notes += itertools.islice(shortfalls_of(recording, files), _MOST_NOTES)
     elif all(recorded.key and not recorded.inputs for recorded in recording.turns):
@@ -107,7 +106,7 @@ def _fill(folder: Path, recording: Recording) -> list[str]:
             "ask for an export with inputs."
         )
     notes = [shortened(one_line(without_controls(note)), _LONGEST_NOTE) for note in notes]
-    shutil.copyfile(recording.path, folder / ZIP)
+    shutil.copyfile(recording.path, folder / OPENED_ZIP)
     write_atomically(folder / NOTEBOOK, with_cells(_cells(recording, count, notes)), mode=SHARED)
     return notes
 
@@ -117,11 +116,14 @@ def _cells(recording: Recording, count: int, notes: list[str]) -> list[Json]:
     title = shortened(without_controls(recording.header.title), 200) or "A run"
     blocks = [f"# {plain_markdown(title)}", _RUN_ALL if count else ""]
     blocks += [SCRIPTED if recording.header.scripted else "", *map(plain_markdown, notes)]
-    cells = [_text_cell(*blocks), code_cell(f'import opencli_nb as oc\n\nrun = oc.Run("{ZIP}")')]
+    cells = [
+        _text_cell(*blocks),
+        code_cell(f'import opencli_nb as oc\n\nrun = oc.Run("{OPENED_ZIP}")'),
+    ]
     is_whole = count == len(recording.turns)
     if count:
         only = "" if is_whole else f", turns={count}"
-        cells.append(code_cell(f'run.replay("{FILES}"{only})'))
+        cells.append(code_cell(f'run.replay("{OPENED_FILES}"{only})'))
     if count and not is_whole:
         replays = counted(count, "turn")
         cells.append(_text_cell(f"That replays {replays}. Here is the whole conversation."))

@@ -85,7 +85,7 @@ class InputUnpacker:
             states = self._files.get(path, {})
             present = now.get(path)
             is_ours = path in replaceable or (present is not None and present in states)
-            if present == content or path in skipped or not self._carried.files:
+            if present == content or path in skipped or not self._recording.header.carried:
                 continue
             if content is None and is_ours:
                 gone.append(path)

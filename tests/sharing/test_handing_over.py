@@ -180,12 +180,12 @@ def test_what_only_lies_around_a_project_stays_out(folder, home):
         folder, {".gitignore": ".idea\n.RData\n.rates\n", ".idea/workspace.xml": "1", "a.csv": "2"}
     )
     write(folder, {".RData": "3", ".Rhistory": "4", ".rates": "5"})
-    nbformat.write(make_notebook("import opencli_nb", "a = 1"), "another-chat.ipynb")
+    nbformat.write(make_notebook("import opencli_nb", "orders = 1"), "another-chat.ipynb")
     write(home, {"data/b.csv": "6", ".pgpass": "7", ".config/tool/login": "8"})
     for name, target in {"data": "data", "db.conf": ".pgpass", "tool": ".config/tool"}.items():
         (folder / name).symlink_to(home / target)
-    ran(Recorded(folder), "One", "cat named.ipynb .rates > /dev/null")
-    exported = oc.export("runs/a", "run.zip", inputs=True)
+    ran(Recorded(folder, record="runs/orders"), "One", "cat named.ipynb .rates > /dev/null")
+    exported = oc.export("runs/orders", "run.zip", inputs=True)
     assert dict([*notes_of(exported, included=True).items()][1:]) == {
         ".gitignore": "",
         ".rates": "git-ignored",
@@ -254,6 +254,43 @@ def test_a_chat_that_was_not_recorded_is_handed_over_from_its_snapshots(model, f
     replay = oc.Run(exported).replay(tmp_path / "there")
     assert [turn.text for turn in replay.turns] == ["A.", "B."]
     assert files_in(replay.folder) | {".env": ENV.encode()} == left
+
+
+def test_what_was_reverted_is_not_left_by_a_replay_unless_it_says_so(model, folder, tmp_path):
+    model.add(command("echo a > bad.txt"), Reply("A."), command("echo b > good.txt"), Reply("B."))
+    with oc.Chat(mode="allow-all") as chat:
+        chat.ask("One").revert()
+        assert "have reverted" in oc.export(chat, inputs=True, preview=True).note
+        chat.ask("Two")
+    exported = oc.export(chat, tmp_path / "run.zip", inputs=True)
+    assert exported.replay == ()
+    for _ in range(2):
+        assert files_in(oc.Run(exported).replay(tmp_path / "there").folder) == {"good.txt": b"b\n"}
+
+
+def test_a_large_output_of_a_chat_that_was_not_recorded_goes_in(model, folder, tmp_path):
+    model.add(command("truncate -s 51M large.bin"), Reply("Made."))
+    with oc.Chat(mode="allow-all") as chat:
+        chat.ask("One")
+    there = oc.Run(oc.export(chat, tmp_path / "run.zip", inputs=True)).replay(tmp_path / "there")
+    assert (there.folder / "large.bin").stat().st_size == 51 * 2**20
+
+
+def test_a_program_that_a_turn_made_a_plain_file_is_one_after_replay(folder, tmp_path):
+    write(folder, {"go.sh": "echo go"})
+    (folder / "go.sh").chmod(0o755)
+    ran(Recorded(folder), "One", "chmod -x go.sh")
+    there = oc.Run(oc.export("runs/a", inputs=True)).replay(tmp_path / "there").folder
+    assert (there / "go.sh").read_text() == "echo go" and not os.access(there / "go.sh", os.X_OK)
+
+
+def test_opening_a_zip_in_its_own_project_changes_no_input(folder):
+    write(folder, {"a.csv": "1"})
+    ran(Recorded(folder), "One", "wc -c a.csv")
+    oc.export("runs/a", "run.zip", inputs=True)
+    subprocess.run([COMMAND, "open", "run.zip", "--no-lab"], check=True)
+    assert (folder / "run/run-files/a.csv").exists()
+    assert Recorded(folder, "only").ask("One").replayed
 
 
 def test_the_cells_of_a_chat_that_was_not_recorded_are_handed_over(model, folder, tmp_path):
