@@ -31,7 +31,7 @@ from opencli_nb.transcripts.sealed import SEAL_SIZE, read_sealed, read_start, wr
 if TYPE_CHECKING:
     from opencli_nb.catalog.batches import Done
 
-RULES = 5  # raise it when the same lines should give other rows
+RULES = 6  # raise it when the same lines should give other rows
 _EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode()
 
 LONG_READ = 24_000_000  # bytes from which other processes are worth starting

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 import opencli_nb as oc
-from opencli_nb.cli.printing import first_rows, format_option, limit_option, show
+from opencli_nb.cli.printing import first_rows, format_option, limit_option, masked, show
 from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 
@@ -128,10 +128,12 @@ def search(text: str, regex: bool, case: bool, form: str, limit: int | None, **c
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        texts = pa.array(table["text"])
+        # An excerpt could begin in the middle of a key, so the whole text is masked first.
+        texts = masked(first_rows(table, form, limit)["text"].tolist())
         pattern = text if regex else re.escape(text)
-        starts = pc.find_substring_regex(texts, pattern, ignore_case=not case).to_pylist()
-        table = table.assign(text=list(map(_from_near, table["text"], starts)))
+        starts = pc.find_substring_regex(pa.array(texts, "string"), pattern, ignore_case=not case)
+        excerpts = map(_from_near, texts, starts.to_pylist())
+        table = table.assign(text=[*excerpts, *[""] * (len(table) - len(texts))])
     _show_latest(table, form, limit, ["session_id", "timestamp", "kind", "text"], "matches")
 
 

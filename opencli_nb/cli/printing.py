@@ -20,6 +20,7 @@ ROWS_IN_A_TABLE = 30
 SHORT_ID = 8
 WIDEST_PROJECT = 32
 NARROWEST_LAST_COLUMN = 30
+_MASKED_OF_A_CELL = 5_000  # characters
 
 # Where a spreadsheet would start a formula. Some split cells at ";" or tabs, whatever the quotes.
 _FORMULA = r'((?:^|[;\t\n])[\s"]*)([=+\-@＝＋－＠])'
@@ -56,6 +57,13 @@ def show(table: pd.DataFrame, form: str, *, total: bool = False) -> None:
         click.echo("Nothing found.")
     else:
         click.echo(_as_table(table, total))
+
+
+def masked(texts: list[str]) -> list[str]:
+    from opencli_nb.masking.redaction import Redactor
+    from opencli_nb.masking.shown_text import with_tilde
+
+    return list(map(with_tilde, Redactor().value(texts)))
 
 
 def _as_csv(table: pd.DataFrame) -> str:
@@ -99,7 +107,11 @@ def _cells(name: str, column: pd.Series[Any]) -> list[str]:
             f"{time.to_pydatetime().astimezone():%F %H:%M}" if known else "-"
             for time, known in zip(column, column.notna(), strict=True)
         ]
-    texts = [without_controls(one_line(text[:1000])) for text in column.fillna("-")]
+    # Masked before it is cut, since no rule knows half a key. Paths and ids have to stay real.
+    texts = [text[:_MASKED_OF_A_CELL] for text in column.fillna("-")]
+    if name not in ("project", "repo", "session_id"):
+        texts = masked(texts)
+    texts = [without_controls(one_line(text[:1000])) for text in texts]
     if name == "session_id" and len({text[:SHORT_ID] for text in texts}) == len(set(texts)):
         return [text[:SHORT_ID] for text in texts]
     return list(map(_short_path, texts)) if name in ("project", "repo") else texts

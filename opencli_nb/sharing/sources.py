@@ -16,7 +16,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.files import home_expanded
 from opencli_nb.saved.chats import list_chats
 from opencli_nb.saved.titles import retitle
-from opencli_nb.transcripts.locate import archive_home, find_transcript, only_match
+from opencli_nb.transcripts.locate import archive_home, desktop_homes, find_transcript, only_match
 from opencli_nb.transcripts.reader import read_conversation
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ def _find(source: str | os.PathLike[str]) -> Opened:
         from opencli_nb.chat.program import this_program
 
         return _from_chat(open_saved(saved[only_match(name, saved, "chat")], this_program()))
-    return _from_transcript(find_transcript(name, [places.claude_home(), archive_home()]))
+    homes = [places.claude_home(), archive_home(), *desktop_homes()]
+    return _from_transcript(find_transcript(name, homes))
 
 
 def _from_transcript(path: Path) -> Opened:

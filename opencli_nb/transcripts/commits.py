@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -23,9 +24,22 @@ _OPTIONS_WITH_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
 # As in "[main (root-commit) 8be9b48] Subject", in any language.
 _SUMMARY = re.compile(r"^\[([^\n]{1,250}?)(?: \([^)\n]*\))? ([0-9a-f]{7,64})\] ?(.*)", re.M)
 _HEAD = re.compile(r"^(?:commit )?([0-9a-f]{7,64})(?: \(.*\))?$", re.M)
-_LINE_OF_A_LOG = re.compile(r"^[0-9a-f]{7,64} \S", re.M)
+_LINE_OF_A_LOG = re.compile(r"^(?:\* )?([0-9a-f]{7,64})(?: \([^)\n]*\))? (\S.*)", re.M)
+_ENTRY_OF_A_LOG = re.compile(r"^commit ([0-9a-f]{7,64}).*\n(?:.+\n)+\n    (.+)", re.M)
+_LOG_OF_HEAD = re.compile(r"HEAD|\d+|[12]?>.*|-(?!-(?:all|reverse|skip|grep|author|branches)).*")
+_END_OF_A_SUMMARY = re.compile(r"^ (?:\d+ files? changed|(?:create|delete) mode|rename )", re.M)
+_OF_A_PUSH = re.compile(
+    r"^(?:To \S+$|remote: |error: failed to push|fatal: (?:No configured push|The current branch"
+    r"|Could not read from remote|could not read Username|unable to access 'http))",
+    re.M,
+)
 _NOTHING_TO_COMMIT = re.compile(r"^(?:nothing (?:added )?to commit|no changes added)", re.M)
-_TROUBLE = re.compile(r"\b(?:fatal|error|fail|abort)", re.I)
+_TROUBLE = re.compile(r"(?<!\b0 )(?<!\bno )\b(?:fatal|error|fail|abort)|\w:\d+:\d+:", re.I)
+_STILL_STAGED = re.compile(r"^(?:[MADR][ M] \S|Changes to be committed)", re.M)
+_TESTS = ("test", "[", "[[", "grep", "false")  # they can fail without a word
+_PIPES = ("|", "|&")
+_QUIET = re.compile(r"--quiet$|-[aensv]*q")
+_REDIRECTED = re.compile(r"[1&]?>")
 _ADDRESS = re.compile(r"^\s?(https?://\S+/(?:pull|merge_requests)/\d+)\s*?$", re.M)
 _IN_THE_BACKGROUND = re.compile(r"Command (?:running in|was \w+ background|.{,80} moved to the b)")
 
@@ -53,8 +67,14 @@ class _Try(Struct):
     """One run of git that commits if all goes well."""
 
     made: Made
+    before: list[SimpleCommand]
     commands: list[SimpleCommand]  # itself, and those after it
-    is_quiet: bool
+    is_quiet: bool  # git's summary may be missing from the output
+
+    @property
+    def known_subject(self) -> str:
+        """Empty if git or the shell fills it in."""
+        return "" if re.search(r"[$`]", self.made.message) else self.made.message
 
 
 def may_commit(command: str) -> bool:
@@ -95,9 +115,10 @@ def _tries(commands: list[SimpleCommand], ran: Ran) -> Iterator[_Try]:
             is_elsewhere = command.arguments[0] == "-C" and command.arguments[1] != ran.folder
             made = Made("amended" if "--amend" in arguments else _ACTIONS[verb])
             made.branch = "" if is_elsewhere else branch
-            made.message = _subject(_value_of(arguments, "m", "--message") or command.stdin)
-            is_quiet = command.then in ("|", "|&") or any(map(_silences, arguments))
-            yield _Try(made, commands[place:], is_quiet)
+            if verb in ("commit", "merge"):  # for the others, -m is no message
+                made.message = _subject(_value_of(arguments, "m", "--message") or command.stdin)
+            is_quiet = command.then in _PIPES or _has(_QUIET, command) or _has(_REDIRECTED, command)
+            yield _Try(made, commands[:place], commands[place:], is_quiet)
 
 
 def _commits(tries: list[_Try], ran: Ran) -> list[Made]:
@@ -106,7 +127,7 @@ def _commits(tries: list[_Try], ran: Ran) -> list[Made]:
         return []
     named: dict[int, list[Made]] = {}
     place = -1
-    for branch, sha, subject in _SUMMARY.findall(ran.output):
+    for branch, sha, subject in _own_summaries(tries, ran):
         place = _try_that_printed(subject.strip(), tries, place)
         is_detached = " " in branch
         made = Made(tries[place].made.action, sha, "" if is_detached else branch, subject.strip())
@@ -118,18 +139,34 @@ def _commits(tries: list[_Try], ran: Ran) -> list[Made]:
             found += named[place]
         elif each.made.action == "merged" and merges:
             merges -= 1
-            found.append(each.made)
+            found.append(_as_shown(each, ran))
+        elif each.made.action == "merged" and each.is_quiet:
+            if _sha_in_log(each.made.message, ran.output):
+                found.append(_as_shown(each, ran))
         elif each.made.action in ("committed", "amended"):
-            each.made.sha = _sha_shown(each, ran, is_last=each is tries[-1])
             reached = [tries[later].commands for later in named if later > place]
-            if _led_to(each, reached) or _went_well(each, ran):
-                found.append(each.made)
+            is_repeat = any(made.sha and made.message == each.made.message for made in found)
+            if not is_repeat and (_led_to(each, reached) or _went_well(each, ran)):
+                found.append(_as_shown(each, ran))
     match ran.details:  # Claude Code saw all of an output that is stored cut short
-        case {"gitOperation": {"commit": {"sha": str(sha)}}} if not named:
+        case {"gitOperation": {"commit": {"sha": str(sha)}}} if not named and sha not in ran.output:
             found = found or [tries[0].made]
             if len(found) == 1:
                 found[0].sha = sha
     return found
+
+
+def _own_summaries(tries: list[_Try], ran: Ran) -> list[tuple[str, str, str]]:
+    """Tests and hooks print those of other repositories. A hook may also change the subject."""
+    summaries = _SUMMARY.findall(ran.output)
+    own = [
+        (branch, sha, subject)
+        for branch, sha, subject in summaries
+        if any(each.known_subject in subject for each in tries)
+    ]
+    if own or ran.failed or all(each.is_quiet for each in tries):
+        return own
+    return summaries[-1:]
 
 
 def _try_that_printed(subject: str, tries: list[_Try], previous: int) -> int:
@@ -149,53 +186,105 @@ def _led_to(tried: _Try, reached: list[list[SimpleCommand]]) -> bool:
 
 
 def _went_well(tried: _Try, ran: Ran) -> bool:
-    is_sure_to_run = not tried.commands[0].is_conditional
-    decides_the_status = all(command.then in ("&&", "") for command in tried.commands)
+    command, *following = tried.commands
+    is_sure_to_run = not command.is_conditional
+    decides_the_status = len(_run_on_success(tried)) == len(following)
     if is_sure_to_run and decides_the_status and not ran.failed:
         return True
     if not tried.is_quiet or _NOTHING_TO_COMMIT.search(ran.output):
         return False
-    if tried.made.message and _sha_in_log(tried.made.message, ran.output):
+    if _sha_in_log(tried.made.message, ran.output):
         return True
-    if _is_missing_from_log(tried, ran):
+    if is_sure_to_run and any(_has_run(each, tried, ran) for each in _run_on_success(tried)):
+        return True
+    if _has(_REDIRECTED, command):  # "nothing to commit" would have gone the same way
         return False
-    return is_sure_to_run and not ran.failed and not _TROUBLE.search(ran.output)
+    if not _has(_QUIET, command):  # a pipe has cut its summary
+        return _END_OF_A_SUMMARY.search(ran.output) is not None
+    return is_sure_to_run and not _is_after_a_test(tried) and not _shows_trouble(tried, ran)
 
 
-def _is_missing_from_log(tried: _Try, ran: Ran) -> bool:
-    """A message that the shell fills in cannot be looked for."""
-    message = tried.made.message
-    is_known = bool(message) and not re.search(r"[$`]", message)
-    following = tried.commands[1:]
-    if not is_known or any(_of_git(command)[0] in _ACTIONS for command in following):
-        return False
-    logs = [arguments for verb, arguments in map(_of_git, following) if verb == "log"]
-    is_logged = any(map(_is_about_head, logs)) and _LINE_OF_A_LOG.search(ran.output) is not None
-    return is_logged and message not in ran.output
+def _run_on_success(tried: _Try) -> list[SimpleCommand]:
+    """The commands that run only if it succeeded."""
+    if tried.commands[0].then != "&&":
+        return []
+    pairs = takewhile(lambda pair: pair[0].then in ("&&", *_PIPES), pairwise(tried.commands))
+    return [command for _, command in pairs]
 
 
-def _is_about_head(arguments: list[str]) -> bool:
-    return all(word == "HEAD" or word.startswith("-") or word.isdigit() for word in arguments)
+def _has_run(command: SimpleCommand, tried: _Try, ran: Ran) -> bool:
+    """Whether the output has what only that command of the line prints."""
+    others = [each for each in (*tried.before, *tried.commands) if each is not command]
+    if command.program == "echo":
+        words = " ".join(command.arguments)
+        is_alone = not any(each.arguments == command.arguments for each in others)
+        return bool(words) and is_alone and words in ran.output.split("\n")
+    verb = _of_git(command)[0]
+    if verb == "push" and not _any_is(others, "push", "pull", "fetch", "clone"):
+        return _OF_A_PUSH.search(ran.output) is not None
+    if verb in ("log", "show") and not _any_is(others, "log", "show", "reflog"):
+        return bool(_log_in(ran.output)) and tried.known_subject in ran.output
+    return False
 
 
-def _sha_shown(tried: _Try, ran: Ran, *, is_last: bool) -> str:
+def _is_after_a_test(tried: _Try) -> bool:
+    conditions = takewhile(lambda command: command.then == "&&", reversed(tried.before))
+    return any(command.program in _TESTS or "--quiet" in command.arguments for command in conditions)
+
+
+def _shows_trouble(tried: _Try, ran: Ran) -> bool:
+    command, *following = tried.commands
+    if ran.failed or _TROUBLE.search(ran.output):
+        return True
+    if command.then == "||" and following and _has_run(following[0], tried, ran):
+        return True
+    is_status_of_it = not _any_is(tried.before, "status") and not _any_is(following, "add")
+    if is_status_of_it and _any_is(following, "status") and _STILL_STAGED.search(ran.output):
+        return True
+    # Had it been made, a log that follows would have it.
+    log = _log_in(ran.output) if _next_look(tried) else []
+    return bool(log and tried.known_subject) and tried.known_subject not in ran.output
+
+
+def _next_look(tried: _Try) -> SimpleCommand | None:
+    """The command that shows HEAD while that is still this commit."""
+    for command in tried.commands[1:]:
+        verb, arguments = _of_git(command)
+        if verb in ("rev-parse", "log", "show") and all(map(_LOG_OF_HEAD.fullmatch, arguments)):
+            return command
+        if verb not in ("", "status", "push", "tag") or command.program == "cd":
+            break
+    return None
+
+
+def _as_shown(tried: _Try, ran: Ran) -> Made:
     """A quiet commit is often followed by `git log --oneline` or `git rev-parse HEAD`."""
-    if tried.made.message and (sha := _sha_in_log(tried.made.message, ran.output)):
-        return sha
-    verb, arguments = _of_git(tried.commands[1]) if len(tried.commands) > 1 else ("", [])
-    if is_last and verb in ("rev-parse", "log", "show") and _is_about_head(arguments):
-        shown = _HEAD.findall(ran.output)
-        return str(shown[0]) if len(shown) == 1 else ""
-    return ""
+    made = tried.made
+    made.sha = _sha_in_log(made.message, ran.output)
+    look = _next_look(tried)
+    if made.sha or not look:
+        return made
+    log = _log_in(ran.output)
+    if log and look in _run_on_success(tried) and _has_run(look, tried, ran):
+        made.sha, subject = log[0]
+        if "--oneline" in look.arguments:  # another format may have more than the subject
+            made.message = subject
+    elif len(shown := _HEAD.findall(ran.output)) == 1:
+        made.sha = shown[0]
+    return made
+
+
+def _log_in(output: str) -> list[tuple[str, str]]:
+    """Each hash with its subject."""
+    return _ENTRY_OF_A_LOG.findall(output) or _LINE_OF_A_LOG.findall(output)
 
 
 def _sha_in_log(subject: str, output: str) -> str:
-    for line in output.split("\n"):
-        is_its_line = line.endswith(f" {subject}")
-        start = line.removesuffix(f" {subject}").removeprefix("* ")
-        if is_its_line and (sha := _HEAD.fullmatch(start)):
-            return sha[1]
-    return ""
+    return next((sha for sha, logged in _log_in(output) if logged == subject), "")
+
+
+def _any_is(commands: list[SimpleCommand], *verbs: str) -> bool:
+    return any(_of_git(command)[0] in verbs for command in commands)
 
 
 def _pull_requests(commands: list[SimpleCommand], ran: Ran) -> Iterator[Made]:
@@ -233,8 +322,8 @@ def _value_of(arguments: list[str], letter: str, long_name: str = "--") -> str:
     return ""
 
 
-def _silences(argument: str) -> bool:
-    return re.match(r"--quiet$|-[aensv]*q|[1&]?>", argument) is not None
+def _has(argument: re.Pattern[str], command: SimpleCommand) -> bool:
+    return any(map(argument.match, command.arguments))
 
 
 def _subject(message: str) -> str:

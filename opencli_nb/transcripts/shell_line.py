@@ -8,11 +8,13 @@ _HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?(\w+)["']?""")
 _MARK = re.compile("\0(\\d+)\0")  # stands for the text of a here-document
 _PRINTED_MARK = re.compile("\\$\\(\\s*cat\\s*(\0\\d+\0)\\s*\\)")
 _QUOTED = r"""'[^']*+'|"(?:[^"\\]++|\\.)*+"|\\."""
-_QUOTED_PART = re.compile(_QUOTED, re.S)
+_WITH_ESCAPES = r"'(?:[^'\\]++|\\.)*+'"  # after a dollar sign
+_ESCAPED = {"n": "\n", "t": "\t"}
+_QUOTED_PART = re.compile(rf"\${_WITH_ESCAPES}|{_QUOTED}", re.S)
 _IS_PLAIN = re.compile(r"""[^'"\\\0]*""").fullmatch
 _TOKEN = re.compile(
     rf"""\#[^\n]*|\\\n
-    |(?P<word>(?:{_QUOTED}|[<>]&|&>|[^\s'"\\;&|()<>]++|[<>])++)
+    |(?P<word>(?:(?<=\$){_WITH_ESCAPES}|{_QUOTED}|[<>]&|&>|[^\s'"\\;&|()<>]++|[<>])++)
     |(?P<operator>&&|\|\||\|&|[;&|\n])""",
     re.S | re.X,
 )
@@ -95,6 +97,8 @@ def _unquoted(word: str) -> str:
         text = part[0]
         if text[0] == "\\":
             return text[1].strip("\n")
+        if text[0] == "$":
+            return re.sub(r"\\(.)", lambda pair: _ESCAPED.get(pair[1], pair[1]), text[2:-1])
         return text[1:-1] if text[0] == "'" else re.sub(r'\\([\\"$`])', r"\1", text[1:-1])
 
     return _QUOTED_PART.sub(inside, word)
