@@ -71,7 +71,7 @@ def _remember(origins: dict[str, str]) -> None:
 
 
 def _repo_of(project: str, worktrees: dict[str, str]) -> str:
-    """`worktrees` has where each worktree or copy ever seen came from, and learns of more."""
+    """`worktrees` has where each worktree, copy or subfolder came from, and learns of more."""
     with swallowing(OSError, ValueError):  # the attempts' record is deleted in the end
         if original := _original(Path(project)):
             worktrees[project] = str(original)
@@ -87,6 +87,8 @@ def _repo_of(project: str, worktrees: dict[str, str]) -> str:
             if top != folder and home.is_relative_to(top):
                 break  # a repository of dotfiles is not that of every folder in the home
             if (top / ".git").is_dir():
+                if top != folder:  # for when the whole repository has been deleted
+                    worktrees[str(folder)] = str(top)
                 return str(top)
             if (top / ".git").is_file():
                 if main := _main_worktree(top):

@@ -11,7 +11,7 @@ from opencli_nb import places
 from opencli_nb.agent import plan_readings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from tests.notebooks import printed
-from tests.transcript_lines import Transcript
+from tests.transcript_lines import Transcript, call
 
 
 def run(*more):
@@ -26,6 +26,15 @@ def run(*more):
 def test_it_runs_with_no_history_and_in_the_demo(folder, monkeypatch, demo, first_words):
     monkeypatch.setenv("OPENCLI_NB_DEMO", demo)
     assert printed(run()[0]).startswith(first_words)
+
+
+def test_a_failed_commands_output_is_shown_without_its_secrets(config, folder):
+    key = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+    log = Transcript(config, start=datetime.now(UTC) - timedelta(hours=1)).turn()
+    log.answer(call("Bash", "push", command="git push"))
+    log.result("push", f"Rejected {key}", is_error=True)
+    [shown] = [str(cell.outputs) for cell in run() if "latest failure" in cell.source]
+    assert "Rejected [masked:github-token]" in shown and key not in shown
 
 
 def test_background_runs_are_in_the_money_and_in_no_count(config, folder):

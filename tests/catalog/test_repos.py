@@ -55,6 +55,8 @@ def test_worktrees_count_for_their_repository_even_once_removed(config, shop, tm
     log.turn()
     for project in ("shop", shop):
         assert sorted(oc.sessions(project=project).session_id) == ["s0", "s1", "s2", "s3", "s4"]
+    shutil.rmtree(shop)
+    assert sorted(oc.commits(project="shop").session_id) == ["s0", "s1", "s2", "s3", "s4"]
 
 
 def test_an_attempt_counts_for_its_original_even_once_discarded(model, shop):
@@ -82,6 +84,8 @@ def test_the_desktop_apps_conversations_are_read(log, tmp_path, monkeypatch):
     assert sessions.source.to_dict() == {"aaaa-1": "cli", "one": "desktop", "two": "desktop"}
     assert sessions.input_tokens.sum() == 500
     assert oc.show("one").turns[0].prompt == "Sort my receipts"
+    oc.export("one", tmp_path / "one.md")
+    assert "Sort my receipts" in (tmp_path / "one.md").read_text()
     assert oc.Catalog(app).sessions().source.tolist() == ["desktop"] * 2
     assert len(oc.Catalog(log.home).sessions()) == 1
     found = find("receipts", set(), background=False)

@@ -131,3 +131,13 @@ def test_background_runs_do_not_crowd_the_list_of_sessions(history, config):
     assert "Fix the loader" in listed.stdout and "Classify" not in listed.stdout
     assert "left out: 1" in listed.stderr
     assert all("Classify" in run("sessions", more).stdout for more in ("--background", "--csv"))
+
+
+def test_a_table_masks_secrets_before_it_cuts_them(log):
+    body = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+    log.prompt(f"Use ghp_{body}")
+    log.use("Bash", output=f"ghp_{body} has expired", command="gh auth status")
+    for command in (["turns"], ["search", "expired", "--tools"], ["search", "q7R8", "--tools"]):
+        shown = run(*command).stdout
+        assert "[masked:github-token]" in shown and "e5F6" not in shown
+    assert body in run("search", "expired", "--tools", "--json").stdout
