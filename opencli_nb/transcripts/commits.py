@@ -24,7 +24,7 @@ _OPTIONS_WITH_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
 # As in "[main (root-commit) 8be9b48] Subject", in any language.
 _SUMMARY = re.compile(r"^\[([^\n]{1,250}?)(?: \([^)\n]*\))? ([0-9a-f]{7,64})\] ?(.*)", re.M)
 _HEAD = re.compile(r"^(?:commit )?([0-9a-f]{7,64})(?: \(.*\))?$", re.M)
-_LINE_OF_A_LOG = re.compile(r"^(?:\* )?([0-9a-f]{7,64})(?: \([^)\n]*\))? (\S.*)", re.M)
+_LINE_OF_A_LOG = re.compile(r"^(?:\* )?([0-9a-f]{7,64})(?: \((?:HEAD|tag:).*?\))? (\S.*)", re.M)
 _ENTRY_OF_A_LOG = re.compile(r"^commit ([0-9a-f]{7,64}).*\n(?:.+\n)+\n    (.+)", re.M)
 _LOG_OF_HEAD = re.compile(r"HEAD|\d+|[12]?>.*|-(?!-(?:all|reverse|skip|grep|author|branches)).*")
 _END_OF_A_SUMMARY = re.compile(r"^ (?:\d+ files? changed|(?:create|delete) mode|rename )", re.M)
@@ -200,7 +200,8 @@ def _went_well(tried: _Try, ran: Ran) -> bool:
     if _has(_REDIRECTED, command):  # "nothing to commit" would have gone the same way
         return False
     if not _has(_QUIET, command):  # a pipe has cut its summary
-        return _END_OF_A_SUMMARY.search(ran.output) is not None
+        has_other_figures = _any_is([*tried.before, *following], "diff", "show")
+        return not has_other_figures and _END_OF_A_SUMMARY.search(ran.output) is not None
     return is_sure_to_run and not _is_after_a_test(tried) and not _shows_trouble(tried, ran)
 
 
@@ -229,7 +230,9 @@ def _has_run(command: SimpleCommand, tried: _Try, ran: Ran) -> bool:
 
 def _is_after_a_test(tried: _Try) -> bool:
     conditions = takewhile(lambda command: command.then == "&&", reversed(tried.before))
-    return any(command.program in _TESTS or "--quiet" in command.arguments for command in conditions)
+    return any(
+        command.program in _TESTS or "--quiet" in command.arguments for command in conditions
+    )
 
 
 def _shows_trouble(tried: _Try, ran: Ran) -> bool:
@@ -238,12 +241,21 @@ def _shows_trouble(tried: _Try, ran: Ran) -> bool:
         return True
     if command.then == "||" and following and _has_run(following[0], tried, ran):
         return True
-    is_status_of_it = not _any_is(tried.before, "status") and not _any_is(following, "add")
-    if is_status_of_it and _any_is(following, "status") and _STILL_STAGED.search(ran.output):
+    if _status_should_be_clean(tried) and _STILL_STAGED.search(ran.output):
         return True
     # Had it been made, a log that follows would have it.
     log = _log_in(ran.output) if _next_look(tried) else []
     return bool(log and tried.known_subject) and tried.known_subject not in ran.output
+
+
+def _status_should_be_clean(tried: _Try) -> bool:
+    """Whether the line has a `git status` that lists nothing as staged if the commit was made."""
+    command, *following = tried.commands
+    words = [word for word in _of_git(command)[1] if not word.startswith(("-", "2>"))]
+    may_name_files = any(_subject(word) != tried.made.message for word in words)
+    if may_name_files or _any_is(tried.before, "status") or _any_is(following, "add"):
+        return False
+    return _any_is(following, "status")
 
 
 def _next_look(tried: _Try) -> SimpleCommand | None:
