@@ -49,8 +49,6 @@ def runs(name: str | None, form: str, limit: int | None) -> None:
     if form == "table":
         said = table["error"].fillna(table["question"]).fillna(table["result"])
         table = table[["duty", "started", "status", "cost_usd", "session_id"]].assign(said=said)
-    else:
-        table = table.assign(duration=table["duration"].dt.total_seconds())
     show(table, form)
 
 
