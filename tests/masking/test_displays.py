@@ -31,10 +31,13 @@ duty = oc.Duty("check", token, department="Ops", schedule="1d").save()
 proposal = Proposal(**dict.fromkeys(Proposal.__struct_fields__, token))
 late = f"{'a' * 280} {token}"  # where a repr is cut
 tries = oc.attempts(f"Try {token}", n=1, check=f"echo {token}")
+plain = oc.Chat()
+plain.ask(f"Repeat {token}")
+handed = oc.export(plain, "../run.zip", inputs=True)
 os.environ["SOME_VALUE"] = token
 values = [
     *(tries, tries[0], oc.kept_attempts(), tries[0].apply(), oc.limits()),
-    Environment.here(),
+    *(Environment.here(), handed, oc.Run(handed).replay("~/again")),
     *(chat, turn, run, run.compare(run), department, duty, oc.duties(), oc.duty_runs()),
     DutyRun(1, id="1", duty="a", department="Ops", started=1.0, status="done", result=late),
     *(Tidying([proposal], 0, None), oc.brief(), oc.Dashboard(), oc.Catalog(), oc.archive()),
@@ -90,6 +93,7 @@ def test_nothing_that_a_cell_can_display_holds_a_secret(model, folder, home):
         Reply(f"{'a' * 180} {TOKEN}"),
         Reply(tool_use("Bash", command=f"echo {TOKEN} > tried.txt")),
         Reply(f"Tried {TOKEN}"),
+        Reply(f"Repeated {TOKEN}"),
     )
     kernel = Kernel(folder)
     try:
