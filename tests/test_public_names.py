@@ -49,13 +49,13 @@ def undescribed(call):
 
 
 def test_the_api_page_names_everything_public():
-    named = re.findall(r"\boc\.(\w+)", (DOCS / "api.md").read_text())
+    named = re.findall(r"\boc\.(\w+)", (DOCS / "reference/api.md").read_text())
     assert set(oc.__all__) == set(named) - {"Name"}  # as in `help(oc.Name)`
 
 
 @pytest.mark.parametrize("name", CLASSES)
 def test_the_manual_names_every_public_member(name):
-    pages = [page.read_text() for page in DOCS.glob("*.md")]
+    pages = [page.read_text() for page in DOCS.rglob("*.md")]
     on_this_class = "\n".join(page for page in pages if re.search(rf"(?i)\b{name}\b", page))
     code = re.findall(r"(?s:```.*?```)|`[^`\n]+`", on_this_class)
     named = set(re.findall(r"\w+", " ".join(code)))

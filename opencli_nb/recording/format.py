@@ -1,4 +1,4 @@
-"""What a recording's files hold. docs/recording.md describes the format for other readers."""
+"""What a recording's files hold. docs/formats.md describes the format for other readers."""
 
 import hashlib
 import re

@@ -1,7 +1,7 @@
 """A copy that only those can read who have the file that it was made from.
 
 Replay needs that earlier file anyway, as it is an input. So the recording can bring `.env` from
-one state to the next without holding either. docs/recording.md gives the layout.
+one state to the next without holding either. docs/formats.md gives the layout.
 """
 
 import hashlib

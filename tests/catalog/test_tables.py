@@ -40,7 +40,7 @@ def test_an_empty_table_has_the_same_dtypes(config, name):
 
 
 def test_the_docs_define_every_column(request):
-    page = (request.config.rootpath / "docs/tables.md").read_text("utf-8")
+    page = (request.config.rootpath / "docs/reference/tables.md").read_text("utf-8")
     sections = {part.split("\n")[0].strip("` "): part for part in re.split(r"\n#+ ", page)}
     shared = sections["Columns that several tables have"]
     for name, columns in COLUMNS.items():
