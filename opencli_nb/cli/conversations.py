@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import atexit
 import gc
-import io
 import re
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 import opencli_nb as oc
-from opencli_nb.cli.printing import first_rows, format_option, limit_option, show
+from opencli_nb.cli.printing import first_rows, format_option, limit_option, masked, show
 from opencli_nb.config.settings import save_settings
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 
@@ -128,10 +126,12 @@ def search(text: str, regex: bool, case: bool, form: str, limit: int | None, **c
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        texts = pa.array(table["text"])
+        # An excerpt could begin in the middle of a key, so the whole text is masked first.
+        texts = masked(first_rows(table, form, limit)["text"].tolist())
         pattern = text if regex else re.escape(text)
-        starts = pc.find_substring_regex(texts, pattern, ignore_case=not case).to_pylist()
-        table = table.assign(text=list(map(_from_near, table["text"], starts)))
+        starts = pc.find_substring_regex(pa.array(texts, "string"), pattern, ignore_case=not case)
+        excerpts = map(_from_near, texts, starts.to_pylist())
+        table = table.assign(text=[*excerpts, *[""] * (len(table) - len(texts))])
     _show_latest(table, form, limit, ["session_id", "timestamp", "kind", "text"], "matches")
 
 
@@ -183,10 +183,12 @@ def export(source: str, path: Path | None, preview: bool, yes: bool, **options: 
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if options["inputs"] and not (yes or preview) and sys.stdin.isatty():
-        oc.export(source, path, preview=True, **options)
+        from opencli_nb.sharing.export import save_preview
+
+        listed = oc.export(source, path, preview=True, **options)
+        click.echo(listed.note)
         click.confirm("Save it?", abort=True)
-        with redirect_stdout(io.StringIO()):  # the list again
-            exported = oc.export(source, path, **options)
+        exported = save_preview(listed, overwrite=options["overwrite"])
     else:
         exported = oc.export(source, path, preview=preview, **options)
     click.echo(exported)

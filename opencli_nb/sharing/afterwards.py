@@ -4,6 +4,8 @@ Its turns have no `key`, since what they were given is not all known. So `Run.re
 and they never stand in for the model in a chat.
 """
 
+import glob
+import os
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +13,7 @@ from typing import NamedTuple
 from opencli_nb.conversation.model import Turn
 from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.store import Store, store_path
+from opencli_nb.logs import swallowing
 from opencli_nb.recording.format import (
     VERSION,
     Header,
@@ -21,6 +24,7 @@ from opencli_nb.recording.format import (
     may_write,
 )
 from opencli_nb.recording.inputs import UNREADABLE, Hashes, Inputs
+from opencli_nb.recording.mentions import Mentions
 from opencli_nb.recording.packages import packages_in
 from opencli_nb.recording.recorder import Recorder
 from opencli_nb.recording.relevance import Relevance
@@ -29,12 +33,14 @@ from opencli_nb.sharing.sources import Opened
 from opencli_nb.sharing.unsaved_cells import follows_on
 
 _AS_IT_IS_NOW = "as it is now: it has changed since the chat began"
+NOT_IN_SNAPSHOTS = "the snapshots have no copy of it"
 _PIECED = "cells that no turn changed are as they are now"
 
 
 class Pieced(NamedTuple):
     notes: dict[str, str]  # for each input that may not be as the chat found it
     contents: dict[str, bytes]  # by id, of the inputs that were never a file
+    read_beyond: tuple[Path, ...] = ()  # what turns name beyond the folder; its state is not known
 
 
 class _SnapshotRecorder(Recorder):
@@ -46,7 +52,7 @@ class _SnapshotRecorder(Recorder):
         output.kind = kind_of(versions.mode_of(version))
         content = Store(store_path(self.folder)).get(version)
         if content is None:
-            output.left_out = "the snapshots have no copy of it"
+            output.left_out = NOT_IN_SNAPSHOTS
         return content
 
 
@@ -66,7 +72,7 @@ def record_afterwards(opened: Opened, path: Path) -> Pieced:
     inputs = Inputs(folder)
     files, notes = _files_at_the_start(recorded, inputs)
     notebooks = _notebooks(turns, opened.worked_on, folder)
-    pieced = Pieced(notes | dict.fromkeys(notebooks, _PIECED), {})
+    pieced = Pieced(notes | dict.fromkeys(notebooks, _PIECED), {}, _read_beyond(turns, folder))
     kinds = inputs.kinds()
     for turn in reversed(turns):
         found = _versions(turn, after=False).items()
@@ -76,7 +82,7 @@ def record_afterwards(opened: Opened, path: Path) -> Pieced:
     for position, each in enumerate(recorded):
         recorder.turn = each.turn
         each.kinds = {path: kind for path, kind in kinds.items() if kind != "file"}
-        apply_states(files, _ids(each.turn, after=False))
+        apply_states(files, _ids(each.turn, folder, after=False))
         for name, stages in notebooks.items():
             visit, content = stages[position]
             if visit.found or visit.left:
@@ -84,9 +90,13 @@ def record_afterwards(opened: Opened, path: Path) -> Pieced:
             if not follows_on(recorder.turns, visit):
                 apply_states(files, {name: _kept(content, pieced)})
         before = dict(files)
-        apply_states(files, _ids(each.turn, after=True))
+        apply_states(files, _ids(each.turn, folder, after=True))
         if each.turn.status == "done":
             recorder.add(each, before, dict(files), packages)
+        reverted = {
+            path for change in turns[position].changes if change.reverted for path in change.paths
+        }
+        apply_states(files, {path: before.get(path) for path in reverted})
     return pieced
 
 
@@ -98,6 +108,13 @@ def _notebooks(turns: list[Turn], worked_on: Path | None, folder: Path) -> dict[
     names -= {path for turn in turns for change in turn.changes for path in change.paths}
     found = {name: stages_of(name, turns, folder) for name in sorted(filter(may_write, names))}
     return {name: stages for name, stages in found.items() if stages}
+
+
+def _read_beyond(turns: list[Turn], folder: Path) -> tuple[Path, ...]:
+    mentions = Mentions(folder)
+    named = {mention.path for turn in turns for mention in mentions.of(turn)}
+    beyond = (path for path in named if not path.is_relative_to(folder))
+    return tuple(sorted(p for p in beyond if os.path.lexists(p) or glob.glob(str(p))))  # noqa: PTH207 - absolute
 
 
 def _kept(content: bytes | None, pieced: Pieced) -> str | None:
@@ -114,7 +131,7 @@ def _files_at_the_start(turns: list[RecordedTurn], inputs: Inputs) -> tuple[Hash
     files = inputs.counted(now, inputs.drivers(now), changed=())
     changed: dict[str, str | None] = {}
     for recorded in reversed(turns):
-        changed |= _ids(recorded.turn, after=False)
+        changed |= _ids(recorded.turn, folder, after=False)
     began = min((recorded.recorded_at for recorded in turns), default=0)
     relevance = [Relevance(recorded, folder) for recorded in turns]
     notes = {}
@@ -147,9 +164,19 @@ def _is_an_inner_file(path: str) -> bool:
     return not (path.endswith("/") or path.startswith(("/", "../")))
 
 
-def _ids(turn: Turn, *, after: bool) -> dict[str, str | None]:
+def _ids(turn: Turn, folder: Path, *, after: bool) -> dict[str, str | None]:
     return {
-        path: version
-        and (versions.content_of(version) if versions.was_read(version) else UNREADABLE)
+        path: version and _id_of(version, folder / versions.on_disk(path))
         for path, version in _versions(turn, after=after).items()
     }
+
+
+def _id_of(version: str, file: Path) -> str:
+    """A large file was not read at the time, but may be untouched since."""
+    if versions.was_read(version):
+        return versions.content_of(version)
+    stamp = versions.stamp_at(file)
+    if stamp and versions.unread_version(stamp) == version:
+        with swallowing(OSError):
+            return versions.remembered_file_id(file, stamp)
+    return UNREADABLE
