@@ -7,7 +7,7 @@ import opencli_nb as oc
 from opencli_nb import places
 from opencli_nb.attempting.records import records_home
 
-SAMPLES = Path(__file__).parent / "1/attempts"
+SAMPLES = Path(__file__).parent / "3/attempts"
 
 
 def test_one_that_was_applied_and_one_that_was_discarded(tmp_path):
