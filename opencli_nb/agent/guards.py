@@ -23,8 +23,18 @@ def is_orphaned(pid: int) -> bool:
     with suppress(psutil.Error):  # it has ended
         guard = psutil.Process(pid).parent()
         program = _guarded_for(guard) if guard else None
-        return bool(guard and program and program != guard.ppid())
+        if guard and program:
+            # A killed program's sockets and locks go a moment before its children are adopted.
+            return program != guard.ppid() or _is_ending(program)
     return False
+
+
+def _is_ending(pid: int) -> bool:
+    """Its command line goes first, with its memory."""
+    try:
+        return not psutil.Process(pid).cmdline()
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
 
 
 def _guarded_for(process: psutil.Process) -> int | None:
