@@ -12,13 +12,13 @@ from msgspec import Struct
 
 from opencli_nb.attempting.cell_matching import Cells, keyed, merged_order, text_of
 from opencli_nb.attempting.line_merging import merge_lines
+from opencli_nb.cells.files import MINOR_WITH_IDS, notebook_bytes
 from opencli_nb.conversation.model import Json
 from opencli_nb.logs import swallowing
 
 _MISSING: Any = object()
 _OF_A_RUN = ("outputs", "execution_count")
 _WRITTEN_BY_HAND = ("tags", "attachments", "cell_type")  # so neither side's may be dropped
-_FIRST_WITH_IDS = 5  # the format's minor version
 
 
 class _Conflict(Exception):
@@ -47,10 +47,8 @@ def merge_notebooks(folder: bytes, start: bytes, attempt: bytes) -> bytes | None
         merged = _merge_notebook(*sides)
         if merged == sides[0]:
             return folder
-        text = json.dumps(merged, indent=_indent_of(folder), ensure_ascii=False) + "\n"
-        if b"\r\n" in folder:
-            text = text.replace("\n", "\r\n")
-        return text.encode(errors="backslashreplace")  # half a character is escaped, as in JSON
+        content = notebook_bytes(merged, _indent_of(folder))
+        return content.replace(b"\n", b"\r\n") if b"\r\n" in folder else content
     return None
 
 
@@ -62,7 +60,7 @@ def _merge_notebook(folder: Json, start: Json, attempt: Json) -> Json:
         dict(enumerate(start["cells"])),
         keyed(attempt["cells"], start["cells"]),
     )
-    if merged["nbformat_minor"] >= _FIRST_WITH_IDS:
+    if merged["nbformat_minor"] >= MINOR_WITH_IDS:
         _give_own_ids(merged["cells"])
     return merged
 

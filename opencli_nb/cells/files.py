@@ -112,9 +112,9 @@ def _blank() -> Json:
     return {"cells": [], "metadata": {"kernelspec": _PYTHON}, "nbformat": 4, "nbformat_minor": 5}
 
 
-def notebook_bytes(content: Json) -> bytes:
-    text = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
-    return text.encode(errors="backslashreplace")
+def notebook_bytes(content: Json, indent: int = 1) -> bytes:
+    text = json.dumps(content, indent=indent, ensure_ascii=False) + "\n"
+    return text.encode(errors="backslashreplace")  # half a character is escaped, as in JSON
 
 
 def _write(path: Path, content: Json) -> None:

@@ -197,7 +197,8 @@ class Contents:
         for key, value in fields.items():
             setattr(self.header, key, value)
         chosen = self.header.pinned or self.header.titled_by_user or "mode" in fields
-        if is_news if self.saved else chosen:
+        must_save = is_news if self.saved else chosen
+        if must_save:
             self.save()
         self.changed()
 

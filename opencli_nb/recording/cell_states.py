@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from opencli_nb.agent import runner
@@ -20,6 +21,10 @@ def source_id(source: str, folder: Path) -> str:
     """A source with the folder's path has two halves: as it is, and as it would be elsewhere."""
     forms = dict.fromkeys([source, portable(source, folder)])
     return "".join(digest(form)[:_DIGITS] for form in forms)
+
+
+def state_of(cells: Iterable[Cell], folder: Path) -> CellState:
+    return {cell.id: source_id(cell.source, folder) for cell in cells}
 
 
 def cells_at(path: Path) -> list[Cell] | None:

@@ -12,7 +12,7 @@ from opencli_nb.cells.files import as_cell
 from opencli_nb.cells.model import Cell
 from opencli_nb.conversation.model import Json, Turn
 from opencli_nb.errors import OpencliError
-from opencli_nb.recording.cell_states import ANY_SOURCE, cells_at, source_id
+from opencli_nb.recording.cell_states import ANY_SOURCE, cells_at, state_of
 from opencli_nb.recording.format import CellState, NotebookVisit, RecordedCell, may_write
 
 
@@ -57,14 +57,16 @@ class CellWatcher:
         waiting = {cell.id for cell in watched.found if own and cell.running} - edited
         ran = {c.id for c in left if c.id in edited or c.source == sources.get(c.id)} & watched.ran
 
-        def state_of(cells: list[Cell]) -> CellState:
+        def counted_state(cells: list[Cell]) -> CellState:
             counted = (c for c in cells if not own or c.source.strip() or c.id in edited)
-            ids = {cell.id: source_id(cell.source, self._folder) for cell in counted}
+            ids = state_of(counted, self._folder)
             return ids | dict.fromkeys(waiting & ids.keys(), ANY_SOURCE)
 
-        visit = NotebookVisit(path=name, found=state_of(watched.found), own=own)
+        visit = NotebookVisit(path=name, found=counted_state(watched.found), own=own)
         # What the user adds to their own notebook meanwhile is no part of the turn.
-        visit.left = state_of([c for c in left if not own or c.id in sources or c.id in edited])
+        visit.left = counted_state(
+            [c for c in left if not own or c.id in sources or c.id in edited]
+        )
         visit.removed = sorted(edited & (sources.keys() - visit.left.keys()))
         whole = self._whole(name, ran - waiting)
         for cell in left:

@@ -10,8 +10,8 @@ from opencli_nb.cells.files import as_cell, as_stored, notebook_bytes
 from opencli_nb.cells.history import NotebookHistory, load_history
 from opencli_nb.conversation.model import CellChange, Json, Turn
 from opencli_nb.errors import OpencliError
-from opencli_nb.recording.cell_states import source_id
-from opencli_nb.recording.format import CellState, NotebookVisit, RecordedCell
+from opencli_nb.recording.cell_states import state_of
+from opencli_nb.recording.format import NotebookVisit, RecordedCell
 from opencli_nb.sharing.unsaved_cells import with_unsaved_cells
 
 Cells = dict[str, Json]  # in nbformat's shape, by id, from the top
@@ -73,10 +73,9 @@ def _left(history: NotebookHistory, changes: list[CellChange], found: Cells, lat
 def _visit(
     name: str, changes: list[CellChange], found: Cells, left: Cells, folder: Path
 ) -> NotebookVisit:
-    def state_of(cells: Cells) -> CellState:
-        return {id_: source_id(as_cell(cell).source, folder) for id_, cell in cells.items()}
-
-    visit = NotebookVisit(path=name, found=state_of(found), left=state_of(left))
+    before = state_of(map(as_cell, found.values()), folder)
+    after = state_of(map(as_cell, left.values()), folder)
+    visit = NotebookVisit(path=name, found=before, left=after)
     visit.removed = sorted(found.keys() - left.keys())
     edited = {change.id for change in changes}
     for cell in (as_cell(stored) for id_, stored in left.items() if id_ in edited):

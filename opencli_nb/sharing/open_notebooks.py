@@ -10,8 +10,8 @@ from opencli_nb.cells.model import Cell
 from opencli_nb.conversation.model import Turn
 from opencli_nb.logs import swallowing
 from opencli_nb.recording.cell_replay import replay_cells
-from opencli_nb.recording.cell_states import CellStates, cells_at, source_id
-from opencli_nb.recording.format import CellState, NotebookVisit, RecordedCell
+from opencli_nb.recording.cell_states import CellStates, cells_at, state_of
+from opencli_nb.recording.format import NotebookVisit, RecordedCell
 from opencli_nb.recording.recording import Recording
 
 _MALFORMED = (ValueError, LookupError, TypeError, RecursionError)
@@ -29,7 +29,7 @@ def lay_out_in_pages(
         if shown is None or states.fits_from(position, path, shown):
             continue
         carried = _carried_states(recording, path)
-        is_as_it_came = _state(shown, folder) in [_state(c, folder) for c in carried.values()]
+        is_as_it_came = state_of(shown, folder) in [state_of(c, folder) for c in carried.values()]
         due = carried.get(recorded.inputs[path] or "")
         if due is not None and (is_as_it_came or states.fits_from(0, path, shown)):
             unlisted = Turn(id=recorded.turn.id)  # as these are its author's edits
@@ -48,13 +48,9 @@ def _carried_states(recording: Recording, path: str) -> dict[str, list[Cell]]:
     return states
 
 
-def _state(cells: list[Cell], folder: Path) -> CellState:
-    return {cell.id: source_id(cell.source, folder) for cell in cells}
-
-
 def _edits(path: str, shown: list[Cell], due: list[Cell], folder: Path) -> NotebookVisit:
-    found = _state(shown, folder)
-    left = _state(due, folder)
+    found = state_of(shown, folder)
+    left = state_of(due, folder)
     cells = [RecordedCell(id=c.id, type=c.type, source=c.source, edited=True) for c in due]
     for cell, whole in zip(cells, due, strict=True):
         if found.get(cell.id) != left[cell.id]:
