@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
+from opencli_nb.cells.labs import open_notebooks
 from opencli_nb.testing.environment import scratch_environment
 from tests.kernels import starting_over
 from tests.services import stop_services
@@ -41,7 +42,7 @@ _READY = """([path, status]) => {
   const kernel = panel?.sessionContext.session?.kernel;
   window.notebookPanel = panel;
   return panel?.context.isReady && panel.isRevealed && panel.sessionContext.isReady
-    && kernel?.connectionStatus === "connected" && kernel.status === status;
+    && kernel?.connectionStatus === "connected" && kernel.status === (status ?? kernel.status);
 }"""
 
 
@@ -193,6 +194,8 @@ class Lab:
         self._wait_for_app()
         self.page.evaluate(_CLOSE_TABS)
         self.end_kernel()
+        # The server may be saving what an agent left unsaved.
+        until(lambda: not any(path.is_relative_to(self.root) for path in open_notebooks()))
         for path in self.root.iterdir():
             if path.is_file():
                 path.unlink()
@@ -221,10 +224,10 @@ class Lab:
         self.errors.clear()
         assert not errors
 
-    def switch_to(self, name):
+    def switch_to(self, name, status="idle"):
         """Drive another notebook that is open."""
         self.path = self.root / name
-        self._wait_for_notebook()
+        self._wait_for_notebook(status)
 
     def start_over(self):
         self.execute(starting_over())
@@ -302,7 +305,7 @@ class Lab:
         return nbformat.read(self.path, 4)
 
     def reload(self, meanwhile=lambda: None, *, save=True, status="idle"):
-        """`status` is the kernel's, once the page is back."""
+        """`status` is the kernel's, once the page is back. None: any, as a busy one is mute."""
         if save:
             self.save()
         self.page.reload()

@@ -40,7 +40,7 @@ class Panel:
         expect(self.node.locator(".oc-status")).to_have_attribute("data-status", "idle")
 
 
-def open_notebook(lab, notebook, name="analysis.ipynb"):
+def open_notebook(lab, notebook, name="analysis.ipynb", status="idle"):
     if notebook:
         (lab.root / name).parent.mkdir(exist_ok=True)
         nbformat.write(notebook, lab.root / name)
@@ -49,7 +49,7 @@ def open_notebook(lab, notebook, name="analysis.ipynb"):
         lab.page.wait_for_function("window.jupyterapp")
     else:
         lab.command("docmanager:open", path=name)
-    lab.switch_to(name)
+    lab.switch_to(name, status)
 
 
 def reload_once_kept(page, *texts):

@@ -106,6 +106,10 @@ class Execution:
         self._begun = asyncio.Event()
         self._listening = asyncio.create_task(self._listen())
 
+    def outputs_so_far(self) -> list[Json] | None:
+        """Copies, as a display may yet be updated."""
+        return [*map(dict, self.outputs.stored())] if self._begun.is_set() else None
+
     async def has_begun(self, seconds: float) -> bool:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._begun.wait(), seconds)

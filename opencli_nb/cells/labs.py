@@ -23,13 +23,21 @@ _UPGRADE = "Restart the older of the two; for the service, run `opencli-nb servi
 _connections: dict[str, Peer] = {}  # by socket
 
 
+class Rename(Struct):
+    """Of a file or a folder."""
+
+    old: str
+    new: str
+    time: float
+
+
 class Lab(Struct, kw_only=True):
     """It counts for as long as its process lives."""
 
     socket: str
     notebooks: list[str] = []  # that are open in its pages
     unsaved: list[str] = []  # documents of any kind that have unsaved work there
-    renamed: dict[str, str] = {}  # while they were open, from old to new
+    renames: list[Rename] = []
     process: str = field(default_factory=liveness.own_name)
 
     def announce(self) -> None:
@@ -50,12 +58,22 @@ def open_notebooks() -> list[Path]:
     return [Path(notebook) for lab in running_labs() for notebook in lab.notebooks]
 
 
-def after_renames(path: Path) -> Path:
-    """Where a notebook is now, if it has gone from there and a page has seen where to."""
+def after_renames(path: Path, since: float = 0) -> Path:
+    """Where a notebook is now, if it has gone from there and was renamed in Jupyter since then."""
     if path.exists():
         return path
-    known = (lab.renamed[str(path)] for lab in running_labs() if str(path) in lab.renamed)
-    return Path(next(known, path))
+    renames = [rename for lab in running_labs() for rename in lab.renames if rename.time > since]
+    renames.sort(key=lambda rename: rename.time)
+    # Names are used again, so the latest to have left this one counts.
+    starts = [place for place, rename in enumerate(renames) if path.is_relative_to(rename.old)]
+    for start in reversed(starts):
+        moved = path
+        for rename in renames[start:]:
+            if moved.is_relative_to(rename.old):
+                moved = rename.new / moved.relative_to(rename.old)
+        if moved.exists():
+            return moved
+    return path
 
 
 async def ask_page(path: Path, command: Command[ReplyT | None]) -> ReplyT | None:

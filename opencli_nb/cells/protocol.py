@@ -44,6 +44,15 @@ class RunCell(Command[Ran | None]):
     source: str  # as it was approved
 
 
+class ShowRun(Command[bool | None]):
+    """The cell runs, though not from this page. The answer is whether that has its outputs."""
+
+    path: str
+    cell_id: str
+    source: str
+    outputs: list[Json] | None  # None: as they were last sent
+
+
 class RestartKernel(Command[Ran | None]):
     path: str
 
@@ -68,7 +77,7 @@ class ControlKernel(Command[None]):
     action: Literal["interrupt", "restart"]
 
 
-ForPage = ReadCells | ApplyPlan | RunCell | RestartKernel
+ForPage = ReadCells | ApplyPlan | RunCell | ShowRun | RestartKernel
 ForKernels = FindKernel | FindProcess | ControlKernel
 ForServer = ForPage | ForKernels
 
@@ -86,6 +95,31 @@ class CallOff(Message):
 
 class ChangedOnDisk(Message):
     path: str
+
+
+class CellsSaved(Message):
+    """The answer to `UnsavedCells.save_now`."""
+
+    path: str
+
+
+class UnsavedCell(Struct):
+    id: str
+    cell: Json | None  # as the agent left it, in nbformat's shape; None if it deleted it
+    replaced: list[str | None]  # the sources that it wrote over; None: there was no such cell
+    is_placed: bool  # it was inserted or moved
+
+
+class UnsavedCells(Message):
+    """The cells that agents have changed or run since the page last saved the notebook."""
+
+    path: str
+    ids: list[str]
+    news: list[UnsavedCell]  # the others have been sent before
+    order: list[str]  # of all cells in the page
+    file_ids: list[str]  # of the cells that it last loaded or saved
+    file_modified: str  # when that file was written, as Jupyter gives it
+    save_now: bool  # the file is newer, so the page cannot save them
 
 
 class OpenDocument(Struct):
@@ -106,5 +140,5 @@ class DocumentReply(Message, omit_defaults=True):
     error: str = ""
 
 
-ToDocuments = DocumentCall | CallOff | ChangedOnDisk
-FromDocuments = OpenDocuments | DocumentReply
+ToDocuments = DocumentCall | CallOff | ChangedOnDisk | CellsSaved
+FromDocuments = OpenDocuments | UnsavedCells | DocumentReply

@@ -17,6 +17,7 @@ from opencli_nb.agent.environment import Environment
 from opencli_nb.cells import documents, labs
 from opencli_nb.cells.model import Cell, Notebook, Plan
 from opencli_nb.cells.outputs import FLOOD_LINES, FLOOD_SECONDS
+from opencli_nb.cells.progress import showing
 from opencli_nb.cells.protocol import FindKernel, Ran, RestartKernel, RunCell
 from opencli_nb.cells.reading import has_failed
 from opencli_nb.errors import OpencliError
@@ -57,7 +58,10 @@ class Surroundings(Protocol):
         """Puts words into the chat's status line."""
 
     async def run_in_place(self, cell: Cell) -> None:
-        """Run it inside the cell that waits, and fill in its outputs."""
+        """Run it inside the cell that waits, and fill in its outputs as they come.
+
+        It is marked as running from its beginning, also if it is then stopped.
+        """
 
 
 class Kernels:
@@ -140,7 +144,8 @@ class Run:
         """The cell with its outputs, and whether it ran to its end."""
         blank = replace(cell, outputs=[], running=False)
         ran = await self._once_free(partial(self._run, blank), activity)
-        if self._unwritten and time.monotonic() > self._write_at:
+        is_due = time.monotonic() > self._write_at
+        if self._unwritten and (is_due or self._path in labs.open_notebooks()):
             await self._write()
         assert ran.cell
         return ran.cell, ran.outcome == "ok"
@@ -227,7 +232,8 @@ class Run:
     async def _see_out(self, cell: Cell, execution: Execution) -> Ran:
         """What it has shown is kept, also if it is stopped or its kernel dies."""
         try:
-            await execution.ended()
+            with showing(self._named, cell, execution.outputs_so_far):
+                await execution.ended()
         finally:
             execution.close()
             if await execution.has_begun(0):
@@ -239,8 +245,13 @@ class Run:
         return Ran("error" if has_failed(cell) or execution.was_flood else "ok", cell)
 
     async def _run_in_place(self, cell: Cell) -> Ran:
-        await self._chat.run_in_place(cell)
-        self._unwritten.append(cell)
+        try:
+            with showing(self._named, cell, lambda: cell.outputs if cell.running else None):
+                await self._chat.run_in_place(cell)
+        finally:
+            if cell.running:
+                self._unwritten.append(cell)
+            cell.running = False
         return Ran("error" if has_failed(cell) else "ok", cell)
 
     async def _restart(self) -> Ran:
@@ -284,6 +295,7 @@ class Run:
                     "source": cell.source,
                     "outputs": cell.outputs,
                     "execution_count": cell.count,
+                    "metadata": {"trusted": True},  # for a page, as if it had run the cell
                 }
                 for cell in same
             }

@@ -43,6 +43,8 @@ class NotebookChat(Surroundings, Protocol):
     def notebook_named(self, arguments: Json) -> Path:
         """The one that the policy has judged a call by."""
 
+    def after_renames(self, notebook: Path) -> Path: ...
+
     def cells_with_chats(self, notebook: Path) -> set[str]:
         """The ids of those that are known to use a chat from Python."""
 
@@ -235,7 +237,7 @@ class NotebookTools:
         if path.suffix != ".ipynb":
             raise OpencliError("Give `path`: the name of a notebook, which ends in .ipynb.")
         # Not followed unasked, as the call was judged by this name.
-        if (renamed := labs.after_renames(path)) != path:
+        if (renamed := self._chat.after_renames(path)) != path:
             raise OpencliError(
                 f"Nothing was done: the user has renamed {self._name(path)}. "
                 f"Give {self._name(renamed)} as `path`."

@@ -59,8 +59,13 @@ class NotebookWork:
 
     def _follow_rename(self) -> None:
         named = self.contents.header.notebook
-        if named and (renamed := str(labs.after_renames(Path(named)))) != named:
+        if named and (renamed := str(self.after_renames(Path(named)))) != named:
             self.contents.update(notebook=renamed)
+
+    def after_renames(self, notebook: Path) -> Path:
+        """A name that was given up before the chat began means a new notebook."""
+        began = next((turn.started for turn in self.contents.turns if turn.started), 0)
+        return labs.after_renames(notebook, since=began)
 
     def after_turn(self, turn: Turn) -> None:
         self._last_turn_ended = time.time()
@@ -97,5 +102,5 @@ class NotebookWork:
     async def run_in_place(self, cell: Cell) -> None:
         if self.kernel.kind != "kernel":
             raise OpencliError(_CELL_WAITS)
-        cell.outputs = await self.kernel.run_code(self.contents.header.id, cell.source)
         cell.count = None
+        await self.kernel.run_cell(self.contents.header.id, cell)

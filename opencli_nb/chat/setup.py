@@ -12,11 +12,12 @@ from opencli_nb.agent.approvals import Approve
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.modes import Limits
 from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.cells.model import Cell
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.protocol import Owner
 from opencli_nb.config.folders import absolute
 from opencli_nb.conversation.details import Suggestion
-from opencli_nb.conversation.model import Json, OwnerKind, Turn
+from opencli_nb.conversation.model import OwnerKind, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.text import encodable
@@ -66,8 +67,8 @@ class Kernel:
     def function_tool(self, chat_id: str, function: Callable[..., object]) -> PythonTool:
         return as_tool(function)
 
-    async def run_code(self, chat_id: str, code: str) -> list[Json]:
-        """Run it among the user's variables. Returns outputs as a cell has them."""
+    async def run_cell(self, chat_id: str, cell: Cell) -> None:
+        """Run it among the user's variables, and fill in its outputs as they come."""
         raise OpencliError("Only a Jupyter kernel has cells.")
 
     def serve(self, chat_id: str) -> None:

@@ -19,17 +19,20 @@ from tornado.ioloop import PeriodicCallback
 from opencli_nb.agent import runner
 from opencli_nb.agent.scratch import sockets_home
 from opencli_nb.cells import protocol
-from opencli_nb.cells.labs import Lab
+from opencli_nb.cells.labs import Lab, Rename
 from opencli_nb.cells.protocol import OpenDocument
+from opencli_nb.cells.unsaved import Unsaved
 from opencli_nb.errors import OpencliError
 from opencli_nb.lab.disk_changes import DiskChanges
 from opencli_nb.lab.kernels import ServerKernels
 from opencli_nb.lab.sockets import PageSocket
+from opencli_nb.lab.unsaved import CellSaver
 from opencli_nb.logs import swallowing
 from opencli_nb.wire.messages import Message, decoded
 from opencli_nb.wire.sockets import Listener
 
 _MS_BETWEEN_LOOKS = 400
+_MOST_RENAMES = 200
 _PAGE_HAS_GONE = (
     "The page that had the notebook open was closed or reloaded meanwhile. Read the notebook again "
     "to see how far this got."
@@ -44,6 +47,7 @@ class Page(PageSocket):
 
     def initialize(self, pages: "Pages") -> None:
         self.documents: dict[Path, OpenDocument] = {}
+        self.unsaved: dict[Path, Unsaved] = {}  # what agents have done in those
         self.focused_at = 0.0
         self._pages = pages
         self._numbers = itertools.count()
@@ -57,9 +61,10 @@ class Page(PageSocket):
         with swallowing(OpencliError, ValueError):  # a page from before an upgrade
             match decoded(json.loads(text), protocol.FromDocuments):
                 case protocol.OpenDocuments(documents, has_focus):
-                    self.documents = {self._pages.file(each.path): each for each in documents}
                     self.focused_at = time.monotonic() if has_focus else self.focused_at
-                    self._pages.announce()
+                    self._take_documents(documents)
+                case protocol.UnsavedCells() as report:
+                    self._take_unsaved(report)
                 case protocol.DocumentReply(number, value, error) if number in self._asked:
                     answer = self._asked.pop(number)
                     if error:
@@ -69,7 +74,7 @@ class Page(PageSocket):
 
     def on_close(self) -> None:
         self._pages.all.discard(self)
-        self._pages.announce()
+        self._take_documents([])
         while self._asked:
             self._asked.popitem()[1].set_exception(_PageHasGone(_PAGE_HAS_GONE))
 
@@ -86,6 +91,33 @@ class Page(PageSocket):
     def tell(self, message: Message) -> None:
         self.write_json(msgspec.to_builtins(message))
 
+    def _take_documents(self, documents: list[OpenDocument]) -> None:
+        file = self._pages.file
+        before = self.documents
+        self.documents = {file(each.path): each for each in documents}
+        renamed = {file(old): file(each.path) for each in documents for old in each.former_paths}
+        for path in self.unsaved.keys() - self.documents.keys():
+            unsaved = self.unsaved.pop(path)
+            if path in renamed:
+                self.unsaved[renamed[path]] = unsaved
+            else:
+                self._pages.save(before[path].path, unsaved)
+        self._pages.announce()
+
+    def _take_unsaved(self, report: protocol.UnsavedCells) -> None:
+        path = self._pages.file(report.path)
+        if path not in self.documents:
+            return
+        unsaved = self.unsaved.pop(path, Unsaved(report)).after(report)
+        if not unsaved.cells:
+            self._pages.tell_of_change(path)  # it has been saved, perhaps long after the turn
+            return
+        self.unsaved[path] = unsaved
+        if report.save_now:
+            saved = protocol.CellsSaved(report.path)
+            saving = self._pages.save(report.path, unsaved)
+            saving.add_done_callback(lambda _: self.tell(saved) if saving.result() else None)
+
 
 class Pages:
     """It lives on the server's loop."""
@@ -93,9 +125,11 @@ class Pages:
     def __init__(self, app: ServerApp, root: Path) -> None:
         self.all: set[Page] = set()
         self._kernels = ServerKernels(app, self.file)
+        self._saver = CellSaver(app.contents_manager, self.file)
         self._root = root
         self._loop = asyncio.get_running_loop()
         self._lab: Lab | None = None
+        self._renames: list[Rename] = []
         self._disk = DiskChanges()
         with swallowing(OSError, OpencliError):  # chats then work on the files
             lab = Lab(socket=os.urandom(8).hex())
@@ -103,28 +137,50 @@ class Pages:
             lab.announce()
             self._lab = lab
         PeriodicCallback(self._tell_of_changes, _MS_BETWEEN_LOOKS).start()
+        manager: Any = app.contents_manager
+        events = manager.event_logger
+        events.add_listener(schema_id=manager.event_schema_id, listener=self._hear_of_file)
 
     def file(self, path: str) -> Path:
         return Path(os.path.realpath(self._root / path.strip("/")))
 
+    def save(self, path: str, unsaved: Unsaved) -> asyncio.Task[bool]:
+        def saved(task: asyncio.Task[bool]) -> None:
+            self.announce()
+            if task.result():
+                self.tell_of_change(self.file(path))
+
+        saving = self._saver.save(path, unsaved)
+        saving.add_done_callback(saved)
+        return saving
+
+    def tell_of_change(self, path: Path) -> None:
+        for page in self.all:
+            if path in page.documents:
+                page.tell(protocol.ChangedOnDisk(page.documents[path].path))
+
     def announce(self) -> None:
         opened = [(path, each) for page in self.all for path, each in page.documents.items()]
         unsaved = sorted({str(path) for path, each in opened if each.is_dirty})
-        notebooks = sorted({str(path) for path, each in opened if each.is_notebook})
-        renamed = {
-            str(self.file(former)): str(path)
-            for page in self.all
-            for path, each in page.documents.items()
-            for former in each.former_paths
-        }
+        # One that is being saved counts as open, so that chats ask us and wait for that.
+        shown = {path for path, each in opened if each.is_notebook}
+        notebooks = sorted(map(str, shown | self._saver.files))
         if not self._lab:
             return
-        lab = replace(self._lab, notebooks=notebooks, renamed=self._lab.renamed | renamed)
+        lab = replace(self._lab, notebooks=notebooks, renames=self._renames)
         lab.unsaved = unsaved
         if lab != self._lab:
             self._lab = lab
             with swallowing(OSError):
                 lab.announce()
+
+    async def _hear_of_file(self, logger: object, schema_id: str, data: dict[str, Any]) -> None:
+        if data.get("action") != "rename":
+            return
+        old = str(self.file(data["source_path"]))
+        rename = Rename(old, str(self.file(data["path"])), time.time())
+        self._renames = [*self._renames, rename][-_MOST_RENAMES:]
+        self.announce()
 
     def _welcome(self, peer: Any) -> None:
         async def handle(command: protocol.ForServer) -> object:
@@ -137,6 +193,7 @@ class Pages:
         if not isinstance(command, protocol.ForPage):
             return await self._kernels.handle(command)
         path = Path(command.path)
+        await self._saver.wait_for(path)
         page = self._page_with(path)
         if not page:
             return None
@@ -150,13 +207,14 @@ class Pages:
             raise
 
     def _page_with(self, path: Path) -> Page | None:
-        """Of several, the one with unsaved work. The others reload once that has been saved."""
-        pages = [page for page in self.all if path in page.documents]
-        return max(pages, key=lambda p: (p.documents[path].is_dirty, p.focused_at), default=None)
+        """Of several, the one with unsaved work, an agent's first. Others reload at its save."""
+
+        def rank(page: Page) -> tuple[bool, bool, float]:
+            return path in page.unsaved, page.documents[path].is_dirty, page.focused_at
+
+        return max((page for page in self.all if path in page.documents), key=rank, default=None)
 
     async def _tell_of_changes(self) -> None:
         paths = {path for page in self.all for path in page.documents}
         for path in await asyncio.to_thread(self._disk.by_agents, paths) if paths else ():
-            for page in self.all:
-                if path in page.documents:
-                    page.tell(protocol.ChangedOnDisk(page.documents[path].path))
+            self.tell_of_change(path)

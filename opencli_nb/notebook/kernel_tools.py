@@ -1,9 +1,13 @@
 """The tools that let an agent look at the kernel and run code in it."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from opencli_nb.agent import runner
 from opencli_nb.agent.python_tools import PythonTool, ToolResult
+from opencli_nb.cells.model import Cell
+from opencli_nb.cells.progress import SECONDS_BETWEEN_SHOWS
 from opencli_nb.chat.protocol import AmendStep, Owner, WaitFor
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.tools import KERNEL_PREFIX, KERNEL_RUN
@@ -13,6 +17,7 @@ from opencli_nb.notebook.kernel_queue import INTERRUPTED, in_kernel
 from opencli_nb.values.schemas import object_schema
 from opencli_nb.values.summaries import cut, describe
 
+_STOPPED = ToolResult("KeyboardInterrupt: The agent was stopped.", is_error=True)
 _RUN_DESCRIPTION = (
     "Run Python in the user's live Jupyter kernel, among their variables. Returns what it prints, "
     "the last expression's value, Matplotlib figures and any traceback. Assignments last, so put "
@@ -67,7 +72,8 @@ def code_tool(chat: Owner) -> PythonTool:
                 amendment = AmendStep(turn_id, step_id, shown.text, shown.images)
                 chat.submit(WaitFor(turn_id)).add_done_callback(lambda _: chat.submit(amendment))
 
-        return await _run_code(chat.id, str(arguments["code"]), output, when_stopped)
+        work = partial(run_code, str(arguments["code"]), output)
+        return await _run_code(chat.id, work, output, when_stopped)
 
     schema = object_schema({"code": {"type": "string"}}, ["code"])
     return PythonTool(KERNEL_RUN.removeprefix(KERNEL_PREFIX), _RUN_DESCRIPTION, schema, run)
@@ -75,20 +81,38 @@ def code_tool(chat: Owner) -> PythonTool:
 
 async def _run_code(
     chat_id: str,
-    code: str,
+    work: Callable[[], ToolResult],
     output: CapturedOutput,
     when_stopped: Callable[[], object] = lambda: None,
 ) -> ToolResult:
-    result = await in_kernel(chat_id, partial(run_code, code, output), when_stopped)
+    result = await in_kernel(chat_id, work, when_stopped)
     if result is INTERRUPTED:
         output.write(f"\n{result.text}")
         return output.result(is_error=True)
     return result
 
 
-async def outputs_of(chat_id: str, code: str) -> list[Json]:
+async def run_in_place(chat_id: str, cell: Cell) -> None:
     """For a cell that cannot be run as a cell, since the kernel is inside another."""
-    result = await _run_code(chat_id, code, CapturedOutput())
+    output = CapturedOutput()
+
+    def work() -> ToolResult:
+        cell.running = True
+        return run_code(cell.source, output)
+
+    running = runner.spawn(_run_code(chat_id, work, output))
+    try:
+        while not running.done():
+            cell.outputs = _as_outputs(output.result())
+            await asyncio.wait([running], timeout=SECONDS_BETWEEN_SHOWS)
+    except asyncio.CancelledError:
+        running.cancel()
+        cell.outputs = _as_outputs(output.result()) + _as_outputs(_STOPPED)
+        raise
+    cell.outputs = _as_outputs(running.result())
+
+
+def _as_outputs(result: ToolResult) -> list[Json]:
     outputs: list[Json] = [
         {"output_type": "display_data", "data": {image.media_type: image.data}, "metadata": {}}
         for image in result.images

@@ -16,12 +16,12 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.cells import model as cell_model
 from opencli_nb.chat.person import LAP_SECONDS, Person, poll
 from opencli_nb.chat.program import SCRIPT, Program, introduce, this_program
 from opencli_nb.chat.protocol import ChatState, Event, Owner, StateChanged, Warm
 from opencli_nb.chat.setup import Kernel, Span
 from opencli_nb.conversation.details import Suggestion
-from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Request
 from opencli_nb.notebook import cell_runs, kernel, kernel_queue, mentions, new_pages
 from opencli_nb.notebook.kernel import Cell, notebook_file
@@ -29,8 +29,8 @@ from opencli_nb.notebook.kernel_tools import (
     code_tool,
     inspect_variable,
     list_variables,
-    outputs_of,
     read_cells,
+    run_in_place,
 )
 from opencli_nb.values.functions import as_tool
 
@@ -81,8 +81,8 @@ class JupyterKernel(Kernel):
         """It runs where cells run, and never alongside one."""
         return as_tool(function, partial(kernel_queue.in_kernel, chat_id))
 
-    async def run_code(self, chat_id: str, code: str) -> list[Json]:
-        return await outputs_of(chat_id, code)
+    async def run_cell(self, chat_id: str, cell: cell_model.Cell) -> None:
+        await run_in_place(chat_id, cell)
 
     def serve(self, chat_id: str) -> None:
         self.cells.leave_out_this_cell()

@@ -62,8 +62,8 @@ def add_bare_kernel(lab):
     lab.page.evaluate("jupyterapp.serviceManager.kernelspecs.refreshSpecs()")
 
 
-def show(lab, notebook, name="analysis.ipynb"):
-    open_notebook(lab, notebook, name)
+def show(lab, notebook, name="analysis.ipynb", status="idle"):
+    open_notebook(lab, notebook, name, status)
     until(lambda: lab.path in open_notebooks())
     return oc.Chat(notebook=lab.path, mode="edit", approve=lambda request: True)
 
@@ -334,11 +334,16 @@ def test_a_cell_that_runs_inside_a_magic_stops_after_a_reload_and_keeps_its_text
 
     begin()
     lab.reload(status="busy")
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("so far")
+    expect(lab.cell(1).locator(".jp-InputArea-prompt")).to_have_text("[*]:")
     lab.cell(2).get_by_role("button", name="Stop").click()
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_contain_text("so far\nKeyboardInterrupt")
+    expect(lab.cell(1).locator(".jp-InputArea-prompt")).to_have_text("[ ]:")
     expect(lab.cell(2)).to_contain_text("AgentError")
     lab.wait_for(2)
     begin()
     lab.interrupt()
+    expect(lab.cell(1).locator(".jp-OutputArea")).to_contain_text("The user interrupted")
     expect(lab.cell(1).locator(".jp-OutputArea")).to_contain_text("so far")
 
 
@@ -355,8 +360,9 @@ def test_a_run_outlasts_the_page_and_the_name(module_lab, model, leave):
     until(lambda: lab.page.evaluate(saved_at) != before)  # a rename would fail a save under way
     name = "renamed.ipynb" if leave == "rename" else lab.path.name
     if leave == "reload":
-        lab.page.reload()
-        lab.page.wait_for_function("window.jupyterapp")
+        lab.reload(save=False, status=None)
+        expect(lab.cell(1).locator(".jp-InputArea-prompt")).to_have_text("[*]:")
+        expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("on")
     elif leave == "close":
         lab.page.evaluate("notebookPanel.dispose()")
     else:
@@ -375,6 +381,98 @@ def test_a_run_outlasts_the_page_and_the_name(module_lab, model, leave):
     assert lab.sources() == ["first = 1", "x = 20"]
     assert [path.name for path in lab.root.glob("*.ipynb")] == [name]
     expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
+
+
+@pytest.mark.parametrize("leave", ["reload", "close"])
+def test_the_agents_unsaved_cells_outlast_the_page_and_the_users_stay_out(module_lab, model, leave):
+    lab = module_lab
+    chat = show(lab, make_notebook("a = 1", "b = 1", "c = 1", "d = 1"))
+    type_into(lab, 0, "  # mine")  # so the page does not save
+    type_into(lab, 1, "  # mine too")
+    bold = "from IPython.display import HTML\nHTML('<b style=\"position: relative\">new</b>')"
+    edits = replace("b", "print(2)"), insert("b", bold), delete("c"), move("d", None)
+    model.add(read(), edit(*edits, run=True), run_cells(["a"]))
+    turn = chat.ask("Go")
+    assert len(saved(lab.path)) == 4 and saved(lab.path)[0].id == "a"
+    if leave == "reload":
+        lab.reload(save=False)
+    else:
+        lab.page.evaluate("notebookPanel.dispose()")
+        until(lambda: not open_notebooks())
+        show(lab, None)
+    assert lab.sources() == ["d = 1", "a = 1", "print(2)", bold]
+    expect(lab.cell(2).locator(".jp-OutputArea")).to_have_text("2")
+    assert shown(lab)[3].metadata.trusted
+    until(lambda: lab.path in open_notebooks())
+    turn.revert()
+    assert lab.sources() == ["a = 1", "b = 1  # mine too", "c = 1", "d = 1"]
+
+
+def test_what_was_saved_or_dropped_since_is_not_saved_again(module_lab, model):
+    lab = module_lab
+    chat = show(lab, make_notebook("a = 1", "b = 1"))
+    for ending in ("notebookPanel.context.save()", "notebookPanel.context.revert()"):
+        type_into(lab, 0, "#")
+        model.add(read(), edit(replace("b", f"b = {ending!r}")))
+        chat.ask("Go")
+        lab.page.evaluate("notebookPanel.model.sharedModel.cells[1].setSource('mine')")
+        lab.page.evaluate(ending)
+        lab.page.evaluate("notebookPanel.dispose()")
+        until(lambda: not open_notebooks())
+        assert saved(lab.path)[1].source == "mine"
+        show(lab, None)
+
+
+def test_a_large_notebook_keeps_its_edits_and_is_saved_at_a_pause(module_lab, model):
+    lab = module_lab
+    notebook = make_notebook("x = 1", "print('on'); " + WAITING.format("go"))
+    notebook.metadata["ballast"] = "x" * 11_000_000
+    chat = show(lab, notebook)
+    model.add(edit(insert("a", "y = 2")), run_cells(["b"]))
+    turn = chat.send("Go")
+    expect(lab.cell(2).locator(".jp-OutputArea")).to_have_text("on")
+    lab.reload(save=False, status=None)
+    assert lab.sources()[1] == "y = 2"
+    expect(lab.cell(2).locator(".jp-InputArea-prompt")).to_have_text("[*]:")
+    (lab.root / "go").touch()
+    turn.wait()
+    lab.wait_for(2)
+    lab.page.wait_for_function("!notebookPanel.model.dirty")
+    assert printed(saved(lab.path)[2]) == "on\nover\n"
+
+
+def test_a_file_that_changed_beside_the_agents_unsaved_cells_gets_both(module_lab, model):
+    lab = module_lab
+    chat = show(lab, make_notebook("print('on'); " + WAITING.format("go"), "b = 1"))
+    model.add(run_cells(["a"]))
+    turn = chat.send("Go")
+    expect(lab.cell(0).locator(".jp-OutputArea")).to_have_text("on")
+    with lab.second_tab() as second:
+        show(second, None, status=None)
+        type_into(second, 1, "  # theirs")
+        second.save()
+        (lab.root / "go").touch()
+        turn.wait()
+        for tab in (lab, second):
+            expect(tab.cell(1)).to_contain_text("# theirs")
+            expect(tab.cell(0).locator(".jp-OutputArea")).to_have_text("on\nover")
+            expect(tab.page.locator(".jp-Dialog")).to_have_count(0)
+
+
+def test_renames_of_a_closed_notebook_and_its_folder_are_followed(module_lab, model):
+    lab = module_lab
+    first = lab.root / "drafts/first.ipynb"
+    chat = oc.Chat(notebook=first, mode="edit")
+    model.add(edit(insert(None, "one")), Reply("Done."), edit(insert(None, "two")), Reply("Done."))
+    chat.ask("One")
+    rename = "(names) => jupyterapp.serviceManager.contents.rename(...names)"
+    lab.page.evaluate(rename, ["drafts/first.ipynb", "drafts/second.ipynb"])
+    lab.page.evaluate(rename, ["drafts", "final"])
+    chat.ask("Two")
+    model.add(edit(insert(None, "new")))
+    oc.Chat(notebook=first, mode="edit").ask("A later chat means a new one")
+    assert [cell.source for cell in saved(lab.root / "final/second.ipynb")] == ["two", "one"]
+    assert [cell.source for cell in saved(first)] == ["new"]
 
 
 def test_a_cell_that_asks_waits_for_the_user_and_an_endless_one_is_interrupted(module_lab, model):

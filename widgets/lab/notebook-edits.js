@@ -1,6 +1,7 @@
 /** Making an agent's changes in an open notebook, around whoever is working in it. */
 
 import { holdPlace } from "./notebook-place.js";
+import { endShownRun, showRunning } from "./notebook-progress.js";
 
 const MARK = "oc-by-agent";
 const MINOR_WITH_IDS = 5;
@@ -88,9 +89,33 @@ function rewrite(widget, { source, outputs, execution_count, metadata }) {
   const { model } = widget;
   changeSource(model.sharedModel, source);
   if (!outputs) return;
-  model.trusted = metadata?.trusted === true; // they come from a file, unless this page kept them
-  model.outputs.fromJSON(outputs.map(withJoinedText));
+  // They come from a file, unless this page kept them or a kernel has just given them.
+  setOutputs(model, outputs, metadata?.trusted === true);
   model.executionCount = execution_count;
+  endShownRun(model);
+}
+
+/**
+ * @param {any} panel
+ * @param {Protocol.ShowRun} run
+ * @returns {boolean} whether the cell has the latest outputs
+ */
+export function showRun({ content: notebook }, { cell_id, source, outputs }) {
+  const widget = notebook.widgets.find((/** @type {any} */ each) => each.model.id === cell_id);
+  const model = widget?.model;
+  if (model?.type !== "code" || model.sharedModel.getSource() !== source) return false;
+  if (!outputs) return showRunning(model);
+  keepingPlace(notebook, () => setOutputs(model, outputs, true));
+  model.executionCount = null;
+  showRunning(model);
+  return true;
+}
+
+/** @type {(model: any, outputs: any[], isTrusted: boolean) => void} */
+function setOutputs(model, outputs, isTrusted) {
+  if (isTrusted) model.outputs.clear(); // else those from the file would be drawn as trusted first
+  model.trusted = isTrusted;
+  model.outputs.fromJSON(outputs.map(withJoinedText));
 }
 
 /** JupyterLab would put a line break between the lines of a list. @param {any} output */

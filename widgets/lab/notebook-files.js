@@ -1,7 +1,10 @@
 /** Keeping open documents and their files in step after an agent has changed either. */
 
+import { UnsavedCells } from "./notebook-unsaved.js";
+
 const SAVE_MS = 400;
-const LARGEST_SAVED = 10e6; // bytes; a larger save freezes the page, so it is left to autosave
+const LARGE = 10e6; // bytes; such a save freezes the page, so it waits for a longer pause
+const LARGE_SAVE_MS = 10_000;
 const TYPED_MEANWHILE =
   "You changed this document while a newer version was being loaded, so yours was kept.";
 
@@ -53,43 +56,60 @@ class Saver {
   /** The cells as the agent left them; empty if the user has unsaved work. */
   #left = "";
   #timer = 0;
+  #size = 0;
   #saving = Promise.resolve();
 
-  /** @param {any} context */
-  constructor(context) {
+  /**
+   * @param {any} context
+   * @param {(message: Protocol.UnsavedCells) => void} send
+   */
+  constructor(context, send) {
     this.#context = context;
+    this.unsaved = new UnsavedCells(context, send);
   }
 
   /**
+   * Save afterwards, so that other tabs and commands see it, unless that would save the user's work.
    * @template T
    * @param {() => T | Promise<T>} change which changes no source once it has returned
    */
-  async around(change) {
+  async around(change, { saves = true } = {}) {
     const wasClean = !hasUnsavedWork(this.#context.model) || this.#left === this.#cells();
     const result = change();
     this.#left = wasClean ? this.#cells() : "";
     try {
       return await result;
     } finally {
-      if (this.#left && !this.#context.isDisposed && this.#context.model.dirty) this.#saveSoon();
+      if (saves) this.saveSoon();
     }
   }
 
-  #saveSoon() {
+  /** The server has put the agent's cells into a newer file, so that can be loaded. */
+  takeAsSaved() {
+    const isAll = this.unsaved.areAllHandedOver && this.#left === this.#cells();
+    if (isAll) this.#context.model.dirty = false;
+  }
+
+  saveSoon() {
+    const context = this.#context;
+    if (!this.#left || context.isDisposed || !context.model.dirty) return;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
       // In turn, as JupyterLab takes a save that overlaps another for a conflict.
       this.#saving = this.#saving.then(() => this.#save()).catch(console.debug);
-    }, SAVE_MS);
+    }, this.#size > LARGE ? LARGE_SAVE_MS : SAVE_MS);
   }
 
   async #save() {
     const context = this.#context;
     if (context.isDisposed) return;
     const { size, isNewer } = await fileOf(context);
-    if (isNewer || size > LARGEST_SAVED) return; // for a newer one, JupyterLab would ask the user
+    const isEarly = size > LARGE && this.#size <= LARGE;
+    this.#size = size;
     const cells = this.#cells();
-    if (cells !== this.#left) return;
+    if (cells !== this.#left || !context.model.dirty) return;
+    if (isNewer) return this.unsaved.handOver(); // JupyterLab would ask the user which to keep
+    if (isEarly) return this.saveSoon();
     await context.save();
     // Older versions of JupyterLab count as saved what was typed during the save.
     if (!context.isDisposed && cells !== this.#cells()) {
@@ -106,15 +126,14 @@ class Saver {
 }
 
 /**
- * Save afterwards, so that other tabs and commands see it, unless that would save the user's work.
- * @template T
+ * The first call is to come as soon as the notebook has loaded.
  * @param {any} context JupyterLab's `DocumentRegistry.Context`
- * @param {() => T | Promise<T>} change
+ * @param {(message: Protocol.UnsavedCells) => void} send
  */
-export function savingAfter(context, change) {
-  const saver = savers.get(context) ?? new Saver(context);
+export function saverOf(context, send) {
+  const saver = savers.get(context) ?? new Saver(context, send);
   savers.set(context, saver);
-  return saver.around(change);
+  return saver;
 }
 
 /** @param {any} context */

@@ -2,11 +2,11 @@
 
 import { briefCell } from "./cells.js";
 import { socketTo } from "./line.js";
-import { applyPlan, MARK_STYLE } from "./notebook-edits.js";
+import { applyPlan, MARK_STYLE, showRun } from "./notebook-edits.js";
 import {
   hasUnsavedWork,
   reloadIfBehind,
-  savingAfter,
+  saverOf,
   useContents,
   watchUnsavedWork,
 } from "./notebook-files.js";
@@ -53,6 +53,7 @@ class Documents {
       this.#report();
     });
     watchUnsavedWork(context.model, this.#report);
+    this.#saverOf(widget);
     widget.disposed.connect(() => {
       this.#open.delete(widget);
       this.#report();
@@ -68,9 +69,23 @@ class Documents {
     socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     socket.onopen = () => {
       this.#report();
-      for (const widget of this.#open) reloadIfBehind(widget).catch(console.debug);
+      for (const widget of this.#open) {
+        this.#saverOf(widget)?.unsaved.tellAll();
+        this.#catchUp(widget);
+      }
     };
     socket.onclose = () => setTimeout(() => this.#connect(), RECONNECT_MS);
+  }
+
+  /** @param {any} widget */
+  #saverOf(widget) {
+    return widget.context.model.cells ? saverOf(widget.context, this.#send) : undefined;
+  }
+
+  /** @param {any} widget whose file may have changed */
+  #catchUp(widget) {
+    this.#saverOf(widget)?.saveSoon();
+    reloadIfBehind(widget).catch(console.debug);
   }
 
   #report = () => {
@@ -91,9 +106,12 @@ class Documents {
   /** @param {Protocol.ToDocuments} message */
   async #receive(message) {
     if (message.type === "CallOff") return this.#calls.get(message.id)?.abort();
-    if (message.type === "ChangedOnDisk") {
+    if (message.type === "ChangedOnDisk" || message.type === "CellsSaved") {
       const shown = [...this.#open].filter(({ context }) => context.path === message.path);
-      for (const widget of shown) await reloadIfBehind(widget).catch(console.debug);
+      for (const widget of shown) {
+        if (message.type === "CellsSaved") this.#saverOf(widget)?.takeAsSaved();
+        this.#catchUp(widget);
+      }
       return;
     }
     const { id, command } = message;
@@ -123,13 +141,24 @@ class Documents {
     // Another tab, or a command of the agent's, may have written to it a moment ago.
     await reloadIfBehind(panel).catch(console.debug);
     if (panel.isDisposed) return null;
+    const saver = saverOf(panel.context, this.#send);
     switch (command.type) {
       case "ReadCells":
         return readCells(panel, command);
       case "ApplyPlan":
-        return savingAfter(panel.context, () => applyPlan(panel, command.plan));
+        return saver.around(() => {
+          const applied = applyPlan(panel, command.plan);
+          if (!applied.has_conflict) saver.unsaved.notePlan(command.plan);
+          return applied;
+        });
       case "RunCell":
-        return savingAfter(panel.context, () => runCell(panel, command, this.#CodeCell, stop));
+        return saver.around(async () => {
+          const ran = await runCell(panel, command, this.#CodeCell, stop);
+          if (ran.cell?.source === command.source) saver.unsaved.noteRun(command.cell_id);
+          return ran;
+        });
+      case "ShowRun":
+        return saver.around(() => !stop.aborted && showRun(panel, command), { saves: false });
       case "RestartKernel":
         return restartKernel(panel);
     }
