@@ -29,6 +29,7 @@ from tests.services import stop_services
 PEER = "notebook-intelligence"
 STARTS = int(os.environ.get("BENCHMARK_STARTS", "5"))
 MESSAGES = 7  # after each start
+IN_A_CELL = 15
 MS_FOR_EACH_KEY = 60  # a quick typist; each tool may get ready meanwhile
 PROMPT = "What does this notebook do, in one sentence?"
 MENDED = "print(x + 1)"
@@ -90,6 +91,7 @@ def measure(scale: int) -> Iterator[Row]:
     firsts: dict[str, list[float]] = {}
     laters: dict[str, list[float]] = {}
     responses: dict[str, list[int]] = {}
+    in_cell: list[float] = []
     with chromium_context() as context:
         for round_ in range(STARTS + 1):  # the first only fills the caches
             for tool in tools():
@@ -103,6 +105,8 @@ def measure(scale: int) -> Iterator[Row]:
                         laters.setdefault(tool.name, []).extend(times[1:])
                     if round_ == STARTS and tool.panel:
                         responses[tool.name] = list(_mend_and_plot(lab, tool, model))
+                    if round_ == STARTS and tool.name == "ours":
+                        in_cell = _answers_in_a_cell(lab, model)
 
     def row(job: str, times: dict[str, list[float]]) -> Row:
         theirs = statistics.median(times[PEER]) if PEER in times else None
@@ -114,6 +118,7 @@ def measure(scale: int) -> Iterator[Row]:
         yield Row(job, responses["ours"][0], "responses", PEER, theirs, times_faster=2)
     yield row("Enter to first text on screen, later message", laters)
     yield row("The same for a new chat", firsts)
+    yield row("The same for a later message in a cell's widget", laters | {"ours": in_cell})
     yield row("From the command to JupyterLab on screen", starts)
     plain = starts["plain JupyterLab"]
     added = statistics.median(a - b for a, b in zip(starts["ours"], plain, strict=True))
@@ -170,6 +175,16 @@ def _answer(page: Page, tool: Tool, model: ScriptedModel, number: int) -> float:
     drawn = page.evaluate("timed")
     page.wait_for_timeout(700)  # for the turn's end
     return float(drawn) / 1000
+
+
+def _answers_in_a_cell(lab: Lab, model: ScriptedModel) -> list[float]:
+    """The peer has no widget, so these stand beside its panel's."""
+    lab.page.evaluate("jupyterapp.shell.collapseRight()")
+    open_notebook(lab, make_notebook("import opencli_nb as oc\noc.Chat()"), "widget.ipynb")
+    lab.run_all()
+    widget = Tool("ours", box=".jp-Cell .oc-composer textarea")
+    numbers = range(MESSAGES, MESSAGES + IN_A_CELL + 1)
+    return [_answer(lab.page, widget, model, number) for number in numbers][1:]
 
 
 def _mend_and_plot(lab: Lab, tool: Tool, model: ScriptedModel) -> Iterator[int]:

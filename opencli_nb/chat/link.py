@@ -285,9 +285,12 @@ class ChatLink:
             loop.call_soon(self._end_hold)  # after the reply has been sent
 
     async def _send_draft(self, draft: protocol.SendDraft) -> str:
-        """On another thread, as summarising a large table would hold up every chat."""
         arguments = self, self.setup.kernel, draft.prompt, draft.pictures
-        message = await asyncio.to_thread(compose, *arguments)
+        if draft.pictures or "@" in draft.prompt:
+            # Summarising a large table here would hold up every chat.
+            message = await asyncio.to_thread(compose, *arguments)
+        else:
+            message = compose(*arguments)
         message = replace(message, attended=True, focus=draft.focus, steer=draft.steer)
         return await protocol.reply_to(self, message)
 

@@ -53,7 +53,9 @@ class NotebookWork:
         if turn.steers or (focus.taken and focus.taken < self._last_turn_ended):
             focus = await as_it_is_now(focus)
         turn.attachments = [*turn.attachments, self.tools.attachment_for(focus)]
-        if is_notebook and not self.contents.header.recorded:
+        header = self.contents.header
+        has_tools = header.notebook_tools and header.notebook == focus.path
+        if is_notebook and not has_tools and not header.recorded:
             self.contents.update(notebook=focus.path, notebook_tools=True)
         self.contents.turn_changed(turn)
 

@@ -212,7 +212,9 @@ class TurnRunner(Keeper):
             raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
 
     async def connect(self, schema: Json | None) -> None:
-        launch = await asyncio.to_thread(self.launch, schema)
+        # The first looks for programs, and a kernel may ask its server. Others read a few files.
+        is_quick = self.connection.process and self.kind != "kernel"
+        launch = self.launch(schema) if is_quick else await asyncio.to_thread(self.launch, schema)
         starting = runner.spawn(self.connection.ensure(launch, self.header.session_id, self.spent))
         starting.add_done_callback(self.connected)
         await asyncio.shield(starting)

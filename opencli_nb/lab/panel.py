@@ -3,7 +3,6 @@
 import asyncio
 import importlib
 import json
-from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,16 +29,13 @@ class PanelSocket(PageSocket):
     def initialize(self, root: Path) -> None:
         self._root = root
         self._view: Future[PanelView] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._outgoing: list[object] = []  # only touched on the runner
 
     def on_message(self, text: str | bytes) -> None:
         """The first says what to open. The others are served in order, once that is done."""
         if self._view is None:
-            loop = asyncio.get_running_loop()
-
-            def send(message: object) -> None:
-                loop.call_soon_threadsafe(self.write_json, message)
-
-            self._view = runner.submit(self._begin(json.loads(text), send))
+            self._view = runner.submit(self._begin(json.loads(text)))
         else:
             runner.submit(_pass_on(self._view, json.loads(text)))
 
@@ -47,10 +43,20 @@ class PanelSocket(PageSocket):
         if self._view:
             runner.submit(_close(self._view))
 
-    async def _begin(self, opening: object, send: Callable[[object], None]) -> "PanelView":
+    def _send(self, message: object) -> None:
+        """What is sent in one step goes together, so that the page draws it in one frame."""
+        if not self._outgoing:
+            asyncio.get_running_loop().call_soon(self._pass_outgoing)
+        self._outgoing.append(message)
+
+    def _pass_outgoing(self) -> None:
+        self._loop.call_soon_threadsafe(self.write_json, self._outgoing)
+        self._outgoing = []
+
+    async def _begin(self, opening: object) -> "PanelView":
         # Neither the server's start nor its loop is to wait for that import.
         module = await asyncio.to_thread(importlib.import_module, _VIEW_MODULE)
-        view: PanelView = await module.open_panel(self._root, opening, send)
+        view: PanelView = await module.open_panel(self._root, opening, self._send)
         return view
 
 

@@ -16,6 +16,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.cells import labs
 from opencli_nb.cells import model as cell_model
 from opencli_nb.chat.person import LAP_SECONDS, Person, poll
 from opencli_nb.chat.program import SCRIPT, Program, introduce, this_program
@@ -55,10 +56,18 @@ def install() -> None:
 class JupyterKernel(Kernel):
     kind = "kernel"
     cells: CellTimes
+    _found: tuple[object, Path | None] = (None, None)  # what servers showed then, and the notebook
 
     def notebook_path(self) -> Path | None:
+        """Asking the server would delay each message, so not while the same notebooks are open."""
+        shown = [(lab.notebooks, lab.renames) for lab in labs.running_labs()]
+        shown_then, path = self._found
+        if shown == shown_then and any(str(path) in notebooks for notebooks, _ in shown):
+            return path
         path = notebook_file()
-        return path.resolve() if path else None
+        path = path.resolve() if path else None
+        self._found = shown, path
+        return path
 
     def cell_times(self) -> list[Span]:
         return self.cells.spans()

@@ -128,6 +128,7 @@ def test_a_task_carries_what_its_chip_says_and_a_read_answer_does_not_wait(modul
         expect(panel.node.locator(".ocd-count").first).to_have_text("Nobody waiting")
     panel.button("All conversations").click()
     expect(panel.node.get_by_text("Answered", exact=True)).to_be_visible()
+    expect(panel.node.locator(".ocd-row:not(.ocd-read) .ocd-waiting")).to_have_count(0)
     expect(panel.icon).to_have_attribute("data-waiting", "")
 
 

@@ -2,6 +2,7 @@ import { modeName } from "./header.js";
 import { button, div, icon, iconButton, make, span } from "../shared/dom.js";
 
 const SECONDS = /(\d+ min )?\d+ s\b/g;
+const PULSE_MS = 300; // until the dot moves; a quick answer would wait behind those frames
 
 /** What the agent is doing, for how long, and Stop. */
 export class StatusLine {
@@ -9,6 +10,7 @@ export class StatusLine {
   #clock = span("oc-clock");
   #mode = span("oc-clock");
   #timer = 0;
+  #pulse = 0;
   node = div("oc-status");
 
   /** @param {() => unknown} stop */
@@ -30,6 +32,8 @@ export class StatusLine {
     this.node.dataset.status = busy ? status : "idle";
     this.#say(busy ? doing : "");
     this.#mode.textContent = layout === "chat" ? "" : `${modeName(mode)} mode`;
+    if (!busy) this.#stopPulse();
+    else this.#pulse ||= setTimeout(() => this.node.toggleAttribute("data-lasts", true), PULSE_MS);
     const tick = () => {
       const seconds = started && !asking ? Math.floor(Date.now() / 1000 + skew - started) : 0;
       const minutes = seconds >= 60 ? `${Math.floor(seconds / 60)} min ` : "";
@@ -50,7 +54,14 @@ export class StatusLine {
     this.#doing.textContent = text;
   }
 
+  #stopPulse() {
+    clearTimeout(this.#pulse);
+    this.#pulse = 0;
+    this.node.toggleAttribute("data-lasts", false);
+  }
+
   dispose() {
+    this.#stopPulse();
     clearInterval(this.#timer);
   }
 }

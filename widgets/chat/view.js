@@ -168,6 +168,7 @@ export class ChatView {
 
   /** @param {Protocol.ChatUpdate} update */
   #apply({ earlier, parts, state }) {
+    const hasNewTurn = state && this.#state && state.turns > this.#state.turns;
     this.#keepingFocus(() => {
       const first = this.#turns.firstElementChild;
       const top = earlier.length && first?.getBoundingClientRect().top;
@@ -177,6 +178,8 @@ export class ChatView {
       if (state) this.#show(state);
       if (first && top) this.#thread.scrollTop += first.getBoundingClientRect().top - top;
     });
+    // Left until its size is observed, the scroll would take a second frame.
+    if (hasNewTurn) this.#follow(this.#following);
   }
 
   /** @param {Protocol.ChatSnapshot} snapshot */

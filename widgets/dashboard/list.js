@@ -2,7 +2,7 @@ import { icon, iconButton, make, span } from "../shared/dom.js";
 import { answerCard } from "./answer-card.js";
 import { drawMark } from "./elements.js";
 import { rowActions } from "./row-menu.js";
-import { isOpenChat } from "./store.js";
+import { hasNews, isOpenChat } from "./store.js";
 import { ageOf, dotted, projectName } from "./words.js";
 
 /**
@@ -358,6 +358,7 @@ function fillRow(node, row, isSelected) {
   node.classList.toggle("ocd-pinned", pinned);
   node.classList.toggle("ocd-hidden", hidden);
   node.classList.toggle("ocd-unseen", unseen);
+  node.classList.toggle("ocd-read", !hasNews(row));
   node.classList.toggle("ocd-closable", isOpenChat(row) || (isSelected && Boolean(row.chat_id)));
   node.classList.toggle("ocd-owned", Boolean(row.owner));
   const facts = dotted(hidden && "Hidden", ageOf(row.last_active), projectName(row.project));

@@ -72,7 +72,9 @@ export class ServerLine {
       if (this.#failures) this.#tell("regained");
       this.#failures = 0;
     };
-    socket.onmessage = ({ data }) => this.#pass(JSON.parse(data));
+    socket.onmessage = ({ data }) => {
+      for (const message of JSON.parse(data)) this.#pass(message);
+    };
     socket.onclose = () => {
       const wait = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS);
       this.#timer = setTimeout(() => (this.#socket = this.#connect()), wait);
