@@ -198,13 +198,16 @@ class Pages:
         if not page:
             return None
         try:
-            return await page.ask(replace(command, path=page.documents[path].path))
+            reply = await page.ask(replace(command, path=page.documents[path].path))
         except _PageHasGone:
             if isinstance(command, protocol.ReadCells):
                 return await self._handle(command)
             if isinstance(command, protocol.RunCell | protocol.RestartKernel):
                 return protocol.Ran("left")
             raise
+        if reply is None:  # it was closed meanwhile, and the chat now turns to the file
+            await self._saver.wait_for(path)
+        return reply
 
     def _page_with(self, path: Path) -> Page | None:
         """Of several, the one with unsaved work, an agent's first. Others reload at its save."""

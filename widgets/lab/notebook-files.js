@@ -84,6 +84,11 @@ class Saver {
     }
   }
 
+  /** Resolves once a save that is under way has ended. */
+  get settled() {
+    return this.#saving;
+  }
+
   /** The server has put the agent's cells into a newer file, so that can be loaded. */
   takeAsSaved() {
     const isAll = this.unsaved.areAllHandedOver && this.#left === this.#cells();

@@ -53,8 +53,10 @@ class Documents {
       this.#report();
     });
     watchUnsavedWork(context.model, this.#report);
-    this.#saverOf(widget);
-    widget.disposed.connect(() => {
+    const saver = this.#saverOf(widget);
+    widget.disposed.connect(async () => {
+      // Else the server would save beside that, and JupyterLab would ask which to keep.
+      await saver?.settled;
       this.#open.delete(widget);
       this.#report();
     });
@@ -139,9 +141,9 @@ class Documents {
     const panel = [...this.#open].find(isIt);
     if (!panel) return null;
     // Another tab, or a command of the agent's, may have written to it a moment ago.
-    await reloadIfBehind(panel).catch(console.debug);
-    if (panel.isDisposed) return null;
+    if (!panel.isDisposed) await reloadIfBehind(panel).catch(console.debug);
     const saver = saverOf(panel.context, this.#send);
+    if (panel.isDisposed) return saver.settled.then(() => null);
     switch (command.type) {
       case "ReadCells":
         return readCells(panel, command);
