@@ -19,8 +19,9 @@ from opencli_nb.attempting.copy_files import Copied, copy_files, make_folders, s
 from opencli_nb.attempting.listing import Listing, list_folder
 from opencli_nb.attempting.records import VERSION, Record, Start
 from opencli_nb.errors import OpencliError
+from opencli_nb.file_changes.listings import MOST_FILES
 from opencli_nb.file_changes.restoring import remove_tree
-from opencli_nb.file_changes.snapshots import MOST_FILES, snapshots_of
+from opencli_nb.file_changes.snapshots import snapshots_of
 from opencli_nb.file_changes.store import MB, store_path
 from opencli_nb.file_changes.versions import Files, Stamp, mode_of, printable
 from opencli_nb.files import make_private_folder, write_atomically, writing

@@ -12,17 +12,12 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.git_command import GitFailed, git_as_the_user, run
 from opencli_nb.file_changes.git_state import git_state
-from opencli_nb.file_changes.snapshots import FIRST_COPY_LIMIT, MOST_FILES, own_folders
+from opencli_nb.file_changes.listings import MOST_FILES, own_folders
+from opencli_nb.file_changes.snapshots import FIRST_COPY_LIMIT
 from opencli_nb.file_changes.store import LARGEST_COPY, MB
+from opencli_nb.file_changes.tree import FolderContents, walk
 from opencli_nb.file_changes.versions import MODE, SIZE, Files, Stamp
-from opencli_nb.file_changes.walk import (
-    IGNORED_FOLDERS,
-    FolderContents,
-    is_left_out,
-    is_noise,
-    may_be_placeholder,
-    walk,
-)
+from opencli_nb.file_changes.walk import IGNORED_FOLDERS, is_left_out, is_noise, may_be_placeholder
 from opencli_nb.logs import swallowing
 
 # Claude Code follows no link to these, and its sandbox cannot protect one.
@@ -105,7 +100,7 @@ def _ignored_in(listing: Listing, prefix: str, scratch: Path) -> list[str]:
 
 def _walk(top: Path, not_entered: set[str]) -> FolderContents:
     skipped = frozenset(f"{top}/{path}" for path in not_entered)
-    contents = workers.call(MOST_FILES, walk, str(top), skipped, MOST_FILES, 0, True)
+    contents = workers.call(MOST_FILES, walk, str(top), skipped, MOST_FILES, True)
     if contents is None:
         raise OpencliError(f"{top} holds more than {MOST_FILES:,} files to copy. {_WAY_OUT}")
     return contents

@@ -28,7 +28,7 @@ def work_of(record: Record, number: int) -> Differences:
         raise OpencliError(f"The copy of attempt {number}, {copy}, is gone. Discard the attempt.")
     start = _start_in(record.pack.path)
     snapshots = snapshots_of(copy)
-    work = differences(start.files, snapshots.survey())
+    work = differences(start.files, snapshots.survey().whole())
     for path in work.keys() & start.links:
         if versions.is_link(work[path][1] or versions.UNKEPT):
             del work[path]

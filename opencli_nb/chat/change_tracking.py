@@ -37,6 +37,10 @@ class ChangeTracking:
     def has_loose_ends(self) -> bool:
         return bool(self._tracker and self._tracker[1].has_loose_ends)
 
+    @property
+    def needs_audit(self) -> bool:
+        return bool(self._tracker and self._tracker[1].needs_audit)
+
     async def before_tool(self, step_id: str, call: ToolCall) -> None:
         await self.attempt(lambda tracker: tracker.before_tool(step_id, call))
 
@@ -59,6 +63,9 @@ class ChangeTracking:
             )
             turn.steps.append(Step(id=f"{turn.id}-snapshot", kind="notice", text=text))
             self._failure = ""
+
+    async def audit(self, turn: Turn, session_id: str | None, number: int) -> bool:
+        return bool(await self.attempt(lambda tracker: tracker.audit(turn, session_id, number)))
 
     async def run(self, work: Callable[[Tracker], T]) -> T:
         async with self._one_at_a_time:

@@ -8,7 +8,7 @@ steers waits here too, until the running turn is between two steps.
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.launch import require_sandbox
@@ -267,8 +267,7 @@ class TurnQueue(TurnRunner):
         if runner.python_is_exiting():
             self.stop()  # `claude` was ended for that, and what waits must stay unsent
         elif (self.tracking.has_loose_ends or self.connection.stream.unreported) and not self.busy:
-            self._last_look = runner.spawn(self._finish_background())
-            self._last_look.add_done_callback(lambda _: self.state_changed())
+            self._look_afterwards(self._finish_background())
         if not self.busy:
             self._end_when_idle()
 
@@ -300,6 +299,8 @@ class TurnQueue(TurnRunner):
         self.contents.touch(job.turn)
         if ran:
             await self.tracking.attempt(lambda tracker: tracker.saved())
+        if self.tracking.needs_audit:
+            self._look_afterwards(self._audit(job.turn))
         self.contents.events.tell(TurnEnded(job.turn))
         self.setup.supervisor.after_turn(self.header, job.turn)
         if ran and job.turn.status == "done" and not job.message.verbatim:
@@ -390,10 +391,21 @@ class TurnQueue(TurnRunner):
             self.spent += (turn.usage.cost_usd or 0) - cost_before
             place = self.header.session_id, self.number_of(turn)
             await self.tracking.attempt(lambda tracker: tracker.finish_background(turn, *place))
-            inherit_sharing(turn, self.turns)
-            self.contents.save(turn)
-            self.turn_changed(turn)
-            await self.tracking.attempt(lambda tracker: tracker.saved())
+            await self._save_later_changes(turn)
+
+    async def _audit(self, turn: Turn) -> None:
+        if await self.tracking.audit(turn, self.header.session_id, self.number_of(turn)):
+            await self._save_later_changes(turn)
+
+    async def _save_later_changes(self, turn: Turn) -> None:
+        inherit_sharing(turn, self.turns)
+        self.contents.save(turn)
+        self.turn_changed(turn)
+        await self.tracking.attempt(lambda tracker: tracker.write_down())
+
+    def _look_afterwards(self, look: Coroutine[None, None, None]) -> None:
+        self._last_look = runner.spawn(look)
+        self._last_look.add_done_callback(lambda _: self.state_changed())
 
     def _end_when_idle(self, seconds: float | None = None) -> None:
         def end() -> None:

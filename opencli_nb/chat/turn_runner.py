@@ -255,6 +255,8 @@ class TurnRunner(Keeper):
             await self.connection.end()  # a task that is merely stopped starts a turn to say so
         if ran:
             await self.tracking.finish(turn, self.header.session_id, self.number_of(turn))
+        if self.setup.replayer and self.tracking.needs_audit:  # a recording cannot be added to
+            await self.tracking.audit(turn, self.header.session_id, self.number_of(turn))
         inherit_sharing(turn, self.turns)
         if not turn.replayed:
             await self.count_unreported(turn)

@@ -21,21 +21,22 @@ from opencli_nb.conversation.model import Doubt
 from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.activity import Presence, Write
 from opencli_nb.file_changes.announcements import name_of
+from opencli_nb.file_changes.listings import own_folders
 from opencli_nb.file_changes.repositories import is_repository_path
-from opencli_nb.file_changes.snapshots import Snapshots, own_folders
-from opencli_nb.file_changes.versions import UNKEPT, Files, folders_above, on_disk
+from opencli_nb.file_changes.snapshots import Snapshots
+from opencli_nb.file_changes.survey import Survey
+from opencli_nb.file_changes.versions import UNKEPT, folders_above, on_disk
 from opencli_nb.file_changes.walk import is_left_out, is_noise, may_be_placeholder
 from opencli_nb.logs import swallowing
 
-_CLOCK_SLACK = 0.02  # a file's time lags behind the clock by up to a tick
+CLOCK_SLACK = 0.02  # a file's time lags behind the clock by up to a tick
 
 
-class FolderLook(Struct):
-    """Each path was seen at some moment from `start` to `end`."""
+class FolderLook(Survey, kw_only=True):
+    """Each path was as it says at some moment from `start` to `end`."""
 
     start: float
     end: float
-    files: Files
 
 
 class Difference(Struct, omit_defaults=True):
@@ -71,7 +72,7 @@ class Comparison:
         for write in sorted(writes, key=lambda write: write.end):
             if write.path.startswith(self._root) and write.path != self._root:
                 by_path[write.path.removeprefix(self._root)].append(write)
-        paths = {path for path, _ in self.earlier.files.items() ^ self.now.files.items()}
+        paths = self.earlier.differing(self.now)
         # A save that a command has overwritten may leave no difference behind.
         paths.update(filter(self._would_be_seen, by_path))
         found = []
@@ -79,7 +80,7 @@ class Comparison:
             if self._only_came_into_view_or_left_it(path):
                 continue
             if steps := list(self._explained(path, by_path.get(path, []))):
-                is_one_write = path in self.now.files and path not in by_path
+                is_one_write = path in self.now and path not in by_path
                 doubt = self._rival(path, is_one_write=is_one_write) or self._unreported_save(path)
                 found += [replace(step, doubt=step.doubt or doubt) for step in steps]
         return found
@@ -91,8 +92,8 @@ class Comparison:
         def known(version: str | None) -> str | None:
             return self.snapshots.as_read(version and contents.get(version, version))
 
-        before = known(self.earlier.files.get(path))
-        after = known(self.now.files.get(path))
+        before = known(self.earlier.get(path))
+        after = known(self.now.get(path))
         if may_be_placeholder(path):  # looks pass over it while it is empty
             if before is None and writes and versions.is_empty(writes[0].before or UNKEPT):
                 before = writes[0].before
@@ -141,7 +142,7 @@ class Comparison:
             return ""
         latest = _changed_by(self._folder, path)
         # For one write, only the moment counts at which the file was last written.
-        earliest = latest - _CLOCK_SLACK if is_one_write else self.earlier.start
+        earliest = latest - CLOCK_SLACK if is_one_write else self.earlier.start
         for writer in writers:
             if writer.start <= latest and (writer.end is None or writer.end >= earliest):
                 return writer.doubt
@@ -170,7 +171,7 @@ class Comparison:
         return False
 
     def _would_be_seen(self, path: str) -> bool:
-        if path in self.now.files:
+        if path in self.now:
             return True
         if is_noise(Path(path).name) or is_repository_path(path):
             return False
@@ -179,11 +180,11 @@ class Comparison:
 
     def _only_came_into_view_or_left_it(self, path: str) -> bool:
         """Such as the files of a folder that has been closed, or has become an environment."""
-        if _is_out_of_view(path, self.now.files):
+        if _is_out_of_view(path, self.now):
             file = self._folder / on_disk(path)
             return os.path.lexists(file) or versions.is_out_of_reach(file)
-        if _is_out_of_view(path, self.earlier.files):
-            return _changed_by(self._folder, path) < self.earlier.start + _CLOCK_SLACK
+        if _is_out_of_view(path, self.earlier):
+            return _changed_by(self._folder, path) < self.earlier.start + CLOCK_SLACK
         return False
 
 
@@ -192,11 +193,11 @@ def _changed_by(folder: Path, path: str) -> float:
     file = folder / on_disk(path)
     for place in (file, *file.parents):
         if stamp := versions.stamp_at(place):
-            return stamp[versions.CHANGED] / 1e9 + _CLOCK_SLACK
+            return stamp[versions.CHANGED] / 1e9 + CLOCK_SLACK
     return math.inf
 
 
-def _is_out_of_view(path: str, files: Files) -> bool:
+def _is_out_of_view(path: str, files: Survey) -> bool:
     if path in files:
         return False
     above = filter(None, map(files.get, folders_above(path)))

@@ -1,21 +1,14 @@
-"""What a running turn has been found to change so far.
+"""What a running turn has been found to change so far."""
 
-It is written down after every step, so that a turn whose process dies can still be reverted.
-"""
-
-import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Literal
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from opencli_nb import places
 from opencli_nb.conversation.model import Change, Doubt, Turn
-from opencli_nb.file_changes import activity, liveness
+from opencli_nb.file_changes import activity
 from opencli_nb.file_changes.activity import Presence, Write
 from opencli_nb.file_changes.announcements import name_of, with_missing_folders
 from opencli_nb.file_changes.attribution import Comparison, Difference, FolderLook
@@ -25,11 +18,6 @@ from opencli_nb.file_changes.derived_files import Derivations
 from opencli_nb.file_changes.snapshots import Snapshots, snapshots_of
 from opencli_nb.file_changes.store import Store
 from opencli_nb.file_changes.versions import on_disk
-from opencli_nb.files import write_atomically
-from opencli_nb.logs import log
-from opencli_nb.stored import Versioned
-
-VERSION = 1  # of a ledger
 
 
 class Findings(Struct, kw_only=True):
@@ -45,15 +33,14 @@ class Findings(Struct, kw_only=True):
     def snapshots(self) -> Snapshots:
         return snapshots_of(Path(on_disk(self.folder)))
 
-    def take_look(self) -> FolderLook:
+    def take_look(self, suspects: Collection[str] | None = None) -> FolderLook:
         start = time.time()
-        files = self.snapshots.survey()
+        survey = self.snapshots.survey(suspects)
+        changes = dict(survey.changes)
         for write in [write for writes in list(self.editing.values()) for write in writes]:
             if (path := self._inside(write.path)) != write.path:
-                files.pop(path, None)
-                if write.before:
-                    files[path] = write.before
-        return FolderLook(start, time.time(), files)
+                changes[path] = write.before
+        return FolderLook(base=survey.base, changes=changes, start=start, end=time.time())
 
     def compare(
         self, now: FolderLook, notebook: Path | None, cells: Sequence[Presence] = ()
@@ -63,8 +50,9 @@ class Findings(Struct, kw_only=True):
             return []
         present = [*activity.present(self.owner), *cells]
         writes = activity.writes_since(self.look.start, self.owner) + self.edits
-        for path in {self._inside(write.path) for write in writes} & self.look.files.keys():
-            self.saved_over.setdefault(path, self.look.files[path])
+        for path in {self._inside(write.path) for write in writes}:
+            if version := self.look.get(path):
+                self.saved_over.setdefault(path, version)
         found = Comparison(self.snapshots, self.look, now, present, notebook).differences(writes)
         self._tell_others(found, now, present)
         return found
@@ -140,7 +128,7 @@ class Findings(Struct, kw_only=True):
         for watcher in (presence for presence in present if presence.role == "watcher"):
             for path in {difference.path for difference in found}:
                 if watcher.covers(self.folder + path):
-                    version = now.files.get(path)
+                    version = now.get(path)
                     writes[path] = replace(seen, path=self.folder + path, after=version)
                     if version and watcher.store != name_of(own_store.path):
                         _hand_over(version, own_store, Store(Path(on_disk(watcher.store))))
@@ -152,62 +140,3 @@ def _hand_over(version: str, ours: Store, theirs: Store) -> None:
     if (content := ours.get(version)) is not None:
         theirs.put(content)
         theirs.account(theirs.added, None)
-
-
-class Ledger(Versioned):
-    """A running turn's findings on disk, where they outlive its process."""
-
-    chat_id: str
-    turn_id: str
-    findings: Findings  # with a look only while a command may be writing
-    turn_is_over: bool = False  # only a background command goes on
-
-
-class LedgerKeeper:
-    """Keeps a chat's ledger on disk, and tells the others when it watches and when it writes."""
-
-    def __init__(self, chat_id: str, findings: Findings) -> None:
-        self.lock = threading.Lock()  # held to change the findings, and to call `write`
-        self._ledger = Ledger(VERSION, chat_id, "", findings, turn_is_over=True)
-        self._presences: dict[str, Presence] = {}  # by role
-
-    def begin(self, turn_id: str) -> None:
-        self._ledger.turn_id = turn_id
-        self._ledger.turn_is_over = False
-
-    def end(self) -> None:
-        self._ledger.turn_is_over = True
-
-    def watch(self) -> None:
-        with self.lock:
-            self._announce("watcher")
-
-    def write(self, *, may_be_writing: bool) -> None:
-        """`may_be_writing`: a command runs, or has run since the latest look."""
-        ledger = self._ledger
-        findings = ledger.findings
-        if may_be_writing:
-            self._announce("writer")
-        else:
-            activity.withdraw(self._presences.pop("writer", None))
-            ledger = replace(ledger, findings=replace(findings, look=None, edits=[]))
-        try:
-            path = places.ledgers_home() / f"{liveness.own_name()}-{findings.owner}.json"
-            if may_be_writing or findings.found or findings.editing or not ledger.turn_is_over:
-                self._announce("watcher")
-                write_atomically(path, msgspec.json.encode(ledger))
-            else:
-                activity.withdraw(self._presences.pop("watcher", None))
-                path.unlink(missing_ok=True)
-        except OSError as error:
-            log.warning("If Python ends now, this turn's changes will be lost: %s", error)
-
-    def _announce(self, role: Literal["watcher", "writer"]) -> None:
-        if role in self._presences:
-            return
-        findings = self._ledger.findings
-        store = name_of(findings.snapshots.store.path)
-        presence = Presence(
-            role=role, place=findings.folder, owner=findings.owner, store=store, doubt="other-chat"
-        )
-        self._presences[role] = activity.announce(presence)

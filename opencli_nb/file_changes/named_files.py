@@ -7,7 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from opencli_nb.file_changes.store import LARGEST_COPY
-from opencli_nb.file_changes.versions import Files, folders_above, printable, unread_size, was_read
+from opencli_nb.file_changes.survey import Survey
+from opencli_nb.file_changes.versions import folders_above, printable, unread_size, was_read
 
 LONGEST_TEXT = 10_000
 _MOST_MATCHES = 1000  # of one pattern
@@ -66,16 +67,16 @@ def _places(start: Path, word: str, folder: Path) -> list[Path]:
     return [folder / name for name in islice(matches, _MOST_MATCHES)]
 
 
-def worth_copying(paths: set[str], files: Files) -> list[str]:
+def worth_copying(paths: set[str], files: Survey) -> list[str]:
     """In a folder with more data than is copied, the files that a command names come first."""
-    return [path for path in paths if 0 < unread_size(files.get(path, "")) <= LARGEST_COPY]
+    return [path for path in paths if 0 < unread_size(files.get(path) or "") <= LARGEST_COPY]
 
 
-def without_a_copy(paths: set[str], files: Files) -> list[str]:
+def without_a_copy(paths: set[str], files: Survey) -> list[str]:
     """What could not be restored, of `paths` and of all that is in them."""
     about_to_be_copied = set(worth_copying(paths, files))
     found = set()
-    for path, version in files.items():
+    for path, version in files.whole().items():
         if was_read(version) or path in about_to_be_copied:
             continue
         if not paths.isdisjoint((path, *folders_above(path))):

@@ -11,7 +11,8 @@ from typing import Literal
 from opencli_nb import workers
 from opencli_nb.conversation.model import Change
 from opencli_nb.file_changes import versions
-from opencli_nb.file_changes.snapshots import Snapshots, TooManyFiles
+from opencli_nb.file_changes.listings import TooManyFiles
+from opencli_nb.file_changes.snapshots import Snapshots
 from opencli_nb.file_changes.store import Store
 from opencli_nb.file_changes.versions import content_of, is_folder, on_disk, same_content, was_read
 from opencli_nb.logs import swallowing

@@ -6,19 +6,30 @@ import shutil
 import stat
 import threading
 import time
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from opencli_nb import places, workers
-from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import repositories, versions
+from opencli_nb.file_changes.listings import MOST_FILES, Listing
 from opencli_nb.file_changes.store import LARGEST_COPY, MB, Store, folder_key, store_path
-from opencli_nb.file_changes.versions import MODE, SIZE, Files, Stamp, unread_version, was_read
-from opencli_nb.file_changes.walk import NO_LISTING, FolderContents, walk
+from opencli_nb.file_changes.survey import Survey, apply_changes, updated
+from opencli_nb.file_changes.versions import (
+    CHANGED,
+    INODE,
+    MODE,
+    SIZE,
+    Files,
+    Stamp,
+    printable,
+    unread_version,
+    was_read,
+)
 from opencli_nb.files import write_atomically
 from opencli_nb.logs import swallowing
 
-MOST_FILES = 200_000
 FIRST_COPY_LIMIT = 1024 * MB  # of a folder's files at first sight, smallest first
 COPY_LIMIT = 1536 * MB  # of its present files later on, which leaves room for the agent's
 
@@ -26,10 +37,6 @@ COPY_LIMIT = 1536 * MB  # of its present files later on, which leaves room for t
 _UNSETTLED: Stamp = (0, 0, 0, 0, 0)
 _AWAITS_ROOM: Stamp = (0, 0, 0, 0, 1)
 _SECOND = 10**9
-
-
-class TooManyFiles(OpencliError):
-    pass
 
 
 class Snapshots:
@@ -42,11 +49,13 @@ class Snapshots:
         self._index = index
         self._stamps: dict[str, Stamp] = {}
         self.latest: Files = {}  # the files as the last refresh found them
-        self._listing = NO_LISTING
-        self._up_to_date = False  # every file was read as the listing has it
-        self._store_id: str | None = None  # of the store that `_files` were copied to
+        self._copied_size = 0  # of those
+        self._listing = Listing(folder, thorough=copies)
+        self._to_check: set[str] = set()  # files that may not be as the listing has them
+        self._store_id: str | None = None  # of the store that the files were copied to
         self._read_later: dict[str, str] = {}  # what unread versions turned out to hold
-        self._surveyed: tuple[Files, FolderContents, Files] = {}, NO_LISTING, {}
+        self._survey = Survey()
+        self._to_survey: set[str] = set()
         self._lock = threading.RLock()
 
     @property
@@ -54,33 +63,52 @@ class Snapshots:
         return len(self.latest) > 1000
 
     @property
+    def is_watched(self) -> bool:
+        """Whether the system tells of changes, so that a survey can pass over the rest."""
+        return self._listing.is_watched
+
+    @property
     def recordings(self) -> list[str]:
         return self._listing.recordings
 
-    def refresh(self) -> Files:
-        """Every file's version now, by its name on disk. The result is never changed afterwards."""
+    def refresh(self, suspects: Collection[str] | None = None) -> Files:
+        """Every file's version now, by its name on disk. The result is never changed afterwards.
+
+        With `suspects`, a watched folder is looked at only there and where the system says so.
+        """
         with self._lock:
             self._open()
-            listing = self._list()
-            if listing.token != self._listing.token:
-                self._listing = listing
-                self._up_to_date = False
-            if not self._up_to_date and self._listing.stamps != self._stamps:
-                self._update(self._listing.stamps)
-            self._up_to_date = self._up_to_date or self._listing.stamps == self._stamps
+            files, others = self._listing.update(len(self.latest), suspects)
+            self._to_check |= files
+            self._to_survey |= others
+            listed = self._listing.stamps
+            self._to_check = {p for p in self._to_check if listed.get(p) != self._stamps.get(p)}
+            if self._to_check:
+                self._update(self._to_check)
             return self.latest
 
-    def survey(self) -> Files:
-        """Also folders, repositories and what is only watched. The result is the caller's."""
+    def survey(self, suspects: Collection[str] | None = None) -> Survey:
+        """Also folders, repositories and what is only watched, all by their printable names."""
         with self._lock:
-            files = self.refresh()
-            listing = self._listing
-            if self._surveyed[0] is not files or self._surveyed[1] is not listing:
-                found = (files | listing.others).items()
-                survey = {versions.printable(path): version for path, version in found}
-                self._surveyed = files, listing, survey
-            paths = sorted(filter(repositories.is_repository_path, listing.others), key=len)
-            return self._surveyed[2] | self._histories(paths[: repositories.MOST_REPOSITORIES])
+            files = self.refresh(suspects)
+            others = self._listing.others
+            changes = {printable(p): others.get(p) or files.get(p) for p in self._to_survey}
+            self._survey = self._survey.with_changes(changes).compacted()
+            self._to_survey = set()
+            paths = sorted(self._listing.repositories, key=lambda path: (len(path), path))
+            histories = self._histories(paths[: repositories.MOST_REPOSITORIES])
+            return self._survey.with_changes(histories)
+
+    def rewritten(self) -> dict[str, float]:
+        """Look at every file. Those written in place since the last look, with the times."""
+        with self._lock:
+            before = self._listing.stamps.copy()
+            self.refresh()
+            return {
+                printable(path): stamp[CHANGED] / _SECOND
+                for path, stamp in self._listing.stamps.items() - before.items()
+                if path in before and before[path][INODE] == stamp[INODE]
+            }
 
     def look(self, path: str) -> str | None:
         """One path's version now, copied whatever the folder's limit; None if nothing is there."""
@@ -123,72 +151,71 @@ class Snapshots:
         version = self._read({name: stamp})[name]
         if known and not was_read(known) and was_read(version):
             self._read_later[unread_version(stamp)] = version
-            self._stamps[name] = _settled(stamp)
-            self._up_to_date = False
-            self.latest = {**self.latest, name: version}
+            self._note({name: _settled(stamp)}, {name: version})
         return version
 
     def _histories(self, names: list[str]) -> Files:
         if not names or not self._copies:
             return {}
         kept = workers.call(MOST_FILES, repositories.keep_all, self.folder, names, self.store.path)
-        return {versions.printable(name): version for name, version in kept.items()}
+        return {printable(name): version for name, version in kept.items()}
 
     def _open(self) -> None:
         store_id = self.store.open() if self._copies else ""
         if store_id == self._store_id:
             return
         self._store_id = store_id
-        self._up_to_date = False
-        self._stamps = {}
-        self.latest = {}
+        stamps: dict[str, Stamp] = {}
+        files: Files = {}
         with swallowing(OSError, EOFError, ValueError, TypeError):
-            self._stamps, self.latest = marshal.loads(self._index.read_bytes())
+            stamps, files = marshal.loads(self._index.read_bytes())
+        gone = dict.fromkeys(self.latest)
+        self._note({**gone, **stamps}, {**gone, **files})
+        self._to_check.update(self._listing.stamps)
         if self._copies:
             self.store.clear_aside()
 
-    def _list(self) -> FolderContents:
-        arguments = str(self.folder), own_folders()
-        options = self._listing.token, self._copies
-        few = workers.FEW_FILES * 3  # listing a file takes fewer calls than reading it
-        listing = None
-        if max(len(self.latest), len(self._listing.others)) <= few:
-            listing = walk(*arguments, few, *options)
-        listing = listing or workers.call(MOST_FILES, walk, *arguments, MOST_FILES, *options)
-        if listing is None:
-            raise TooManyFiles(f"{self.folder} holds more than {MOST_FILES:,} files")
-        return listing
-
-    def _update(self, stamps: dict[str, Stamp]) -> None:
-        stale = {path: stamp for path, stamp in stamps.items() if self._stamps.get(path) != stamp}
-        files = {path: self.latest[path] for path in stamps if path not in stale}
-        wanted = self._within_limits(stale, files) if self._copies else stale
+    def _update(self, paths: set[str]) -> None:
+        listed = self._listing.stamps
+        stale = {path: listed[path] for path in sorted(paths) if path in listed}
+        replaced = {path: self.latest[path] for path in paths if path in self.latest}
+        wanted = self._within_limits(stale, replaced) if self._copies else stale
         reading = self._fitting_on_the_disk(wanted) if self._copies else wanted
-        files |= {path: unread_version(stamp) for path, stamp in stale.items()}
         if self._copies:
-            for path, version in self.latest.items():
-                if path in stale or path not in files:  # what was replaced is what a revert needs
-                    self.store.touch(version)
-        files |= self._read(reading, files)
-        unread = {version for version in self.latest.values() if not was_read(version)}
-        stamps = dict(stamps)
+            for version in replaced.values():  # they are what a revert needs
+                self.store.touch(version)
+        files = {path: unread_version(stamp) for path, stamp in stale.items()}
+        files |= self._read(reading, replaced)
+        unread = {version for version in replaced.values() if not was_read(version)}
         for path, stamp in wanted.items():
             if was_read(files[path]):
-                stamps[path] = _settled(stamp)
+                stale[path] = _settled(stamp)
                 if unread and unread_version(stamp) in unread:
                     self._read_later[unread_version(stamp)] = files[path]
             elif os.access(self.folder / path, os.R_OK):
-                stamps[path] = _AWAITS_ROOM
-        self._stamps = stamps
-        self.latest = files
+                stale[path] = _AWAITS_ROOM
+        gone = dict.fromkeys(paths - stale.keys())
+        self._note({**gone, **stale}, {**gone, **files})
         if len(reading) > 50 or _size(reading) > 10 * MB:
             with swallowing(OSError):
-                write_atomically(self._index, marshal.dumps((stamps, files)))
+                write_atomically(self._index, marshal.dumps((self._stamps, self.latest)))
 
-    def _within_limits(self, stale: dict[str, Stamp], unchanged: Files) -> dict[str, Stamp]:
-        copied = (path for path, version in unchanged.items() if was_read(version))
+    def _note(self, stamps: Mapping[str, Stamp | None], files: Mapping[str, str | None]) -> None:
+        """Both are of the same paths."""
+        self._copied_size -= self._size_of_copies(files)
+        apply_changes(self._stamps, stamps)
+        self.latest = updated(self.latest, files)
+        self._copied_size += self._size_of_copies(files)
+        self._to_check.update(files)
+        self._to_survey.update(files)
+
+    def _size_of_copies(self, paths: Iterable[str]) -> int:
+        copied = (path for path in paths if was_read(self.latest.get(path, versions.UNKEPT)))
+        return sum(self._stamps[path][SIZE] for path in copied)
+
+    def _within_limits(self, stale: dict[str, Stamp], replaced: Files) -> dict[str, Stamp]:
         room = COPY_LIMIT if self.latest else FIRST_COPY_LIMIT
-        return _smallest(stale, room - sum(self._stamps[path][SIZE] for path in copied))
+        return _smallest(stale, room - self._copied_size + self._size_of_copies(replaced))
 
     def _fitting_on_the_disk(self, wanted: dict[str, Stamp]) -> dict[str, Stamp]:
         """Copies take a quarter of the free space at most. The other files are tried again."""
@@ -201,23 +228,14 @@ class Snapshots:
         # Those that wait go all together, or each look would take another quarter.
         return _smallest({p: stamp for p, stamp in wanted.items() if p not in waiting}, room)
 
-    def _read(self, stamps: dict[str, Stamp], others: Files | None = None) -> Files:
+    def _read(self, stamps: dict[str, Stamp], replaced: Collection[str] = ()) -> Files:
         copies = self.store.path if self._copies else None
         files, added = workers.call(len(stamps), _read_files, self.folder, stamps, copies)
         if self._copies and added:
-            current = [*files.values(), *(self.latest if others is None else others).values()]
+            kept = (version for path, version in self.latest.items() if path not in replaced)
+            current = chain(files.values(), kept)
             self.store.account(added, map(versions.content_of, current))
         return files
-
-
-def own_folders() -> frozenset[str]:
-    """Ours and Claude Code's, which may lie inside a chat's folder but are no part of it."""
-    return _real_paths(places.state_home(), places.cache_home(), places.claude_home())
-
-
-@lru_cache(maxsize=4)
-def _real_paths(*folders: Path) -> frozenset[str]:
-    return frozenset(map(os.path.realpath, folders))
 
 
 def snapshots_of(folder: Path) -> Snapshots:
@@ -270,6 +288,6 @@ def _size(stamps: dict[str, Stamp]) -> int:
 
 def _settled(stamp: Stamp) -> Stamp:
     """A file written again within one tick of its clock keeps its stamp, so read it again."""
-    changed = stamp[versions.CHANGED]
+    changed = stamp[CHANGED]
     tick = _SECOND // 50 if changed % _SECOND else 2 * _SECOND
     return _UNSETTLED if abs(time.time_ns() - changed) < tick else stamp

@@ -1,7 +1,8 @@
 """When to look at a chat's folder, so as to find what its tools change.
 
 An edit tool names its file, which is looked at before and after. Any other tool may write
-anywhere, so the whole folder is. What changes while no tool runs is someone else's.
+anywhere, so the whole folder is: if it is large, only where the system tells of a change, and all
+of it once the turn is over. What changes while no tool runs is someone else's.
 """
 
 import json
@@ -10,7 +11,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,11 +24,15 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import activity
 from opencli_nb.file_changes.activity import Presence
 from opencli_nb.file_changes.announcements import Announcement, name_of, with_missing_folders
-from opencli_nb.file_changes.findings import Findings, LedgerKeeper
+from opencli_nb.file_changes.attribution import CLOCK_SLACK
+from opencli_nb.file_changes.findings import Findings
+from opencli_nb.file_changes.ledgers import LedgerKeeper, clear_bases
+from opencli_nb.file_changes.listings import TooManyFiles
 from opencli_nb.file_changes.named_files import named_paths, without_a_copy, worth_copying
 from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.file_changes.revert import Reverter
-from opencli_nb.file_changes.snapshots import TooManyFiles, snapshots_of
+from opencli_nb.file_changes.snapshots import snapshots_of
+from opencli_nb.file_changes.versions import on_disk
 
 Span = tuple[float, float | None]  # a start, and an end unless it goes on
 
@@ -62,12 +67,16 @@ class Tracker:
         self._timer: threading.Timer | None = None
         self._commands: dict[str, float] = {}  # calls that may write anywhere, and their ends
         self._edits: dict[str, Announcement] = {}
+        self._named: frozenset[str] = frozenset()  # by this turn's commands
+        self._starts: dict[str, float] = {}  # of commands
+        self._unaudited: list[tuple[float, float]] = []  # when those of the last turn ran
         self._scan_asked_at = 0.0
         self._detached = False  # a command of this turn left something running
         self._awaited = False  # Claude Code will start a turn when a background command ends
         self._problem = ""
         self._too_large = False
         self._run(activity.clear_old)
+        self._run(clear_bases)
 
     def prepare(self) -> None:
         """Copy what is new ahead of time, so that the first tool need not wait."""
@@ -75,7 +84,7 @@ class Tracker:
 
     def begin(self, turn_id: str) -> None:
         self._ledger.begin(turn_id)
-        self._write_down()
+        self.write_down()
         self._scan_soon()
 
     def before_tool(self, step_id: str, call: ToolCall) -> None:
@@ -86,13 +95,16 @@ class Tracker:
             self._run(self._start_edit, step_id, file).result()
         elif text := _text_that_may_write(call):
             self._ledger.watch()
+            named = named_paths(self._folder, text)
+            self._named |= {on_disk(path) for path in named if not path.endswith("/")}
             self._scan_before_a_command()
-            self._run(self._copy_named, text).result()
+            self._run(self._copy_named, named).result()
+            self._starts[step_id] = time.time()
             self._commands[step_id] = math.inf
             if call.is_bash:
                 self._awaited |= call.in_background
                 self._detached |= bool(_DETACHES.search(_QUOTED.sub("", text)))
-            self._write_down()
+            self.write_down()
 
     def withdraw_tool(self, step_id: str) -> None:
         """The tool is not running after all: it waits for an answer, or was refused."""
@@ -103,7 +115,7 @@ class Tracker:
             return
         if self._ran_since(self._scan_asked_at):
             self._scan_soon()
-        self._write_down()
+        self.write_down()
 
     def after_tool(self, step_id: str) -> None:
         if announcement := self._edits.pop(step_id, None):
@@ -129,7 +141,7 @@ class Tracker:
             return []
         self._scan_soon().result()
         look = self._findings.look
-        return without_a_copy(paths, look.files) if look else []
+        return without_a_copy(paths, look) if look else []
 
     def finish(self, turn: Turn, session_id: str | None, turn_number: int) -> None:
         """Set `turn.changes`. Call `saved` once the turn is."""
@@ -161,14 +173,29 @@ class Tracker:
 
     def finish_background(self, turn: Turn, session_id: str | None, turn_number: int) -> None:
         """`claude` has ended between turns. Add what it left running did to the last of them."""
+        self._run(self._snapshots.refresh)  # in full, as no audit follows
         self._scan_soon()
         self._run(self._conclude, turn, session_id, turn_number, turn.changes).result()
+        self._unaudited = []
         self._awaited = False
+
+    @property
+    def needs_audit(self) -> bool:
+        return bool(self._unaudited)
+
+    def audit(self, turn: Turn, session_id: str | None, turn_number: int) -> bool:
+        """After `finish`: add to the turn what the system did not tell of. Whether there was any.
+
+        That is a write through a hard link which was made meanwhile, from beyond the folder.
+        """
+        earlier = turn.changes
+        self._run(self._audit, turn, session_id, turn_number).result()
+        return turn.changes is not earlier
 
     def saved(self) -> None:
         """The turn is stored with its changes, so its ledger can go."""
         self._ledger.end()
-        self._write_down()
+        self.write_down()
 
     def preview_revert(self, turn: Turn, later: Mapping[str, int]) -> list[PreviewRow]:
         return self._worker.submit(Reverter(self._snapshots, turn.changes, later).preview).result()
@@ -200,13 +227,13 @@ class Tracker:
     def _ran_since(self, moment: float) -> list[str]:
         return [id_ for id_, end in list(self._commands.items()) if end >= moment]
 
-    def _write_down(self) -> None:
+    def write_down(self) -> None:
         with self._ledger.lock:
             look = self._findings.look
             unseen = self._ran_since(look.start if look else time.time())
             self._ledger.write(may_be_writing=bool(unseen) or self._in_background)
 
-    def _run(self, job: Callable[..., None], *arguments: object) -> Future[None]:
+    def _run(self, job: Callable[..., object], *arguments: object) -> Future[None]:
         """A full disk or an oversized folder is reported with the turn, and does not stop it."""
 
         def guarded() -> None:
@@ -243,24 +270,38 @@ class Tracker:
 
     # What follows runs on the worker.
 
-    def _scan(self) -> None:
+    def _scan(self, untold: Collection[str] = ()) -> None:
+        """`untold` are files that the commands before the latest look wrote, unseen by it."""
         if self._too_large:
             return
         findings = self._findings
-        now = findings.take_look()
+        now = findings.take_look(self._named)
         commands = self._ran_since(findings.look.start if findings.look else 0)
         found = []
-        if commands or self._in_background:
+        if commands or self._in_background or untold:
             found = findings.compare(now, self.notebook, self._cells_as_writers())
+        if not (commands or self._in_background):
+            found = [difference for difference in found if difference.path in untold]
         for difference in found:
-            if not commands:
+            if not commands and difference.path not in untold:
                 difference.doubt = difference.doubt or "background"
             if len(commands) == 1 and not difference.doubt:
                 difference.step_id = commands[0]
         with self._ledger.lock:
             findings.advance(now, found)
-        if commands or self._in_background:
-            self._write_down()
+        if commands or self._in_background or found:
+            self.write_down()
+
+    def _audit(self, turn: Turn, session_id: str | None, number: int) -> None:
+        spans, self._unaudited = self._unaudited, []
+        untold = {
+            path
+            for path, moment in self._snapshots.rewritten().items()
+            if any(start - CLOCK_SLACK <= moment <= end for start, end in spans)
+        }
+        if untold:
+            self._scan(untold)
+            self._conclude(turn, session_id, number, turn.changes)
 
     def _cells_as_writers(self) -> list[Presence]:
         place = self._findings.folder
@@ -269,25 +310,29 @@ class Tracker:
             for start, end in self._cells()
         ]
 
-    def _copy_named(self, text: str) -> None:
+    def _copy_named(self, named: set[str]) -> None:
         if look := self._findings.look:
-            for path in worth_copying(named_paths(self._folder, text), look.files):
+            for path in worth_copying(named, look):
                 self._snapshots.look(path)
 
     def _start_edit(self, step_id: str, file: str) -> None:
         self._findings.start_edit(step_id, file)
-        self._write_down()
+        self.write_down()
 
     def _end_edit(self, step_id: str) -> None:
         with self._ledger.lock:
             self._findings.end_edit(step_id)
-        self._write_down()
+        self.write_down()
 
     def _conclude(
         self, turn: Turn, session_id: str | None, number: int, earlier: list[Change]
     ) -> None:
         findings = replace(self._findings)
+        if self._snapshots.is_watched:
+            self._unaudited = [(self._starts[id_], end) for id_, end in self._commands.items()]
         self._commands = {}
+        self._starts = {}
+        self._named = frozenset()
         self._findings.found = []
         turn.changes = earlier + findings.conclude(turn, session_id, number)
 

@@ -4,7 +4,6 @@ import os
 import stat
 from collections import deque
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +27,7 @@ _WATCHED_FOLDERS = {
     ".jupyter": _ANY_DEPTH,
 }
 # A folder that holds one of these is an environment, a cache or a recording, whatever its name.
-_MARKERS = {RECORDING_HEADER: _ANY_DEPTH, "conda-meta": 1, "pyvenv.cfg": 1, "CACHEDIR.TAG": 1}
+MARKERS = {RECORDING_HEADER: _ANY_DEPTH, "conda-meta": 1, "pyvenv.cfg": 1, "CACHEDIR.TAG": 1}
 MOST_WATCHED = 2000  # names in one such folder
 SKIPPED_FOLDERS = IGNORED_FOLDERS | set(_WATCHED_FOLDERS)
 _ENVIRONMENT_FOLDERS = frozenset("bin etc include Include lib lib64 Lib man Scripts share".split())
@@ -47,120 +46,92 @@ _PLACEHOLDERS = frozenset(
 )
 
 
-class FolderContents(NamedTuple):
-    """Paths are from the root, with "/"."""
+class Folder(NamedTuple):
+    """What one folder adds to a listing. Paths are from the root, and a folder's ends in "/"."""
 
-    token: int  # stays the same for as long as the listing does
-    stamps: dict[str, Stamp]  # of files and links
-    recordings: list[str]
+    files: dict[str, Stamp]  # and links
     others: Files  # folders, and what is only watched
+    children: dict[str, int | None]  # with the depth of those that are only watched
+    hard_linked: set[str]
+    marker: str | None = None  # the name that makes it an environment or the like
 
 
-class _Folder(NamedTuple):
+class _Sight(NamedTuple):
     names: list[str]
     paths: list[bytes]
     stamps: list[Stamp]
-    files: dict[str, Stamp]
-    children: dict[str, int]  # modes by name
+    folder: Folder
 
 
-_NOTHING = _Folder([], [], [], {}, {})
-_GONE: Stamp = (0, 0, 0, 0, 0)
-NO_LISTING = FolderContents(0, {}, [], {})
+class FolderReader:
+    """Reads the folders in `root`, following no link and entering no path in `skipped`.
 
-
-def walk(
-    root: str, skipped: frozenset[str], limit: int, known: int = 0, thorough: bool = False
-) -> FolderContents | None:
-    """List `root`, following no link and entering no path in `skipped`; None past `limit` paths.
-
-    If the listing's token is `known`, the caller has it already, and its content is left out.
     `thorough` adds what a revert needs beyond a recording's inputs.
     """
-    memory = _memory(root, skipped, thorough)
-    earlier, listing = memory[0]
-    found = _Walk(root, skipped, earlier, thorough)
-    if not found.run(limit):
-        return None
-    same_others = (found.recordings, found.others) == (listing.recordings, listing.others)
-    if not same_others or _files(found.folders) != _files(earlier):
-        stamps = {path: stamp for files in _files(found.folders) for path, stamp in files.items()}
-        token = int.from_bytes(os.urandom(8))
-        listing = FolderContents(token, stamps, found.recordings, found.others)
-    memory[0] = found.folders, listing
-    return NO_LISTING._replace(token=known) if listing.token == known else listing
 
-
-@lru_cache(maxsize=8)
-def _memory(*_walk: object) -> list[tuple[dict[str, _Folder], FolderContents]]:
-    """Holds the last walk, so that a folder that looks the same costs only its system calls."""
-    return [({}, NO_LISTING._replace(token=1))]
-
-
-def _files(folders: dict[str, _Folder]) -> list[dict[str, Stamp]]:
-    return [folder.files for folder in folders.values()]
-
-
-class _Walk:
-    def __init__(
-        self, root: str, skipped: frozenset[str], earlier: dict[str, _Folder], thorough: bool
-    ) -> None:
-        self.folders: dict[str, _Folder] = {}
-        self.recordings: list[str] = []
-        self.others: Files = {}
-        self._root = os.path.join(root, "")  # noqa: PTH118 - pathlib is slow
+    def __init__(self, root: str, skipped: frozenset[str], thorough: bool) -> None:
+        self.root = os.path.join(root, "")  # noqa: PTH118 - pathlib is slow
         self._skipped = skipped
-        self._earlier = earlier
         self._thorough = thorough
+        self._sights: dict[str, _Sight] = {}
 
-    def run(self, limit: int) -> bool:
-        waiting = [""]
-        files = 0
-        while waiting:
-            prefix = waiting.pop()
-            if folder := self._list(prefix):
-                self.folders[prefix] = folder
-                waiting += self._children_to_enter(prefix, folder)
-                files += len(folder.files)
-            if max(files, len(self.others)) > limit:
-                return False
-        return True
-
-    def _list(self, prefix: str) -> _Folder | None:
+    def read(self, prefix: str, depth: int | None) -> Folder | None:
+        """None if it cannot be listed. One that looks the same costs only its system calls."""
+        if depth is not None:
+            return Folder({}, self._watched(prefix, depth), {}, set())
         try:
-            names = os.listdir(self._root + prefix)  # noqa: PTH208
+            names = os.listdir(self.root + prefix)  # noqa: PTH208
         except OSError as error:
             log.debug("A folder cannot be listed: %s", error)
             return None
-        if prefix and not _MARKERS.keys().isdisjoint(names):
-            marker = next(name for name in _MARKERS if name in names)
+        marker = None
+        if prefix and not MARKERS.keys().isdisjoint(names):
+            marker = next(name for name in MARKERS if name in names)
             is_also_a_project = marker == "pyvenv.cfg" and not _ENVIRONMENT.issuperset(names)
             if not (is_also_a_project and self._thorough):
-                if marker == RECORDING_HEADER:
-                    self.recordings.append(prefix[:-1])
-                self._watch(prefix, _MARKERS[marker])
-                return None
-        return self._look(prefix, names)
+                return Folder({}, self._watched(prefix, MARKERS[marker]), {}, set(), marker)
+        return self._look(prefix, names, marker)
 
-    def _look(self, prefix: str, names: list[str]) -> _Folder:
-        earlier = self._earlier.get(prefix, _NOTHING)
-        same_names = names == earlier.names
-        place = self._root + prefix
-        paths = earlier.paths if same_names else [os.fsencode(place + name) for name in names]
-        try:
-            stamps = list(map(stamp_of, map(os.lstat, paths)))
-        except OSError:
-            stamps = [versions.stamp_at(path) or _GONE for path in paths]
-        if same_names and stamps == earlier.stamps:
-            return earlier
-        folder = _Folder(names, paths, stamps, {}, {})
-        for name, stamp in zip(names, stamps, strict=True):
-            if is_file_or_link(stamp[MODE]):
-                if (name[0] != "." and stamp[SIZE]) or self._counts(prefix, name, stamp):
-                    folder.files[prefix + name] = stamp
-            elif stat.S_ISDIR(stamp[MODE]) and name not in IGNORED_FOLDERS:
-                folder.children[name] = stamp[MODE]
+    def read_again(self, folder: Folder, prefix: str, name: str) -> None:
+        """Bring one file of `folder` up to date, in place."""
+        self.forget(prefix)
+        folder.files.pop(prefix + name, None)
+        folder.hard_linked.discard(prefix + name)
+        if status := _status(os.fsencode(self.root + prefix + name)):
+            self._add_file(folder, prefix, name, status)
+
+    def forget(self, prefix: str) -> None:
+        self._sights.pop(prefix, None)
+
+    def _look(self, prefix: str, names: list[str], marker: str | None) -> Folder:
+        earlier = self._sights.get(prefix)
+        if earlier and earlier.names == names:
+            paths = earlier.paths
+        else:
+            earlier = None
+            paths = [os.fsencode(self.root + prefix + name) for name in names]
+        with suppress(OSError):  # one has gone meanwhile
+            if earlier and earlier.stamps == list(map(stamp_of, map(os.lstat, paths))):
+                return earlier.folder
+        folder = Folder({}, {}, {}, set(), marker)
+        stamps = []
+        for name, status in zip(names, map(_status, paths), strict=True):
+            if status is None:
+                continue
+            if stat.S_ISDIR(status.st_mode):
+                self._add_child(folder, prefix, name, status.st_mode)
+            stamps.append(self._add_file(folder, prefix, name, status))
+        self._sights[prefix] = _Sight(names, paths, stamps, folder)
         return folder
+
+    def _add_file(self, folder: Folder, prefix: str, name: str, status: os.stat_result) -> Stamp:
+        stamp = stamp_of(status)
+        if is_file_or_link(stamp[MODE]):
+            if status.st_nlink > 1:
+                folder.hard_linked.add(prefix + name)
+            if (name[0] != "." and stamp[SIZE]) or self._counts(prefix, name, stamp):
+                folder.files[prefix + name] = stamp
+        return stamp
 
     def _counts(self, prefix: str, name: str, stamp: Stamp) -> bool:
         if name == ".git":  # it says where a worktree's repository is on this machine
@@ -169,40 +140,38 @@ class _Walk:
             return False
         return not is_noise(name)
 
-    def _children_to_enter(self, prefix: str, folder: _Folder) -> list[str]:
-        in_environment = bool(prefix) and f"{prefix}pyvenv.cfg" in folder.files
-        entered = []
-        for name, mode in folder.children.items():
-            path = f"{prefix}{name}/"
-            if self._root + prefix + name in self._skipped:
-                continue
-            if name in _WATCHED_FOLDERS or (in_environment and name in _ENVIRONMENT_FOLDERS):
-                self._watch(path, _WATCHED_FOLDERS.get(name, 0))
-                continue
-            entered.append(path)
-            # The sandbox makes `.claude` and folders in it while a command runs.
-            if self._thorough and name != ".claude" and not prefix.endswith(".claude/"):
-                self.others[path] = versions.folder_version(mode)
-        return entered
-
-    def _watch(self, path: str, depth: int) -> None:
-        """Note the names in a folder that is left out, those nearest its top first."""
-        if not self._thorough:
+    def _add_child(self, folder: Folder, prefix: str, name: str, mode: int) -> None:
+        if name in IGNORED_FOLDERS or self.root + prefix + name in self._skipped:
             return
+        path = f"{prefix}{name}/"
+        if name in _WATCHED_FOLDERS or (folder.marker and name in _ENVIRONMENT_FOLDERS):
+            folder.children[path] = _WATCHED_FOLDERS.get(name, 0)
+            return
+        folder.children[path] = None
+        # The sandbox makes `.claude` and folders in it while a command runs.
+        if self._thorough and name != ".claude" and not prefix.endswith(".claude/"):
+            folder.others[path] = versions.folder_version(mode)
+
+    def _watched(self, path: str, depth: int) -> Files:
+        """The names in a folder that is left out, those nearest its top first."""
+        found: Files = {}
+        if not self._thorough:
+            return found
         with suppress(OSError):  # it has gone meanwhile
-            self.others[path] = versions.unkept_version(os.lstat(self._root + path))
-        most = len(self.others) + MOST_WATCHED
+            found[path] = versions.unkept_version(os.lstat(self.root + path))
+        most = len(found) + MOST_WATCHED
         waiting = deque([(path, depth)] if depth else [])
-        while waiting and len(self.others) < most:
+        while waiting and len(found) < most:
             prefix, depth = waiting.popleft()
-            for name in self._names_in(prefix)[: most - len(self.others)]:
-                self.others[prefix + name] = versions.UNKEPT
+            for name in self._names_in(prefix)[: most - len(found)]:
+                found[prefix + name] = versions.UNKEPT
                 if depth > 1 and name.endswith("/"):
                     waiting.append((prefix + name, depth - 1))
+        return found
 
     def _names_in(self, prefix: str) -> list[str]:
         try:
-            with os.scandir(self._root + prefix) as entries:
+            with os.scandir(self.root + prefix) as entries:
                 return [
                     f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name
                     for entry in entries
@@ -215,13 +184,20 @@ class _Walk:
             return []
 
 
+def _status(path: bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
 def is_left_out(root: Path, path: str, skipped: frozenset[str]) -> bool:
     """Whether `path` is in an environment, a cache, a recording or the like."""
     folders = [root / parent for parent in Path(path).parents[:-1]]
     return any(
         folder.name in SKIPPED_FOLDERS
         or str(folder) in skipped
-        or any(os.path.lexists(folder / marker) for marker in _MARKERS)
+        or any(os.path.lexists(folder / marker) for marker in MARKERS)
         for folder in folders
     )
 

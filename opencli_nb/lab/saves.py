@@ -14,8 +14,8 @@ from jupyter_server.services.contents.fileio import FileManagerMixin
 from opencli_nb.file_changes import activity, announcements
 from opencli_nb.file_changes.activity import Presence
 from opencli_nb.file_changes.announcements import MOST_PATHS, Announcement, name_of
+from opencli_nb.file_changes.tree import walk
 from opencli_nb.file_changes.versions import is_unkept, printable
-from opencli_nb.file_changes.walk import walk
 
 
 def report_saves(manager: Any) -> None:

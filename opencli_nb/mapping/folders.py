@@ -6,9 +6,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from opencli_nb.chat.program import this_program
-from opencli_nb.file_changes.snapshots import MOST_FILES, own_folders
+from opencli_nb.file_changes.listings import MOST_FILES, own_folders
+from opencli_nb.file_changes.tree import walk
 from opencli_nb.file_changes.versions import printable
-from opencli_nb.file_changes.walk import walk
 from opencli_nb.logs import swallowing
 from opencli_nb.recording.inputs import Inputs
 

@@ -20,8 +20,8 @@ import msgspec
 
 from opencli_nb import places
 from opencli_nb.file_changes.file_diffs import cells_of
+from opencli_nb.file_changes.listings import own_folders
 from opencli_nb.file_changes.private_files import is_secret_file
-from opencli_nb.file_changes.snapshots import own_folders
 from opencli_nb.file_changes.versions import chunks_of, content_id, remembered_file_id, stamp_of
 from opencli_nb.file_changes.walk import RECORDING_HEADER, SKIPPED_FOLDERS
 from opencli_nb.files import write_atomically

@@ -12,7 +12,8 @@ from pathlib import Path
 from opencli_nb.config.folders import PathLike
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.file_changes import versions
-from opencli_nb.file_changes.snapshots import TooManyFiles, hashes_of
+from opencli_nb.file_changes.listings import TooManyFiles
+from opencli_nb.file_changes.snapshots import hashes_of
 from opencli_nb.file_changes.versions import Files, content_of, is_link, printable, was_read
 from opencli_nb.file_changes.walk import RECORDING_HEADER
 from opencli_nb.files import home_expanded

@@ -11,10 +11,11 @@ from pathlib import Path
 from opencli_nb.conversation.model import Change
 from opencli_nb.errors import ReplayError
 from opencli_nb.file_changes.announcements import announced
+from opencli_nb.file_changes.listings import own_folders
 from opencli_nb.file_changes.restoring import write_file
 from opencli_nb.file_changes.revert import Reverter
 from opencli_nb.file_changes.revert_plan import is_blocked
-from opencli_nb.file_changes.snapshots import own_folders, snapshots_of
+from opencli_nb.file_changes.snapshots import snapshots_of
 from opencli_nb.file_changes.versions import folders_above
 from opencli_nb.file_changes.walk import is_left_out
 from opencli_nb.files import SHARED

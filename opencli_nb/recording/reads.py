@@ -11,7 +11,7 @@ from pathlib import Path
 
 from opencli_nb.agent.instructions import instruction_files
 from opencli_nb.conversation.model import Turn
-from opencli_nb.file_changes.snapshots import own_folders
+from opencli_nb.file_changes.listings import own_folders
 from opencli_nb.file_changes.versions import printable
 from opencli_nb.file_changes.walk import is_left_out
 from opencli_nb.masking.redaction import Redactor

@@ -8,8 +8,9 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import activity
 from opencli_nb.file_changes.announcements import name_of
 from opencli_nb.file_changes.change_log import forget_diffs
+from opencli_nb.file_changes.listings import TooManyFiles
 from opencli_nb.file_changes.revert_plan import aside_name
-from opencli_nb.file_changes.snapshots import TooManyFiles, snapshots_of
+from opencli_nb.file_changes.snapshots import snapshots_of
 from opencli_nb.file_changes.versions import content_of
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatHeader, list_chats, load_turns
@@ -47,7 +48,7 @@ def _drop_copies(folder: Path, neighbours: list[ChatHeader]) -> None:
     changes = [change for turn in turns for change in turn.changes]
     versions = [(each.path, version) for each in changes for version in (each.before, each.after)]
     with swallowing(TooManyFiles):
-        versions += snapshots.survey().items()
+        versions += snapshots.survey().whole().items()
     needed = {content_of(version) for _, version in versions if version}
     needed |= {aside_name(path, version) for path, version in versions if version}
     store.keep_only(needed, used_since)

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Turn, may_have_steered
 from opencli_nb.errors import OpencliError
-from opencli_nb.file_changes.findings import VERSION, Findings, Ledger
+from opencli_nb.file_changes.findings import Findings
+from opencli_nb.file_changes.ledgers import Ledger, clear_bases, read_ledger
+from opencli_nb.file_changes.listings import TooManyFiles
 from opencli_nb.file_changes.private_files import inherit_sharing
-from opencli_nb.file_changes.snapshots import TooManyFiles
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatFile, ChatHeader
-from opencli_nb.stored import lock_for, read_stored
+from opencli_nb.stored import lock_for
 from opencli_nb.transcripts.locate import find_transcript
 from opencli_nb.transcripts.reader import read_conversation
 from opencli_nb.transcripts.status import live_sessions
@@ -24,9 +25,10 @@ _NEVER_ANSWERED = "Tool permission stream closed"
 
 def finish(path: Path) -> None:
     with lock_for(path.with_name("finishing")):
-        if ledger := read_stored(path, Ledger, VERSION):
+        if ledger := read_ledger(path):
             _finish(ledger)
             path.unlink()
+            clear_bases()
 
 
 def _finish(ledger: Ledger) -> None:

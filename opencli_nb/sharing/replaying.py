@@ -5,7 +5,7 @@ from pathlib import Path
 from opencli_nb.cells import history as cell_history
 from opencli_nb.conversation.model import Replayed, Turn
 from opencli_nb.errors import OpencliError, ReplayError
-from opencli_nb.file_changes.snapshots import own_folders
+from opencli_nb.file_changes.listings import own_folders
 from opencli_nb.recording import obstacles, reasons
 from opencli_nb.recording.cell_replay import replay_cells
 from opencli_nb.recording.cell_states import CellStates

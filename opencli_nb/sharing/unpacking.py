@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from opencli_nb.errors import ReplayError
+from opencli_nb.file_changes.listings import own_folders
 from opencli_nb.file_changes.revert_plan import is_blocked
-from opencli_nb.file_changes.snapshots import own_folders
 from opencli_nb.file_changes.walk import is_left_out
 from opencli_nb.recording import format
 from opencli_nb.recording.format import Carried, CarriedFile, OutputFile

@@ -9,6 +9,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -73,6 +74,8 @@ def _module_paths() -> list[Path]:
 
 
 _idle: list[Worker] = []
+_remembering: list[Worker] = []  # one at most
+_remembering_is_free = threading.Lock()
 
 
 def call(files: int, function: Callable[..., T], *arguments: Any) -> T:
@@ -84,13 +87,21 @@ def call(files: int, function: Callable[..., T], *arguments: Any) -> T:
     if files <= FEW_FILES:
         return function(*arguments)
     with swallowing(WorkerLost):
-        return _call_in_kept_worker(function, *arguments)
+        return _call_in_kept_worker(_idle, function, *arguments)
     return function(*arguments)
 
 
-def _call_in_kept_worker(function: Callable[..., T], *arguments: Any) -> T:
+def call_in_the_same(function: Callable[..., T], *arguments: Any) -> T:
+    """In the same worker each time, for a function that is quicker if it remembers."""
+    with _remembering_is_free:
+        with swallowing(WorkerLost):
+            return _call_in_kept_worker(_remembering, function, *arguments)
+        return function(*arguments)
+
+
+def _call_in_kept_worker(kept: list[Worker], function: Callable[..., T], *arguments: Any) -> T:
     try:
-        worker = _idle.pop()
+        worker = kept.pop()
     except IndexError:
         worker = Worker(lasting=True)
     try:
@@ -98,14 +109,15 @@ def _call_in_kept_worker(function: Callable[..., T], *arguments: Any) -> T:
     except BaseException:  # after an interrupt, its answer would go to the next caller
         worker.stop()
         raise
-    _idle.append(worker)
+    kept.append(worker)
     return result
 
 
 @atexit.register
 def _stop_idle() -> None:
-    while _idle:
-        _idle.pop().stop()
+    for kept in (_idle, _remembering):
+        while kept:
+            kept.pop().stop()
 
 
 def share(

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from opencli_nb.errors import OpencliError, RevertError
-from opencli_nb.file_changes import file_diffs, snapshots, store
+from opencli_nb.file_changes import file_diffs, listings, snapshots, store
 from opencli_nb.file_changes.change_log import log_folder, read_changes
 from tests.agents import Tools, files_in, notices, write
 
@@ -178,7 +178,7 @@ def test_many_files_go_through_a_worker(folder):
 
 
 def test_too_many_files_are_reported_and_edit_tools_still_tracked(tools, monkeypatch):
-    monkeypatch.setattr(snapshots, "MOST_FILES", 2)
+    monkeypatch.setattr(listings, "MOST_FILES", 2)
     monkeypatch.setattr(snapshots.workers, "FEW_FILES", 0)
     tools.edit("x.txt", "x\n")
     turn = tools.turn("touch y.txt")

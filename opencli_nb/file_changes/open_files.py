@@ -1,0 +1,58 @@
+"""The files that may have been written through memory, as a `numpy.memmap` does.
+
+Linux sends no event for that until the file is closed. But such a write changes a file's time only
+in a page fault, so it is enough to look at the processes that have had one.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_FAULTS = slice(7, 10, 2)  # minor and major, among the fields after a process's name
+
+
+class OpenFiles:
+    def __init__(self, root: str) -> None:
+        """`root` ends in "/"."""
+        self._root = root
+        # Linux writes a line break in a mapped file's name in octal.
+        as_mapped = re.escape(os.fsencode(root).replace(b"\n", b"\\012"))
+        self._mapped = re.compile(b" " + as_mapped + b"(.*)")
+        self._faults = dict(_faults_by_process())
+
+    def perhaps_written(self) -> set[str]:
+        """Since the last call, by their paths from the root."""
+        faults = dict(_faults_by_process())
+        paths: set[str] = set()
+        for process, _ in faults.items() - self._faults.items():
+            with suppress(OSError):  # it has ended, or is someone else's
+                paths.update(self._mapped_by(process))
+                paths.update(self._opened_by(process))
+        self._faults = faults
+        return paths
+
+    def _mapped_by(self, process: str) -> Iterator[str]:
+        for name in self._mapped.findall(Path(process, "maps").read_bytes()):
+            yield os.fsdecode(name.replace(b"\\012", b"\n"))
+
+    def _opened_by(self, process: str) -> Iterator[str]:
+        """A mapping may be gone while its file is still open."""
+        for descriptor in os.listdir(f"{process}/fd"):  # noqa: PTH208 - pathlib is slow
+            with suppress(OSError):
+                path = os.readlink(f"{process}/fd/{descriptor}")  # noqa: PTH115
+                if path.startswith(self._root):
+                    yield path.removeprefix(self._root)
+
+
+def _faults_by_process() -> Iterator[tuple[str, tuple[bytes, ...]]]:
+    """By the process's folder in /proc, for those of this user."""
+    user = os.getuid()
+    with os.scandir("/proc") as entries:
+        for entry in entries:
+            with suppress(OSError):
+                if entry.name.isdigit() and user in (0, entry.stat().st_uid):
+                    with open(f"{entry.path}/stat", "rb", buffering=0) as file:  # noqa: PTH123
+                        fields = file.read(4096).rpartition(b")")[2].split()
+                    yield entry.path, tuple(fields[_FAULTS])
