@@ -7,7 +7,8 @@ import statistics
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import opencli_nb as oc
@@ -19,6 +20,7 @@ from opencli_nb.file_changes.tracking import Tracker
 from opencli_nb.testing import ModelRequest, Reply, ScriptedModel, tool_use
 from opencli_nb.testing.scenes import read_exchange
 from tests.sessions import on_step
+from tests.waiting import until
 
 MB = 2**20
 GIT = ("git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.org")
@@ -41,7 +43,7 @@ def measure(scale: int) -> Iterator[Row]:
         "Snapshots around one command, beside a busy cell", beside_a_busy_cell(tracker, folder)
     )
     yield from changing(tracker, folder, scale)
-    yield from in_a_repository(folder)
+    yield from in_a_repository(folder, tracker, size)
 
 
 def fill(folder: Path, count: int) -> None:
@@ -106,8 +108,10 @@ def timed(chat: oc.Chat, prompt: str) -> tuple[float, float]:
     stop = on_step(chat, lambda _: steps.append(time.perf_counter()))
     start = time.perf_counter()
     chat.ask(prompt)
+    end = time.perf_counter()
     stop()
-    return steps[0] - start, time.perf_counter() - start
+    until(lambda: not chat._link.session._queue.tracking._one_at_a_time.locked())  # its audit
+    return steps[0] - start, end - start
 
 
 def wait_before_a_command(tracker: Tracker) -> float:
@@ -140,13 +144,47 @@ def changing(tracker: Tracker, folder: Path, scale: int) -> Iterator[Row]:
         yield Row(f"Undo: {job}", seconds(lambda turn=turn: tracker.undo_revert(turn), 1))
 
 
-def in_a_repository(folder: Path) -> Iterator[Row]:
+def three_commands(tracker: Tracker, folder: Path) -> tuple[float, float]:
+    """Seconds of all looks in such a turn, waited for or not; and of the audit after it."""
+    turn = Turn(id="turn")
+
+    def spent(work: Callable[[], object]) -> float:
+        time.sleep(0.3)  # the model takes its time, so that no look serves twice
+        return seconds(work, 1)
+
+    def look() -> None:
+        tracker._call_off_timer()
+        tracker._scan_soon().result()
+
+    total = spent(lambda: (tracker.begin(turn.id), tracker._queued_scan.result()))
+    for number in range(3):
+        line = f"echo {time.time()} >> part-0/day-0/{number}.csv"
+        call = ToolCall("Bash", {"command": line})
+        total += spent(partial(tracker.before_tool, line, call))
+        subprocess.run(line, shell=True, cwd=folder, check=True)
+        total += seconds(partial(tracker.after_tool, line), 1) + seconds(look, 1)
+    total += spent(lambda: (tracker.finish(turn, None, 1), tracker.saved()))
+    assert len(turn.changes) == 3
+    return total, seconds(lambda: tracker.audit(turn, None, 1), 1)
+
+
+def in_a_repository(folder: Path, tracker: Tracker, size: str) -> Iterator[Row]:
     def git(*arguments: str) -> None:
         subprocess.run([*GIT, *arguments], cwd=folder, check=True, capture_output=True)
 
     (folder / ".gitignore").write_text("data/\n")
-    git("init"), git("add", "."), git("commit", "-m", "Start")
+    git("init"), git("add", "."), git("-c", "gc.auto=0", "commit", "-m", "Start")
     subprocess.run("sed -i 1d part-2/day-40/*", shell=True, cwd=folder, check=True)
+    git("gc")
+    turns, audits = zip(*[three_commands(tracker, folder) for _ in range(6)][1:], strict=True)
+    status = {"peer": "git status", "theirs": seconds(lambda: git("status", "--porcelain"))}
+    yield Row(
+        f"Snapshots, a turn with three commands, {size}",
+        statistics.median(turns),
+        **status,
+        times_faster=1,
+    )
+    yield Row("The audit after that turn, which nothing waits for", statistics.median(audits))
     yield Row("Repository, branch and commit", seconds(lambda: git_state(folder)))
     peer = {"peer": "git diff HEAD", "theirs": seconds(lambda: git("diff", "HEAD"))}
     for job, repeats in (("first look", 1), ("next look", 5)):

@@ -131,7 +131,7 @@ class Derivations:
         further = (
             path
             for path in self._snapshots.latest
-            if path.startswith(folders) or path.rpartition("/")[2] in names
+            if path[path.rfind("/") + 1 :] in names or (folders and path.startswith(folders))
         )
         return named.union(islice(further, _MOST_FURTHER))
 

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Change, Sharing, Turn
 from opencli_nb.file_changes.git_command import GitFailed, git_as_the_user, run
-from opencli_nb.file_changes.versions import content_of
+from opencli_nb.file_changes.versions import content_of, holding
 from opencli_nb.logs import log
 from opencli_nb.text import name_some
 
@@ -175,7 +175,7 @@ def _originals(changes: list[Change], folder: Path) -> dict[str, list[str]]:
     if not written:
         return {}
     earlier = {change.path: change.before or "" for change in reversed(changes)}
-    earlier = snapshots_of(folder).latest | earlier
+    earlier = holding(snapshots_of(folder).latest, written) | earlier
     rewritten = [(c.path, c.after) for c in changes if c.before and c.after]
     originals = defaultdict(list)
     for path, version in (*earlier.items(), *rewritten):

@@ -16,8 +16,9 @@ import operator
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 
 Stamp = tuple[int, int, int, int, int]
@@ -29,6 +30,7 @@ stamp_of: Callable[[os.stat_result], Stamp] = operator.attrgetter(
 Files = dict[str, str]  # versions by path
 UNKEPT = "~0:0"
 _CHUNK = 2**20
+_ID_LENGTH = 40
 _CAN_BE_LISTED = stat.S_IRUSR | stat.S_IXUSR
 _ESCAPED_BYTE = re.compile(r"\\udc(5c|[89a-f][0-9a-f])")
 
@@ -142,6 +144,12 @@ def repository_version(lineage: str, state: str) -> str:
 
 def content_of(version: str) -> str:
     return version.partition(":")[0]
+
+
+def holding(files: Files, contents: Collection[str]) -> Files:
+    """Those that were read and have one of these contents. It is quick on many files."""
+    beginnings = map(operator.itemgetter(slice(_ID_LENGTH)), files.values())
+    return {path: files[path] for path in compress(files, map(contents.__contains__, beginnings))}
 
 
 def mode_of(version: str) -> int:
