@@ -152,17 +152,13 @@ def three_commands(tracker: Tracker, folder: Path) -> tuple[float, float]:
         time.sleep(0.3)  # the model takes its time, so that no look serves twice
         return seconds(work, 1)
 
-    def look() -> None:
-        tracker._call_off_timer()
-        tracker._scan_soon().result()
-
     total = spent(lambda: (tracker.begin(turn.id), tracker._queued_scan.result()))
     for number in range(3):
         line = f"echo {time.time()} >> part-0/day-0/{number}.csv"
         call = ToolCall("Bash", {"command": line})
         total += spent(partial(tracker.before_tool, line, call))
         subprocess.run(line, shell=True, cwd=folder, check=True)
-        total += seconds(partial(tracker.after_tool, line), 1) + seconds(look, 1)
+        total += seconds(partial(tracker.after_tool, line), 1)
     total += spent(lambda: (tracker.finish(turn, None, 1), tracker.saved()))
     assert len(turn.changes) == 3
     return total, seconds(lambda: tracker.audit(turn, None, 1), 1)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from opencli_nb import places, workers
 from opencli_nb.file_changes import repositories, versions
-from opencli_nb.file_changes.listings import MOST_FILES, Listing
+from opencli_nb.file_changes.listings import MOST_FILES, WORTH_WATCHING, Listing
 from opencli_nb.file_changes.store import LARGEST_COPY, MB, Store, folder_key, store_path
 from opencli_nb.file_changes.survey import Survey, apply_changes, updated
 from opencli_nb.file_changes.versions import (
@@ -59,8 +59,9 @@ class Snapshots:
         self._lock = threading.RLock()
 
     @property
-    def is_large(self) -> bool:
-        return len(self.latest) > 1000
+    def is_slow(self) -> bool:
+        """Whether a look takes too long to have one before and after every command."""
+        return len(self.latest) >= WORTH_WATCHING and not self.is_watched
 
     @property
     def is_watched(self) -> bool:

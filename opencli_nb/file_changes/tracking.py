@@ -5,10 +5,8 @@ anywhere, so the whole folder is: if it is large, only where the system tells of
 of it once the turn is over. What changes while no tool runs is someone else's.
 """
 
-import json
 import math
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -17,9 +15,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from opencli_nb.agent.commands import programs_to_approve
 from opencli_nb.conversation.model import Change, Step, Turn
-from opencli_nb.conversation.tools import ToolCall, ToolKind
+from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import activity
 from opencli_nb.file_changes.activity import Presence
@@ -33,15 +30,11 @@ from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.file_changes.revert import Reverter
 from opencli_nb.file_changes.snapshots import snapshots_of
 from opencli_nb.file_changes.versions import on_disk
+from opencli_nb.file_changes.writing_calls import detaches, goes_on, text_that_may_write
 
 Span = tuple[float, float | None]  # a start, and an end unless it goes on
 
-# A subagent's own tools are seen one by one.
-_WRITE_NO_FILES: set[ToolKind] = {"subagent", "todo", "answer", "tool-search", "web-search"}
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|<<.*""", re.DOTALL)
-_DETACHES = re.compile(r"(?<![&>|])&(?![&>])")
-_BACKGROUNDED = re.compile(r"Command .{0,120}background")  # as one is that outlasts its timeout
-_JUST_NOW = 0.25  # seconds for which a look at a large folder stays good
+_JUST_NOW = 0.25  # seconds for which a slow look stays good
 
 
 class Tracker:
@@ -93,7 +86,7 @@ class Tracker:
             paths = with_missing_folders(file)
             self._edits[step_id] = Announcement(paths, "other-chat", self._findings.owner)
             self._run(self._start_edit, step_id, file).result()
-        elif text := _text_that_may_write(call):
+        elif text := text_that_may_write(call):
             self._ledger.watch()
             named = named_paths(self._folder, text)
             self._named |= {on_disk(path) for path in named if not path.endswith("/")}
@@ -103,7 +96,7 @@ class Tracker:
             self._commands[step_id] = math.inf
             if call.is_bash:
                 self._awaited |= call.in_background
-                self._detached |= bool(_DETACHES.search(_QUOTED.sub("", text)))
+                self._detached |= detaches(text)
             self.write_down()
 
     def withdraw_tool(self, step_id: str) -> None:
@@ -123,7 +116,7 @@ class Tracker:
             announcement.end()
         elif step_id in self._commands:
             self._commands[step_id] = time.time()
-            if self._snapshots.is_large:
+            if self._snapshots.is_slow:
                 self._call_off_timer()
                 self._timer = threading.Timer(_JUST_NOW, self._scan_soon)  # while the model thinks
                 self._timer.daemon = True
@@ -136,7 +129,7 @@ class Tracker:
         if file := self._edited_file(call):
             paths = {file.removeprefix(self._findings.folder)}
         else:
-            paths = named_paths(self._folder, _text_that_may_write(call))
+            paths = named_paths(self._folder, text_that_may_write(call))
         if not paths:
             return []
         self._scan_soon().result()
@@ -146,7 +139,7 @@ class Tracker:
     def finish(self, turn: Turn, session_id: str | None, turn_number: int) -> None:
         """Set `turn.changes`. Call `saved` once the turn is."""
         steps = {step.id: step for step in turn.steps}
-        going_on = any(_goes_on(steps[id_]) for id_ in self._commands if id_ in steps)
+        going_on = any(goes_on(steps[id_]) for id_ in self._commands if id_ in steps)
         self._awaited |= going_on
         running = [id_ for id_, end in self._commands.items() if end == math.inf]
         for step_id in [*running, *self._edits]:
@@ -246,10 +239,10 @@ class Tracker:
         return self._worker.submit(guarded)
 
     def _scan_before_a_command(self) -> None:
-        """In a large folder, commands that follow each other at once count as one."""
+        """Where looks are slow, commands that follow each other at once count as one."""
         if self._call_off_timer():
             return
-        if not self._snapshots.is_large or time.time() - self._scan_asked_at >= _JUST_NOW:
+        if not self._snapshots.is_slow or time.time() - self._scan_asked_at >= _JUST_NOW:
             self._scan_soon()
 
     def _call_off_timer(self) -> bool:
@@ -335,17 +328,3 @@ class Tracker:
         self._named = frozenset()
         self._findings.found = []
         turn.changes = earlier + findings.conclude(turn, session_id, number)
-
-
-def _text_that_may_write(call: ToolCall) -> str:
-    """The command, the code or the arguments of a call; nothing if it is known only to read."""
-    if call.kind in _WRITE_NO_FILES:
-        return ""
-    # A connector's tool may run commands or code too.
-    text = str(call.input.get("command") or call.input.get("code") or json.dumps(call.input))
-    only_reads = call.is_bash and programs_to_approve(text, lambda _: True) in ([], ["sleep"])
-    return "" if only_reads else text
-
-
-def _goes_on(step: Step) -> bool:
-    return step.status == "running" or bool(_BACKGROUNDED.match(step.output))

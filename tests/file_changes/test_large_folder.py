@@ -8,7 +8,7 @@ import opencli_nb as oc
 from opencli_nb import places
 from opencli_nb.file_changes.listings import WORTH_WATCHING
 from opencli_nb.file_changes.snapshots import snapshots_of
-from tests.agents import files_in, write
+from tests.agents import Tools, files_in, write
 from tests.file_changes.test_cut_off import WAITS, bash, cut_off
 from tests.waiting import until
 
@@ -41,6 +41,14 @@ def test_only_the_agents_changes_are_listed_and_reverted(model, folder):
         ]
         turn.revert()
         assert files_in(folder) == before
+
+
+def test_an_edit_between_two_commands_is_the_users_however_soon_they_follow(folder):
+    tools = Tools(folder)
+    tools.shell("echo x >> part-1/1.csv")
+    write(folder, {"part-2/2.csv": "mine\n"})
+    turn = tools.turn("echo x >> part-3/3.csv")
+    assert [change.path for change in turn.changes] == ["part-1/1.csv", "part-3/3.csv"]
 
 
 def test_a_write_through_a_new_link_to_a_file_that_is_named(model):

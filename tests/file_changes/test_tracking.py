@@ -164,7 +164,8 @@ def test_stores_of_other_folders_go_when_all_are_too_large(tools, folder, monkey
     assert tools.tracker.revert(tools.turn("rm noise.bin")).restored == ["noise.bin"]
 
 
-def test_many_files_go_through_a_worker(folder):
+def test_many_files_go_through_a_worker(folder, monkeypatch):
+    monkeypatch.setattr(snapshots, "WORTH_WATCHING", 1000)  # as where nothing can be watched
     write(folder, {f"d{n % 7}/{n}.txt": f"{n}\n" for n in range(1200)})
     before, tools = files_in(folder), Tools(folder)
     tools.shell("sed -i s/$/x/ d1/*")
