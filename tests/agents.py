@@ -14,7 +14,8 @@ from opencli_nb.recording.replay import Replayer
 def files_in(folder):
     found = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
     named = {path.relative_to(folder).as_posix(): path for path in found}
-    return {name: path.read_bytes() for name, path in named.items() if not name.startswith("runs/")}
+    ours = ("runs/", ".opencli-replay.json")
+    return {name: path.read_bytes() for name, path in named.items() if not name.startswith(ours)}
 
 
 def write(folder, files):

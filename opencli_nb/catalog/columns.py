@@ -51,6 +51,7 @@ COLUMNS: dict[str, ColumnTypes] = {
     "commits": {
         **_PLACE,
         **dict.fromkeys(("tool_use_id", "action", "sha", "branch", "message", "pr"), TEXT),
+        "confirmed": FLAG,
         "cost_usd": MONEY,
         "unpriced_tokens": COUNT,
     },
@@ -127,6 +128,9 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     """A frame that shares nothing changeable with the table."""
     text = pd.StringDtype("pyarrow", na_value=math.nan)
     frame: pd.DataFrame = table.to_pandas(types_mapper={TEXT: text}.get, use_threads=False)
+    if "uncertain" in table.column_names:  # `changes`: one dtype, whether or not a count is missing
+        for name in ("added", "removed"):
+            frame[name] = frame[name].astype("Int64")
     return frame
 
 

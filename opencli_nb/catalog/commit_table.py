@@ -11,27 +11,38 @@ from opencli_nb.catalog.filters import Filter
 from opencli_nb.catalog.originals import Originals
 from opencli_nb.catalog.retries import Retries
 from opencli_nb.catalog.spend import Spend
-from opencli_nb.transcripts.commits import PULL_REQUEST
+from opencli_nb.transcripts.rows import CONFIRMED, PULL_REQUEST
 
 _TRUNKS = ("main", "master", "")
 
 
 def commit_table(retries: Retries, originals: Originals, spend: Spend, only: Filter) -> pa.Table:
     cached = retries.cached
-    rows = cached.in_order("commits", originals.commits)
-    rows, requests = _with_pull_requests(retries, rows)
+    rows = cached.in_order("commits", originals.commits.counted)
+    is_confirmed = cached.numbers("commits", "verdict", originals.commits.latest) == CONFIRMED
+    rows, requests = _with_pull_requests(retries, rows, is_confirmed[rows].tolist())
+    confirmed = is_confirmed[rows]
     conversations = retries.conversation[cached.numbers("commits", "session", rows)]
     times = cached.numbers("commits", "time", rows)
-    sums = spend.sums(_next_commit(retries, spend, conversations, times), len(rows))
+    facts = np.flatnonzero(confirmed)
+    paid_for = _next_commit(retries, spend, conversations[facts], times[facts])
+    sums = spend.sums(np.append(facts, -1)[paid_for], len(rows))
+    sums["cost_usd"][~confirmed] = np.nan
     columns = retries.shared_columns("commits", rows, tool_use_id="id", action="action")
     for name in ("sha", "branch", "message"):
-        columns[name] = or_null(cached.text("commits", name, rows))
-    table = to_table("commits", columns | sums | {"pr": texts_or_null(requests)})
+        columns[name] = or_null(cached.text("commits", name, originals.commits.latest[rows]))
+    columns |= {"pr": texts_or_null(requests), "confirmed": confirmed}
+    table = to_table("commits", columns | sums)
     return table.filter(only.rows(retries, conversations, times))
 
 
-def _with_pull_requests(retries: Retries, rows: Numbers) -> tuple[Numbers, list[str]]:
-    """A request goes to its conversation's commits on that branch. With none, it keeps its row."""
+def _with_pull_requests(
+    retries: Retries, rows: Numbers, confirmed: list[bool]
+) -> tuple[Numbers, list[str]]:
+    """A request goes to its conversation's commits on that branch.
+
+    With none that is confirmed, it keeps its row.
+    """
     cached = retries.cached
     conversations = retries.conversation[cached.numbers("commits", "session", rows)].tolist()
     actions, branches, requests = (
@@ -53,7 +64,7 @@ def _with_pull_requests(retries: Retries, rows: Numbers) -> tuple[Numbers, list[
         commits = waiting.pop((conversation, head), [])
         for commit in commits:
             requests[commit] = requests[place]
-        if not commits:
+        if not any(confirmed[commit] for commit in commits):
             kept.append(place)
         # Work that began on the trunk was moved to a branch for the request.
         if branch or (commits and head not in _TRUNKS):

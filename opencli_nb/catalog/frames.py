@@ -54,6 +54,8 @@ def changes_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFra
         calls: dict[str | None, Row] = {step.id: _when(step) for step in turn.steps}
         for change in turn.changes:
             row = place | calls.get(change.tool_use_id, {}) | asdict(change)
+            if not change.is_counted:
+                row |= dict.fromkeys(("added", "removed", "diff"))
             rows.append(row | {"uncertain": bool(change.uncertain)})
     return frame_of(COLUMNS["changes"] | {"diff": TEXT}, rows)
 

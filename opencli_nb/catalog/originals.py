@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from opencli_nb.catalog.cached_rows import CachedRows, Numbers, encode
 from opencli_nb.conversation.pricing import Tokens
 from opencli_nb.transcripts.paths import MODIFIED
-from opencli_nb.transcripts.rows import PROMPT
+from opencli_nb.transcripts.rows import PROMPT, REFUTED
 
 
 class Responses(NamedTuple):
@@ -17,6 +17,11 @@ class Responses(NamedTuple):
     repeated: Numbers  # one more for each other session that holds it
     final: Numbers  # for every row, the row with that response's final usage
     original: Numbers  # for every row, the row that counts
+
+
+class Commits(NamedTuple):
+    counted: Numbers  # one row for each commit: that of its original
+    latest: Numbers  # for every row, the one that knows most of that commit; it may be a fork's
 
 
 class Originals:
@@ -52,12 +57,20 @@ class Originals:
         return _without_copies(keys, shared[np.argsort(unfinished, kind="stable")])
 
     @cached_property
-    def commits(self) -> Numbers:
+    def commits(self) -> Commits:
         calls, _ = encode(self._cached.text("commits", "id"))
         keys = np.unique(
             calls << 32 | self._cached.numbers("commits", "block"), return_inverse=True
         )[1]
-        return _without_copies(keys, self._ranked("commits", _repeated(keys)))
+        shared = self._ranked("commits", _repeated(keys))
+        original = np.arange(len(keys))
+        latest = np.arange(len(keys))
+        original[shared] = _first_of_each(keys, shared)
+        revisions = self._cached.numbers("commits", "revision", shared)
+        by_revision = shared[np.argsort(-revisions, kind="stable")]
+        latest[by_revision] = _first_of_each(keys, by_revision)
+        is_refuted = self._cached.numbers("commits", "verdict", latest) == REFUTED
+        return Commits(np.flatnonzero((original == np.arange(len(keys))) & ~is_refuted), latest)
 
     @cached_property
     def prompts(self) -> Numbers:

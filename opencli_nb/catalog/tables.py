@@ -37,7 +37,7 @@ from opencli_nb.file_changes.change_log import read_changes
 from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.paths import DESKTOP_SOURCE, MODIFIED, is_of_desktop
 from opencli_nb.transcripts.prices import Prices
-from opencli_nb.transcripts.rows import ACTIONS, KINDS
+from opencli_nb.transcripts.rows import ACTIONS, KINDS, UNKNOWN
 from opencli_nb.transcripts.sealed import read_sealed, write_sealed
 
 if TYPE_CHECKING:
@@ -186,8 +186,7 @@ class Tables:
         columns = {
             **self.retries.shared_columns("calls", rows, tool_use_id="id", path="path"),
             "action": named(ACTIONS, number("action")),
-            "added": number("added"),
-            "removed": number("removed"),
+            **{n: pa.array(number(n), mask=number(n) == UNKNOWN) for n in ("added", "removed")},
             "source": pa.repeat("tool", len(rows)),
             "uncertain": pa.repeat(False, len(rows)),
         }
@@ -196,7 +195,7 @@ class Tables:
             from opencli_nb.catalog.payloads import read_calls
 
             changes = (step.change for step in read_calls(self.cached, rows))
-            diffs = [change.diff if change else "" for change in changes]
+            diffs = [change.diff if change and change.is_counted else None for change in changes]
             table = table.append_column("diff", pa.array(diffs, TEXT))
         seen = _seen_in_folders(self.retries, only).select(table.column_names)
         return pa.concat_tables([table, seen]).sort_by("timestamp") if len(seen) else table

@@ -12,10 +12,13 @@ from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.announcements import Announcement, name_of, with_missing_folders
 from opencli_nb.files import SHARED, write_atomically
+from opencli_nb.logs import swallowing
 from opencli_nb.stored import lock_for
 
 LARGEST = 500 * 2**20
 MINOR_WITH_IDS = 5
+# What using JSON as a notebook raises, if it is none.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _PYTHON = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 
@@ -60,6 +63,14 @@ def as_cell(stored: Json) -> Cell:
     )
 
 
+def stored_cells(content: bytes) -> list[Json] | None:
+    """Those of a copy of a notebook. None if it is damaged, or its cells have no ids."""
+    with swallowing(*MALFORMED):
+        cells: list[Json] = json.loads(content)["cells"]
+        return cells if all(map(as_cell, cells)) else None
+    return None
+
+
 def _has_conflict(plan: Plan, cells: dict[str, Json]) -> bool:
     sources = {id_: "".join(cell["source"]) for id_, cell in cells.items()}
     anchors = {placement.after for placement in plan.placed} - {None, *plan.expected}
@@ -80,7 +91,7 @@ def load_file(path: Path) -> Json:
         _tidy(content["cells"])
     except OSError as error:
         raise OpencliError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except MALFORMED as error:
         raise OpencliError(
             f"{path.name} is not a notebook, or is damaged: {error!r:.200}"
         ) from None

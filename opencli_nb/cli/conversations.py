@@ -82,7 +82,10 @@ def commits(form: str, limit: int | None, **choice: Any) -> None:
     table = _ask("commits", **choice)[::-1]
     brief = ["session_id", "timestamp", "repo", "sha", "branch", "pr", "cost_usd", "message"]
     if form == "table":
-        table = table.assign(pr=table["pr"].str.replace(r".*/", "#", regex=True))
+        table = table.assign(
+            pr=table["pr"].str.replace(r".*/", "#", regex=True),
+            sha=table["sha"].where(table["confirmed"], "unconfirmed"),
+        )
     _show_latest(table, form, limit, brief, "commits")
 
 

@@ -80,6 +80,12 @@ class Redactor:
         """How many it has recognised by their place, and so masks anywhere from now on."""
         return len(self._discovered)
 
+    def has_later_password(self, value: str | bytes, known: int) -> bool:
+        """Whether it holds one of those that were recognised after the first `known`."""
+        text = value if isinstance(value, str) else value.decode(errors="surrogateescape")
+        later = dict(list(self._discovered.items())[known:])
+        return bool(later) and bool(_scanner(tuple(_literals(later)))(text))
+
     def text(self, text: str) -> str:
         return self.value(text)
 

@@ -18,6 +18,7 @@ from opencli_nb.file_changes.walk import RECORDING_HEADER
 from opencli_nb.files import home_expanded
 from opencli_nb.logs import swallowing
 from opencli_nb.recording.format import Kind, kind_of
+from opencli_nb.recording.replayed_folders import NOTE, is_replayed
 from opencli_nb.render.words import EXPORT_MARK
 from opencli_nb.transcripts.sealed import read_start
 
@@ -45,6 +46,7 @@ class Inputs:
         self._files: Files = {}  # at the last scan, so that only what changed is looked at
         self._hashes: Hashes = {}
         self._links: set[str] = set()
+        self._replays: Hashes = {}  # the notes of those into subfolders, by subfolder
         for item in named:
             if not isinstance(item, str | os.PathLike):
                 raise OpencliError(
@@ -102,7 +104,9 @@ class Inputs:
         return sorted((found & hashes.keys()) - self.named.keys())
 
     def is_ours(self, path: str, content: str) -> bool:
-        """Whether it is an export, part of one that was opened here, or the recording of a map."""
+        """Whether it is an export, a copy from one that was replayed, or a map's recording."""
+        if is_replayed(self.folder, path, content, self._replays):
+            return not any(f"{path}/".startswith(f"{name}/") for name in self.named)
         opened, separator, _ = path.partition(f"/{OPENED_FILES}/")
         if separator and _is_ours(self.folder / opened / OPENED_ZIP, content):
             return True
@@ -129,6 +133,7 @@ class Inputs:
                 self._hashes.pop(printable(path), None)
             fresh = {p: version for p, version in files.items() if self._files.get(p) != version}
             self._hashes |= _ids(fresh)
+            self._take_out_notes(files)
             links = (*self._links, *fresh)
             self._links = {path for path in links if path in files and is_link(files[path])}
             self._files = files
@@ -138,6 +143,13 @@ class Inputs:
                 del hashes[printable(path)]
                 hashes |= _hashes_at(target, printable(path))
         return hashes
+
+    def _take_out_notes(self, files: Files) -> None:
+        notes = _ids({path: files[path] for path in files if path.endswith(NOTE)})
+        for path in notes:
+            self._hashes.pop(path, None)
+        inner = (path for path in notes if path.endswith(f"/{NOTE}"))
+        self._replays = {path.removesuffix(NOTE): notes[path] for path in inner}
 
     def _target_beyond(self, path: str) -> Path | None:
         target = Path(os.path.realpath(self.folder / path))

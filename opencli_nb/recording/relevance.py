@@ -5,10 +5,13 @@ import re
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from opencli_nb.agent.instructions import instruction_files
+from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.recording.format import RecordedTurn
 from opencli_nb.recording.inputs import NAMED
 from opencli_nb.recording.mentions import Mentions
@@ -19,6 +22,24 @@ _PAPERS = frozenset(".md .txt .rst .log .pdf .docx .pptx .html .ipynb .png .jpg 
 _INSTRUCTIONS = re.compile(r"(?:^|/)(?:CLAUDE\.md$|AGENTS\.md$|\.mcp\.json$|\.claude/)")
 _SEARCHES_A_TREE = re.compile(r"\b(?:rg|ag|ack)\s|\bgrep\s[^|;&\n]*?(?<!\S)-(?:\w*[rR]|-recursive)")
 _OPEN_ENDED = ("command", "kernel-run", "function", "connector")
+# What a command only prints, records or passes over: as in `echo .env >> .gitignore`.
+_MERE_WORDS = re.compile(
+    r"""\b(?:echo|printf|git[ ]+check-ignore)[ ](?:'[^']*'|"[^"$`]*"|[^;&|<>\n'"$`])*
+    |(?<!\S)-a?m[ ](?:'[^']*'|"[^"$`]*")
+    |(?<!\S)--(?:exclude|ignore)[\w-]*[= ]\S+
+    |(?<!\S)\#[ ].*""",
+    re.X,
+)
+
+
+class _Places(NamedTuple):
+    paths: set[str]
+    patterns: re.Pattern[str]
+
+    def covers(self, path: str) -> bool:
+        # As in a shell, a pattern or a folder does not stand for the hidden files in it.
+        is_hidden = PurePosixPath(path.removeprefix(NAMED)).name.startswith(".")
+        return path in self.paths or (not is_hidden and bool(self.patterns.match(path)))
 
 
 class Relevance:
@@ -41,10 +62,11 @@ class Relevance:
         name = PurePosixPath(path.removeprefix(NAMED)).name
         if name in self._text and re.search(rf"(?<![\w.-]){re.escape(name)}(?!\w)", self._text):
             return True
-        if path in self._mentioned:
-            return True
-        # As in a shell, a pattern or a folder does not stand for the hidden files in it.
-        return not name.startswith(".") and bool(self._patterns.match(path))
+        return self._mentioned.covers(path)
+
+    def needs(self, path: str) -> bool:
+        """As `names`, but only by a path that leads to it, and that is more than words."""
+        return self.changes(path) or self._opened.covers(path)
 
     def may_use(self, path: str, inputs: Collection[str]) -> bool:
         """Whether it could have made a difference. `inputs` are the files that the turn found."""
@@ -68,17 +90,24 @@ class Relevance:
         return re.sub(r"\\[nt]", " ", msgspec.json.encode(told).decode())
 
     @cached_property
-    def _mentioned(self) -> set[str]:
-        mentions = Mentions(self._folder, opens_only_the_folder=True).of(self._turn)
-        return self._inner({mention.path for mention in mentions})
+    def _mentioned(self) -> _Places:
+        return self._places_in(self._turn)
 
     @cached_property
-    def _patterns(self) -> re.Pattern[str]:
-        patterns = [*self._mentioned, *(f"{path}/*" for path in self._mentioned)]
+    def _opened(self) -> _Places:
+        steps = list(map(_without_mere_words, self._turn.steps))
+        if steps == self._turn.steps:
+            return self._mentioned
+        return self._places_in(replace(self._turn, steps=steps))
+
+    def _places_in(self, turn: Turn) -> _Places:
+        mentions = Mentions(self._folder, opens_only_the_folder=True).of(turn)
+        paths = self._inner({mention.path for mention in mentions})
+        patterns = [*paths, *(f"{path}/*" for path in paths)]
         # `**/*` only lists the folder.
         globs = (call.glob for call in self._calls if call.glob.strip("*/"))
         patterns += [f"*{glob.removeprefix('**/')}" for glob in globs]
-        return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+        return _Places(paths, re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)"))
 
     @cached_property
     def _instructions(self) -> set[str]:
@@ -101,6 +130,12 @@ class Relevance:
     def _inner(self, paths: Collection[Path]) -> set[str]:
         inside = (path for path in paths if self._folder in path.parents)
         return {path.relative_to(self._folder).as_posix() for path in inside}
+
+
+def _without_mere_words(step: Step) -> Step:
+    if step.kind != "tool" or not step.call.is_bash:
+        return step
+    return replace(step, input=step.input | {"command": _MERE_WORDS.sub(" ", step.call.command)})
 
 
 def _is_one_of_a_set(file: PurePosixPath, inputs: Collection[str]) -> bool:

@@ -123,7 +123,9 @@ def _step(step: Step, folder: str, inner: list[str]) -> str:
 
 
 def _change(change: Change) -> str:
-    line = f"{change.action.capitalize()} {name_of(change)} (+{change.added} −{change.removed})"
+    line = f"{change.action.capitalize()} {name_of(change)}"
+    if change.is_counted:
+        line += f" (+{change.added} −{change.removed})"
     line += ", reverted" if change.reverted else ""
     line += ", uncertain" if change.uncertain else ""
     return _fold(line, _fenced(change.diff, "diff"), plain_markdown(note_on(change)))

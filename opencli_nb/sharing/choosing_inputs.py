@@ -3,7 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from opencli_nb.cells.files import notebook_bytes
@@ -81,6 +82,7 @@ class InputChooser:
         if redactor.passwords_known == known:
             return cargo
         # A later file gave a password away, which an earlier one may hold with no name beside it.
+        # The screen remembers what it has seen, and looks only for what it has learnt since.
         redactor.report.clear()
         self._screen.start_again()
         self._carried_paths = set()
@@ -100,14 +102,14 @@ class InputChooser:
     def _choose(self, notebook: Path | None) -> Cargo:
         self._add_drivers(notebook)
         sharing = sharing_of([p for p in self._states if not p.startswith(NAMED)], self._folder)
-        named_at = {path: self._first_to_name(path) for path in self._states}
         # If there is not room for all, what the turns name goes first.
-        for path in sorted(self._states, key=lambda p: (named_at[p] is None, self._size(p) or 0)):
+        for path in sorted(self._states, key=lambda p: (p not in self._named, self._size(p) or 0)):
             try:
-                self._add_input(path, sharing.get(path, "open"), named_at[path] is not None)
+                self._add_input(path, sharing.get(path, "open"), path in self._named)
             except LeftOut as reason:
                 self._leave_out(path, self._size(path), str(reason))
-                self._cargo.needed_at[path] = None if path.startswith(NAMED) else named_at[path]
+                needed_at = self._first_turn_that(Relevance.needs, path)
+                self._cargo.needed_at[path] = None if path.startswith(NAMED) else needed_at
         self._add_reads()
         self._pass_on_received()
         self._add_large_outputs()
@@ -205,7 +207,11 @@ class InputChooser:
                 return self._place(path).stat().st_size
         return None
 
-    def _first_to_name(self, path: str) -> int | None:
+    @cached_property
+    def _named(self) -> set[str]:
+        return {p for p in self._states if self._first_turn_that(Relevance.names, p) is not None}
+
+    def _first_turn_that(self, uses: Callable[[Relevance, str], bool], path: str) -> int | None:
         """Counted from the turn that first found it. A sealed copy needs its earlier content."""
         is_found = False
         for position, recorded in enumerate(self._turns):
@@ -213,7 +219,7 @@ class InputChooser:
             opens_a_copy = any(out.sealed_with in self._states[path] for out in recorded.outputs)
             if opens_a_copy or self._relevance[position].changes(path):
                 return position
-            if is_found and self._relevance[position].names(path):
+            if is_found and uses(self._relevance[position], path):
                 return position
         return None
 
@@ -366,7 +372,7 @@ class InputChooser:
         name = path.removeprefix(NAMED)
         if self._screen.is_masked(name):
             name = "a file whose name is masked"
-        if path in self._states and self._first_to_name(path) is not None:
+        if path in self._named:
             self._cargo.carried.left_out[name] = reason  # its reader is told of no others
         self._cargo.items.append(Item(name, size, included=False, note=reason))
 

@@ -1,20 +1,16 @@
 """An input notebook that a page has open. The page is what counts, so its file is left alone."""
 
-import json
 from pathlib import Path
 
 from opencli_nb.cells import history as cell_history
-from opencli_nb.cells.files import as_cell
+from opencli_nb.cells.files import as_cell, stored_cells
 from opencli_nb.cells.labs import open_notebooks
 from opencli_nb.cells.model import Cell
 from opencli_nb.conversation.model import Turn
-from opencli_nb.logs import swallowing
 from opencli_nb.recording.cell_replay import replay_cells
 from opencli_nb.recording.cell_states import CellStates, cells_at, state_of
 from opencli_nb.recording.format import NotebookVisit, RecordedCell
 from opencli_nb.recording.recording import Recording
-
-_MALFORMED = (ValueError, LookupError, TypeError, RecursionError)
 
 
 def lay_out_in_pages(
@@ -42,8 +38,8 @@ def _carried_states(recording: Recording, path: str) -> dict[str, list[Cell]]:
     files = recording.header.carried.files if recording.header.carried else []
     states = {}
     for file in (file for file in files if file.path == path):
-        with swallowing(*_MALFORMED):
-            stored = json.loads(recording.carried_file(file))["cells"]
+        stored = stored_cells(recording.carried_file(file))
+        if stored is not None:
             states[file.id or ""] = [as_cell(cell) for cell in stored]
     return states
 

@@ -17,6 +17,7 @@ from opencli_nb.recording.outputs import plan_empty_folders, plan_outputs
 from opencli_nb.recording.portable import local
 from opencli_nb.recording.recording import Recording
 from opencli_nb.recording.replayed_changes import ReplayedSharing, replayed_changes
+from opencli_nb.recording.replayed_folders import note_replay
 from opencli_nb.render.words import counted
 from opencli_nb.sharing.open_notebooks import lay_out_in_pages
 from opencli_nb.sharing.unpacking import InputUnpacker
@@ -38,8 +39,14 @@ def replay_into(recording: Recording, folder: Path, count: int) -> list[Turn]:
     _check_folder(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        player = _Player(recording, folder)
-        return [player.next_turn() for _ in recording.turns[:count]]
+        inputs = Inputs(folder)
+        before = inputs.scan()
+        try:
+            player = _Player(recording, inputs)
+            return [player.next_turn() for _ in recording.turns[:count]]
+        finally:
+            if not Path.cwd().is_relative_to(folder):  # else it is the project itself
+                note_replay(folder, before, inputs.scan())
     except (OSError, ValueError) as error:  # as for a name that is too long, or a full disk
         raise ReplayError(without_controls(f"Cannot replay into {folder}: {error}.")) from None
 
@@ -52,10 +59,11 @@ def _check_folder(folder: Path) -> None:
 
 
 class _Player:
-    def __init__(self, recording: Recording, folder: Path) -> None:
+    def __init__(self, recording: Recording, inputs: Inputs) -> None:
+        folder = inputs.folder
         self._recording = recording
         self._folder = folder
-        self._inputs = Inputs(folder)
+        self._inputs = inputs
         self._history = History(recording, folder)
         carries_inputs = recording.header.carried is not None
         self._cells = CellStates(recording.turns, folder, masks_fit=carries_inputs)

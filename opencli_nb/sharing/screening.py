@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from opencli_nb.cells.files import MALFORMED
 from opencli_nb.file_changes.private_files import is_secret_file
 from opencli_nb.file_changes.versions import content_id
 from opencli_nb.masking.containers import CannotExamine, Unpacker
@@ -13,7 +14,6 @@ from opencli_nb.recording import format
 from opencli_nb.recording.inputs import Inputs
 
 SECRET_FILE = "a file of secrets"
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class LeftOut(Exception):
@@ -29,6 +29,7 @@ class Screen:
         self._redactor = redactor
         self._unwanted = Inputs(folder, [f"!{pattern}" for pattern in leave_out])
         self._secrets = secrets - {content_id(b"")}
+        self._passed: dict[str, int] = {}  # by a content's id, how many passwords were known then
         self._unpacker = Unpacker()
 
     def start_again(self) -> None:
@@ -50,14 +51,21 @@ class Screen:
             raise LeftOut("it sets up programs, or has a name that no recording may write")
 
     def check_content(self, content: bytes) -> None:
-        if content_id(content) in self._secrets:
+        key = content_id(content)
+        if key in self._secrets:
             raise LeftOut(f"a copy of {SECRET_FILE}")
-        self._check_for_masks(content)
+        self._examine(content, self._passed.get(key))
+        self._passed[key] = self._redactor.passwords_known if self._redactor else 0
+
+    def _examine(self, content: bytes, known: int | None) -> None:
+        """`known` is how many passwords were known when it last passed, if it has."""
+        self._check_for_masks(content, known)
         try:
             for name, part in self._unpacker.parts(content):
                 if part and (is_secret_file(name) or content_id(part) in self._secrets):
                     raise LeftOut(f"it holds {SECRET_FILE}")
-                self._check_for_masks([name, part])
+                self._check_for_masks(name)
+                self._check_for_masks(part, known)
         except CannotExamine as error:
             if self._redactor:
                 raise LeftOut(f"it {error}") from None
@@ -70,14 +78,19 @@ class Screen:
                 _clear_outputs(notebook)
             _join_lines(notebook)
             masked = self._redactor.value(notebook) if self._redactor else notebook
-        except _MALFORMED:
+        except MALFORMED:
             raise LeftOut("it cannot be read as a notebook") from None
         if keep_outputs and masked == notebook:
             return content
         return (json.dumps(masked, indent=1) + "\n").encode()
 
-    def _check_for_masks(self, value: object) -> None:
-        if kinds := self._redactor and self._redactor.kinds_in(value):
+    def _check_for_masks(self, value: str | bytes, known: int | None = None) -> None:
+        redactor = self._redactor
+        if redactor is None:
+            return
+        if known is not None and not redactor.has_later_password(value, known):
+            return
+        if kinds := redactor.kinds_in(value):
             raise LeftOut(f"it holds what would be masked ({', '.join(kinds)})")
 
 

@@ -1,12 +1,18 @@
 """A notebook to hand over has what its author and the agent saw, saved or not. It blocks."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from opencli_nb.agent import runner
 from opencli_nb.cells import documents
-from opencli_nb.cells.files import MINOR_WITH_IDS, as_cell, as_stored, load_file, notebook_bytes
+from opencli_nb.cells.files import (
+    MINOR_WITH_IDS,
+    as_cell,
+    as_stored,
+    load_file,
+    notebook_bytes,
+    stored_cells,
+)
 from opencli_nb.cells.history import load_history
 from opencli_nb.conversation.model import Json
 from opencli_nb.errors import OpencliError
@@ -16,8 +22,6 @@ from opencli_nb.recording.cell_states import source_id
 from opencli_nb.recording.format import NotebookVisit, RecordedTurn, apply_states
 from opencli_nb.recording.inputs import UNREADABLE, Hashes
 from opencli_nb.recording.originals import earlier_content
-
-_MALFORMED = (ValueError, LookupError, TypeError, RecursionError)
 
 
 def with_unsaved_cells(path: Path) -> Json:
@@ -49,7 +53,7 @@ def unsaved_states(
         for visit in (visit for visit in recorded.notebooks if visit.found and not visit.own):
             if visit.path not in recorded.inputs and follows_on(turns[:position], visit):
                 continue
-            saved = _saved_cells(files.get(visit.path, ""), folder)
+            saved = stored_cells(earlier_content(files.get(visit.path, ""), folder) or b"")
             keys = [_key(cell, folder) for cell in saved or ()]
             # With no copy or no ids to compare, the file has to do.
             if saved is None or keys == list(visit.found.items()):
@@ -60,13 +64,6 @@ def unsaved_states(
                 contents[content_id(content)] = content
         apply_states(files, recorded.left)
     return states
-
-
-def _saved_cells(file_id: str, folder: Path) -> list[Json] | None:
-    with swallowing(*_MALFORMED):
-        cells: list[Json] = json.loads(earlier_content(file_id, folder) or b"")["cells"]
-        return cells if all(map(as_cell, cells)) else None
-    return None
 
 
 def _kept_cells(name: str, turns: list[RecordedTurn]) -> Iterator[Json]:

@@ -71,6 +71,10 @@ def read_value(raw: msgspec.Raw) -> Any:
     return None
 
 
+def as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
 def records_in(path: Path) -> Iterator[Record]:
     """A file's records, less the logged requests, which are bulky and repeat the messages."""
     with path.open("rb", buffering=1 << 18) as file:

@@ -260,6 +260,11 @@ class Record(CommonRecord, gc=False):
     def title(self) -> str:
         return self.custom_title or self.ai_title or self.summary
 
+    @property
+    def was_stopped(self) -> bool:
+        """Whether it is the result of a call that was stopped while it ran."""
+        return self.tool_call_ended == "stopped_during_run"
+
     def blocks(self) -> list[Block]:
         return self.message.blocks() if self.message else []
 
@@ -325,7 +330,7 @@ class Record(CommonRecord, gc=False):
 
     def denies(self, result: Block) -> bool:
         """Whether the call was refused. One stopped while it ran is stored much the same."""
-        if not result.is_error or self.tool_call_ended == "stopped_during_run":
+        if not result.is_error or self.was_stopped:
             return False
         return bool(self.tool_denial_kind) or bytes(result.content).startswith(_OLD_REFUSALS)
 

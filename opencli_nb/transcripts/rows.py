@@ -20,6 +20,9 @@ CONTINUED, BY_PROMPT, BY_STEERING = range(3)
 # A turn is "steered" if a message went in before it ended, and so it ends as the next one does.
 OUTCOMES = ("unfinished", "steered", "done", "stopped", "failed", "limit")
 UNFINISHED, STEERED, DONE, STOPPED, FAILED, LIMIT = range(len(OUTCOMES))
+REFUTED, UNCONFIRMED, CONFIRMED = range(3)  # what a transcript shows of a try to commit
+PULL_REQUEST = "pull request"
+UNKNOWN = -1  # a count of lines
 
 
 class PlacedRow(Struct, gc=False, array_like=True):
@@ -98,7 +101,10 @@ class CachedCall(PlacedRow, gc=False):
 
 
 class Commit(PlacedRow, gc=False):
-    """Or a pull request. Its place is that of the call's result."""
+    """Or a pull request. Its place is that of the call's result.
+
+    It is cached again, with a higher `revision`, when a later command shows more of it.
+    """
 
     agent: str
     block: int  # counts those of one call
@@ -108,6 +114,47 @@ class Commit(PlacedRow, gc=False):
     branch: str
     message: str
     pr: str
+    verdict: int
+    revision: int = 0
+
+
+class Claim(Struct, gc=False, array_like=True):
+    """What is known of a commit so far, and which looks at the repository could tell more."""
+
+    action: str
+    sha: str = ""
+    branch: str = ""
+    message: str = ""
+    pr: str = ""
+    verdict: int = CONFIRMED
+
+    folder: str = ""
+    parent: str = ""  # where the branch was before, if that is known
+    is_latest: bool = False  # git has changed nothing since
+    was_pushed: bool = False
+    takes_all_staged: bool = False  # so anything that is still staged shows a refusal
+    had_changes: bool = False  # so a clean status shows that it was made
+
+    def columns(self) -> tuple[str, str, str, str, str, int]:
+        """Those of a `Commit`."""
+        return self.action, self.sha, self.branch, self.message, self.pr, self.verdict
+
+
+class OpenCommit(Struct, gc=False, array_like=True):
+    """One whose hash has not been seen."""
+
+    row: Commit
+    claim: Claim
+    patience: int  # how many more git commands are read for it
+
+
+class Trail(Struct, gc=False, array_like=True):
+    """What one agent's git commands have shown so far."""
+
+    turn: int = 0
+    head: str = ""  # its latest commit, while nothing is known to have moved the branch since
+    hashes: list[str] = []  # of its latest commits
+    open: list[OpenCommit] = []
 
 
 class Problem(Struct, gc=False):
@@ -164,6 +211,7 @@ class Scanned(Struct, gc=False, array_like=True):
     ending: TurnEnd = field(default_factory=lambda: TurnEnd(0, 0, 0))  # of the latest turn
     todos: list[Todo] = []
     running: dict[str, CachedCall] = {}
+    trail: Trail | None = None  # only kept to read on
 
     @property
     def title(self) -> str:

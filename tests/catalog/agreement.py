@@ -60,7 +60,9 @@ def as_scanned(session, messages, tool_calls, changes, usage, todos):
         "prompts": [(row.turn, row.text) for row in messages if row.kind == "prompt"],
         "texts": Counter((place(r), r.kind, r.text) for r in messages if r.kind in KINDS.values()),
         "tool calls": {row.tool_use_id: (place(row), row.tool, outcome(row)) for row in tool_calls},
-        "changes": {r.tool_use_id: (r.path, r.action, r.added, r.removed) for r in changes},
+        "changes": {
+            r.tool_use_id: (r.path, r.action, r.added or 0, r.removed or 0) for r in changes
+        },
         "tokens": [
             sum(getattr(row, name) for row in responses)
             for name in (*TOKEN_COLUMNS, "unpriced_tokens")

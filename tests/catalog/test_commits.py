@@ -2,19 +2,25 @@
 
 # ruff: noqa: E501 (one case a line)
 
+import math
 import os
 import shlex
 import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import opencli_nb as oc
+from benchmarks import commits as with_real_git
 from opencli_nb.testing import Reply, tool_use
-from opencli_nb.transcripts.commits import Ran, made_by
+from opencli_nb.transcripts import rows
+from opencli_nb.transcripts.commits.trail import follow
+from opencli_nb.transcripts.commits.tries import Ran
 from tests.catalog.test_turns import assert_sums_agree
+from tests.transcript_lines import call
 
 PR = "https://example.com/acme/shop/pull/12"
 COMMIT = "git commit --allow-empty"
@@ -22,6 +28,10 @@ COMMIT = "git commit --allow-empty"
 
 def git(*arguments):
     return subprocess.check_output(["git", *arguments], text=True).strip()
+
+
+def made_by(ran):
+    return follow(rows.Trail(), rows.CachedCall(0, 0, 1, "", 0, "a", "Bash", ran.command), ran)
 
 
 def test_real_commits_outlast_their_repository(model, folder, tmp_path, monkeypatch):
@@ -57,7 +67,6 @@ def test_real_commits_outlast_their_repository(model, folder, tmp_path, monkeypa
     shutil.rmtree(folder / ".git")
 
     commits = oc.commits().fillna({"sha": "", "pr": ""})
-    made[2] = "", made[2][1]  # no hash was ever printed
     assert list(zip(commits.sha, commits.message, strict=True)) == made
     assert commits.action.tolist() == ["committed", "amended", *["committed"] * 6]
     assert commits.branch.tolist() == ["main"] * 5 + ["tax"] * 3
@@ -97,7 +106,7 @@ def test_real_commits_outlast_their_repository(model, folder, tmp_path, monkeypa
         ("git commit -qm A >/dev/null 2>&1 || true", "", False, []),
         ("test -f a && git commit -qm A; echo ok", "ok", False, []),
         ("git commit -m A | tail; git diff --stat HEAD", "hook says no\n 1 file changed", False, []),
-        ("git commit -qm A a.py; git status -s", "M  b.py", False, [("", "main", "A")]),
+        ("git commit -qm A a.py; git status -s", "M  b.py", False, []),
         ("git commit -qm '(ui) A'; git log --oneline", "1234567 (ui) A", False, [("1234567", "main", "(ui) A")]),
         ("git commit -qm A && git push", "Exit code 1\nhook says no", True, []),
         ("wc -c a; git commit -qm A && git log --oneline", "1234567 a\nhook says no", True, []),
@@ -115,8 +124,8 @@ def test_real_commits_outlast_their_repository(model, folder, tmp_path, monkeypa
         ("pytest -s && git commit -m Fix", "[x (root-commit) 2345678] init\n[main 1234567] Fix", False, [("1234567", "main", "Fix")]),
         ("git commit -m Fix", "[main 1234567] By a hook", False, [("1234567", "main", "By a hook")]),
         ("git revert -m 1 HEAD", "[main 1234567] Revert", False, [("1234567", "main", "Revert")]),
-        ("git commit -qm A; git log --oneline tax", "1234567 Other", False, [("", "main", "A")]),
-        ("git commit -qm $A; git log --oneline | wc -l", "2", False, [("", "main", "$A")]),
+        ("git commit -qm A; git log --oneline tax", "1234567 Other", False, []),
+        ("git commit -qm $A; git log --oneline | wc -l", "2", False, []),
         ("git commit -qam A\ngit status -s", "", False, [("", "main", "A")]),
         ("git commit -qm 'Fix error'; git log --oneline", "1234567 (HEAD -> main) Fix error", False, [("1234567", "main", "Fix error")]),
         ("git commit -qm A && git rev-parse HEAD", "1234567", False, [("1234567", "main", "A")]),
@@ -133,7 +142,52 @@ def test_real_commits_outlast_their_repository(model, folder, tmp_path, monkeypa
 )  # fmt: skip
 def test_only_what_the_output_shows_counts(command, output, failed, expected):
     made = made_by(Ran(command=command, output=output, failed=failed, branch="main"))
-    assert [(each.sha, each.branch, each.message) for each in made] == expected
+    confirmed = [each for each in made if each.verdict == rows.CONFIRMED]
+    assert [(each.sha, each.branch, each.message) for each in confirmed] == expected
+
+
+def test_with_real_git_nothing_is_missed_or_wrongly_confirmed(tmp_path):
+    with_real_git.prepare(tmp_path)
+    counts = Counter()
+    for form in with_real_git.forms_in(with_real_git.FORMS / "tuned.txt"):
+        for situation in ("changed", "a silent hook refuses"):
+            counts.update(with_real_git.outcome_of(form, situation, tmp_path).counts())
+            assert not counts["Confirmed, but not made or with a wrong hash"], (form, situation)
+            assert not counts["Made, and missed"], (form, situation)
+    assert counts["Made, and listed as unconfirmed"] == 6
+
+
+@pytest.mark.parametrize("is_read_between", [False, True])
+def test_a_later_command_settles_a_quiet_commit(log, as_if_large, monkeypatch, is_read_between):
+    monkeypatch.setattr("opencli_nb.catalog.cache.LONG_READ", 1 << 30)
+    log.prompt("Go")
+    for subject, shown in (("Made", "1234567 Made"), ("Refused", "1234567 Made"), ("Open", "")):
+        log.use("Bash", output="", command=f"git commit -qm {subject} 2>/dev/null; true")
+        if is_read_between:
+            last = oc.commits().iloc[-1]
+            assert (last.message, last.confirmed) == (subject, False)
+        log.use("Bash", output=shown, command="git log --oneline -1")
+    log.commit("Loud")
+    commits = oc.commits()
+    assert commits[["message", "confirmed"]].values.tolist() == [
+        ["Made", True],
+        ["Open", False],
+        ["Loud", True],
+    ]
+    assert commits.sha[0] == "1234567"
+    responses = commits.cost_usd / oc.usage().cost_usd[0]
+    assert responses.tolist() == pytest.approx([1, math.nan, 6], nan_ok=True)
+
+
+def test_a_stopped_command_is_unconfirmed_and_leaves_a_pull_request_its_row(log):
+    log.prompt("Go")
+    log.answer(call("Bash", "toolu_1", command="git commit -m Tax && sleep 99"))
+    log.result("toolu_1", "Interrupted", is_error=True, toolCallEnded="stopped_during_run")
+    log.use("Bash", output=PR, command="gh pr create -t Tax")
+    assert oc.commits()[["action", "confirmed"]].values.tolist() == [
+        ["committed", False],
+        ["pull request", True],
+    ]
 
 
 PIECES = ["git commit", " -qm ", " -C", "'", '"', "\\", "\n", "<<E", "\nE", "$(cat ", ")", "&&", ";", "#", " ", "a", "\0", "1", "sh -c "]  # fmt: skip

@@ -219,3 +219,14 @@ def test_duckdb_reads_the_parquet_data_set(two, tmp_path):
     assert query("count(cost_usd)", "usage") == (0,)
     with pytest.raises(oc.OpencliError, match="holds other files"):
         oc.to_parquet(tmp_path)
+
+
+def test_lines_that_cannot_be_counted_are_missing(log):
+    log.prompt("Go")
+    log.use("Write", output="File created successfully", file_path="new", content="a\nb\n")
+    log.use("Write", output="The file has been updated", file_path="old", content="a\nb\n")
+    log.use("Edit", file_path="many", old_string="a", new_string="b", replace_all=True)
+    for table in (oc.changes(diff=True), frames.changes_frame(oc.show(log.session_id))):
+        assert table.added.dtype == "Int64"
+        assert table.added.fillna(-1).tolist() == [2, -1, -1]
+        assert table.removed.isna().tolist() == table["diff"].isna().tolist() == [False, True, True]

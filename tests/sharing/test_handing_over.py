@@ -293,6 +293,49 @@ def test_opening_a_zip_in_its_own_project_changes_no_input(folder):
     assert Recorded(folder, "only").ask("One").replayed
 
 
+@pytest.mark.parametrize("place", ["copy", "data/deep"])
+def test_a_replay_into_a_subfolder_changes_no_input_until_it_is_edited(folder, place):
+    write(folder, {"a.csv": "1", "data/deep/mine.csv": "2"})
+    ran(Recorded(folder), "One", "wc -c a.csv > size.csv")
+    run = oc.Run(oc.export("runs/a", "run.zip", inputs=True))
+    for _ in range(2):
+        run.replay(place)
+        assert Recorded(folder, "only").ask("One").replayed
+    again = oc.export("runs/a", "again.zip", inputs=True)
+    assert f"{place}/a.csv" not in notes_of(again, included=True)
+    write(folder, {f"{place}/a.csv": "mine now"})
+    with pytest.raises(oc.ReplayError, match=f"{place}/a.csv"):
+        Recorded(folder, "only").ask("One")
+
+
+def test_a_turn_that_reads_a_replayed_copy_depends_on_it(folder):
+    write(folder, {"a.csv": "1"})
+    ran(Recorded(folder), "One", "wc -c a.csv")
+    oc.Run(oc.export("runs/a", "run.zip", inputs=True)).replay("copy")
+    ran(Recorded(folder, record="runs/b"), "Two", "wc -c copy/a.csv")
+    write(folder, {"copy/a.csv": None})
+    with pytest.raises(oc.ReplayError, match=r"copy/a\.csv"):
+        Recorded(folder, "only", record="runs/b").ask("Two")
+
+
+@pytest.mark.parametrize(
+    ("text", "stops"),
+    [
+        ("echo .env >> .gitignore", False),
+        ("grep -r x --exclude=.env . # not .env", False),
+        ("wc -c sample/.env", False),
+        ("echo 'Size:'; wc -c < .env", True),
+        ('echo "$(wc -c .env)"', True),
+    ],
+)
+def test_a_left_out_file_stops_a_replay_only_if_a_turn_may_open_it(folder, tmp_path, text, stops):
+    write(folder, {".env": ENV})
+    ran(Recorded(folder), "Leave .env alone", f"{text}\ntrue")
+    assert bool(oc.export("runs/a", "run.zip", inputs=True).replay) == stops
+    if not stops:
+        assert len(oc.Run("run.zip").replay(tmp_path / "there").turns) == 1
+
+
 def test_the_cells_of_a_chat_that_was_not_recorded_are_handed_over(model, folder, tmp_path):
     def cells_in(path):
         return [(cell.source, cell.get("outputs")) for cell in saved(path)]

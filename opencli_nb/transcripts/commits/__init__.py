@@ -1,0 +1,1 @@
+"""The commits that an agent made, told from its commands and their output."""
