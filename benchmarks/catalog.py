@@ -80,18 +80,24 @@ def synced_agentsview(home: Path) -> tuple[Agentsview | None, float | None]:
 
 
 def without_cache(home: Path, note: str, first_sync: float | None, repeats: int) -> Iterator[Row]:
-    usage, usage_floor, everything, floor, theirs = in_turns(
+    timers = (
         partial(cold, home, "oc.usage()"),
         partial(first, home, USAGE_FLOOR),
         partial(cold, home, ALL_TABLES),
         partial(first, home, TABLES_FLOOR),
         partial(ccusage, home),
-        repeats=repeats,
+    )
+    usage, usage_floor, everything, floor, theirs = in_turns(
+        *(partial(from_memory, home, timer) for timer in timers), repeats=repeats
     )
     yield Row(f"`usage()`, no cache{note}", usage, "s", "ccusage", theirs, 2)
     yield Row(f"All tables, no cache{note}", everything, "s", "ccusage", theirs, 1)
     yield Row(f"The floor for `usage()`{note}", usage_floor, "s", "ccusage", theirs)
     yield Row(f"The floor for all tables{note}", floor, "s", "ccusage", theirs)
+    if hasattr(os, "posix_fadvise"):
+        pair = (partial(from_disk, home, timer) for timer in (timers[0], timers[-1]))
+        usage, theirs = in_turns(*pair, repeats=repeats)
+        yield Row(f"`usage()`, no cache, from the disk{note}", usage, "s", "ccusage", theirs)
     if first_sync:
         yield Row(
             "All tables, no cache", everything, "s", "agentsview's first sync", first_sync, 40
@@ -188,6 +194,24 @@ def in_turns(*timers: Timer, repeats: int = REPEATS) -> list[Any]:
     """Medians. Taking turns spreads the machine's ups and downs over all of them."""
     rounds = [[timer() for timer in timers] for _ in range(repeats)]
     return [times[0] and median(filter(None, times)) for times in zip(*rounds, strict=True)]
+
+
+def from_memory(home: Path, timer: Timer) -> float | None:
+    """Otherwise the first job waits for the disk, and fills the page cache for its peer."""
+    block = bytearray(1 << 20)
+    for path in home.rglob("*.jsonl"):
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(block):
+                pass
+    return timer()
+
+
+def from_disk(home: Path, timer: Timer) -> float | None:
+    for path in home.rglob("*.jsonl"):
+        with path.open("rb", buffering=0) as file:
+            os.fsync(file.fileno())  # only what is written can be dropped
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return timer()
 
 
 def absent() -> None:

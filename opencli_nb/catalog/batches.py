@@ -1,8 +1,11 @@
 """Reading a batch of transcripts into one segment, here or in a worker."""
 
+import os
+
 from msgspec import Struct, msgpack
 
 from opencli_nb.catalog.segments import Segment, SegmentBuilder
+from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.rows import Scanned
 
 
@@ -11,6 +14,7 @@ class Batch(Struct):
     level: int
     whole: bool
     files: list[Scanned]
+    reads_ahead: bool = False  # only for files that are not tiny
 
 
 class Done(Struct):
@@ -25,7 +29,9 @@ def read_batch(batch: Batch) -> Done:
 
     done = Done()
     builder = SegmentBuilder()
-    for before in batch.files:
+    for number, before in enumerate(batch.files):
+        if batch.reads_ahead and number + 1 < len(batch.files):
+            _read_ahead(batch.files[number + 1])
         try:
             result = scan(before, batch.whole)
         except OSError as error:
@@ -38,6 +44,13 @@ def read_batch(batch: Batch) -> Done:
             done.replaced.append(before.id)
     done.segment = builder.write(batch.folder, batch.level)
     return done
+
+
+def _read_ahead(file: Scanned) -> None:
+    """Have the disk fetch it meanwhile. A large history is seldom in the page cache."""
+    if hasattr(os, "posix_fadvise"):
+        with swallowing(OSError), open(file.path, "rb", buffering=0) as opened:  # noqa: PTH123
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
 
 
 def read_packed(batch: bytes) -> bytes:

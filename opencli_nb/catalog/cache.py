@@ -34,6 +34,7 @@ _EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode(
 
 LONG_READ = 24_000_000  # bytes from which other processes are worth starting
 COST_OF_OPENING = 30_000  # a file, in bytes read
+WORTH_READING_AHEAD = 2 * COST_OF_OPENING  # it opens each file once more
 SMALLEST_BATCH = 6_000_000
 LARGEST_BATCH = 100_000_000
 MERGE_AT = 12  # segments of one level
@@ -157,7 +158,11 @@ class Cache:
                 results.append(read_batch(Batch(str(self.folder), 0, whole, stale)))
                 return
             groups = list(_in_batches(stale, work))
-            batches = [Batch(str(self.folder), TOP_LEVEL, whole, group) for group in groups]
+            folder = str(self.folder)
+            batches = [
+                Batch(folder, TOP_LEVEL, whole, group, work[group[-1].id] > WORTH_READING_AHEAD)
+                for group in groups
+            ]
             jobs = list(map(msgpack.encode, batches))
             so_far = 0
             with closing(workers.share(read_packed, jobs, meanwhile)) as finished:

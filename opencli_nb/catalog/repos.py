@@ -40,7 +40,11 @@ def repos_of(projects: Iterable[str]) -> dict[str, str]:
         return {}
     before = _known_worktrees()
     worktrees = dict(before)
-    found = {project: encodable(_repo_of(project, worktrees)) for project in wanted}
+    copies = f"{places.copies_home()}{os.sep}"
+    found = {}
+    for project in wanted:
+        folder = _copied_folder(project, worktrees) if project.startswith(copies) else project
+        found[project] = encodable(_repo_of(folder, worktrees))
     if news := dict(worktrees.items() - before.items()):
         with swallowing(OpencliError, OSError):  # it is tried again while they exist
             _remember(news)
@@ -70,21 +74,24 @@ def _remember(origins: dict[str, str]) -> None:
         write_stored(_path(), stored)
 
 
-def _repo_of(project: str, worktrees: dict[str, str]) -> str:
-    """`worktrees` has where each worktree, copy or subfolder came from, and learns of more."""
+def _copied_folder(project: str, worktrees: dict[str, str]) -> str:
     with swallowing(OSError, ValueError):  # the attempts' record is deleted in the end
         if original := _original(Path(project)):
             worktrees[project] = str(original)
-    if copy_name_of(Path(project)):
-        project = worktrees.get(project, project)
+    return worktrees.get(project, project)
+
+
+def _repo_of(project: str, worktrees: dict[str, str]) -> str:
+    """`worktrees` has where each worktree, copy or subfolder came from, and learns of more."""
     by_name = _IN_A_WORKTREE.sub("", project)
     folder = Path(by_name)
     if not folder.is_absolute():  # it is another system's
         return by_name
     with swallowing(OSError, ValueError):
         home = Path.home()
+        around_home = {home, *home.parents}
         for top in (folder, *folder.parents):
-            if top != folder and home.is_relative_to(top):
+            if top != folder and top in around_home:
                 break  # a repository of dotfiles is not that of every folder in the home
             if (top / ".git").is_dir():
                 if top != folder:  # for when the whole repository has been deleted

@@ -1,7 +1,5 @@
 """The settings file: TOML that people may edit."""
 
-import tomllib
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_type_hints
 
@@ -9,7 +7,6 @@ import msgspec
 from msgspec import Meta, Struct
 
 from opencli_nb import places
-from opencli_nb.agent.hidden import check_secrets
 from opencli_nb.conversation.model import Mode
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import write_atomically
@@ -47,6 +44,8 @@ def load_settings() -> Settings:
 
 
 def standing_secrets(settings: Settings) -> list[str]:
+    from opencli_nb.agent.hidden import check_secrets  # slow to import, and tables never ask
+
     try:
         return check_secrets(settings.secrets)
     except OpencliError as error:
@@ -86,6 +85,10 @@ def _read() -> str:
 
 
 def _parse(text: str) -> Settings:
+    if not text:
+        return Settings()
+    import tomllib  # slow to import, and many have no settings
+
     path = settings_path()
     try:
         values = tomllib.loads(text + "\n")  # else a mistake in the last line gets no number
@@ -102,6 +105,8 @@ def _parse(text: str) -> Settings:
 
 def _mistake(key: str, value: object) -> str:
     if key not in Settings.__struct_fields__:
+        from difflib import get_close_matches
+
         close = get_close_matches(key.lower(), Settings.__struct_fields__, 1)
         known = ", ".join(Settings.__struct_fields__)
         way_out = f"Did you mean `{close[0]}`?" if close else f"The settings are: {known}."

@@ -8,13 +8,15 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from opencli_nb.errors import OpencliError
-from opencli_nb.masking.redaction import Redactor
 from opencli_nb.masking.shown_text import not_shown, with_tilde
+
+if TYPE_CHECKING:
+    from opencli_nb.masking.redaction import Redactor
 
 # The start of a diff is all that a cell has room for, and it may be rows of a private file.
 _DIFF = re.compile(r"@@ -\d")
@@ -85,6 +87,8 @@ def shown_table(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _drawn(table: Any, draw: Callable[[Any], str | None]) -> str | None:
     """Only what pandas may show is masked, so a large table displays as fast."""
+    from opencli_nb.masking.redaction import Redactor  # slow to import, and many are never shown
+
     ends = _plain(table).iloc[_at_the_ends(len(table), pd.get_option("display.max_rows"))]
     try:
         picture = draw(_masked(ends, Redactor()))
