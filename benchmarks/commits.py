@@ -5,6 +5,7 @@ It runs in a new repository in each of the `SITUATIONS`, and git's objects say w
 """
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -32,12 +33,14 @@ git switch -qc ahead; save ahead.py Ahead; git switch -q main
 """
 _HOOK = "for h in pre-commit pre-merge-commit pre-rebase; do printf '#!/bin/sh\\n%s\\n' '{}' \
 > .git/hooks/$h; chmod +x .git/hooks/$h; done"
+_A_STEP = re.compile(r"[^:]*\((?:pick|fixup|squash|reword|start)\)")
 _EDIT = "echo more >> a.py"
 SITUATIONS = {
     "changed": _EDIT,
     "unchanged": "true",
     "a silent hook refuses": f"{_EDIT}; {_HOOK.format('exit 1')}",
-    "a hook says no": f"{_HOOK.format('echo no; exit 1')}; {_EDIT}",
+    "a hook says no": f"{_EDIT}; {_HOOK.format('echo no; exit 1')}",
+    "unchanged, and a silent hook refuses": _HOOK.format("exit 1"),
 }
 
 
@@ -97,10 +100,11 @@ def outcome_of(form: str, situation: str, folder: Path) -> Outcome:
             command=command,
             output=f"Exit code {done.returncode}\n{output}" if done.returncode else output,
             failed=done.returncode != 0,
+            follows_an_edit=_EDIT in SITUATIONS[situation] and not trail.cleared_at,
             folder=str(work),
             branch=head.partition("refs/heads/")[2].strip(),
         )
-        call = rows.CachedCall(0, 0, 1, "", 0, str(number), "Bash", command)
+        call = rows.CachedCall(0, 0, 1, "", 0, str(number), "Bash", command, number + 1)
         if is_worth_reading(trail, call):
             listed |= {(row.id, row.block): row for row in follow(trail, call, ran)}
     return Outcome(_made(work), [row for row in listed.values() if row.verdict != rows.REFUTED])
@@ -110,7 +114,7 @@ def _made(work: Path) -> list[str]:
     """The agent's commits that `HEAD` has been at, less those in the middle of a rebase."""
     log = _shell("git log -g --format='%H %ce %gs' HEAD", work).stdout.decode()
     entries = (line.split(" ", 2) for line in log.splitlines())
-    own = (sha for sha, who, why in entries if who == AGENT and "(pick)" not in why)
+    own = (sha for sha, who, why in entries if who == AGENT and not _A_STEP.match(why))
     return list(dict.fromkeys(own))
 
 

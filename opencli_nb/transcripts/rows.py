@@ -130,6 +130,7 @@ class Claim(Struct, gc=False, array_like=True):
 
     folder: str = ""
     parent: str = ""  # where the branch was before, if that is known
+    merges: str = ""  # the branch, which git names in the subject
     is_latest: bool = False  # git has changed nothing since
     was_pushed: bool = False
     takes_all_staged: bool = False  # so anything that is still staged shows a refusal
@@ -153,6 +154,7 @@ class Trail(Struct, gc=False, array_like=True):
 
     turn: int = 0
     head: str = ""  # its latest commit, while nothing is known to have moved the branch since
+    cleared_at: int = 0  # the offset of the last command that may have left nothing to commit
     hashes: list[str] = []  # of its latest commits
     open: list[OpenCommit] = []
 
@@ -211,6 +213,7 @@ class Scanned(Struct, gc=False, array_like=True):
     ending: TurnEnd = field(default_factory=lambda: TurnEnd(0, 0, 0))  # of the latest turn
     todos: list[Todo] = []
     running: dict[str, CachedCall] = {}
+    edited_at: int = 0  # the offset of the last edit's result
     trail: Trail | None = None  # only kept to read on
 
     @property

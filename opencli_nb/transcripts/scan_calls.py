@@ -26,7 +26,7 @@ class Calls:
         # Finished calls whose whole input or output is needed; it is fetched at the end.
         self._todo_calls: list[tuple[CachedCall, Any]] = []
         self._bare_edits: list[CachedCall] = []
-        self._git_calls: list[CachedCall] = []
+        self._git_calls: list[tuple[CachedCall, int]] = []  # each with `edited_at` as it was
 
     def finish(self, file: BinaryIO) -> None:
         self._find_changes(file)
@@ -51,11 +51,12 @@ class Calls:
         if call.tool in COMMAND_TOOLS:
             command = call.target
             if "git" in command or "gh " in command or "glab " in command:
-                self._git_calls.append(call)
+                self._git_calls.append((call, state.edited_at))
         details = record.tool_use_result
         if result.is_error:
             call.is_error = True
         elif call.tool in EDIT_TOOLS:
+            state.edited_at = offset
             change = change_from_result(as_dict(details), state.project, with_diff=False)
             if change:
                 _put_change(call, change, state.project)
@@ -90,7 +91,7 @@ class Calls:
         if not self._git_calls:
             return
         trail = self._state.trail = self._state.trail or rows.Trail()
-        for call in self._git_calls:
+        for call, edited_at in self._git_calls:
             if call.denied or not is_worth_reading(trail, call):
                 continue
             if found := block_at(file, call.result_offset, call.id, result=True):
@@ -102,6 +103,7 @@ class Calls:
                     stopped=record.was_stopped,
                     folder=record.cwd,
                     branch="" if record.git_branch == "HEAD" else record.git_branch or "",
+                    follows_an_edit=edited_at > trail.cleared_at,
                     details=record.tool_use_result,
                 )
                 self.commits += follow(trail, call, ran)

@@ -63,6 +63,10 @@ class Look:
 
     def settle(self, claim: Claim, taken: Collection[str]) -> None:
         """Add what this shows. `taken` are the hashes of other commits."""
+        if claim.merges and claim.is_latest and self._log_of_head:
+            subject = self._log[0][1]
+            if re.match(rf"Merge [\w -]+ '{re.escape(claim.merges)}'", subject):
+                claim.message = subject
         if sha := self._logged(claim, taken):
             claim.sha = sha
             claim.verdict = CONFIRMED

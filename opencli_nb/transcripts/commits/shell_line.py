@@ -22,7 +22,7 @@ _TOKEN = re.compile(
 # Words that may stand before the program's name.
 _PREAMBLE = re.compile(
     r"\w+=.*|-.*|\d+[smh]?|[!{]|if|then|elif|else|do|env|sudo|time|timeout|nice|command|exec"
-    r"|uv|poetry|pixi|run",
+    r"|xargs|uv|poetry|pixi|run",
     re.S,
 )
 _BLOCKS = {"then": 1, "do": 1, "case": 1, "fi": -1, "done": -1, "esac": -1, "}": -1}
@@ -94,7 +94,7 @@ def _commands_as_written(line: str) -> list[SimpleCommand]:
         program, *arguments = [""] if start is None else words[start:]
         program = program.rpartition("/")[2]
         is_negated = "!" in words[:start]
-        may_be_bypassed = is_fallback or is_negated
+        may_be_bypassed = is_fallback or is_negated or "xargs" in words[:start]
         is_conditional = blocks > 0 or may_be_bypassed or may_have_left
         commands.append(
             SimpleCommand(program, arguments, stdin, is_conditional, may_be_bypassed, then)

@@ -27,6 +27,7 @@ MOST_HASHES = 50
 _MOVES_HEAD = re.compile(
     r"\b(?:commit|cherry-pick|revert|rebase|merge|pull|am|reset|checkout|switch|bisect)\b"
 )
+_MAY_CLEAR = re.compile(rf"{_MOVES_HEAD.pattern}|\b(?:stash|restore)\b")
 
 
 def is_worth_reading(trail: Trail, call: CachedCall) -> bool:
@@ -38,8 +39,10 @@ def is_worth_reading(trail: Trail, call: CachedCall) -> bool:
             each.claim.is_latest = False
     if trail.open or may_commit(call.target):
         return True
-    if trail.head and _MOVES_HEAD.search(call.target):
-        trail.head = ""
+    if _MAY_CLEAR.search(call.target):
+        trail.cleared_at = call.result_offset
+        if _MOVES_HEAD.search(call.target):
+            trail.head = ""
     return False
 
 
@@ -48,9 +51,11 @@ def follow(trail: Trail, call: CachedCall, ran: Ran) -> list[Commit]:
     commands = simple_commands(ran.command[:LONGEST_COMMAND])
     rows = _settle_earlier(trail, commands, ran) if trail.open else []
     claims = [*_claims(trail, commands, ran), *pull_requests(commands, ran)]
-    place = call.result_offset, call.result_time, call.turn, call.agent
+    if _MAY_CLEAR.search(ran.command):
+        trail.cleared_at = call.result_offset
+    place = call.result_offset, call.result_time, call.turn
     for number, claim in enumerate(claims):
-        row = Commit(*place, number, call.id, *claim.columns())
+        row = Commit(*place, call.agent, number, call.id, *claim.columns())
         rows.append(row)
         if not (claim.sha or claim.pr):
             trail.open.append(OpenCommit(row, claim, PATIENCE))
@@ -117,6 +122,8 @@ def _look_in_its_line(trail: Trail, tried: Try, claim: Claim, ran: Ran) -> None:
     if is_here and not _may_move_head(tried.before):
         claim.parent = trail.head
     claim.folder = ran.folder
+    # A hook can refuse before git notices that there is nothing to commit.
+    claim.had_changes &= is_here and ran.follows_an_edit and not _any_says(_MAY_CLEAR, tried.before)
     claim.is_latest = is_over(ran)
     if goes_elsewhere(tried.command, ran.folder):  # unlike a `cd`, that does not hold for the rest
         claim.is_latest = False
@@ -132,5 +139,9 @@ def _settle(trail: Trail, claim: Claim, look: Look) -> None:
 
 
 def _may_move_head(commands: list[SimpleCommand]) -> bool:
+    return _any_says(_MOVES_HEAD, commands)
+
+
+def _any_says(words: re.Pattern[str], commands: list[SimpleCommand]) -> bool:
     of_git = (" ".join(each.arguments) for each in commands if each.program == "git")
-    return any(map(_MOVES_HEAD.search, of_git))
+    return any(map(words.search, of_git))

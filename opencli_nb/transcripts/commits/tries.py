@@ -18,6 +18,7 @@ from opencli_nb.transcripts.commits.shell_line import PIPES, SimpleCommand
 _ACTIONS = {
     "commit": "committed",
     "cherry-pick": "cherry-picked",
+    "am": "committed",
     "revert": "reverted",
     "rebase": "rebased",
     "merge": "merged",
@@ -38,6 +39,7 @@ class Ran(Struct, kw_only=True):
     stopped: bool = False
     folder: str = ""
     branch: str = ""  # of that folder, as Claude Code noted it
+    follows_an_edit: bool = False  # one that git has not taken or undone since
     details: Any = None
 
 

@@ -59,8 +59,10 @@ def judged(tries: list[Try], ran: Ran) -> list[Judged]:
     for place, each in enumerate(tries):
         if place in named:
             found += [(each, claim) for claim in named[place]]
-        elif claim := _take_own(announced, each):
-            found.append((each, claim))
+        elif each.verb == "am":
+            found += [(each, claim) for claim in _applied(each, tries, ran)]
+        elif own := _take_own(announced, each):
+            found.append((each, own))
         elif each.may_say_nothing or each.message not in subjects:  # else it is a second try
             reached = next((tries[later] for later in named if later > place), None)
             verdict = _verdict(each, reached, ran)
@@ -111,7 +113,7 @@ def _own_summaries(tries: list[Try], ran: Ran) -> list[tuple[str, str, str]]:
 
 def _prints_summaries(tried: Try) -> bool:
     """A rebase does for a commit that it stopped at or reworded."""
-    return tried.action != "merged" or "--continue" in tried.arguments
+    return (tried.action != "merged" and tried.verb != "am") or "--continue" in tried.arguments
 
 
 def _try_that_printed(subject: str, tries: list[Try], previous: int) -> int:
@@ -130,6 +132,19 @@ def _merges_and_rebases(ran: Ran) -> Iterator[Claim]:
         for steps, branch in re.findall(_REBASED, ran.output):
             if int(steps) > dropped:
                 yield Claim("rebased", branch=branch)
+
+
+def _applied(tried: Try, tries: list[Try], ran: Ran) -> list[Claim]:
+    """`git am` names each patch before it tries it. Of several runs, the first gets them all."""
+    if tried is not next(each for each in tries if each.verb == "am"):
+        return []
+    subjects = re.findall(r"(?m)^Applying: (.+)", ran.output)
+    claims = [Claim(tried.action, branch=tried.branch, message=subject) for subject in subjects]
+    if claims and "Patch failed at" in ran.output:
+        claims.pop()
+    elif claims and not _succeeded(tried, None, ran):
+        claims[-1].verdict = UNCONFIRMED
+    return claims
 
 
 def _take_own(announced: list[Claim], tried: Try) -> Claim | None:
@@ -153,6 +168,8 @@ def _unnamed(tried: Try, verdict: int, ran: Ran) -> Claim:
         needs_a_change = {"--amend", "--allow-empty"}.isdisjoint(tried.arguments)
         would_complain = not (tried.is_redirected or tried.is_piped)  # of "nothing to commit"
         claim.had_changes = needs_a_change and would_complain and _was_reached(tried, ran)
+    elif tried.verb == "merge" and not tried.message:
+        claim.merges = next((word for word in tried.arguments if not word.startswith("-")), "")
     return claim
 
 
@@ -187,6 +204,11 @@ def _succeeded(tried: Try, reached: Try | None, ran: Ran) -> bool:
         return True
     if tried.command.may_be_bypassed:
         return False
+    if tried.command.then == "||" and tried.following and _was_reached(tried, ran):
+        fallback = tried.following[0]
+        is_an_error = fallback.program == "exit" and fallback.arguments != ["0"]
+        if (is_an_error and not ran.failed) or _has_not_run(fallback, ran):
+            return True
     if reached and any(each is reached.command for each in on_success):
         return True
     if any(_has_run(each, tried, ran) for each in on_success):
