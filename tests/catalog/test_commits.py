@@ -141,7 +141,8 @@ def test_real_commits_outlast_their_repository(model, folder, tmp_path, monkeypa
     ],
 )  # fmt: skip
 def test_only_what_the_output_shows_counts(command, output, failed, expected):
-    made = made_by(Ran(command=command, output=output, failed=failed, branch="main"))
+    ran = Ran(command=command, output=output, failed=failed, branch="main", follows_an_edit=True)
+    made = made_by(ran)
     confirmed = [each for each in made if each.verdict == rows.CONFIRMED]
     assert [(each.sha, each.branch, each.message) for each in confirmed] == expected
 
