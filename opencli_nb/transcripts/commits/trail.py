@@ -53,9 +53,9 @@ def follow(trail: Trail, call: CachedCall, ran: Ran) -> list[Commit]:
     claims = [*_claims(trail, commands, ran), *pull_requests(commands, ran)]
     if _MAY_CLEAR.search(ran.command):
         trail.cleared_at = call.result_offset
-    place = call.result_offset, call.result_time, call.turn
     for number, claim in enumerate(claims):
-        row = Commit(*place, call.agent, number, call.id, *claim.columns())
+        place = call.result_offset, call.result_time, call.turn, call.agent, number, call.id
+        row = Commit(*(place + claim.columns()))
         rows.append(row)
         if not (claim.sha or claim.pr):
             trail.open.append(OpenCommit(row, claim, PATIENCE))
