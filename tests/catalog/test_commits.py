@@ -180,6 +180,14 @@ def test_a_later_command_settles_a_quiet_commit(log, as_if_large, monkeypatch, i
     assert responses.tolist() == pytest.approx([1, math.nan, 6], nan_ok=True)
 
 
+@pytest.mark.parametrize(("head", "is_confirmed"), [("1234567", False), ("2345678", True)])
+def test_a_commit_that_was_there_before_confirms_none(log, head, is_confirmed):
+    log.prompt("Go")
+    log.use("Bash", output="1234567 wip", command="git status -s; git log --oneline -5")
+    log.use("Bash", output=f"{head} wip", command="git commit -qm wip 2>&-; git log --oneline -1")
+    assert oc.commits().confirmed.tolist() == [is_confirmed]
+
+
 def test_a_stopped_command_is_unconfirmed_and_leaves_a_pull_request_its_row(log):
     log.prompt("Go")
     log.answer(call("Bash", "toolu_1", command="git commit -m Tax && sleep 99"))

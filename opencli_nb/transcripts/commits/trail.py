@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from opencli_nb.transcripts.commits.git_commands import any_is, goes_elsewhere
-from opencli_nb.transcripts.commits.looks import Look, changes_nothing
+from opencli_nb.transcripts.commits.looks import Look, changes_nothing, log_in
 from opencli_nb.transcripts.commits.shell_line import SimpleCommand, simple_commands
 from opencli_nb.transcripts.commits.tries import Ran, Try, may_commit, tries_in
 from opencli_nb.transcripts.commits.verdicts import is_over, judged, pull_requests
@@ -23,10 +23,12 @@ LONGEST_COMMAND = 100_000  # characters that are read
 PATIENCE = 30  # later git commands that may settle a commit
 MOST_OPEN = 20
 MOST_HASHES = 50
+MOST_OF_A_LOG = 10
 
 _MOVES_HEAD = re.compile(
     r"\b(?:commit|cherry-pick|revert|rebase|merge|pull|am|reset|checkout|switch|bisect)\b"
 )
+_SHOWS_A_LOG = re.compile(r"\bgit .*\blog\b")
 _MAY_CLEAR = re.compile(rf"{_MOVES_HEAD.pattern}|\b(?:stash|restore)\b")
 
 
@@ -37,7 +39,7 @@ def is_worth_reading(trail: Trail, call: CachedCall) -> bool:
         trail.head = ""
         for each in trail.open:
             each.claim.is_latest = False
-    if trail.open or may_commit(call.target):
+    if trail.open or may_commit(call.target) or _SHOWS_A_LOG.search(call.target):
         return True
     if _MAY_CLEAR.search(call.target):
         trail.cleared_at = call.result_offset
@@ -59,6 +61,9 @@ def follow(trail: Trail, call: CachedCall, ran: Ran) -> list[Commit]:
         rows.append(row)
         if not (claim.sha or claim.pr):
             trail.open.append(OpenCommit(row, claim, PATIENCE))
+    if not trail.open and any_is(commands, "log"):  # agents copy the subjects that they see there
+        logged = [sha for sha, _ in log_in(ran.output)[:MOST_OF_A_LOG]]
+        trail.hashes += [sha for sha in reversed(logged) if sha not in trail.hashes]
     del trail.open[:-MOST_OPEN]
     del trail.hashes[:-MOST_HASHES]
     return rows
