@@ -98,7 +98,7 @@ async def as_it_is_now(focus: Focus) -> Focus:
     """For a message that has waited. A notebook that cannot be read is only named."""
     if focus.cells is None:
         return focus
-    path = labs.after_renames(Path(focus.path))
+    path = labs.after_renames(Path(focus.path), since=focus.taken or 0)
     with swallowing(OpencliError, OSError):  # a timeout is one of these
         notebook = await asyncio.wait_for(documents.read(path, outputs=True), _SECONDS_TO_READ)
         still_fails = any(cell.id == focus.failed and has_failed(cell) for cell in notebook.cells)

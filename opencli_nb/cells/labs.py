@@ -37,6 +37,7 @@ class Lab(Struct, kw_only=True):
     socket: str
     notebooks: list[str] = []  # that are open in its pages
     unsaved: list[str] = []  # documents of any kind that have unsaved work there
+    kernels: dict[str, str] = {}  # the ids of those notebooks' kernels
     renames: list[Rename] = []
     process: str = field(default_factory=liveness.own_name)
 
@@ -58,7 +59,7 @@ def open_notebooks() -> list[Path]:
     return [Path(notebook) for lab in running_labs() for notebook in lab.notebooks]
 
 
-def after_renames(path: Path, since: float = 0) -> Path:
+def after_renames(path: Path, since: float) -> Path:
     """Where a notebook is now, if it has gone from there and was renamed in Jupyter since then."""
     if path.exists():
         return path

@@ -1,6 +1,7 @@
 """Showing a cell's run in a page that did not start it, as after a reload."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,10 +30,11 @@ def showing(path: Path, cell: Cell, so_far: OutputsSoFar) -> Iterator[None]:
 
 
 async def _keep_showing(named: Path, cell: Cell, so_far: OutputsSoFar) -> None:
+    began = time.time()
     in_page = None
     while True:
         await asyncio.sleep(SECONDS_BETWEEN_SHOWS)
-        path = labs.after_renames(named)
+        path = labs.after_renames(named, since=began)
         outputs = so_far() if path in labs.open_notebooks() else None
         if outputs is None:
             continue

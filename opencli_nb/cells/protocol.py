@@ -126,6 +126,7 @@ class OpenDocument(Struct):
     path: str
     is_notebook: bool
     is_dirty: bool
+    kernel_id: str = ""
     former_paths: list[str] = []
 
 

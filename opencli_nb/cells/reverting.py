@@ -89,11 +89,14 @@ class CellReverter:
 
     def _meant_by(self, name: str) -> list[CellChange]:
         """A cell's own name, or its notebook's."""
-        path = labs.after_renames((self.folder / name).resolve())
+        path = self._after_renames((self.folder / name).resolve())
         return [c for c in self.turn.cells if c.name == name or self._path(c.path) == path]
 
     def _path(self, name: str) -> Path:
-        return labs.after_renames(self.folder / name)
+        return self._after_renames(self.folder / name)
+
+    def _after_renames(self, path: Path) -> Path:
+        return labs.after_renames(path, since=self.turn.started or 0)
 
     async def _obstacles(self, changes: list[CellChange]) -> dict[str, str]:
         history = await asyncio.to_thread(load_history, self.turn.id)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -30,6 +31,7 @@ BUSY_SECONDS = 300  # that someone else's cell may keep the kernel
 _SHORTEST_PAUSE = 0.01
 _LONGEST_PAUSE = 0.2
 _SECONDS_TO_ANSWER = 1.0
+_TRIES_TO_HEAR = 5  # before a page is asked to run a cell that we could not follow
 _SECONDS_TO_REFUSE = 1.5  # by when a try has ended, if the kernel is busy
 _SECONDS_BETWEEN_WRITES = 1.0  # of outputs to a file, and longer where a write is slow
 _ASKS_AN_AGENT = re.compile(r"^\s*%%?claude\b", re.MULTILINE)
@@ -119,18 +121,20 @@ class Run:
     def __init__(self, path: Path, kernel: str, kernels: Kernels, chat: Surroundings) -> None:
         self.notes: list[str] = []  # for the agent
         self._named = path
+        self._began = time.time()
         self._kernel_name = kernel
         self._kernels = kernels
         self._chat = chat
         self._jupyters: Attached | None = None
         self._own: Attached | None = None  # kept to the end, even if a page opens the notebook
         self._hears_jupyters = False
+        self._tries_to_hear = itertools.count(1)
         self._unwritten: list[Cell] = []  # those that ran outside a page
         self._write_at = time.monotonic() + _SECONDS_BETWEEN_WRITES
 
     @property
     def _path(self) -> Path:
-        return labs.after_renames(self._named)
+        return labs.after_renames(self._named, since=self._began)
 
     async def restart(self) -> None:
         if self._chat.lives_in(self._named) or self._chat.is_awaited_in(self._named):
@@ -205,6 +209,8 @@ class Run:
         if self._own or self._path not in labs.open_notebooks():
             return None
         execution = await self._follow(cell)
+        if self._jupyters and not execution and next(self._tries_to_hear) % _TRIES_TO_HEAR:
+            return Ran("busy")  # or only slow; a run that we do not hear would end with its page
         try:
             path = self._path
             ran = await labs.ask_page(path, RunCell(str(path), cell.id, cell.source))

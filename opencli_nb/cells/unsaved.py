@@ -1,5 +1,6 @@
 """What an agent has done in a page and the page has not saved, and how that goes into the file."""
 
+import time
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -14,10 +15,11 @@ class Unsaved:
 
     report: UnsavedCells  # the latest
     cells: dict[str, UnsavedCell] = field(default_factory=dict)
+    since: float = field(default_factory=time.time)
 
     def after(self, report: UnsavedCells) -> "Unsaved":
         known = self.cells | {cell.id: cell for cell in report.news}
-        return Unsaved(report, {id_: known[id_] for id_ in report.ids if id_ in known})
+        return Unsaved(report, {id_: known[id_] for id_ in report.ids if id_ in known}, self.since)
 
     def put_into(self, notebook: Json, modified: datetime) -> bool:
         """Whether that has changed `notebook`, which is the file's content as of `modified`."""
@@ -35,10 +37,11 @@ class Unsaved:
             if not _may_replace(unsaved, in_file.get(id_), is_same_file=is_same_file):
                 continue
             if unsaved.cell:
-                cells[id_] = unsaved.cell
+                cells[id_] = _with_metadata_of(in_file.get(id_), unsaved.cell)
             else:
                 cells.pop(id_, None)
         moved = {id_ for id_, unsaved in self.cells.items() if unsaved.is_placed}
+        moved &= set(self.report.order)  # one that the user has deleted since keeps its place
         order = [id_ for id_ in in_file if id_ in cells and id_ not in moved]
         _place_the_rest(order, [id_ for id_ in self.report.order if id_ in cells])
         order += sorted(cells.keys() - set(order))  # the user has deleted it since
@@ -56,6 +59,16 @@ def _may_replace(unsaved: UnsavedCell, stored: Json | None, *, is_same_file: boo
     if source == _source(unsaved.cell) or source in unsaved.replaced:
         return True
     return is_same_file and bool(unsaved.replaced)
+
+
+def _with_metadata_of(stored: Json | None, cell: Json) -> Json:
+    """Tags and the like are the user's. Trust belongs to the outputs."""
+    if not stored or stored["cell_type"] != cell["cell_type"]:
+        return cell
+    metadata = {name: value for name, value in stored["metadata"].items() if name != "trusted"}
+    if "trusted" in cell["metadata"]:
+        metadata["trusted"] = cell["metadata"]["trusted"]
+    return {**cell, "metadata": metadata}
 
 
 def _source(cell: Json | None) -> str | None:

@@ -19,7 +19,7 @@ from tornado.ioloop import PeriodicCallback
 from opencli_nb.agent import runner
 from opencli_nb.agent.scratch import sockets_home
 from opencli_nb.cells import protocol
-from opencli_nb.cells.labs import Lab, Rename
+from opencli_nb.cells.labs import Lab, Rename, after_renames
 from opencli_nb.cells.protocol import OpenDocument
 from opencli_nb.cells.unsaved import Unsaved
 from opencli_nb.errors import OpencliError
@@ -101,7 +101,7 @@ class Page(PageSocket):
             if path in renamed:
                 self.unsaved[renamed[path]] = unsaved
             else:
-                self._pages.save(before[path].path, unsaved)
+                self._pages.save_left_behind(before[path].path, unsaved)
         self._pages.announce()
 
     def _take_unsaved(self, report: protocol.UnsavedCells) -> None:
@@ -154,6 +154,15 @@ class Pages:
         saving.add_done_callback(saved)
         return saving
 
+    def save_left_behind(self, path: str, unsaved: Unsaved) -> None:
+        """A page does not hear of a rename that is made in another."""
+        file = self.file(path)
+        moved = after_renames(file, since=unsaved.since)
+        root = self.file("")
+        if moved != file and moved.is_relative_to(root):
+            path = moved.relative_to(root).as_posix()
+        self.save(path, unsaved)
+
     def tell_of_change(self, path: Path) -> None:
         for page in self.all:
             if path in page.documents:
@@ -169,6 +178,7 @@ class Pages:
             return
         lab = replace(self._lab, notebooks=notebooks, renames=self._renames)
         lab.unsaved = unsaved
+        lab.kernels = {str(path): each.kernel_id for path, each in opened if each.kernel_id}
         if lab != self._lab:
             self._lab = lab
             with swallowing(OSError):

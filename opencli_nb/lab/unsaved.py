@@ -28,6 +28,9 @@ class CellSaver:
         # The page's last save may still be under way, and the next page is about to load the file.
         self._take_turns("save")
         self._take_turns("get")
+        # Else our save would bring the file back under the name that it has just lost.
+        self._take_turns("rename", "old_path")
+        self._take_turns("delete")
 
     @property
     def files(self) -> set[Path]:
@@ -60,7 +63,7 @@ class CellSaver:
             return False
         return True
 
-    def _take_turns(self, name: str) -> None:
+    def _take_turns(self, name: str, parameter: str = "path") -> None:
         method = getattr(self._manager, name)
         if not inspect.iscoroutinefunction(method):
             return  # nothing else runs meanwhile
@@ -68,7 +71,7 @@ class CellSaver:
 
         @functools.wraps(method)
         async def in_turn(*arguments: Any, **named: Any) -> Any:
-            path = signature.bind(*arguments, **named).arguments.get("path", "")
+            path = signature.bind(*arguments, **named).arguments.get(parameter, "")
             async with self._turn_at(path):
                 return await method(*arguments, **named)
 

@@ -249,6 +249,15 @@ def notebook_file() -> Path | None:
     return _ask_the_server() or (Path(named) if Path(named).is_file() else None)
 
 
+def has_id(kernel_id: str) -> bool:
+    """Whether Jupyter's server knows this kernel by that id."""
+    from ipykernel.connect import get_connection_file
+
+    with swallowing(OSError, RuntimeError):
+        return Path(get_connection_file()).stem.endswith(kernel_id)
+    return False
+
+
 def _ask_the_server() -> Path | None:
     """The kernel only knows the name it started with, and Untitled.ipynb seldom keeps that."""
     import urllib.request  # slow to import
@@ -266,7 +275,7 @@ def _ask_the_server() -> Path | None:
         with direct.open(request, timeout=_SECONDS_FOR_THE_SERVER) as response:
             for session in reversed(json.load(response)):
                 path = Path(server["root_dir"], session["path"])
-                if connection.stem.endswith(session["kernel"]["id"]) and path.is_file():
+                if has_id(session["kernel"]["id"]) and path.is_file():
                     return path
     return None
 

@@ -56,18 +56,19 @@ def install() -> None:
 class JupyterKernel(Kernel):
     kind = "kernel"
     cells: CellTimes
-    _found: tuple[object, Path | None] = (None, None)  # what servers showed then, and the notebook
 
     def notebook_path(self) -> Path | None:
-        """Asking the server would delay each message, so not while the same notebooks are open."""
-        shown = [(lab.notebooks, lab.renames) for lab in labs.running_labs()]
-        shown_then, path = self._found
-        if shown == shown_then and any(str(path) in notebooks for notebooks, _ in shown):
-            return path
+        """Asking the server would delay each message, so not if the pages leave no doubt."""
+        shown = [
+            Path(path)
+            for lab in labs.running_labs()
+            for path, kernel_id in lab.kernels.items()
+            if path in lab.notebooks and kernel.has_id(kernel_id)
+        ]
+        if len(shown) == 1 and shown[0].is_file():
+            return shown[0]
         path = notebook_file()
-        path = path.resolve() if path else None
-        self._found = shown, path
-        return path
+        return path.resolve() if path else None
 
     def cell_times(self) -> list[Span]:
         return self.cells.spans()

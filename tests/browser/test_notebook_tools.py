@@ -1,6 +1,8 @@
 """The notebook tools, on a notebook that is open in a page."""
 
 import json
+import os
+import signal
 import sys
 import sysconfig
 from contextlib import suppress
@@ -82,6 +84,15 @@ def type_into(lab, index, text):
     lab.cell(index).locator(".cm-content").click()
     lab.page.keyboard.press("ControlOrMeta+End")
     lab.page.keyboard.type(text)
+
+
+def close(lab, *, discard=False):
+    """Returns once the server has saved what it is going to."""
+    lab.page.evaluate("notebookPanel.close()" if discard else "notebookPanel.dispose()")
+    if discard:
+        lab.page.locator(".jp-Dialog").get_by_role("button", name="Discard").click()
+    until(lambda: not open_notebooks())
+    lab.wait_for_launcher()
 
 
 def test_cells_are_mended_run_undone_and_reverted_around_unsaved_work(module_lab, model):
@@ -383,6 +394,27 @@ def test_a_run_outlasts_the_page_and_the_name(module_lab, model, leave):
     expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
 
 
+def test_a_run_outlasts_the_page_also_if_the_kernel_was_slow_to_answer(module_lab, model):
+    lab = module_lab
+    show(lab, make_notebook("print('on'); " + WAITING.format("go")))
+    kernel = int(lab.execute("import os; print(os.getpid())"))
+    panel = Panel(lab).show()
+    model.add(run_cells(["a"]), Reply("Ran."))
+    panel.send("Run")
+    expect(panel.card).to_be_visible()
+    os.kill(kernel, signal.SIGSTOP)
+    try:
+        panel.button("Allow once").click()
+        expect(panel.node.locator(".oc-status")).to_contain_text("Waiting for the kernel")
+    finally:
+        os.kill(kernel, signal.SIGCONT)
+    expect(lab.cell(0).locator(".jp-OutputArea")).to_have_text("on")
+    close(lab)
+    (lab.root / "go").touch()
+    panel.wait_for("Ran.")
+    assert printed(saved(lab.path)[0]) == "on\nover\n"
+
+
 @pytest.mark.parametrize("leave", ["reload", "close"])
 def test_the_agents_unsaved_cells_outlast_the_page_and_the_users_stay_out(module_lab, model, leave):
     lab = module_lab
@@ -397,8 +429,7 @@ def test_the_agents_unsaved_cells_outlast_the_page_and_the_users_stay_out(module
     if leave == "reload":
         lab.reload(save=False)
     else:
-        lab.page.evaluate("notebookPanel.dispose()")
-        until(lambda: not open_notebooks())
+        close(lab, discard=True)
         show(lab, None)
     assert lab.sources() == ["d = 1", "a = 1", "print(2)", bold]
     expect(lab.cell(2).locator(".jp-OutputArea")).to_have_text("2")
@@ -417,10 +448,95 @@ def test_what_was_saved_or_dropped_since_is_not_saved_again(module_lab, model):
         chat.ask("Go")
         lab.page.evaluate("notebookPanel.model.sharedModel.cells[1].setSource('mine')")
         lab.page.evaluate(ending)
-        lab.page.evaluate("notebookPanel.dispose()")
-        until(lambda: not open_notebooks())
+        close(lab)
         assert saved(lab.path)[1].source == "mine"
         show(lab, None)
+
+
+def test_a_notebook_that_is_closed_during_its_save_shows_no_error(module_lab, model):
+    lab = module_lab
+    chat = show(lab, make_notebook("a = 1"))
+    lab.page.evaluate("""void notebookPanel.context.saveState.connect(() => {
+      notebookPanel.dispose();
+      notebookPanel.context.dispose();
+    })""")
+    model.add(edit(insert("a", "b = 1")))
+    chat.ask("Go")
+    until(lambda: not open_notebooks())
+    assert [cell.source for cell in saved(lab.path)] == ["a = 1", "b = 1"]
+    lab.wait_for_launcher()
+    assert not lab.page.locator(".jp-Dialog").all_inner_texts()
+
+
+def test_what_the_user_has_undone_or_reverted_is_not_saved(module_lab, model):
+    lab = module_lab
+    chat = show(lab, make_notebook("a = 1", "b = 1", "c = 1", "d = 1"))
+    type_into(lab, 0, "  # mine")
+    model.add(read(), edit(replace("a", "a = 2")))
+    chat.ask("To revert").revert()
+    model.add(
+        edit(replace("b", "b = 2"), replace("c", "c = 2"), replace("d", "d = 2")),
+        edit(replace("d", "d = 3"), insert("d", "e = 1")),
+    )
+    chat.ask("To undo")
+    for index, keys in ((1, "z"), (2, "zy"), (3, "z")):
+        type_into(lab, index, "")
+        for key in keys:
+            lab.page.keyboard.press("ControlOrMeta+z" if key == "z" else "ControlOrMeta+Shift+z")
+    type_into(lab, 1, "0")
+    lab.page.evaluate("jupyterapp.commands.execute('notebook:undo-cell-action')")
+    assert lab.sources() == ["a = 1  # mine", "b = 10", "c = 2", "d = 2"]
+    lab.reload(save=False)
+    assert lab.sources() == ["a = 1", "b = 1", "c = 2", "d = 2"]
+
+
+def test_the_agents_cells_follow_a_rename_that_their_page_has_not_heard_of(module_lab, model):
+    lab = module_lab
+    chat = show(lab, make_notebook("a = 1"))
+    type_into(lab, 0, "  # mine")
+    model.add(edit(insert("a", "b = 1")))
+    chat.ask("Go")
+    address = f"{lab.server.address}api/contents/analysis.ipynb?token={lab.server.token}"
+    assert lab.page.request.patch(address, data={"path": "other.ipynb"}).ok
+    close(lab, discard=True)
+    assert [cell.source for cell in saved(lab.root / "other.ipynb")] == ["a = 1", "b = 1"]
+    assert not lab.path.exists()
+
+
+def test_the_users_tags_are_theirs_to_save(module_lab, model):
+    lab = module_lab
+    chat = show(lab, make_notebook("a = 1", "b = 1"))
+    model.add(edit(insert("b", "print(1)"), run=True))
+    chat.ask("Go")
+    lab.page.wait_for_function("!notebookPanel.model.dirty")
+    lab.page.evaluate("notebookPanel.model.cells.get(0).setMetadata('tags', ['mine'])")
+    model.add(edit(insert("b", "c = 1")))
+    chat.ask("More")
+    close(lab, discard=True)
+    cells = saved(lab.path)
+    assert len(cells) == 4 and "tags" not in cells[0].metadata
+
+
+def test_a_kernel_knows_which_open_notebook_is_its_own(module_lab):
+    lab = module_lab
+    code = """%reload_ext opencli_nb
+from opencli_nb.chat.program import this_program
+print(this_program().kernel.notebook_path().name)"""
+    show(lab, make_notebook("2"), "second.ipynb")
+    show(lab, make_notebook("1"), "first.ipynb")
+    assert lab.execute(code) == "first.ipynb"
+    lab.page.evaluate("window.first = notebookPanel, null")
+    lab.switch_to("second.ipynb")
+    lab.page.evaluate("""async () => {
+      const { id } = first.sessionContext.session.kernel;
+      await notebookPanel.sessionContext.changeKernel({ id });
+      first.dispose();
+    }""")
+    until(lambda: lab.execute(code) == "second.ipynb")
+    lab.page.evaluate("notebookPanel.context.rename('third.ipynb')")
+    show(lab, make_notebook("3"), "second.ipynb")
+    lab.switch_to("third.ipynb")
+    assert lab.execute(code) == "third.ipynb"
 
 
 def test_a_large_notebook_keeps_its_edits_and_is_saved_at_a_pause(module_lab, model):

@@ -28,6 +28,7 @@ class Chat:
         self.current_turn = lambda: self.turn
         self.cells_changed = lambda _: None
         self.lives_in = lambda _: False
+        self.after_renames = lambda notebook: notebook
 
 
 def revert(chat, *, undo):

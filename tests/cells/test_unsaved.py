@@ -12,8 +12,8 @@ THEN = datetime(2026, 1, 1, tzinfo=UTC)
 LATER = THEN + timedelta(seconds=1)
 
 
-def cell(id_, source):
-    return {"id": id_, "source": source}
+def cell(id_, source, **metadata):
+    return {"id": id_, "cell_type": "code", "source": source, "metadata": metadata}
 
 
 def unsaved(news, order, file_ids=()):
@@ -58,9 +58,23 @@ def test_what_someone_has_saved_since_stays():
     assert notebook["cells"] == [cell("a", "theirs"), cell("b", "agent's")]
 
 
+def test_tags_stay_as_they_were_saved_and_trust_comes_with_the_outputs():
+    news = [UnsavedCell("a", cell("a", "new", tags=["unsaved"], trusted=False), ["old"], False)]
+    notebook = {"nbformat_minor": 5, "cells": [cell("a", "old", tags=["saved"], trusted=True)]}
+    unsaved(news, ["a"]).put_into(notebook, LATER)
+    assert notebook["cells"] == [cell("a", "new", tags=["saved"], trusted=False)]
+
+
+def test_a_moved_cell_that_the_user_has_deleted_since_keeps_its_place():
+    notebook = {"nbformat_minor": 5, "cells": [cell("a", "1"), cell("b", "2")]}
+    assert not unsaved([UnsavedCell("a", cell("a", "1"), [], True)], ["b"]).put_into(notebook, THEN)
+
+
 def test_an_older_format_takes_the_ids_that_the_page_made_up():
     kept = unsaved([UnsavedCell("b", cell("b", "new"), ["2"], False)], list("ab"), "ab")
-    notebook = {"nbformat_minor": 4, "cells": [{"source": "1"}, {"source": "2"}]}
+    notebook = {"nbformat_minor": 4, "cells": [cell("", "1"), cell("", "2")]}
+    for each in notebook["cells"]:
+        del each["id"]
     with pytest.raises(ValueError, match="no ids"):
         kept.put_into(notebook, LATER)
     kept.put_into(notebook, THEN)

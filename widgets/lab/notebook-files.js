@@ -115,7 +115,7 @@ class Saver {
     if (cells !== this.#left || !context.model.dirty) return;
     if (isNewer) return this.unsaved.handOver(); // JupyterLab would ask the user which to keep
     if (isEarly) return this.saveSoon();
-    await context.save();
+    await saveUnasked(context);
     // Older versions of JupyterLab count as saved what was typed during the save.
     if (!context.isDisposed && cells !== this.#cells()) {
       touched.set(context.model, true);
@@ -126,7 +126,25 @@ class Saver {
   #cells() {
     /** @type {any[]} */
     const cells = this.#context.model.sharedModel.cells;
-    return JSON.stringify(cells.map((cell) => [cell.getId(), cell.getSource()]));
+    /** @param {any} cell */
+    const typed = (cell) => [cell.getId(), cell.cell_type, cell.getSource(), cell.getMetadata("tags")];
+    return JSON.stringify(cells.map(typed));
+  }
+}
+
+/**
+ * If the notebook is closed meanwhile, the server saves instead, so the user needs no error dialog.
+ * @param {any} context
+ */
+async function saveUnasked(context) {
+  const showError = context._handleError;
+  context._handleError = async (/** @type {unknown[]} */ ...error) => {
+    if (!context.isDisposed) await showError.apply(context, error);
+  };
+  try {
+    await context.save();
+  } finally {
+    context._handleError = showError;
   }
 }
 

@@ -3,8 +3,15 @@
  * save that if the page goes. `Unsaved` in cells/unsaved.py is the other end.
  */
 
+/**
+ * @typedef {object} Noted
+ * @property {number} change the number of its latest
+ * @property {Protocol.UnsavedCell} left as the agent left it
+ * @property {Protocol.UnsavedCell | null} told the same after the user's undoing; null if that leaves nothing
+ */
+
 export class UnsavedCells {
-  /** By id. `change` is the number of its latest. @type {Map<string, {change: number, told: Protocol.UnsavedCell}>} */
+  /** By id. @type {Map<string, Noted>} */
   #cells = new Map();
   #changes = 0;
   /** How many there had been when the save that is under way began. @type {number | undefined} */
@@ -15,6 +22,9 @@ export class UnsavedCells {
   #inFile = new Map();
   #context;
   #send;
+  #looksSoon = false;
+  /** The page's cells, as the server last heard of them. @type {string[]} */
+  #order = [];
 
   /**
    * @param {any} context JupyterLab's `DocumentRegistry.Context`, which has only just loaded
@@ -31,6 +41,11 @@ export class UnsavedCells {
     // Also when the user has it loaded from the disk again.
     context.model.stateChanged.connect((/** @type {unknown} */ _, /** @type {any} */ change) => {
       if (change.name === "dirty" && !change.newValue) this.#forgetSaved();
+    });
+    context.model.contentChanged.connect(() => {
+      if (!this.#cells.size || this.#looksSoon) return;
+      this.#looksSoon = true;
+      queueMicrotask(() => this.#followUndoing()); // by when an agent's own change has been noted
     });
   }
 
@@ -49,17 +64,24 @@ export class UnsavedCells {
 
   /** To a new connection. */
   tellAll() {
-    if (this.#cells.size) this.#report([...this.#cells.values()].map(({ told }) => told));
+    if (this.#cells.size) this.#report(this.#told());
   }
 
   /** Have the server put them into a newer file, unless loading that would drop the user's outputs. */
   handOver() {
     /** @param {any} cell */
-    const isUsersRun = (cell) =>
-      !this.#cells.has(cell.getId()) && cell.execution_count !== this.#inFile.get(cell.getId());
+    const isUsersRun = (cell) => {
+      const agents = this.#cells.get(cell.getId())?.told?.cell;
+      const count = agents ? agents.execution_count : this.#inFile.get(cell.getId());
+      return cell.execution_count !== count;
+    };
     if (!this.#cells.size || this.#shown().some(isUsersRun)) return;
     this.#handedOver = this.#changes;
     this.#report([], true);
+  }
+
+  get isEmpty() {
+    return !this.#cells.size;
   }
 
   get areAllHandedOver() {
@@ -72,14 +94,37 @@ export class UnsavedCells {
    * @param {boolean} isPlaced
    */
   #note(id, sourceBefore, isPlaced) {
-    const earlier = this.#cells.get(id)?.told;
+    const noted = this.#cells.get(id);
+    const earlier = noted?.told;
     const cell = this.#find(id);
-    const replaced = [...(earlier?.replaced ?? [])];
-    if (sourceBefore !== (cell?.getSource() ?? null)) replaced.push(sourceBefore);
+    const source = cell?.getSource() ?? null;
+    let replaced = [...(earlier?.replaced ?? [])];
+    if (sourceBefore !== source) replaced.push(sourceBefore);
+    // Back where it began, as after Revert, the source is the user's again, and may be unsaved.
+    const mayBeInFile = (this.#inSave ?? this.#handedOver) !== undefined;
+    if (source === replaced[0] && !mayBeInFile) replaced = [];
     const is_placed = isPlaced || Boolean(earlier?.is_placed);
     const told = { id, cell: cell?.toJSON() ?? null, replaced, is_placed };
-    this.#cells.set(id, { change: ++this.#changes, told });
+    this.#cells.set(id, { change: ++this.#changes, left: told, told });
     return told;
+  }
+
+  /** What the user takes back is not to be saved, unless they redo it. */
+  #followUndoing() {
+    this.#looksSoon = false;
+    if (this.#context.isDisposed) return;
+    const shown = new Map(this.#shown().map((cell) => [cell.getId(), cell]));
+    const changed = [...this.#cells].filter(([id, noted]) => {
+      const before = noted.told;
+      noted.told = afterUndoing(noted, shown.get(id));
+      return noted.told !== before;
+    });
+    const hasMoved = this.#order.join() !== [...shown.keys()].join();
+    if (changed.length || hasMoved) this.#report(changed.flatMap(([, { told }]) => told ?? []));
+  }
+
+  #told() {
+    return [...this.#cells.values()].flatMap(({ told }) => told ?? []);
   }
 
   #forgetSaved() {
@@ -88,17 +133,19 @@ export class UnsavedCells {
     for (const [id, { change }] of this.#cells) {
       if (change <= (this.#inSave ?? this.#changes)) this.#cells.delete(id);
     }
+    if (!this.#cells.size) this.#handedOver = undefined;
     this.#report([]);
   }
 
   /** @param {Protocol.UnsavedCell[]} news */
   #report(news, save_now = false) {
+    this.#order = this.#shown().map((cell) => cell.getId());
     this.#send({
       type: "UnsavedCells",
       path: this.#context.path,
-      ids: [...this.#cells.keys()],
+      ids: this.#told().map(({ id }) => id),
       news,
-      order: this.#shown().map((cell) => cell.getId()),
+      order: this.#order,
       file_ids: [...this.#inFile.keys()],
       file_modified: this.#context.contentsModel.last_modified,
       save_now,
@@ -114,4 +161,16 @@ export class UnsavedCells {
   #find(id) {
     return this.#shown().find((cell) => cell.getId() === id);
   }
+}
+
+/**
+ * @param {Noted} noted
+ * @param {any} cell JupyterLab's `ISharedCell`, unless it has gone
+ */
+function afterUndoing({ left, told }, cell) {
+  const source = cell?.getSource() ?? null;
+  if (source === (left.cell?.source ?? null)) return left;
+  if (source === left.replaced[0]) return null;
+  const isEarlierVersion = left.replaced.includes(source) && source !== (told?.cell?.source ?? null);
+  return isEarlierVersion ? { ...left, cell: cell?.toJSON() ?? null } : told;
 }

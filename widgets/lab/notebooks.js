@@ -17,6 +17,8 @@ const RECONNECT_MS = 1000;
 class Documents {
   /** JupyterLab's `IDocumentWidget`s, once they are loaded. @type {Set<any>} */
   #open = new Set();
+  /** The notebooks among them. JupyterLab forgets a closed one before its save has ended. */
+  #panels = new WeakSet();
   /** @type {Map<number, AbortController>} */
   #calls = new Map();
   /** @type {WebSocket | undefined} */
@@ -46,6 +48,7 @@ class Documents {
     await context.ready;
     if (widget.isDisposed || context.path !== context.localPath) return; // on another drive
     this.#open.add(widget);
+    if (this.#notebooks.has(widget)) this.#panels.add(widget);
     const paths = [context.path];
     this.#paths.set(widget, paths);
     context.pathChanged.connect(() => {
@@ -53,6 +56,7 @@ class Documents {
       this.#report();
     });
     watchUnsavedWork(context.model, this.#report);
+    context.sessionContext.kernelChanged.connect(this.#report);
     const saver = this.#saverOf(widget);
     widget.disposed.connect(async () => {
       // Else the server would save beside that, and JupyterLab would ask which to keep.
@@ -86,15 +90,17 @@ class Documents {
 
   /** @param {any} widget whose file may have changed */
   #catchUp(widget) {
-    this.#saverOf(widget)?.saveSoon();
+    const saver = this.#saverOf(widget);
+    if (saver && !saver.unsaved.isEmpty) saver.saveSoon(); // else only the user's outputs can be unsaved
     reloadIfBehind(widget).catch(console.debug);
   }
 
   #report = () => {
     const documents = [...this.#open].map((widget) => ({
       path: widget.context.path,
-      is_notebook: this.#notebooks.has(widget),
+      is_notebook: this.#panels.has(widget),
       is_dirty: hasUnsavedWork(widget.context.model),
+      kernel_id: widget.context.sessionContext.session?.kernel?.id ?? "",
       former_paths: this.#paths.get(widget)?.slice(0, -1) ?? [],
     }));
     this.#send({ type: "OpenDocuments", documents, has_focus: document.hasFocus() });
@@ -137,7 +143,7 @@ class Documents {
    */
   async #carryOut(command, stop) {
     /** @param {any} widget */
-    const isIt = (widget) => widget.context.path === command.path && this.#notebooks.has(widget);
+    const isIt = (widget) => widget.context.path === command.path && this.#panels.has(widget);
     const panel = [...this.#open].find(isIt);
     if (!panel) return null;
     // Another tab, or a command of the agent's, may have written to it a moment ago.
