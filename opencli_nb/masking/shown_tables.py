@@ -129,14 +129,20 @@ def _masked(table: Any, redactor: Redactor) -> Any:
             return shown(value[: width + _BEYOND_THE_EDGE])
         return shown(value)
 
-    def column(values: Any) -> Any:
+    def column(values: Any, mask: Callable[[Any], Any] = cell) -> Any:
         if values.dtype.kind not in "OU":
             return values
         if values.dtype == "category":
-            return values.map(cell)
-        return pd.Series(list(map(cell, values)), values.index, values.dtype, values.name)
+            return values.map(mask)
+        return pd.Series(list(map(mask, values)), values.index, values.dtype, values.name)
 
-    table = table.rename(index=shown) if table.index.dtype.kind == "O" else table.copy()
+    index = table.index
+    if isinstance(index, pd.MultiIndex):  # pandas 2 would lose the levels' types in `rename`
+        levels = [pd.Series(index.get_level_values(level)) for level in range(index.nlevels)]
+        labels = [column(level, shown) for level in levels]
+        table = table.set_axis(pd.MultiIndex.from_arrays(labels, names=index.names)).copy()
+    else:
+        table = table.rename(index=shown) if index.dtype.kind == "O" else table.copy()
     if isinstance(table, pd.Series):
         return column(table).rename(shown(table.name))
     for position in _at_the_ends(table.shape[1], pd.get_option("display.max_columns")):
