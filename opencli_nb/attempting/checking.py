@@ -2,6 +2,7 @@
 
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from opencli_nb.agent.copied_folders import denied_paths
@@ -16,7 +17,8 @@ from opencli_nb.attempting.sandboxed import (
     run_sandboxed,
     run_to_the_end,
 )
-from opencli_nb.attempting.work import digest_of, work_of
+from opencli_nb.attempting.work import digest_of, first_links, work_of
+from opencli_nb.attempting.writable_links import replace_with_copies
 from opencli_nb.chat.program import Program
 from opencli_nb.config.settings import load_settings, standing_secrets
 from opencli_nb.errors import OpencliError
@@ -25,8 +27,9 @@ from opencli_nb.text import plain_text
 
 _SECONDS_TO_COPY = 600
 _ABOUT_LINKS = (
-    "[A check writes only to its copy, where ignored folders are read-only links to yours. To "
-    "write in one such as build/, start the check with `rm build && mkdir build &&`.]"
+    "[A check writes only to its copy, where an ignored folder that is large or holds a secret is "
+    "a read-only link to yours. To write in one such as build/, start the check with "
+    "`rm -r build && mkdir build &&`.]"
 )
 
 
@@ -61,6 +64,12 @@ def policy_in(folder: Path, record: Record, program: Program) -> Policy:
     )
 
 
+def secret_paths(record: Record, program: Program) -> list[Path]:
+    """Those that were named too, so that taking the name away hides them again."""
+    policy = policy_in(Path(record.folder), record, program)
+    return replace(policy, secrets=()).hidden().paths
+
+
 def _run(record: Record, number: int, program: Program, stop: threading.Event) -> Check:
     assert record.check
     policy = policy_in(record.folder_in_copy(number), record, program)
@@ -72,6 +81,8 @@ def _run(record: Record, number: int, program: Program, stop: threading.Event) -
         _fill(stand_in, stop)
         if stop.is_set():
             return Check(status="stopped")
+        hidden = [path.resolve() for path in (*secret_paths(record, program), *denied)]
+        replace_with_copies(first_links(record), throwaway.resolve(), Path(record.top), hidden)
         started = time.monotonic()
         ended = run_sandboxed(record.check, policy, stand_in, denied, record.check_timeout, stop)
         duration = time.monotonic() - started

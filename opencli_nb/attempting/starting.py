@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.agent import runner
@@ -15,7 +14,7 @@ from opencli_nb.agent.launch import require_sandbox
 from opencli_nb.agent.modes import NEED_SANDBOX
 from opencli_nb.attempting import running
 from opencli_nb.attempting.chats import chat_options
-from opencli_nb.attempting.checking import policy_in
+from opencli_nb.attempting.checking import secret_paths
 from opencli_nb.attempting.copying import make_copies
 from opencli_nb.attempting.discarding import abandon, forget_expired
 from opencli_nb.attempting.listing import top_of
@@ -51,7 +50,7 @@ def start(task: Task, program: Program) -> tuple[Record, list[ChatLink]]:
     forget_expired()
     save_record(record)
     try:
-        make_copies(record, _secret_paths(record, program))
+        make_copies(record, secret_paths(record, program))
         chats = [_open(record, each.number, task, program) for each in record.attempts]
         messages = [_message(task, chat, program) for chat in chats]
         for attempt, chat in zip(record.attempts, chats, strict=True):
@@ -103,12 +102,6 @@ def _new_record(task: Task, program: Program) -> Record:
         check_timeout=task.check_timeout,
         attempts=[AttemptRecord(number=n, model=model) for n, model in enumerate(task.models)],
     )
-
-
-def _secret_paths(record: Record, program: Program) -> list[Path]:
-    """Those that were named too, so that taking the name away hides them again."""
-    policy = policy_in(Path(record.folder), record, program)
-    return replace(policy, secrets=()).hidden().paths
 
 
 def _open(record: Record, number: int, task: Task, program: Program) -> ChatLink:

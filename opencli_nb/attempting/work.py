@@ -38,6 +38,11 @@ def work_of(record: Record, number: int) -> Differences:
     return work
 
 
+def first_links(record: Record) -> list[str]:
+    """What each copy began with as a link to the original."""
+    return [*map(versions.on_disk, _start_in(record.pack.path).links)]
+
+
 def unapplied(record: Record, number: int, work: Differences) -> Differences:
     """From what the folder has taken of this attempt to all of `work`."""
     applications = record.attempts[number].applications

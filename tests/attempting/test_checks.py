@@ -9,6 +9,7 @@ import pytest
 
 import opencli_nb as oc
 from opencli_nb import places
+from opencli_nb.attempting import writable_links
 from tests.agents import write
 from tests.attempts import copies_of, repository, shell, state_of, until_checking
 
@@ -67,7 +68,7 @@ def test_it_writes_nowhere_else_and_sees_no_secrets(folder, home, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "token-value")
     before = state_of(folder)
     writes = (
-        f"for f in data/x data/y {folder}/z ~/z .git/config; do echo 2 >> $f && echo WROTE; done"
+        f"for f in {folder}/data/x {folder}/z ~/z .git/config; do echo 2 >> $f && echo WROTE; done"
     )
     reads = f"cat data/x .env {folder}/.env ~/.ssh/id ~/.kaggle/*; echo $HF_TOKEN; ls ~/.opencli/nb"
     output = checked(folder, f"{writes}; {reads}; mktemp && git log --format=%s").output
@@ -76,9 +77,39 @@ def test_it_writes_nowhere_else_and_sees_no_secrets(folder, home, monkeypatch):
     assert state_of(folder) == before
 
 
-def test_one_that_writes_in_an_ignored_folder_is_told_how(folder):
-    repository(folder, {".gitignore": "build", "build/old": ""})
-    advice = checked(folder, "touch build/new").output.split("`")[-2]
+def test_it_can_write_to_what_is_ignored_and_yours_stays_as_it_is(folder):
+    ignored = {"build/deep/old": "old\n", "report.xml": "yours"}
+    repository(folder, {".gitignore": "build\n*.xml"} | ignored)
+    before = state_of(folder)
+    writes = "echo new >> build/deep/old && touch build/new && echo ours > report.xml"
+    attempt = copies_of(folder, check=f"{writes} && cat build/deep/old report.xml")[0]
+    for _ in range(2):
+        check = attempt.run_check()
+        assert (check.status, check.output) == ("passed", "old\nnew\nours\n")
+    assert state_of(folder) == before and attempt.changes.empty
+
+
+def test_no_secret_is_copied_for_it_and_no_link_of_the_agents_is_followed(folder, home):
+    denied = '{"permissions": {"deny": ["Read(./build/key)"]}}'
+    ignored = {"build/key": "denied-value", "out/a": "", "part/out/a": "", "part/b": ""}
+    repository(folder, {".gitignore": "build\nout", ".claude/settings.json": denied} | ignored)
+    write(home, {".ssh/id": "key-value", "elsewhere/b": ""})
+    (home / "elsewhere/out").symlink_to(folder / "part/out")
+    attempt = copies_of(folder, check="cat build/key out/id; echo ran")[0]
+    shell(attempt.folder, f"rm -r out part; ln -s {home}/.ssh out; ln -s {home}/elsewhere part")
+    output = attempt.run_check().output
+    assert output.endswith("ran\n") and "-value" not in output
+    assert (home / "elsewhere/out").is_symlink()
+
+
+def test_one_that_writes_in_a_large_ignored_folder_is_told_how(folder, monkeypatch):
+    monkeypatch.setattr(writable_links, "MOST_BYTES", 50_000)
+    repository(
+        folder, {".gitignore": "build\nout", "build/old": "x" * 30_000, "out/a": "x" * 25_000}
+    )
+    failed = checked(folder, "touch out/new && echo wrote && touch build/new")
+    assert failed.output.startswith("wrote")
+    advice = failed.output.split("`")[-2]
     assert checked(folder, f"{advice} touch build/new").status == "passed"
     assert [path.name for path in (folder / "build").iterdir()] == ["old"]
 
