@@ -4,8 +4,10 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from tokenize import TokenInfo
 from typing import Any
 
+from IPython.core.inputtransformer2 import EscapedCommand, HelpEnd
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 from IPython.display import display
@@ -35,14 +37,15 @@ _SETTABLE = (
     "wait_for_reset",
 )
 _LEFT_BEHIND = ("fresh", "resume", "record", "replay", "inputs")  # by the next chat
-_QUESTION = re.compile(r"%claude +(.*\?)\s*")
+_PROMPT_LINE = re.compile(r"\s*%claude +\S")
 
 
 def register(shell: InteractiveShell) -> None:
     program.install()
     shell.register_magics(ClaudeMagics)
-    if _keep_questions not in shell.input_transformers_cleanup:
-        shell.input_transformers_cleanup.append(_keep_questions)
+    transformers = shell.input_transformer_manager.token_transformers
+    if _PromptLine not in transformers:
+        transformers.append(_PromptLine)
 
 
 @magics_class
@@ -219,10 +222,12 @@ def without_traceback() -> Iterator[None]:
         raise
 
 
-def _keep_questions(lines: list[str]) -> list[str]:
-    """IPython would take `%claude why?` as a request for help on `why`."""
-    written = [line for line in lines if line.strip()]
-    question = len(written) == 1 and _QUESTION.fullmatch(written[0])
-    if question:
-        return [f"get_ipython().run_line_magic('claude', {question[1]!r})\n"]
-    return lines
+class _PromptLine(EscapedCommand):
+    """Goes before the rule by which IPython takes `%claude why?` as a request for help on `why`."""
+
+    priority = HelpEnd.priority - 1
+
+    @classmethod
+    def find(cls, tokens_by_line: list[list[TokenInfo]]) -> Any:
+        ours = [tokens for tokens in tokens_by_line if _PROMPT_LINE.match(tokens[0].line)]
+        return super().find(ours)  # type: ignore[no-untyped-call]

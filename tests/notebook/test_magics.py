@@ -64,6 +64,21 @@ def test_braces_dollars_and_question_marks_are_text(kernel, model):
     assert "What's {price} in $price?" in prompts(model)[1].newest_turn
 
 
+def test_a_question_can_stand_among_other_lines(kernel, model):
+    printed = kernel.run(
+        "text = '''\n%claude in a string?\n'''\n"
+        "%claude Why's that?\n"
+        "for _ in range(2):\n"
+        "    %claude --into turn And then??\n"
+        "%claude Really?\n"
+        "print(text.strip(), turn.prompt)"
+    )
+    assert printed == "%claude in a string? And then??"
+    for sent, prompt in zip(prompts(model), ["that?", "then??", "then??", "Really?"], strict=True):
+        assert prompt in sent.newest_turn
+    assert "Talk to Claude Code" in str(kernel.finish(kernel.start("%claude?"))["payload"])
+
+
 def test_options_reach_the_agent(kernel, model, folder):
     (work := folder / "my work").mkdir()
     model.add(Reply(tool_use("Write", file_path=str(work / "file"), content="x")))
