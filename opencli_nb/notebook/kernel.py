@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import os
 import secrets
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -269,6 +271,19 @@ def _ask_the_server() -> Path | None:
                 if connection.stem.endswith(session["kernel"]["id"]) and path.is_file():
                     return path
     return None
+
+
+def run_on_a_new_loop(work: Coroutine[Any, Any, object]) -> object:
+    """Like `asyncio.run`, on a thread whose own loop is held up meanwhile, so no cell can begin."""
+    with ExitStack() as undo:
+        if held_up := asyncio._get_running_loop():
+            if task := asyncio.current_task():  # from Python 3.14 on, a thread has only one
+                asyncio._leave_task(held_up, task)
+                undo.callback(asyncio._enter_task, held_up, task)
+            undo.callback(asyncio._set_running_loop, held_up)
+            asyncio._set_running_loop(None)
+        # With a factory, it leaves the thread's default loop as it is.
+        return undo.enter_context(asyncio.Runner(loop_factory=asyncio.new_event_loop)).run(work)
 
 
 def allow_nested_asyncio() -> None:

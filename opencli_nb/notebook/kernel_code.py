@@ -7,17 +7,20 @@ import ast
 import builtins
 import codeop
 import getpass
+import inspect
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import CodeType
 from typing import Any
 
 from IPython.core.getipython import get_ipython
 
 from opencli_nb.agent.python_tools import ToolResult
 from opencli_nb.conversation.model import Image, Json
+from opencli_nb.notebook.kernel import run_on_a_new_loop
 from opencli_nb.notebook.kernel_stop import raise_if_interrupted
 from opencli_nb.notebook.mentions import traceback_text
 from opencli_nb.text import encodable, without_terminal_codes
@@ -119,14 +122,37 @@ def _execute(shell: Any, code: str) -> object:
     ends_in_a_value = tree.body and isinstance(tree.body[-1], ast.Expr)
     last: Any = tree.body.pop() if ends_in_a_value else None
     compiler: Any = codeop.Compile()  # remembers `from __future__` from one part to the next
+    compiler.flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     parts = [compiler(ast.Module([statement], []), name, "exec") for statement in tree.body]
     if last:
         parts.append(compiler(ast.Expression(last.value), name, "eval"))
+    if any(map(_awaits, parts)):
+        value = run_on_a_new_loop(_evaluate_awaiting(shell, parts))
+    else:
+        value = None
+        for part in parts:
+            value = _evaluate(shell, part)
+    return None if source.rstrip().endswith(";") else value
+
+
+def _awaits(part: CodeType) -> bool:
+    return bool(part.co_flags & inspect.CO_COROUTINE)
+
+
+def _evaluate(shell: Any, part: CodeType) -> Any:
+    value = eval(part, shell.user_global_ns, shell.user_ns)
+    raise_if_interrupted()
+    return value
+
+
+async def _evaluate_awaiting(shell: Any, parts: list[CodeType]) -> object:
     value = None
     for part in parts:
-        value = eval(part, shell.user_global_ns, shell.user_ns)
-        raise_if_interrupted()
-    return None if source.rstrip().endswith(";") else value
+        value = _evaluate(shell, part)
+        if _awaits(part):
+            value = await value
+            raise_if_interrupted()
+    return value
 
 
 def _is_drawn(value: Any) -> bool:

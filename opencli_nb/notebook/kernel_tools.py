@@ -16,8 +16,9 @@ from opencli_nb.values.summaries import cut, describe
 _RUN_DESCRIPTION = (
     "Run Python in the user's live Jupyter kernel, among their variables. Returns what it prints, "
     "the last expression's value, Matplotlib figures and any traceback. Assignments last, so put "
-    "results in new variables unless asked to change the user's. IPython magics work; top-level "
-    "await and input() do not."
+    "results in new variables unless asked to change the user's. IPython magics work, and input() "
+    "does not. Top-level await runs on a new event loop, whose tasks and connections end with the "
+    "call."
 )
 
 

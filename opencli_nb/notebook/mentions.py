@@ -170,7 +170,7 @@ def _cell(which: str, number: object) -> object:
 def traceback_text(error: BaseException) -> str:
     """Without the frames of the machinery that ran the code."""
     frames = error.__traceback__
-    machinery = ("IPython.", "opencli_nb.")
+    machinery = ("IPython.", "opencli_nb.", "asyncio.", "nest_asyncio2")
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(machinery):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))

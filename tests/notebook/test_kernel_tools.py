@@ -62,6 +62,31 @@ def test_code_runs_among_the_users_variables_and_its_output_stays_in_the_chat(ke
     assert kernel.run("print(m, kept is mine, len(mine.axes), len(In))") == "21 True 0 5"
 
 
+def test_code_can_await(each_kernel, model):
+    kernel = each_kernel
+    kernel.run(f"{OPEN}import asyncio, sqlite3; db = sqlite3.connect(':memory:')")
+    kernel.run("loop = asyncio.get_running_loop()")
+    for cell in ("turn = chat.ask('Go')", "turn = await chat.send('Go')", "turn = chat.send('Go')"):
+        model.add(
+            *runs(
+                "task = asyncio.create_task(asyncio.sleep(0.01, 21))\n"
+                "async with asyncio.timeout(60): n = await task\n"
+                "await asyncio.sleep(0, db.execute('select 2').fetchone()[0] * n)",
+                "await asyncio.sleep(0); print('before'); 1 / 0",
+            )
+        )
+        kernel.run(cell)
+        until(lambda: kernel.run("print(turn.done)") == "True")
+        value, error = steps(kernel)
+        assert value == ["done", "42", 0]
+        assert error[1].startswith("before") and "ZeroDivisionError" in error[1]
+        assert "runners.py" not in error[1] and "opencli_nb" not in error[1]
+    assert (
+        kernel.run("await asyncio.sleep(0); print(n, asyncio.get_event_loop() is loop)")
+        == "21 True"
+    )
+
+
 def test_a_displayed_pillow_image_is_a_picture(kernel, model):
     model.add(*runs("from PIL import Image; display(Image.new('RGB', (9, 9))); print('after')"))
     kernel.run(f"{OPEN}turn = chat.ask('Go')")
@@ -144,6 +169,8 @@ def test_stop_and_interrupt_end_the_code_and_nothing_else(each_kernel, model, fo
         ("while True: pass", "turn = chat.send('Go').wait()"),
         ("try: time.sleep(100)\nexcept: pass\ntidied = 'went on'", "turn = chat.send('Go')"),
         (stubborn, "turn = chat.send('Go')"),
+        ("import asyncio; await asyncio.sleep(100)", "turn = chat.send('Go')"),
+        ("await asyncio.sleep(0)\nwhile True: pass", "turn = chat.send('Go').wait()"),
     ]:
         begin(code, cell)
         after = kernel.start("time.sleep(0.6); print(turn.wait().status, tidied)")
