@@ -60,6 +60,7 @@ class Chat:
         kernel: Let the agent see and use this Jupyter kernel.
         tools: Your own typed functions, for the agent to call.
         python: The interpreter, or its environment's folder, that the agent's `python` runs.
+            It is saved with the chat, until you pass "auto".
         detached: Run it in the background service, so that it outlives this kernel or script.
         notebook: A notebook whose cells the agent may edit and run, or True for this kernel's.
         wait_for_reset: At your plan's limit, wait for its reset and go on, and do not fail.

@@ -71,7 +71,7 @@ class Options:
         self._notebook_path()
         self.read_folders = _several(self.read_folders)
         self.inputs = _several(self.inputs)
-        if self.python is not None:
+        if self.python not in (None, "auto"):
             starts = [self.chosen_folder()] if self.folder or self.department else []
             self.python = find_interpreter(self.python, [*starts, Path.cwd()])
 
@@ -93,7 +93,7 @@ class Options:
             "department": self.chosen_department and self.chosen_department.name,
             "read_folders": [str(absolute(path)) for path in self.read_folders] or None,
             "secrets": self.secrets,
-            "python": self.python,
+            "python": "" if self.python == "auto" else self.python,
             "notebook": self._notebook_path(),
             "notebook_tools": self._has_notebook_tools(),
             "wait_for_reset": self.wait_for_reset,

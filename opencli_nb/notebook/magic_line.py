@@ -25,7 +25,7 @@ _OPTIONS = {
     "--bring-back": _Option("bring_back", "TURN", "swap that turn for those that it replaced"),
     "--no-revert": _Option("no_revert", "", "with those two: leave files and cells as they are"),
     "--fork": _Option("fork", "TURN", "go on in a copy of the chat up to that turn"),
-    "--python": _Option("python", "PATH", "the agent's interpreter, or its environment's folder"),
+    "--python": _Option("python", "PATH", "the agent's interpreter or environment, or auto"),
     "--fresh": _Option("fresh", "", "start the conversation over"),
     "--into": _Option("into", "VARIABLE", "keep the turn in this variable"),
     "--schema": _Option("schema", "TYPE", "ask for a value of this type, in turn.value"),

@@ -79,6 +79,15 @@ def test_a_chosen_python_is_saved_and_can_be_changed(model, other):
     assert run(oc.Chat("named", python=sys.executable), model, PREFIX) == [sys.prefix]
 
 
+def test_auto_clears_a_saved_python(model, folder, other):
+    oc.Chat("named", mode="sandbox", python=other / ".venv").ask("Go")
+    oc.Chat("named", python="auto")
+    chat = oc.Chat("named")
+    registry.close_all()
+    registry.remove(chat.id)
+    assert run(oc.Chat("named"), model, PREFIX) == [sys.prefix]
+
+
 def test_how_a_python_can_be_named(other, monkeypatch):
     monkeypatch.setenv("PATH", f"{other}/.venv/bin")
     for name in (".venv", ".venv/bin/python", other / ".venv", f"../{other.name}/.venv", "python"):
