@@ -61,6 +61,7 @@ def map(
     approve: Approve | None = None,
     record: PathLike | None = None,
     replay: str = "auto",
+    inputs: Sequence[PathLike] = (),
     resume: bool | None = None,
     prefix: str = "agent_",
     progress: bool = True,
@@ -92,6 +93,8 @@ def map(
         approve: A function that answers requests. Without it, a row that needs approval fails.
         record: A folder to record rows in. A rerun then does only what is new.
         replay: With `record`: "auto", "only" or "never".
+        inputs: With `record`, for rows that work in a folder: other files that they depend on, or
+            after "!" files that do not count.
         resume: True keeps the rows of a call that was cut short, and False starts over. None goes
             by what has changed since.
         prefix: Starts the names of the columns that are not the schema's.
@@ -110,6 +113,8 @@ def map(
             "The models would change each other's files. Give each a copy of the folder: "
             'pass a frame with both, and model="{model}", folder="{folder}".'
         )
+    if inputs and not (record and mode):
+        raise OpencliError("`inputs` is for rows that are recorded and have a `folder` or `mode`.")
     task = MapTask(
         rows=rows,
         schema=None if schema is None else Schema(schema),
@@ -121,6 +126,7 @@ def map(
         approve=approve,
         record=None if record is None else absolute(record),
         replay=replay_policy(replay, record),
+        inputs=inputs,
         resume=resume,
         ceiling=ceiling_from(ceiling, overage),
         wait_for_reset=bool(wait_for_reset),

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from opencli_nb.chat.errand import Errand
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.program import Program
 from opencli_nb.chat.turn_result import TurnResult
-from opencli_nb.config.folders import absolute, default_folder
+from opencli_nb.config.folders import PathLike, absolute, default_folder
 from opencli_nb.conversation.model import WRAPPER, Attachment, Mode
 from opencli_nb.errors import OpencliError, ReplayError
 from opencli_nb.logs import log
@@ -68,6 +68,7 @@ class MapTask:
     approve: Approve | None
     record: Path | None
     replay: str
+    inputs: Sequence[PathLike]
     resume: bool | None
     ceiling: float | None
     wait_for_reset: bool
@@ -107,6 +108,7 @@ class MapTask:
             approve=self.approve,
             record=record,
             replay=self.replay if record else "auto",
+            inputs=self.inputs,
             own_tools=self.tools,
             wait_for_reset=self.wait_for_reset,
             limits=Limits(connectors=False, specialist=specialist, ceiling=self.ceiling),

@@ -223,3 +223,24 @@ def test_rows_can_call_the_users_functions(model, folder):
     )
     assert oc.map([21], "Double {value}", schema=int, tools=[double])["value"].tolist() == [42]
     assert "42" in model.requests[1].newest_turn
+
+
+def test_the_ways_out_that_its_errors_name_are_its_own(model, folder):
+    (work := folder / "work").mkdir()
+    (work / "log.txt").write_text("1")
+
+    def run(**options):
+        return oc.map(["a"], "Look at the .txt files: {value}", folder=work, **options)
+
+    model.add(Reply(tool_use("Bash", command="ls *.txt")))
+    run(record="run")
+    (work / "result.txt").write_text("mine")
+    with pytest.raises(oc.ReplayError, match=r'inputs=\["!result.txt"\]'):
+        run(record="run", replay="only")
+    assert run(record="run", replay="only", inputs=["!result.txt"])["agent_replayed"].all()
+    with pytest.raises(oc.OpencliError, match="`inputs` is for rows that are recorded"):
+        run(inputs=["!result.txt"])
+
+    model.add(Reply(tool_use("Write", file_path=str(work / "new"), content="x")))
+    with pytest.warns(UserWarning, match=r"Pass `approve=`, or choose a mode that allows it\.$"):
+        run(mode="ask")
