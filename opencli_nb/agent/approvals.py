@@ -45,6 +45,7 @@ _NOTEBOOK_IS_OPEN = (
 _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say what you need."
 _PLAN_WAITS = "The user will read the plan later. Do not carry it out; end your turn now."
 _KEEP_PLANNING = "The user has not approved the plan, and you are still in plan mode."
+_IN_A_CHAT = "Pass `approve=`, choose a mode that allows it, or call `chat.allow(turn.denied[0])`."
 _LARGEST_PREVIEWED = 5_000_000  # bytes; beyond this, the diff is of the replaced text alone
 
 
@@ -71,6 +72,7 @@ class Authority(Protocol):
     def state_changed(self) -> None: ...
     def open_notebooks(self) -> list[Path]: ...
     async def preview_cells(self, call: ToolCall) -> list[CellPreview]: ...
+    async def objection_to(self, value: Json) -> str: ...
 
 
 class Gate:
@@ -81,6 +83,7 @@ class Gate:
         self.process = ProcessFacts()
         self.allowances = Allowances()
         self.someone_can_answer = False
+        self.ways_to_approve = _IN_A_CHAT
         self.refused: dict[str, Request | None] = {}  # by tool call; None: cannot be allowed
         self.refused_hosts: list[Request] = []  # these belong to no tool call
         self.trouble = ""  # why work was left undone without anyone deciding so
@@ -115,6 +118,10 @@ class Gate:
         if is_edit and policy.writes_behind(request, self.cwd, self._authority.open_notebooks()):
             self.refused[call["tool_use_id"]] = None
             return _hook_answer("deny", _NOTEBOOK_IS_OPEN)
+        # Claude Code knows only the JSON Schema, and not the user's own validators.
+        is_answer = request.call.kind == "answer" and not request.agent_id
+        if is_answer and (objection := await self._authority.objection_to(request.input)):
+            return _hook_answer("deny", f"{objection}\nCorrect it, and call {request.tool} again.")
         verdict = policy.judge(request, self.cwd)
         # A subagent's definition can give it a laxer mode, to which nothing may be left.
         lax = call.get("permission_mode", "default") not in ("default", "plan")
@@ -250,8 +257,7 @@ class Gate:
         if not self.someone_can_answer:
             what = f"{label(request.tool)} {target(request.input)[:200]}".strip()
             self.trouble = (
-                f"A step needed approval and nobody could answer ({what}). Pass `approve=`, "
-                "choose a mode that allows it, or call `chat.allow(turn.denied[0])`."
+                f"A step needed approval and nobody could answer ({what}). {self.ways_to_approve}"
             )
             return Deny("Nobody is there to approve this. Say what you could not do, and stop.")
         return await self._wait_for_answer(request)

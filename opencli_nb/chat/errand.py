@@ -40,6 +40,7 @@ class Errand(TurnRunner):
         super().__init__(header, [], program.setup_for(options))
         self.setup.take(options, header, whole_answers=True)
         self.tracking.on = options.record is not None  # only a recording needs snapshots
+        self.gate.ways_to_approve = "Pass `approve=`, or choose a mode that allows it."
         self._job: Job | None = None
 
     def send(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -92,6 +93,13 @@ class Supervisor:
 
 
 @dataclass
+class _Parsed:
+    given: Any
+    value: Any = None
+    error: BaseException | None = None
+
+
+@dataclass
 class TypedAnswer:
     """One turn's answer as the Python value that `schema=` asked for."""
 
@@ -99,13 +107,26 @@ class TypedAnswer:
     value: Any = None
     error: BaseException | None = None
     is_read: bool = False
+    _tried: _Parsed | None = None  # so that a validator sees each value once
+
+    async def objection_to(self, given: Json) -> str:
+        """Why the agent should correct this value. A validator that breaks is not its fault."""
+        tried = self._tried = await asyncio.to_thread(self._parse, given)
+        return str(tried.error) if isinstance(tried.error, OpencliError) else ""
 
     def read(self, turn: Turn) -> None:
         self.is_read = True
+        parsed = self._tried
+        if parsed is None or parsed.given != turn.value:
+            parsed = self._parse(turn.value)
+        self.value = parsed.value
+        self.error = parsed.error
+
+    def _parse(self, given: Any) -> _Parsed:
         try:
-            self.value = self.schema.parse(turn.value)
+            return _Parsed(given, value=self.schema.parse(given))
         except BaseException as error:  # users' own validators run here, and may even exit
-            self.error = error
+            return _Parsed(given, error=error)
 
 
 @dataclass
@@ -121,6 +142,8 @@ class Setup:
     replayer: Replayer | None = None
     has_detached: bool = False  # this program did, so the chat is to have its environment
     typed_answers: dict[str, TypedAnswer] = field(default_factory=dict)  # by turn
+    # Likewise, where the type is in the process that sent the message.
+    senders_objections: dict[str, Callable[[Json], Awaitable[str]]] = field(default_factory=dict)
 
     @property
     def python_tools(self) -> list[PythonTool]:
@@ -137,6 +160,13 @@ class Setup:
 
     def kernel_tools(self, chat: Owner) -> list[PythonTool]:
         return self.kernel.tools(chat) if self.offers_kernel else []
+
+    async def objection_to(self, turn_id: str, given: Json) -> str:
+        """What the turn's type has against a value, if anything."""
+        if answer := self.typed_answers.get(turn_id):
+            return await answer.objection_to(given)
+        ask_sender = self.senders_objections.get(turn_id)
+        return await ask_sender(given) if ask_sender else ""
 
     def take(self, options: Options, header: ChatHeader, *, whole_answers: bool = False) -> None:
         """A rerun cell states these afresh; opening a conversation by its id leaves them be."""

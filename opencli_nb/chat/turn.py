@@ -35,7 +35,8 @@ class Turn(TurnResult):
         """Block until the turn is over. An interrupt stops it.
 
         Args:
-            timeout: Seconds after which to raise `TimeoutError`. The turn goes on.
+            timeout: Seconds after which to raise `TimeoutError`. The turn goes on. Code that the
+                agent is running in this kernel ends first.
         """
         if not self.done:
             self._block(timeout)

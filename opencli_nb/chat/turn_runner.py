@@ -38,6 +38,8 @@ from opencli_nb.transcripts.subagent_output import subagents_output
 if TYPE_CHECKING:
     from opencli_nb.recording.mismatch import Mismatch
 
+_MOST_OBJECTIONS = 3  # Claude Code gives up at the fifth value, and would not say what was wrong
+
 
 def _uncancellable() -> Future[TurnOutcome]:
     future: Future[TurnOutcome] = Future()
@@ -59,6 +61,7 @@ class Job(Exchange):
     preparing: asyncio.Task[bool] | None = None  # cancelled by a stop, as nothing has been sent
     matched: Json = field(default_factory=dict)  # what must be equal for a recorded turn to fit
     joined: str | None = None  # the turn that its message went into
+    objections: int = 0  # to values that the agent gave for its schema
 
     @classmethod
     def of(cls, message: Send) -> Job:
@@ -119,6 +122,14 @@ class TurnRunner(Keeper):
 
     def open_notebooks(self) -> list[Path]:
         return labs.open_notebooks()
+
+    async def objection_to(self, value: Json) -> str:
+        job = self.connection.exchange
+        if not isinstance(job, Job) or job.objections >= _MOST_OBJECTIONS:
+            return ""
+        objection = await self.setup.objection_to(job.turn.id, value)
+        job.objections += bool(objection)
+        return objection
 
     # A chat has more to do than an errand at each of these.
 

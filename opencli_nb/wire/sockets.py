@@ -26,7 +26,7 @@ from opencli_nb.files import PRIVATE
 from opencli_nb.logs import swallowing
 from opencli_nb.wire.peer import Disconnected, Peer, frame_of, read_frame
 
-PROTOCOL = 1  # goes up with any change to the messages
+PROTOCOL = 2  # goes up with any change to the messages
 _LOCAL_PEERPID = 2  # macOS's option, at level 0
 _SECONDS_TO_LISTEN = 60  # a younger socket that refuses may be about to
 _SECONDS_BETWEEN_LOOKS = 5

@@ -200,3 +200,34 @@ def test_whatever_a_validator_raises_fails_only_its_turn(chat, kind):
         chat.ask("Count", schema=Annotated[int, pydantic.AfterValidator(refuse)])
     assert isinstance(error.value.__cause__, kind)
     assert chat.ask("Go on").text == "OK."
+
+
+def even_numbers(seen):
+    def even(number):
+        seen.append(number)
+        if number % 2:
+            raise ValueError(f"{number} is odd")
+        return number
+
+    return Annotated[int, pydantic.AfterValidator(even)]
+
+
+def answers(*values):
+    return [Reply(tool_use("StructuredOutput", value=value)) for value in values]
+
+
+@pytest.mark.parametrize("detached", [False, True])
+def test_the_agent_corrects_what_a_validator_refuses(model, folder, detached):
+    seen = []
+    model.add(*answers(1, 3, 4))
+    turn = oc.Chat(detached=detached).ask("Count", schema=even_numbers(seen))
+    assert (turn.value, seen, turn.denied) == (4, [1, 3, 4], [])
+    assert "3 is odd" in model.requests[-1].history
+    assert [step.status for step in turn.record.steps if step.tool] == ["denied", "denied", "done"]
+
+
+def test_a_row_is_corrected_too_but_not_for_ever(model, folder):
+    model.add(*answers(1, 3, 5, 7, 9, 2))
+    with pytest.warns(UserWarning, match="1 of 2 rows have no result.*7 is odd"):
+        rows = oc.map(["a", "b"], "Count {value}", schema=even_numbers([]), concurrency=1)
+    assert rows.value[1] == 2

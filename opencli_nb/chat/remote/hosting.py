@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from opencli_nb.agent import runner
 from opencli_nb.agent.scratch import sockets_home
 from opencli_nb.chat import protocol
-from opencli_nb.chat.remote.lending import Loan
+from opencli_nb.chat.remote.lending import Loan, objection_of
 from opencli_nb.chat.remote.protocol import (
     GetCellTimes,
     Inherit,
@@ -129,9 +129,18 @@ class Host:
                 return None
             case protocol.Begin():
                 self._sent_by_others.add(command.new_id)
+                self._let_sender_validate(peer, command)
                 if loan := self._loans.get(peer):
                     self._session.run_with(loan.over(self._session.setup), command.new_id)
         return await self._carry_out(command)
+
+    def _let_sender_validate(self, peer: Peer, command: protocol.Begin) -> None:
+        if isinstance(command, protocol.Send) and not command.schema:
+            return
+        turn_id = command.new_id
+        objections = self._session.setup.senders_objections
+        objections[turn_id] = functools.partial(objection_of, peer, turn_id)
+        peer.closed.add_done_callback(lambda _: objections.pop(turn_id, None))
 
     def _borrow(self, peer: Peer, offer: Lend) -> None:
         earlier = self._loans.pop(peer, None)

@@ -1,5 +1,6 @@
 """Functions that stay in their own process, while a chat in another one calls them."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from opencli_nb.agent.python_tools import PythonTool, ToolResult
 from opencli_nb.chat.protocol import Owner
 from opencli_nb.chat.remote.protocol import (
     AskApprove,
+    CheckValue,
     GetCellTimes,
     Lend,
     RunTool,
@@ -21,9 +23,11 @@ from opencli_nb.chat.setup import Kernel, Setup
 from opencli_nb.conversation.model import Json
 from opencli_nb.conversation.requests import Decision, Request
 from opencli_nb.errors import OpencliError
+from opencli_nb.logs import swallowing
 from opencli_nb.wire.messages import Command, ReplyT
 from opencli_nb.wire.peer import Disconnected, Peer
 
+_SECONDS_TO_VALIDATE = 60
 _NOT_ATTACHED = (
     "{name} cannot be called now: it lives in the user's Python program, which is not attached to "
     "this chat. Go on without it if you can, or else say that you need it."
@@ -45,6 +49,8 @@ async def serve_owner(chat: Owner, setup: Setup, command: ToWatcher) -> object:
     match command:
         case GetCellTimes():
             return setup.kernel.cell_times()
+        case CheckValue(turn_id, value):
+            return await setup.objection_to(turn_id, value)
         case AskApprove(request):
             if not setup.approve:
                 raise OpencliError("it has been taken away")
@@ -64,6 +70,14 @@ def _offers(tools: Sequence[PythonTool]) -> list[ToolOffer]:
 
 
 # In the owner
+
+
+async def objection_of(sender: Peer, turn_id: str, value: Json) -> str:
+    """The turn does not depend on a sender that has gone, or is suspended."""
+    with swallowing(OpencliError, TimeoutError):
+        async with asyncio.timeout(_SECONDS_TO_VALIDATE):
+            return await sender.call(CheckValue(turn_id, value))
+    return ""
 
 
 @dataclass

@@ -63,10 +63,17 @@ class AskApprove(Command[Decision]):
     request: Request
 
 
+class CheckValue(Command[str]):
+    """Answered with what the type of that turn's `schema=` has against it, if anything."""
+
+    turn_id: str
+    value: Json
+
+
 class GetCellTimes(Command[list[Span]]): ...
 
 
-ToWatcher = RunTool | AskApprove | GetCellTimes
+ToWatcher = RunTool | AskApprove | CheckValue | GetCellTimes
 
 
 class WholeChat(Message):
