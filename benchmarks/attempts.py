@@ -34,7 +34,7 @@ def measure(scale: int) -> Iterator[Row]:
         peer = f"{COUNT} times `git worktree add`"
         yield Row(f"{size}: copied and sent", started, peer=peer, theirs=theirs, limit=limit)
         yield Row(f"{size}: the model has all requests", asked, limit=limit)
-        yield Row(f"{size}: the same, as a process's first call", first[1])
+        yield Row(f"{size}: the same, as a process's first call", first[1], limit=limit)
         yield Row(f"{size}: each has run a command and answered", done)
         tries = runs[-1][0]
         assert list(tries.frame["files"]) == [1] * COUNT

@@ -19,12 +19,30 @@ from opencli_nb.chat import registry
 from opencli_nb.testing import Reply, ScriptedModel
 from tests.sessions import on_step
 
+OUR_SCRIPT = """
+import opencli_nb as oc
+print(oc.Chat().ask("Hello").text, flush=True)
+"""
+SDK_SCRIPT = """
+import asyncio, sys
+import claude_agent_sdk as sdk
+
+async def main():
+    options = sdk.ClaudeAgentOptions(cli_path=sys.argv[1])
+    async for message in sdk.query(prompt="Hello", options=options):
+        if isinstance(message, sdk.ResultMessage):
+            print(message.result, flush=True)
+
+asyncio.run(main())
+"""
+
 
 def measure(scale: int) -> Iterator[Row]:
     yield Row("`import opencli_nb`", statistics.median(import_time() for _ in range(9)), limit=0.05)
     (folder := Path("project")).mkdir()
     with ScriptedModel() as model:
         environ.update(model.env)
+        yield first_answers(folder)
         yield from first_tokens(folder)
         yield from long_chat(folder, model, 50 * scale)
         yield from many_chats(folder, model, 2 * scale)
@@ -33,6 +51,30 @@ def measure(scale: int) -> Iterator[Row]:
 def import_time() -> float:
     code = "import time; t = time.perf_counter(); import opencli_nb; print(time.perf_counter() - t)"
     return float(subprocess.check_output([sys.executable, "-c", code]))
+
+
+def first_answers(folder: Path) -> Row:
+    ours, theirs = [], []
+    for _ in range(12):  # by turns; the first round fills the caches
+        ours.append(first_answer(OUR_SCRIPT, folder))
+        theirs.append(first_answer(SDK_SCRIPT, folder))
+    return Row(
+        "First answer in a new script",
+        statistics.median(ours[1:]),
+        peer="a bare SDK script",
+        theirs=statistics.median(theirs[1:]),
+        times_faster=1,
+    )
+
+
+def first_answer(script: str, folder: Path) -> float:
+    """From the start of Python until the answer is printed."""
+    command = [sys.executable, "-c", script, str(find_claude(None).path)]
+    start = time.perf_counter()
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=folder, **pipes) as process:
+        assert process.stdout.readline() == b"OK.\n"
+        return time.perf_counter() - start
 
 
 def first_tokens(folder: Path) -> Iterator[Row]:

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -18,6 +17,7 @@ from opencli_nb.agent.discovery import find_claude
 from opencli_nb.agent.failures import sign_in_remedy
 from opencli_nb.agent.launch import Launch
 from opencli_nb.agent.modes import NEED_SANDBOX
+from opencli_nb.agent.quick_import import import_quickly
 from opencli_nb.agent.stream import Stream
 from opencli_nb.conversation.details import AgentDetails, ModelChoice, Suggestion
 from opencli_nb.conversation.model import Json, Step, Turn
@@ -69,7 +69,7 @@ class Keeper:
 
 async def load_sdk() -> None:
     """On a thread, as it takes a second."""
-    await asyncio.to_thread(import_module, "opencli_nb.agent.process")
+    await asyncio.to_thread(import_quickly, "opencli_nb.agent.process")
 
 
 class Connection:
