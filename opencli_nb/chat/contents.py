@@ -283,6 +283,10 @@ class Contents:
             failure = (
                 f"This chat could not be saved: {cause}. Free some space, or set OPENCLI_NB_HOME."
             )
+        except UnicodeError:
+            failure = (
+                "This chat could not be saved, as its folder's name or a setting is not UTF-8."
+            )
         else:
             self.was_saved = True
             self._unsaved.clear()

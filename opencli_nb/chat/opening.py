@@ -12,6 +12,7 @@ from pathlib import Path
 
 from opencli_nb.agent import runner
 from opencli_nb.chat import registry
+from opencli_nb.chat.command_checks import check_settings
 from opencli_nb.chat.contents import Contents, cut_short
 from opencli_nb.chat.following import find_or_restore, has_gone_on
 from opencli_nb.chat.link import ChatLink
@@ -37,6 +38,7 @@ _SECONDS_FOR_THE_OWNER = 2  # a kernel may be too busy to answer; the saved copy
 def open_chat(options: Options, program: Program) -> ChatLink:
     options = program.supervisor.confine(options)
     folder = options.chosen_folder()  # an unknown department is refused before anything goes
+    check_settings(options.saved_fields())
     session_id = options.resume
     if session_id and not _chat_continuing(session_id):
         session_id = find_or_restore(session_id).stem  # it may be a prefix

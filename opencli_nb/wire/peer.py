@@ -112,7 +112,7 @@ class Peer:
 
         async def reply() -> Any:
             try:
-                return msgspec.convert(await answer, reply_type(type(command)))
+                return decoded(await answer, reply_type(type(command)))
             finally:
                 if self._asked.pop(number, None):
                     self._send(_Cancel(number))

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from opencli_nb.agent import runner
 from opencli_nb.agent.scratch import sockets_home
 from opencli_nb.chat import protocol
+from opencli_nb.chat.command_checks import check_command
 from opencli_nb.chat.remote.lending import Loan, objection_of
 from opencli_nb.chat.remote.protocol import (
     GetCellTimes,
@@ -110,6 +111,7 @@ class Host:
         return True
 
     async def handle(self, peer: Peer, command: ToOwner) -> object:
+        check_command(command, self._session.conversation.turns)
         match command:
             case Lend():
                 self._borrow(peer, command)

@@ -107,7 +107,8 @@ class Mirror:
         step_id = event.step_id if isinstance(event, TextGrew) else event.step.id
         step = next((step for step in reversed(turn.steps) if step.id == step_id), None)
         if isinstance(event, TextGrew):
-            assert step
+            if not step:  # which ends the connection, and the next one begins with the whole chat
+                raise Disconnected("The chat's owner told of a step that is not known here.")
             step.text += event.text
         elif isinstance(event, StepRemoved):
             step = event.step
