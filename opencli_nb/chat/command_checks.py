@@ -14,7 +14,7 @@ _SETTABLE = {field.name: field.type for field in msgspec.structs.fields(ChatHead
 del _SETTABLE["id"]
 _ARE_SAVED = (
     protocol.Talking
-    | protocol.Approving
+    | protocol.AllowRefused
     | protocol.Choosing
     | protocol.SetSecrets
     | protocol.Branching
@@ -50,6 +50,8 @@ def check_settings(fields: Json) -> None:
 
 
 def _check_text(command: object) -> None:
+    if isinstance(command, protocol.Send):  # a cell's text is mended when it is attached
+        command = msgspec.structs.replace(command, focus=None)
     try:
         msgspec.json.encode(command)
     except UnicodeError as error:
