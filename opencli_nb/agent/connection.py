@@ -17,12 +17,12 @@ from opencli_nb.agent.discovery import find_claude
 from opencli_nb.agent.failures import sign_in_remedy
 from opencli_nb.agent.launch import Launch
 from opencli_nb.agent.modes import NEED_SANDBOX
-from opencli_nb.agent.quick_import import import_quickly
 from opencli_nb.agent.stream import Stream
 from opencli_nb.conversation.details import AgentDetails, ModelChoice, Suggestion
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.conversation.steps import content_blocks, text_block
 from opencli_nb.errors import OpencliError
+from opencli_nb.garbage import import_quickly
 from opencli_nb.logs import swallowing
 
 if TYPE_CHECKING:

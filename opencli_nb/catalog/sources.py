@@ -1,9 +1,8 @@
 """Config directories and their archives, as tables that are up to date at every call."""
 
-import gc
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +15,7 @@ from opencli_nb.catalog.retries import Retries, retried_sessions
 from opencli_nb.catalog.segments import DamagedCache
 from opencli_nb.catalog.tables import Tables
 from opencli_nb.errors import OpencliError
+from opencli_nb.garbage import collector_paused
 from opencli_nb.transcripts.locate import Inventory, archive_home, archived_homes, transcripts_in
 from opencli_nb.transcripts.paths import SIZE
 from opencli_nb.transcripts.prices import Prices
@@ -35,7 +35,7 @@ class CachedHomes:
 
     def query(self, build: Callable[[Tables], T], prices: Prices, *, whole: bool, quiet: bool) -> T:
         """Bring the cache up to date and build something from it."""
-        with _one_at_a_time, _collector_paused():
+        with _one_at_a_time, collector_paused():
             for _ in range(ATTEMPTS):
                 try:
                     with closing(Progress("Reading transcripts", quiet=quiet)) as progress:
@@ -87,15 +87,3 @@ def sources_for(homes: tuple[Path, ...]) -> CachedHomes:
 @lru_cache(maxsize=4)
 def _shared(homes: tuple[Path, ...], cache: Path) -> CachedHomes:
     return CachedHomes(homes)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Making many objects sets off collections, which in a kernel walk a large heap for nothing."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
