@@ -18,6 +18,7 @@ from opencli_nb.agent.modes import (
     Allowances,
     Policy,
     ProcessFacts,
+    names_one_of,
     path_of,
 )
 from opencli_nb.conversation.diffs import unified
@@ -41,6 +42,11 @@ _NOTEBOOK_IS_OPEN = (
     "This notebook is open in Jupyter, whose autosave would collide with your edit. "
     "Do not change the file. Use edit_notebook if you have it, or else put the code in your "
     "answer, for the user to insert as a cell."
+)
+_FILE_IS_UNSAVED = (
+    "The user has unsaved changes to this file in Jupyter's editor, and would have to give up "
+    "either those or yours. Do not change it in any other way. Ask them to save it, then read "
+    "it again."
 )
 _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say what you need."
 _PLAN_WAITS = "The user will read the plan later. Do not carry it out; end your turn now."
@@ -70,6 +76,7 @@ class Authority(Protocol):
     def set_mode(self, mode: Mode) -> None: ...
     def state_changed(self) -> None: ...
     def open_notebooks(self) -> list[Path]: ...
+    def unsaved_files(self) -> list[Path]: ...
     async def preview_cells(self, call: ToolCall) -> list[CellPreview]: ...
 
 
@@ -111,10 +118,8 @@ class Gate:
         policy = self.policy
         self._cwd = Path(call.get("cwd") or policy.folder)
         request = self._request(call["tool_name"], call["tool_input"], call)
-        is_edit = request.call.kind == "edit"
-        if is_edit and policy.writes_behind(request, self.cwd, self._authority.open_notebooks()):
-            self.refused[call["tool_use_id"]] = None
-            return _hook_answer("deny", _NOTEBOOK_IS_OPEN)
+        if collision := self._refuse_behind_editor(request):
+            return _hook_answer("deny", collision.reason)
         verdict = policy.judge(request, self.cwd)
         # A subagent's definition can give it a laxer mode, to which nothing may be left.
         lax = call.get("permission_mode", "default") not in ("default", "plan")
@@ -156,6 +161,8 @@ class Gate:
             return self._refuse(request, decision.reason or "The user refused this.")
         if self.policy.judge(request, self.cwd) == "refuse":  # the mode has changed meanwhile
             return self._refuse(request)
+        if collision := self._refuse_behind_editor(request):  # they have typed meanwhile
+            return collision
         if request.kind == "unsandboxed" and decision.unsandboxed:
             decision = replace(decision, outside=True)
         if not request.sandboxed:
@@ -224,6 +231,21 @@ class Gate:
         request.agent_id = context.get("agent_id")
         request.reason = context.get("decision_reason") or ""
         return request
+
+    def _refuse_behind_editor(self, request: Request) -> Deny | None:
+        """An edit that Jupyter's next save of the same file would collide with."""
+        if request.call.kind != "edit":
+            return None
+        notebooks = [self.policy.notebook, *self._authority.open_notebooks()]
+        if names_one_of(request.call, self.cwd, filter(None, notebooks)):
+            reason = _NOTEBOOK_IS_OPEN
+        elif names_one_of(request.call, self.cwd, self._authority.unsaved_files()):
+            reason = _FILE_IS_UNSAVED
+        else:
+            return None
+        if request.tool_use_id:
+            self.refused[request.tool_use_id] = None
+        return Deny(reason)
 
     async def _add_consequences(self, request: Request) -> str:
         """Returns why the call would fail anyway, if that shows, so that nobody need be asked."""

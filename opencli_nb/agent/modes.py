@@ -7,7 +7,7 @@ switching modes takes effect at the next call.
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -277,11 +277,6 @@ class Policy:
             return f"{reason} {_PLAIN_COMMANDS_ONLY}"
         return f"{reason} Do not work around it."
 
-    def writes_behind(self, request: Request, cwd: Path, open_notebooks: Sequence[Path]) -> bool:
-        """Whether an edit tool names a notebook that is open in Jupyter."""
-        shown = filter(None, [self.notebook, *open_notebooks])
-        return _caseless(path_of(request.call, cwd)) in map(_caseless, shown)
-
     @property
     def _sandbox_holds(self) -> bool:
         return bool(self.process.confined and self.process.tight)
@@ -428,6 +423,10 @@ def _resolve(name: str, cwd: Path) -> Path:
         return (cwd / Path(name.strip()).expanduser()).resolve()
     except (OSError, RuntimeError, ValueError):  # a loop of links, or no path at all
         return Path(cwd.anchor)
+
+
+def names_one_of(call: ToolCall, cwd: Path, files: Iterable[Path]) -> bool:
+    return _caseless(path_of(call, cwd)) in map(_caseless, files)
 
 
 def _caseless(path: Path) -> Path:

@@ -50,6 +50,10 @@ def open_notebooks() -> list[Path]:
     return [Path(notebook) for lab in running_labs() for notebook in lab.notebooks]
 
 
+def unsaved_files() -> list[Path]:
+    return [Path(file) for lab in running_labs() for file in lab.unsaved]
+
+
 def after_renames(path: Path) -> Path:
     """Where a notebook is now, if it has gone from there and a page has seen where to."""
     if path.exists():

@@ -120,6 +120,9 @@ class TurnRunner(Keeper):
     def open_notebooks(self) -> list[Path]:
         return labs.open_notebooks()
 
+    def unsaved_files(self) -> list[Path]:
+        return labs.unsaved_files()
+
     # A chat has more to do than an errand at each of these.
 
     def kernel_tools(self) -> list[PythonTool]:

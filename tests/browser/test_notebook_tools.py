@@ -3,6 +3,7 @@
 import json
 import sys
 import sysconfig
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from nbformat.reader import NotJSONError
 from playwright.sync_api import expect
 
 import opencli_nb as oc
-from opencli_nb.cells.labs import open_notebooks
+from opencli_nb.cells.labs import open_notebooks, unsaved_files
 from opencli_nb.files import write_atomically
 from opencli_nb.testing import Reply, tool_use
 from tests.model_requests import asked, offered
@@ -289,6 +290,34 @@ def test_edit_tools_keep_off_an_open_notebook_and_editors_reload(module_lab, mod
       .map(({context}) => [context.path, context.model.toString()]))"""
     until(lambda: lab.page.evaluate(texts)["clean.py"] == "new\n")
     assert lab.page.evaluate(texts)["typed.py"] == "old\nmine"
+
+
+def test_edit_tools_wait_until_what_is_typed_in_an_editor_is_saved(module_lab, model):
+    lab = module_lab
+    file = lab.root / "load.py"
+    file.write_text("old\n")
+    lab.command("docmanager:open", path=file.name)
+    editor = lab.page.locator(".jp-FileEditor:visible")
+    expect(editor).to_contain_text("old")
+    read = Reply(tool_use("Read", file_path=str(file)), when="Go", times=2)
+    change = tool_use("Edit", file_path=str(file), old_string="old", new_string="new")
+    model.add(read, Reply(change, times=2), Reply("Save it."), Reply(change))
+    waits, typed = threading.Event(), threading.Event()
+    chat = oc.Chat(approve=lambda request: waits.set() or typed.wait(30))
+    turn = chat.send("Go")
+    assert waits.wait(30)
+    editor.locator(".cm-line").last.click()
+    lab.page.keyboard.type("mine")
+    until(lambda: file in unsaved_files())
+    typed.set()
+    _, approved, repeated = tool_steps(turn.wait())
+    assert "unsaved changes" in approved.output and "unsaved changes" in repeated.output
+    assert file.read_text() == "old\n"
+
+    lab.page.keyboard.press("ControlOrMeta+s")
+    until(lambda: not unsaved_files())
+    chat.ask("Go on")
+    expect(editor).to_contain_text("newmine")
 
 
 def test_a_cell_chat_reads_its_notebook_and_edits_it_only_if_told_to(module_lab, model):

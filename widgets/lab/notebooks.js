@@ -52,7 +52,8 @@ class Documents {
       paths.push(context.path);
       this.#report();
     });
-    watchUnsavedWork(context.model, this.#report);
+    // Not at once: a reload marks it as unsaved for an instant, and an edit would be refused.
+    watchUnsavedWork(context.model, () => queueMicrotask(this.#report));
     widget.disposed.connect(() => {
       this.#open.delete(widget);
       this.#report();
