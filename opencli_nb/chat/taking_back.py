@@ -13,7 +13,9 @@ from opencli_nb.file_changes.reports import RevertReport
 
 # A revert's own way out, which a retry does not have.
 _PASS_THE_NAMES = re.compile(r" To (revert|undo the revert of) what can be, pass the names: .*")
-_WAY_OUT = " To leave files and cells as they are, go on without reverting (revert=False)."
+_WAY_OUT = (
+    " To leave files and cells as they are, go on without reverting (in Python, revert=False)."
+)
 
 Places = dict[str, list[int]]
 

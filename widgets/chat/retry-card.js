@@ -1,4 +1,5 @@
 import { button, div, make, moveFocus, span } from "../shared/dom.js";
+import { keptField } from "../shared/drafts.js";
 import { openMenu } from "../shared/menu.js";
 import { listModels } from "./model-button.js";
 
@@ -13,6 +14,9 @@ function whatGoes(later) {
 export class RetryCard {
   node = make("div", { class: "oc-retry", hidden: true });
   #actions;
+  /** @type {import("../shared/drafts.js").KeptDraft | undefined} */
+  #kept;
+  #dropDraft = () => {};
 
   /** @param {import("./view.js").Actions} actions */
   constructor(actions) {
@@ -60,6 +64,7 @@ export class RetryCard {
     const preview = await this.#actions.ask(turn);
     const prompt = make("textarea", { rows: "3", "aria-label": "Message to retry" });
     prompt.value = preview.prompt;
+    this.#keep(prompt, turn.turn_id);
     const options = (models ?? []).map(({ value, displayName }) =>
       make("option", { value }, displayName || value),
     );
@@ -113,9 +118,27 @@ export class RetryCard {
   }
 
   close() {
+    this.#dropDraft();
+    this.dispose();
     if (this.node.contains(document.activeElement)) this.#actions.focus();
     this.node.hidden = true;
     this.node.replaceChildren();
+  }
+
+  /** What was typed is there again when that turn's card is next opened. */
+  dispose() {
+    this.#kept?.close();
+  }
+
+  /** @type {(prompt: HTMLTextAreaElement, turnId: string) => void} */
+  #keep(prompt, turnId) {
+    this.dispose();
+    const kept = keptField(prompt, `retry:${turnId}`, prompt.value);
+    this.#kept = kept;
+    this.#dropDraft = () => {
+      prompt.value = "";
+      kept.keep();
+    };
   }
 
   /** @param {Protocol.PreviewRetry} turn */

@@ -159,6 +159,7 @@ export class ChatView {
   dispose() {
     this.#composer.dispose();
     this.#reasons.dispose();
+    this.#retry.dispose();
     this.#resizes.disconnect();
     this.#tabResizes?.disconnect();
     this.#panel.dispose();

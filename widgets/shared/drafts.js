@@ -76,14 +76,15 @@ export class KeptDraft {
  * Keep what is typed in a plain field. Call `keep` on the result after setting its value.
  * @param {HTMLTextAreaElement | HTMLInputElement} field
  * @param {string} key
+ * @param {string} [untouched] what the field holds while there is no draft
  */
-export function keptField(field, key) {
+export function keptField(field, key, untouched = "") {
   const kept = new KeptDraft({
     get draft() {
-      return { text: field.value, pictures: [] };
+      return { text: field.value === untouched ? "" : field.value, pictures: [] };
     },
     set draft({ text }) {
-      field.value = text;
+      field.value = text || untouched;
     },
   });
   field.addEventListener("input", () => kept.keep());
