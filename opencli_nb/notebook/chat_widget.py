@@ -4,15 +4,17 @@ import traitlets
 
 from opencli_nb.agent import runner
 from opencli_nb.chat.protocol import Owner, Rest
+from opencli_nb.conversation.model import Json
 from opencli_nb.notebook.channel import MessageWidget, read_modules, widget_script
 from opencli_nb.notebook.kernel import Cell
-from opencli_nb.notebook.saved_copy import SavedCopy
+from opencli_nb.notebook.saved_copy import HIDE_DEAD_WIDGET, SavedCopy
 from opencli_nb.render.html import stylesheet
 from opencli_nb.views.chat.protocol import ChatCommand, Layout
 from opencli_nb.views.chat.view import ChatView
 from opencli_nb.wire.messages import Message
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+_IN_PLACE_OF_CARDS = "This chat was at work when its kernel went. Find it in the dashboard."
 
 
 class ChatWidget(MessageWidget):
@@ -35,7 +37,7 @@ class ChatOutput:
         self.view.showing = cell.on_a_page
         self.copy = SavedCopy(self.view, cell)
         self._widget: ChatWidget | None = None
-        self._display_id = ""
+        self._display_ids: list[str] = []
 
     def show(self) -> None:
         for earlier in list(_outputs):
@@ -52,13 +54,16 @@ class ChatOutput:
             saved_class = self.copy.css_class
             self._widget = ChatWidget(ChatCommand, self.view.handle, saved_class=saved_class)
             view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 1}
-            self._display_id = self.cell.show({_WIDGET_VIEW: view, "text/plain": ""})
+            self._display_ids = [self.cell.show({_WIDGET_VIEW: view, "text/plain": ""})]
         if self.view.layout != "cards":
             self.copy.show()
             runner.soon(self._erase_cards)
+        elif self._widget:
+            self._display_ids.append(self.cell.show(self._in_place_of_cards()))
 
     def erase(self) -> None:
-        self.cell.update(self._display_id, {"text/plain": ""})
+        for display_id in self._display_ids:
+            self.cell.update(display_id, {"text/plain": ""})
         self.close()
 
     def close(self) -> None:
@@ -68,6 +73,12 @@ class ChatOutput:
         runner.soon(self.view.close)
         if self._widget:
             self._widget.close()
+
+    def _in_place_of_cards(self) -> Json:
+        """Cards have no saved copy, so without this a notebook would say "model not found"."""
+        content = f"<style>{HIDE_DEAD_WIDGET}</style>{_IN_PLACE_OF_CARDS}"
+        html = f'<div class="oc-saved {self.copy.css_class}">{content}</div>'
+        return {"text/html": html, "text/plain": ""}
 
     def _erase_cards(self) -> None:
         """A quick request is shown before its chat is. On the runner, where that is decided."""

@@ -120,6 +120,22 @@ def test_keep_running_detaches_the_chat(lab, model):
     expect(chat.root).to_contain_text("Finished after the restart.")
 
 
+def test_a_card_that_was_saved_says_where_its_chat_is(lab, model):
+    model.add(Reply(tool_use("Write", file_path="made.txt", content="x")))
+    lab.open("import opencli_nb as oc\nturn = oc.Chat().send('Work')")
+    cell = lab.run()
+    expect(cell.locator(".oc-card")).to_be_visible()
+    note = cell.get_by_text("Find it in the dashboard")
+    expect(note).to_be_attached()
+    expect(note).to_be_hidden()
+    notebook = lab.save()
+    lab.execute("import ipywidgets; ipywidgets.Widget.close_all()")
+    lab.open(notebook=notebook)
+    expect(note).to_be_visible()
+    expect(cell.get_by_text("model not found")).to_be_attached()
+    expect(cell.get_by_text("model not found")).to_be_hidden()
+
+
 def test_a_restart_does_not_stop_the_detached_turn_that_a_cell_waits_for(lab, model):
     go_on = hold_back(model, Reply("Finished after the restart."))
     lab.open("%load_ext opencli_nb", "%%claude --chat job --detached\nWork")

@@ -242,14 +242,21 @@ def test_a_chat_starts_where_the_document_is_and_others_are_told_nothing(own_lab
 
 def test_a_turn_that_a_restart_cuts_goes_on_in_the_panel(module_lab, model):
     lab = module_lab
-    model.add(Reply("late", delay=600), Reply("Went on."))
-    open_notebook(lab, make_notebook("%load_ext opencli_nb", "%%claude\nWork"))
+    model.add(Reply("Hello."), Reply("late", delay=600), Reply("Went on."))
+    open_notebook(lab, make_notebook("%load_ext opencli_nb", "%%claude\nHi", "%%claude\nWork"))
     lab.run(0)
-    cell = lab.run(1)
-    until(lambda: asked(model), 60)
+    answered = lab.run(1)
+    lab.wait_for(1)
+    cell = lab.run(2)
+    until(lambda: len(asked(model)) == 2, 60)
     expect(cell).to_contain_text("Working")
     lab.restart()
     expect(cell).to_contain_text("cut off this turn")
+    # To run an answered cell again would be to pay again.
+    expect(answered).not_to_contain_text("lost its kernel")
+    answered.get_by_role("button", name="Retry or fork").click()
+    answered.get_by_role("menuitem", name="Edit and retry").click()
+    expect(answered).to_contain_text("The conversation is kept")
     cell.get_by_role("button", name="Continue in the panel").click()
     panel = Panel(lab)
     panel.button("Continue").click()

@@ -39,10 +39,21 @@ const MOVES_THE_CHAT_ON = ["SendDraft", "SendAgain", "Reconsider", "Answer", "Re
 
 const GOES_ON = "This view has lost its kernel, but the chat goes on.";
 const CUT_OFF = "The kernel has gone, which cut off this turn. What it had done is kept.";
+const IS_KEPT = "This view has lost its kernel. The conversation is kept.";
 const WHERE_ELSE = "Find it in any dashboard or, if it has a name, run the cell again.";
 
 export const PATIENCE_MS = 5000;
 export const NO_ANSWER = "There is no answer yet. This goes through as soon as it can.";
+
+/**
+ * Nothing if running the cell again is the way back. That would send a cell's prompt again.
+ * @param {Protocol.ViewState} state as it was when the kernel went
+ */
+function whatBecameOf(state) {
+  if (state.outlives_kernel) return GOES_ON;
+  if (state.started) return CUT_OFF;
+  return state.layout === "turn" ? IS_KEPT : "";
+}
 
 /** @param {Element} box */
 const isAtEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 24;
@@ -81,6 +92,7 @@ export class ChatView {
     apply: (update) => this.#apply(update),
     fail: (error) => {
       if (!this.#state) this.#root.append(this.#remark.node);
+      else if (error.message === NO_KERNEL) return this.lose();
       this.warn(error.message);
     },
   });
@@ -128,10 +140,8 @@ export class ChatView {
   /** @param {string} text stays until it is dismissed */
   warn(text) {
     const state = this.#state;
-    if (text !== NO_KERNEL || !state || !(state.outlives_kernel || state.started)) {
-      return this.#remark.say(text, true);
-    }
-    const said = state.outlives_kernel ? GOES_ON : CUT_OFF;
+    const said = text === NO_KERNEL && state && whatBecameOf(state);
+    if (!state || !said) return this.#remark.say(text, true);
     const lab = theLab();
     if (!lab) return this.#remark.say(`${said} ${WHERE_ELSE}`, true);
     const open = () => lab.showPanel(state.chat_id);
@@ -297,7 +307,9 @@ export class ChatView {
       if (outcome !== null) say(outcome ?? "", command.type === "TakeBack");
       return true;
     } catch (error) {
-      say(/** @type {Error} */ (error).message, true, this.#wayOut(command));
+      const { message } = /** @type {Error} */ (error);
+      if (message === NO_KERNEL && this.#state?.layout !== "chat") this.warn(message);
+      else say(message, true, this.#wayOut(command));
       return false;
     } finally {
       clearTimeout(slow);
