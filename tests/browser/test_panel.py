@@ -75,6 +75,24 @@ def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(module_lab, model
     assert "notes.txt in front" in last_message(model)
 
 
+def test_revert_fits_the_panel_and_says_when_nothing_can_come_back(module_lab, model):
+    lab = module_lab
+    panel = Panel(lab)
+    open_notebook(lab, make_notebook("x = 20", "print(x + y)"))
+    model.add(edit(replace("b", "print(x)")), Reply(tool_use("Bash", command="echo 1 | tee a b")))
+    panel.show().send("Go")
+    for shown in ("+print(x)", "tee a b"):
+        expect(panel.card).to_contain_text(shown)
+        panel.button("Allow once").click()
+    panel.wait_for("1 cell and 2 files changed")
+    expect(panel.button("Revert all")).to_be_in_viewport(ratio=0.99)
+
+    lab.cell(1).locator(".cm-content").fill("mine")
+    panel.button("Revert").first.press("Enter")
+    expect(panel.card).to_contain_text("This cannot be reverted")
+    expect(panel.card.get_by_role("button")).to_have_text(["Close"])
+
+
 def test_a_panel_chat_is_handed_over_with_its_cells(own_lab, model, tmp_path):
     panel = Panel(own_lab)
     open_notebook(own_lab, make_notebook("x = 20", "print(x + y)"))

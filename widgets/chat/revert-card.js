@@ -4,6 +4,7 @@ const ROWS_AT_ONCE = 200;
 const SNAPSHOT_ONLY =
   "Snapshot: no edit tool named the file. It changed while the agent’s command ran, so an edit " +
   "that you made outside Jupyter at that moment would look the same.";
+const BY_HAND = "To take a change back by hand, click its row in the answer for the diff.";
 
 /** @param {Protocol.PreviewRow[]} rows */
 function nounFor(rows) {
@@ -41,18 +42,21 @@ export class RevertCard {
     this.#files.replaceChildren();
     this.#showMore();
     const noun = nounFor(rows);
-    const title = rows.length > 1 ? `Revert these ${noun}s?` : `Revert this ${noun}?`;
+    const isPossible = rows.some((row) => row.possible);
+    const question = rows.length > 1 ? `Revert these ${noun}s?` : `Revert this ${noun}?`;
+    const title = isPossible ? question : "This cannot be reverted";
     const tone = rows.some((row) => row.warning) ? "oc-caution" : "";
     const explains = rows.some((row) => row.snapshot_only);
-    const cancel = button("oc-plain", () => this.close(), "Cancel");
+    const cancel = button("oc-plain", () => this.close(), isPossible ? "Cancel" : "Close");
     const card = make(
       "form",
       { class: `oc-card ${tone}`, "aria-label": title, onsubmit: (event) => this.#submit(event) },
       div("oc-card-title", make("b", {}, title)),
-      rows.length > 2 ? make("label", {}, this.#all, "All") : "",
+      isPossible && rows.length > 2 ? make("label", {}, this.#all, "All") : "",
       this.#files,
       explains ? make("p", { class: "oc-purpose" }, SNAPSHOT_ONLY) : "",
-      div("oc-choices", this.#confirm, cancel),
+      isPossible ? "" : make("p", { class: "oc-purpose" }, BY_HAND),
+      div("oc-choices", isPossible ? this.#confirm : "", cancel),
     );
     this.node.replaceChildren(card);
     this.node.hidden = false;
