@@ -32,7 +32,8 @@ def fix_and_plot(lab, panel, model):
     expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("21")
     expect(lab.cell(2).locator("img")).to_be_visible()
     expect(lab.page.get_by_role("button", name="Fix this")).to_have_count(0)
-    assert len(asked(model)) == 2 and "NameError" in asked(model)[0].history
+    expect(panel.thread).to_contain_text("Fix the NameError in cell 2.")
+    assert len(asked(model)) == 2 and "is not defined" in asked(model)[0].history
 
 
 def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(module_lab, model):

@@ -74,9 +74,9 @@ def test_the_notebook_is_mended_and_plotted_in_one_call_in_a_fresh_kernel(starte
         turn = ask(chat, "Fix this cell and add a plot")
         assert "**North** sold the most, $2,238" in turn.text and len(turn.tool_calls) == 1
         assert "image/png" in saved(path)[-1].outputs[0].data
-        assert "is gone" in ask(chat, "Fix the error in this cell.").text
+        assert "is gone" in ask(chat, "Fix the KeyError in cell 3.").text
         turn.revert()
-        assert "North" in ask(chat, "Fix the error in this cell.").text
+        assert "North" in ask(chat, "Fix the KeyError in cell 3.").text
 
 
 def test_the_samples_fill_the_tables_and_can_be_resumed(started):

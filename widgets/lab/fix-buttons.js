@@ -1,6 +1,17 @@
 /** "Fix this" under each cell that has failed. */
 
-import { hasFailed } from "./front.js";
+import { errorName, hasFailed } from "./front.js";
+
+/**
+ * It becomes the chat's title, so it tells one fix from another.
+ * @param {any} cell JupyterLab's `Cell`
+ * @param {number} number its place from the top
+ */
+export function fixPrompt(cell, number) {
+  // Anyone's notebook can name its error anything, and these become the person's own words.
+  const name = errorName(cell)?.match(/^[A-Za-z]{1,40}(Error|Exception)$/)?.[0];
+  return `Fix the ${name ?? "error"} in cell ${number}.`;
+}
 
 /**
  * @param {any} notebooks JupyterLab's `INotebookTracker`

@@ -4,13 +4,20 @@ import { briefCell } from "./cells.js";
 
 /** @import { Glimpse } from "../chat/front-chip.js" */
 
-/** @param {any} cell JupyterLab's `Cell` */
-export function hasFailed({ model: { outputs } }) {
+/**
+ * @param {any} cell JupyterLab's `Cell`
+ * @returns {string | undefined} of its last error
+ */
+export function errorName({ model: { outputs } }) {
   for (let index = (outputs?.length ?? 0) - 1; index >= 0; index--) {
-    if (outputs.get(index).type !== "error") continue;
-    return outputs.get(index).toJSON().ename !== "KeyboardInterrupt";
+    if (outputs.get(index).type === "error") return String(outputs.get(index).toJSON().ename);
   }
-  return false;
+}
+
+/** @param {any} cell JupyterLab's `Cell` */
+export function hasFailed(cell) {
+  const name = errorName(cell);
+  return name !== undefined && name !== "KeyboardInterrupt";
 }
 
 /** Most of a `Front`, as chat/front-chip.js describes that. Each page adds the rest. */

@@ -2,13 +2,12 @@
 
 import { offerLab } from "../shared/lab.js";
 import { addCommands, IN_PALETTE, NEW_CHAT, OPEN_TAB } from "./commands.js";
-import { offerFixes } from "./fix-buttons.js";
+import { fixPrompt, offerFixes } from "./fix-buttons.js";
 import { addStyle, Frames, NAME, tabId } from "./frames.js";
 import { FrontDocument } from "./front.js";
 
 /** @import { Opened } from "../shared/lab.js" */
 
-const FIX_PROMPT = "Fix the error in this cell.";
 const START_MS = 15_000;
 // A speech bubble with a spark in it.
 const ICON = `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">
@@ -56,7 +55,8 @@ export async function panelPlugin(shared) {
         panel.content.deselectAll();
         panel.content.activeCellIndex = panel.content.widgets.indexOf(cell);
         front.use(panel);
-        await (await frames.showSidebar()).askAboutFront(FIX_PROMPT);
+        const prompt = fixPrompt(cell, panel.content.activeCellIndex + 1);
+        await (await frames.showSidebar()).askAboutFront(prompt);
       };
       offerFixes(notebooks, { icon, fix, changed: front.changed });
       offerLab({
