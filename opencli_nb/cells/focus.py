@@ -130,6 +130,11 @@ def _heading(focus: Focus, name: str) -> str:
             facts.append(f"The active cell is {names[focus.active]}.")
         if focus.failed in names:
             facts.append(f"The last error was in cell {names[focus.failed]}.")
+        if focus.python:
+            facts.append(
+                f"Its kernel runs {focus.python}, which your shell's `python` and `pip` may not. "
+                "Use that path to check or install packages for it."
+            )
         if focus.has_waited:
             facts.append(_WRITTEN_EARLIER)
     elif focus.path.endswith(".ipynb"):  # chosen in the file browser, say

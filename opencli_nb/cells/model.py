@@ -21,6 +21,7 @@ class Focus(Struct, kw_only=True, omit_defaults=True):
     cells: list[Cell] | None = None  # a notebook's; only two have their outputs:
     active: str | None = None
     failed: str | None = None  # the one that failed last
+    python: str | None = None  # the interpreter of a notebook's kernel, if its kernelspec names one
     selection: str = ""
     line: int | None = None  # in a text file, where the selection or the cursor is
     taken: float | None = None  # when the message was sent, by the server's clock

@@ -1,13 +1,19 @@
 """The panel, in JupyterLab and Notebook 7, under a base URL."""
 
+import json
 import re
+import sysconfig
 import urllib.request
+import venv
+from pathlib import Path
 
 import pytest
+from jupyter_core.paths import jupyter_data_dir
 from playwright.sync_api import expect
 
 import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
+from tests.agents import write
 from tests.chats import replayed_download
 from tests.model_requests import asked
 from tests.notebooks import PLOT, edit, insert, make_notebook, printed, replace, saved
@@ -92,6 +98,25 @@ def test_revert_fits_the_panel_and_says_when_nothing_can_come_back(module_lab, m
     panel.button("Revert").first.press("Enter")
     expect(panel.card).to_contain_text("This cannot be reverted")
     expect(panel.card.get_by_role("button")).to_have_text(["Close"])
+
+
+def test_claude_is_told_which_python_a_kernel_of_the_projects_own_runs(module_lab, model, tmp_path):
+    lab = module_lab
+    venv.create(tmp_path / "env", symlinks=True)
+    python = tmp_path / "env/bin/python"
+    spec = {
+        "argv": [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+        "display_name": "Own",
+        "language": "python",
+        "env": {"PYTHONPATH": sysconfig.get_path("purelib")},
+    }
+    write(Path(jupyter_data_dir()), {"kernels/own/kernel.json": json.dumps(spec)})
+    lab.page.evaluate("jupyterapp.serviceManager.kernelspecs.refreshSpecs()")
+    notebook = make_notebook("x = 1")
+    notebook.metadata.kernelspec = {"name": "own", "display_name": "Own"}
+    open_notebook(lab, notebook)
+    Panel(lab).show().ask("Install seaborn", "OK.")
+    assert f"Its kernel runs {python}," in last_message(model)
 
 
 def test_a_panel_chat_is_handed_over_with_its_cells(own_lab, model, tmp_path):

@@ -129,7 +129,7 @@ export class FrontDocument {
     const cells = all.map((cell) =>
       briefCell(cell, { outputs: [active, failed].includes(cell.getId()) }),
     );
-    return { ...focus, cells, active, failed };
+    return { ...focus, cells, active, failed, python: kernelPython(this.notebook) };
   }
 
   get #path() {
@@ -214,4 +214,15 @@ function lastFailed({ widgets, activeCell }) {
   const failed = widgets.filter(hasFailed);
   if (failed.includes(activeCell)) return activeCell;
   return failed.sort((a, b) => a.model.executionCount - b.model.executionCount).at(-1);
+}
+
+/**
+ * The interpreter that its kernelspec names. A bare `python` is the server's own.
+ * @param {any} panel JupyterLab's `NotebookPanel`
+ * @returns {string | undefined}
+ */
+function kernelPython({ sessionContext }) {
+  const specs = sessionContext.specsManager.specs?.kernelspecs;
+  const program = specs?.[sessionContext.session?.kernel?.name]?.argv[0];
+  return /^\/.*\/python[\d.]*$/.test(program) ? program : undefined;
 }
