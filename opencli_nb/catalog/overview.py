@@ -43,6 +43,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True, gc=False):
     session_id: str | None = None
     earlier_session_ids: tuple[str, ...] = ()  # parts of a chat that have no row of their own
     chat_id: str | None = None
+    name: str = ""  # a chat's, as in `oc.Chat(name)`
     title: str
     titled_by_user: bool = False
     project: str
@@ -184,6 +185,7 @@ def _of_chat(chat: ChatHeader, sources: Sources) -> Entry:
     entry.key = entry.chat_id = chat.id
     entry.session_id = chat.session_id
     entry.earlier_session_ids = tuple(_parts_of(chat, sources))
+    entry.name = chat.name or ""
     entry.project = chat.folder
     entry.pinned = chat.pinned
     entry.unseen = chat.unseen

@@ -7,6 +7,7 @@ import ipykernel
 import psutil
 from playwright.sync_api import expect
 
+import opencli_nb as oc
 from opencli_nb.conversation.model import BACKGROUND_ENTRYPOINT
 from opencli_nb.saved.chats import list_chats
 from opencli_nb.testing import Reply, tool_use
@@ -183,6 +184,17 @@ def test_groups_search_and_what_python_sees(lab):
     board.view("Background runs")
     expect(board.groups).to_have_text(["etl", "maps", "shop"])
     expect(lab.run(1).locator(".ocd-row .ocd-title")).to_have_text(["From last year", "Chore 10"])
+
+
+def test_a_chat_is_found_by_its_name(lab, model):
+    talk("Chore")
+    with oc.Chat("train") as chat:
+        chat.ask("Try three models")
+    board = DashboardPage(lab)
+    board.root.get_by_placeholder("Search").fill("train")
+    expect(board.rows).to_have_text(["Try three models"])
+    board.row("Try three models").hover()
+    expect(board.root.get_by_role("tooltip")).to_contain_text("Chat “train”")
 
 
 def test_the_row_menu_by_keyboard(lab, folder):

@@ -44,7 +44,8 @@ export function answerCard({ ask, root }) {
     await Promise.race([rendered, new Promise((resolve) => setTimeout(resolve, 150))]);
     if (pointedAt !== row || !line.isConnected) return;
     const entrypoint = SOURCES.find(([name]) => name.test(row.source ?? ""))?.[1];
-    const source = row.chat_id ? "Chat" : entrypoint;
+    const chat = row.name ? `Chat “${row.name}”` : "Chat";
+    const source = row.chat_id ? chat : entrypoint;
     const when = row.last_active && dayAndTime(row.last_active);
     const facts = dotted(statusWords(row), source, when, row.hidden && "Hidden");
     node.replaceChildren(

@@ -41,7 +41,7 @@ export class ListStore {
       // Agents at work would otherwise swap places at each step, under the pointer.
       const staysPut = before?.status === "working" && row.status === "working";
       const sortedAt = staysPut ? before.sortedAt : row.last_active;
-      const texts = [row.title, row.project, row.repo, row.last_answer];
+      const texts = [row.name, row.title, row.project, row.repo, row.last_answer];
       const searchedText = texts.join("\n").toLowerCase();
       this.#rows.set(row.key, { sortedAt, searchedText, ...row });
     }

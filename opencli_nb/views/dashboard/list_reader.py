@@ -214,11 +214,12 @@ class ListReader:
 
 
 def matching(entries: Iterable[Entry], query: str, mentioned_in: Collection[str]) -> list[Entry]:
-    """Those with every word in their title, project or last answer, or found by full text."""
+    """Those with every word in their name, title, project or last answer, or found by full text."""
     wanted = query.lower().split()
 
     def matches(entry: Entry) -> bool:
-        text = f"{entry.title}\n{entry.project}\n{entry.repo}\n{entry.last_answer}".lower()
+        texts = entry.name, entry.title, entry.project, entry.repo, entry.last_answer
+        text = "\n".join(texts).lower()
         return all(word in text for word in wanted) or entry.is_among(mentioned_in)
 
     return list(filter(matches, entries) if wanted else entries)
