@@ -129,7 +129,7 @@ def test_a_card_that_was_saved_says_where_its_chat_is(lab, model):
     expect(note).to_be_attached()
     expect(note).to_be_hidden()
     notebook = lab.save()
-    lab.execute("import ipywidgets; ipywidgets.Widget.close_all()")
+    lab.end_kernel()
     lab.open(notebook=notebook)
     expect(note).to_be_visible()
     expect(cell.get_by_text("model not found")).to_be_attached()

@@ -116,7 +116,7 @@ def test_claude_is_told_which_python_a_kernel_of_the_projects_own_runs(module_la
     notebook.metadata.kernelspec = {"name": "own", "display_name": "Own"}
     open_notebook(lab, notebook)
     Panel(lab).show().ask("Install seaborn", "OK.")
-    assert f"Its kernel runs {python}," in last_message(model)
+    assert f"Its kernel runs {python}," in asked(model)[0].newest_turn
 
 
 def test_a_panel_chat_is_handed_over_with_its_cells(own_lab, model, tmp_path):
