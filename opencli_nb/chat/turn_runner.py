@@ -123,6 +123,9 @@ class TurnRunner(Keeper):
     def open_notebooks(self) -> list[Path]:
         return labs.open_notebooks()
 
+    def unsaved_files(self) -> list[Path]:
+        return labs.unsaved_files()
+
     async def objection_to(self, value: Json) -> str:
         job = self.connection.exchange
         if not isinstance(job, Job) or job.objections >= _MOST_OBJECTIONS:

@@ -4,13 +4,20 @@ import { briefCell } from "./cells.js";
 
 /** @import { Glimpse } from "../chat/front-chip.js" */
 
-/** @param {any} cell JupyterLab's `Cell` */
-export function hasFailed({ model: { outputs } }) {
+/**
+ * @param {any} cell JupyterLab's `Cell`
+ * @returns {string | undefined} of its last error
+ */
+export function errorName({ model: { outputs } }) {
   for (let index = (outputs?.length ?? 0) - 1; index >= 0; index--) {
-    if (outputs.get(index).type !== "error") continue;
-    return outputs.get(index).toJSON().ename !== "KeyboardInterrupt";
+    if (outputs.get(index).type === "error") return String(outputs.get(index).toJSON().ename);
   }
-  return false;
+}
+
+/** @param {any} cell JupyterLab's `Cell` */
+export function hasFailed(cell) {
+  const name = errorName(cell);
+  return name !== undefined && name !== "KeyboardInterrupt";
 }
 
 /** Most of a `Front`, as chat/front-chip.js describes that. Each page adds the rest. */
@@ -122,7 +129,7 @@ export class FrontDocument {
     const cells = all.map((cell) =>
       briefCell(cell, { outputs: [active, failed].includes(cell.getId()) }),
     );
-    return { ...focus, cells, active, failed };
+    return { ...focus, cells, active, failed, python: kernelPython(this.notebook) };
   }
 
   get #path() {
@@ -207,4 +214,15 @@ function lastFailed({ widgets, activeCell }) {
   const failed = widgets.filter(hasFailed);
   if (failed.includes(activeCell)) return activeCell;
   return failed.sort((a, b) => a.model.executionCount - b.model.executionCount).at(-1);
+}
+
+/**
+ * The interpreter that its kernelspec names. A bare `python` is the server's own.
+ * @param {any} panel JupyterLab's `NotebookPanel`
+ * @returns {string | undefined}
+ */
+function kernelPython({ sessionContext }) {
+  const specs = sessionContext.specsManager.specs?.kernelspecs;
+  const program = specs?.[sessionContext.session?.kernel?.name]?.argv[0];
+  return /^\/.*\/python[\d.]*$/.test(program) ? program : undefined;
 }
