@@ -10,7 +10,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.repositories import is_repository_path
 from opencli_nb.file_changes.survey import apply_changes
 from opencli_nb.file_changes.tree import Request, Update, look_again
-from opencli_nb.file_changes.versions import Files, Stamp
+from opencli_nb.file_changes.versions import CHANGED, INODE, Files, Stamp
 
 MOST_FILES = 200_000
 WORTH_WATCHING = 3000  # files; fewer are looked at as quickly as the system is asked
@@ -27,6 +27,8 @@ class Listing:
         self.repositories: set[str] = set()  # among the others
         self.recordings: list[str] = []
         self.is_watched = False
+        # Files that were last written in place without the system's telling, with the times.
+        self.untold: dict[str, float] = {}
         self._folder = folder
         self._thorough = thorough
         self._token = 0
@@ -37,6 +39,7 @@ class Listing:
         With `suspects`, only those and what the system has told of need to be looked at.
         """
         update = self._ask(max(expected, len(self.others)), suspects)
+        self._note_untold(update)
         files = set(update.stamps)
         others = set(update.others)
         if update.is_whole:
@@ -51,6 +54,19 @@ class Listing:
         self.is_watched = update.is_watched
         self._token = update.token
         return files, others
+
+    def _note_untold(self, update: Update) -> None:
+        if not (self.is_watched or self.untold):
+            return
+        for path, stamp in update.stamps.items():
+            before = self.stamps.get(path)
+            if stamp == before:
+                continue
+            self.untold.pop(path, None)
+            if not (self.is_watched and stamp and before) or path in update.told:
+                continue
+            if stamp[INODE] == before[INODE]:  # else it has moved here, with its old time
+                self.untold[path] = stamp[CHANGED] / 1e9
 
     def _ask(self, expected: int, suspects: Iterable[str] | None) -> Update:
         place = str(self._folder), own_folders(), self._thorough

@@ -4,8 +4,11 @@ Linux sends no event for that until the file is closed. But such a write changes
 in a page fault, so it is enough to look at the processes that have had one.
 """
 
+import fcntl
 import os
 import re
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -44,6 +47,26 @@ class OpenFiles:
                 path = os.readlink(f"{process}/fd/{descriptor}")  # noqa: PTH115
                 if path.startswith(self._root):
                     yield path.removeprefix(self._root)
+
+
+def have_next_write_noticed(descriptor: int) -> None:
+    """Call before reading a file. A page has no further fault until it has gone to the disk."""
+    with suppress(OSError):
+        if _is_open_for_writing(descriptor):
+            os.fsync(descriptor)
+
+
+def _is_open_for_writing(descriptor: int) -> bool:
+    """In any process, or mapped so. Linux then refuses a lease."""
+    if sys.platform == "linux":
+        # The default signal, for a writer that comes between the next two calls, would end us.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except BlockingIOError:
+            return True
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False
 
 
 def _faults_by_process() -> Iterator[tuple[str, tuple[bytes, ...]]]:

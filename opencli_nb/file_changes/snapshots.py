@@ -6,6 +6,7 @@ import shutil
 import stat
 import threading
 import time
+import weakref
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from itertools import chain
@@ -18,7 +19,6 @@ from opencli_nb.file_changes.store import LARGEST_COPY, MB, Store, folder_key, s
 from opencli_nb.file_changes.survey import Survey, apply_changes, updated
 from opencli_nb.file_changes.versions import (
     CHANGED,
-    INODE,
     MODE,
     SIZE,
     Files,
@@ -100,16 +100,10 @@ class Snapshots:
             histories = self._histories(paths[: repositories.MOST_REPOSITORIES])
             return self._survey.with_changes(histories)
 
-    def rewritten(self) -> dict[str, float]:
-        """Look at every file. Those written in place since the last look, with the times."""
+    def untold(self) -> dict[str, float]:
+        """The files that earlier looks may have passed over, with the times of their writing."""
         with self._lock:
-            before = self._listing.stamps.copy()
-            self.refresh()
-            return {
-                printable(path): stamp[CHANGED] / _SECOND
-                for path, stamp in self._listing.stamps.items() - before.items()
-                if path in before and before[path][INODE] == stamp[INODE]
-            }
+            return {printable(path): moment for path, moment in self._listing.untold.items()}
 
     def look(self, path: str) -> str | None:
         """One path's version now, copied whatever the folder's limit; None if nothing is there."""
@@ -251,7 +245,15 @@ def hashes_of(folder: Path) -> Snapshots:
     return _shared(folder, places.cache_home() / "hashes" / folder_key(folder), copies=False)
 
 
-_shared = lru_cache(maxsize=32)(Snapshots)
+_in_use: weakref.WeakValueDictionary[Path, Snapshots] = weakref.WeakValueDictionary()  # by index
+_sharing = threading.Lock()
+
+
+@lru_cache(maxsize=8)  # for callers that do not hold on to theirs
+def _shared(folder: Path, index: Path, *, copies: bool) -> Snapshots:
+    """The same one for as long as anyone has it, however many folders come in between."""
+    with _sharing:
+        return _in_use.setdefault(index, Snapshots(folder, index, copies=copies))
 
 
 def read_version(file: Path, stamp: Stamp, store: Store | None) -> str:

@@ -2,14 +2,14 @@
 
 An edit tool names its file, which is looked at before and after. Any other tool may write
 anywhere, so the whole folder is: if it is large, only where the system tells of a change, and all
-of it once the turn is over. What changes while no tool runs is someone else's.
+of it before and after the turn. What changes while no tool runs is someone else's.
 """
 
 import math
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -78,7 +78,8 @@ class Tracker:
     def begin(self, turn_id: str) -> None:
         self._ledger.begin(turn_id)
         self.write_down()
-        self._scan_soon()
+        # A revert would lose a write of the user's that the system has not told of.
+        self._scan_soon(everything=True)
 
     def before_tool(self, step_id: str, call: ToolCall) -> None:
         self.withdraw_tool(step_id)
@@ -166,8 +167,7 @@ class Tracker:
 
     def finish_background(self, turn: Turn, session_id: str | None, turn_number: int) -> None:
         """`claude` has ended between turns. Add what it left running did to the last of them."""
-        self._run(self._snapshots.refresh)  # in full, as no audit follows
-        self._scan_soon()
+        self._scan_soon(everything=True)  # as no audit follows
         self._run(self._conclude, turn, session_id, turn_number, turn.changes).result()
         self._unaudited = []
         self._awaited = False
@@ -254,21 +254,23 @@ class Tracker:
         timer.cancel()
         return True
 
-    def _scan_soon(self) -> Future[None]:
+    def _scan_soon(self, *, everything: bool = False) -> Future[None]:
         self._scan_asked_at = time.time()
         scan = self._queued_scan
-        if scan is None or scan.running() or scan.done():
-            scan = self._queued_scan = self._run(self._scan)
+        if everything or scan is None or scan.running() or scan.done():
+            scan = self._queued_scan = self._run(self._scan, everything)
         return scan
 
     # What follows runs on the worker.
 
-    def _scan(self, untold: Collection[str] = ()) -> None:
-        """`untold` are files that the commands before the latest look wrote, unseen by it."""
+    def _scan(self, everything: bool = False) -> None:
         if self._too_large:
             return
         findings = self._findings
-        now = findings.take_look(self._named)
+        now = findings.take_look(None if everything else self._named)
+        untold = self._written_untold()
+        if untold and findings.look:
+            untold &= findings.look.differing(now)
         commands = self._ran_since(findings.look.start if findings.look else 0)
         found = []
         if commands or self._in_background or untold:
@@ -286,15 +288,27 @@ class Tracker:
             self.write_down()
 
     def _audit(self, turn: Turn, session_id: str | None, number: int) -> None:
-        spans, self._unaudited = self._unaudited, []
-        untold = {
+        try:
+            self._snapshots.refresh()
+            if self._written_untold():
+                self._scan()
+                if self._findings.found and not self._commands:  # else the next turn has begun
+                    self._conclude(turn, session_id, number, turn.changes)
+        finally:
+            self._unaudited = []
+
+    def _written_untold(self) -> set[str]:
+        """What commands wrote without the system's telling, whoever's look has found it."""
+        spans = self._unaudited + self._spans()
+        return {
             path
-            for path, moment in self._snapshots.rewritten().items()
+            for path, moment in self._snapshots.untold().items()
             if any(start - CLOCK_SLACK <= moment <= end for start, end in spans)
         }
-        if untold:
-            self._scan(untold)
-            self._conclude(turn, session_id, number, turn.changes)
+
+    def _spans(self) -> list[tuple[float, float]]:
+        """When this turn's commands ran."""
+        return [(self._starts[id_], end) for id_, end in list(self._commands.items())]
 
     def _cells_as_writers(self) -> list[Presence]:
         place = self._findings.folder
@@ -322,7 +336,7 @@ class Tracker:
     ) -> None:
         findings = replace(self._findings)
         if self._snapshots.is_watched:
-            self._unaudited = [(self._starts[id_], end) for id_, end in self._commands.items()]
+            self._unaudited = self._spans()
         self._commands = {}
         self._starts = {}
         self._named = frozenset()

@@ -1,16 +1,19 @@
 """The listing of a folder and all that is in it, kept from one look to the next."""
 
 import os
+import threading
+import time
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+from opencli_nb import workers
 from opencli_nb.file_changes.versions import Files, Stamp
 from opencli_nb.file_changes.walk import MARKERS, RECORDING_HEADER, Folder, FolderReader
 from opencli_nb.file_changes.watching import News, Watcher, start_watching
 
 T = TypeVar("T")
 _MOST_LINKS = 10_000  # files with a second name; more are quicker to walk than to look up
+_MOST_TREES = 8
 _NOTHING = Folder({}, {}, {}, set())
 
 
@@ -30,6 +33,7 @@ class Update(NamedTuple):
     others: Mapping[str, str | None]
     recordings: list[str]
     is_watched: bool
+    told: set[str]  # of `stamps`, those whose change no earlier look can have passed over
 
 
 class Request(NamedTuple):
@@ -77,19 +81,25 @@ class Tree:
     def look(self, request: Request) -> Update | None:
         """None past the limit."""
         try:
-            self._catch_up(request)
+            news = self._watcher.news() if self._watcher else None
+            heard = news.files | self._hard_linked if news else set()
+            self._catch_up(request, news)
         except BaseException as error:
             self._start_over()
             if isinstance(error, _PastTheLimit):
                 return None
             raise
+        unwatched = self._watcher.unwatched if self._watcher else set()
+        told = heard & self._stamp_changes.keys()
+        if unwatched:
+            told.update(path for path in self._stamp_changes if _parent(path) in unwatched)
         is_whole = request.known != self._token
         if self._stamp_changes or self._other_changes:
             self._token = _new_token()
         stamps, others = self.contents() if is_whole else (self._stamp_changes, self._other_changes)
         self._stamp_changes, self._other_changes = {}, {}
         recordings = sorted(prefix[:-1] for prefix in self._recordings)
-        return Update(self._token, is_whole, stamps, others, recordings, bool(self._watcher))
+        return Update(self._token, is_whole, stamps, others, recordings, bool(self._watcher), told)
 
     def contents(self) -> FolderContents:
         contents = FolderContents({}, {})
@@ -98,8 +108,7 @@ class Tree:
             contents.others.update(folder.others)
         return contents
 
-    def _catch_up(self, request: Request) -> None:
-        news = self._watcher.news() if self._watcher else None
+    def _catch_up(self, request: Request, news: News | None) -> None:
         if news is None or not request.watch:
             self._watcher = start_watching(self._reader.root) if request.watch else None
         elif request.suspects is not None and len(self._hard_linked) < _MOST_LINKS:
@@ -202,7 +211,21 @@ class _PastTheLimit(Exception):
     pass
 
 
-_kept_tree = lru_cache(maxsize=8)(Tree)
+_kept: dict[tuple[str, frozenset[str], bool], tuple[Tree, float]] = {}  # the latest used last
+_keeping = threading.Lock()
+
+
+def _kept_tree(root: str, skipped: frozenset[str], thorough: bool) -> Tree:
+    """Those that are out of use are dropped, and their watches with them."""
+    place = root, skipped, thorough
+    now = time.monotonic()
+    with _keeping:
+        tree = _kept.pop(place)[0] if place in _kept else Tree(*place)
+        for other, (_, used) in list(_kept.items()):
+            if len(_kept) >= _MOST_TREES or now - used > workers.IDLE_SECONDS:
+                del _kept[other]
+        _kept[place] = tree, now
+    return tree
 
 
 def _differences(before: dict[str, T], after: dict[str, T]) -> Mapping[str, T | None]:

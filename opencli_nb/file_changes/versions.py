@@ -9,6 +9,9 @@
 | `~0`, `~0-time-inode` | what snapshots leave out, and notice only if it goes or moves; mode 0 |
 
 Paths are printable, and that of a folder ends in "/".
+
+Files are read in a worker. Closing a file drops every lock that the process has on it, and a
+kernel's SQLite or DuckDB connection that has lost its locks goes on to lose data.
 """
 
 import hashlib
@@ -20,6 +23,9 @@ from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
+
+from opencli_nb import workers
+from opencli_nb.file_changes.open_files import have_next_write_noticed
 
 Stamp = tuple[int, int, int, int, int]
 MODE, SIZE, MODIFIED, CHANGED, INODE = range(5)
@@ -81,6 +87,10 @@ def content_id(content: bytes) -> str:
 
 def file_id(path: Path, size: int | None = None) -> str:
     """The id of a file of any size, following links. No more than `size` bytes are read."""
+    return workers.call_elsewhere(_file_id, path.absolute(), size)
+
+
+def _file_id(path: Path, size: int | None) -> str:
     if size is None:
         size = path.stat().st_size
     digest = hashlib.sha1(blob_header(size), usedforsecurity=False)
@@ -114,7 +124,15 @@ def chunks_of(path: Path, size: int) -> Iterator[bytes]:
 
 
 def read_content(path: Path, mode: int) -> bytes:
-    return os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else path.read_bytes()  # noqa: PTH115
+    if stat.S_ISLNK(mode):
+        return os.fsencode(os.readlink(path))  # noqa: PTH115
+    return workers.call_elsewhere(_read_file, path.absolute())
+
+
+def _read_file(path: Path) -> bytes:
+    with path.open("rb", buffering=0) as file:
+        have_next_write_noticed(file.fileno())
+        return file.readall()
 
 
 def is_file_or_link(mode: int) -> bool:

@@ -22,8 +22,10 @@ from opencli_nb.logs import log, swallowing
 T = TypeVar("T")
 FEW_FILES = 100  # up to here, staying in this process is quicker than starting another
 CORES = min(os.cpu_count() or 1, 8)
+IDLE_SECONDS = 600  # then a worker ends, which frees its memory and its watches
 
 _SCRIPT = Path(__file__).with_name("serve.py")
+_THIS_IS_A_WORKER = sys.argv[:1] == [str(_SCRIPT)]
 
 
 class WorkerLost(Exception):
@@ -31,13 +33,13 @@ class WorkerLost(Exception):
 
 
 class Worker:
-    """One process. A `lasting` one collects its garbage and does not hold the current folder."""
+    """One process. A `lasting` one collects its garbage, ends when idle, and holds no folder."""
 
     def __init__(self, *, lasting: bool) -> None:
         try:
             isolated_and_quick = [sys.executable, "-I", "-S"]
             self._process = subprocess.Popen(
-                [*isolated_and_quick, _SCRIPT, str(lasting), *_module_paths()],
+                [*isolated_and_quick, _SCRIPT, str(IDLE_SECONDS if lasting else 0), *_module_paths()],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -86,24 +88,39 @@ def call(files: int, function: Callable[..., T], *arguments: Any) -> T:
     """
     if files <= FEW_FILES:
         return function(*arguments)
-    with swallowing(WorkerLost):
-        return _call_in_kept_worker(_idle, function, *arguments)
-    return function(*arguments)
+    return call_elsewhere(function, *arguments)
+
+
+def call_elsewhere(function: Callable[..., T], *arguments: Any) -> T:
+    """In a worker, however little there is to do."""
+    if _THIS_IS_A_WORKER:
+        return function(*arguments)
+    return _call_in_any_of(_idle, function, *arguments)
 
 
 def call_in_the_same(function: Callable[..., T], *arguments: Any) -> T:
     """In the same worker each time, for a function that is quicker if it remembers."""
     with _remembering_is_free:
+        return _call_in_any_of(_remembering, function, *arguments)
+
+
+def _call_in_any_of(kept: list[Worker], function: Callable[..., T], *arguments: Any) -> T:
+    """One that was kept may have ended since. The last resort is this process."""
+    while kept:
+        try:
+            worker = kept.pop()
+        except IndexError:  # another thread has taken it
+            break
         with swallowing(WorkerLost):
-            return _call_in_kept_worker(_remembering, function, *arguments)
-        return function(*arguments)
+            return _call_and_keep(worker, kept, function, *arguments)
+    with swallowing(WorkerLost):
+        return _call_and_keep(Worker(lasting=True), kept, function, *arguments)
+    return function(*arguments)
 
 
-def _call_in_kept_worker(kept: list[Worker], function: Callable[..., T], *arguments: Any) -> T:
-    try:
-        worker = kept.pop()
-    except IndexError:
-        worker = Worker(lasting=True)
+def _call_and_keep(
+    worker: Worker, kept: list[Worker], function: Callable[..., T], *arguments: Any
+) -> T:
     try:
         result = worker.call(function, *arguments)
     except BaseException:  # after an interrupt, its answer would go to the next caller
@@ -118,6 +135,19 @@ def _stop_idle() -> None:
     for kept in (_idle, _remembering):
         while kept:
             kept.pop().stop()
+
+
+def _leave_to_the_parent() -> None:
+    """After a fork, two processes would read each other's answers."""
+    global _idle, _remembering, _remembering_is_free
+    _parents.extend(_idle + _remembering)
+    _idle = []
+    _remembering = []
+    _remembering_is_free = threading.Lock()
+
+
+_parents: list[Worker] = []  # kept, since collecting one warns that it still runs
+os.register_at_fork(after_in_child=_leave_to_the_parent)
 
 
 def share(

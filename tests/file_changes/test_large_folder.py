@@ -85,3 +85,37 @@ def test_a_turn_that_was_cut_off(model, folder, how):
     turn.revert("part-1/1.csv")
     assert files_in(folder) == before
     assert not [*places.ledgers_home().glob("*-*")]
+
+
+def test_the_users_write_that_the_system_did_not_tell_of_outlasts_a_revert(folder):
+    tools = Tools(folder)
+    tools.turn("touch first")
+    (folder.parent / "link").hardlink_to(folder / "part-3/3.csv")
+    write(folder.parent, {"link": "my row\n"})
+    tools.tracker.begin("second")
+    tools.tracker.revert(tools.turn("find . -name '3.c*' | xargs sed -i s/row/line/"))
+    assert (folder / "part-3/3.csv").read_text() == "my row\n"
+
+
+@pytest.mark.parametrize("finder", ["the next command", "another chat"])
+def test_an_untold_write_is_listed_whichever_look_finds_it(folder, finder):
+    write(folder.parent, {"script": "ln part-3/3.csv ../link; echo x >> ../link"})
+    tools = Tools(folder)
+    tools.shell("sh ../script")
+    if finder == "another chat":
+        snapshots_of(folder).refresh()
+    else:
+        tools.shell("cp part-3/3.csv ../copy")
+    turn = tools.finish()
+    tools.tracker.audit(turn, "session", 1)
+    assert [change.path for change in turn.changes] == ["part-3/3.csv"]
+
+
+def test_an_edit_just_after_a_command_is_not_taken_for_an_untold_write(folder):
+    tools = Tools(folder)
+    for number in range(10):
+        tools.shell("sh -c :")
+        write(folder, {"part-2/2.csv": f"mine {number}\n"})
+    turn = tools.finish()
+    assert not tools.tracker.audit(turn, "session", 1)
+    assert not turn.changes

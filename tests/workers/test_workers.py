@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -34,9 +35,30 @@ def test_an_error_reaches_the_caller(tmp_path):
         list(workers.share(os.stat, [bytes(tmp_path / "missing")], lambda: None))
 
 
-def test_the_job_of_a_killed_worker_is_done_here():
-    os.kill(workers.call(MANY, os.getpid), signal.SIGKILL)
-    assert workers.call(MANY, os.getpid) == os.getpid()
+def test_a_killed_worker_is_replaced():
+    killed = workers.call_in_the_same(os.getpid)
+    os.kill(killed, signal.SIGKILL)
+    assert workers.call_in_the_same(os.getpid) not in (killed, os.getpid())
+
+
+def test_an_idle_worker_ends_but_not_a_busy_one(monkeypatch):
+    monkeypatch.setattr(workers, "IDLE_SECONDS", 1)
+    worker = workers.Worker(lasting=True)
+    worker.call(time.sleep, 1.2)
+    until(lambda: worker._process.poll() is not None)
+    worker.stop()
+
+
+def test_a_forked_process_has_workers_of_its_own():
+    script = """
+import os
+from opencli_nb import workers
+parents = workers.call_elsewhere(os.getpid)
+if not os.fork():
+    raise SystemExit(workers.call_elsewhere(os.getpid) == parents)
+assert os.wait()[1] == 0 and workers.call_elsewhere(os.getpid) == parents
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_jobs_are_done_here_if_no_worker_starts(monkeypatch):
