@@ -18,7 +18,7 @@ from opencli_nb.errors import ApplyError, RevertError
 from opencli_nb.file_changes.reports import RevertReport
 from opencli_nb.file_changes.restoring import HalfDone, carry_out
 from opencli_nb.file_changes.revert import Reverter
-from opencli_nb.file_changes.revert_plan import Move, aside_name, plan
+from opencli_nb.file_changes.revert_plan import Move, aside_name, open_databases_text, plan
 from opencli_nb.file_changes.snapshots import Snapshots, snapshots_of
 from opencli_nb.file_changes.versions import on_disk
 from opencli_nb.files import make_private_folder, replacing
@@ -156,7 +156,10 @@ def _refusal(blocked: list[Move], by_folders: list[str]) -> ApplyError:
     lines = ["Nothing was changed."]
     if gone := [move.target for move in blocked if move.obstacle == "gone"]:
         lines.append(f"No copy is kept of the attempt's {name_some(gone)}.")
-    others = {move.in_the_way or move.target for move in blocked if move.obstacle != "gone"}
+    if in_use := [move.source for move in blocked if move.obstacle == "in-use"]:
+        lines.append(open_databases_text(in_use))
+    in_the_way = (move for move in blocked if move.obstacle not in ("gone", "in-use"))
+    others = {move.in_the_way or move.target for move in in_the_way}
     others.update(by_folders)
     if others:
         lines.append(

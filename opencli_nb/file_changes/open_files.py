@@ -1,19 +1,22 @@
-"""The files that may have been written through memory, as a `numpy.memmap` does.
+"""The files that processes have open: databases, and those written as a `numpy.memmap` is.
 
-Linux sends no event for that until the file is closed. But such a write changes a file's time only
-in a page fault, so it is enough to look at the processes that have had one.
+Linux sends no event for a write through memory until the file is closed. But such a write changes a
+file's time only in a page fault, so it is enough to look at the processes that have had one.
 """
 
 import fcntl
 import os
 import re
 import signal
+import struct
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 _FAULTS = slice(7, 10, 2)  # minor and major, among the fields after a process's name
+_LOCK = struct.Struct("hhqqi4x")  # Linux's `struct flock`
+_BESIDE_A_DATABASE = re.compile(r"(-wal|-shm|-journal|\.wal)$")
 
 
 class OpenFiles:
@@ -47,6 +50,21 @@ class OpenFiles:
                 path = os.readlink(f"{process}/fd/{descriptor}")  # noqa: PTH115
                 if path.startswith(self._root):
                     yield path.removeprefix(self._root)
+
+
+def of_open_databases(root: Path, paths: list[str]) -> set[str]:
+    """Those of `paths` that are locked, or are the log of a file that is. Call it in a worker."""
+    return {path for path in paths if _is_locked(root / _BESIDE_A_DATABASE.sub("", path))}
+
+
+def _is_locked(file: Path) -> bool:
+    with suppress(OSError):
+        if sys.platform == "linux" and file.is_file() and not file.is_symlink():
+            with file.open("rb", buffering=0) as opened:
+                wish = _LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+                kind: int = _LOCK.unpack(fcntl.fcntl(opened, fcntl.F_GETLK, wish))[0]
+                return kind != fcntl.F_UNLCK
+    return False
 
 
 def have_next_write_noticed(descriptor: int) -> None:

@@ -23,6 +23,7 @@ _WHY_NOT: dict[Obstacle, str] = {
     "unseen": "no snapshot covers it",
     "closed": "a folder above it is closed to you",
     "changed": "it has changed since",
+    "in-use": "a program has it open as a database. Close that connection first",
     "superseded": "someone else changed it in the middle of the turn, and that version stays",
 }
 
@@ -159,6 +160,8 @@ class Reverter:
             lines.append(f"No snapshot covers {name_some(unseen)}.")
         if closed := paths("closed"):
             lines.append(f"In a folder that is closed to you: {name_some(closed)}.")
+        if in_use := paths("in-use"):
+            lines.append(revert_plan.open_databases_text(in_use))
         if changed := paths("changed"):
             since = "the revert" if undo else f"this {self.what}"
             lines.append(f"Later work would be lost. Changed since {since}: {name_some(changed)}.")

@@ -12,16 +12,19 @@ from opencli_nb import workers
 from opencli_nb.conversation.model import Change
 from opencli_nb.file_changes import versions
 from opencli_nb.file_changes.listings import TooManyFiles
+from opencli_nb.file_changes.open_files import of_open_databases
 from opencli_nb.file_changes.snapshots import Snapshots
 from opencli_nb.file_changes.store import Store
 from opencli_nb.file_changes.versions import content_of, is_folder, on_disk, same_content, was_read
 from opencli_nb.logs import swallowing
+from opencli_nb.text import name_some
 
 Obstacle = Literal[
     "gone",  # there is no copy of what is wanted
     "unseen",  # no snapshot was taken, as for a terminal's turn
     "closed",  # the permissions of a folder above it hide it
     "changed",  # it holds later work
+    "in-use",  # a database connection would go on writing to the file that was replaced
     "superseded",  # someone else changed it between two of this turn's changes
 ]
 
@@ -70,11 +73,19 @@ def plan(snapshots: Snapshots, changes: list[Change], *, undo: bool = False) -> 
         if move.wanted is None or move.renames
     }
     planned: dict[str, str | None] = {}
+    sources = [on_disk(move.source) for move in moves]
+    in_use = workers.call_elsewhere(of_open_databases, snapshots.folder, sources)
     for move in moves:
         _check(snapshots, move, planned, leaving)
+        if move.needed and not move.obstacle and on_disk(move.source) in in_use:
+            move.obstacle = "in-use"
         if not move.obstacle:
             planned |= {move.source: None, move.target: move.wanted}
     return moves
+
+
+def open_databases_text(paths: list[str]) -> str:
+    return f"Open as a database: {name_some(paths)}. Close that connection first."
 
 
 def remains_of_the_gone(moves: list[Move]) -> set[str]:

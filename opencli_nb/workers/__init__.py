@@ -39,7 +39,12 @@ class Worker:
         try:
             isolated_and_quick = [sys.executable, "-I", "-S"]
             self._process = subprocess.Popen(
-                [*isolated_and_quick, _SCRIPT, str(IDLE_SECONDS if lasting else 0), *_module_paths()],
+                [
+                    *isolated_and_quick,
+                    _SCRIPT,
+                    str(IDLE_SECONDS if lasting else 0),
+                    *_module_paths(),
+                ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from opencli_nb import workers
+from opencli_nb import RevertError, workers
 from opencli_nb.file_changes import tree
 from opencli_nb.file_changes.snapshots import snapshots_of
 from tests.agents import Tools, write
@@ -27,6 +27,19 @@ def test_a_database_keeps_its_locks_and_so_its_rows(folder):
         tools.turn(f'{sys.executable} -c "{COUNT}"')
         database.execute("insert into t values (1)")
         assert subprocess.check_output([sys.executable, "-c", COUNT], text=True) == "(1,)\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="locks are asked for only on Linux")
+def test_a_revert_leaves_the_files_of_an_open_database(folder):
+    tools = Tools(folder)
+    with closing(sqlite3.connect("a.db", isolation_level=None)) as database:
+        database.executescript("pragma journal_mode=wal; create table t(x)")
+        with tools.running(command="load"):
+            database.execute("insert into t values (1)")
+            write(folder, {"report.txt": "1 row"})
+        with pytest.raises(RevertError, match=r"a\.db-wal\. Close that connection") as refusal:
+            tools.tracker.revert(tools.finish())
+    assert refusal.value.restorable == ["report.txt"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux says what is open for writing")
