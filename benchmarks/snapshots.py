@@ -16,6 +16,7 @@ from benchmarks.report import Row, seconds
 from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.file_changes.git_state import changes_since_commit, git_state
+from opencli_nb.file_changes.snapshots import snapshots_of
 from opencli_nb.file_changes.tracking import Tracker
 from opencli_nb.testing import ModelRequest, Reply, ScriptedModel, tool_use
 from opencli_nb.testing.scenes import read_exchange
@@ -92,7 +93,7 @@ def in_a_chat(folder: Path, size: str) -> Iterator[Row]:
             for prompt, job in [
                 ("Run 0 commands", "a turn with no tool"),
                 ("Run 1 commands", "a turn with one command"),
-                ("Run 5 commands", "a turn with five commands"),
+                ("Run 3 commands", "a turn with three commands"),
             ]:
                 pairs = [(timed(tracked, prompt), timed(plain, prompt)) for _ in range(12)][1:]
                 added = [statistics.median(a[i] - b[i] for a, b in pairs) for i in (0, 1)]
@@ -110,7 +111,9 @@ def timed(chat: oc.Chat, prompt: str) -> tuple[float, float]:
     chat.ask(prompt)
     end = time.perf_counter()
     stop()
-    until(lambda: not chat._link.session._queue.tracking._one_at_a_time.locked())  # its audit
+    tracking = chat._link.session._queue.tracking
+    until(lambda: not tracking._one_at_a_time.locked())  # its audit
+    until(lambda: not snapshots_of(chat.folder)._sweeping.locked())
     return steps[0] - start, end - start
 
 
@@ -145,7 +148,7 @@ def changing(tracker: Tracker, folder: Path, scale: int) -> Iterator[Row]:
 
 
 def three_commands(tracker: Tracker, folder: Path) -> tuple[float, float]:
-    """Seconds of all looks in such a turn, waited for or not; and of the audit after it."""
+    """Seconds of all looks that a tool may wait for in such a turn; and of the audit after it."""
     turn = Turn(id="turn")
 
     def spent(work: Callable[[], object]) -> float:
@@ -153,6 +156,8 @@ def three_commands(tracker: Tracker, folder: Path) -> tuple[float, float]:
         return seconds(work, 1)
 
     total = spent(lambda: (tracker.begin(turn.id), tracker._queued_scan.result()))
+    if tracker._sweep:
+        tracker._sweep.join()
     for number in range(3):
         line = f"echo {time.time()} >> part-0/day-0/{number}.csv"
         call = ToolCall("Bash", {"command": line})

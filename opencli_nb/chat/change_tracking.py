@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from opencli_nb.agent.modes import Policy
+from opencli_nb.cells.labs import unsaved_files
 from opencli_nb.conversation.model import Step, Turn
 from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.logs import log
@@ -86,6 +87,6 @@ class ChangeTracking:
         policy = self._policy()
         folder = policy.folder
         if not self._tracker or self._tracker[0] != folder:
-            self._tracker = folder, Tracker(folder, self._chat_id, cells=self._cells)
+            self._tracker = folder, Tracker(folder, self._chat_id, None, self._cells, unsaved_files)
         self._tracker[1].notebook = policy.notebook  # it may have been renamed
         return self._tracker[1]

@@ -1,6 +1,6 @@
 """Putting files back as they were before a turn, showing that ahead, and undoing it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,16 +14,24 @@ from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.file_changes.restoring import carry_out
 from opencli_nb.file_changes.revert_plan import Move, Obstacle, can_be_reverted, plan
 from opencli_nb.file_changes.snapshots import Snapshots
-from opencli_nb.file_changes.versions import folders_above, is_folder, lineage_of, same_content
+from opencli_nb.file_changes.versions import (
+    folders_above,
+    is_folder,
+    lineage_of,
+    on_disk,
+    same_content,
+)
 from opencli_nb.text import name_some
 
 _NOT_EMPTY = "the folder holds other things than this turn's files"
+_LATER_WORK = ("changed", "unsaved")
 _WHY_NOT: dict[Obstacle, str] = {
     "gone": "no copy of the earlier content is kept, so that is gone for good",
     "unseen": "no snapshot covers it",
     "closed": "a folder above it is closed to you",
     "changed": "it has changed since",
     "in-use": "a program has it open as a database. Close that connection first",
+    "unsaved": "it has unsaved changes in Jupyter. To give them up, close it without saving",
     "superseded": "someone else changed it in the middle of the turn, and that version stays",
 }
 
@@ -36,6 +44,7 @@ class Reverter:
     changes: list[Change]
     later: Mapping[str, int] = field(default_factory=dict)
     what: str = "turn"  # made the changes
+    unsaved: Collection[Path] = ()  # files with unsaved work in an editor
 
     def revert(self, paths: Iterable[str | Path] = ()) -> RevertReport:
         """Take back the changes to `paths`, or all that are surely the agent's.
@@ -66,7 +75,7 @@ class Reverter:
 
     def preview(self) -> list[PreviewRow]:
         """One row for each file, those that need a decision first."""
-        moves = plan(self.snapshots, list(filter(can_be_reverted, self.changes)))
+        moves = self._plan(list(filter(can_be_reverted, self.changes)))
         remains = revert_plan.remains_of_the_gone(moves)
         rows: dict[str, PreviewRow] = {}
         for move in moves:
@@ -88,6 +97,15 @@ class Reverter:
                 snapshot_only=change.source == "folder",
             )
         return sorted(rows.values(), key=lambda row: (row.possible, row.ticked, row.path))
+
+    def _plan(self, changes: list[Change], *, undo: bool = False) -> list[Move]:
+        moves = plan(self.snapshots, changes, undo=undo)
+        for move in moves if self.unsaved else ():
+            is_unsaved = self.snapshots.folder / on_disk(move.source) in self.unsaved
+            if is_unsaved and move.needed and not move.obstacle:
+                move.obstacle = "unsaved"
+                move.in_the_way = move.source
+        return moves
 
     def _why_not(self, move: Move) -> str:
         """The words for a move's obstacle, if it has one."""
@@ -129,8 +147,8 @@ class Reverter:
         return chosen
 
     def _carry_out(self, chosen: list[Change], report: RevertReport, named: bool) -> RevertReport:
-        moves = plan(self.snapshots, chosen, undo=report.undo)
-        refusing = [m for m in moves if m.obstacle == "changed" or (m.obstacle and not named)]
+        moves = self._plan(chosen, undo=report.undo)
+        refusing = [m for m in moves if m.obstacle in _LATER_WORK or (m.obstacle and not named)]
         possible = [move for move in moves if not move.obstacle]
         if refusing:
             raise self._refusal(refusing, possible, undo=report.undo)
@@ -162,6 +180,11 @@ class Reverter:
             lines.append(f"In a folder that is closed to you: {name_some(closed)}.")
         if in_use := paths("in-use"):
             lines.append(revert_plan.open_databases_text(in_use))
+        if unsaved := paths("unsaved"):
+            lines.append(
+                f"Unsaved changes in Jupyter would be lost: {name_some(unsaved)}. "
+                "To give them up, close it without saving."
+            )
         if changed := paths("changed"):
             since = "the revert" if undo else f"this {self.what}"
             lines.append(f"Later work would be lost. Changed since {since}: {name_some(changed)}.")

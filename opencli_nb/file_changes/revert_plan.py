@@ -25,6 +25,7 @@ Obstacle = Literal[
     "closed",  # the permissions of a folder above it hide it
     "changed",  # it holds later work
     "in-use",  # a database connection would go on writing to the file that was replaced
+    "unsaved",  # an editor has later work, which would collide with the revert at its next save
     "superseded",  # someone else changed it between two of this turn's changes
 ]
 

@@ -31,9 +31,11 @@ from opencli_nb.file_changes.revert import Reverter
 from opencli_nb.file_changes.snapshots import snapshots_of
 from opencli_nb.file_changes.versions import on_disk
 from opencli_nb.file_changes.writing_calls import detaches, goes_on, text_that_may_write
+from opencli_nb.logs import swallowing
 
 Span = tuple[float, float | None]  # a start, and an end unless it goes on
 
+_MOST_WAITED_FOR = 15_000  # files; the first tool does not wait for a look at all of more
 _JUST_NOW = 0.25  # seconds for which a slow look stays good
 
 
@@ -46,18 +48,24 @@ class Tracker:
         chat_id: str,
         notebook: Path | None = None,
         cells: Callable[[], Sequence[Span]] = tuple,
+        unsaved: Callable[[], Sequence[Path]] = tuple,
     ) -> None:
-        """`notebook` is the one being edited. `cells` says when the user's own code ran."""
+        """`notebook` is the one being edited. `cells` says when the user's own code ran.
+
+        `unsaved` gives the files that have unsaved work in an editor.
+        """
         self.notebook = notebook
         self._snapshots = snapshots_of(folder)
         self._folder = self._snapshots.folder
         self._cells = cells
+        self._unsaved = unsaved
         place = name_of(self._folder, folder=True)
         self._findings = Findings(owner=os.urandom(8).hex(), folder=place)
         self._ledger = LedgerKeeper(chat_id, self._findings)
         self._worker = ThreadPoolExecutor(1, "opencli-nb-snapshots")
         self._queued_scan: Future[None] | None = None
         self._timer: threading.Timer | None = None
+        self._sweep: threading.Thread | None = None
         self._commands: dict[str, float] = {}  # calls that may write anywhere, and their ends
         self._edits: dict[str, Announcement] = {}
         self._named: frozenset[str] = frozenset()  # by this turn's commands
@@ -79,7 +87,12 @@ class Tracker:
         self._ledger.begin(turn_id)
         self.write_down()
         # A revert would lose a write of the user's that the system has not told of.
-        self._scan_soon(everything=True)
+        if self._snapshots.is_watched and len(self._snapshots.latest) > _MOST_WAITED_FOR:
+            self._scan_soon()
+            self._sweep = threading.Thread(target=self._sweep_quietly, daemon=True)
+            self._sweep.start()
+        else:
+            self._scan_soon(everything=True)
 
     def before_tool(self, step_id: str, call: ToolCall) -> None:
         self.withdraw_tool(step_id)
@@ -191,16 +204,16 @@ class Tracker:
         self.write_down()
 
     def preview_revert(self, turn: Turn, later: Mapping[str, int]) -> list[PreviewRow]:
-        return self._worker.submit(Reverter(self._snapshots, turn.changes, later).preview).result()
+        return self._worker.submit(self._reverter(turn, later).preview).result()
 
     def revert(
         self, turn: Turn, paths: Iterable[str | Path] = (), later: Mapping[str, int] = {}
     ) -> RevertReport:
-        reverter = Reverter(self._snapshots, turn.changes, later)
+        reverter = self._reverter(turn, later)
         return self._worker.submit(reverter.revert, paths).result()
 
     def undo_revert(self, turn: Turn, paths: Iterable[str | Path] = ()) -> RevertReport:
-        return self._worker.submit(Reverter(self._snapshots, turn.changes).undo, paths).result()
+        return self._worker.submit(self._reverter(turn, {}).undo, paths).result()
 
     @property
     def has_loose_ends(self) -> bool:
@@ -210,6 +223,9 @@ class Tracker:
     @property
     def _in_background(self) -> bool:
         return self._detached or self._awaited
+
+    def _reverter(self, turn: Turn, later: Mapping[str, int]) -> Reverter:
+        return Reverter(self._snapshots, turn.changes, later, unsaved=self._unsaved())
 
     def _edited_file(self, call: ToolCall) -> str | None:
         if call.kind != "edit" or not call.paths or "\0" in call.paths[0]:
@@ -237,6 +253,10 @@ class Tracker:
                 self._too_large |= isinstance(error, TooManyFiles)
 
         return self._worker.submit(guarded)
+
+    def _sweep_quietly(self) -> None:
+        with swallowing(OSError, OpencliError):  # the next look meets the same, and reports it
+            self._snapshots.sweep()
 
     def _scan_before_a_command(self) -> None:
         """Where looks are slow, commands that follow each other at once count as one."""
@@ -277,6 +297,9 @@ class Tracker:
             found = findings.compare(now, self.notebook, self._cells_as_writers())
         if not (commands or self._in_background):
             found = [difference for difference in found if difference.path in untold]
+        elif found and not self._in_background:
+            theirs = self._written_before_the_last_look() - untold
+            found = [difference for difference in found if difference.path not in theirs]
         for difference in found:
             if not commands and difference.path not in untold:
                 difference.doubt = difference.doubt or "background"
@@ -305,6 +328,11 @@ class Tracker:
             for path, moment in self._snapshots.untold().items()
             if any(start - CLOCK_SLACK <= moment <= end for start, end in spans)
         }
+
+    def _written_before_the_last_look(self) -> set[str]:
+        """Files that it passed over, and that a sweep has found since."""
+        seen_at = self._findings.look.start - CLOCK_SLACK if self._findings.look else 0
+        return {path for path, moment in self._snapshots.untold().items() if moment < seen_at}
 
     def _spans(self) -> list[tuple[float, float]]:
         """When this turn's commands ran."""

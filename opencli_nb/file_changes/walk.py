@@ -36,6 +36,7 @@ _ENVIRONMENT = _ENVIRONMENT_FOLDERS | {"pyvenv.cfg", ".gitignore", ".lock", "CAC
 _SKIPPED_FILES = frozenset(
     {".DS_Store", ".jupyter_ystore.db", ".jupyter_ystore.db-journal", ".coverage"}
 )
+_INDEXES = (".db-shm", ".sqlite-shm", ".sqlite3-shm")  # SQLite writes these even to read
 _DRAFT_ENDINGS = (".swp", ".swx", ".tmp")
 # While a sandboxed command runs, Claude Code puts an empty file at each of these that is free.
 _PLACEHOLDERS = frozenset(
@@ -126,7 +127,7 @@ class FolderReader:
 
     def _add_file(self, folder: Folder, prefix: str, name: str, status: os.stat_result) -> Stamp:
         stamp = stamp_of(status)
-        if is_file_or_link(stamp[MODE]):
+        if is_file_or_link(stamp[MODE]) and not (self._thorough and name.endswith(_INDEXES)):
             if status.st_nlink > 1:
                 folder.hard_linked.add(prefix + name)
             if (name[0] != "." and stamp[SIZE]) or self._counts(prefix, name, stamp):

@@ -316,8 +316,15 @@ def test_edit_tools_wait_until_what_is_typed_in_an_editor_is_saved(module_lab, m
 
     lab.page.keyboard.press("ControlOrMeta+s")
     until(lambda: not unsaved_files())
-    chat.ask("Go on")
+    turn = chat.ask("Go on")
     expect(editor).to_contain_text("newmine")
+
+    editor.locator(".cm-line").last.click()
+    lab.page.keyboard.type("more")
+    until(lambda: file in unsaved_files())
+    with pytest.raises(oc.RevertError, match="Unsaved changes in Jupyter would be lost"):
+        turn.revert()
+    assert "new" in file.read_text()
 
 
 def test_a_cell_chat_reads_its_notebook_and_edits_it_only_if_told_to(module_lab, model):

@@ -1,12 +1,17 @@
 """Turns in a folder that is large enough to be watched, with the real `claude`."""
 
 import sys
+import threading
+import time
+from contextlib import nullcontext
 
 import pytest
 
 import opencli_nb as oc
 from opencli_nb import places
-from opencli_nb.file_changes.listings import WORTH_WATCHING
+from opencli_nb.file_changes import tracking
+from opencli_nb.file_changes.attribution import CLOCK_SLACK
+from opencli_nb.file_changes.listings import WORTH_WATCHING, Listing
 from opencli_nb.file_changes.snapshots import snapshots_of
 from tests.agents import Tools, files_in, write
 from tests.file_changes.test_cut_off import WAITS, bash, cut_off
@@ -109,6 +114,27 @@ def test_an_untold_write_is_listed_whichever_look_finds_it(folder, finder):
     turn = tools.finish()
     tools.tracker.audit(turn, "session", 1)
     assert [change.path for change in turn.changes] == ["part-3/3.csv"]
+
+
+@pytest.mark.parametrize("is_swept", ["before the command", "during it"])
+def test_in_a_very_large_folder_a_sweep_finds_the_users_untold_write(folder, monkeypatch, is_swept):
+    monkeypatch.setattr(tracking, "_MOST_WAITED_FOR", 0)
+    may_sweep = threading.Event()
+    suspects = Listing.suspects
+    monkeypatch.setattr(Listing, "suspects", lambda self: may_sweep.wait(30) and suspects(self))
+    tools = Tools(folder)
+    link = folder.parent / "link"
+    link.hardlink_to(folder / "part-3/3.csv")
+    link.write_text("mine\n")
+    written = link.stat().st_ctime
+    link.unlink()
+    until(lambda: time.time() > written + 5 * CLOCK_SLACK)
+    tools.tracker.begin("turn")
+    with tools.running(command="make") if is_swept == "during it" else nullcontext():
+        may_sweep.set()
+        tools.tracker._sweep.join()
+    turn = tools.turn("for each in *3; do echo x >> $each/3.csv; done")
+    assert [change.diff for change in turn.changes] == ["@@ -1 +1,2 @@\n mine\n+x"]
 
 
 def test_an_edit_just_after_a_command_is_not_taken_for_an_untold_write(folder):

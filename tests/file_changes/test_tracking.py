@@ -57,7 +57,7 @@ def test_a_rewrite_with_the_same_size_and_time_is_seen(tools):
 
 def test_environments_caches_autosaves_and_placeholders_are_left_out(tools, folder):
     noise = ["env/pyvenv.cfg", "env/lib/x.py", "data/__pycache__/x.pyc", "node_modules/x/y.js"]
-    noise += [".ipynb_checkpoints/n.ipynb", ".~n.ipynb", "build/CACHEDIR.TAG"]
+    noise += [".ipynb_checkpoints/n.ipynb", ".~n.ipynb", "build/CACHEDIR.TAG", "shop.db-shm"]
     with tools.running(command="install"):
         write(folder, dict.fromkeys(noise, "x"))
         write(folder, {".bashrc": "", ".claude/settings.json": "", ".env": "A=1", "empty": ""})
