@@ -167,10 +167,16 @@ def _timed_rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]
 
 def _edits_in(changes: pd.DataFrame) -> Iterator[tuple[str, TimedChange]]:
     columns = "session_id", "project", "tool_use_id", "path", "action", "added", "removed"
-    rows = _timed_rows(changes.fillna({"project": "", "tool_use_id": ""}), *columns)
-    for when, session_id, project, call, path, action, added, removed in rows:
+    filled = changes.fillna({"project": "", "tool_use_id": "", "added": 0, "removed": 0})
+    rows = _timed_rows(filled.assign(is_counted=changes["added"].notna()), *columns, "is_counted")
+    for when, session_id, project, call, path, action, added, removed, is_counted in rows:
         change = Change(
-            path=path, action=action, added=added, removed=removed, tool_use_id=call or None
+            path=path,
+            action=action,
+            added=added,
+            removed=removed,
+            is_counted=is_counted,
+            tool_use_id=call or None,
         )
         yield session_id, TimedChange(project, when, when, change)
 

@@ -139,7 +139,7 @@ def _file(changes: list[Change]) -> str:
     removed = sum(change.removed for change in changes)
     if changes[-1].action == "deleted":
         line += " deleted"
-    elif added or removed:
+    elif (added or removed) and all(change.is_counted for change in changes):
         line += f" +{added:,} −{removed:,}"
     if all(change.uncertain for change in changes):
         line += " (may not be the agent's doing)"

@@ -5,8 +5,11 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from opencli_nb.conversation.model import PLACES_UNKNOWN, REPLACED_UNKNOWN, Change, Json
+from opencli_nb.conversation.model import Change, Json
 from opencli_nb.conversation.tools import ToolCall, relative_path
+
+_REPLACED_UNKNOWN = "What it replaced was not stored."
+_PLACES_UNKNOWN = "In how many places it was made was not stored."
 
 
 def unified(before: str, after: str) -> str:
@@ -52,24 +55,21 @@ def change_from_input(call: ToolCall, output: str, folder: str) -> Change | None
     if "content" in arguments:
         change = _created(path, _text(arguments["content"]), with_diff=True)
         is_new = output.startswith(("File created", "Created"))
-        return change if is_new else _uncounted(change, REPLACED_UNKNOWN)
+        return change if is_new else _uncounted(change, _REPLACED_UNKNOWN)
     if "new_source" in arguments:
         change = _changed(path, [_between(arguments, "old_source", "new_source")])
-        return (
-            change
-            if arguments.get("edit_mode") == "insert"
-            else _uncounted(change, REPLACED_UNKNOWN)
-        )
+        is_new = arguments.get("edit_mode") == "insert"
+        return change if is_new else _uncounted(change, _REPLACED_UNKNOWN)
     edits = _dicts(arguments.get("edits")) or [arguments]
     change = _changed(path, (_between(edit, "old_string", "new_string") for edit in edits))
     if any(edit.get("replace_all") for edit in edits):
-        return _uncounted(change, PLACES_UNKNOWN)
+        return _uncounted(change, _PLACES_UNKNOWN)
     return change
 
 
 def _uncounted(change: Change, note: str) -> Change:
     """Its diff shows what was asked for, which is not all that changed."""
-    return Change(path=change.path, action="changed", diff=change.diff, note=note)
+    return Change(path=change.path, action="changed", diff=change.diff, note=note, is_counted=False)
 
 
 def _created(path: str, content: str, with_diff: bool) -> Change:

@@ -72,15 +72,12 @@ class Todo(Struct, kw_only=True, omit_defaults=True):
     id: str = ""
 
 
-REPLACED_UNKNOWN = "What it replaced was not stored."
-PLACES_UNKNOWN = "In how many places it was made was not stored."
-
-
 class Change(Struct, kw_only=True, omit_defaults=True):
     path: str  # relative to the folder when inside it; that of a folder ends in "/"
     action: Action
     added: int = 0
     removed: int = 0
+    is_counted: bool = True  # else it is not known how many lines changed, and both are 0
     source: Literal["tool", "folder"] = "tool"  # "folder": only a snapshot saw it
     diff: str = ""
     tool_use_id: str | None = None
@@ -94,11 +91,6 @@ class Change(Struct, kw_only=True, omit_defaults=True):
     reverted: bool = False
     sharing: Sharing = "unknown"
     made_from: str | None = None  # the id of private content whose lines it repeats
-
-    @property
-    def is_counted(self) -> bool:
-        """False if only a tool's input tells of it, and that leaves open how many lines changed."""
-        return self.note not in (REPLACED_UNKNOWN, PLACES_UNKNOWN)
 
     @property
     def paths(self) -> list[str]:

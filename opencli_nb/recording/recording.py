@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from opencli_nb.conversation.doubts import upgrade_change
 from opencli_nb.conversation.model import Conversation, Turn
+from opencli_nb.conversation.old_counts import upgrade_counts
 from opencli_nb.errors import ReplayError
 from opencli_nb.file_changes.versions import content_id
 from opencli_nb.file_changes.walk import RECORDING_HEADER
@@ -177,6 +178,7 @@ class Recording(RecordingFiles):
         if recorded.version < 2:
             for change in recorded.turn.changes:
                 upgrade_change(change)
+        upgrade_counts(recorded.turn)
         disarm(recorded.turn)
         return recorded
 

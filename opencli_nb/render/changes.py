@@ -89,6 +89,9 @@ def note_on(change: Change) -> str:
 
 
 def total_counts_html(changes: Sequence[Change | CellChange]) -> str:
+    """Nothing if a part is not known, as the rest would pass for the whole."""
+    if any(isinstance(change, Change) and not change.is_counted for change in changes):
+        return ""
     return line_counts_html(sum(c.added for c in changes), sum(c.removed for c in changes))
 
 

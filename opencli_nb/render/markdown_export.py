@@ -124,7 +124,7 @@ def _step(step: Step, folder: str, inner: list[str]) -> str:
 
 def _change(change: Change) -> str:
     line = f"{change.action.capitalize()} {name_of(change)}"
-    if change.is_counted:
+    if change.added or change.removed:  # neither is known of a file that is too large, say
         line += f" (+{change.added} −{change.removed})"
     line += ", reverted" if change.reverted else ""
     line += ", uncertain" if change.uncertain else ""

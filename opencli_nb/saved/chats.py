@@ -26,6 +26,7 @@ from opencli_nb import places
 from opencli_nb.conversation.details import InUse
 from opencli_nb.conversation.doubts import upgrade_change
 from opencli_nb.conversation.model import Effort, Mode, Turn, TurnStatus
+from opencli_nb.conversation.old_counts import upgrade_counts
 from opencli_nb.conversation.requests import Grant
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import append_lines, make_private_folder, write_atomically
@@ -197,8 +198,7 @@ class ChatFile:
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             version = _version(file.readline(), self.path)
             lines = list(filter(None, map(_parse, file)))
-            if version == 1:
-                _upgrade(lines)
+            _upgrade(lines, version)
             return lines
         return []
 
@@ -243,10 +243,12 @@ def _parse(line: bytes) -> _Line | None:
         return None
 
 
-def _upgrade(lines: list[_Line]) -> None:
+def _upgrade(lines: list[_Line], version: int) -> None:
     for turn in (line.turn for line in lines if line.turn):
-        for change in turn.changes:
-            upgrade_change(change)
+        if version == 1:
+            for change in turn.changes:
+                upgrade_change(change)
+        upgrade_counts(turn)
 
 
 def _version(first_line: bytes, path: Path) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from opencli_nb import places
 from opencli_nb.conversation.model import Replaced, Turn
+from opencli_nb.conversation.old_counts import upgrade_counts
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.stored import Versioned, read_stored, write_stored
@@ -28,6 +29,8 @@ def save_replaced(replaced: Replaced, content: ReplacedTurns) -> None:
 
 def load_replaced(replaced: Replaced) -> ReplacedTurns:
     if content := read_stored(_path(replaced), ReplacedTurns, VERSION):
+        for turn in content.turns:
+            upgrade_counts(turn)
         return content
     raise OpencliError(f"Those turns cannot be brought back, as {_path(replaced)} is gone.")
 

@@ -1,10 +1,13 @@
 """The brief gives each change and each cost to whoever made it."""
 
+from datetime import UTC, datetime, timedelta
+
 import opencli_nb as oc
 from opencli_nb.render.words import dollars
 from opencli_nb.testing import Reply, tool_use
 from tests.histories import History, assistant, call, user
 from tests.model_requests import asked
+from tests.transcript_lines import Transcript
 from tests.waiting import until
 
 
@@ -64,3 +67,15 @@ def test_a_conversation_that_was_cut_short_says_so():
     [item] = items("Done and changed")
     assert item.fact.startswith("stopped before it finished")
     assert item.text == "It last said: Earlier."
+
+
+def test_a_file_whose_lines_cannot_all_be_counted_has_no_count(config, folder):
+    log = Transcript(config, start=datetime.now(UTC) - timedelta(hours=1))
+    log.prompt("Go")
+    for name in ("new", "rewritten"):
+        log.use("Write", output="File created successfully", file_path=name, content="a\nb\n")
+    for name in ("old", "rewritten"):
+        log.use("Write", output="The file has been updated", file_path=name, content="c\n")
+    log.answer()
+    [item] = items("Done and changed")
+    assert item.details == ["new +2 −0", "rewritten", "old"]
