@@ -104,6 +104,11 @@ class Inputs:
         found |= {path for path in notebooks if _runs_chats(self.folder / path, hashes[path])}
         return sorted((found & hashes.keys()) - self.named.keys())
 
+    def replayed(self) -> list[str]:
+        """The files that are as a replay into a subfolder left them. It scans the folder."""
+        files = self.scan().items()
+        return [path for path, id_ in files if is_replayed(self.folder, path, id_, self._replays)]
+
     def is_ours(self, path: str, content: str) -> bool:
         """Whether it is an export, a copy from one that was replayed, or a map's recording."""
         if is_replayed(self.folder, path, content, self._replays):

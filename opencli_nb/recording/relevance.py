@@ -22,12 +22,16 @@ _PAPERS = frozenset(".md .txt .rst .log .pdf .docx .pptx .html .ipynb .png .jpg 
 _INSTRUCTIONS = re.compile(r"(?:^|/)(?:CLAUDE\.md$|AGENTS\.md$|\.mcp\.json$|\.claude/)")
 _SEARCHES_A_TREE = re.compile(r"\b(?:rg|ag|ack)\s|\bgrep\s[^|;&\n]*?(?<!\S)-(?:\w*[rR]|-recursive)")
 _OPEN_ENDED = ("command", "kernel-run", "function", "connector")
-# What a command only prints, records or passes over: as in `echo .env >> .gitignore`.
+# What a command only prints, records or passes over: as in `echo .env >> .gitignore`. Other
+# quoted text is matched only to be kept, since a `#` or an `echo` in it is not the shell's.
 _MERE_WORDS = re.compile(
-    r"""\b(?:echo|printf|git[ ]+check-ignore)[ ](?:'[^']*'|"[^"$`]*"|[^;&|<>\n'"$`])*
-    |(?<!\S)-a?m[ ](?:'[^']*'|"[^"$`]*")
+    r"""(?:^|(?<=[;&|(\n])|\b(?:then|else|do)[ ])[ ]*(?:echo|printf|git[ ]+check-ignore)[ ]
+        (?:'[^']*'|"[^"$`]*"|[^;&|<>\n'"$`])*+(?!\|(?!\|))  # the next program may open a name
+    |\bgit[ ]+commit(?:[ ]+-[\w-]+(?:(?<=m)[ ](?:'[^']*'|"[^"$`]*"
+        |"\$\(cat[ ]<<'(?P<end>\w+)'\n(?s:.*?)\n(?P=end)\s*\)"))?)+
     |(?<!\S)--(?:exclude|ignore)[\w-]*[= ]\S+
-    |(?<!\S)\#[ ].*""",
+    |(?<!\S)\#[ ].*
+    |(?P<kept>'[^']*'|"[^"]*")""",
     re.X,
 )
 
@@ -135,7 +139,8 @@ class Relevance:
 def _without_mere_words(step: Step) -> Step:
     if step.kind != "tool" or not step.call.is_bash:
         return step
-    return replace(step, input=step.input | {"command": _MERE_WORDS.sub(" ", step.call.command)})
+    command = _MERE_WORDS.sub(lambda found: found["kept"] or " ", step.call.command)
+    return replace(step, input=step.input | {"command": command})
 
 
 def _is_one_of_a_set(file: PurePosixPath, inputs: Collection[str]) -> bool:

@@ -18,7 +18,7 @@ from opencli_nb.recording import format
 from opencli_nb.recording.cargo import Cargo, Item
 from opencli_nb.recording.fingerprints import Fingerprints, TooMuch
 from opencli_nb.recording.format import OUTSIDE, CarriedFile, Kind, Read, RecordedTurn
-from opencli_nb.recording.inputs import NAMED
+from opencli_nb.recording.inputs import NAMED, Inputs
 from opencli_nb.recording.mentions import place_of
 from opencli_nb.recording.originals import earlier_content
 from opencli_nb.recording.outputs import link_stays_inside
@@ -77,6 +77,7 @@ class InputChooser:
         if redactor is None:
             return self._choose(notebook)
         self._learn_passwords(redactor)
+        self._learn_from_replays(redactor)
         known = redactor.passwords_known
         cargo = self._choose(notebook)
         if redactor.passwords_known == known:
@@ -98,6 +99,15 @@ class InputChooser:
             for wanted in self._states[path]:
                 with swallowing(LeftOut):
                     redactor.finds(self._original(path, path, wanted)[0])
+
+    def _learn_from_replays(self, redactor: Redactor) -> None:
+        """Those copies are no inputs, but may give away a password that an input repeats."""
+        if self._recording.header.carried:  # whose inputs are not this folder's
+            return
+        with swallowing(OpencliError, OSError):  # the folder has gone, or grown too large
+            for path in Inputs(self._folder).replayed():
+                if path not in self._states and (self._size(path) or 0) <= _LARGEST_SECRET_FILE:
+                    redactor.finds(_read(self._folder / path))
 
     def _choose(self, notebook: Path | None) -> Cargo:
         self._add_drivers(notebook)

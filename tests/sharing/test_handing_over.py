@@ -172,6 +172,16 @@ def test_a_password_stays_out_wherever_it_is_repeated(folder):
     assert b"It printed" in content and b"Tr0ub4" not in content and b"Xk29" not in content
 
 
+def test_a_password_that_only_a_replayed_copy_gives_away_stays_out(folder, tmp_path):
+    write(tmp_path, {"theirs/db.py": "db_password = 'Xk29dLq0pz'"})
+    ran(Recorded(tmp_path / "theirs"), "One", "wc -c db.py")
+    theirs = oc.export(tmp_path / "theirs/runs/a", tmp_path / "t.zip", inputs=True, redact=False)
+    oc.Run(theirs).replay("copy")
+    write(folder, {"short.txt": "Xk29dLq0pz"})
+    Recorded(folder).ask("Two")
+    assert b"Xk29" not in unzipped(oc.export("runs/a", "run.zip", inputs=True))
+
+
 def test_what_only_lies_around_a_project_stays_out(folder, home):
     notebook = make_notebook("table")
     notebook.cells[0].outputs = [nbformat.v4.new_output("stream", text="a row")]
@@ -324,6 +334,14 @@ def test_a_turn_that_reads_a_replayed_copy_depends_on_it(folder):
         ("echo .env >> .gitignore", False),
         ("grep -r x --exclude=.env . # not .env", False),
         ("wc -c sample/.env", False),
+        ("git commit -qm 'Ignore .env' -m 'As .env is secret'", False),
+        ("git commit -m \"$(cat <<'EOF'\nDon't track .env\nEOF\n)\"", False),
+        ("if true; then echo 'No .env' || true; fi", False),
+        ("echo .env | xargs wc -c", True),
+        ("grep -c echo .env", True),
+        ("grep -c ' # a' .env", True),
+        ("wc -m '.env'", True),
+        ("git commit -F '.env'", True),
         ("echo 'Size:'; wc -c < .env", True),
         ('echo "$(wc -c .env)"', True),
     ],
