@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import asdict
 from numpy.typing import NDArray
+
+from opencli_nb.conversation.model import Change
 
 Row = dict[str, Any]
 ColumnTypes = dict[str, pa.DataType]
@@ -88,6 +91,11 @@ def to_table(name: str, columns: Mapping[str, Any]) -> pa.Table:
     """From lists, NumPy arrays or Arrow arrays. Times are in microseconds."""
     types = COLUMNS[name]
     return pa.table({column: _array(columns[column], kind) for column, kind in types.items()})
+
+
+def change_row(change: Change) -> Row:
+    unknown = () if change.is_counted else ("added", "removed", "diff")
+    return asdict(change) | {"uncertain": bool(change.uncertain)} | dict.fromkeys(unknown)
 
 
 def from_rows(types: ColumnTypes, rows: list[Row]) -> pa.Table:

@@ -6,7 +6,16 @@ import pandas as pd
 import pyarrow as pa
 from msgspec.structs import asdict
 
-from opencli_nb.catalog.columns import COLUMNS, COUNT, FLAG, TEXT, Row, from_rows, to_frame
+from opencli_nb.catalog.columns import (
+    COLUMNS,
+    COUNT,
+    FLAG,
+    TEXT,
+    Row,
+    change_row,
+    from_rows,
+    to_frame,
+)
 from opencli_nb.catalog.repos import repos_of
 from opencli_nb.conversation.model import CellChange, Conversation, Step, Turn
 from opencli_nb.conversation.tools import target
@@ -53,10 +62,7 @@ def changes_frame(conversation: Conversation, turns: Turns = None) -> pd.DataFra
     for turn, place in _places(conversation, turns):
         calls: dict[str | None, Row] = {step.id: _when(step) for step in turn.steps}
         for change in turn.changes:
-            row = place | calls.get(change.tool_use_id, {}) | asdict(change)
-            if not change.is_counted:
-                row |= dict.fromkeys(("added", "removed", "diff"))
-            rows.append(row | {"uncertain": bool(change.uncertain)})
+            rows.append(place | calls.get(change.tool_use_id, {}) | change_row(change))
     return frame_of(COLUMNS["changes"] | {"diff": TEXT}, rows)
 
 

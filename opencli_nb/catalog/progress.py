@@ -1,6 +1,5 @@
 """A progress bar that appears only once a job turns out to be long."""
 
-import sys
 import time
 from typing import Any
 
@@ -22,16 +21,15 @@ class Progress(Struct):
             self._bar.total = total
             self._bar.update(done - self._bar.n)
         elif is_long and not self.quiet:
-            from tqdm.auto import tqdm  # slow to import
+            from opencli_nb.progress_bars import progress_bar  # slow to import
 
-            self._bar = tqdm(
+            self._bar = progress_bar(
                 desc=self.label,
                 initial=done,
                 total=total,
                 unit=self.unit,
                 unit_scale=True,
                 leave=False,
-                disable=False if "ipykernel" in sys.modules else None,  # None: unless redirected
             )
 
     def close(self) -> None:

@@ -19,6 +19,7 @@ from opencli_nb.catalog.columns import (
     COUNT,
     MONEY,
     TEXT,
+    change_row,
     from_rows,
     microseconds,
     named,
@@ -311,9 +312,8 @@ def _seen_in_folders(retries: Retries, only: Filter) -> pa.Table:
     places = pa.table(retries.columns(sessions)).to_pylist()
     rows = [
         {
-            **asdict(logged[index].change),
+            **change_row(logged[index].change),
             **places[index],
-            "uncertain": bool(logged[index].change.uncertain),
             "turn": turns[index],
             "timestamp": logged[index].timestamp,
         }

@@ -174,6 +174,7 @@ def describe(change: Change, store: Store, room: int = file_diffs.LONGEST_DIFF) 
 def _describe_content(change: Change, store: Store, room: int) -> None:
     old = store.get(change.before) if change.before else b""
     new = store.get(change.after) if change.after else b""
+    change.is_counted = old is not None and new is not None
     if old is None:
         what = "it" if change.after is None else "its earlier content"
         change.note = f"Gone for good: no copy of {what} was kept. It was {_TOO_LARGE}."

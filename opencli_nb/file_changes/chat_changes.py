@@ -65,11 +65,14 @@ def _net(story: _FileStory, store: Path) -> Change | None:
             return None
         row = _compared(path, action, first.before, last.after, store)
     else:  # someone else's work lies in between, and must not show as the chat's
+        is_counted = all(change.is_counted for change in changes)
+        counted = changes if is_counted else []
         row = Change(
             path=path,
             action=action,
-            added=sum(change.added for change in changes),
-            removed=sum(change.removed for change in changes),
+            added=sum(change.added for change in counted),
+            removed=sum(change.removed for change in counted),
+            is_counted=is_counted,
             diff="\n".join(change.diff for change in changes if change.diff),
             note=last.note,
         )

@@ -39,6 +39,7 @@ def describe(change: Change, before: bytes, after: bytes, room: int = LONGEST_DI
         diff, change.added, change.removed = _compare(old, new, room)
     except git_command.GitFailed as error:
         change.note = f"No diff: {error}."
+        change.is_counted = False
         return
     if cells:
         change.added -= diff.count(f"\n+{_CELL}")

@@ -46,15 +46,15 @@ class Pool:
         todo = [position for position, outcome in enumerate(self.outcomes) if outcome is None]
         if not todo:
             return
-        from tqdm.auto import tqdm  # in a notebook it loads ipywidgets, which a replay does not use
+        from opencli_nb.progress_bars import progress_bar  # slow to import, and a replay has none
 
         # Within a stretch, rows of one model go together, so that workers keep their processes.
         stretch = 16 * workers
         rows = self._task.rows
         self._waiting += sorted(todo, key=lambda each: (each // stretch, rows[each].model or ""))
         executor = concurrent.futures.ThreadPoolExecutor(workers, "opencli-nb map")
-        hidden = None if progress else True
-        with tqdm(total=len(rows), initial=self._finished, unit="row", disable=hidden) as bar:
+        bar = progress_bar(total=len(rows), initial=self._finished, unit="row", hidden=not progress)
+        with bar:
             try:
                 running = [executor.submit(self._work) for _ in range(min(workers, len(todo)))]
                 while concurrent.futures.wait(running, _LOOK_SECONDS).not_done:
