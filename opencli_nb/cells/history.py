@@ -35,11 +35,14 @@ class NotebookHistory(Struct, kw_only=True):
 
     def add(self, was: Notebook, applied: Applied, edited: Edited) -> None:
         order = self.before.order
-        for place, cell in enumerate(was.cells):  # which the user may have added meanwhile
-            if cell.id not in self.written and cell.id not in order:
-                earlier = (other.id for other in reversed(was.cells[:place]) if other.id in order)
-                anchor = next(earlier, None)
+        ordered = set(order)
+        anchor = None
+        for cell in was.cells:  # which the user may have added meanwhile
+            if cell.id not in self.written and cell.id not in ordered:
                 order.insert(order.index(anchor) + 1 if anchor else 0, cell.id)
+                ordered.add(cell.id)
+            if cell.id in ordered:
+                anchor = cell.id
         sources = {cell.id: cell.source for cell in edited.cells}
         for id_ in edited.touched:
             found = applied.before.get(id_)
@@ -47,7 +50,7 @@ class NotebookHistory(Struct, kw_only=True):
             # Else the user has changed it since the turn's last edit, and a revert ends there.
             if id_ not in self.written or self.written[id_] != source:
                 self.before.cells[id_] = found
-                if found and id_ not in order:
+                if found and id_ not in ordered:
                     order.append(id_)
             self.written[id_] = sources.get(id_)
         self.moved |= edited.moved

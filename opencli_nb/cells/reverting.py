@@ -35,10 +35,22 @@ class CellReverter:
     def named(self, names: Sequence[str]) -> tuple[list[CellChange], list[str]]:
         """The changes that these names mean, or else all, and the names that are left for files."""
         files = {path for change in self.turn.changes for path in change.paths}
-        meant = {name: self._meant_by(name) for name in names}
-        chosen = [c for c in self.turn.cells if not names or any(c in meant[n] for n in names)]
+        cells = self.turn.cells
+        if not cells:
+            return [], list(names)
+        # A name is a cell's own, or its notebook's.
+        of_cells = {change.name for change in cells}
+        notebooks = {name: self._path(name) for name in {change.path for change in cells}}
+        places = {name: labs.after_renames((self.folder / name).resolve()) for name in names}
+        named_places = set(places.values())
+        chosen = [
+            change
+            for change in cells
+            if not names or change.name in places or notebooks[change.path] in named_places
+        ]
         chosen = [change for change in chosen if change.reverted == self.undo]
-        return chosen, [name for name in names if not meant[name] or name in files]
+        used = {name for name in names if name in of_cells or places[name] in notebooks.values()}
+        return chosen, [name for name in names if name not in used or name in files]
 
     async def preview(self) -> list[PreviewRow]:
         changes, _ = self.named([])
@@ -80,17 +92,11 @@ class CellReverter:
                 report.restored.append(change.name)
             if not self.undo:
                 order = [cell.id for cell in was.cells]
-                is_first = not any(
-                    c.reverted for c in self.turn.cells if c.path == name and c not in own
-                )
+                reverted = {c.id for c in self.turn.cells if c.path == name and c.reverted}
+                is_first = reverted <= {change.id for change in own}
                 kept.reverted.order = order if is_first else kept.reverted.order
                 kept.reverted.cells |= {c.id: applied.before.get(c.id) for c in own}
                 await asyncio.to_thread(save_history, self.turn.id, history)
-
-    def _meant_by(self, name: str) -> list[CellChange]:
-        """A cell's own name, or its notebook's."""
-        path = labs.after_renames((self.folder / name).resolve())
-        return [c for c in self.turn.cells if c.name == name or self._path(c.path) == path]
 
     def _path(self, name: str) -> Path:
         return labs.after_renames(self.folder / name)

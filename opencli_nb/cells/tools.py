@@ -86,8 +86,9 @@ class NotebookTools:
         changes = cell_changes("", cells, edited.cells, edited.touched, edited.moved)
         previews = [CellPreview(change.heading, diff=change.diff) for change in changes]
         changed = {change.id for change in changes if change.action != "moved"}
+        only_run = {cell.id for cell in _written(edited)} - changed
         for number, cell in enumerate(edited.cells, 1) if call.runs_cells else ():
-            if cell in _written(edited) and cell.id not in changed:
+            if cell.id in only_run:
                 previews.append(CellPreview(f"Cell {number}, only run", source=cell.source))
         return previews
 

@@ -113,8 +113,10 @@ class Copier:
 
     def _refuse_unseen_secrets(self, path: str, content: bytes) -> None:
         """Masking is not trusted with a file of credentials that the conversation does not show."""
+        if not is_secret_file(path):
+            return
         by_a_command = any(c.path == path and c.source == "folder" for c in self._turn.changes)
-        if is_secret_file(path) and by_a_command:
+        if by_a_command:
             lines = content.decode(errors="replace").splitlines()
             if not all(line.strip() in self._typed for line in lines):
                 raise _LeftOut("it is a file of secrets that only a snapshot saw")

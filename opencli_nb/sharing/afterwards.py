@@ -44,13 +44,14 @@ class Pieced(NamedTuple):
 
 
 class _SnapshotRecorder(Recorder):
-    turn: Turn
+    store: Store
+    left: dict[str, str | None]  # the versions that the turn being added left, by path
 
     def content_of(self, output: OutputFile) -> bytes | None:
-        version = _versions(self.turn, after=True)[output.path]
+        version = self.left[output.path]
         assert version
         output.kind = kind_of(versions.mode_of(version))
-        content = Store(store_path(self.folder)).get(version)
+        content = self.store.get(version)
         if content is None:
             output.left_out = NOT_IN_SNAPSHOTS
         return content
@@ -78,9 +79,10 @@ def record_afterwards(opened: Opened, path: Path) -> Pieced:
         found = _versions(turn, after=False).items()
         kinds |= {path: kind_of(versions.mode_of(version)) for path, version in found if version}
     recorder = _SnapshotRecorder(path, folder, [], Header(title=conversation.title))
+    recorder.store = Store(store_path(folder))
     packages = packages_in()
     for position, each in enumerate(recorded):
-        recorder.turn = each.turn
+        recorder.left = _versions(each.turn, after=True)
         each.kinds = {path: kind for path, kind in kinds.items() if kind != "file"}
         apply_states(files, _ids(each.turn, folder, after=False))
         for name, stages in notebooks.items():

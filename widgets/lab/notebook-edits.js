@@ -19,8 +19,10 @@ export function applyPlan(panel, { expected, removed = [], rewritten = {}, place
   const shared = panel.model.sharedModel;
   /** @param {string | null} id */
   const indexOf = (id) => shared.cells.findIndex((/** @type {any} */ cell) => cell.getId() === id);
+  /** As they are before the change. @type {Map<string, any>} */
+  const found = new Map(shared.cells.map((/** @type {any} */ cell) => [cell.getId(), cell]));
   /** @param {string} id */
-  const find = (id) => shared.cells[indexOf(id)];
+  const find = (id) => found.get(id);
   const touched = Object.keys(expected);
   const differs = touched.some((id) => (find(id)?.getSource() ?? null) !== expected[id]);
   const lacksAnchor = placed.some(({ after }) => after && !(after in expected) && !find(after));
