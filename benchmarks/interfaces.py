@@ -32,6 +32,7 @@ BOX = ".oc-composer textarea"
 LAST_TURN = ".oc-turns > :last-child"
 ENDED = f"{LAST_TURN}:has(.oc-footer)"
 TYPING = "a b c d e f g h i"
+SECONDS_TO_DRAW = 40  # JupyterLab takes minutes over 5,000 cells, and nobody waits for that
 REWRITE = "sed -i s/alt/neu/ *.csv"
 
 
@@ -113,7 +114,7 @@ def long_chat(model: ScriptedModel, scale: int) -> Iterator[Row]:
         _button(panel, "Export").click()
         page = _item(panel, ".html")
         yield watch.press("Export as a web page", page, ".oc-remark", "Downloaded")
-        yield watch.send("`/rewind`", box, "/rewind", ".oc-menu", "Go back to")
+        yield watch.send("`/rewind`", box, "/rewind", ".oc-menu[role=menu]", "Go back to")
         lab.page.keyboard.press("Escape")
         yield watch.send("A fork", box, "/fork", f"{PANEL} .oc-title", "(fork)")
 
@@ -143,7 +144,6 @@ def many_cells(model: ScriptedModel, scale: int) -> Iterator[Row]:
     notebook.cells[:0] = map(v4.new_code_cell, magic)
     with _lab() as lab:
         watch = Stopwatch(lab.page, f"{count:,} cells")
-        lab.page.set_default_timeout(240_000)
         open_notebook(lab, notebook)
         _wait_until_calm(lab)
         lab.cell(3).locator(".cm-content").click()
@@ -165,9 +165,12 @@ def many_cells(model: ScriptedModel, scale: int) -> Iterator[Row]:
         yield watch.send("A first message", box, "Was ist das?", ENDED, "Eins.")
         yield watch.send("A later message", box, "Und?", ENDED, "Zwei.")
         yield watch.send("A turn that reads the notebook", box, "Lies", ENDED, "Gelesen.")
-        changes = [replace(f"c{n}", f"print({n})") for n in range(0, count, 25)]
-        model.add(edit(*changes, insert("c1", "1 + 1"), run=True), Reply("Geändert."))
-        job = "The card for editing and running every 25th cell"
+        chosen = [f"c{number}" for number in range(0, count, count // 20)]
+        changes = [replace(name, f"print({name!r})") for name in chosen]
+        model.add(
+            read(cells=chosen), edit(*changes, insert("c1", "1 + 1"), run=True), Reply("Geändert.")
+        )
+        job = "The card for editing and running 21 cells"
         yield watch.send(job, box, "Ändere", ".oc-cards .oc-card")
         allow = panel.locator(".oc-card button", has_text="Allow once")
         yield watch.press("Allowing it, until the answer", allow, ENDED, "Geändert.")
@@ -223,7 +226,7 @@ def attempts(model: ScriptedModel, scale: int) -> Iterator[Row]:
         lab.run(0)
         lab.wait_for(0)
         job = "`%%claude_attempts`, three that change all, until the cell ends"
-        prompt = ".jp-Cell:has(.oca-card) .jp-InputPrompt"
+        prompt = ".jp-Cell:has(.oca .oca-card button) .jp-InputPrompt"
         yield watch.until(job, lambda: lab.run(1), prompt, "[2]")
         card = lab.page.locator(".oca .oca-card").last
         apply = card.locator("button", has_text="Apply").first
@@ -265,6 +268,7 @@ def commands(model: ScriptedModel, scale: int) -> Iterator[Row]:
 @contextlib.contextmanager
 def _lab() -> Iterator[Lab]:
     with running_lab(Path.home() / "lab", root=Path.cwd(), inherit=True) as lab:
+        lab.page.set_default_timeout(180_000)
         lab.wait_for_launcher()
         yield lab
         lab.check_errors()
@@ -273,8 +277,13 @@ def _lab() -> Iterator[Lab]:
 def _wait_until_calm(lab: Lab) -> None:
     """JupyterLab draws the cells that are out of view while it is idle."""
     drawn = "notebookPanel.content.widgets.filter((cell) => !cell.isPlaceholder()).length"
+    deadline = time.monotonic() + SECONDS_TO_DRAW
     before = None
-    while before != (before := lab.page.evaluate(drawn)):
+    while time.monotonic() < deadline:
+        now = lab.page.evaluate(drawn)
+        if now == before:
+            return
+        before = now
         time.sleep(2)
 
 

@@ -3,10 +3,11 @@
 The record alone would say that the folder has them, and they could not be applied again.
 """
 
-import copy
 from collections.abc import Hashable, Iterable
 from itertools import islice
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from opencli_nb.attempting.records import Application, Differences, Record
 from opencli_nb.attempting.work import still_applied
@@ -20,8 +21,15 @@ _FILES_WATCHED = 200
 
 def as_it_stands(record: Record, numbers: Iterable[int]) -> Record:
     """For reading only: the changes may come back, as with `git stash pop`."""
-    record = copy.deepcopy(record)
+    record = replace(record, attempts=list(record.attempts))
     for number in numbers:
+        # Only what is about to change is copied, as a deep copy of a large apply is slow.
+        attempt = record.attempts[number]
+        applications = [
+            Application(taken=dict(each.taken), changes=[replace(c) for c in each.changes])
+            for each in attempt.applications
+        ]
+        record.attempts[number] = replace(attempt, applications=applications)
         note_undone(record, number)
     return record
 

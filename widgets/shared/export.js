@@ -16,9 +16,7 @@ export async function exportMenu(anchor, { ask, say }, { exportAs, listInputs })
     say("Exporting…");
     try {
       const { name, base64, masked } = await exportAs(suffix, draft);
-      const text = atob(base64);
-      const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
-      const href = URL.createObjectURL(new Blob([bytes]));
+      const href = URL.createObjectURL(new Blob([bytesOf(base64)]));
       make("a", { href, download: name }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);
       say(`Downloaded ${name}. ${masked}`);
@@ -44,6 +42,14 @@ export async function exportMenu(anchor, { ask, say }, { exportAs, listInputs })
   }));
   const whole = { label: "Run with its inputs…", hint: "A zip that replays anywhere", run: review };
   openMenu(anchor, [{ heading: "Export, with secrets masked" }, ...items, whole]);
+}
+
+/** A callback for each byte would freeze the page. @param {string} base64 */
+function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  return bytes;
 }
 
 /** @param {Protocol.InputsPreview} preview */
