@@ -8,13 +8,15 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from opencli_nb.errors import OpencliError
-from opencli_nb.masking.redaction import Redactor
 from opencli_nb.masking.shown_text import not_shown, with_tilde
+
+if TYPE_CHECKING:
+    from opencli_nb.masking.redaction import Redactor
 
 # The start of a diff is all that a cell has room for, and it may be rows of a private file.
 _DIFF = re.compile(r"@@ -\d")
@@ -85,6 +87,8 @@ def shown_table(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _drawn(table: Any, draw: Callable[[Any], str | None]) -> str | None:
     """Only what pandas may show is masked, so a large table displays as fast."""
+    from opencli_nb.masking.redaction import Redactor  # slow to import, and many are never shown
+
     ends = _plain(table).iloc[_at_the_ends(len(table), pd.get_option("display.max_rows"))]
     try:
         picture = draw(_masked(ends, Redactor()))
@@ -129,14 +133,20 @@ def _masked(table: Any, redactor: Redactor) -> Any:
             return shown(value[: width + _BEYOND_THE_EDGE])
         return shown(value)
 
-    def column(values: Any) -> Any:
+    def column(values: Any, mask: Callable[[Any], Any] = cell) -> Any:
         if values.dtype.kind not in "OU":
             return values
         if values.dtype == "category":
-            return values.map(cell)
-        return pd.Series(list(map(cell, values)), values.index, values.dtype, values.name)
+            return values.map(mask)
+        return pd.Series(list(map(mask, values)), values.index, values.dtype, values.name)
 
-    table = table.rename(index=shown) if table.index.dtype.kind == "O" else table.copy()
+    index = table.index
+    if isinstance(index, pd.MultiIndex):  # pandas 2 would lose the levels' types in `rename`
+        levels = [pd.Series(index.get_level_values(level)) for level in range(index.nlevels)]
+        labels = [column(level, shown) for level in levels]
+        table = table.set_axis(pd.MultiIndex.from_arrays(labels, names=index.names)).copy()
+    else:
+        table = table.rename(index=shown) if index.dtype.kind == "O" else table.copy()
     if isinstance(table, pd.Series):
         return column(table).rename(shown(table.name))
     for position in _at_the_ends(table.shape[1], pd.get_option("display.max_columns")):

@@ -1,13 +1,19 @@
 """The panel, in JupyterLab and Notebook 7, under a base URL."""
 
+import json
 import re
+import sysconfig
 import urllib.request
+import venv
+from pathlib import Path
 
 import pytest
+from jupyter_core.paths import jupyter_data_dir
 from playwright.sync_api import expect
 
 import opencli_nb as oc
 from opencli_nb.testing import Reply, tool_use
+from tests.agents import write
 from tests.chats import replayed_download
 from tests.model_requests import asked
 from tests.notebooks import PLOT, edit, insert, make_notebook, printed, replace, saved
@@ -32,7 +38,8 @@ def fix_and_plot(lab, panel, model):
     expect(lab.cell(1).locator(".jp-OutputArea")).to_have_text("21")
     expect(lab.cell(2).locator("img")).to_be_visible()
     expect(lab.page.get_by_role("button", name="Fix this")).to_have_count(0)
-    assert len(asked(model)) == 2 and "NameError" in asked(model)[0].history
+    expect(panel.thread).to_contain_text("Fix the NameError in cell 2.")
+    assert len(asked(model)) == 2 and "is not defined" in asked(model)[0].history
 
 
 def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(module_lab, model):
@@ -73,6 +80,43 @@ def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(module_lab, model
     model.add(Reply("A list."))
     panel.ask("What is it?", "A list.")
     assert "notes.txt in front" in last_message(model)
+
+
+def test_revert_fits_the_panel_and_says_when_nothing_can_come_back(module_lab, model):
+    lab = module_lab
+    panel = Panel(lab)
+    open_notebook(lab, make_notebook("x = 20", "print(x + y)"))
+    model.add(edit(replace("b", "print(x)")), Reply(tool_use("Bash", command="echo 1 | tee a b")))
+    panel.show().send("Go")
+    for shown in ("+print(x)", "tee a b"):
+        expect(panel.card).to_contain_text(shown)
+        panel.button("Allow once").click()
+    panel.wait_for("1 cell and 2 files changed")
+    expect(panel.button("Revert all")).to_be_in_viewport(ratio=0.99)
+
+    lab.cell(1).locator(".cm-content").fill("mine")
+    panel.button("Revert").first.press("Enter")
+    expect(panel.card).to_contain_text("This cannot be reverted")
+    expect(panel.card.get_by_role("button")).to_have_text(["Close"])
+
+
+def test_claude_is_told_which_python_a_kernel_of_the_projects_own_runs(module_lab, model, tmp_path):
+    lab = module_lab
+    venv.create(tmp_path / "env", symlinks=True)
+    python = tmp_path / "env/bin/python"
+    spec = {
+        "argv": [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+        "display_name": "Own",
+        "language": "python",
+        "env": {"PYTHONPATH": sysconfig.get_path("purelib")},
+    }
+    write(Path(jupyter_data_dir()), {"kernels/own/kernel.json": json.dumps(spec)})
+    lab.page.evaluate("jupyterapp.serviceManager.kernelspecs.refreshSpecs()")
+    notebook = make_notebook("x = 1")
+    notebook.metadata.kernelspec = {"name": "own", "display_name": "Own"}
+    open_notebook(lab, notebook)
+    Panel(lab).show().ask("Install seaborn", "OK.")
+    assert f"Its kernel runs {python}," in asked(model)[0].newest_turn
 
 
 def test_a_panel_chat_is_handed_over_with_its_cells(own_lab, model, tmp_path):
@@ -242,14 +286,21 @@ def test_a_chat_starts_where_the_document_is_and_others_are_told_nothing(own_lab
 
 def test_a_turn_that_a_restart_cuts_goes_on_in_the_panel(module_lab, model):
     lab = module_lab
-    model.add(Reply("late", delay=600), Reply("Went on."))
-    open_notebook(lab, make_notebook("%load_ext opencli_nb", "%%claude\nWork"))
+    model.add(Reply("Hello."), Reply("late", delay=600), Reply("Went on."))
+    open_notebook(lab, make_notebook("%load_ext opencli_nb", "%%claude\nHi", "%%claude\nWork"))
     lab.run(0)
-    cell = lab.run(1)
-    until(lambda: asked(model), 60)
+    answered = lab.run(1)
+    lab.wait_for(1)
+    cell = lab.run(2)
+    until(lambda: len(asked(model)) == 2, 60)
     expect(cell).to_contain_text("Working")
     lab.restart()
     expect(cell).to_contain_text("cut off this turn")
+    # To run an answered cell again would be to pay again.
+    expect(answered).not_to_contain_text("lost its kernel")
+    answered.get_by_role("button", name="Retry or fork").click()
+    answered.get_by_role("menuitem", name="Edit and retry").click()
+    expect(answered).to_contain_text("The conversation is kept")
     cell.get_by_role("button", name="Continue in the panel").click()
     panel = Panel(lab)
     panel.button("Continue").click()
