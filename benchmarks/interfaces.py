@@ -28,6 +28,7 @@ from tests.notebooks import edit, insert, make_notebook, read, replace
 from tests.panels import open_notebook, reload_once_kept
 
 PANEL = "#opencli-nb-panel"
+OPEN_PANEL = f"{PANEL}:not(.lm-mod-hidden)"  # it is filled while it is still closed
 BOX = ".oc-composer textarea"
 LAST_TURN = ".oc-turns > :last-child"
 ENDED = f"{LAST_TURN}:has(.oc-footer)"
@@ -64,7 +65,9 @@ def the_list(model: ScriptedModel, scale: int) -> Iterator[Row]:
         watch = Stopwatch(lab.page, f"{count:,} conversations")
         panel = lab.page.locator(PANEL)
         show = _command(lab, "opencli-nb:list")
-        yield watch.until("Opening the panel's list", show, ".ocd-group", f"{count:,}")
+        yield watch.until(
+            "Opening the panel's list", show, f"{OPEN_PANEL} .ocd-group", f"{count:,}"
+        )
         search = panel.locator("input[type=search]")
         yield watch.key("A key in its filter", search, "F r a g e Space 1")
         search.fill("Frage")
@@ -153,7 +156,7 @@ def many_cells(model: ScriptedModel, scale: int) -> Iterator[Row]:
         yield watch.until(
             "Opening the panel, with its chip",
             ask,
-            f"{PANEL}:not(.lm-mod-hidden) .oc-chat .oc-sends",
+            f"{OPEN_PANEL} .oc-chat .oc-sends",
             "cell 4",
         )
         yield watch.key("A key in a cell, with the chip", editor, "Space " * 9)

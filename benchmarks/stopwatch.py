@@ -24,7 +24,7 @@ _START = """([selector, text]) => {
     [...document.querySelectorAll(selector)].at(-1)?.textContent.includes(text);
   window.stopwatch = (async () => {
     while (!isShown()) {
-      if (performance.now() - armed > 180_000) throw new Error(`No "${text}" in ${selector}`);
+      if (performance.now() - armed > 90_000) throw new Error(`No "${text}" in ${selector}`);
       await new Promise(requestAnimationFrame);
     }
     await new Promise((resolve) => setTimeout(resolve)); // the frame is laid out and painted
