@@ -18,6 +18,7 @@ from opencli_nb.agent.modes import (
     Allowances,
     Policy,
     ProcessFacts,
+    names_one_of,
     path_of,
 )
 from opencli_nb.conversation.diffs import unified
@@ -42,9 +43,15 @@ _NOTEBOOK_IS_OPEN = (
     "Do not change the file. Use edit_notebook if you have it, or else put the code in your "
     "answer, for the user to insert as a cell."
 )
+_FILE_IS_UNSAVED = (
+    "The user has unsaved changes to this file in Jupyter's editor, and would have to give up "
+    "either those or yours. Do not change it in any other way. Ask them to save it, then read "
+    "it again."
+)
 _STAYS_INSIDE = "Leaving the sandbox was not approved. Work inside it, or say what you need."
 _PLAN_WAITS = "The user will read the plan later. Do not carry it out; end your turn now."
 _KEEP_PLANNING = "The user has not approved the plan, and you are still in plan mode."
+_IN_A_CHAT = "Pass `approve=`, choose a mode that allows it, or call `chat.allow(turn.denied[0])`."
 _LARGEST_PREVIEWED = 5_000_000  # bytes; beyond this, the diff is of the replaced text alone
 
 
@@ -70,7 +77,9 @@ class Authority(Protocol):
     def set_mode(self, mode: Mode) -> None: ...
     def state_changed(self) -> None: ...
     def open_notebooks(self) -> list[Path]: ...
+    def unsaved_files(self) -> list[Path]: ...
     async def preview_cells(self, call: ToolCall) -> list[CellPreview]: ...
+    async def objection_to(self, value: Json) -> str: ...
 
 
 class Gate:
@@ -81,6 +90,7 @@ class Gate:
         self.process = ProcessFacts()
         self.allowances = Allowances()
         self.someone_can_answer = False
+        self.ways_to_approve = _IN_A_CHAT
         self.refused: dict[str, Request | None] = {}  # by tool call; None: cannot be allowed
         self.refused_hosts: list[Request] = []  # these belong to no tool call
         self.trouble = ""  # why work was left undone without anyone deciding so
@@ -111,10 +121,12 @@ class Gate:
         policy = self.policy
         self._cwd = Path(call.get("cwd") or policy.folder)
         request = self._request(call["tool_name"], call["tool_input"], call)
-        is_edit = request.call.kind == "edit"
-        if is_edit and policy.writes_behind(request, self.cwd, self._authority.open_notebooks()):
-            self.refused[call["tool_use_id"]] = None
-            return _hook_answer("deny", _NOTEBOOK_IS_OPEN)
+        if collision := self._refuse_behind_editor(request):
+            return _hook_answer("deny", collision.reason)
+        # Claude Code knows only the JSON Schema, and not the user's own validators.
+        is_answer = request.call.kind == "answer" and not request.agent_id
+        if is_answer and (objection := await self._authority.objection_to(request.input)):
+            return _hook_answer("deny", f"{objection}\nCorrect it, and call {request.tool} again.")
         verdict = policy.judge(request, self.cwd)
         # A subagent's definition can give it a laxer mode, to which nothing may be left.
         lax = call.get("permission_mode", "default") not in ("default", "plan")
@@ -156,6 +168,8 @@ class Gate:
             return self._refuse(request, decision.reason or "The user refused this.")
         if self.policy.judge(request, self.cwd) == "refuse":  # the mode has changed meanwhile
             return self._refuse(request)
+        if collision := self._refuse_behind_editor(request):  # they have typed meanwhile
+            return collision
         if request.kind == "unsandboxed" and decision.unsandboxed:
             decision = replace(decision, outside=True)
         if not request.sandboxed:
@@ -225,6 +239,21 @@ class Gate:
         request.reason = context.get("decision_reason") or ""
         return request
 
+    def _refuse_behind_editor(self, request: Request) -> Deny | None:
+        """An edit that Jupyter's next save of the same file would collide with."""
+        if request.call.kind != "edit":
+            return None
+        notebooks = [self.policy.notebook, *self._authority.open_notebooks()]
+        if names_one_of(request.call, self.cwd, filter(None, notebooks)):
+            reason = _NOTEBOOK_IS_OPEN
+        elif names_one_of(request.call, self.cwd, self._authority.unsaved_files()):
+            reason = _FILE_IS_UNSAVED
+        else:
+            return None
+        if request.tool_use_id:
+            self.refused[request.tool_use_id] = None
+        return Deny(reason)
+
     async def _add_consequences(self, request: Request) -> str:
         """Returns why the call would fail anyway, if that shows, so that nobody need be asked."""
         if request.call.kind in ("cells-edit", "cells-run"):
@@ -250,8 +279,7 @@ class Gate:
         if not self.someone_can_answer:
             what = f"{label(request.tool)} {target(request.input)[:200]}".strip()
             self.trouble = (
-                f"A step needed approval and nobody could answer ({what}). Pass `approve=`, "
-                "choose a mode that allows it, or call `chat.allow(turn.denied[0])`."
+                f"A step needed approval and nobody could answer ({what}). {self.ways_to_approve}"
             )
             return Deny("Nobody is there to approve this. Say what you could not do, and stop.")
         return await self._wait_for_answer(request)

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -23,6 +22,7 @@ from opencli_nb.conversation.details import AgentDetails, ModelChoice, Suggestio
 from opencli_nb.conversation.model import Json, Step, Turn
 from opencli_nb.conversation.steps import content_blocks, text_block
 from opencli_nb.errors import OpencliError
+from opencli_nb.garbage import import_quickly
 from opencli_nb.logs import swallowing
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Keeper:
 
 async def load_sdk() -> None:
     """On a thread, as it takes a second."""
-    await asyncio.to_thread(import_module, "opencli_nb.agent.process")
+    await asyncio.to_thread(import_quickly, "opencli_nb.agent.process")
 
 
 class Connection:

@@ -2,14 +2,14 @@
 
 An edit tool names its file, which is looked at before and after. Any other tool may write
 anywhere, so the whole folder is: if it is large, only where the system tells of a change, and all
-of it once the turn is over. What changes while no tool runs is someone else's.
+of it before and after the turn. What changes while no tool runs is someone else's.
 """
 
 import math
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -31,9 +31,11 @@ from opencli_nb.file_changes.revert import Reverter
 from opencli_nb.file_changes.snapshots import snapshots_of
 from opencli_nb.file_changes.versions import on_disk
 from opencli_nb.file_changes.writing_calls import detaches, goes_on, text_that_may_write
+from opencli_nb.logs import swallowing
 
 Span = tuple[float, float | None]  # a start, and an end unless it goes on
 
+_MOST_WAITED_FOR = 15_000  # files; the first tool does not wait for a look at all of more
 _JUST_NOW = 0.25  # seconds for which a slow look stays good
 
 
@@ -46,18 +48,24 @@ class Tracker:
         chat_id: str,
         notebook: Path | None = None,
         cells: Callable[[], Sequence[Span]] = tuple,
+        unsaved: Callable[[], Sequence[Path]] = tuple,
     ) -> None:
-        """`notebook` is the one being edited. `cells` says when the user's own code ran."""
+        """`notebook` is the one being edited. `cells` says when the user's own code ran.
+
+        `unsaved` gives the files that have unsaved work in an editor.
+        """
         self.notebook = notebook
         self._snapshots = snapshots_of(folder)
         self._folder = self._snapshots.folder
         self._cells = cells
+        self._unsaved = unsaved
         place = name_of(self._folder, folder=True)
         self._findings = Findings(owner=os.urandom(8).hex(), folder=place)
         self._ledger = LedgerKeeper(chat_id, self._findings)
         self._worker = ThreadPoolExecutor(1, "opencli-nb-snapshots")
         self._queued_scan: Future[None] | None = None
         self._timer: threading.Timer | None = None
+        self._sweep: threading.Thread | None = None
         self._commands: dict[str, float] = {}  # calls that may write anywhere, and their ends
         self._edits: dict[str, Announcement] = {}
         self._named: frozenset[str] = frozenset()  # by this turn's commands
@@ -78,7 +86,13 @@ class Tracker:
     def begin(self, turn_id: str) -> None:
         self._ledger.begin(turn_id)
         self.write_down()
-        self._scan_soon()
+        # A revert would lose a write of the user's that the system has not told of.
+        if self._snapshots.is_watched and len(self._snapshots.latest) > _MOST_WAITED_FOR:
+            self._scan_soon()
+            self._sweep = threading.Thread(target=self._sweep_quietly, daemon=True)
+            self._sweep.start()
+        else:
+            self._scan_soon(everything=True)
 
     def before_tool(self, step_id: str, call: ToolCall) -> None:
         self.withdraw_tool(step_id)
@@ -166,8 +180,7 @@ class Tracker:
 
     def finish_background(self, turn: Turn, session_id: str | None, turn_number: int) -> None:
         """`claude` has ended between turns. Add what it left running did to the last of them."""
-        self._run(self._snapshots.refresh)  # in full, as no audit follows
-        self._scan_soon()
+        self._scan_soon(everything=True)  # as no audit follows
         self._run(self._conclude, turn, session_id, turn_number, turn.changes).result()
         self._unaudited = []
         self._awaited = False
@@ -191,16 +204,16 @@ class Tracker:
         self.write_down()
 
     def preview_revert(self, turn: Turn, later: Mapping[str, int]) -> list[PreviewRow]:
-        return self._worker.submit(Reverter(self._snapshots, turn.changes, later).preview).result()
+        return self._worker.submit(self._reverter(turn, later).preview).result()
 
     def revert(
         self, turn: Turn, paths: Iterable[str | Path] = (), later: Mapping[str, int] = {}
     ) -> RevertReport:
-        reverter = Reverter(self._snapshots, turn.changes, later)
+        reverter = self._reverter(turn, later)
         return self._worker.submit(reverter.revert, paths).result()
 
     def undo_revert(self, turn: Turn, paths: Iterable[str | Path] = ()) -> RevertReport:
-        return self._worker.submit(Reverter(self._snapshots, turn.changes).undo, paths).result()
+        return self._worker.submit(self._reverter(turn, {}).undo, paths).result()
 
     @property
     def has_loose_ends(self) -> bool:
@@ -210,6 +223,9 @@ class Tracker:
     @property
     def _in_background(self) -> bool:
         return self._detached or self._awaited
+
+    def _reverter(self, turn: Turn, later: Mapping[str, int]) -> Reverter:
+        return Reverter(self._snapshots, turn.changes, later, unsaved=self._unsaved())
 
     def _edited_file(self, call: ToolCall) -> str | None:
         if call.kind != "edit" or not call.paths or "\0" in call.paths[0]:
@@ -238,6 +254,10 @@ class Tracker:
 
         return self._worker.submit(guarded)
 
+    def _sweep_quietly(self) -> None:
+        with swallowing(OSError, OpencliError):  # the next look meets the same, and reports it
+            self._snapshots.sweep()
+
     def _scan_before_a_command(self) -> None:
         """Where looks are slow, commands that follow each other at once count as one."""
         if self._call_off_timer():
@@ -254,27 +274,32 @@ class Tracker:
         timer.cancel()
         return True
 
-    def _scan_soon(self) -> Future[None]:
+    def _scan_soon(self, *, everything: bool = False) -> Future[None]:
         self._scan_asked_at = time.time()
         scan = self._queued_scan
-        if scan is None or scan.running() or scan.done():
-            scan = self._queued_scan = self._run(self._scan)
+        if everything or scan is None or scan.running() or scan.done():
+            scan = self._queued_scan = self._run(self._scan, everything)
         return scan
 
     # What follows runs on the worker.
 
-    def _scan(self, untold: Collection[str] = ()) -> None:
-        """`untold` are files that the commands before the latest look wrote, unseen by it."""
+    def _scan(self, everything: bool = False) -> None:
         if self._too_large:
             return
         findings = self._findings
-        now = findings.take_look(self._named)
+        now = findings.take_look(None if everything else self._named)
+        untold = self._written_untold()
+        if untold and findings.look:
+            untold &= findings.look.differing(now)
         commands = self._ran_since(findings.look.start if findings.look else 0)
         found = []
         if commands or self._in_background or untold:
             found = findings.compare(now, self.notebook, self._cells_as_writers())
         if not (commands or self._in_background):
             found = [difference for difference in found if difference.path in untold]
+        elif found and not self._in_background:
+            theirs = self._written_before_the_last_look() - untold
+            found = [difference for difference in found if difference.path not in theirs]
         for difference in found:
             if not commands and difference.path not in untold:
                 difference.doubt = difference.doubt or "background"
@@ -286,15 +311,32 @@ class Tracker:
             self.write_down()
 
     def _audit(self, turn: Turn, session_id: str | None, number: int) -> None:
-        spans, self._unaudited = self._unaudited, []
-        untold = {
+        try:
+            self._snapshots.refresh()
+            if self._written_untold():
+                self._scan()
+                if self._findings.found and not self._commands:  # else the next turn has begun
+                    self._conclude(turn, session_id, number, turn.changes)
+        finally:
+            self._unaudited = []
+
+    def _written_untold(self) -> set[str]:
+        """What commands wrote without the system's telling, whoever's look has found it."""
+        spans = self._unaudited + self._spans()
+        return {
             path
-            for path, moment in self._snapshots.rewritten().items()
+            for path, moment in self._snapshots.untold().items()
             if any(start - CLOCK_SLACK <= moment <= end for start, end in spans)
         }
-        if untold:
-            self._scan(untold)
-            self._conclude(turn, session_id, number, turn.changes)
+
+    def _written_before_the_last_look(self) -> set[str]:
+        """Files that it passed over, and that a sweep has found since."""
+        seen_at = self._findings.look.start - CLOCK_SLACK if self._findings.look else 0
+        return {path for path, moment in self._snapshots.untold().items() if moment < seen_at}
+
+    def _spans(self) -> list[tuple[float, float]]:
+        """When this turn's commands ran."""
+        return [(self._starts[id_], end) for id_, end in list(self._commands.items())]
 
     def _cells_as_writers(self) -> list[Presence]:
         place = self._findings.folder
@@ -322,7 +364,7 @@ class Tracker:
     ) -> None:
         findings = replace(self._findings)
         if self._snapshots.is_watched:
-            self._unaudited = [(self._starts[id_], end) for id_, end in self._commands.items()]
+            self._unaudited = self._spans()
         self._commands = {}
         self._starts = {}
         self._named = frozenset()
