@@ -18,7 +18,7 @@ from opencli_nb.chat.options import Options
 from opencli_nb.chat.protocol import Owner
 from opencli_nb.config.folders import absolute
 from opencli_nb.conversation.details import Suggestion
-from opencli_nb.conversation.model import OwnerKind, Turn
+from opencli_nb.conversation.model import Json, OwnerKind, Turn
 from opencli_nb.errors import OpencliError
 from opencli_nb.saved.chats import ChatHeader
 from opencli_nb.text import encodable
