@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import inspect
 import json
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -92,6 +93,7 @@ class Gate:
         self.someone_can_answer = False
         self.ways_to_approve = _IN_A_CHAT
         self.refused: dict[str, Request | None] = {}  # by tool call; None: cannot be allowed
+        self.let_run_at: dict[str, float] = {}  # by tool call, until its result
         self.refused_hosts: list[Request] = []  # these belong to no tool call
         self.trouble = ""  # why work was left undone without anyone deciding so
         self._authority = authority
@@ -121,6 +123,7 @@ class Gate:
         policy = self.policy
         self._cwd = Path(call.get("cwd") or policy.folder)
         request = self._request(call["tool_name"], call["tool_input"], call)
+        self._note_start(request)  # it may have stood behind another call's approval
         if collision := self._refuse_behind_editor(request):
             return _hook_answer("deny", collision.reason)
         # Claude Code knows only the JSON Schema, and not the user's own validators.
@@ -162,6 +165,7 @@ class Gate:
         if futile:
             return Deny(futile)
         decision = await self._ask(request)
+        self._note_start(request)
         if request.kind == "plan":
             return self._decide_on_plan(request, decision)
         if isinstance(decision, Deny):
@@ -238,6 +242,11 @@ class Gate:
         request.agent_id = context.get("agent_id")
         request.reason = context.get("decision_reason") or ""
         return request
+
+    def _note_start(self, request: Request) -> None:
+        """A host is asked for by a command that already runs."""
+        if request.tool_use_id and request.kind != "network":
+            self.let_run_at[request.tool_use_id] = time.time()
 
     def _refuse_behind_editor(self, request: Request) -> Deny | None:
         """An edit that Jupyter's next save of the same file would collide with."""

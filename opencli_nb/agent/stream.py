@@ -344,7 +344,7 @@ class Stream:
         finish_step(step, block.get("content"), is_error=failed, details=details, folder=folder)
         if self.stopping and step.status == "error":
             step.status = "stopped"
-        step.duration = time.time() - (step.timestamp or 0)
+        self._note_times(step)
         todos = None if failed else todos_after(self.todos, step.tool, step.input, details)
         if todos is not None and not step.parent:
             self.todos = turn.todos = todos
@@ -352,6 +352,11 @@ class Stream:
         self._note_refused_hosts()
         if step.call.plan:
             self._retire_plans(turn, step)
+
+    def _note_times(self, step: Step) -> None:
+        called_at = step.timestamp or 0
+        step.duration = time.time() - called_at
+        step.waited = max(0, round(self._gate.let_run_at.pop(step.id, 0) - called_at, 1))
 
     def _retire_plans(self, turn: Turn, newest: Step) -> None:
         """Only the newest can still be approved."""
@@ -406,6 +411,6 @@ class Stream:
         turn, step = self._calls.pop(call)
         self._time_subagents()
         step.output = message.get("summary", "")
-        step.duration = time.time() - (step.timestamp or 0)
+        self._note_times(step)
         step.status = _TASK_ENDINGS.get(message.get("status", ""), "stopped")
         self._step_changed(turn, step)

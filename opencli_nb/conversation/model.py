@@ -134,6 +134,7 @@ class Step(Struct, kw_only=True, omit_defaults=True):
     agent_id: str | None = None
     timestamp: float | None = None
     duration: float | None = None
+    waited: float = 0  # the part of `duration` before it could run, as for an approval
     tool: str = ""
     input: Json = {}
     output: str = ""

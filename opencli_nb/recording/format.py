@@ -228,7 +228,8 @@ def fault_of(recorded: RecordedTurn) -> str | None:
     if any(output.get("output_type") not in _OUTPUT_TYPES for output in shown):
         return "has a cell's output of no known type"
     numbers = [turn.started, turn.duration, *astuple(turn.usage)]
-    numbers += [number for step in turn.steps for number in (step.timestamp, step.duration)]
+    for step in turn.steps:
+        numbers += [step.timestamp, step.duration, step.waited]
     numbers += [number for change in turn.changes for number in (change.added, change.removed)]
     if any(abs(number) > LATEST_TIME for number in numbers if number) or (turn.started or 0) < 0:
         return "has an impossible time or count"

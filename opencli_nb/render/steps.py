@@ -66,8 +66,9 @@ def _tool(step: Step, options: DrawOptions, inner: str) -> str:
         line += line_counts_html(step.change.added, step.change.removed)
     is_open_plan = step.call.kind == "plan" and step.status == "denied"
     line += badge("Not approved") if is_open_plan else _ENDINGS.get(step.status, "")
-    if step.duration and step.duration >= _WORTH_TIMING and step.status != "denied":
-        line += f' <span class="oc-time">{elapsed_text(step.duration)}</span>'
+    ran_for = (step.duration or 0) - step.waited
+    if ran_for >= _WORTH_TIMING and step.status != "denied":
+        line += f' <span class="oc-time">{elapsed_text(ran_for)}</span>'
     if step.call.kind == "subagent":
         body = _subagent(step, options, inner)
         opened = options.live

@@ -1,11 +1,14 @@
 import json
 import sys
+import time
 
 import pexpect
 import pytest
 
 import opencli_nb as oc
 from opencli_nb.chat import registry
+from opencli_nb.render.elements import DrawOptions
+from opencli_nb.render.html import turn_html
 from opencli_nb.testing import Reply, tool_use
 from tests.waiting import until
 
@@ -28,6 +31,20 @@ def test_a_request_waits_with_its_diff_before_anything_is_written(chat, model, f
     chat.answer(request.id, oc.Allow())
     chat.answer(request.id, oc.Deny())  # a second view, too late
     assert turn.wait(30).status == "done" and "y = 3" in (folder / "a.py").read_text()
+
+
+def test_a_steps_time_leaves_out_the_wait_for_its_approval_or_anothers(chat, model, person):
+    model.add(Reply(tool_use("Bash", command="touch x"), tool_use("Bash", command="ls")))
+    turn = chat.send("Go")
+    (request,) = until(lambda: chat.requests)
+    until(lambda: len(turn.record.steps) == 2)
+    until(lambda: time.time() > turn.record.steps[1].timestamp + 2.1)
+    chat.answer(request.id, oc.Allow())
+    steps = turn.wait(30).record.steps[:2]
+    assert all(step.duration + 0.1 > step.waited > 2 for step in steps)
+    for step in steps:
+        step.duration = step.waited + 3
+    assert turn_html(turn.record, DrawOptions()).count('"oc-time">3.0 s<') == 2
 
 
 def test_a_refusal_reaches_the_agent_and_can_be_allowed_later(model, folder):
