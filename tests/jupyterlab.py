@@ -151,7 +151,7 @@ class Lab:
         self._kernel = None
         page.on("pageerror", self._note_error)
         page.on("dialog", lambda dialog: dialog.accept())
-        self._wait_for_app()
+        self.wait_for_app()
         page.evaluate("jupyterapp.shell.collapseLeft()")
 
     def open(self, *cells, notebook=None):
@@ -190,7 +190,7 @@ class Lab:
 
     def empty(self):
         """No tabs, kernels or files, and a blank chat in the panel, which is closed."""
-        self._wait_for_app()
+        self.wait_for_app()
         self.page.evaluate(_CLOSE_TABS)
         self.end_kernel()
         for path in self.root.iterdir():
@@ -306,7 +306,7 @@ class Lab:
         if save:
             self.save()
         self.page.reload()
-        self._wait_for_app()
+        self.wait_for_app()
         meanwhile()
         self.command("docmanager:open", path=self.path.name)
         self._wait_for_notebook(status)
@@ -343,7 +343,7 @@ class Lab:
         if re.search(r"blob:|opencli-nb/\S+\.js", error.stack or ""):
             self.errors.append(error.stack)
 
-    def _wait_for_app(self):
+    def wait_for_app(self):
         self.page.wait_for_function("window.jupyterapp", timeout=120_000)
         self.page.evaluate("jupyterapp.restored.then(() => {})")
 

@@ -14,6 +14,7 @@ from types import FrameType
 from typing import Any
 
 from opencli_nb.agent.python_tools import ToolResult
+from opencli_nb.notebook import new_pages
 from opencli_nb.notebook.kernel import current_kernel, read_waiting_messages, reads_on_a_thread
 
 _POLITE_STOPS = 3  # after these, `except:` no longer holds the code, and `finally:` may be cut
@@ -44,6 +45,7 @@ class Stoppable:
     def run(self) -> ToolResult:
         with ExitStack() as restore:
             if threading.current_thread() is threading.main_thread():
+                restore.enter_context(new_pages.agent_at_work())
                 # An idle kernel ignores SIGINT, so it needs a handler even for its usual effect.
                 handlers: dict[int, Any] = {signal.SIGINT: self._interrupt}
                 if not reads_on_a_thread(current_kernel()):
@@ -107,6 +109,7 @@ class Stoppable:
         self._polling = True  # an exception now could lose a message
         try:
             read_waiting_messages()
+            new_pages.answer()
         finally:
             self._polling = False
 

@@ -1,4 +1,4 @@
-"""Gives a page its widgets while a cell runs, as after a reload.
+"""Gives a page its widgets while a cell or an agent's code runs, as after a reload.
 
 The kernel would answer only when the cell ends, and the cell may wait for a click on that page.
 All widgets are sent, not only ours: a page asks once, and calls those that are missing lost.
@@ -8,6 +8,8 @@ import asyncio
 import base64
 import functools
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from opencli_nb.cells.protocol import RUNNING_CLIENT
@@ -19,6 +21,7 @@ from opencli_nb.notebook.kernel import Arrival, Cell, Published
 _SECONDS_FOR_THE_KERNEL = 0.2  # to get to a request by itself
 
 _unanswered: dict[str, Arrival] = {}  # by message id
+_agents_at_work = 0  # on the main thread, where one may ask another
 
 
 @functools.cache
@@ -27,18 +30,29 @@ def listen() -> None:
     kernel.watch_published(_forget_if_taken_up)
 
 
+@contextmanager
+def agent_at_work() -> Iterator[None]:
+    """Its code holds the kernel up as a cell does, and Stop is on the page that waits."""
+    global _agents_at_work
+    _agents_at_work += 1
+    try:
+        yield
+    finally:
+        _agents_at_work -= 1
+
+
 def answer() -> None:
     """Called again and again by whoever waits, as ipykernel 6 has no other thread for it."""
     if not _unanswered or threading.current_thread() is not threading.main_thread():
         return
-    if Cell.running().attended and kernel.cell_is_running():
+    if _agents_at_work or (Cell.running().attended and kernel.cell_is_running()):
         for message_id in list(_unanswered):
             _answer_early(message_id)
 
 
 def _answer_if_held_up(message_id: str) -> None:
     """On the thread that reads the kernel's socket, whatever the cell is busy with."""
-    if kernel.cell_is_running():
+    if _agents_at_work or kernel.cell_is_running():
         _answer_early(message_id)
     elif message_id in _unanswered:  # a queued cell may be about to start
         _look_later(message_id)

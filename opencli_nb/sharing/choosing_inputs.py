@@ -260,7 +260,9 @@ class InputChooser:
             self._screen.check_content(content)
             self._take_room(len(content), 0)
         except LeftOut as reason:
-            self._leave_out(path, self._size(path), str(reason))
+            left_out = (item.path for item in self._cargo.items if not item.included)
+            if path not in left_out:  # as an input, before the turn changed it
+                self._leave_out(path, self._size(path), str(reason))
             return
         self._cargo.outputs[wanted] = content
         self._cargo.items.append(Item(path, len(content), included=True, note="a turn wrote it"))

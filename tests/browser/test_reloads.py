@@ -308,6 +308,28 @@ def notebook_7(shared_lab, tmp_path, folder, model):
         server.stop()
 
 
+@pytest.mark.parametrize("app", ["lab", "notebook_7"])
+def test_the_agents_code_can_be_stopped_after_a_reload(request, app, model, folder):
+    lab = request.getfixturevalue(app)
+    if app == "lab":
+        lab.open("")
+    code = "import asyncio\nopen('started', 'w').close()\nawait asyncio.sleep(100)"
+    model.add(Reply(tool_use("mcp__kernel__run_python", code=code)))
+    retype(lab, 0, "import opencli_nb as oc\nchat = oc.Chat(kernel=True, mode='allow-all')\nchat")
+    chat = ChatPage(lab.run())
+    chat.send("Go")
+    until((folder / "started").exists)
+    lab.save()
+    lab.page.reload()  # `lab.reload` would wait for a status, which the kernel has yet to tell
+    if app == "lab":
+        lab.wait_for_app()
+        lab.command("docmanager:open", path=lab.path.name)
+    chat.button("Stop").click()
+    chat.wait_for_turns(1)
+    lab.switch_to(lab.path.name)
+    assert lab.execute("print(chat.turns[0].status)") == "stopped"
+
+
 def test_notebook_7_gets_the_card_and_other_widgets_back(notebook_7, model, folder):
     lab = notebook_7
     model.add(write(folder), Reply("All written."))

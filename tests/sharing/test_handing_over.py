@@ -235,6 +235,15 @@ def test_an_output_too_large_to_record_goes_in_with_what_it_came_from(
     assert b"private row" not in unzipped(without)
 
 
+def test_a_large_input_that_a_turn_changed_is_left_out_once(folder, monkeypatch):
+    write(folder, {"raw.csv": "1,a row\n" * 20})
+    monkeypatch.setattr(format, "LARGEST_FILE", 100)
+    monkeypatch.setattr(format, "LARGEST_INPUT", 100)
+    ran(Recorded(folder), "One", "echo 2 >> raw.csv")
+    exported = oc.export("runs/a", inputs=True, preview=True)
+    assert [item.path for item in exported.contents if not item.included] == ["raw.csv"]
+
+
 def test_an_input_that_is_lost_or_too_large_is_named(folder, home, monkeypatch):
     write(folder, {"big.csv": "1" * 100, "lost.csv": "1"})
     ran(Recorded(folder), "One", "cat big.csv lost.csv")
