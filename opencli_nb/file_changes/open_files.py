@@ -16,6 +16,7 @@ from pathlib import Path
 
 _FAULTS = slice(7, 10, 2)  # minor and major, among the fields after a process's name
 _LOCK = struct.Struct("hhqqi4x")  # Linux's `struct flock`
+_SQLITE = b"SQLite format 3\0"
 _BESIDE_A_DATABASE = re.compile(r"(-wal|-shm|-journal|\.wal)$")
 
 
@@ -35,7 +36,7 @@ class OpenFiles:
         for process, _ in faults.items() - self._faults.items():
             with suppress(OSError):  # it has ended, or is someone else's
                 paths.update(self._mapped_by(process))
-                paths.update(self._opened_by(process))
+                paths.update(_opened_by(process, self._root))
         self._faults = faults
         return paths
 
@@ -43,18 +44,34 @@ class OpenFiles:
         for name in self._mapped.findall(Path(process, "maps").read_bytes()):
             yield os.fsdecode(name.replace(b"\\012", b"\n"))
 
-    def _opened_by(self, process: str) -> Iterator[str]:
-        """A mapping may be gone while its file is still open."""
-        for descriptor in os.listdir(f"{process}/fd"):  # noqa: PTH208 - pathlib is slow
-            with suppress(OSError):
-                path = os.readlink(f"{process}/fd/{descriptor}")  # noqa: PTH115
-                if path.startswith(self._root):
-                    yield path.removeprefix(self._root)
+
+def _opened_by(process: str, root: str) -> Iterator[str]:
+    """By their paths from `root`. A mapping may be gone while its file is still open."""
+    for descriptor in os.listdir(f"{process}/fd"):  # noqa: PTH208 - pathlib is slow
+        with suppress(OSError):
+            path = os.readlink(f"{process}/fd/{descriptor}")  # noqa: PTH115
+            if path.startswith(root):
+                yield path.removeprefix(root)
 
 
 def of_open_databases(root: Path, paths: list[str]) -> set[str]:
-    """Those of `paths` that are locked, or are the log of a file that is. Call it in a worker."""
-    return {path for path in paths if _is_locked(root / _BESIDE_A_DATABASE.sub("", path))}
+    """Those of `paths` that a connection holds, or that are its log. Call it in a worker."""
+    databases = {path: _BESIDE_A_DATABASE.sub("", path) for path in paths}
+    held = {name for name in databases.values() if _is_locked(root / name)}
+    # Without a write-ahead log, SQLite holds no lock between transactions.
+    if unlocked := {name for name in {*databases.values()} - held if _is_sqlite(root / name)}:
+        for process, _ in _faults_by_process():
+            with suppress(OSError):  # it has ended, or is someone else's
+                held |= unlocked.intersection(_opened_by(process, f"{root.resolve()}/"))
+    return {path for path in paths if databases[path] in held}
+
+
+def _is_sqlite(file: Path) -> bool:
+    with suppress(OSError):
+        if sys.platform == "linux" and file.is_file() and not file.is_symlink():
+            with file.open("rb", buffering=0) as opened:
+                return opened.read(len(_SQLITE)) == _SQLITE
+    return False
 
 
 def _is_locked(file: Path) -> bool:

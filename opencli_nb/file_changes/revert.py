@@ -111,6 +111,8 @@ class Reverter:
         """The words for a move's obstacle, if it has one."""
         if move.obstacle == "changed" and move.in_the_way in self.later:
             return f"turn {self.later[move.in_the_way]} has changed it since"
+        if move.obstacle == "in-use" and revert_plan.is_database_log(move.source):
+            return f"it is the log of an open database. {revert_plan.LOG_CANNOT_GO_BACK}"
         return _WHY_NOT[move.obstacle] if move.obstacle else ""
 
     @cached_property

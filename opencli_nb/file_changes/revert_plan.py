@@ -19,6 +19,10 @@ from opencli_nb.file_changes.versions import content_of, is_folder, on_disk, sam
 from opencli_nb.logs import swallowing
 from opencli_nb.text import name_some
 
+LOG_CANNOT_GO_BACK = (
+    "Closing it would write the log into the database for good, so take that change back with SQL"
+)
+
 Obstacle = Literal[
     "gone",  # there is no copy of what is wanted
     "unseen",  # no snapshot was taken, as for a terminal's turn
@@ -86,7 +90,13 @@ def plan(snapshots: Snapshots, changes: list[Change], *, undo: bool = False) -> 
 
 
 def open_databases_text(paths: list[str]) -> str:
-    return f"Open as a database: {name_some(paths)}. Close that connection first."
+    is_logged = any(map(is_database_log, paths))
+    way_out = LOG_CANNOT_GO_BACK if is_logged else "Close that connection first"
+    return f"Open as a database: {name_some(paths)}. {way_out}."
+
+
+def is_database_log(path: str) -> bool:
+    return path.endswith(("-wal", ".wal"))
 
 
 def remains_of_the_gone(moves: list[Move]) -> set[str]:

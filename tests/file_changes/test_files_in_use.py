@@ -37,9 +37,23 @@ def test_a_revert_leaves_the_files_of_an_open_database(folder):
         with tools.running(command="load"):
             database.execute("insert into t values (1)")
             write(folder, {"report.txt": "1 row"})
-        with pytest.raises(RevertError, match=r"a\.db-wal\. Close that connection") as refusal:
+        with pytest.raises(RevertError, match=r"a\.db-wal\. .* with SQL") as refusal:
             tools.tracker.revert(tools.finish())
     assert refusal.value.restorable == ["report.txt"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says what is open")
+def test_a_revert_waits_for_a_connection_that_holds_no_lock(folder):
+    tools = Tools(folder)
+    with closing(sqlite3.connect("a.db", isolation_level=None)) as database:
+        database.execute("create table t(x)")
+        with tools.running(command="load"):
+            database.execute("insert into t values (1)")
+        turn = tools.finish()
+        with pytest.raises(RevertError, match=r"a\.db\. Close that connection"):
+            tools.tracker.revert(turn)
+    tools.tracker.revert(turn)
+    assert subprocess.check_output([sys.executable, "-c", COUNT], text=True) == "(0,)\n"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux says what is open for writing")
