@@ -4,6 +4,7 @@ In a cell it is plain HTML. tqdm's own widget says "Loading widget…" once its 
 """
 
 import html
+import secrets
 import sys
 from typing import Any
 
@@ -22,20 +23,28 @@ def progress_bar(*, hidden: bool = False, **options: Any) -> Any:
 
 class _InCell(tqdm):  # type: ignore[type-arg]
     def __init__(self, **options: Any) -> None:
-        from IPython.display import display
+        from IPython.display import DisplayHandle
 
         super().__init__(**options)
-        self._output = display(self._content(), raw=True, display_id=True)  # type: ignore[no-untyped-call]
+        display_id = secrets.token_hex(8)
+        self._output: Any = DisplayHandle(display_id)  # type: ignore[no-untyped-call]
+        # Metadata is saved, so a page that was reloaded can tell which output an update is for.
+        self._metadata = {"opencli_nb": {"display_id": display_id}}
+        self._output.display(self._content(), raw=True, metadata=self._metadata)  # type: ignore[no-untyped-call]
 
     def display(self, *_: object, **__: object) -> None:
-        self._output.update(self._content(), raw=True)
+        self._update(self._content())
 
     def close(self) -> None:
         if not self.disable:
-            self._output.update(self._content() if self.leave else {"text/plain": ""}, raw=True)
+            self._update(self._content() if self.leave else {"text/plain": ""})
         super().close()
+
+    def _update(self, content: dict[str, str]) -> None:
+        self._output.update(content, raw=True, metadata=self._metadata)
 
     def _content(self) -> dict[str, str]:
         text = str(self).strip(" :")
-        bar = f'<progress value="{self.n:d}" max="{self.total:.0f}"></progress>'
+        amount = f'value="{self.n:d}" max="{self.total:.0f}"'
+        bar = f'<progress {amount} style="vertical-align: middle"></progress>'
         return {"text/plain": text, "text/html": f"{bar} {html.escape(text)}"}

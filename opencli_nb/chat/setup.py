@@ -54,6 +54,9 @@ class Kernel:
         """The ids of the cells whose latest run has shown a chat, or sent to or waited for one."""
         return set()
 
+    def keep_outputs(self) -> None:
+        """Have what the running cell shows from now on reach a page that is reloaded."""
+
     def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
         """The values that a prompt names with `@`. A file of `folder` is no value."""
         return {}

@@ -71,6 +71,7 @@ class DutyRun(RunRecord, kw_only=True):
 
 def see_out(run: Future[DutyRun], stop: Callable[[], None]) -> DutyRun:
     """Wait for a run. An interrupt stops it, unless that is the start of a kernel's restart."""
+    this_program().kernel.keep_outputs()
     try:
         return run.result()
     except KeyboardInterrupt:

@@ -138,6 +138,7 @@ def map(
             pool = Pool(task, budget_usd, timeout)
         except OpencliError as refusal:
             raise refusal.with_traceback(None) from None  # our frames would push it off the screen
+        this_program().kernel.keep_outputs()
         try:
             pool.run(concurrency, progress=progress)
         except KeyboardInterrupt as interrupt:

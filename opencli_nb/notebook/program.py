@@ -66,6 +66,9 @@ class JupyterKernel(Kernel):
     def cells_with_chats(self) -> set[str]:
         return cell_runs.cell_ids()
 
+    def keep_outputs(self) -> None:
+        cell_runs.keep(Cell.running())
+
     def mentions(self, prompt: str, folder: Path) -> dict[str, object]:
         return mentions.mentions(prompt, folder)
 

@@ -128,6 +128,29 @@ def test_an_answer_that_ends_while_no_page_is_open_is_there_later(lab, model, fo
     assert kinds(saved_with(lab, "Late words.", 1)) == ["stream", "execute_result"]
 
 
+def test_a_maps_bar_goes_on_after_a_reload_and_its_result_follows(lab, model):
+    go_on = hold_back(model, Reply("Late words."))
+    lab.open("import opencli_nb as oc\nprint(oc.map(['a'], 'Say {value}').agent_answer[0])")
+    cell = lab.run()
+    expect(cell).to_contain_text("0/1")
+    lab.reload(status="busy")
+    go_on()
+    lab.wait_for(0)
+    expect(cell).to_contain_text("1/1")
+    assert kinds(saved_with(lab, "Late words.", 0)) == ["display_data", "stream"]
+
+
+def test_a_dutys_result_follows_a_reload(lab, model):
+    go_on = hold_back(model, Reply("Late words."))
+    lab.open("import opencli_nb as oc\noc.Duty('check', 'Look', folder='.').save().run().result")
+    lab.run()
+    until(lambda: model.requests)
+    lab.reload(status="busy")
+    go_on()
+    lab.wait_for(0)
+    expect(lab.cell(0)).to_contain_text("Late words.")
+
+
 def test_a_card_that_no_page_shows_yet_does_not_become_a_typed_question(lab, model, folder):
     """A page that is opened later could not answer `input()`."""
     model.add(write(folder), Reply("All written."))

@@ -82,7 +82,8 @@ def test_an_interrupt_stops_the_queued_cells_and_a_new_kernel_does_only_the_rest
         assert (reply["ename"], kernel.finish(queued)["status"]) == ("KeyboardInterrupt", "aborted")
         assert "1 of 3 rows" in reply["evalue"]
         (bar,) = kernel.outputs(running)  # no widget, which would not outlast the kernel
-        assert bar["text/html"].startswith('<progress value="1" max="3"></progress> 1/3 [')
+        assert bar["text/html"].startswith('<progress value="1" max="3"')
+        assert "</progress> 1/3 [" in bar["text/html"]
         assert not (folder / "went on").exists()
         so_far = "print('table' in dir(), oc.interrupted_map().agent_error.isna().tolist())"
         assert kernel.run(so_far) == "False [True, False, False]"
