@@ -41,7 +41,7 @@ class CellReverter:
         # A name is a cell's own, or its notebook's.
         of_cells = {change.name for change in cells}
         notebooks = {name: self._path(name) for name in {change.path for change in cells}}
-        places = {name: labs.after_renames((self.folder / name).resolve()) for name in names}
+        places = {name: self._after_renames((self.folder / name).resolve()) for name in names}
         named_places = set(places.values())
         chosen = [
             change
@@ -99,7 +99,10 @@ class CellReverter:
                 await asyncio.to_thread(save_history, self.turn.id, history)
 
     def _path(self, name: str) -> Path:
-        return labs.after_renames(self.folder / name)
+        return self._after_renames(self.folder / name)
+
+    def _after_renames(self, path: Path) -> Path:
+        return labs.after_renames(path, since=self.turn.started or 0)
 
     async def _obstacles(self, changes: list[CellChange]) -> dict[str, str]:
         history = await asyncio.to_thread(load_history, self.turn.id)

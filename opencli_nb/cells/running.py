@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -17,6 +18,7 @@ from opencli_nb.agent.environment import Environment
 from opencli_nb.cells import documents, labs
 from opencli_nb.cells.model import Cell, Notebook, Plan
 from opencli_nb.cells.outputs import FLOOD_LINES, FLOOD_SECONDS
+from opencli_nb.cells.progress import showing
 from opencli_nb.cells.protocol import FindKernel, Ran, RestartKernel, RunCell
 from opencli_nb.cells.reading import has_failed
 from opencli_nb.errors import OpencliError
@@ -29,6 +31,7 @@ BUSY_SECONDS = 300  # that someone else's cell may keep the kernel
 _SHORTEST_PAUSE = 0.01
 _LONGEST_PAUSE = 0.2
 _SECONDS_TO_ANSWER = 1.0
+_TRIES_TO_HEAR = 10  # before a page is asked to run a cell that we could not follow
 _SECONDS_TO_REFUSE = 1.5  # by when a try has ended, if the kernel is busy
 _SECONDS_BETWEEN_WRITES = 1.0  # of outputs to a file, and longer where a write is slow
 _ASKS_AN_AGENT = re.compile(r"^\s*%%?claude\b", re.MULTILINE)
@@ -57,7 +60,10 @@ class Surroundings(Protocol):
         """Puts words into the chat's status line."""
 
     async def run_in_place(self, cell: Cell) -> None:
-        """Run it inside the cell that waits, and fill in its outputs."""
+        """Run it inside the cell that waits, and fill in its outputs as they come.
+
+        It is marked as running from its beginning, also if it is then stopped.
+        """
 
 
 class Kernels:
@@ -115,18 +121,20 @@ class Run:
     def __init__(self, path: Path, kernel: str, kernels: Kernels, chat: Surroundings) -> None:
         self.notes: list[str] = []  # for the agent
         self._named = path
+        self._began = time.time()
         self._kernel_name = kernel
         self._kernels = kernels
         self._chat = chat
         self._jupyters: Attached | None = None
         self._own: Attached | None = None  # kept to the end, even if a page opens the notebook
         self._hears_jupyters = False
+        self._tries_to_hear = itertools.count(1)
         self._unwritten: list[Cell] = []  # those that ran outside a page
         self._write_at = time.monotonic() + _SECONDS_BETWEEN_WRITES
 
     @property
     def _path(self) -> Path:
-        return labs.after_renames(self._named)
+        return labs.after_renames(self._named, since=self._began)
 
     async def restart(self) -> None:
         if self._chat.lives_in(self._named) or self._chat.is_awaited_in(self._named):
@@ -140,7 +148,8 @@ class Run:
         """The cell with its outputs, and whether it ran to its end."""
         blank = replace(cell, outputs=[], running=False)
         ran = await self._once_free(partial(self._run, blank), activity)
-        if self._unwritten and time.monotonic() > self._write_at:
+        is_due = time.monotonic() > self._write_at
+        if self._unwritten and (is_due or self._path in labs.open_notebooks()):
             await self._write()
         assert ran.cell
         return ran.cell, ran.outcome == "ok"
@@ -200,6 +209,8 @@ class Run:
         if self._own or self._path not in labs.open_notebooks():
             return None
         execution = await self._follow(cell)
+        if self._jupyters and not execution and next(self._tries_to_hear) % _TRIES_TO_HEAR:
+            return Ran("busy")  # or only slow; a run that we do not hear would end with its page
         try:
             path = self._path
             ran = await labs.ask_page(path, RunCell(str(path), cell.id, cell.source))
@@ -227,7 +238,8 @@ class Run:
     async def _see_out(self, cell: Cell, execution: Execution) -> Ran:
         """What it has shown is kept, also if it is stopped or its kernel dies."""
         try:
-            await execution.ended()
+            with showing(self._named, cell, execution.outputs_so_far):
+                await execution.ended()
         finally:
             execution.close()
             if await execution.has_begun(0):
@@ -239,8 +251,13 @@ class Run:
         return Ran("error" if has_failed(cell) or execution.was_flood else "ok", cell)
 
     async def _run_in_place(self, cell: Cell) -> Ran:
-        await self._chat.run_in_place(cell)
-        self._unwritten.append(cell)
+        try:
+            with showing(self._named, cell, lambda: cell.outputs if cell.running else None):
+                await self._chat.run_in_place(cell)
+        finally:
+            if cell.running:
+                self._unwritten.append(cell)
+            cell.running = False
         return Ran("error" if has_failed(cell) else "ok", cell)
 
     async def _restart(self) -> Ran:
@@ -284,6 +301,7 @@ class Run:
                     "source": cell.source,
                     "outputs": cell.outputs,
                     "execution_count": cell.count,
+                    "metadata": {"trusted": True},  # for a page, as if it had run the cell
                 }
                 for cell in same
             }

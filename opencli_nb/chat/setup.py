@@ -13,6 +13,7 @@ from opencli_nb.agent.approvals import Approve
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.modes import Limits
 from opencli_nb.agent.python_tools import PythonTool
+from opencli_nb.cells.model import Cell
 from opencli_nb.chat.options import Options
 from opencli_nb.chat.protocol import Owner
 from opencli_nb.config.folders import absolute
@@ -70,8 +71,8 @@ class Kernel:
     def function_tool(self, chat_id: str, function: Callable[..., object]) -> PythonTool:
         return as_tool(function)
 
-    async def run_code(self, chat_id: str, code: str) -> list[Json]:
-        """Run it among the user's variables. Returns outputs as a cell has them."""
+    async def run_cell(self, chat_id: str, cell: Cell) -> None:
+        """Run it among the user's variables, and fill in its outputs as they come."""
         raise OpencliError("Only a Jupyter kernel has cells.")
 
     def serve(self, chat_id: str) -> None:

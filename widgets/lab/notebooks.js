@@ -2,11 +2,11 @@
 
 import { briefCell } from "./cells.js";
 import { socketTo } from "./line.js";
-import { applyPlan, MARK_STYLE } from "./notebook-edits.js";
+import { applyPlan, MARK_STYLE, showRun } from "./notebook-edits.js";
 import {
   hasUnsavedWork,
   reloadIfBehind,
-  savingAfter,
+  saverOf,
   useContents,
   watchUnsavedWork,
 } from "./notebook-files.js";
@@ -17,6 +17,8 @@ const RECONNECT_MS = 1000;
 class Documents {
   /** JupyterLab's `IDocumentWidget`s, once they are loaded. @type {Set<any>} */
   #open = new Set();
+  /** The notebooks among them. JupyterLab forgets a closed one before its save has ended. */
+  #panels = new WeakSet();
   /** @type {Map<number, AbortController>} */
   #calls = new Map();
   /** @type {WebSocket | undefined} */
@@ -46,6 +48,7 @@ class Documents {
     await context.ready;
     if (widget.isDisposed || context.path !== context.localPath) return; // on another drive
     this.#open.add(widget);
+    if (this.#notebooks.has(widget)) this.#panels.add(widget);
     const paths = [context.path];
     this.#paths.set(widget, paths);
     context.pathChanged.connect(() => {
@@ -54,7 +57,11 @@ class Documents {
     });
     // Not at once: a reload marks it as unsaved for an instant, and an edit would be refused.
     watchUnsavedWork(context.model, () => queueMicrotask(this.#report));
-    widget.disposed.connect(() => {
+    context.sessionContext.kernelChanged.connect(this.#report);
+    const saver = this.#saverOf(widget);
+    widget.disposed.connect(async () => {
+      // Else the server would save beside that, and JupyterLab would ask which to keep.
+      await saver?.settled;
       this.#open.delete(widget);
       this.#report();
     });
@@ -69,16 +76,32 @@ class Documents {
     socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     socket.onopen = () => {
       this.#report();
-      for (const widget of this.#open) reloadIfBehind(widget).catch(console.debug);
+      for (const widget of this.#open) {
+        this.#saverOf(widget)?.unsaved.tellAll();
+        this.#catchUp(widget);
+      }
     };
     socket.onclose = () => setTimeout(() => this.#connect(), RECONNECT_MS);
+  }
+
+  /** @param {any} widget */
+  #saverOf(widget) {
+    return widget.context.model.cells ? saverOf(widget.context, this.#send) : undefined;
+  }
+
+  /** @param {any} widget whose file may have changed */
+  #catchUp(widget) {
+    const saver = this.#saverOf(widget);
+    if (saver && !saver.unsaved.isEmpty) saver.saveSoon(); // else only the user's outputs can be unsaved
+    reloadIfBehind(widget).catch(console.debug);
   }
 
   #report = () => {
     const documents = [...this.#open].map((widget) => ({
       path: widget.context.path,
-      is_notebook: this.#notebooks.has(widget),
+      is_notebook: this.#panels.has(widget),
       is_dirty: hasUnsavedWork(widget.context.model),
+      kernel_id: widget.context.sessionContext.session?.kernel?.id ?? "",
       former_paths: this.#paths.get(widget)?.slice(0, -1) ?? [],
     }));
     this.#send({ type: "OpenDocuments", documents, has_focus: document.hasFocus() });
@@ -92,9 +115,12 @@ class Documents {
   /** @param {Protocol.ToDocuments} message */
   async #receive(message) {
     if (message.type === "CallOff") return this.#calls.get(message.id)?.abort();
-    if (message.type === "ChangedOnDisk") {
+    if (message.type === "ChangedOnDisk" || message.type === "CellsSaved") {
       const shown = [...this.#open].filter(({ context }) => context.path === message.path);
-      for (const widget of shown) await reloadIfBehind(widget).catch(console.debug);
+      for (const widget of shown) {
+        if (message.type === "CellsSaved") this.#saverOf(widget)?.takeAsSaved();
+        this.#catchUp(widget);
+      }
       return;
     }
     const { id, command } = message;
@@ -118,19 +144,30 @@ class Documents {
    */
   async #carryOut(command, stop) {
     /** @param {any} widget */
-    const isIt = (widget) => widget.context.path === command.path && this.#notebooks.has(widget);
+    const isIt = (widget) => widget.context.path === command.path && this.#panels.has(widget);
     const panel = [...this.#open].find(isIt);
     if (!panel) return null;
     // Another tab, or a command of the agent's, may have written to it a moment ago.
-    await reloadIfBehind(panel).catch(console.debug);
-    if (panel.isDisposed) return null;
+    if (!panel.isDisposed) await reloadIfBehind(panel).catch(console.debug);
+    const saver = saverOf(panel.context, this.#send);
+    if (panel.isDisposed) return saver.settled.then(() => null);
     switch (command.type) {
       case "ReadCells":
         return readCells(panel, command);
       case "ApplyPlan":
-        return savingAfter(panel.context, () => applyPlan(panel, command.plan));
+        return saver.around(() => {
+          const applied = applyPlan(panel, command.plan);
+          if (!applied.has_conflict) saver.unsaved.notePlan(command.plan);
+          return applied;
+        });
       case "RunCell":
-        return savingAfter(panel.context, () => runCell(panel, command, this.#CodeCell, stop));
+        return saver.around(async () => {
+          const ran = await runCell(panel, command, this.#CodeCell, stop);
+          if (ran.cell?.source === command.source) saver.unsaved.noteRun(command.cell_id);
+          return ran;
+        });
+      case "ShowRun":
+        return saver.around(() => !stop.aborted && showRun(panel, command), { saves: false });
       case "RestartKernel":
         return restartKernel(panel);
     }
