@@ -142,7 +142,8 @@ def test_a_maps_bar_goes_on_after_a_reload_and_its_result_follows(lab, model):
 
 def test_a_dutys_result_follows_a_reload(lab, model):
     go_on = hold_back(model, Reply("Late words."))
-    lab.open("import opencli_nb as oc\noc.Duty('check', 'Look', folder='.').save().run().result")
+    duty = "oc.Duty('check', 'Look', folder='.', schedule='daily').save()"
+    lab.open(f"import opencli_nb as oc\n{duty}.run().result")
     lab.run()
     until(lambda: model.requests)
     lab.reload(status="busy")
