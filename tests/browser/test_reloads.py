@@ -128,6 +128,30 @@ def test_an_answer_that_ends_while_no_page_is_open_is_there_later(lab, model, fo
     assert kinds(saved_with(lab, "Late words.", 1)) == ["stream", "execute_result"]
 
 
+def test_a_maps_bar_goes_on_after_a_reload_and_its_result_follows(lab, model):
+    go_on = hold_back(model, Reply("Late words."))
+    lab.open("import opencli_nb as oc\nprint(oc.map(['a'], 'Say {value}').agent_answer[0])")
+    cell = lab.run()
+    expect(cell).to_contain_text("0/1")
+    lab.reload(status="busy")
+    go_on()
+    lab.wait_for(0)
+    expect(cell).to_contain_text("1/1")
+    assert kinds(saved_with(lab, "Late words.", 0)) == ["display_data", "stream"]
+
+
+def test_a_dutys_result_follows_a_reload(lab, model):
+    go_on = hold_back(model, Reply("Late words."))
+    duty = "oc.Duty('check', 'Look', folder='.', schedule='daily').save()"
+    lab.open(f"import opencli_nb as oc\n{duty}.run().result")
+    lab.run()
+    until(lambda: model.requests)
+    lab.reload(status="busy")
+    go_on()
+    lab.wait_for(0)
+    expect(lab.cell(0)).to_contain_text("Late words.")
+
+
 def test_a_card_that_no_page_shows_yet_does_not_become_a_typed_question(lab, model, folder):
     """A page that is opened later could not answer `input()`."""
     model.add(write(folder), Reply("All written."))
@@ -306,6 +330,28 @@ def notebook_7(shared_lab, tmp_path, folder, model):
             assert not lab.errors
     finally:
         server.stop()
+
+
+@pytest.mark.parametrize("app", ["lab", "notebook_7"])
+def test_the_agents_code_can_be_stopped_after_a_reload(request, app, model, folder):
+    lab = request.getfixturevalue(app)
+    if app == "lab":
+        lab.open("")
+    code = "import asyncio\nopen('started', 'w').close()\nawait asyncio.sleep(100)"
+    model.add(Reply(tool_use("mcp__kernel__run_python", code=code)))
+    retype(lab, 0, "import opencli_nb as oc\nchat = oc.Chat(kernel=True, mode='allow-all')\nchat")
+    chat = ChatPage(lab.run())
+    chat.send("Go")
+    until((folder / "started").exists)
+    lab.save()
+    lab.page.reload()  # `lab.reload` would wait for a status, which the kernel has yet to tell
+    if app == "lab":
+        lab.wait_for_app()
+        lab.command("docmanager:open", path=lab.path.name)
+    chat.button("Stop").click()
+    chat.wait_for_turns(1)
+    lab.switch_to(lab.path.name)
+    assert lab.execute("print(chat.turns[0].status)") == "stopped"
 
 
 def test_notebook_7_gets_the_card_and_other_widgets_back(notebook_7, model, folder):
