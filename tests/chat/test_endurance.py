@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -21,6 +22,13 @@ pytestmark = pytest.mark.timeout(1800)
 @pytest.fixture
 def size(request):
     return lambda usual, full: full if request.config.getoption("--soak") else usual
+
+
+def is_claude(process, owner):
+    """It stands behind its guard. The owner's other children are workers, which have none."""
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(process.ppid()).ppid() == owner and "claude" in process.name()
+    return False
 
 
 def test_many_chats_stream_at_once_without_mixing(model, folder, size):
@@ -81,8 +89,9 @@ def test_kills_at_random_moments_lose_no_finished_turn_and_leave_no_orphan(model
                 return psutil.Process(parent.pid).children(recursive=True)
 
             read_until_a_turn_is_done()
-            family = read_on_for_a_while()
-            family[1].kill()  # `claude`, behind its guard
+            (claude,) = [each for each in read_on_for_a_while() if is_claude(each, parent.pid)]
+            family = [claude.parent(), claude, *claude.children(recursive=True)]
+            claude.kill()
             until(lambda family=family: not alive(family), timeout=5)
             read_until_a_turn_is_done()
             family = read_on_for_a_while()

@@ -37,7 +37,7 @@ def test_a_turn_is_listed_reverted_and_the_agent_told(model, folder):
     assert oc.changes().turn.tolist() == [1, 1]
 
 
-def test_the_lines_of_a_file_with_no_copy_are_missing_and_not_zero(model):
+def test_the_lines_of_a_file_with_no_copy_are_missing_and_not_zero(model, folder):
     model.add(bash("truncate -s 60M large.csv; echo 1 > small.csv"))
     turn = oc.Chat(mode="allow-all").ask("Go")
     for changes in (turn.changes, oc.changes()):

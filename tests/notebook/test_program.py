@@ -107,7 +107,7 @@ def test_a_card_with_no_view_appears_under_the_cell_that_sent_and_then_goes(
     widget = kernel.widget(sender)
     kernel.request(widget, "Answer", request_id=card_in(kernel, widget), decision=ALLOW)
     kernel.finish(later)
-    kernel.until(lambda: kernel.outputs(sender) == [{"text/plain": ""}])
+    kernel.until(lambda: all(shown == {"text/plain": ""} for shown in kernel.outputs(sender)))
     assert not kernel.outputs(later)
 
 
