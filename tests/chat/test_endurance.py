@@ -59,7 +59,8 @@ def test_a_long_chat_leaks_nothing(chat, model, size):
     for number in range(size(40, 500)):
         chat.ask(f"turn {number}")
         model.requests.clear()
-    assert all(now <= then + 2 for now, then in zip(held(), before, strict=True))
+    # The last turn's look at the folder may still have files open.
+    until(lambda: all(now <= then + 2 for now, then in zip(held(), before, strict=True)))
     assert len(load_turns(chat.id)) == len(chat.turns)
 
 

@@ -96,6 +96,7 @@ def test_no_rows_give_the_columns():
 
 def test_rows_become_a_frame_and_a_failed_one_ends_nothing(labeller):
     data = pd.DataFrame({"text": ["one", "bad", "three", "four", "five"]}, index=list("aabcd"))
+    earlier = set(psutil.Process().children(recursive=True))  # such as a kernel that tests share
     with pytest.warns(UserWarning, match="1 of 5 rows have no result"):
         frame = oc.map(data, "Label: {text}", schema=Label, concurrency=2)
     assert frame.index.equals(data.index)
@@ -112,7 +113,8 @@ def test_rows_become_a_frame_and_a_failed_one_ends_nothing(labeller):
     assert len({request.session_id for request in labeller.requests}) == 5
     assert not registry.open_links()
     assert set(oc.sessions()["session_id"]) >= set(frame["agent_session_id"])
-    assert not [c for c in psutil.Process().children(recursive=True) if "claude" in c.name()]
+    left = set(psutil.Process().children(recursive=True)) - earlier
+    assert not [process for process in left if "claude" in process.name()]
     assert oc.usage()["cost_usd"].sum() == pytest.approx(frame["agent_cost_usd"].sum())
 
 
