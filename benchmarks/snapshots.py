@@ -44,7 +44,7 @@ def measure(scale: int) -> Iterator[Row]:
         "Snapshots around one command, beside a busy cell", beside_a_busy_cell(tracker, folder)
     )
     yield from changing(tracker, folder, scale)
-    yield from in_a_repository(folder, tracker, size)
+    yield from in_a_repository(folder, tracker, size, scale)
 
 
 def fill(folder: Path, count: int) -> None:
@@ -169,7 +169,7 @@ def three_commands(tracker: Tracker, folder: Path) -> tuple[float, float]:
     return total, seconds(lambda: tracker.audit(turn, None, 1), 1)
 
 
-def in_a_repository(folder: Path, tracker: Tracker, size: str) -> Iterator[Row]:
+def in_a_repository(folder: Path, tracker: Tracker, size: str, scale: int) -> Iterator[Row]:
     def git(*arguments: str) -> None:
         subprocess.run([*GIT, *arguments], cwd=folder, check=True, capture_output=True)
 
@@ -183,7 +183,7 @@ def in_a_repository(folder: Path, tracker: Tracker, size: str) -> Iterator[Row]:
         f"Snapshots, a turn with three commands, {size}",
         statistics.median(turns),
         **status,
-        times_faster=1,
+        times_faster=1 if scale >= 10 else None,
     )
     yield Row("The audit after that turn, which nothing waits for", statistics.median(audits))
     yield Row("Repository, branch and commit", seconds(lambda: git_state(folder)))
