@@ -225,9 +225,12 @@ class TurnRunner(Keeper):
         if budget is not None and self.spent >= budget:
             raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
 
+    def launch_is_quick(self) -> bool:
+        """The first looks for programs, and a kernel may ask its server. Others read few files."""
+        return self.connection.process is not None and self.kind != "kernel"
+
     async def connect(self, schema: Json | None) -> None:
-        # The first looks for programs, and a kernel may ask its server. Others read a few files.
-        is_quick = self.connection.process and self.kind != "kernel"
+        is_quick = self.launch_is_quick()
         launch = self.launch(schema) if is_quick else await asyncio.to_thread(self.launch, schema)
         starting = runner.spawn(self.connection.ensure(launch, self.header.session_id, self.spent))
         starting.add_done_callback(self.connected)

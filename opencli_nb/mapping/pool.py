@@ -60,10 +60,11 @@ class Pool:
                 while concurrent.futures.wait(running, _LOOK_SECONDS).not_done:
                     self._report(bar)
             finally:
+                with suppress(KeyboardInterrupt):
+                    self._report(bar)  # first, or the rows that are stopped would count as done
                 self._stopping = True
                 with suppress(KeyboardInterrupt):  # a second one must not lose the finished rows
                     executor.shutdown()
-            self._report(bar)
         if self._fatal:
             raise self._fatal
 

@@ -35,6 +35,8 @@ def hold(monkeypatch):
         releases.append(release)
         return reached, release
 
+    # As in a kernel, where a launch has a thread on which it can be held.
+    monkeypatch.setattr(TurnRunner, "launch_is_quick", lambda _: False)
     yield hold
     for release in releases:
         release.set()
