@@ -29,7 +29,7 @@ from opencli_nb.transcripts.paths import SIZE, Signature
 from opencli_nb.transcripts.rows import Scanned
 from opencli_nb.transcripts.sealed import SEAL_SIZE, read_sealed, read_start, write_sealed
 
-RULES = 9  # raise it when the same lines should give other rows
+RULES = 10  # raise it when the same lines should give other rows
 _EDITION = f"{__version__} {RULES} {LAYOUT} {Scanned.__struct_fields__}".encode()
 
 LONG_READ = 24_000_000  # bytes from which other processes are worth starting

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from struct import pack
 from typing import Any
 
-import stringzilla
 from msgspec import Struct
 from msgspec.structs import astuple, fields
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from opencli_nb.transcripts.rows import ROW_TYPES
 
@@ -101,11 +101,11 @@ def write_segment(
     with open(path, "xb", 1 << 18, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         for name, pieces in columns:
             size = 0
-            hasher = stringzilla.Hasher()
+            hasher = xxh3_64()
             for piece in pieces:
                 size += file.write(piece)
                 hasher.update(memoryview(piece).cast("B"))
-            segment.parts[name] = start, size, hasher.digest()
+            segment.parts[name] = start, size, hasher.intdigest()
             start += size
     return segment
 
@@ -120,6 +120,6 @@ def read_part(folder: str, segment: Segment, name: str) -> bytes:
             content = file.read(size)
     except OSError as error:
         raise DamagedCache(segment.name) from error
-    if len(content) != size or stringzilla.hash(content) != checksum:
+    if len(content) != size or xxh3_64_intdigest(content) != checksum:
         raise DamagedCache(segment.name)
     return content

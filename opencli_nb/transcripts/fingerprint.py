@@ -3,7 +3,7 @@
 import io
 from typing import Any
 
-from stringzilla import Hasher
+from xxhash import xxh3_64
 
 Fingerprint = tuple[int, int]  # how many bytes from the start, and their hash
 BLOCK = 1 << 18  # bytes; small enough to be hashed while the processor still has them at hand
@@ -17,12 +17,12 @@ class HashedFile(io.FileIO):
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
-        self._hasher = Hasher()
+        self._hasher = xxh3_64()
         self._hashed = 0
 
     @property
     def fingerprint(self) -> Fingerprint:
-        return self._hashed, self._hasher.digest()
+        return self._hashed, self._hasher.intdigest()
 
     def readinto(self, buffer: Any) -> int:
         start = self.tell()
