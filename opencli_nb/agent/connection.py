@@ -96,14 +96,15 @@ class Connection:
         """Whether there is a process, or will be in a moment."""
         return self.process is not None or self._changing.locked()
 
+    def keeps(self, launch: Launch, session_id: str | None) -> bool:
+        """Take `launch` for the running process, if it fits and nothing is changing that."""
+        return not self._changing.locked() and self._keep(launch, session_id)
+
     async def ensure(self, launch: Launch, session_id: str | None, spent: float) -> None:
         """Keep the process if it fits, or else start one."""
         async with self._changing:
-            fork = self._keeper.must_fork()
-            can_stay = self._session_id == session_id and not fork
-            if self.process and self.process.launch == launch and can_stay:
-                self.process.launch = launch  # its functions may have been redefined
-            else:
+            if not self._keep(launch, session_id):
+                fork = self._keeper.must_fork()
                 await self._end()
                 await self._start(launch, spent, fork=fork)
 
@@ -147,6 +148,13 @@ class Connection:
 
     async def details(self, *, context: bool) -> AgentDetails:
         return await self.process.details(context=context) if self.process else AgentDetails()
+
+    def _keep(self, launch: Launch, session_id: str | None) -> bool:
+        can_stay = self._session_id == session_id and not self._keeper.must_fork()
+        if not (self.process and self.process.launch == launch and can_stay):
+            return False
+        self.process.launch = launch  # its functions may have been redefined
+        return True
 
     async def _start(self, launch: Launch, spent: float, *, fork: bool) -> None:
         claude, _ = await asyncio.gather(

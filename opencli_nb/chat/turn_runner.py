@@ -226,12 +226,16 @@ class TurnRunner(Keeper):
             raise OpencliError(f"The budget of ${budget:g} is spent. Raise `budget_usd` to go on.")
 
     def launch_is_quick(self) -> bool:
-        """The first looks for programs, and a kernel may ask its server. Others read few files."""
-        return self.connection.process is not None and self.kind != "kernel"
+        """The first looks for programs, and a kernel with no page asks its server."""
+        if self.connection.process is None:
+            return False
+        return self.kind != "kernel" or self.notebook in self.open_notebooks()
 
     async def connect(self, schema: Json | None) -> None:
         is_quick = self.launch_is_quick()
         launch = self.launch(schema) if is_quick else await asyncio.to_thread(self.launch, schema)
+        if self.connection.keeps(launch, self.header.session_id):
+            return  # without a pause, in which views would draw ahead of the message
         starting = runner.spawn(self.connection.ensure(launch, self.header.session_id, self.spent))
         starting.add_done_callback(self.connected)
         await asyncio.shield(starting)

@@ -25,6 +25,7 @@ _peeking = False
 _arrival_listeners: list[Callable[[Arrival], None]] = []
 _reading = threading.Lock()  # a signal handler may ask while a read is under way
 _SECONDS_FOR_THE_SERVER = 2
+_SECONDS_AHEAD = 0.1  # the kernel's own handling of a message would slow ours, as both need the GIL
 
 
 def current_kernel() -> Any:
@@ -199,7 +200,9 @@ def can_deliver_early() -> bool:
 
     def peek(frames: list[Any]) -> Any:
         with swallowing(Exception):  # whatever it is, the kernel must still get its message
-            _hand_over(kernel.session, frames)
+            if _hand_over(kernel.session, frames):
+                stream.io_loop.call_later(_SECONDS_AHEAD, forward, frames)
+                return None
         return forward(frames)
 
     if reads_on_a_thread(kernel):
@@ -228,7 +231,8 @@ def reads_on_a_thread(kernel: Any) -> bool:
     return getattr(kernel, "shell_channel_thread", None) is not None
 
 
-def _hand_over(session: Any, frames: list[Any]) -> None:
+def _hand_over(session: Any, frames: list[Any]) -> bool:
+    """Returns whether a widget of ours has taken it."""
     sender, parts = session.feed_identities(frames, copy=False)
     # Without its content the signature is checked but not recorded, so the kernel still accepts it.
     message = session.deserialize(parts, content=False, copy=False)
@@ -236,9 +240,11 @@ def _hand_over(session: Any, frames: list[Any]) -> None:
     if message["msg_type"] == "comm_msg" and content["data"].get("method") == "custom":
         if handler := _early_handlers.get(content["comm_id"]):
             handler(content["data"]["content"])
+            return True
     else:
         for listener in _arrival_listeners:
             listener(Arrival(message, sender))
+    return False
 
 
 def notebook_file() -> Path | None:
