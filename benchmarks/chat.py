@@ -35,6 +35,8 @@ async def main():
 
 asyncio.run(main())
 """
+# The floor for a chat, as `claude` answers only once its sandbox has started.
+SANDBOXED_SCRIPT = SDK_SCRIPT.replace("cli_path=", 'sandbox={"enabled": True}, cli_path=')
 
 
 def measure(scale: int) -> Iterator[Row]:
@@ -42,7 +44,7 @@ def measure(scale: int) -> Iterator[Row]:
     (folder := Path("project")).mkdir()
     with ScriptedModel() as model:
         environ.update(model.env)
-        yield first_answers(folder)
+        yield from first_answers(folder)
         yield from first_tokens(folder)
         yield from long_chat(folder, model, 50 * scale)
         yield from many_chats(folder, model, 2 * scale)
@@ -53,18 +55,14 @@ def import_time() -> float:
     return float(subprocess.check_output([sys.executable, "-c", code]))
 
 
-def first_answers(folder: Path) -> Row:
-    ours, theirs = [], []
-    for _ in range(12):  # by turns; the first round fills the caches
-        ours.append(first_answer(OUR_SCRIPT, folder))
-        theirs.append(first_answer(SDK_SCRIPT, folder))
-    return Row(
-        "First answer in a new script",
-        statistics.median(ours[1:]),
-        peer="a bare SDK script",
-        theirs=statistics.median(theirs[1:]),
-        times_faster=1,
-    )
+def first_answers(folder: Path) -> Iterator[Row]:
+    scripts = OUR_SCRIPT, SDK_SCRIPT, SANDBOXED_SCRIPT
+    rounds = [[first_answer(script, folder) for script in scripts] for _ in range(12)]
+    # The first round fills the caches.
+    ours, bare, sandboxed = map(statistics.median, zip(*rounds[1:], strict=True))
+    job = "First answer in a new script"
+    yield Row(job, ours, peer="a bare SDK script", theirs=bare, times_faster=1)
+    yield Row(job, ours, peer="the same with the sandbox on", theirs=sandboxed)
 
 
 def first_answer(script: str, folder: Path) -> float:

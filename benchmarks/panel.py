@@ -29,10 +29,14 @@ from tests.services import stop_services
 PEER = "notebook-intelligence"
 STARTS = int(os.environ.get("BENCHMARK_STARTS", "5"))
 MESSAGES = 7  # after each start
-IN_A_CELL = 15
 MS_FOR_EACH_KEY = 60  # a quick typist; each tool may get ready meanwhile
 PROMPT = "What does this notebook do, in one sentence?"
 MENDED = "print(x + 1)"
+WIDGETS = {
+    "A later message in a cell's widget": "import opencli_nb as oc\noc.Chat()",
+    "The floor for a widget": Path(__file__).with_name("widget_floor.py").read_text("utf-8")
+    + "BareChat()",
+}
 # From the key to the first frame that is drawn with the text.
 TIMING = """(text) => {
   window.timed = new Promise((resolve) => {
@@ -91,7 +95,7 @@ def measure(scale: int) -> Iterator[Row]:
     firsts: dict[str, list[float]] = {}
     laters: dict[str, list[float]] = {}
     responses: dict[str, list[int]] = {}
-    in_cell: list[float] = []
+    in_cells: dict[str, list[float]] = {job: [] for job in WIDGETS}
     with chromium_context() as context:
         for round_ in range(STARTS + 1):  # the first only fills the caches
             for tool in tools():
@@ -105,8 +109,9 @@ def measure(scale: int) -> Iterator[Row]:
                         laters.setdefault(tool.name, []).extend(times[1:])
                     if round_ == STARTS and tool.panel:
                         responses[tool.name] = list(_mend_and_plot(lab, tool, model))
-                    if round_ == STARTS and tool.name == "ours":
-                        in_cell = _answers_in_a_cell(lab, model)
+                    if round_ and tool.name == "ours":
+                        for number, (job, code) in enumerate(WIDGETS.items(), 1):
+                            in_cells[job] += _answers_in_a_cell(lab, model, code, number)
 
     def row(job: str, times: dict[str, list[float]]) -> Row:
         theirs = statistics.median(times[PEER]) if PEER in times else None
@@ -118,7 +123,7 @@ def measure(scale: int) -> Iterator[Row]:
         yield Row(job, responses["ours"][0], "responses", PEER, theirs, times_faster=2)
     yield row("Enter to first text on screen, later message", laters)
     yield row("The same for a new chat", firsts)
-    yield row("The same for a later message in a cell's widget", laters | {"ours": in_cell})
+    yield from (row(job, laters | {"ours": times}) for job, times in in_cells.items())
     yield row("From the command to JupyterLab on screen", starts)
     plain = starts["plain JupyterLab"]
     added = statistics.median(a - b for a, b in zip(starts["ours"], plain, strict=True))
@@ -177,14 +182,16 @@ def _answer(page: Page, tool: Tool, model: ScriptedModel, number: int) -> float:
     return float(drawn) / 1000
 
 
-def _answers_in_a_cell(lab: Lab, model: ScriptedModel) -> list[float]:
+def _answers_in_a_cell(lab: Lab, model: ScriptedModel, code: str, number: int) -> list[float]:
     """The peer has no widget, so these stand beside its panel's."""
     lab.page.evaluate("jupyterapp.shell.collapseRight()")
-    open_notebook(lab, make_notebook("import opencli_nb as oc\noc.Chat()"), "widget.ipynb")
+    notebook = make_notebook(code)
+    notebook.cells[0].metadata["jupyter"] = {"source_hidden": True}
+    open_notebook(lab, notebook, f"widget-{number}.ipynb")
     lab.run_all()
-    widget = Tool("ours", box=".jp-Cell .oc-composer textarea")
-    numbers = range(MESSAGES, MESSAGES + IN_A_CELL + 1)
-    return [_answer(lab.page, widget, model, number) for number in numbers][1:]
+    widget = Tool("ours", box=".jp-Cell .jp-OutputArea textarea:visible")
+    numbers = range(number * MESSAGES, (number + 1) * MESSAGES)
+    return [_answer(lab.page, widget, model, each) for each in numbers][1:]
 
 
 def _mend_and_plot(lab: Lab, tool: Tool, model: ScriptedModel) -> Iterator[int]:
