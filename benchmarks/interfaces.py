@@ -143,13 +143,13 @@ def _steer(model: ScriptedModel, watch: Stopwatch, chat: Locator) -> Iterator[Ro
 
 def many_cells(model: ScriptedModel, scale: int) -> Iterator[Row]:
     notebook = inputs.small_cells(count := 500 * scale)
-    magic = ["%load_ext opencli_nb", "%%claude\nErste", "%%claude\nZweite"]
+    magic = ["%load_ext opencli_nb", "%%claude\nErste", "%%claude\nZweite", "print(7 * 1234)"]
     notebook.cells[:0] = map(v4.new_code_cell, magic)
     with _lab() as lab:
         watch = Stopwatch(lab.page, f"{count:,} cells")
         open_notebook(lab, notebook)
         _wait_until_calm(lab)
-        lab.cell(3).locator(".cm-content").click()
+        lab.cell(4).locator(".cm-content").click()
         editor = lab.page.locator(".jp-mod-active .cm-content")
         yield watch.key("A key in a cell, before the panel is opened", editor, "Space " * 9)
         ask = _command(lab, "opencli-nb:ask")
@@ -157,7 +157,7 @@ def many_cells(model: ScriptedModel, scale: int) -> Iterator[Row]:
             "Opening the panel, with its chip",
             ask,
             f"{OPEN_PANEL} .oc-chat .oc-sends",
-            "cell 4",
+            "cell 5",
         )
         yield watch.key("A key in a cell, with the chip", editor, "Space " * 9)
         panel = lab.page.locator(PANEL)
@@ -187,6 +187,9 @@ def many_cells(model: ScriptedModel, scale: int) -> Iterator[Row]:
         yield watch.until("A first `%%claude`", lambda: lab.run(1), answer, "Drei.")
         lab.page.wait_for_function("startedCell.executionCount")
         yield watch.until("A later `%%claude`", lambda: lab.run(2), answer, "Vier.")
+        lab.page.wait_for_function("startedCell.executionCount")
+        printed = ".jp-Cell[data-windowed-list-index='3'] .jp-OutputArea"
+        yield watch.until("A cell that only prints", lambda: lab.run(3), printed, "8638")
 
 
 def many_files(model: ScriptedModel, scale: int) -> Iterator[Row]:
