@@ -4,7 +4,7 @@ import time
 from collections.abc import Container
 from pathlib import Path
 
-from msgspec import json, structs
+from msgspec import structs
 
 from opencli_nb import places
 from opencli_nb.conversation import model, prompts
@@ -13,10 +13,7 @@ from opencli_nb.conversation.model import AnswerText, Attachment, Conversation, 
 from opencli_nb.conversation.pricing import NO_MODEL, OwnPrices, Tokens, add_response
 from opencli_nb.conversation.steps import finish_step, step_from_block, todos_after
 from opencli_nb.errors import OpencliError
-from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.decoding import read_value, records_in
-from opencli_nb.transcripts.locate import subagent_files
-from opencli_nb.transcripts.paths import owner_of
 from opencli_nb.transcripts.prices import Prices
 from opencli_nb.transcripts.records import (
     BEST_TITLE,
@@ -29,6 +26,7 @@ from opencli_nb.transcripts.records import (
     title_rank,
     title_type,
 )
+from opencli_nb.transcripts.subagents import Subagents, subagents_of
 
 
 def read_conversation(
@@ -48,7 +46,7 @@ def read_conversation(
     builder = _Builder(folder, steered)
     for record in _current_branch([record for record in records if not record.is_sidechain]):
         builder.add(record)
-    builder.add_subagents(_subagents(path, records))
+    builder.add_subagents(subagents_of(path, records))
     turns = builder.finish(Prices(prices))
     return Conversation(session_id=path.stem, title=_title(records), folder=folder, turns=turns)
 
@@ -131,25 +129,6 @@ def _belongs_with(record: Record, responses: set[str]) -> bool:
     return has_result or (record.message is not None and record.message.id in responses)
 
 
-def _subagents(path: Path, records: list[Record]) -> dict[str, tuple[str, list[Record]]]:
-    """By agent id: the call that started it, where that is stored, and its records."""
-    agents: dict[str, tuple[str, list[Record]]] = {}
-    for record in records:
-        if record.is_sidechain:
-            agents.setdefault(record.agent_id or UNNAMED_AGENT, ("", []))[1].append(record)
-    for file in subagent_files(path):
-        with swallowing(OSError):  # `problems` reports it
-            agents[owner_of(str(file))[1]] = _starting_call(file), list(records_in(file))
-    return agents
-
-
-def _starting_call(subagent: Path) -> str:
-    try:
-        return str(json.decode(subagent.with_suffix(".meta.json").read_bytes())["toolUseId"])
-    except (OSError, ValueError, KeyError, TypeError):  # older versions do not store it
-        return ""
-
-
 class _Builder:
     def __init__(self, folder: str, steered: Container[str]) -> None:
         self._folder = folder
@@ -200,7 +179,7 @@ class _Builder:
                     self._call_of_brief[str(step.input.get("prompt"))] = step.id
             turn.steps.append(step)
 
-    def add_subagents(self, agents: dict[str, tuple[str, list[Record]]]) -> None:
+    def add_subagents(self, agents: Subagents) -> None:
         """One that another subagent started finds its call only once that one is added."""
         while agents:
             waiting = {name: it for name, it in agents.items() if not self._add_subagent(name, *it)}
@@ -245,7 +224,8 @@ class _Builder:
         under = self._calls.get(call or self._call_of_agent.get(agent, ""))
         added = False
         for record in records:
-            if not record.parent_uuid and (not under or agent == UNNAMED_AGENT):
+            # The same brief may have gone to another call, in a turn that was taken back.
+            if not record.parent_uuid and not call and (not under or agent == UNNAMED_AGENT):
                 brief = "\n".join(block.text for block in record.user_blocks())
                 under = self._calls.get(self._call_of_brief.get(brief, ""), under)
             if under:

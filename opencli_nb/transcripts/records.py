@@ -214,6 +214,12 @@ class BareRecord(Struct, gc=False, rename="camel"):
     subtype: str = ""
     is_imported: bool = False  # history that we wrote for a resume; it counts with its original
 
+    @property
+    def made_in(self) -> str:
+        """The conversation in which a response was made. A fork's first ones are copies."""
+        fork = self.forked_from
+        return fork.session_id if fork else self.request_session_id or self.session_id
+
 
 class CommonRecord(BareRecord, gc=False):
     """Enough for a response, or a result that is no error. Each field slows every line."""

@@ -26,8 +26,7 @@ def note_origin(state: Scanned, record: BareRecord, model: str, when: float) -> 
         state.model = model
     if record.git_branch:
         state.branch = record.git_branch
-    fork = record.forked_from
-    origin = fork.session_id if fork else record.request_session_id or record.session_id
+    origin = record.made_in
     if origin and origin != state.session_id:
         state.forked_from = origin
         state.own_since = inf

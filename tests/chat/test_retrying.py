@@ -60,6 +60,28 @@ def test_a_retry_takes_turns_back_and_they_come_back_after_a_restart(model, fold
     assert known(model, "Cherry", "Damson") == ["Cherry"]
 
 
+def test_a_transcript_has_the_subagents_of_the_turns_that_were_kept(model, folder):
+    def delegate(name):
+        brief = tool_use("Agent", description="-", prompt="The same", run_in_background=False)
+        writing = tool_use("Write", file_path=str(folder / name), content=name)
+        model.add(Reply(brief), Reply(writing, kind="subagent"))
+
+    def written_in(chat):
+        chat.close()
+        return [[c.path for c in turn.changes] for turn in oc.show(chat.session_id).turns]
+
+    chat = oc.Chat("work", mode="allow-all")
+    for name in ("apple", "berry"):
+        delegate(name)
+        chat.ask(name)
+    delegate("cherry")
+    chat.turns[1].retry("cherry")
+    assert written_in(chat) == [["apple"], ["cherry"]]
+    fork = chat.fork()
+    fork.ask("On")
+    assert written_in(fork) == [["apple"], ["cherry"], []]
+
+
 def test_nothing_counts_twice(model, folder):
     chat = three_turns(model)
     chat.turns[1].retry("Damson").retry("Elder").bring_back(0)
