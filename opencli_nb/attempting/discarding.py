@@ -62,7 +62,7 @@ def discard(set_id: str, numbers: Sequence[int], program: Program, *, force: boo
         with ThreadPoolExecutor() as pool:  # also what an earlier call could not remove
             list(pool.map(partial(remove_copy, record), numbers))
         for chat in chats:
-            runner.soon(chat.retitle)  # its views look again, and say that the copy has gone
+            runner.soon(chat.refresh_state)  # its views then say that the copy has gone
         if all(attempt.discarded_at for attempt in record.attempts):
             shutil.rmtree(record.pack.path, ignore_errors=True)
 

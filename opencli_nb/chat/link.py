@@ -126,8 +126,8 @@ class ChatLink:
             return _as_future(self._line_up(self._follow()))
         return _done(None)
 
-    def retitle(self) -> None:
-        """On the runner: a title has changed among the labels."""
+    def refresh_state(self) -> None:
+        """On the runner: something beyond the chat has changed it, as its title or its folder."""
         if self._mirror:
             self._submit(protocol.CatchUp())
         else:

@@ -52,7 +52,7 @@ def find(*, session_id: str | None = None, chat_id: str | None = None) -> ChatLi
 def titles_changed() -> None:
     """Have the views of every open chat show its title afresh."""
     for link in open_links():
-        runner.soon(link.retitle)
+        runner.soon(link.refresh_state)
 
 
 def close_all() -> None:
