@@ -16,7 +16,6 @@ from benchmarks.report import Row, seconds
 from opencli_nb.conversation.model import Turn
 from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.file_changes.git_state import changes_since_commit, git_state
-from opencli_nb.file_changes.snapshots import snapshots_of
 from opencli_nb.file_changes.tracking import Tracker
 from opencli_nb.testing import ModelRequest, Reply, ScriptedModel, tool_use
 from opencli_nb.testing.scenes import read_exchange
@@ -113,7 +112,6 @@ def timed(chat: oc.Chat, prompt: str) -> tuple[float, float]:
     stop()
     tracking = chat._link.session._queue.tracking
     until(lambda: not tracking._one_at_a_time.locked())  # its audit
-    until(lambda: not snapshots_of(chat.folder)._sweeping.locked())
     return steps[0] - start, end - start
 
 
@@ -147,17 +145,16 @@ def changing(tracker: Tracker, folder: Path, scale: int) -> Iterator[Row]:
         yield Row(f"Undo: {job}", seconds(lambda turn=turn: tracker.undo_revert(turn), 1))
 
 
-def three_commands(tracker: Tracker, folder: Path) -> tuple[float, float]:
-    """Seconds of all looks that a tool may wait for in such a turn; and of the audit after it."""
+def three_commands(tracker: Tracker, folder: Path) -> tuple[float, float, float]:
+    """Seconds of the check as a turn begins, of the looks during it, and of the audit after it."""
     turn = Turn(id="turn")
 
     def spent(work: Callable[[], object]) -> float:
         time.sleep(0.3)  # the model takes its time, so that no look serves twice
         return seconds(work, 1)
 
-    total = spent(lambda: (tracker.begin(turn.id), tracker._queued_scan.result()))
-    if tracker._sweep:
-        tracker._sweep.join()
+    opening = spent(lambda: (tracker.begin(turn.id), tracker._queued_scan.result()))
+    total = 0.0
     for number in range(3):
         line = f"echo {time.time()} >> part-0/day-0/{number}.csv"
         call = ToolCall("Bash", {"command": line})
@@ -166,7 +163,7 @@ def three_commands(tracker: Tracker, folder: Path) -> tuple[float, float]:
         total += seconds(partial(tracker.after_tool, line), 1)
     total += spent(lambda: (tracker.finish(turn, None, 1), tracker.saved()))
     assert len(turn.changes) == 3
-    return total, seconds(lambda: tracker.audit(turn, None, 1), 1)
+    return opening, total, seconds(lambda: tracker.audit(turn, None, 1), 1)
 
 
 def in_a_repository(folder: Path, tracker: Tracker, size: str, scale: int) -> Iterator[Row]:
@@ -177,7 +174,8 @@ def in_a_repository(folder: Path, tracker: Tracker, size: str, scale: int) -> It
     git("init"), git("add", "."), git("-c", "gc.auto=0", "commit", "-m", "Start")
     subprocess.run("sed -i 1d part-2/day-40/*", shell=True, cwd=folder, check=True)
     git("gc")
-    turns, audits = zip(*[three_commands(tracker, folder) for _ in range(6)][1:], strict=True)
+    rounds = [three_commands(tracker, folder) for _ in range(6)]
+    openings, turns, audits = zip(*rounds[1:], strict=True)
     status = {"peer": "git status", "theirs": seconds(lambda: git("status", "--porcelain"))}
     yield Row(
         f"Snapshots, a turn with three commands, {size}",
@@ -185,6 +183,7 @@ def in_a_repository(folder: Path, tracker: Tracker, size: str, scale: int) -> It
         **status,
         times_faster=1 if scale >= 10 else None,
     )
+    yield Row("The check as that turn begins, while the model thinks", statistics.median(openings))
     yield Row("The audit after that turn, which nothing waits for", statistics.median(audits))
     yield Row("Repository, branch and commit", seconds(lambda: git_state(folder)))
     peer = {"peer": "git diff HEAD", "theirs": seconds(lambda: git("diff", "HEAD"))}

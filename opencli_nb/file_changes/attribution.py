@@ -7,7 +7,7 @@ may have written it, it stays, with a doubt.
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,11 @@ from opencli_nb.file_changes.walk import is_left_out, is_noise, may_be_placehold
 from opencli_nb.logs import swallowing
 
 CLOCK_SLACK = 0.02  # a file's time lags behind the clock by up to a tick
+
+
+def is_within(moment: float, spans: Iterable[tuple[float, float]]) -> bool:
+    """`moment` is a file's time."""
+    return any(start - CLOCK_SLACK <= moment <= end for start, end in spans)
 
 
 class FolderLook(Survey, kw_only=True):

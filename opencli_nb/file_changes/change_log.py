@@ -88,7 +88,8 @@ def _log_of(session_id: str | None) -> Path:
 
 def _read(path: Path) -> list[LoggedChange]:
     rows = []
-    for line in path.read_bytes().splitlines():
+    # A turn is logged again if its process ended before it was saved.
+    for line in dict.fromkeys(path.read_bytes().splitlines()):
         with swallowing(msgspec.DecodeError, UnicodeError):
             refuse_newer(msgspec.json.decode(line, type=Versioned).version, VERSION, path)
             row = msgspec.json.decode(line, type=LoggedChange)

@@ -29,9 +29,10 @@ class Ledger(Versioned):
 
     chat_id: str
     turn_id: str
-    findings: Findings  # with a look only while a command may be writing
+    findings: Findings  # with a look only while a command may be writing, or is `unaudited`
     turn_is_over: bool = False  # only a background command goes on
     base: str = ""  # the suffix of the file beside this one that has the look's base
+    unaudited: list[tuple[float, float]] = []  # when commands ran; later writes are not theirs
 
 
 class _Base(Versioned):
@@ -58,18 +59,23 @@ class LedgerKeeper:
         with self.lock:
             self._announce("watcher")
 
-    def write(self, *, may_be_writing: bool) -> None:
-        """`may_be_writing`: a command runs, or has run since the latest look."""
+    def write(self, unaudited: list[tuple[float, float]], *, may_be_writing: bool) -> None:
+        """`may_be_writing`: a command runs, or has run since the latest look.
+
+        `unaudited`: when commands ran whose writes the system may not have told of.
+        """
         ledger = self._ledger
         findings = ledger.findings
         if may_be_writing:
             self._announce("writer")
         else:
             activity.withdraw(self._presences.pop("writer", None))
-            ledger = replace(ledger, findings=replace(findings, look=None, edits=[]))
+            kept = findings if unaudited else replace(findings, look=None, edits=[])
+            ledger = replace(ledger, findings=kept, unaudited=unaudited)
+        has_news = may_be_writing or unaudited or findings.found or findings.editing
         try:
             path = places.ledgers_home() / f"{liveness.own_name()}-{findings.owner}.json"
-            if may_be_writing or findings.found or findings.editing or not ledger.turn_is_over:
+            if has_news or not ledger.turn_is_over:
                 self._announce("watcher")
                 self._write(ledger, path)
             else:

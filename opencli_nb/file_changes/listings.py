@@ -1,7 +1,6 @@
 """This process's copy of a folder's listing, which a worker keeps up to date if it is large."""
 
 import os
-import time
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -10,11 +9,10 @@ from opencli_nb import places, workers
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.repositories import is_repository_path
 from opencli_nb.file_changes.survey import apply_changes
-from opencli_nb.file_changes.tree import Request, Update, changed_since, look_again
+from opencli_nb.file_changes.tree import Request, Update, look_again
 from opencli_nb.file_changes.versions import CHANGED, INODE, Files, Stamp
 
 MOST_FILES = 200_000
-_CLOCK_TICK = 1  # second, on the coarsest disk that is watched
 WORTH_WATCHING = 3000  # files; fewer are looked at as quickly as the system is asked
 
 
@@ -34,17 +32,13 @@ class Listing:
         self._folder = folder
         self._thorough = thorough
         self._token = 0
-        self._seen_whole_at = 0.0
 
     def update(self, expected: int, suspects: Iterable[str] | None) -> tuple[set[str], set[str]]:
         """The files and the others that have changed. `expected` is a guess at their number.
 
         With `suspects`, only those and what the system has told of need to be looked at.
         """
-        start = time.time()
         update = self._ask(max(expected, len(self.others)), suspects)
-        if suspects is None or not self.is_watched:
-            self._seen_whole_at = start
         self._note_untold(update)
         files = set(update.stamps)
         others = set(update.others)
@@ -60,12 +54,6 @@ class Listing:
         self.is_watched = update.is_watched
         self._token = update.token
         return files, others
-
-    def suspects(self) -> list[str]:
-        """Every file that has changed since all were last looked at. It holds up no other look."""
-        since = self._seen_whole_at - _CLOCK_TICK
-        arguments = str(self._folder), own_folders(), MOST_FILES, since
-        return workers.call_elsewhere(changed_since, *arguments)
 
     def _note_untold(self, update: Update) -> None:
         if not (self.is_watched or self.untold):

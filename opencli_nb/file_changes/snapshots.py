@@ -57,7 +57,6 @@ class Snapshots:
         self._survey = Survey()
         self._to_survey: set[str] = set()
         self._lock = threading.RLock()
-        self._sweeping = threading.Lock()
 
     @property
     def is_slow(self) -> bool:
@@ -100,14 +99,6 @@ class Snapshots:
             paths = sorted(self._listing.repositories, key=lambda path: (len(path), path))
             histories = self._histories(paths[: repositories.MOST_REPOSITORIES])
             return self._survey.with_changes(histories)
-
-    def sweep(self) -> None:
-        """Like a refresh of everything, but other looks go on meanwhile."""
-        if self._sweeping.acquire(blocking=False):
-            try:
-                self.refresh(self._listing.suspects())
-            finally:
-                self._sweeping.release()
 
     def untold(self) -> dict[str, float]:
         """The files that earlier looks may have passed over, with the times of their writing."""

@@ -21,7 +21,7 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes import activity
 from opencli_nb.file_changes.activity import Presence
 from opencli_nb.file_changes.announcements import Announcement, name_of, with_missing_folders
-from opencli_nb.file_changes.attribution import CLOCK_SLACK
+from opencli_nb.file_changes.attribution import is_within
 from opencli_nb.file_changes.findings import Findings
 from opencli_nb.file_changes.ledgers import LedgerKeeper, clear_bases
 from opencli_nb.file_changes.listings import TooManyFiles
@@ -31,11 +31,9 @@ from opencli_nb.file_changes.revert import Reverter
 from opencli_nb.file_changes.snapshots import snapshots_of
 from opencli_nb.file_changes.versions import on_disk
 from opencli_nb.file_changes.writing_calls import detaches, goes_on, text_that_may_write
-from opencli_nb.logs import swallowing
 
 Span = tuple[float, float | None]  # a start, and an end unless it goes on
 
-_MOST_WAITED_FOR = 15_000  # files; the first tool does not wait for a look at all of more
 _JUST_NOW = 0.25  # seconds for which a slow look stays good
 
 
@@ -65,7 +63,6 @@ class Tracker:
         self._worker = ThreadPoolExecutor(1, "opencli-nb-snapshots")
         self._queued_scan: Future[None] | None = None
         self._timer: threading.Timer | None = None
-        self._sweep: threading.Thread | None = None
         self._commands: dict[str, float] = {}  # calls that may write anywhere, and their ends
         self._edits: dict[str, Announcement] = {}
         self._named: frozenset[str] = frozenset()  # by this turn's commands
@@ -87,12 +84,7 @@ class Tracker:
         self._ledger.begin(turn_id)
         self.write_down()
         # A revert would lose a write of the user's that the system has not told of.
-        if self._snapshots.is_watched and len(self._snapshots.latest) > _MOST_WAITED_FOR:
-            self._scan_soon()
-            self._sweep = threading.Thread(target=self._sweep_quietly, daemon=True)
-            self._sweep.start()
-        else:
-            self._scan_soon(everything=True)
+        self._scan_soon(everything=True)
 
     def before_tool(self, step_id: str, call: ToolCall) -> None:
         self.withdraw_tool(step_id)
@@ -196,6 +188,8 @@ class Tracker:
         """
         earlier = turn.changes
         self._run(self._audit, turn, session_id, turn_number).result()
+        if turn.changes is earlier:  # else its ledger must stay until the turn is saved again
+            self.write_down()
         return turn.changes is not earlier
 
     def saved(self) -> None:
@@ -240,7 +234,8 @@ class Tracker:
         with self._ledger.lock:
             look = self._findings.look
             unseen = self._ran_since(look.start if look else time.time())
-            self._ledger.write(may_be_writing=bool(unseen) or self._in_background)
+            unaudited = self._unaudited + self._spans() if self._snapshots.is_watched else []
+            self._ledger.write(unaudited, may_be_writing=bool(unseen) or self._in_background)
 
     def _run(self, job: Callable[..., object], *arguments: object) -> Future[None]:
         """A full disk or an oversized folder is reported with the turn, and does not stop it."""
@@ -253,10 +248,6 @@ class Tracker:
                 self._too_large |= isinstance(error, TooManyFiles)
 
         return self._worker.submit(guarded)
-
-    def _sweep_quietly(self) -> None:
-        with swallowing(OSError, OpencliError):  # the next look meets the same, and reports it
-            self._snapshots.sweep()
 
     def _scan_before_a_command(self) -> None:
         """Where looks are slow, commands that follow each other at once count as one."""
@@ -297,9 +288,6 @@ class Tracker:
             found = findings.compare(now, self.notebook, self._cells_as_writers())
         if not (commands or self._in_background):
             found = [difference for difference in found if difference.path in untold]
-        elif found and not self._in_background:
-            theirs = self._written_before_the_last_look() - untold
-            found = [difference for difference in found if difference.path not in theirs]
         for difference in found:
             if not commands and difference.path not in untold:
                 difference.doubt = difference.doubt or "background"
@@ -322,21 +310,14 @@ class Tracker:
 
     def _written_untold(self) -> set[str]:
         """What commands wrote without the system's telling, whoever's look has found it."""
+        untold = self._snapshots.untold()
         spans = self._unaudited + self._spans()
-        return {
-            path
-            for path, moment in self._snapshots.untold().items()
-            if any(start - CLOCK_SLACK <= moment <= end for start, end in spans)
-        }
-
-    def _written_before_the_last_look(self) -> set[str]:
-        """Files that it passed over, and that a sweep has found since."""
-        seen_at = self._findings.look.start - CLOCK_SLACK if self._findings.look else 0
-        return {path for path, moment in self._snapshots.untold().items() if moment < seen_at}
+        return {path for path, moment in untold.items() if is_within(moment, spans)}
 
     def _spans(self) -> list[tuple[float, float]]:
         """When this turn's commands ran."""
-        return [(self._starts[id_], end) for id_, end in list(self._commands.items())]
+        now = time.time()
+        return [(self._starts[id_], min(end, now)) for id_, end in list(self._commands.items())]
 
     def _cells_as_writers(self) -> list[Presence]:
         place = self._findings.folder

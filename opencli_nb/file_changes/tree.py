@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from opencli_nb import workers
-from opencli_nb.file_changes.versions import CHANGED, Files, Stamp
+from opencli_nb.file_changes.versions import Files, Stamp
 from opencli_nb.file_changes.walk import MARKERS, RECORDING_HEADER, Folder, FolderReader
 from opencli_nb.file_changes.watching import News, Watcher, start_watching
 
@@ -50,13 +50,6 @@ def walk(
     """List `root` once, as `FolderReader` reads it; None past `limit` paths."""
     tree = Tree(root, skipped, thorough)
     return tree.contents() if tree.look(Request(limit)) else None
-
-
-def changed_since(root: str, skipped: frozenset[str], limit: int, moment: float) -> list[str]:
-    """The files in `root` that anything has happened to since then."""
-    contents = walk(root, skipped, limit, thorough=True) or FolderContents({}, {})
-    earliest = int(moment * 1e9)
-    return [path for path, stamp in contents.stamps.items() if stamp[CHANGED] >= earliest]
 
 
 def look_again(

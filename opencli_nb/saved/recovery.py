@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from opencli_nb.conversation.model import Turn, may_have_steered
 from opencli_nb.errors import OpencliError
-from opencli_nb.file_changes.findings import Findings
+from opencli_nb.file_changes.attribution import is_within
 from opencli_nb.file_changes.ledgers import Ledger, clear_bases, read_ledger
 from opencli_nb.file_changes.listings import TooManyFiles
 from opencli_nb.file_changes.private_files import inherit_sharing
+from opencli_nb.file_changes.versions import CHANGED, on_disk, stamp_at
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.chats import ChatFile, ChatHeader
 from opencli_nb.stored import lock_for
@@ -43,7 +44,12 @@ def _finish(ledger: Ledger) -> None:
     if not ledger.turn_is_over:
         _stop(turn, header, may_have_steered(turns))
     findings = ledger.findings
-    _look_a_last_time(findings)
+    _look_a_last_time(ledger)
+    if ledger.unaudited:  # the audit may have got as far as saving the turn
+        listed = {(change.path, change.before, change.after) for change in turn.changes}
+        findings.found = [
+            it for it in findings.found if (it.path, it.before, it.after) not in listed
+        ]
     turn.changes += findings.conclude(turn, header.session_id, number)
     inherit_sharing(turn, turns)
     file.save(header, [turn], turns, withdrawn=turn.steered_ids)
@@ -77,12 +83,20 @@ def _stop(turn: Turn, header: ChatHeader, steered: set[str]) -> None:
     header.last_status = "stopped"
 
 
-def _look_a_last_time(findings: Findings) -> None:
+def _look_a_last_time(ledger: Ledger) -> None:
     """Anything may have happened since the kill, so nothing that is found now is certain."""
+    findings = ledger.findings
     for step_id in list(findings.editing):
         findings.end_edit(step_id, "interrupted")
     if findings.look and findings.snapshots.folder.is_dir():
         with swallowing(TooManyFiles):
             now = findings.take_look()
             found = findings.compare(now, None)
+            if ledger.unaudited:
+                found = [each for each in found if _is_from_a_command(each.path, ledger)]
             findings.advance(now, [replace(each, doubt="interrupted") for each in found])
+
+
+def _is_from_a_command(path: str, ledger: Ledger) -> bool:
+    stamp = stamp_at(ledger.findings.snapshots.folder / on_disk(path))
+    return stamp is not None and is_within(stamp[CHANGED] / 1e9, ledger.unaudited)

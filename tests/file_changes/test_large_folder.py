@@ -1,17 +1,13 @@
 """Turns in a folder that is large enough to be watched, with the real `claude`."""
 
+import subprocess
 import sys
-import threading
-import time
-from contextlib import nullcontext
 
 import pytest
 
 import opencli_nb as oc
 from opencli_nb import places
-from opencli_nb.file_changes import tracking
-from opencli_nb.file_changes.attribution import CLOCK_SLACK
-from opencli_nb.file_changes.listings import WORTH_WATCHING, Listing
+from opencli_nb.file_changes.listings import WORTH_WATCHING
 from opencli_nb.file_changes.snapshots import snapshots_of
 from tests.agents import Tools, files_in, write
 from tests.file_changes.test_cut_off import WAITS, bash, cut_off
@@ -116,25 +112,42 @@ def test_an_untold_write_is_listed_whichever_look_finds_it(folder, finder):
     assert [change.path for change in turn.changes] == ["part-3/3.csv"]
 
 
-@pytest.mark.parametrize("is_swept", ["before the command", "during it"])
-def test_in_a_very_large_folder_a_sweep_finds_the_users_untold_write(folder, monkeypatch, is_swept):
-    monkeypatch.setattr(tracking, "_MOST_WAITED_FOR", 0)
-    may_sweep = threading.Event()
-    suspects = Listing.suspects
-    monkeypatch.setattr(Listing, "suspects", lambda self: may_sweep.wait(30) and suspects(self))
-    tools = Tools(folder)
-    link = folder.parent / "link"
-    link.hardlink_to(folder / "part-3/3.csv")
-    link.write_text("mine\n")
-    written = link.stat().st_ctime
-    link.unlink()
-    until(lambda: time.time() > written + 5 * CLOCK_SLACK)
-    tools.tracker.begin("turn")
-    with tools.running(command="make") if is_swept == "during it" else nullcontext():
-        may_sweep.set()
-        tools.tracker._sweep.join()
-    turn = tools.turn("for each in *3; do echo x >> $each/3.csv; done")
-    assert [change.diff for change in turn.changes] == ["@@ -1 +1,2 @@\n mine\n+x"]
+@pytest.mark.parametrize("ending", ["os.kill(os.getpid(), 9)", "sys.exit()"])
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_an_untold_write_is_listed_once_if_python_ends_at_the_audit(model, folder, ending, when):
+    write(folder.parent, {"script": "ln part-3/3.csv ../link; echo x >> ../link; rm ../link"})
+    before = files_in(folder)
+    model.add(bash("sh ../script"))
+    script = f"""
+import os, sys, threading
+import opencli_nb as oc
+from opencli_nb.file_changes.tracking import Tracker
+
+reached = threading.Event()
+audit = Tracker.audit
+
+def skipped(*arguments):
+    reached.set()
+
+def cut_short(self, *arguments):
+    if {when!r} == "before":
+        self.write_down = skipped
+        return self.write_down()
+    has_found = audit(self, *arguments)
+    self.write_down = skipped  # which follows once the turn is saved
+    return has_found
+
+Tracker.audit = cut_short
+oc.Chat("work", mode="allow-all").ask("Go")
+assert reached.wait(30)
+{ending}
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode in (0, -9)
+    write(folder, {"part-4/4.csv": "mine\n"})
+    (turn,) = oc.Chat("work").turns
+    assert turn.changes.path.tolist() == oc.changes().path.tolist() == ["part-3/3.csv"]
+    turn.revert("part-3/3.csv")
+    assert {path for path, _ in files_in(folder).items() - before.items()} == {"part-4/4.csv"}
 
 
 def test_an_edit_just_after_a_command_is_not_taken_for_an_untold_write(folder):
