@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 import opencli_nb as oc
 from opencli_nb.cells.labs import open_notebooks, unsaved_files
 from opencli_nb.testing import Reply, tool_use
+from tests.chats import ChatPage
 from tests.model_requests import asked, offered
 from tests.notebooks import (
     ENDLESS,
@@ -155,6 +156,28 @@ def test_two_tabs_and_then_none(module_lab, model):
     type_into(lab, 0, "  # later")
     assert lab.save().cells[0].source == "x = 20  # later"
     expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
+
+
+def test_a_chats_own_updates_do_not_draw_the_agent_into_an_idle_tab(module_lab, model):
+    lab = module_lab
+    showing = f"import os; os.environ.update({model.env})\nimport opencli_nb as oc; oc.Chat()"
+    chat = show(lab, make_notebook(showing, "v = 1"))
+    widget = ChatPage(lab.run(0))
+    lab.wait_for(0)
+    lab.save()
+    with lab.second_tab() as second:
+        show(second, None)
+        expect(ChatPage(second.cell(0)).composer).to_be_visible()
+        widget.send("Hello")
+        for tab in (lab, second):
+            expect(tab.cell(0).locator(".oc-saved")).to_have_attribute("data-finished", "1")
+        lab.save()
+        until(lambda: not unsaved_files())
+        model.add(read(), edit(replace("b", "v = 2")))
+        chat.ask("Change it")
+        for tab in (lab, second):
+            until(lambda tab=tab: shown(tab)[1].source == "v = 2")
+        expect(second.page.locator(".jp-Dialog")).to_have_count(0)
 
 
 def test_a_restart_from_another_tab_ends_the_agents_run(module_lab, model):

@@ -1,5 +1,6 @@
 /** Keeping open documents and their files in step after an agent has changed either. */
 
+import { savedId } from "./cell-outputs.js";
 import { UnsavedCells } from "./notebook-unsaved.js";
 
 const SAVE_MS = 400;
@@ -37,9 +38,11 @@ export function hasUnsavedWork(model) {
 export function watchUnsavedWork(model, tell) {
   if (model.cells && !touched.has(model)) {
     touched.set(model, false); // it has only just been loaded
-    model.sharedModel.ydoc.getArray("cells").observeDeep(() => {
-      if (touched.get(model)) return;
+    model.sharedModel.ydoc.getArray("cells").observeDeep((/** @type {any[]} */ events) => {
+      if (touched.get(model) || events.every(updatesAChat)) return;
       touched.set(model, true);
+      // Some changes are not for the file, as whether a cell is running.
+      queueMicrotask(() => model.dirty || touched.set(model, false));
       tell();
     });
   }
@@ -48,6 +51,18 @@ export function watchUnsavedWork(model, tell) {
     if (!newValue && model.cells) touched.set(model, false);
     tell();
   });
+}
+
+/**
+ * A chat's saved copy changes in every tab that shows it, also in one that nobody works in.
+ * @param {any} event Yjs's `YEvent`, from within the list of cells
+ */
+function updatesAChat({ path, changes }) {
+  if (path.length !== 2 || path[1] !== "outputs") return false;
+  /** @type {any[]} */
+  const added = changes.delta.flatMap((/** @type {any} */ step) => step.insert ?? []);
+  const isOneForOne = added.length === 1 && changes.deleted.size === 1;
+  return isOneForOne && Boolean(savedId({ metadata: added[0].get("metadata") }));
 }
 
 /** Saves a notebook for as long as all that is unsaved in it is an agent's. */
