@@ -14,6 +14,7 @@ from tests.waiting import until
 
 SOCKET = "notebookPanel.sessionContext.session.kernel._ws"
 PICTURES = ".oc-tray img"
+NUMBERS = ["One", "Two", "Three"]
 
 
 def test_a_draft_outlasts_a_rerun_and_a_reload_and_is_never_saved(lab, model):
@@ -112,6 +113,39 @@ def test_what_is_lost_with_a_connection_happens_once(lab, model, folder, lost):
     chat.send("Again")
     expect(chat.find(".oc-said")).to_have_text(["Go", "Again"])
     assert (folder / "log").read_text() == "once\n"
+
+
+def test_messages_that_are_written_before_the_kernel_answers_go_in_order(lab, model):
+    chat = open_chat(lab)
+    hold = f"window.held = []; {SOCKET}.send = (message) => held.push(message)"
+    lab.page.evaluate(f"() => {{ {hold} }}")
+    chat.composer.press_sequentially("One\n\nTwo\nThree\nA draft")
+    expect(chat.find(".oc-sending > *")).to_have_text([f"Sending: {n}" for n in NUMBERS])
+    lab.page.evaluate(f"delete {SOCKET}.send; held.forEach((each) => {SOCKET}.send(each))")
+    chat.wait_for_turns(3)
+    expect(chat.find(".oc-said")).to_have_text(NUMBERS)
+    expect(chat.find(".oc-sending")).to_be_empty()
+    expect(chat.composer).to_have_value("A draft")
+
+
+@pytest.mark.parametrize(("lost", "left"), [("send", "One\n\nMore"), ("onmessage", "More")])
+def test_after_a_reload_a_message_is_a_draft_only_if_it_never_arrived(lab, model, lost, left):
+    chat = open_chat(lab)
+    lab.save()
+    lab.page.evaluate(f"void ({SOCKET}.{lost} = () => {{}})")
+    chat.composer.press_sequentially("One\nMore")
+    until(lambda: lost == "send" or model.requests)
+    lab.reload()
+    expect(chat.composer).to_have_value(left)
+
+
+def test_a_restart_takes_away_a_card_that_nobody_can_answer(lab, model):
+    model.add(Reply(tool_use("Bash", command="touch made")))
+    chat = open_chat(lab)
+    chat.send("Go")
+    expect(chat.card).to_be_visible()
+    lab.restart()
+    expect(chat.card).to_be_hidden()
 
 
 def test_code_is_inserted_in_order_once_and_whole(lab, model, folder):

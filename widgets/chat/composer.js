@@ -9,6 +9,10 @@ import { KeptDraft } from "../shared/drafts.js";
 const LONGEST_SIDE = 1568; // pixels; the model sees no more
 const MOST_BYTES = 8_000_000; // Jupyter closes the connection at a message of 10 MiB
 const WHILE_AT_WORK = `Enter queues, ${/Mac/.test(navigator.userAgent) ? "⌘" : "Ctrl"}-Enter steers`;
+const UNANSWERED = "opencli-nb-unanswered"; // in session storage, which outlasts a reload
+
+/** @param {string} prompt */
+const startOf = (prompt) => prompt.slice(0, 200);
 
 /** Where a message is written. */
 export class Composer {
@@ -23,10 +27,14 @@ export class Composer {
   /** @type {Picture[]} */
   #pictures = [];
   #pasted = 0;
-  #sending = false;
+  /** Sent, and not yet taken. It stays in the box until more is written. @type {Draft | null} */
+  #sentInBox = null;
+  /** Those that have made room since. @type {Draft[]} */
+  #sentAbove = [];
+  #above = make("div", { class: "oc-sending", role: "status" });
+  #sending = Promise.resolve();
   #completer;
-  /** @type {KeptDraft} */
-  kept = new KeptDraft(this);
+  #kept = new KeptDraft(this);
   #actions;
   #isWarm = false;
   #idleHint = "";
@@ -46,8 +54,9 @@ export class Composer {
       this.chip = new FrontChip(actions.frame.front);
       field.placeholder = "Message Claude…";
     }
-    this.node.append(this.chip?.node ?? "", this.#tray, row, this.#completer.list);
-    field.addEventListener("input", () => this.#change(this.draft));
+    this.node.append(this.chip?.node ?? "", this.#above, this.#tray, row, this.#completer.list);
+    field.addEventListener("beforeinput", (event) => event.isComposing || this.#makeRoom());
+    field.addEventListener("input", () => this.#change({}));
     // Not at the focus, which also comes to someone who only reads.
     field.addEventListener("focus", () => (this.#isWarm = false));
     field.addEventListener("input", () => this.#warm());
@@ -73,7 +82,7 @@ export class Composer {
   }
 
   dispose() {
-    this.kept.close();
+    this.#kept.close();
     this.chip?.dispose();
   }
 
@@ -83,9 +92,29 @@ export class Composer {
     this.#isWarm = true;
   }
 
+  /**
+   * Show the draft that is kept under this key.
+   * @param {string} key
+   * @param {string} [latest] the chat's last prompt, which may have been sent just before a reload
+   */
+  async useDraft(key, latest) {
+    await this.#kept.use(key);
+    if (!latest || sessionStorage.getItem(UNANSWERED) !== startOf(latest)) return;
+    sessionStorage.removeItem(UNANSWERED);
+    const text = this.#field.value.trimStart();
+    if (!text.startsWith(latest)) return;
+    const rest = text.slice(latest.length).trimStart();
+    this.#change(rest ? { text: rest } : { text: "", pictures: [] });
+  }
+
   /** @returns {Draft} */
-  get draft() {
+  get #inBox() {
     return { text: this.#field.value, pictures: this.#pictures };
+  }
+
+  /** With all that has yet to be taken. @returns {Draft} */
+  get draft() {
+    return this.#sentAbove.length ? joined([...this.#sentAbove, this.#inBox]) : this.#inBox;
   }
 
   set draft({ text, pictures }) {
@@ -102,21 +131,18 @@ export class Composer {
     const named = pictures.map(({ media_type, data }) => {
       return { name: this.#pictureName(), mediaType: media_type, data };
     });
-    this.#change({
-      text: [prompt, this.#field.value].filter(Boolean).join("\n\n"),
-      pictures: [...named, ...this.#pictures],
-    });
+    this.#change(joined([{ text: prompt, pictures: named }, this.#inBox]));
     this.focus();
   }
 
   /** @param {Partial<Draft>} change */
   #change(change) {
-    this.draft = { ...this.draft, ...change };
-    this.kept.keep();
+    this.draft = { ...this.#inBox, ...change };
+    this.#kept.keep();
   }
 
   #pictureName() {
-    const taken = new Set(this.#pictures.map(({ name }) => name));
+    const taken = new Set(this.draft.pictures.map(({ name }) => name));
     do this.#pasted++;
     while (taken.has(`image-${this.#pasted}`));
     return `image-${this.#pasted}`;
@@ -136,31 +162,58 @@ export class Composer {
    * The draft stays until it has been taken, so no failure loses it.
    * @param {boolean} [steer] whether it is to go in at a running turn's next step
    */
-  async #submit(steer = false) {
-    const draft = this.#field.value;
-    const images = [...this.#pictures];
-    const prompt = draft.trim() || (images.length ? "Look at this." : "");
-    if (!prompt || this.#sending) return;
+  #submit(steer = false) {
+    if (this.#sentInBox?.text === this.#field.value) return;
+    this.#makeRoom();
+    const draft = this.#inBox;
+    const images = draft.pictures;
+    const prompt = draft.text.trim() || (images.length ? "Look at this." : "");
+    if (!prompt) return;
     const bytes = images.reduce((sum, image) => sum + image.data.length, new Blob([prompt]).size);
     if (bytes > MOST_BYTES) {
       return this.#actions.say("That is over 8 MB. Save it in the folder and name the file.", true);
     }
     this.#completer.close();
-    this.#sending = true;
+    this.#sentInBox = draft;
     /** @type {Record<string, Protocol.Image>} */
     const pictures = {};
     for (const { name, mediaType, data } of images)
       pictures[name] = { media_type: mediaType, data };
     const focus = this.chip?.focus;
-    const sent = await this.#actions.act({ type: "SendDraft", prompt, pictures, focus, steer });
-    this.#sending = false;
-    if (!sent) return;
-    const now = this.#field.value;
-    const names = new Set(images.map(({ name }) => name));
-    this.#change({
-      text: now.startsWith(draft) ? now.slice(draft.length) : now,
-      pictures: this.#pictures.filter(({ name }) => !names.has(name)),
+    // One at a time, so that they keep their order.
+    this.#sending = this.#sending.then(async () => {
+      sessionStorage.setItem(UNANSWERED, startOf(prompt));
+      const isTaken = await this.#actions.act({ type: "SendDraft", prompt, pictures, focus, steer });
+      sessionStorage.removeItem(UNANSWERED);
+      this.#settle(draft, isTaken);
     });
+  }
+
+  /** @type {(sent: Draft, isTaken: boolean) => void} */
+  #settle(sent, isTaken) {
+    if (sent === this.#sentInBox) {
+      this.#sentInBox = null;
+      if (isTaken) this.#change(without(this.#inBox, sent));
+      return;
+    }
+    this.#showAbove(this.#sentAbove.filter((other) => other !== sent));
+    if (!isTaken) this.#makeRoom();
+    this.#change(isTaken ? {} : joined([sent, this.#inBox]));
+  }
+
+  /** A busy kernel can take long to answer, and the next message is not to join the last. */
+  #makeRoom() {
+    const sent = this.#sentInBox;
+    if (!sent) return;
+    this.#sentInBox = null;
+    this.#showAbove([...this.#sentAbove, sent]);
+    this.#change(without(this.#inBox, sent));
+  }
+
+  /** @param {Draft[]} drafts */
+  #showAbove(drafts) {
+    this.#sentAbove = drafts;
+    this.#above.replaceChildren(...drafts.map(({ text }) => div("", `Sending: ${startOf(text)}`)));
   }
 
   /**
@@ -206,6 +259,21 @@ export class Composer {
     field.style.height = "";
     if (field.value && field.scrollHeight) field.style.height = `${field.scrollHeight}px`;
   }
+}
+
+/** @type {(drafts: Draft[]) => Draft} */
+function joined(drafts) {
+  const texts = drafts.map(({ text }) => text).filter(Boolean);
+  return { text: texts.join("\n\n"), pictures: drafts.flatMap(({ pictures }) => pictures) };
+}
+
+/** @type {(draft: Draft, sent: Draft) => Draft} */
+function without({ text, pictures }, sent) {
+  const names = new Set(sent.pictures.map(({ name }) => name));
+  return {
+    text: text.startsWith(sent.text) ? text.slice(sent.text.length) : text,
+    pictures: pictures.filter(({ name }) => !names.has(name)),
+  };
 }
 
 /**

@@ -134,6 +134,7 @@ export class ChatView {
   lose() {
     if (!this.#state) return;
     this.#status.update({ ...this.#state, status: "resting", started: null }, 0);
+    this.#keepingFocus(() => this.#showLost(true));
     if (this.#state.layout === "chat" || this.#state.started) this.warn(NO_KERNEL);
   }
 
@@ -226,9 +227,11 @@ export class ChatView {
   /** @param {Protocol.ViewState} state */
   #show(state) {
     const turnEnded = state.finished !== this.#state?.finished;
+    const said = this.#state ? [] : [...this.#turns.querySelectorAll(".oc-said")];
     this.#state = state;
     if (state.layout === "cards") this.#root.dataset.status = state.status;
-    if (state.layout === "chat") this.#composer.kept.use(state.draft_key);
+    if (state.layout === "chat") this.#composer.useDraft(state.draft_key, said.at(-1)?.textContent);
+    this.#showLost(false);
     if (this.#composer.chip) this.#composer.chip.isUsual = state.notebook_tools;
     this.#root.toggleAttribute("data-blank", !state.turns);
     this.#header.update(state);
@@ -244,6 +247,12 @@ export class ChatView {
     if (!state.turns) this.#greet(state);
     if (turnEnded) this.#panel.refresh();
     this.#noteSeen();
+  }
+
+  /** @param {boolean} isLost then no card can be answered here, and no step is known to run */
+  #showLost(isLost) {
+    this.#cards.hidden = isLost;
+    this.#root.classList.toggle("oc-lost", isLost);
   }
 
   /** @param {Protocol.ViewState} state */
