@@ -128,6 +128,15 @@ def test_messages_that_are_written_before_the_kernel_answers_go_in_order(lab, mo
     expect(chat.composer).to_have_value("A draft")
 
 
+def test_refused_messages_come_back_in_order(lab, model):
+    chat = open_chat(lab, before="rows = []")
+    lab.page.evaluate(f"() => {{ window.held = []; {SOCKET}.send = (it) => held.push(it) }}")
+    chat.composer.press_sequentially("@rows.one ?\nTwo\n@rows.three ?\nA draft")
+    lab.page.evaluate(f"delete {SOCKET}.send; held.forEach((each) => {SOCKET}.send(each))")
+    expect(chat.composer).to_have_value("@rows.one ?\n\n@rows.three ?\n\nA draft")
+    expect(chat.find(".oc-said")).to_have_text(["Two"])
+
+
 @pytest.mark.parametrize(("lost", "left"), [("send", "One\n\nMore"), ("onmessage", "More")])
 def test_after_a_reload_a_message_is_a_draft_only_if_it_never_arrived(lab, model, lost, left):
     chat = open_chat(lab)

@@ -1,7 +1,7 @@
 import { Completer } from "./completer.js";
 import { div, icon, iconButton, make, moveFocus } from "../shared/dom.js";
 import { FrontChip } from "./front-chip.js";
-import { KeptDraft } from "../shared/drafts.js";
+import { KeptDraft, noteUnanswered, wasUnanswered } from "../shared/drafts.js";
 
 /** @typedef {import("../shared/drafts.js").Picture} Picture */
 /** @typedef {import("../shared/drafts.js").Draft} Draft */
@@ -9,10 +9,6 @@ import { KeptDraft } from "../shared/drafts.js";
 const LONGEST_SIDE = 1568; // pixels; the model sees no more
 const MOST_BYTES = 8_000_000; // Jupyter closes the connection at a message of 10 MiB
 const WHILE_AT_WORK = `Enter queues, ${/Mac/.test(navigator.userAgent) ? "⌘" : "Ctrl"}-Enter steers`;
-const UNANSWERED = "opencli-nb-unanswered"; // in session storage, which outlasts a reload
-
-/** @param {string} prompt */
-const startOf = (prompt) => prompt.slice(0, 200);
 
 /** Where a message is written. */
 export class Composer {
@@ -33,6 +29,7 @@ export class Composer {
   #sentAbove = [];
   #above = make("div", { class: "oc-sending", role: "status" });
   #sending = Promise.resolve();
+  #unanswered = 0;
   #completer;
   #kept = new KeptDraft(this);
   #actions;
@@ -99,8 +96,8 @@ export class Composer {
    */
   async useDraft(key, latest) {
     await this.#kept.use(key);
-    if (!latest || sessionStorage.getItem(UNANSWERED) !== startOf(latest)) return;
-    sessionStorage.removeItem(UNANSWERED);
+    if (!latest || !wasUnanswered(latest)) return;
+    noteUnanswered("");
     const text = this.#field.value.trimStart();
     if (!text.startsWith(latest)) return;
     const rest = text.slice(latest.length).trimStart();
@@ -175,6 +172,7 @@ export class Composer {
     }
     this.#completer.close();
     this.#sentInBox = draft;
+    this.#unanswered++;
     /** @type {Record<string, Protocol.Image>} */
     const pictures = {};
     for (const { name, mediaType, data } of images)
@@ -182,9 +180,9 @@ export class Composer {
     const focus = this.chip?.focus;
     // One at a time, so that they keep their order.
     this.#sending = this.#sending.then(async () => {
-      sessionStorage.setItem(UNANSWERED, startOf(prompt));
+      noteUnanswered(prompt);
       const isTaken = await this.#actions.act({ type: "SendDraft", prompt, pictures, focus, steer });
-      sessionStorage.removeItem(UNANSWERED);
+      noteUnanswered("");
       this.#settle(draft, isTaken);
     });
   }
@@ -194,11 +192,15 @@ export class Composer {
     if (sent === this.#sentInBox) {
       this.#sentInBox = null;
       if (isTaken) this.#change(without(this.#inBox, sent));
-      return;
+    } else if (isTaken) {
+      this.#showAbove(this.#sentAbove.filter((other) => other !== sent));
+      this.#kept.keep();
     }
-    this.#showAbove(this.#sentAbove.filter((other) => other !== sent));
-    if (!isTaken) this.#makeRoom();
-    this.#change(isTaken ? {} : joined([sent, this.#inBox]));
+    if (--this.#unanswered || !this.#sentAbove.length) return;
+    // Those that are left were refused, and go back together so that they keep their order.
+    const all = this.draft;
+    this.#showAbove([]);
+    this.#change(all);
   }
 
   /** A busy kernel can take long to answer, and the next message is not to join the last. */
@@ -213,7 +215,7 @@ export class Composer {
   /** @param {Draft[]} drafts */
   #showAbove(drafts) {
     this.#sentAbove = drafts;
-    this.#above.replaceChildren(...drafts.map(({ text }) => div("", `Sending: ${startOf(text)}`)));
+    this.#above.replaceChildren(...drafts.map(({ text }) => div("", `Sending: ${text.slice(0, 200)}`)));
   }
 
   /**

@@ -2,6 +2,7 @@
 /** @typedef {{text: string, pictures: Picture[]}} Draft */
 
 const DRAFTS = "opencli-nb-drafts";
+const UNANSWERED = "opencli-nb-unanswered";
 const KEPT_MS = 30 * 24 * 3600 * 1000;
 
 /** @type {Promise<IDBDatabase> | undefined} */
@@ -90,6 +91,30 @@ export function keptField(field, key, untouched = "") {
   field.addEventListener("input", () => kept.keep());
   kept.use(key);
   return kept;
+}
+
+/** @param {string} prompt */
+const startOf = (prompt) => prompt.slice(0, 200);
+
+/**
+ * So that this tab can tell, after a reload, that its draft has been sent.
+ * @param {string} prompt empty once it has been answered
+ */
+export function noteUnanswered(prompt) {
+  try {
+    sessionStorage.setItem(UNANSWERED, startOf(prompt));
+  } catch (error) {
+    console.warn("A message could not be noted", error); // a frame may have no storage
+  }
+}
+
+/** @param {string} prompt */
+export function wasUnanswered(prompt) {
+  try {
+    return sessionStorage.getItem(UNANSWERED) === startOf(prompt);
+  } catch {
+    return false;
+  }
 }
 
 /** @param {Draft} draft */
