@@ -179,6 +179,13 @@ def test_a_chats_own_updates_do_not_draw_the_agent_into_an_idle_tab(module_lab, 
             until(lambda tab=tab: shown(tab)[1].source == "v = 2")
         expect(second.page.locator(".jp-Dialog")).to_have_count(0)
 
+    widget.send("Not saved yet")
+    expect(lab.cell(0).locator(".oc-saved")).to_have_attribute("data-finished", "2")
+    model.add(Reply(tool_use("Bash", command=f"sed -i 's/v = 2/v = 3/' {lab.path}")))
+    chat.ask("Once more")
+    until(lambda: shown(lab)[1].source == "v = 3")
+    assert "Not saved yet" in shown(lab)[0].outputs[-1].data["text/html"]
+
 
 def test_a_restart_from_another_tab_ends_the_agents_run(module_lab, model):
     lab = module_lab

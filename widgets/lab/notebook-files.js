@@ -1,6 +1,6 @@
 /** Keeping open documents and their files in step after an agent has changed either. */
 
-import { savedId } from "./cell-outputs.js";
+import { outputsOf, savedId, updateOutput } from "./cell-outputs.js";
 import { UnsavedCells } from "./notebook-unsaved.js";
 
 const SAVE_MS = 400;
@@ -213,7 +213,9 @@ async function reload({ context, content }) {
   const load = model[method];
   model[method] = (/** @type {unknown} */ loaded) => {
     if (hasUnsavedWork(model)) throw new Error(TYPED_MEANWHILE);
+    const restoreChats = model.cells && chatsIn(model);
     load.call(model, loaded);
+    restoreChats?.();
     model.dirty = false;
     if (model.cells) touched.set(model, false);
   };
@@ -223,6 +225,24 @@ async function reload({ context, content }) {
     model[method] = load;
   }
   restorePlace();
+}
+
+/**
+ * The file may have older copies of them than the page has.
+ * @param {any} model JupyterLab's `INotebookModel`
+ */
+function chatsIn(model) {
+  const withOutputs = () => [...model.cells].filter((cell) => cell.outputs?.length);
+  /** @param {any} output */
+  const asUpdate = (output) => ({ ...output.toJSON(), transient: { display_id: savedId(output) } });
+  const updates = new Map(
+    withOutputs().map((cell) => [cell.id, outputsOf(cell).filter(savedId).map(asUpdate)]),
+  );
+  return () => {
+    for (const cell of withOutputs()) {
+      for (const update of updates.get(cell.id) ?? []) updateOutput(cell, update);
+    }
+  };
 }
 
 /** @param {any} editor JupyterLab's `CodeMirrorEditor` */
