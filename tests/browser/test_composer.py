@@ -128,24 +128,44 @@ def test_messages_that_are_written_before_the_kernel_answers_go_in_order(lab, mo
     expect(chat.composer).to_have_value("A draft")
 
 
-def test_refused_messages_come_back_in_order(lab, model):
+def test_a_refused_message_comes_back_with_its_reason_and_those_after_it(lab, model):
     chat = open_chat(lab, before="rows = []")
     lab.page.evaluate(f"() => {{ window.held = []; {SOCKET}.send = (it) => held.push(it) }}")
-    chat.composer.press_sequentially("@rows.one ?\nTwo\n@rows.three ?\nA draft")
+    chat.composer.press_sequentially("One\n@rows.two ?\nThree\nA draft")
     lab.page.evaluate(f"delete {SOCKET}.send; held.forEach((each) => {SOCKET}.send(each))")
-    expect(chat.composer).to_have_value("@rows.one ?\n\n@rows.three ?\n\nA draft")
-    expect(chat.find(".oc-said")).to_have_text(["Two"])
+    expect(chat.composer).to_have_value("@rows.two ?\n\nThree\n\nA draft")
+    expect(chat.find(".oc-failed")).to_contain_text("@rows.two cannot be sent")
+    expect(chat.find(".oc-said")).to_have_text(["One"])
+
+
+def test_another_view_does_not_offer_a_message_that_is_on_its_way(lab, model):
+    lab.open("import opencli_nb as oc\nchat = oc.Chat('both')\nchat", "chat")
+    first, second = ChatPage(lab.run(0)), ChatPage(lab.run(1))
+    first.composer.fill("One")
+    expect(second.composer).to_have_value("One")
+    lab.page.evaluate(f"() => {{ window.held = []; {SOCKET}.send = (it) => held.push(it) }}")
+    first.composer.press("Enter")
+    expect(second.composer).to_have_value("")
+    second.composer.fill("Two")
+    expect(first.find(".oc-sending")).to_have_text("Sending: One")
+    lab.page.evaluate(f"delete {SOCKET}.send; held.forEach((each) => {SOCKET}.send(each))")
+    first.wait_for_turns(1)
+    for view in (first, second):
+        expect(view.composer).to_have_value("Two")
 
 
 @pytest.mark.parametrize(("lost", "left"), [("send", "One\n\nMore"), ("onmessage", "More")])
 def test_after_a_reload_a_message_is_a_draft_only_if_it_never_arrived(lab, model, lost, left):
     chat = open_chat(lab)
     lab.save()
+    chat.paste_picture()
+    expect(chat.find(PICTURES)).to_have_count(1)
     lab.page.evaluate(f"void ({SOCKET}.{lost} = () => {{}})")
     chat.composer.press_sequentially("One\nMore")
     until(lambda: lost == "send" or model.requests)
     lab.reload()
     expect(chat.composer).to_have_value(left)
+    expect(chat.find(PICTURES)).to_have_count(int(lost == "send"))
 
 
 def test_a_restart_takes_away_a_card_that_nobody_can_answer(lab, model):

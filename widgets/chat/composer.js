@@ -1,7 +1,7 @@
 import { Completer } from "./completer.js";
 import { div, icon, iconButton, make, moveFocus } from "../shared/dom.js";
 import { FrontChip } from "./front-chip.js";
-import { KeptDraft, noteUnanswered, wasUnanswered } from "../shared/drafts.js";
+import { KeptDraft, noteUnanswered, unanswered } from "../shared/drafts.js";
 
 /** @typedef {import("../shared/drafts.js").Picture} Picture */
 /** @typedef {import("../shared/drafts.js").Draft} Draft */
@@ -28,8 +28,8 @@ export class Composer {
   /** Those that have made room since. @type {Draft[]} */
   #sentAbove = [];
   #above = make("div", { class: "oc-sending", role: "status" });
-  #sending = Promise.resolve();
-  #unanswered = 0;
+  #sending = Promise.resolve(true);
+  #underWay = 0;
   #completer;
   #kept = new KeptDraft(this);
   #actions;
@@ -96,12 +96,13 @@ export class Composer {
    */
   async useDraft(key, latest) {
     await this.#kept.use(key);
-    if (!latest || !wasUnanswered(latest)) return;
+    const sent = latest && unanswered(latest);
+    if (!sent) return;
     noteUnanswered("");
     const text = this.#field.value.trimStart();
     if (!text.startsWith(latest)) return;
-    const rest = text.slice(latest.length).trimStart();
-    this.#change(rest ? { text: rest } : { text: "", pictures: [] });
+    const pictures = this.#pictures.slice(sent.pictures);
+    this.#change({ text: text.slice(latest.length).trimStart(), pictures });
   }
 
   /** @returns {Draft} */
@@ -114,7 +115,18 @@ export class Composer {
     return this.#sentAbove.length ? joined([...this.#sentAbove, this.#inBox]) : this.#inBox;
   }
 
-  set draft({ text, pictures }) {
+  set draft(draft) {
+    this.#setAside();
+    this.#show(draft);
+  }
+
+  /** @returns {Draft} */
+  get unsent() {
+    return this.#sentInBox ? without(this.#inBox, this.#sentInBox) : this.#inBox;
+  }
+
+  /** @param {Draft} draft */
+  #show({ text, pictures }) {
     if (text !== this.#field.value) this.#field.value = text; // else the caret would jump
     if (pictures !== this.#pictures) this.#showPictures(pictures);
     this.#fit();
@@ -134,7 +146,7 @@ export class Composer {
 
   /** @param {Partial<Draft>} change */
   #change(change) {
-    this.draft = { ...this.#inBox, ...change };
+    this.#show({ ...this.#inBox, ...change });
     this.#kept.keep();
   }
 
@@ -172,44 +184,54 @@ export class Composer {
     }
     this.#completer.close();
     this.#sentInBox = draft;
-    this.#unanswered++;
+    this.#underWay++;
+    setTimeout(() => this.#kept.keep()); // so that other views do not offer it too
     /** @type {Record<string, Protocol.Image>} */
     const pictures = {};
     for (const { name, mediaType, data } of images)
       pictures[name] = { media_type: mediaType, data };
     const focus = this.chip?.focus;
-    // One at a time, so that they keep their order.
-    this.#sending = this.#sending.then(async () => {
-      noteUnanswered(prompt);
-      const isTaken = await this.#actions.act({ type: "SendDraft", prompt, pictures, focus, steer });
-      noteUnanswered("");
-      this.#settle(draft, isTaken);
+    /** @type {Protocol.SendDraft} */
+    const command = { type: "SendDraft", prompt, pictures, focus, steer };
+    // One at a time, so that they keep their order. None goes on after one that was refused.
+    this.#sending = this.#sending.then(async (mayGo) => {
+      if (mayGo) noteUnanswered(prompt, images.length);
+      const isTaken = mayGo && (await this.#actions.act(command));
+      if (isTaken) this.#forget(draft);
+      if (--this.#underWay) return isTaken;
+      this.#takeBackRefused();
+      return true;
     });
   }
 
-  /** @type {(sent: Draft, isTaken: boolean) => void} */
-  #settle(sent, isTaken) {
-    if (sent === this.#sentInBox) {
-      this.#sentInBox = null;
-      if (isTaken) this.#change(without(this.#inBox, sent));
-    } else if (isTaken) {
-      this.#showAbove(this.#sentAbove.filter((other) => other !== sent));
-      this.#kept.keep();
-    }
-    if (--this.#unanswered || !this.#sentAbove.length) return;
-    // Those that are left were refused, and go back together so that they keep their order.
+  /** @param {Draft} taken */
+  #forget(taken) {
+    noteUnanswered("");
+    const left = taken === this.#sentInBox ? this.unsent : {};
+    if (taken === this.#sentInBox) this.#sentInBox = null;
+    this.#showAbove(this.#sentAbove.filter((other) => other !== taken));
+    this.#change(left);
+  }
+
+  #takeBackRefused() {
+    if (!this.#sentInBox && !this.#sentAbove.length) return;
     const all = this.draft;
+    this.#sentInBox = null;
     this.#showAbove([]);
     this.#change(all);
   }
 
   /** A busy kernel can take long to answer, and the next message is not to join the last. */
   #makeRoom() {
-    const sent = this.#sentInBox;
-    if (!sent) return;
+    if (!this.#sentInBox) return;
+    const { unsent } = this;
+    this.#setAside();
+    this.#change(unsent);
+  }
+
+  #setAside() {
+    if (this.#sentInBox) this.#showAbove([...this.#sentAbove, this.#sentInBox]);
     this.#sentInBox = null;
-    this.#showAbove([...this.#sentAbove, sent]);
-    this.#change(without(this.#inBox, sent));
   }
 
   /** @param {Draft[]} drafts */

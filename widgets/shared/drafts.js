@@ -17,15 +17,17 @@ export class KeptDraft {
   #changedAt = 0;
   /** @type {Picture[] | undefined} as last written, for they are too large to write at each key */
   #pictures;
+  /** @type {Picture[] | undefined} as the other views last heard of them */
+  #sharedPictures;
   #others = new BroadcastChannel(DRAFTS);
   #holder;
 
-  /** @param {{draft: Draft}} holder what shows the draft */
+  /** @param {{draft: Draft, unsent?: Draft}} holder what shows the draft. Others see `unsent` */
   constructor(holder) {
     this.#holder = holder;
     this.#others.onmessage = ({ data }) => {
       if (data.key !== this.#key || data.time < this.#changedAt) return;
-      this.#show({ text: data.text, pictures: data.pictures ?? holder.draft.pictures });
+      this.#show({ text: data.text, pictures: data.pictures ?? this.#shared.pictures });
     };
   }
 
@@ -45,7 +47,7 @@ export class KeptDraft {
     const texts = new Set([kept.text, typed.text].filter(Boolean));
     const pictures = typed.pictures.length ? typed.pictures : kept.pictures;
     this.#holder.draft = { text: [...texts].join("\n\n"), pictures };
-    this.#pictures = undefined;
+    this.#pictures = this.#sharedPictures = undefined;
     this.keep();
   }
 
@@ -58,7 +60,14 @@ export class KeptDraft {
     this.#changedAt = Date.now();
     const change = { text: draft.text, time: this.#changedAt, pictures };
     writeDraft(this.#key, change, isEmpty(draft));
-    this.#others.postMessage({ key: this.#key, ...change });
+    const shared = this.#shared;
+    const news = shared.pictures === this.#sharedPictures ? undefined : shared.pictures;
+    this.#sharedPictures = shared.pictures;
+    this.#others.postMessage({ key: this.#key, ...change, text: shared.text, pictures: news });
+  }
+
+  get #shared() {
+    return this.#holder.unsent ?? this.#holder.draft;
   }
 
   /** Stop hearing other views. A reply that comes later may still change the draft. */
@@ -68,7 +77,7 @@ export class KeptDraft {
 
   /** @param {Draft} draft */
   #show(draft) {
-    this.#pictures = draft.pictures;
+    this.#pictures = this.#sharedPictures = draft.pictures;
     this.#holder.draft = draft;
   }
 }
@@ -97,23 +106,28 @@ export function keptField(field, key, untouched = "") {
 const startOf = (prompt) => prompt.slice(0, 200);
 
 /**
- * So that this tab can tell, after a reload, that its draft has been sent.
- * @param {string} prompt empty once it has been answered
+ * So that this tab can tell, after a reload or a restart, that its draft has been sent.
+ * @param {string} prompt empty once it has been taken
+ * @param {number} [pictures] how many it has
  */
-export function noteUnanswered(prompt) {
+export function noteUnanswered(prompt, pictures = 0) {
   try {
-    sessionStorage.setItem(UNANSWERED, startOf(prompt));
+    sessionStorage.setItem(UNANSWERED, JSON.stringify({ start: startOf(prompt), pictures }));
   } catch (error) {
     console.warn("A message could not be noted", error); // a frame may have no storage
   }
 }
 
-/** @param {string} prompt */
-export function wasUnanswered(prompt) {
+/**
+ * @param {string} prompt
+ * @returns {{pictures: number} | undefined} nothing unless that is the one that was noted
+ */
+export function unanswered(prompt) {
   try {
-    return sessionStorage.getItem(UNANSWERED) === startOf(prompt);
+    const noted = JSON.parse(sessionStorage.getItem(UNANSWERED) ?? "{}");
+    return noted.start === startOf(prompt) ? noted : undefined;
   } catch {
-    return false;
+    return undefined;
   }
 }
 
