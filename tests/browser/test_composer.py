@@ -13,6 +13,8 @@ from tests.histories import talk
 from tests.waiting import until
 
 SOCKET = "notebookPanel.sessionContext.session.kernel._ws"
+HOLD = f"() => {{ window.held = []; {SOCKET}.send = (message) => held.push(message) }}"
+RELEASE = f"delete {SOCKET}.send; held.forEach((message) => {SOCKET}.send(message))"
 PICTURES = ".oc-tray img"
 NUMBERS = ["One", "Two", "Three"]
 
@@ -117,11 +119,10 @@ def test_what_is_lost_with_a_connection_happens_once(lab, model, folder, lost):
 
 def test_messages_that_are_written_before_the_kernel_answers_go_in_order(lab, model):
     chat = open_chat(lab)
-    hold = f"window.held = []; {SOCKET}.send = (message) => held.push(message)"
-    lab.page.evaluate(f"() => {{ {hold} }}")
+    lab.page.evaluate(HOLD)
     chat.composer.press_sequentially("One\n\nTwo\nThree\nA draft")
     expect(chat.find(".oc-sending > *")).to_have_text([f"Sending: {n}" for n in NUMBERS])
-    lab.page.evaluate(f"delete {SOCKET}.send; held.forEach((each) => {SOCKET}.send(each))")
+    lab.page.evaluate(RELEASE)
     chat.wait_for_turns(3)
     expect(chat.find(".oc-said")).to_have_text(NUMBERS)
     expect(chat.find(".oc-sending")).to_be_empty()
@@ -130,9 +131,9 @@ def test_messages_that_are_written_before_the_kernel_answers_go_in_order(lab, mo
 
 def test_a_refused_message_comes_back_with_its_reason_and_those_after_it(lab, model):
     chat = open_chat(lab, before="rows = []")
-    lab.page.evaluate(f"() => {{ window.held = []; {SOCKET}.send = (it) => held.push(it) }}")
+    lab.page.evaluate(HOLD)
     chat.composer.press_sequentially("One\n@rows.two ?\nThree\nA draft")
-    lab.page.evaluate(f"delete {SOCKET}.send; held.forEach((each) => {SOCKET}.send(each))")
+    lab.page.evaluate(RELEASE)
     expect(chat.composer).to_have_value("@rows.two ?\n\nThree\n\nA draft")
     expect(chat.find(".oc-failed")).to_contain_text("@rows.two cannot be sent")
     expect(chat.find(".oc-said")).to_have_text(["One"])
@@ -143,12 +144,12 @@ def test_another_view_does_not_offer_a_message_that_is_on_its_way(lab, model):
     first, second = ChatPage(lab.run(0)), ChatPage(lab.run(1))
     first.composer.fill("One")
     expect(second.composer).to_have_value("One")
-    lab.page.evaluate(f"() => {{ window.held = []; {SOCKET}.send = (it) => held.push(it) }}")
+    lab.page.evaluate(HOLD)
     first.composer.press("Enter")
     expect(second.composer).to_have_value("")
     second.composer.fill("Two")
     expect(first.find(".oc-sending")).to_have_text("Sending: One")
-    lab.page.evaluate(f"delete {SOCKET}.send; held.forEach((each) => {SOCKET}.send(each))")
+    lab.page.evaluate(RELEASE)
     first.wait_for_turns(1)
     for view in (first, second):
         expect(view.composer).to_have_value("Two")
