@@ -179,11 +179,12 @@ def in_a_repository(folder: Path, tracker: Tracker, size: str, scale: int) -> It
     status = {"peer": "git status", "theirs": seconds(lambda: git("status", "--porcelain"))}
     yield Row(
         f"Snapshots, a turn with three commands, {size}",
-        statistics.median(turns),
+        statistics.median(opening + looks for opening, looks, _ in rounds[1:]),
         **status,
         times_faster=1 if scale >= 10 else None,
     )
-    yield Row("The check as that turn begins, while the model thinks", statistics.median(openings))
+    yield Row("Of that, the check as the turn begins", statistics.median(openings))
+    yield Row("Of that, the looks during it", statistics.median(turns))
     yield Row("The audit after that turn, which nothing waits for", statistics.median(audits))
     yield Row("Repository, branch and commit", seconds(lambda: git_state(folder)))
     peer = {"peer": "git diff HEAD", "theirs": seconds(lambda: git("diff", "HEAD"))}
