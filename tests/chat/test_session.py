@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 import opencli_nb as oc
+from opencli_nb.agent import runner
 from opencli_nb.chat import protocol, registry
 from opencli_nb.chat.opening import open_chat
 from opencli_nb.chat.options import Options
@@ -59,8 +60,9 @@ def test_a_chat_is_run_and_followed_through_bytes_alone(model, folder):
     assert [row.path for row in mirror.tell(protocol.PreviewRevert(turn_id))] == ["a.txt"]
     assert mirror.tell(protocol.Revert(turn_id)).restored == ["a.txt"]
     assert not (folder / "a.txt").exists()
-    assert list(mirror.turns.values()) == session.conversation.turns
-    assert mirror.state == session.state
+    # On the runner, as the chat may still be learning its model, and is midway for other threads.
+    assert runner.call(lambda: list(mirror.turns.values()) == session.conversation.turns)
+    assert runner.call(lambda: mirror.state == session.state)
 
 
 def test_what_is_no_command_is_refused(chat):
