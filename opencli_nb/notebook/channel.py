@@ -24,6 +24,7 @@ class MessageWidget(anywidget.AnyWidget):
     """Carries a view's commands and events, also while a cell is running."""
 
     _own_id = traitlets.Unicode().tag(sync=True)  # anywidget keeps `model_id` from the page
+    _has_control_line = traitlets.Bool().tag(sync=True)
 
     def __init__(
         self, commands: type | UnionType, handle: Callable[[Any], Awaitable[object]], **traits: Any
@@ -31,6 +32,7 @@ class MessageWidget(anywidget.AnyWidget):
         """`handle` answers each of the `commands`, on the runner. The page shows its errors."""
         own_id = uuid.uuid4().hex
         self._calls = CallServer(commands, handle, self.send)
+        traits["_has_control_line"] = kernel.open_the_control_line()
         super().__init__(model_id=own_id, _own_id=own_id, **traits)
         self.on_msg(lambda _widget, content, _buffers: self._receive(content))
         kernel.deliver_early(self.model_id, self._receive)

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -180,6 +180,28 @@ def deliver_early(comm_id: str, handler: Callable[[Json], None]) -> None:
     can_deliver_early()
 
 
+@cache
+def open_the_control_line() -> bool:
+    """Whether pages should copy their messages to the control socket, where we now take them.
+
+    On ipykernel 6 only that socket has a thread of its own, which reads while a cell runs.
+    """
+    kernel = current_kernel()
+    stream: Any = getattr(kernel, "control_stream", None)
+    forward = getattr(stream, "_recv_callback", None)
+    if forward is None or reads_on_a_thread(kernel):
+        return False
+
+    def take(frames: list[Any]) -> Any:
+        with swallowing(Exception):  # whatever else it is, the kernel must get it
+            if _hand_to_widget(_peek_at(kernel.session, frames).message):
+                return None
+        return forward(frames)
+
+    stream.io_loop.add_callback(stream.on_recv, take, copy=False)
+    return True
+
+
 def stop_delivering(comm_id: str) -> None:
     _early_handlers.pop(comm_id, None)
 
@@ -200,9 +222,12 @@ def can_deliver_early() -> bool:
 
     def peek(frames: list[Any]) -> Any:
         with swallowing(Exception):  # whatever it is, the kernel must still get its message
-            if _hand_over(kernel.session, frames):
+            arrival = _peek_at(kernel.session, frames)
+            if _hand_to_widget(arrival.message):
                 stream.io_loop.call_later(_SECONDS_AHEAD, forward, frames)
                 return None
+            for listener in _arrival_listeners:
+                listener(arrival)
         return forward(frames)
 
     if reads_on_a_thread(kernel):
@@ -231,20 +256,22 @@ def reads_on_a_thread(kernel: Any) -> bool:
     return getattr(kernel, "shell_channel_thread", None) is not None
 
 
-def _hand_over(session: Any, frames: list[Any]) -> bool:
-    """Returns whether a widget of ours has taken it."""
+def _peek_at(session: Any, frames: list[Any]) -> Arrival:
     sender, parts = session.feed_identities(frames, copy=False)
     # Without its content the signature is checked but not recorded, so the kernel still accepts it.
     message = session.deserialize(parts, content=False, copy=False)
-    content = message["content"] = session.unpack(message["content"])
-    if message["msg_type"] == "comm_msg" and content["data"].get("method") == "custom":
-        if handler := _early_handlers.get(content["comm_id"]):
-            handler(content["data"]["content"])
-            return True
-    else:
-        for listener in _arrival_listeners:
-            listener(Arrival(message, sender))
-    return False
+    message["content"] = session.unpack(message["content"])
+    return Arrival(message, sender)
+
+
+def _hand_to_widget(message: Json) -> bool:
+    """Returns whether a widget of ours has taken it."""
+    content = message["content"]
+    is_custom = message["msg_type"] == "comm_msg" and content["data"].get("method") == "custom"
+    handler = _early_handlers.get(content["comm_id"]) if is_custom else None
+    if handler:
+        handler(content["data"]["content"])
+    return handler is not None
 
 
 def notebook_file() -> Path | None:

@@ -354,6 +354,28 @@ def test_the_agents_code_can_be_stopped_after_a_reload(request, app, model, fold
     assert lab.execute("print(chat.turns[0].status)") == "stopped"
 
 
+@pytest.mark.parametrize("app", ["lab", "notebook_7"])
+def test_a_chat_takes_messages_and_clicks_while_another_cell_runs(request, app, model, folder):
+    lab = request.getfixturevalue(app)
+    if app == "lab":
+        lab.open("", "")
+    model.add(write(folder), Reply("All written."))
+    retype(lab, 0, "import os, opencli_nb as oc\nchat = oc.Chat()\nchat")
+    retype(lab, 1, "os.system('touch started; until [ -e go ]; do sleep 0.02; done');")
+    chat = ChatPage(lab.run(0))
+    expect(chat.composer).to_be_visible()
+    lab.run(1)
+    until((folder / "started").exists)
+    try:
+        chat.send("Go")
+        chat.button("Allow once").click()
+        chat.wait_for_turns(1)
+        assert lab.page.evaluate("notebookPanel.sessionContext.session.kernel.status") == "busy"
+    finally:
+        (folder / "go").touch()
+    assert lab.execute("print([turn.text for turn in chat.turns])") == "['All written.']"
+
+
 def test_notebook_7_gets_the_card_and_other_widgets_back(notebook_7, model, folder):
     lab = notebook_7
     model.add(write(folder), Reply("All written."))

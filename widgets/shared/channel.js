@@ -23,6 +23,27 @@ const FIRST_INQUIRY_MS = 4000;
 const LONGEST_INQUIRY_MS = 60_000;
 
 /**
+ * A busy ipykernel 6 reads nothing else. See `open_the_control_line` in notebook/kernel.py.
+ * @param {Model} model
+ * @param {Protocol.FromPage} message
+ */
+function copyToControl(model, message) {
+  const kernel = model.widget_manager?.kernel;
+  if (!kernel) return;
+  const header = {
+    msg_type: "comm_msg",
+    msg_id: Math.random().toString(36).slice(2),
+    session: kernel.clientId,
+    username: kernel.username,
+    date: new Date().toISOString(),
+    version: "5.2",
+  };
+  const content = { comm_id: model.get("_own_id"), data: { method: "custom", content: message } };
+  const copy = { channel: "control", header, parent_header: {}, metadata: {}, content, buffers: [] };
+  kernel.sendControlMessage(copy).dispose(); // nothing replies to it
+}
+
+/**
  * @typedef {object} Waiting a call without its outcome
  * @property {Protocol.PageCall} call
  * @property {(value: any) => void} resolve
@@ -84,6 +105,7 @@ export class Channel {
   #send(message) {
     try {
       this.#model.send(message);
+      if (this.#model.get("_has_control_line")) copyToControl(this.#model, message);
     } catch {
       this.#take(message.id)?.reject(new Error(NO_KERNEL));
     }
