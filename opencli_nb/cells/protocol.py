@@ -103,6 +103,12 @@ class CellsSaved(Message):
     path: str
 
 
+class HeldBack(Message):
+    """An agent's change stays in one tab until its user saves. The server tells the others."""
+
+    path: str
+
+
 class UnsavedCell(Struct):
     id: str
     cell: Json | None  # as the agent left it, in nbformat's shape; None if it deleted it
@@ -141,5 +147,5 @@ class DocumentReply(Message, omit_defaults=True):
     error: str = ""
 
 
-ToDocuments = DocumentCall | CallOff | ChangedOnDisk | CellsSaved
-FromDocuments = OpenDocuments | UnsavedCells | DocumentReply
+ToDocuments = DocumentCall | CallOff | ChangedOnDisk | CellsSaved | HeldBack
+FromDocuments = OpenDocuments | UnsavedCells | DocumentReply | HeldBack

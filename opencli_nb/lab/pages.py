@@ -65,6 +65,8 @@ class Page(PageSocket):
                     self._take_documents(documents)
                 case protocol.UnsavedCells() as report:
                     self._take_unsaved(report)
+                case protocol.HeldBack(path):
+                    self._pages.tell_of_held_back(self._pages.file(path), self)
                 case protocol.DocumentReply(number, value, error) if number in self._asked:
                     answer = self._asked.pop(number)
                     if error:
@@ -167,6 +169,11 @@ class Pages:
         for page in self.all:
             if path in page.documents:
                 page.tell(protocol.ChangedOnDisk(page.documents[path].path))
+
+    def tell_of_held_back(self, path: Path, holder: Page) -> None:
+        for page in self.all - {holder}:
+            if path in page.documents:
+                page.tell(protocol.HeldBack(page.documents[path].path))
 
     def announce(self) -> None:
         opened = [(path, each) for page in self.all for path, each in page.documents.items()]

@@ -158,6 +158,23 @@ def test_two_tabs_and_then_none(module_lab, model):
     expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
 
 
+def test_a_tab_is_told_of_a_change_that_waits_in_another(module_lab, model):
+    lab = module_lab
+    chat = show(lab, make_notebook("x = 20"))
+    with lab.second_tab() as second:
+        show(second, None)
+        type_into(lab, 0, "  # mine")
+        until(unsaved_files)
+        model.add(edit(insert("a", "y = 1")), edit(insert("a", "z = 1")))
+        chat.ask("Add two")
+        note = second.page.locator(".jp-toast-message")
+        expect(note).to_contain_text("Claude's change is in another tab")
+        expect(lab.page.locator(".jp-toast-message")).to_have_count(0)
+        lab.save()
+        until(lambda: len(shown(second)) == 3)
+        expect(note).to_have_count(0)
+
+
 def test_a_chats_own_updates_do_not_draw_the_agent_into_an_idle_tab(module_lab, model):
     lab = module_lab
     showing = f"import os; os.environ.update({model.env})\nimport opencli_nb as oc; oc.Chat()"

@@ -73,13 +73,15 @@ class Saver {
   #timer = 0;
   #size = 0;
   #saving = Promise.resolve();
+  #send;
 
   /**
    * @param {any} context
-   * @param {(message: Protocol.UnsavedCells) => void} send
+   * @param {(message: Protocol.FromDocuments) => void} send
    */
   constructor(context, send) {
     this.#context = context;
+    this.#send = send;
     this.unsaved = new UnsavedCells(context, send);
   }
 
@@ -92,6 +94,7 @@ class Saver {
     const wasClean = !hasUnsavedWork(this.#context.model) || this.#left === this.#cells();
     const result = change();
     this.#left = wasClean ? this.#cells() : "";
+    if (saves && !wasClean) this.#send({ type: "HeldBack", path: this.#context.path });
     try {
       return await result;
     } finally {
@@ -166,7 +169,7 @@ async function saveUnasked(context) {
 /**
  * The first call is to come as soon as the notebook has loaded.
  * @param {any} context JupyterLab's `DocumentRegistry.Context`
- * @param {(message: Protocol.UnsavedCells) => void} send
+ * @param {(message: Protocol.FromDocuments) => void} send
  */
 export function saverOf(context, send) {
   const saver = savers.get(context) ?? new Saver(context, send);

@@ -1,6 +1,7 @@
 /** Lets agents reach the documents that are open here. `Page` in lab/pages.py is the other end. */
 
 import { briefCell } from "./cells.js";
+import { HeldBackNotes } from "./held-back.js";
 import { socketTo } from "./line.js";
 import { applyPlan, MARK_STYLE, showRun } from "./notebook-edits.js";
 import {
@@ -28,13 +29,16 @@ class Documents {
   #settings;
   #notebooks;
   #CodeCell;
+  #heldBack;
 
   /**
    * @param {any} settings JupyterLab's `ServerConnection.ISettings`
    * @param {any} notebooks its `INotebookTracker`
    * @param {any} CodeCell its class
+   * @param {HeldBackNotes} heldBack
    */
-  constructor(settings, notebooks, CodeCell) {
+  constructor(settings, notebooks, CodeCell, heldBack) {
+    this.#heldBack = heldBack;
     this.#settings = settings;
     this.#notebooks = notebooks;
     this.#CodeCell = CodeCell;
@@ -115,7 +119,9 @@ class Documents {
   /** @param {Protocol.ToDocuments} message */
   async #receive(message) {
     if (message.type === "CallOff") return this.#calls.get(message.id)?.abort();
+    if (message.type === "HeldBack") return this.#heldBack.show(message.path);
     if (message.type === "ChangedOnDisk" || message.type === "CellsSaved") {
+      this.#heldBack.dismiss(message.path);
       const shown = [...this.#open].filter(({ context }) => context.path === message.path);
       for (const widget of shown) {
         if (message.type === "CellsSaved") this.#saverOf(widget)?.takeAsSaved();
@@ -187,8 +193,9 @@ function readCells({ model }, { outputs, pictures_of }) {
 
 /** @param {(name: string) => Promise<any>} shared gives one of JupyterLab's own packages */
 export async function notebooksPlugin(shared) {
-  const packages = ["notebook", "fileeditor", "cells"].map((name) => shared(`@jupyterlab/${name}`));
-  const [{ INotebookTracker }, { IEditorTracker }, { CodeCell }] = await Promise.all(packages);
+  const packages = ["notebook", "fileeditor", "cells", "apputils"];
+  const found = await Promise.all(packages.map((name) => shared(`@jupyterlab/${name}`)));
+  const [{ INotebookTracker }, { IEditorTracker }, { CodeCell }, { Notification }] = found;
   return {
     id: "opencli-nb:notebooks",
     autoStart: true,
@@ -198,7 +205,8 @@ export async function notebooksPlugin(shared) {
     activate(app, notebooks, editors) {
       const { serverSettings, contents } = app.serviceManager;
       useContents(contents);
-      const documents = new Documents(serverSettings, notebooks, CodeCell);
+      const heldBack = new HeldBackNotes(Notification);
+      const documents = new Documents(serverSettings, notebooks, CodeCell, heldBack);
       for (const tracker of [notebooks, editors].filter(Boolean)) {
         /** @param {any} widget */
         const add = (widget) => documents.add(widget).catch(console.debug);
