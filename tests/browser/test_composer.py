@@ -1,6 +1,7 @@
 """Nothing that a person writes or clicks is lost, done twice or done in the wrong place."""
 
 import json
+import re
 
 import nbformat
 import pytest
@@ -174,8 +175,10 @@ def test_a_restart_takes_away_a_card_that_nobody_can_answer(lab, model):
     chat = open_chat(lab)
     chat.send("Go")
     expect(chat.card).to_be_visible()
+    expect(chat.composer).to_have_attribute("placeholder", re.compile("Enter queues"))
     lab.restart()
     expect(chat.card).to_be_hidden()
+    expect(chat.composer).not_to_have_attribute("placeholder", re.compile("Enter queues"))
 
 
 def test_code_is_inserted_in_order_once_and_whole(lab, model, folder):

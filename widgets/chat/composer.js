@@ -1,6 +1,7 @@
 import { Completer } from "./completer.js";
 import { div, icon, iconButton, make, moveFocus } from "../shared/dom.js";
 import { FrontChip } from "./front-chip.js";
+import { joined, Outbox } from "./outbox.js";
 import { KeptDraft, noteUnanswered, unanswered } from "../shared/drafts.js";
 
 /** @typedef {import("../shared/drafts.js").Picture} Picture */
@@ -23,13 +24,7 @@ export class Composer {
   /** @type {Picture[]} */
   #pictures = [];
   #pasted = 0;
-  /** Sent, and not yet taken. It stays in the box until more is written. @type {Draft | null} */
-  #sentInBox = null;
-  /** Those that have made room since. @type {Draft[]} */
-  #sentAbove = [];
-  #above = make("div", { class: "oc-sending", role: "status" });
-  #sending = Promise.resolve(true);
-  #underWay = 0;
+  #outbox = new Outbox({ read: () => this.#inBox, change: (change) => this.#change(change) });
   #completer;
   #kept = new KeptDraft(this);
   #actions;
@@ -51,8 +46,8 @@ export class Composer {
       this.chip = new FrontChip(actions.frame.front);
       field.placeholder = "Message Claude…";
     }
-    this.node.append(this.chip?.node ?? "", this.#above, this.#tray, row, this.#completer.list);
-    field.addEventListener("beforeinput", (event) => event.isComposing || this.#makeRoom());
+    this.node.append(this.chip?.node ?? "", this.#outbox.node, this.#tray, row, this.#completer.list);
+    field.addEventListener("beforeinput", (event) => event.isComposing || this.#outbox.makeRoom());
     field.addEventListener("input", () => this.#change({}));
     // Not at the focus, which also comes to someone who only reads.
     field.addEventListener("focus", () => (this.#isWarm = false));
@@ -112,17 +107,17 @@ export class Composer {
 
   /** With all that has yet to be taken. @returns {Draft} */
   get draft() {
-    return this.#sentAbove.length ? joined([...this.#sentAbove, this.#inBox]) : this.#inBox;
+    return this.#outbox.all;
   }
 
   set draft(draft) {
-    this.#setAside();
+    this.#outbox.leaveTheBox();
     this.#show(draft);
   }
 
   /** @returns {Draft} */
   get unsent() {
-    return this.#sentInBox ? without(this.#inBox, this.#sentInBox) : this.#inBox;
+    return this.#outbox.unsent;
   }
 
   /** @param {Draft} draft */
@@ -167,13 +162,10 @@ export class Composer {
     else this.#submit(event.ctrlKey || event.metaKey);
   }
 
-  /**
-   * The draft stays until it has been taken, so no failure loses it.
-   * @param {boolean} [steer] whether it is to go in at a running turn's next step
-   */
+  /** @param {boolean} [steer] whether it is to go in at a running turn's next step */
   #submit(steer = false) {
-    if (this.#sentInBox?.text === this.#field.value) return;
-    this.#makeRoom();
+    if (this.#outbox.fillsTheBox) return;
+    this.#outbox.makeRoom();
     const draft = this.#inBox;
     const images = draft.pictures;
     const prompt = draft.text.trim() || (images.length ? "Look at this." : "");
@@ -183,8 +175,6 @@ export class Composer {
       return this.#actions.say("That is over 8 MB. Save it in the folder and name the file.", true);
     }
     this.#completer.close();
-    this.#sentInBox = draft;
-    this.#underWay++;
     setTimeout(() => this.#kept.keep()); // so that other views do not offer it too
     /** @type {Record<string, Protocol.Image>} */
     const pictures = {};
@@ -193,51 +183,7 @@ export class Composer {
     const focus = this.chip?.focus;
     /** @type {Protocol.SendDraft} */
     const command = { type: "SendDraft", prompt, pictures, focus, steer };
-    // One at a time, so that they keep their order. None goes on after one that was refused.
-    this.#sending = this.#sending.then(async (mayGo) => {
-      if (mayGo) noteUnanswered(prompt, images.length);
-      const isTaken = mayGo && (await this.#actions.act(command));
-      if (isTaken) this.#forget(draft);
-      if (--this.#underWay) return isTaken;
-      this.#takeBackRefused();
-      return true;
-    });
-  }
-
-  /** @param {Draft} taken */
-  #forget(taken) {
-    noteUnanswered("");
-    const left = taken === this.#sentInBox ? this.unsent : {};
-    if (taken === this.#sentInBox) this.#sentInBox = null;
-    this.#showAbove(this.#sentAbove.filter((other) => other !== taken));
-    this.#change(left);
-  }
-
-  #takeBackRefused() {
-    if (!this.#sentInBox && !this.#sentAbove.length) return;
-    const all = this.draft;
-    this.#sentInBox = null;
-    this.#showAbove([]);
-    this.#change(all);
-  }
-
-  /** A busy kernel can take long to answer, and the next message is not to join the last. */
-  #makeRoom() {
-    if (!this.#sentInBox) return;
-    const { unsent } = this;
-    this.#setAside();
-    this.#change(unsent);
-  }
-
-  #setAside() {
-    if (this.#sentInBox) this.#showAbove([...this.#sentAbove, this.#sentInBox]);
-    this.#sentInBox = null;
-  }
-
-  /** @param {Draft[]} drafts */
-  #showAbove(drafts) {
-    this.#sentAbove = drafts;
-    this.#above.replaceChildren(...drafts.map(({ text }) => div("", `Sending: ${text.slice(0, 200)}`)));
+    this.#outbox.send(draft, prompt, () => this.#actions.act(command));
   }
 
   /**
@@ -283,21 +229,6 @@ export class Composer {
     field.style.height = "";
     if (field.value && field.scrollHeight) field.style.height = `${field.scrollHeight}px`;
   }
-}
-
-/** @type {(drafts: Draft[]) => Draft} */
-function joined(drafts) {
-  const texts = drafts.map(({ text }) => text).filter(Boolean);
-  return { text: texts.join("\n\n"), pictures: drafts.flatMap(({ pictures }) => pictures) };
-}
-
-/** @type {(draft: Draft, sent: Draft) => Draft} */
-function without({ text, pictures }, sent) {
-  const names = new Set(sent.pictures.map(({ name }) => name));
-  return {
-    text: text.startsWith(sent.text) ? text.slice(sent.text.length) : text,
-    pictures: pictures.filter(({ name }) => !names.has(name)),
-  };
 }
 
 /**

@@ -134,6 +134,7 @@ export class ChatView {
   lose() {
     if (!this.#state) return;
     this.#status.update({ ...this.#state, status: "resting", started: null }, 0);
+    this.#composer.showHint(false);
     this.#keepingFocus(() => this.#showLost(true));
     if (this.#state.layout === "chat" || this.#state.started) this.warn(NO_KERNEL);
   }
