@@ -5,6 +5,7 @@ Each way has a transcript of its own, so the agent knows exactly the turns that 
 
 import asyncio
 import copy
+import re
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -31,6 +32,7 @@ from opencli_nb.transcripts.branch import branch_off
 from opencli_nb.transcripts.write import write_transcript
 
 _NOT_HERE = "That turn is no longer in the chat. A retry may have replaced it."
+_FORKED = re.compile(r"(?P<title>.*) \(fork(?: (?P<number>\d{1,9}))?\)")
 
 
 @dataclass
@@ -56,7 +58,8 @@ class Branching:
         async with self.queue.between_turns:
             going = self._from(command.turn_id)
             others = await self._set_aside(going, Work([]), revert=command.revert)
-            session_id = await asyncio.to_thread(_session_before, contents.header, going)
+            kept = self._before(going[0])
+            session_id = await asyncio.to_thread(_session_before, contents.header, kept, going)
             self._go_another_way(going, [], session_id)
             if command.model:
                 contents.header.model = None if command.model == "default" else command.model
@@ -101,7 +104,7 @@ class Branching:
         note_latest(header, history[-1])
 
         def save(original: ChatHeader, history: list[Turn]) -> None:
-            header.session_id = _session_before(original, turns[end:]) or write_transcript(
+            header.session_id = _session_before(original, history, turns[end:]) or write_transcript(
                 history, Path(header.folder), places.claude_home()
             )
             file.save(header, [], history)
@@ -128,11 +131,14 @@ class Branching:
                 return turns[place:]
         raise OpencliError(_NOT_HERE)
 
+    def _before(self, turn: Turn) -> list[Turn]:
+        return self.queue.turns[: self.queue.number_of(turn) - 1]
+
     async def _set_aside(self, going: list[Turn], coming: Work, *, revert: bool) -> list[Replaced]:
         """Returns all that has stood in their place, themselves included."""
         header = self.queue.header
         first = going[0]
-        work = Work.standing(going) if revert else Work([])
+        work = Work.standing(going, self._before(first)) if revert else Work([])
         exchanger = Exchanger(self.queue.tracking, self.queue.contents.folder)
         await exchanger.exchange(work, coming)
         replaced = Replaced(
@@ -170,8 +176,12 @@ class Branching:
         queue.header.last_active = time.time()
 
 
-def _session_before(header: ChatHeader, left_out: Sequence[Turn]) -> str | None:
-    """A new transcript that ends before these turns; None if none can be made by copying."""
+def _session_before(
+    header: ChatHeader, kept: Sequence[Turn], left_out: Sequence[Turn]
+) -> str | None:
+    """A new transcript that ends before `left_out`; None if none can be made by copying."""
+    if left_out and _has_report_after(kept, left_out[0].started):
+        return None  # a copy would lack that, and Claude Code would call the subagent unfinished
     current = header.session_id
     for session_id in reversed(header.session_ids):
         # An earlier one serves only if it shows the very place, as one from before `/clear` does.
@@ -180,6 +190,12 @@ def _session_before(header: ChatHeader, left_out: Sequence[Turn]) -> str | None:
                 if copied := branch_off(find_or_restore(session_id), left_out):
                     return copied
     return None
+
+
+def _has_report_after(turns: Sequence[Turn], moment: float | None) -> bool:
+    steps = (step for turn in turns for step in turn.steps if step.call.kind == "subagent")
+    ends = (step.timestamp + step.duration for step in steps if step.timestamp and step.duration)
+    return moment is not None and any(end > moment for end in ends)
 
 
 def _end_of_fork(turns: list[Turn], after: str | None) -> int:
@@ -200,7 +216,7 @@ def _header_of_fork(original: ChatHeader, chat_id: str, title: str) -> ChatHeade
         original,
         id=chat_id,
         name=None,
-        title=f"{title.removesuffix(' (fork)')} (fork)",
+        title=_title_of_fork(title),
         titled_by_user=True,
         pinned=False,
         earlier_session_ids=[],
@@ -212,6 +228,12 @@ def _header_of_fork(original: ChatHeader, chat_id: str, title: str) -> ChatHeade
         last_answer="",
         unseen=False,
     )
+
+
+def _title_of_fork(title: str) -> str:
+    if forked := _FORKED.fullmatch(title):
+        return f"{forked['title']} (fork {int(forked['number'] or 1) + 1})"
+    return f"{title} (fork)"
 
 
 def _notes_on_files(known: Sequence[Turn], unknown: Sequence[Turn]) -> list[str]:

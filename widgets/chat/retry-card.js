@@ -94,7 +94,7 @@ export class RetryCard {
     const title = models ? "Retry with another model" : "Edit and retry";
     const changes = preview.reverts || "what the running turn has changed";
     const mayRevert = preview.reverts || preview.is_at_work;
-    const doubt = `It leaves what may not be the agent’s: ${preview.stays}.`;
+    const doubt = `It leaves what others may have changed meanwhile: ${preview.stays}.`;
     const cancel = button("oc-plain", () => this.close(), "Cancel");
     const card = make(
       "form",

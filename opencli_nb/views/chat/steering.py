@@ -39,13 +39,14 @@ def preview_retry(turns: list[Turn], turn_id: str) -> RetryPreview:
     ids = [turn.id for turn in turns]
     if turn_id not in ids:
         raise OpencliError("That turn has been replaced in another view.")
-    going = turns[ids.index(turn_id) :]
-    doubtful = [c.path for turn in going for c in turn.changes if c.uncertain and not c.reverted]
+    place = ids.index(turn_id)
+    going = turns[place:]
+    work = Work.standing(going, turns[:place])
     return RetryPreview(
         prompt=going[0].prompt,
         later=len(going) - 1,
-        reverts=name_some(Work.standing(going).names),
-        stays=name_some(list(dict.fromkeys(doubtful))),
+        reverts=name_some(work.names),
+        stays=name_some(work.paths_left_out),
         is_at_work=not all(turn.finished for turn in going),
     )
 
