@@ -5,23 +5,21 @@ change of a setting borrows the chat for a moment.
 """
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from functools import partial
 from typing import Any, TypeVar
-from weakref import ref
 
 from msgspec.structs import replace
 
 from opencli_nb.agent import runner
-from opencli_nb.chat import ownership, protocol
+from opencli_nb.chat import ownership, protocol, replies
 from opencli_nb.chat.composing import compose, compose_retry
 from opencli_nb.chat.contents import Contents
 from opencli_nb.chat.ownership import Ownership
-from opencli_nb.chat.remote.mirror import Mirror, mirror_of
-from opencli_nb.chat.remote.protocol import Adopt, LetGo
-from opencli_nb.chat.remote.service import inheritance_of, reach_service
+from opencli_nb.chat.remote.mirror import Mirror
+from opencli_nb.chat.remote.owner_line import OwnerLine
+from opencli_nb.chat.remote.protocol import LetGo
+from opencli_nb.chat.remote.service import have_adopted
 from opencli_nb.chat.session import Session
 from opencli_nb.chat.setup import Setup
 from opencli_nb.conversation.model import Conversation, Turn
@@ -29,12 +27,10 @@ from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.saved.claims import claim_on
 from opencli_nb.wire.messages import Command, ReplyT
-from opencli_nb.wire.peer import Disconnected, Peer
-from opencli_nb.wire.sockets import Unreachable
+from opencli_nb.wire.peer import Disconnected
 
 T = TypeVar("T")
 
-_SECONDS_TO_LET_GO = 10  # for an owner that is ending its `claude`
 _OWNERS_TRIED = 5  # for one command
 _SECONDS_BETWEEN_ASKS = 0.2
 
@@ -49,8 +45,7 @@ class ChatLink:
         self.runs_here = False  # this program made the chat or uses it, and does not just show it
         self._contents = contents
         self._ownership: Ownership | None = None
-        self._mirror: Mirror | None = None
-        self._unreachable = ""
+        self._line = OwnerLine(self, contents, setup, lambda: self._line_up(self._follow()))
         self._in_order = asyncio.Lock()
         self._lined_up = 0  # steps that have yet to get through that lock
         self._beginning: dict[str, Future[str]] = {}  # turns that are on their way to the owner
@@ -62,13 +57,17 @@ class ChatLink:
         return self._ownership is not None
 
     @property
+    def _mirror(self) -> Mirror | None:
+        return self._line.mirror
+
+    @property
     def state(self) -> protocol.ChatState:
         mirror = self._mirror
         if mirror and mirror.state:
             return replace(mirror.state, kernel=mirror.state.kernel or self.setup.offers_kernel)
         state = self.session.state
-        if self._unreachable:
-            return replace(state, notes=[self._unreachable, *state.notes])
+        if self._line.trouble:
+            return replace(state, notes=[self._line.trouble, *state.notes])
         return state
 
     @property
@@ -113,7 +112,7 @@ class ChatLink:
         vars(self.setup).update(vars(setup))
         self._announce()
         has_news = self._mirror and self._mirror.has_more_to_lend
-        return self._submit(protocol.Configure()) if has_news else _done(None)
+        return self._submit(protocol.Configure()) if has_news else replies.given(None)
 
     def look_around(self) -> Future[None]:
         """On the runner: follow whoever has taken the chat, or read what has been saved."""
@@ -123,8 +122,8 @@ class ChatLink:
             self._mirror.peer.close()  # a fork of a dead owner can keep the connection open
         has_news = not is_settled and not self._mirror and (claim or self._contents.is_behind)
         if has_news and not self._lined_up:
-            return _as_future(self._line_up(self._follow()))
-        return _done(None)
+            return replies.once_done(self._line_up(self._follow()))
+        return replies.given(None)
 
     def refresh_state(self) -> None:
         """On the runner: something beyond the chat has changed it, as its title or its folder."""
@@ -162,10 +161,7 @@ class ChatLink:
 
     def stop_following(self) -> None:
         """On the runner, for a link that is no longer used."""
-        mirror = self._mirror
-        self._mirror = None
-        if mirror:
-            mirror.peer.close()
+        self._line.close()
 
     # Getting a command to the owner
 
@@ -176,9 +172,11 @@ class ChatLink:
             case protocol.RetryDraft(retry):
                 return runner.submit(self._retry_draft(retry))
             case protocol.ListVariables():
-                return _done(self.setup.kernel.variables())
+                return replies.given(self.setup.kernel.variables())
             case protocol.WaitFor(turn_id) if turn_id in self._beginning:
-                return _as_future(runner.spawn(self._after(self._beginning[turn_id], command)))
+                return replies.once_done(
+                    runner.spawn(self._after(self._beginning[turn_id], command))
+                )
             case protocol.WaitFor(turn_id) if self._contents.is_over(turn_id):
                 return self.session.submit(command)
             case protocol.Detach(on):
@@ -193,7 +191,7 @@ class ChatLink:
                     command = protocol.Configure()  # which lends the tools
         if not self._lined_up and self._is_for_here(command):
             return self._do_here(command)
-        return _as_future(runner.spawn(self._see_through(command, self._send_off(command))))
+        return replies.once_done(runner.spawn(self._see_through(command, self._send_off(command))))
 
     async def _after(self, earlier: Future[Any], command: Command[ReplyT]) -> ReplyT:
         await asyncio.gather(asyncio.wrap_future(earlier), return_exceptions=True)
@@ -267,12 +265,8 @@ class ChatLink:
         if reply.done():
             self._end_hold()
             return reply
-        # The caller hears once the chat has been let go of, if that follows.
-        answered: Future[ReplyT] = Future()
-        answered.set_running_or_notify_cancel()
         reply.add_done_callback(lambda _: self._end_hold())
-        reply.add_done_callback(partial(_pass_on, answered))
-        return answered
+        return replies.once_done(reply)  # so only after the chat is let go of, if that follows
 
     async def _do_for_another(self, command: Command[Any]) -> object:
         loop = asyncio.get_running_loop()
@@ -299,7 +293,7 @@ class ChatLink:
         return await protocol.reply_to(self, replace(retry, attended=True))
 
     async def _send_to_service(self, command: Command[Any] | None) -> asyncio.Future[Any]:
-        service = await self._have_adopted()
+        service = await have_adopted(self._contents, self.setup.kernel)
         try:
             await self._find_owner()
             if not self._mirror:
@@ -310,18 +304,6 @@ class ChatLink:
             raise
         reply.add_done_callback(lambda _: service.close())
         return reply
-
-    async def _have_adopted(self) -> Peer:
-        contents = self._contents
-        inheritance = await asyncio.to_thread(inheritance_of, self.setup.kernel)
-        service = await reach_service()
-        turns = [] if contents.saved else contents.turns
-        try:
-            await service.call(Adopt(contents.header, turns, inheritance, contents.saved))
-        except BaseException:
-            service.close()
-            raise
-        return service
 
     def _line_up(self, step: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         async def in_order() -> T:
@@ -343,42 +325,12 @@ class ChatLink:
 
     async def _find_owner(self) -> None:
         """Afterwards there is a mirror, or else the contents are as they were saved."""
-        if self._mirror and not self._mirror.peer.is_open:
-            self._drop_mirror()
+        self._line.drop_if_closed()
         if self.is_ours or self._mirror or self._contents.file is None:
             return
-        try:
-            await self._connect()
-        except OpencliError as error:
-            self._say_unreachable(str(error))
-            raise
-        self._say_unreachable("")
+        await self._line.connect()
         if not self._mirror and self._contents.is_behind:
             await self.session.catch_up_with_saved()
-
-    async def _connect(self) -> None:
-        deadline = time.monotonic() + _SECONDS_TO_LET_GO
-        while claim := claim_on(self.id):
-            self._contents.fall_behind()
-            try:
-                self._mirror = await mirror_of(claim, self, self._contents, self.setup)
-            except Disconnected as error:
-                if time.monotonic() > deadline:
-                    raise Unreachable(f"{error} Close the chat there, or end that.") from None
-                await asyncio.sleep(0.01)
-            else:
-                self._mirror.peer.closed.add_done_callback(partial(_weakly_follow, ref(self)))
-                self._announce()
-                return
-
-    def _drop_mirror(self) -> None:
-        self._mirror = None
-        self._contents.fall_behind()
-
-    def _say_unreachable(self, why: str) -> None:
-        if why != self._unreachable:
-            self._unreachable = why
-            self._announce()
 
     async def _take_back(self, mirror: Mirror) -> None:
         """Before a message: a program runs its own chat, unless that is in use where it is."""
@@ -459,30 +411,3 @@ class ChatLink:
 
 
 class _OwnerIsBusy(Exception): ...
-
-
-def _weakly_follow(link: "ref[ChatLink]", _: object) -> None:
-    """The owner has gone, or has let go."""
-    if chat := link():
-        chat._line_up(chat._follow())  # noqa: SLF001 (this module is its home)
-
-
-def _done(result: T) -> Future[T]:
-    future: Future[T] = Future()
-    future.set_result(result)
-    return future
-
-
-def _as_future(task: asyncio.Task[T]) -> Future[T]:
-    """Nobody can cancel it, as a command that is half done would leave the chat so."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-    task.add_done_callback(partial(_pass_on, future))
-    return future
-
-
-def _pass_on(waiting: Future[T], done: Future[T] | asyncio.Task[T]) -> None:
-    if error := done.exception():
-        waiting.set_exception(error)
-    else:
-        waiting.set_result(done.result())

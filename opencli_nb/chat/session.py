@@ -16,7 +16,7 @@ from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.failures import missing_folder
 from opencli_nb.agent.hidden import check_secrets
 from opencli_nb.agent.interpreters import chosen_python
-from opencli_nb.chat import protocol
+from opencli_nb.chat import protocol, replies
 from opencli_nb.chat.branching import Branching
 from opencli_nb.chat.contents import GONE, Contents
 from opencli_nb.chat.protocol import PreviewRevert, Revert, Send, UndoRevert
@@ -125,11 +125,7 @@ class Session:
         reply = runner.call(self._carry_out, command)
         if inspect.iscoroutine(reply):
             return runner.submit(reply)
-        if isinstance(reply, Future):
-            return reply
-        answered: Future[ReplyT] = Future()
-        answered.set_result(reply)
-        return answered
+        return reply if isinstance(reply, Future) else replies.given(reply)
 
     def subscribe(self, listener: Callable[[protocol.Event], object]) -> Callable[[], None]:
         """Call `listener`, on the runner, at each change. Returns the function that ends that."""

@@ -13,7 +13,8 @@ from pathlib import Path
 from opencli_nb import places
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.scratch import sockets_home
-from opencli_nb.chat.remote.protocol import Inheritance
+from opencli_nb.chat.contents import Contents
+from opencli_nb.chat.remote.protocol import Adopt, Inheritance
 from opencli_nb.chat.setup import Kernel
 from opencli_nb.errors import OpencliError
 from opencli_nb.files import PRIVATE, make_private_folder, writing
@@ -86,6 +87,19 @@ async def reach_service() -> Peer:
             f"The background service did not start ({said or 'no reason given'}). "
             f"Its log is {log_path()}."
         ) from None
+
+
+async def have_adopted(contents: Contents, kernel: Kernel) -> Peer:
+    """The service owns the chat for at least as long as the returned connection is open."""
+    inheritance = await asyncio.to_thread(inheritance_of, kernel)
+    service = await reach_service()
+    turns = [] if contents.saved else contents.turns
+    try:
+        await service.call(Adopt(contents.header, turns, inheritance, contents.saved))
+    except BaseException:
+        service.close()
+        raise
+    return service
 
 
 def spelt_out_homes() -> dict[str, str]:
