@@ -42,6 +42,7 @@ class Stream:
         self._state_changed = state_changed
         self._calls: dict[str, tuple[Turn, Step]] = {}  # those still out
         self._agents: dict[str, str] = {}  # tool call to agent id, while the subagent works
+        self._in_background: set[str] = set()  # of those calls; a nested one's result does not say
         self._writing = Writing(self.turn, self._append, step_changed)
         self._waiting = Waiting(state_changed)
         self._subagent_waiting = Waiting(state_changed)
@@ -163,6 +164,11 @@ class Stream:
 
     def is_running(self, call: str) -> bool:
         return call in self._calls
+
+    def turn_that_edits(self, edits: object) -> Turn:
+        """Whose call makes these edits of cells. It may be an earlier turn's subagent."""
+        calls = self._calls.values()
+        return next((turn for turn, step in calls if step.input.get("edits") == edits), self.turn)
 
     def show_output(self, call: str, output: str) -> None:
         """What a command has printed so far. Its result replaces that."""
@@ -331,9 +337,11 @@ class Stream:
 
     def _result(self, block: Json, details: object) -> None:
         turn, step = self._calls[block["tool_use_id"]]
+        if step.id in self._in_background and not block.get("is_error"):
+            return  # its report comes with the task's notification
         match details:
             case {"status": "async_launched"} | {"resumedAgentId": _}:
-                return  # its report comes with the task's notification
+                return
         del self._calls[step.id]
         self._agents.pop(step.id, None)
         if step.id in self._gate.refused:
@@ -401,12 +409,15 @@ class Stream:
                 self._announced(message)
             case "task_started" if call in self._calls and message.get("task_type") in _AGENT_TASKS:
                 self._agents[call] = message["task_id"]
+                if message.get("is_backgrounded"):
+                    self._in_background.add(call)
                 self._time_subagents()
             case "task_notification" if call in self._agents:
                 self._subagent_reported(call, message)
 
     def _subagent_reported(self, call: str, message: Json) -> None:
         del self._agents[call]
+        self._in_background.discard(call)
         self._subagent_waiting.over()
         turn, step = self._calls.pop(call)
         self._time_subagents()

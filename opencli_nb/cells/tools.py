@@ -48,7 +48,7 @@ class NotebookChat(Surroundings, Protocol):
     def cells_with_chats(self, notebook: Path) -> set[str]:
         """The ids of those that are known to use a chat from Python."""
 
-    def current_turn(self) -> Turn: ...
+    def turn_that_edits(self, edits: object) -> Turn: ...
 
     def cells_changed(self, turn: Turn) -> None: ...
 
@@ -127,8 +127,9 @@ class NotebookTools:
     async def _edit(self, path: Path, arguments: Json) -> ToolResult:
         edits = parse_edits(arguments.get("edits"))
         await self._check_reach(path)
+        turn = self._chat.turn_that_edits(arguments.get("edits"))
         # Shielded, as an edit that has been made must be on record.
-        edited, kernel = await asyncio.shield(runner.spawn(self._apply(path, edits)))
+        edited, kernel = await asyncio.shield(runner.spawn(self._apply(path, edits, turn)))
         names = short_ids(edited.cells)
         listed = [names.get(id_, f"{id_} (deleted)") for id_ in edited.touched]
         done = f"The edits are in {self._name(path)}. Cells: {', '.join(listed)}."
@@ -138,7 +139,7 @@ class NotebookTools:
         chosen, notes = self._without_chats(path, _written(edited))
         return await self._run_these(path, notebook, chosen, [done, *notes], restart=False)
 
-    async def _apply(self, path: Path, edits: list[Edit]) -> tuple[Edited, str]:
+    async def _apply(self, path: Path, edits: list[Edit], turn: Turn) -> tuple[Edited, str]:
         tried: list[Edited] = []
 
         def plan_for(notebook: Notebook) -> Plan:
@@ -146,7 +147,6 @@ class NotebookTools:
             return tried[-1].plan
 
         async with self._one_edit_at_a_time:
-            turn = self._chat.current_turn()
             history = await asyncio.to_thread(load_history, turn.id)
             was, applied = await documents.change(path, plan_for)
             edited = tried[-1]

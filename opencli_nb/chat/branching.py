@@ -5,6 +5,7 @@ Each way has a transcript of its own, so the agent knows exactly the turns that 
 
 import asyncio
 import copy
+import itertools
 import re
 import time
 import uuid
@@ -26,13 +27,13 @@ from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.errors import OpencliError
 from opencli_nb.logs import swallowing
 from opencli_nb.saved import replaced as stored
-from opencli_nb.saved.chats import ChatFile, ChatHeader
+from opencli_nb.saved.chats import ChatFile, ChatHeader, list_chats
 from opencli_nb.text import name_some
 from opencli_nb.transcripts.branch import branch_off
 from opencli_nb.transcripts.write import write_transcript
 
 _NOT_HERE = "That turn is no longer in the chat. A retry may have replaced it."
-_FORKED = re.compile(r"(?P<title>.*) \(fork(?: (?P<number>\d{1,9}))?\)")
+_FORKED = re.compile(r" \(fork( \d+)?\)$")
 
 
 @dataclass
@@ -58,7 +59,7 @@ class Branching:
         async with self.queue.between_turns:
             going = self._from(command.turn_id)
             others = await self._set_aside(going, Work([]), revert=command.revert)
-            kept = self._before(going[0])
+            kept = contents.turns[: self.queue.number_of(going[0]) - 1]
             session_id = await asyncio.to_thread(_session_before, contents.header, kept, going)
             self._go_another_way(going, [], session_id)
             if command.model:
@@ -93,13 +94,14 @@ class Branching:
         file = ChatFile(command.new_id)
         if made := file.read()[0]:  # as when the command is sent twice
             return protocol.Forked(made.id, made.session_id)
+        title = await asyncio.to_thread(_title_of_fork, contents.title)
         await self.queue.follower.wait_until_written()
         turns = list(contents.turns)
         end = _end_of_fork(turns, command.after)
         history = [replace(turn, replaced=[]) for turn in turns[:end] if not turn.is_unsent]
         if not history:
             raise OpencliError("There is nothing to fork until a turn is over.")
-        header = _header_of_fork(contents.header, command.new_id, contents.title)
+        header = _header_of_fork(contents.header, command.new_id, title)
         header.notes_for_agent = _notes_on_files(history, turns[end:])
         note_latest(header, history[-1])
 
@@ -131,14 +133,11 @@ class Branching:
                 return turns[place:]
         raise OpencliError(_NOT_HERE)
 
-    def _before(self, turn: Turn) -> list[Turn]:
-        return self.queue.turns[: self.queue.number_of(turn) - 1]
-
     async def _set_aside(self, going: list[Turn], coming: Work, *, revert: bool) -> list[Replaced]:
         """Returns all that has stood in their place, themselves included."""
         header = self.queue.header
         first = going[0]
-        work = Work.standing(going, self._before(first)) if revert else Work([])
+        work = Work.standing(going) if revert else Work([])
         exchanger = Exchanger(self.queue.tracking, self.queue.contents.folder)
         await exchanger.exchange(work, coming)
         replaced = Replaced(
@@ -180,22 +179,14 @@ def _session_before(
     header: ChatHeader, kept: Sequence[Turn], left_out: Sequence[Turn]
 ) -> str | None:
     """A new transcript that ends before `left_out`; None if none can be made by copying."""
-    if left_out and _has_report_after(kept, left_out[0].started):
-        return None  # a copy would lack that, and Claude Code would call the subagent unfinished
     current = header.session_id
     for session_id in reversed(header.session_ids):
         # An earlier one serves only if it shows the very place, as one from before `/clear` does.
         if session_id == current or (left_out and left_out[0].model):
             with swallowing(OpencliError, OSError):  # Claude Code has deleted it
-                if copied := branch_off(find_or_restore(session_id), left_out):
+                if copied := branch_off(find_or_restore(session_id), kept, left_out):
                     return copied
     return None
-
-
-def _has_report_after(turns: Sequence[Turn], moment: float | None) -> bool:
-    steps = (step for turn in turns for step in turn.steps if step.call.kind == "subagent")
-    ends = (step.timestamp + step.duration for step in steps if step.timestamp and step.duration)
-    return moment is not None and any(end > moment for end in ends)
 
 
 def _end_of_fork(turns: list[Turn], after: str | None) -> int:
@@ -216,7 +207,7 @@ def _header_of_fork(original: ChatHeader, chat_id: str, title: str) -> ChatHeade
         original,
         id=chat_id,
         name=None,
-        title=_title_of_fork(title),
+        title=title,
         titled_by_user=True,
         pinned=False,
         earlier_session_ids=[],
@@ -231,9 +222,11 @@ def _header_of_fork(original: ChatHeader, chat_id: str, title: str) -> ChatHeade
 
 
 def _title_of_fork(title: str) -> str:
-    if forked := _FORKED.fullmatch(title):
-        return f"{forked['title']} (fork {int(forked['number'] or 1) + 1})"
-    return f"{title} (fork)"
+    """One that no saved chat has."""
+    stem = _FORKED.sub("", title)
+    taken = {header.title for header in list_chats()}
+    titles = (f"{stem} (fork {number})" for number in itertools.count(2))
+    return next(each for each in itertools.chain([f"{stem} (fork)"], titles) if each not in taken)
 
 
 def _notes_on_files(known: Sequence[Turn], unknown: Sequence[Turn]) -> list[str]:

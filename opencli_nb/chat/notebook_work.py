@@ -30,7 +30,7 @@ class NotebookWork:
     contents: Contents
     gate: Gate
     kernel: Kernel
-    current_turn: Callable[[], Turn]
+    turn_that_edits: Callable[[object], Turn]
     is_awaited: Callable[[], bool]
     show_activity: Callable[[str], None]
 

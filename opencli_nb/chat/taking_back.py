@@ -1,7 +1,6 @@
 """Reverting the files and cells of several turns as one, and undoing that."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -30,20 +29,12 @@ class Work:
     cells: Places = field(default_factory=dict)
 
     @classmethod
-    def standing(cls, turns: list[Turn], kept: Sequence[Turn]) -> Self:
-        """All that is surely their own, and has not been reverted.
-
-        What a subagent of a `kept` turn changed while they ran is not their own.
-        """
-        earlier_calls = {step.id for turn in kept for step in turn.steps}
-
-        def stays(change: Change) -> bool:
-            return bool(change.reverted or change.uncertain or change.tool_use_id in earlier_calls)
-
+    def standing(cls, turns: list[Turn]) -> Self:
+        """All that is surely the agent's, and has not been reverted."""
         work = cls(turns)
         for turn in turns:
             changes = enumerate(turn.changes)
-            if files := [n for n, change in changes if not stays(change)]:
+            if files := [n for n, change in changes if not (change.reverted or change.uncertain)]:
                 work.files[turn.id] = files
             if cells := [n for n, cell in enumerate(turn.cells) if not cell.reverted]:
                 work.cells[turn.id] = cells
@@ -57,13 +48,6 @@ class Work:
     def names(self) -> list[str]:
         cells = [cell.name for turn in self.turns for cell in self.cells_of(turn)]
         return list(dict.fromkeys([*cells, *(change.path for change in self.changes)]))
-
-    @property
-    def paths_left_out(self) -> list[str]:
-        """Of their other changes that have not been reverted."""
-        chosen = set(map(id, self.changes))
-        others = (c for turn in self.turns for c in turn.changes if id(c) not in chosen)
-        return list(dict.fromkeys(change.path for change in others if not change.reverted))
 
     def cells_of(self, turn: Turn) -> list[CellChange]:
         return [turn.cells[n] for n in self.cells.get(turn.id, ())]

@@ -16,6 +16,7 @@ from opencli_nb.agent.modes import NEED_SANDBOX, check_mode
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.contents import Contents, cut_short
 from opencli_nb.chat.following import Follower
+from opencli_nb.chat.late_changes import give_to_their_turns
 from opencli_nb.chat.model_use import ModelUse
 from opencli_nb.chat.notebook_work import NotebookWork
 from opencli_nb.chat.protocol import Send, TurnEnded
@@ -61,7 +62,7 @@ class TurnQueue(TurnRunner):
             contents,
             self.gate,
             setup.kernel,
-            current_turn=lambda: self.connection.stream.turn,
+            turn_that_edits=lambda edits: self.connection.stream.turn_that_edits(edits),
             is_awaited=lambda: any(job and job.awaited for job in (self._current, *self._queue)),
             show_activity=lambda words: self.connection.stream.show(words),
         )
@@ -291,6 +292,7 @@ class TurnQueue(TurnRunner):
         if any(not steered.joined for steered in self._steering):
             await self.connection.end()  # it would run them by itself
         await super().settle(job)
+        self._hand_on_changes(job.turn)
         if not self.setup.has_functions:
             self.header.lent = []  # both the person and the agent have now been told
         self.notebooks.after_turn(job.turn)
@@ -399,9 +401,15 @@ class TurnQueue(TurnRunner):
 
     async def _save_later_changes(self, turn: Turn) -> None:
         inherit_sharing(turn, self.turns)
+        self._hand_on_changes(turn)
         self.contents.save(turn)
         self.turn_changed(turn)
         await self.tracking.attempt(lambda tracker: tracker.write_down())
+
+    def _hand_on_changes(self, turn: Turn) -> None:
+        for earlier in give_to_their_turns(turn, self.turns):
+            self.contents.save(earlier)
+            self.turn_changed(earlier)
 
     def _look_afterwards(self, look: Coroutine[None, None, None]) -> None:
         self._last_look = runner.spawn(look)

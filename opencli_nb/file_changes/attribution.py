@@ -52,6 +52,7 @@ class Difference(Struct, omit_defaults=True):
     doubt: Doubt = ""
     step_id: str | None = None
     by_edit_tool: bool = False
+    among: list[str] = []  # the steps that may have made it, if there are several
 
 
 @dataclass

@@ -85,6 +85,7 @@ class Findings(Struct, kw_only=True):
         """The turn's changes. Those that its transcript lacks are logged."""
         snapshots = self.snapshots
         agents: dict[str | None, str | None] = {step.id: step.agent_id for step in turn.steps}
+        disputed = self._shared_with_other_turns(agents.keys()) if agents else set()
         steps = []
         for found in sorted(self.found, key=lambda found: found.time):
             before = snapshots.as_read(found.before)
@@ -96,7 +97,7 @@ class Findings(Struct, kw_only=True):
                     before=before,
                     after=after,
                     source="tool" if found.by_edit_tool else "folder",
-                    uncertain=found.doubt,
+                    uncertain=found.doubt or ("background" if found.path in disputed else ""),
                     tool_use_id=found.step_id,
                     agent_id=agents.get(found.step_id),
                 )
@@ -114,6 +115,17 @@ class Findings(Struct, kw_only=True):
             when = ended if turn.finished and ended else time.time()
             log_changes(session_id, self.folder.removesuffix("/"), number, logged, when)
         return changes
+
+    def _shared_with_other_turns(self, own_steps: Collection[str | None]) -> set[str]:
+        """The files in which an earlier turn's subagent may have had a part, but not alone."""
+        by_others = set()
+        in_doubt = set()
+        for found in self.found:
+            if any(step and step not in own_steps for step in (found.step_id, *found.among)):
+                by_others.add(found.path)
+            if not found.step_id or found.step_id in own_steps:
+                in_doubt.add(found.path)
+        return by_others & in_doubt
 
     def _inside(self, path: str) -> str:
         return path.removeprefix(self.folder)

@@ -293,6 +293,8 @@ class Tracker:
                 difference.doubt = difference.doubt or "background"
             if len(commands) == 1 and not difference.doubt:
                 difference.step_id = commands[0]
+            elif len(commands) > 1:
+                difference.among = commands
         with self._ledger.lock:
             findings.advance(now, found)
         if commands or self._in_background or found:

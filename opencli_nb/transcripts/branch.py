@@ -12,6 +12,7 @@ from msgspec import Raw, Struct, json
 from opencli_nb.conversation.model import Turn
 from opencli_nb.files import write_atomically
 from opencli_nb.logs import swallowing
+from opencli_nb.transcripts.late_reports import LateReports
 from opencli_nb.transcripts.paths import SUFFIX
 
 # Of the lines that are no part of the history, these bear on what the model is sent.
@@ -30,8 +31,8 @@ _decode = json.Decoder(_Line).decode
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 
 
-def branch_off(path: Path, left_out: Sequence[Turn]) -> str | None:
-    """Copy what came before these turns, and return the copy's id.
+def branch_off(path: Path, kept: Sequence[Turn], left_out: Sequence[Turn]) -> str | None:
+    """Copy what came before the turns that are left out, and return the copy's id.
 
     None if nothing did, or if this transcript does not show where they begin.
     """
@@ -40,8 +41,9 @@ def branch_off(path: Path, left_out: Sequence[Turn]) -> str | None:
     if not end:
         return None
     session_id = str(uuid.uuid4())
-    copied = (_as_copy(line, text, path.stem, session_id) for line, text in lines[:end])
-    write_atomically(path.with_name(session_id + SUFFIX), b"".join(copied))
+    copied = [_as_copy(line, text, path.stem, session_id) for line, text in lines[:end]]
+    late = LateReports(kept, copied, (text for _, text in lines[end:]))
+    write_atomically(path.with_name(session_id + SUFFIX), b"".join(map(late.put_into, copied)))
     return session_id
 
 

@@ -158,6 +158,7 @@ class Details(TypedDict, total=False):
     agentId: Any
     persistedOutputPath: Any
     gitOperation: Any
+    reportedAt: Any
 
 
 class Origin(Struct, gc=False):

@@ -7,6 +7,7 @@ from msgspec import json
 
 from opencli_nb.logs import swallowing
 from opencli_nb.transcripts.decoding import records_in
+from opencli_nb.transcripts.late_reports import REPORTED_AT
 from opencli_nb.transcripts.locate import subagent_files
 from opencli_nb.transcripts.paths import SUFFIX, owner_of
 from opencli_nb.transcripts.records import UNNAMED_AGENT, Record
@@ -28,12 +29,16 @@ def subagents_of(transcript: Path, records: list[Record]) -> Subagents:
 def _inherited(transcript: Path, records: list[Record]) -> Subagents:
     """A fork or a retry copies the main history alone, so its subagents stay with the original."""
     left_at = {record.made_in: record.time for record in records if record.type == "assistant"}
+    details = (record.tool_use_result for record in records)
+    reports = (each.get(REPORTED_AT) for each in details if isinstance(each, dict))
+    last_report = max((moment for moment in reports if isinstance(moment, float)), default=0)
     agents: Subagents = {}
     for origin in left_at.keys() - {"", transcript.stem}:
+        until = max(left_at[origin], last_report)
         with swallowing(ValueError):  # no file could have that name
             for agent, call, theirs in _in_files(transcript.with_name(origin + SUFFIX)):
                 if call:
-                    agents[agent] = call, [it for it in theirs if it.time <= left_at[origin]]
+                    agents[agent] = call, [it for it in theirs if it.time <= until]
     return agents
 
 

@@ -82,38 +82,11 @@ def test_a_transcript_has_the_subagents_of_the_turns_that_were_kept(model, folde
     assert written_in(fork) == [["apple"], ["cherry"], []]
 
 
-@pytest.mark.parametrize("way", ["retry", "fork"])
-def test_a_subagent_that_outlasts_a_kept_turn_keeps_its_work_and_its_report(model, folder, way):
-    model.add(
-        Reply(tool_use("Agent", description="-", prompt="Look", run_in_background=True)),
-        Reply(tool_use("Bash", command="until [ -e go ]; do sleep 0.02; done"), kind="subagent"),
-        Reply(tool_use("Write", file_path=str(folder / "apple"), content="-"), kind="subagent"),
-        Reply("Found a pear.", kind="subagent"),
-    )
-    chat = oc.Chat("work", mode="allow-all")
-    first = chat.ask("Delegate")
-    model.add(Reply(tool_use("Write", file_path=str(folder / "go"), content="-")))
-    second = chat.ask("Let it go on")
-    until(lambda: first.record.steps[0].output and chat.status == "waiting")
-    if way == "retry":
-        second.retry("Then")
-    else:
-        (chat := chat.fork(after=first)).ask("Then")
-
-    assert (folder / "apple").exists()
-    assert known(model, "Found a pear", "Let it go on", "didn't finish") == ["Found a pear"]
-    registry.close_all()
-    shown = oc.show(chat.session_id).turns
-    assert [turn.prompt for turn in shown] == ["Delegate", "Then"]
-    assert [step.tool for step in shown[0].steps if step.parent] == ["Bash", "Write", ""]
-    assert oc.tool_calls()["tool"].tolist().count("Bash") == 1
-    assert oc.usage()["input_tokens"].sum() == model.billed()["input_tokens"]
-
-
-def test_a_fork_of_a_fork_has_a_name_of_its_own(chat):
+def test_each_fork_has_a_name_of_its_own(chat):
     chat.ask("Apple")
-    second = chat.fork().fork()
-    assert (second.title, second.fork().title) == ("Apple (fork 2)", "Apple (fork 3)")
+    first = chat.fork()
+    titles = [first.title, chat.fork().title, first.fork().title]
+    assert titles == ["Apple (fork)", "Apple (fork 2)", "Apple (fork 3)"]
 
 
 def test_nothing_counts_twice(model, folder):

@@ -92,9 +92,9 @@ export class RetryCard {
       if (hasBegun) this.close(); // else what was typed stays
     };
     const title = models ? "Retry with another model" : "Edit and retry";
-    const changes = preview.reverts || "what the running turn has changed";
+    const changes = preview.reverts || "what these turns have changed";
     const mayRevert = preview.reverts || preview.is_at_work;
-    const doubt = `It leaves what others may have changed meanwhile: ${preview.stays}.`;
+    const doubt = `It leaves what may not be the agent’s: ${preview.stays}.`;
     const cancel = button("oc-plain", () => this.close(), "Cancel");
     const card = make(
       "form",

@@ -35,19 +35,18 @@ def model_state(header: ChatHeader, turns: list[Turn]) -> ModelState:
     return state
 
 
-def preview_retry(turns: list[Turn], turn_id: str) -> RetryPreview:
+def preview_retry(turns: list[Turn], turn_id: str, *, is_idle: bool) -> RetryPreview:
     ids = [turn.id for turn in turns]
     if turn_id not in ids:
         raise OpencliError("That turn has been replaced in another view.")
-    place = ids.index(turn_id)
-    going = turns[place:]
-    work = Work.standing(going, turns[:place])
+    going = turns[ids.index(turn_id) :]
+    doubtful = [c.path for turn in going for c in turn.changes if c.uncertain and not c.reverted]
     return RetryPreview(
         prompt=going[0].prompt,
         later=len(going) - 1,
-        reverts=name_some(work.names),
-        stays=name_some(work.paths_left_out),
-        is_at_work=not all(turn.finished for turn in going),
+        reverts=name_some(Work.standing(going).names),
+        stays=name_some(list(dict.fromkeys(doubtful))),
+        is_at_work=not is_idle,
     )
 
 

@@ -126,7 +126,8 @@ class ChatView:
             case owner.SendDraft() | owner.SendAgain() | owner.RetryDraft() | owner.BringBack():
                 return await self._begin_turn(command)
             case protocol.PreviewRetry(turn_id):
-                return steering.preview_retry(chat.conversation.turns, turn_id)
+                turns = chat.conversation.turns
+                return steering.preview_retry(turns, turn_id, is_idle=chat.state.is_idle)
             case protocol.ListPrompts():
                 return steering.prompts_to_offer(chat.conversation.turns)
             case owner.Fork() if self.open_fork:
