@@ -17,6 +17,7 @@ from pathlib import Path
 from nbformat.v4 import new_code_cell
 from playwright.sync_api import BrowserContext, Page
 
+from benchmarks import panel_floor
 from benchmarks.report import Row
 from opencli_nb.agent.discovery import find_claude
 from opencli_nb.testing import Reply, ScriptedModel, tool_use
@@ -27,6 +28,7 @@ from tests.panels import open_notebook
 from tests.services import stop_services
 
 PEER = "notebook-intelligence"
+FLOOR = "The floor for a panel"
 STARTS = int(os.environ.get("BENCHMARK_STARTS", "5"))
 MESSAGES = 7  # after each start
 MS_FOR_EACH_KEY = 60  # a quick typist; each tool may get ready meanwhile
@@ -72,7 +74,14 @@ def tools() -> list[Tool]:
         options=["--ServerApp.jpserver_extensions=opencli_nb.lab=False"],
         files={".jupyter/labconfig/page_config.json": {"disabledExtensions": {"opencli-nb": True}}},
     )
-    found = [Tool("ours"), plain]
+    floor = Tool(
+        FLOOR,
+        panel="bare-panel",
+        box="#bare-panel textarea",
+        options=[f"--ServerApp.jpserver_extensions={panel_floor.__name__}=True"],
+        variables={"PYTHONPATH": str(Path(__file__).parent.parent)},
+    )
+    found = [Tool("ours"), plain, floor]
     if python := os.environ.get("BENCHMARK_NBI_PYTHON"):
         toolsets = ["claude-code:built-in-tools", "nbi:built-in-jupyter-ui-tools"]
         settings = {"enabled": True, "setting_sources": ["user"], "tools": toolsets}
@@ -107,7 +116,7 @@ def measure(scale: int) -> Iterator[Row]:
                         times = [_answer(lab.page, tool, model, n) for n in range(MESSAGES)]
                         firsts.setdefault(tool.name, []).append(times[0])
                         laters.setdefault(tool.name, []).extend(times[1:])
-                    if round_ == STARTS and tool.panel:
+                    if round_ == STARTS and tool.name in ("ours", PEER):
                         responses[tool.name] = list(_mend_and_plot(lab, tool, model))
                     if round_ and tool.name == "ours":
                         for number, (job, code) in enumerate(WIDGETS.items(), 1):
@@ -123,6 +132,7 @@ def measure(scale: int) -> Iterator[Row]:
         yield Row(job, responses["ours"][0], "responses", PEER, theirs, times_faster=2)
     yield row("Enter to first text on screen, later message", laters)
     yield row("The same for a new chat", firsts)
+    yield row(FLOOR, laters | {"ours": laters[FLOOR]})
     yield from (row(job, laters | {"ours": times}) for job, times in in_cells.items())
     yield row("From the command to JupyterLab on screen", starts)
     plain = starts["plain JupyterLab"]
@@ -141,7 +151,7 @@ def _started(
     for name, content in tool.files.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(json.dumps(content))
-    environment = {**os.environ, **model.env, **tool.variables, "HOME": str(home), "PYTHONPATH": ""}
+    environment = {**os.environ, **model.env, "HOME": str(home), "PYTHONPATH": "", **tool.variables}
     server = Server(scratch, root, environment, python=tool.python)
     server.command += tool.options
     page = context.new_page()
@@ -167,7 +177,8 @@ def _get_ready(lab: Lab, tool: Tool, cells: int) -> None:
     lab.cell(1).get_by_text("NameError").first.wait_for()
     lab.save()
     lab.page.evaluate("notebookPanel.content.activeCellIndex = 1")
-    lab.page.evaluate("(id) => jupyterapp.shell.activateById(id)", tool.panel)
+    show = panel_floor.PAGE if tool.name == FLOOR else "(id) => jupyterapp.shell.activateById(id)"
+    lab.page.evaluate(show, tool.panel)
     lab.page.wait_for_timeout(3000)  # as a person looks at the page first
 
 
