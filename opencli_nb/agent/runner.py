@@ -11,6 +11,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import thread as thread_pools
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -51,7 +52,8 @@ def on_runner() -> bool:
 
 def python_is_exiting() -> bool:
     """The runner goes on for a moment after that begins, as at a kernel's restart."""
-    return not threading.main_thread().is_alive()
+    # Thread pools refuse work from then on, and the main thread ends only after theirs have.
+    return thread_pools._shutdown  # noqa: SLF001
 
 
 def before_exit(work: Callable[[], Coroutine[Any, Any, None]]) -> None:

@@ -104,9 +104,9 @@ class CellsSaved(Message):
 
 
 class HeldBack(Message):
-    """An agent's change stays in one tab until its user saves. The server tells the others."""
+    """The notebooks in which an agent's changes stay in another tab, until its user saves there."""
 
-    path: str
+    paths: list[str]
 
 
 class UnsavedCell(Struct):
@@ -126,6 +126,7 @@ class UnsavedCells(Message):
     file_ids: list[str]  # of the cells that it last loaded or saved
     file_modified: str  # when that file was written, as Jupyter gives it
     save_now: bool  # the file is newer, so the page cannot save them
+    is_held_back: bool = False  # with the user's own unsaved work, so other tabs lack them
 
 
 class OpenDocument(Struct):
@@ -148,4 +149,4 @@ class DocumentReply(Message, omit_defaults=True):
 
 
 ToDocuments = DocumentCall | CallOff | ChangedOnDisk | CellsSaved | HeldBack
-FromDocuments = OpenDocuments | UnsavedCells | DocumentReply | HeldBack
+FromDocuments = OpenDocuments | UnsavedCells | DocumentReply

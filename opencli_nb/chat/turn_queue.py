@@ -315,6 +315,8 @@ class TurnQueue(TurnRunner):
     async def _work(self) -> None:
         while self._queue:
             async with self.between_turns:
+                if runner.python_is_exiting():
+                    self.stop()  # so that what waits stays unsent
                 if not self._queue:
                     break
                 job = self._current = self._queue.popleft()

@@ -48,7 +48,9 @@ class Page(PageSocket):
     def initialize(self, pages: "Pages") -> None:
         self.documents: dict[Path, OpenDocument] = {}
         self.unsaved: dict[Path, Unsaved] = {}  # what agents have done in those
+        self.held_back: set[Path] = set()  # those of them that wait for the user to save
         self.focused_at = 0.0
+        self._lacking: list[str] = []
         self._pages = pages
         self._numbers = itertools.count()
         self._asked: dict[int, asyncio.Future[object]] = {}
@@ -65,8 +67,6 @@ class Page(PageSocket):
                     self._take_documents(documents)
                 case protocol.UnsavedCells() as report:
                     self._take_unsaved(report)
-                case protocol.HeldBack(path):
-                    self._pages.tell_of_held_back(self._pages.file(path), self)
                 case protocol.DocumentReply(number, value, error) if number in self._asked:
                     answer = self._asked.pop(number)
                     if error:
@@ -93,6 +93,11 @@ class Page(PageSocket):
     def tell(self, message: Message) -> None:
         self.write_json(msgspec.to_builtins(message))
 
+    def lack(self, paths: list[str]) -> None:
+        if paths != self._lacking:
+            self._lacking = paths
+            self.tell(protocol.HeldBack(paths))
+
     def _take_documents(self, documents: list[OpenDocument]) -> None:
         file = self._pages.file
         before = self.documents
@@ -104,12 +109,16 @@ class Page(PageSocket):
                 self.unsaved[renamed[path]] = unsaved
             else:
                 self._pages.save_left_behind(before[path].path, unsaved)
+        self.held_back = {renamed.get(path, path) for path in self.held_back} & self.unsaved.keys()
+        self._pages.tell_of_held_back()
         self._pages.announce()
 
     def _take_unsaved(self, report: protocol.UnsavedCells) -> None:
         path = self._pages.file(report.path)
         if path not in self.documents:
             return
+        self.held_back = self.held_back | {path} if report.is_held_back else self.held_back - {path}
+        self._pages.tell_of_held_back()
         unsaved = self.unsaved.pop(path, Unsaved(report)).after(report)
         if not unsaved.cells:
             self._pages.tell_of_change(path)  # it has been saved, perhaps long after the turn
@@ -170,10 +179,10 @@ class Pages:
             if path in page.documents:
                 page.tell(protocol.ChangedOnDisk(page.documents[path].path))
 
-    def tell_of_held_back(self, path: Path, holder: Page) -> None:
-        for page in self.all - {holder}:
-            if path in page.documents:
-                page.tell(protocol.HeldBack(page.documents[path].path))
+    def tell_of_held_back(self) -> None:
+        for page in self.all:
+            elsewhere = {path for other in self.all - {page} for path in other.held_back}
+            page.lack([each.path for path, each in page.documents.items() if path in elsewhere])
 
     def announce(self) -> None:
         opened = [(path, each) for page in self.all for path, each in page.documents.items()]

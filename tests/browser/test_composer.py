@@ -170,13 +170,18 @@ def test_after_a_reload_a_message_is_a_draft_only_if_it_never_arrived(lab, model
     expect(chat.find(PICTURES)).to_have_count(int(lost == "send"))
 
 
-def test_a_restart_takes_away_a_card_that_nobody_can_answer(lab, model):
+@pytest.mark.parametrize("ending", ["restart", "shutdown"])
+def test_a_card_that_nobody_can_answer_goes_with_the_kernel(own_lab, model, ending):
+    lab = own_lab
     model.add(Reply(tool_use("Bash", command="touch made")))
     chat = open_chat(lab)
     chat.send("Go")
     expect(chat.card).to_be_visible()
     expect(chat.composer).to_have_attribute("placeholder", re.compile("Enter queues"))
-    lab.restart()
+    if ending == "restart":
+        lab.restart()
+    else:
+        lab.page.evaluate("notebookPanel.sessionContext.shutdown()")
     expect(chat.card).to_be_hidden()
     expect(chat.composer).not_to_have_attribute("placeholder", re.compile("Enter queues"))
 

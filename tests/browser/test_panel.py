@@ -42,6 +42,17 @@ def fix_and_plot(lab, panel, model):
     assert len(asked(model)) == 2 and "is not defined" in asked(model)[0].history
 
 
+def test_messages_typed_while_a_new_chat_starts_go_once_each(own_lab, model):
+    panel = Panel(own_lab)
+    open_notebook(own_lab, make_notebook("x = 20"))
+    own_lab.command("opencli-nb:new-chat")
+    expect(panel.box).to_be_focused()
+    panel.box.press_sequentially("One\nTwo\nThree\nA draft")
+    expect(panel.thread.locator(".oc-said")).to_have_text(["One", "Two", "Three"])
+    until(lambda: len(asked(model)) == 3)
+    expect(panel.box).to_have_value("A draft")
+
+
 def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(module_lab, model):
     lab, page = module_lab, module_lab.page
     panel = Panel(lab)

@@ -1,7 +1,7 @@
 import { ChatView } from "../chat/view.js";
 import { KERNEL_GONE } from "../dashboard/attempt-actions.js";
 import { AttemptsBoard } from "../dashboard/attempts.js";
-import { Channel } from "../shared/channel.js";
+import { Channel, whenKernelGoes } from "../shared/channel.js";
 import { div, iconButton, keepKeys, make } from "../shared/dom.js";
 
 /** @import { Model } from "../shared/channel.js" */
@@ -86,12 +86,12 @@ export default {
   /** @param {{model: Model, el: HTMLElement}} context */
   render({ model, el }) {
     const view = new Comparison(model);
-    model.on("comm_live_update", view.doubtKernel);
+    const stopListening = whenKernelGoes(model, view.doubtKernel);
     el.classList.add("ocd-host");
     // For as long as this view is there, it stands in for the saved copy.
     el.append(view.root, make("style", {}, `.${model.get("saved_class")} { display: none; }`));
     return () => {
-      model.off("comm_live_update", view.doubtKernel);
+      stopListening();
       view.dispose();
     };
   },

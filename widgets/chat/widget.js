@@ -1,4 +1,4 @@
-import { Channel } from "../shared/channel.js";
+import { Channel, whenKernelGoes } from "../shared/channel.js";
 import { ChatView } from "./view.js";
 import { make } from "../shared/dom.js";
 
@@ -34,11 +34,12 @@ export default {
     /** @type {Channel<Protocol.ChatCommand, Protocol.ChatEvent>} */
     const channel = new Channel(model, receive, () => view.updates.catchUp());
     const view = new ChatView(el, model, channel.ask);
-    model.on("comm_live_update", () => view.lose()); // at a restart
+    const stopListening = whenKernelGoes(model, () => view.lose());
     // For as long as this view is there, it stands in for that copy.
     el.append(make("style", {}, `${saved} { display: none; }`));
     return () => {
       clearTimeout(timer);
+      stopListening();
       channel.ask({ type: "Leave" }).catch(() => {});
       channel.close();
       view.dispose();

@@ -1,3 +1,4 @@
+import { whenKernelGoes } from "../shared/channel.js";
 import { iconButton } from "../shared/dom.js";
 import { theLab } from "../shared/lab.js";
 import { DashboardView } from "./view.js";
@@ -15,11 +16,11 @@ export default {
       view.lose();
       view.catchUp();
     };
-    model.on("comm_live_update", doubtKernel);
+    const stopListening = whenKernelGoes(model, doubtKernel);
     el.classList.add("ocd-host");
     el.append(view.root);
     return () => {
-      model.off("comm_live_update", doubtKernel);
+      stopListening();
       view.dispose();
     };
   },

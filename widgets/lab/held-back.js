@@ -9,19 +9,18 @@ export class HeldBackNotes {
     this.#notifications = notifications;
   }
 
-  /** @param {string} path */
-  show(path) {
-    if (this.#notifications.manager.has(this.#shown.get(path))) return;
-    // JupyterLab cuts a message at 140 characters, so the name comes last.
-    const name = path.split("/").at(-1);
-    const text = `Claude's change is in another tab, which has unsaved work. Save there to see it in ${name}.`;
-    this.#shown.set(path, this.#notifications.info(text, { autoClose: false }));
-  }
-
-  /** @param {string} path */
-  dismiss(path) {
-    const id = this.#shown.get(path);
-    if (id) this.#notifications.dismiss(id); // with no id, all would go
-    this.#shown.delete(path);
+  /** @param {string[]} paths all that lack it now */
+  show(paths) {
+    for (const [path, id] of this.#shown) {
+      if (paths.includes(path)) continue;
+      this.#notifications.dismiss(id);
+      this.#shown.delete(path);
+    }
+    for (const path of paths.filter((each) => !this.#shown.has(each))) {
+      // JupyterLab cuts a message at 140 characters, so the name comes last.
+      const name = path.split("/").at(-1);
+      const text = `Claude's change is in another tab, which has unsaved work. Save there to see it in ${name}.`;
+      this.#shown.set(path, this.#notifications.info(text, { autoClose: false }));
+    }
   }
 }

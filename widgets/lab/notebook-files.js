@@ -73,15 +73,13 @@ class Saver {
   #timer = 0;
   #size = 0;
   #saving = Promise.resolve();
-  #send;
 
   /**
    * @param {any} context
-   * @param {(message: Protocol.FromDocuments) => void} send
+   * @param {(message: Protocol.UnsavedCells) => void} send
    */
   constructor(context, send) {
     this.#context = context;
-    this.#send = send;
     this.unsaved = new UnsavedCells(context, send);
   }
 
@@ -92,9 +90,9 @@ class Saver {
    */
   async around(change, { saves = true } = {}) {
     const wasClean = !hasUnsavedWork(this.#context.model) || this.#left === this.#cells();
+    this.unsaved.waitForUser = !wasClean;
     const result = change();
     this.#left = wasClean ? this.#cells() : "";
-    if (saves && !wasClean) this.#send({ type: "HeldBack", path: this.#context.path });
     try {
       return await result;
     } finally {
@@ -169,7 +167,7 @@ async function saveUnasked(context) {
 /**
  * The first call is to come as soon as the notebook has loaded.
  * @param {any} context JupyterLab's `DocumentRegistry.Context`
- * @param {(message: Protocol.FromDocuments) => void} send
+ * @param {(message: Protocol.UnsavedCells) => void} send
  */
 export function saverOf(context, send) {
   const saver = savers.get(context) ?? new Saver(context, send);

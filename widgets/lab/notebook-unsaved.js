@@ -6,11 +6,14 @@
 /**
  * @typedef {object} Noted
  * @property {number} change the number of its latest
+ * @property {boolean} wasRun at that
  * @property {Protocol.UnsavedCell} left as the agent left it
  * @property {Protocol.UnsavedCell | null} told the same after the user's undoing; null if that leaves nothing
  */
 
 export class UnsavedCells {
+  /** Whether they are saved only with the user's own work. */
+  waitForUser = false;
   /** By id. @type {Map<string, Noted>} */
   #cells = new Map();
   #changes = 0;
@@ -53,13 +56,13 @@ export class UnsavedCells {
   notePlan({ expected, removed = [], rewritten = {}, placed = [] }) {
     const placedIds = placed.map(({ id }) => id);
     const ids = new Set([...removed, ...Object.keys(rewritten), ...placedIds]);
-    if (ids.size) this.#report([...ids].map((id) => this.#note(id, expected[id], placedIds.includes(id))));
+    if (ids.size) this.#report([...ids].map((id) => this.#note(id, expected[id], { isPlaced: placedIds.includes(id) })));
   }
 
   /** @param {string} id of a cell that has just been run */
   noteRun(id) {
     const cell = this.#context.isDisposed ? undefined : this.#find(id);
-    if (cell) this.#report([this.#note(id, cell.getSource(), false)]);
+    if (cell) this.#report([this.#note(id, cell.getSource(), { wasRun: true })]);
   }
 
   /** To a new connection. */
@@ -91,9 +94,9 @@ export class UnsavedCells {
   /**
    * @param {string} id
    * @param {string | null} sourceBefore
-   * @param {boolean} isPlaced
+   * @param {{isPlaced?: boolean, wasRun?: boolean}} how
    */
-  #note(id, sourceBefore, isPlaced) {
+  #note(id, sourceBefore, { isPlaced = false, wasRun = false }) {
     const noted = this.#cells.get(id);
     const earlier = noted?.told;
     const cell = this.#find(id);
@@ -105,7 +108,7 @@ export class UnsavedCells {
     if (source === replaced[0] && !mayBeInFile) replaced = [];
     const is_placed = isPlaced || Boolean(earlier?.is_placed);
     const told = { id, cell: cell?.toJSON() ?? null, replaced, is_placed };
-    this.#cells.set(id, { change: ++this.#changes, left: told, told });
+    this.#cells.set(id, { change: ++this.#changes, wasRun, left: told, told });
     return told;
   }
 
@@ -149,6 +152,7 @@ export class UnsavedCells {
       file_ids: [...this.#inFile.keys()],
       file_modified: this.#context.contentsModel.last_modified,
       save_now,
+      is_held_back: this.waitForUser && [...this.#cells.values()].some(differsFromFile),
     });
   }
 
@@ -161,6 +165,11 @@ export class UnsavedCells {
   #find(id) {
     return this.#shown().find((cell) => cell.getId() === id);
   }
+}
+
+/** @param {Noted} noted */
+function differsFromFile({ told, wasRun }) {
+  return Boolean(told && (wasRun || told.replaced.length || (told.is_placed && told.cell)));
 }
 
 /**

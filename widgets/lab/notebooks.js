@@ -79,6 +79,7 @@ class Documents {
     this.#socket = socket;
     socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     socket.onopen = () => {
+      this.#heldBack.show([]); // the server tells each connection afresh
       this.#report();
       for (const widget of this.#open) {
         this.#saverOf(widget)?.unsaved.tellAll();
@@ -119,9 +120,8 @@ class Documents {
   /** @param {Protocol.ToDocuments} message */
   async #receive(message) {
     if (message.type === "CallOff") return this.#calls.get(message.id)?.abort();
-    if (message.type === "HeldBack") return this.#heldBack.show(message.path);
+    if (message.type === "HeldBack") return this.#heldBack.show(message.paths);
     if (message.type === "ChangedOnDisk" || message.type === "CellsSaved") {
-      this.#heldBack.dismiss(message.path);
       const shown = [...this.#open].filter(({ context }) => context.path === message.path);
       for (const widget of shown) {
         if (message.type === "CellsSaved") this.#saverOf(widget)?.takeAsSaved();

@@ -23,6 +23,21 @@ const FIRST_INQUIRY_MS = 4000;
 const LONGEST_INQUIRY_MS = 60_000;
 
 /**
+ * Call `listener` at a shutdown, and on both sides of a restart. Returns the function that ends that.
+ * @param {Model} model
+ * @param {() => void} listener
+ */
+export function whenKernelGoes(model, listener) {
+  const shutdown = model.widget_manager?.kernel?.disposed;
+  model.on("comm_live_update", listener);
+  shutdown?.connect(listener);
+  return () => {
+    model.off("comm_live_update", listener);
+    shutdown?.disconnect(listener);
+  };
+}
+
+/**
  * A busy ipykernel 6 reads nothing else. See `open_the_control_line` in notebook/kernel.py.
  * @param {Model} model
  * @param {Protocol.FromPage} message

@@ -42,11 +42,13 @@ export class KeptDraft {
     if (earlier) writeDraft(earlier, { text: "", time: 0, pictures: [] }, true);
     const kept = await readDraft(key);
     if (key !== this.#key) return;
-    const typed = this.#holder.draft;
-    if (isEmpty(typed)) return this.#show(kept);
-    const texts = new Set([kept.text, typed.text].filter(Boolean));
-    const pictures = typed.pictures.length ? typed.pictures : kept.pictures;
-    this.#holder.draft = { text: [...texts].join("\n\n"), pictures };
+    if (isEmpty(this.#holder.draft)) return this.#show(kept);
+    if (!isEmpty(kept)) {
+      const typed = this.#shared; // what is on its way must not come back into the box
+      const texts = new Set([kept.text, typed.text].filter(Boolean));
+      const pictures = typed.pictures.length ? typed.pictures : kept.pictures;
+      this.#holder.draft = { text: [...texts].join("\n\n"), pictures };
+    }
     this.#pictures = this.#sharedPictures = undefined;
     this.keep();
   }
