@@ -32,6 +32,7 @@ FLOOR = "The floor for a panel"
 STARTS = int(os.environ.get("BENCHMARK_STARTS", "5"))
 MESSAGES = 7  # after each start
 MS_FOR_EACH_KEY = 60  # a quick typist; each tool may get ready meanwhile
+SECONDS_FOR_A_FRAME = 1 / 60
 PROMPT = "What does this notebook do, in one sentence?"
 MENDED = "print(x + 1)"
 WIDGETS = {
@@ -187,6 +188,8 @@ def _answer(page: Page, tool: Tool, model: ScriptedModel, number: int) -> float:
     box = page.locator(tool.box)
     box.press_sequentially(PROMPT if number == 0 else "And then?", delay=MS_FOR_EACH_KEY)
     page.evaluate(TIMING, text)
+    # Else Enter would always come at the same point between two frames, which a person's does not.
+    time.sleep(number % MESSAGES / MESSAGES * SECONDS_FOR_A_FRAME)
     page.keyboard.press("Enter")
     drawn = page.evaluate("timed")
     page.wait_for_timeout(700)  # for the turn's end
