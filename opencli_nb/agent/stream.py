@@ -8,6 +8,7 @@ from opencli_nb.agent import failures
 from opencli_nb.agent.approvals import Gate
 from opencli_nb.agent.plan_use import PlanUse
 from opencli_nb.agent.spend import Response, Unreported, add_reported
+from opencli_nb.agent.subagents import Subagents
 from opencli_nb.agent.waiting import Waiting
 from opencli_nb.agent.writing import Writing
 from opencli_nb.conversation import answers
@@ -41,12 +42,9 @@ class Stream:
         self._step_changed = step_changed
         self._state_changed = state_changed
         self._calls: dict[str, tuple[Turn, Step]] = {}  # those still out
-        self._agents: dict[str, str] = {}  # tool call to agent id, while the subagent works
-        self._in_background: set[str] = set()  # of those calls; a nested one's result does not say
+        self._subagents = Subagents(state_changed)
         self._writing = Writing(self.turn, self._append, step_changed)
         self._waiting = Waiting(state_changed)
-        self._subagent_waiting = Waiting(state_changed)
-        self._subagent_silence = Waiting(state_changed, "A subagent")
         self._doing = ""
         self.fallbacks = answers.Fallbacks()
         self._thinking_display: str | None = None  # subagents' messages do not name theirs
@@ -61,12 +59,12 @@ class Stream:
 
     @property
     def subagents_at_work(self) -> bool:
-        return bool(self._agents)
+        return bool(self._subagents.ids)
 
     @property
     def activity(self) -> str:
-        held_up = self._waiting.words or self._subagent_waiting.words
-        return held_up or self._doing or self._subagent_silence.words
+        held_up = self._waiting.words or self._subagents.retrying.words
+        return held_up or self._doing or self._subagents.silence.words
 
     def follow(self, turns: list[Turn]) -> None:
         """Go on from where these left off."""
@@ -89,7 +87,7 @@ class Stream:
     def stop(self) -> None:
         """The turn is being ended early. What was holding it up stays on it."""
         if not self.stopping and not self.hopeless:
-            waits = (self._waiting, self._subagent_waiting, self._subagent_silence)
+            waits = (self._waiting, self._subagents.retrying, self._subagents.silence)
             trouble = next((wait.trouble for wait in waits if wait.trouble), "")
             self.turn.error = f"{self.turn.error} {trouble}".strip()
         self.stopping = True
@@ -105,7 +103,7 @@ class Stream:
             case "system":
                 self._system(message)
             case "tool_progress" if "subagent_type" in message:
-                self._subagent_retry(message.get("subagent_retry"))
+                self._subagents.hear_of_retry(message.get("subagent_retry"), self.sign_in_remedy)
             case "rate_limit_event":
                 limit = message["rate_limit_info"]
                 self._resets_at = limit.get("resetsAt") if limit["status"] == "rejected" else None
@@ -138,14 +136,13 @@ class Stream:
         """Close what is still open. Background subagents go on for as long as the process."""
         self._writing.stop()
         self._waiting.over()
-        self._subagent_waiting.over()
+        self._subagents.retrying.over()
         if process_ended:
             self.uncounted += self.unreported.take()
-            self._agents.clear()
-            self._subagent_silence.over()
+            self._subagents.end_all()
             self.tasks = []
         for turn, step in list(self._calls.values()):
-            if step.id not in self._agents and step.parent not in self._agents:
+            if not self._subagents.includes(step):
                 del self._calls[step.id]
                 step.status = "stopped"
                 self._step_changed(turn, step)
@@ -239,8 +236,7 @@ class Stream:
             return
         self._writing.withdraw(message.get("supersedes") or ())
         if parent and parent not in self._calls:  # a resumed subagent names its first call
-            resumed = (call for call, id_ in self._agents.items() if id_ == message.get("agent_id"))
-            parent = next(resumed, parent)
+            parent = self._subagents.call_of(message.get("agent_id")) or parent
         turn = self._calls[parent][0] if parent in self._calls else self.turn
         if not parent and body.get("model") != "<synthetic>":
             turn.model = body.get("model", "")
@@ -260,7 +256,7 @@ class Stream:
             if not parent:
                 self._writing.end_run()
             step.parent = parent
-            step.agent_id = self._agents.get(parent or "")
+            step.agent_id = self._subagents.ids.get(parent or "")
             self._append(turn, step)
             if step.kind == "tool":
                 self._calls[step.id] = turn, step
@@ -307,25 +303,8 @@ class Stream:
         if event.get("error_status") == 401 and self._retries > _SIGN_IN_RETRIES:
             self.hopeless = cause
 
-    def _subagent_retry(self, event: Json | None) -> None:
-        """Progress that names no retry means that the subagent's request went through."""
-        if not event:
-            self._subagent_waiting.over()
-            return
-        named = event | {"error": event.get("error_category", "")}
-        cause = failures.retry_cause(named, None, self.sign_in_remedy)
-        attempt = f"{event.get('attempt')} of {event.get('max_retries')}"
-        seconds = event.get("retry_delay_ms", 0) / 1000
-        self._subagent_waiting.retry(f"A subagent is held up. {cause}", seconds, attempt)
-
     def _time_subagents(self) -> None:
-        """Their responses are not streamed, so one with no tool call out is waiting for its own."""
-        steps = [step for _, step in self._calls.values()]
-        subagents = {s.id for s in steps if s.id in self._agents and s.call.kind == "subagent"}
-        if subagents - {step.parent for step in steps}:
-            self._subagent_silence.requested()
-        else:
-            self._subagent_silence.over()
+        self._subagents.time([step for _, step in self._calls.values()])
 
     def _announced(self, message: Json) -> None:
         subtype = message["subtype"]
@@ -337,13 +316,13 @@ class Stream:
 
     def _result(self, block: Json, details: object) -> None:
         turn, step = self._calls[block["tool_use_id"]]
-        if step.id in self._in_background and not block.get("is_error"):
+        if step.id in self._subagents.in_background and not block.get("is_error"):
             return  # its report comes with the task's notification
         match details:
             case {"status": "async_launched"} | {"resumedAgentId": _}:
                 return
         del self._calls[step.id]
-        self._agents.pop(step.id, None)
+        self._subagents.ended(step.id)
         if step.id in self._gate.refused:
             step.status = "denied"
             step.request = self._gate.refused.pop(step.id)
@@ -408,17 +387,14 @@ class Stream:
             case subtype if subtype in answers.ANNOUNCEMENTS:
                 self._announced(message)
             case "task_started" if call in self._calls and message.get("task_type") in _AGENT_TASKS:
-                self._agents[call] = message["task_id"]
-                if message.get("is_backgrounded"):
-                    self._in_background.add(call)
+                self._subagents.started(call, message)
                 self._time_subagents()
-            case "task_notification" if call in self._agents:
+            case "task_notification" if call in self._subagents.ids:
                 self._subagent_reported(call, message)
 
     def _subagent_reported(self, call: str, message: Json) -> None:
-        del self._agents[call]
-        self._in_background.discard(call)
-        self._subagent_waiting.over()
+        self._subagents.ended(call)
+        self._subagents.retrying.over()
         turn, step = self._calls.pop(call)
         self._time_subagents()
         step.output = message.get("summary", "")

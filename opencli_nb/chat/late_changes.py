@@ -1,12 +1,67 @@
-"""Changes that a subagent made after the turn that started it was over."""
+"""Changes that are made, or found, after their turn is over."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Coroutine, Sequence
+from dataclasses import dataclass
 
+from opencli_nb.agent import runner
+from opencli_nb.chat.contents import Contents
+from opencli_nb.chat.turn_runner import TurnRunner
 from opencli_nb.conversation.model import Turn
+from opencli_nb.file_changes.private_files import inherit_sharing
 
 
-def give_to_their_turns(turn: Turn, turns: Sequence[Turn]) -> list[Turn]:
-    """Move them there from `turn`, which found them. Returns the turns that have gained any.
+@dataclass
+class LateChanges:
+    """It lives on the runner."""
+
+    chat: TurnRunner
+    contents: Contents
+    look: asyncio.Task[None] | None = None  # the latest
+
+    def look_after_process(self) -> None:
+        """Work that outlasted its turn has ended with `claude`, and no turn will follow from it."""
+        self._begin(self._finish_background())
+
+    def audit(self, turn: Turn) -> None:
+        self._begin(self._audit(turn))
+
+    def hand_on(self, turn: Turn) -> None:
+        """Of what this turn has found, a subagent's work goes to the turn that started it."""
+        for earlier in _give_to_their_turns(turn, self.contents.turns):
+            self.contents.save(earlier)
+            self.contents.turn_changed(earlier)
+
+    def _begin(self, look: Coroutine[None, None, None]) -> None:
+        self.look = runner.spawn(look)
+        self.look.add_done_callback(lambda _: self.contents.changed())
+
+    async def _finish_background(self) -> None:
+        chat = self.chat
+        turn = next((turn for turn in reversed(chat.turns) if turn.steps), None)
+        if turn:
+            cost_before = turn.usage.cost_usd or 0
+            await chat.count_unreported(turn)
+            chat.spent += (turn.usage.cost_usd or 0) - cost_before
+            place = chat.header.session_id, chat.number_of(turn)
+            await chat.tracking.attempt(lambda tracker: tracker.finish_background(turn, *place))
+            await self._save(turn)
+
+    async def _audit(self, turn: Turn) -> None:
+        chat = self.chat
+        if await chat.tracking.audit(turn, chat.header.session_id, chat.number_of(turn)):
+            await self._save(turn)
+
+    async def _save(self, turn: Turn) -> None:
+        inherit_sharing(turn, self.contents.turns)
+        self.hand_on(turn)
+        self.contents.save(turn)
+        self.contents.turn_changed(turn)
+        await self.chat.tracking.attempt(lambda tracker: tracker.write_down())
+
+
+def _give_to_their_turns(turn: Turn, turns: Sequence[Turn]) -> list[Turn]:
+    """Returns the earlier turns that had a part in what `turn` found.
 
     Each turn is reverted by itself, so a file that a later one has changed too stays, in doubt.
     """

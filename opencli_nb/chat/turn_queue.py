@@ -8,7 +8,7 @@ steers waits here too, until the running turn is between two steps.
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 
 from opencli_nb.agent import runner
 from opencli_nb.agent.launch import require_sandbox
@@ -16,7 +16,7 @@ from opencli_nb.agent.modes import NEED_SANDBOX, check_mode
 from opencli_nb.agent.python_tools import PythonTool
 from opencli_nb.chat.contents import Contents, cut_short
 from opencli_nb.chat.following import Follower
-from opencli_nb.chat.late_changes import give_to_their_turns
+from opencli_nb.chat.late_changes import LateChanges
 from opencli_nb.chat.model_use import ModelUse
 from opencli_nb.chat.notebook_work import NotebookWork
 from opencli_nb.chat.protocol import Send, TurnEnded
@@ -27,7 +27,6 @@ from opencli_nb.conversation.prompts import title_from_prompt
 from opencli_nb.conversation.requests import CellPreview, Grant
 from opencli_nb.conversation.tools import ToolCall
 from opencli_nb.errors import OpencliError
-from opencli_nb.file_changes.private_files import inherit_sharing
 from opencli_nb.logs import swallowing
 
 _LOST_FUNCTIONS = "The user's Python program is not attached now, so this chat lacks: {names}."
@@ -56,7 +55,7 @@ class TurnQueue(TurnRunner):
         self._steering: list[Job] = []  # those that have been sent into its turn
         self._warming: asyncio.Task[None] | None = None
         self._worker: asyncio.Task[None] | None = None
-        self._last_look: asyncio.Task[None] | None = None
+        self._late = LateChanges(self, contents)
         self._idle: asyncio.TimerHandle | None = None
         self.notebooks = NotebookWork(
             contents,
@@ -78,7 +77,7 @@ class TurnQueue(TurnRunner):
     @property
     def has_process(self) -> bool:
         """Also while one is being started, or cleared up after."""
-        tasks = (self._warming, self._last_look)
+        tasks = (self._warming, self._late.look)
         return self.connection.in_use or any(task and not task.done() for task in tasks)
 
     def stand_by(self, lent: Setup | None) -> None:
@@ -167,8 +166,8 @@ class TurnQueue(TurnRunner):
             await asyncio.wait(tasks)
         await self.connection.end()
         await self.notebooks.tools.kernels.end()
-        if self._last_look:
-            await self._last_look
+        if self._late.look:
+            await self._late.look
 
     def rest(self) -> None:
         self._call_off_warming()
@@ -268,7 +267,7 @@ class TurnQueue(TurnRunner):
         if runner.python_is_exiting():
             self.stop()  # `claude` was ended for that, and what waits must stay unsent
         elif (self.tracking.has_loose_ends or self.connection.stream.unreported) and not self.busy:
-            self._look_afterwards(self._finish_background())
+            self._late.look_after_process()
         if not self.busy:
             self._end_when_idle()
 
@@ -292,7 +291,7 @@ class TurnQueue(TurnRunner):
         if any(not steered.joined for steered in self._steering):
             await self.connection.end()  # it would run them by itself
         await super().settle(job)
-        self._hand_on_changes(job.turn)
+        self._late.hand_on(job.turn)
         if not self.setup.has_functions:
             self.header.lent = []  # both the person and the agent have now been told
         self.notebooks.after_turn(job.turn)
@@ -302,7 +301,7 @@ class TurnQueue(TurnRunner):
         if ran:
             await self.tracking.attempt(lambda tracker: tracker.saved())
         if self.tracking.needs_audit:
-            self._look_afterwards(self._audit(job.turn))
+            self._late.audit(job.turn)
         self.contents.events.tell(TurnEnded(job.turn))
         self.setup.supervisor.after_turn(self.header, job.turn)
         if ran and job.turn.status == "done" and not job.message.verbatim:
@@ -385,37 +384,6 @@ class TurnQueue(TurnRunner):
         """Else it could start a process after a close, or replace the one that a turn is using."""
         if self._warming:
             self._warming.cancel()
-
-    async def _finish_background(self) -> None:
-        """Work that outlasted its turn has ended with `claude`, and no turn will follow from it."""
-        turn = next((turn for turn in reversed(self.turns) if turn.steps), None)
-        if turn:
-            cost_before = turn.usage.cost_usd or 0
-            await self.count_unreported(turn)
-            self.spent += (turn.usage.cost_usd or 0) - cost_before
-            place = self.header.session_id, self.number_of(turn)
-            await self.tracking.attempt(lambda tracker: tracker.finish_background(turn, *place))
-            await self._save_later_changes(turn)
-
-    async def _audit(self, turn: Turn) -> None:
-        if await self.tracking.audit(turn, self.header.session_id, self.number_of(turn)):
-            await self._save_later_changes(turn)
-
-    async def _save_later_changes(self, turn: Turn) -> None:
-        inherit_sharing(turn, self.turns)
-        self._hand_on_changes(turn)
-        self.contents.save(turn)
-        self.turn_changed(turn)
-        await self.tracking.attempt(lambda tracker: tracker.write_down())
-
-    def _hand_on_changes(self, turn: Turn) -> None:
-        for earlier in give_to_their_turns(turn, self.turns):
-            self.contents.save(earlier)
-            self.turn_changed(earlier)
-
-    def _look_afterwards(self, look: Coroutine[None, None, None]) -> None:
-        self._last_look = runner.spawn(look)
-        self._last_look.add_done_callback(lambda _: self.state_changed())
 
     def _end_when_idle(self, seconds: float | None = None) -> None:
         def end() -> None:
