@@ -63,7 +63,7 @@ class LateChanges:
 def _give_to_their_turns(turn: Turn, turns: Sequence[Turn]) -> list[Turn]:
     """Returns the earlier turns that had a part in what `turn` found.
 
-    Each turn is reverted by itself, so a file that a later one has changed too stays, in doubt.
+    A file that a later turn has changed too stays where it is, as changes are reverted in order.
     """
     calls = {change.tool_use_id for change in turn.changes} - {step.id for step in turn.steps}
     gained: list[Turn] = []
@@ -76,9 +76,7 @@ def _give_to_their_turns(turn: Turn, turns: Sequence[Turn]) -> list[Turn]:
         shared = {path for c in later if c.tool_use_id not in agents for path in c.paths}
         for change in theirs:
             change.agent_id = agents[change.tool_use_id or ""]
-            if not shared.isdisjoint(change.paths):
-                change.uncertain = "background"
-        moving = {id(change): change for change in theirs if not change.uncertain}
+        moving = {id(change): change for change in theirs if shared.isdisjoint(change.paths)}
         earlier.changes = [*earlier.changes, *moving.values()]
         turn.changes = [change for change in turn.changes if id(change) not in moving]
         gained.append(earlier)

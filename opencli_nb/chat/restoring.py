@@ -16,6 +16,8 @@ async def restore(
 ) -> list[PreviewRow] | RevertReport:
     if queue.busy:
         raise RevertError("The agent is at work in this folder. Stop it, or wait, first.")
+    if any(step.status == "running" and step.call.kind == "subagent" for step in turn.steps):
+        raise RevertError("A subagent of that turn is still at work. Stop it, or wait, first.")
     later = _changed_later(queue, turn)
     undo = isinstance(command, UndoRevert)
     cells = CellReverter(turn, queue.contents.folder, undo)

@@ -30,11 +30,17 @@ class Work:
 
     @classmethod
     def standing(cls, turns: list[Turn]) -> Self:
-        """All that is surely the agent's, and has not been reverted."""
+        """All that is surely their own, and has not been reverted."""
+        calls = {step.id for turn in turns for step in turn.steps}
+
+        def stays(change: Change) -> bool:
+            by_earlier_subagent = change.agent_id and change.tool_use_id not in calls
+            return bool(change.reverted or change.uncertain or by_earlier_subagent)
+
         work = cls(turns)
         for turn in turns:
             changes = enumerate(turn.changes)
-            if files := [n for n, change in changes if not (change.reverted or change.uncertain)]:
+            if files := [n for n, change in changes if not stays(change)]:
                 work.files[turn.id] = files
             if cells := [n for n, cell in enumerate(turn.cells) if not cell.reverted]:
                 work.cells[turn.id] = cells

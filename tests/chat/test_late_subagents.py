@@ -112,6 +112,19 @@ def test_what_either_may_have_written_is_in_doubt(model, folder):
     assert (folder / "apple").exists()
 
 
+def test_its_edit_on_top_of_a_later_turns_goes_only_with_its_own_turn(model, folder):
+    chat, first = delegate(model, Reply(tool_use("Bash", command="echo pear >> apple")))
+    model.add(write(folder / "apple"))
+    second = chat.ask("Meanwhile")
+    with pytest.raises(oc.RevertError, match="subagent of that turn is still at work"):
+        first.revert()
+    let_it_finish(chat, folder)
+    with pytest.raises(oc.RevertError, match="Changed since this turn: apple"):
+        second.retry()
+    first.retry()
+    assert not (folder / "apple").exists()
+
+
 def test_a_fork_is_told_that_it_works_on(model, folder):
     chat, first = delegate(model)
     preview = preview_retry([first.record], first.record.id, is_idle=chat._link.state.is_idle)

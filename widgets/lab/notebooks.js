@@ -58,6 +58,8 @@ class Documents {
     context.pathChanged.connect(() => {
       paths.push(context.path);
       this.#report();
+      // A rename in another tab is heard of late, and what was saved since went unnoticed.
+      reloadIfBehind(widget).catch(console.debug);
     });
     // Not at once: a reload marks it as unsaved for an instant, and an edit would be refused.
     watchUnsavedWork(context.model, () => queueMicrotask(this.#report));
