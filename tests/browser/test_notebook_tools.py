@@ -184,6 +184,22 @@ def test_a_tab_is_told_of_a_change_that_waits_in_another(module_lab, model):
         expect(note).to_have_count(0)
 
 
+def test_a_tab_that_hears_of_a_rename_late_loads_what_was_saved_since(module_lab, model):
+    lab = module_lab
+    chat = show(lab, make_notebook("x = 20"))
+    with lab.second_tab() as second:
+        show(second, None)
+        type_into(lab, 0, "  # mine")
+        until(unsaved_files)
+        model.add(edit(insert("a", "y = 1")))
+        chat.ask("Add one")
+        lab.page.evaluate("notebookPanel.context.rename('heard-late.ipynb')")
+        lab.page.evaluate("notebookPanel.context.save()")
+        second.page.evaluate("jupyterapp.serviceManager.sessions.refreshRunning()")
+        until(lambda: len(shown(second)) == 2)
+        expect(second.page.locator(".jp-toast-message")).to_have_count(0)
+
+
 def test_a_chats_own_updates_do_not_draw_the_agent_into_an_idle_tab(module_lab, model):
     lab = module_lab
     showing = f"import os; os.environ.update({model.env})\nimport opencli_nb as oc; oc.Chat()"

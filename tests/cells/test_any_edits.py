@@ -25,7 +25,7 @@ class Chat:
         self.folder = path.parent
         self.turn = Turn(id="turn")
         self.notebook_named = lambda _: path
-        self.current_turn = lambda: self.turn
+        self.turn_that_edits = lambda _: self.turn
         self.cells_changed = lambda _: None
         self.lives_in = lambda _: False
         self.after_renames = lambda notebook: notebook
