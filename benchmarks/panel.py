@@ -68,13 +68,14 @@ class Tool:
     files: dict[str, object] = field(default_factory=dict)  # in its home
 
 
+PLAIN = Tool(
+    "plain JupyterLab",
+    options=["--ServerApp.jpserver_extensions=opencli_nb.lab=False"],
+    files={".jupyter/labconfig/page_config.json": {"disabledExtensions": {"opencli-nb": True}}},
+)
+
+
 def tools() -> list[Tool]:
-    plain = Tool(
-        "plain JupyterLab",
-        panel="",
-        options=["--ServerApp.jpserver_extensions=opencli_nb.lab=False"],
-        files={".jupyter/labconfig/page_config.json": {"disabledExtensions": {"opencli-nb": True}}},
-    )
     floor = Tool(
         FLOOR,
         panel="bare-panel",
@@ -82,7 +83,7 @@ def tools() -> list[Tool]:
         options=[f"--ServerApp.jpserver_extensions={panel_floor.__name__}=True"],
         variables={"PYTHONPATH": str(Path(__file__).parent.parent)},
     )
-    found = [Tool("ours"), plain, floor]
+    found = [Tool("ours"), floor]
     if python := os.environ.get("BENCHMARK_NBI_PYTHON"):
         toolsets = ["claude-code:built-in-tools", "nbi:built-in-jupyter-ui-tools"]
         settings = {"enabled": True, "setting_sources": ["user"], "tools": toolsets}
@@ -112,7 +113,6 @@ def measure(scale: int) -> Iterator[Row]:
                 with ScriptedModel() as model, _started(tool, context, model) as (lab, took):
                     if round_:
                         starts.setdefault(tool.name, []).append(took)
-                    if round_ and tool.panel:
                         _get_ready(lab, tool, cells=20 * scale)
                         times = [_answer(lab.page, tool, model, n) for n in range(MESSAGES)]
                         firsts.setdefault(tool.name, []).append(times[0])
@@ -136,9 +136,20 @@ def measure(scale: int) -> Iterator[Row]:
     yield row(FLOOR, laters | {"ours": laters[FLOOR]})
     yield from (row(job, laters | {"ours": times}) for job, times in in_cells.items())
     yield row("From the command to JupyterLab on screen", starts)
-    plain = starts["plain JupyterLab"]
-    added = statistics.median(a - b for a, b in zip(starts["ours"], plain, strict=True))
-    yield Row("Added to plain JupyterLab's start", added, limit=0.2)
+    yield Row("Added to plain JupyterLab's start", added_to_start(), limit=0.2)
+
+
+def added_to_start() -> float:
+    """Starts differ by more than this, so it takes more of them, with each tool first in turn."""
+    times: dict[str, list[float]] = {"ours": [], PLAIN.name: []}
+    pair = [Tool("ours"), PLAIN]
+    with chromium_context() as context, ScriptedModel() as model:
+        for _ in range(4 * STARTS):
+            pair.reverse()
+            for tool in pair:
+                with _started(tool, context, model) as (_, took):
+                    times[tool.name].append(took)
+    return statistics.median(times["ours"]) - statistics.median(times[PLAIN.name])
 
 
 @contextlib.contextmanager
