@@ -65,7 +65,7 @@ _SCROLL = f"""async (list) => {{
 _SHOWN_AT = """([selector, text]) => {
   window.shown = new Promise((resolve) => {
     const look = () => {
-      const nodes = [...document.querySelectorAll(selector)];
+      const nodes = [...document.querySelectorAll(`.jp-OutputArea ${selector}`)]; // not the panel's
       if (nodes.some((node) => node.textContent.includes(text))) resolve(Date.now() / 1000);
       else requestAnimationFrame(look);
     };
