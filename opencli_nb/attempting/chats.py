@@ -72,7 +72,7 @@ def signs_of_work(chats: Iterable[ChatLink]) -> Hashable:
 def is_watched(record: Record, number: int) -> bool:
     """Whether a chat of any process has a turn or a command going in the copy."""
     place = name_of(record.copy(number), folder=True)
-    return any(watcher.place.startswith(place) for watcher in activity.watchers())
+    return any(watcher.place.startswith(place) for watcher in activity.at_work())
 
 
 def chat_to_go_on_with(set_id: str, number: int, program: Program) -> ChatLink:

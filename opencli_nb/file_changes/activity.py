@@ -28,7 +28,7 @@ _KEPT_SECONDS = 24 * 3600  # for a turn that was cut off, and is looked at later
 class Presence(Struct, kw_only=True, omit_defaults=True):
     """A chat that watches a folder, a writer in it, or a Jupyter server that reports its saves."""
 
-    role: Literal["watcher", "writer", "jupyter"]
+    role: Literal["watcher", "writer", "jupyter", "auditor"]  # see `at_work` for the last
     place: str  # absolute and printable; a folder's ends in "/"
     owner: str = ""
     store: str = ""  # where a watcher wants copies
@@ -94,6 +94,13 @@ def present(except_owner: str | None = None) -> list[Presence]:
 
 def watchers(except_owner: str | None = None) -> list[Presence]:
     return [presence for presence in present(except_owner) if presence.role == "watcher"]
+
+
+def at_work() -> list[Presence]:
+    """The watchers that have a turn or a command going, and do not just check an earlier one."""
+    everyone = present(None)
+    auditors = {presence.owner for presence in everyone if presence.role == "auditor"}
+    return [each for each in everyone if each.role == "watcher" and each.owner not in auditors]
 
 
 def report(writes: list[Write]) -> None:

@@ -72,6 +72,10 @@ class LedgerKeeper:
             activity.withdraw(self._presences.pop("writer", None))
             kept = findings if unaudited else replace(findings, look=None, edits=[])
             ledger = replace(ledger, findings=kept, unaudited=unaudited)
+        if unaudited and ledger.turn_is_over and not may_be_writing:
+            self._announce("auditor")
+        else:
+            activity.withdraw(self._presences.pop("auditor", None))
         has_news = may_be_writing or unaudited or findings.found or findings.editing
         try:
             path = places.ledgers_home() / f"{liveness.own_name()}-{findings.owner}.json"
@@ -102,7 +106,7 @@ class LedgerKeeper:
             self._base = base, path
         return self._base[1]
 
-    def _announce(self, role: Literal["watcher", "writer"]) -> None:
+    def _announce(self, role: Literal["watcher", "writer", "auditor"]) -> None:
         if role in self._presences:
             return
         findings = self._ledger.findings

@@ -4,18 +4,37 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 
 import pytest
 
 import opencli_nb as oc
 from opencli_nb import places
 from opencli_nb.attempting import writable_links
+from opencli_nb.file_changes.listings import WORTH_WATCHING
+from opencli_nb.file_changes.tracking import Tracker
+from opencli_nb.testing import Reply, tool_use
 from tests.agents import write
 from tests.attempts import copies_of, repository, shell, state_of, until_checking
 
 
 def checked(folder, command):
     return copies_of(folder, check=command)[0].run_check()
+
+
+def test_the_last_look_at_a_large_copy_holds_up_neither_check_nor_apply(model, folder, monkeypatch):
+    repository(folder, {f"part-{n % 10}/{n}.csv": "row\n" for n in range(WORTH_WATCHING)})
+    may_end = threading.Event()
+    audits = []
+    monkeypatch.setattr(Tracker, "audit", lambda *_: audits.append(1) or not may_end.wait(60))
+    model.add(Reply(tool_use("Bash", command="touch made")))
+    try:
+        attempt = oc.attempts("Make it", n=1, check="test -e made")[0]
+        assert audits and attempt.passed
+        attempt.apply()
+    finally:
+        may_end.set()
+    assert (folder / "made").exists()
 
 
 def test_it_judges_the_copy_and_leaves_nothing_in_it(folder):
