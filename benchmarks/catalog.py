@@ -177,11 +177,11 @@ def unusual(home: Path, name: str) -> Iterator[Row]:
 
 
 def long_list(home: Path) -> Iterator[Row]:
-    """As the dashboard reads it: the first screen, and then all, with a fresh look at each file."""
+    """As the dashboard reads it: the first screen, with a look at each file, and then the rest."""
     ready = "from opencli_nb.views.dashboard.list_reader import ListReader"
     read = (
         "reader = ListReader(3650, None, background=False); reader.read_first_screen(); "
-        "assert len(reader.read().entries) == 100_000"
+        "assert len(reader.read(()).entries) == 100_000"
     )
     shutil.rmtree(places.cache_home(), ignore_errors=True)
     uncached, *cached = (run(home, ready, read)["seconds"][1] for _ in range(1 + REPEATS))

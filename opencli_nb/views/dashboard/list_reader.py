@@ -74,14 +74,16 @@ class ListReader:
         self._overview = DutiesOverview()
         self._plan: PlanState | None = None
         self._problems: dict[str, str] = {}
+        self._has_only_first_screen = False
 
     def read_first_screen(self) -> ListContents:
-        """The live conversations and the newest few."""
+        """The live conversations and the newest few. The next `read` adds the rest."""
         with self._lock:
             self._transcripts.scan()
             self._read_settings_and_labels()
             self._saved_chats = list_chats()
             contents = self._contents(FIRST_ROWS)
+            self._has_only_first_screen = True
         contents.loading = True
         return contents
 
@@ -96,15 +98,18 @@ class ListReader:
         with self._lock:
             if changed is None:
                 self._transcripts.scan()
-                self._transcripts.use_cache()
                 self._sources.repos = {}
             else:
                 self._transcripts.notice(changed)
+            needs_the_rest = changed is None or self._has_only_first_screen
+            self._has_only_first_screen = False
+            if needs_the_rest:
+                self._transcripts.use_cache()
             if touched(self.chats_folder):
                 self._saved_chats = list_chats()
             # A duty that crashes writes nothing.
             may_have_crashed = any(duty.status == "running" for duty in self._overview.duties)
-            if touched(self._state_home) or may_have_crashed:
+            if needs_the_rest or touched(self._state_home) or may_have_crashed:
                 self._read_settings_and_labels()
                 self._read_duties()
                 self._plan = self._tolerantly("limits", plan_state, None)

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from opencli_nb.chat import registry
 from opencli_nb.errors import OpencliError
-from opencli_nb.logs import log, swallowing
+from opencli_nb.logs import log
 from opencli_nb.views.dashboard.list_reader import ListContents, ListReader
 from opencli_nb.views.dashboard.protocol import DaySpending
 
@@ -43,7 +43,7 @@ class ListWatcher:
         self._list_is_stale = threading.Event()
         self._totals_are_stale = threading.Event()
         self._changed_lock = threading.Lock()
-        self._changed: set[str] | None = None  # None: anything may have
+        self._changed: set[str] | None = set()  # None: anything may have
         self._sweep_seconds = _SWEEP
         self._basis_of_totals: object = None
         self._failures: dict[object, str] = {}  # by job
@@ -74,8 +74,10 @@ class ListWatcher:
             self._file_thread.join(2)
 
     def _keep_list(self) -> None:
-        with swallowing(Exception):  # the whole list is read next, and shows the same failure
+        try:
             self._show(self._reader.read_first_screen())
+        except Exception:
+            self.refresh()  # which shows the same failure
         self._file_thread.start()
         self._list_is_stale.set()
         totals_thread = _thread(self._keep_totals)
