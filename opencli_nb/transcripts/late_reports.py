@@ -27,12 +27,13 @@ class LateReports:
         self, turns: Sequence[Turn], copied: Iterable[bytes], rest: Iterable[bytes]
     ) -> None:
         """`turns` are those of the `copied` lines."""
-        reported = _notified_in(rest) - _notified_in(copied)
         steps = {step.id: step for turn in turns for step in turn.steps}
         self._by_call: dict[str, list[Step]] = {}  # the main agent's call that led to them
-        for step in steps.values():
+        calls = [step for step in steps.values() if step.call.kind == "subagent"]
+        reported = _notified_in(rest) - _notified_in(copied) if calls else set()
+        for step in calls:
             is_late = step.status == "running" or step.id in reported
-            if step.call.kind == "subagent" and is_late and step.status != "stopped":
+            if is_late and step.status != "stopped":
                 self._by_call.setdefault(_outermost(step, steps).id, []).append(step)
 
     def put_into(self, line: bytes) -> bytes:

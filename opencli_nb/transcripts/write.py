@@ -95,9 +95,8 @@ class _Calls:
         return self._steps.pop(call_id, [])
 
     def new_id(self, step: Step) -> str:
-        call_id = (
-            f"toolu_{uuid.uuid4().hex}"  # the API refuses ids that repeat or are oddly spelled
-        )
+        """The API refuses ids that repeat or are oddly spelled."""
+        call_id = f"toolu_{uuid.uuid4().hex}"
         if step.id in self._steps:
             self.of_subagents.append((call_id, step))
         return call_id
