@@ -84,9 +84,16 @@ ForServer = ForPage | ForKernels
 # Over the websocket
 
 
+class FollowRename(Command[None]):
+    """Of a file or a folder."""
+
+    old_path: str
+    new_path: str
+
+
 class DocumentCall(Message):
     id: int
-    command: ForPage
+    command: ForPage | FollowRename
 
 
 class CallOff(Message):

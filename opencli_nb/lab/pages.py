@@ -33,6 +33,7 @@ from opencli_nb.wire.sockets import Listener
 
 _MS_BETWEEN_LOOKS = 400
 _MOST_RENAMES = 200
+_SECONDS_TO_FOLLOW = 3
 _PAGE_HAS_GONE = (
     "The page that had the notebook open was closed or reloaded meanwhile. Read the notebook again "
     "to see how far this got."
@@ -80,7 +81,7 @@ class Page(PageSocket):
         while self._asked:
             self._asked.popitem()[1].set_exception(_PageHasGone(_PAGE_HAS_GONE))
 
-    async def ask(self, command: protocol.ForPage) -> object:
+    async def ask(self, command: protocol.ForPage | protocol.FollowRename) -> object:
         number = next(self._numbers)
         answer = self._asked[number] = asyncio.get_running_loop().create_future()
         self.tell(protocol.DocumentCall(number, command))
@@ -92,6 +93,12 @@ class Page(PageSocket):
 
     def tell(self, message: Message) -> None:
         self.write_json(msgspec.to_builtins(message))
+
+    async def follow(self, rename: protocol.FollowRename) -> None:
+        paths = (f"{each.path}/" for each in self.documents.values())
+        if any(path.startswith(f"{rename.old_path}/") for path in paths):
+            with swallowing(OpencliError, TimeoutError):  # a browser may freeze a hidden tab
+                await asyncio.wait_for(self.ask(rename), _SECONDS_TO_FOLLOW)
 
     def lack(self, paths: list[str]) -> None:
         if paths != self._lacking:
@@ -141,6 +148,7 @@ class Pages:
         self._loop = asyncio.get_running_loop()
         self._lab: Lab | None = None
         self._renames: list[Rename] = []
+        self._renaming = asyncio.Lock()  # until every page has the new name
         self._disk = DiskChanges()
         with swallowing(OSError, OpencliError):  # chats then work on the files
             lab = Lab(socket=os.urandom(8).hex())
@@ -166,7 +174,7 @@ class Pages:
         return saving
 
     def save_left_behind(self, path: str, unsaved: Unsaved) -> None:
-        """A page does not hear of a rename that is made in another."""
+        """The page may have gone before it heard of a rename."""
         file = self.file(path)
         moved = after_renames(file, since=unsaved.since)
         root = self.file("")
@@ -207,6 +215,9 @@ class Pages:
         rename = Rename(old, str(self.file(data["path"])), time.time())
         self._renames = [*self._renames, rename][-_MOST_RENAMES:]
         self.announce()
+        told = protocol.FollowRename(data["source_path"].strip("/"), data["path"].strip("/"))
+        async with self._renaming:
+            await asyncio.gather(*(page.follow(told) for page in self.all))
 
     def _welcome(self, peer: Any) -> None:
         async def handle(command: protocol.ForServer) -> object:
@@ -220,7 +231,8 @@ class Pages:
             return await self._kernels.handle(command)
         path = Path(command.path)
         await self._saver.wait_for(path)
-        page = self._page_with(path)
+        async with self._renaming:
+            page = self._page_with(path)
         if not page:
             return None
         try:

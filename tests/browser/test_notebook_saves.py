@@ -165,6 +165,7 @@ def test_the_agents_cells_follow_a_rename_that_their_page_has_not_heard_of(modul
     type_into(lab, 0, "  # mine")
     model.add(edit(insert("a", "b = 1")))
     chat.ask("Go")
+    lab.page.evaluate("notebookPanel.context._updatePath = () => {}")  # as if it were frozen
     address = f"{lab.server.address}api/contents/analysis.ipynb?token={lab.server.token}"
     assert lab.page.request.patch(address, data={"path": "other.ipynb"}).ok
     close(lab, discard=True)

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 
 from opencli_nb.cells.labs import open_notebooks, unsaved_files
@@ -14,6 +15,7 @@ from tests.notebooks import (
     read,
     replace,
     run_cells,
+    saved,
     tool_steps,
 )
 from tests.open_notebooks import (
@@ -81,16 +83,35 @@ def test_a_tab_is_told_of_a_change_that_waits_in_another(module_lab, model):
         expect(note).to_have_count(0)
 
 
-def test_a_tab_that_hears_of_a_rename_late_loads_what_was_saved_since(module_lab, model):
+@pytest.mark.parametrize("has_kernel", [True, False])
+def test_the_agent_stays_with_unsaved_work_after_a_rename_in_another_tab(
+    module_lab, model, has_kernel
+):
     lab = module_lab
     with unsaved_work_beside_a_second_tab(lab) as (chat, second):
+        if not has_kernel:
+            lab.page.evaluate("notebookPanel.sessionContext.shutdown()")
         model.add(edit(insert("a", "y = 1")))
         chat.ask("Add one")
-        lab.page.evaluate("notebookPanel.context.rename('heard-late.ipynb')")
+        second.page.evaluate("(name) => notebookPanel.context.rename(name)", f"{has_kernel}.ipynb")
+        model.add(edit(insert("a", "z = 1")))
+        chat.ask("And one more")
+        assert lab.sources() == ["x = 20  # mine", "z = 1", "y = 1"]
         lab.page.evaluate("notebookPanel.context.save()")
-        second.page.evaluate("jupyterapp.serviceManager.sessions.refreshRunning()")
-        until(lambda: len(shown(second)) == 2)
+        until(lambda: len(shown(second)) == 3)
         expect(second.page.locator(".jp-toast-message")).to_have_count(0)
+        assert not lab.path.exists()
+
+
+def test_a_tab_that_is_behind_does_not_save_over_the_file_after_renaming_it(module_lab, model):
+    lab = module_lab
+    with unsaved_work_beside_a_second_tab(lab) as (_, second):
+        type_into(second, 0, "  # theirs")
+        second.save()
+        lab.page.evaluate("notebookPanel.context.rename('behind.ipynb')")
+        lab.page.evaluate("void notebookPanel.context.save().catch(() => {})")
+        lab.page.locator(".jp-Dialog", has_text="File Changed").get_by_text("Cancel").click()
+        assert saved(lab.root / "behind.ipynb")[0].source == "x = 20  # theirs"
 
 
 def test_a_chats_own_updates_do_not_draw_the_agent_into_an_idle_tab(module_lab, model):

@@ -12,6 +12,7 @@ import {
   watchUnsavedWork,
 } from "./notebook-files.js";
 import { restartKernel, runCell } from "./notebook-runs.js";
+import { followRename, keepVersionAtRenames } from "./renames.js";
 
 const RECONNECT_MS = 1000;
 
@@ -55,11 +56,11 @@ class Documents {
     if (this.#notebooks.has(widget)) this.#panels.add(widget);
     const paths = [context.path];
     this.#paths.set(widget, paths);
+    keepVersionAtRenames(context);
     context.pathChanged.connect(() => {
       paths.push(context.path);
       this.#report();
-      // A rename in another tab is heard of late, and what was saved since went unnoticed.
-      reloadIfBehind(widget).catch(console.debug);
+      this.#catchUp(widget); // a save or a reload may have looked under the old name
     });
     // Not at once: a reload marks it as unsaved for an instant, and an edit would be refused.
     watchUnsavedWork(context.model, () => queueMicrotask(this.#report));
@@ -147,10 +148,15 @@ class Documents {
   }
 
   /**
-   * @param {Protocol.ForPage} command
+   * @param {Protocol.DocumentCall["command"]} command
    * @param {AbortSignal} stop
    */
   async #carryOut(command, stop) {
+    if (command.type === "FollowRename") {
+      const contexts = new Set([...this.#open].map(({ context }) => context));
+      for (const context of contexts) if (!context.isDisposed) followRename(context, command);
+      return null;
+    }
     /** @param {any} widget */
     const isIt = (widget) => widget.context.path === command.path && this.#panels.has(widget);
     const panel = [...this.#open].find(isIt);
