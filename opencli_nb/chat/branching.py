@@ -19,6 +19,7 @@ from opencli_nb import places
 from opencli_nb.chat import protocol
 from opencli_nb.chat.contents import note_latest
 from opencli_nb.chat.following import find_or_restore
+from opencli_nb.chat.late_changes import keep_subagents_work
 from opencli_nb.chat.restoring import USER_DID
 from opencli_nb.chat.taking_back import Exchanger, Work
 from opencli_nb.chat.turn_queue import TurnQueue
@@ -137,8 +138,9 @@ class Branching:
         """Returns all that has stood in their place, themselves included."""
         header = self.queue.header
         first = going[0]
+        staying = keep_subagents_work(self.queue.contents, going)
         work = Work.standing(going) if revert else Work([])
-        exchanger = Exchanger(self.queue.tracking, self.queue.contents.folder)
+        exchanger = Exchanger(self.queue.tracking, self.queue.contents.folder, staying)
         await exchanger.exchange(work, coming)
         replaced = Replaced(
             id=uuid.uuid4().hex,

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from opencli_nb.agent import runner
 from opencli_nb.chat.contents import Contents
 from opencli_nb.chat.turn_runner import TurnRunner
-from opencli_nb.conversation.model import Turn
+from opencli_nb.conversation.model import Change, Turn
 from opencli_nb.file_changes.private_files import inherit_sharing
 
 
@@ -58,6 +59,43 @@ class LateChanges:
         self.contents.save(turn)
         self.contents.turn_changed(turn)
         await self.chat.tracking.attempt(lambda tracker: tracker.write_down())
+
+
+def by_earlier_subagents(turns: list[Turn]) -> list[Change]:
+    """What these turns list, though a subagent from before them did it."""
+    calls = {step.id for turn in turns for step in turn.steps}
+    changes = (change for turn in turns for change in turn.changes)
+    return [change for change in changes if change.agent_id and change.tool_use_id not in calls]
+
+
+def keep_subagents_work(contents: Contents, going: list[Turn]) -> dict[str, int]:
+    """The turn ahead of those that are going takes it over, unless it lies on top of their own.
+
+    Returns the files where it does, each with the number of the turn that lists that.
+    """
+    kept = list(takewhile(lambda turn: turn is not going[0], contents.turns))
+    inherited = set(map(id, by_earlier_subagents(going)))
+    if not (kept and inherited):
+        return {}
+    heir = kept[-1]
+    beneath: set[str] = set()
+    on_top = {}
+    for number, turn in enumerate(going, len(kept) + 1):
+        staying = []
+        for change in turn.changes:
+            if id(change) in inherited and beneath.isdisjoint(change.paths):
+                heir.changes = [*heir.changes, change]
+                continue
+            staying.append(change)
+            paths = () if change.reverted else change.paths
+            beneath.update(paths)
+            if id(change) in inherited:
+                on_top |= dict.fromkeys(paths, number)
+        turn.changes = staying
+    contents.save(heir, *going)
+    for turn in (heir, *going):
+        contents.turn_changed(turn)
+    return on_top
 
 
 def _give_to_their_turns(turn: Turn, turns: Sequence[Turn]) -> list[Turn]:

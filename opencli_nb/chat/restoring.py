@@ -44,6 +44,8 @@ async def restore(
     except RevertError as error:
         error.restorable += restorable
         raise
+    if not (undo or command.paths):
+        report.left |= _listed_later(queue, turn)
     try:
         await cells.carry_out(chosen, report)
     finally:
@@ -64,4 +66,16 @@ def _changed_later(queue: TurnQueue, turn: Turn) -> dict[str, int]:
         for change in later.changes
         for path in (change.path, change.old_path)
         if path and not change.reverted
+    }
+
+
+def _listed_later(queue: TurnQueue, turn: Turn) -> dict[str, str]:
+    """For each file that the turn's subagent changed after a later turn, where to revert that."""
+    position = queue.number_of(turn)
+    calls = {step.id for step in turn.steps}
+    return {
+        change.path: f"its subagent changed it after a later turn did. Revert it in turn {number}"
+        for number, later in enumerate(queue.turns[position:], position + 1)
+        for change in later.changes
+        if change.tool_use_id in calls and not change.reverted
     }

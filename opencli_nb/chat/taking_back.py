@@ -1,12 +1,14 @@
 """Reverting the files and cells of several turns as one, and undoing that."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from opencli_nb.cells.reverting import CellReverter
 from opencli_nb.chat.change_tracking import ChangeTracking
+from opencli_nb.chat.late_changes import by_earlier_subagents
 from opencli_nb.conversation.model import CellChange, Change, Turn
 from opencli_nb.errors import RevertError
 from opencli_nb.file_changes.reports import RevertReport
@@ -31,11 +33,10 @@ class Work:
     @classmethod
     def standing(cls, turns: list[Turn]) -> Self:
         """All that is surely their own, and has not been reverted."""
-        calls = {step.id for turn in turns for step in turn.steps}
+        inherited = set(map(id, by_earlier_subagents(turns)))
 
         def stays(change: Change) -> bool:
-            by_earlier_subagent = change.agent_id and change.tool_use_id not in calls
-            return bool(change.reverted or change.uncertain or by_earlier_subagent)
+            return bool(change.reverted or change.uncertain or id(change) in inherited)
 
         work = cls(turns)
         for turn in turns:
@@ -63,6 +64,7 @@ class Work:
 class Exchanger:
     tracking: ChangeTracking
     folder: Path
+    later: Mapping[str, int]  # by path, the turn that lists a change which is to stay
 
     async def exchange(self, going: Work, coming: Work) -> None:
         """Revert the one and bring back the other: all of it or, raising, none."""
@@ -99,7 +101,7 @@ class Exchanger:
         if as_one.changes and undo:
             await self.tracking.run(lambda tracker: tracker.undo_revert(as_one))
         elif as_one.changes:
-            await self.tracking.run(lambda tracker: tracker.revert(as_one))
+            await self.tracking.run(lambda tracker: tracker.revert(as_one, later=self.later))
 
     async def _move_cells(self, work: Work, *, undo: bool) -> None:
         for turn in work.turns if undo else reversed(work.turns):

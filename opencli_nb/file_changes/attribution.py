@@ -54,6 +54,10 @@ class Difference(Struct, omit_defaults=True):
     by_edit_tool: bool = False
     among: list[str] = []  # the steps that may have made it, if there are several
 
+    @property
+    def calls(self) -> list[str]:
+        return [self.step_id] if self.step_id else self.among
+
 
 @dataclass
 class Comparison:

@@ -1,7 +1,7 @@
 """From the versions that a turn's files went through to its list of changes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from pathlib import Path, PurePath
 
 from msgspec.structs import replace
@@ -26,19 +26,25 @@ def action_between(before: object, after: object) -> Action:
     return "deleted" if after is None else "changed"
 
 
-def net_changes(steps: Iterable[Change], store: Store) -> list[Change]:
-    """One change a file, with its diff. A file that someone else changed in between gets two."""
-    changes = _with_renames(_without_implied(_joined(steps)))
+def net_changes(
+    steps: Iterable[Change], store: Store, apart: Container[str | None] = ()
+) -> list[Change]:
+    """One change a file, with its diff. A file that someone else changed in between gets two.
+
+    So does one that was changed both by the calls in `apart` and by others.
+    """
+    changes = _with_renames(_without_implied(_joined(steps, apart)))
     changes.sort(key=lambda change: change.path)
     return workers.call(len(changes), _described, changes, store.path)
 
 
-def _joined(steps: Iterable[Change]) -> list[Change]:
+def _joined(steps: Iterable[Change], apart: Container[str | None]) -> list[Change]:
     changes: list[Change] = []
     latest: dict[str, Change] = {}
     for step in steps:
         last = latest.get(step.path)
-        if last and last.after == step.before:
+        is_same_party = last and (last.tool_use_id in apart) == (step.tool_use_id in apart)
+        if last and is_same_party and last.after == step.before:
             last.after = step.after
             last.action = action_between(last.before, step.after)
             last.tool_use_id = step.tool_use_id

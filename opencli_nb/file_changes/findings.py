@@ -85,7 +85,9 @@ class Findings(Struct, kw_only=True):
         """The turn's changes. Those that its transcript lacks are logged."""
         snapshots = self.snapshots
         agents: dict[str | None, str | None] = {step.id: step.agent_id for step in turn.steps}
-        disputed = self._shared_with_other_turns(agents.keys()) if agents else set()
+        calls = {call for found in self.found for call in found.calls}
+        of_earlier_turns = calls - agents.keys() if agents else set()
+        disputed = self._disputed_with(of_earlier_turns)
         steps = []
         for found in sorted(self.found, key=lambda found: found.time):
             before = snapshots.as_read(found.before)
@@ -102,7 +104,7 @@ class Findings(Struct, kw_only=True):
                     agent_id=agents.get(found.step_id),
                 )
             )
-        changes = net_changes(steps, snapshots.store)
+        changes = net_changes(steps, snapshots.store, apart=of_earlier_turns)
         unseen = [step for step in steps if step.source == "folder" and session_id]
         # Where edit tools had a part, the log gets only what commands did.
         by_commands = net_changes(unseen, snapshots.store) if len(unseen) < len(steps) else []
@@ -116,16 +118,10 @@ class Findings(Struct, kw_only=True):
             log_changes(session_id, self.folder.removesuffix("/"), number, logged, when)
         return changes
 
-    def _shared_with_other_turns(self, own_steps: Collection[str | None]) -> set[str]:
-        """The files in which an earlier turn's subagent may have had a part, but not alone."""
-        by_others = set()
-        in_doubt = set()
-        for found in self.found:
-            if any(step and step not in own_steps for step in (found.step_id, *found.among)):
-                by_others.add(found.path)
-            if not found.step_id or found.step_id in own_steps:
-                in_doubt.add(found.path)
-        return by_others & in_doubt
+    def _disputed_with(self, calls: set[str]) -> set[str]:
+        """The files in which these calls may have had a part that cannot be told from the rest."""
+        by_those = {found.path for found in self.found if not calls.isdisjoint(found.calls)}
+        return by_those & {found.path for found in self.found if not found.step_id}
 
     def _inside(self, path: str) -> str:
         return path.removeprefix(self.folder)

@@ -43,6 +43,21 @@ def let_it_finish(chat, folder):
     until(lambda: chat.status == "waiting")
 
 
+def during_a_turn(chat, model, folder, *calls):
+    """The subagent does its work while the model is asked for that turn's answer."""
+
+    def respond(request):
+        if request.kind == "main" and not (folder.parent / "go").exists():
+            (folder.parent / "go").touch()
+            until(lambda: any(step.text == "Found a pear." for step in chat.turns[0].record.steps))
+
+    model.add(*calls)
+    model.respond = respond
+    turn = chat.ask("And now")
+    until(lambda: chat.status == "waiting")
+    return turn
+
+
 def write(path):
     return Reply(tool_use("Write", file_path=str(path), content=path.name))
 
@@ -119,8 +134,29 @@ def test_its_edit_on_top_of_a_later_turns_goes_only_with_its_own_turn(model, fol
     with pytest.raises(oc.RevertError, match="subagent of that turn is still at work"):
         first.revert()
     let_it_finish(chat, folder)
-    with pytest.raises(oc.RevertError, match="Changed since this turn: apple"):
+    with pytest.raises(oc.RevertError, match="since this turn: apple. Revert turn 3 first"):
         second.retry()
+    assert "Revert it in turn 3" in first.revert().left["apple"]
+    first.retry()
+    assert not (folder / "apple").exists()
+
+
+def test_its_edit_stays_listed_when_the_turn_that_found_it_is_retried(model, folder):
+    chat, first = delegate(model, Reply(tool_use("Bash", command="echo pear >> apple")))
+    model.add(write(folder / "apple"))
+    chat.ask("Meanwhile")
+    third = during_a_turn(chat, model, folder)
+    third.retry()
+    assert (folder / "apple").read_text() == "applepear\n"
+    first.retry()
+    assert not (folder / "apple").exists()
+
+
+def test_its_edit_during_a_turn_that_edits_the_same_file_has_its_own_row(model, folder):
+    chat, first = delegate(model, Reply(tool_use("Bash", command="echo pear >> apple")))
+    second = during_a_turn(chat, model, folder, write(folder / "apple"))
+    rows = [(c.action, c.uncertain, bool(c.agent_id)) for c in second.record.changes]
+    assert rows == [("added", "", False), ("changed", "", True)]
     first.retry()
     assert not (folder / "apple").exists()
 
