@@ -134,7 +134,7 @@ def test_its_edit_on_top_of_a_later_turns_goes_only_with_its_own_turn(model, fol
     with pytest.raises(oc.RevertError, match="subagent of that turn is still at work"):
         first.revert()
     let_it_finish(chat, folder)
-    with pytest.raises(oc.RevertError, match="since this turn: apple. Revert turn 3 first"):
+    with pytest.raises(oc.RevertError, match=r"since this turn: apple\. Revert turn 3 first"):
         second.retry()
     assert "Revert it in turn 3" in first.revert().left["apple"]
     first.retry()
