@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import functools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from opencli_nb.logs import swallowing
 PRIVATE = 0o600
 SHARED = 0o666  # less the user's umask
 
+_path_of = functools.lru_cache(Path)  # each message asks for the same few, dozens of times
+
 
 def home_expanded(path: str | os.PathLike[str]) -> Path:
     """For a path that a user gave. `Path.expanduser` raises a `RuntimeError` at `~typo`."""
@@ -18,7 +21,7 @@ def home_expanded(path: str | os.PathLike[str]) -> Path:
     first = name.partition(os.sep)[0]
     if first.startswith("~") and not os.path.lexists(first):
         raise OpencliError(f"{first} is nobody's home folder. A path in yours starts with ~/.")
-    return Path(name)
+    return _path_of(name)
 
 
 @contextmanager

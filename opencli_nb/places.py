@@ -5,6 +5,8 @@ from pathlib import Path
 
 from opencli_nb.files import home_expanded
 
+COPIES_ENDING = "-copies"
+
 
 def claude_home() -> Path:
     """Claude Code's config directory."""
@@ -32,7 +34,7 @@ def ledgers_home() -> Path:
 def copies_home() -> Path:
     """Where attempts work. It lies beside `state_home`, as no agent may read or write in that."""
     state = Path(os.path.realpath(state_home()))
-    return state.with_name(f"{state.name}-copies")
+    return state.with_name(state.name + COPIES_ENDING)
 
 
 def cache_home() -> Path:

@@ -37,6 +37,8 @@ def origin_file(name: str) -> Path:
 
 def copy_name_of(folder: Path) -> str | None:
     """The name of the copy that `folder` is in, if any."""
+    if places.COPIES_ENDING not in str(folder):  # quickly, as each message asks several times
+        return None
     home = places.copies_home()
     return folder.relative_to(home).parts[0] if home in folder.parents else None
 

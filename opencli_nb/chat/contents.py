@@ -63,9 +63,12 @@ class Contents:
 
     @property
     def conversation(self) -> Conversation:
+        return self.conversation_titled(self.title)
+
+    def conversation_titled(self, title: str) -> Conversation:
         whole = self._conversation
         whole.session_id = self.header.session_id
-        whole.title = self.title
+        whole.title = title
         whole.folder = self.header.folder
         return whole
 

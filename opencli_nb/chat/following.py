@@ -103,7 +103,7 @@ class Follower:
         if not session_id:
             return False
         if self.connection.process:  # asked before each message, so no search of all processes
-            return bool(registered_pids(session_id) - {ours})
+            return bool(registered_pids(session_id, besides=ours))
         holders = {live.pid for live in live_processes() if live.session_id == session_id}
         return not all(map(is_orphaned, holders - {ours}))
 

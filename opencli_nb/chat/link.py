@@ -72,11 +72,10 @@ class ChatLink:
 
     @property
     def conversation(self) -> Conversation:
-        whole = self._contents.conversation
         mirror = self._mirror
         if mirror and mirror.state:
-            whole.title = mirror.state.title
-        return whole
+            return self._contents.conversation_titled(mirror.state.title)
+        return self._contents.conversation
 
     @property
     def folder(self) -> str:

@@ -149,8 +149,9 @@ class ChatFile:
         from filelock import FileLock  # slow to import, and listing needs no lock
 
         locks = self.path.parent / "locks"
-        for folder in (places.state_home(), self.path.parent, locks):
-            make_private_folder(folder)
+        if not locks.is_dir():
+            for folder in (places.state_home(), self.path.parent, locks):
+                make_private_folder(folder)
         return FileLock(locks / f"{self.path.stem}.write", thread_local=False)
 
     def read(self) -> tuple[ChatHeader | None, list[Turn]]:

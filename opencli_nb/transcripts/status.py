@@ -62,10 +62,10 @@ def live_processes(home: Path | None = None) -> list[LiveSession]:
     return [*registered, *_unregistered(home, registered)]
 
 
-def registered_pids(session_id: str) -> set[int]:
+def registered_pids(session_id: str, *, besides: int | None = None) -> set[int]:
     """The processes that the registry shows to hold one conversation."""
-    entries = _registry(places.claude_home())
-    return {entry.pid for entry in entries if entry.session_id == session_id and _is_running(entry)}
+    others = (entry for entry in _registry(places.claude_home()) if entry.pid != besides)
+    return {entry.pid for entry in others if entry.session_id == session_id and _is_running(entry)}
 
 
 def is_alive(pid: int) -> bool:

@@ -175,7 +175,7 @@ export class Composer {
       return this.#actions.say("That is over 8 MB. Save it in the folder and name the file.", true);
     }
     this.#completer.close();
-    setTimeout(() => this.#kept.keep()); // so that other views do not offer it too
+    setTimeout(() => this.#kept.share()); // so that other views do not offer it too
     /** @type {Record<string, Protocol.Image>} */
     const pictures = {};
     for (const { name, mediaType, data } of images)

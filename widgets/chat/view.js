@@ -3,11 +3,12 @@ import { NO_KERNEL } from "../shared/channel.js";
 import { ChatHeader } from "./header.js";
 import { addCodeButtons } from "./code-blocks.js";
 import { Composer } from "./composer.js";
-import { button, copyText, div, iconButton, keepKeys, make, moveFocus, span } from "../shared/dom.js";
+import { button, copyText, div, keepKeys, make, moveFocus, span } from "../shared/dom.js";
 import { theLab } from "../shared/lab.js";
 import { Parts, redraw } from "./parts.js";
 import { RetryCard } from "./retry-card.js";
 import { RevertCard } from "./revert-card.js";
+import { Scrolling } from "./scrolling.js";
 import { SidePanel } from "./side-panel.js";
 import { Remark, StatusLine } from "./status-line.js";
 import { Updates } from "../shared/updates.js";
@@ -55,9 +56,6 @@ function whatBecameOf(state) {
   return state.layout === "turn" ? IS_KEPT : "";
 }
 
-/** @param {Element} box */
-const isAtEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 24;
-
 /** A chat on the page. `ChatView` in views/chat/view.py is the other end. */
 export class ChatView {
   /** @type {Ask} */
@@ -70,7 +68,7 @@ export class ChatView {
   #earlier = button("oc-link oc-earlier", undefined);
   #welcome = make("p", { class: "oc-welcome" });
   #thread = div("oc-thread", this.#earlier, this.#welcome, this.#turns);
-  #latest = iconButton("latest", "Go to the latest", () => this.#follow(true));
+  #scrolling = new Scrolling(this.#thread, this.#turns);
   #scripted = span("oc-badge oc-warn oc-scripted", "Scripted");
   #remark = new Remark();
   #status = new StatusLine(() => this.#act({ type: "Stop" }));
@@ -97,8 +95,6 @@ export class ChatView {
     },
   });
   #skew = 0;
-  #following = true;
-  #lastTop = 0;
   #height = 0;
 
   /**
@@ -122,7 +118,6 @@ export class ChatView {
     /** @type {Protocol.ShowEarlier} */
     const showEarlier = { type: "ShowEarlier" };
     this.#earlier.dataset.command = JSON.stringify(showEarlier);
-    this.#latest.classList.add("oc-latest");
     this.#root.classList.toggle("oc-fill", fill);
     this.#root.classList.toggle("oc-compact", Boolean(frame?.isCompact));
     this.#listen();
@@ -192,7 +187,7 @@ export class ChatView {
       if (first && top) this.#thread.scrollTop += first.getBoundingClientRect().top - top;
     });
     // Left until its size is observed, the scroll would take a second frame.
-    if (hasNewTurn) this.#follow(this.#following);
+    if (hasNewTurn) this.#scrolling.keepUp();
   }
 
   /** @param {Protocol.ChatSnapshot} snapshot */
@@ -215,7 +210,7 @@ export class ChatView {
     const cards = [this.#cards, this.#revert.node, this.#retry.node];
     const below = [...cards, this.#remark.node, this.#status.node];
     if (layout !== "chat") return root.append(this.#scripted, this.#banners, this.#turns, ...below);
-    const reading = div("oc-reading", this.#thread, this.#latest);
+    const reading = div("oc-reading", this.#thread, this.#scrolling.latest);
     const main = div("oc-main", reading, ...below, this.#composer.node);
     if (!this.#header.controls.parentNode) main.append(this.#header.controls);
     const columns = div("oc-columns", main, this.#panel.node);
@@ -228,6 +223,7 @@ export class ChatView {
   /** @param {Protocol.ViewState} state */
   #show(state) {
     const turnEnded = state.finished !== this.#state?.finished;
+    const isNewlyOver = turnEnded && this.#state && state.layout === "chat";
     const said = this.#state ? [] : [...this.#turns.querySelectorAll(".oc-said")];
     this.#state = state;
     if (state.layout === "cards") this.#root.dataset.status = state.status;
@@ -247,6 +243,8 @@ export class ChatView {
     this.#welcome.hidden = state.turns > 0;
     if (!state.turns) this.#greet(state);
     if (turnEnded) this.#panel.refresh();
+    this.#scrolling.keepLastPainted();
+    if (isNewlyOver) this.#scrolling.skipTheFar();
     this.#noteSeen();
   }
 
@@ -272,14 +270,6 @@ export class ChatView {
     wireCards(this.#cards);
     root.addEventListener("click", (event) => this.#onClick(event));
     root.addEventListener("pointerenter", () => this.#noteSeen());
-    const thread = this.#thread;
-    thread.addEventListener("scroll", () => {
-      const atEnd = isAtEnd(thread);
-      // Growing content also moves the end away, but only a person scrolls up.
-      if (atEnd || thread.scrollTop < this.#lastTop) this.#setFollowing(atEnd);
-      this.#lastTop = thread.scrollTop;
-      this.#latest.hidden = this.#following;
-    });
   }
 
   /** @param {MouseEvent} event */
@@ -289,7 +279,7 @@ export class ChatView {
     if (!(pressed instanceof HTMLButtonElement)) {
       // What someone opens in order to read it must not scroll away.
       if (target?.closest(".oc-thread summary") && this.#state?.status !== "working") {
-        this.#setFollowing(false);
+        this.#scrolling.stay();
       }
       return;
     }
@@ -313,8 +303,8 @@ export class ChatView {
   #act = async (command) => {
     const { say } = this.#remark;
     const slow = setTimeout(say, PATIENCE_MS, NO_ANSWER, true);
-    if (command.type === "ShowEarlier") this.#setFollowing(false);
-    if (MOVES_THE_CHAT_ON.includes(command.type)) this.#follow(true);
+    if (command.type === "ShowEarlier") this.#scrolling.stay();
+    if (MOVES_THE_CHAT_ON.includes(command.type)) this.#scrolling.follow();
     try {
       const outcome = await this.#carryOut(command);
       if (outcome !== null) say(outcome ?? "", command.type === "TakeBack");
@@ -410,7 +400,7 @@ export class ChatView {
       this.#fillOwnTab();
       this.#noteSeen();
     }
-    this.#follow(this.#following);
+    this.#scrolling.keepUp();
     const { bottom, height } = this.#root.getBoundingClientRect();
     const grown = this.#height ? height - this.#height : 0;
     this.#height = height;
@@ -420,21 +410,6 @@ export class ChatView {
       const end = this.#composer.node.isConnected ? this.#composer.node : this.#status.node;
       end.scrollIntoView({ block: "nearest" });
     }
-  }
-
-  /** @param {boolean} following whether the thread stays at its end as it grows */
-  #follow(following) {
-    const thread = this.#thread;
-    this.#setFollowing(following);
-    if (following) thread.scrollTop = thread.scrollHeight;
-    this.#latest.hidden = isAtEnd(thread);
-  }
-
-  /** @param {boolean} following */
-  #setFollowing(following) {
-    this.#following = following;
-    // The browser holds a reader's place as turns above get their real height.
-    this.#thread.style.overflowAnchor = following ? "none" : "auto";
   }
 
   /**

@@ -59,13 +59,19 @@ export class KeptDraft {
     const draft = this.#holder.draft;
     const pictures = draft.pictures === this.#pictures ? undefined : draft.pictures;
     this.#pictures = draft.pictures;
-    this.#changedAt = Date.now();
-    const change = { text: draft.text, time: this.#changedAt, pictures };
-    writeDraft(this.#key, change, isEmpty(draft));
+    writeDraft(this.#key, { text: draft.text, time: Date.now(), pictures }, isEmpty(draft));
+    this.share();
+  }
+
+  /** Enough if only `unsent` has changed. */
+  share() {
+    if (!this.#key) return;
     const shared = this.#shared;
     const news = shared.pictures === this.#sharedPictures ? undefined : shared.pictures;
     this.#sharedPictures = shared.pictures;
-    this.#others.postMessage({ key: this.#key, ...change, text: shared.text, pictures: news });
+    const time = Date.now();
+    this.#changedAt = time;
+    this.#others.postMessage({ key: this.#key, time, text: shared.text, pictures: news });
   }
 
   get #shared() {

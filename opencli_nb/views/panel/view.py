@@ -31,8 +31,13 @@ _DAYS_FOR_ONE_CHAT = 0.01  # its list only serves to notice what a terminal adds
 
 
 class _Server(Kernel):
+    def __init__(self) -> None:
+        super().__init__()
+        # No cell runs here that could change it.
+        self._environment = replace(Environment.here(), runs_users_code=False)
+
     def environment(self) -> Environment:
-        return replace(Environment.here(), runs_users_code=False)
+        return self._environment
 
     def name(self, notebook: Path | None) -> str:
         return "Jupyter"
