@@ -66,7 +66,8 @@ export class Composer {
   /** @param {boolean} isAtWork */
   showHint(isAtWork) {
     this.#idleHint ||= this.#field.placeholder;
-    this.#field.placeholder = isAtWork ? WHILE_AT_WORK : this.#idleHint;
+    const hint = isAtWork ? WHILE_AT_WORK : this.#idleHint;
+    if (hint !== this.#field.placeholder) this.#field.placeholder = hint;
   }
 
   focus() {

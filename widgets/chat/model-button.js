@@ -1,4 +1,4 @@
-import { button, icon, span } from "../shared/dom.js";
+import { button, icon, setText, span } from "../shared/dom.js";
 import { openMenu } from "../shared/menu.js";
 
 const NEARLY_FULL = 0.8;
@@ -43,9 +43,9 @@ export class ModelButton {
     const { name, effort, context, context_note } = state;
     const isKnown = typeof context === "number";
     const share = context ?? 0;
-    this.#name.textContent = name;
-    this.#effort.textContent = effort && effortName(effort);
-    this.#full.textContent = `${Math.round(share * 100)}%`;
+    setText(this.#name, name);
+    setText(this.#effort, effort && effortName(effort));
+    setText(this.#full, `${Math.round(share * 100)}%`);
     this.#ring.style.setProperty("--oc-full", `${share}turn`);
     this.#ring.hidden = !isKnown;
     this.#full.hidden = !isKnown;

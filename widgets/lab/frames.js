@@ -8,6 +8,7 @@
 export const NAME = "Claude";
 const KEPT_UNDER = `opencli-nb:panel:${new URL(".", import.meta.url).pathname}`;
 const STYLES = ["conversation", "controls", "chat", "dashboard", "attempts"];
+const CLOSED_WAITS_MS = 1500; // so that the launcher and the notebooks that were open come first
 
 /** @param {string} name of a file in styles/ */
 export function addStyle(name) {
@@ -55,13 +56,21 @@ export class Frames {
     this.#icon = icon;
     this.#kept ??= { id: Math.random().toString(36).slice(2), opened: {} };
     this.#keep({});
+    let onShown = () => {};
+    const due = new Promise((resolve) => {
+      onShown = () => resolve(undefined);
+      app.restored.then(() => setTimeout(resolve, CLOSED_WAITS_MS));
+    });
     /** @type {any} a Lumino `Widget`, with a promise of its `PanelPage` as `page` */
-    this.sidebar = this.#frame("sidebar", this.#kept.opened, (summary) => this.#count(summary));
+    this.sidebar = this.#frame("sidebar", this.#kept.opened, (summary) => this.#count(summary), due);
     this.sidebar.id = "opencli-nb-panel";
     this.sidebar.title.caption = NAME;
     this.sidebar.node.style.minWidth = "300px"; // JupyterLab's own rule would outrank a class
     keepNotificationsOff(this.sidebar.node);
-    this.sidebar.onAfterShow = () => this.#keep({ isOpen: true });
+    this.sidebar.onAfterShow = () => {
+      this.#keep({ isOpen: true });
+      onShown();
+    };
     this.sidebar.onAfterHide = () => this.#keep({ isOpen: false });
   }
 
@@ -92,8 +101,9 @@ export class Frames {
    * @param {Protocol.OpenPanel["form"]} form
    * @param {Opened} opened
    * @param {(summary: Summary) => void} onChange
+   * @param {Promise<unknown>} [due] when to begin loading
    */
-  #frame(form, opened, onChange) {
+  #frame(form, opened, onChange, due = Promise.resolve()) {
     const { shell, serviceManager } = this.#app;
     const frame = new this.#Widget();
     frame.node.classList.add("ocp", `ocp-${form}`);
@@ -101,7 +111,8 @@ export class Frames {
     frame.node.role = "region";
     frame.node.ariaLabel = NAME;
     frame.title.icon = this.#icon;
-    frame.page = this.#load().then((Page) => {
+    frame.page = due.then(async () => {
+      const Page = await this.#load();
       const reveal = () => shell.activateById(frame.id);
       const settings = serviceManager.serverSettings;
       const given = { form, id: this.#kept.id, opened, settings, front: this.#front };

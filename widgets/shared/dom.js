@@ -51,6 +51,15 @@ export const div = (classes, ...children) => make("div", { class: classes }, ...
 /** @type {(classes: string, ...children: (Node | string)[]) => HTMLElement} */
 export const span = (classes, ...children) => make("span", { class: classes }, ...children);
 
+/**
+ * Setting the same text again would have the browser draw a frame, which other news waits behind.
+ * @param {Node} node
+ * @param {string} text
+ */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
 /** @param {keyof typeof ICON_PATHS} name */
 export function icon(name) {
   const holder = make("span", { class: "oc-icon", "aria-hidden": "true" });
