@@ -53,6 +53,24 @@ def test_messages_typed_while_a_new_chat_starts_go_once_each(own_lab, model):
     expect(panel.box).to_have_value("A draft")
 
 
+def test_what_is_typed_while_the_panel_loads_is_kept(own_lab):
+    page, held = own_lab.page, []
+    page.route("**/widgets/lab/page.js", lambda route: held.append(route))
+    page.reload()
+    own_lab.wait_for_launcher()
+    open_notebook(own_lab, make_notebook("x = 20"))
+    own_lab.cell(0).locator(".cm-content").click()
+    page.keyboard.press("ControlOrMeta+k")
+    expect(page.locator("#opencli-nb-panel")).to_be_focused()
+    page.keyboard.type("Add a plo")
+    page.keyboard.press("Backspace")
+    until(lambda: page.evaluate("true") and held)
+    held[0].continue_()
+    page.keyboard.type("ot of x")
+    expect(Panel(own_lab).box).to_have_value("Add a plot of x")
+    assert own_lab.sources() == ["x = 20"]
+
+
 def test_a_failed_cell_is_fixed_and_the_chip_says_what_is_sent(module_lab, model):
     lab, page = module_lab, module_lab.page
     panel = Panel(lab)

@@ -33,6 +33,29 @@ function keepNotificationsOff(sidebar) {
   new ResizeObserver(place).observe(sidebar);
 }
 
+/**
+ * What is typed before there is a field to take it goes into the first that gets the focus.
+ * @param {HTMLElement} frame
+ */
+function keepEarlyTyping(frame) {
+  const ready = new AbortController();
+  const options = { capture: true, signal: ready.signal };
+  let typed = "";
+  /** @param {KeyboardEvent} event */
+  const onKey = ({ key, ctrlKey, metaKey, altKey }) => {
+    if (key === "Backspace") typed = typed.slice(0, -1);
+    else if (key.length === 1 && ctrlKey === altKey && !metaKey) typed += key; // AltGr sets both
+  };
+  /** @param {FocusEvent} event */
+  const onFocus = ({ target }) => {
+    if (!(target instanceof HTMLElement) || target.tabIndex < 0) return;
+    ready.abort();
+    if (typed && target.matches("textarea")) document.execCommand("insertText", false, typed);
+  };
+  frame.addEventListener("keydown", onKey, options);
+  frame.addEventListener("focusin", onFocus, options);
+}
+
 export class Frames {
   /** Of this browser tab, through reloads. @type {{id: string, opened: Opened, isOpen?: boolean}} */
   #kept = JSON.parse(sessionStorage.getItem(KEPT_UNDER) ?? "null");
@@ -111,6 +134,7 @@ export class Frames {
     frame.node.role = "region";
     frame.node.ariaLabel = NAME;
     frame.title.icon = this.#icon;
+    keepEarlyTyping(frame.node);
     frame.page = due.then(async () => {
       const Page = await this.#load();
       const reveal = () => shell.activateById(frame.id);
