@@ -67,17 +67,29 @@ def after_renames(path: Path, since: float) -> Path:
     """Where a notebook is now, if it has gone from there and was renamed in Jupyter since then."""
     if path.exists():
         return path
-    renames = [rename for lab in running_labs() for rename in lab.renames if rename.time > since]
-    renames.sort(key=lambda rename: rename.time)
+    renames = _renames_since(since)
     # Names are used again, so the latest to have left this one counts.
     starts = [place for place, rename in enumerate(renames) if path.is_relative_to(rename.old)]
     for start in reversed(starts):
-        moved = path
-        for rename in renames[start:]:
-            if moved.is_relative_to(rename.old):
-                moved = rename.new / moved.relative_to(rename.old)
-        if moved.exists():
+        if (moved := _carried_along(path, renames[start:])).exists():
             return moved
+    return path
+
+
+def whereabouts(path: Path, when: float) -> Path:
+    """Of what had this name at that moment, whatever has the name by now."""
+    return _carried_along(path, _renames_since(when))
+
+
+def _renames_since(moment: float) -> list[Rename]:
+    renames = (rename for lab in running_labs() for rename in lab.renames if rename.time > moment)
+    return sorted(renames, key=lambda rename: rename.time)
+
+
+def _carried_along(path: Path, renames: list[Rename]) -> Path:
+    for rename in renames:
+        if path.is_relative_to(rename.old):
+            path = rename.new / path.relative_to(rename.old)
     return path
 
 

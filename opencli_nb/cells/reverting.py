@@ -10,6 +10,7 @@ from opencli_nb.cells import documents, labs
 from opencli_nb.cells.history import NotebookHistory, Version, load_history, save_history
 from opencli_nb.cells.model import Notebook, Placement, Plan
 from opencli_nb.conversation.model import CellChange, Turn
+from opencli_nb.conversation.tools import relative_path
 from opencli_nb.errors import OpencliError
 from opencli_nb.file_changes.reports import PreviewRow, RevertReport
 from opencli_nb.text import name_some
@@ -40,27 +41,29 @@ class CellReverter:
             return [], list(names)
         # A name is a cell's own, or its notebook's.
         of_cells = {change.name for change in cells}
-        notebooks = {name: self._path(name) for name in {change.path for change in cells}}
+        paths = {change.path for change in cells}
+        known_as = {path: {self.folder / path, self._path(path)} for path in paths}
         places = {name: self._after_renames((self.folder / name).resolve()) for name in names}
-        named_places = set(places.values())
-        chosen = [
-            change
-            for change in cells
-            if not names or change.name in places or notebooks[change.path] in named_places
-        ]
+        named = {path for path in paths if not known_as[path].isdisjoint(places.values())}
+        chosen = [c for c in cells if not names or c.name in places or c.path in named]
         chosen = [change for change in chosen if change.reverted == self.undo]
-        used = {name for name in names if name in of_cells or places[name] in notebooks.values()}
+        notebooks = set().union(*known_as.values())
+        used = {name for name in names if name in of_cells or places[name] in notebooks}
         return chosen, [name for name in names if name not in used or name in files]
 
     async def preview(self) -> list[PreviewRow]:
         changes, _ = self.named([])
         obstacles = await self._obstacles(changes)
+        places = {name: self._path(name) for name, _ in _by_notebook(changes)}
         rows = []
         for change in changes:
             obstacle = obstacles.get(change.name, "")
+            effect = _EFFECTS[change.action]
+            if (place := places[change.path]) != self.folder / change.path:
+                effect += f", in what is now {relative_path(str(place), str(self.folder))}"
             row = PreviewRow(
                 path=change.name,
-                effect="stays as it is" if obstacle else _EFFECTS[change.action],
+                effect="stays as it is" if obstacle else effect,
                 possible=not obstacle,
                 ticked=not obstacle,
                 warning=obstacle and f"{obstacle[0].upper()}{obstacle[1:]}.",
@@ -99,7 +102,12 @@ class CellReverter:
                 await asyncio.to_thread(save_history, self.turn.id, history)
 
     def _path(self, name: str) -> Path:
-        return self._after_renames(self.folder / name)
+        """Where the notebook that was edited is now. Another may have taken its name."""
+        path = self.folder / name
+        edits = (step.timestamp or 0 for step in self.turn.steps if step.call.kind == "cells-edit")
+        edited = max([self.turn.started or 0, *edits])
+        moved = labs.whereabouts(path, when=edited)
+        return self._after_renames(path) if moved == path else moved
 
     def _after_renames(self, path: Path) -> Path:
         return labs.after_renames(path, since=self.turn.started or 0)

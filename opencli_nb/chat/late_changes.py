@@ -79,7 +79,7 @@ def keep_subagents_work(contents: Contents, going: list[Turn]) -> dict[str, int]
         return {}
     heir = kept[-1]
     beneath: set[str] = set()
-    on_top = {}
+    on_top: dict[str, int] = {}
     for number, turn in enumerate(going, len(kept) + 1):
         staying = []
         for change in turn.changes:

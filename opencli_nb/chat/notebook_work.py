@@ -60,6 +60,8 @@ class NotebookWork:
         self.contents.turn_changed(turn)
 
     def _follow_rename(self) -> None:
+        if (folder := self.after_renames(self.folder)) != self.folder:
+            self.contents.update(folder=str(folder))
         named = self.contents.header.notebook
         if named and (renamed := str(self.after_renames(Path(named)))) != named:
             self.contents.update(notebook=renamed)

@@ -26,6 +26,8 @@ from tests.open_notebooks import WAITING, close, printed_on_disk, show, shown, t
 from tests.panels import Panel
 from tests.waiting import until
 
+RENAME = "(names) => jupyterapp.serviceManager.contents.rename(...names)"
+
 
 @pytest.mark.parametrize("leave", ["reload", "close", "rename"])
 def test_a_run_outlasts_the_page_and_the_name(module_lab, model, leave):
@@ -251,11 +253,60 @@ def test_renames_of_a_closed_notebook_and_its_folder_are_followed(module_lab, mo
     chat = oc.Chat(notebook=first, mode="edit")
     model.add(edit(insert(None, "one")), Reply("Done."), edit(insert(None, "two")), Reply("Done."))
     chat.ask("One")
-    rename = "(names) => jupyterapp.serviceManager.contents.rename(...names)"
-    lab.page.evaluate(rename, ["drafts/first.ipynb", "drafts/second.ipynb"])
-    lab.page.evaluate(rename, ["drafts", "final"])
+    lab.page.evaluate(RENAME, ["drafts/first.ipynb", "drafts/second.ipynb"])
+    lab.page.evaluate(RENAME, ["drafts", "final"])
     chat.ask("Two")
     model.add(edit(insert(None, "new")))
     oc.Chat(notebook=first, mode="edit").ask("A later chat means a new one")
     assert [cell.source for cell in saved(lab.root / "final/second.ipynb")] == ["two", "one"]
     assert [cell.source for cell in saved(first)] == ["new"]
+
+
+def test_a_chat_follows_its_own_folder(module_lab, model):
+    folder = module_lab.root / "before"
+    folder.mkdir()
+    chat = oc.Chat(folder=folder, notebook=folder / "a.ipynb", mode="edit")
+    model.add(edit(insert(None, "one")), Reply("Done."), edit(insert(None, "two")), Reply("Done."))
+    first = chat.ask("One")
+    module_lab.page.evaluate(RENAME, ["before", "after"])
+    chat.ask("Two")
+    first.revert()
+    assert [cell.source for cell in saved(module_lab.root / "after/a.ipynb")] == ["two"]
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize("name", [(), ("edited.ipynb",), ("renamed.ipynb",)])
+def test_revert_leaves_a_copy_that_has_taken_the_notebooks_name(module_lab, model, name):
+    folder = module_lab.root / f"copied-{len(''.join(name))}"
+    folder.mkdir()
+    path, moved = folder / "edited.ipynb", folder / "renamed.ipynb"
+    model.add(edit(insert(None, "one")))
+    turn = oc.Chat(folder=folder, notebook=path, mode="edit").ask("One")
+    module_lab.page.evaluate(RENAME, [f"{folder.name}/{each.name}" for each in (path, moved)])
+    path.write_bytes(moved.read_bytes())
+    turn.revert(*name)
+    assert [len(saved(each)) for each in (path, moved)] == [1, 0]
+
+
+def test_a_save_that_a_rename_overtakes_leaves_the_notebook_unsaved(module_lab, model):
+    lab, held = module_lab, []
+    chat = show(lab, make_notebook("a = 1"))
+    lab.save()
+
+    def hold_the_save(route):
+        held.append(route) if route.request.method == "PUT" else route.continue_()
+
+    with lab.page.route("**/api/contents/analysis.ipynb*", hold_the_save):
+        model.add(edit(insert("a", "b = 1")))
+        chat.send("Go")  # routes are served only during calls to the page
+        until(lambda: lab.page.evaluate("true") and held)
+        lab.page.evaluate("""async () => {
+          const { context } = notebookPanel;
+          await context.rename("overtaking.ipynb");
+          window.hasSaved = new Promise((resolve) => context.saveState.connect(resolve));
+        }""")
+        held[0].continue_()
+        lab.page.evaluate("hasSaved.then(() => {})")
+    assert lab.page.evaluate("notebookPanel.model.dirty")
+    lab.page.evaluate("notebookPanel.context.save()")
+    assert [cell.source for cell in saved(lab.root / "overtaking.ipynb")] == ["a = 1", "b = 1"]

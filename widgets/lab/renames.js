@@ -15,13 +15,19 @@ export function followRename(context, { old_path, new_path }) {
  */
 export function keepVersionAtRenames(context) {
   let known = context.contentsModel;
+  const isOfItsFile = () => context.contentsModel.path === context.path;
   const note = () => {
-    if (context.contentsModel.path === context.path) known = context.contentsModel;
+    if (isOfItsFile()) known = context.contentsModel;
+  };
+  const restore = () => {
+    const { path } = context;
+    context._updateContentsModel({ ...known, path, name: path.split("/").at(-1) });
   };
   context.fileChanged.connect(note);
-  context.saveState.connect(note);
-  context.pathChanged.connect(() => {
-    const { last_modified, hash, hash_algorithm } = known;
-    context._updateContentsModel({ ...context.contentsModel, last_modified, hash, hash_algorithm });
+  context.pathChanged.connect(restore);
+  context.saveState.connect((/** @type {unknown} */ _, /** @type {string} */ state) => {
+    if (state !== "completed" || isOfItsFile()) return note();
+    restore(); // the save was overtaken by a rename, and went to the old name
+    context.model.dirty = true;
   });
 }
