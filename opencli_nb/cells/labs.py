@@ -1,6 +1,7 @@
 """The Jupyter servers that are running with our extension, and the notebooks open in them."""
 
 import asyncio
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -64,8 +65,8 @@ def unsaved_files() -> list[Path]:
 
 
 def after_renames(path: Path, since: float) -> Path:
-    """Where a notebook is now, if it has gone from there and was renamed in Jupyter since then."""
-    if path.exists():
+    """Where it is now, if it has gone from there and was renamed in Jupyter since then."""
+    if os.path.exists(path):  # noqa: PTH110 (never raises)
         return path
     renames = _renames_since(since)
     # Names are used again, so the latest to have left this one counts.

@@ -20,6 +20,7 @@ from opencli_nb.chat import protocol
 from opencli_nb.chat.contents import note_latest
 from opencli_nb.chat.following import find_or_restore
 from opencli_nb.chat.late_changes import keep_subagents_work
+from opencli_nb.chat.moved_folder import follow_folder
 from opencli_nb.chat.restoring import USER_DID
 from opencli_nb.chat.taking_back import Exchanger, Work
 from opencli_nb.chat.turn_queue import TurnQueue
@@ -123,6 +124,7 @@ class Branching:
             raise OpencliError("The agent is at work in this chat. Stop it, or wait, first.")
         await queue.close()
         await queue.follower.take_over()
+        await follow_folder(queue.contents)
 
     def _from(self, turn_id: str) -> list[Turn]:
         """That turn and the later ones. A message that has only just been queued stays."""

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from opencli_nb import places
 from opencli_nb.agent.failures import missing_folder
+from opencli_nb.cells import labs
 from opencli_nb.chat import protocol
 from opencli_nb.config.trust import kept_off
 from opencli_nb.conversation.model import Conversation, Step, Turn
@@ -88,6 +89,11 @@ class Contents:
         if turn_id in self._expected:
             return self._expected[turn_id]
         raise OpencliError(f"This chat has no turn {turn_id}.")
+
+    def after_renames(self, path: Path) -> Path:
+        """A name that was given up before the chat began means something new."""
+        began = next((turn.started for turn in self.turns if turn.started), 0)
+        return labs.after_renames(path, since=began)
 
     def is_over(self, turn_id: str) -> bool:
         return any(turn.id == turn_id and turn.finished for turn in reversed(self.turns))
@@ -230,7 +236,8 @@ class Contents:
         self._kept_off.cache_clear()
 
     def all_notes(self) -> list[str]:
-        gone = "" if os.path.isdir(self.folder) else missing_folder(self.folder)  # noqa: PTH112
+        is_there = os.path.isdir(self.folder) or os.path.isdir(self.after_renames(self.folder))  # noqa: PTH112
+        gone = "" if is_there else missing_folder(self.folder)
         return list(filter(None, [gone, *self.notes, self.save_failure, self.duty_note]))
 
     def note(self, text: str) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from opencli_nb.agent.approvals import Gate
 from opencli_nb.agent.environment import Environment
 from opencli_nb.agent.python_tools import PythonTool
-from opencli_nb.cells import labs
 from opencli_nb.cells.focus import FOCUS_KINDS, as_it_is_now
 from opencli_nb.cells.model import Cell, Focus
 from opencli_nb.cells.tools import NotebookTools
@@ -60,16 +59,12 @@ class NotebookWork:
         self.contents.turn_changed(turn)
 
     def _follow_rename(self) -> None:
-        if (folder := self.after_renames(self.folder)) != self.folder:
-            self.contents.update(folder=str(folder))
         named = self.contents.header.notebook
         if named and (renamed := str(self.after_renames(Path(named)))) != named:
             self.contents.update(notebook=renamed)
 
     def after_renames(self, notebook: Path) -> Path:
-        """A name that was given up before the chat began means a new notebook."""
-        began = next((turn.started for turn in self.contents.turns if turn.started), 0)
-        return labs.after_renames(notebook, since=began)
+        return self.contents.after_renames(notebook)
 
     def after_turn(self, turn: Turn) -> None:
         self._last_turn_ended = time.time()

@@ -1,6 +1,7 @@
 """Reverting a turn's files and cells together, undoing that, and showing it ahead."""
 
 from opencli_nb.cells.reverting import CellReverter
+from opencli_nb.chat.moved_folder import follow_folder
 from opencli_nb.chat.protocol import PreviewRevert, Revert, UndoRevert
 from opencli_nb.chat.turn_queue import TurnQueue
 from opencli_nb.conversation.model import Turn
@@ -14,7 +15,9 @@ USER_DID = "The user did this: "
 async def restore(
     command: PreviewRevert | Revert | UndoRevert, turn: Turn, queue: TurnQueue
 ) -> list[PreviewRow] | RevertReport:
-    if queue.busy:
+    if not queue.busy:
+        await follow_folder(queue.contents)
+    if queue.busy:  # perhaps only by now
         raise RevertError("The agent is at work in this folder. Stop it, or wait, first.")
     if any(step.status == "running" and step.call.kind == "subagent" for step in turn.steps):
         raise RevertError("A subagent of that turn is still at work. Stop it, or wait, first.")

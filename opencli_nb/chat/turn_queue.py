@@ -18,6 +18,7 @@ from opencli_nb.chat.contents import Contents, cut_short
 from opencli_nb.chat.following import Follower
 from opencli_nb.chat.late_changes import LateChanges
 from opencli_nb.chat.model_use import ModelUse
+from opencli_nb.chat.moved_folder import follow_folder
 from opencli_nb.chat.notebook_work import NotebookWork
 from opencli_nb.chat.protocol import Send, TurnEnded
 from opencli_nb.chat.setup import Setup
@@ -277,6 +278,7 @@ class TurnQueue(TurnRunner):
             note = _LOST_FUNCTIONS.format(names=", ".join(self.header.lent))
             self.header.notes_for_agent = list(dict.fromkeys([*self.header.notes_for_agent, note]))
         await self.follower.take_over()
+        await follow_folder(self.contents)
         await self.notebooks.before_message(job.turn, job.message.focus)
         self.contents.forget_trust()
         self.setup.supervisor.before_turn(self.header)

@@ -78,6 +78,17 @@ class Store:
             self.added += max(len(packed), _BLOCK)
         return name
 
+    def take_over(self, other: "Store", versions: Iterable[str | None]) -> None:
+        """Copy these from the store that the folder had under another name."""
+        self.open()
+        for content in map(other.get, versions):
+            if content is not None:
+                self.put(content)
+        self.account(self.added, None)
+        with swallowing(OSError):  # it has set nothing aside, or another chat has linked that
+            ends = other.set_aside(""), self.set_aside("")
+            shutil.copytree(*ends, copy_function=os.link, dirs_exist_ok=True)
+
     def get(self, name: str | None) -> bytes | None:
         """The content of that id or version, if it is here and intact."""
         if not name or not was_read(name):

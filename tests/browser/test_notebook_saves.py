@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import opencli_nb as oc
 from opencli_nb.cells.labs import open_notebooks
-from opencli_nb.testing import Reply
+from opencli_nb.testing import Reply, tool_use
 from tests.notebooks import (
     delete,
     edit,
@@ -272,6 +272,21 @@ def test_a_chat_follows_its_own_folder(module_lab, model):
     chat.ask("Two")
     first.revert()
     assert [cell.source for cell in saved(module_lab.root / "after/a.ipynb")] == ["two"]
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize("way", ["revert", "retry"])
+def test_a_file_is_put_back_in_a_folder_that_was_renamed_since(module_lab, model, way):
+    folder, moved = module_lab.root / f"{way}-before", module_lab.root / f"{way}-after"
+    folder.mkdir()
+    (folder / "a.txt").write_text("mine")
+    model.add(Reply(tool_use("Bash", command="echo its > a.txt")))
+    chat = oc.Chat(folder=folder, mode="allow-all")
+    turn = chat.ask("One")
+    module_lab.page.evaluate(RENAME, [folder.name, moved.name])
+    assert not chat._link.state.notes
+    getattr(turn, way)()
+    assert (moved / "a.txt").read_text() == "mine"
     assert not folder.exists()
 
 
