@@ -64,7 +64,7 @@ def the_list(model: ScriptedModel, scale: int) -> Iterator[Row]:
     with _lab() as lab:
         watch = Stopwatch(lab.page, f"{count:,} conversations")
         panel = lab.page.locator(PANEL)
-        panel.locator(".ocd").wait_for(state="attached")  # it loads while it is closed
+        lab.page.wait_for_timeout(4000)  # as a person looks at the page, and the closed panel loads
         show = _command(lab, "opencli-nb:list")
         yield watch.until(
             "Opening the panel's list", show, f"{OPEN_PANEL} .ocd-group", f"{count:,}"
