@@ -139,12 +139,6 @@ class Findings(Struct, kw_only=True):
                     version = now.get(path)
                     writes[path] = replace(seen, path=self.folder + path, after=version)
                     if version and watcher.store != name_of(own_store.path):
-                        _hand_over(version, own_store, Store(Path(on_disk(watcher.store))))
+                        # A chat in a folder above or below ours has copies of its own.
+                        Store(Path(on_disk(watcher.store))).copy_from(own_store, [version])
         activity.report(list(writes.values()))
-
-
-def _hand_over(version: str, ours: Store, theirs: Store) -> None:
-    """For a chat in a folder above or below ours, which has copies of its own."""
-    if (content := ours.get(version)) is not None:
-        theirs.put(content)
-        theirs.account(theirs.added, None)

@@ -78,13 +78,18 @@ class Store:
             self.added += max(len(packed), _BLOCK)
         return name
 
-    def take_over(self, other: "Store", versions: Iterable[str | None]) -> None:
-        """Copy these from the store that the folder had under another name."""
-        self.open()
+    def copy_from(self, other: "Store", versions: Iterable[str | None]) -> None:
+        """Those of them that it has."""
+        added_before = self.added
         for content in map(other.get, versions):
             if content is not None:
                 self.put(content)
-        self.account(self.added, None)
+        self.account(self.added - added_before, None)
+
+    def take_over(self, other: "Store", versions: Iterable[str | None]) -> None:
+        """Copy these from the store that the folder had under another name."""
+        self.open()
+        self.copy_from(other, versions)
         with swallowing(OSError):  # it has set nothing aside, or another chat has linked that
             ends = other.set_aside(""), self.set_aside("")
             shutil.copytree(*ends, copy_function=os.link, dirs_exist_ok=True)
