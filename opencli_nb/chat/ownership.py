@@ -23,13 +23,14 @@ class Ownership:
     def __init__(
         self, session: Session, claim: Claim | None, carry_out: Callable[[Any], Awaitable[object]]
     ) -> None:
-        self.host = Host(session, carry_out)
         self._claim = claim
         self._path = claims.path_of(session.id)
         staked = self._path if claim else None
         self._withdraw = weakref.finalize(self, _withdraw, staked, os.getpid())
         self._withdraw.atexit = False  # it must outlast `claude`, and lapses with the process
         self._unsubscribe = session.subscribe(self._hear)
+        # Second, so that lists have a new status by the time that a watcher hears of it.
+        self.host = Host(session, carry_out)
 
     def release(self) -> None:
         self._unsubscribe()

@@ -51,8 +51,8 @@ def test_its_request_is_answered_here_and_its_change_reverted(model, folder, pro
     owner = program().run(ATTENDED).run(OWNING).run("turn = chat.send('Write')")
     chat = oc.Chat("job")
     (request,) = until(lambda: chat.requests)
-    # The owner tells its watchers first, and then writes what lists read.
-    until(lambda: [(row.status, row.owner) for row in overview()] == [("approval", "program.py")])
+    (row,) = overview()
+    assert (row.status, row.owner) == ("approval", "program.py")
     chat.answer(request.id, oc.Allow())
     turn = chat.turns[1].wait()
     assert turn.changes.path.tolist() == ["a.txt"]
