@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import opencli_nb as oc
-from opencli_nb.cells.labs import open_notebooks
+from opencli_nb.cells.labs import open_notebooks, running_labs
 from opencli_nb.testing import Reply, tool_use
 from tests.notebooks import (
     delete,
@@ -26,7 +26,12 @@ from tests.open_notebooks import WAITING, close, printed_on_disk, show, shown, t
 from tests.panels import Panel
 from tests.waiting import until
 
-RENAME = "(names) => jupyterapp.serviceManager.contents.rename(...names)"
+
+def rename(lab, old, new):
+    """The server answers the page first, and tells chats a moment later."""
+    lab.page.evaluate("(names) => jupyterapp.serviceManager.contents.rename(...names)", [old, new])
+    moved = str(lab.root.resolve() / new)
+    until(lambda: any(each.new == moved for server in running_labs() for each in server.renames))
 
 
 @pytest.mark.parametrize("leave", ["reload", "close", "rename"])
@@ -253,8 +258,8 @@ def test_renames_of_a_closed_notebook_and_its_folder_are_followed(module_lab, mo
     chat = oc.Chat(notebook=first, mode="edit")
     model.add(edit(insert(None, "one")), Reply("Done."), edit(insert(None, "two")), Reply("Done."))
     chat.ask("One")
-    lab.page.evaluate(RENAME, ["drafts/first.ipynb", "drafts/second.ipynb"])
-    lab.page.evaluate(RENAME, ["drafts", "final"])
+    rename(lab, "drafts/first.ipynb", "drafts/second.ipynb")
+    rename(lab, "drafts", "final")
     chat.ask("Two")
     model.add(edit(insert(None, "new")))
     oc.Chat(notebook=first, mode="edit").ask("A later chat means a new one")
@@ -268,7 +273,7 @@ def test_a_chat_follows_its_own_folder(module_lab, model):
     chat = oc.Chat(folder=folder, notebook=folder / "a.ipynb", mode="edit")
     model.add(edit(insert(None, "one")), Reply("Done."), edit(insert(None, "two")), Reply("Done."))
     first = chat.ask("One")
-    module_lab.page.evaluate(RENAME, ["before", "after"])
+    rename(module_lab, "before", "after")
     chat.ask("Two")
     first.revert()
     assert [cell.source for cell in saved(module_lab.root / "after/a.ipynb")] == ["two"]
@@ -283,7 +288,7 @@ def test_a_file_is_put_back_in_a_folder_that_was_renamed_since(module_lab, model
     model.add(Reply(tool_use("Bash", command="echo its > a.txt")))
     chat = oc.Chat(folder=folder, mode="allow-all")
     turn = chat.ask("One")
-    module_lab.page.evaluate(RENAME, [folder.name, moved.name])
+    rename(module_lab, folder.name, moved.name)
     assert not chat._link.state.notes
     getattr(turn, way)()
     assert (moved / "a.txt").read_text() == "mine"
@@ -297,7 +302,7 @@ def test_revert_leaves_a_copy_that_has_taken_the_notebooks_name(module_lab, mode
     path, moved = folder / "edited.ipynb", folder / "renamed.ipynb"
     model.add(edit(insert(None, "one")))
     turn = oc.Chat(folder=folder, notebook=path, mode="edit").ask("One")
-    module_lab.page.evaluate(RENAME, [f"{folder.name}/{each.name}" for each in (path, moved)])
+    rename(module_lab, f"{folder.name}/{path.name}", f"{folder.name}/{moved.name}")
     path.write_bytes(moved.read_bytes())
     turn.revert(*name)
     assert [len(saved(each)) for each in (path, moved)] == [1, 0]

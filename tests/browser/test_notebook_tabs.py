@@ -114,6 +114,22 @@ def test_a_tab_that_is_behind_does_not_save_over_the_file_after_renaming_it(modu
         assert saved(lab.root / "behind.ipynb")[0].source == "x = 20  # theirs"
 
 
+def test_a_tab_that_hears_of_a_rename_late_loads_what_was_saved_since(module_lab, model):
+    lab = module_lab
+    with unsaved_work_beside_a_second_tab(lab) as (chat, second):
+        model.add(edit(insert("a", "y = 1")))
+        chat.ask("Add one")
+        second.page.evaluate("""() => {
+          const { context } = notebookPanel;
+          context._updatePath = () => delete context._updatePath; // it misses the server's word
+        }""")
+        lab.page.evaluate("notebookPanel.context.rename('heard-late.ipynb')")
+        lab.page.evaluate("notebookPanel.context.save()")
+        second.page.evaluate("jupyterapp.serviceManager.sessions.refreshRunning()")
+        until(lambda: len(shown(second)) == 2)
+        expect(second.page.locator(".jp-toast-message")).to_have_count(0)
+
+
 def test_a_chats_own_updates_do_not_draw_the_agent_into_an_idle_tab(module_lab, model):
     lab = module_lab
     showing = f"import os; os.environ.update({model.env})\nimport opencli_nb as oc; oc.Chat()"

@@ -153,8 +153,7 @@ class Documents {
    */
   async #carryOut(command, stop) {
     if (command.type === "FollowRename") {
-      const contexts = new Set([...this.#open].map(({ context }) => context));
-      for (const context of contexts) if (!context.isDisposed) followRename(context, command);
+      for (const { context } of this.#open) if (!context.isDisposed) followRename(context, command);
       return null;
     }
     /** @param {any} widget */
